@@ -1,0 +1,60 @@
+#include "lib/base/arena.h"
+
+#include <stdalign.h>
+#include <stdlib.h>
+
+#include "lib/base/buffer.h"
+
+struct arena_block {
+    struct arena_block *previous;
+    size_t used;
+    size_t capacity;
+    alignas(max_align_t) char bytes[];
+};
+
+enum {
+    FIRST_BLOCK = 992, /* with its header, within the C library's per-thread cache */
+    LARGEST_STEP = 64 * 1024,
+};
+
+static char *take(struct arena *arena, size_t size, size_t alignment)
+{
+    REQUIRE(size <= BUFFER_LIMIT);
+    struct arena_block *block = arena->block;
+    size_t start = block ? (block->used + alignment - 1) & ~(alignment - 1) : 0;
+    if (!block || start + size > block->capacity) {
+        size_t step = block ? size_min(2 * block->capacity, LARGEST_STEP) : FIRST_BLOCK;
+        size_t capacity = size_max(size, step);
+        block = allocate_raw(sizeof *block + capacity);
+        block->previous = arena->block;
+        block->capacity = capacity;
+        arena->block = block;
+        start = 0;
+    }
+    block->used = start + size;
+    return block->bytes + start;
+}
+
+void *arena_array(struct arena *arena, size_t count, size_t size)
+{
+    size_t total = 0;
+    REQUIRE(!__builtin_mul_overflow(count, size, &total));
+    return memset(take(arena, total, alignof(max_align_t)), 0, total);
+}
+
+struct slice arena_copy(struct arena *arena, struct slice bytes)
+{
+    char *copy = take(arena, bytes.length + 1, 1);
+    slice_to_string(bytes, copy, bytes.length + 1);
+    return (struct slice){copy, bytes.length};
+}
+
+void arena_free(struct arena *arena)
+{
+    while (arena->block) {
+        struct arena_block *block = arena->block;
+        arena->block = block->previous;
+        explicit_bzero(block->bytes, block->used);
+        free(block);
+    }
+}

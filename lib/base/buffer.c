@@ -1,0 +1,96 @@
+#include "lib/base/buffer.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "lib/base/memory.h"
+
+enum {
+    SMALLEST = 1000, /* within the C library's per-thread cache of small blocks */
+};
+
+/* Not realloc, which would leave the old copy unwiped. */
+static void move_to(struct buffer *buffer, size_t capacity)
+{
+    struct slice contents = buffer_slice(buffer);
+    struct buffer moved = {allocate_raw(capacity), 0, contents.length, capacity};
+    if (contents.length)
+        memcpy(moved.data, contents.data, contents.length);
+    buffer_free(buffer);
+    *buffer = moved;
+}
+
+void buffer_grow(struct buffer *buffer, size_t count)
+{
+    size_t length = buffer_length(buffer);
+    REQUIRE(count <= BUFFER_LIMIT && length <= BUFFER_LIMIT - count);
+    move_to(buffer, size_max(SMALLEST, length + size_max(length, count)));
+}
+
+void buffer_vprintf(struct buffer *buffer, const char *format, va_list arguments)
+{
+    va_list again;
+    va_copy(again, arguments);
+    int length = vsnprintf(NULL, 0, format, again);
+    va_end(again);
+    REQUIRE(length >= 0);
+    size_t size = (size_t)length + 1;
+    (void)vsnprintf(buffer_reserve(buffer, size), size, format, arguments);
+    buffer_commit(buffer, (size_t)length);
+}
+
+void buffer_printf(struct buffer *buffer, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_vprintf(buffer, format, arguments);
+    va_end(arguments);
+}
+
+void buffer_put_decimal(struct buffer *buffer, uint64_t number)
+{
+    char digits[20];
+    size_t at = sizeof digits;
+    do {
+        digits[--at] = (char)('0' + number % 10);
+        number /= 10;
+    } while (number);
+    buffer_append(buffer, slice_bytes(digits + at, sizeof digits - at));
+}
+
+const char *buffer_string(struct buffer *buffer)
+{
+    *buffer_reserve(buffer, 1) = '\0';
+    return buffer->data + buffer->start;
+}
+
+void buffer_truncate(struct buffer *buffer, size_t length)
+{
+    REQUIRE(length <= buffer_length(buffer));
+    size_t end = buffer->start + length;
+    if (end < buffer->end)
+        explicit_bzero(buffer->data + end, buffer->end - end);
+    buffer->end = end;
+}
+
+void buffer_clear(struct buffer *buffer)
+{
+    buffer->start = 0;
+    buffer_truncate(buffer, 0);
+}
+
+void buffer_shrink(struct buffer *buffer)
+{
+    size_t length = buffer_length(buffer);
+    if (length == 0)
+        buffer_free(buffer);
+    else if (buffer->capacity / 4 > length + SMALLEST)
+        move_to(buffer, length + SMALLEST);
+}
+
+void buffer_free(struct buffer *buffer)
+{
+    buffer_clear(buffer);
+    free(buffer->data);
+    *buffer = (struct buffer){0};
+}

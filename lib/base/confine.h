@@ -1,0 +1,21 @@
+/* Takes from a role all that it does not need, before it reads a byte from outside. */
+#pragma once
+
+#include "lib/base/error.h"
+
+enum confinement {
+    CONFINE_PROXY,
+    CONFINE_BROKER,
+};
+
+/* Not dumpable and no core files. The first thing that a role does, before it holds anything. */
+MUST_CHECK bool confine_memory(struct error *error);
+
+/*
+ * Leaves root for another uid where one is mapped, and drops every capability. The process then
+ * dies with its parent. Call this before starting threads: capabilities are per thread.
+ */
+MUST_CHECK bool confine_privileges(struct error *error);
+
+/* Loads the seccomp allowlist into all threads. No thread can be started afterwards. */
+MUST_CHECK bool confine_system_calls(enum confinement confinement, struct error *error);

@@ -1,0 +1,128 @@
+#include "lib/base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/base/memory.h"
+
+enum {
+    READ_STEP = 16 * 1024,
+};
+
+void descriptor_close(int *descriptor)
+{
+    int cause = errno;
+    if (*descriptor >= 0)
+        close(*descriptor);
+    *descriptor = -1;
+    errno = cause;
+}
+
+bool descriptor_read_all(int descriptor, size_t limit, struct buffer *contents, struct error *error)
+{
+    for (size_t total = 0; total <= limit;) {
+        char *room = buffer_reserve(contents, READ_STEP);
+        ssize_t count = pread(descriptor, room, READ_STEP, (off_t)total);
+        if (count < 0 && errno == ESPIPE)
+            count = read(descriptor, room, READ_STEP);
+        if (count == 0)
+            return true;
+        if (count < 0 && errno != EINTR)
+            return error_system(error, "cannot read");
+        if (count > 0) {
+            buffer_commit(contents, (size_t)count);
+            total += (size_t)count;
+        }
+    }
+    errno = EFBIG;
+    return error_set(error, "larger than the limit of %zu bytes", limit);
+}
+
+bool descriptor_write_all(int descriptor, struct slice contents, struct error *error)
+{
+    while (contents.length) {
+        ssize_t count = write(descriptor, contents.data, contents.length);
+        if (count < 0 && errno != EINTR)
+            return error_system(error, "cannot write");
+        if (count > 0)
+            contents = slice_drop(contents, (size_t)count);
+    }
+    return true;
+}
+
+bool file_read(const char *path, size_t limit, struct buffer *contents, struct error *error)
+{
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    if (descriptor < 0)
+        return error_system(error, "%s", path);
+    bool ok =
+        descriptor_read_all(descriptor, limit, contents, error) || error_wrap(error, "%s", path);
+    descriptor_close(&descriptor);
+    return ok;
+}
+
+/* A rename is durable only once its folder has been synced. */
+static bool sync_parent(const char *path, struct error *error)
+{
+    char *copy = copy_string(path);
+    int folder = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    bool ok = (folder >= 0 && fsync(folder) == 0) || error_system(error, "cannot sync its folder");
+    descriptor_close(&folder);
+    free(copy);
+    return ok;
+}
+
+bool file_replace(const char *path, struct slice contents, mode_t mode, struct error *error)
+{
+    char *temporary = format_string("%s.XXXXXX", path);
+    int descriptor = mkostemp(temporary, O_CLOEXEC);
+    bool ok = descriptor >= 0 || error_system(error, "cannot create");
+    ok = ok && descriptor_write_all(descriptor, contents, error);
+    if (ok &&
+        (fchmod(descriptor, mode) < 0 || fsync(descriptor) < 0 || rename(temporary, path) < 0))
+        ok = error_system(error, "cannot save");
+    if (!ok && descriptor >= 0)
+        unlink(temporary);
+    descriptor_close(&descriptor);
+    free(temporary);
+    return (ok && sync_parent(path, error)) || error_wrap(error, "%s", path);
+}
+
+bool folder_make(const char *path, struct error *error)
+{
+    char *partial = copy_string(path);
+    size_t length = strlen(path);
+    bool ok = true;
+    for (size_t end = 1; ok && end <= length; end++) {
+        if (end < length && path[end] != '/')
+            continue;
+        partial[end] = '\0';
+        struct stat status;
+        if (mkdir(partial, 0700) < 0 && (stat(partial, &status) < 0 || !S_ISDIR(status.st_mode))) {
+            errno = errno == EEXIST ? ENOTDIR : errno;
+            ok = error_system(error, "cannot make the folder %s", path);
+        }
+        partial[end] = path[end];
+    }
+    free(partial);
+    return ok;
+}
+
+int memory_file(const char *name, struct slice contents, struct error *error)
+{
+    int descriptor = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    bool ok = descriptor >= 0 || error_system(error, "cannot make a file in memory");
+    ok = ok && descriptor_write_all(descriptor, contents, error);
+    int seals = F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE;
+    if (ok && (fcntl(descriptor, F_ADD_SEALS, seals) < 0 || lseek(descriptor, 0, SEEK_SET) < 0))
+        ok = error_system(error, "cannot seal a file in memory");
+    if (!ok)
+        descriptor_close(&descriptor);
+    return descriptor;
+}
