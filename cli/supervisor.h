@@ -1,0 +1,48 @@
+/*
+ * Starts the proxy and the broker, gives them their descriptors, restarts one that dies, and writes
+ * the audit log. It opens secrets' files and the CA key, and reads neither.
+ *
+ * The roles run in a process group of their own and die with this process. The supervisor waits for
+ * them by pidfd, so the caller may have other children. It prints nothing itself.
+ */
+#pragma once
+
+#include "ca/authority.h"
+#include "cli/policy_options.h"
+#include "lib/audit/record.h"
+#include "lib/net/loop.h"
+#include "role/listener.h"
+
+#define WORKER_LIMIT 64
+
+/* All that this points to stays the caller's, and outlives the supervisor. */
+struct supervisor_options {
+    const struct loaded_policy *policy;
+    const struct authority_files *authority;
+    const struct listener *listeners;
+    size_t listener_count;
+    struct address gateway; /* what the DNS stub answers; unset without one */
+    const char *sandbox;    /* the name in audit records */
+    int audit;              /* from supervisor_open_audit() */
+    unsigned workers;
+
+    /* Each may be null. */
+    void (*on_record)(void *context, const struct audit_record *record);
+    void (*on_notice)(void *context, const char *text); /* for the operator; not yet escaped */
+    void *context;
+};
+
+struct supervisor;
+
+/* Opens the log for appending: `path`, or if that is null audit.jsonl in the state folder. */
+MUST_CHECK int supervisor_open_audit(const char *path, struct error *error);
+
+/* Runs the loop until both roles are confined and ready. On failure, none is left running. */
+MUST_CHECK struct supervisor *
+supervisor_start(struct loop *loop, const struct supervisor_options *options, struct error *error);
+
+/*
+ * Stops accepting and gives open exchanges `grace` milliseconds. Runs the loop until the roles have
+ * gone and all records are written, and frees the supervisor. Takes null.
+ */
+void supervisor_stop(struct supervisor *supervisor, uint32_t grace);

@@ -1,0 +1,37 @@
+/* Judging a request or an address against a policy. No I/O, and safe from any thread. */
+#pragma once
+
+#include "config/destination.h"
+#include "config/policy.h"
+
+struct request {
+    const struct destination *destination;
+    struct slice method;
+    struct slice target; /* origin form, or "*" with OPTIONS; anything else is malformed */
+    bool has_body;
+    bool has_override; /* a header that overrides the method or the URL */
+};
+
+struct decision {
+    enum refusal refusal; /* REFUSAL_NONE allows */
+    struct slice rule;    /* the rule that decided, in canonical form; empty if none did */
+    const char *detail;   /* a fixed clause that says more than the refusal's meaning, or null */
+    secret_set bound;     /* bound to this host on any port or path; if any, the broker's request */
+    secret_set usable;    /* whose `to` rules match this request; none with TRACE or a refusal */
+};
+
+struct decision policy_decide(const struct policy *policy, const struct request *request);
+
+/* Whether an allowing rule covers this host and port, whatever its scheme, methods and path. */
+bool policy_names_destination(const struct policy *policy, const struct destination *destination);
+
+/* Whether the host may be dialled at `address`. One of this machine's own counts as private. */
+bool policy_permits_address(const struct policy *policy, const struct destination *destination,
+                            const struct address *address, bool is_own);
+
+/*
+ * Adds a rule that allows this request, for advice to the operator: the destination alone, or with
+ * the method and path if the host already has rules. Agent text in it never acts as a wildcard.
+ */
+void policy_suggest_rule(const struct policy *policy, const struct request *request,
+                         struct buffer *rule);

@@ -1,0 +1,46 @@
+/*
+ * Where a request goes. A CONNECT authority, an SNI, a Host field and an absolute target all pass
+ * through destination_parse(), and nothing after it reads the original text.
+ */
+#pragma once
+
+#include "config/address.h"
+#include "lib/base/buffer.h"
+#include "lib/base/refusal.h"
+
+enum scheme {
+    SCHEME_HTTPS,
+    SCHEME_HTTP,
+    SCHEME_COUNT,
+};
+
+#define HOST_LIMIT 253
+
+struct destination {
+    enum scheme scheme;
+    uint16_t port;
+    bool port_was_written;  /* no part of its identity: signed requests need Host as it was */
+    struct address address; /* if the host is a literal; else its family is ADDRESS_NONE */
+    uint8_t host_length;
+    char host[HOST_LIMIT + 1]; /* canonical and NUL-terminated; IPv6 in brackets */
+};
+
+const char *scheme_name(enum scheme scheme);
+uint16_t scheme_default_port(enum scheme scheme);
+
+/* Reads host[:port]. Gives REFUSAL_NONE, REFUSAL_USERINFO or REFUSAL_MALFORMED. */
+MUST_CHECK enum refusal destination_parse(enum scheme scheme, struct slice authority,
+                                          struct destination *destination);
+void destination_from_endpoint(enum scheme scheme, const struct endpoint *endpoint,
+                               struct destination *destination);
+
+static inline struct slice destination_host(const struct destination *destination)
+{
+    return (struct slice){destination->host, destination->host_length};
+}
+
+/* Compares scheme, host and port. */
+bool destination_equal(const struct destination *a, const struct destination *b);
+
+/* Adds the host, and the port if it was written or is not the scheme's own. */
+void destination_write_authority(const struct destination *destination, struct buffer *output);

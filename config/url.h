@@ -1,0 +1,14 @@
+/* Absolute http and https URLs, read strictly: what parsers disagree on is refused. */
+#pragma once
+
+#include "config/destination.h"
+
+struct url {
+    struct destination destination;
+    /* Slices of the text. */
+    struct slice target;   /* path and query; empty or starting with ? if the path is absent */
+    struct slice fragment; /* with its #; empty if there is none */
+};
+
+/* Gives REFUSAL_NONE, REFUSAL_USERINFO or REFUSAL_MALFORMED. */
+MUST_CHECK enum refusal url_parse(struct slice text, struct url *url);

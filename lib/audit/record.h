@@ -1,0 +1,48 @@
+/*
+ * One line of the audit log. Roles send records to the supervisor in binary, and only the
+ * supervisor writes JSON, so no role can forge or tear a line. A record owns none of its text.
+ */
+#pragma once
+
+#include "lib/base/buffer.h"
+#include "lib/base/refusal.h"
+
+/* Longer text is cut to this many bytes. */
+#define AUDIT_TEXT_LIMIT ((size_t)2048)
+
+/* Empty text and a port or status of 0 mean unknown, and are null in the log. */
+struct audit_record {
+    uint64_t time;     /* of its start, in microseconds since 1970 */
+    uint64_t duration; /* in microseconds */
+    uint64_t id;
+    struct slice sandbox;
+    struct slice policy;
+    bool allowed;
+    enum refusal refusal; /* on an allowed exchange: why it failed */
+    struct slice rule;
+    struct slice suggestion; /* with not-allowed: a rule that would allow it */
+    struct slice method;
+    struct slice scheme;
+    struct slice host;
+    uint16_t port;
+    struct slice path; /* without the query */
+    struct slice address;
+    uint16_t status;
+    struct slice secrets; /* names, separated by commas */
+    uint64_t bytes_up;
+    uint64_t bytes_down;
+};
+
+void audit_record_encode(const struct audit_record *record, struct buffer *output);
+/* The record's text points into `input`. */
+MUST_CHECK bool audit_record_decode(struct slice input, struct audit_record *record);
+
+/* Adds one line of JSON. */
+void audit_record_write_json(const struct audit_record *record, struct buffer *output);
+
+/* Adds the line of a control action, such as "start". `detail` may be empty. */
+void audit_event_write_json(const char *event, struct slice sandbox, struct slice detail,
+                            struct buffer *output);
+
+/* Microseconds since 1970. */
+uint64_t audit_clock(void);

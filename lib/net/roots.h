@@ -1,0 +1,12 @@
+/*
+ * The certificates that origins are verified against. Parsing all of the system's roots costs tens
+ * of milliseconds, so each is parsed only when a chain names it. No file is opened after this call.
+ */
+#pragma once
+
+#include <openssl/x509.h>
+
+#include "lib/base/slice.h"
+
+/* Both are PEM and are copied. `extra` may be empty; if not, it must hold a certificate. */
+MUST_CHECK X509_STORE *roots_new(struct slice system, struct slice extra, struct error *error);

@@ -1,0 +1,18 @@
+/* Between our addresses and the socket API. Sockets made here are non-blocking and close-on-exec.
+ */
+#pragma once
+
+#include <sys/socket.h>
+
+#include "config/address.h"
+
+socklen_t endpoint_to_socket_address(const struct endpoint *endpoint,
+                                     struct sockaddr_storage *address);
+/* A mapped IPv4 address comes out as IPv4. False for a family other than IPv4 and IPv6. */
+MUST_CHECK bool endpoint_from_socket_address(const struct sockaddr *address,
+                                             struct endpoint *endpoint);
+/* The local end of a socket: for an accepted one, what the client dialled. */
+MUST_CHECK bool socket_local_endpoint(int descriptor, struct endpoint *endpoint);
+
+/* A listening TCP socket with TCP_NODELAY, which accepted sockets inherit; or -1. */
+MUST_CHECK int socket_listen(const struct endpoint *endpoint, struct error *error);

@@ -1,0 +1,22 @@
+/*
+ * The sandbox's DNS server. It forwards nothing and keeps no table: every name has the gateway's
+ * address, and every other type of query an empty answer.
+ */
+#pragma once
+
+#include "config/address.h"
+#include "lib/base/buffer.h"
+#include "lib/net/loop.h"
+
+/* Adds the reply to one query. False if the query deserves none. No I/O. */
+MUST_CHECK bool dns_stub_answer(struct slice query, const struct address *gateway,
+                                struct buffer *reply);
+
+struct dns_stub;
+
+/* Takes a bound UDP socket or a listening TCP socket, and answers on it. */
+struct dns_stub *dns_stub_serve_udp(struct loop *loop, int descriptor,
+                                    const struct address *gateway);
+struct dns_stub *dns_stub_serve_tcp(struct loop *loop, int descriptor,
+                                    const struct address *gateway);
+void dns_stub_free(struct dns_stub *stub);

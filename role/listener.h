@@ -1,0 +1,15 @@
+/* A socket that the supervisor has opened for the proxy to serve. */
+#pragma once
+
+enum listener_kind {
+    LISTENER_PROXY,       /* TCP: clients know that they speak to a proxy */
+    LISTENER_TRANSPARENT, /* TCP: clients believe that they speak to the origin */
+    LISTENER_DNS_UDP,
+    LISTENER_DNS_TCP,
+    LISTENER_KIND_COUNT,
+};
+
+struct listener {
+    enum listener_kind kind;
+    int descriptor; /* non-blocking */
+};
