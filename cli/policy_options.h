@@ -1,7 +1,20 @@
 /* The POLICY flags that most commands share, and loading the policy that they name. */
 #pragma once
 
+#include "cli/arguments.h"
 #include "config/policy.h"
+
+/* The lines of --help for these flags. */
+#define POLICY_OPTIONS_HELP                                                                        \
+    "  -c FILE              the policy (default: ~/.config/keyhole/policy.yaml, if it exists)\n"   \
+    "  --allow RULE         also allow this; may be repeated\n"
+
+/* {0} is no flags. */
+struct policy_options {
+    const char *file;
+    struct slice *allow;
+    size_t allow_count;
+};
 
 struct loaded_policy {
     struct policy_source source;
@@ -9,3 +22,15 @@ struct loaded_policy {
     const char *path; /* absolute; null if no file was read */
     struct arena arena;
 };
+
+/* False if the current flag is not one of these. */
+bool policy_options_take(struct policy_options *options, struct arguments *arguments);
+void policy_options_free(struct policy_options *options);
+
+/*
+ * `seed` is from state_read_seed(), or null where placeholders do not matter. Whether or not this
+ * succeeds, free `loaded`.
+ */
+MUST_CHECK bool policy_load(const struct policy_options *options, const uint8_t *seed,
+                            struct loaded_policy *loaded, struct error *error);
+void loaded_policy_free(struct loaded_policy *loaded);

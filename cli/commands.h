@@ -1,0 +1,16 @@
+/* One function per command. argv[0] is the command's name; the result is the exit status. */
+#pragma once
+
+enum exit_status {
+    EXIT_FINE = 0,
+    EXIT_FAILED = 1,
+    EXIT_USAGE = 2,        /* bad usage or policy */
+    EXIT_RUN_FAILED = 125, /* any failure of `run` itself */
+};
+
+int command_run(int argc, char **argv);
+int command_serve(int argc, char **argv);
+int command_check(int argc, char **argv);
+int command_explain(int argc, char **argv);
+int command_env(int argc, char **argv);
+int command_ca(int argc, char **argv);
