@@ -27,6 +27,11 @@ struct destination {
 
 const char *scheme_name(enum scheme scheme);
 uint16_t scheme_default_port(enum scheme scheme);
+/* Ignores case. */
+MUST_CHECK bool scheme_parse(struct slice name, enum scheme *scheme);
+
+/* Splits host[:port] and checks only the port, which is 0 if none is written. */
+MUST_CHECK bool authority_split(struct slice authority, struct slice *host, uint16_t *port);
 
 /* Reads host[:port]. Gives REFUSAL_NONE, REFUSAL_USERINFO or REFUSAL_MALFORMED. */
 MUST_CHECK enum refusal destination_parse(enum scheme scheme, struct slice authority,
