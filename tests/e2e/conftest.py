@@ -1,0 +1,113 @@
+"""Fixtures for tests of the real binary. $KEYHOLE names it; scripts/test builds it."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("lab")
+
+from lab import HOST, ORIGIN_IPV4, ORIGIN_IPV6, namespace  # noqa: E402
+from lab.certificates import Authority  # noqa: E402
+from lab.dns import Resolver  # noqa: E402
+from lab.keyhole import Keyhole  # noqa: E402
+from lab.origin import Decoys, Origin  # noqa: E402
+
+
+def pytest_configure(config):
+    try:
+        namespace.seal()
+    except OSError as error:
+        raise pytest.UsageError(f"the tests need namespaces of their own: {error}") from error
+    # Workers have threads, so they cannot make a user namespace. They use the controller's.
+    if config.getoption("numprocesses", None) and not hasattr(config, "workerinput"):
+        namespace.hand_down_capabilities(True)
+
+
+def binary_from(variable):
+    if not os.access(os.environ.get(variable, ""), os.X_OK):
+        pytest.fail(f"set ${variable} to a keyhole binary, or use scripts/test", pytrace=False)
+    return Path(os.environ[variable]).resolve()
+
+
+@pytest.fixture
+def keyhole_binary(request):
+    is_release = request.node.get_closest_marker("release")
+    return binary_from("KEYHOLE_RELEASE" if is_release else "KEYHOLE")
+
+
+@pytest.fixture(scope="session")
+def authority():
+    return Authority()
+
+
+@pytest.fixture(scope="session")
+def shared_resolver():
+    return Resolver()
+
+
+@pytest.fixture(scope="session")
+def shared_decoys():
+    return Decoys()
+
+
+@pytest.fixture
+def dns(shared_resolver):
+    shared_resolver.reset()
+    return shared_resolver
+
+
+@pytest.fixture
+def decoys(shared_decoys):
+    """Fails the test if anything connects to a private or metadata address."""
+    shared_decoys.reached()
+    yield shared_decoys
+    assert shared_decoys.reached() == []
+
+
+@pytest.fixture
+def origin(authority):
+    """Serves every name under example.com: HTTPS on 443 and cleartext on 80."""
+    server = Origin(authority.server_context())
+    for address in (ORIGIN_IPV4, ORIGIN_IPV6):
+        server.listen(address, 443)
+        server.listen(address, 80, tls=False)
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def folder():
+    """Not under /tmp, which the sandbox hides."""
+    with tempfile.TemporaryDirectory(prefix="keyhole-test-", dir="/var/tmp") as name:
+        yield Path(name)
+
+
+@pytest.fixture
+def keyhole(keyhole_binary, folder, authority, dns):
+    """Fails the test on a bad exit of `serve`, a sanitizer's report, a restart or a logged key."""
+    instance = Keyhole(keyhole_binary, folder, authority)
+    yield instance
+    instance.finish()
+
+
+@pytest.fixture
+def policy(keyhole):
+    return keyhole.policy
+
+
+@pytest.fixture(params=["direct", "brokered"])
+def path(request, policy):
+    """Allows HOST twice over: reached by the proxy, and, with a secret bound, by the broker."""
+    if request.param == "direct":
+        policy.allow(HOST)
+    else:
+        policy.secret()
+    return request.param
+
+
+@pytest.fixture
+def proxy(keyhole, path, origin):
+    """A running server that allows HOST, once for each path."""
+    return keyhole.serve()

@@ -1,0 +1,24 @@
+"""A small stand-in Internet inside a sealed network namespace, and keyhole as its user sees it."""
+
+import time
+
+# How long a test waits for something that should happen at once. Only a failure takes this long.
+DEADLINE = 20
+
+HOST = "api.example.com"
+OTHER_HOST = "other.example.com"
+
+# The address guard takes these for public. In the namespace they lead only to the stand-ins.
+ORIGIN_IPV4 = "11.0.0.10"
+ORIGIN_IPV6 = "2600:0:0:1::10"
+OWN_ADDRESS = "11.0.1.1"
+RESOLVER = "127.0.0.53"
+
+
+def wait_for(condition, what):
+    """Returns the first true value of condition()."""
+    end = time.monotonic() + DEADLINE
+    while not (value := condition()):
+        assert time.monotonic() < end, f"gave up waiting for {what}"
+        time.sleep(0.003)
+    return value

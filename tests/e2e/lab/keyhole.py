@@ -1,0 +1,168 @@
+"""Runs the real binary with a home and a state folder of its own, and watches it for faults."""
+
+import functools
+import itertools
+import json
+import os
+import re
+import signal
+import subprocess
+
+from lab import DEADLINE, HOST, namespace, processes, wait_for
+from lab.client import Client, trusting
+from lab.policy import Policy
+
+SANITIZER_REPORT = re.compile(r"Sanitizer|runtime error:")
+ports = itertools.count(20000)
+
+
+class Keyhole:
+    """`work` is the working folder. The policy, keys, state and log lie outside it."""
+
+    def __init__(self, binary, folder, authority):
+        self.binary = binary
+        self.folder = folder
+        self.work, self.home, self.state = folder / "work", folder / "home", folder / "state"
+        for each in (self.work, self.home, folder / "config"):
+            each.mkdir()
+        self.policy = Policy(folder / "config", authority)
+        self.audit = folder / "audit.jsonl"
+        self.environment = {
+            "PATH": os.environ["PATH"],
+            "HOME": str(self.home),
+            "LANG": "C.UTF-8",
+            "KEYHOLE_STATE_DIR": str(self.state),
+        }
+        self.servers = []
+        self.children = []
+
+    def start(self, *arguments, env=None, **options):
+        """Starts `keyhole ARGUMENTS`. `env` adds to the environment; the rest is for Popen."""
+        namespace.require_sealed()
+        options = {"cwd": self.work, "stdin": subprocess.DEVNULL, **options}
+        environment = {**self.environment, **(env or {})}
+        child = subprocess.Popen([self.binary, *arguments], env=environment, **options)
+        self.children.append(child)
+        return child
+
+    def command(self, *arguments, input="", **options):
+        """Runs `keyhole ARGUMENTS` to its end, and returns a CompletedProcess that holds text."""
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        child = self.start(*arguments, **{"errors": "surrogateescape", **pipes, **options})
+        output, errors = child.communicate(input, timeout=3 * DEADLINE)
+        self.check_output(errors or "")
+        return subprocess.CompletedProcess(child.args, child.returncode, output, errors)
+
+    def run_arguments(self, *command, flags=()):
+        return ["run", "-c", self.policy.write(), "--audit", self.audit, *flags, "--", *command]
+
+    def run(self, *command, flags=(), **options):
+        """`keyhole run` under the policy."""
+        return self.command(*self.run_arguments(*command, flags=flags), **options)
+
+    def serve(self, *flags):
+        """`keyhole serve` under the policy, once it is ready."""
+        server = Server(self, flags)
+        self.servers.append(server)
+        server.wait_until_ready()
+        return server
+
+    def audit_lines(self):
+        text = self.audit.read_bytes() if self.audit.exists() else b""
+        return [json.loads(line) for line in text.split(b"\n")[:-1]]
+
+    def records(self, count=0):
+        """The records of exchanges, once there are at least `count`."""
+
+        def read():
+            return [line for line in self.audit_lines() if "decision" in line]
+
+        wait_for(lambda: len(read()) >= count, f"{count} audit records")
+        return read()
+
+    def check_output(self, text):
+        assert not SANITIZER_REPORT.search(text), text
+        for secret in self.policy.secrets:
+            assert secret.value not in text, f"keyhole wrote out the value of {secret.name}"
+
+    def finish(self):
+        try:
+            for server in self.servers:
+                server.stop()
+        finally:
+            for child in self.children:
+                child.kill()
+                child.wait()
+        for secret in self.policy.secrets if self.audit.is_file() else ():
+            assert secret.value.encode() not in self.audit.read_bytes()
+
+
+class Server:
+    def __init__(self, keyhole, flags):
+        self.keyhole = keyhole
+        self.address = ("127.0.0.1", next(ports))
+        self.listen = "%s:%d" % self.address
+        self.log = keyhole.folder / f"serve-{self.address[1]}.log"
+        self.clients = []
+        self.expected_restarts = 0
+        self.expected_status = 0
+        options = ["-c", keyhole.policy.write(), "--listen", self.listen, "--audit", keyhole.audit]
+        with self.log.open("wb") as log:
+            self.process = keyhole.start("serve", *options, *flags, stdout=log, stderr=log)
+
+    @property
+    def output(self):
+        return self.log.read_text(errors="replace")
+
+    def wait_until_ready(self):
+        wait_for(lambda: "listening on" in self.output or self.process.poll() is not None, "serve")
+        assert self.process.poll() is None, self.output
+
+    @functools.cached_property
+    def ca(self):
+        result = self.keyhole.command("ca")
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    def pid(self, role):
+        """`role` is "supervisor", "proxy" or "broker"."""
+        if role == "supervisor":
+            return self.process.pid
+        name = f"keyhole-{role}"
+        return wait_for(lambda: processes.descendant_named(self.process.pid, name), name)
+
+    def kill_role(self, role):
+        pid = self.pid(role)
+        self.expected_restarts += 1
+        os.kill(pid, signal.SIGKILL)
+        wait_for(lambda: not processes.is_running(pid), f"the {role} to die")
+
+    def dial(self, host=HOST):
+        """A connection to the proxy's port, on which nothing has been sent."""
+        client = Client(self.address, host)
+        self.clients.append(client)
+        return client
+
+    def connect(self, host=HOST, port=443):
+        """A TLS connection to `host`, through CONNECT."""
+        client = self.dial(host if port == 443 else f"{host}:{port}")
+        assert client.tunnel(f"{host}:{port}").outcome == (200, None)
+        client.start_tls(trusting(self.ca), host.strip("[]"))
+        return client
+
+    def get(self, target="/", fields=(), host=HOST):
+        """One HTTPS request on a connection of its own."""
+        return self.connect(host).get(target, fields)
+
+    def stop(self):
+        """Ends the server, and fails if anything went wrong in it. May be called again."""
+        for client in self.clients:
+            client.close()
+        self.process.terminate()
+        self.wait()
+
+    def wait(self):
+        status = self.process.wait(DEADLINE)
+        self.keyhole.check_output(self.output)
+        assert status == self.expected_status, self.output
+        assert self.output.count("restarting") == self.expected_restarts, self.output

@@ -1,0 +1,54 @@
+"""What /proc says about keyhole's processes."""
+
+import contextlib
+from pathlib import Path
+
+# Larger mappings are the sanitizers' sparse shadow memory.
+MAPPING_LIMIT = 1 << 28
+
+
+def status(pid):
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return {name: value.strip() for name, value in (line.split(":", 1) for line in lines)}
+
+
+def is_running(pid):
+    try:
+        return status(pid)["State"][0] not in "ZX"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+def descendant_named(ancestor, name):
+    """The pid of a live process of that name below `ancestor`, or None."""
+    parents, candidates = {}, []
+    for entry in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            fields = status(entry.name)
+            parents[int(entry.name)] = int(fields["PPid"])
+            if fields["Name"] == name and fields["State"][0] not in "ZX":
+                candidates.append(int(entry.name))
+    for candidate in candidates:
+        pid = candidate
+        while pid := parents.get(pid):
+            if pid == ancestor:
+                return candidate
+    return None
+
+
+def kibibytes(pid, field):
+    return int(status(pid)[field].split()[0])
+
+
+def memory_holds(pid, text):
+    """Raises PermissionError if the process's memory is closed to us."""
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+            span, permissions = line.split()[:2]
+            start, end = (int(each, 16) for each in span.split("-"))
+            if permissions.startswith("rw") and end - start <= MAPPING_LIMIT:
+                with contextlib.suppress(OSError):
+                    memory.seek(start)
+                    if text.encode() in memory.read(end - start):
+                        return True
+    return False
