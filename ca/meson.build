@@ -1,0 +1,3 @@
+ca_library = static_library('ca', 'authority.c', 'bundle.c', 'certificate.c', 'files.c', 'format.c',
+  c_args: strict, dependencies: [base, libcrypto])
+ca = declare_dependency(link_with: ca_library, dependencies: [base, libcrypto])
