@@ -4,3 +4,8 @@ base_library = static_library('base',
   c_args: strict, include_directories: root, dependencies: libsodium)
 base = declare_dependency(link_with: base_library, include_directories: root,
   dependencies: libsodium)
+
+# Apart from the rest, so that a test binary can link a substitute.
+confine_library = static_library('confine', 'confine.c',
+  c_args: [strict, sanitized ? ['-DKEYHOLE_SANITIZED'] : []], dependencies: [base, libseccomp])
+confine = declare_dependency(link_with: confine_library, dependencies: [base, libseccomp])
