@@ -16,3 +16,9 @@ MUST_CHECK bool socket_local_endpoint(int descriptor, struct endpoint *endpoint)
 
 /* A listening TCP socket with TCP_NODELAY, which accepted sockets inherit; or -1. */
 MUST_CHECK int socket_listen(const struct endpoint *endpoint, struct error *error);
+
+/* setsockopt() for an option that is an int. */
+MUST_CHECK bool socket_set_option(int descriptor, int level, int option, int value);
+
+/* Whether an errno means that this process or machine has run out of descriptors or memory. */
+bool socket_error_is_shortage(int cause);

@@ -1,0 +1,339 @@
+#include "lib/net/dialer.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "lib/net/own_addresses.h"
+#include "lib/net/resolver.h"
+#include "lib/net/socket.h"
+
+enum {
+    STAGGER = 250, /* milliseconds; RFC 8305 section 5 */
+    /* Seconds. A NAT forgets a connection that is silent while a model thinks. */
+    KEEPALIVE_IDLE = 30,
+    KEEPALIVE_INTERVAL = 15,
+};
+
+struct dialer {
+    struct loop *loop;
+    const struct policy *policy;
+    struct resolver *resolver;
+    struct own_addresses own;
+    size_t dial_count;
+};
+
+enum attempt_state {
+    ATTEMPT_UNTRIED,
+    ATTEMPT_CONNECTING,
+    ATTEMPT_OVER,
+};
+
+struct attempt {
+    struct dial *dial;
+    enum attempt_state state;
+    struct watch writable;
+};
+
+/* Events only take note and schedule `step`, which alone starts attempts and ends the dial. */
+struct dial {
+    struct dialer *dialer;
+    struct destination destination;
+    dial_callback *callback;
+    void *context;
+    struct task step;
+    struct timer deadline;
+    bool timed_out;
+
+    struct resolution resolution;
+    struct answer answer;
+
+    struct attempt attempts[ADDRESS_SET_LIMIT]; /* one for each of the answer's addresses */
+    size_t connecting;
+    enum address_family last_family;
+    struct timer stagger;
+    bool next_is_due;
+    struct dial_result result; /* if the dial were to end now */
+};
+
+struct dialer *dialer_new(struct loop *loop, const struct policy *policy, struct error *error)
+{
+    struct dialer *dialer = allocate(sizeof *dialer);
+    dialer->loop = loop;
+    dialer->policy = policy;
+    if (own_addresses_read(&dialer->own, error))
+        dialer->resolver = resolver_new(loop, policy, error);
+    if (dialer->resolver)
+        return dialer;
+    dialer_free(dialer);
+    return NULL;
+}
+
+void dialer_free(struct dialer *dialer)
+{
+    if (!dialer)
+        return;
+    REQUIRE(dialer->dial_count == 0);
+    resolver_free(dialer->resolver);
+    own_addresses_free(&dialer->own);
+    free(dialer);
+}
+
+static void wake(struct dial *dial)
+{
+    task_schedule(dial->dialer->loop, &dial->step);
+}
+
+static const struct address *attempt_address(const struct attempt *attempt)
+{
+    return &attempt->dial->answer.addresses.members[attempt - attempt->dial->attempts];
+}
+
+/* Gives up the attempt's descriptor. */
+static int attempt_end(struct attempt *attempt)
+{
+    watch_stop(&attempt->writable);
+    attempt->state = ATTEMPT_OVER;
+    attempt->dial->connecting--;
+    return watch_descriptor(&attempt->writable);
+}
+
+static const char *describe_failure(int cause)
+{
+    switch (cause) {
+    case ECONNREFUSED:
+        return "the connection was refused";
+    case ENETUNREACH:
+    case EHOSTUNREACH:
+    case EADDRNOTAVAIL:
+    case EAFNOSUPPORT:
+        return "there is no route to the address";
+    case ETIMEDOUT:
+        return "the address did not answer";
+    case EACCES:
+    case EPERM:
+        return "this machine does not permit the connection";
+    default:
+        return socket_error_is_shortage(cause) ? "there is no socket left for the connection"
+                                               : "the connection failed";
+    }
+}
+
+static void note_failure(struct dial *dial, const struct address *address, int cause)
+{
+    enum refusal refusal =
+        socket_error_is_shortage(cause) ? REFUSAL_OVERLOADED : REFUSAL_CONNECT_FAILED;
+    /* The address that we lacked the means to try may be the one that works. */
+    if (dial->result.refusal != REFUSAL_OVERLOADED)
+        dial->result = (struct dial_result){-1, *address, refusal, describe_failure(cause)};
+}
+
+/* The result is address-blocked only if no address passed. */
+static void note_blocked(struct dial *dial, const struct address *address, const char *detail)
+{
+    if (dial->result.refusal == REFUSAL_NONE || dial->result.refusal == REFUSAL_ADDRESS_BLOCKED)
+        dial->result = (struct dial_result){-1, *address, REFUSAL_ADDRESS_BLOCKED, detail};
+}
+
+static bool passes_guard(struct dial *dial, const struct address *address)
+{
+    const struct dialer *dialer = dial->dialer;
+    if (!policy_permits_address(dialer->policy, &dial->destination, address, false)) {
+        note_blocked(dial, address,
+                     address_classify(address) == ADDRESS_FORBIDDEN
+                         ? "it is a link-local or cloud metadata address"
+                         : "it is not a public address");
+        return false;
+    }
+    bool is_own = true;
+    if (!own_addresses_judge(&dialer->own, address, &is_own)) {
+        note_failure(dial, address, errno);
+        return false;
+    }
+    if (is_own && !policy_permits_address(dialer->policy, &dial->destination, address, true)) {
+        note_blocked(dial, address, "it is an address of this machine");
+        return false;
+    }
+    return true;
+}
+
+/* A socket that is connecting, or -1 with errno. */
+static int begin_connecting(const struct endpoint *endpoint)
+{
+    struct sockaddr_storage address;
+    socklen_t length = endpoint_to_socket_address(endpoint, &address);
+    int descriptor = socket(address.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    bool ok =
+        descriptor >= 0 && socket_set_option(descriptor, IPPROTO_TCP, TCP_NODELAY, 1) &&
+        socket_set_option(descriptor, SOL_SOCKET, SO_KEEPALIVE, 1) &&
+        socket_set_option(descriptor, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE) &&
+        socket_set_option(descriptor, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_INTERVAL) &&
+        (connect(descriptor, (struct sockaddr *)&address, length) == 0 || errno == EINPROGRESS);
+    if (!ok)
+        descriptor_close(&descriptor);
+    return descriptor;
+}
+
+static void on_attempt_settled(struct watch *watch)
+{
+    struct attempt *attempt = CONTAINER_OF(watch, struct attempt, writable);
+    struct dial *dial = attempt->dial;
+    int descriptor = attempt_end(attempt);
+    int cause = 0;
+    socklen_t length = sizeof cause;
+    if (getsockopt(descriptor, SOL_SOCKET, SO_ERROR, &cause, &length) < 0)
+        cause = errno;
+
+    if (dial->result.descriptor >= 0) {
+        close(descriptor); /* another attempt won in this same turn */
+    } else if (cause) {
+        close(descriptor);
+        note_failure(dial, attempt_address(attempt), cause);
+        dial->next_is_due = true;
+    } else {
+        dial->result =
+            (struct dial_result){descriptor, *attempt_address(attempt), REFUSAL_NONE, NULL};
+    }
+    wake(dial);
+}
+
+static void attempt_start(struct dial *dial, struct attempt *attempt)
+{
+    *attempt = (struct attempt){.dial = dial, .state = ATTEMPT_OVER};
+    const struct address *address = attempt_address(attempt);
+    if (!passes_guard(dial, address))
+        return;
+    dial->last_family = address->family;
+    int descriptor = begin_connecting(&(struct endpoint){*address, dial->destination.port});
+    if (descriptor < 0) {
+        note_failure(dial, address, errno);
+        return;
+    }
+    attempt->state = ATTEMPT_CONNECTING;
+    dial->connecting++;
+    watch_init(&attempt->writable, dial->dialer->loop, descriptor, WATCH_WRITE, on_attempt_settled);
+    watch_start(&attempt->writable);
+    dial->next_is_due = false;
+    timer_set(&dial->stagger, STAGGER);
+}
+
+/* RFC 8305 section 4: the families take turns. Null if every address has been tried. */
+static struct attempt *choose_attempt(struct dial *dial)
+{
+    struct attempt *of_last_family = NULL;
+    for (size_t i = 0; i < dial->answer.addresses.count; i++) {
+        if (dial->attempts[i].state != ATTEMPT_UNTRIED)
+            continue;
+        if (dial->answer.addresses.members[i].family != dial->last_family)
+            return &dial->attempts[i];
+        if (!of_last_family)
+            of_last_family = &dial->attempts[i];
+    }
+    return of_last_family;
+}
+
+static void finish(struct dial *dial)
+{
+    struct dial_result result = dial->result;
+    dial_callback *callback = dial->callback;
+    void *context = dial->context;
+    dial->result.descriptor = -1;
+    dial_cancel(dial);
+    callback(context, &result);
+}
+
+/* If every address so far has been blocked or has failed, that says more than a timeout. */
+static void note_timeout(struct dial *dial)
+{
+    if (dial->result.refusal == REFUSAL_NONE)
+        dial->result =
+            (struct dial_result){-1, {0}, REFUSAL_TIMEOUT, "the name was not resolved in time"};
+    for (size_t i = 0; i < dial->answer.addresses.count; i++) {
+        if (dial->attempts[i].state == ATTEMPT_CONNECTING)
+            dial->result = (struct dial_result){-1, dial->answer.addresses.members[i],
+                                                REFUSAL_TIMEOUT, "the address did not answer"};
+    }
+}
+
+static void step(struct task *task)
+{
+    struct dial *dial = CONTAINER_OF(task, struct dial, step);
+    if (dial->result.descriptor >= 0) {
+        finish(dial);
+        return;
+    }
+    if (dial->timed_out) {
+        note_timeout(dial);
+        finish(dial);
+        return;
+    }
+    for (struct attempt *attempt = NULL; dial->next_is_due && (attempt = choose_attempt(dial));)
+        attempt_start(dial, attempt);
+    if (dial->connecting || !dial->answer.complete)
+        return;
+    if (!dial->answer.addresses.count)
+        dial->result = (struct dial_result){-1, {0}, dial->answer.refusal, dial->answer.detail};
+    finish(dial);
+}
+
+static void on_answer(struct resolution *resolution, const struct answer *answer)
+{
+    struct dial *dial = CONTAINER_OF(resolution, struct dial, resolution);
+    dial->answer = *answer;
+    wake(dial);
+}
+
+static void on_stagger(struct timer *timer)
+{
+    struct dial *dial = CONTAINER_OF(timer, struct dial, stagger);
+    dial->next_is_due = true;
+    wake(dial);
+}
+
+static void on_deadline(struct timer *timer)
+{
+    struct dial *dial = CONTAINER_OF(timer, struct dial, deadline);
+    dial->timed_out = true;
+    wake(dial);
+}
+
+struct dial *dial_start(struct dialer *dialer, const struct destination *destination,
+                        dial_callback *callback, void *context)
+{
+    struct dial *dial = allocate(sizeof *dial);
+    dial->dialer = dialer;
+    dial->destination = *destination;
+    dial->callback = callback;
+    dial->context = context;
+    dial->step.run = step;
+    dial->resolution.answered = on_answer;
+    dial->last_family = ADDRESS_IPV4; /* so that IPv6 goes first */
+    dial->next_is_due = true;
+    dial->result.descriptor = -1;
+    dialer->dial_count++;
+    timer_init(&dial->stagger, dialer->loop, on_stagger);
+    timer_init(&dial->deadline, dialer->loop, on_deadline);
+    timer_set(&dial->deadline, dialer->policy->timeouts.connect);
+    resolution_start(dialer->resolver, &dial->destination, &dial->resolution);
+    return dial;
+}
+
+void dial_cancel(struct dial *dial)
+{
+    if (!dial)
+        return;
+    for (size_t i = 0; i < dial->answer.addresses.count; i++) {
+        if (dial->attempts[i].state == ATTEMPT_CONNECTING)
+            close(attempt_end(&dial->attempts[i]));
+    }
+    descriptor_close(&dial->result.descriptor);
+    resolution_cancel(&dial->resolution);
+    timer_cancel(&dial->stagger);
+    timer_cancel(&dial->deadline);
+    task_cancel(&dial->step);
+    dial->dialer->dial_count--;
+    free(dial);
+}
