@@ -1,0 +1,1 @@
+"""What the benchmark and the demo both need: a binary, a sealed network, certificates."""

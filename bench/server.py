@@ -1,0 +1,76 @@
+"""Starting and stopping a server, and what its processes cost."""
+
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from .contestants import Command
+from .rig.command import Failure
+from .site import ADDRESS, Site
+
+PATIENCE_SECONDS = 30
+
+
+@contextmanager
+def serving(site: Site, command: Command, port: int, output: Path) -> Iterator[int]:
+    """Runs a server for the length of the block, which gets its process id once it listens."""
+    with output.open("ab") as log, tempfile.TemporaryFile("w+", dir=site.folder) as errors:
+        process = subprocess.Popen(
+            command, env=site.environment, stdin=subprocess.DEVNULL, stdout=log, stderr=errors
+        )
+        try:
+            _wait_until_listening(process, port)
+            yield process.pid
+        except Failure as failure:
+            errors.seek(0)
+            raise Failure(f"{failure}\n{errors.read(2000)}".rstrip()) from None
+        finally:
+            _stop(process)
+
+
+def _wait_until_listening(process: subprocess.Popen[bytes], port: int) -> None:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while process.poll() is None and time.monotonic() < deadline:
+        with socket.socket() as probe:
+            if probe.connect_ex((ADDRESS, port)) == 0:
+                return
+        time.sleep(0.02)
+    raise Failure(f"the server for port {port} did not start")
+
+
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    process.terminate()
+    try:
+        process.wait(PATIENCE_SECONDS)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        process.wait()
+
+
+def family(process_id: int) -> list[int]:
+    """A process and all its descendants."""
+    members = [process_id]
+    for thread in Path(f"/proc/{process_id}/task").iterdir():
+        for child in (thread / "children").read_text().split():
+            members += family(int(child))
+    return members
+
+
+def cpu_microseconds(process_ids: list[int]) -> float:
+    """Time on a CPU so far, in the kernel or not, of every thread of these processes."""
+    threads = [path for each in process_ids for path in Path(f"/proc/{each}/task").iterdir()]
+    return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1000
+
+
+def pss_kib(process_ids: list[int]) -> int:
+    """Resident memory, with each shared page divided among those who share it."""
+    return sum(
+        int(line.split()[1])
+        for each in process_ids
+        for line in Path(f"/proc/{each}/smaps_rollup").read_text().splitlines()
+        if line.startswith("Pss:")
+    )

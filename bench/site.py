@@ -1,0 +1,75 @@
+"""What all contestants share: names, ports, the key, certificates, TLS settings and replies."""
+
+import base64
+import os
+import random
+import secrets
+from collections.abc import Iterable
+from pathlib import Path
+from string import Template
+
+from .rig.certificates import make_certificates
+from .rig.command import run
+
+CONFIGURATION = Path(__file__).parent / "configuration"
+
+# Both names lead to one address, where the port tells the proxy from the origin.
+ADDRESS = "127.0.0.1"
+SECRET_HOST = "api.example.com"
+PLAIN_HOST = "plain.example.com"
+ORIGIN_PORT = 443
+PROXY_PORT = 3128
+
+PLACEHOLDER = "placeholder-0123456789abcdef0123456789abcdef"
+TLS_GROUP = "X25519"
+TLS_CIPHER = "TLS_AES_128_GCM_SHA256"
+
+
+class Site:
+    def __init__(self, folder: Path, keyhole: Path, reply_sizes: Iterable[int]) -> None:
+        """Fills the empty folder and replaces /etc/hosts. The namespaces must be sealed."""
+        self.folder = folder
+        self.keyhole = keyhole
+        self.key = "sk-" + secrets.token_urlsafe(36)
+        self.certificates = make_certificates(folder, [SECRET_HOST, PLAIN_HOST])
+        self.log = folder / "requests.log"
+
+        (folder / "key").touch(mode=0o600)
+        (folder / "key").write_text(self.key)
+        (folder / "replies").mkdir()
+        for size in reply_sizes:
+            # Text in the key's own alphabet, which gives the scrubber no easy way to skip it.
+            text = base64.urlsafe_b64encode(random.Random(size).randbytes(size))
+            (folder / "replies" / str(size)).write_bytes(text[:size])
+
+        run("mount", "--bind", self.configure("hosts"), "/etc/hosts")
+        self.environment = {
+            "PATH": os.defpath,
+            "HOME": str(folder),
+            "OPENSSL_CONF": str(self.configure("openssl.cnf")),
+        }
+
+    def configure(self, name: str, **more: str) -> Path:
+        """Writes out a file of configuration/, with each @name replaced by its value."""
+        text = _Template((CONFIGURATION / name).read_text()).substitute(
+            more,
+            folder=self.folder,
+            log=self.log,
+            key=self.key,
+            placeholder=PLACEHOLDER,
+            authority=self.certificates.authority,
+            certificate=self.certificates.server,
+            address=ADDRESS,
+            secret_host=SECRET_HOST,
+            plain_host=PLAIN_HOST,
+            origin_port=ORIGIN_PORT,
+            proxy_port=PROXY_PORT,
+            group=TLS_GROUP,
+            cipher=TLS_CIPHER,
+        )
+        (self.folder / name).write_text(text)
+        return self.folder / name
+
+
+class _Template(Template):
+    delimiter = "@"  # nginx has its own use for the dollar sign
