@@ -19,6 +19,7 @@ class Workload:
 WORKLOADS = (
     Workload("small", "1 KiB reply, 32 keep-alive connections", KIB, 32),
     Workload("download", "16 MiB reply, one connection", 16 * MIB, 1),
+    # wrk resumes its TLS session wherever the server lets it, as nginx and HAProxy do.
     Workload("connect", "1 KiB reply, a new connection each, 8 at once", KIB, 8, keep_alive=False),
     Workload("latency", "1 KiB reply, one keep-alive connection", KIB, 1, about_latency=True),
 )
