@@ -1,0 +1,102 @@
+#include "cli/arguments.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "cli/commands.h"
+#include "lib/base/buffer.h"
+
+bool arguments_next(struct arguments *arguments)
+{
+    if (arguments->next == 0)
+        arguments->next = 1;
+    if (arguments->next >= arguments->count)
+        return false;
+
+    const char *item = arguments->items[arguments->next];
+    if (item[0] != '-' || item[1] == '\0')
+        return false;
+    arguments->next++;
+    if (strcmp(item, "--") == 0)
+        return false;
+    if (strcmp(item, "--help") == 0 || strcmp(item, "-h") == 0) {
+        bool written = fputs(arguments->help, stdout) >= 0 && fflush(stdout) == 0;
+        exit(written ? EXIT_FINE : EXIT_FAILED);
+    }
+    arguments->current = item;
+    return true;
+}
+
+/* The current flag without its `=VALUE`. */
+static struct slice current_name(const struct arguments *arguments)
+{
+    struct slice flag = slice_of(arguments->current);
+    return slice_starts_with(flag, SLICE("--")) ? slice_take(flag, slice_find(flag, '=')) : flag;
+}
+
+bool arguments_switch(struct arguments *arguments, const char *name, bool *value)
+{
+    if (!slice_is(current_name(arguments), name))
+        return false;
+    if (strcmp(arguments->current, name) != 0)
+        arguments_fail(arguments, "%s takes no value", name);
+    *value = true;
+    return true;
+}
+
+bool arguments_value(struct arguments *arguments, const char *name, const char **value)
+{
+    if (!slice_is(current_name(arguments), name))
+        return false;
+
+    const char *rest = arguments->current + strlen(name);
+    const char *text = "";
+    if (*rest == '=')
+        text = rest + 1;
+    else if (arguments->next < arguments->count)
+        text = arguments->items[arguments->next++];
+    if (*text == '\0' || strcmp(text, "--") == 0)
+        arguments_fail(arguments, "%s needs a value", name);
+    *value = text;
+    return true;
+}
+
+bool arguments_number(struct arguments *arguments, const char *name, unsigned minimum,
+                      unsigned maximum, unsigned *value)
+{
+    const char *text = NULL;
+    if (!arguments_value(arguments, name, &text))
+        return false;
+
+    uint64_t number = 0;
+    if (!slice_to_number(slice_of(text), maximum, &number) || number < minimum)
+        arguments_fail(arguments, "%s takes a number from %u to %u, not '%s'", name, minimum,
+                       maximum, text);
+    *value = (unsigned)number;
+    return true;
+}
+
+void arguments_reject(const struct arguments *arguments)
+{
+    arguments_fail(arguments, "unknown flag '%.*s'", SLICE_PRINT(current_name(arguments)));
+}
+
+void arguments_fail(const struct arguments *arguments, const char *format, ...)
+{
+    struct buffer cause = {0};
+    va_list values;
+    va_start(values, format);
+    buffer_vprintf(&cause, format, values);
+    va_end(values);
+
+    report("%s; see 'keyhole %s --help'", buffer_string(&cause), arguments->items[0]);
+    buffer_free(&cause);
+    exit(arguments->usage_status);
+}
+
+void arguments_end(const struct arguments *arguments)
+{
+    if (arguments->next < arguments->count)
+        arguments_fail(arguments, "unexpected argument '%s'", arguments->items[arguments->next]);
+}

@@ -1,0 +1,148 @@
+#include "cli/state.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pwd.h>
+#include <sodium.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/base/encoding.h"
+#include "lib/base/file.h"
+
+/* The seed file is this prefix, whose number is the format's version, and the seed in base64. */
+#define SEED_PREFIX "keyhole-seed 1 "
+
+enum {
+    SEED_FILE_LIMIT = 4096,
+};
+
+/* The XDG Base Directory Specification has relative paths ignored. */
+static const char *absolute_variable(const char *name)
+{
+    const char *value = getenv(name);
+    return value && value[0] == '/' ? value : NULL;
+}
+
+char *home_folder(struct error *error)
+{
+    const char *home = absolute_variable("HOME");
+    if (home)
+        return copy_string(home);
+    const struct passwd *account = getpwuid(geteuid());
+    if (account && account->pw_dir[0] == '/')
+        return copy_string(account->pw_dir);
+    error_format(error, "cannot find your home folder; set HOME to an absolute path");
+    return NULL;
+}
+
+static char *xdg_path(const char *variable, const char *under_home, const char *name,
+                      struct error *error)
+{
+    const char *base = absolute_variable(variable);
+    if (base)
+        return format_string("%s/%s", base, name);
+    char *home = home_folder(error);
+    char *path = home ? format_string("%s/%s/%s", home, under_home, name) : NULL;
+    free(home);
+    return path;
+}
+
+char *default_policy_path(struct error *error)
+{
+    return xdg_path("XDG_CONFIG_HOME", ".config", "keyhole/policy.yaml", error);
+}
+
+static bool check_private(const char *path, struct error *error)
+{
+    struct stat status;
+    if (stat(path, &status) < 0)
+        return error_system(error, "%s", path);
+    if (status.st_uid != geteuid())
+        return error_set(error,
+                         "the state folder %s belongs to another user; "
+                         "set KEYHOLE_STATE_DIR to one of your own",
+                         path);
+    /* Its mode is not ours to change: the variable may name a folder that has other uses. */
+    if (status.st_mode & S_IWOTH)
+        return error_set(error, "anyone can write to the state folder %s; give it mode 0700", path);
+    return true;
+}
+
+char *state_folder(struct error *error)
+{
+    const char *chosen = getenv("KEYHOLE_STATE_DIR");
+    char *path = chosen && *chosen ? copy_string(chosen)
+                                   : xdg_path("XDG_STATE_HOME", ".local/state", "keyhole", error);
+    char *resolved = NULL;
+    if (path && folder_make(path, error) && check_private(path, error)) {
+        resolved = realpath(path, NULL);
+        if (!resolved)
+            error_format_system(error, "%s", path);
+    }
+    free(path);
+    return resolved;
+}
+
+static bool write_new_seed(const char *path, struct error *error)
+{
+    uint8_t seed[POLICY_SEED_SIZE];
+    randombytes_buf(seed, sizeof seed);
+
+    struct buffer text = {0};
+    buffer_append(&text, SLICE(SEED_PREFIX));
+    encode_base64(&text, slice_bytes(seed, sizeof seed));
+    buffer_put_u8(&text, '\n');
+    bool ok = file_replace(path, buffer_slice(&text), 0600, error);
+    buffer_free(&text);
+    return ok;
+}
+
+static bool is_missing(const char *path)
+{
+    return access(path, F_OK) < 0 && errno == ENOENT;
+}
+
+/* Of the callers that race here, the first to get the lock writes, and the others find its file. */
+static bool make_seed(const char *state, const char *path, struct error *error)
+{
+    int lock = open(state, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    bool ok =
+        (lock >= 0 && flock(lock, LOCK_EX) == 0) || error_system(error, "cannot lock %s", state);
+    if (ok && is_missing(path))
+        ok = write_new_seed(path, error);
+    descriptor_close(&lock);
+    return ok;
+}
+
+static bool parse_seed(struct slice text, uint8_t seed[POLICY_SEED_SIZE])
+{
+    if (!slice_starts_with(text, SLICE(SEED_PREFIX)) || !slice_ends_with(text, SLICE("\n")))
+        return false;
+    struct slice encoded = slice_drop(slice_take(text, text.length - 1), strlen(SEED_PREFIX));
+
+    struct buffer bytes = {0};
+    bool ok = decode_base64(&bytes, encoded) && buffer_length(&bytes) == POLICY_SEED_SIZE;
+    if (ok)
+        memcpy(seed, buffer_slice(&bytes).data, POLICY_SEED_SIZE);
+    buffer_free(&bytes);
+    return ok;
+}
+
+bool state_read_seed(const char *state, uint8_t seed[POLICY_SEED_SIZE], struct error *error)
+{
+    char *path = format_string("%s/seed", state);
+    struct buffer text = {0};
+    bool ok = (!is_missing(path) || make_seed(state, path, error)) &&
+              file_read(path, SEED_FILE_LIMIT, &text, error);
+    if (ok && !parse_seed(buffer_slice(&text), seed))
+        ok = error_set(error,
+                       "%s is damaged or from a newer keyhole; "
+                       "removing it gives every secret a new placeholder",
+                       path);
+    buffer_free(&text);
+    free(path);
+    return ok;
+}
