@@ -1,0 +1,5 @@
+sandbox_library = static_library('sandbox',
+  'bubblewrap.c', 'channel.c', 'environment.c', 'exposure.c', 'filter.c', 'gateway.c', 'launch.c',
+  'path.c', 'routes.c', 'sandbox.c', 'shim.c', 'trust.c', 'view.c', 'view_system.c', 'words.c',
+  c_args: strict, dependencies: [base, config, libseccomp])
+sandbox = declare_dependency(link_with: sandbox_library, dependencies: [base, config, libseccomp])

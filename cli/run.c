@@ -1,0 +1,243 @@
+/* keyhole run: a command in a sandbox whose only way out is the proxy. */
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sodium.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "ca/bundle.h"
+#include "cli/commands.h"
+#include "cli/run_job.h"
+#include "cli/run_summary.h"
+#include "cli/state.h"
+#include "cli/supervisor.h"
+#include "lib/base/file.h"
+#include "sandbox/environment.h"
+#include "sandbox/exposure.h"
+
+enum {
+    NAME_WIDTH = 48,
+    /* In milliseconds. The clients have all gone by then, so there is nobody to wait for. */
+    STOP_GRACE = 0,
+};
+
+static const char help[] =
+    "usage: keyhole run [FLAG]... -- COMMAND [ARGUMENT]...\n"
+    "\n"
+    "Runs a command in a sandbox whose only way out is the proxy. It sees the system's\n"
+    "folders, the working folder and a home of its own, and gets placeholders for secrets.\n"
+    "\n" POLICY_OPTIONS_HELP "  --share PATH         also show this, read-only; may be repeated\n"
+    "  --share-rw PATH      the same, writable\n"
+    "  --env NAME[=VALUE]   pass on or set a variable; may be repeated\n"
+    "  --audit FILE         the audit log (default: audit.jsonl in the state folder)\n"
+    "  --workers N          threads in the proxy and in the broker (default: 1)\n"
+    "\n"
+    "The exit status is the command's, or 125 if keyhole itself failed.\n";
+
+struct run {
+    /* From the flags. */
+    struct policy_options policy_options;
+    struct share *shares;
+    size_t share_count;
+    struct words variables;
+    const char *audit_path;
+    unsigned workers;
+
+    char *state;
+    char *home;
+    struct loaded_policy policy;
+    struct authority_files authority;
+    struct view view;
+    struct launch launch;
+    int audit;
+    struct sandbox *sandbox;
+    struct summary summary;
+};
+
+static bool take_share(struct run *run, struct arguments *arguments, const char *flag,
+                       bool writable)
+{
+    const char *path = NULL;
+    if (!arguments_value(arguments, flag, &path))
+        return false;
+    run->shares = resize_array(run->shares, run->share_count + 1, sizeof *run->shares);
+    run->shares[run->share_count++] = (struct share){path, writable};
+    return true;
+}
+
+static void read_flags(struct run *run, int argc, char **argv)
+{
+    struct arguments arguments = {
+        .count = argc, .items = argv, .help = help, .usage_status = EXIT_RUN_FAILED};
+    while (arguments_next(&arguments)) {
+        const char *variable = NULL;
+        if (arguments_value(&arguments, "--env", &variable))
+            WORDS_ADD(&run->variables, variable);
+        else if (!policy_options_take(&run->policy_options, &arguments) &&
+                 !take_share(run, &arguments, "--share", false) &&
+                 !take_share(run, &arguments, "--share-rw", true) &&
+                 !arguments_value(&arguments, "--audit", &run->audit_path) &&
+                 !arguments_number(&arguments, "--workers", 1, WORKER_LIMIT, &run->workers))
+            arguments_reject(&arguments);
+    }
+    if (arguments.next >= argc)
+        arguments_fail(&arguments, "no command to run");
+    for (int i = arguments.next; i < argc; i++)
+        WORDS_ADD(&run->launch.command, argv[i]);
+}
+
+/* Or the next file that we open would become one of the command's streams. */
+static bool fill_standard_streams(struct error *error)
+{
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++) {
+        if (fcntl(stream, F_GETFD) < 0 && open("/dev/null", O_RDWR) != stream)
+            return error_system(error, "/dev/null");
+    }
+    return true;
+}
+
+static bool load_policy(struct run *run, struct error *error)
+{
+    uint8_t seed[POLICY_SEED_SIZE];
+    run->home = home_folder(error);
+    run->state = run->home ? state_folder(error) : NULL;
+    return run->state && state_read_seed(run->state, seed, error) &&
+           policy_load(&run->policy_options, seed, &run->policy, error);
+}
+
+static bool make_view(struct run *run, struct error *error)
+{
+    struct buffer authority = {0};
+    struct buffer bundle = {0};
+    bool ok = authority_files_read_certificate(&run->authority, &authority, error) &&
+              bundle_make(buffer_slice(&authority), &bundle, error);
+    struct view_options options = {
+        .state_folder = run->state,
+        .home = run->home,
+        .shares = run->shares,
+        .share_count = run->share_count,
+        .authority_pem = buffer_slice(&authority),
+        .bundle_pem = buffer_slice(&bundle),
+    };
+    ok = ok && view_make(&options, &run->view, error) &&
+         exposure_check(&run->view, &options, run->policy.policy, error);
+    buffer_free(&bundle);
+    buffer_free(&authority);
+    return ok;
+}
+
+static bool make_environment(struct run *run, struct error *error)
+{
+    struct environment_options options = {
+        .policy = run->policy.policy,
+        .home = run->view.home,
+        .working_folder = run->view.working_folder,
+        .requests = &run->variables,
+    };
+    return environment_make(&options, &run->launch.environment, error);
+}
+
+static bool prepare(struct run *run, struct error *error)
+{
+    if (!fill_standard_streams(error) || !load_policy(run, error) ||
+        !authority_files_make_ephemeral(&run->authority, error) || !make_view(run, error) ||
+        !make_environment(run, error))
+        return false;
+    run->audit = supervisor_open_audit(run->audit_path, error);
+    run->sandbox = run->audit < 0 ? NULL : sandbox_new(&run->view, run->policy.policy, error);
+    return run->sandbox != NULL;
+}
+
+static struct listener *list_listeners(const struct sandbox *sandbox, size_t *count)
+{
+    static const enum listener_kind kinds[GATEWAY_SOCKET_KIND_COUNT] = {
+        [GATEWAY_TRAFFIC] = LISTENER_TRANSPARENT,
+        [GATEWAY_DNS_UDP] = LISTENER_DNS_UDP,
+        [GATEWAY_DNS_TCP] = LISTENER_DNS_TCP,
+    };
+    const struct gateway_socket *sockets = sandbox_sockets(sandbox, count);
+    struct listener *listeners = resize_array(NULL, *count, sizeof *listeners);
+    for (size_t i = 0; i < *count; i++)
+        listeners[i] = (struct listener){kinds[sockets[i].kind], sockets[i].descriptor};
+    return listeners;
+}
+
+static char *make_sandbox_name(const char *working_folder)
+{
+    return format_string("%.*s-%06x", NAME_WIDTH, strrchr(working_folder, '/') + 1,
+                         randombytes_uniform(1U << 24));
+}
+
+static bool supervise(struct run *run, struct job_result *result, struct error *error)
+{
+    char *name = make_sandbox_name(run->view.working_folder);
+    size_t listener_count = 0;
+    struct listener *listeners = list_listeners(run->sandbox, &listener_count);
+    struct supervisor_options options = {
+        .policy = &run->policy,
+        .authority = &run->authority,
+        .listeners = listeners,
+        .listener_count = listener_count,
+        .gateway = gateway_address,
+        .sandbox = name,
+        .audit = run->audit,
+        .workers = run->workers,
+        .on_record = summary_add_record,
+        .on_notice = summary_add_notice,
+        .context = &run->summary,
+    };
+    struct loop *loop = loop_new(error);
+    struct supervisor *supervisor = loop ? supervisor_start(loop, &options, error) : NULL;
+    bool ok = supervisor && job_run(loop, run->sandbox, &run->launch, result, error);
+    supervisor_stop(supervisor, STOP_GRACE);
+    loop_free(loop);
+    free(listeners);
+    free(name);
+    return ok;
+}
+
+static void report_exec_failure(const char *command, int cause)
+{
+    if (cause == ENOENT)
+        report("%s: not found in the sandbox; if it is outside the system's folders and the "
+               "working folder, add --share PATH",
+               command);
+    else
+        report("%s: %s", command, strerror(cause));
+}
+
+static void run_free(struct run *run)
+{
+    summary_free(&run->summary);
+    sandbox_free(run->sandbox);
+    descriptor_close(&run->audit);
+    launch_free(&run->launch);
+    view_free(&run->view);
+    authority_files_close(&run->authority);
+    loaded_policy_free(&run->policy);
+    free(run->home);
+    free(run->state);
+    words_free(&run->variables);
+    free(run->shares);
+    policy_options_free(&run->policy_options);
+}
+
+int command_run(int argc, char **argv)
+{
+    struct run run = {.workers = 1, .authority = {-1, -1}, .audit = -1};
+    read_flags(&run, argc, argv);
+    /* Ignored by the caller, it would have the kernel throw our children's statuses away. */
+    (void)signal(SIGCHLD, SIG_DFL);
+
+    struct error error;
+    struct job_result result = {0};
+    bool ok = prepare(&run, &error) && supervise(&run, &result, &error);
+    summary_print(&run.summary);
+    if (!ok)
+        report("%s", error.message);
+    else if (result.exec_errno)
+        report_exec_failure(run.launch.command.items[0], result.exec_errno);
+    run_free(&run);
+    return ok ? result.status : EXIT_RUN_FAILED;
+}

@@ -1,0 +1,140 @@
+#include "cli/run_summary.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "lib/base/encoding.h"
+#include "lib/base/memory.h"
+
+enum {
+    METHOD_WIDTH = 16,
+    HOST_WIDTH = 253,
+    PATH_WIDTH = 60,
+    SUGGESTION_LIMIT = 400,
+};
+
+void quote_for_shell(struct buffer *output, struct slice text)
+{
+    buffer_put_u8(output, '\'');
+    for (size_t i = 0; i < text.length; i++) {
+        struct slice character = slice_take(slice_drop(text, i), 1);
+        buffer_append(output, slice_is(character, "'") ? SLICE("'\\''") : character);
+    }
+    buffer_put_u8(output, '\'');
+}
+
+/* Lines with the same advice are one: the user has one decision to make about them. */
+static void add_line(struct summary_lines *lines, const char *text, const char *advice)
+{
+    for (size_t i = 0; i < lines->count; i++) {
+        const char *known = lines->items[i].advice;
+        if (advice && known ? strcmp(known, advice) == 0
+                            : strcmp(lines->items[i].text, text) == 0) {
+            lines->items[i].count++;
+            return;
+        }
+    }
+    if (lines->count == SUMMARY_LINE_LIMIT) {
+        lines->left_out++;
+        return;
+    }
+    lines->items[lines->count].text = copy_string(text);
+    lines->items[lines->count].advice = advice ? copy_string(advice) : NULL;
+    lines->items[lines->count++].count = 1;
+}
+
+static void put_clipped(struct buffer *line, struct slice text, size_t width)
+{
+    encode_printable(line, slice_take(text, width));
+    if (text.length > width)
+        buffer_append(line, SLICE("..."));
+}
+
+static void describe_request(struct buffer *line, const struct audit_record *record)
+{
+    if (!record->host.length) {
+        buffer_append(line, SLICE("a request"));
+        return;
+    }
+    if (record->method.length) {
+        put_clipped(line, record->method, METHOD_WIDTH);
+        buffer_put_u8(line, ' ');
+    }
+    if (record->scheme.length) {
+        put_clipped(line, record->scheme, METHOD_WIDTH);
+        buffer_append(line, SLICE("://"));
+    }
+    put_clipped(line, record->host, HOST_WIDTH);
+    if (record->port && record->port != (slice_is(record->scheme, "http") ? 80 : 443))
+        buffer_printf(line, ":%u", record->port);
+    put_clipped(line, record->path, PATH_WIDTH);
+}
+
+void summary_add_record(void *context, const struct audit_record *record)
+{
+    if (record->refusal == REFUSAL_NONE)
+        return;
+
+    struct buffer line = {0};
+    buffer_printf(&line, "%s ", record->allowed ? "failed" : "refused");
+    describe_request(&line, record);
+    buffer_printf(&line, ": %s", refusal_code(record->refusal));
+
+    /* A rule that was cut would be another rule, so a long one is left out. */
+    struct buffer advice = {0};
+    bool has_advice = record->suggestion.length && record->suggestion.length <= SUGGESTION_LIMIT;
+    if (has_advice) {
+        buffer_append(&advice, SLICE("to allow it: --allow "));
+        quote_for_shell(&advice, record->suggestion);
+    } else {
+        buffer_printf(&line, ", %s", refusal_meaning(record->refusal));
+    }
+
+    struct summary *summary = context;
+    add_line(&summary->refusals, buffer_string(&line), has_advice ? buffer_string(&advice) : NULL);
+    buffer_free(&advice);
+    buffer_free(&line);
+}
+
+void summary_add_notice(void *context, const char *text)
+{
+    struct summary *summary = context;
+    add_line(&summary->notices, text, NULL);
+}
+
+static void print_lines(const struct summary_lines *lines, const char *what)
+{
+    for (size_t i = 0; i < lines->count; i++) {
+        struct buffer line = {0};
+        buffer_append(&line, slice_of(lines->items[i].text));
+        if (lines->items[i].count > 1)
+            buffer_printf(&line, " (and %" PRIu64 " more like it)", lines->items[i].count - 1);
+        if (lines->items[i].advice)
+            buffer_printf(&line, "; %s", lines->items[i].advice);
+        report("%s", buffer_string(&line));
+        buffer_free(&line);
+    }
+    if (lines->left_out)
+        report("and %" PRIu64 " more %s", lines->left_out, what);
+}
+
+void summary_print(const struct summary *summary)
+{
+    print_lines(&summary->refusals, "in the audit log");
+    print_lines(&summary->notices, "notices");
+}
+
+static void free_lines(struct summary_lines *lines)
+{
+    for (size_t i = 0; i < lines->count; i++) {
+        free(lines->items[i].text);
+        free(lines->items[i].advice);
+    }
+}
+
+void summary_free(struct summary *summary)
+{
+    free_lines(&summary->refusals);
+    free_lines(&summary->notices);
+    *summary = (struct summary){0};
+}

@@ -1,0 +1,88 @@
+#include "sandbox/bubblewrap.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "lib/base/memory.h"
+#include "sandbox/shim.h"
+
+/* Never through PATH, which may lead into a folder that an agent has written to. */
+static const char *const locations[] = {"/usr/bin/bwrap", "/bin/bwrap", "/usr/local/bin/bwrap"};
+
+static const char *const entry_flags[] = {
+    [ENTRY_READ_ONLY] = "--ro-bind-fd", [ENTRY_WRITABLE] = "--bind-fd", [ENTRY_FILE] = "--file",
+    [ENTRY_OVERLAY] = "--ro-bind-data", [ENTRY_LINK] = "--symlink",     [ENTRY_SCRATCH] = "--tmpfs",
+    [ENTRY_DEVICES] = "--dev",          [ENTRY_PROCESSES] = "--proc",
+};
+
+static const char *locate(void)
+{
+    for (size_t i = 0; i < COUNT_OF(locations); i++) {
+        if (access(locations[i], X_OK) == 0)
+            return locations[i];
+    }
+    return NULL;
+}
+
+static void add_entry(struct words *command, const struct view_entry *entry)
+{
+    if (entry->kind == ENTRY_FILE || entry->kind == ENTRY_OVERLAY)
+        WORDS_ADD(command, "--perms", "0644");
+    WORDS_ADD(command, entry_flags[entry->kind]);
+    if (entry->kind == ENTRY_LINK)
+        WORDS_ADD(command, entry->source);
+    else if (entry->descriptor >= 0)
+        words_add_number(command, entry->descriptor);
+    WORDS_ADD(command, entry->target);
+}
+
+/* Whether our uid is the kernel's root, whatever number a user namespace shows for it. */
+static bool owns_kernel_settings(void)
+{
+    struct stat status;
+    return stat("/proc/sys", &status) < 0 || status.st_uid == geteuid();
+}
+
+bool bubblewrap_make_command(const struct view *view, int channel, struct words *command,
+                             struct error *error)
+{
+    const char *program = locate();
+    if (!program)
+        return error_set(error, "%s is missing; install the package bubblewrap", locations[0]);
+
+    /* The network namespace belongs to the outer user namespace, out of the command's reach. */
+    WORDS_ADD(command, program, "--unshare-user", "--cap-drop", "ALL");
+    WORDS_ADD(command, "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup");
+    WORDS_ADD(command, "--die-with-parent", "--as-pid-1");
+    for (size_t i = 0; i < view->count; i++)
+        add_entry(command, &view->entries[i]);
+
+    /*
+     * Root needs no capability to write /proc/sys/kernel/core_pattern, or the files of a cgroup
+     * file system that it mounts in a user namespace of its own.
+     */
+    if (owns_kernel_settings())
+        WORDS_ADD(command, "--remount-ro", "/proc", "--disable-userns");
+
+    WORDS_ADD(command, "--remount-ro", "/", "--chdir", view->working_folder);
+    WORDS_ADD(command, "--", SHIM_PATH, SHIM_COMMAND);
+    words_add_number(command, channel);
+    return true;
+}
+
+static bool keep(int descriptor)
+{
+    return descriptor < 0 || fcntl(descriptor, F_SETFD, 0) == 0;
+}
+
+/* The shim closes whatever else comes along, before there is a command to inherit it. */
+void bubblewrap_execute(const struct words *command, const struct view *view, int channel,
+                        int complaints, struct error *error)
+{
+    bool ok = keep(channel) && dup2(complaints, STDERR_FILENO) >= 0 && chdir("/") == 0;
+    for (size_t i = 0; ok && i < view->count; i++)
+        ok = keep(view->entries[i].descriptor);
+    if (ok)
+        execve(command->items[0], command->items, (char *[]){NULL});
+    error_format_system(error, "cannot start %s", command->items[0]);
+}

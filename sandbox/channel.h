@@ -1,0 +1,42 @@
+/*
+ * The messages between `keyhole run` and its sandbox, over a blocking SOCK_SEQPACKET pair. The
+ * other end is first the child that builds the gateway, and then the shim. The command never has
+ * it.
+ */
+#pragma once
+
+#include "lib/base/error.h"
+
+enum note_kind {
+    /* From the sandbox, in this order. NOTE_FAILED may come in place of any. */
+    NOTE_SOCKET, /* value: a gateway_socket_kind; with the descriptor */
+    NOTE_GATEWAY_READY,
+    NOTE_SHIM_READY,
+    NOTE_EXEC_FAILED, /* value: errno */
+    NOTE_STOPPED,     /* value: the signal */
+    NOTE_EXITED,      /* value: the status, as a shell gives it */
+    NOTE_FAILED,      /* with a message */
+
+    /* To the sandbox. */
+    NOTE_STANDARD_ERROR, /* with the descriptor */
+    NOTE_START,          /* with the descriptor of a launch file */
+    NOTE_SIGNAL,         /* value: the signal */
+
+    NOTE_KIND_COUNT,
+};
+
+struct note {
+    enum note_kind kind;
+    int value;
+    int descriptor; /* the receiver's to close, and close-on-exec; or -1 */
+};
+
+/* `descriptor` is -1 or stays the sender's. False if the other end has gone. */
+bool channel_send(int channel, enum note_kind kind, int value, int descriptor);
+void channel_send_failure(int channel, const struct error *error);
+
+/* False on NOTE_FAILED, with its message; and once the other end has gone, with an empty one. */
+MUST_CHECK bool channel_receive(int channel, struct note *note, struct error *error);
+/* The same, and any other kind of note is an error. */
+MUST_CHECK bool channel_expect(int channel, enum note_kind kind, struct note *note,
+                               struct error *error);

@@ -1,0 +1,100 @@
+#include "sandbox/environment.h"
+
+#include <stdlib.h>
+
+#include "lib/base/buffer.h"
+#include "sandbox/trust.h"
+
+#define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
+
+/* Who the user is, and how their terminal and language work. */
+static const char *const inherited[] = {
+    "PATH",     "USER",        "LOGNAME",     "SHELL",      "TERM",    "COLORTERM",
+    "NO_COLOR", "TZ",          "LANG",        "LANGUAGE",   "LC_ALL",  "LC_COLLATE",
+    "LC_CTYPE", "LC_MESSAGES", "LC_MONETARY", "LC_NUMERIC", "LC_TIME",
+};
+
+static struct slice name_of(const char *entry)
+{
+    struct slice text = slice_of(entry);
+    return slice_take(text, slice_find(text, '='));
+}
+
+static void set(struct words *environment, struct slice name, struct slice value)
+{
+    char *entry = format_string("%.*s=%.*s", SLICE_PRINT(name), SLICE_PRINT(value));
+    for (size_t i = 0; i < environment->count; i++) {
+        if (slice_equal(name_of(environment->items[i]), name)) {
+            free(environment->items[i]);
+            environment->items[i] = entry;
+            return;
+        }
+    }
+    words_add(environment, slice_of(entry));
+    free(entry);
+}
+
+static void inherit(struct words *environment, const char *name)
+{
+    const char *value = getenv(name);
+    if (value)
+        set(environment, slice_of(name), slice_of(value));
+}
+
+static bool is_variable_name(struct slice name)
+{
+    for (size_t i = 0; i < name.length; i++) {
+        char c = name.data[i];
+        if (!ascii_is_letter(c) && c != '_' && !(i > 0 && ascii_is_digit(c)))
+            return false;
+    }
+    return name.length > 0;
+}
+
+/* Messages quote the name alone: the value may be a key that was given by mistake. */
+static bool grant(struct words *environment, const struct policy *policy, const char *request,
+                  struct error *error)
+{
+    struct slice name;
+    struct slice value;
+    bool has_value = slice_cut(slice_of(request), '=', &name, &value);
+    if (!is_variable_name(name))
+        return error_set(error, "--env takes NAME or NAME=VALUE, "
+                                "with a name of letters, digits and underscores");
+    for (size_t i = 0; i < policy->secret_count; i++) {
+        if (slice_equal(policy->secrets[i].name, name))
+            return error_set(error,
+                             "--env %.*s: the policy has a secret of that name, and the command "
+                             "gets its placeholder; drop the flag",
+                             SLICE_PRINT(name));
+    }
+    if (has_value)
+        set(environment, name, value);
+    else
+        inherit(environment, request);
+    return true;
+}
+
+bool environment_make(const struct environment_options *options, struct words *environment,
+                      struct error *error)
+{
+    set(environment, SLICE("PATH"), SLICE(DEFAULT_PATH));
+    for (size_t i = 0; i < COUNT_OF(inherited); i++)
+        inherit(environment, inherited[i]);
+    set(environment, SLICE("HOME"), slice_of(options->home));
+    set(environment, SLICE("PWD"), slice_of(options->working_folder));
+
+    for (size_t i = 0; i < trust_variable_count; i++)
+        set(environment, slice_of(trust_variables[i]), SLICE(TRUST_BUNDLE_PATH));
+    /* Node adds these to its own roots, and would parse the whole bundle at every start. */
+    set(environment, SLICE("NODE_EXTRA_CA_CERTS"), SLICE(TRUST_AUTHORITY_PATH));
+
+    const struct policy *policy = options->policy;
+    for (size_t i = 0; i < policy->secret_count; i++)
+        set(environment, policy->secrets[i].name, policy->secrets[i].placeholder);
+    for (size_t i = 0; i < options->requests->count; i++) {
+        if (!grant(environment, policy, options->requests->items[i], error))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,126 @@
+#include "sandbox/gateway.h"
+
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "sandbox/channel.h"
+#include "sandbox/routes.h"
+
+enum {
+    PORT_DNS = 53,
+    PORT_HTTP = 80,
+    PORT_HTTPS = 443,
+};
+
+const struct address gateway_address = {ADDRESS_IPV4, {198, 18, 0, 1}};
+
+static const struct address any_ipv4 = {.family = ADDRESS_IPV4};
+static const struct address any_ipv6 = {.family = ADDRESS_IPV6};
+
+static bool write_setting(const char *path, const char *text, struct error *error)
+{
+    int descriptor = open(path, O_WRONLY | O_CLOEXEC);
+    bool ok = (descriptor >= 0 && write(descriptor, text, strlen(text)) >= 0) ||
+              error_system(error, "cannot write %s", path);
+    descriptor_close(&descriptor);
+    return ok;
+}
+
+static bool map_to_itself(const char *path, unsigned id, struct error *error)
+{
+    char *line = format_string("%u %u 1\n", id, id);
+    bool ok = write_setting(path, line, error);
+    free(line);
+    return ok;
+}
+
+static bool enter_namespaces(struct error *error)
+{
+    uid_t user = geteuid();
+    gid_t group = getegid();
+    if (unshare(CLONE_NEWUSER | CLONE_NEWNET) < 0)
+        return error_system(error, "cannot make user and network namespaces");
+    return write_setting("/proc/self/setgroups", "deny", error) &&
+           map_to_itself("/proc/self/uid_map", user, error) &&
+           map_to_itself("/proc/self/gid_map", group, error);
+}
+
+static bool enable(int descriptor, int level, int option)
+{
+    return setsockopt(descriptor, level, option, &(int){1}, sizeof(int)) == 0;
+}
+
+static bool bind_to(int descriptor, const struct address *address, uint16_t port)
+{
+    if (address->family == ADDRESS_IPV4) {
+        struct sockaddr_in local = {.sin_family = AF_INET, .sin_port = htons(port)};
+        memcpy(&local.sin_addr, address->bytes, sizeof local.sin_addr);
+        return bind(descriptor, (struct sockaddr *)&local, sizeof local) == 0;
+    }
+    struct sockaddr_in6 local = {.sin6_family = AF_INET6, .sin6_port = htons(port)};
+    memcpy(&local.sin6_addr, address->bytes, sizeof local.sin6_addr);
+    /* The kernel answers from an address that is local only by its route if the socket allows it.
+     */
+    return enable(descriptor, IPPROTO_IPV6, IPV6_V6ONLY) &&
+           enable(descriptor, IPPROTO_IP, IP_FREEBIND) &&
+           bind(descriptor, (struct sockaddr *)&local, sizeof local) == 0;
+}
+
+static bool hand_out(int channel, enum gateway_socket_kind kind, const struct address *address,
+                     uint16_t port, struct error *error)
+{
+    int family = address->family == ADDRESS_IPV4 ? AF_INET : AF_INET6;
+    int type = kind == GATEWAY_DNS_UDP ? SOCK_DGRAM : SOCK_STREAM;
+    int descriptor = socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    bool ok = descriptor >= 0 && bind_to(descriptor, address, port);
+    if (ok && type == SOCK_STREAM)
+        ok = enable(descriptor, IPPROTO_TCP, TCP_NODELAY) && listen(descriptor, SOMAXCONN) == 0;
+    ok = (ok && channel_send(channel, NOTE_SOCKET, (int)kind, descriptor)) ||
+         error_system(error, "cannot listen on port %u of the sandbox", port);
+    descriptor_close(&descriptor);
+    return ok;
+}
+
+/* On every address, so that a request to an IP literal gets a reason and a line in the log. */
+static bool hand_out_everywhere(int channel, uint16_t port, bool has_ipv6, struct error *error)
+{
+    return hand_out(channel, GATEWAY_TRAFFIC, &any_ipv4, port, error) &&
+           (!has_ipv6 || hand_out(channel, GATEWAY_TRAFFIC, &any_ipv6, port, error));
+}
+
+/* On the gateway's address only, which leaves the same ports of localhost to the command. */
+static bool hand_out_policy_ports(int channel, const struct policy *policy, struct error *error)
+{
+    for (size_t i = 0; i < policy->port_count; i++) {
+        uint16_t port = policy->ports[i];
+        if (port == PORT_DNS)
+            return error_set(error, "a rule names port 53, which in a sandbox is its own DNS "
+                                    "server; remove the rule");
+        if (port != PORT_HTTP && port != PORT_HTTPS &&
+            !hand_out(channel, GATEWAY_TRAFFIC, &gateway_address, port, error))
+            return false;
+    }
+    return true;
+}
+
+bool gateway_enter(const struct policy *policy, int channel, struct error *error)
+{
+    bool has_ipv6 = false;
+    if (!enter_namespaces(error) || !routes_make_all_local(&gateway_address, &has_ipv6, error))
+        return error_set(error,
+                         "%s; `run` needs unprivileged user namespaces, so check the sysctls "
+                         "user.max_user_namespaces and (on Ubuntu) "
+                         "kernel.apparmor_restrict_unprivileged_userns",
+                         error->message);
+    return hand_out(channel, GATEWAY_DNS_UDP, &gateway_address, PORT_DNS, error) &&
+           hand_out(channel, GATEWAY_DNS_TCP, &gateway_address, PORT_DNS, error) &&
+           hand_out_everywhere(channel, PORT_HTTP, has_ipv6, error) &&
+           hand_out_everywhere(channel, PORT_HTTPS, has_ipv6, error) &&
+           hand_out_policy_ports(channel, policy, error);
+}

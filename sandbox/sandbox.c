@@ -1,0 +1,202 @@
+#include "sandbox/sandbox.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "sandbox/bubblewrap.h"
+#include "sandbox/channel.h"
+
+enum {
+    COMPLAINT_LIMIT = 64 * 1024,
+};
+
+struct sandbox {
+    pid_t process; /* bubblewrap, or not positive if there is none */
+    int channel;
+    int complaints; /* what bubblewrap wrote to standard error */
+    struct gateway_socket *sockets;
+    size_t socket_count;
+};
+
+/* A folder's descriptor leads out of the view, by way of "..". */
+static bool check_standard_streams(struct error *error)
+{
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++) {
+        struct stat status;
+        if (fstat(stream, &status) < 0 || S_ISDIR(status.st_mode))
+            return error_set(error, "descriptor %d must be a file, pipe or terminal", stream);
+    }
+    return true;
+}
+
+static _Noreturn void become_sandbox(const struct words *command, const struct view *view,
+                                     const struct policy *policy, int channel, int complaints)
+{
+    /* bubblewrap keeps this mask, and so outlasts the Ctrl-C that is meant for the command. */
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+
+    struct error error = {0};
+    if (gateway_enter(policy, channel, &error) && channel_send(channel, NOTE_GATEWAY_READY, 0, -1))
+        bubblewrap_execute(command, view, channel, complaints, &error);
+    channel_send_failure(channel, &error);
+    _exit(EXIT_FAILURE);
+}
+
+static bool spawn(struct sandbox *sandbox, const struct view *view, const struct policy *policy,
+                  struct error *error)
+{
+    int ends[2];
+    sandbox->complaints = memfd_create("complaints", MFD_CLOEXEC);
+    if (sandbox->complaints < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_system(error, "cannot make the sandbox's channel");
+    sandbox->channel = ends[0];
+
+    struct words command = {0};
+    bool ok = bubblewrap_make_command(view, ends[1], &command, error);
+    if (ok && (sandbox->process = fork()) < 0)
+        ok = error_system(error, "cannot start the sandbox");
+    if (ok && sandbox->process == 0) {
+        close(ends[0]);
+        become_sandbox(&command, view, policy, ends[1], sandbox->complaints);
+    }
+    words_free(&command);
+    close(ends[1]);
+    return ok;
+}
+
+/* A sandbox that went without a word may have left one from bubblewrap. Always false. */
+static bool explain_failure(struct sandbox *sandbox, struct error *error)
+{
+    if (error->message[0])
+        return false;
+    sandbox_end(sandbox);
+
+    struct buffer text = {0};
+    if (descriptor_read_all(sandbox->complaints, COMPLAINT_LIMIT, &text, error)) {
+        struct slice complaint = buffer_slice(&text);
+        complaint = slice_take(complaint, slice_find(complaint, '\n'));
+        if (complaint.length)
+            error_format(error, "cannot set up the sandbox: %.*s", SLICE_PRINT(complaint));
+        else
+            error_format(error, "the sandbox ended unexpectedly");
+    }
+    buffer_free(&text);
+    return false;
+}
+
+static bool collect_sockets(struct sandbox *sandbox, struct error *error)
+{
+    struct note note;
+    while (channel_receive(sandbox->channel, &note, error)) {
+        if (note.kind == NOTE_GATEWAY_READY)
+            return true;
+        REQUIRE(note.kind == NOTE_SOCKET && note.value < GATEWAY_SOCKET_KIND_COUNT);
+        sandbox->sockets =
+            resize_array(sandbox->sockets, sandbox->socket_count + 1, sizeof *sandbox->sockets);
+        sandbox->sockets[sandbox->socket_count++] =
+            (struct gateway_socket){(enum gateway_socket_kind)note.value, note.descriptor};
+    }
+    return explain_failure(sandbox, error);
+}
+
+struct sandbox *sandbox_new(const struct view *view, const struct policy *policy,
+                            struct error *error)
+{
+    struct sandbox *sandbox = allocate(sizeof *sandbox);
+    *sandbox = (struct sandbox){.channel = -1, .complaints = -1};
+    if (check_standard_streams(error) && spawn(sandbox, view, policy, error) &&
+        collect_sockets(sandbox, error))
+        return sandbox;
+    sandbox_free(sandbox);
+    return NULL;
+}
+
+const struct gateway_socket *sandbox_sockets(const struct sandbox *sandbox, size_t *count)
+{
+    *count = sandbox->socket_count;
+    return sandbox->sockets;
+}
+
+bool sandbox_await_ready(struct sandbox *sandbox, struct error *error)
+{
+    struct note note;
+    return channel_expect(sandbox->channel, NOTE_SHIM_READY, &note, error) ||
+           explain_failure(sandbox, error);
+}
+
+bool sandbox_start(struct sandbox *sandbox, const struct launch *launch, struct error *error)
+{
+    int file = launch_write(launch, error);
+    if (file < 0)
+        return false;
+    bool ok = (channel_send(sandbox->channel, NOTE_STANDARD_ERROR, 0, STDERR_FILENO) &&
+               channel_send(sandbox->channel, NOTE_START, 0, file)) ||
+              error_system(error, "cannot reach the sandbox");
+    descriptor_close(&file);
+    return ok;
+}
+
+int sandbox_descriptor(const struct sandbox *sandbox)
+{
+    return sandbox->channel;
+}
+
+bool sandbox_next_event(struct sandbox *sandbox, struct sandbox_event *event, struct error *error)
+{
+    struct note note;
+    if (!channel_receive(sandbox->channel, &note, error))
+        return explain_failure(sandbox, error);
+    descriptor_close(&note.descriptor);
+
+    event->value = note.value;
+    switch (note.kind) {
+    case NOTE_EXEC_FAILED:
+        event->kind = SANDBOX_EXEC_FAILED;
+        return true;
+    case NOTE_STOPPED:
+        event->kind = SANDBOX_STOPPED;
+        return true;
+    case NOTE_EXITED:
+        event->kind = SANDBOX_EXITED;
+        return true;
+    default:
+        return error_set(error, "an unexpected message from the sandbox");
+    }
+}
+
+void sandbox_pass_signal(struct sandbox *sandbox, int number)
+{
+    channel_send(sandbox->channel, NOTE_SIGNAL, number, -1);
+}
+
+/* The shim exits at the end of the channel, and bubblewrap once the pid namespace is empty. */
+void sandbox_end(struct sandbox *sandbox)
+{
+    if (sandbox->process <= 0)
+        return;
+    shutdown(sandbox->channel, SHUT_RDWR);
+    while (waitpid(sandbox->process, NULL, 0) < 0 && errno == EINTR)
+        continue;
+    sandbox->process = 0;
+}
+
+void sandbox_free(struct sandbox *sandbox)
+{
+    if (!sandbox)
+        return;
+    sandbox_end(sandbox);
+    for (size_t i = 0; i < sandbox->socket_count; i++)
+        descriptor_close(&sandbox->sockets[i].descriptor);
+    descriptor_close(&sandbox->channel);
+    descriptor_close(&sandbox->complaints);
+    free(sandbox->sockets);
+    free(sandbox);
+}

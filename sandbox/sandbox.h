@@ -1,0 +1,56 @@
+/*
+ * One sandbox, seen from outside. It is built in two steps, so that the proxy can start while
+ * bubblewrap works, and so that the command runs only once the proxy is there:
+ *
+ *     keyhole run ── bubblewrap ── shim ── command
+ *
+ * All four share a process group. The sandbox dies with the thread that made it.
+ */
+#pragma once
+
+#include "sandbox/gateway.h"
+#include "sandbox/launch.h"
+#include "sandbox/view.h"
+
+struct sandbox;
+
+/*
+ * Returns as soon as the gateway listens. Call it while the process has one thread, descriptors 0
+ * to 2 are open, and SIGCHLD is not ignored.
+ */
+MUST_CHECK struct sandbox *sandbox_new(const struct view *view, const struct policy *policy,
+                                       struct error *error);
+
+/* They stay the sandbox's. */
+const struct gateway_socket *sandbox_sockets(const struct sandbox *sandbox, size_t *count);
+
+/* Waits until the sandbox is complete. */
+MUST_CHECK bool sandbox_await_ready(struct sandbox *sandbox, struct error *error);
+/* Has the ready sandbox run the command, with our standard streams. */
+MUST_CHECK bool sandbox_start(struct sandbox *sandbox, const struct launch *launch,
+                              struct error *error);
+
+enum sandbox_event_kind {
+    SANDBOX_EXEC_FAILED, /* value: errno; SANDBOX_EXITED follows */
+    SANDBOX_STOPPED,     /* value: the signal */
+    SANDBOX_EXITED,      /* value: the status, as a shell gives it */
+};
+
+struct sandbox_event {
+    enum sandbox_event_kind kind;
+    int value;
+};
+
+/* Readable when sandbox_next_event() would not wait. */
+int sandbox_descriptor(const struct sandbox *sandbox);
+/* False if the sandbox itself has failed. */
+MUST_CHECK bool sandbox_next_event(struct sandbox *sandbox, struct sandbox_event *event,
+                                   struct error *error);
+
+/* For a signal that this process got. The command gets it, unless it has by the process group. */
+void sandbox_pass_signal(struct sandbox *sandbox, int number);
+
+/* Ends every process in the sandbox, and waits until they have gone. */
+void sandbox_end(struct sandbox *sandbox);
+/* Ends it too. Takes null. */
+void sandbox_free(struct sandbox *sandbox);

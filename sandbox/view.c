@@ -1,0 +1,145 @@
+#include "sandbox/view.h"
+
+#include <libgen.h>
+#include <sodium.h>
+#include <stdlib.h>
+
+#include "lib/base/encoding.h"
+#include "lib/base/file.h"
+#include "lib/base/memory.h"
+#include "sandbox/path.h"
+
+/* For a user whose own home is no place to mount one. */
+#define SPARE_HOME "/home/sandbox"
+
+struct view_entry *view_add(struct view *view, enum entry_kind kind, const char *target)
+{
+    view->entries = resize_array(view->entries, view->count + 1, sizeof *view->entries);
+    struct view_entry *entry = &view->entries[view->count++];
+    *entry = (struct view_entry){.kind = kind, .target = copy_string(target), .descriptor = -1};
+    return entry;
+}
+
+struct view_entry *view_add_from_host(struct view *view, enum entry_kind kind,
+                                      enum entry_origin origin, const char *path,
+                                      const char *target, struct error *error)
+{
+    char *source = NULL;
+    int descriptor = path_resolve(path, &source);
+    if (descriptor < 0) {
+        error_format_system(error, "cannot share %s", path);
+        return NULL;
+    }
+    struct view_entry *entry = view_add(view, kind, target ? target : source);
+    entry->origin = origin;
+    entry->source = source;
+    entry->descriptor = descriptor;
+    REQUIRE(fstat(descriptor, &entry->status) == 0);
+    return entry;
+}
+
+/* Each working folder has a home of its own, so one project's agent cannot plant files for another.
+ */
+static char *home_in_state(const char *state_folder, const char *working_folder)
+{
+    uint8_t digest[crypto_generichash_BYTES_MIN];
+    crypto_generichash(digest, sizeof digest, (const uint8_t *)working_folder,
+                       strlen(working_folder), NULL, 0);
+    struct buffer name = {0};
+    encode_hex(&name, slice_bytes(digest, sizeof digest));
+    char *path = format_string("%s/homes/%s", state_folder, buffer_string(&name));
+    buffer_free(&name);
+    return path;
+}
+
+static bool add_home(struct view *view, const struct view_options *options, struct error *error)
+{
+    char *source = home_in_state(options->state_folder, view->working_folder);
+    char *host_home = realpath(options->home, NULL);
+    const char *target = host_home && strcmp(host_home, "/") != 0 ? host_home : SPARE_HOME;
+
+    const struct view_entry *entry = NULL;
+    if (folder_make(source, error))
+        entry = view_add_from_host(view, ENTRY_WRITABLE, ORIGIN_HOME, source, target, error);
+    view->home = entry ? entry->target : NULL;
+    free(host_home);
+    free(source);
+    return entry != NULL;
+}
+
+static bool add_chosen(struct view *view, const struct view_options *options, struct error *error)
+{
+    const struct view_entry *entry =
+        view_add_from_host(view, ENTRY_WRITABLE, ORIGIN_WORKING_FOLDER, ".", NULL, error);
+    if (!entry)
+        return error_wrap(error, "the working folder");
+    view->working_folder = entry->target;
+
+    for (size_t i = 0; i < options->share_count; i++) {
+        const struct share *share = &options->shares[i];
+        enum entry_kind kind = share->writable ? ENTRY_WRITABLE : ENTRY_READ_ONLY;
+        if (!view_add_from_host(view, kind, ORIGIN_SHARE, share->path, NULL, error))
+            return false;
+    }
+    return add_home(view, options, error);
+}
+
+/*
+ * A folder is mounted before what lies in it. Of two entries for one path the later counts: a share
+ * rather than the working folder, and read-only rather than writable.
+ */
+static int compare_for_mounting(const void *first, const void *second)
+{
+    const struct view_entry *a = first;
+    const struct view_entry *b = second;
+    int order = strcmp(a->target, b->target);
+    return order ? order : (a->kind == ENTRY_READ_ONLY) - (b->kind == ENTRY_READ_ONLY);
+}
+
+bool view_make(const struct view_options *options, struct view *view, struct error *error)
+{
+    if (!view_add_system(view, options, error))
+        return false;
+    size_t first = view->count;
+    if (!add_chosen(view, options, error))
+        return false;
+    qsort(view->entries + first, view->count - first, sizeof *view->entries, compare_for_mounting);
+    return true;
+}
+
+static const struct view_entry *find_by_identity(const struct view *view, const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) < 0)
+        return NULL;
+    for (size_t i = view->count; i-- > 0;) {
+        const struct view_entry *entry = &view->entries[i];
+        if (entry->origin != ORIGIN_KEYHOLE && entry->status.st_dev == status.st_dev &&
+            entry->status.st_ino == status.st_ino)
+            return entry;
+    }
+    return NULL;
+}
+
+/* Compares inodes and not names, since a bind mount gives a folder a second name. */
+const struct view_entry *view_find(const struct view *view, const char *path)
+{
+    char *copy = copy_string(path);
+    char *ancestor = copy;
+    const struct view_entry *entry = NULL;
+    while (!(entry = find_by_identity(view, ancestor)) && ancestor[0] == '/' && ancestor[1])
+        ancestor = dirname(ancestor);
+    free(copy);
+    return entry;
+}
+
+void view_free(struct view *view)
+{
+    for (size_t i = 0; i < view->count; i++) {
+        free(view->entries[i].target);
+        free(view->entries[i].source);
+        descriptor_close(&view->entries[i].descriptor);
+    }
+    free(view->entries);
+    *view = (struct view){0};
+}

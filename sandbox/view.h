@@ -1,0 +1,80 @@
+/*
+ * The sandbox's files: an allowlist of entries on an empty, read-only root. What comes from the
+ * host is opened once, judged as opened (exposure.h) and mounted by descriptor, so a path that
+ * changes in between changes nothing.
+ */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "lib/base/slice.h"
+
+enum entry_kind {
+    ENTRY_READ_ONLY, /* a mount of `descriptor` */
+    ENTRY_WRITABLE,
+    ENTRY_FILE,    /* a copy of what `descriptor` holds */
+    ENTRY_OVERLAY, /* the same, mounted over a file of an earlier entry */
+    ENTRY_LINK,    /* to `source` */
+    ENTRY_SCRATCH, /* an empty folder in memory */
+    ENTRY_DEVICES,
+    ENTRY_PROCESSES,
+};
+
+/* Why an entry is there, which decides what a user can do about it. */
+enum entry_origin {
+    ORIGIN_KEYHOLE, /* made for the sandbox: it shows nothing of the host */
+    ORIGIN_SYSTEM,
+    ORIGIN_HOME,
+    ORIGIN_WORKING_FOLDER,
+    ORIGIN_SHARE,
+};
+
+struct view_entry {
+    enum entry_kind kind;
+    enum entry_origin origin;
+    char *target;       /* inside */
+    char *source;       /* on the host, canonical; or null */
+    int descriptor;     /* or -1 */
+    struct stat status; /* of the descriptor, if it is from the host */
+};
+
+/* {0} is an empty view. */
+struct view {
+    struct view_entry *entries; /* in the order of mounting */
+    size_t count;
+    const char *working_folder; /* these two are targets of entries */
+    const char *home;
+};
+
+struct share {
+    const char *path;
+    bool writable;
+};
+
+struct view_options {
+    const char *state_folder; /* canonical */
+    const char *home;         /* the user's, whose place the sandbox's own home takes */
+    const struct share *shares;
+    size_t share_count;
+    struct slice authority_pem;
+    struct slice bundle_pem;
+};
+
+/* For the current working folder. Whether or not this succeeds, free `view`. */
+MUST_CHECK bool view_make(const struct view_options *options, struct view *view,
+                          struct error *error);
+void view_free(struct view *view);
+
+/* The entry through which the host's file or folder at a canonical path shows, or null. */
+const struct view_entry *view_find(const struct view *view, const char *path);
+
+/* For the files that build a view. A new entry is valid until the next is added. */
+
+struct view_entry *view_add(struct view *view, enum entry_kind kind, const char *target);
+/* With a null `target`, it appears at its canonical path. */
+MUST_CHECK struct view_entry *view_add_from_host(struct view *view, enum entry_kind kind,
+                                                 enum entry_origin origin, const char *path,
+                                                 const char *target, struct error *error);
+/* All that is the same for every working folder. */
+MUST_CHECK bool view_add_system(struct view *view, const struct view_options *options,
+                                struct error *error);

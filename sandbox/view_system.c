@@ -1,0 +1,148 @@
+/* The part of the view that makes it a working system: programs, libraries and /etc. */
+#include <fcntl.h>
+#include <glob.h>
+#include <stdlib.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "lib/base/memory.h"
+#include "sandbox/gateway.h"
+#include "sandbox/path.h"
+#include "sandbox/shim.h"
+#include "sandbox/trust.h"
+#include "sandbox/view.h"
+
+/*
+ * Patterns for glob(3). Of /etc only what programs need in order to run: its other files may hold
+ * credentials, as npmrc, pip.conf and gitconfig often do.
+ */
+static const char *const system_paths[] = {
+    "/usr",
+    "/{bin,sbin,lib,lib32,lib64,libx32}",
+    "/etc/{passwd,group,services,protocols,networks,gai.conf,host.conf}",
+    "/etc/{ld.so.cache,ld.so.conf,ld.so.conf.d,alternatives}",
+    "/etc/{os-release,debian_version,localtime,timezone,locale.alias,mime.types,magic}",
+    "/etc/{profile,bash.bashrc,inputrc,shells,terminfo,fonts,manpath.config}",
+    "/etc/{python3*,perl,vim,java-*/*.{cfg,properties},java-*/security}",
+    "/etc/ssl/{certs,cert.pem,openssl.cnf}",
+    "/etc/{pki/tls/certs,pki/tls/cert.pem,pki/ca-trust,ca-certificates,crypto-policies}",
+};
+
+/* Where distributions keep their roots, for clients that read no variable. */
+static const char *const system_bundles[] = {
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+};
+
+static void add_link(struct view *view, const char *target, const char *destination)
+{
+    view_add(view, ENTRY_LINK, target)->source = copy_string(destination);
+}
+
+/* A copy starts sooner than a mount, and needs a descriptor that can be read. */
+static bool reopen_for_copying(struct view_entry *entry, struct error *error)
+{
+    char *link = format_string("/proc/self/fd/%d", entry->descriptor);
+    int readable = open(link, O_RDONLY | O_CLOEXEC);
+    free(link);
+    if (readable < 0)
+        return error_system(error, "%s", entry->source);
+    descriptor_close(&entry->descriptor);
+    entry->descriptor = readable;
+    entry->kind = ENTRY_FILE;
+    return true;
+}
+
+static bool add_system_path(struct view *view, const char *path, struct error *error)
+{
+    /* Root's uid could read a private file even without capabilities. */
+    struct stat status;
+    if (stat(path, &status) < 0 || !(status.st_mode & S_IROTH))
+        return true;
+
+    /* A link stays one where it can: programs read the time zone's name from /etc/localtime. */
+    char *canonical = realpath(path, NULL);
+    bool is_link_into_usr =
+        canonical && strcmp(canonical, path) != 0 && path_is_within(canonical, "/usr");
+    if (is_link_into_usr)
+        add_link(view, path, canonical);
+    free(canonical);
+    if (is_link_into_usr)
+        return true;
+
+    struct view_entry *entry =
+        view_add_from_host(view, ENTRY_READ_ONLY, ORIGIN_SYSTEM, path, path, error);
+    return entry && (!S_ISREG(entry->status.st_mode) || reopen_for_copying(entry, error));
+}
+
+static bool add_system_paths(struct view *view, struct error *error)
+{
+    bool ok = true;
+    for (size_t i = 0; ok && i < COUNT_OF(system_paths); i++) {
+        glob_t matches = {0};
+        if (glob(system_paths[i], GLOB_BRACE, NULL, &matches) == GLOB_NOSPACE)
+            fatal("out of memory");
+        for (size_t j = 0; ok && j < matches.gl_pathc; j++)
+            ok = add_system_path(view, matches.gl_pathv[j], error);
+        globfree(&matches);
+    }
+    return ok;
+}
+
+static bool add_text(struct view *view, enum entry_kind kind, const char *target, struct slice text,
+                     struct error *error)
+{
+    struct view_entry *entry = view_add(view, kind, target);
+    entry->descriptor = memory_file("view", text, error);
+    return entry->descriptor >= 0;
+}
+
+static bool add_name_service(struct view *view, struct error *error)
+{
+    struct utsname system;
+    REQUIRE(uname(&system) == 0);
+    char address[ADDRESS_TEXT_SIZE];
+    struct slice gateway = address_format(&gateway_address, address);
+
+    char *resolver = format_string("nameserver %.*s\n", SLICE_PRINT(gateway));
+    char *hosts =
+        format_string("127.0.0.1 localhost\n::1 localhost\n127.0.1.1 %s\n", system.nodename);
+    bool ok = add_text(view, ENTRY_FILE, "/etc/resolv.conf", slice_of(resolver), error) &&
+              add_text(view, ENTRY_FILE, "/etc/hosts", slice_of(hosts), error) &&
+              add_text(view, ENTRY_FILE, "/etc/nsswitch.conf",
+                       SLICE("passwd: files\ngroup: files\nhosts: files dns\n"), error);
+    free(hosts);
+    free(resolver);
+    return ok;
+}
+
+static bool add_trust(struct view *view, const struct view_options *options, struct error *error)
+{
+    bool ok = add_text(view, ENTRY_FILE, TRUST_BUNDLE_PATH, options->bundle_pem, error) &&
+              add_text(view, ENTRY_FILE, TRUST_AUTHORITY_PATH, options->authority_pem, error);
+    for (size_t i = 0; ok && i < COUNT_OF(system_bundles); i++) {
+        char *canonical = realpath(system_bundles[i], NULL);
+        if (canonical && view_find(view, canonical))
+            ok = add_text(view, ENTRY_OVERLAY, canonical, options->bundle_pem, error);
+        free(canonical);
+    }
+    return ok;
+}
+
+bool view_add_system(struct view *view, const struct view_options *options, struct error *error)
+{
+    view_add(view, ENTRY_PROCESSES, "/proc");
+    view_add(view, ENTRY_DEVICES, "/dev");
+    view_add(view, ENTRY_SCRATCH, "/tmp");
+    view_add(view, ENTRY_SCRATCH, "/var/tmp");
+    view_add(view, ENTRY_SCRATCH, "/run");
+    add_link(view, "/var/run", "/run");
+    add_link(view, "/etc/mtab", "/proc/self/mounts");
+
+    /* Run from a descriptor, the shim would leave a writable way to the binary in /proc. */
+    return view_add_from_host(view, ENTRY_READ_ONLY, ORIGIN_SYSTEM, "/proc/self/exe", SHIM_PATH,
+                              error) &&
+           add_system_paths(view, error) && add_name_service(view, error) &&
+           add_trust(view, options, error);
+}

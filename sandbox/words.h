@@ -1,0 +1,16 @@
+/* A growing list of strings in the form that execve() takes. {0} is an empty list. */
+#pragma once
+
+#include "lib/base/slice.h"
+
+struct words {
+    char **items; /* a null follows the last; null itself while there are none */
+    size_t count;
+};
+
+void words_add(struct words *words, struct slice word);
+/* Adds several C strings. */
+#define WORDS_ADD(words, ...) words_add_all(words, (const char *const[]){__VA_ARGS__, NULL})
+void words_add_all(struct words *words, const char *const *list);
+void words_add_number(struct words *words, int number);
+void words_free(struct words *words);
