@@ -1,6 +1,7 @@
 /*
  * Reads HTTP/1.x messages from bytes: llhttp, plus the checks that it lacks. It does no I/O, copies
- * no text, and gives the same result however the input is split.
+ * no text, and gives the same result however the input is split. It knows the methods that
+ * llhttp knows, and refuses others.
  */
 #pragma once
 
@@ -39,14 +40,42 @@ enum http1_side {
     HTTP1_REPLIES,
 };
 
+enum http1_state {
+    HTTP1_BETWEEN_MESSAGES,
+    HTTP1_IN_HEAD,
+    HTTP1_IN_COUNTED_BODY,
+    HTTP1_IN_BODY_UNTIL_CLOSE,
+    HTTP1_IN_CHUNK_SIZE,
+    HTTP1_IN_CHUNK_DATA,
+    HTTP1_IN_CHUNK_END,
+    HTTP1_IN_TRAILERS,
+    HTTP1_FAILED,
+};
+
+/* How far the search through unconsumed lines has come, so that no byte is searched twice. */
+struct http1_scan {
+    size_t searched;
+    size_t line_start;
+    size_t lines;
+};
+
 struct http1_parser {
-    llhttp_t llhttp;
     enum http1_side side;
     bool answers_head; /* the owner sets this: the replies to come answer a HEAD request */
+
+    /* Private. */
+    llhttp_t llhttp;
+    enum http1_state state;
+    struct http1_scan scan;
+    unsigned empty_lines;
+    uint64_t remaining;        /* of the body or chunk */
+    struct http_field *fields; /* of the last event */
+    enum refusal refusal;
+    const char *detail;
 };
 
 void http1_parser_init(struct http1_parser *parser, enum http1_side side);
-/* Between messages a parser holds no memory, and this does nothing. */
+/* Frees the last event's field array, which is all the memory that a parser ever holds. */
 void http1_parser_free(struct http1_parser *parser);
 
 /* `input` is all that has arrived and not been consumed. It may move between calls. */

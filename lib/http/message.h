@@ -14,6 +14,7 @@
 
 #define HTTP_HEAD_LIMIT ((size_t)64 * 1024)
 #define HTTP_FIELD_LIMIT 1024
+#define HTTP_LENGTH_LIMIT ((uint64_t)INT64_MAX)
 #define HTTP_LENGTH_UNKNOWN UINT64_MAX
 
 /* Names that keyhole acts on, recognised once. */
@@ -57,6 +58,8 @@ struct http_head {
 };
 
 struct http_field http_field_make(struct slice name, struct slice value);
+/* Connection and Transfer-Encoding included. */
+bool http_field_is_hop_by_hop(const struct http_field *field);
 
 /* The first field of a kind, or null. */
 struct http_field *http_fields_find(const struct http_fields *fields, enum http_field_kind kind);
@@ -76,6 +79,8 @@ bool http_is_idempotent(struct slice method);
  * For heads and trailers that did not come from our HTTP/1.1 parser: whether writing them as
  * HTTP/1.1 gives exactly this one message. Checks syntax, limits and framing, and that there is no
  * hop-by-hop field. A request's target must be in origin form or "*", and its method not CONNECT.
+ * A reply with no body and a length other than 0 is valid, but unless it is a 1xx, 204 or 304 it is
+ * right only for HEAD: the caller, who knows the method, checks that.
  */
 MUST_CHECK bool http_request_is_valid(const struct http_head *head);
 MUST_CHECK bool http_reply_is_valid(const struct http_head *head);

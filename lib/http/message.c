@@ -1,0 +1,223 @@
+#include "lib/http/message.h"
+
+struct known_field {
+    struct slice name;
+    enum http_field_kind kind;
+};
+
+/* In lower case, and shortest first, so that a search can stop early. */
+static const struct known_field known_fields[] = {
+    {SLICE_INIT("te"), FIELD_HOP_BY_HOP},
+    {SLICE_INIT("host"), FIELD_HOST},
+    {SLICE_INIT("cookie"), FIELD_COOKIE},
+    {SLICE_INIT("expect"), FIELD_EXPECT},
+    {SLICE_INIT("upgrade"), FIELD_HOP_BY_HOP},
+    {SLICE_INIT("connection"), FIELD_CONNECTION},
+    {SLICE_INIT("keep-alive"), FIELD_HOP_BY_HOP},
+    {SLICE_INIT("set-cookie"), FIELD_SET_COOKIE},
+    {SLICE_INIT("authorization"), FIELD_AUTHORIZATION},
+    {SLICE_INIT("x-http-method"), FIELD_OVERRIDE},
+    {SLICE_INIT("x-rewrite-url"), FIELD_OVERRIDE},
+    {SLICE_INIT("content-length"), FIELD_CONTENT_LENGTH},
+    {SLICE_INIT("http2-settings"), FIELD_HOP_BY_HOP},
+    {SLICE_INIT("x-original-uri"), FIELD_OVERRIDE},
+    {SLICE_INIT("x-original-url"), FIELD_OVERRIDE},
+    {SLICE_INIT("x-override-url"), FIELD_OVERRIDE},
+    {SLICE_INIT("x-forwarded-uri"), FIELD_OVERRIDE},
+    {SLICE_INIT("proxy-connection"), FIELD_HOP_BY_HOP},
+    {SLICE_INIT("transfer-encoding"), FIELD_TRANSFER_ENCODING},
+    {SLICE_INIT("x-method-override"), FIELD_OVERRIDE},
+    {SLICE_INIT("x-original-method"), FIELD_OVERRIDE},
+    {SLICE_INIT("proxy-authenticate"), FIELD_HOP_BY_HOP},
+    {SLICE_INIT("x-forwarded-method"), FIELD_OVERRIDE},
+    {SLICE_INIT("proxy-authorization"), FIELD_HOP_BY_HOP},
+    {SLICE_INIT("x-http-method-override"), FIELD_OVERRIDE},
+    {SLICE_INIT("proxy-authentication-info"), FIELD_HOP_BY_HOP},
+};
+
+/* `name` has the known name's length. CGI and its heirs cannot tell _ from - in a name. */
+static bool spells(struct slice name, const struct known_field *known)
+{
+    for (size_t i = 0; i < name.length; i++) {
+        char c = ascii_lower(name.data[i]);
+        if (c == '_' && known->kind == FIELD_OVERRIDE)
+            c = '-';
+        if (c != known->name.data[i])
+            return false;
+    }
+    return true;
+}
+
+static enum http_field_kind kind_of(struct slice name)
+{
+    for (size_t i = 0; i < COUNT_OF(known_fields); i++) {
+        const struct known_field *known = &known_fields[i];
+        if (known->name.length > name.length)
+            break;
+        if (known->name.length == name.length && spells(name, known))
+            return known->kind;
+    }
+    return FIELD_OTHER;
+}
+
+struct http_field http_field_make(struct slice name, struct slice value)
+{
+    return (struct http_field){name, value, kind_of(name)};
+}
+
+struct http_field *http_fields_find(const struct http_fields *fields, enum http_field_kind kind)
+{
+    for (size_t i = 0; i < fields->count; i++) {
+        if (fields->items[i].kind == kind)
+            return &fields->items[i];
+    }
+    return NULL;
+}
+
+void http_fields_remove(struct http_fields *fields, enum http_field_kind kind)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < fields->count; i++) {
+        if (fields->items[i].kind != kind)
+            fields->items[kept++] = fields->items[i];
+    }
+    fields->count = kept;
+}
+
+struct http_fields http_fields_copy(const struct http_fields *fields, struct arena *arena)
+{
+    struct http_fields copy = {arena_array(arena, fields->count, sizeof *copy.items),
+                               fields->count};
+    for (size_t i = 0; i < fields->count; i++) {
+        copy.items[i].name = arena_copy(arena, fields->items[i].name);
+        copy.items[i].value = arena_copy(arena, fields->items[i].value);
+        copy.items[i].kind = fields->items[i].kind;
+    }
+    return copy;
+}
+
+struct http_head http_head_copy(const struct http_head *head, struct arena *arena)
+{
+    struct http_head copy = *head;
+    copy.fields = http_fields_copy(&head->fields, arena);
+    copy.method = arena_copy(arena, head->method);
+    copy.authority = arena_copy(arena, head->authority);
+    copy.target = arena_copy(arena, head->target);
+    copy.reason = arena_copy(arena, head->reason);
+    return copy;
+}
+
+/* RFC 9110 section 5.6.2. */
+bool http_is_token(struct slice text)
+{
+    for (size_t i = 0; i < text.length; i++) {
+        char c = text.data[i];
+        if (!ascii_is_letter(c) && c != '-' && !ascii_is_digit(c) &&
+            !slice_has(SLICE("!#$%&'*+.^_`|~"), c))
+            return false;
+    }
+    return text.length > 0;
+}
+
+bool http_is_field_value(struct slice text)
+{
+    for (size_t i = 0; i < text.length; i++) {
+        uint8_t byte = (uint8_t)text.data[i];
+        if ((byte < ' ' && byte != '\t') || byte == 0x7f)
+            return false;
+    }
+    return slice_trim(text).length == text.length;
+}
+
+bool http_is_idempotent(struct slice method)
+{
+    static const struct slice methods[] = {
+        SLICE_INIT("GET"),    SLICE_INIT("HEAD"),    SLICE_INIT("PUT"),
+        SLICE_INIT("DELETE"), SLICE_INIT("OPTIONS"), SLICE_INIT("TRACE"),
+    };
+    for (size_t i = 0; i < COUNT_OF(methods); i++) {
+        if (slice_equal(method, methods[i]))
+            return true;
+    }
+    return false;
+}
+
+bool http_field_is_hop_by_hop(const struct http_field *field)
+{
+    return field->kind == FIELD_HOP_BY_HOP || field->kind == FIELD_CONNECTION ||
+           field->kind == FIELD_TRANSFER_ENCODING;
+}
+
+/*
+ * `size` is that of the text outside the fields. Lines count as in their shortest spelling, so
+ * that whatever was within the limit when it was parsed is within it here.
+ */
+static bool fields_are_valid(const struct http_fields *fields, size_t size, bool is_request)
+{
+    size_t hosts = 0;
+    size_t lengths = 0;
+    if (fields->count > HTTP_FIELD_LIMIT)
+        return false;
+    for (size_t i = 0; i < fields->count; i++) {
+        const struct http_field *field = &fields->items[i];
+        if (!http_is_token(field->name) || !http_is_field_value(field->value) ||
+            field->kind != kind_of(field->name) || http_field_is_hop_by_hop(field))
+            return false;
+        bool stands_for_authority = is_request && field->kind == FIELD_HOST;
+        hosts += stands_for_authority;
+        lengths += field->kind == FIELD_CONTENT_LENGTH;
+        size += field->name.length + SLICE(":\r\n").length;
+        size += stands_for_authority ? 0 : field->value.length;
+    }
+    return hosts <= 1 && lengths <= 1 && size <= HTTP_HEAD_LIMIT;
+}
+
+/* RFC 9112 sections 3.2.1 and 3.2.4. Real clients leave []|{}^ bare, so any visible ASCII goes. */
+static bool target_is_valid(struct slice target)
+{
+    for (size_t i = 0; i < target.length; i++) {
+        if ((uint8_t)target.data[i] <= ' ' || (uint8_t)target.data[i] > '~')
+            return false;
+    }
+    return slice_starts_with(target, SLICE("/")) || slice_is(target, "*");
+}
+
+static bool length_is_valid(const struct http_head *head)
+{
+    if (head->length == HTTP_LENGTH_UNKNOWN)
+        return true;
+    return head->length <= HTTP_LENGTH_LIMIT && !(head->has_body && head->length == 0);
+}
+
+bool http_request_is_valid(const struct http_head *head)
+{
+    /* The origin would take the start of the next request for the promised body. */
+    if (!head->has_body && head->length != 0 && head->length != HTTP_LENGTH_UNKNOWN)
+        return false;
+    size_t size = head->method.length + head->target.length + head->authority.length;
+    return head->status == 0 && http_is_token(head->method) &&
+           !slice_equal_fold(head->method, SLICE("CONNECT")) && target_is_valid(head->target) &&
+           http_is_field_value(head->authority) && length_is_valid(head) &&
+           fields_are_valid(&head->fields, size, true);
+}
+
+bool http_reply_is_valid(const struct http_head *head)
+{
+    if (head->status < 100 || head->status > 599 || head->status == 101)
+        return false;
+    /* RFC 9110 sections 6.4.1 and 8.6. */
+    bool has_no_length = head->status < 200 || head->status == 204;
+    if (head->has_body && (has_no_length || head->status == 304))
+        return false;
+    if (has_no_length && head->length != HTTP_LENGTH_UNKNOWN)
+        return false;
+    return http_is_field_value(head->reason) && length_is_valid(head) &&
+           fields_are_valid(&head->fields, head->reason.length, false);
+}
+
+/* RFC 9110 section 6.5.1. */
+bool http_trailers_are_valid(const struct http_fields *trailers)
+{
+    return fields_are_valid(trailers, 0, false) && !http_fields_find(trailers, FIELD_HOST) &&
+           !http_fields_find(trailers, FIELD_CONTENT_LENGTH);
+}
