@@ -1,0 +1,2 @@
+audit_library = static_library('audit', 'record.c', c_args: strict, dependencies: base)
+audit = declare_dependency(link_with: audit_library, dependencies: base)

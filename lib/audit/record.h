@@ -7,6 +7,9 @@
 #include "lib/base/buffer.h"
 #include "lib/base/refusal.h"
 
+/* Of the JSON lines. It changes when a field goes or changes its meaning. */
+#define AUDIT_VERSION 1
+
 /* Longer text is cut to this many bytes. */
 #define AUDIT_TEXT_LIMIT ((size_t)2048)
 

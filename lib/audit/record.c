@@ -1,0 +1,200 @@
+#include "lib/audit/record.h"
+
+#include <time.h>
+
+#include "lib/base/encoding.h"
+#include "lib/base/reader.h"
+
+/* 9999-12-31T23:59:59.999999Z, the last time that RFC 3339 can spell. */
+#define LAST_TIME UINT64_C(253402300799999999)
+
+static void put_text(struct buffer *output, struct slice text)
+{
+    buffer_put_string(output, slice_take(text, AUDIT_TEXT_LIMIT));
+}
+
+static struct slice read_text(struct reader *reader)
+{
+    struct slice text = reader_string(reader);
+    reader->failed |= text.length > AUDIT_TEXT_LIMIT;
+    return text;
+}
+
+void audit_record_encode(const struct audit_record *record, struct buffer *output)
+{
+    buffer_put_u64(output, record->time);
+    buffer_put_u64(output, record->duration);
+    buffer_put_u64(output, record->id);
+    put_text(output, record->sandbox);
+    put_text(output, record->policy);
+    buffer_put_u8(output, record->allowed);
+    buffer_put_u8(output, (uint8_t)record->refusal);
+    put_text(output, record->rule);
+    put_text(output, record->suggestion);
+    put_text(output, record->method);
+    put_text(output, record->scheme);
+    put_text(output, record->host);
+    buffer_put_u16(output, record->port);
+    put_text(output, record->path);
+    put_text(output, record->address);
+    buffer_put_u16(output, record->status);
+    put_text(output, record->secrets);
+    buffer_put_u64(output, record->bytes_up);
+    buffer_put_u64(output, record->bytes_down);
+}
+
+bool audit_record_decode(struct slice input, struct audit_record *record)
+{
+    struct reader reader = reader_of(input);
+    record->time = reader_u64(&reader);
+    record->duration = reader_u64(&reader);
+    record->id = reader_u64(&reader);
+    record->sandbox = read_text(&reader);
+    record->policy = read_text(&reader);
+    record->allowed = reader_choice(&reader, 2);
+    record->refusal = reader_choice(&reader, REFUSAL_COUNT);
+    record->rule = read_text(&reader);
+    record->suggestion = read_text(&reader);
+    record->method = read_text(&reader);
+    record->scheme = read_text(&reader);
+    record->host = read_text(&reader);
+    record->port = reader_u16(&reader);
+    record->path = read_text(&reader);
+    record->address = read_text(&reader);
+    record->status = reader_u16(&reader);
+    record->secrets = read_text(&reader);
+    record->bytes_up = reader_u64(&reader);
+    record->bytes_down = reader_u64(&reader);
+    return reader_done(&reader);
+}
+
+/* The last `width` digits of a number, and then one more character. */
+static void put_digits(struct buffer *output, uint64_t number, unsigned base, size_t width,
+                       char after)
+{
+    char *digits = buffer_reserve(output, width + 1);
+    digits[width] = after;
+    for (size_t i = width; i > 0; i--, number /= base)
+        digits[i - 1] = "0123456789abcdef"[number % base];
+    buffer_commit(output, width + 1);
+}
+
+/* Not gmtime, which opens the time zone's files. Years start in March here, so leap days end them.
+ */
+static void put_date(struct buffer *output, uint64_t days_since_1970)
+{
+    enum {
+        DAYS_BEFORE_1970 = 719468, /* from 1 March of the year 0 */
+        DAYS_IN_400_YEARS = 146097,
+        DAYS_IN_4_YEARS = 1461,
+        DAYS_IN_5_MONTHS = 153, /* March to July, and August to December */
+    };
+    uint64_t quarter_days = 4 * (days_since_1970 + DAYS_BEFORE_1970) + 3;
+    uint64_t century = quarter_days / DAYS_IN_400_YEARS;
+    quarter_days = quarter_days % DAYS_IN_400_YEARS / 4 * 4 + 3;
+    uint64_t year = 100 * century + quarter_days / DAYS_IN_4_YEARS;
+    uint64_t fifth_days = 5 * (quarter_days % DAYS_IN_4_YEARS / 4) + 2;
+    uint64_t months_since_january = fifth_days / DAYS_IN_5_MONTHS + 2;
+
+    put_digits(output, year + months_since_january / 12, 10, 4, '-');
+    put_digits(output, months_since_january % 12 + 1, 10, 2, '-');
+    put_digits(output, fifth_days % DAYS_IN_5_MONTHS / 5 + 1, 10, 2, 'T');
+}
+
+static void open_line(struct buffer *output, uint64_t time)
+{
+    uint64_t milliseconds = (time < LAST_TIME ? time : LAST_TIME) / 1000;
+    uint64_t seconds = milliseconds / 1000;
+    buffer_append(output, SLICE("{\"time\":\""));
+    put_date(output, seconds / 86400);
+    put_digits(output, seconds / 3600 % 24, 10, 2, ':');
+    put_digits(output, seconds / 60 % 60, 10, 2, ':');
+    put_digits(output, seconds % 60, 10, 2, '.');
+    put_digits(output, milliseconds % 1000, 10, 3, 'Z');
+    buffer_put_u8(output, '"');
+}
+
+#define KEY(name) SLICE(",\"" name "\":")
+
+static void write_text(struct buffer *output, struct slice key, struct slice text)
+{
+    buffer_append(output, key);
+    if (text.length)
+        encode_json_string(output, slice_take(text, AUDIT_TEXT_LIMIT));
+    else
+        buffer_append(output, SLICE("null"));
+}
+
+static void write_number(struct buffer *output, struct slice key, uint64_t number)
+{
+    buffer_append(output, key);
+    buffer_put_decimal(output, number);
+}
+
+static void write_number_if_known(struct buffer *output, struct slice key, uint64_t number)
+{
+    if (number)
+        write_number(output, key, number);
+    else
+        write_text(output, key, SLICE(""));
+}
+
+static void write_names(struct buffer *output, struct slice key, struct slice names)
+{
+    buffer_append(output, key);
+    buffer_put_u8(output, '[');
+    names = slice_take(names, AUDIT_TEXT_LIMIT);
+    for (struct slice name; slice_next(&names, ',', &name);) {
+        encode_json_string(output, name);
+        if (names.length)
+            buffer_put_u8(output, ',');
+    }
+    buffer_put_u8(output, ']');
+}
+
+void audit_record_write_json(const struct audit_record *record, struct buffer *output)
+{
+    open_line(output, record->time);
+    buffer_append(output, SLICE(",\"id\":\""));
+    put_digits(output, record->id, 16, 16, '"');
+    write_text(output, KEY("sandbox"), record->sandbox);
+    write_text(output, KEY("decision"), record->allowed ? SLICE("allow") : SLICE("deny"));
+    write_text(output, KEY("reason"), slice_of(refusal_code(record->refusal)));
+    write_text(output, KEY("rule"), record->rule);
+    write_text(output, KEY("method"), record->method);
+    write_text(output, KEY("scheme"), record->scheme);
+    write_text(output, KEY("host"), record->host);
+    write_number_if_known(output, KEY("port"), record->port);
+    /* A query may hold a credential, so none is logged even if a role sends one. */
+    write_text(output, KEY("path"), slice_take(record->path, slice_find(record->path, '?')));
+    write_text(output, KEY("address"), record->address);
+    write_number_if_known(output, KEY("status"), record->status);
+    write_names(output, KEY("secrets"), record->secrets);
+    write_number(output, KEY("bytes_up"), record->bytes_up);
+    write_number(output, KEY("bytes_down"), record->bytes_down);
+    write_number(output, KEY("duration_ms"), record->duration / 1000);
+    write_number(output, SLICE("."), record->duration % 1000 / 100);
+    write_number(output, KEY("version"), AUDIT_VERSION);
+    write_text(output, KEY("policy"), record->policy);
+    if (record->suggestion.length)
+        write_text(output, KEY("suggestion"), record->suggestion);
+    buffer_append(output, SLICE("}\n"));
+}
+
+void audit_event_write_json(const char *event, struct slice sandbox, struct slice detail,
+                            struct buffer *output)
+{
+    open_line(output, audit_clock());
+    write_text(output, KEY("sandbox"), sandbox);
+    write_text(output, KEY("event"), slice_of(event));
+    write_text(output, KEY("detail"), detail);
+    write_number(output, KEY("version"), AUDIT_VERSION);
+    buffer_append(output, SLICE("}\n"));
+}
+
+uint64_t audit_clock(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+}
