@@ -32,6 +32,7 @@ bool policy_permits_address(const struct policy *policy, const struct destinatio
 /*
  * Adds a rule that allows this request, for advice to the operator: the destination alone, or with
  * the method and path if the host already has rules. Agent text in it never acts as a wildcard.
+ * A method or path that no rule can spell is left out.
  */
 void policy_suggest_rule(const struct policy *policy, const struct request *request,
                          struct buffer *rule);

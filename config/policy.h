@@ -6,6 +6,7 @@
 #pragma once
 
 #include "config/address.h"
+#include "config/position.h"
 #include "lib/base/arena.h"
 
 #define POLICY_SECRET_LIMIT 64
@@ -44,6 +45,8 @@ struct secret {
     const struct place *places; /* the credential headers, unless `in` names others */
     size_t place_count;
     bool exclusive;
+    bool wildcard;
+    struct position position;
 };
 
 /* In milliseconds. */
@@ -64,6 +67,8 @@ struct policy {
     struct timeouts timeouts;
     const uint16_t *ports; /* all that allowing rules name or imply: ascending, each once */
     size_t port_count;
+    size_t allow_count; /* of rules, with those of secrets and flags */
+    size_t deny_count;
 
     struct rule_index *index;
     struct arena arena;
@@ -71,6 +76,7 @@ struct policy {
 
 /* A message about the file has the form FILE:LINE:COLUMN: cause; fix. */
 MUST_CHECK struct policy *policy_parse(const struct policy_source *source, struct error *error);
+/* Takes null. */
 void policy_free(struct policy *policy);
 
 /* Authorization, X-Api-Key and the other default places. */

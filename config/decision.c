@@ -1,0 +1,240 @@
+#include "config/decision.h"
+
+#include "config/rule_index.h"
+
+/* A request taken apart, with the rules for its host. */
+struct question {
+    const struct request *request;
+    const struct host_entries *entries;
+    method_set method;
+    method_set folded_method;
+    struct slice path;
+    struct slice query;
+};
+
+/* What the rules say under one reading of the path. */
+struct findings {
+    const struct rule *allowing;
+    const struct rule *denying;
+    secret_set usable;
+    bool body_was_in_the_way;
+};
+
+/* What kinds of rule apply to the destination. */
+struct survey {
+    secret_set bound;
+    bool has_narrowed_rules;
+    bool has_path_rules;
+    unsigned oddities; /* of the patterns */
+};
+
+static bool is_well_formed(const struct request *request)
+{
+    struct slice target = request->target;
+    if (!is_http_token(request->method) || slice_equal_fold(request->method, SLICE("CONNECT")))
+        return false;
+    if (slice_is(target, "*")) /* RFC 9112 section 3.2.4 */
+        return slice_is(request->method, "OPTIONS");
+    /* RFC 9112 section 3.2.1. Some servers would end the path at a #, and others would not. */
+    for (size_t i = 0; i < target.length; i++) {
+        uint8_t byte = (uint8_t)target.data[i];
+        if (byte <= ' ' || byte == 0x7f || byte == '#')
+            return false;
+    }
+    return slice_starts_with(target, SLICE("/"));
+}
+
+static bool covers(const struct rule *rule, const struct destination *destination)
+{
+    return (rule->any_scheme || rule->scheme == destination->scheme) &&
+           (rule->port == 0 || rule->port == destination->port);
+}
+
+/* Of two matching rules, the one to report. The order in which they were written plays no part. */
+static const struct rule *more_specific(const struct rule *held, const struct rule *other)
+{
+    if (!held)
+        return other;
+    if (held->host.name.length != other->host.name.length)
+        return held->host.name.length > other->host.name.length ? held : other;
+    if (held->text.length != other->text.length)
+        return held->text.length > other->text.length ? held : other;
+    return memcmp(held->text.data, other->text.data, held->text.length) <= 0 ? held : other;
+}
+
+/* For a rule whose destination and path match. Doubt counts against the request either way. */
+static void weigh(const struct question *question, const struct rule *rule,
+                  struct findings *findings)
+{
+    bool has_query = rule->query.name.length > 0;
+    if (rule->effect == EFFECT_DENY) {
+        if ((!rule->methods || rule->methods & question->folded_method) &&
+            (!has_query || query_may_meet(question->query, &rule->query)))
+            findings->denying = more_specific(findings->denying, rule);
+        return;
+    }
+    if ((rule->methods && !(rule->methods & question->method)) ||
+        (has_query && !query_surely_meets(question->query, &rule->query)))
+        return;
+    bool only_reads = rule->methods && !(rule->methods & ~(method_set)(METHOD_GET | METHOD_HEAD));
+    if (only_reads && question->request->has_body) {
+        findings->body_was_in_the_way = true;
+        return;
+    }
+    findings->allowing = more_specific(findings->allowing, rule);
+    findings->usable |= rule->secret;
+}
+
+/* Also weighs the rules that have no path, since no reading changes what they say. */
+static struct survey survey_rules(const struct question *question, struct findings *findings)
+{
+    struct survey survey = {0};
+    struct rule_cursor cursor = {.entries = question->entries};
+    for (const struct rule *rule; (rule = rule_cursor_next(&cursor));) {
+        survey.bound |= rule->secret;
+        if (!covers(rule, question->request->destination))
+            continue;
+        survey.has_narrowed_rules |= rule_is_narrowed(rule);
+        survey.has_path_rules |= rule_has_path(rule);
+        survey.oddities |= rule->path.oddities;
+        if (!rule_has_path(rule))
+            weigh(question, rule, findings);
+    }
+    return survey;
+}
+
+static void weigh_path_rules(const struct question *question, unsigned reading, struct slice path,
+                             struct findings *findings)
+{
+    struct rule_cursor cursor = {.entries = question->entries};
+    for (const struct rule *rule; (rule = rule_cursor_next(&cursor));) {
+        if (rule_has_path(rule) && covers(rule, question->request->destination) &&
+            path_pattern_matches(&rule->path, reading, path, rule->effect != EFFECT_ALLOW))
+            weigh(question, rule, findings);
+    }
+}
+
+static struct decision refuse(enum refusal refusal, const char *detail)
+{
+    return (struct decision){.refusal = refusal, .detail = detail};
+}
+
+static struct decision conclude(const struct findings *findings)
+{
+    if (findings->denying)
+        return (struct decision){.refusal = REFUSAL_DENIED, .rule = findings->denying->text};
+    if (findings->allowing)
+        return (struct decision){.rule = findings->allowing->text, .usable = findings->usable};
+    return refuse(REFUSAL_NOT_ALLOWED, findings->body_was_in_the_way
+                                           ? "a rule that lists only GET or HEAD permits no body"
+                                           : NULL);
+}
+
+/* Not inlined, so that plain paths do not pay for clearing `space`. */
+__attribute__((noinline)) static struct decision
+judge_every_reading(const struct question *question, unsigned oddities,
+                    const struct findings *without_path)
+{
+    char space[PATH_LIMIT];
+    struct decision decision = {0};
+    unsigned reading = 0;
+    do {
+        struct slice path;
+        const char *hazard = path_read(question->path, reading, space, &path);
+        if (hazard)
+            return refuse(REFUSAL_AMBIGUOUS_PATH, hazard);
+        struct findings findings = *without_path;
+        weigh_path_rules(question, reading, path, &findings);
+        if (reading == 0 || findings.denying)
+            decision = conclude(&findings);
+        else if (!findings.allowing && decision.refusal == REFUSAL_NONE)
+            decision = refuse(REFUSAL_NOT_ALLOWED,
+                              "some servers would read the path as one that is not allowed");
+        decision.usable &= findings.usable;
+    } while (decision.refusal != REFUSAL_DENIED && reading_next(&reading, oddities));
+    return decision;
+}
+
+static struct decision judge(const struct question *question, const struct survey *survey,
+                             struct findings *findings)
+{
+    if (!is_well_formed(question->request))
+        return refuse(REFUSAL_MALFORMED, "the method or the target is not valid");
+    if (findings->denying || !survey->has_narrowed_rules)
+        return conclude(findings);
+    if (question->request->has_override)
+        return refuse(REFUSAL_AMBIGUOUS_PATH, "a header overrides the method or the URL");
+    if (query_may_name(question->query, SLICE("_method")))
+        return refuse(REFUSAL_AMBIGUOUS_PATH, "the _method parameter overrides the method");
+    if (!survey->has_path_rules || slice_is(question->path, "*"))
+        return conclude(findings);
+
+    if (question->path.length > PATH_LIMIT)
+        return refuse(REFUSAL_TARGET_TOO_LARGE, "the path is too long to match against rules");
+    if (survey->oddities || !path_is_plain(question->path))
+        return judge_every_reading(question, survey->oddities | path_oddities(question->path),
+                                   findings);
+    weigh_path_rules(question, 0, question->path, findings);
+    return conclude(findings);
+}
+
+/* The reply to TRACE, and to its twin in IIS, is the request itself (RFC 9110 section 9.3.8). */
+static bool is_echoed(struct slice method)
+{
+    return slice_equal_fold(method, SLICE("TRACE")) || slice_equal_fold(method, SLICE("TRACK"));
+}
+
+struct decision policy_decide(const struct policy *policy, const struct request *request)
+{
+    struct host_entries entries;
+    rule_index_find(policy->index, request->destination, &entries);
+    struct question question = {
+        .request = request,
+        .entries = &entries,
+        .method = method_find(request->method),
+        .folded_method = method_find_fold(request->method),
+    };
+    slice_cut(request->target, '?', &question.path, &question.query);
+
+    struct findings findings = {0};
+    struct survey survey = survey_rules(&question, &findings);
+    struct decision decision = judge(&question, &survey, &findings);
+    decision.bound = survey.bound;
+    if (is_echoed(request->method))
+        decision.usable = 0;
+    return decision;
+}
+
+bool policy_names_destination(const struct policy *policy, const struct destination *destination)
+{
+    struct host_entries entries;
+    rule_index_find(policy->index, destination, &entries);
+    struct rule_cursor cursor = {.entries = &entries};
+    for (const struct rule *rule; (rule = rule_cursor_next(&cursor));) {
+        if (rule->effect == EFFECT_ALLOW && rule->port == destination->port)
+            return true;
+    }
+    return false;
+}
+
+bool policy_permits_address(const struct policy *policy, const struct destination *destination,
+                            const struct address *address, bool is_own)
+{
+    enum address_class class = address_classify(address);
+    if (class == ADDRESS_FORBIDDEN)
+        return false;
+    if (class == ADDRESS_PUBLIC && !is_own)
+        return true;
+
+    struct address inner = address_unwrap(address);
+    struct host_entries entries;
+    rule_index_find(policy->index, destination, &entries);
+    for (size_t i = 0; i < entries.count; i++) {
+        const struct opening *opening = entries.items[i]->openings;
+        for (; opening; opening = opening->next) {
+            if (address_range_contains(&opening->range, &inner))
+                return true;
+        }
+    }
+    return false;
+}

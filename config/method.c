@@ -1,0 +1,52 @@
+#include "config/method.h"
+
+#include "lib/base/memory.h"
+
+static const struct slice names[] = {
+    SLICE_INIT("GET"),    SLICE_INIT("HEAD"),   SLICE_INIT("POST"),     SLICE_INIT("PUT"),
+    SLICE_INIT("PATCH"),  SLICE_INIT("DELETE"), SLICE_INIT("OPTIONS"),  SLICE_INIT("TRACE"),
+    SLICE_INIT("QUERY"),  SLICE_INIT("PURGE"),  SLICE_INIT("PROPFIND"), SLICE_INIT("PROPPATCH"),
+    SLICE_INIT("MKCOL"),  SLICE_INIT("COPY"),   SLICE_INIT("MOVE"),     SLICE_INIT("LOCK"),
+    SLICE_INIT("UNLOCK"), SLICE_INIT("REPORT"), SLICE_INIT("SEARCH"),
+};
+_Static_assert(COUNT_OF(names) <= 8 * sizeof(method_set), "a bit for each method");
+
+static method_set find(struct slice name, bool (*equal)(struct slice, struct slice))
+{
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (equal(name, names[i]))
+            return (method_set)1 << i;
+    }
+    return 0;
+}
+
+method_set method_find(struct slice name)
+{
+    return find(name, slice_equal);
+}
+
+method_set method_find_fold(struct slice name)
+{
+    return find(name, slice_equal_fold);
+}
+
+void method_set_write(method_set methods, struct buffer *output)
+{
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (methods >> i & 1) {
+            buffer_append(output, names[i]);
+            if (methods >> i > 1)
+                buffer_put_u8(output, ',');
+        }
+    }
+}
+
+bool is_http_token(struct slice text)
+{
+    for (size_t i = 0; i < text.length; i++) {
+        char c = text.data[i];
+        if (!ascii_is_letter(c) && !ascii_is_digit(c) && !slice_has(SLICE("!#$%&'*+-.^_`|~"), c))
+            return false;
+    }
+    return text.length > 0;
+}

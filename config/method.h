@@ -1,0 +1,26 @@
+/*
+ * The methods that a rule may name. They are a closed list so that a misspelt one is an error: in a
+ * deny rule it would otherwise deny nothing. A rule that names none covers unlisted methods too.
+ */
+#pragma once
+
+#include "lib/base/buffer.h"
+
+/* One bit per method. */
+typedef uint32_t method_set;
+
+enum {
+    METHOD_GET = 1 << 0,
+    METHOD_HEAD = 1 << 1,
+};
+
+/* Empty if the method is not listed. Methods are case-sensitive (RFC 9110 section 9.1). */
+method_set method_find(struct slice name);
+/* The same, ignoring case, as some servers do. */
+method_set method_find_fold(struct slice name);
+
+/* Adds the names, with commas between them. */
+void method_set_write(method_set methods, struct buffer *output);
+
+/* RFC 9110 section 5.6.2: the form of a method and of a field name. */
+bool is_http_token(struct slice text);

@@ -1,0 +1,34 @@
+/*
+ * Reading a document's nodes as the types that a policy uses. A value of the wrong type is never
+ * quoted in the message: it may be a key that somebody pasted where its file's name belongs.
+ */
+#pragma once
+
+#include "config/document.h"
+
+typedef bool node_reader(void *context, const struct node *node, struct error *error);
+
+struct key {
+    const char *name;
+    node_reader *read; /* null for a key whose feature is not supported */
+};
+
+/* Reads a map by a table of its keys; any other key is an error. Null is an empty map. */
+MUST_CHECK bool node_read_keys(const struct node *node, const struct key *keys, size_t key_count,
+                               void *context, struct error *error);
+/* Reads each value of a map whose keys the user chooses. Null is an empty map. */
+MUST_CHECK bool node_read_values(const struct node *node, node_reader *read, void *context,
+                                 struct error *error);
+
+/* Reads each item of a list of text. Null is an empty list, and one text is a list of one. */
+MUST_CHECK bool node_read_texts(const struct node *node, node_reader *read, void *context,
+                                struct error *error);
+/* How many items node_read_texts() would read. */
+size_t node_text_count(const struct node *node);
+
+/* Whether the node is text that is not empty. */
+MUST_CHECK bool node_expect_text(const struct node *node, struct error *error);
+MUST_CHECK bool node_read_bool(const struct node *node, bool *value, struct error *error);
+/* Such as 200ms, 30s, 2m or 1h. More than zero. */
+MUST_CHECK bool node_read_duration(const struct node *node, uint32_t *milliseconds,
+                                   struct error *error);

@@ -1,0 +1,271 @@
+#include "config/path.h"
+
+#include "lib/base/encoding.h"
+
+/* No path that is matched holds a control byte, so these cannot be forged. */
+enum {
+    DATA_SLASH = '\1', /* %2F within a segment */
+    STAR = '\2',
+    DOUBLE_STAR = '\3',
+};
+
+int escape_value(struct slice text)
+{
+    if (text.length < 3 || text.data[0] != '%')
+        return -1;
+    int high = hex_digit_value(text.data[1]);
+    int low = hex_digit_value(text.data[2]);
+    return high < 0 || low < 0 ? -1 : high * 16 + low;
+}
+
+unsigned path_oddities(struct slice path)
+{
+    unsigned oddities = 0;
+    for (size_t i = 0; i < path.length; i++) {
+        int escaped = escape_value(slice_drop(path, i));
+        if (escaped == '%')
+            return READING_ALL;
+        if (escaped == '/')
+            oddities |= READING_SPLIT_ESCAPED_SLASH;
+        else if (escaped == ';')
+            oddities |= READING_DROP_DECODED_PARAMETERS;
+        else if (path.data[i] == ';')
+            oddities |= READING_DROP_PARAMETERS | READING_DROP_DECODED_PARAMETERS;
+        else if (path.data[i] == '/' && i > 0 && path.data[i - 1] == '/')
+            oddities |= READING_MERGE_SLASHES;
+    }
+    /* Each of the others can leave an empty segment behind. */
+    return oddities ? oddities | READING_MERGE_SLASHES : 0;
+}
+
+bool path_is_plain(struct slice path)
+{
+    char previous = '\0';
+    for (size_t i = 0; i < path.length; i++) {
+        char c = path.data[i];
+        if (c == '%' || c == ';' || c == '\\' || (uint8_t)c > 127 ||
+            (previous == '/' && (c == '/' || c == '.')))
+            return false;
+        previous = c;
+    }
+    return true;
+}
+
+/* Each step below rewrites `length` bytes in place, and never makes them longer. */
+
+static size_t drop_parameters(char *path, size_t length)
+{
+    size_t kept = 0;
+    bool dropping = false;
+    for (size_t i = 0; i < length; i++) {
+        dropping = path[i] == ';' || (dropping && path[i] != '/');
+        if (!dropping)
+            path[kept++] = path[i];
+    }
+    return kept;
+}
+
+static size_t merge_slashes(char *path, size_t length)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < length; i++) {
+        if (path[i] != '/' || kept == 0 || path[kept - 1] != '/')
+            path[kept++] = path[i];
+    }
+    return kept;
+}
+
+static const char *decode(char *path, size_t *length, unsigned reading, bool is_first)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < *length; i++) {
+        int byte = escape_value(slice_bytes(&path[i], *length - i));
+        if (byte < 0) {
+            /* Some servers read %u002e as a dot. After one round, a bare % is just data. */
+            if (path[i] == '%' && is_first)
+                return "the path has a % that starts no escape";
+            path[kept++] = path[i];
+            continue;
+        }
+        /* A NUL ends the path for some servers, and a newline ends it for a regular expression. */
+        if (byte < ' ' || byte == 0x7f)
+            return "the path has an escaped control character";
+        bool is_data_slash = byte == '/' && !(reading & READING_SPLIT_ESCAPED_SLASH);
+        path[kept++] = (char)(is_data_slash ? DATA_SLASH : byte);
+        i += 2;
+    }
+    *length = kept;
+    return NULL;
+}
+
+/* Moves the next segment out of `rest`, which is empty or starts with a slash. */
+static struct slice next_segment(struct slice *rest)
+{
+    struct slice after = slice_drop(*rest, 1);
+    size_t length = slice_find(after, '/');
+    *rest = slice_drop(after, length);
+    return slice_take(after, length);
+}
+
+static const char *find_hazard(struct slice path)
+{
+    if (slice_has(path, '\\'))
+        return "the path has a backslash";
+    /* RFC 3629 section 10: these two only ever start a disguised ASCII character. */
+    if (slice_has(path, '\xc0') || slice_has(path, '\xc1'))
+        return "the path has overlong UTF-8";
+    while (path.length) {
+        struct slice segment = next_segment(&path);
+        if (slice_is(segment, ".") || slice_is(segment, ".."))
+            return "the path has a . or .. segment";
+    }
+    return NULL;
+}
+
+const char *path_read(struct slice path, unsigned reading, char *space, struct slice *result)
+{
+    size_t length = path.length;
+    memcpy(space, path.data, length);
+    if (reading & READING_DROP_PARAMETERS)
+        length = drop_parameters(space, length);
+    const char *hazard = decode(space, &length, reading, true);
+    if (!hazard && reading & READING_DECODE_TWICE)
+        hazard = decode(space, &length, reading, false);
+    if (hazard)
+        return hazard;
+    if (reading & READING_DROP_DECODED_PARAMETERS)
+        length = drop_parameters(space, length);
+    if (reading & READING_MERGE_SLASHES)
+        length = merge_slashes(space, length);
+    *result = slice_bytes(space, length);
+    return find_hazard(*result);
+}
+
+/* Marks the wildcards before anything is decoded, so that %2A stays a plain star. */
+static bool mark_wildcards(struct slice text, char *space, struct slice *marked)
+{
+    size_t length = 0;
+    while (text.length) {
+        struct slice segment = next_segment(&text);
+        space[length++] = '/';
+        if (slice_is(segment, "**")) {
+            space[length++] = DOUBLE_STAR;
+            continue;
+        }
+        if (slice_search(segment, SLICE("**")) < segment.length)
+            return false;
+        for (size_t i = 0; i < segment.length; i++)
+            space[length++] = (char)(segment.data[i] == '*' ? STAR : segment.data[i]);
+    }
+    *marked = slice_bytes(space, length);
+    return true;
+}
+
+bool path_pattern_parse(struct slice text, struct arena *arena, struct path_pattern *pattern,
+                        struct error *error)
+{
+    char marked_space[PATH_PATTERN_LIMIT];
+    char space[PATH_PATTERN_LIMIT];
+    struct slice marked;
+    if (text.length > PATH_PATTERN_LIMIT)
+        return error_set(error, "the path is over %d bytes; shorten it with * or **",
+                         PATH_PATTERN_LIMIT);
+    if (!mark_wildcards(text, marked_space, &marked))
+        return error_set(error, "** is not a whole segment; write /**/, or * within a segment");
+
+    unsigned oddities = path_oddities(marked);
+    struct slice *readings = arena_array(arena, oddities + 1, sizeof *readings);
+    unsigned reading = 0;
+    do {
+        struct slice result;
+        const char *hazard = path_read(marked, reading, space, &result);
+        if (hazard)
+            return error_set(error, "%s, which no request may have; remove it", hazard);
+        readings[reading] = arena_copy(arena, result);
+    } while (reading_next(&reading, oddities));
+    *pattern = (struct path_pattern){oddities, readings};
+    return true;
+}
+
+static bool is_wildcard(struct slice segment, char wildcard)
+{
+    return segment.length == 1 && segment.data[0] == wildcard;
+}
+
+/* On a mismatch only the latest star takes more: an earlier one could gain nothing by it. */
+static bool segment_matches(struct slice pattern, struct slice segment, bool loose)
+{
+    /* To most servers /users/ is the collection, which a rule for its members must not open. */
+    if (is_wildcard(pattern, STAR))
+        return loose || segment.length > 0;
+
+    size_t next = 0;
+    size_t after_star = 0;
+    size_t star_end = 0;
+    for (size_t at = 0; at < segment.length;) {
+        char wanted = (char)(next < pattern.length ? pattern.data[next] : '\0');
+        char c = segment.data[at];
+        if (wanted == STAR) {
+            after_star = ++next;
+            star_end = at;
+        } else if (wanted == c || (loose && ascii_lower(wanted) == ascii_lower(c))) {
+            next++;
+            at++;
+        } else if (after_star) {
+            next = after_star;
+            at = ++star_end;
+        } else {
+            return false;
+        }
+    }
+    while (next < pattern.length && pattern.data[next] == STAR)
+        next++;
+    return next == pattern.length;
+}
+
+/* The same method one level up, with segments for bytes. */
+static bool segments_match(struct slice pattern, struct slice path, bool loose)
+{
+    bool has_star = false;
+    struct slice after_star = {0};
+    struct slice star_end = {0};
+    while (path.length) {
+        bool has_wanted = pattern.length > 0;
+        struct slice wanted = next_segment(&pattern);
+        if (is_wildcard(wanted, DOUBLE_STAR)) {
+            if (pattern.length == 0)
+                return true;
+            has_star = true;
+            after_star = pattern;
+            star_end = path;
+        } else if (!has_wanted || !segment_matches(wanted, next_segment(&path), loose)) {
+            if (!has_star)
+                return false;
+            next_segment(&star_end);
+            pattern = after_star;
+            path = star_end;
+        }
+    }
+    while (pattern.length) {
+        if (!is_wildcard(next_segment(&pattern), DOUBLE_STAR))
+            return false;
+    }
+    return true;
+}
+
+static struct slice without_trailing_slashes(struct slice path)
+{
+    while (slice_ends_with(path, SLICE("/")))
+        path.length--;
+    return path;
+}
+
+bool path_pattern_matches(const struct path_pattern *pattern, unsigned reading, struct slice path,
+                          bool loose)
+{
+    struct slice wanted = pattern->readings[reading & pattern->oddities];
+    if (loose)
+        return segments_match(without_trailing_slashes(wanted), without_trailing_slashes(path),
+                              true);
+    return segments_match(wanted, path, false);
+}

@@ -1,0 +1,122 @@
+#include "config/policy.h"
+
+#include <stdlib.h>
+
+#include "config/section.h"
+
+/* Models think for minutes before their first byte. */
+static const struct timeouts default_timeouts = {
+    .connect = 30 * 1000,
+    .head = 30 * 1000,
+    .reply = 15 * 60 * 1000,
+    .idle = 2 * 60 * 1000,
+};
+
+static bool read_version(void *context, const struct node *node, struct error *error)
+{
+    (void)context;
+    return slice_is(node->text, "1") ||
+           error_at(error, node->position, "this policy version is unknown; write \"version: 1\"");
+}
+
+static bool read_allow_rule(void *context, const struct node *node, struct error *error)
+{
+    return draft_add_rule(context, node->text, EFFECT_ALLOW, node->position, error) != NULL;
+}
+
+static bool read_deny_rule(void *context, const struct node *node, struct error *error)
+{
+    return draft_add_rule(context, node->text, EFFECT_DENY, node->position, error) != NULL;
+}
+
+static bool read_allow(void *context, const struct node *node, struct error *error)
+{
+    return node_read_texts(node, read_allow_rule, context, error);
+}
+
+static bool read_deny(void *context, const struct node *node, struct error *error)
+{
+    return node_read_texts(node, read_deny_rule, context, error);
+}
+
+static bool read_file(struct policy_draft *draft, struct error *error)
+{
+    static const struct key keys[] = {
+        {"version", read_version},
+        {"presets", NULL},
+        {"allow", read_allow},
+        {"deny", read_deny},
+        {"ask", NULL},
+        {"ask_timeout", NULL},
+        {"limits", NULL},
+        {"secrets", section_read_secrets},
+        {"upstream", section_read_upstream},
+        {"timeouts", section_read_timeouts},
+        {"sandbox", NULL},
+    };
+    /* Positions outlive the document, so the file's name is the policy's. */
+    const char *file = arena_copy(&draft->policy->arena, draft->source->file).data;
+    struct arena nodes = {0};
+    const struct node *root = document_parse(file, draft->source->text, &nodes, error);
+    bool read = root && node_read_keys(root, keys, COUNT_OF(keys), draft, error);
+    arena_free(&nodes);
+    return read;
+}
+
+static bool read_flags(struct policy_draft *draft, struct error *error)
+{
+    struct position position = {.file = "--allow"};
+    for (size_t i = 0; i < draft->source->allow_count; i++) {
+        if (!draft_add_rule(draft, draft->source->allow[i], EFFECT_ALLOW, position, error))
+            return false;
+    }
+    return true;
+}
+
+static void count_rules_and_ports(struct policy *policy)
+{
+    bool *is_named = allocate((UINT16_MAX + 1) * sizeof *is_named);
+    size_t count = 0;
+    for (const struct rule *rule = policy->index->first_written; rule; rule = rule->next_written) {
+        if (rule->effect == EFFECT_DENY) {
+            policy->deny_count++;
+            continue;
+        }
+        policy->allow_count++;
+        count += !is_named[rule->port];
+        is_named[rule->port] = true;
+    }
+
+    uint16_t *ports = arena_array(&policy->arena, count, sizeof *ports);
+    for (size_t port = 1; policy->port_count < count; port++) {
+        if (is_named[port])
+            ports[policy->port_count++] = (uint16_t)port;
+    }
+    policy->ports = ports;
+    free(is_named);
+}
+
+struct policy *policy_parse(const struct policy_source *source, struct error *error)
+{
+    struct policy *policy = allocate(sizeof *policy);
+    policy->name = arena_copy(&policy->arena, source->name);
+    policy->timeouts = default_timeouts;
+    policy->index = arena_array(&policy->arena, 1, sizeof *policy->index);
+
+    struct policy_draft draft = {policy, source};
+    if (!read_file(&draft, error) || !read_flags(&draft, error)) {
+        policy_free(policy);
+        return NULL;
+    }
+    count_rules_and_ports(policy);
+    return policy;
+}
+
+void policy_free(struct policy *policy)
+{
+    if (!policy)
+        return;
+    rule_index_free(policy->index);
+    arena_free(&policy->arena);
+    free(policy);
+}

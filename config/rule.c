@@ -1,0 +1,179 @@
+#include "config/rule.h"
+
+#include "config/url.h"
+
+enum {
+    QUOTE_LIMIT = 120
+};
+
+/* The host, port, path and query of a rule, as written. */
+struct parts {
+    struct slice authority;
+    struct slice path;
+    struct slice query; /* with its question mark */
+};
+
+static bool parse_methods(struct slice list, struct rule *rule, struct error *error)
+{
+    struct slice name;
+    while (slice_next(&list, ',', &name)) {
+        name = slice_trim(name);
+        if (slice_equal_fold(name, SLICE("WEBSOCKET")))
+            return error_set(error, "WEBSOCKET is not supported by this version; remove the rule");
+        method_set method = method_find_fold(name);
+        if (!method)
+            return error_set(error,
+                             "\"%.*s\" is not a method; write methods as in GET,HEAD example.com, "
+                             "and give each rule a list item of its own",
+                             SLICE_PRINT(slice_take(name, QUOTE_LIMIT)));
+        rule->methods |= method;
+    }
+    return true;
+}
+
+static bool parse_scheme(struct slice *text, struct rule *rule, struct error *error)
+{
+    struct slice name;
+    struct slice rest;
+    if (!slice_cut(*text, ':', &name, &rest) || !slice_starts_with(rest, SLICE("//")) ||
+        slice_has(name, '/') || slice_has(name, '?')) {
+        rule->scheme = SCHEME_HTTPS;
+        rule->any_scheme = rule->effect != EFFECT_ALLOW;
+        return true;
+    }
+    *text = slice_drop(rest, 2);
+    if (scheme_parse(name, &rule->scheme))
+        return true;
+    if (slice_equal_fold(name, SLICE("tls")) || slice_equal_fold(name, SLICE("tcp")))
+        return error_set(error, "%.*s:// is not supported by this version; remove the rule",
+                         SLICE_PRINT(name));
+    return error_set(error, "the scheme is unknown; write https://, http:// or none");
+}
+
+bool host_pattern_parse(struct slice text, struct arena *arena, struct host_pattern *host,
+                        struct error *error)
+{
+    if (slice_is(text, "*")) {
+        *host = (struct host_pattern){.kind = HOST_ANY};
+        return true;
+    }
+    enum host_kind kind = slice_starts_with(text, SLICE("*.")) ? HOST_BELOW : HOST_EXACT;
+    struct slice name = slice_drop(text, kind == HOST_BELOW ? 2 : 0);
+    if (slice_has(name, '*'))
+        return error_set(error, "a * may only be a host's whole first label; write *.example.com");
+
+    struct destination parsed;
+    if (destination_parse(SCHEME_HTTPS, name, &parsed) != REFUSAL_NONE || parsed.port_was_written)
+        return error_set(error, "the host is not valid; write a name like example.com, "
+                                "*.example.com, a dotted quad, or IPv6 in brackets");
+    if (kind == HOST_BELOW && parsed.address.family != ADDRESS_NONE)
+        return error_set(error, "an address has no names below it; remove the *.");
+    *host = (struct host_pattern){kind, arena_copy(arena, destination_host(&parsed))};
+    return true;
+}
+
+static bool parse_authority(struct slice authority, struct arena *arena, struct rule *rule,
+                            struct error *error)
+{
+    struct slice host;
+    if (slice_has(authority, '@'))
+        return error_set(error, "a rule has no name or password before its host; remove them");
+    if (!authority_split(authority, &host, &rule->port))
+        return error_set(error, "the port is not valid; write a number from 1 to 65535, and put "
+                                "IPv6 in brackets");
+    if (rule->port == 0 && rule->effect == EFFECT_ALLOW)
+        rule->port = scheme_default_port(rule->scheme);
+    return host_pattern_parse(host, arena, &rule->host, error);
+}
+
+static struct parts split(struct slice text)
+{
+    struct parts parts = {.query = slice_drop(text, slice_find(text, '?'))};
+    text.length -= parts.query.length;
+    parts.authority = slice_take(text, slice_find(text, '/'));
+    parts.path = slice_drop(text, parts.authority.length);
+
+    /* A pasted https://host/ means the host. The root alone is written host/? instead. */
+    bool is_root = slice_is(parts.path, "/");
+    if (is_root && parts.query.length == 0)
+        parts.path.length = 0;
+    if (!is_root && parts.query.length == 1)
+        parts.query.length = 0;
+    return parts;
+}
+
+static void write_canonical(const struct rule *rule, const struct parts *parts, struct buffer *text)
+{
+    bool allows = rule->effect == EFFECT_ALLOW;
+    if (rule->methods) {
+        method_set_write(rule->methods, text);
+        buffer_put_u8(text, ' ');
+    }
+    if (allows ? rule->scheme != SCHEME_HTTPS : !rule->any_scheme)
+        buffer_printf(text, "%s://", scheme_name(rule->scheme));
+    if (rule->host.kind != HOST_EXACT)
+        buffer_append(text, rule->host.kind == HOST_ANY ? SLICE("*") : SLICE("*."));
+    buffer_append(text, rule->host.name);
+    if (rule->port != (allows ? scheme_default_port(rule->scheme) : 0))
+        buffer_printf(text, ":%u", rule->port);
+    buffer_append(text, parts->path);
+    buffer_append(text, parts->query);
+    /* A host that is named like a method. */
+    if (method_find_fold(buffer_slice(text)))
+        buffer_put_u8(text, '.');
+}
+
+static bool parse(struct slice text, struct arena *arena, struct rule *rule, struct error *error)
+{
+    if (text.length == 0)
+        return error_set(error, "it is empty; write a host, such as example.com");
+    /* YAML reads [GET,HEAD example.com] as two items, and GET would pass for a host. */
+    if (method_find_fold(text))
+        return error_set(error, "it is a method with no host; within [ ], put quotes around a rule "
+                                "that has a comma");
+
+    size_t start = text.length;
+    while (start > 0 && text.data[start - 1] != ' ' && text.data[start - 1] != '\t')
+        start--;
+    struct slice location = slice_drop(text, start);
+    if (!parse_methods(slice_trim(slice_take(text, start)), rule, error))
+        return false;
+    if (!url_has_only_safe_bytes(location) || slice_has(location, '#'))
+        return error_set(error,
+                         "it has a backslash, a #, or a character that is not printable "
+                         "ASCII; write a host in its xn-- form and a path with %%XX escapes");
+    if (!parse_scheme(&location, rule, error))
+        return false;
+
+    struct parts parts = split(location);
+    if (!parse_authority(parts.authority, arena, rule, error) ||
+        (parts.path.length && !path_pattern_parse(parts.path, arena, &rule->path, error)) ||
+        (parts.query.length > 1 &&
+         !query_condition_parse(slice_drop(parts.query, 1), arena, &rule->query, error)))
+        return false;
+
+    struct buffer canonical = {0};
+    write_canonical(rule, &parts, &canonical);
+    rule->text = arena_copy(arena, buffer_slice(&canonical));
+    buffer_free(&canonical);
+    return true;
+}
+
+struct rule *rule_parse(struct slice text, enum effect effect, struct arena *arena,
+                        struct error *error)
+{
+    struct rule *rule = arena_array(arena, 1, sizeof *rule);
+    rule->effect = effect;
+    text = slice_trim(text);
+    if (parse(text, arena, rule, error))
+        return rule;
+
+    /* A pasted URL may hold a password, or a key in its query. */
+    if (slice_has(text, '@'))
+        error_format_context(error, "bad rule");
+    else
+        error_format_context(
+            error, "bad rule \"%.*s\"",
+            SLICE_PRINT(slice_take(text, size_min(slice_find(text, '?'), QUOTE_LIMIT))));
+    return NULL;
+}

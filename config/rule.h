@@ -1,0 +1,59 @@
+/* The rule grammar: [METHOD,... ][scheme://]host[:port][/path][?name=value] */
+#pragma once
+
+#include "config/destination.h"
+#include "config/method.h"
+#include "config/path.h"
+#include "config/policy.h"
+#include "config/query.h"
+
+enum effect {
+    EFFECT_ALLOW,
+    EFFECT_DENY,
+};
+
+enum host_kind {
+    HOST_EXACT,
+    HOST_BELOW, /* *.name */
+    HOST_ANY,   /* * */
+};
+
+struct host_pattern {
+    enum host_kind kind;
+    struct slice name; /* canonical, without the star and its dot */
+};
+
+struct rule {
+    enum effect effect;
+    method_set methods; /* none means any */
+    bool any_scheme;    /* only in a rule that refuses */
+    enum scheme scheme;
+    struct host_pattern host;
+    uint16_t port; /* 0 means any, only in a rule that refuses */
+    struct path_pattern path;
+    struct query_condition query;
+    struct slice text; /* canonical, and a C string: it parses back to the same rule */
+
+    /* Not set by rule_parse(). */
+    secret_set secret; /* the one whose `to` holds this rule, if any */
+    struct position position;
+    const struct rule *next_for_host;
+    const struct rule *next_written;
+};
+
+/* Results live in `arena`. Messages have the form "cause; fix". */
+MUST_CHECK bool host_pattern_parse(struct slice text, struct arena *arena,
+                                   struct host_pattern *host, struct error *error);
+MUST_CHECK struct rule *rule_parse(struct slice text, enum effect effect, struct arena *arena,
+                                   struct error *error);
+
+static inline bool rule_has_path(const struct rule *rule)
+{
+    return rule->path.readings != NULL;
+}
+
+/* Whether the rule looks at more than the destination. */
+static inline bool rule_is_narrowed(const struct rule *rule)
+{
+    return rule->methods || rule_has_path(rule) || rule->query.name.length;
+}

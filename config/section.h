@@ -1,0 +1,24 @@
+/* What the readers of a policy's sections share. Each section has a file of its own. */
+#pragma once
+
+#include "config/node.h"
+#include "config/rule_index.h"
+
+/* The context of each section's reader. */
+struct policy_draft {
+    struct policy *policy;
+    const struct policy_source *source;
+};
+
+node_reader section_read_secrets;
+node_reader section_read_timeouts;
+node_reader section_read_upstream;
+
+/* Parses a rule and adds it to the policy. */
+MUST_CHECK struct rule *draft_add_rule(struct policy_draft *draft, struct slice text,
+                                       enum effect effect, struct position position,
+                                       struct error *error);
+
+/* Reads a file's name, and makes it absolute. */
+MUST_CHECK bool draft_read_path(struct policy_draft *draft, const struct node *node,
+                                const char **path, struct error *error);

@@ -1,0 +1,70 @@
+/* Turns a refused request, which is the agent's text, into a rule for the operator to consider. */
+#include "config/decision.h"
+#include "config/rule_index.h"
+
+static bool host_has_rules(const struct policy *policy, const struct destination *destination)
+{
+    struct host_entries entries;
+    rule_index_find(policy->index, destination, &entries);
+    struct rule_cursor cursor = {.entries = &entries};
+    return rule_cursor_next(&cursor) != NULL;
+}
+
+static void write_method(const struct request *request, struct buffer *rule)
+{
+    method_set method = method_find(request->method);
+    if (method && !(request->has_body && method & (METHOD_GET | METHOD_HEAD))) {
+        method_set_write(method, rule);
+        buffer_put_u8(rule, ' ');
+    }
+}
+
+static void write_destination(const struct destination *destination, struct buffer *rule)
+{
+    if (destination->scheme != SCHEME_HTTPS || method_find_fold(destination_host(destination)))
+        buffer_printf(rule, "%s://", scheme_name(destination->scheme));
+    buffer_append(rule, destination_host(destination));
+    if (destination->port != scheme_default_port(destination->scheme))
+        buffer_printf(rule, ":%u", destination->port);
+}
+
+/* Escapes stars, quotes and the like. What is kept would change its meaning if it were escaped. */
+static void escape_path(struct slice path, struct buffer *output)
+{
+    for (size_t i = 0; i < path.length; i++) {
+        char c = path.data[i];
+        if (ascii_is_letter(c) || ascii_is_digit(c) || slice_has(SLICE("/%;-._~@+="), c))
+            buffer_put_u8(output, (uint8_t)c);
+        else
+            buffer_printf(output, "%%%02X", (uint8_t)c);
+    }
+}
+
+/* Adds nothing if no pattern can stand for the path. */
+static void write_path(struct slice target, struct buffer *rule)
+{
+    struct slice path = slice_take(target, slice_find(target, '?'));
+    if (!slice_starts_with(path, SLICE("/")) || path.length > PATH_PATTERN_LIMIT)
+        return;
+
+    struct buffer escaped = {0};
+    struct arena arena = {0};
+    struct path_pattern pattern;
+    struct error ignored;
+    escape_path(path, &escaped);
+    if (path_pattern_parse(buffer_slice(&escaped), &arena, &pattern, &ignored))
+        buffer_append(rule, path.length == 1 ? SLICE("/?") : buffer_slice(&escaped));
+    arena_free(&arena);
+    buffer_free(&escaped);
+}
+
+void policy_suggest_rule(const struct policy *policy, const struct request *request,
+                         struct buffer *rule)
+{
+    bool narrow = host_has_rules(policy, request->destination);
+    if (narrow)
+        write_method(request, rule);
+    write_destination(request->destination, rule);
+    if (narrow)
+        write_path(request->target, rule);
+}

@@ -1,0 +1,97 @@
+#include "config/warnings.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+
+#include "config/decision.h"
+#include "config/rule_index.h"
+
+struct review {
+    const struct policy *policy;
+    warning_handler *handler;
+    void *context;
+    size_t count;
+};
+
+PRINTF_LIKE(3, 4)
+static void warn(struct review *review, struct position position, const char *format, ...)
+{
+    struct buffer text = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_vprintf(&text, format, arguments);
+    va_end(arguments);
+
+    struct error warning;
+    (void)error_at(&warning, position, "warning: %s", buffer_string(&text));
+    review->handler(review->context, warning.message);
+    review->count++;
+    buffer_free(&text);
+}
+
+static bool names_blocked_address(const struct policy *policy, const struct rule *rule)
+{
+    struct destination host;
+    return rule->host.kind == HOST_EXACT &&
+           destination_parse(rule->scheme, rule->host.name, &host) == REFUSAL_NONE &&
+           host.address.family != ADDRESS_NONE &&
+           !policy_permits_address(policy, &host, &host.address, false);
+}
+
+static void review_allowing_rule(struct review *review, const struct rule *rule)
+{
+    const char *text = rule->text.data;
+    if (rule->host.kind == HOST_ANY)
+        warn(review, rule->position,
+             "\"%s\" lets the agent send data to any public host; name the hosts it needs", text);
+    if (rule->host.kind == HOST_BELOW && !slice_has(rule->host.name, '.'))
+        warn(review, rule->position,
+             "\"%s\" covers a whole top-level domain; name the hosts that the agent needs", text);
+    if (rule->scheme == SCHEME_HTTP)
+        warn(review, rule->position,
+             "\"%s\" is cleartext, which anyone on the way can read and change; prefer https",
+             text);
+    else if (rule->port == scheme_default_port(SCHEME_HTTP))
+        warn(review, rule->position, "\"%s\" means HTTPS on port 80; write http:// for cleartext",
+             text);
+    if (names_blocked_address(review->policy, rule))
+        warn(review, rule->position,
+             "\"%s\" has no effect, as its address is not public; see upstream.private", text);
+}
+
+static void review_secret(struct review *review, const struct secret *secret)
+{
+    const char *name = secret->name.data;
+    if (secret->wildcard)
+        warn(review, secret->position,
+             "%s has wildcard: true, so whoever runs a matching host gets it; name each host",
+             name);
+    if (!secret->exclusive)
+        warn(review, secret->position,
+             "%s has exclusive: false, so the agent can upload to somebody else's account at its "
+             "hosts; remove that unless they need cookies or other keys",
+             name);
+
+    /* The path is not quoted, in case it is the key itself. */
+    struct stat status;
+    if (stat(secret->file, &status) != 0)
+        warn(review, secret->position, "the file of %s cannot be found (%s); make it before a run",
+             name, strerror(errno));
+    else if (S_ISDIR(status.st_mode))
+        warn(review, secret->position, "the file of %s is a folder; name the file in it", name);
+}
+
+size_t policy_warn(const struct policy *policy, warning_handler *handler, void *context)
+{
+    struct review review = {.policy = policy, .handler = handler, .context = context};
+    for (const struct rule *rule = policy->index->first_written; rule; rule = rule->next_written) {
+        if (rule->effect == EFFECT_ALLOW)
+            review_allowing_rule(&review, rule);
+    }
+    for (size_t i = 0; i < policy->secret_count; i++)
+        review_secret(&review, &policy->secrets[i]);
+    for (const struct opening *any = policy->index->any.openings; any; any = any->next)
+        warn(&review, any->position,
+             "any allowed name may lead into this private range; name the hosts that are there");
+    return review.count;
+}
