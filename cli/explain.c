@@ -1,0 +1,263 @@
+#include <errno.h>
+#include <unistd.h>
+
+#include "cli/commands.h"
+#include "cli/policy_options.h"
+#include "config/decision.h"
+#include "config/method.h"
+#include "config/url.h"
+#include "lib/base/encoding.h"
+#include "lib/base/file.h"
+
+enum {
+    URL_LIMIT = 64 * 1024, /* the cap on a request's head */
+    SHOWN_LIMIT = 200,
+    READ_SIZE = 64 * 1024,
+};
+
+static const char help[] =
+    "usage: keyhole explain [OPTION]... URL... | -\n"
+    "\n"
+    "Says what the policy decides for each URL, with no network and no secret read.\n"
+    "With -, reads one URL a line. Exits with 1 if any is refused.\n"
+    "\n" POLICY_OPTIONS_HELP "  --method METHOD      judge this method (default: GET)\n"
+    "  --address IP         also judge this address, as if the host had resolved to it\n"
+    "  --json               print one JSON object a line\n";
+
+struct inquiry {
+    const struct policy *policy;
+    const char *method;
+    struct address address; /* unset without --address */
+    bool json;
+    bool any_refused;
+    struct buffer output;
+    struct buffer target;
+};
+
+/* Of one URL. `request.destination` is null if the URL could not be read. */
+struct answer {
+    struct slice text;
+    struct url url;
+    struct request request;
+    struct decision decision;
+};
+
+static bool is_blocked(const struct inquiry *inquiry, const struct destination *destination,
+                       const struct address *address)
+{
+    return address->family != ADDRESS_NONE &&
+           !policy_permits_address(inquiry->policy, destination, address, false);
+}
+
+static void decide(struct inquiry *inquiry, struct answer *answer)
+{
+    struct decision *decision = &answer->decision;
+    decision->refusal = answer->text.length > URL_LIMIT ? REFUSAL_TARGET_TOO_LARGE
+                                                        : url_parse(answer->text, &answer->url);
+    if (decision->refusal != REFUSAL_NONE)
+        return;
+
+    /* RFC 9112 section 3.2.1: a client sends an empty path as a slash. */
+    buffer_clear(&inquiry->target);
+    if (!slice_starts_with(answer->url.target, SLICE("/")))
+        buffer_put_u8(&inquiry->target, '/');
+    buffer_append(&inquiry->target, answer->url.target);
+
+    const struct destination *destination = &answer->url.destination;
+    answer->request = (struct request){
+        .destination = destination,
+        .method = slice_of(inquiry->method),
+        .target = buffer_slice(&inquiry->target),
+    };
+    *decision = policy_decide(inquiry->policy, &answer->request);
+    if (decision->refusal == REFUSAL_NONE &&
+        (is_blocked(inquiry, destination, &destination->address) ||
+         is_blocked(inquiry, destination, &inquiry->address))) {
+        decision->refusal = REFUSAL_ADDRESS_BLOCKED;
+        decision->usable = 0;
+    }
+}
+
+static void write_secrets(const struct policy *policy, secret_set secrets,
+                          void (*encode)(struct buffer *, struct slice), struct buffer *output)
+{
+    for (size_t i = 0; i < policy->secret_count; i++) {
+        if (secrets >> i & 1) {
+            encode(output, policy->secrets[i].name);
+            if (secrets >> i > 1)
+                buffer_put_u8(output, ',');
+        }
+    }
+}
+
+static void write_member(struct buffer *output, const char *name, struct slice value)
+{
+    buffer_printf(output, ",\"%s\":", name);
+    if (value.length)
+        encode_json_string(output, value);
+    else
+        buffer_append(output, SLICE("null"));
+}
+
+static void write_json(const struct policy *policy, const struct answer *answer,
+                       struct buffer *output)
+{
+    const struct decision *decision = &answer->decision;
+    const struct destination *destination = answer->request.destination;
+    buffer_printf(output, "{\"decision\":\"%s\"", decision->refusal ? "deny" : "allow");
+    write_member(output, "reason", slice_of(refusal_code(decision->refusal)));
+    write_member(output, "rule", decision->rule);
+    if (destination) {
+        write_member(output, "scheme", slice_of(scheme_name(destination->scheme)));
+        write_member(output, "host", destination_host(destination));
+        buffer_printf(output, ",\"port\":%u", destination->port);
+    } else {
+        buffer_append(output, SLICE(",\"scheme\":null,\"host\":null,\"port\":null"));
+    }
+    buffer_append(output, SLICE(",\"secrets\":["));
+    write_secrets(policy, decision->usable, encode_json_string, output);
+    buffer_append(output, SLICE("]}\n"));
+}
+
+static void write_text(const struct policy *policy, const struct answer *answer,
+                       struct buffer *output)
+{
+    const struct decision *decision = &answer->decision;
+    buffer_append(output, decision->refusal ? SLICE("deny  ") : SLICE("allow "));
+    encode_printable(output, slice_take(answer->text, SHOWN_LIMIT));
+    if (answer->text.length > SHOWN_LIMIT)
+        buffer_append(output, SLICE("..."));
+    if (decision->refusal)
+        buffer_printf(output, "  %s: %s", refusal_code(decision->refusal),
+                      decision->detail ? decision->detail : refusal_meaning(decision->refusal));
+    if (decision->refusal == REFUSAL_MALFORMED && !answer->request.destination)
+        buffer_append(output, SLICE("; write a whole URL in ASCII, like https://example.com/path"));
+    if (decision->rule.length)
+        buffer_printf(output, "  rule: %.*s", SLICE_PRINT(decision->rule));
+    if (decision->usable) {
+        buffer_append(output, SLICE("  secrets: "));
+        write_secrets(policy, decision->usable, encode_printable, output);
+    }
+    if (decision->refusal == REFUSAL_NOT_ALLOWED) {
+        buffer_append(output, SLICE("; to allow it: --allow '"));
+        policy_suggest_rule(policy, &answer->request, output);
+        buffer_put_u8(output, '\'');
+    }
+    buffer_put_u8(output, '\n');
+}
+
+static void explain(struct inquiry *inquiry, struct slice text)
+{
+    struct answer answer = {.text = text};
+    decide(inquiry, &answer);
+    inquiry->any_refused |= answer.decision.refusal != REFUSAL_NONE;
+    (inquiry->json ? write_json : write_text)(inquiry->policy, &answer, &inquiry->output);
+}
+
+static bool flush(struct inquiry *inquiry, struct error *error)
+{
+    bool written = descriptor_write_all(STDOUT_FILENO, buffer_slice(&inquiry->output), error);
+    buffer_clear(&inquiry->output);
+    return written;
+}
+
+static void explain_line(struct inquiry *inquiry, struct buffer *line, bool is_first)
+{
+    struct slice text = buffer_slice(line);
+    struct slice byte_order_mark = SLICE("\xef\xbb\xbf");
+    if (is_first && slice_starts_with(text, byte_order_mark))
+        text = slice_drop(text, byte_order_mark.length);
+    explain(inquiry, slice_take(text, text.length - slice_ends_with(text, SLICE("\r"))));
+    buffer_clear(line);
+}
+
+/* Answers before each wait for input, so that a program can ask one URL at a time. */
+static bool explain_input(struct inquiry *inquiry, struct buffer *line, struct error *error)
+{
+    char chunk[READ_SIZE];
+    size_t answered = 0;
+    for (ssize_t count; (count = read(STDIN_FILENO, chunk, sizeof chunk)) != 0;) {
+        if (count < 0 && errno != EINTR)
+            return error_system(error, "cannot read standard input");
+        struct slice rest = slice_bytes(chunk, count < 0 ? 0 : (size_t)count);
+        while (rest.length) {
+            struct slice piece;
+            bool ends_line = slice_cut(rest, '\n', &piece, &rest);
+            /* Enough of a huge line is kept for it to be refused as too large. */
+            buffer_append(line, slice_take(piece, 2 * URL_LIMIT - buffer_length(line)));
+            if (ends_line)
+                explain_line(inquiry, line, answered++ == 0);
+        }
+        if (!flush(inquiry, error))
+            return false;
+    }
+    if (buffer_length(line))
+        explain_line(inquiry, line, answered == 0);
+    return true;
+}
+
+static bool explain_operands(struct inquiry *inquiry, const struct arguments *arguments,
+                             struct error *error)
+{
+    struct buffer line = {0};
+    bool fine = true;
+    for (int i = arguments->next; fine && i < arguments->count; i++) {
+        if (strcmp(arguments->items[i], "-") == 0)
+            fine = explain_input(inquiry, &line, error);
+        else
+            explain(inquiry, slice_of(arguments->items[i]));
+    }
+    buffer_free(&line);
+    return fine && flush(inquiry, error);
+}
+
+static void read_arguments(struct arguments *arguments, struct policy_options *options,
+                           struct inquiry *inquiry)
+{
+    const char *address = NULL;
+    while (arguments_next(arguments)) {
+        if (!arguments_switch(arguments, "--json", &inquiry->json) &&
+            !arguments_value(arguments, "--method", &inquiry->method) &&
+            !arguments_value(arguments, "--address", &address) &&
+            !policy_options_take(options, arguments))
+            arguments_reject(arguments);
+    }
+    if (!is_http_token(slice_of(inquiry->method)))
+        arguments_fail(arguments, "--method takes one HTTP method, such as POST");
+    if (address && !address_parse(slice_of(address), &inquiry->address))
+        arguments_fail(arguments, "--address takes a dotted quad, or IPv6 without brackets");
+    if (arguments->next >= arguments->count)
+        arguments_fail(arguments, "name a URL, or - to read them from standard input");
+    for (int i = arguments->next; i < arguments->count; i++) {
+        const char *operand = arguments->items[i];
+        if (operand[0] == '-' && operand[1] != '\0')
+            arguments_fail(arguments, "%s is not a URL; put flags before the URLs", operand);
+    }
+}
+
+int command_explain(int argc, char **argv)
+{
+    struct arguments arguments = {
+        .count = argc, .items = argv, .help = help, .usage_status = EXIT_USAGE};
+    struct policy_options options = {0};
+    struct inquiry inquiry = {.method = "GET"};
+    read_arguments(&arguments, &options, &inquiry);
+
+    struct loaded_policy loaded;
+    struct error error;
+    int status = EXIT_USAGE;
+    if (policy_load(&options, NULL, &loaded, &error)) {
+        inquiry.policy = loaded.policy;
+        status = explain_operands(&inquiry, &arguments, &error) ? EXIT_FINE : EXIT_FAILED;
+    }
+    if (status != EXIT_FINE)
+        report("%s", error.message);
+    else if (inquiry.any_refused)
+        status = EXIT_FAILED;
+
+    buffer_free(&inquiry.output);
+    buffer_free(&inquiry.target);
+    loaded_policy_free(&loaded);
+    policy_options_free(&options);
+    return status;
+}
