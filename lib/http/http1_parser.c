@@ -1,5 +1,5 @@
 /*
- * llhttp is only ever given whole units: a head, a chunk's size line, the trailers. So its spans
+ * llhttp is only ever given whole units: a head, a chunk's size, the trailers. So its spans
  * are never split, and it never meets the odd line ends on which its versions differ.
  *
  * Each state has a function, which returns true if the next state should go on with the same call.
@@ -127,7 +127,7 @@ static bool scan_section(struct http1_parser *parser, struct slice input, struct
 {
     size_t start_lines = parser->state == HTTP1_IN_HEAD ? 1 : 0;
     input = slice_take(input, HTTP_HEAD_LIMIT);
-    for (struct slice line; scan_line(parser, input, &line);) {
+    for (struct slice line = {0}; scan_line(parser, input, &line);) {
         if (line.length == 0) {
             *section = slice_take(input, parser->scan.searched);
             return true;
@@ -193,7 +193,7 @@ static void enter_body(struct http1_parser *parser, const struct http_head *head
 
 static bool read_head(struct http1_parser *parser, struct slice input, struct http1_event *event)
 {
-    struct slice text;
+    struct slice text = {0};
     if (!scan_section(parser, input, &text))
         return false;
     struct slice start_line = slice_take(text, slice_find(text, '\r'));
@@ -243,22 +243,44 @@ static bool read_counted_body(struct http1_parser *parser, struct slice input,
     return give_data(take_remaining(parser, input), event);
 }
 
-/* RFC 9112 section 7.1. Extensions are checked and dropped. */
+/* RFC 9110 section 5.6.4. */
+static bool ends_inside_quotes(struct slice text)
+{
+    bool inside = false;
+    for (size_t i = 0; i < text.length; i++) {
+        if (text.data[i] == '"')
+            inside = !inside;
+        else if (inside && text.data[i] == '\\')
+            i++;
+    }
+    return inside;
+}
+
+/* RFC 9112 section 7.1. Extensions are dropped here, since llhttp 8 refuses some valid ones. */
+static bool feed_chunk_size(struct http1_parser *parser, struct slice line)
+{
+    struct slice size;
+    struct slice extensions;
+    struct http_fields none;
+    slice_cut(line, ';', &size, &extensions);
+    return size.length > 0 && http_is_field_value(slice_trim(extensions)) &&
+           !ends_inside_quotes(extensions) && feed(parser, size, &(struct unit){0}) &&
+           feed_unit(parser, LINE_END, 0, &none) &&
+           parser->llhttp.content_length <= HTTP_LENGTH_LIMIT;
+}
+
 static bool read_chunk_size(struct http1_parser *parser, struct slice input,
                             struct http1_event *event)
 {
-    struct slice line;
-    struct http_fields none;
+    struct slice line = {0};
     if (!scan_line(parser, slice_take(input, CHUNK_LINE_LIMIT), &line)) {
         if (parser->state != HTTP1_FAILED && input.length >= CHUNK_LINE_LIMIT)
             return refuse_malformed(parser, "a chunk's size line is too long");
         return false;
     }
-    struct slice text = slice_take(input, parser->scan.searched);
-    if (!http_is_field_value(slice_trim(line)) || !feed_unit(parser, text, 0, &none) ||
-        parser->llhttp.content_length > HTTP_LENGTH_LIMIT)
+    if (!feed_chunk_size(parser, line))
         return refuse_malformed(parser, "a chunk's size line is not valid");
-    event->consumed += text.length;
+    event->consumed += line.length + LINE_END.length;
     parser->remaining = parser->llhttp.content_length;
     enter(parser, parser->remaining ? HTTP1_IN_CHUNK_DATA : HTTP1_IN_TRAILERS);
     return true;
@@ -290,7 +312,7 @@ static bool read_chunk_end(struct http1_parser *parser, struct slice input,
 static bool read_trailers(struct http1_parser *parser, struct slice input,
                           struct http1_event *event)
 {
-    struct slice text;
+    struct slice text = {0};
     if (!scan_section(parser, input, &text))
         return false;
     if (!feed_unit(parser, text, parser->scan.lines, &event->trailers) ||
