@@ -1,0 +1,8 @@
+unit_tests += {
+  'audit_record': [files('audit_record_test.c'), [audit]],
+  'buffer': [files('buffer_test.c'), [base, declare_dependency(link_args: '-Wl,--wrap=free')]],
+  'encoding': [files('encoding_test.c'), [base]],
+  'file': [files('file_test.c'), [base]],
+  'slice': [files('slice_test.c'), [base]],
+  'table': [files('table_test.c'), [base]],
+}

@@ -1,0 +1,6 @@
+unit_tests += {
+  'client_hello': [files('client_hello_test.c', '../../../proxy/client_hello.c'),
+    [base, libssl, libcrypto]],
+  'dns_stub': [files('dns_stub_test.c', '../../../proxy/dns_answer.c', '../../../proxy/dns_stub.c'),
+    [loop]],
+}
