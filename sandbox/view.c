@@ -84,10 +84,7 @@ static bool add_chosen(struct view *view, const struct view_options *options, st
     return add_home(view, options, error);
 }
 
-/*
- * A folder is mounted before what lies in it. Of two entries for one path the later counts: a share
- * rather than the working folder, and read-only rather than writable.
- */
+/* A folder is mounted before what lies in it. On one path, read-only goes on top of writable. */
 static int compare_for_mounting(const void *first, const void *second)
 {
     const struct view_entry *a = first;

@@ -25,6 +25,7 @@ static const char *const system_paths[] = {
     "/etc/{os-release,debian_version,localtime,timezone,locale.alias,mime.types,magic}",
     "/etc/{profile,bash.bashrc,inputrc,shells,terminfo,fonts,manpath.config}",
     "/etc/{python3*,perl,vim,java-*/*.{cfg,properties},java-*/security}",
+    "/etc/maven/{m2.conf,logging}",
     "/etc/ssl/{certs,cert.pem,openssl.cnf}",
     "/etc/{pki/tls/certs,pki/tls/cert.pem,pki/ca-trust,ca-certificates,crypto-policies}",
 };
