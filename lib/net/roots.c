@@ -115,7 +115,7 @@ static X509 *load_named(struct roots *roots, const X509_NAME *name, X509_STORE *
     for (size_t i = 0; i < roots->count; i++) {
         struct root *root = &roots->members[i];
         if (X509_NAME_cmp(root->subject, name) == 0 && root_certificate(root) &&
-            X509_STORE_add_cert(store, root->certificate))
+            X509_STORE_add_cert(store, root->certificate) && !found)
             found = root->certificate;
     }
     ERR_pop_to_mark();
