@@ -1,0 +1,112 @@
+"""`keyhole check`: finding the policy, errors, warnings and the summary."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+MANUAL = Path(__file__).resolve().parents[2] / "docs" / "policy.md"
+
+
+@pytest.fixture
+def check(keyhole_binary, tmp_path):
+    """Runs in tmp_path, which is also the home. `text` is saved as p.yaml and named with -c."""
+
+    def run(*flags, text=None):
+        if text is not None:
+            (tmp_path / "p.yaml").write_bytes(text if isinstance(text, bytes) else text.encode())
+            flags = ("-c", "p.yaml", *flags)
+        environment = {**os.environ, "HOME": str(tmp_path), "XDG_CONFIG_HOME": str(tmp_path / "c")}
+        return subprocess.run(
+            [keyhole_binary, "check", *flags],
+            cwd=tmp_path,
+            env=environment,
+            capture_output=True,
+            text=True,
+            timeout=60,
+        )
+
+    return run
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_good_policy_gets_one_line(check, tmp_path, encoding, newline):
+    # Opening a pipe that has no writer would hang, so this also shows that no secret is read.
+    os.mkfifo(tmp_path / "key")
+    text = "deny: a.test/x\nsecrets:\n  KEY:\n    to: [a.test]\n    file: ~/key\n"
+    done = check("--allow", "b.test", text=text.replace("\n", newline).encode(encoding))
+    assert (done.returncode, done.stderr) == (0, "")
+    assert done.stdout == "p.yaml: ok, 2 allow rules, 1 deny rule, 1 secret, 0 warnings\n"
+
+
+def test_the_policies_in_the_manual_are_valid(check):
+    examples = re.findall(r"```yaml\n(.*?)```", MANUAL.read_text(), re.DOTALL)
+    assert examples
+    for example in examples:
+        done = check(text=example)
+        assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(
+    "text, cause",
+    [
+        ("allow: '*'", "any public host"),
+        ("allow: '*.com'", "top-level domain"),
+        ("allow: http://a.test", "cleartext"),
+        ("allow: a.test:80", "HTTPS on port 80"),
+        ("allow: 10.0.0.1", "upstream.private"),
+        ("upstream: {private: {'*': 10.0.0.0/8}}", "private range"),
+        ("secrets: {K: {to: '*.a.test', file: p.yaml, wildcard: true}}", "wildcard: true"),
+        ("secrets: {K: {to: a.test, file: p.yaml, exclusive: false}}", "exclusive: false"),
+        ("secrets: {K: {to: a.test, file: absent}}", "cannot be found"),
+        ("secrets: {K: {to: a.test, file: .}}", "is a folder"),
+    ],
+)
+def test_a_risky_policy_passes_with_a_warning(check, text, cause):
+    done = check(text=text)
+    assert done.returncode == 0 and ", 1 warning" in done.stdout, done
+    assert re.fullmatch(rf"keyhole: p\.yaml:1:\d+: warning: .*{cause}.*\n", done.stderr)
+
+
+@pytest.mark.parametrize(
+    "text, flags, message",
+    [
+        ("allow: []\ndeney: []", [], 'p.yaml:2:1: unknown key "deney"; did you mean "deny"?'),
+        ('"\\e[2J": 1', [], 'unknown key "\\x1b[2J"'),
+        ("", ["--allow", "a..test"], '--allow: bad rule "a..test"'),
+        ("", ["--preset", "github"], "not supported by this version"),
+        ("", ["-c", "p.yaml"], "-c is given twice"),
+        (None, ["-c", "absent.yaml"], "absent.yaml"),
+        (None, ["-c", "/dev/zero"], "/dev/zero"),
+        (None, ["p.yaml"], "unexpected argument"),
+    ],
+)
+def test_a_bad_policy_or_flag_exits_with_2(check, text, flags, message):
+    done = check(*flags, text=text)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert message in done.stderr
+
+
+def test_the_default_policy_comes_from_the_configuration_folder_only(check, tmp_path):
+    (tmp_path / "policy.yaml").write_text("allow: a.test")
+    assert re.fullmatch("no policy file: ok, .*nothing is allowed\n", check().stdout)
+
+    default = tmp_path / "c" / "keyhole" / "policy.yaml"
+    default.parent.mkdir(parents=True)
+    default.symlink_to(tmp_path / "policy.yaml")
+    assert check().stdout.startswith(f"{default}: ok, 1 allow rule,")
+
+    (tmp_path / "policy.yaml").unlink()
+    assert check().returncode == 2
+
+
+def test_a_relative_path_starts_at_the_policy(check, tmp_path):
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "sub" / "p.yaml").write_text("secrets: {K: {to: a.test, file: key}}")
+    (tmp_path / "key").touch()
+    assert "cannot be found" in check("-c", "sub/p.yaml").stderr
+    (tmp_path / "key").rename(tmp_path / "sub" / "key")
+    assert check("-c", "sub/p.yaml").stderr == ""
