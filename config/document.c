@@ -11,6 +11,10 @@ enum {
 static const char alias_message[] =
     "YAML reads a leading * as an alias; put the value in quotes, as in \"*.example.com\"";
 
+/* Text pasted from a web page has these, and they look like the spaces that YAML needs. */
+static const struct slice no_break_space = SLICE_INIT("\u00a0");
+static const char space_message[] = "there is a no-break space here; type a plain one";
+
 /* A list or map that has not ended yet. */
 struct frame {
     struct node *node;
@@ -44,13 +48,14 @@ static yaml_mark_t mark_at(struct slice text, size_t offset)
     return mark;
 }
 
-static bool is_indented_with_tab(struct slice text, size_t line)
+/* The text from the first character of a line that is neither a space nor a list's dash. */
+static struct slice after_indentation(struct slice text, size_t line)
 {
     for (size_t i = 0; i < line; i++)
         text = slice_drop(text, slice_find(text, '\n') + 1);
     while (text.length && (text.data[0] == ' ' || text.data[0] == '-'))
         text = slice_drop(text, 1);
-    return slice_starts_with(text, SLICE("\t"));
+    return text;
 }
 
 static bool explain_failure(const struct builder *builder, const yaml_parser_t *parser,
@@ -64,7 +69,13 @@ static bool explain_failure(const struct builder *builder, const yaml_parser_t *
     struct position position = position_of(builder, parser->problem_mark);
     if (parser->context && strstr(parser->context, "an alias"))
         return error_at(error, position_of(builder, parser->context_mark), "%s", alias_message);
-    if (is_indented_with_tab(builder->text, parser->problem_mark.line))
+    struct slice start = after_indentation(builder->text, parser->context_mark.line);
+    if (parser->context && slice_starts_with(start, no_break_space))
+        return error_at(error, position_of(builder, parser->context_mark), "%s", space_message);
+    struct slice line = after_indentation(builder->text, parser->problem_mark.line);
+    if (slice_starts_with(line, SLICE("```")))
+        return error_at(error, position, "this is a Markdown fence; remove the ``` lines");
+    if (slice_starts_with(line, SLICE("\t")))
         return error_at(error, position, "YAML does not allow a tab here; indent with spaces");
     if (parser->context)
         return error_at(error, position, "%s %s from line %zu; check indentation and quotes",
@@ -122,8 +133,11 @@ static bool add_scalar(struct builder *builder, const yaml_event_t *event, struc
     struct slice text = slice_bytes(event->data.scalar.value, event->data.scalar.length);
     if (slice_has(text, '\0'))
         return error_at(error, position, "this value holds a NUL; remove it");
-    bool is_null = event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
-                   (!text.length || slice_is(text, "~") || slice_equal_fold(text, SLICE("null")));
+    bool is_plain = event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
+    if (is_plain && slice_search(text, no_break_space) < text.length)
+        return error_at(error, position, "%s", space_message);
+    bool is_null =
+        is_plain && (!text.length || slice_is(text, "~") || slice_equal_fold(text, SLICE("null")));
     struct node *node = make_node(builder, is_null ? NODE_NULL : NODE_TEXT, position,
                                   event->data.scalar.tag, error);
     if (!node)
@@ -192,12 +206,12 @@ static bool build(struct builder *builder, yaml_parser_t *parser, struct error *
 const struct node *document_parse(const char *file, struct slice text, struct arena *arena,
                                   struct error *error)
 {
+    text = text.data ? text : SLICE(""); /* libyaml takes no null */
     struct builder builder = {.file = file, .text = text, .arena = arena};
     yaml_parser_t parser;
     if (!yaml_parser_initialize(&parser))
         fatal("out of memory");
-    yaml_parser_set_input_string(&parser, (const unsigned char *)(text.data ? text.data : ""),
-                                 text.length);
+    yaml_parser_set_input_string(&parser, (const unsigned char *)text.data, text.length);
     bool built = build(&builder, &parser, error);
     yaml_parser_delete(&parser);
     while (builder.depth)

@@ -148,6 +148,8 @@ bool node_read_duration(const struct node *node, uint32_t *milliseconds, struct 
         uint32_t size;
     } units[] = {{"ms", 1}, {"s", 1000}, {"m", 60 * 1000}, {"h", HOUR}};
 
+    if (!node_expect_text(node, error))
+        return false;
     size_t digits = 0;
     while (digits < node->text.length && ascii_is_digit(node->text.data[digits]))
         digits++;

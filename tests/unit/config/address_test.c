@@ -26,13 +26,14 @@ static void addresses_fall_into_their_classes(void **state UNUSED)
             "fec0::1 ff02::1 64:ff9b:1::808:808 ::ffff:127.0.0.1 64:ff9b::a00:1 2002:c0a8:1::",
         [ADDRESS_FORBIDDEN] =
             "169.254.0.0 169.254.169.254 100.100.100.200 168.63.129.16 192.0.0.192 fe80::1 febf::1 "
-            "fd00:ec2::254 fd20:ce::254 ::ffff:169.254.169.254 64:ff9b::a9fe:a9fe 2002:a9fe:a9fe::",
+            "fd00:ec2::254 fd20:ce::254 169.254.255.255 ::ffff:169.254.169.254 64:ff9b::a9fe:a9fe "
+            "2002:a9fe:a9fe::",
     };
-    for (size_t class = 0; class < COUNT_OF(lists); class ++) {
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
         struct slice text;
-        for (struct slice rest = slice_of(lists[class]); slice_next(&rest, ' ', &text);) {
+        for (struct slice rest = slice_of(lists[i]); slice_next(&rest, ' ', &text);) {
             struct address address = address_of(text);
-            if (address_classify(&address) != class)
+            if (address_classify(&address) != i)
                 fail_msg("%.*s is in the wrong class", SLICE_PRINT(text));
         }
     }

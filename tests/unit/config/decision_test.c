@@ -112,12 +112,23 @@ static void expect_for_paths(const char *const *paths, size_t count, const char 
 static void deny_fires_under_any_reading(void **state UNUSED)
 {
     static const char *const denied[] = {
-        "/a/b",   "/A/B",     "/a/b/",   "/a/b?c",     "//a//b//", "/a%2fb",   "/%61/%42",
-        "/a;x/b", "/a/b%3Bx", "/a/;x/b", "/a;x%2fy/b", "/a;x%2fb", "/a%252fb", "/%2561/b",
+        "/a/b",       "/A/B",     "/a/b/",    "/a/b?c",   "//a//b//",
+        "/a%2fb",     "/%61/%42", "/a;x/b",   "/a/b%3Bx", "/a/;x/b",
+        "/a;x%2fy/b", "/a;x%2fb", "/a%252fb", "/%2561/b", "/a%2f;x%2fy/b",
     };
     static const char *const allowed[] = {"/a", "/a/bc", "/a/b/c", "/x/a/b", "/a/..b", "/?/a/b"};
     expect_for_paths(denied, COUNT_OF(denied), "denied");
     expect_for_paths(allowed, COUNT_OF(allowed), "allow");
+}
+
+static void a_deny_rule_has_every_reading_too(void **state UNUSED)
+{
+    static const struct verdict cases[] = {
+        {"GET", "https://a.test/@scope/name", "denied"},
+        {"GET", "https://a.test/@scope%2Fname", "denied"},
+        {"GET", "https://a.test/@scope/other", "allow"},
+    };
+    expect_verdicts("{allow: a.test, deny: a.test/@scope%2fname}", cases, COUNT_OF(cases));
 }
 
 static void paths_with_no_safe_meaning_are_refused(void **state UNUSED)
@@ -248,6 +259,7 @@ int main(void)
         cmocka_unit_test(method_case_counts_against_the_request),
         cmocka_unit_test(allow_must_hold_under_every_reading),
         cmocka_unit_test(deny_fires_under_any_reading),
+        cmocka_unit_test(a_deny_rule_has_every_reading_too),
         cmocka_unit_test(paths_with_no_safe_meaning_are_refused),
         cmocka_unit_test(query_rules_are_not_dodged_by_spelling),
         cmocka_unit_test(bodies_and_overrides_matter_only_under_narrow_rules),

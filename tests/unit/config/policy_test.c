@@ -49,13 +49,8 @@ static void an_empty_policy_allows_nothing(void **state UNUSED)
 static void an_untidy_policy_reads_like_a_clean_one(void **state UNUSED)
 {
     static const char *const cases[] = {
-        "\xef\xbb\xbf"
-        "allow:\n- a.test\n",
-        "allow:\r\n  - a.test\r\n",
-        "allow: [A.TEST.]",
-        "allow: https://a.test/",
-        "allow: ' HTTPS://a.test:443 '",
-        "{\"allow\": [\"a.test\"]}",
+        "\ufeffallow:\n- a.test\n", "allow:\r\n  - a.test\r\n",      "allow: [A.TEST.]",
+        "allow: https://a.test/",   "allow: ' HTTPS://a.test:443 '", "{\"allow\": [\"a.test\"]}",
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct policy *policy = policy_of(cases[i]);
@@ -81,6 +76,10 @@ static void a_bad_policy_gets_its_place_and_cause(void **state UNUSED)
         {"allow: [!a.test b.test]", "1:9", "tag"},
         {"allow: \"a.test\\0\"", "1:8", "NUL"},
         {"allow:\n- \xff", "2:3", "UTF-8"},
+        {"version:\u00a01\nallow: []", "1:1", "no-break space"},
+        {"allow:\n\u00a0\u00a0- a.test", "2:1", "no-break space"},
+        {"```yaml\nallow: []\n```", "1:1", "Markdown fence"},
+        {"timeouts:\n  idle:\n", "2:8", "missing"},
         {"- a.test", "1:1", "expected keys"},
         {"deny:\n-\n", "2:2", "missing"},
         {"version: 2", "1:10", "version: 1"},
