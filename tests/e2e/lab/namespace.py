@@ -1,11 +1,16 @@
 """Moves this process into network and mount namespaces that have no link to the outside.
 
+There are two networks, joined by a veth pair. The tests and keyhole are in the near one. Every
+address that is not the near one's belongs to the far one, where the stand-ins listen: keyhole
+refuses to connect to its own machine.
+
 An ordinary user keeps their uid in a user namespace. The harness has capabilities there, and the
 programs that it starts have none, so keyhole runs as it would for that user.
 """
 
 import contextlib
 import ctypes
+import ipaddress
 import os
 import socket
 import subprocess
@@ -24,19 +29,36 @@ IP_FREEBIND = 15
 PR_CAP_AMBIENT = 47
 PR_CAP_AMBIENT_RAISE = 2
 CAPABILITY_VERSION_3 = 0x20080522
+CURRENT_NETWORK = "/proc/thread-self/ns/net"
 # CAP_NET_BIND_SERVICE, CAP_NET_ADMIN and CAP_SYS_ADMIN.
 HARNESS_CAPABILITIES = (10, 12, 21)
 
-# Every address is local, yet none belongs to an interface: keyhole refuses the machine's own.
-NETWORK = f"""
+# Neighbours are fixed and address detection is off, so the link works from its first moment.
+NEAR_NETWORK = """
+link add name near index 10 address 02:00:00:00:00:01 type veth \
+    peer name far index 11 address 02:00:00:00:00:02 netns /proc/self/fd/{far}
 link set lo up
-address add {OWN_ADDRESS}/32 dev lo
-route add local 0.0.0.0/0 dev lo
-route add local ::/0 dev lo
+link set near up
+address add {own}/24 dev near
+address add 2600:0:0:2::1/64 dev near nodad
+neighbour add 11.0.1.2 lladdr 02:00:00:00:00:02 dev near
+neighbour add 2600:0:0:2::2 lladdr 02:00:00:00:00:02 dev near
+route add default via 11.0.1.2
+route add ::/0 via 2600:0:0:2::2
+"""
+FAR_NETWORK = """
+link set lo up
+link set far up
+address add 11.0.1.2/24 dev far
+address add 2600:0:0:2::2/64 dev far nodad
+neighbour add {own} lladdr 02:00:00:00:00:01 dev far
+neighbour add 2600:0:0:2::1 lladdr 02:00:00:00:00:01 dev far
+route add local 0.0.0.0/0 dev lo table main
+route add local ::/0 dev lo table main
 """
 
 libc = ctypes.CDLL(None, use_errno=True)
-sealed_network = None
+networks = {}  # "near" and "far", as descriptors
 
 
 def call(name, *arguments):
@@ -44,10 +66,6 @@ def call(name, *arguments):
     if getattr(libc, name)(*arguments) != 0:
         number = ctypes.get_errno()
         raise OSError(number, f"{name}: {os.strerror(number)}")
-
-
-def current_network():
-    return os.readlink("/proc/thread-self/ns/net")
 
 
 def hand_down_capabilities(enabled):
@@ -70,37 +88,56 @@ def enter_user_namespace():
 
 
 def configure_network(commands):
-    """Runs lines of ip(8)."""
+    """Runs lines of ip(8) in this thread's network."""
     require_sealed()
     hand_down_capabilities(True)
     try:
-        environment = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"}
-        subprocess.run(["ip", "-batch", "-"], input=commands.encode(), env=environment, check=True)
+        subprocess.run(
+            ["ip", "-batch", "-"],
+            input=commands.format(own=OWN_ADDRESS, **networks).encode(),
+            env={"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"},
+            pass_fds=networks.values(),
+            check=True,
+        )
     finally:
         hand_down_capabilities(False)
 
 
 def seal():
-    global sealed_network
     try:
-        call("unshare", CLONE_NEWNET | CLONE_NEWNS)
+        call("unshare", CLONE_NEWNS)
     except PermissionError:
         enter_user_namespace()
-        call("unshare", CLONE_NEWNET | CLONE_NEWNS)
+        call("unshare", CLONE_NEWNS)
     call("mount", None, b"/", None, MS_REC | MS_PRIVATE, None)
-    sealed_network = current_network()
-    configure_network(NETWORK)
+    for name in ("far", "near"):
+        call("unshare", CLONE_NEWNET)
+        networks[name] = os.open(CURRENT_NETWORK, os.O_RDONLY)
+    configure_network(NEAR_NETWORK)
+    with visiting("far"):
+        configure_network(FAR_NETWORK)
 
 
 def require_sealed():
-    if current_network() != sealed_network:
-        raise RuntimeError("refusing to run outside the tests' own network namespace")
+    current = os.stat(CURRENT_NETWORK)
+    if not any(os.path.samestat(current, os.fstat(each)) for each in networks.values()):
+        raise RuntimeError("refusing to run outside the tests' own network namespaces")
+
+
+@contextlib.contextmanager
+def visiting(network):
+    call("setns", networks[network], CLONE_NEWNET)
+    try:
+        yield
+    finally:
+        call("setns", networks["near"], CLONE_NEWNET)
 
 
 def bind(address, port, kind=socket.SOCK_STREAM):
-    """Every stand-in gets its socket here, so none can listen outside the namespace."""
-    require_sealed()
-    result = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET, kind)
+    """Every stand-in gets its socket here, so none can listen outside the namespaces."""
+    is_near = address == OWN_ADDRESS or ipaddress.ip_address(address).is_loopback
+    with visiting("near" if is_near else "far"):
+        result = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET, kind)
     result.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     result.setsockopt(socket.SOL_IP, IP_FREEBIND, 1)
     result.bind((address, port))
