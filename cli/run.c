@@ -1,10 +1,8 @@
 /* keyhole run: a command in a sandbox whose only way out is the proxy. */
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <sodium.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "ca/bundle.h"
 #include "cli/commands.h"
@@ -87,16 +85,6 @@ static void read_flags(struct run *run, int argc, char **argv)
         WORDS_ADD(&run->launch.command, argv[i]);
 }
 
-/* Or the next file that we open would become one of the command's streams. */
-static bool fill_standard_streams(struct error *error)
-{
-    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++) {
-        if (fcntl(stream, F_GETFD) < 0 && open("/dev/null", O_RDWR) != stream)
-            return error_system(error, "/dev/null");
-    }
-    return true;
-}
-
 static bool load_policy(struct run *run, struct error *error)
 {
     uint8_t seed[POLICY_SEED_SIZE];
@@ -140,9 +128,8 @@ static bool make_environment(struct run *run, struct error *error)
 
 static bool prepare(struct run *run, struct error *error)
 {
-    if (!fill_standard_streams(error) || !load_policy(run, error) ||
-        !authority_files_make_ephemeral(&run->authority, error) || !make_view(run, error) ||
-        !make_environment(run, error))
+    if (!load_policy(run, error) || !authority_files_make_ephemeral(&run->authority, error) ||
+        !make_view(run, error) || !make_environment(run, error))
         return false;
     run->audit = supervisor_open_audit(run->audit_path, error);
     run->sandbox = run->audit < 0 ? NULL : sandbox_new(&run->view, run->policy.policy, error);

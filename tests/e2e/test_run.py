@@ -82,6 +82,13 @@ def test_refused_name_is_never_resolved_and_the_suggested_flag_allows_it(keyhole
     assert output_of(keyhole.run("curl", "-fsS", URL, flags=flags)) == "ok"
 
 
+def test_summary_keeps_the_commands_text_as_text(keyhole, policy):
+    policy.allow(f"GET {HOST}/other")
+    summary = keyhole.run("curl", "-s", f"https://{HOST}/it's$(id)").stderr
+    flag, rule = shlex.split(summary[summary.index("--allow") :])
+    assert (flag, rule) == ("--allow", f"GET {HOST}/it%27s%24%28id%29")
+
+
 def test_summary_is_bounded_and_the_log_is_complete(keyhole):
     result = keyhole.run("curl", "-s", "http://host[1-30].example.com/")
     lines = result.stderr.splitlines()
@@ -456,6 +463,21 @@ def test_nothing_outlives_the_run(keyhole, number, status):
     job.send_signal(number)
     assert job.wait(DEADLINE) == status
     wait_for(lambda: not any(map(processes.is_running, family)), "every process to end")
+
+
+@pytest.mark.parametrize("role", ["proxy", "broker"])
+def test_dead_role_is_replaced_and_reported_after_the_command(keyhole, policy, origin, role):
+    policy.secret()
+    script = f"echo ready; read x; {CLIENTS['curl']} --retry 9 2>/dev/null; echo last >&2"
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    job = keyhole.start(*keyhole.run_arguments("sh", "-c", script), text=True, **pipes)
+    Output(job.stdout.fileno()).until("ready\n")
+    first = processes.descendant_named(job.pid, f"keyhole-{role}")
+    os.kill(first, signal.SIGKILL)
+    wait_for(lambda: not processes.is_running(first), f"the {role} to die")
+
+    output, errors = job.communicate("\n", timeout=3 * DEADLINE)
+    assert output == "ok" and errors.startswith("last\n") and role in errors.splitlines()[-1]
 
 
 class Terminal(Output):
