@@ -58,6 +58,21 @@ void buffer_put_decimal(struct buffer *buffer, uint64_t number)
     buffer_append(buffer, slice_bytes(digits + at, sizeof digits - at));
 }
 
+size_t buffer_begin_string(struct buffer *buffer)
+{
+    size_t begun = buffer_length(buffer);
+    buffer_put_u32(buffer, 0);
+    return begun;
+}
+
+void buffer_end_string(struct buffer *buffer, size_t begun)
+{
+    REQUIRE(begun + 4 <= buffer_length(buffer));
+    size_t length = buffer_length(buffer) - begun - 4;
+    for (size_t i = 0; i < 4; i++)
+        buffer->data[buffer->start + begun + i] = (char)(length >> (24 - 8 * i));
+}
+
 const char *buffer_string(struct buffer *buffer)
 {
     *buffer_reserve(buffer, 1) = '\0';

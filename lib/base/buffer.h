@@ -95,6 +95,10 @@ static inline void buffer_put_string(struct buffer *buffer, struct slice string)
     buffer_append(buffer, string);
 }
 
+/* A string that is written piece by piece between these two calls, with nothing consumed. */
+size_t buffer_begin_string(struct buffer *buffer);
+void buffer_end_string(struct buffer *buffer, size_t begun);
+
 /* The contents as a C string, valid until the buffer next changes. */
 const char *buffer_string(struct buffer *buffer);
 

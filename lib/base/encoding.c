@@ -91,6 +91,15 @@ void encode_json_string(struct buffer *output, struct slice text)
     buffer_put_u8(output, '"');
 }
 
+void encode_shell_word(struct buffer *output, struct slice text)
+{
+    buffer_put_u8(output, '\'');
+    for (size_t i = 0; i < text.length; i++)
+        buffer_append(output,
+                      text.data[i] == '\'' ? SLICE("'\\''") : slice_bytes(&text.data[i], 1));
+    buffer_put_u8(output, '\'');
+}
+
 void encode_hex(struct buffer *output, struct slice bytes)
 {
     size_t size = 2 * bytes.length + 1;

@@ -12,6 +12,9 @@ void encode_printable(struct buffer *output, struct slice text);
 /* A JSON string with its quotes, in ASCII. A byte that is not UTF-8 becomes U+FFFD. */
 void encode_json_string(struct buffer *output, struct slice text);
 
+/* In single quotes, as one word for a POSIX shell. */
+void encode_shell_word(struct buffer *output, struct slice text);
+
 /* Lower case. */
 void encode_hex(struct buffer *output, struct slice bytes);
 
