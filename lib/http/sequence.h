@@ -9,7 +9,11 @@
 
 /* {0} awaits a head. */
 struct http_sequence {
-    enum { SEQUENCE_HEAD, SEQUENCE_BODY, SEQUENCE_DONE } awaiting;
+    enum {
+        SEQUENCE_HEAD,
+        SEQUENCE_BODY,
+        SEQUENCE_DONE
+    } awaiting;
     uint64_t remaining;
 };
 

@@ -79,7 +79,7 @@ struct loop *loop_new(struct error *error)
     return loop;
 }
 
-static void run_tasks(struct loop *loop)
+void loop_run_tasks(struct loop *loop)
 {
     for (struct link *link = NULL; (link = list_shift(&loop->tasks));) {
         struct task *task = CONTAINER_OF(link, struct task, link);
@@ -91,7 +91,7 @@ void loop_free(struct loop *loop)
 {
     if (!loop)
         return;
-    run_tasks(loop);
+    loop_run_tasks(loop);
     for (struct letter *letter = NULL; (letter = next_letter(loop));)
         free(letter);
     watch_stop(&loop->doorbell);
@@ -106,7 +106,7 @@ void loop_turn(struct loop *loop)
     /* Tasks from outside a turn may be all that the caller is waiting for. */
     if (!loop->tasks.first)
         REQUIRE(event_base_loop(loop->base, EVLOOP_ONCE) >= 0);
-    run_tasks(loop);
+    loop_run_tasks(loop);
 }
 
 void loop_run(struct loop *loop)

@@ -47,8 +47,10 @@ struct watch {
 MUST_CHECK struct loop *loop_new(struct error *error);
 void loop_free(struct loop *loop);
 
-/* Runs the waiting tasks, waits for something to happen, and runs one turn. */
+/* Waits for something to happen, unless tasks are waiting already, and runs one turn. */
 void loop_turn(struct loop *loop);
+/* Runs tasks until there are none. For tearing down; never from inside a turn. */
+void loop_run_tasks(struct loop *loop);
 /* Runs turns until loop_stop(). */
 void loop_run(struct loop *loop);
 void loop_stop(struct loop *loop);

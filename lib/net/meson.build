@@ -2,8 +2,9 @@ loop_library = static_library('loop', 'loop.c',
   c_args: strict, dependencies: [base, libevent, threads])
 loop = declare_dependency(link_with: loop_library, dependencies: [base, libevent, threads])
 
-net_dependencies = [base, config, loop, libcares, libcrypto, libssl]
+net_dependencies = [base, config, http, loop, libcares, libcrypto, libssl]
 net_library = static_library('net',
   'dialer.c', 'dns_client.c', 'hosts.c', 'own_addresses.c', 'resolver.c', 'roots.c', 'socket.c',
+  'http1_client.c', 'pool.c', 'stream.c', 'tls.c', 'upstream.c',
   c_args: strict, dependencies: net_dependencies)
 net = declare_dependency(link_with: net_library, dependencies: net_dependencies)

@@ -1,0 +1,77 @@
+#include "lib/net/pool.h"
+
+#include <stdlib.h>
+
+#include "lib/base/memory.h"
+
+struct key {
+    size_t length;
+    char bytes[3 + HOST_LIMIT];
+};
+
+struct pool_shelf {
+    struct list connections;
+    struct key key;
+};
+
+static struct slice make_key(const struct destination *destination, struct key *key)
+{
+    key->bytes[0] = (char)destination->scheme;
+    key->bytes[1] = (char)(destination->port >> 8);
+    key->bytes[2] = (char)destination->port;
+    memcpy(key->bytes + 3, destination->host, destination->host_length);
+    key->length = 3 + (size_t)destination->host_length;
+    return slice_bytes(key->bytes, key->length);
+}
+
+static void retire_oldest(struct pool *pool)
+{
+    struct origin_connection *oldest =
+        CONTAINER_OF(pool->by_age.first, struct origin_connection, by_age);
+    pool_remove(pool, oldest);
+    oldest->type->retire(oldest);
+}
+
+void pool_add(struct pool *pool, struct origin_connection *connection)
+{
+    if (pool->by_age.count == POOL_LIMIT)
+        retire_oldest(pool);
+
+    struct key key;
+    struct pool_shelf *shelf = table_get(&pool->shelves, make_key(&connection->destination, &key));
+    if (!shelf) {
+        shelf = allocate(sizeof *shelf);
+        table_put(&pool->shelves, make_key(&connection->destination, &shelf->key), shelf);
+    }
+    connection->shelf = shelf;
+    list_append(&shelf->connections, &connection->on_shelf);
+    list_append(&pool->by_age, &connection->by_age);
+}
+
+void pool_remove(struct pool *pool, struct origin_connection *connection)
+{
+    struct pool_shelf *shelf = connection->shelf;
+    if (!shelf)
+        return;
+    connection->shelf = NULL;
+    list_remove(&connection->on_shelf);
+    list_remove(&connection->by_age);
+    if (shelf->connections.count == 0) {
+        table_remove(&pool->shelves, slice_bytes(shelf->key.bytes, shelf->key.length));
+        free(shelf);
+    }
+}
+
+struct origin_connection *pool_find(const struct pool *pool, const struct destination *destination)
+{
+    struct key key;
+    struct pool_shelf *shelf = table_get(&pool->shelves, make_key(destination, &key));
+    return shelf ? CONTAINER_OF(shelf->connections.last, struct origin_connection, on_shelf) : NULL;
+}
+
+void pool_clear(struct pool *pool)
+{
+    while (pool->by_age.first)
+        retire_oldest(pool);
+    table_free(&pool->shelves);
+}

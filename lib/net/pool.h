@@ -1,0 +1,45 @@
+/* Connections that could take another request, by destination. Bounded: the oldest goes first. */
+#pragma once
+
+#include "config/destination.h"
+#include "lib/base/list.h"
+#include "lib/base/table.h"
+#include "lib/http/end.h"
+
+#define POOL_LIMIT 1024
+
+/* {0} is an empty pool. */
+struct pool {
+    struct table shelves;
+    struct list by_age;
+};
+
+/* A connection to an origin, whatever it speaks. It lives inside its codec, which owns it. */
+struct origin_connection {
+    const struct origin_connection_type *type;
+    struct destination destination;
+    struct address address;
+
+    /* Private. */
+    struct pool_shelf *shelf;
+    struct link on_shelf;
+    struct link by_age;
+};
+
+struct origin_connection_type {
+    /*
+     * An end for one more request. `careful` is for one that must not be sent twice. Null if the
+     * connection turns out to be unfit; it has then left the pool.
+     */
+    struct http_end *(*open)(struct origin_connection *connection, bool careful);
+    /* The connection has left the pool, and closes once it is idle. */
+    void (*retire)(struct origin_connection *connection);
+};
+
+void pool_add(struct pool *pool, struct origin_connection *connection);
+/* Does nothing to a connection that is not in the pool. */
+void pool_remove(struct pool *pool, struct origin_connection *connection);
+/* The connection to `destination` that was added last, or null. It stays in the pool. */
+struct origin_connection *pool_find(const struct pool *pool, const struct destination *destination);
+/* Retires every connection. */
+void pool_clear(struct pool *pool);

@@ -1,0 +1,380 @@
+#include "lib/net/stream.h"
+
+#include <errno.h>
+#include <openssl/err.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+
+#include "lib/base/file.h"
+
+enum {
+    READ_SIZE = 128 * 1024,
+    CONGESTION = 160 * 1024, /* above one read, so that a peer that keeps up causes no pause */
+    UNREAD_LIMIT = 4 * 1024 * 1024,
+    LINGER_SILENCE = 2000,
+    LINGER_LIMIT = 30 * 1000,
+    FLUSH_SILENCE = 60 * 1000,
+};
+
+/* OpenSSL reads from the slice that we have just received, and writes to `sealed`. */
+
+static int bio_read(BIO *bio, char *data, size_t size, size_t *count)
+{
+    struct stream *stream = BIO_get_data(bio);
+    struct slice bytes = slice_take(stream->ciphertext, size);
+    BIO_clear_retry_flags(bio);
+    *count = bytes.length;
+    if (bytes.length == 0) {
+        BIO_set_retry_read(bio);
+        return 0;
+    }
+    memcpy(data, bytes.data, bytes.length);
+    stream->ciphertext = slice_drop(stream->ciphertext, bytes.length);
+    return 1;
+}
+
+static int bio_write(BIO *bio, const char *data, size_t size, size_t *count)
+{
+    struct stream *stream = BIO_get_data(bio);
+    buffer_append(&stream->sealed, slice_bytes(data, size));
+    *count = size;
+    return 1;
+}
+
+static long bio_control(BIO *bio, int command, long number, void *pointer)
+{
+    (void)bio;
+    (void)number;
+    (void)pointer;
+    return command == BIO_CTRL_FLUSH;
+}
+
+static BIO_METHOD *bio_method;
+
+static void make_bio_method(void)
+{
+    bio_method = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "stream");
+    REQUIRE(bio_method && BIO_meth_set_read_ex(bio_method, bio_read) &&
+            BIO_meth_set_write_ex(bio_method, bio_write) &&
+            BIO_meth_set_ctrl(bio_method, bio_control));
+}
+
+static void end_input(struct stream *stream, enum stream_status status, const char *problem)
+{
+    if (stream->status == STREAM_OPEN) {
+        stream->status = status;
+        stream->problem = problem;
+    }
+    watch_stop(&stream->readable);
+}
+
+static void note_tls_result(struct stream *stream, int result)
+{
+    int kind = SSL_get_error(stream->tls, result);
+    if (kind == SSL_ERROR_WANT_READ)
+        return;
+    const char *reason = ERR_reason_error_string(ERR_peek_error());
+    ERR_clear_error();
+    end_input(stream, kind == SSL_ERROR_ZERO_RETURN ? STREAM_ENDED : STREAM_BROKEN,
+              reason ? reason : "TLS failed");
+}
+
+/* OpenSSL keeps a partial record itself, so none of `ciphertext` is needed afterwards. */
+static void decrypt(struct stream *stream, struct slice ciphertext)
+{
+    size_t unsent = buffer_length(&stream->sealed);
+    stream->ciphertext = ciphertext;
+    int result = SSL_is_init_finished(stream->tls) ? 1 : SSL_do_handshake(stream->tls);
+    size_t room = ciphertext.length;
+    while (result == 1 && (stream->ciphertext.length || SSL_pending(stream->tls))) {
+        size_t count = 0;
+        room = size_max(room, size_max((size_t)SSL_pending(stream->tls), 1));
+        result = SSL_read_ex(stream->tls, buffer_reserve(&stream->input, room), room, &count);
+        buffer_commit(&stream->input, count);
+        room = stream->ciphertext.length;
+    }
+    if (result != 1)
+        note_tls_result(stream, result);
+    stream->ciphertext = (struct slice){0};
+
+    if (buffer_length(&stream->sealed) == unsent)
+        return;
+    task_schedule(stream->loop, &stream->flush);
+    /* What TLS itself says is outside flow control, so a peer could provoke it and never read. */
+    if (buffer_length(&stream->sealed) > UNREAD_LIMIT)
+        end_input(stream, STREAM_BROKEN, "the peer does not read");
+}
+
+/* The number of bytes read, or 0 with the status updated. */
+static size_t receive(struct stream *stream, char *room)
+{
+    ssize_t count = recv(stream->descriptor, room, READ_SIZE, 0);
+    if (count > 0)
+        return (size_t)count;
+    if (count < 0 && errno != EAGAIN && errno != EINTR)
+        end_input(stream, STREAM_BROKEN, "the connection was reset");
+    else if (count == 0)
+        end_input(stream, stream->tls ? STREAM_BROKEN : STREAM_ENDED, "the connection was closed");
+    return 0;
+}
+
+static void tell_owner(struct stream *stream)
+{
+    task_cancel(&stream->wake);
+    if (stream->notify)
+        stream->notify(stream->owner);
+    buffer_shrink(&stream->input);
+}
+
+/* Closing a socket with unread input resets it, and the peer may then lose our last words. */
+static void linger(struct stream *stream)
+{
+    buffer_free(&stream->input);
+    if (stream_backlog(stream) > 0) {
+        timer_set(&stream->timer, FLUSH_SILENCE);
+        return;
+    }
+    if (!stream->shut_down) {
+        stream->shut_down = true;
+        stream->linger_until = clock_now() + LINGER_LIMIT;
+        (void)shutdown(stream->descriptor, SHUT_WR);
+    }
+    if (stream->status != STREAM_OPEN || clock_now() > stream->linger_until)
+        task_schedule(stream->loop, &stream->release);
+    else
+        timer_set(&stream->timer, LINGER_SILENCE);
+}
+
+static void on_readable(struct watch *watch)
+{
+    struct stream *stream = CONTAINER_OF(watch, struct stream, readable);
+    if (stream->tls) {
+        char *room = allocate_raw(READ_SIZE);
+        size_t count = receive(stream, room);
+        if (count && !stream->closed)
+            decrypt(stream, slice_bytes(room, count));
+        free(room);
+    } else {
+        buffer_commit(&stream->input, receive(stream, buffer_reserve(&stream->input, READ_SIZE)));
+    }
+
+    if (!stream->closed)
+        tell_owner(stream);
+    else if (stream->shut_down)
+        linger(stream);
+    else
+        buffer_free(&stream->input);
+}
+
+static void fail_output(struct stream *stream)
+{
+    if (!stream->write_failed && !stream->closed)
+        stream_wake(stream);
+    stream->write_failed = true;
+    buffer_free(&stream->output);
+    buffer_free(&stream->sealed);
+}
+
+static void encrypt(struct stream *stream)
+{
+    struct slice plain = buffer_slice(&stream->output);
+    if (plain.length == 0)
+        return;
+    /* One allocation for all the records: each adds well under 1/128 to a full one. */
+    buffer_reserve(&stream->sealed, plain.length + plain.length / 128 + 128);
+    size_t count = 0;
+    if (!SSL_write_ex(stream->tls, plain.data, plain.length, &count)) {
+        ERR_clear_error();
+        fail_output(stream);
+    }
+    buffer_free(&stream->output);
+}
+
+static void flush(struct stream *stream)
+{
+    if (stream->write_failed)
+        fail_output(stream);
+    if (stream->tls)
+        encrypt(stream);
+
+    struct buffer *pending = stream->tls ? &stream->sealed : &stream->output;
+    struct slice bytes = buffer_slice(pending);
+    ssize_t count =
+        bytes.length ? send(stream->descriptor, bytes.data, bytes.length, MSG_NOSIGNAL) : 0;
+    if (count >= 0)
+        buffer_consume(pending, (size_t)count);
+    else if (errno != EAGAIN && errno != EINTR)
+        fail_output(stream);
+
+    if (buffer_length(pending)) {
+        watch_start(&stream->writable);
+    } else {
+        watch_stop(&stream->writable);
+        buffer_free(pending);
+    }
+
+    if (stream->closed) {
+        linger(stream);
+    } else if (stream->congested && stream_backlog(stream) < CONGESTION / 2) {
+        stream->congested = false;
+        stream_wake(stream);
+    }
+}
+
+static void on_flush(struct task *task)
+{
+    flush(CONTAINER_OF(task, struct stream, flush));
+}
+
+static void on_writable(struct watch *watch)
+{
+    struct stream *stream = CONTAINER_OF(watch, struct stream, writable);
+    task_schedule(stream->loop, &stream->flush);
+}
+
+static void on_wake(struct task *task)
+{
+    tell_owner(CONTAINER_OF(task, struct stream, wake));
+}
+
+static void on_timeout(struct timer *timer)
+{
+    struct stream *stream = CONTAINER_OF(timer, struct stream, timer);
+    stream->timed_out = true;
+    task_schedule(stream->loop, stream->closed ? &stream->release : &stream->wake);
+}
+
+static void on_release(struct task *task)
+{
+    struct stream *stream = CONTAINER_OF(task, struct stream, release);
+    watch_stop(&stream->readable);
+    watch_stop(&stream->writable);
+    timer_cancel(&stream->timer);
+    task_cancel(&stream->wake);
+    task_cancel(&stream->flush);
+    SSL_free(stream->tls);
+    descriptor_close(&stream->descriptor);
+    buffer_free(&stream->input);
+    buffer_free(&stream->output);
+    buffer_free(&stream->sealed);
+    if (stream->tally)
+        --*stream->tally;
+    free(stream);
+}
+
+struct stream *stream_new(struct loop *loop, int descriptor, size_t *tally)
+{
+    struct stream *stream = allocate(sizeof *stream);
+    stream->loop = loop;
+    stream->descriptor = descriptor;
+    stream->wake.run = on_wake;
+    stream->flush.run = on_flush;
+    stream->release.run = on_release;
+    stream->tally = tally;
+    if (tally)
+        ++*tally;
+    watch_init(&stream->readable, loop, descriptor, WATCH_READ, on_readable);
+    watch_init(&stream->writable, loop, descriptor, WATCH_WRITE, on_writable);
+    timer_init(&stream->timer, loop, on_timeout);
+    return stream;
+}
+
+void stream_own(struct stream *stream, void (*notify)(void *owner), void *owner)
+{
+    stream->notify = notify;
+    stream->owner = owner;
+    stream_pause(stream, false);
+}
+
+void stream_close(struct stream *stream, enum stream_closing how)
+{
+    if (!stream)
+        return;
+    REQUIRE(!stream->closed);
+    stream->closed = true;
+    stream->notify = NULL;
+
+    if (how == STREAM_RESET) {
+        struct linger reset = {.l_onoff = 1, .l_linger = 0};
+        (void)setsockopt(stream->descriptor, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
+    }
+    if (how == STREAM_DROP || how == STREAM_RESET) {
+        task_schedule(stream->loop, &stream->release);
+        return;
+    }
+    if (how == STREAM_FINISH && stream_tls_is_ready(stream)) {
+        encrypt(stream);
+        if (SSL_shutdown(stream->tls) < 0)
+            ERR_clear_error();
+    }
+    stream_pause(stream, false);
+    task_schedule(stream->loop, &stream->flush);
+}
+
+void stream_start_tls(struct stream *stream, SSL *tls)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, make_bio_method);
+    BIO *bio = BIO_new(bio_method);
+    REQUIRE(bio && !stream->tls);
+    BIO_set_data(bio, stream);
+    BIO_set_init(bio, 1);
+    SSL_set_bio(tls, bio, bio);
+    stream->tls = tls;
+
+    /* What was written before now, such as the answer to a CONNECT, goes out in the clear. */
+    struct buffer received = stream->input;
+    stream->sealed = stream->output;
+    stream->input = stream->output = (struct buffer){0};
+    decrypt(stream, buffer_slice(&received));
+    buffer_free(&received);
+}
+
+bool stream_tls_is_ready(const struct stream *stream)
+{
+    return stream->tls && SSL_is_init_finished(stream->tls);
+}
+
+struct buffer *stream_output(struct stream *stream)
+{
+    task_schedule(stream->loop, &stream->flush);
+    return &stream->output;
+}
+
+size_t stream_backlog(const struct stream *stream)
+{
+    return buffer_length(&stream->output) + buffer_length(&stream->sealed);
+}
+
+bool stream_is_congested(struct stream *stream)
+{
+    if (stream_backlog(stream) > CONGESTION)
+        stream->congested = true;
+    return stream->congested;
+}
+
+void stream_pause(struct stream *stream, bool paused)
+{
+    if (paused || stream->status != STREAM_OPEN)
+        watch_stop(&stream->readable);
+    else
+        watch_start(&stream->readable);
+}
+
+void stream_wake(struct stream *stream)
+{
+    task_schedule(stream->loop, &stream->wake);
+}
+
+void stream_set_timeout(struct stream *stream, uint64_t milliseconds)
+{
+    stream->timed_out = false;
+    timer_set(&stream->timer, milliseconds);
+}
+
+bool stream_is_quiet(const struct stream *stream)
+{
+    char byte = 0;
+    return recv(stream->descriptor, &byte, 1, MSG_PEEK) < 0 && errno == EAGAIN;
+}

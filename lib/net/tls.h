@@ -1,0 +1,19 @@
+/* The TLS settings that both sides share, and verified connections to origins. */
+#pragma once
+
+#include <openssl/ssl.h>
+
+#include "config/destination.h"
+
+/* TLS 1.2 or later, without renegotiation or compression. Free with SSL_CTX_free(). */
+MUST_CHECK SSL_CTX *tls_context_new(const SSL_METHOD *method, struct error *error);
+
+/* Trusts the system's roots and `extra`, both PEM. */
+MUST_CHECK SSL_CTX *tls_origin_context_new(struct slice system, struct slice extra,
+                                           struct error *error);
+
+/* A connection whose handshake succeeds only if the origin proves to be this destination's host. */
+SSL *tls_origin_new(SSL_CTX *context, const struct destination *destination);
+
+/* Why the certificate was not accepted, or null if that was not the trouble. */
+const char *tls_verify_problem(const SSL *tls);

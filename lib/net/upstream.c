@@ -1,0 +1,258 @@
+#include "lib/net/upstream.h"
+
+#include <stdlib.h>
+
+#include "lib/net/dialer.h"
+#include "lib/net/http1_client.h"
+#include "lib/net/tls.h"
+
+struct upstream {
+    struct loop *loop;
+    const struct policy *policy;
+    struct dialer *dialer;
+    SSL_CTX *tls;
+    struct pool pool;
+};
+
+/* One request, held until it has a connection, and its head for as long as it may be retried. */
+struct fetch {
+    struct http_end client;
+    struct http_end origin;
+    struct upstream *upstream;
+    const struct destination *destination;
+    struct upstream_report *report;
+
+    struct arena arena;
+    struct http_head head;
+    struct buffer body;
+    struct http_fields trailers;
+    bool finished;
+    bool may_retry;
+
+    struct dial *dial;
+    struct stream *handshake;
+    struct task release;
+};
+
+static void release(struct task *task)
+{
+    struct fetch *fetch = CONTAINER_OF(task, struct fetch, release);
+    buffer_free(&fetch->body);
+    arena_free(&fetch->arena);
+    free(fetch);
+}
+
+static void end_fetch(struct fetch *fetch, struct failure failure)
+{
+    dial_cancel(fetch->dial);
+    stream_close(fetch->handshake, STREAM_DROP);
+    fetch->dial = NULL;
+    fetch->handshake = NULL;
+    http_close(&fetch->origin, failure);
+    http_close(&fetch->client, failure);
+    task_schedule(fetch->upstream->loop, &fetch->release);
+}
+
+static void send_request(struct fetch *fetch, struct http_end *connection)
+{
+    fetch->report->sent = true;
+    http_link(&fetch->origin, connection);
+    http_set_full(&fetch->client, false);
+    http_send_head(&fetch->origin, &fetch->head);
+    http_send_data(&fetch->origin, buffer_slice(&fetch->body));
+    buffer_free(&fetch->body);
+    if (fetch->finished)
+        http_send_finish(&fetch->origin, &fetch->trailers);
+    http_set_full(&fetch->origin, fetch->client.paused);
+}
+
+static void use_new_stream(struct fetch *fetch, struct stream *stream)
+{
+    struct upstream *upstream = fetch->upstream;
+    struct origin_connection *connection =
+        http1_client_new(stream, &upstream->pool, &upstream->policy->timeouts);
+    connection->destination = *fetch->destination;
+    connection->address = fetch->report->address;
+    send_request(fetch, connection->type->open(connection, false));
+}
+
+static void on_handshake(void *owner)
+{
+    struct fetch *fetch = owner;
+    struct stream *stream = fetch->handshake;
+    const char *problem = tls_verify_problem(stream->tls);
+    if (problem) {
+        end_fetch(fetch, failure_of(REFUSAL_ORIGIN_UNTRUSTED, problem));
+    } else if (stream_tls_is_ready(stream)) {
+        fetch->handshake = NULL;
+        use_new_stream(fetch, stream);
+    } else if (stream->status != STREAM_OPEN) {
+        end_fetch(fetch, failure_of(REFUSAL_CONNECT_FAILED, stream->problem));
+    } else if (stream->timed_out) {
+        end_fetch(fetch, failure_of(REFUSAL_TIMEOUT, "the TLS handshake did not finish"));
+    }
+}
+
+static void on_dialled(void *context, const struct dial_result *result)
+{
+    struct fetch *fetch = context;
+    struct upstream *upstream = fetch->upstream;
+    fetch->dial = NULL;
+    fetch->report->address = result->address;
+    if (result->descriptor < 0) {
+        end_fetch(fetch, failure_of(result->refusal, result->detail));
+        return;
+    }
+
+    struct stream *stream = stream_new(upstream->loop, result->descriptor, NULL);
+    if (fetch->destination->scheme == SCHEME_HTTP) {
+        use_new_stream(fetch, stream);
+        return;
+    }
+    fetch->handshake = stream;
+    stream_own(stream, on_handshake, fetch);
+    stream_set_timeout(stream, upstream->policy->timeouts.connect);
+    stream_start_tls(stream, tls_origin_new(upstream->tls, fetch->destination));
+}
+
+static void start_dial(struct fetch *fetch)
+{
+    fetch->may_retry = false;
+    http_set_full(&fetch->client, fetch->head.has_body);
+    fetch->dial = dial_start(fetch->upstream->dialer, fetch->destination, on_dialled, fetch);
+}
+
+static struct fetch *from_client(struct http_end *end)
+{
+    return CONTAINER_OF(end, struct fetch, client);
+}
+
+static void on_request_head(struct http_end *end, struct http_head *head)
+{
+    struct fetch *fetch = from_client(end);
+    fetch->head = http_head_copy(head, &fetch->arena);
+
+    /* The origin may be closing a pooled connection just now (RFC 9112 section 9.3.1). */
+    fetch->may_retry = http_is_idempotent(head->method) && !head->has_body;
+    struct origin_connection *pooled = NULL;
+    while ((pooled = pool_find(&fetch->upstream->pool, fetch->destination))) {
+        struct http_end *connection = pooled->type->open(pooled, !fetch->may_retry);
+        if (connection) {
+            fetch->report->address = pooled->address;
+            send_request(fetch, connection);
+            return;
+        }
+    }
+    start_dial(fetch);
+}
+
+static void on_request_data(struct http_end *end, struct slice data)
+{
+    struct fetch *fetch = from_client(end);
+    if (fetch->origin.peer)
+        http_send_data(&fetch->origin, data);
+    else
+        buffer_append(&fetch->body, data);
+}
+
+static void on_request_finish(struct http_end *end, struct http_fields *trailers)
+{
+    struct fetch *fetch = from_client(end);
+    fetch->finished = true;
+    if (fetch->origin.peer)
+        http_send_finish(&fetch->origin, trailers);
+    else
+        fetch->trailers = http_fields_copy(trailers, &fetch->arena);
+}
+
+static void on_client_flow(struct http_end *end)
+{
+    http_set_full(&from_client(end)->origin, end->paused);
+}
+
+static void on_client_closed(struct http_end *end, struct failure failure)
+{
+    end_fetch(from_client(end), failure);
+}
+
+static struct fetch *from_origin(struct http_end *end)
+{
+    return CONTAINER_OF(end, struct fetch, origin);
+}
+
+static void on_reply_head(struct http_end *end, struct http_head *head)
+{
+    from_origin(end)->may_retry = false;
+    http_send_head(&from_origin(end)->client, head);
+}
+
+static void on_reply_data(struct http_end *end, struct slice data)
+{
+    http_send_data(&from_origin(end)->client, data);
+}
+
+static void on_reply_finish(struct http_end *end, struct http_fields *trailers)
+{
+    http_send_finish(&from_origin(end)->client, trailers);
+}
+
+static void on_origin_flow(struct http_end *end)
+{
+    http_set_full(&from_origin(end)->client, end->paused);
+}
+
+static void on_origin_closed(struct http_end *end, struct failure failure)
+{
+    struct fetch *fetch = from_origin(end);
+    if (failure.refusal == REFUSAL_CONNECT_FAILED && fetch->may_retry)
+        start_dial(fetch);
+    else
+        end_fetch(fetch, failure);
+}
+
+struct http_end *upstream_open(struct upstream *upstream, const struct destination *destination,
+                               struct upstream_report *report)
+{
+    static const struct http_handlers requests = {
+        on_request_head, on_request_data, on_request_finish, on_client_flow, on_client_closed};
+    static const struct http_handlers replies = {on_reply_head, on_reply_data, on_reply_finish,
+                                                 on_origin_flow, on_origin_closed};
+    struct fetch *fetch = allocate(sizeof *fetch);
+    fetch->client.handlers = &requests;
+    fetch->origin.handlers = &replies;
+    fetch->upstream = upstream;
+    fetch->destination = destination;
+    fetch->report = report;
+    fetch->release.run = release;
+    return &fetch->client;
+}
+
+struct upstream *upstream_new(struct loop *loop, const struct policy *policy,
+                              struct slice system_roots, struct slice extra_roots,
+                              struct error *error)
+{
+    struct upstream *upstream = allocate(sizeof *upstream);
+    upstream->loop = loop;
+    upstream->policy = policy;
+    upstream->tls = tls_origin_context_new(system_roots, extra_roots, error);
+    upstream->dialer = upstream->tls ? dialer_new(loop, policy, error) : NULL;
+    if (!upstream->dialer) {
+        SSL_CTX_free(upstream->tls);
+        free(upstream);
+        return NULL;
+    }
+    return upstream;
+}
+
+void upstream_free(struct upstream *upstream)
+{
+    if (!upstream)
+        return;
+    /* Connections whose exchanges have just ended are still on their way into the pool. */
+    loop_run_tasks(upstream->loop);
+    pool_clear(&upstream->pool);
+    loop_run_tasks(upstream->loop);
+    dialer_free(upstream->dialer);
+    SSL_CTX_free(upstream->tls);
+    free(upstream);
+}
