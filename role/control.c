@@ -1,0 +1,118 @@
+#include "role/control.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "lib/base/reader.h"
+
+union rights {
+    struct cmsghdr header;
+    char bytes[CMSG_SPACE(sizeof(int))];
+};
+
+bool control_send(int socket, enum control_type type, uint32_t number, const char *text,
+                  int descriptor)
+{
+    struct buffer packet = {0};
+    buffer_put_u8(&packet, (uint8_t)type);
+    buffer_put_u32(&packet, number);
+    buffer_put_string(&packet, slice_take(slice_of(text), CONTROL_TEXT_LIMIT - 1));
+
+    struct iovec part = {packet.data, buffer_length(&packet)};
+    struct msghdr header = {.msg_iov = &part, .msg_iovlen = 1};
+    union rights rights = {0};
+    if (descriptor >= 0) {
+        rights.header.cmsg_level = SOL_SOCKET;
+        rights.header.cmsg_type = SCM_RIGHTS;
+        rights.header.cmsg_len = CMSG_LEN(sizeof descriptor);
+        memcpy(CMSG_DATA(&rights.header), &descriptor, sizeof descriptor);
+        header.msg_control = &rights;
+        header.msg_controllen = sizeof rights;
+    }
+    ssize_t sent = TEMP_FAILURE_RETRY(sendmsg(socket, &header, MSG_NOSIGNAL));
+    buffer_free(&packet);
+    return sent >= 0;
+}
+
+enum control_result control_receive(int socket, bool wait, struct control_message *message)
+{
+    char packet[CONTROL_TEXT_LIMIT + 16];
+    struct iovec part = {packet, sizeof packet};
+    union rights rights = {0};
+    /* CMSG_LEN, not the padded size: the kernel then installs one descriptor at most. */
+    struct msghdr header = {.msg_iov = &part,
+                            .msg_iovlen = 1,
+                            .msg_control = &rights,
+                            .msg_controllen = CMSG_LEN(sizeof(int))};
+    int flags = MSG_CMSG_CLOEXEC | (wait ? 0 : MSG_DONTWAIT);
+    ssize_t length = TEMP_FAILURE_RETRY(recvmsg(socket, &header, flags));
+    message->descriptor = -1;
+    if (length < 0)
+        return errno == EAGAIN ? CONTROL_NOTHING : CONTROL_ENDED;
+    if (header.msg_controllen > 0 && rights.header.cmsg_type == SCM_RIGHTS)
+        memcpy(&message->descriptor, CMSG_DATA(&rights.header), sizeof message->descriptor);
+
+    struct reader reader = reader_of(slice_bytes(packet, (size_t)length));
+    message->type = reader_choice(&reader, CONTROL_TYPE_COUNT);
+    message->number = reader_u32(&reader);
+    if (slice_to_string(reader_string(&reader), message->text, sizeof message->text) &&
+        reader_done(&reader) && !(header.msg_flags & (MSG_TRUNC | MSG_CTRUNC)))
+        return CONTROL_RECEIVED;
+    descriptor_close(&message->descriptor);
+    return CONTROL_ENDED;
+}
+
+void control_write_policy(const struct policy_source *source, struct buffer *output)
+{
+    buffer_put_string(output, source->name);
+    buffer_put_string(output, source->file);
+    buffer_put_string(output, source->text);
+    buffer_put_string(output, source->folder);
+    buffer_put_string(output, source->home);
+    buffer_append(output, slice_bytes(source->seed, sizeof source->seed));
+    buffer_put_u32(output, (uint32_t)source->allow_count);
+    for (size_t i = 0; i < source->allow_count; i++)
+        buffer_put_string(output, source->allow[i]);
+}
+
+static struct slice *read_strings(struct reader *reader, struct arena *arena, size_t *count)
+{
+    *count = reader_u32(reader);
+    *count = size_min(*count, reader->rest.length);
+    struct slice *strings = arena_array(arena, *count, sizeof *strings);
+    for (size_t i = 0; i < *count; i++)
+        strings[i] = reader_string(reader);
+    return strings;
+}
+
+static struct policy *decode_policy(struct slice encoded, struct error *error)
+{
+    struct reader reader = reader_of(encoded);
+    struct arena arena = {0};
+    struct policy_source source = {0};
+    source.name = reader_string(&reader);
+    source.file = reader_string(&reader);
+    source.text = reader_string(&reader);
+    source.folder = reader_string(&reader);
+    source.home = reader_string(&reader);
+    for (size_t i = 0; i < sizeof source.seed; i++)
+        source.seed[i] = reader_u8(&reader);
+    source.allow = read_strings(&reader, &arena, &source.allow_count);
+
+    REQUIRE(reader_done(&reader));
+    struct policy *policy = policy_parse(&source, error);
+    arena_free(&arena);
+    return policy;
+}
+
+struct policy *control_read_policy(int descriptor, struct error *error)
+{
+    struct buffer encoded = {0};
+    struct policy *policy = NULL;
+    if (descriptor_read_all(descriptor, BUFFER_LIMIT / 4, &encoded, error))
+        policy = decode_policy(buffer_slice(&encoded), error);
+    buffer_free(&encoded);
+    return policy;
+}

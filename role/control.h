@@ -1,0 +1,58 @@
+/*
+ * Messages between the supervisor and a role, over a SOCK_SEQPACKET pair. Each has a type, a number
+ * and a text, and may carry one descriptor. Descriptors travel only towards a role.
+ */
+#pragma once
+
+#include "config/policy.h"
+#include "lib/base/buffer.h"
+
+/* Where a role finds its end of the pair. */
+#define CONTROL_DESCRIPTOR 3
+#define CONTROL_TEXT_LIMIT 1024
+#define WORKER_LIMIT 64
+
+enum control_type {
+    /* To a role that is starting. */
+    CONTROL_SANDBOX,               /* text: its name */
+    CONTROL_GATEWAY,               /* text: the address that the DNS stub gives */
+    CONTROL_POLICY,                /* number: its generation; descriptor: its source */
+    CONTROL_WORKER,                /* descriptor: where one more worker sends audit records */
+    CONTROL_LISTENER,              /* number: its kind; descriptor */
+    CONTROL_SECRET,                /* number: its index in the policy; descriptor */
+    CONTROL_AUTHORITY_KEY,         /* descriptor */
+    CONTROL_AUTHORITY_CERTIFICATE, /* descriptor */
+    CONTROL_START,                 /* that was all: confine yourself */
+    /* To a role that is running. */
+    CONTROL_WIRE,        /* number: the worker; descriptor */
+    CONTROL_SERVE,       /* begin to accept */
+    CONTROL_AUDIT_STATE, /* number: 1 while the log cannot be written */
+    CONTROL_DRAIN,       /* number: milliseconds for open exchanges; then exit */
+    /* From a role. */
+    CONTROL_READY,
+    CONTROL_FAILED, /* text: why it cannot start */
+    CONTROL_BREACH, /* text: how the other role broke the wire's rules */
+    CONTROL_TYPE_COUNT,
+};
+
+struct control_message {
+    enum control_type type;
+    uint32_t number;
+    int descriptor; /* the receiver's to close; -1 if there is none */
+    char text[CONTROL_TEXT_LIMIT];
+};
+
+enum control_result {
+    CONTROL_RECEIVED,
+    CONTROL_NOTHING, /* only when not waiting */
+    CONTROL_ENDED,   /* the peer has gone, or sent something that is not a message */
+};
+
+/* `text` may be null and `descriptor` -1. The descriptor stays the caller's. */
+MUST_CHECK bool control_send(int socket, enum control_type type, uint32_t number, const char *text,
+                             int descriptor);
+enum control_result control_receive(int socket, bool wait, struct control_message *message);
+
+/* A policy's source as the contents of CONTROL_POLICY's descriptor, and back. */
+void control_write_policy(const struct policy_source *source, struct buffer *output);
+MUST_CHECK struct policy *control_read_policy(int descriptor, struct error *error);

@@ -1,0 +1,120 @@
+#include "role/credential.h"
+
+#include "lib/base/encoding.h"
+
+enum {
+    SCHEME_LIMIT = 20, /* room for any scheme in use, and too little for somebody else's key */
+};
+
+size_t placeholder_find(const struct policy *policy, struct slice text)
+{
+    for (size_t i = 0; i < policy->secret_count; i++) {
+        if (slice_equal(policy->secrets[i].placeholder, text))
+            return i;
+    }
+    return NO_SECRET;
+}
+
+/* Authorization itself, and the likes of X-Forwarded-Authorization. */
+static bool takes_scheme(const struct http_field *field)
+{
+    struct slice suffix = SLICE("authorization");
+    return field->name.length >= suffix.length &&
+           slice_equal_fold(slice_drop(field->name, field->name.length - suffix.length), suffix);
+}
+
+/* RFC 9110 section 11.4, and RFC 7617 for Basic. */
+static void read_scheme(struct slice value, struct credential *credential)
+{
+    struct slice scheme;
+    struct slice token;
+    if (!slice_cut(value, ' ', &scheme, &token) || scheme.length > SCHEME_LIMIT ||
+        !http_is_token(scheme))
+        return;
+    token = slice_trim(token);
+    credential->prefix = slice_take(value, value.length - token.length);
+    credential->parts[0] = token;
+
+    struct slice name;
+    struct slice password;
+    if (slice_equal_fold(scheme, SLICE("Basic")) && decode_base64(&credential->decoded, token) &&
+        slice_cut(buffer_slice(&credential->decoded), ':', &name, &password)) {
+        credential->is_basic = true;
+        credential->part_count = 2;
+        credential->parts[0] = name;
+        credential->parts[1] = password;
+    }
+}
+
+void credential_read(const struct policy *policy, const struct http_field *field,
+                     struct credential *credential)
+{
+    *credential = (struct credential){.part_count = 1, .parts = {field->value}};
+    if (takes_scheme(field))
+        read_scheme(field->value, credential);
+    for (size_t i = 0; i < COUNT_OF(credential->parts); i++)
+        credential->secrets[i] = placeholder_find(policy, credential->parts[i]);
+}
+
+void credential_free(struct credential *credential)
+{
+    buffer_free(&credential->decoded);
+}
+
+static bool equal_as_cgi(struct slice a, struct slice b)
+{
+    if (a.length != b.length)
+        return false;
+    for (size_t i = 0; i < a.length; i++) {
+        bool both_dashes =
+            (a.data[i] == '-' || a.data[i] == '_') && (b.data[i] == '-' || b.data[i] == '_');
+        if (!both_dashes && ascii_lower(a.data[i]) != ascii_lower(b.data[i]))
+            return false;
+    }
+    return true;
+}
+
+static bool names_header(const struct place *places, size_t count, struct slice name,
+                         bool (*equal)(struct slice, struct slice))
+{
+    for (size_t i = 0; i < count; i++) {
+        if (places[i].kind == PLACE_HEADER && equal(places[i].name, name))
+            return true;
+    }
+    return false;
+}
+
+bool secret_goes_in_header(const struct secret *secret, struct slice name)
+{
+    return names_header(secret->places, secret->place_count, name, slice_equal_fold);
+}
+
+bool header_holds_credentials(const struct policy *policy, secret_set secrets, struct slice name)
+{
+    for (size_t i = 0; i < policy->secret_count; i++) {
+        const struct secret *secret = &policy->secrets[i];
+        if (secret_set_has(secrets, i) &&
+            names_header(secret->places, secret->place_count, name, equal_as_cgi))
+            return true;
+    }
+    return names_header(credential_headers, credential_header_count, name, equal_as_cgi);
+}
+
+size_t credential_find_unbound(const struct policy *policy, secret_set usable,
+                               const struct http_fields *fields)
+{
+    size_t unbound = NO_SECRET;
+    for (size_t i = 0; policy->secret_count && unbound == NO_SECRET && i < fields->count; i++) {
+        if (!header_holds_credentials(policy, ~usable, fields->items[i].name))
+            continue;
+        struct credential credential;
+        credential_read(policy, &fields->items[i], &credential);
+        for (size_t part = 0; part < credential.part_count; part++) {
+            size_t secret = credential.secrets[part];
+            if (secret != NO_SECRET && !secret_set_has(usable, secret))
+                unbound = secret;
+        }
+        credential_free(&credential);
+    }
+    return unbound;
+}

@@ -1,0 +1,262 @@
+#include "role/exchange.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+#include "role/credential.h"
+#include "role/role.h"
+
+static uint64_t microseconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+}
+
+static void name_secrets(const struct exchange *exchange, struct buffer *names)
+{
+    for (size_t i = 0; exchange->report.sent && i < exchange->policy->secret_count; i++) {
+        if (!secret_set_has(exchange->swapped, i))
+            continue;
+        if (buffer_length(names))
+            buffer_put_u8(names, ',');
+        buffer_append(names, exchange->policy->secrets[i].name);
+    }
+}
+
+static void write_record(struct exchange *exchange, enum refusal refusal)
+{
+    struct audit_record *record = &exchange->record;
+    const struct destination *destination = &exchange->destination;
+    record->duration = microseconds() - exchange->started;
+    record->time = audit_clock() - record->duration;
+    record->id = exchange->worker->next_id++;
+    record->sandbox = slice_of(exchange->worker->role->sandbox);
+    record->policy = exchange->policy->name;
+    record->refusal = refusal;
+    record->allowed =
+        exchange->forwarded && (!refusal || refusal_blames_origin(refusal) || record->status != 0);
+    if (record->status == 0)
+        record->status = (uint16_t)refusal_status(refusal);
+    if (destination->host_length) {
+        record->scheme = slice_of(scheme_name(destination->scheme));
+        record->host = destination_host(destination);
+        record->port = destination->port;
+    }
+
+    char address[ADDRESS_TEXT_SIZE];
+    if (exchange->report.address.family != ADDRESS_NONE)
+        record->address = address_format(&exchange->report.address, address);
+    struct buffer secrets = {0};
+    name_secrets(exchange, &secrets);
+    record->secrets = buffer_slice(&secrets);
+    worker_record(exchange->worker, record);
+    record->address = record->secrets = (struct slice){0};
+    buffer_free(&secrets);
+}
+
+void exchange_end(struct exchange *exchange, struct failure failure)
+{
+    if (!exchange->link.list)
+        return;
+    list_remove(&exchange->link);
+    task_schedule(exchange->worker->loop, &exchange->release);
+
+    bool replied = exchange->record.status != 0;
+    if (!exchange->delegated || failure.refusal == REFUSAL_BROKER_DOWN)
+        write_record(exchange, failure.refusal);
+    if (failure.refusal && !replied && exchange->type->explain)
+        exchange->type->explain(exchange, failure);
+    http_close(&exchange->client, failure);
+    http_close(&exchange->origin, failure);
+}
+
+bool exchange_refuse(struct exchange *exchange, enum refusal refusal, const char *format, ...)
+{
+    struct buffer detail = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_vprintf(&detail, format, arguments);
+    va_end(arguments);
+    exchange_end(exchange, (struct failure){refusal, buffer_slice(&detail)});
+    buffer_free(&detail);
+    return false;
+}
+
+void exchange_note_request(struct exchange *exchange, const struct http_head *head)
+{
+    /* Any other form of target may hold a password. */
+    struct slice path = {0};
+    if (slice_starts_with(head->target, SLICE("/")) || slice_equal(head->target, SLICE("*")))
+        path = slice_take(head->target, slice_find(head->target, '?'));
+    path = slice_take(path, size_min(slice_find(path, '#'), AUDIT_TEXT_LIMIT));
+    exchange->record.path = arena_copy(&exchange->arena, path);
+    exchange->record.method = arena_copy(&exchange->arena, slice_take(head->method, 64));
+}
+
+void exchange_suggest(struct exchange *exchange, const struct request *request)
+{
+    struct buffer rule = {0};
+    policy_suggest_rule(exchange->policy, request, &rule);
+    /* The record would cut a longer one, and half a rule is another rule. */
+    if (buffer_length(&rule) <= AUDIT_TEXT_LIMIT)
+        exchange->record.suggestion = arena_copy(&exchange->arena, buffer_slice(&rule));
+    buffer_free(&rule);
+}
+
+bool exchange_judge(struct exchange *exchange, const struct http_head *head)
+{
+    exchange_note_request(exchange, head);
+    struct request request = {
+        .destination = &exchange->destination,
+        .method = head->method,
+        .target = head->target,
+        .has_body = head->has_body,
+        .has_override = http_fields_find(&head->fields, FIELD_OVERRIDE) != NULL,
+    };
+    exchange->decision = policy_decide(exchange->policy, &request);
+    exchange->record.rule = exchange->decision.rule;
+    struct failure failure = failure_of(exchange->decision.refusal, exchange->decision.detail);
+
+    if (failure.refusal == REFUSAL_NOT_ALLOWED)
+        exchange_suggest(exchange, &request);
+    if (!failure.refusal && worker_audit_is_failing(exchange->worker))
+        failure = failure_of(REFUSAL_AUDIT_FAILED, NULL);
+    if (failure.refusal)
+        exchange_end(exchange, failure);
+    return !failure.refusal;
+}
+
+bool exchange_check_binding(struct exchange *exchange, const struct http_head *head)
+{
+    const struct policy *policy = exchange->policy;
+    size_t unbound = credential_find_unbound(policy, exchange->decision.usable, &head->fields);
+    if (unbound == NO_SECRET)
+        return true;
+    struct slice name = policy->secrets[unbound].name;
+    return exchange_refuse(exchange, REFUSAL_SECRET_NOT_BOUND,
+                           "%.*s goes only where secrets.%.*s.to says, and never with TRACE",
+                           SLICE_PRINT(name), SLICE_PRINT(name));
+}
+
+void exchange_forward(struct exchange *exchange, struct http_end *next, struct http_head *head)
+{
+    exchange->forwarded = true;
+    http_link(&exchange->origin, next);
+
+    /* The origin is told the host that was judged, not the text that named it. */
+    struct buffer authority = {0};
+    struct http_head canonical = *head;
+    destination_write_authority(&exchange->destination, &authority);
+    canonical.authority = buffer_slice(&authority);
+    http_send_head(&exchange->origin, &canonical);
+    buffer_free(&authority);
+}
+
+void exchange_forward_to_origin(struct exchange *exchange, struct http_head *head)
+{
+    struct upstream *upstream = exchange->worker->upstream;
+    exchange_forward(exchange, upstream_open(upstream, &exchange->destination, &exchange->report),
+                     head);
+}
+
+static struct exchange *from_client(struct http_end *end)
+{
+    return CONTAINER_OF(end, struct exchange, client);
+}
+
+static void on_request_head(struct http_end *end, struct http_head *head)
+{
+    struct exchange *exchange = from_client(end);
+    exchange->type->request_head(exchange, head);
+}
+
+static void on_request_data(struct http_end *end, struct slice data)
+{
+    struct exchange *exchange = from_client(end);
+    exchange->record.bytes_up += data.length;
+    http_send_data(&exchange->origin, data);
+}
+
+static void on_request_finish(struct http_end *end, struct http_fields *trailers)
+{
+    struct exchange *exchange = from_client(end);
+    if (trailers->count && exchange->type->request_trailers)
+        exchange->type->request_trailers(exchange, trailers);
+    http_send_finish(&exchange->origin, trailers);
+}
+
+static void on_client_flow(struct http_end *end)
+{
+    http_set_full(&from_client(end)->origin, end->paused);
+}
+
+static void on_client_closed(struct http_end *end, struct failure failure)
+{
+    exchange_end(from_client(end), failure);
+}
+
+static struct exchange *from_origin(struct http_end *end)
+{
+    return CONTAINER_OF(end, struct exchange, origin);
+}
+
+static void on_reply_head(struct http_end *end, struct http_head *head)
+{
+    struct exchange *exchange = from_origin(end);
+    if (exchange->type->reply_fields)
+        exchange->type->reply_fields(exchange, &head->fields);
+    if (!http_is_interim(head))
+        exchange->record.status = (uint16_t)head->status;
+    http_send_head(&exchange->client, head);
+}
+
+static void on_reply_data(struct http_end *end, struct slice data)
+{
+    struct exchange *exchange = from_origin(end);
+    exchange->record.bytes_down += data.length;
+    http_send_data(&exchange->client, data);
+}
+
+static void on_reply_finish(struct http_end *end, struct http_fields *trailers)
+{
+    struct exchange *exchange = from_origin(end);
+    if (trailers->count && exchange->type->reply_fields)
+        exchange->type->reply_fields(exchange, trailers);
+    http_send_finish(&exchange->client, trailers);
+}
+
+static void on_origin_flow(struct http_end *end)
+{
+    http_set_full(&from_origin(end)->client, end->paused);
+}
+
+static void on_origin_closed(struct http_end *end, struct failure failure)
+{
+    exchange_end(from_origin(end), failure);
+}
+
+static void release(struct task *task)
+{
+    struct exchange *exchange = CONTAINER_OF(task, struct exchange, release);
+    arena_free(&exchange->arena);
+    free(exchange);
+}
+
+struct exchange *exchange_new(struct worker *worker, const struct exchange_type *type)
+{
+    static const struct http_handlers requests = {
+        on_request_head, on_request_data, on_request_finish, on_client_flow, on_client_closed};
+    static const struct http_handlers replies = {on_reply_head, on_reply_data, on_reply_finish,
+                                                 on_origin_flow, on_origin_closed};
+    struct exchange *exchange = allocate(type->size);
+    exchange->client.handlers = &requests;
+    exchange->origin.handlers = &replies;
+    exchange->type = type;
+    exchange->worker = worker;
+    exchange->policy = worker->role->policy;
+    exchange->started = microseconds();
+    exchange->release.run = release;
+    list_append(&worker->exchanges, &exchange->link);
+    return exchange;
+}

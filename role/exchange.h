@@ -1,0 +1,65 @@
+/*
+ * The stage at which a role judges a request and accounts for it. It sits between the client's side
+ * and the origin's, passes on what its role lets through, and writes one audit record at its end.
+ */
+#pragma once
+
+#include "config/decision.h"
+#include "role/worker.h"
+
+struct exchange;
+
+struct exchange_type {
+    size_t size; /* of the role's own exchange, which starts with a `struct exchange` */
+
+    /* Must forward the request or end the exchange. */
+    void (*request_head)(struct exchange *exchange, struct http_head *head);
+    /* Each of these may be null. They may change the message in place, or end the exchange. */
+    void (*request_trailers)(struct exchange *exchange, struct http_fields *trailers);
+    void (*reply_fields)(struct exchange *exchange, struct http_fields *fields);
+    /* Sends the client a reply for a refusal that came before any other. */
+    void (*explain)(struct exchange *exchange, struct failure failure);
+};
+
+struct exchange {
+    struct http_end client;
+    struct http_end origin;
+    const struct exchange_type *type;
+    struct worker *worker;
+    const struct policy *policy;
+    struct arena arena;
+
+    struct destination destination; /* its host is empty until it is known */
+    struct decision decision;
+    secret_set swapped;
+    struct upstream_report report;
+    struct audit_record record;
+    bool forwarded;
+    bool delegated; /* the broker writes the record */
+
+    struct link link; /* in the worker's list until it has ended */
+    uint64_t started;
+    struct task release;
+};
+
+/* The caller links `client`. The exchange frees itself once it has ended. */
+struct exchange *exchange_new(struct worker *worker, const struct exchange_type *type);
+
+/* Keeps what the record needs of a request. */
+void exchange_note_request(struct exchange *exchange, const struct http_head *head);
+/* Keeps a rule that would allow a request. */
+void exchange_suggest(struct exchange *exchange, const struct request *request);
+/* Notes the request and decides on it, once `destination` is set. Ends the exchange if refused. */
+MUST_CHECK bool exchange_judge(struct exchange *exchange, const struct http_head *head);
+/* After that: ends it if a credential header holds a placeholder that may not go there. */
+MUST_CHECK bool exchange_check_binding(struct exchange *exchange, const struct http_head *head);
+
+/* Sends the request on: to `next`, or to its origin. */
+void exchange_forward(struct exchange *exchange, struct http_end *next, struct http_head *head);
+void exchange_forward_to_origin(struct exchange *exchange, struct http_head *head);
+
+/* Closes both sides and writes the record. Does nothing the second time. */
+void exchange_end(struct exchange *exchange, struct failure failure);
+/* Ends it with a formatted detail. Always false. */
+bool exchange_refuse(struct exchange *exchange, enum refusal refusal, const char *format, ...)
+    PRINTF_LIKE(3, 4);

@@ -1,0 +1,170 @@
+#include "role/worker.h"
+
+#include <errno.h>
+#include <semaphore.h>
+#include <sodium.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "role/exchange.h"
+#include "role/role.h"
+
+enum {
+    RECORD_DELAY = 10, /* milliseconds for which records are gathered into one write */
+    RECORD_BATCH = 64 * 1024,
+    AUDIT_BACKLOG_FAILING = 8 * 1024 * 1024,
+    AUDIT_BACKLOG_LIMIT = 2 * AUDIT_BACKLOG_FAILING,
+    DRAIN_INTERVAL = 5,
+};
+
+static void send_records(struct timer *timer)
+{
+    struct worker *worker = CONTAINER_OF(timer, struct worker, records_due);
+    timer_cancel(timer);
+    buffer_append(stream_output(worker->audit), buffer_slice(&worker->records));
+    buffer_free(&worker->records);
+}
+
+void worker_record(struct worker *worker, const struct audit_record *record)
+{
+    /* Refusals can be provoked without end. Allowed exchanges cannot, so none of theirs is lost. */
+    if (!record->allowed && stream_backlog(worker->audit) > AUDIT_BACKLOG_LIMIT)
+        return;
+    if (buffer_length(&worker->records) == 0)
+        timer_set(&worker->records_due, RECORD_DELAY);
+    size_t begun = buffer_begin_string(&worker->records);
+    audit_record_encode(record, &worker->records);
+    buffer_end_string(&worker->records, begun);
+    if (buffer_length(&worker->records) > RECORD_BATCH)
+        send_records(&worker->records_due);
+}
+
+bool worker_audit_is_failing(const struct worker *worker)
+{
+    return atomic_load_explicit(&worker->role->audit_is_failing, memory_order_relaxed) ||
+           worker->audit->write_failed || stream_backlog(worker->audit) > AUDIT_BACKLOG_FAILING;
+}
+
+static void drop_wire(void *context, const char *breach)
+{
+    struct worker *worker = context;
+    struct wire *wire = worker->wire;
+    worker->wire = NULL;
+    wire_free(wire);
+    if (breach && !control_send(CONTROL_DESCRIPTOR, CONTROL_BREACH, 0, breach, -1))
+        fatal("cannot tell the supervisor of a breach: %s", breach);
+}
+
+void worker_attach_wire(struct worker *worker, int descriptor)
+{
+    const struct role_type *type = worker->role->type;
+    drop_wire(worker, NULL);
+    worker->wire =
+        wire_new(worker->loop, descriptor,
+                 (struct wire_owner){worker, type->accept, type->certificate, drop_wire});
+    if (type->wire_attached)
+        type->wire_attached(worker);
+}
+
+static void check_drained(struct timer *timer)
+{
+    struct worker *worker = CONTAINER_OF(timer, struct worker, drain_check);
+    bool late = clock_now() >= worker->drain_deadline;
+    while (late && worker->exchanges.first)
+        exchange_end(CONTAINER_OF(worker->exchanges.first, struct exchange, link),
+                     failure_of(REFUSAL_TIMEOUT, "keyhole is shutting down"));
+
+    if (worker->exchanges.count == 0 && (late || worker->client_count == 0))
+        loop_stop(worker->loop);
+    else
+        timer_set(timer, DRAIN_INTERVAL);
+}
+
+void worker_drain(struct worker *worker, int milliseconds)
+{
+    worker->draining = true;
+    worker->drain_deadline = clock_now() + (uint64_t)milliseconds;
+    if (worker->role->type->drain)
+        worker->role->type->drain(worker);
+    check_drained(&worker->drain_check);
+}
+
+struct worker *worker_new(struct role *role, int audit, struct error *error)
+{
+    struct loop *loop = loop_new(error);
+    if (!loop) {
+        descriptor_close(&audit);
+        return NULL;
+    }
+    struct worker *worker = allocate(role->type->worker_size);
+    worker->role = role;
+    worker->loop = loop;
+    worker->audit = stream_new(loop, audit, NULL);
+    randombytes_buf(&worker->next_id, sizeof worker->next_id);
+    timer_init(&worker->records_due, loop, send_records);
+    timer_init(&worker->drain_check, loop, check_drained);
+    return worker;
+}
+
+void worker_run(struct worker *worker)
+{
+    loop_run(worker->loop);
+
+    send_records(&worker->records_due);
+    do
+        loop_turn(worker->loop);
+    while (stream_backlog(worker->audit) > 0);
+}
+
+struct launch {
+    struct worker *worker;
+    sem_t running;
+};
+
+static void *run_thread(void *argument)
+{
+    struct launch *launch = argument;
+    struct worker *worker = launch->worker;
+    sem_post(&launch->running);
+    worker_run(worker);
+    return NULL;
+}
+
+/* Waits for the thread, since the C library starts it with calls that the filter forbids. */
+bool worker_start_thread(struct worker *worker, struct error *error)
+{
+    struct launch launch = {.worker = worker};
+    REQUIRE(sem_init(&launch.running, 0, 0) == 0);
+    errno = pthread_create(&worker->thread, NULL, run_thread, &launch);
+    bool ok = errno == 0 || error_system(error, "cannot start a worker");
+    if (ok)
+        REQUIRE(TEMP_FAILURE_RETRY(sem_wait(&launch.running)) == 0);
+    sem_destroy(&launch.running);
+    return ok;
+}
+
+struct gift {
+    struct worker *worker;
+    void (*function)(struct worker *worker, int value);
+    int value;
+};
+
+static void open_gift(void *argument)
+{
+    struct gift *gift = argument;
+    gift->function(gift->worker, gift->value);
+    free(gift);
+}
+
+void worker_give(struct worker *worker, void (*function)(struct worker *worker, int value),
+                 int value)
+{
+    if (worker == worker->role->workers[0]) {
+        function(worker, value);
+        return;
+    }
+    struct gift *gift = allocate(sizeof *gift);
+    *gift = (struct gift){worker, function, value};
+    loop_post(worker->loop, open_gift, gift);
+}

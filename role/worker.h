@@ -1,0 +1,45 @@
+/* One thread of a role: its loop, its wire, its connections to origins and its audit records. */
+#pragma once
+
+#include <pthread.h>
+
+#include "lib/audit/record.h"
+#include "lib/net/stream.h"
+#include "lib/net/upstream.h"
+#include "lib/wire/wire.h"
+
+struct worker {
+    struct role *role;
+    struct loop *loop;
+    pthread_t thread;
+    struct upstream *upstream;
+    struct wire *wire; /* null while the other role is down */
+    struct list exchanges;
+    size_t client_count; /* of open client sockets */
+    uint64_t next_id;
+
+    struct stream *audit;
+    struct buffer records;
+    struct timer records_due;
+
+    bool draining;
+    uint64_t drain_deadline;
+    struct timer drain_check;
+};
+
+/* Takes the socket for audit records. */
+MUST_CHECK struct worker *worker_new(struct role *role, int audit, struct error *error);
+/* Runs until the worker has drained. */
+void worker_run(struct worker *worker);
+MUST_CHECK bool worker_start_thread(struct worker *worker, struct error *error);
+
+/* From the first worker's thread: calls `function` on this worker's own. */
+void worker_give(struct worker *worker, void (*function)(struct worker *worker, int value),
+                 int value);
+
+void worker_attach_wire(struct worker *worker, int descriptor);
+void worker_drain(struct worker *worker, int milliseconds);
+
+void worker_record(struct worker *worker, const struct audit_record *record);
+/* Whether a new exchange could go unrecorded, and so must be refused. */
+bool worker_audit_is_failing(const struct worker *worker);
