@@ -1,0 +1,8 @@
+/* The broker's part in an exchange: judge again, refuse foreign keys, swap, and go to the origin.
+ */
+#pragma once
+
+#include "lib/wire/frame.h"
+
+/* For the wire. Null if the opening names a sandbox or a policy that the broker does not have. */
+struct http_end *broker_exchange_accept(void *worker, const struct opening *opening);
