@@ -1,0 +1,5 @@
+proxy_library = static_library('proxy',
+  'acceptor.c', 'client.c', 'client_hello.c', 'dns_answer.c', 'dns_stub.c', 'exchange.c',
+  'http1_server.c', 'leaves.c', 'proxy.c', 'refusal.c', 'route.c',
+  c_args: strict, dependencies: role)
+proxy = declare_dependency(link_with: proxy_library, dependencies: role)

@@ -1,0 +1,199 @@
+#include "proxy/client.h"
+
+#include <stdlib.h>
+
+#include "lib/base/file.h"
+#include "lib/net/socket.h"
+#include "proxy/client_hello.h"
+#include "proxy/exchange.h"
+#include "proxy/http1_server.h"
+#include "proxy/proxy.h"
+
+enum state {
+    STATE_IDENTIFY,
+    STATE_HELLO,
+    STATE_LEAF,
+    STATE_HANDSHAKE,
+    STATE_HTTP1,
+    STATE_CLOSED,
+};
+
+enum {
+    TLS_HANDSHAKE_RECORD = 22,
+    DRAIN_PATIENCE = 1000, /* milliseconds for a new client to begin, once the proxy is stopping */
+};
+
+struct client {
+    struct link link;
+    struct proxy_worker *owner;
+    struct stream *stream;
+    enum state state;
+    struct route route;
+    struct leaf_wait leaf;
+    struct http1_server http1;
+};
+
+static struct worker *worker_of(const struct client *client)
+{
+    return &client->owner->worker;
+}
+
+static void start_clock(struct client *client)
+{
+    stream_set_timeout(client->stream, worker_of(client)->role->policy->timeouts.head);
+}
+
+static enum state hang_up(struct client *client, enum refusal refusal)
+{
+    if (refusal)
+        proxy_record_refusal(worker_of(client), &client->route, refusal);
+    stream_close(client->stream, STREAM_TRUNCATE);
+    return STATE_CLOSED;
+}
+
+/* For a state that needs more from the client. */
+static enum state keep_waiting(struct client *client)
+{
+    if (client->stream->status != STREAM_OPEN)
+        return hang_up(client, REFUSAL_MALFORMED);
+    return client->stream->timed_out ? hang_up(client, REFUSAL_TIMEOUT) : client->state;
+}
+
+static enum state begin_http1(struct client *client)
+{
+    http1_server_start(&client->http1, worker_of(client), client->stream, &client->route);
+    return STATE_HTTP1;
+}
+
+static enum state run_identify(struct client *client)
+{
+    struct stream *stream = client->stream;
+    struct slice input = buffer_slice(&stream->input);
+    if (input.length == 0) {
+        bool over = stream->status != STREAM_OPEN || stream->timed_out;
+        return over ? hang_up(client, REFUSAL_NONE) : STATE_IDENTIFY;
+    }
+    if (input.data[0] == TLS_HANDSHAKE_RECORD)
+        return STATE_HELLO;
+    client->route.destination.scheme = SCHEME_HTTP;
+    return begin_http1(client);
+}
+
+static void on_leaf(struct leaf_wait *wait, SSL *tls)
+{
+    struct client *client = CONTAINER_OF(wait, struct client, leaf);
+    if (tls)
+        stream_start_tls(client->stream, tls);
+    stream_wake(client->stream);
+}
+
+static enum state run_hello(struct client *client)
+{
+    struct client_hello hello;
+    enum client_hello_result result =
+        client_hello_parse(buffer_slice(&client->stream->input), &hello);
+    if (result == CLIENT_HELLO_INCOMPLETE)
+        return keep_waiting(client);
+
+    struct destination name;
+    if (result == CLIENT_HELLO_MALFORMED ||
+        route_secure(&client->route, slice_bytes(hello.server_name, hello.server_name_length),
+                     &name)
+            .refusal)
+        return hang_up(client, REFUSAL_MALFORMED);
+    client->leaf.ready = on_leaf;
+    leaves_get(&client->owner->leaves, &name, &client->leaf);
+    return STATE_LEAF;
+}
+
+static enum state run_leaf(struct client *client)
+{
+    struct stream *stream = client->stream;
+    stream_pause(stream, !stream->tls && buffer_length(&stream->input) > CLIENT_HELLO_LIMIT);
+    if (stream->tls)
+        return STATE_HANDSHAKE;
+    if (!client->leaf.order)
+        return hang_up(client, REFUSAL_OVERLOADED);
+    if (stream->timed_out || stream->status != STREAM_OPEN)
+        return hang_up(client, worker_of(client)->wire ? REFUSAL_TIMEOUT : REFUSAL_BROKER_DOWN);
+    return STATE_LEAF;
+}
+
+static enum state run_handshake(struct client *client)
+{
+    return stream_tls_is_ready(client->stream) ? begin_http1(client) : keep_waiting(client);
+}
+
+static enum state run_http1(struct client *client)
+{
+    switch (http1_server_advance(&client->http1)) {
+    case HTTP1_SERVER_WAITING:
+        return STATE_HTTP1;
+    case HTTP1_SERVER_TUNNEL:
+        start_clock(client);
+        return STATE_IDENTIFY;
+    default:
+        return STATE_CLOSED;
+    }
+}
+
+static void advance(void *owner)
+{
+    static enum state (*const run[])(struct client *) = {
+        [STATE_IDENTIFY] = run_identify,   [STATE_HELLO] = run_hello, [STATE_LEAF] = run_leaf,
+        [STATE_HANDSHAKE] = run_handshake, [STATE_HTTP1] = run_http1,
+    };
+    struct client *client = owner;
+    while (client->state != STATE_CLOSED) {
+        enum state next = run[client->state](client);
+        if (next == client->state)
+            return;
+        client->state = next;
+    }
+    leaves_cancel(&client->owner->leaves, &client->leaf);
+    list_remove(&client->link);
+    free(client);
+}
+
+static void accept_client(struct worker *worker, int descriptor, const struct route *route)
+{
+    if (worker->client_count >= proxy_of(worker)->client_limit) {
+        proxy_record_refusal(worker, route, REFUSAL_OVERLOADED);
+        descriptor_close(&descriptor);
+        return;
+    }
+    struct client *client = allocate(sizeof *client);
+    client->owner = proxy_worker_of(worker);
+    client->route = *route;
+    client->stream = stream_new(worker->loop, descriptor, &worker->client_count);
+    list_append(&client->owner->clients, &client->link);
+    stream_own(client->stream, advance, client);
+    start_clock(client);
+}
+
+void client_accept_explicit(struct worker *worker, int descriptor)
+{
+    accept_client(worker, descriptor, &(struct route){.kind = ROUTE_PROXY});
+}
+
+void client_accept_transparent(struct worker *worker, int descriptor)
+{
+    struct endpoint dialled;
+    if (!socket_local_endpoint(descriptor, &dialled)) {
+        descriptor_close(&descriptor);
+        return;
+    }
+    struct route route = {.kind = ROUTE_PORT};
+    destination_from_endpoint(SCHEME_HTTP, &dialled, &route.destination);
+    accept_client(worker, descriptor, &route);
+}
+
+void clients_drain(struct worker *worker)
+{
+    LIST_EACH (link, &proxy_worker_of(worker)->clients) {
+        struct client *client = CONTAINER_OF(link, struct client, link);
+        if (client->state != STATE_HTTP1 || http1_server_is_unused(&client->http1))
+            stream_set_timeout(client->stream, DRAIN_PATIENCE);
+        stream_wake(client->stream);
+    }
+}

@@ -1,0 +1,11 @@
+/* One accepted connection: identifies its protocol, terminates TLS, and runs the codec. */
+#pragma once
+
+#include "role/worker.h"
+
+/* Each takes a connected socket: from the proxy's own port, or one that stands in for an origin. */
+void client_accept_explicit(struct worker *worker, int descriptor);
+void client_accept_transparent(struct worker *worker, int descriptor);
+
+/* For a worker that is draining: lets idle clients go. */
+void clients_drain(struct worker *worker);

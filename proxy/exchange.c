@@ -1,0 +1,113 @@
+#include "proxy/exchange.h"
+
+#include "proxy/refusal.h"
+#include "role/exchange.h"
+#include "role/role.h"
+
+struct proxy_exchange {
+    struct exchange exchange;
+    const struct route *route;
+};
+
+static void delegate(struct exchange *exchange, struct http_head *head)
+{
+    const struct role *role = exchange->worker->role;
+    struct wire *wire = exchange->worker->wire;
+    struct opening opening = {slice_of(role->sandbox), exchange->policy->name, role->generation,
+                              exchange->destination.scheme == SCHEME_HTTPS};
+    struct http_end *broker = wire ? wire_open(wire, &opening) : NULL;
+    if (!broker) {
+        exchange_end(exchange, failure_of(wire ? REFUSAL_OVERLOADED : REFUSAL_BROKER_DOWN, NULL));
+        return;
+    }
+    exchange->delegated = true;
+    exchange_forward(exchange, broker, head);
+}
+
+static void on_request_head(struct exchange *exchange, struct http_head *head)
+{
+    const struct route *route = CONTAINER_OF(exchange, struct proxy_exchange, exchange)->route;
+    struct failure failure = route_request(route, head, &exchange->arena, &exchange->destination);
+    if (failure.refusal) {
+        exchange_note_request(exchange, head);
+        exchange_end(exchange, failure);
+    } else if (!exchange_judge(exchange, head)) {
+        return;
+    } else if (exchange->decision.bound) {
+        delegate(exchange, head);
+    } else if (exchange_check_binding(exchange, head)) {
+        exchange_forward_to_origin(exchange, head);
+    }
+}
+
+static void explain(struct exchange *exchange, struct failure failure)
+{
+    struct buffer text = {0};
+    refusal_explain(failure, &exchange->destination, &exchange->record, &text);
+    struct refusal_reply reply;
+    refusal_reply_make(&reply, (struct failure){failure.refusal, buffer_slice(&text)});
+    reply.head.has_body = !slice_is(exchange->record.method, "HEAD");
+
+    http_send_head(&exchange->client, &reply.head);
+    if (reply.head.has_body)
+        http_send_data(&exchange->client, buffer_slice(&reply.body));
+    http_send_finish(&exchange->client, &(struct http_fields){0});
+    refusal_reply_free(&reply);
+    buffer_free(&text);
+}
+
+static struct exchange *start(struct worker *worker, const struct route *route,
+                              struct http_end *client)
+{
+    static const struct exchange_type type = {
+        .size = sizeof(struct proxy_exchange),
+        .request_head = on_request_head,
+        .explain = explain,
+    };
+    struct exchange *exchange = exchange_new(worker, &type);
+    CONTAINER_OF(exchange, struct proxy_exchange, exchange)->route = route;
+    if (route->kind == ROUTE_FIXED)
+        exchange->destination = route->destination;
+    if (client)
+        http_link(client, &exchange->client);
+    return exchange;
+}
+
+void proxy_exchange_open(struct worker *worker, const struct route *route, struct http_end *client)
+{
+    start(worker, route, client);
+}
+
+void proxy_exchange_fail(struct http_end *client, struct failure failure)
+{
+    if (client->peer)
+        exchange_end(CONTAINER_OF(client->peer, struct exchange, client), failure);
+}
+
+bool proxy_exchange_connect(struct worker *worker, const struct route *route,
+                            struct http_end *client, const struct http_head *head,
+                            struct destination *tunnel)
+{
+    *tunnel = (struct destination){0};
+    struct failure failure = route_connect(route, head, tunnel);
+    /* Agents hang on a failed CONNECT, so on the HTTPS port the refusal waits for the request. */
+    if (!failure.refusal && (tunnel->port == scheme_default_port(SCHEME_HTTPS) ||
+                             policy_names_destination(worker->role->policy, tunnel)))
+        return true;
+
+    struct exchange *exchange = start(worker, route, client);
+    exchange_note_request(exchange, head);
+    if (tunnel->host_length)
+        exchange->destination = *tunnel;
+    if (!failure.refusal) {
+        failure.refusal = REFUSAL_NOT_ALLOWED;
+        exchange_suggest(exchange, &(struct request){tunnel, SLICE("GET"), .target = SLICE("/")});
+    }
+    exchange_end(exchange, failure);
+    return false;
+}
+
+void proxy_record_refusal(struct worker *worker, const struct route *route, enum refusal refusal)
+{
+    exchange_end(start(worker, route, NULL), failure_of(refusal, NULL));
+}

@@ -1,0 +1,27 @@
+/*
+ * The proxy's part in an exchange: find the destination, judge, and go to the origin or the broker.
+ *
+ * If an exchange ends in a refusal before any reply, the exchange itself sends the client a whole
+ * reply that says so. A codec therefore only ever passes replies on, or sees them cut short.
+ */
+#pragma once
+
+#include "proxy/route.h"
+#include "role/worker.h"
+
+/* Links `client` to a new exchange. `route` must last until the head has been sent. */
+void proxy_exchange_open(struct worker *worker, const struct route *route, struct http_end *client);
+
+/* Ends the exchange that `client` is linked to, for a fault that the client's codec has found. */
+void proxy_exchange_fail(struct http_end *client, struct failure failure);
+
+/*
+ * Judges a CONNECT. If it is refused, `client` gets the reply as from any exchange. One that is
+ * accepted leaves no record: the requests inside it do.
+ */
+MUST_CHECK bool proxy_exchange_connect(struct worker *worker, const struct route *route,
+                                       struct http_end *client, const struct http_head *head,
+                                       struct destination *tunnel);
+
+/* Records a connection that was refused before it came to HTTP. */
+void proxy_record_refusal(struct worker *worker, const struct route *route, enum refusal refusal);

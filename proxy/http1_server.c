@@ -1,0 +1,286 @@
+#include "proxy/http1_server.h"
+
+#include "proxy/exchange.h"
+#include "role/role.h"
+
+enum state {
+    STATE_HEAD,     /* between exchanges */
+    STATE_EXCHANGE, /* linked to an exchange */
+    STATE_DISCARD,  /* the reply is over and the request is not */
+    STATE_TUNNEL,
+    STATE_CLOSED,
+};
+
+enum {
+    DISCARD_LIMIT = 256 * 1024, /* of a refused body, to keep the connection */
+    GRACE = 2000,               /* milliseconds by which the origin's timeouts come first */
+};
+
+static const struct timeouts *timeouts_of(const struct http1_server *server)
+{
+    return &server->worker->role->policy->timeouts;
+}
+
+/* The origin's side has its own timers. This one is for when the broker stops answering. */
+static void note_activity(struct http1_server *server)
+{
+    const struct timeouts *timeouts = timeouts_of(server);
+    stream_set_timeout(server->stream,
+                       (uint64_t)timeouts->reply + 2ULL * timeouts->connect + GRACE);
+}
+
+static struct http1_server *server_of(struct http_end *end)
+{
+    return CONTAINER_OF(end, struct http1_server, end);
+}
+
+static enum http1_connection plan_connection(struct http1_server *server, unsigned status)
+{
+    struct http1_exchange *current = &server->current;
+    /* RFC 9110 section 10.1.1: we could not tell a body that never comes from the next request. */
+    bool body_unwanted = status >= 300 && current->unread > DISCARD_LIMIT;
+    if (!current->request_done && (current->expects_continue || body_unwanted))
+        current->keep_alive = false;
+    if (current->ends_at_close || server->worker->draining)
+        current->keep_alive = false;
+    if (!current->keep_alive)
+        return HTTP1_CLOSE;
+    return current->is_version_1_0 ? HTTP1_PERSIST_1_0 : HTTP1_PERSIST;
+}
+
+static void on_head(struct http_end *end, struct http_head *head)
+{
+    struct http1_server *server = server_of(end);
+    struct http1_exchange *current = &server->current;
+    struct buffer *output = stream_output(server->stream);
+    if (!http_is_interim(head)) {
+        bool unknown = head->has_body && head->length == HTTP_LENGTH_UNKNOWN;
+        current->reply_begun = true;
+        current->ends_at_close = unknown && current->is_version_1_0;
+        current->framing = unknown && !current->is_version_1_0 ? HTTP1_CHUNKED : HTTP1_PLAIN;
+        http1_write_head(output, head, current->framing, plan_connection(server, head->status));
+    } else if (!current->is_version_1_0) { /* RFC 9110 section 15.2 */
+        current->expects_continue &= head->status != 100;
+        http1_write_head(output, head, HTTP1_PLAIN, HTTP1_PERSIST);
+        note_activity(server);
+    }
+    http_set_full(end, stream_is_congested(server->stream));
+}
+
+static void on_data(struct http_end *end, struct slice data)
+{
+    struct http1_server *server = server_of(end);
+    http1_write_data(stream_output(server->stream), server->current.framing, data);
+    note_activity(server);
+    http_set_full(end, stream_is_congested(server->stream));
+}
+
+static void on_finish(struct http_end *end, struct http_fields *trailers)
+{
+    struct http1_server *server = server_of(end);
+    http1_write_end(stream_output(server->stream), server->current.framing, trailers);
+    server->current.reply_done = true;
+}
+
+static void on_flow(struct http_end *end)
+{
+    stream_wake(server_of(end)->stream);
+}
+
+static void on_closed(struct http_end *end, struct failure failure)
+{
+    (void)failure;
+    stream_wake(server_of(end)->stream);
+}
+
+static enum state close_stream(struct http1_server *server, enum stream_closing how)
+{
+    http_close(&server->end, (struct failure){0});
+    stream_close(server->stream, how);
+    return STATE_CLOSED;
+}
+
+static void parse(struct http1_server *server, struct http1_event *event)
+{
+    http1_parse(&server->parser, buffer_slice(&server->stream->input), event);
+    buffer_consume(&server->stream->input, event->consumed);
+}
+
+/* The rest of the input cannot be trusted to be anything, so the connection ends. */
+static void fail_request(struct http1_server *server, enum refusal refusal, const char *detail)
+{
+    server->current.keep_alive = false;
+    proxy_exchange_fail(&server->end, failure_of(refusal, detail));
+}
+
+static enum state refuse_head(struct http1_server *server, enum refusal refusal, const char *detail)
+{
+    server->current = (struct http1_exchange){0};
+    proxy_exchange_open(server->worker, server->route, &server->end);
+    fail_request(server, refusal, detail);
+    return STATE_EXCHANGE;
+}
+
+static enum state begin_tunnel(struct http1_server *server, const struct http_head *head)
+{
+    struct destination tunnel;
+    /* A client may have sent its first bytes for the tunnel already. */
+    server->current.keep_alive = false;
+    if (!proxy_exchange_connect(server->worker, server->route, &server->end, head, &tunnel))
+        return STATE_EXCHANGE;
+    *server->route = (struct route){ROUTE_FIXED, tunnel, false};
+    buffer_append(stream_output(server->stream),
+                  SLICE("HTTP/1.1 200 Connection established\r\n\r\n"));
+    return STATE_TUNNEL;
+}
+
+static enum state begin_exchange(struct http1_server *server, struct http1_event *event)
+{
+    struct http_head *head = &event->head;
+    server->current = (struct http1_exchange){
+        .is_version_1_0 = event->is_version_1_0,
+        .keep_alive = event->keep_alive,
+        .expects_continue = head->has_body && http_fields_find(&head->fields, FIELD_EXPECT),
+        .unread = head->has_body ? head->length : 0,
+    };
+    if (slice_equal(head->method, SLICE("CONNECT")))
+        return begin_tunnel(server, head);
+    note_activity(server);
+    proxy_exchange_open(server->worker, server->route, &server->end);
+    http_send_head(&server->end, head);
+    return STATE_EXCHANGE;
+}
+
+static enum state run_head(struct http1_server *server)
+{
+    struct stream *stream = server->stream;
+    /* A client that does not read its replies gets no new ones. */
+    bool congested = stream_is_congested(stream);
+    stream_pause(stream, congested);
+    if (congested)
+        return stream->timed_out ? close_stream(server, STREAM_DROP) : STATE_HEAD;
+
+    struct http1_event event;
+    parse(server, &event);
+    if (event.kind == HTTP1_HEAD)
+        return begin_exchange(server, &event);
+    if (event.kind == HTTP1_ERROR)
+        return refuse_head(server, event.refusal, event.detail);
+
+    if (buffer_length(&stream->input) == 0) {
+        bool over = stream->status != STREAM_OPEN || stream->timed_out ||
+                    (server->worker->draining && server->has_replied);
+        return over ? close_stream(server, STREAM_FINISH) : STATE_HEAD;
+    }
+    if (stream->status != STREAM_OPEN)
+        return refuse_head(server, REFUSAL_MALFORMED, "its head was cut short");
+    if (!server->head_begun) {
+        /* Set once, so that dripping bytes buys no time. */
+        server->head_begun = true;
+        stream_set_timeout(stream, timeouts_of(server)->head);
+    }
+    return stream->timed_out ? refuse_head(server, REFUSAL_TIMEOUT, "its head did not arrive")
+                             : STATE_HEAD;
+}
+
+/* Passes on what has arrived of the request's body, or drops it once the exchange is over. */
+static void read_body(struct http1_server *server)
+{
+    struct http1_exchange *current = &server->current;
+    while (!current->request_done) {
+        struct http1_event event;
+        parse(server, &event);
+        if (event.kind == HTTP1_DATA) {
+            current->expects_continue = false;
+            if (current->unread != HTTP_LENGTH_UNKNOWN)
+                current->unread -= event.data.length;
+            if (!server->end.peer)
+                current->discarded += event.data.length;
+            else
+                note_activity(server);
+            http_send_data(&server->end, event.data);
+        } else if (event.kind == HTTP1_END) {
+            current->request_done = true;
+            http_send_finish(&server->end, &event.trailers);
+        } else {
+            if (event.kind == HTTP1_ERROR)
+                fail_request(server, event.refusal, event.detail);
+            else if (server->stream->status != STREAM_OPEN)
+                fail_request(server, REFUSAL_MALFORMED, "its body was cut short");
+            return;
+        }
+    }
+}
+
+static enum state run_exchange(struct http1_server *server)
+{
+    struct stream *stream = server->stream;
+    const struct http1_exchange *current = &server->current;
+    if (server->end.peer && stream->timed_out)
+        fail_request(server, REFUSAL_TIMEOUT, "nothing moved");
+    if (server->end.peer)
+        read_body(server);
+
+    if (server->end.peer) {
+        /* Scripts half-close cleartext and wait for the reply. With TLS the client has gone. */
+        if (stream->status == STREAM_BROKEN || (stream->status == STREAM_ENDED && stream->tls))
+            return close_stream(server, STREAM_DROP);
+        http_set_full(&server->end, stream_is_congested(stream));
+        /* Reading goes on after the request, to see the client leave. */
+        stream_pause(stream, current->request_done ? buffer_length(&stream->input) > HTTP_HEAD_LIMIT
+                                                   : server->end.paused);
+        return STATE_EXCHANGE;
+    }
+    if (!current->reply_done)
+        return close_stream(server, current->ends_at_close ? STREAM_RESET : STREAM_TRUNCATE);
+    server->has_replied = true;
+    server->head_begun = false;
+    stream_set_timeout(stream, timeouts_of(server)->idle);
+    return STATE_DISCARD;
+}
+
+static enum state run_discard(struct http1_server *server)
+{
+    const struct http1_exchange *current = &server->current;
+    if (current->keep_alive)
+        read_body(server);
+    if (!current->keep_alive || current->discarded > DISCARD_LIMIT || server->stream->timed_out)
+        return close_stream(server, STREAM_FINISH);
+    stream_pause(server->stream, false);
+    return current->request_done ? STATE_HEAD : STATE_DISCARD;
+}
+
+void http1_server_start(struct http1_server *server, struct worker *worker, struct stream *stream,
+                        struct route *route)
+{
+    static const struct http_handlers handlers = {on_head, on_data, on_finish, on_flow, on_closed};
+    *server = (struct http1_server){
+        .end.handlers = &handlers, .worker = worker, .stream = stream, .route = route};
+    http1_parser_init(&server->parser, HTTP1_REQUESTS);
+    stream_set_timeout(stream, timeouts_of(server)->idle);
+}
+
+enum http1_server_result http1_server_advance(struct http1_server *server)
+{
+    static enum state (*const run[])(struct http1_server *) = {
+        [STATE_HEAD] = run_head, [STATE_EXCHANGE] = run_exchange, [STATE_DISCARD] = run_discard};
+
+    enum state state = (enum state)server->state;
+    if (server->stream->write_failed)
+        state = close_stream(server, STREAM_DROP);
+    while (state < COUNT_OF(run)) {
+        enum state next = run[state](server);
+        if (next == state) {
+            server->state = (int)state;
+            return HTTP1_SERVER_WAITING;
+        }
+        state = next;
+    }
+    http1_parser_free(&server->parser);
+    return state == STATE_TUNNEL ? HTTP1_SERVER_TUNNEL : HTTP1_SERVER_CLOSED;
+}
+
+bool http1_server_is_unused(const struct http1_server *server)
+{
+    return server->state == STATE_HEAD && !server->has_replied;
+}

@@ -1,0 +1,149 @@
+#include "proxy/leaves.h"
+
+#include <openssl/core_names.h>
+#include <openssl/err.h>
+#include <stdlib.h>
+
+#include "ca/authority.h"
+#include "lib/net/tls.h"
+
+enum {
+    CACHE_LIMIT = 1024,
+    /* Short beside a leaf's life, since the cache's clock stops while the machine sleeps. */
+    KEEP_SECONDS = LEAF_LIFETIME / 24,
+};
+
+/* A request to the broker. It lasts only while somebody waits, so clients bound their number. */
+struct order {
+    struct link link;
+    struct list waits;
+    struct buffer name;
+};
+
+static int choose_protocol(SSL *tls, const unsigned char **chosen, unsigned char *chosen_length,
+                           const unsigned char *offered, unsigned offered_length, void *argument)
+{
+    (void)tls;
+    (void)argument;
+    static const unsigned char ours[] = "\x08http/1.1";
+    unsigned char *match = NULL;
+    if (SSL_select_next_proto(&match, chosen_length, ours, sizeof ours - 1, offered,
+                              offered_length) != OPENSSL_NPN_NEGOTIATED)
+        return SSL_TLSEXT_ERR_NOACK;
+    *chosen = match;
+    return SSL_TLSEXT_ERR_OK;
+}
+
+bool interception_init(struct interception *interception, struct error *error)
+{
+    size_t length = 0;
+    interception->key = EVP_EC_gen("P-256");
+    if (!interception->key ||
+        !EVP_PKEY_get_octet_string_param(interception->key, OSSL_PKEY_PARAM_PUB_KEY,
+                                         interception->public_key, sizeof interception->public_key,
+                                         &length) ||
+        length != sizeof interception->public_key)
+        return error_set(error, "cannot make a P-256 key");
+
+    interception->context = tls_context_new(TLS_server_method(), error);
+    if (!interception->context)
+        return false;
+    SSL_CTX_set_num_tickets(interception->context, 1);
+    SSL_CTX_set_mode(interception->context, SSL_MODE_NO_AUTO_CHAIN);
+    SSL_CTX_set_alpn_select_cb(interception->context, choose_protocol, NULL);
+    return true;
+}
+
+static void release_leaf(void *leaf)
+{
+    X509_free(leaf);
+}
+
+void leaves_init(struct leaves *leaves, const struct interception *interception,
+                 struct worker *worker)
+{
+    *leaves = (struct leaves){interception, worker,
+                              .cache = {.limit = CACHE_LIMIT, .release = release_leaf}};
+}
+
+static SSL *accept_with(const struct leaves *leaves, X509 *leaf)
+{
+    SSL *tls = SSL_new(leaves->interception->context);
+    REQUIRE(tls && SSL_use_cert_and_key(tls, leaf, leaves->interception->key, NULL, 1));
+    SSL_set_accept_state(tls);
+    return tls;
+}
+
+static void ask(struct leaves *leaves, const struct order *order)
+{
+    const struct interception *interception = leaves->interception;
+    struct slice key = slice_bytes(interception->public_key, sizeof interception->public_key);
+    if (leaves->worker->wire)
+        wire_send(leaves->worker->wire,
+                  &(struct frame){FRAME_MINT, .name = buffer_slice(&order->name), .bytes = key});
+}
+
+void leaves_get(struct leaves *leaves, const struct destination *name, struct leaf_wait *wait)
+{
+    struct buffer key = {0};
+    destination_write_authority(name, &key);
+    X509 *leaf = cache_get(&leaves->cache, buffer_slice(&key), clock_now());
+    if (leaf && X509_cmp_current_time(X509_get0_notAfter(leaf)) > 0) {
+        buffer_free(&key);
+        wait->ready(wait, accept_with(leaves, leaf));
+        return;
+    }
+
+    struct order *order = table_get(&leaves->orders, buffer_slice(&key));
+    if (order) {
+        buffer_free(&key);
+    } else {
+        order = allocate(sizeof *order);
+        order->name = key;
+        table_put(&leaves->orders, buffer_slice(&order->name), order);
+        list_append(&leaves->order_list, &order->link);
+        ask(leaves, order);
+    }
+    wait->order = order;
+    list_append(&order->waits, &wait->link);
+}
+
+void leaves_cancel(struct leaves *leaves, struct leaf_wait *wait)
+{
+    struct order *order = wait->order;
+    wait->order = NULL;
+    list_remove(&wait->link);
+    if (!order || order->waits.count > 0)
+        return;
+    table_remove(&leaves->orders, buffer_slice(&order->name));
+    list_remove(&order->link);
+    buffer_free(&order->name);
+    free(order);
+}
+
+bool leaves_receive(struct leaves *leaves, struct slice name, struct slice der)
+{
+    X509 *leaf = NULL;
+    if (der.length) {
+        const unsigned char *bytes = (const unsigned char *)der.data;
+        leaf = d2i_X509(NULL, &bytes, (long)der.length);
+        if (!leaf || !X509_check_private_key(leaf, leaves->interception->key)) {
+            ERR_clear_error();
+            X509_free(leaf);
+            return false;
+        }
+        cache_put(&leaves->cache, name, leaf, clock_now() + (uint64_t)KEEP_SECONDS * 1000);
+    }
+    for (struct order *order = NULL; (order = table_get(&leaves->orders, name));) {
+        struct leaf_wait *wait = CONTAINER_OF(order->waits.first, struct leaf_wait, link);
+        leaves_cancel(leaves, wait);
+        wait->ready(wait, leaf ? accept_with(leaves, leaf) : NULL);
+    }
+    return true;
+}
+
+void leaves_ask_again(struct leaves *leaves)
+{
+    LIST_EACH (link, &leaves->order_list)
+        ask(leaves, CONTAINER_OF(link, struct order, link));
+}

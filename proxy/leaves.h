@@ -1,0 +1,49 @@
+/*
+ * The certificates with which the proxy answers TLS. It has one key of its own, asks the broker to
+ * certify that key for each name, and keeps a bounded number of the answers.
+ */
+#pragma once
+
+#include <openssl/ssl.h>
+
+#include "config/destination.h"
+#include "lib/base/cache.h"
+#include "role/worker.h"
+
+/* Shared by the workers, so that a session resumes on any of them. */
+struct interception {
+    SSL_CTX *context;
+    EVP_PKEY *key;
+    unsigned char public_key[65];
+};
+
+/* One per worker. */
+struct leaves {
+    const struct interception *interception;
+    struct worker *worker;
+    struct cache cache;
+    struct table orders; /* by host and port */
+    struct list order_list;
+};
+
+/* Somebody waiting for a leaf. It lives in its owner. */
+struct leaf_wait {
+    struct link link;
+    struct order *order;
+    /* Takes a connection that is set to accept; null if the broker is over its budget. */
+    void (*ready)(struct leaf_wait *wait, SSL *tls);
+};
+
+MUST_CHECK bool interception_init(struct interception *interception, struct error *error);
+void leaves_init(struct leaves *leaves, const struct interception *interception,
+                 struct worker *worker);
+
+/* Calls `ready` once: before it returns, if the leaf is at hand. */
+void leaves_get(struct leaves *leaves, const struct destination *name, struct leaf_wait *wait);
+/* Does nothing to one that is not waiting. */
+void leaves_cancel(struct leaves *leaves, struct leaf_wait *wait);
+
+/* The broker's answer. False if it is not a certificate for our key. */
+MUST_CHECK bool leaves_receive(struct leaves *leaves, struct slice name, struct slice der);
+/* For a new wire: repeats the requests that the last broker left unanswered. */
+void leaves_ask_again(struct leaves *leaves);

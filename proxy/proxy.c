@@ -1,0 +1,93 @@
+#include "proxy/proxy.h"
+
+#include <sys/resource.h>
+
+#include "proxy/acceptor.h"
+#include "proxy/client.h"
+
+enum {
+    CLIENT_LIMIT = 65536,
+    SPARE_DESCRIPTORS = 64,
+};
+
+static struct proxy *proxy_from(struct role *role)
+{
+    return CONTAINER_OF(role, struct proxy, role);
+}
+
+static bool configure(struct role *role, struct control_message *message, struct error *error)
+{
+    (void)error;
+    struct proxy *proxy = proxy_from(role);
+    switch (message->type) {
+    case CONTROL_GATEWAY:
+        REQUIRE(address_parse(slice_of(message->text), &proxy->gateway));
+        return true;
+    case CONTROL_LISTENER:
+        REQUIRE(message->number < LISTENER_KIND_COUNT && message->descriptor >= 0);
+        acceptor_add(proxy, (struct listener){message->number, message->descriptor});
+        message->descriptor = -1;
+        return true;
+    default:
+        fatal("unexpected message %u for the proxy", message->type);
+    }
+}
+
+/* Leaves descriptors for the connections to origins. */
+static size_t count_affordable_clients(void)
+{
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) < 0 || files.rlim_cur < 2 * SPARE_DESCRIPTORS)
+        return SPARE_DESCRIPTORS / 2;
+    return size_min(CLIENT_LIMIT, (files.rlim_cur - SPARE_DESCRIPTORS) / 4 * 3);
+}
+
+static bool prepare(struct role *role, struct error *error)
+{
+    struct proxy *proxy = proxy_from(role);
+    proxy->client_limit = size_max(1, count_affordable_clients() / role->worker_count);
+    for (size_t i = 0; i < role->worker_count; i++)
+        leaves_init(&proxy_worker_of(role->workers[i])->leaves, &proxy->interception,
+                    role->workers[i]);
+    return interception_init(&proxy->interception, error);
+}
+
+static void serve(struct role *role)
+{
+    acceptors_start(proxy_from(role));
+}
+
+static void stop_serving(struct role *role)
+{
+    acceptors_close(proxy_from(role));
+}
+
+static bool on_leaf(void *worker, const struct frame *frame)
+{
+    return leaves_receive(&proxy_worker_of(worker)->leaves, frame->name, frame->bytes);
+}
+
+static void on_wire_attached(struct worker *worker)
+{
+    leaves_ask_again(&proxy_worker_of(worker)->leaves);
+}
+
+int proxy_main(int argc, char **argv)
+{
+    static const struct role_type type = {
+        .process_name = "keyhole-proxy",
+        .confinement = CONFINE_PROXY,
+        .configure = configure,
+        .prepare = prepare,
+        .serve = serve,
+        .stop_serving = stop_serving,
+        .worker_size = sizeof(struct proxy_worker),
+        .certificate = on_leaf,
+        .wire_attached = on_wire_attached,
+        .drain = clients_drain,
+    };
+    (void)argc;
+    (void)argv;
+    static struct proxy proxy;
+    return role_main(&proxy.role, &type);
+}

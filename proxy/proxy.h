@@ -1,0 +1,32 @@
+/* The proxy: the process that parses what agents send. It holds no secret and no CA key. */
+#pragma once
+
+#include "proxy/leaves.h"
+#include "role/role.h"
+
+struct proxy {
+    struct role role;
+    struct address gateway;
+    struct list acceptors;
+    size_t next_worker;
+    size_t client_limit; /* for each worker */
+    struct interception interception;
+};
+
+struct proxy_worker {
+    struct worker worker;
+    struct list clients;
+    struct leaves leaves;
+};
+
+static inline struct proxy *proxy_of(const struct worker *worker)
+{
+    return CONTAINER_OF(worker->role, struct proxy, role);
+}
+
+static inline struct proxy_worker *proxy_worker_of(struct worker *worker)
+{
+    return CONTAINER_OF(worker, struct proxy_worker, worker);
+}
+
+int proxy_main(int argc, char **argv);
