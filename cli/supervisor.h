@@ -11,9 +11,8 @@
 #include "cli/policy_options.h"
 #include "lib/audit/record.h"
 #include "lib/net/loop.h"
+#include "role/control.h"
 #include "role/listener.h"
-
-#define WORKER_LIMIT 64
 
 /* All that this points to stays the caller's, and outlives the supervisor. */
 struct supervisor_options {

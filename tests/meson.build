@@ -10,3 +10,9 @@ foreach name, parts : unit_tests
   program = executable('test_' + name, parts[0], dependencies: [cmocka, parts[1]], c_args: strict)
   test(name, program, protocol: 'tap', env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'}, timeout: 120)
 endforeach
+
+executable('keyhole-leakcheck', 'unconfined.c', dependencies: cli, c_args: strict)
+
+foreach name, library : {'proxy': proxy_library, 'broker': broker_library}
+  executable(name + '-alone', 'alone.c', link_whole: library, dependencies: [role, confine])
+endforeach

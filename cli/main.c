@@ -1,0 +1,85 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sodium.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "broker/broker.h"
+#include "cli/commands.h"
+#include "proxy/proxy.h"
+#include "sandbox/shim.h"
+
+struct command {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *summary; /* null for what only keyhole itself starts */
+};
+
+static const struct command commands[] = {
+    {"run", command_run, "run a command in a sandbox whose only way out is the proxy"},
+    {"serve", command_serve, "run the proxy for clients that you start yourself"},
+    {"check", command_check, "validate a policy, and warn about risky rules"},
+    {"explain", command_explain, "say what a policy decides for a URL, offline"},
+    {"env", command_env, "print the variables that a client of `serve` needs"},
+    {"ca", command_ca, "print the certificate of `serve`'s CA"},
+    {"internal-proxy", proxy_main, NULL},
+    {"internal-broker", broker_main, NULL},
+    {"internal-shim", sandbox_shim_main, NULL},
+};
+
+static void print_usage(FILE *output)
+{
+    (void)fputs("usage: keyhole COMMAND [OPTION...]\n\n", output);
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (commands[i].summary)
+            (void)fprintf(output, "  %-9s %s\n", commands[i].name, commands[i].summary);
+    }
+    (void)fputs("\n`keyhole COMMAND --help` lists a command's options.\n", output);
+}
+
+/* Otherwise a secret's file or the audit log could become standard output. */
+static void fill_standard_descriptors(void)
+{
+    for (int descriptor = 0; descriptor <= STDERR_FILENO; descriptor++) {
+        if (fcntl(descriptor, F_GETFD) < 0 && open("/dev/null", O_RDWR) != descriptor)
+            _exit(EXIT_RUN_FAILED);
+    }
+}
+
+static int dispatch(int argc, char **argv)
+{
+    struct slice name = slice_of(argv[0]);
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (slice_is(name, commands[i].name))
+            return commands[i].run(argc, argv);
+    }
+    if (slice_is(name, "--version")) {
+        (void)puts("keyhole " KEYHOLE_VERSION);
+        return EXIT_FINE;
+    }
+    if (slice_is(name, "--help") || slice_is(name, "-h") || slice_is(name, "help")) {
+        print_usage(stdout);
+        return EXIT_FINE;
+    }
+    report("unknown command \"%s\"; see keyhole --help", argv[0]);
+    return EXIT_USAGE;
+}
+
+int main(int argc, char **argv)
+{
+    fill_standard_descriptors();
+    REQUIRE(signal(SIGPIPE, SIG_IGN) != SIG_ERR && signal(SIGCHLD, SIG_DFL) != SIG_ERR);
+    REQUIRE(sodium_init() >= 0);
+    if (argc < 2) {
+        print_usage(stderr);
+        return EXIT_USAGE;
+    }
+
+    int status = dispatch(argc - 1, argv + 1);
+    if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_FINE) {
+        report("cannot write to standard output: %s", strerror(errno));
+        return EXIT_FAILED;
+    }
+    return status;
+}

@@ -1,0 +1,11 @@
+/* Linked into sanitizer builds only. The roles have no environment to take these from. */
+
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+const char *__asan_default_options(void);
+
+/* LeakSanitizer traces its own process at exit, which confinement forbids. */
+const char *__asan_default_options(void)
+{
+    return "detect_leaks=0";
+}
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */

@@ -1,0 +1,373 @@
+#include "cli/supervisor.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "cli/audit_log.h"
+#include "cli/child.h"
+#include "cli/state.h"
+#include "lib/base/file.h"
+
+enum {
+    START_PATIENCE = 30 * 1000, /* all in milliseconds */
+    EXIT_PATIENCE = 5 * 1000,
+    STEADY = 10 * 1000, /* a role that ran for this long is restarted at once */
+    FIRST_BACK_OFF = 50,
+    LONGEST_BACK_OFF = 5 * 1000,
+    GENERATION = 1,
+};
+
+struct supervised {
+    struct child child;
+    struct supervisor *supervisor;
+    bool ready;
+    uint64_t started;
+    uint64_t back_off;
+    struct error failure; /* why it last failed to start, if it said */
+    struct timer restart;
+    struct timer deadline;
+};
+
+struct supervisor {
+    struct loop *loop;
+    struct supervisor_options options;
+    enum {
+        PHASE_STARTING,
+        PHASE_RUNNING,
+        PHASE_STOPPING
+    } phase;
+    int policy_file;
+    struct audit_log *log;
+    struct supervised proxy;
+    struct supervised broker;
+};
+
+PRINTF_LIKE(2, 3) static void notice(struct supervisor *supervisor, const char *format, ...)
+{
+    struct buffer text = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_vprintf(&text, format, arguments);
+    va_end(arguments);
+    if (supervisor->options.on_notice)
+        supervisor->options.on_notice(supervisor->options.context, buffer_string(&text));
+    buffer_free(&text);
+}
+
+static bool is_broker(const struct supervised *role)
+{
+    return role == &role->supervisor->broker;
+}
+
+static struct supervised *other_than(struct supervised *role)
+{
+    return is_broker(role) ? &role->supervisor->proxy : &role->supervisor->broker;
+}
+
+static bool make_pair(int pair[2], struct error *error)
+{
+    return socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) == 0 ||
+           error_system(error, "cannot make a socket pair");
+}
+
+static void brief_proxy(struct supervised *role)
+{
+    const struct supervisor_options *options = &role->supervisor->options;
+    if (options->gateway.family != ADDRESS_NONE) {
+        char text[ADDRESS_TEXT_SIZE];
+        child_send(&role->child, CONTROL_GATEWAY, 0, address_format(&options->gateway, text).data,
+                   -1);
+    }
+    for (size_t i = 0; i < options->listener_count; i++)
+        child_send(&role->child, CONTROL_LISTENER, options->listeners[i].kind, NULL,
+                   options->listeners[i].descriptor);
+}
+
+static int open_secret(const struct secret *secret, struct error *error)
+{
+    struct stat status;
+    int descriptor = open(secret->file, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    if (descriptor < 0 || fstat(descriptor, &status) < 0)
+        error_format_system(error, "%s", secret->file);
+    else if (!S_ISREG(status.st_mode))
+        error_format(error, "%s: not a regular file", secret->file);
+    else
+        return descriptor;
+    error_format_context(error, "secret %.*s", SLICE_PRINT(secret->name));
+    descriptor_close(&descriptor);
+    return -1;
+}
+
+static bool brief_broker(struct supervised *role, struct error *error)
+{
+    const struct supervisor_options *options = &role->supervisor->options;
+    const struct policy *policy = options->policy->policy;
+    child_send(&role->child, CONTROL_AUTHORITY_KEY, 0, NULL, options->authority->key);
+    child_send(&role->child, CONTROL_AUTHORITY_CERTIFICATE, 0, NULL,
+               options->authority->certificate);
+    for (uint32_t i = 0; i < policy->secret_count; i++) {
+        int descriptor = open_secret(&policy->secrets[i], error);
+        if (descriptor < 0)
+            return false;
+        child_send(&role->child, CONTROL_SECRET, i, NULL, descriptor);
+        descriptor_close(&descriptor);
+    }
+    return true;
+}
+
+static bool brief(struct supervised *role, struct error *error)
+{
+    struct supervisor *supervisor = role->supervisor;
+    child_send(&role->child, CONTROL_SANDBOX, 0, supervisor->options.sandbox, -1);
+    child_send(&role->child, CONTROL_POLICY, GENERATION, NULL, supervisor->policy_file);
+    for (unsigned i = 0; i < supervisor->options.workers; i++) {
+        int feed[2];
+        if (!make_pair(feed, error))
+            return false;
+        audit_log_add_feed(supervisor->log, feed[0], is_broker(role));
+        child_send(&role->child, CONTROL_WORKER, 0, NULL, feed[1]);
+        descriptor_close(&feed[1]);
+    }
+    if (!is_broker(role))
+        brief_proxy(role);
+    else if (!brief_broker(role, error))
+        return false;
+    child_send(&role->child, CONTROL_START, 0, NULL, -1);
+    return true;
+}
+
+/* Ends in the role's being ready, or else in on_child_exit(). False if there is no process. */
+static bool launch(struct supervised *role)
+{
+    role->failure.message[0] = '\0';
+    role->started = clock_now();
+    if (!child_start(&role->child, &role->failure))
+        return false;
+    timer_set(&role->deadline, START_PATIENCE);
+    if (!brief(role, &role->failure))
+        child_kill(&role->child);
+    return true;
+}
+
+static void connect_roles(struct supervised *role)
+{
+    for (uint32_t i = 0; i < role->supervisor->options.workers; i++) {
+        int wire[2];
+        if (!make_pair(wire, &role->failure)) {
+            child_kill(&role->child);
+            return;
+        }
+        child_send(&role->child, CONTROL_WIRE, i, NULL, wire[0]);
+        child_send(&other_than(role)->child, CONTROL_WIRE, i, NULL, wire[1]);
+        descriptor_close(&wire[0]);
+        descriptor_close(&wire[1]);
+    }
+}
+
+static void tell_audit_state(struct supervised *role)
+{
+    bool failing = audit_log_problem(role->supervisor->log) != NULL;
+    if (role->ready)
+        child_send(&role->child, CONTROL_AUDIT_STATE, failing, NULL, -1);
+}
+
+static void become_ready(struct supervised *role)
+{
+    role->ready = true;
+    timer_cancel(&role->deadline);
+    tell_audit_state(role);
+    if (other_than(role)->ready)
+        connect_roles(role);
+    if (role->supervisor->phase == PHASE_RUNNING)
+        child_send(&role->child, CONTROL_SERVE, 0, NULL, -1);
+}
+
+static struct supervised *supervised_of(struct child *child)
+{
+    return CONTAINER_OF(child, struct supervised, child);
+}
+
+/* A role may be compromised, so each message is believed only when it makes sense. */
+static void on_child_message(struct child *child, const struct control_message *message)
+{
+    struct supervised *role = supervised_of(child);
+    if (message->type == CONTROL_READY && !role->ready) {
+        become_ready(role);
+    } else if (message->type == CONTROL_FAILED && !role->ready) {
+        error_format(&role->failure, "%s", message->text);
+    } else if (message->type == CONTROL_BREACH && role->ready) {
+        /* A new proxy gets new wires, and it is the role that faces the agent. */
+        notice(role->supervisor, "the %s found a breach of the wire protocol: %s", child->name,
+               message->text);
+        child_kill(&role->supervisor->proxy.child);
+    } else {
+        child_kill(child);
+    }
+}
+
+static void on_child_line(struct child *child, const char *line)
+{
+    notice(supervised_of(child)->supervisor, "%s: %s", child->name, line);
+}
+
+static void schedule_restart(struct supervised *role)
+{
+    struct supervisor *supervisor = role->supervisor;
+    if (clock_now() - role->started > STEADY)
+        role->back_off = 0;
+    notice(supervisor, "restarting the %s: %s", role->child.name, role->failure.message);
+    audit_log_event(supervisor->log, "restart", supervisor->options.sandbox, role->child.name);
+    timer_set(&role->restart, role->back_off);
+    role->back_off = size_min(size_max(2 * role->back_off, FIRST_BACK_OFF), LONGEST_BACK_OFF);
+}
+
+static void on_child_exit(struct child *child, int status)
+{
+    struct supervised *role = supervised_of(child);
+    bool was_ready = role->ready;
+    role->ready = false;
+    timer_cancel(&role->deadline);
+    if (!role->failure.message[0] && WIFSIGNALED(status))
+        error_format(&role->failure, "the %s ended with signal %d (%s)", child->name,
+                     WTERMSIG(status), strsignal(WTERMSIG(status)));
+    else if (!role->failure.message[0])
+        error_format(&role->failure, "the %s exited with status %d", child->name,
+                     WEXITSTATUS(status));
+
+    if (role->supervisor->phase == PHASE_RUNNING)
+        schedule_restart(role);
+    else if (role->supervisor->phase == PHASE_STOPPING && was_ready && status != 0)
+        notice(role->supervisor, "%s", role->failure.message);
+}
+
+static void on_restart(struct timer *timer)
+{
+    struct supervised *role = CONTAINER_OF(timer, struct supervised, restart);
+    if (!launch(role))
+        schedule_restart(role);
+}
+
+static void on_deadline(struct timer *timer)
+{
+    struct supervised *role = CONTAINER_OF(timer, struct supervised, deadline);
+    error_format(&role->failure, "the %s did not answer in time", role->child.name);
+    child_kill(&role->child);
+}
+
+static void on_record(void *context, const struct audit_record *record)
+{
+    const struct supervisor_options *options = &((struct supervisor *)context)->options;
+    if (options->on_record)
+        options->on_record(options->context, record);
+}
+
+static void on_audit_state(void *context, const char *problem)
+{
+    struct supervisor *supervisor = context;
+    tell_audit_state(&supervisor->proxy);
+    tell_audit_state(&supervisor->broker);
+    if (supervisor->phase != PHASE_RUNNING)
+        return;
+    if (problem)
+        notice(supervisor, "cannot write the audit log, so requests are refused: %s", problem);
+    else
+        notice(supervisor, "the audit log can be written again");
+}
+
+static void init_role(struct supervisor *supervisor, struct supervised *role, const char *name)
+{
+    static const struct child_events events = {on_child_message, on_child_line, on_child_exit};
+    role->child = (struct child){.name = name, .loop = supervisor->loop, .events = &events};
+    role->supervisor = supervisor;
+    timer_init(&role->restart, supervisor->loop, on_restart);
+    timer_init(&role->deadline, supervisor->loop, on_deadline);
+}
+
+static bool start_roles(struct supervisor *supervisor, struct error *error)
+{
+    struct supervised *proxy = &supervisor->proxy;
+    struct supervised *broker = &supervisor->broker;
+    if (launch(broker))
+        launch(proxy);
+    while (proxy->child.pid && broker->child.pid && !(proxy->ready && broker->ready))
+        loop_turn(supervisor->loop);
+    if (!proxy->ready || !broker->ready)
+        return error_set(error, "%s", (broker->child.pid ? proxy : broker)->failure.message);
+
+    const struct loaded_policy *policy = supervisor->options.policy;
+    audit_log_event(supervisor->log, "start", supervisor->options.sandbox, policy->path);
+    const char *problem = audit_log_problem(supervisor->log);
+    if (problem)
+        return error_set(error, "cannot write the audit log: %s", problem);
+    supervisor->phase = PHASE_RUNNING;
+    child_send(&proxy->child, CONTROL_SERVE, 0, NULL, -1);
+    return true;
+}
+
+struct supervisor *supervisor_start(struct loop *loop, const struct supervisor_options *options,
+                                    struct error *error)
+{
+    REQUIRE(options->workers >= 1 && options->workers <= WORKER_LIMIT);
+    struct supervisor *supervisor = allocate(sizeof *supervisor);
+    supervisor->loop = loop;
+    supervisor->options = *options;
+    supervisor->log = audit_log_new(
+        loop, options->audit, (struct audit_log_owner){supervisor, on_record, on_audit_state});
+    init_role(supervisor, &supervisor->proxy, "proxy");
+    init_role(supervisor, &supervisor->broker, "broker");
+
+    struct buffer source = {0};
+    control_write_policy(&options->policy->source, &source);
+    supervisor->policy_file = memory_file("policy", buffer_slice(&source), error);
+    buffer_free(&source);
+    if (supervisor->policy_file >= 0 && start_roles(supervisor, error))
+        return supervisor;
+    supervisor_stop(supervisor, 0);
+    return NULL;
+}
+
+static void stop_role(struct supervised *role, uint32_t grace)
+{
+    if (role->ready)
+        child_send(&role->child, CONTROL_DRAIN, grace, NULL, -1);
+    else
+        child_kill(&role->child);
+    timer_set(&role->deadline, (uint64_t)grace + EXIT_PATIENCE);
+    while (role->child.pid)
+        loop_turn(role->supervisor->loop);
+    timer_cancel(&role->deadline);
+}
+
+void supervisor_stop(struct supervisor *supervisor, uint32_t grace)
+{
+    if (!supervisor)
+        return;
+    bool was_running = supervisor->phase == PHASE_RUNNING;
+    supervisor->phase = PHASE_STOPPING;
+    timer_cancel(&supervisor->proxy.restart);
+    timer_cancel(&supervisor->broker.restart);
+    /* The proxy first: its open exchanges need the broker. */
+    stop_role(&supervisor->proxy, grace);
+    stop_role(&supervisor->broker, 0);
+    if (!audit_log_close(supervisor->log) && was_running)
+        notice(supervisor, "some audit records could not be written");
+    descriptor_close(&supervisor->policy_file);
+    free(supervisor);
+}
+
+int supervisor_open_audit(const char *path, struct error *error)
+{
+    if (path)
+        return audit_log_open(path, error);
+    char *state = state_folder(error);
+    if (!state)
+        return -1;
+    char *default_path = format_string("%s/audit.jsonl", state);
+    int descriptor = audit_log_open(default_path, error);
+    free(default_path);
+    free(state);
+    return descriptor;
+}

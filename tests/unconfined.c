@@ -1,0 +1,24 @@
+/*
+ * Stands in for lib/base/confine.c in keyhole-leakcheck, and nowhere else: LeakSanitizer has to
+ * trace the process and open files, which a confined role cannot do.
+ */
+#include "lib/base/confine.h"
+
+bool confine_memory(struct error *error)
+{
+    (void)error;
+    return true;
+}
+
+bool confine_privileges(struct error *error)
+{
+    (void)error;
+    return true;
+}
+
+bool confine_system_calls(enum confinement confinement, struct error *error)
+{
+    (void)confinement;
+    (void)error;
+    return true;
+}
