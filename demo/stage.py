@@ -44,6 +44,13 @@ def styled(text: str, style: int) -> str:
     return f"\033[{style}m{text}\033[0m"
 
 
+def folded(line: str) -> str:
+    """Breaks long prose between words. A JSON record stays on one line."""
+    if line.startswith("{"):
+        return line
+    return "\n    ".join(textwrap.wrap(line, 92, break_long_words=False, break_on_hyphens=False))
+
+
 class Stage:
     def __init__(self, keyhole: Path, home: Path) -> None:
         """Fills the empty folder `home` and starts the stand-ins. The network must be sealed."""
@@ -82,7 +89,8 @@ class Stage:
         )
         if self.key in result.stdout:
             raise Failure("the command printed the real key")
-        print(textwrap.indent(result.stdout.rstrip(), "  "), flush=True)
+        for line in result.stdout.splitlines():
+            print(f"  {folded(line)}", flush=True)
         if result.returncode != 0:
             raise Failure(f"the command ended with status {result.returncode}")
         return result.stdout

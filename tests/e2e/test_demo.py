@@ -17,9 +17,9 @@ DEMO = ROOT / "scripts/demo"
 SCENES = [
     [r"to: \[api\.example\.com/v1/\*\*\]"],
     [r"^  API_KEY=\S{16,}$", r"^  The API got the real key\.$"],
-    [r"HTTP/1\.1 403 ", r"Keyhole-Reason: not-allowed"],
-    [r"HTTP/1\.1 400 ", r"Keyhole-Reason: userinfo"],
-    [r"HTTP/1\.1 403 ", r"Keyhole-Reason: address-blocked"],
+    [r"^  status 403$", r"\(not-allowed\)"],
+    [r"^  status 400$", r"\(userinfo\)"],
+    [r"^  status 403$", r"\(address-blocked\)"],
     [r'"secrets":\["API_KEY"\]', r'"not-allowed"', r'"userinfo"', r'"address-blocked"'],
 ]
 
