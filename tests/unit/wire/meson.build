@@ -1,0 +1,1 @@
+unit_tests += {'wire': [files('wire_test.c'), [wire]]}

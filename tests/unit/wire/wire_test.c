@@ -1,0 +1,226 @@
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "lib/wire/wire.h"
+#include "tests/unit/recorder.h"
+#include "tests/unit/unit.h"
+
+/* A broker's wire, and the socket from which a test plays the proxy. */
+struct bench {
+    struct loop *loop;
+    struct wire *wire;
+    int proxy;
+    struct recorder exchanges[2];
+    size_t opened;
+    bool synchronised;
+    const char *breach;
+};
+
+static struct http_end *accept_exchange(void *context, const struct opening *opening)
+{
+    struct bench *bench = context;
+    return slice_is(opening->policy, "unknown") ? NULL : &bench->exchanges[bench->opened++].end;
+}
+
+static bool on_mint(void *context, const struct frame *frame UNUSED)
+{
+    ((struct bench *)context)->synchronised = true;
+    return true;
+}
+
+static void on_ended(void *context, const char *breach)
+{
+    struct bench *bench = context;
+    bench->breach = breach;
+    wire_free(bench->wire);
+    bench->wire = NULL;
+}
+
+static void bench_open(struct bench *bench)
+{
+    struct error error;
+    int pair[2];
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair), 0);
+    *bench = (struct bench){.loop = loop_new(&error), .proxy = pair[1]};
+    bench->exchanges[0] = bench->exchanges[1] = recorder_new();
+    bench->wire = wire_new(bench->loop, pair[0],
+                           (struct wire_owner){bench, accept_exchange, on_mint, on_ended});
+}
+
+static void bench_close(struct bench *bench)
+{
+    wire_free(bench->wire);
+    loop_free(bench->loop);
+    close(bench->proxy);
+    buffer_free(&bench->exchanges[0].body);
+    buffer_free(&bench->exchanges[1].body);
+}
+
+/* Returns once the wire has acted on the frame: a MINT behind it shows that. */
+static void deliver(struct bench *bench, struct frame frame)
+{
+    if (!bench->wire)
+        return;
+    struct buffer bytes = {0};
+    frame_encode(&frame, &bytes);
+    frame_encode(&(struct frame){.type = FRAME_MINT}, &bytes);
+    assert_int_equal(write(bench->proxy, bytes.data, buffer_length(&bytes)), buffer_length(&bytes));
+    buffer_free(&bytes);
+    for (bench->synchronised = false; bench->wire && !bench->synchronised;)
+        loop_turn(bench->loop);
+}
+
+static struct frame open_frame(uint64_t number)
+{
+    return (struct frame){FRAME_OPEN, number, .opening.policy = SLICE("test")};
+}
+
+static struct frame post(uint64_t number, uint64_t length)
+{
+    return (struct frame){FRAME_HEAD, number,
+                          .head = {SLICE("POST"), SLICE("example.com"), SLICE("/"),
+                                   .has_body = true, .length = length}};
+}
+
+static struct frame data(uint64_t number, const char *text)
+{
+    return (struct frame){FRAME_DATA, number, .bytes = slice_of(text)};
+}
+
+static struct frame finish(uint64_t number)
+{
+    return (struct frame){FRAME_FINISH, number, .head.fields = {0}};
+}
+
+static void interleaved_exchanges_stay_apart(void **state UNUSED)
+{
+    struct bench bench;
+    bench_open(&bench);
+    struct frame frames[] = {open_frame(1), open_frame(2), post(2, 2),    post(1, 3), data(1, "a"),
+                             data(2, "xy"), finish(2),     data(1, "bc"), finish(1)};
+    for (size_t i = 0; i < COUNT_OF(frames); i++)
+        deliver(&bench, frames[i]);
+    assert_slice(buffer_slice(&bench.exchanges[0].body), "abc");
+    assert_slice(buffer_slice(&bench.exchanges[1].body), "xy");
+    assert_true(bench.exchanges[0].finished && bench.exchanges[1].finished);
+    assert_null(bench.breach);
+    bench_close(&bench);
+}
+
+static void a_breach_ends_the_wire_and_nothing_of_it_is_passed_on(void **state UNUSED)
+{
+    const struct {
+        const char *breach;
+        size_t count;
+        struct frame frames[4];
+    } cases[] = {
+        {"data outside the declared body", 3, {open_frame(1), post(1, 3), data(1, "GET /")}},
+        {"data outside the declared body", 2, {open_frame(1), data(1, "a")}},
+        {"a finish before the end of the declared body", 3, {open_frame(1), post(1, 3), finish(1)}},
+        {"a second head", 3, {open_frame(1), post(1, 3), post(1, 3)}},
+        {"credit for more than was sent", 2, {open_frame(1), {FRAME_CREDIT, 1, .credit = 1}}},
+        {"an exchange that may not be opened", 2, {open_frame(1), open_frame(1)}},
+        {"an unexpected frame", 1, {post(1, 3)}},
+        {"an unexpected frame", 1, {{.type = FRAME_LEAF}}},
+        {"a malformed frame", 1, {{.type = FRAME_TYPE_COUNT}}},
+        {"an exchange for an unknown sandbox or policy",
+         1,
+         {{FRAME_OPEN, 1, .opening.policy = SLICE("unknown")}}},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct bench bench;
+        bench_open(&bench);
+        for (size_t j = 0; j < cases[i].count; j++)
+            deliver(&bench, cases[i].frames[j]);
+        assert_slice(slice_of(bench.breach), cases[i].breach);
+        assert_int_equal(buffer_length(&bench.exchanges[0].body), 0);
+        assert_true(bench.exchanges[0].heads <= 1 && !bench.exchanges[0].finished);
+        assert_int_equal(bench.exchanges[0].closed, bench.opened);
+        bench_close(&bench);
+    }
+}
+
+static void a_head_that_is_not_http_ends_only_its_exchange(void **state UNUSED)
+{
+    struct http_field fields[] = {
+        http_field_make(SLICE("X"), SLICE("a\r\n\r\nGET /other HTTP/1.1")),
+        http_field_make(SLICE("Transfer-Encoding"), SLICE("chunked")),
+    };
+    for (size_t i = 0; i < COUNT_OF(fields); i++) {
+        struct bench bench;
+        bench_open(&bench);
+        struct frame head = post(1, 1);
+        head.head.fields = (struct http_fields){&fields[i], 1};
+        deliver(&bench, open_frame(1));
+        deliver(&bench, head);
+        deliver(&bench, data(1, "a"));
+        assert_int_equal(bench.exchanges[0].heads, 0);
+        assert_int_equal(bench.exchanges[0].refusal, REFUSAL_MALFORMED);
+        assert_non_null(bench.wire);
+        bench_close(&bench);
+    }
+}
+
+static void a_sender_that_ignores_its_credit_is_cut_off(void **state UNUSED)
+{
+    static const char piece[FRAME_DATA_LIMIT];
+    struct bench bench;
+    bench_open(&bench);
+    deliver(&bench, open_frame(1));
+    deliver(&bench, post(1, HTTP_LENGTH_UNKNOWN));
+    http_set_full(&bench.exchanges[0].end, true);
+    for (size_t sent = 0; sent <= WIRE_WINDOW + HTTP_BURST_LIMIT; sent += sizeof piece)
+        deliver(&bench, (struct frame){FRAME_DATA, 1, .bytes = {piece, sizeof piece}});
+    assert_slice(slice_of(bench.breach), "more data than it had credit for");
+    bench_close(&bench);
+}
+
+static void a_source_is_paused_until_credit_comes(void **state UNUSED)
+{
+    static const char window[WIRE_WINDOW];
+    struct bench bench;
+    bench_open(&bench);
+    deliver(&bench, open_frame(1));
+    deliver(&bench, open_frame(2));
+    http_send_data(&bench.exchanges[0].end, slice_bytes(window, sizeof window));
+    assert_true(bench.exchanges[0].end.paused);
+    assert_false(bench.exchanges[1].end.paused);
+    deliver(&bench, (struct frame){FRAME_CREDIT, 1, .credit = WIRE_WINDOW / 2});
+    assert_false(bench.exchanges[0].end.paused);
+    bench_close(&bench);
+}
+
+static void a_frame_is_incomplete_until_its_last_byte(void **state UNUSED)
+{
+    static struct http_field fields[HTTP_FIELD_LIMIT];
+    struct http_field field = http_field_make(SLICE("Cookie"), SLICE("a=1"));
+    field.kind = FIELD_OTHER;
+    struct frame sent = post(7, 5);
+    sent.head.fields = (struct http_fields){&field, 1};
+    struct buffer bytes = {0};
+    size_t size = frame_encode(&sent, &bytes);
+
+    struct frame got;
+    for (size_t length = 0; length < size; length++)
+        assert_int_equal(frame_decode(slice_take(buffer_slice(&bytes), length), fields, &got),
+                         FRAME_INCOMPLETE);
+    assert_int_equal(frame_decode(buffer_slice(&bytes), fields, &got), FRAME_COMPLETE);
+    assert_true(got.size == size && got.exchange == 7 && got.head.length == 5);
+    assert_slice(got.head.authority, "example.com");
+    assert_int_equal(got.head.fields.items[0].kind, FIELD_COOKIE);
+    assert_int_equal(frame_decode(SLICE("\x7f\0\0\0"), fields, &got), FRAME_INVALID);
+    buffer_free(&bytes);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(interleaved_exchanges_stay_apart),
+        cmocka_unit_test(a_breach_ends_the_wire_and_nothing_of_it_is_passed_on),
+        cmocka_unit_test(a_head_that_is_not_http_ends_only_its_exchange),
+        cmocka_unit_test(a_sender_that_ignores_its_credit_is_cut_off),
+        cmocka_unit_test(a_source_is_paused_until_credit_comes),
+        cmocka_unit_test(a_frame_is_incomplete_until_its_last_byte),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
