@@ -65,10 +65,7 @@ static bool bind_to(int descriptor, const struct address *address, uint16_t port
     }
     struct sockaddr_in6 local = {.sin6_family = AF_INET6, .sin6_port = htons(port)};
     memcpy(&local.sin6_addr, address->bytes, sizeof local.sin6_addr);
-    /* The kernel answers from an address that is local only by its route if the socket allows it.
-     */
     return enable(descriptor, IPPROTO_IPV6, IPV6_V6ONLY) &&
-           enable(descriptor, IPPROTO_IP, IP_FREEBIND) &&
            bind(descriptor, (struct sockaddr *)&local, sizeof local) == 0;
 }
 
