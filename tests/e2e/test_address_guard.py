@@ -39,10 +39,18 @@ def test_a_name_that_resolves_to_no_public_address_is_refused(keyhole, path, dns
             assert server.dial(name).get(f"{scheme}://{name}/").outcome == BLOCKED, dns.zone[name]
 
 
-def test_a_literal_that_is_not_public_is_refused(keyhole, policy, dns):
+def test_every_host_means_every_public_one(keyhole, policy):
     policy.allow("*")
     server = keyhole.serve()
-    for host in [*map(literal, NOT_PUBLIC), "localhost"]:
+    for host in map(literal, NOT_PUBLIC):
+        assert server.dial(host).get(f"https://{host}/").status == 403, host
+
+
+def test_a_literal_that_is_not_public_is_refused_despite_a_rule(keyhole, policy, dns):
+    hosts = [*map(literal, NOT_PUBLIC), "localhost"]
+    policy.allow(*hosts)
+    server = keyhole.serve()
+    for host in hosts:
         assert server.dial(host).get(f"https://{host}/").outcome == BLOCKED, host
     assert dns.names <= {"localhost"}
 

@@ -58,7 +58,7 @@ def test_cleartext_is_never_implied(proxy, origin):
     assert proxy.dial().get(f"http://{HOST}/").outcome == NOT_ALLOWED
     client = proxy.dial()
     assert client.tunnel(f"{HOST}:443").status == 200
-    assert client.get().outcome == NOT_ALLOWED
+    assert client.get().outcome == MISMATCH
     assert origin.connections == []
 
 

@@ -17,7 +17,6 @@ REQUEST_HEADS = {
     "HTTP/2.0": f"GET / HTTP/2.0\r\nHost: {HOST}\r\n\r\n",
     "RTSP": f"GET / RTSP/1.0\r\nHost: {HOST}\r\n\r\n",
     "space in the target": f"GET /a b HTTP/1.1\r\nHost: {HOST}\r\n\r\n",
-    "relative target": f"GET a HTTP/1.1\r\nHost: {HOST}\r\n\r\n",
     "bare LF after the start line": f"GET / HTTP/1.1\nHost: {HOST}\r\n\r\n",
     "bare LF after a field": GET + "A: 1\nB: 2\r\n\r\n",
     "bare LF after the head": GET + "\n",
@@ -28,7 +27,6 @@ REQUEST_HEADS = {
     "NUL in a value": GET + "A: 1\x002\r\n\r\n",
     "no Host": "GET / HTTP/1.1\r\n\r\n",
     "two Hosts": GET + f"Host: {HOST}\r\n\r\n",
-    "path in Host": f"GET / HTTP/1.1\r\nHost: {HOST}/x\r\n\r\n",
     "two lengths": POST + "Content-Length: 1\r\nContent-Length: 2\r\n\r\nab",
     "signed length": POST + "Content-Length: +1\r\n\r\na",
     "huge length": POST + "Content-Length: 99999999999999999999\r\n\r\n",
@@ -77,6 +75,14 @@ def test_a_malformed_head_is_refused_and_ends_its_connection(proxy, origin):
     assert bystander.get().body == b"ok"
 
 
+def test_a_malformed_target_or_host_is_refused(proxy, origin):
+    for target, host in (("a", HOST), ("*", HOST), ("/", f"{HOST}/x"), ("/", "")):
+        client = proxy.connect()
+        client.host = host
+        assert client.get(target).outcome == (400, "malformed"), (target, host)
+    assert origin.requests == []
+
+
 def test_a_malformed_chunk_is_refused_and_never_completes_the_request(proxy, origin):
     for case, body in CHUNKED_BODIES.items():
         client = proxy.connect()
@@ -112,13 +118,17 @@ def test_a_target_that_names_no_web_origin_is_refused(proxy, origin):
     assert origin.connections == []
 
 
-def test_bytes_that_are_neither_tls_nor_http_end_a_tunnel(proxy, origin):
-    for data in (b"\x16\x03\x01\x00\x05hello", b"\x16\x03\x01\xff\xff" + bytes(64), b"SSH-2.0\r\n"):
-        client = proxy.dial()
-        assert client.tunnel(f"{HOST}:443").status == 200
-        client.send(data)
-        while not client.is_closed():
-            client.pending.clear()
+@pytest.mark.parametrize(
+    "data",
+    [b"\x16\x03\x01\x00\x05hello", b"\x16\x03\x01\xff\xff" + bytes(64), b"SSH-2.0\r\n"],
+    ids=["not a hello", "record too long", "SSH"],
+)
+def test_bytes_that_are_neither_tls_nor_http_end_a_tunnel(keyhole, origin, data):
+    client = keyhole.serve("--allow", HOST).dial()
+    assert client.tunnel(f"{HOST}:443").status == 200
+    client.send(data)
+    while not client.is_closed():
+        client.pending.clear()
     assert origin.connections == []
 
 

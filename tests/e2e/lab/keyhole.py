@@ -62,6 +62,8 @@ class Keyhole:
 
     def serve(self, *flags):
         """`keyhole serve` under the policy, once it is ready."""
+        if "--workers" not in flags:  # Workers share no pool or cache, which tests look into.
+            flags = (*flags, "--workers", "1")
         server = Server(self, flags)
         self.servers.append(server)
         server.wait_until_ready()
