@@ -107,12 +107,29 @@ static struct slice next_segment(struct slice *rest)
     return slice_take(after, length);
 }
 
+/* RFC 3629 section 10: a lax decoder finds a dot or a slash in these. */
+static bool has_overlong_utf8(struct slice path)
+{
+    static const struct {
+        uint8_t first;
+        uint8_t least_second;
+    } forms[] = {{0xe0, 0xa0}, {0xf0, 0x90}, {0xf8, 0x88}, {0xfc, 0x84}};
+
+    for (size_t i = 0; i + 1 < path.length; i++) {
+        uint8_t second = (uint8_t)path.data[i + 1];
+        for (size_t j = 0; second >= 0x80 && j < COUNT_OF(forms); j++) {
+            if ((uint8_t)path.data[i] == forms[j].first && second < forms[j].least_second)
+                return true;
+        }
+    }
+    return slice_has(path, '\xc0') || slice_has(path, '\xc1');
+}
+
 static const char *find_hazard(struct slice path)
 {
     if (slice_has(path, '\\'))
         return "the path has a backslash";
-    /* RFC 3629 section 10: these two only ever start a disguised ASCII character. */
-    if (slice_has(path, '\xc0') || slice_has(path, '\xc1'))
+    if (has_overlong_utf8(path))
         return "the path has overlong UTF-8";
     while (path.length) {
         struct slice segment = next_segment(&path);

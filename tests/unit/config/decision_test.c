@@ -140,6 +140,16 @@ static void paths_with_no_safe_meaning_are_refused(void **state UNUSED)
     expect_for_paths(paths, COUNT_OF(paths), "ambiguous-path");
 }
 
+static void overlong_utf8_is_refused_at_every_length(void **state UNUSED)
+{
+    static const char *const overlong[] = {
+        "/%c1%9c", "/%e0%80%ae", "/%f0%80%80%ae", "/%f8%80%80%80%ae", "/%fc%80%80%80%80%ae",
+    };
+    static const char *const allowed[] = {"/%c2%80", "/%e0%a0%80", "/%f0%90%80%80", "/voil%e0"};
+    expect_for_paths(overlong, COUNT_OF(overlong), "ambiguous-path");
+    expect_for_paths(allowed, COUNT_OF(allowed), "allow");
+}
+
 static void query_rules_are_not_dodged_by_spelling(void **state UNUSED)
 {
     static const struct verdict cases[] = {
@@ -261,6 +271,7 @@ int main(void)
         cmocka_unit_test(deny_fires_under_any_reading),
         cmocka_unit_test(a_deny_rule_has_every_reading_too),
         cmocka_unit_test(paths_with_no_safe_meaning_are_refused),
+        cmocka_unit_test(overlong_utf8_is_refused_at_every_length),
         cmocka_unit_test(query_rules_are_not_dodged_by_spelling),
         cmocka_unit_test(bodies_and_overrides_matter_only_under_narrow_rules),
         cmocka_unit_test(a_secret_is_usable_only_where_its_rules_match),
