@@ -69,12 +69,23 @@ static int next_telling_byte(struct slice *text, bool is_name)
     }
 }
 
+/* Whether a [ comes before the next telling byte, as in what is left of a[b][0] after a[b. */
+static bool starts_subscript(struct slice rest)
+{
+    struct slice after = rest;
+    next_telling_byte(&after, true);
+    while (rest.length > after.length) {
+        if (next_byte(&rest, true) == '[')
+            return true;
+    }
+    return false;
+}
+
 static bool may_be_same(struct slice written, struct slice wanted, bool is_name)
 {
     for (;;) {
-        struct slice rest = written;
         int byte = next_telling_byte(&wanted, is_name);
-        if (byte == END && is_name && next_byte(&rest, true) == '[')
+        if (byte == END && is_name && starts_subscript(written))
             return true;
         if (byte != next_telling_byte(&written, is_name))
             return false;

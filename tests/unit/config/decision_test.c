@@ -176,6 +176,20 @@ static void query_rules_are_not_dodged_by_spelling(void **state UNUSED)
                     cases, COUNT_OF(cases));
 }
 
+static void a_subscript_counts_as_the_name_however_that_ends(void **state UNUSED)
+{
+    static const struct verdict cases[] = {
+        {"GET", "https://a.test/?f[owner]=me&f[state]=open&f[owners][0]=x", "allow"},
+        {"GET", "https://a.test/?f[owner]=me&f[owner][0]=you", "not-allowed"},
+        {"GET", "https://b.test/?f[owner][0]=you", "denied"},
+        {"GET", "https://b.test/?id_%5B0%5D=1", "denied"},
+        {"GET", "https://b.test/?id_x[0]=1", "allow"},
+    };
+    expect_verdicts("{allow: ['a.test?f[owner]=me', b.test], "
+                    "deny: ['b.test?f[owner]=you', 'b.test?id_=1']}",
+                    cases, COUNT_OF(cases));
+}
+
 static void bodies_and_overrides_matter_only_under_narrow_rules(void **state UNUSED)
 {
     static const struct {
@@ -273,6 +287,7 @@ int main(void)
         cmocka_unit_test(paths_with_no_safe_meaning_are_refused),
         cmocka_unit_test(overlong_utf8_is_refused_at_every_length),
         cmocka_unit_test(query_rules_are_not_dodged_by_spelling),
+        cmocka_unit_test(a_subscript_counts_as_the_name_however_that_ends),
         cmocka_unit_test(bodies_and_overrides_matter_only_under_narrow_rules),
         cmocka_unit_test(a_secret_is_usable_only_where_its_rules_match),
         cmocka_unit_test(only_allowing_rules_name_a_destination),
