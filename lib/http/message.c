@@ -35,12 +35,12 @@ static const struct known_field known_fields[] = {
     {SLICE_INIT("proxy-authentication-info"), FIELD_HOP_BY_HOP},
 };
 
-/* `name` has the known name's length. CGI and its heirs cannot tell _ from - in a name. */
+/* `name` has the known name's length. CGI and its heirs turn any punctuation into _. */
 static bool spells(struct slice name, const struct known_field *known)
 {
     for (size_t i = 0; i < name.length; i++) {
         char c = ascii_lower(name.data[i]);
-        if (c == '_' && known->kind == FIELD_OVERRIDE)
+        if (known->kind == FIELD_OVERRIDE && !ascii_is_letter(c) && !ascii_is_digit(c))
             c = '-';
         if (c != known->name.data[i])
             return false;

@@ -24,7 +24,7 @@ static void knows_field_names_in_any_case(UNUSED void **state)
                               "Proxy-Authenticate Proxy-Authorization Proxy-Authentication-Info"),
         [FIELD_OVERRIDE] = ("X-HTTP-Method X_HTTP_Method-Override X-Method-Override X-Rewrite-URL "
                             "X-Original-URL X-Original-URI X-Original-Method X-Override-URL "
-                            "X-Forwarded-URI X-Forwarded-Method"),
+                            "X-Forwarded-URI X-Forwarded-Method X.HTTP.Method~Override"),
         [FIELD_EXPECT] = "Expect",
         [FIELD_AUTHORIZATION] = "AUTHORIZATION",
         [FIELD_COOKIE] = "Cookie",
