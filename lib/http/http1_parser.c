@@ -132,6 +132,9 @@ static bool scan_section(struct http1_parser *parser, struct slice input, struct
             *section = slice_take(input, parser->scan.searched);
             return true;
         }
+        /* SSH and HTTP/0.9 wait for an answer after one line. */
+        if (parser->scan.lines < start_lines && slice_search(line, SLICE("HTTP/")) == line.length)
+            return refuse_malformed(parser, "the first line names no HTTP version");
         if (++parser->scan.lines > start_lines + HTTP_FIELD_LIMIT)
             return refuse(parser, REFUSAL_HEAD_TOO_LARGE, "there are too many fields");
     }

@@ -77,6 +77,8 @@ static const struct example refused[] = {
     /* At once, with no wait for a line end or the end of the head. */
     {REQUESTS, "\x16", BAD},
     {REQUESTS, "GET / HTTP/1.1\n", BAD},
+    {REQUESTS, "SSH-2.0-OpenSSH_9.2\r\n", BAD},
+    {REQUESTS, "GET /\r\n", BAD},
     {REQUESTS, GET "A: b\r\n ", BAD},
     {REPLIES, "S", BAD_REPLY},
 
