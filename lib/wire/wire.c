@@ -7,8 +7,10 @@
 #include "lib/net/stream.h"
 
 enum {
-    BACKLOG_BUSY = 64 * 1024 * 1024,   /* no new exchanges above this */
-    BACKLOG_LIMIT = 512 * 1024 * 1024, /* the peer has stopped reading */
+    BACKLOG_FULL = 4 * 1024 * 1024,    /* above this, sources wait their turn */
+    BACKLOG_BUSY = 256 * 1024 * 1024,  /* no new exchanges */
+    BACKLOG_LIMIT = 768 * 1024 * 1024, /* the peer has stopped reading */
+    RESUMED_AT_ONCE = 32,
     DETAIL_LIMIT = 4096,
 };
 
@@ -18,6 +20,8 @@ struct wire {
     struct wire_owner owner;
     struct table by_number;
     struct list channels;
+    struct list waiting; /* channels that have credit, and are paused by the backlog */
+    struct timer next_turn;
     uint64_t last_number;
     bool jammed;
     struct http_field fields[HTTP_FIELD_LIMIT];
@@ -28,6 +32,7 @@ struct channel {
     struct http_end end;
     struct wire *wire;
     struct link link;
+    struct link waiting;
     uint64_t number;
     size_t sent;     /* and not yet credited by the peer */
     size_t received; /* and not yet credited by us */
@@ -68,6 +73,7 @@ static void forget_channel(struct channel *channel)
 {
     table_remove(&channel->wire->by_number, key_of(&channel->number));
     list_remove(&channel->link);
+    list_remove(&channel->waiting);
     task_schedule(channel->wire->loop, &channel->release);
 }
 
@@ -76,10 +82,35 @@ static struct channel *channel_of(struct http_end *end)
     return CONTAINER_OF(end, struct channel, end);
 }
 
+static bool is_backlogged(struct wire *wire)
+{
+    return stream_backlog(wire->stream) > BACKLOG_FULL && stream_is_congested(wire->stream);
+}
+
+/* Credit bounds one exchange. Thousands of them are bounded by taking turns. */
+static void update_flow(struct channel *channel)
+{
+    bool has_credit = channel->sent < WIRE_WINDOW;
+    if (has_credit && !channel->waiting.list && is_backlogged(channel->wire))
+        list_append(&channel->wire->waiting, &channel->waiting);
+    http_set_full(&channel->end, !has_credit || channel->waiting.list);
+}
+
+static void resume_some(struct timer *timer)
+{
+    struct wire *wire = CONTAINER_OF(timer, struct wire, next_turn);
+    if (is_backlogged(wire))
+        return;
+    for (size_t i = 0; i < RESUMED_AT_ONCE && wire->waiting.first; i++)
+        update_flow(CONTAINER_OF(list_shift(&wire->waiting), struct channel, waiting));
+    if (wire->waiting.first)
+        timer_set(timer, 1);
+}
+
 static void send_counted(struct channel *channel, const struct frame *frame)
 {
     channel->sent += put_frame(channel->wire, frame);
-    http_set_full(&channel->end, channel->sent >= WIRE_WINDOW);
+    update_flow(channel);
 }
 
 static void on_head(struct http_end *end, struct http_head *head)
@@ -192,12 +223,22 @@ static const char *take_credit(struct channel *channel, struct frame *frame)
     if (frame->credit > channel->sent)
         return "credit for more than was sent";
     channel->sent -= frame->credit;
-    http_set_full(&channel->end, channel->sent >= WIRE_WINDOW);
+    update_flow(channel);
     return NULL;
+}
+
+/* The broker writes the reason into the audit log, so the proxy cannot choose freely. */
+static bool proxy_may_close_with(enum refusal refusal)
+{
+    return refusal == REFUSAL_NONE || refusal == REFUSAL_MALFORMED || refusal == REFUSAL_TIMEOUT ||
+           refusal == REFUSAL_BODY_TOO_LARGE || refusal == REFUSAL_HEAD_TOO_LARGE ||
+           refusal == REFUSAL_ORIGIN_MALFORMED;
 }
 
 static const char *take_close(struct channel *channel, struct frame *frame)
 {
+    if (is_broker(channel->wire) && !proxy_may_close_with(frame->failure.refusal))
+        return "a reason that only the broker can find";
     forget_channel(channel);
     http_close(&channel->end, frame->failure);
     return NULL;
@@ -259,6 +300,8 @@ static void advance(void *owner)
             breach = take_frame(wire, &frame);
         }
     }
+    if (wire->waiting.first)
+        resume_some(&wire->next_turn);
     if (wire->jammed)
         breach = "too much left unread";
     if (breach || wire->stream->status != STREAM_OPEN)
@@ -271,6 +314,7 @@ struct wire *wire_new(struct loop *loop, int descriptor, struct wire_owner owner
     wire->loop = loop;
     wire->owner = owner;
     wire->stream = stream_new(loop, descriptor, NULL);
+    timer_init(&wire->next_turn, loop, resume_some);
     stream_own(wire->stream, advance, wire);
     return wire;
 }
@@ -285,6 +329,7 @@ void wire_free(struct wire *wire)
         forget_channel(channel);
         http_close(&channel->end, failure);
     }
+    timer_cancel(&wire->next_turn);
     stream_close(wire->stream, STREAM_DROP);
     table_free(&wire->by_number);
     free(wire);

@@ -10,7 +10,7 @@ struct bench {
     struct loop *loop;
     struct wire *wire;
     int proxy;
-    struct recorder exchanges[2];
+    struct recorder exchanges[16];
     size_t opened;
     bool synchronised;
     const char *breach;
@@ -42,7 +42,8 @@ static void bench_open(struct bench *bench)
     int pair[2];
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair), 0);
     *bench = (struct bench){.loop = loop_new(&error), .proxy = pair[1]};
-    bench->exchanges[0] = bench->exchanges[1] = recorder_new();
+    for (size_t i = 0; i < COUNT_OF(bench->exchanges); i++)
+        bench->exchanges[i] = recorder_new();
     bench->wire = wire_new(bench->loop, pair[0],
                            (struct wire_owner){bench, accept_exchange, on_mint, on_ended});
 }
@@ -120,6 +121,9 @@ static void a_breach_ends_the_wire_and_nothing_of_it_is_passed_on(void **state U
         {"a second head", 3, {open_frame(1), post(1, 3), post(1, 3)}},
         {"credit for more than was sent", 2, {open_frame(1), {FRAME_CREDIT, 1, .credit = 1}}},
         {"an exchange that may not be opened", 2, {open_frame(1), open_frame(1)}},
+        {"a reason that only the broker can find",
+         2,
+         {open_frame(1), {FRAME_CLOSE, 1, .failure.refusal = REFUSAL_DENIED}}},
         {"an unexpected frame", 1, {post(1, 3)}},
         {"an unexpected frame", 1, {{.type = FRAME_LEAF}}},
         {"a malformed frame", 1, {{.type = FRAME_TYPE_COUNT}}},
@@ -190,6 +194,25 @@ static void a_source_is_paused_until_credit_comes(void **state UNUSED)
     bench_close(&bench);
 }
 
+static void sources_with_credit_wait_while_the_wire_is_backlogged(void **state UNUSED)
+{
+    static char bytes[WIRE_WINDOW * 3 / 4];
+    struct bench bench;
+    bench_open(&bench);
+    for (size_t i = 0; i < COUNT_OF(bench.exchanges); i++) {
+        deliver(&bench, open_frame(i + 1));
+        http_send_data(&bench.exchanges[i].end, slice_bytes(bytes, sizeof bytes));
+    }
+    const struct http_end *last = &bench.exchanges[COUNT_OF(bench.exchanges) - 1].end;
+    assert_true(!bench.exchanges[0].end.paused && last->paused);
+    while (last->paused) {
+        while (read(bench.proxy, bytes, sizeof bytes) > 0)
+            continue;
+        loop_turn(bench.loop);
+    }
+    bench_close(&bench);
+}
+
 static void a_frame_is_incomplete_until_its_last_byte(void **state UNUSED)
 {
     static struct http_field fields[HTTP_FIELD_LIMIT];
@@ -220,6 +243,7 @@ int main(void)
         cmocka_unit_test(a_head_that_is_not_http_ends_only_its_exchange),
         cmocka_unit_test(a_sender_that_ignores_its_credit_is_cut_off),
         cmocka_unit_test(a_source_is_paused_until_credit_comes),
+        cmocka_unit_test(sources_with_credit_wait_while_the_wire_is_backlogged),
         cmocka_unit_test(a_frame_is_incomplete_until_its_last_byte),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
