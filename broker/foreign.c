@@ -45,6 +45,16 @@ struct slice foreign_find_field(const struct policy *policy, secret_set bound,
     return (struct slice){0};
 }
 
+/* PHP reads a dot or a space in a name as an underscore. */
+static bool equal_as_php(struct slice name, struct slice known)
+{
+    bool equal = name.length == known.length;
+    for (size_t i = 0; equal && i < name.length; i++)
+        equal = known.data[i] == '_' ? slice_has(SLICE("_. "), name.data[i])
+                                     : ascii_lower(name.data[i]) == ascii_lower(known.data[i]);
+    return equal;
+}
+
 static struct slice check_parameter(const struct policy *policy, struct slice parameter)
 {
     struct slice name;
@@ -60,7 +70,7 @@ static struct slice check_parameter(const struct policy *policy, struct slice pa
     name = slice_trim(slice_take(name, slice_find(name, '[')));
     struct slice found = {0};
     for (size_t i = 0; i < COUNT_OF(credential_parameters); i++) {
-        if (slice_equal_fold(name, credential_parameters[i]))
+        if (equal_as_php(name, credential_parameters[i]))
             found = credential_parameters[i];
     }
     buffer_free(&decoded);

@@ -118,3 +118,37 @@ size_t credential_find_unbound(const struct policy *policy, secret_set usable,
     }
     return unbound;
 }
+
+static bool is_trace(struct slice method)
+{
+    method = slice_trim(method);
+    return slice_equal_fold(method, SLICE("TRACE")) || slice_equal_fold(method, SLICE("TRACK"));
+}
+
+static bool lists_trace(struct slice methods)
+{
+    for (struct slice method; slice_next(&methods, ',', &method);) {
+        if (is_trace(method))
+            return true;
+    }
+    return false;
+}
+
+bool request_overrides_to_trace(const struct http_head *head)
+{
+    bool found = false;
+    for (size_t i = 0; i < head->fields.count; i++)
+        found |= head->fields.items[i].kind == FIELD_OVERRIDE &&
+                 lists_trace(head->fields.items[i].value);
+
+    struct buffer decoded = {0};
+    decode_percent(&decoded, slice_drop(head->target, slice_find(head->target, '?') + 1), true);
+    struct slice rest = buffer_slice(&decoded);
+    for (struct slice name, value; slice_cut(rest, '=', &name, &rest);) {
+        value = slice_take(rest, 16);
+        value = slice_take(value, size_min(slice_find(value, '&'), slice_find(value, ';')));
+        found |= slice_ends_with(name, SLICE("method")) && is_trace(value);
+    }
+    buffer_free(&decoded);
+    return found;
+}

@@ -41,3 +41,6 @@ bool header_holds_credentials(const struct policy *policy, secret_set secrets, s
 /* The first secret outside `usable` whose placeholder is in a credential header, or NO_SECRET. */
 size_t credential_find_unbound(const struct policy *policy, secret_set usable,
                                const struct http_fields *fields);
+
+/* Whether an override header or a _method parameter asks the origin to echo the request. */
+bool request_overrides_to_trace(const struct http_head *head);

@@ -34,8 +34,9 @@ static void write_record(struct exchange *exchange, enum refusal refusal)
     record->sandbox = slice_of(exchange->worker->role->sandbox);
     record->policy = exchange->policy->name;
     record->refusal = refusal;
-    record->allowed =
-        exchange->forwarded && (!refusal || refusal_blames_origin(refusal) || record->status != 0);
+    /* Whatever may have reached the origin was allowed, however it ended. */
+    record->allowed = exchange->report.sent || exchange->delegated ||
+                      (exchange->forwarded && (!refusal || refusal_blames_origin(refusal)));
     if (record->status == 0)
         record->status = (uint16_t)refusal_status(refusal);
     if (destination->host_length) {
@@ -115,6 +116,8 @@ bool exchange_judge(struct exchange *exchange, const struct http_head *head)
         .has_override = http_fields_find(&head->fields, FIELD_OVERRIDE) != NULL,
     };
     exchange->decision = policy_decide(exchange->policy, &request);
+    if (exchange->decision.usable && request_overrides_to_trace(head))
+        exchange->decision.usable = 0;
     exchange->record.rule = exchange->decision.rule;
     struct failure failure = failure_of(exchange->decision.refusal, exchange->decision.detail);
 

@@ -23,6 +23,7 @@ FOREIGN_QUERIES = [
     *("key=theirs", "a=1&access_token=theirs", "%6bey=theirs", "access%5Ftoken=theirs"),
     *("X-Amz-Credential=theirs&X-Amz-Signature=00", "X-Goog-Credential=theirs&X-Goog-Signature=00"),
     "AWSAccessKeyId=theirs&Signature=00",
+    *("access.token=theirs", "access+token=theirs"),
 ]
 
 

@@ -4,7 +4,7 @@ import base64
 
 import pytest
 
-from lab import HOST, OTHER_HOST, http1
+from lab import HOST, OTHER_HOST, http1, wait_for
 
 pytestmark = pytest.mark.leakcheck
 
@@ -110,6 +110,30 @@ def test_trace_never_carries_a_key(keyhole, policy, origin):
     secret = policy.secret()
     assert keyhole.serve().connect().request("TRACE", "/", bearer(secret)).outcome == NOT_BOUND
     assert origin.requests == []
+
+
+def test_an_override_to_trace_never_carries_a_key(keyhole, policy, origin):
+    ours = bearer(policy.secret())
+    client = keyhole.serve().connect()
+    for target, fields in [
+        ("/", {"X-HTTP-Method-Override": "trace"}),
+        ("/?a=b&_method=TR%41CK", {}),
+    ]:
+        assert client.request("POST", target, {**ours, **fields}).outcome == NOT_BOUND
+    assert origin.requests == []
+    assert client.request("POST", "/", {**ours, "X-HTTP-Method-Override": "PATCH"}).body == b"ok"
+
+
+def test_a_key_that_went_out_is_never_logged_as_refused(keyhole, policy, origin):
+    fields = {**bearer(policy.secret()), "Transfer-Encoding": "chunked"}
+    client = keyhole.serve().connect()
+    client.begin("POST", "/", fields)
+    client.send(http1.chunk(b"first"))
+    wait_for(lambda: origin.requests, "the request")
+    client.send(b"zz\r\n")
+    (record,) = keyhole.records(1)
+    assert (record["decision"], record["reason"]) == ("allow", "malformed")
+    assert record["secrets"] == ["KEY"]
 
 
 def test_cleartext_never_carries_a_key(keyhole, policy, origin):
