@@ -21,12 +21,15 @@ static const struct timeouts *timeouts_of(const struct http1_server *server)
     return &server->worker->role->policy->timeouts;
 }
 
-/* The origin's side has its own timers. This one is for when the broker stops answering. */
+/*
+ * The origin's side has its own timers. This one is for when the broker stops answering, and for a
+ * client that has half-closed, which cannot be told from one that has gone.
+ */
 static void note_activity(struct http1_server *server)
 {
     const struct timeouts *timeouts = timeouts_of(server);
-    stream_set_timeout(server->stream,
-                       (uint64_t)timeouts->reply + 2ULL * timeouts->connect + GRACE);
+    uint64_t patience = (uint64_t)timeouts->reply + 2ULL * timeouts->connect + GRACE;
+    stream_set_timeout(server->stream, server->half_closed ? timeouts->head : patience);
 }
 
 static struct http1_server *server_of(struct http_end *end)
@@ -225,6 +228,10 @@ static enum state run_exchange(struct http1_server *server)
         /* Scripts half-close cleartext and wait for the reply. With TLS the client has gone. */
         if (stream->status == STREAM_BROKEN || (stream->status == STREAM_ENDED && stream->tls))
             return close_stream(server, STREAM_DROP);
+        if (stream->status == STREAM_ENDED && !server->half_closed) {
+            server->half_closed = true;
+            note_activity(server);
+        }
         http_set_full(&server->end, stream_is_congested(stream));
         /* Reading goes on after the request, to see the client leave. */
         stream_pause(stream, current->request_done ? buffer_length(&stream->input) > HTTP_HEAD_LIMIT

@@ -21,6 +21,7 @@ struct http1_server {
     struct http1_parser parser;
     int state;
     bool head_begun;
+    bool half_closed;
     bool has_replied; /* a client retries on a used connection that closes, but not on a new one */
 
     struct http1_exchange {

@@ -143,6 +143,17 @@ def test_half_an_upload_never_looks_whole_to_the_origin(proxy, origin, framing, 
     assert proxy.get().body == b"ok"
 
 
+def test_a_cleartext_client_that_has_gone_is_not_waited_for(keyhole, policy, origin):
+    policy.allow(f"http://{HOST}")
+    policy.timeouts(head="300ms")
+    origin.routes["/silent"] = lambda stream, request: None
+    client = keyhole.serve().dial()
+    client.begin("GET", f"http://{HOST}/silent")
+    wait_for(lambda: origin.requests, "the request")
+    client.close()
+    assert keyhole.records(1)[0]["reason"] == "timeout"
+
+
 def test_clients_may_vanish_at_any_point(proxy, origin):
     bystander = proxy.connect()
     opening = http1.encode(f"CONNECT {HOST}:443 HTTP/1.1", {"Host": f"{HOST}:443"})
