@@ -13,16 +13,6 @@ enum {
     SUGGESTION_LIMIT = 400,
 };
 
-void quote_for_shell(struct buffer *output, struct slice text)
-{
-    buffer_put_u8(output, '\'');
-    for (size_t i = 0; i < text.length; i++) {
-        struct slice character = slice_take(slice_drop(text, i), 1);
-        buffer_append(output, slice_is(character, "'") ? SLICE("'\\''") : character);
-    }
-    buffer_put_u8(output, '\'');
-}
-
 /* Lines with the same advice are one: the user has one decision to make about them. */
 static void add_line(struct summary_lines *lines, const char *text, const char *advice)
 {
@@ -85,7 +75,7 @@ void summary_add_record(void *context, const struct audit_record *record)
     bool has_advice = record->suggestion.length && record->suggestion.length <= SUGGESTION_LIMIT;
     if (has_advice) {
         buffer_append(&advice, SLICE("to allow it: --allow "));
-        quote_for_shell(&advice, record->suggestion);
+        encode_shell_word(&advice, record->suggestion);
     } else {
         buffer_printf(&line, ", %s", refusal_meaning(record->refusal));
     }

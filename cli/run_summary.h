@@ -30,6 +30,3 @@ void summary_add_notice(void *context, const char *text);
 /* To standard error; nothing if there is nothing to say. */
 void summary_print(const struct summary *summary);
 void summary_free(struct summary *summary);
-
-/* Adds `text` as one word of a POSIX shell. */
-void quote_for_shell(struct buffer *output, struct slice text);

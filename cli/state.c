@@ -66,8 +66,8 @@ static bool check_private(const char *path, struct error *error)
                          "set KEYHOLE_STATE_DIR to one of your own",
                          path);
     /* Its mode is not ours to change: the variable may name a folder that has other uses. */
-    if (status.st_mode & S_IWOTH)
-        return error_set(error, "anyone can write to the state folder %s; give it mode 0700", path);
+    if (status.st_mode & (S_IWGRP | S_IWOTH))
+        return error_set(error, "others can write to the state folder %s; give it mode 0700", path);
     return true;
 }
 

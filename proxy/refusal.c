@@ -11,11 +11,10 @@ static const char *const advice[REFUSAL_COUNT] = {
     [REFUSAL_NOT_ALLOWED] = "The operator can add a rule to `allow` in the policy.",
     [REFUSAL_DENIED] = "The operator can change `deny` in the policy.",
     [REFUSAL_ADDRESS_BLOCKED] =
-        "The operator can open a private range with `upstream.private`, but "
-        "never a link-local or cloud metadata address.",
+        "`upstream.private` can open a private range, but never a metadata one.",
     [REFUSAL_SECRET_NOT_BOUND] = "Send it without the placeholder, or ask the operator to bind it.",
-    [REFUSAL_FOREIGN_CREDENTIAL] = "Use the placeholder from the environment. The operator can "
-                                   "permit other credentials with `exclusive: false`.",
+    [REFUSAL_FOREIGN_CREDENTIAL] =
+        "Use the placeholder, or ask the operator for `exclusive: false`.",
     [REFUSAL_DNS_FAILED] = "The operator can name resolvers in `upstream.dns`.",
     [REFUSAL_ORIGIN_UNTRUSTED] = "The operator can add a CA with `upstream.ca_file`.",
     [REFUSAL_TIMEOUT] = "The operator can change `timeouts` in the policy.",

@@ -14,7 +14,7 @@ static void move_to(struct buffer *buffer, size_t capacity)
 {
     struct slice contents = buffer_slice(buffer);
     struct buffer moved = {allocate_raw(capacity), 0, contents.length, capacity};
-    if (contents.length)
+    if (contents.data)
         memcpy(moved.data, contents.data, contents.length);
     buffer_free(buffer);
     *buffer = moved;
@@ -83,7 +83,7 @@ void buffer_truncate(struct buffer *buffer, size_t length)
 {
     REQUIRE(length <= buffer_length(buffer));
     size_t end = buffer->start + length;
-    if (end < buffer->end)
+    if (buffer->data && end < buffer->end)
         explicit_bzero(buffer->data + end, buffer->end - end);
     buffer->end = end;
 }

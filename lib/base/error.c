@@ -41,9 +41,10 @@ void error_format_system(struct error *error, const char *format, ...)
 
 void error_format_context(struct error *error, const char *format, ...)
 {
+    struct error cause = *error;
     va_list arguments;
     va_start(arguments, format);
-    compose(error, error->message, format, arguments);
+    compose(error, cause.message, format, arguments);
     va_end(arguments);
 }
 
