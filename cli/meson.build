@@ -1,8 +1,10 @@
-run_sources = files('run.c', 'run_job.c', 'run_summary.c')
+cli_sources = files('arguments.c', 'audit_log.c', 'ca.c', 'check.c', 'child.c', 'env.c',
+  'explain.c', 'installation.c', 'main.c', 'policy_options.c', 'state.c', 'supervisor.c')
+subdir('run')
+subdir('serve')
+subdir('verify')
 
-cli_library = static_library('cli',
-  'arguments.c', 'audit_log.c', 'ca.c', 'check.c', 'child.c', 'env.c', 'explain.c',
-  'installation.c', 'main.c', 'policy_options.c', 'serve.c', 'state.c', 'supervisor.c', run_sources,
+cli_library = static_library('cli', cli_sources,
   c_args: strict, dependencies: [broker, proxy, sandbox])
 cli = declare_dependency(link_whole: cli_library, dependencies: [broker, proxy, sandbox])
 

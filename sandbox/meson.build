@@ -1,5 +1,9 @@
-sandbox_library = static_library('sandbox',
+sandbox_sources = files(
   'bubblewrap.c', 'channel.c', 'environment.c', 'exposure.c', 'filter.c', 'gateway.c', 'launch.c',
-  'path.c', 'routes.c', 'sandbox.c', 'shim.c', 'trust.c', 'view.c', 'view_system.c', 'words.c',
+  'path.c', 'routes.c', 'sandbox.c', 'shim.c', 'trust.c', 'view.c', 'view_system.c', 'words.c')
+subdir('interface')
+subdir('precautions')
+
+sandbox_library = static_library('sandbox', sandbox_sources,
   c_args: strict, dependencies: [base, config, libseccomp])
 sandbox = declare_dependency(link_with: sandbox_library, dependencies: [base, config, libseccomp])

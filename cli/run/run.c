@@ -6,8 +6,8 @@
 
 #include "ca/bundle.h"
 #include "cli/commands.h"
-#include "cli/run_job.h"
-#include "cli/run_summary.h"
+#include "cli/run/job.h"
+#include "cli/run/summary.h"
 #include "cli/state.h"
 #include "cli/supervisor.h"
 #include "lib/base/file.h"

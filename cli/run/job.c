@@ -1,4 +1,4 @@
-#include "cli/run_job.h"
+#include "cli/run/job.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,0 +1,1 @@
+cli_sources += files('job.c', 'run.c', 'summary.c')
