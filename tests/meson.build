@@ -12,6 +12,9 @@ foreach name, parts : unit_tests
 endforeach
 
 executable('keyhole-leakcheck', 'unconfined.c', dependencies: cli, c_args: strict)
+# Its own proxy_main() keeps the real one from being linked.
+executable('keyhole-puppet', 'puppet.c', '../cli/sanitizer.c', dependencies: [cli, confine],
+  c_args: strict)
 
 foreach name, library : {'proxy': proxy_library, 'broker': broker_library}
   executable(name + '-alone', 'alone.c', link_whole: library, dependencies: [role, confine])
