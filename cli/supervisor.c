@@ -218,7 +218,11 @@ static void schedule_restart(struct supervised *role)
     struct supervisor *supervisor = role->supervisor;
     if (clock_now() - role->started > STEADY)
         role->back_off = 0;
-    notice(supervisor, "restarting the %s: %s", role->child.name, role->failure.message);
+    if (role->back_off)
+        notice(supervisor, "restarting the %s in %u ms: %s", role->child.name,
+               (unsigned)role->back_off, role->failure.message);
+    else
+        notice(supervisor, "restarting the %s: %s", role->child.name, role->failure.message);
     audit_log_event(supervisor->log, "restart", supervisor->options.sandbox, role->child.name);
     timer_set(&role->restart, role->back_off);
     role->back_off = size_min(size_max(2 * role->back_off, FIRST_BACK_OFF), LONGEST_BACK_OFF);
