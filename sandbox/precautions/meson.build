@@ -1,0 +1,1 @@
+sandbox_sources += files('git_config.c', 'keys.c', 'precautions.c', 'snapshot.c', 'tree.c')
