@@ -37,6 +37,8 @@ libcares = dependency('libcares', version: '>= 1.18')
 libsodium = dependency('libsodium')
 libyaml = dependency('yaml-0.1')
 libseccomp = dependency('libseccomp', version: '>= 2.5')
+# Only its header is used here: `keyhole check` loads the library, so that no role maps it.
+dependency('libpsl')
 
 # Each folder is a static library that names what it may use, so the layering is in the build.
 subdir('lib/base')

@@ -14,8 +14,9 @@ enum {
     FILE_LIMIT = 8192,
     BYTE_LIMIT = 64 << 20,
     NESTING_LIMIT = 16,
-    HOOK_LIMIT = 512,     /* in one folder of hooks */
-    REFERENCE_LIMIT = 32, /* of includes and hook paths in one file */
+    HOOK_LIMIT = 512,      /* in one folder of hooks */
+    LISTING_LIMIT = 32768, /* in all of them */
+    REFERENCE_LIMIT = 32,  /* of includes and hook paths in one file */
 };
 
 /* gitrepository-layout(5). Submodules and worktrees have a HEAD, so a walk finds those itself. */
@@ -76,6 +77,7 @@ static char *parent_of(const char *path)
     return slash ? format_string("%.*s", (int)(slash - path), path) : copy_string(".");
 }
 
+/* NOLINTBEGIN(misc-no-recursion): one file leads to another, at most NESTING_LIMIT deep. */
 static void add_in(struct snapshot *snapshot, const char *folder, const char *name,
                    enum watched_kind kind)
 {
@@ -138,8 +140,10 @@ static void follow_configuration(struct snapshot *snapshot, const char *folder,
     free(base);
 }
 
-static bool visit_hook(void *snapshot, const struct tree_entry *entry)
+static bool visit_hook(void *context, const struct tree_entry *entry)
 {
+    struct snapshot *snapshot = context;
+    snapshot->hooks_listed++;
     if (entry->type != DT_DIR && !slice_ends_with(slice_of(entry->name), SLICE(".sample")))
         snapshot_add(snapshot, entry->path, WATCHED_HOOK);
     return true;
@@ -198,7 +202,7 @@ void snapshot_add(struct snapshot *snapshot, const char *path, enum watched_kind
     if (snapshot_find(snapshot, path))
         return;
     if (snapshot->files.count >= FILE_LIMIT || snapshot->bytes_read >= BYTE_LIMIT ||
-        snapshot->nesting >= NESTING_LIMIT) {
+        snapshot->hooks_listed >= LISTING_LIMIT || snapshot->nesting >= NESTING_LIMIT) {
         snapshot->tree->incomplete = true;
         return;
     }
@@ -208,6 +212,7 @@ void snapshot_add(struct snapshot *snapshot, const char *path, enum watched_kind
         add_found(snapshot, path, kind, found, &status);
     descriptor_close(&found);
 }
+/* NOLINTEND(misc-no-recursion) */
 
 static bool folder_has(const struct tree *tree, const char *folder, const char *name)
 {

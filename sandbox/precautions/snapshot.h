@@ -34,6 +34,7 @@ struct snapshot {
     struct list files; /* of struct watched */
     struct table by_path;
     size_t bytes_read;
+    size_t hooks_listed;
     unsigned nesting;
     struct arena arena;
 };
