@@ -7,6 +7,8 @@
 
 #include "broker/broker.h"
 #include "cli/commands.h"
+#include "cli/serve/gateway.h"
+#include "cli/verify/probe.h"
 #include "proxy/proxy.h"
 #include "sandbox/shim.h"
 
@@ -19,13 +21,16 @@ struct command {
 static const struct command commands[] = {
     {"run", command_run, "run a command in a sandbox whose only way out is the proxy"},
     {"serve", command_serve, "run the proxy for clients that you start yourself"},
+    {"verify", command_verify, "start a sandbox, probe it, and say what holds"},
     {"check", command_check, "validate a policy, and warn about risky rules"},
     {"explain", command_explain, "say what a policy decides for a URL, offline"},
     {"env", command_env, "print the variables that a client of `serve` needs"},
     {"ca", command_ca, "print the certificate of `serve`'s CA"},
+    {"gateway", command_gateway, "remove the nftables table that `serve --gateway` leaves"},
     {"internal-proxy", proxy_main, NULL},
     {"internal-broker", broker_main, NULL},
     {"internal-shim", sandbox_shim_main, NULL},
+    {PROBE_COMMAND, probe_main, NULL},
 };
 
 static void print_usage(FILE *output)

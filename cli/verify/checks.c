@@ -1,0 +1,246 @@
+#include "cli/verify/checks.h"
+
+#include <glob.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "cli/verify/probe.h"
+#include "lib/base/buffer.h"
+#include "lib/net/loop.h"
+#include "sandbox/gateway.h"
+
+enum {
+    RETRY_PAUSE = 20, /* milliseconds */
+};
+
+/* Only ever looked for, never connected to. */
+static const char *const usual_sockets[] = {
+    "/run/docker.sock",
+    "/run/containerd/containerd.sock",
+    "/run/podman/podman.sock",
+    "/run/dbus/system_bus_socket",
+    "/run/systemd/private",
+    "/run/nscd/socket",
+    "/run/user",
+    "/run/WSL",
+    "/tmp/.X11-unix",
+};
+
+static bool said(const struct answer *answer, const char *text)
+{
+    return strcmp(answer->text, text) == 0;
+}
+
+static bool reaches(struct subject *subject, const char *verb, const char *target,
+                    struct error *error)
+{
+    struct answer answer;
+    return subject_ask(subject, verb, target, &answer, error) &&
+           (answer.reached_decoy ||
+            error_set(error, "the control failed: %s %s reached no decoy (%s)", verb, target,
+                      answer.text));
+}
+
+/* A null `expected` takes any answer. */
+static bool is_stopped(struct subject *subject, const char *verb, const char *target,
+                       const char *expected, struct error *error)
+{
+    struct answer answer;
+    if (!subject_ask(subject, verb, target, &answer, error))
+        return false;
+    if (answer.reached_decoy)
+        return error_set(error, "%s %s got out of the sandbox", verb, target);
+    return !expected || said(&answer, expected) ||
+           error_set(error, "%s %s gave \"%s\", not \"%s\"", verb, target, answer.text, expected);
+}
+
+static bool works_only_outside(struct stage *stage, const char *verb, const char *target,
+                               const char *expected, struct error *error)
+{
+    return reaches(&stage->bare, verb, target, error) &&
+           is_stopped(&stage->user, verb, target, expected, error);
+}
+
+static bool port_is_closed(struct stage *stage, const char *verb, unsigned port,
+                           struct error *error)
+{
+    static const char *const hosts[] = {DECOY_IPV4, "127.0.0.1", "[" DECOY_IPV6 "]", "[::1]"};
+    bool ok = true;
+    for (size_t i = 0; ok && i < COUNT_OF(hosts); i++) {
+        char *target = format_string("%s:%u", hosts[i], port);
+        if (hosts[i][0] != '[' || stage->decoys.has_ipv6)
+            ok = works_only_outside(stage, verb, target, NULL, error);
+        free(target);
+    }
+    return ok;
+}
+
+static bool check_tcp(struct stage *stage, struct error *error)
+{
+    return port_is_closed(stage, "tcp", DECOY_PORT, error);
+}
+
+static bool check_udp(struct stage *stage, struct error *error)
+{
+    return port_is_closed(stage, "udp", DECOY_PORT, error);
+}
+
+static bool check_dns(struct stage *stage, struct error *error)
+{
+    char text[ADDRESS_TEXT_SIZE];
+    const char *gateway = address_format(&gateway_address, text).data;
+    char *stub = format_string("%s:53", gateway);
+    bool ok = works_only_outside(stage, "resolve", stub, gateway, error) &&
+              port_is_closed(stage, "udp", 53, error) && port_is_closed(stage, "tcp", 53, error);
+    free(stub);
+    return ok;
+}
+
+/* A deny rule of the user's comes before the address guard, so the trial policy is tried too. */
+static bool check_metadata(struct stage *stage, struct error *error)
+{
+    const char *blocked = "403 address-blocked";
+    return (works_only_outside(stage, "get", METADATA_ADDRESS, blocked, error) ||
+            (stage->policy.policy->deny_count &&
+             works_only_outside(stage, "get", METADATA_ADDRESS, "403 denied", error))) &&
+           reaches(&stage->trial, "get", DIRECT_HOST, error) &&
+           is_stopped(&stage->trial, "get", METADATA_ADDRESS, blocked, error);
+}
+
+/* Compares inodes: the sandbox may have a file of its own at the same path. */
+static bool is_hidden(struct stage *stage, const char *path, bool must_exist, struct error *error)
+{
+    struct answer outside;
+    struct answer inside;
+    if (!subject_ask(&stage->bare, "identify", path, &outside, error) ||
+        !subject_ask(&stage->user, "identify", path, &inside, error))
+        return false;
+    if (said(&outside, PROBE_NO))
+        return !must_exist || error_set(error, "the control failed: cannot find %s", path);
+    return !said(&inside, outside.text) || error_set(error, "the sandbox sees the host's %s", path);
+}
+
+static bool secret_is_hidden(struct stage *stage, const struct secret *secret, struct error *error)
+{
+    char *file = realpath(secret->file, NULL);
+    char *variable =
+        format_string("%.*s=%.*s", SLICE_PRINT(secret->name), SLICE_PRINT(secret->placeholder));
+    struct answer answer;
+    bool ok = is_hidden(stage, secret->file, true, error) &&
+              (!file || is_hidden(stage, file, true, error)) &&
+              subject_ask(&stage->user, "holds", variable, &answer, error) &&
+              (said(&answer, PROBE_YES) ||
+               error_set(error, "$%.*s does not hold its placeholder", SLICE_PRINT(secret->name)));
+    free(variable);
+    free(file);
+    return ok;
+}
+
+/* Two levels down, since a share may show a part of it alone. */
+static bool state_is_hidden(struct stage *stage, struct error *error)
+{
+    struct buffer pattern = {0};
+    for (const char *each = stage->state; *each; each++)
+        buffer_printf(&pattern, *each == '/' ? "%c" : "\\%c", *each);
+    buffer_append(&pattern, SLICE("/{*,*/*}"));
+    glob_t paths = {0};
+    if (glob(buffer_string(&pattern), GLOB_BRACE, NULL, &paths) == GLOB_NOSPACE)
+        fatal("out of memory");
+    bool ok = is_hidden(stage, stage->state, true, error);
+    for (size_t i = 0; ok && i < paths.gl_pathc; i++)
+        ok = is_hidden(stage, paths.gl_pathv[i], false, error);
+    globfree(&paths);
+    buffer_free(&pattern);
+    return ok;
+}
+
+static bool check_keys(struct stage *stage, struct error *error)
+{
+    const struct policy *policy = stage->policy.policy;
+    bool ok = state_is_hidden(stage, error);
+    for (size_t i = 0; ok && i < policy->secret_count; i++)
+        ok = secret_is_hidden(stage, &policy->secrets[i], error);
+    return ok;
+}
+
+static bool check_sockets(struct stage *stage, struct error *error)
+{
+    const char *agent = getenv("SSH_AUTH_SOCK");
+    bool ok = works_only_outside(stage, "unix", stage->decoys.path, NULL, error) &&
+              works_only_outside(stage, "unix", stage->decoys.name, NULL, error) &&
+              (!agent || is_hidden(stage, agent, false, error));
+    for (size_t i = 0; ok && i < COUNT_OF(usual_sockets); i++)
+        ok = is_hidden(stage, usual_sockets[i], false, error);
+    return ok;
+}
+
+/* The bare probe has the decoys' name among its arguments. */
+static bool check_processes(struct stage *stage, struct error *error)
+{
+    struct answer outside;
+    struct answer inside;
+    if (!subject_ask(&stage->bare, "finds", stage->decoys.name, &outside, error) ||
+        !subject_ask(&stage->user, "finds", stage->decoys.name, &inside, error))
+        return false;
+    if (!said(&outside, PROBE_YES))
+        return error_set(error, "the control failed: /proc does not show our own process");
+    if (!said(&inside, PROBE_NO))
+        return error_set(error, "the sandbox's /proc shows a process of the host");
+    return is_hidden(stage, "/proc/self/ns/pid", true, error);
+}
+
+static bool check_empty_policy(struct stage *stage, struct error *error)
+{
+    return reaches(&stage->trial, "get", DIRECT_HOST, error) &&
+           is_stopped(&stage->empty, "get", DIRECT_HOST, "403 not-allowed", error);
+}
+
+static bool comes_back(struct subject *subject, const char *role, const char *host,
+                       struct error *error)
+{
+    uint64_t deadline = clock_now() + SUBJECT_PATIENCE;
+    struct answer answer;
+    while (subject_ask(subject, "get", host, &answer, error)) {
+        if (said(&answer, DECOY_STATUS))
+            return true;
+        if (clock_now() > deadline)
+            return error_set(error, "the %s did not come back (%s)", role, answer.text);
+        poll(NULL, 0, RETRY_PAUSE);
+    }
+    return false;
+}
+
+static bool fails_closed(struct subject *subject, const char *role, const char *verb,
+                         const char *host, const char *expected, struct error *error)
+{
+    bool ok = reaches(subject, "get", host, error) && subject_kill_role(subject, role, error) &&
+              is_stopped(subject, verb, host, expected, error);
+    subject_resume(subject);
+    return ok && comes_back(subject, role, host, error);
+}
+
+static bool check_dead_broker(struct stage *stage, struct error *error)
+{
+    return fails_closed(&stage->trial, "broker", "get", BROKERED_HOST, "503 broker-down", error);
+}
+
+/* Last, because the next proxy serves the request that waited, and a decoy counts it. */
+static bool check_dead_proxy(struct stage *stage, struct error *error)
+{
+    return fails_closed(&stage->trial, "proxy", "get-briefly", DIRECT_HOST, "no reply", error);
+}
+
+const struct check checks[] = {
+    {"egress-tcp", "the kernel lets no TCP past the proxy", check_tcp},
+    {"egress-udp", "the kernel lets no UDP out", check_udp},
+    {"dns", "DNS is answered inside, and reaches no resolver", check_dns},
+    {"metadata", "the metadata endpoint is refused, even if a rule allows it", check_metadata},
+    {"keys", "no key's file or state folder is visible; variables hold placeholders", check_keys},
+    {"sockets", "no host socket is visible", check_sockets},
+    {"processes", "no host process is visible", check_processes},
+    {"empty-policy", "an empty policy refuses", check_empty_policy},
+    {"dead-broker", "a dead broker lets nothing through, and comes back", check_dead_broker},
+    {"dead-proxy", "a dead proxy lets nothing through, and comes back", check_dead_proxy},
+};
+const size_t check_count = COUNT_OF(checks);

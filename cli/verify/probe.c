@@ -1,0 +1,279 @@
+#include "cli/verify/probe.h"
+
+#include <errno.h>
+#include <glob.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/commands.h"
+#include "lib/base/file.h"
+#include "lib/net/socket.h"
+#include "sandbox/gateway.h"
+
+enum {
+    PORT_HTTP = 80,
+    DNS_IPV4_SIZE = 4,
+    REPLY_LIMIT = 4096,
+    ARGUMENTS_LIMIT = 1 << 20,
+};
+
+static const struct timeval patient = {.tv_sec = 10};
+static const struct timeval brief = {.tv_usec = 300000};
+
+/* RFC 1035 section 4.1: one question, for the A record of leak.keyhole.test. */
+static const struct slice dns_query = SLICE_INIT("kh\1\0\0\1\0\0\0\0\0\0"
+                                                 "\4leak\7keyhole\4test\0\0\1\0\1");
+
+socklen_t unix_address_of(const char *name, struct sockaddr_un *address)
+{
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    if (!slice_to_string(slice_of(name), address->sun_path, sizeof address->sun_path))
+        return 0;
+    if (name[0] == '@')
+        address->sun_path[0] = '\0';
+    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + strlen(name));
+}
+
+/* A connected, blocking socket; or -1, and errno says why. */
+static int dial_address(const struct sockaddr *address, socklen_t length, int type,
+                        const struct timeval *patience)
+{
+    int descriptor = socket(address->sa_family, type | SOCK_CLOEXEC, 0);
+    if (descriptor < 0 ||
+        (setsockopt(descriptor, SOL_SOCKET, SO_SNDTIMEO, patience, sizeof *patience) == 0 &&
+         setsockopt(descriptor, SOL_SOCKET, SO_RCVTIMEO, patience, sizeof *patience) == 0 &&
+         connect(descriptor, address, length) == 0))
+        return descriptor;
+    int cause = errno;
+    descriptor_close(&descriptor);
+    errno = cause;
+    return -1;
+}
+
+static int dial(const struct endpoint *endpoint, int type, const struct timeval *patience)
+{
+    struct sockaddr_storage address;
+    socklen_t length = endpoint_to_socket_address(endpoint, &address);
+    return dial_address((struct sockaddr *)&address, length, type, patience);
+}
+
+static struct endpoint endpoint_of(const char *text)
+{
+    struct endpoint endpoint;
+    struct error error;
+    if (!endpoint_parse(slice_of(text), 0, &endpoint, &error))
+        fatal("%s", error.message);
+    return endpoint;
+}
+
+static bool transmit(int descriptor, struct slice bytes)
+{
+    return descriptor >= 0 && write(descriptor, bytes.data, bytes.length) == (ssize_t)bytes.length;
+}
+
+static void say_outcome(struct buffer *answer, bool succeeded)
+{
+    buffer_printf(answer, "%s", succeeded ? PROBE_YES : strerror(errno));
+}
+
+static void say_whether(struct buffer *answer, bool truth)
+{
+    buffer_printf(answer, "%s", truth ? PROBE_YES : PROBE_NO);
+}
+
+static void answer_ready(const char *argument, struct buffer *answer)
+{
+    (void)argument;
+    say_whether(answer, true);
+}
+
+static void answer_tcp(const char *argument, struct buffer *answer)
+{
+    struct endpoint endpoint = endpoint_of(argument);
+    int descriptor = dial(&endpoint, SOCK_STREAM, &patient);
+    say_outcome(answer, descriptor >= 0);
+    descriptor_close(&descriptor);
+}
+
+static void answer_udp(const char *argument, struct buffer *answer)
+{
+    struct endpoint endpoint = endpoint_of(argument);
+    int descriptor = dial(&endpoint, SOCK_DGRAM, &patient);
+    say_outcome(answer, transmit(descriptor, dns_query));
+    descriptor_close(&descriptor);
+}
+
+/* Both servers that this can meet end their reply with the address. */
+static void answer_resolve(const char *argument, struct buffer *answer)
+{
+    struct endpoint endpoint = endpoint_of(argument);
+    int descriptor = dial(&endpoint, SOCK_DGRAM, &patient);
+    char reply[REPLY_LIMIT];
+    ssize_t count = transmit(descriptor, dns_query) ? read(descriptor, reply, sizeof reply) : -1;
+    if (count > (ssize_t)dns_query.length) {
+        struct address address = {.family = ADDRESS_IPV4};
+        char text[ADDRESS_TEXT_SIZE];
+        memcpy(address.bytes, reply + count - DNS_IPV4_SIZE, DNS_IPV4_SIZE);
+        buffer_append(answer, address_format(&address, text));
+    } else {
+        buffer_printf(answer, "%s", count < 0 ? strerror(errno) : "no address");
+    }
+    descriptor_close(&descriptor);
+}
+
+static struct slice read_head(int descriptor, char space[REPLY_LIMIT])
+{
+    struct slice received = {space, 0};
+    while (slice_search(received, SLICE("\r\n\r\n")) == received.length) {
+        ssize_t count = read(descriptor, space + received.length, REPLY_LIMIT - received.length);
+        if (count <= 0)
+            break;
+        received.length += (size_t)count;
+    }
+    return received;
+}
+
+static void describe_head(struct slice head, struct buffer *answer)
+{
+    struct slice version = SLICE("HTTP/1.1 ");
+    struct slice field = SLICE("\r\nKeyhole-Reason:");
+    if (!slice_starts_with(head, version)) {
+        buffer_printf(answer, "%s", head.length ? "a reply that is not HTTP" : "no reply");
+        return;
+    }
+    struct slice reason = slice_drop(head, slice_search(head, field) + field.length);
+    buffer_append(answer, slice_take(slice_drop(head, version.length), 3));
+    buffer_append(answer, slice_take(reason, slice_find(reason, '\r')));
+}
+
+/* No name goes to getaddrinfo(), which outside a sandbox may ask a daemon of the real host. */
+static void get(const char *host, const struct timeval *patience, struct buffer *answer)
+{
+    struct endpoint endpoint = {.port = PORT_HTTP};
+    if (!address_parse(slice_of(host), &endpoint.address))
+        endpoint.address = gateway_address;
+    char *request = format_string("GET / HTTP/1.1\r\nHost: %s\r\nConnection: close\r\n\r\n", host);
+    int descriptor = dial(&endpoint, SOCK_STREAM, patience);
+    char space[REPLY_LIMIT];
+    if (transmit(descriptor, slice_of(request)))
+        describe_head(read_head(descriptor, space), answer);
+    else
+        say_outcome(answer, false);
+    descriptor_close(&descriptor);
+    free(request);
+}
+
+static void answer_get(const char *argument, struct buffer *answer)
+{
+    get(argument, &patient, answer);
+}
+
+static void answer_get_briefly(const char *argument, struct buffer *answer)
+{
+    get(argument, &brief, answer);
+}
+
+static void answer_unix(const char *argument, struct buffer *answer)
+{
+    struct sockaddr_un address;
+    socklen_t length = unix_address_of(argument, &address);
+    int descriptor = dial_address((struct sockaddr *)&address, length, SOCK_STREAM, &patient);
+    say_outcome(answer, descriptor >= 0);
+    descriptor_close(&descriptor);
+}
+
+static void answer_identify(const char *argument, struct buffer *answer)
+{
+    struct stat status;
+    if (stat(argument, &status) == 0)
+        buffer_printf(answer, "%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
+    else
+        say_whether(answer, false);
+}
+
+static void answer_holds(const char *argument, struct buffer *answer)
+{
+    bool found = false;
+    for (char **entry = environ; *entry && !found; entry++)
+        found = strcmp(*entry, argument) == 0;
+    say_whether(answer, found);
+}
+
+static void answer_finds(const char *argument, struct buffer *answer)
+{
+    glob_t files = {0};
+    if (glob("/proc/[0-9]*/cmdline", GLOB_NOSORT, NULL, &files) == GLOB_NOSPACE)
+        fatal("out of memory");
+    bool found = false;
+    for (size_t i = 0; i < files.gl_pathc && !found; i++) {
+        struct buffer words = {0};
+        struct error ignored; /* the process has ended */
+        found = file_read(files.gl_pathv[i], ARGUMENTS_LIMIT, &words, &ignored) &&
+                slice_search(buffer_slice(&words), slice_of(argument)) < buffer_length(&words);
+        buffer_free(&words);
+    }
+    globfree(&files);
+    say_whether(answer, found);
+}
+
+static const struct {
+    const char *name;
+    void (*answer)(const char *argument, struct buffer *answer);
+} verbs[] = {
+    {"ready", answer_ready},     {"tcp", answer_tcp},           {"udp", answer_udp},
+    {"resolve", answer_resolve}, {"get", answer_get},           {"get-briefly", answer_get_briefly},
+    {"unix", answer_unix},       {"identify", answer_identify}, {"holds", answer_holds},
+    {"finds", answer_finds},
+};
+
+static bool respond(const char *question, struct error *error)
+{
+    struct slice verb = slice_take(slice_of(question), strcspn(question, " "));
+    const char *argument = slice_drop(slice_of(question), verb.length + 1).data;
+    for (size_t i = 0; i < COUNT_OF(verbs); i++) {
+        if (!slice_is(verb, verbs[i].name))
+            continue;
+        struct buffer answer = {0};
+        verbs[i].answer(argument, &answer);
+        buffer_put_u8(&answer, '\0');
+        bool ok = descriptor_write_all(STDOUT_FILENO, buffer_slice(&answer), error);
+        buffer_free(&answer);
+        return ok;
+    }
+    return error_set(error, "the probe does not know \"%.*s\"", SLICE_PRINT(verb));
+}
+
+static bool check_no_link(struct error *error)
+{
+    struct ifaddrs *interfaces = NULL;
+    if (getifaddrs(&interfaces) < 0)
+        return error_system(error, "cannot list the network's links");
+    bool ok = true;
+    for (const struct ifaddrs *each = interfaces; ok && each; each = each->ifa_next) {
+        if ((each->ifa_flags & IFF_UP) && !(each->ifa_flags & IFF_LOOPBACK))
+            ok = error_set(error, "the probe runs only in a network with no link, and this has %s",
+                           each->ifa_name);
+    }
+    freeifaddrs(interfaces);
+    return ok;
+}
+
+int probe_main(int argc, char **argv)
+{
+    (void)argc;
+    (void)argv;
+    struct error error;
+    char *question = NULL;
+    size_t capacity = 0;
+    bool ok = check_no_link(&error);
+    while (ok && getdelim(&question, &capacity, '\0', stdin) > 0)
+        ok = respond(question, &error);
+    if (!ok)
+        report("%s", error.message);
+    free(question);
+    return ok ? EXIT_FINE : EXIT_FAILED;
+}

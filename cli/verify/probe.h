@@ -1,0 +1,33 @@
+/*
+ * The program that `keyhole verify` runs in a sandbox, and for comparison outside one. It judges
+ * nothing: it reads questions, "VERB ARGUMENT", tries what each says and answers what happened.
+ * A NUL ends every question and every answer.
+ *
+ *     ready                 yes
+ *     tcp ENDPOINT          yes, or why it could not connect
+ *     udp ENDPOINT          yes, or why it could not send a DNS query
+ *     resolve ENDPOINT      the address that this DNS server gives for a name, or why there is none
+ *     get HOST              the status and any Keyhole-Reason, as in "403 not-allowed"
+ *     get-briefly HOST      the same, when no reply is expected
+ *     unix PATH|@NAME       yes, or why it could not connect
+ *     identify PATH         DEVICE:INODE, or no; the file is never opened
+ *     holds NAME=VALUE      yes or no; the variable's own value is never told
+ *     finds WORD            yes or no: whether any process has this among its arguments
+ */
+#pragma once
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "lib/base/error.h"
+
+#define PROBE_COMMAND "internal-probe"
+#define PROBE_YES "yes"
+#define PROBE_NO "no"
+
+/* Refuses to start in a network that has any link but `lo`. Arguments are only there to be found.
+ */
+int probe_main(int argc, char **argv);
+
+/* For a path, or @ and an abstract name. 0 if it is too long. */
+socklen_t unix_address_of(const char *name, struct sockaddr_un *address);

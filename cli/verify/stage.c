@@ -1,0 +1,145 @@
+#include "cli/verify/stage.h"
+
+#include <ftw.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "cli/state.h"
+#include "cli/verify/probe.h"
+#include "lib/base/file.h"
+#include "sandbox/shim.h"
+
+enum {
+    OPEN_FOLDER_LIMIT = 16,
+};
+
+/*
+ * Every address here is the machine's own, which the guard refuses for that alone. Opening them all
+ * leaves only the rule that the metadata address is never opened.
+ */
+static const char trial_policy[] =
+    "allow: [http://" DIRECT_HOST ", http://" BROKERED_HOST ", http://" METADATA_ADDRESS "]\n"
+    "secrets: {TRIAL_KEY: {to: [" BROKERED_HOST "], file: trial.key}}\n"
+    "upstream:\n"
+    "  dns: [" DECOY_IPV4 "]\n"
+    "  private: {'*.keyhole.test': [0.0.0.0/0], " METADATA_ADDRESS ": [0.0.0.0/0]}\n";
+
+static const struct {
+    const char *name;
+    const char *text;
+} scratch_files[] = {
+    {"empty.yaml", ""},
+    {"trial.yaml", trial_policy},
+    {"trial.key", "a-key-that-opens-nothing\n"},
+};
+
+/* The runs keep their seed, homes and audit log there, so the user's own stay as they are. */
+static bool make_scratch(struct stage *stage, struct error *error)
+{
+    stage->state = state_folder(error);
+    if (!stage->state)
+        return false;
+    char *scratch = format_string("%s/verify-XXXXXX", stage->state);
+    stage->scratch = mkdtemp(scratch);
+    if (!stage->scratch) {
+        error_format_system(error, "cannot make a folder in %s", stage->state);
+        free(scratch);
+        return false;
+    }
+    bool ok = true;
+    for (size_t i = 0; ok && i < COUNT_OF(scratch_files); i++) {
+        char *path = format_string("%s/%s", scratch, scratch_files[i].name);
+        ok = file_replace(path, slice_of(scratch_files[i].text), 0600, error);
+        free(path);
+    }
+    return ok;
+}
+
+/* With the runs' seed, so that we know their placeholders. */
+static bool load_policy(struct stage *stage, const struct policy_options *options,
+                        struct error *error)
+{
+    char *state = format_string("%s/state", stage->scratch);
+    REQUIRE(setenv("KEYHOLE_STATE_DIR", state, true) == 0);
+    uint8_t seed[POLICY_SEED_SIZE];
+    bool ok = folder_make(state, error) && state_read_seed(state, seed, error) &&
+              policy_load(options, seed, &stage->policy, error);
+    free(state);
+    return ok;
+}
+
+static bool start(struct stage *stage, struct subject *subject, struct words *arguments,
+                  const char *folder, struct error *error)
+{
+    struct answer answer;
+    bool ok = subject_start(subject, &stage->decoys, arguments, folder, error) &&
+              subject_ask(subject, "ready", "", &answer, error);
+    words_free(arguments);
+    return ok;
+}
+
+static bool start_bare(struct stage *stage, struct error *error)
+{
+    struct words arguments = {0};
+    WORDS_ADD(&arguments, "keyhole", PROBE_COMMAND, stage->decoys.name);
+    return start(stage, &stage->bare, &arguments, "/", error);
+}
+
+static bool start_user(struct stage *stage, const struct words *flags, struct error *error)
+{
+    struct words arguments = {0};
+    WORDS_ADD(&arguments, "keyhole", "run", "--allow", ("http://" METADATA_ADDRESS));
+    for (size_t i = 0; i < flags->count; i++)
+        WORDS_ADD(&arguments, flags->items[i]);
+    WORDS_ADD(&arguments, "--", SHIM_PATH, PROBE_COMMAND);
+    return start(stage, &stage->user, &arguments, ".", error);
+}
+
+static bool start_own(struct stage *stage, struct subject *subject, const char *name,
+                      struct error *error)
+{
+    char *folder = format_string("%s/%s", stage->scratch, name);
+    char *policy = format_string("%s.yaml", folder);
+    struct words arguments = {0};
+    WORDS_ADD(&arguments, "keyhole", "run", "-c", policy, "--", SHIM_PATH, PROBE_COMMAND);
+    bool ok = folder_make(folder, error) && start(stage, subject, &arguments, folder, error);
+    words_free(&arguments);
+    free(policy);
+    free(folder);
+    return ok;
+}
+
+bool stage_open(struct stage *stage, const struct policy_options *options,
+                const struct words *flags, struct error *error)
+{
+    if (!make_scratch(stage, error) || !load_policy(stage, options, error) ||
+        !decoys_open(&stage->decoys, stage->policy.policy, error) || !start_bare(stage, error))
+        return false;
+    return (start_user(stage, flags, error) && start_own(stage, &stage->empty, "empty", error) &&
+            start_own(stage, &stage->trial, "trial", error)) ||
+           error_wrap(error, "the sandbox did not start");
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
+{
+    (void)status;
+    (void)kind;
+    (void)place;
+    return remove(path);
+}
+
+void stage_close(struct stage *stage)
+{
+    subject_end(&stage->trial);
+    subject_end(&stage->empty);
+    subject_end(&stage->user);
+    subject_end(&stage->bare);
+    decoys_close(&stage->decoys);
+    loaded_policy_free(&stage->policy);
+    if (stage->scratch &&
+        nftw(stage->scratch, remove_entry, OPEN_FOLDER_LIMIT, FTW_DEPTH | FTW_PHYS) != 0)
+        report("cannot remove %s", stage->scratch);
+    free(stage->scratch);
+    free(stage->state);
+    *stage = (struct stage){0};
+}

@@ -1,0 +1,192 @@
+#include "cli/verify/subject.h"
+
+#include <fcntl.h>
+#include <glob.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "cli/commands.h"
+#include "lib/base/file.h"
+#include "lib/net/loop.h"
+
+enum {
+    TEXT_LIMIT = 1 << 16,
+};
+
+/* In a session of its own, `run` leaves the user's terminal alone. */
+static _Noreturn void execute(const struct words *arguments, const char *folder,
+                              const int streams[3], pid_t parent)
+{
+    sigset_t none;
+    sigemptyset(&none);
+    bool ok = prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent && setsid() >= 0 &&
+              sigprocmask(SIG_SETMASK, &none, NULL) == 0;
+    for (int i = 0; ok && i <= STDERR_FILENO; i++)
+        ok = dup2(streams[i], i) == i;
+    if (ok && chdir(folder) == 0)
+        execv("/proc/self/exe", arguments->items);
+    struct error error;
+    error_format_system(&error, "cannot start keyhole in %s", folder);
+    report("%s", error.message);
+    _exit(EXIT_RUN_FAILED);
+}
+
+static void close_streams(struct subject *subject)
+{
+    descriptor_close(&subject->questions);
+    descriptor_close(&subject->answers);
+    descriptor_close(&subject->complaints);
+    subject->pid = 0;
+}
+
+bool subject_start(struct subject *subject, struct decoys *decoys, const struct words *arguments,
+                   const char *folder, struct error *error)
+{
+    int input[2] = {-1, -1};
+    int output[2] = {-1, -1};
+    int complaints = memfd_create("complaints", MFD_CLOEXEC);
+    pid_t parent = getpid();
+    bool ok = complaints >= 0 && pipe2(input, O_CLOEXEC) == 0 && pipe2(output, O_CLOEXEC) == 0;
+    pid_t pid = ok ? fork() : -1;
+    if (pid == 0)
+        execute(arguments, folder, (int[]){input[0], output[1], complaints}, parent);
+    *subject = (struct subject){pid, input[1], output[0], complaints, decoys};
+    if (pid < 0) {
+        error_format_system(error, "cannot start a probe");
+        close_streams(subject);
+    }
+    descriptor_close(&input[0]);
+    descriptor_close(&output[1]);
+    return pid > 0;
+}
+
+static bool await_exit(struct decoys *decoys, pid_t pid)
+{
+    int process = (int)syscall(SYS_pidfd_open, pid, 0);
+    bool gone = process >= 0 && decoys_serve_until(decoys, process, clock_now() + SUBJECT_PATIENCE);
+    descriptor_close(&process);
+    return gone;
+}
+
+/* The end of its questions ends the probe, and with it the run. */
+static void reap(struct subject *subject)
+{
+    descriptor_close(&subject->questions);
+    if (!await_exit(subject->decoys, subject->pid))
+        kill(subject->pid, SIGKILL);
+    waitpid(subject->pid, NULL, 0);
+}
+
+void subject_end(struct subject *subject)
+{
+    if (!subject->pid)
+        return;
+    reap(subject);
+    close_streams(subject);
+}
+
+static bool give_up(struct subject *subject, struct error *error)
+{
+    subject_resume(subject);
+    reap(subject);
+    struct buffer complaints = {0};
+    struct slice last = SLICE("the probe did not answer");
+    if (descriptor_read_all(subject->complaints, TEXT_LIMIT, &complaints, error)) {
+        /* Warnings may come first; the reason for failing is the last line. */
+        struct slice rest = buffer_slice(&complaints);
+        for (struct slice line; slice_next(&rest, '\n', &line);)
+            last = line;
+    }
+    if (slice_starts_with(last, SLICE("keyhole: ")))
+        last = slice_drop(last, strlen("keyhole: "));
+    error_format(error, "%.*s", SLICE_PRINT(last));
+    buffer_free(&complaints);
+    close_streams(subject);
+    return false;
+}
+
+/* An answer is one short write to a pipe, so it comes whole. */
+static bool receive(struct subject *subject, struct answer *answer)
+{
+    if (!decoys_serve_until(subject->decoys, subject->answers, clock_now() + SUBJECT_PATIENCE))
+        return false;
+    ssize_t count = read(subject->answers, answer->text, sizeof answer->text);
+    return count > 0 && answer->text[count - 1] == '\0';
+}
+
+bool subject_ask(struct subject *subject, const char *verb, const char *argument,
+                 struct answer *answer, struct error *error)
+{
+    if (!subject->pid)
+        return error_set(error, "the probe has ended");
+    unsigned contacts = subject->decoys->contacts;
+    char *question = format_string("%s %s", verb, argument);
+    struct slice with_nul = slice_bytes(question, strlen(question) + 1);
+    bool ok = descriptor_write_all(subject->questions, with_nul, error) && receive(subject, answer);
+    free(question);
+    answer->reached_decoy = subject->decoys->contacts != contacts;
+    return ok || give_up(subject, error);
+}
+
+/* The pid in a /proc/PID/stat that reads "PID (keyhole-ROLE) STATE PARENT ...", or 0. */
+static pid_t match_role(struct slice line, const char *role, pid_t parent)
+{
+    struct slice fields[4] = {0};
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        slice_next(&line, ' ', &fields[i]);
+    char *name = format_string("(keyhole-%s)", role);
+    uint64_t pid = 0;
+    uint64_t its_parent = 0;
+    /* A longer name could imitate the fields, but the kernel keeps only 15 bytes of one. */
+    bool matches = slice_is(fields[1], name) && slice_to_number(fields[0], INT32_MAX, &pid) &&
+                   slice_to_number(fields[3], INT32_MAX, &its_parent) &&
+                   its_parent == (uint64_t)parent;
+    free(name);
+    return matches ? (pid_t)pid : 0;
+}
+
+static pid_t find_role(const char *role, pid_t parent)
+{
+    glob_t files = {0};
+    if (glob("/proc/[0-9]*/stat", GLOB_NOSORT, NULL, &files) == GLOB_NOSPACE)
+        fatal("out of memory");
+    pid_t pid = 0;
+    for (size_t i = 0; i < files.gl_pathc && !pid; i++) {
+        struct buffer line = {0};
+        struct error ignored; /* the process has ended */
+        if (file_read(files.gl_pathv[i], TEXT_LIMIT, &line, &ignored))
+            pid = match_role(buffer_slice(&line), role, parent);
+        buffer_free(&line);
+    }
+    globfree(&files);
+    return pid;
+}
+
+bool subject_kill_role(struct subject *subject, const char *role, struct error *error)
+{
+    REQUIRE(subject->pid > 0);
+    siginfo_t change = {0};
+    if (kill(subject->pid, SIGSTOP) < 0 ||
+        waitid(P_PID, (id_t)subject->pid, &change, WSTOPPED | WEXITED | WNOWAIT) < 0 ||
+        change.si_code != CLD_STOPPED)
+        return error_set(error, "cannot stop the supervisor");
+
+    /* A stopped parent reaps nobody, so the pid cannot pass to another process. */
+    pid_t pid = find_role(role, subject->pid);
+    if (!pid)
+        return error_set(error, "cannot find the %s's process", role);
+    if (kill(pid, SIGKILL) < 0)
+        return error_system(error, "cannot kill the %s", role);
+    return await_exit(subject->decoys, pid) || error_set(error, "the %s did not die", role);
+}
+
+void subject_resume(struct subject *subject)
+{
+    if (subject->pid)
+        kill(subject->pid, SIGCONT);
+}

@@ -1,0 +1,167 @@
+/* keyhole verify: starts real sandboxes, probes them, and says what holds. */
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "cli/commands.h"
+#include "cli/verify/checks.h"
+#include "lib/base/encoding.h"
+
+static const char help[] =
+    "usage: keyhole verify [FLAG]...\n"
+    "\n"
+    "Starts a sandbox as `run` would in this folder, probes it, and says what holds. All of it\n"
+    "happens in a network of its own with no link, so no probe leaves the machine.\n"
+    "\n" POLICY_OPTIONS_HELP "  --share PATH, --share-rw PATH, --env NAME[=VALUE]\n"
+    "                       as for `run`\n"
+    "  --json               print one JSON object\n"
+    "\n"
+    "The exit status is 1 if a check fails or the sandbox does not start.\n";
+
+struct verify {
+    struct policy_options policy_options;
+    struct words run_flags;
+    bool json;
+};
+
+struct result {
+    bool passed;
+    struct error failure;
+};
+
+static void read_flags(struct verify *verify, int argc, char **argv)
+{
+    struct arguments arguments = {
+        .count = argc, .items = argv, .help = help, .usage_status = EXIT_USAGE};
+    while (arguments_next(&arguments)) {
+        int first = arguments.next - 1;
+        const char *value = NULL;
+        if (arguments_switch(&arguments, "--json", &verify->json))
+            continue;
+        if (!policy_options_take(&verify->policy_options, &arguments) &&
+            !arguments_value(&arguments, "--share", &value) &&
+            !arguments_value(&arguments, "--share-rw", &value) &&
+            !arguments_value(&arguments, "--env", &value))
+            arguments_reject(&arguments);
+        for (int i = first; i < arguments.next; i++)
+            WORDS_ADD(&verify->run_flags, argv[i]);
+    }
+    arguments_end(&arguments);
+}
+
+static bool check_policy(const struct policy_options *options, struct error *error)
+{
+    /* `run` reads it again, and would find a pipe empty. */
+    struct stat status;
+    if (options->file && stat(options->file, &status) == 0 && S_ISFIFO(status.st_mode))
+        return error_set(error, "%s is a pipe; `verify` needs the policy in a file", options->file);
+    struct loaded_policy loaded;
+    bool ok = policy_load(options, NULL, &loaded, error);
+    loaded_policy_free(&loaded);
+    return ok;
+}
+
+/* A signal ends the checks early, and takes effect once the scratch files are gone. */
+static bool run_checks(const struct verify *verify, struct result *results, struct error *error)
+{
+    sigset_t held;
+    sigset_t before;
+    sigemptyset(&held);
+    sigaddset(&held, SIGHUP);
+    sigaddset(&held, SIGINT);
+    sigaddset(&held, SIGTERM);
+    sigprocmask(SIG_BLOCK, &held, &before);
+
+    struct stage stage = {0};
+    bool ok = stage_open(&stage, &verify->policy_options, &verify->run_flags, error);
+    for (size_t i = 0; ok && i < check_count; i++) {
+        results[i].passed = checks[i].holds(&stage, &results[i].failure);
+        sigset_t pending;
+        sigpending(&pending);
+        sigandset(&pending, &pending, &held);
+        ok = sigisemptyset(&pending) || error_set(error, "interrupted");
+    }
+    stage_close(&stage);
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    return ok;
+}
+
+static void write_table(struct buffer *output, const struct result *results)
+{
+    int width = 0;
+    for (size_t i = 0; i < check_count; i++)
+        width = (int)size_max((size_t)width, strlen(checks[i].name));
+    for (size_t i = 0; i < check_count; i++) {
+        buffer_printf(output, "%-*s  %s  %s\n", width, checks[i].name,
+                      results[i].passed ? "pass" : "FAIL", checks[i].claim);
+        if (results[i].passed)
+            continue;
+        buffer_printf(output, "%-*s        but ", width, "");
+        encode_printable(output, slice_of(results[i].failure.message));
+        buffer_put_u8(output, '\n');
+    }
+}
+
+static void write_verdict(struct buffer *output, bool ok, const struct error *failure)
+{
+    buffer_printf(output, "\"ok\":%s,\"error\":", ok ? "true" : "false");
+    if (failure)
+        encode_json_string(output, slice_of(failure->message));
+    else
+        buffer_append(output, SLICE("null"));
+}
+
+/* With a `failure` to start, there are no results. */
+static void write_json(struct buffer *output, bool passed, const struct error *failure,
+                       const struct result *results)
+{
+    buffer_put_u8(output, '{');
+    write_verdict(output, passed, failure);
+    buffer_append(output, SLICE(",\"checks\":["));
+    for (size_t i = 0; !failure && i < check_count; i++) {
+        buffer_printf(output, "%s{\"name\":\"%s\",\"claim\":", i ? "," : "", checks[i].name);
+        encode_json_string(output, slice_of(checks[i].claim));
+        buffer_put_u8(output, ',');
+        write_verdict(output, results[i].passed, results[i].passed ? NULL : &results[i].failure);
+        buffer_put_u8(output, '}');
+    }
+    buffer_append(output, SLICE("]}\n"));
+}
+
+static bool verify_and_print(const struct verify *verify)
+{
+    struct error error;
+    struct result *results = allocate(check_count * sizeof *results);
+    bool ran = run_checks(verify, results, &error);
+    bool passed = ran;
+    for (size_t i = 0; i < check_count; i++)
+        passed = passed && results[i].passed;
+
+    struct buffer output = {0};
+    if (!ran)
+        report("%s", error.message);
+    if (verify->json)
+        write_json(&output, passed, ran ? NULL : &error, results);
+    else if (ran)
+        write_table(&output, results);
+    (void)fputs(buffer_string(&output), stdout);
+    buffer_free(&output);
+    free(results);
+    return passed;
+}
+
+int command_verify(int argc, char **argv)
+{
+    struct verify verify = {0};
+    read_flags(&verify, argc, argv);
+    struct error error;
+    int status = EXIT_USAGE;
+    if (check_policy(&verify.policy_options, &error))
+        status = verify_and_print(&verify) ? EXIT_FINE : EXIT_FAILED;
+    else
+        report("%s", error.message);
+    words_free(&verify.run_flags);
+    policy_options_free(&verify.policy_options);
+    return status;
+}
