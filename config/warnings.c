@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "config/decision.h"
+#include "config/relays.h"
 #include "config/rule_index.h"
 
 struct review {
@@ -38,15 +39,22 @@ static bool names_blocked_address(const struct policy *policy, const struct rule
            !policy_permits_address(policy, &host, &host.address, false);
 }
 
+static void warn_of_relay(void *review, const struct rule *rule, const char *text)
+{
+    warn(review, rule->position, "\"%s\" %s", rule->text.data, text);
+}
+
 static void review_allowing_rule(struct review *review, const struct rule *rule)
 {
     const char *text = rule->text.data;
     if (rule->host.kind == HOST_ANY)
         warn(review, rule->position,
              "\"%s\" lets the agent send data to any public host; name the hosts it needs", text);
-    if (rule->host.kind == HOST_BELOW && !slice_has(rule->host.name, '.'))
+    else if (rule->host.kind == HOST_BELOW && !slice_has(rule->host.name, '.'))
         warn(review, rule->position,
              "\"%s\" covers a whole top-level domain; name the hosts that the agent needs", text);
+    else
+        relays_find(review->policy, rule, warn_of_relay, review);
     if (rule->scheme == SCHEME_HTTP)
         warn(review, rule->position,
              "\"%s\" is cleartext, which anyone on the way can read and change; prefer https",

@@ -1,5 +1,6 @@
 """`keyhole check`: finding the policy, errors, warnings and the summary."""
 
+import json
 import os
 import re
 import subprocess
@@ -72,11 +73,63 @@ def test_a_risky_policy_passes_with_a_warning(check, text, cause):
 
 
 @pytest.mark.parametrize(
+    "allow, deny, cause",
+    [
+        ("*.co.uk", None, "name under co.uk"),
+        ("GET *.github.io/docs/**", "POST *.github.io", "name under github.io"),
+        ("*.windows.net", None, "name under blob.core.windows.net"),
+        ("*.ngrok-free.app", "http://*.ngrok-free.app", "name under ngrok-free.app"),
+        ("GET dns.google", "dns.google/dns-query", "DNS over HTTPS"),
+        ("*.quad9.net", None, "dns.quad9.net: DNS over HTTPS"),
+        ("[2606:4700:4700::1111]", None, "DNS over HTTPS"),
+        ("doh.example.com:8443", None, "DNS over HTTPS"),
+        ("registry.example.com", None, "publishes.*GET,HEAD"),
+        ("PUT npm.example.com/*", None, "publishes"),
+        ("*.npm-mirror.example", None, "publishes"),
+        ("*.pypi.org", "test.pypi.org", "upload.pypi.org: a package registry"),
+        ("GET proxy.golang.org", None, "whichever host"),
+        ("GET cdn.jsdelivr.net", None, "whichever repository"),
+        ("POST api.anthropic.com/v1/messages", None, "model API fetches"),
+        ("*.openai.com", None, "api.openai.com: a model API"),
+        ("GET raw.githubusercontent.com", None, "user-content"),
+        ("s3.eu-west-1.amazonaws.com", None, "user-content"),
+    ],
+)
+def test_a_service_that_can_relay_gets_a_warning(check, allow, deny, cause):
+    done = check(text=json.dumps({"allow": allow, "deny": [deny] if deny else []}))
+    assert done.returncode == 0 and ", 1 warning" in done.stdout, done
+    assert re.fullmatch(r'keyhole: p\.yaml:1:\d+: warning: ".*" can relay .*; .*\n', done.stderr)
+    assert re.search(cause, done.stderr)
+
+
+def test_a_relay_that_is_closed_gets_no_warning(check):
+    allow = [
+        *("*.example.co.uk", "me.github.io", "*.ad9.net", "notregistry.example.com"),
+        *("*.windows.net", "*.quad9.net", "dns.google", "npm.example.com"),
+        "GET,HEAD registry.example.com",
+        "POST registry.example.com/-/npm/v1/security/advisories/bulk",
+        "GET proxy.golang.org/golang.org/x/**",
+        "GET api.openai.com/v1/models",
+        "GET raw.githubusercontent.com/me/**",
+    ]
+    deny = ["*.core.windows.net", "dns.quad9.net", "PUT,POST npm.example.com"]
+    deny += ["dns.google/dns-query", "dns.google/resolve"]
+    done = check(text=json.dumps({"allow": allow, "deny": deny}))
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_the_suffix_library_is_not_linked_into_the_roles(keyhole_binary):
+    linked = subprocess.check_output(["readelf", "-d", keyhole_binary], text=True)
+    assert "libssl" in linked and "libpsl" not in linked
+
+
+@pytest.mark.parametrize(
     "text, flags, message",
     [
         ("allow: []\ndeney: []", [], 'p.yaml:2:1: unknown key "deney"; did you mean "deny"?'),
         ('"\\e[2J": 1', [], 'unknown key "\\x1b[2J"'),
         ("", ["--allow", "a..test"], '--allow: bad rule "a..test"'),
+        ("allow: tls://a.test", [], "tls:// is not supported by this version"),
         ("", ["--preset", "github"], "not supported by this version"),
         ("", ["-c", "p.yaml"], "-c is given twice"),
         (None, ["-c", "absent.yaml"], "absent.yaml"),
