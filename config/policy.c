@@ -52,7 +52,7 @@ static bool read_file(struct policy_draft *draft, struct error *error)
         {"secrets", section_read_secrets},
         {"upstream", section_read_upstream},
         {"timeouts", section_read_timeouts},
-        {"sandbox", NULL},
+        {"sandbox", section_read_sandbox},
     };
     /* Positions outlive the document, so the file's name is the policy's. */
     const char *file = arena_copy(&draft->policy->arena, draft->source->file).data;

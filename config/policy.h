@@ -49,6 +49,12 @@ struct secret {
     struct position position;
 };
 
+/* A file or folder of the host that `run` shows in the sandbox. */
+struct share {
+    const char *path;
+    bool writable;
+};
+
 /* In milliseconds. */
 struct timeouts {
     uint32_t connect; /* to resolve, connect and shake hands with an origin */
@@ -65,6 +71,8 @@ struct policy {
     size_t dns_count;
     const char *ca_file; /* absolute, or null */
     struct timeouts timeouts;
+    const struct share *shares; /* with absolute paths */
+    size_t share_count;
     const uint16_t *ports; /* all that allowing rules name or imply: ascending, each once */
     size_t port_count;
     size_t allow_count; /* of rules, with those of secrets and flags */

@@ -10,6 +10,7 @@ struct policy_draft {
     const struct policy_source *source;
 };
 
+node_reader section_read_sandbox;
 node_reader section_read_secrets;
 node_reader section_read_timeouts;
 node_reader section_read_upstream;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "lib/base/buffer.h"
+#include "sandbox/toolchains.h"
 #include "sandbox/trust.h"
 
 #define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
@@ -13,6 +14,9 @@ static const char *const inherited[] = {
     "NO_COLOR", "TZ",          "LANG",        "LANGUAGE",   "LC_ALL",  "LC_COLLATE",
     "LC_CTYPE", "LC_MESSAGES", "LC_MONETARY", "LC_NUMERIC", "LC_TIME",
 };
+
+/* Which of a toolchain's versions to run. */
+static const char *const versions[] = {"PYENV_VERSION", "RBENV_VERSION", "RUSTUP_TOOLCHAIN"};
 
 static struct slice name_of(const char *entry)
 {
@@ -39,6 +43,16 @@ static void inherit(struct words *environment, const char *name)
     const char *value = getenv(name);
     if (value)
         set(environment, slice_of(name), slice_of(value));
+}
+
+static void inherit_toolchains(struct words *environment)
+{
+    for (size_t i = 0; i < toolchain_count; i++) {
+        if (toolchains[i].needs_variable && toolchain_chosen_root(&toolchains[i]))
+            inherit(environment, toolchains[i].variable);
+    }
+    for (size_t i = 0; i < COUNT_OF(versions); i++)
+        inherit(environment, versions[i]);
 }
 
 static bool is_variable_name(struct slice name)
@@ -81,6 +95,7 @@ bool environment_make(const struct environment_options *options, struct words *e
     set(environment, SLICE("PATH"), SLICE(DEFAULT_PATH));
     for (size_t i = 0; i < COUNT_OF(inherited); i++)
         inherit(environment, inherited[i]);
+    inherit_toolchains(environment);
     set(environment, SLICE("HOME"), slice_of(options->home));
     set(environment, SLICE("PWD"), slice_of(options->working_folder));
 

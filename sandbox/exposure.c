@@ -1,7 +1,5 @@
 #include "sandbox/exposure.h"
 
-#include <errno.h>
-#include <libgen.h>
 #include <stdlib.h>
 
 #include "lib/base/memory.h"
@@ -15,13 +13,8 @@ static const struct {
     {"/proc", true}, {"/sys", true}, {"/dev", false}, {"/etc", false}, {"/run", false},
 };
 
-static bool is_chosen(const struct view_entry *entry)
-{
-    return entry->origin == ORIGIN_WORKING_FOLDER || entry->origin == ORIGIN_SHARE;
-}
-
-static bool refuse(const struct view_entry *entry, const char *what, const char *path,
-                   struct error *error)
+static bool refuse_to(const char *verb, const struct view_entry *entry, const char *what,
+                      const char *path, struct error *error)
 {
     const char *through = "the system's";
     const char *fix = "move it elsewhere";
@@ -33,38 +26,46 @@ static bool refuse(const struct view_entry *entry, const char *what, const char 
         fix = "share a narrower path";
     } else if (entry->origin == ORIGIN_HOME) {
         through = "its home";
+    } else if (entry->origin == ORIGIN_PROGRAMS) {
+        through = "the programs in";
+    } else if (entry->origin == ORIGIN_PIN) {
+        through = "the writable folder";
     }
-    return error_set(error, "the sandbox would see %s (%s) through %s %s; %s", what, path, through,
-                     entry->source, fix);
+    return error_set(error, "the sandbox would %s %s (%s) through %s %s; %s", verb, what, path,
+                     through, entry->source, fix);
 }
 
-/* What does not exist cannot be seen. */
+static bool refuse(const struct view_entry *entry, const char *what, const char *path,
+                   struct error *error)
+{
+    return refuse_to("see", entry, what, path, error);
+}
+
+/* What does not exist yet is judged by where it would appear. */
 static bool check_hidden(const struct view *view, const char *what, const char *path,
                          struct error *error)
 {
-    char *canonical = realpath(path, NULL);
-    if (!canonical)
-        return errno == ENOENT || error_system(error, "%s (%s)", what, path);
-    const struct view_entry *entry = view_find(view, canonical);
-    bool ok = !entry || refuse(entry, what, canonical, error);
-    free(canonical);
+    struct words steps = {0};
+    bool ok = path_trace(path, &steps, error);
+    const struct view_entry *entry = ok ? view_find(view, path_end(&steps)) : NULL;
+    if (entry)
+        ok = refuse(entry, what, path_end(&steps), error);
+    words_free(&steps);
     return ok;
 }
 
-static bool is_link(const char *path)
+bool exposure_check_unwritable(const struct view *view, const char *what, const char *path,
+                               struct error *error)
 {
-    struct stat status;
-    return lstat(path, &status) == 0 && S_ISLNK(status.st_mode);
-}
-
-static bool is_in_writable_folder(const struct view *view, const char *path)
-{
-    char *copy = copy_string(path);
-    char *folder = realpath(dirname(copy), NULL);
-    const struct view_entry *entry = folder ? view_find(view, folder) : NULL;
-    free(folder);
-    free(copy);
-    return entry && entry->kind == ENTRY_WRITABLE;
+    struct words steps = {0};
+    bool ok = path_trace(path, &steps, error);
+    const struct view_entry *entry = ok ? view_find_writer(view, path_end(&steps)) : NULL;
+    for (size_t i = 0; ok && !entry && i < steps.count; i++)
+        entry = view_find_replacer(view, steps.items[i]);
+    if (entry)
+        ok = refuse_to("be able to replace", entry, what, path, error);
+    words_free(&steps);
+    return ok;
 }
 
 /* The length of the first part of `path`, from `start` on, that is a link; or 0. */
@@ -76,7 +77,7 @@ static size_t next_link(const char *path, size_t start)
         if (path[end] != '/' && path[end] != '\0')
             continue;
         partial[end] = '\0';
-        found = is_link(partial) ? end : 0;
+        found = path_is_link(partial) ? end : 0;
         partial[end] = path[end];
     }
     free(partial);
@@ -84,25 +85,48 @@ static size_t next_link(const char *path, size_t start)
 }
 
 /* A link that an earlier run could have planted would choose what this run shares or sends. */
-static bool check_no_planted_link(const struct view *view, const char *path, struct error *error)
+static bool check_steps(const struct view *view, const struct words *steps, struct error *error)
 {
-    bool ok = true;
-    for (size_t end = 0; ok && (end = next_link(path, end));) {
-        char *link = format_string("%.*s", (int)end, path);
-        if (is_in_writable_folder(view, link))
-            ok = error_set(error,
-                           "%s is a symbolic link that the sandbox can change; "
-                           "name the path that it should lead to",
-                           link);
-        free(link);
+    for (size_t i = 0; i < steps->count; i++) {
+        if (path_is_link(steps->items[i]) && view_find_replacer(view, steps->items[i]))
+            return error_set(error,
+                             "%s is a symbolic link that the sandbox can change; "
+                             "name the path that it should lead to",
+                             steps->items[i]);
     }
+    return true;
+}
+
+bool exposure_check_links(const struct view *view, const char *path, struct error *error)
+{
+    struct words steps = {0};
+    bool ok = path_trace(path, &steps, error) && check_steps(view, &steps, error);
+    words_free(&steps);
+    return ok;
+}
+
+/* A link that was there when the share was opened, and has gone since, shows as another end. */
+static bool check_share(const struct view *view, const struct share *share, struct error *error)
+{
+    struct words steps = {0};
+    bool ok = path_trace(share->path, &steps, error) && check_steps(view, &steps, error);
+    for (size_t i = 0; ok && i < view->count; i++) {
+        const struct view_entry *entry = &view->entries[i];
+        if (entry->share == share &&
+            (strcmp(entry->source, path_end(&steps)) != 0 || path_is_link(entry->source)))
+            ok = error_set(error, "%s changed while the sandbox was being made", share->path);
+    }
+    words_free(&steps);
     return ok;
 }
 
 /* Mount points under the home are made in the sandbox's own, where a link would divert them. */
-static bool check_mount_point(const struct view_entry *home, const struct view_entry *entry,
+static bool check_mount_point(const struct view *view, const struct view_entry *entry,
                               struct error *error)
 {
+    const struct view_entry *home = view->entries;
+    while (home->origin != ORIGIN_HOME)
+        home++;
     if (!path_is_within(entry->target, home->target))
         return true;
     char *point = format_string("%s%s", home->source, entry->target + strlen(home->target));
@@ -128,18 +152,16 @@ static bool check_chosen(const struct view *view, const struct view_entry *entry
                                       : strcmp(entry->source, reserved[i].path) == 0)
             return refuse(entry, "a folder of the host's system", reserved[i].path, error);
     }
-    for (size_t i = 0; i < view->count; i++) {
-        if (view->entries[i].origin == ORIGIN_HOME)
-            return check_mount_point(&view->entries[i], entry, error);
-    }
-    return true;
+    return check_mount_point(view, entry, error);
 }
 
+/* A restarted broker has the file opened anew, so its path must stay out of reach as well. */
 static bool check_secret(const struct view *view, const struct secret *secret, struct error *error)
 {
     char *what = format_string("the file of the secret %.*s", SLICE_PRINT(secret->name));
     bool ok = check_hidden(view, what, secret->file, error) &&
-              check_no_planted_link(view, secret->file, error);
+              exposure_check_links(view, secret->file, error) &&
+              exposure_check_unwritable(view, what, secret->file, error);
     free(what);
     return ok;
 }
@@ -153,10 +175,12 @@ bool exposure_check(const struct view *view, const struct view_options *options,
     for (size_t i = 0; ok && i < policy->secret_count; i++)
         ok = check_secret(view, &policy->secrets[i], error);
     for (size_t i = 0; ok && i < options->share_count; i++)
-        ok = check_no_planted_link(view, options->shares[i].path, error);
+        ok = check_share(view, &options->shares[i], error);
     for (size_t i = 0; ok && i < view->count; i++) {
-        if (is_chosen(&view->entries[i]))
+        if (view_entry_is_chosen(&view->entries[i]))
             ok = check_chosen(view, &view->entries[i], options->state_folder, error);
+        else if (view->entries[i].origin == ORIGIN_PROGRAMS)
+            ok = check_mount_point(view, &view->entries[i], error);
     }
     return ok;
 }

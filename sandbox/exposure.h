@@ -10,3 +10,14 @@
 /* `options` are those that made the view. The message names the path and the fix. */
 MUST_CHECK bool exposure_check(const struct view *view, const struct view_options *options,
                                const struct policy *policy, struct error *error);
+
+/*
+ * Refuses a view from which the file at `path` could be changed, replaced or made: for a program
+ * that runs outside the sandbox, or a file that a later run would trust. `what` is for the message.
+ */
+MUST_CHECK bool exposure_check_unwritable(const struct view *view, const char *what,
+                                          const char *path, struct error *error);
+
+/* Refuses a path through a link that an earlier run could have planted. */
+MUST_CHECK bool exposure_check_links(const struct view *view, const char *path,
+                                     struct error *error);

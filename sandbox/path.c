@@ -1,10 +1,17 @@
 #include "sandbox/path.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
+
+enum {
+    LINK_LIMIT = 40, /* the kernel's: path_resolution(7) */
+};
 
 bool path_is_within(const char *path, const char *folder)
 {
@@ -25,4 +32,79 @@ int path_resolve(const char *path, char **canonical)
     if (!*canonical)
         descriptor_close(&descriptor);
     return descriptor;
+}
+
+bool path_is_link(const char *path)
+{
+    struct stat status;
+    return lstat(path, &status) == 0 && S_ISLNK(status.st_mode);
+}
+
+char *path_parent(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return format_string("%.*s", slash > path ? (int)(slash - path) : 1, path);
+}
+
+bool same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+struct trace {
+    struct words *steps;
+    char *place; /* canonical */
+    unsigned links;
+};
+
+static void move_to(struct trace *trace, char *place)
+{
+    free(trace->place);
+    trace->place = place;
+}
+
+static bool follow(struct trace *trace, const char *path);
+
+static bool look_up(struct trace *trace, struct slice name)
+{
+    char *step = format_string("%s/%.*s", trace->place[1] ? trace->place : "", SLICE_PRINT(name));
+    WORDS_ADD(trace->steps, step);
+    char destination[PATH_MAX] = {0};
+    if (readlink(step, destination, sizeof destination - 1) < 0) {
+        /* What is closed to us is closed to the sandbox, which has our uid. */
+        bool ok = errno == EINVAL || errno == ENOENT || errno == ENOTDIR || errno == EACCES;
+        move_to(trace, step);
+        return ok;
+    }
+    free(step);
+    errno = ELOOP;
+    return ++trace->links <= LINK_LIMIT && follow(trace, destination);
+}
+
+static bool follow(struct trace *trace, const char *path)
+{
+    if (path[0] == '/')
+        move_to(trace, copy_string("/"));
+    struct slice rest = slice_of(path);
+    struct slice name;
+    while (slice_next(&rest, '/', &name)) {
+        if (slice_is(name, ".."))
+            move_to(trace, path_parent(trace->place));
+        else if (name.length && !slice_is(name, ".") && !look_up(trace, name))
+            return false;
+    }
+    return true;
+}
+
+bool path_trace(const char *path, struct words *steps, struct error *error)
+{
+    struct trace trace = {.steps = steps, .place = copy_string("/")};
+    char *start = path[0] == '/' ? copy_string("/") : getcwd(NULL, 0);
+    bool ok = (start && follow(&trace, start) && follow(&trace, path)) ||
+              error_system(error, "cannot follow %s", path);
+    if (!steps->count || strcmp(path_end(steps), trace.place) != 0)
+        WORDS_ADD(steps, trace.place);
+    free(start);
+    free(trace.place);
+    return ok;
 }

@@ -1,7 +1,10 @@
 /* Questions about paths on the host. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "lib/base/error.h"
+#include "sandbox/words.h"
 
 /* Whether `path` is `folder` or lies under it. Both are canonical. */
 bool path_is_within(const char *path, const char *folder);
@@ -11,3 +14,21 @@ bool path_is_within(const char *path, const char *folder);
  * it has now, for the caller to free. On failure -1, and errno says why.
  */
 MUST_CHECK int path_resolve(const char *path, char **canonical);
+
+/*
+ * Lists each name that the kernel looks up on its way along `path`, links and their chains
+ * included, as a canonical folder and one more component. Whoever can change one of them decides
+ * where the path leads. The last step is where it leads now, or would once its missing parts were
+ * made. Whether or not this succeeds, free `steps`.
+ */
+MUST_CHECK bool path_trace(const char *path, struct words *steps, struct error *error);
+
+static inline const char *path_end(const struct words *steps)
+{
+    return steps->items[steps->count - 1];
+}
+
+bool path_is_link(const char *path);
+/* The folder that holds an absolute path, for the caller to free. That of / is /. */
+char *path_parent(const char *path);
+bool same_file(const struct stat *a, const struct stat *b);

@@ -1,8 +1,10 @@
 #include "sandbox/view.h"
 
 #include <libgen.h>
+#include <limits.h>
 #include <sodium.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "lib/base/encoding.h"
 #include "lib/base/file.h"
@@ -36,6 +38,13 @@ struct view_entry *view_add_from_host(struct view *view, enum entry_kind kind,
     entry->descriptor = descriptor;
     REQUIRE(fstat(descriptor, &entry->status) == 0);
     return entry;
+}
+
+void view_copy_link(struct view *view, const char *path, const char *target)
+{
+    char destination[PATH_MAX] = {0};
+    if (readlink(path, destination, sizeof destination - 1) > 0)
+        view_add(view, ENTRY_LINK, target)->source = copy_string(destination);
 }
 
 /* Each working folder has a home of its own, so one project's agent cannot plant files for another.
@@ -74,11 +83,18 @@ static bool add_chosen(struct view *view, const struct view_options *options, st
     if (!entry)
         return error_wrap(error, "the working folder");
     view->working_folder = entry->target;
+    if (!view_keep_public(view, error))
+        return error_wrap(error, "the working folder");
 
     for (size_t i = 0; i < options->share_count; i++) {
         const struct share *share = &options->shares[i];
         enum entry_kind kind = share->writable ? ENTRY_WRITABLE : ENTRY_READ_ONLY;
-        if (!view_add_from_host(view, kind, ORIGIN_SHARE, share->path, NULL, error))
+        struct view_entry *shared =
+            view_add_from_host(view, kind, ORIGIN_SHARE, share->path, NULL, error);
+        if (!shared)
+            return false;
+        shared->share = share;
+        if (!view_keep_public(view, error))
             return false;
     }
     return add_home(view, options, error);
@@ -93,14 +109,21 @@ static int compare_for_mounting(const void *first, const void *second)
     return order ? order : (a->kind == ENTRY_READ_ONLY) - (b->kind == ENTRY_READ_ONLY);
 }
 
+void view_sort(struct view *view)
+{
+    qsort(view->entries + view->system_count, view->count - view->system_count,
+          sizeof *view->entries, compare_for_mounting);
+}
+
 bool view_make(const struct view_options *options, struct view *view, struct error *error)
 {
     if (!view_add_system(view, options, error))
         return false;
-    size_t first = view->count;
+    view->system_count = view->count;
     if (!add_chosen(view, options, error))
         return false;
-    qsort(view->entries + first, view->count - first, sizeof *view->entries, compare_for_mounting);
+    view_add_programs(view, options);
+    view_sort(view);
     return true;
 }
 
@@ -111,8 +134,7 @@ static const struct view_entry *find_by_identity(const struct view *view, const 
         return NULL;
     for (size_t i = view->count; i-- > 0;) {
         const struct view_entry *entry = &view->entries[i];
-        if (entry->origin != ORIGIN_KEYHOLE && entry->status.st_dev == status.st_dev &&
-            entry->status.st_ino == status.st_ino)
+        if (entry->origin != ORIGIN_KEYHOLE && same_file(&entry->status, &status))
             return entry;
     }
     return NULL;
@@ -130,13 +152,81 @@ const struct view_entry *view_find(const struct view *view, const char *path)
     return entry;
 }
 
-void view_free(struct view *view)
+/*
+ * Writable under any name is writable, but read-only counts under this name alone. The system's
+ * entries do not count, because shares are mounted over them.
+ */
+static const struct view_entry *find_access(const struct view *view, const char *path)
+{
+    struct stat status;
+    if (lstat(path, &status) < 0)
+        return NULL;
+    const struct view_entry *writer = NULL;
+    for (size_t i = view->system_count; i < view->count; i++) {
+        const struct view_entry *entry = &view->entries[i];
+        if (entry->kind == ENTRY_READ_ONLY && strcmp(entry->target, path) == 0)
+            return entry;
+        if (entry->kind == ENTRY_WRITABLE && same_file(&entry->status, &status))
+            writer = entry;
+    }
+    return writer;
+}
+
+/* `length` is that of the part of `path` that the entry stands for. */
+static const struct view_entry *find_writer(const struct view *view, const char *path,
+                                            size_t *length)
+{
+    char *copy = copy_string(path);
+    char *ancestor = copy;
+    const struct view_entry *entry = NULL;
+    while (!(entry = find_access(view, ancestor)) && ancestor[0] == '/' && ancestor[1])
+        ancestor = dirname(ancestor);
+    *length = strlen(ancestor);
+    free(copy);
+    return entry && entry->kind == ENTRY_WRITABLE ? entry : NULL;
+}
+
+const struct view_entry *view_find_writer(const struct view *view, const char *path)
+{
+    size_t length = 0;
+    return find_writer(view, path, &length);
+}
+
+const struct view_entry *view_find_replacer(const struct view *view, const char *path)
+{
+    char *folder = path_parent(path);
+    const struct view_entry *entry = view_find_writer(view, folder);
+    free(folder);
+    return entry;
+}
+
+char *view_writable_target(const struct view *view, const char *path)
+{
+    size_t length = 0;
+    const struct view_entry *entry = find_writer(view, path, &length);
+    return entry ? format_string("%s%s", entry->target, path + length) : NULL;
+}
+
+bool view_has_target(const struct view *view, const char *target)
 {
     for (size_t i = 0; i < view->count; i++) {
-        free(view->entries[i].target);
-        free(view->entries[i].source);
-        descriptor_close(&view->entries[i].descriptor);
+        if (strcmp(view->entries[i].target, target) == 0)
+            return true;
     }
+    return false;
+}
+
+void view_entry_free(struct view_entry *entry)
+{
+    free(entry->target);
+    free(entry->source);
+    descriptor_close(&entry->descriptor);
+}
+
+void view_free(struct view *view)
+{
+    for (size_t i = 0; i < view->count; i++)
+        view_entry_free(&view->entries[i]);
     free(view->entries);
     *view = (struct view){0};
 }

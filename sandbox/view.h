@@ -7,7 +7,7 @@
 
 #include <sys/stat.h>
 
-#include "lib/base/slice.h"
+#include "config/policy.h"
 
 enum entry_kind {
     ENTRY_READ_ONLY, /* a mount of `descriptor` */
@@ -24,31 +24,35 @@ enum entry_kind {
 enum entry_origin {
     ORIGIN_KEYHOLE, /* made for the sandbox: it shows nothing of the host */
     ORIGIN_SYSTEM,
+    ORIGIN_PROGRAMS, /* under the user's home, or in /opt */
     ORIGIN_HOME,
     ORIGIN_WORKING_FOLDER,
     ORIGIN_SHARE,
+    ORIGIN_PIN, /* pin.h */
 };
 
 struct view_entry {
     enum entry_kind kind;
     enum entry_origin origin;
-    char *target;       /* inside */
-    char *source;       /* on the host, canonical; or null */
-    int descriptor;     /* or -1 */
-    struct stat status; /* of the descriptor, if it is from the host */
+    char *target;              /* inside */
+    char *source;              /* on the host, canonical; or null */
+    int descriptor;            /* or -1 */
+    struct stat status;        /* of the descriptor, if it is from the host */
+    const struct share *share; /* that asked for it, or null; valid as long as the options */
 };
 
 /* {0} is an empty view. */
 struct view {
     struct view_entry *entries; /* in the order of mounting */
     size_t count;
+    size_t system_count;        /* they come first */
     const char *working_folder; /* these two are targets of entries */
     const char *home;
-};
-
-struct share {
-    const char *path;
-    bool writable;
+    /*
+     * A pin holds only while the command cannot make a user namespace: from another mount
+     * namespace, a mount point can be renamed (mount_namespaces(7)).
+     */
+    bool has_pins;
 };
 
 struct view_options {
@@ -67,6 +71,19 @@ void view_free(struct view *view);
 
 /* The entry through which the host's file or folder at a canonical path shows, or null. */
 const struct view_entry *view_find(const struct view *view, const char *path);
+/* The entry through which the sandbox can write to what is at a canonical path, or null. */
+const struct view_entry *view_find_writer(const struct view *view, const char *path);
+/* The same for the folder that holds it, where the sandbox could put something else in its place.
+ */
+const struct view_entry *view_find_replacer(const struct view *view, const char *path);
+/* Where inside view_find_writer()'s entry shows the path, for the caller to free; or null. */
+char *view_writable_target(const struct view *view, const char *path);
+bool view_has_target(const struct view *view, const char *target);
+
+static inline bool view_entry_is_chosen(const struct view_entry *entry)
+{
+    return entry->origin == ORIGIN_WORKING_FOLDER || entry->origin == ORIGIN_SHARE;
+}
 
 /* For the files that build a view. A new entry is valid until the next is added. */
 
@@ -75,6 +92,15 @@ struct view_entry *view_add(struct view *view, enum entry_kind kind, const char 
 MUST_CHECK struct view_entry *view_add_from_host(struct view *view, enum entry_kind kind,
                                                  enum entry_origin origin, const char *path,
                                                  const char *target, struct error *error);
+/* Does nothing unless the host has a link at `path`. */
+void view_copy_link(struct view *view, const char *path, const char *target);
+void view_entry_free(struct view_entry *entry);
+/* Restores the order of mounting after entries were added. */
+void view_sort(struct view *view);
+/* If the last entry is from /etc, replaces it by its world-readable parts, or refuses it. */
+MUST_CHECK bool view_keep_public(struct view *view, struct error *error);
+/* Toolchains and agents. Call it once the view has all that is writable. */
+void view_add_programs(struct view *view, const struct view_options *options);
 /* All that is the same for every working folder. */
 MUST_CHECK bool view_add_system(struct view *view, const struct view_options *options,
                                 struct error *error);

@@ -55,11 +55,24 @@ static bool reopen_for_copying(struct view_entry *entry, struct error *error)
     return true;
 }
 
+/* Root's uid could read a private file, or one in a private folder, even without capabilities. */
+static bool is_public(const char *path)
+{
+    struct words steps = {0};
+    struct error ignored;
+    bool ok = path_trace(path, &steps, &ignored);
+    for (size_t i = 0; ok && i < steps.count; i++) {
+        struct stat status;
+        ok = lstat(steps.items[i], &status) == 0 && (status.st_mode & S_IROTH) &&
+             (!S_ISDIR(status.st_mode) || (status.st_mode & S_IXOTH));
+    }
+    words_free(&steps);
+    return ok;
+}
+
 static bool add_system_path(struct view *view, const char *path, struct error *error)
 {
-    /* Root's uid could read a private file even without capabilities. */
-    struct stat status;
-    if (stat(path, &status) < 0 || !(status.st_mode & S_IROTH))
+    if (!is_public(path))
         return true;
 
     /* A link stays one where it can: programs read the time zone's name from /etc/localtime. */
@@ -74,7 +87,10 @@ static bool add_system_path(struct view *view, const char *path, struct error *e
 
     struct view_entry *entry =
         view_add_from_host(view, ENTRY_READ_ONLY, ORIGIN_SYSTEM, path, path, error);
-    return entry && (!S_ISREG(entry->status.st_mode) || reopen_for_copying(entry, error));
+    if (!entry)
+        return false;
+    return S_ISREG(entry->status.st_mode) ? reopen_for_copying(entry, error)
+                                          : view_keep_public(view, error);
 }
 
 static bool add_system_paths(struct view *view, struct error *error)

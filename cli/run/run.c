@@ -13,6 +13,10 @@
 #include "lib/base/file.h"
 #include "sandbox/environment.h"
 #include "sandbox/exposure.h"
+#include "sandbox/hint.h"
+#include "sandbox/pin.h"
+#include "sandbox/precautions/precautions.h"
+#include "sandbox/survey.h"
 
 enum {
     NAME_WIDTH = 48,
@@ -51,7 +55,14 @@ struct run {
     int audit;
     struct sandbox *sandbox;
     struct summary summary;
+    struct precautions *precautions;
 };
+
+static void add_share(struct run *run, struct share share)
+{
+    run->shares = resize_array(run->shares, run->share_count + 1, sizeof *run->shares);
+    run->shares[run->share_count++] = share;
+}
 
 static bool take_share(struct run *run, struct arguments *arguments, const char *flag,
                        bool writable)
@@ -59,8 +70,7 @@ static bool take_share(struct run *run, struct arguments *arguments, const char 
     const char *path = NULL;
     if (!arguments_value(arguments, flag, &path))
         return false;
-    run->shares = resize_array(run->shares, run->share_count + 1, sizeof *run->shares);
-    run->shares[run->share_count++] = (struct share){path, writable};
+    add_share(run, (struct share){path, writable});
     return true;
 }
 
@@ -96,6 +106,9 @@ static bool load_policy(struct run *run, struct error *error)
 
 static bool make_view(struct run *run, struct error *error)
 {
+    for (size_t i = 0; i < run->policy.policy->share_count; i++)
+        add_share(run, run->policy.policy->shares[i]);
+
     struct buffer authority = {0};
     struct buffer bundle = {0};
     bool ok = authority_files_read_certificate(&run->authority, &authority, error) &&
@@ -115,6 +128,41 @@ static bool make_view(struct run *run, struct error *error)
     return ok;
 }
 
+/* The files that this run, or the next with the same flags, depends on. */
+static void list_own_files(const struct run *run, struct words *files)
+{
+    const char *const paths[] = {"/proc/self/exe", run->policy_options.file,
+                                 run->policy.policy->ca_file, run->audit_path};
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        if (paths[i])
+            WORDS_ADD(files, paths[i]);
+    }
+}
+
+/* The log is opened once no planted link can divert it, and must exist before it is pinned. */
+static bool secure_files(struct run *run, struct error *error)
+{
+    struct view *view = &run->view;
+    struct words files = {0};
+    list_own_files(run, &files);
+    char *default_policy = default_policy_path(error);
+    bool ok = default_policy &&
+              exposure_check_unwritable(view, "the default policy", default_policy, error);
+    if (ok)
+        WORDS_ADD(&files, default_policy);
+    for (size_t i = 0; ok && i < files.count; i++)
+        ok = exposure_check_links(view, files.items[i], error);
+
+    run->audit = ok ? supervisor_open_audit(run->audit_path, error) : -1;
+    ok = run->audit >= 0;
+    for (size_t i = 0; ok && i < files.count; i++)
+        ok = pin_file(view, files.items[i], error);
+    ok = ok && survey_view(view, run->policy.policy, &files, error);
+    free(default_policy);
+    words_free(&files);
+    return ok;
+}
+
 static bool make_environment(struct run *run, struct error *error)
 {
     struct environment_options options = {
@@ -129,10 +177,9 @@ static bool make_environment(struct run *run, struct error *error)
 static bool prepare(struct run *run, struct error *error)
 {
     if (!load_policy(run, error) || !authority_files_make_ephemeral(&run->authority, error) ||
-        !make_view(run, error) || !make_environment(run, error))
+        !make_view(run, error) || !make_environment(run, error) || !secure_files(run, error))
         return false;
-    run->audit = supervisor_open_audit(run->audit_path, error);
-    run->sandbox = run->audit < 0 ? NULL : sandbox_new(&run->view, run->policy.policy, error);
+    run->sandbox = sandbox_new(&run->view, run->policy.policy, error);
     return run->sandbox != NULL;
 }
 
@@ -142,6 +189,7 @@ static struct listener *list_listeners(const struct sandbox *sandbox, size_t *co
         [GATEWAY_TRAFFIC] = LISTENER_TRANSPARENT,
         [GATEWAY_DNS_UDP] = LISTENER_DNS_UDP,
         [GATEWAY_DNS_TCP] = LISTENER_DNS_TCP,
+        [GATEWAY_RESETS] = LISTENER_RESETS,
     };
     const struct gateway_socket *sockets = sandbox_sockets(sandbox, count);
     struct listener *listeners = resize_array(NULL, *count, sizeof *listeners);
@@ -154,6 +202,12 @@ static char *make_sandbox_name(const char *working_folder)
 {
     return format_string("%.*s-%06x", NAME_WIDTH, strrchr(working_folder, '/') + 1,
                          randombytes_uniform(1U << 24));
+}
+
+static void print_warning(void *context, const char *text)
+{
+    (void)context;
+    report("%s", text);
 }
 
 static bool supervise(struct run *run, struct job_result *result, struct error *error)
@@ -176,6 +230,9 @@ static bool supervise(struct run *run, struct job_result *result, struct error *
     };
     struct loop *loop = loop_new(error);
     struct supervisor *supervisor = loop ? supervisor_start(loop, &options, error) : NULL;
+    if (supervisor)
+        run->precautions =
+            precautions_begin(run->view.working_folder, run->policy.path, print_warning, NULL);
     bool ok = supervisor && job_run(loop, run->sandbox, &run->launch, result, error);
     supervisor_stop(supervisor, STOP_GRACE);
     loop_free(loop);
@@ -184,14 +241,19 @@ static bool supervise(struct run *run, struct job_result *result, struct error *
     return ok;
 }
 
-static void report_exec_failure(const char *command, int cause)
+static void report_exec_failure(const struct run *run, int cause)
 {
-    if (cause == ENOENT)
-        report("%s: not found in the sandbox; if it is outside the system's folders and the "
-               "working folder, add --share PATH",
+    const char *command = run->launch.command.items[0];
+    char *flags = hint_shares(&run->view, run->policy.policy, run->state, command);
+    if (flags)
+        report("%s: not found in the sandbox; to show it, add %s", command, flags);
+    else if (cause == ENOENT)
+        report("%s: not found in the sandbox; if it or its interpreter is outside the system's "
+               "folders and the working folder, add --share PATH",
                command);
     else
         report("%s: %s", command, strerror(cause));
+    free(flags);
 }
 
 static void run_free(struct run *run)
@@ -220,11 +282,14 @@ int command_run(int argc, char **argv)
     struct error error;
     struct job_result result = {0};
     bool ok = prepare(&run, &error) && supervise(&run, &result, &error);
+    if (run.sandbox)
+        sandbox_end(run.sandbox);
     summary_print(&run.summary);
+    precautions_end(run.precautions);
     if (!ok)
         report("%s", error.message);
     else if (result.exec_errno)
-        report_exec_failure(run.launch.command.items[0], result.exec_errno);
+        report_exec_failure(&run, result.exec_errno);
     run_free(&run);
     return ok ? result.status : EXIT_RUN_FAILED;
 }

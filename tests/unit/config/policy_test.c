@@ -14,6 +14,7 @@ static void every_key_is_read(void **state UNUSED)
                   "  B: {to: '*.a.test', wildcard: true, file: keys/b, in: 'header:X-Token',\n"
                   "      placeholder: sixteen-letters!, exclusive: false}\n"
                   "upstream: {dns: [10.0.0.2, '[::1]:5353'], ca_file: /ca.pem}\n"
+                  "sandbox: {share: [~/a, b], share_rw: /c, share-rw: [/d]}\n"
                   "timeouts: {connect: 200ms, head: 5s, reply: 1h}\n");
     assert_int_equal(policy->port_count, 3);
     assert_memory_equal(policy->ports, ((uint16_t[]){80, 443, 8443}), 3 * sizeof(uint16_t));
@@ -31,6 +32,13 @@ static void every_key_is_read(void **state UNUSED)
 
     assert_true(policy->dns_count == 2 && policy->dns[0].port == 53 && policy->dns[1].port == 5353);
     assert_string_equal(policy->ca_file, "/ca.pem");
+    static const struct share shares[] = {
+        {"/home/user/a", false}, {"/etc/keyhole/b", false}, {"/c", true}, {"/d", true}};
+    assert_int_equal(policy->share_count, COUNT_OF(shares));
+    for (size_t i = 0; i < COUNT_OF(shares); i++) {
+        assert_string_equal(policy->shares[i].path, shares[i].path);
+        assert_int_equal(policy->shares[i].writable, shares[i].writable);
+    }
     struct timeouts timeouts = {.connect = 200, .head = 5000, .reply = 3600000, .idle = 120000};
     assert_memory_equal(&policy->timeouts, &timeouts, sizeof timeouts);
     policy_free(policy);
@@ -125,7 +133,8 @@ static void a_bad_policy_gets_its_place_and_cause(void **state UNUSED)
         {"ask: []", "1:1", UNSUPPORTED},
         {"ask_timeout: 1m", "1:1", UNSUPPORTED},
         {"limits: []", "1:1", UNSUPPORTED},
-        {"sandbox: {}", "1:1", UNSUPPORTED},
+        {"sandbox: {shares: a}", "1:11", "did you mean \"share\"?"},
+        {"sandbox: {share: $HOME}", "1:18", "only ~/"},
         {"upstream: {proxy: x}", "1:12", UNSUPPORTED},
         {"allow: tls://a.test", "1:8", UNSUPPORTED},
         {"allow: tcp://a.test:22", "1:8", UNSUPPORTED},

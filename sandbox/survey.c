@@ -1,0 +1,200 @@
+#include "sandbox/survey.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <mntent.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "sandbox/path.h"
+#include "sandbox/pin.h"
+#include "sandbox/walk.h"
+
+enum {
+    /* Each takes a descriptor and a mount. */
+    COVER_LIMIT = 512,
+};
+
+struct watched_file {
+    struct stat status;
+    const struct secret *secret; /* or null, for a pinned file */
+};
+
+struct survey {
+    struct view *view;
+    struct watched_file *watched;
+    size_t watched_count;
+    size_t cover_count;
+    bool has_aliases;        /* of a watched file: only then is every file's status worth reading */
+    bool has_secret_aliases; /* and only then is every folder worth walking */
+};
+
+static void expect_aliases(struct survey *survey, const struct watched_file *file)
+{
+    survey->has_aliases = true;
+    survey->has_secret_aliases |= file->secret != NULL;
+}
+
+static void watch(struct survey *survey, const char *path, const struct secret *secret)
+{
+    struct watched_file file = {.secret = secret};
+    if (stat(path, &file.status) < 0 || !S_ISREG(file.status.st_mode))
+        return;
+    survey->watched = resize_array(survey->watched, survey->watched_count + 1, sizeof file);
+    survey->watched[survey->watched_count++] = file;
+    if (file.status.st_nlink > 1)
+        expect_aliases(survey, &file);
+}
+
+static bool shows(const struct view_entry *entry, const char *path)
+{
+    return entry->origin != ORIGIN_KEYHOLE && S_ISDIR(entry->status.st_mode) &&
+           path_is_within(path, entry->source);
+}
+
+static bool is_shown(const struct view *view, const char *path)
+{
+    for (size_t i = 0; i < view->count; i++) {
+        if (shows(&view->entries[i], path))
+            return true;
+    }
+    return false;
+}
+
+/* With a device, which cannot be opened on a mount of ours. */
+static bool cover_at(struct survey *survey, const char *target, struct error *error)
+{
+    if (view_has_target(survey->view, target))
+        return true;
+    if (++survey->cover_count > COVER_LIMIT)
+        return error_set(error,
+                         "what is shared holds more than %d sockets and FIFOs, such as %s; "
+                         "remove the stale ones",
+                         COVER_LIMIT, target);
+    return view_add_from_host(survey->view, ENTRY_READ_ONLY, ORIGIN_KEYHOLE, "/dev/null", target,
+                              error) != NULL;
+}
+
+static bool cover(struct survey *survey, const char *path, struct error *error)
+{
+    bool ok = true;
+    for (size_t i = 0; ok && i < survey->view->count; i++) {
+        const struct view_entry *entry = &survey->view->entries[i];
+        if (!shows(entry, path))
+            continue;
+        char *target = format_string("%s%s", entry->target, path + strlen(entry->source));
+        ok = cover_at(survey, target, error);
+        free(target);
+    }
+    return ok;
+}
+
+static bool judge(struct survey *survey, const char *path, const struct stat *status,
+                  struct error *error)
+{
+    if (S_ISSOCK(status->st_mode) || S_ISFIFO(status->st_mode))
+        return cover(survey, path, error);
+    for (size_t i = 0; i < survey->watched_count; i++) {
+        const struct watched_file *file = &survey->watched[i];
+        if (same_file(&file->status, status) && file->secret)
+            return error_set(error,
+                             "the sandbox would see the file of the secret %.*s under a second "
+                             "name (%s); remove that name",
+                             SLICE_PRINT(file->secret->name), path);
+        if (same_file(&file->status, status))
+            return pin_file(survey->view, path, error);
+    }
+    return true;
+}
+
+static enum walk_answer visit(void *context, const struct walk_item *item, struct error *error)
+{
+    struct survey *survey = context;
+    if (item->type == DT_DIR || item->type == DT_LNK ||
+        (item->type == DT_REG && !survey->has_aliases))
+        return WALK_ON;
+    struct stat status;
+    bool ok = fstatat(item->folder, item->name, &status, AT_SYMLINK_NOFOLLOW) == 0
+                  ? judge(survey, item->path, &status, error)
+                  : errno == ENOENT || error_system(error, "%s", item->path);
+    return ok ? WALK_ON : WALK_FAILED;
+}
+
+/* A folder's listing gives the type of what lies under a mount, not of what is mounted. */
+static bool survey_mounts(struct survey *survey, struct error *error)
+{
+    FILE *mounts = setmntent("/proc/self/mounts", "re");
+    if (!mounts)
+        return error_system(error, "/proc/self/mounts");
+    bool ok = true;
+    for (const struct mntent *mount; ok && (mount = getmntent(mounts));) {
+        struct stat status;
+        if (!is_shown(survey->view, mount->mnt_dir) || lstat(mount->mnt_dir, &status) < 0)
+            continue;
+        ok = judge(survey, mount->mnt_dir, &status, error);
+        for (size_t i = 0; S_ISDIR(status.st_mode) && i < survey->watched_count; i++)
+            survey->has_aliases |= survey->watched[i].status.st_dev == status.st_dev;
+    }
+    endmntent(mounts);
+    return ok;
+}
+
+static bool survey_bound_sockets(struct survey *survey, struct error *error)
+{
+    FILE *list = fopen("/proc/net/unix", "re");
+    if (!list)
+        return error_system(error, "/proc/net/unix");
+    char *line = NULL;
+    size_t size = 0;
+    bool ok = true;
+    while (ok && getline(&line, &size, list) > 0) {
+        line[strcspn(line, "\n")] = '\0';
+        const char *name = strstr(line, " /");
+        char *path = name ? realpath(name + 1, NULL) : NULL;
+        struct stat status;
+        if (path && is_shown(survey->view, path) && lstat(path, &status) == 0)
+            ok = judge(survey, path, &status, error);
+        free(path);
+    }
+    free(line);
+    (void)fclose(list);
+    return ok;
+}
+
+static bool needs_walk(const struct survey *survey, const struct view_entry *entry)
+{
+    if (entry->origin == ORIGIN_KEYHOLE || entry->origin == ORIGIN_PIN ||
+        !S_ISDIR(entry->status.st_mode))
+        return false;
+    return view_entry_is_chosen(entry) || survey->has_secret_aliases;
+}
+
+/* Over a copy of the entries, since what is found adds to them and changes their order. */
+static bool survey_folders(struct survey *survey, struct error *error)
+{
+    size_t count = survey->view->count;
+    struct view_entry *entries = resize_array(NULL, count, sizeof *entries);
+    memcpy(entries, survey->view->entries, count * sizeof *entries);
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++) {
+        if (needs_walk(survey, &entries[i]))
+            ok = walk(entries[i].descriptor, entries[i].source, visit, survey, error);
+    }
+    free(entries);
+    return ok;
+}
+
+bool survey_view(struct view *view, const struct policy *policy, const struct words *pinned,
+                 struct error *error)
+{
+    struct survey survey = {.view = view};
+    for (size_t i = 0; i < policy->secret_count; i++)
+        watch(&survey, policy->secrets[i].file, &policy->secrets[i]);
+    for (size_t i = 0; i < pinned->count; i++)
+        watch(&survey, pinned->items[i], NULL);
+    bool ok = survey_mounts(&survey, error) && survey_bound_sockets(&survey, error) &&
+              survey_folders(&survey, error);
+    view_sort(view);
+    free(survey.watched);
+    return ok;
+}
