@@ -7,6 +7,7 @@
 #include "lib/base/file.h"
 #include "proxy/client.h"
 #include "proxy/dns_stub.h"
+#include "proxy/refused_ports.h"
 
 enum {
     REST = 100, /* milliseconds, after running out of descriptors or memory */
@@ -21,18 +22,32 @@ struct acceptor {
     struct timer rest;
 };
 
+static void deal(struct proxy *proxy, enum listener_kind kind, int descriptor)
+{
+    static void (*const take[LISTENER_KIND_COUNT])(struct worker *, int) = {
+        [LISTENER_PROXY] = client_accept_explicit,
+        [LISTENER_TRANSPARENT] = client_accept_transparent,
+        [LISTENER_DIVERTED] = client_accept_diverted,
+    };
+    if (kind == LISTENER_DIVERTED && !refused_ports_admit(proxy, descriptor))
+        return;
+    struct worker *worker = proxy->role.workers[proxy->next_worker++ % proxy->role.worker_count];
+    worker_give(worker, take[kind], descriptor);
+}
+
+static void on_resets(struct watch *watch)
+{
+    struct acceptor *acceptor = CONTAINER_OF(watch, struct acceptor, readable);
+    refused_ports_read(acceptor->proxy, acceptor->listener.descriptor);
+}
+
 static void on_readable(struct watch *watch)
 {
     struct acceptor *acceptor = CONTAINER_OF(watch, struct acceptor, readable);
-    struct proxy *proxy = acceptor->proxy;
     int descriptor =
         accept4(acceptor->listener.descriptor, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (descriptor >= 0) {
-        bool explicit = acceptor->listener.kind == LISTENER_PROXY;
-        struct worker *worker =
-            proxy->role.workers[proxy->next_worker++ % proxy->role.worker_count];
-        worker_give(worker, explicit ? client_accept_explicit : client_accept_transparent,
-                    descriptor);
+        deal(acceptor->proxy, acceptor->listener.kind, descriptor);
     } else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
         watch_stop(watch);
         timer_set(&acceptor->rest, REST);
@@ -62,6 +77,9 @@ void acceptors_start(struct proxy *proxy)
             acceptor->stub = dns_stub_serve_udp(loop, descriptor, &proxy->gateway);
         } else if (acceptor->listener.kind == LISTENER_DNS_TCP) {
             acceptor->stub = dns_stub_serve_tcp(loop, descriptor, &proxy->gateway);
+        } else if (acceptor->listener.kind == LISTENER_RESETS) {
+            watch_init(&acceptor->readable, loop, descriptor, WATCH_READ, on_resets);
+            watch_start(&acceptor->readable);
         } else {
             timer_init(&acceptor->rest, loop, on_rested);
             watch_init(&acceptor->readable, loop, descriptor, WATCH_READ, on_readable);
@@ -74,6 +92,9 @@ void acceptors_close(struct proxy *proxy)
 {
     for (struct link *link = NULL; (link = list_shift(&proxy->acceptors));) {
         struct acceptor *acceptor = CONTAINER_OF(link, struct acceptor, link);
+        /* A refused connection is often the last thing that a command does. */
+        if (acceptor->listener.kind == LISTENER_RESETS)
+            refused_ports_read(proxy, acceptor->listener.descriptor);
         watch_stop(&acceptor->readable);
         timer_cancel(&acceptor->rest);
         if (acceptor->stub)

@@ -176,16 +176,27 @@ void client_accept_explicit(struct worker *worker, int descriptor)
     accept_client(worker, descriptor, &(struct route){.kind = ROUTE_PROXY});
 }
 
-void client_accept_transparent(struct worker *worker, int descriptor)
+static void accept_as_origin(struct worker *worker, int descriptor,
+                             bool (*find_dialled)(int descriptor, struct endpoint *dialled))
 {
     struct endpoint dialled;
-    if (!socket_local_endpoint(descriptor, &dialled)) {
+    if (!find_dialled(descriptor, &dialled)) {
         descriptor_close(&descriptor);
         return;
     }
     struct route route = {.kind = ROUTE_PORT};
     destination_from_endpoint(SCHEME_HTTP, &dialled, &route.destination);
     accept_client(worker, descriptor, &route);
+}
+
+void client_accept_transparent(struct worker *worker, int descriptor)
+{
+    accept_as_origin(worker, descriptor, socket_local_endpoint);
+}
+
+void client_accept_diverted(struct worker *worker, int descriptor)
+{
+    accept_as_origin(worker, descriptor, socket_original_endpoint);
 }
 
 void clients_drain(struct worker *worker)

@@ -6,6 +6,8 @@
 /* Each takes a connected socket: from the proxy's own port, or one that stands in for an origin. */
 void client_accept_explicit(struct worker *worker, int descriptor);
 void client_accept_transparent(struct worker *worker, int descriptor);
+/* The same for a socket that nftables has diverted from an origin. */
+void client_accept_diverted(struct worker *worker, int descriptor);
 
 /* For a worker that is draining: lets idle clients go. */
 void clients_drain(struct worker *worker);

@@ -2,12 +2,14 @@
 #pragma once
 
 #include "proxy/leaves.h"
+#include "proxy/record_budget.h"
 #include "role/role.h"
 
 struct proxy {
     struct role role;
     struct address gateway;
     struct list acceptors;
+    struct record_budget refused_ports;
     size_t next_worker;
     size_t client_limit; /* for each worker */
     struct interception interception;

@@ -6,6 +6,8 @@ enum listener_kind {
     LISTENER_TRANSPARENT, /* TCP: clients believe that they speak to the origin */
     LISTENER_DNS_UDP,
     LISTENER_DNS_TCP,
+    LISTENER_DIVERTED, /* TCP: as transparent, but nftables has sent every port here */
+    LISTENER_RESETS,   /* raw: the kernel's answers to connections that nothing listens for */
     LISTENER_KIND_COUNT,
 };
 

@@ -9,7 +9,9 @@
 #include <unistd.h>
 
 #include "lib/base/file.h"
+#include "sandbox/bubblewrap.h"
 #include "sandbox/channel.h"
+#include "sandbox/resets.h"
 #include "sandbox/routes.h"
 
 enum {
@@ -96,12 +98,28 @@ static bool hand_out_policy_ports(int channel, const struct policy *policy, stru
 {
     for (size_t i = 0; i < policy->port_count; i++) {
         uint16_t port = policy->ports[i];
-        if (port == PORT_DNS)
-            return error_set(error, "a rule names port 53, which in a sandbox is its own DNS "
-                                    "server; remove the rule");
         if (port != PORT_HTTP && port != PORT_HTTPS &&
             !hand_out(channel, GATEWAY_TRAFFIC, &gateway_address, port, error))
             return false;
+    }
+    return true;
+}
+
+static bool hand_out_resets(int channel, enum address_family family, struct error *error)
+{
+    int descriptor = resets_open(family);
+    bool ok = (descriptor >= 0 && channel_send(channel, NOTE_SOCKET, GATEWAY_RESETS, descriptor)) ||
+              error_system(error, "cannot open the raw socket that logs refused connections");
+    descriptor_close(&descriptor);
+    return ok;
+}
+
+bool gateway_check_policy(const struct policy *policy, struct error *error)
+{
+    for (size_t i = 0; i < policy->port_count; i++) {
+        if (policy->ports[i] == PORT_DNS)
+            return error_set(error, "a rule names port 53, which in a sandbox is its own DNS "
+                                    "server; remove the rule");
     }
     return true;
 }
@@ -110,14 +128,13 @@ bool gateway_enter(const struct policy *policy, int channel, struct error *error
 {
     bool has_ipv6 = false;
     if (!enter_namespaces(error) || !routes_make_all_local(&gateway_address, &has_ipv6, error))
-        return error_set(error,
-                         "%s; `run` needs unprivileged user namespaces, so check the sysctls "
-                         "user.max_user_namespaces and (on Ubuntu) "
-                         "kernel.apparmor_restrict_unprivileged_userns",
-                         error->message);
-    return hand_out(channel, GATEWAY_DNS_UDP, &gateway_address, PORT_DNS, error) &&
+        return error_set(error, "%s; " NAMESPACE_ADVICE, error->message);
+    return gateway_check_policy(policy, error) &&
+           hand_out(channel, GATEWAY_DNS_UDP, &gateway_address, PORT_DNS, error) &&
            hand_out(channel, GATEWAY_DNS_TCP, &gateway_address, PORT_DNS, error) &&
            hand_out_everywhere(channel, PORT_HTTP, has_ipv6, error) &&
            hand_out_everywhere(channel, PORT_HTTPS, has_ipv6, error) &&
-           hand_out_policy_ports(channel, policy, error);
+           hand_out_policy_ports(channel, policy, error) &&
+           hand_out_resets(channel, ADDRESS_IPV4, error) &&
+           (!has_ipv6 || hand_out_resets(channel, ADDRESS_IPV6, error));
 }

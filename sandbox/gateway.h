@@ -12,10 +12,14 @@
  */
 extern const struct address gateway_address;
 
+/* Fails if a rule names port 53, which behind either kind of gateway is the DNS stub's. */
+MUST_CHECK bool gateway_check_policy(const struct policy *policy, struct error *error);
+
 enum gateway_socket_kind {
     GATEWAY_TRAFFIC,
     GATEWAY_DNS_UDP,
     GATEWAY_DNS_TCP,
+    GATEWAY_RESETS, /* see sandbox/resets.h */
     GATEWAY_SOCKET_KIND_COUNT,
 };
 

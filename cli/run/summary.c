@@ -11,6 +11,8 @@ enum {
     HOST_WIDTH = 253,
     PATH_WIDTH = 60,
     SUGGESTION_LIMIT = 400,
+    PORT_SSH = 22,
+    PORT_DNS = 53,
 };
 
 /* Lines with the same advice are one: the user has one decision to make about them. */
@@ -60,10 +62,36 @@ static void describe_request(struct buffer *line, const struct audit_record *rec
     put_clipped(line, record->path, PATH_WIDTH);
 }
 
+/* Every name has the same address in a sandbox, so only the user can tell which one was meant. */
+static void add_refused_port(struct summary_lines *lines, const struct audit_record *record)
+{
+    struct buffer line = {0};
+    buffer_printf(&line, "refused a connection to port %u", record->port);
+    if (record->host.length) {
+        buffer_append(&line, SLICE(" of "));
+        put_clipped(&line, record->host, HOST_WIDTH);
+    }
+    buffer_printf(&line, ": %s; ", refusal_code(record->refusal));
+    if (record->port == PORT_DNS)
+        buffer_append(&line, SLICE("only the DNS server in the sandbox's resolv.conf answers"));
+    else if (record->port == PORT_SSH)
+        buffer_append(&line, SLICE("SSH cannot pass, so give git an https:// remote"));
+    else
+        buffer_printf(&line, "if it is HTTPS, %sallow it: --allow HOST:%u",
+                      record->host.length ? "connect by name and " : "", record->port);
+    add_line(lines, buffer_string(&line), NULL);
+    buffer_free(&line);
+}
+
 void summary_add_record(void *context, const struct audit_record *record)
 {
+    struct summary *summary = context;
     if (record->refusal == REFUSAL_NONE)
         return;
+    if (slice_is(record->scheme, "tcp")) {
+        add_refused_port(&summary->ports, record);
+        return;
+    }
 
     struct buffer line = {0};
     buffer_printf(&line, "%s ", record->allowed ? "failed" : "refused");
@@ -80,7 +108,6 @@ void summary_add_record(void *context, const struct audit_record *record)
         buffer_printf(&line, ", %s", refusal_meaning(record->refusal));
     }
 
-    struct summary *summary = context;
     add_line(&summary->refusals, buffer_string(&line), has_advice ? buffer_string(&advice) : NULL);
     buffer_free(&advice);
     buffer_free(&line);
@@ -111,6 +138,7 @@ static void print_lines(const struct summary_lines *lines, const char *what)
 void summary_print(const struct summary *summary)
 {
     print_lines(&summary->refusals, "in the audit log");
+    print_lines(&summary->ports, "refused connections in the audit log");
     print_lines(&summary->notices, "notices");
 }
 
@@ -125,6 +153,7 @@ static void free_lines(struct summary_lines *lines)
 void summary_free(struct summary *summary)
 {
     free_lines(&summary->refusals);
+    free_lines(&summary->ports);
     free_lines(&summary->notices);
     *summary = (struct summary){0};
 }

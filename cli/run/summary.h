@@ -20,6 +20,7 @@ struct summary_lines {
 /* {0} is an empty summary. Its size is bounded, whatever the command does. */
 struct summary {
     struct summary_lines refusals;
+    struct summary_lines ports;   /* apart, so that a port scan cannot hide a refused request */
     struct summary_lines notices; /* apart, so that a flood of refusals cannot hide one */
 };
 

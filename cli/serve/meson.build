@@ -1,1 +1,1 @@
-cli_sources += files('serve.c')
+cli_sources += files('gateway.c', 'serve.c')

@@ -7,14 +7,20 @@
 #include "cli/supervisor.h"
 #include "lib/base/file.h"
 #include "lib/net/socket.h"
+#include "sandbox/gateway.h"
+#include "sandbox/interface/diversion.h"
+#include "sandbox/interface/interface.h"
 
 static const char help[] =
     "usage: keyhole serve [OPTION...]\n"
     "\n"
-    "Runs the proxy for clients that you start yourself. Nothing makes them use it: for that, see\n"
-    "`keyhole run`. SIGTERM lets open requests finish.\n"
+    "Runs the proxy for clients that you start yourself. Nothing makes them use it, unless they "
+    "are\n"
+    "behind --gateway; see also `keyhole run`. SIGTERM lets open requests finish.\n"
     "\n" POLICY_OPTIONS_HELP "  --listen ADDR:PORT   a loopback address (default: " DEFAULT_LISTEN
     ")\n"
+    "  --gateway IFACE      be the only way out for what is behind this interface, until\n"
+    "                       `keyhole gateway remove IFACE`; needs nftables and CAP_NET_ADMIN\n"
     "  --audit FILE         the audit log (default: audit.jsonl in the state folder)\n"
     "  --workers N          threads in each of proxy and broker (default: one per core)\n"
     "\n"
@@ -30,6 +36,7 @@ struct serve_flags {
     struct policy_options policy;
     const char *listen;
     struct endpoint endpoint;
+    const char *gateway; /* or null */
     const char *audit;
     unsigned workers;
 };
@@ -53,6 +60,7 @@ static void read_flags(int argc, char **argv, struct serve_flags *flags)
     while (arguments_next(&arguments)) {
         if (!policy_options_take(&flags->policy, &arguments) &&
             !arguments_value(&arguments, "--listen", &flags->listen) &&
+            !arguments_value(&arguments, "--gateway", &flags->gateway) &&
             !arguments_value(&arguments, "--audit", &flags->audit) &&
             !arguments_number(&arguments, "--workers", 1, WORKER_LIMIT, &flags->workers))
             arguments_reject(&arguments);
@@ -62,6 +70,8 @@ static void read_flags(int argc, char **argv, struct serve_flags *flags)
     flags->listen = flags->listen ? flags->listen : DEFAULT_LISTEN;
 
     struct error error;
+    if (flags->gateway && !interface_check_name(flags->gateway, &error))
+        arguments_fail(&arguments, "--gateway: %s", error.message);
     if (!endpoint_parse(slice_of(flags->listen), 0, &flags->endpoint, &error))
         arguments_fail(&arguments, "--listen: %s", error.message);
     if (!address_is_loopback(&flags->endpoint.address))
@@ -85,6 +95,16 @@ static void on_signal(struct watch *watch)
         loop_stop(CONTAINER_OF(watch, struct signal_watch, watch)->loop);
 }
 
+/* So that new clients are refused at once, and do not wait in the backlog. */
+static void stop_listening(const struct supervisor_options *options)
+{
+    for (size_t i = 0; i < options->listener_count; i++) {
+        enum listener_kind kind = options->listeners[i].kind;
+        if (kind == LISTENER_PROXY || kind == LISTENER_DIVERTED)
+            (void)shutdown(options->listeners[i].descriptor, SHUT_RD);
+    }
+}
+
 static bool supervise(struct loop *loop, const struct serve_flags *flags,
                       const struct supervisor_options *options, struct error *error)
 {
@@ -99,10 +119,12 @@ static bool supervise(struct loop *loop, const struct serve_flags *flags,
     struct supervisor *supervisor = supervisor_start(loop, options, error);
     bool started = supervisor != NULL;
     if (started) {
+        if (flags->gateway)
+            report("the gateway for %s, until `keyhole gateway remove %s`", flags->gateway,
+                   flags->gateway);
         report("listening on %s", flags->listen);
         loop_run(loop);
-        /* So that new clients are refused at once, and do not wait in the backlog. */
-        (void)shutdown(options->listeners[0].descriptor, SHUT_RD);
+        stop_listening(options);
         supervisor_stop(supervisor, DRAIN_GRACE);
     }
     for (size_t i = 0; i < COUNT_OF(signals); i++)
@@ -113,11 +135,12 @@ static bool supervise(struct loop *loop, const struct serve_flags *flags,
 static bool serve(const struct serve_flags *flags, const struct installation *installation,
                   const struct loaded_policy *policy, struct error *error)
 {
-    struct listener listener = {LISTENER_PROXY, -1};
+    struct listener listeners[LISTENER_KIND_COUNT] = {{LISTENER_PROXY, -1}};
+    struct diversion *diversion = NULL;
     struct supervisor_options options = {
         .policy = policy,
         .authority = &installation->authority,
-        .listeners = &listener,
+        .listeners = listeners,
         .listener_count = 1,
         .sandbox = "serve",
         .audit = supervisor_open_audit(flags->audit, error),
@@ -125,12 +148,27 @@ static bool serve(const struct serve_flags *flags, const struct installation *in
         .on_notice = on_notice,
     };
     if (options.audit >= 0)
-        listener.descriptor = socket_listen(&flags->endpoint, error);
-    struct loop *loop = listener.descriptor >= 0 ? loop_new(error) : NULL;
-    bool ok = loop && supervise(loop, flags, &options, error);
+        listeners[0].descriptor = socket_listen(&flags->endpoint, error);
+    bool ok = listeners[0].descriptor >= 0;
+    if (ok && flags->gateway) {
+        diversion = diversion_start(flags->gateway, policy->policy, error);
+        ok = diversion != NULL;
+    }
+    if (diversion) {
+        listeners[options.listener_count++] =
+            (struct listener){LISTENER_DIVERTED, diversion->traffic.descriptor};
+        listeners[options.listener_count++] =
+            (struct listener){LISTENER_DNS_UDP, diversion->dns_udp.descriptor};
+        listeners[options.listener_count++] =
+            (struct listener){LISTENER_DNS_TCP, diversion->dns_tcp.descriptor};
+        options.gateway = gateway_address;
+    }
+    struct loop *loop = ok ? loop_new(error) : NULL;
+    ok = loop && supervise(loop, flags, &options, error);
 
     loop_free(loop);
-    descriptor_close(&listener.descriptor);
+    diversion_free(diversion);
+    descriptor_close(&listeners[0].descriptor);
     descriptor_close(&options.audit);
     return ok;
 }

@@ -4,6 +4,9 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
+/* After the C library's headers, whose definitions it would otherwise repeat. */
+#include <linux/netfilter_ipv4.h>
+
 #include "lib/base/file.h"
 
 socklen_t endpoint_to_socket_address(const struct endpoint *endpoint,
@@ -48,6 +51,14 @@ bool socket_local_endpoint(int descriptor, struct endpoint *endpoint)
     struct sockaddr_storage address = {0};
     socklen_t length = sizeof address;
     return getsockname(descriptor, (struct sockaddr *)&address, &length) == 0 &&
+           endpoint_from_socket_address((struct sockaddr *)&address, endpoint);
+}
+
+bool socket_original_endpoint(int descriptor, struct endpoint *endpoint)
+{
+    struct sockaddr_storage address = {0};
+    socklen_t length = sizeof address;
+    return getsockopt(descriptor, IPPROTO_IP, SO_ORIGINAL_DST, &address, &length) == 0 &&
            endpoint_from_socket_address((struct sockaddr *)&address, endpoint);
 }
 

@@ -1,0 +1,1 @@
+sandbox_sources += files('diversion.c', 'interface.c', 'nft.c', 'ruleset.c', '../resets.c')

@@ -3,4 +3,6 @@ unit_tests += {
     [base, libssl, libcrypto]],
   'dns_stub': [files('dns_stub_test.c', '../../../proxy/dns_answer.c', '../../../proxy/dns_stub.c'),
     [loop]],
+  'refused_ports': [files('refused_ports_test.c', '../../../proxy/record_budget.c',
+    '../../../proxy/reset.c'), [config]],
 }

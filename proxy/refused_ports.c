@@ -1,0 +1,74 @@
+#include "proxy/refused_ports.h"
+
+#include "lib/base/file.h"
+#include "lib/net/socket.h"
+#include "proxy/reset.h"
+
+enum {
+    PACKETS_PER_TURN = 2 * RECORD_BURST,
+    PACKET_LIMIT = 128,
+};
+
+static void record_refusal(struct proxy *proxy, const struct endpoint *dialled)
+{
+    if (!record_budget_take(&proxy->refused_ports, dialled, clock_now()))
+        return;
+    struct worker *worker = proxy->role.workers[0];
+    struct audit_record record = {
+        .time = audit_clock(),
+        .id = worker->next_id++,
+        .sandbox = slice_of(proxy->role.sandbox),
+        .policy = proxy->role.policy->name,
+        .refusal = REFUSAL_NOT_ALLOWED,
+        .scheme = SLICE("tcp"),
+        .port = dialled->port,
+    };
+    /* The gateway's address stands for every name. */
+    struct destination literal;
+    destination_from_endpoint(SCHEME_HTTP, dialled, &literal);
+    if (!address_equal(&dialled->address, &proxy->gateway))
+        record.host = destination_host(&literal);
+    worker_record(worker, &record);
+}
+
+void refused_ports_read(struct proxy *proxy, int descriptor)
+{
+    for (int count = 0; count < PACKETS_PER_TURN; count++) {
+        char packet[PACKET_LIMIT];
+        struct sockaddr_storage source = {0};
+        socklen_t source_length = sizeof source;
+        ssize_t length = recvfrom(descriptor, packet, sizeof packet, MSG_DONTWAIT,
+                                  (struct sockaddr *)&source, &source_length);
+        if (length < 0)
+            return;
+        struct endpoint dialled;
+        if (endpoint_from_socket_address((struct sockaddr *)&source, &dialled) &&
+            reset_parse(dialled.address.family, slice_bytes(packet, (size_t)length), &dialled.port))
+            record_refusal(proxy, &dialled);
+    }
+}
+
+/* The two usual ports are always served, so that a request there gets a reason. */
+static bool is_served(const struct policy *policy, uint16_t port)
+{
+    for (size_t i = 0; i < policy->port_count; i++) {
+        if (policy->ports[i] == port)
+            return true;
+    }
+    return port == scheme_default_port(SCHEME_HTTP) || port == scheme_default_port(SCHEME_HTTPS);
+}
+
+bool refused_ports_admit(struct proxy *proxy, int descriptor)
+{
+    struct endpoint dialled;
+    if (socket_original_endpoint(descriptor, &dialled)) {
+        if (is_served(proxy->role.policy, dialled.port))
+            return true;
+        record_refusal(proxy, &dialled);
+    }
+    /* If this fails, the client sees an ordinary close. */
+    struct linger reset = {.l_onoff = 1, .l_linger = 0};
+    (void)setsockopt(descriptor, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
+    descriptor_close(&descriptor);
+    return false;
+}
