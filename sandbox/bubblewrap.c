@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "lib/base/memory.h"
+#include "sandbox/exposure.h"
 #include "sandbox/shim.h"
 
 /* Never through PATH, which may lead into a folder that an agent has written to. */
@@ -13,6 +14,18 @@ static const char *const entry_flags[] = {
     [ENTRY_READ_ONLY] = "--ro-bind-fd", [ENTRY_WRITABLE] = "--bind-fd", [ENTRY_FILE] = "--file",
     [ENTRY_OVERLAY] = "--ro-bind-data", [ENTRY_LINK] = "--symlink",     [ENTRY_SCRATCH] = "--tmpfs",
     [ENTRY_DEVICES] = "--dev",          [ENTRY_PROCESSES] = "--proc",
+};
+
+static const struct {
+    const char *symptom;
+    const char *advice;
+} remedies[] = {
+    {"Unknown option", "this bubblewrap is too old; install 0.10 or later, or your distribution's "
+                       "update that adds --bind-fd"},
+    {"namespace", NAMESPACE_ADVICE},
+    {"uid map", NAMESPACE_ADVICE},
+    {"mount proc", "a container must leave /proc unmasked (for Docker, --security-opt "
+                   "systempaths=unconfined)"},
 };
 
 static const char *locate(void)
@@ -49,6 +62,8 @@ bool bubblewrap_make_command(const struct view *view, int channel, struct words 
     const char *program = locate();
     if (!program)
         return error_set(error, "%s is missing; install the package bubblewrap", locations[0]);
+    if (!exposure_check_unwritable(view, "bubblewrap", program, error))
+        return false;
 
     /* The network namespace belongs to the outer user namespace, out of the command's reach. */
     WORDS_ADD(command, program, "--unshare-user", "--cap-drop", "ALL");
@@ -59,10 +74,14 @@ bool bubblewrap_make_command(const struct view *view, int channel, struct words 
 
     /*
      * Root needs no capability to write /proc/sys/kernel/core_pattern, or the files of a cgroup
-     * file system that it mounts in a user namespace of its own.
+     * file system that it mounts in a user namespace of its own. A nested bubblewrap needs both
+     * such a namespace and a fresh, writable /proc, so root cannot have one.
      */
-    if (owns_kernel_settings())
-        WORDS_ADD(command, "--remount-ro", "/proc", "--disable-userns");
+    bool is_root = owns_kernel_settings();
+    if (is_root)
+        WORDS_ADD(command, "--remount-ro", "/proc");
+    if (is_root || view->has_pins)
+        WORDS_ADD(command, "--disable-userns");
 
     WORDS_ADD(command, "--remount-ro", "/", "--chdir", view->working_folder);
     WORDS_ADD(command, "--", SHIM_PATH, SHIM_COMMAND);
@@ -85,4 +104,15 @@ void bubblewrap_execute(const struct words *command, const struct view *view, in
     if (ok)
         execve(command->items[0], command->items, (char *[]){NULL});
     error_format_system(error, "cannot start %s", command->items[0]);
+}
+
+void bubblewrap_explain(struct slice complaint, struct error *error)
+{
+    error_format(error, "cannot set up the sandbox: %.*s", SLICE_PRINT(complaint));
+    for (size_t i = 0; i < COUNT_OF(remedies); i++) {
+        if (strstr(error->message, remedies[i].symptom)) {
+            error_format(error, "%s; %s", error->message, remedies[i].advice);
+            return;
+        }
+    }
 }

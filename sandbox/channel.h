@@ -14,6 +14,7 @@ enum note_kind {
     NOTE_SHIM_READY,
     NOTE_EXEC_FAILED, /* value: errno */
     NOTE_STOPPED,     /* value: the signal */
+    NOTE_CONTINUED,   /* answers each SIGCONT; a stop that it finds is reported anew */
     NOTE_EXITED,      /* value: the status, as a shell gives it */
     NOTE_FAILED,      /* with a message */
 

@@ -1,10 +1,15 @@
 #include "sandbox/filter.h"
 
 #include <errno.h>
+#include <linux/ioprio.h>
 #include <seccomp.h>
+#include <signal.h>
+#include <string.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
+#include "lib/base/confine.h"
 #include "lib/base/memory.h"
 
 /* The other ABIs that a process can call the kernel through. Any ABI not in the filter kills. */
@@ -75,19 +80,57 @@ static int refuse_other_families(scmp_filter_ctx filter)
     return result;
 }
 
+/* The kernel ignores the upper half of an int, so the comparison must too. */
+static int refuse_pair(scmp_filter_ctx filter, int call, uint32_t first, uint32_t second)
+{
+    return seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), call, 2,
+                            SCMP_A0(SCMP_CMP_MASKED_EQ, UINT32_MAX, first),
+                            SCMP_A1(SCMP_CMP_MASKED_EQ, UINT32_MAX, second));
+}
+
+/* Group 0 may be the caller's, and these would slow all of it down. */
+static int refuse_group_priorities(scmp_filter_ctx filter)
+{
+    int result = refuse_pair(filter, SCMP_SYS(setpriority), PRIO_PGRP, 0);
+    return result ? result : refuse_pair(filter, SCMP_SYS(ioprio_set), IOPRIO_WHO_PGRP, 0);
+}
+
+static int add_common_rules(scmp_filter_ctx filter)
+{
+    int result = refuse_terminal_input(filter);
+    result = result ? result : refuse_absent_calls(filter);
+    result = result ? result : refuse_other_families(filter);
+    return result ? result : refuse_group_priorities(filter);
+}
+
+/* An editor reads Ctrl-Z as a key, and suspends its job with kill(0, SIGTSTP). */
+static int refuse_group_signals(scmp_filter_ctx filter)
+{
+    int result = 0;
+    for (uint32_t number = 1; result == 0 && number < NSIG; number++) {
+        if (number != SIGTSTP)
+            result = refuse_pair(filter, SCMP_SYS(kill), 0, number);
+    }
+    return result;
+}
+
+static bool load(int (*add_rules)(scmp_filter_ctx), struct error *error)
+{
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+    int result = filter ? seccomp_attr_set(filter, SCMP_FLTATR_API_SYSRAWRC, 1) : -ENOSYS;
+    result = result ? result : add_companions(filter);
+    result = result ? result : add_rules(filter);
+    result = result ? result : seccomp_load(filter);
+    seccomp_release(filter);
+    return result == 0 || error_set(error, NO_SECCOMP, strerror(-result));
+}
+
 bool filter_load(struct error *error)
 {
-    static int (*const steps[])(scmp_filter_ctx) = {
-        add_companions,        refuse_terminal_input, refuse_absent_calls,
-        refuse_other_families, seccomp_load,
-    };
-    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
-    int result = filter ? 0 : -ENOSYS;
-    for (size_t i = 0; result == 0 && i < COUNT_OF(steps); i++)
-        result = steps[i](filter);
-    seccomp_release(filter);
-    errno = -result;
-    return result == 0 ||
-           error_system(error,
-                        "cannot load a seccomp filter (the kernel needs CONFIG_SECCOMP_FILTER)");
+    return load(add_common_rules, error);
+}
+
+bool filter_load_for_shared_group(struct error *error)
+{
+    return load(refuse_group_signals, error);
 }

@@ -11,6 +11,7 @@
 #include "lib/base/file.h"
 #include "sandbox/bubblewrap.h"
 #include "sandbox/channel.h"
+#include "sandbox/devices.h"
 
 enum {
     COMPLAINT_LIMIT = 64 * 1024,
@@ -44,7 +45,8 @@ static _Noreturn void become_sandbox(const struct words *command, const struct v
     sigprocmask(SIG_SETMASK, &all, NULL);
 
     struct error error = {0};
-    if (gateway_enter(policy, channel, &error) && channel_send(channel, NOTE_GATEWAY_READY, 0, -1))
+    if (gateway_enter(policy, channel, &error) && devices_protect(&error) &&
+        channel_send(channel, NOTE_GATEWAY_READY, 0, -1))
         bubblewrap_execute(command, view, channel, complaints, &error);
     channel_send_failure(channel, &error);
     _exit(EXIT_FAILURE);
@@ -84,7 +86,7 @@ static bool explain_failure(struct sandbox *sandbox, struct error *error)
         struct slice complaint = buffer_slice(&text);
         complaint = slice_take(complaint, slice_find(complaint, '\n'));
         if (complaint.length)
-            error_format(error, "cannot set up the sandbox: %.*s", SLICE_PRINT(complaint));
+            bubblewrap_explain(complaint, error);
         else
             error_format(error, "the sandbox ended unexpectedly");
     }
@@ -163,6 +165,9 @@ bool sandbox_next_event(struct sandbox *sandbox, struct sandbox_event *event, st
         return true;
     case NOTE_STOPPED:
         event->kind = SANDBOX_STOPPED;
+        return true;
+    case NOTE_CONTINUED:
+        event->kind = SANDBOX_CONTINUED;
         return true;
     case NOTE_EXITED:
         event->kind = SANDBOX_EXITED;

@@ -4,7 +4,7 @@
  *
  *     keyhole run ── bubblewrap ── shim ── command
  *
- * All four share a process group. The sandbox dies with the thread that made it.
+ * All four share a process group (but see group.h). The sandbox dies with the thread that made it.
  */
 #pragma once
 
@@ -33,6 +33,7 @@ MUST_CHECK bool sandbox_start(struct sandbox *sandbox, const struct launch *laun
 enum sandbox_event_kind {
     SANDBOX_EXEC_FAILED, /* value: errno; SANDBOX_EXITED follows */
     SANDBOX_STOPPED,     /* value: the signal */
+    SANDBOX_CONTINUED,   /* one for each SIGCONT passed; stops reported before it are over */
     SANDBOX_EXITED,      /* value: the status, as a shell gives it */
 };
 

@@ -14,6 +14,7 @@
 #include "lib/base/memory.h"
 #include "sandbox/channel.h"
 #include "sandbox/filter.h"
+#include "sandbox/group.h"
 #include "sandbox/launch.h"
 
 enum {
@@ -60,8 +61,14 @@ static bool await_start(struct launch *launch, struct error *error)
     return ok;
 }
 
-static _Noreturn void become_command(const struct launch *launch)
+static _Noreturn void become_command(const struct launch *launch, const struct group *group)
 {
+    struct error error;
+    if (!group_join(group, &error)) {
+        channel_send_failure(CHANNEL, &error);
+        _exit(STATUS_SHIM_FAILED);
+    }
+
     /* SIGPIPE is the only signal that keyhole ignores. What the caller ignored stays ignored. */
     (void)signal(SIGPIPE, SIG_DFL);
     sigset_t none;
@@ -91,27 +98,28 @@ static bool is_overtaken_stop(int number)
 }
 
 /*
- * `keyhole run`, this process and the command share a process group, so that the terminal treats
- * the command as it would with no sandbox. `keyhole run` reports every signal that it gets. If the
- * same one is pending here, it went to the whole group, and the command has it already.
+ * `keyhole run` reports every signal that it gets. We share its process group, so if the same one
+ * is pending here, it went to the whole group. A command in that group has it already.
  */
-static void pass_signal(pid_t command, int number)
+static void pass_signal(pid_t command, const struct group *group, int number)
 {
     bool went_to_group = take_pending(number) || is_overtaken_stop(number);
-    if (!went_to_group || getpgid(command) != getpgrp())
+    if (went_to_group && group->guard == GROUP_SEPARATE)
+        killpg(group->id, number);
+    if (!went_to_group || getpgid(command) != group->id)
         kill(command, number);
 }
 
-/* Collects orphans too. True once the command has ended. */
-static bool reap(pid_t command)
+/* Collects orphans too, and keeps in `stop` what holds the command. True once that has ended. */
+static bool reap(pid_t command, int *stop)
 {
     take_pending(SIGCHLD);
     int status = 0;
-    for (pid_t child = 0; (child = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
+    for (pid_t child = 0; (child = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
         if (child != command)
             continue;
-        if (WIFSTOPPED(status)) {
-            channel_send(CHANNEL, NOTE_STOPPED, WSTOPSIG(status), -1);
+        if (WIFSTOPPED(status) || WIFCONTINUED(status)) {
+            *stop = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
             continue;
         }
         int result =
@@ -122,24 +130,33 @@ static bool reap(pid_t command)
     return false;
 }
 
-static bool attend(pid_t command, int children, struct error *error)
+static bool attend(pid_t command, const struct group *group, int children, struct error *error)
 {
     struct pollfd sources[] = {{.fd = CHANNEL, .events = POLLIN},
                                {.fd = children, .events = POLLIN}};
-    while (!reap(command)) {
+    int stop = 0;
+    bool is_reported = false;
+    while (!reap(command, &stop)) {
+        if (stop && !is_reported)
+            channel_send(CHANNEL, NOTE_STOPPED, stop, -1);
+        is_reported = stop != 0;
         if (poll(sources, COUNT_OF(sources), -1) < 0)
             return error_system(error, "cannot wait for the command");
         if (sources[0].revents) {
             struct note note;
             if (!channel_expect(CHANNEL, NOTE_SIGNAL, &note, error))
                 return false;
-            pass_signal(command, note.value);
+            pass_signal(command, group, note.value);
+            if (note.value == SIGCONT) {
+                channel_send(CHANNEL, NOTE_CONTINUED, 0, -1);
+                is_reported = false;
+            }
         }
     }
     return true;
 }
 
-static bool run(const struct launch *launch, struct error *error)
+static bool run(const struct launch *launch, const struct group *group, struct error *error)
 {
     sigset_t child_signal;
     sigemptyset(&child_signal);
@@ -149,12 +166,15 @@ static bool run(const struct launch *launch, struct error *error)
     if (command < 0)
         return error_system(error, "cannot start the command");
     if (command == 0)
-        become_command(launch);
+        become_command(launch, group);
+    /* As a shell does: whichever of us runs first, the command is in its group before we go on. */
+    if (group->guard == GROUP_SEPARATE)
+        setpgid(command, group->id);
 
     /* What the group got before the fork, the command did not. */
     for (int number = 1; number < NSIG; number++)
         take_pending(number);
-    return attend(command, children, error);
+    return attend(command, group, children, error);
 }
 
 int sandbox_shim_main(int argc, char **argv)
@@ -167,8 +187,10 @@ int sandbox_shim_main(int argc, char **argv)
 
     struct error error = {0};
     struct launch launch = {0};
-    bool ok = seclude((int)channel, &error) && channel_send(CHANNEL, NOTE_SHIM_READY, 0, -1) &&
-              take_standard_error(&error) && await_start(&launch, &error) && run(&launch, &error);
+    struct group group;
+    bool ok = seclude((int)channel, &error) && group_prepare(&group, &error) &&
+              channel_send(CHANNEL, NOTE_SHIM_READY, 0, -1) && take_standard_error(&error) &&
+              await_start(&launch, &error) && run(&launch, &group, &error);
     if (!ok)
         channel_send_failure(CHANNEL, &error);
     launch_free(&launch);

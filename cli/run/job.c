@@ -19,6 +19,9 @@ struct job {
     struct watch events;
     struct job_result *result;
     struct error *error;
+    int terminal;       /* the controlling one, or -1 */
+    bool asked_to_stop; /* by a signal to this process, since it last continued */
+    unsigned continues_in_flight;
     enum {
         JOB_RUNNING,
         JOB_EXITED,
@@ -26,27 +29,51 @@ struct job {
     } state;
 };
 
+static bool is_stop(int number)
+{
+    return number == SIGSTOP || number == SIGTSTP || number == SIGTTIN || number == SIGTTOU;
+}
+
+static bool is_in_foreground(const struct job *job)
+{
+    return job->terminal >= 0 && tcgetpgrp(job->terminal) == getpgrp();
+}
+
 static void on_signal(struct watch *watch)
 {
     struct job *job = CONTAINER_OF(watch, struct job, signals);
     struct signalfd_siginfo received;
-    if (read(watch_descriptor(watch), &received, sizeof received) == sizeof received)
-        sandbox_pass_signal(job->sandbox, (int)received.ssi_signo);
+    if (read(watch_descriptor(watch), &received, sizeof received) != sizeof received)
+        return;
+    int number = (int)received.ssi_signo;
+    if (is_stop(number) || number == SIGCONT)
+        job->asked_to_stop = number != SIGCONT;
+    if (number == SIGCONT)
+        job->continues_in_flight++;
+    sandbox_pass_signal(job->sandbox, number);
 }
 
-/* We stop when the command has, and not on Ctrl-Z itself, which the command may catch. */
-static void stop_like_command(int number)
+/*
+ * We stop when the command has, and not on Ctrl-Z itself, which the command may catch. While we are
+ * stopped nobody writes the audit log, so the command alone can bring that about only on a
+ * terminal, where the user's shell reports it.
+ */
+static void stop_like_command(const struct job *job, int number)
 {
     sigset_t pending;
-    bool is_stop = number == SIGSTOP || number == SIGTSTP || number == SIGTTIN || number == SIGTTOU;
-    if (!is_stop || sigpending(&pending) < 0 || sigismember(&pending, SIGCONT))
+    if (!is_stop(number) || sigpending(&pending) < 0 || sigismember(&pending, SIGCONT))
         return;
+    bool was_asked = job->asked_to_stop || sigismember(&pending, number);
+    if (!was_asked && job->terminal < 0)
+        return;
+    /* An editor's kill(0, SIGTSTP) ends at the sandbox, and the shell waits for the whole job. */
+    bool is_for_job = !was_asked && number == SIGTSTP && is_in_foreground(job);
 
     sigset_t one;
     sigset_t before;
     sigemptyset(&one);
     sigaddset(&one, number);
-    kill(getpid(), number);
+    kill(is_for_job ? 0 : getpid(), number);
     sigprocmask(SIG_UNBLOCK, &one, &before);
     sigprocmask(SIG_SETMASK, &before, NULL);
 }
@@ -64,7 +91,11 @@ static void on_event(struct watch *watch)
         job->result->exec_errno = event.value;
         break;
     case SANDBOX_STOPPED:
-        stop_like_command(event.value);
+        if (job->continues_in_flight == 0)
+            stop_like_command(job, event.value);
+        break;
+    case SANDBOX_CONTINUED:
+        job->continues_in_flight--;
         break;
     case SANDBOX_EXITED:
         job->result->status = event.value;
@@ -86,19 +117,10 @@ static int catch_signals(struct error *error)
     return descriptor;
 }
 
-/* The controlling terminal if we are in its foreground, or -1. */
-static int open_own_terminal(void)
-{
-    int terminal = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    if (terminal >= 0 && tcgetpgrp(terminal) != getpgrp())
-        descriptor_close(&terminal);
-    return terminal;
-}
-
 /* A shell inside takes the terminal and cannot hand it back: our group has no number there. */
 static void reclaim_terminal(int terminal)
 {
-    pid_t owner = terminal < 0 ? -1 : tcgetpgrp(terminal);
+    pid_t owner = tcgetpgrp(terminal);
     if (owner > 1 && kill(-owner, 0) < 0 && errno == ESRCH)
         tcsetpgrp(terminal, getpgrp());
 }
@@ -123,12 +145,14 @@ bool job_run(struct loop *loop, struct sandbox *sandbox, const struct launch *la
         return false;
 
     struct job job = {.sandbox = sandbox, .result = result, .error = error};
-    int terminal = open_own_terminal();
+    job.terminal = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    bool had_terminal = is_in_foreground(&job);
     int signals = catch_signals(error);
     bool ok = signals >= 0 && sandbox_start(sandbox, launch, error) && attend(&job, loop, signals);
     sandbox_end(sandbox);
-    reclaim_terminal(terminal);
+    if (had_terminal)
+        reclaim_terminal(job.terminal);
     descriptor_close(&signals);
-    descriptor_close(&terminal);
+    descriptor_close(&job.terminal);
     return ok;
 }

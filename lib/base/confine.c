@@ -206,8 +206,8 @@ static bool load(scmp_filter_ctx filter, struct error *error)
     result = result ? result : seccomp_attr_set(filter, SCMP_FLTATR_CTL_TSYNC, 1);
     result = result ? result : seccomp_attr_set(filter, SCMP_FLTATR_CTL_NNP, 0);
     result = result ? result : seccomp_attr_set(filter, SCMP_FLTATR_API_SYSRAWRC, 1);
-    errno = -(result ? result : seccomp_load(filter));
-    return errno == 0 || error_system(error, "cannot load the seccomp filter");
+    result = result ? result : seccomp_load(filter);
+    return result == 0 || error_set(error, NO_SECCOMP, strerror(-result));
 }
 
 #ifdef KEYHOLE_SANITIZED
@@ -232,7 +232,7 @@ bool confine_system_calls(enum confinement confinement, struct error *error)
 {
     scmp_filter_ctx failing = seccomp_init(SCMP_ACT_ERRNO(EACCES));
     scmp_filter_ctx killing = seccomp_init(SCMP_ACT_KILL_PROCESS);
-    bool ok = (failing && killing) || error_set(error, "this kernel lacks seccomp filters");
+    bool ok = (failing && killing) || error_set(error, NO_SECCOMP, strerror(ENOSYS));
     ok = ok && allow_needs(failing, confinement, false, error) &&
          allow(failing, &(struct rule){.name = "seccomp"}, error) &&
          allow_needs(killing, confinement, true, error) &&

@@ -19,3 +19,8 @@ MUST_CHECK bool confine_privileges(struct error *error);
 
 /* Loads the seccomp allowlist into all threads. No thread can be started afterwards. */
 MUST_CHECK bool confine_system_calls(enum confinement confinement, struct error *error);
+
+/* The error for any filter that fails to load. It takes the cause. */
+#define NO_SECCOMP                                                                                 \
+    "cannot load a seccomp filter: %s; use a kernel with CONFIG_SECCOMP_FILTER, and in a "         \
+    "container allow the seccomp system call"

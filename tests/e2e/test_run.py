@@ -1,44 +1,20 @@
-"""`keyhole run`: the gateway, the file view, the environment, and the command as a shell's job."""
+"""`keyhole run`: the gateway, the process, the environment and the file view."""
 
-import contextlib
 import json
 import os
-import pty
 import re
-import select
 import shlex
 import signal
 import socket
 import subprocess
-import termios
 from pathlib import Path
 
 import pytest
 
 from lab import DEADLINE, HOST, ORIGIN_IPV4, ORIGIN_IPV6, OTHER_HOST, namespace, processes, wait_for
+from lab.job import PYTHON, Output, descendants, output_of, python, refusal_to_start, shell
 
-PYTHON = "/usr/bin/python3"
 URL = f"https://{HOST}/v1"
-
-
-def shell(keyhole, script, *flags, **options):
-    return keyhole.run("sh", "-c", script, flags=flags, **options)
-
-
-def output_of(result):
-    assert result.returncode == 0, result
-    return result.stdout
-
-
-def python(keyhole, script, **options):
-    return output_of(keyhole.run(PYTHON, "-c", script, **options))
-
-
-def refusal_to_start(keyhole, *flags, **options):
-    result = keyhole.run("echo", "ran", flags=flags, **options)
-    assert (result.returncode, result.stdout) == (125, ""), result
-    assert result.stderr.count("\n") == 1, result.stderr
-    return result.stderr
 
 
 # The gateway
@@ -393,76 +369,7 @@ def test_failure_of_bubblewrap_is_keyholes_own(keyhole, folder):
         assert "cannot set up the sandbox: failed in / with []" in refusal_to_start(keyhole)
 
 
-# Signals and the terminal
-
-# Prints each signal that it takes. SIGUSR2 passes through the same hands after the others.
-LISTENER = """
-import signal, sys
-signals = set(signal.Signals) - {signal.SIGTSTP, signal.SIGCONT}
-signal.pthread_sigmask(signal.SIG_BLOCK, signals)
-print("ready", flush=True)
-while (name := signal.Signals(signal.sigwait(signals)).name) != "SIGUSR2":
-    print(name, flush=True)
-while extra := signal.sigtimedwait(signals, 0):
-    print("again", extra.si_signo)
-print("done")
-"""
-
-
-class Output:
-    def __init__(self, descriptor):
-        self.descriptor, self.text = descriptor, ""
-
-    def until(self, word):
-        """Returns what came before the next `word`."""
-        while word not in self.text:
-            assert select.select([self.descriptor], [], [], DEADLINE)[0], (word, self.text)
-            piece = os.read(self.descriptor, 4096)
-            assert piece, (word, self.text)
-            self.text += piece.decode()
-        before, _, self.text = self.text.partition(word)
-        return before
-
-
-def descendants(pid):
-    children = map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
-    return [each for child in children for each in (child, *descendants(child))]
-
-
-def start_job(keyhole, *command):
-    job = keyhole.start(*keyhole.run_arguments(*command), stdout=subprocess.PIPE, process_group=0)
-    output = Output(job.stdout.fileno())
-    output.until("ready\n")
-    return job, output
-
-
-@pytest.mark.parametrize("leaves_group", [False, True])
-@pytest.mark.parametrize("send", [os.kill, os.killpg])
-def test_signal_reaches_the_command_once(keyhole, send, leaves_group):
-    job, output = start_job(keyhole, *["setsid"] * leaves_group, PYTHON, "-c", LISTENER)
-    for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGWINCH"):
-        send(job.pid, signal.Signals[name])
-        assert output.until(name + "\n") == ""
-    job.send_signal(signal.SIGUSR2)
-    assert output.until("done") == "" and job.wait(DEADLINE) == 0
-
-
-def test_signal_that_the_caller_ignores_stays_ignored(keyhole):
-    def ignore():
-        signal.signal(signal.SIGHUP, signal.SIG_IGN)
-        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-
-    assert output_of(shell(keyhole, "kill -HUP $$; echo alive", preexec_fn=ignore)) == "alive\n"
-
-
-@pytest.mark.parametrize("number, status", [(signal.SIGTERM, 143), (signal.SIGKILL, -9)])
-def test_nothing_outlives_the_run(keyhole, number, status):
-    job, _ = start_job(keyhole, "sh", "-c", "setsid sleep 600 & echo ready; wait")
-    family = descendants(job.pid)
-    assert len(family) >= 4
-    job.send_signal(number)
-    assert job.wait(DEADLINE) == status
-    wait_for(lambda: not any(map(processes.is_running, family)), "every process to end")
+# keyhole's own processes
 
 
 @pytest.mark.parametrize("role", ["proxy", "broker"])
@@ -478,72 +385,6 @@ def test_dead_role_is_replaced_and_reported_after_the_command(keyhole, policy, o
 
     output, errors = job.communicate("\n", timeout=3 * DEADLINE)
     assert output == "ok" and errors.startswith("last\n") and role in errors.splitlines()[-1]
-
-
-class Terminal(Output):
-    """A shell on a terminal of its own, with `keyhole run -- COMMAND` as its "$@"."""
-
-    def __init__(self, keyhole, shell_arguments, command):
-        master, slave = pty.openpty()
-        super().__init__(master)
-        run = [keyhole.binary, *keyhole.run_arguments(*command)]
-        self.shell = subprocess.Popen(
-            ["setsid", "--ctty", "bash", "--norc", "--noediting", *shell_arguments, *run],
-            env={**keyhole.environment, "PS1": "prompt>"},
-            cwd=keyhole.work,
-            **dict.fromkeys(("stdin", "stdout", "stderr"), slave),
-        )
-        keyhole.children.append(self.shell)
-        os.close(slave)
-
-    def type(self, text):
-        os.write(self.descriptor, text.encode())
-
-    def close(self):
-        os.close(self.descriptor)
-
-
-def test_terminal_keys_and_resizing_act_as_with_no_sandbox(keyhole):
-    with contextlib.closing(Terminal(keyhole, ["-is"], [PYTHON, "-c", LISTENER])) as terminal:
-        terminal.type('"$@"\n')
-        terminal.until("ready")
-        termios.tcsetwinsize(terminal.descriptor, (30, 90))
-        terminal.until("SIGWINCH")
-
-        terminal.type("\x1a")
-        terminal.until("Stopped")
-        terminal.until("prompt>")
-        terminal.type("fg\n")
-        wait_for(lambda: os.tcgetpgrp(terminal.descriptor) != terminal.shell.pid, "fg")
-
-        terminal.type("\x03")
-        assert "SIG" not in terminal.until("SIGINT")
-        os.kill(os.tcgetpgrp(terminal.descriptor), signal.SIGUSR2)
-        assert terminal.until("done").strip() == ""
-        terminal.type("echo status=$?\n")
-        terminal.until("status=0")
-
-
-def test_caller_gets_the_terminal_back_from_a_shell_inside(keyhole):
-    script = ["-c", '"$@"; echo "ended"; read -r line; echo "got $line"', "bash"]
-    with contextlib.closing(Terminal(keyhole, script, ["bash", "--norc", "-i"])) as terminal:
-        terminal.type("echo $((6 * 7)); exit\n")
-        terminal.until("42")
-        terminal.until("ended")
-        terminal.type("text\n")
-        terminal.until("got text")
-
-
-def test_command_runs_under_the_filter(keyhole):
-    # On a pipe, so that without the filter the error would be ENOTTY and nothing would be typed.
-    script = """
-import fcntl, termios
-try:
-    fcntl.ioctl(0, termios.TIOCSTI, b"x")
-except PermissionError:
-    print("refused")
-"""
-    assert python(keyhole, script) == "refused\n"
 
 
 def test_values_of_variables_are_in_no_arguments(keyhole):

@@ -1,7 +1,10 @@
 /* Each call has arguments that the kernel would reject, so none does anything if it gets through.
  */
 #include <errno.h>
+#include <linux/ioprio.h>
+#include <signal.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -83,6 +86,27 @@ static void keyrings_and_io_uring_are_absent(void **state UNUSED)
     check(call_natively, calls, COUNT_OF(calls));
 }
 
+/* These would act if they got through, so they are made in a group of one. */
+static int call_in_own_group(const struct call *call)
+{
+    struct error error;
+    return setpgid(0, 0) == 0 && filter_load_for_shared_group(&error) ? call_natively(call)
+                                                                      : UINT8_MAX;
+}
+
+static void own_group_is_out_of_reach_whatever_the_upper_bits(void **state UNUSED)
+{
+    static const struct call calls[] = {
+        {SYS_kill, 0, SIGWINCH, EPERM},
+        {SYS_kill, ~0xffffffffUL, SIGWINCH | ~0xffffffffUL, EPERM},
+        {SYS_kill, 0, NSIG - 1, EPERM},
+        {SYS_kill, 0, 0, 0},
+        {SYS_setpriority, PRIO_PGRP, ~0xffffffffUL, EPERM},
+        {SYS_ioprio_set, IOPRIO_WHO_PGRP, 0, EPERM},
+    };
+    check(call_in_own_group, calls, COUNT_OF(calls));
+}
+
 #ifdef __x86_64__
 static int call_as_i386(const struct call *call)
 {
@@ -117,6 +141,7 @@ int main(void)
         cmocka_unit_test(terminal_input_is_refused_whatever_the_upper_bits),
         cmocka_unit_test(only_contained_socket_families_pass),
         cmocka_unit_test(keyrings_and_io_uring_are_absent),
+        cmocka_unit_test(own_group_is_out_of_reach_whatever_the_upper_bits),
 #ifdef __x86_64__
         cmocka_unit_test(terminal_input_is_refused_through_the_32_bit_abis),
 #endif
