@@ -63,6 +63,7 @@ static void move_to(struct trace *trace, char *place)
     trace->place = place;
 }
 
+/* NOLINTBEGIN(misc-no-recursion): LINK_LIMIT bounds the depth. */
 static bool follow(struct trace *trace, const char *path);
 
 static bool look_up(struct trace *trace, struct slice name)
@@ -95,6 +96,7 @@ static bool follow(struct trace *trace, const char *path)
     }
     return true;
 }
+/* NOLINTEND(misc-no-recursion) */
 
 bool path_trace(const char *path, struct words *steps, struct error *error)
 {

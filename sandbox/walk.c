@@ -22,6 +22,7 @@ static bool is_closed(int parent, const char *name)
            faccessat(parent, name, X_OK, 0) < 0 && errno == EACCES;
 }
 
+/* NOLINTBEGIN(misc-no-recursion): the size of `path` bounds the depth. */
 static bool enter(struct walker *walker, int parent, const char *name, struct error *error);
 
 static bool visit_entry(struct walker *walker, size_t length, int folder,
@@ -78,6 +79,7 @@ static bool enter(struct walker *walker, int parent, const char *name, struct er
     closedir(folder);
     return ok;
 }
+/* NOLINTEND(misc-no-recursion) */
 
 bool walk(int folder, const char *path, walk_visitor *visit, void *context, struct error *error)
 {
