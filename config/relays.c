@@ -120,6 +120,16 @@ static bool rule_allows(const struct policy *policy, const struct rule *rule, co
     return decision.refusal == REFUSAL_NONE && slice_equal(decision.rule, rule->text);
 }
 
+/* LABEL.DOMAIN, for the caller to free, if that has the shape. Otherwise null. */
+static char *host_with_shape(struct slice label, const char *domain, const char *shape)
+{
+    char *host = format_string("%.*s.%s", SLICE_PRINT(label), domain);
+    if (fnmatch(shape, host, 0) == 0)
+        return host;
+    free(host);
+    return NULL;
+}
+
 /* A host that both the rule and the shape cover, for the caller to free. Null if none is known. */
 static char *common_host(const struct rule *rule, const char *shape)
 {
@@ -128,17 +138,19 @@ static char *common_host(const struct rule *rule, const char *shape)
         return strcmp(shape, name) == 0 || (shape[0] != '[' && fnmatch(shape, name, 0) == 0)
                    ? copy_string(name)
                    : NULL;
-    if (shape[0] != '*')
-        return is_below(shape, rule->host.name) ? copy_string(shape) : NULL;
-
-    /* The shapes that start with a star are all of registries. */
+    if (shape[0] == '*') {
+        /* The shapes that start with a star are all of registries. */
+        if (is_below(shape, rule->host.name))
+            return format_string("npm%s", shape + 1);
+        return host_with_shape(SLICE("registry"), name, shape);
+    }
     if (is_below(shape, rule->host.name))
-        return format_string("npm%s", shape + 1);
-    char *host = format_string("registry.%s", name);
-    if (fnmatch(shape, host, 0) == 0)
-        return host;
-    free(host);
-    return NULL;
+        return copy_string(shape);
+
+    /* A star in the middle stands for a region, which the rule may name. */
+    const char *region = strstr(shape, ".*.");
+    return region ? host_with_shape(slice_bytes(shape, (size_t)(region - shape)), name, shape)
+                  : NULL;
 }
 
 /* A warning for the caller to free, or null. */

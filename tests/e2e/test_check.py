@@ -93,6 +93,7 @@ def test_a_risky_policy_passes_with_a_warning(check, text, cause):
         ("*.openai.com", None, "api.openai.com: a model API"),
         ("GET raw.githubusercontent.com", None, "user-content"),
         ("s3.eu-west-1.amazonaws.com", None, "user-content"),
+        ("*.eu-west-1.amazonaws.com", None, "s3.eu-west-1.amazonaws.com: a user-content"),
     ],
 )
 def test_a_service_that_can_relay_gets_a_warning(check, allow, deny, cause):
