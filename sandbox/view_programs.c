@@ -91,7 +91,7 @@ static void add_toolchain(struct view *view, const struct view_options *options,
 {
     const char *chosen = toolchain_chosen_root(toolchain);
     char *root =
-        chosen ? realpath(chosen, NULL)
+        chosen ? resolve_fixed(view, chosen)
                : format_string("%s%s%s", view->home, *toolchain->root ? "/" : "", toolchain->root);
     /* The variable's own spelling is the one in PATH and in the tool's scripts. */
     if (root && chosen && path_is_within(chosen, view->home) && path_is_link(chosen)) {

@@ -104,6 +104,12 @@ def test_link_that_the_command_could_have_made_shows_no_programs(keyhole, folder
     assert readable(keyhole, keyhole.home / ".cargo/bin/tool", hidden) == []
 
 
+def test_toolchains_variable_shows_nothing_through_a_link_in_the_working_folder(keyhole, folder):
+    hidden = write(folder / "hidden/lib/key")
+    outside = {"NPM_CONFIG_PREFIX": str(link(keyhole.work / "prefix", folder / "hidden"))}
+    assert readable(keyhole, hidden, env=outside) == []
+
+
 def test_link_in_the_sandboxs_home_cannot_divert_a_toolchain(keyhole):
     shell(keyhole, "ln -s /tmp ~/.cargo")
     program(keyhole.home / ".cargo/bin/tool")
