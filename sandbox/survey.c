@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "lib/base/memory.h"
 #include "sandbox/path.h"
 #include "sandbox/pin.h"
 #include "sandbox/walk.h"
@@ -16,6 +17,7 @@ enum {
 };
 
 struct watched_file {
+    char *path; /* canonical */
     struct stat status;
     const struct secret *secret; /* or null, for a pinned file */
 };
@@ -40,6 +42,9 @@ static void watch(struct survey *survey, const char *path, const struct secret *
     struct watched_file file = {.secret = secret};
     if (stat(path, &file.status) < 0 || !S_ISREG(file.status.st_mode))
         return;
+    file.path = realpath(path, NULL);
+    if (!file.path)
+        file.path = copy_string(path); /* It has no name left, as a deleted binary has none. */
     survey->watched = resize_array(survey->watched, survey->watched_count + 1, sizeof file);
     survey->watched[survey->watched_count++] = file;
     if (file.status.st_nlink > 1)
@@ -120,6 +125,37 @@ static enum walk_answer visit(void *context, const struct walk_item *item, struc
     return ok ? WALK_ON : WALK_FAILED;
 }
 
+/* By inode, since `folder` may be a second name. */
+static bool holds(const struct stat *folder, const char *path)
+{
+    char *copy = copy_string(path);
+    bool found = false;
+    for (char *slash; !found && (slash = strrchr(copy, '/'));) {
+        *slash = '\0';
+        struct stat status;
+        found = stat(*copy ? copy : "/", &status) == 0 && same_file(folder, &status);
+    }
+    free(copy);
+    return found;
+}
+
+/* A file may be named by way of a bind mount, whose origin is shown. */
+static void note_mount_on_the_way(struct survey *survey, const char *point)
+{
+    for (size_t i = 0; strcmp(point, "/") != 0 && i < survey->watched_count; i++)
+        survey->has_aliases |= path_is_within(survey->watched[i].path, point);
+}
+
+static void note_shown_mount(struct survey *survey, const struct stat *folder)
+{
+    for (size_t i = 0; i < survey->watched_count; i++) {
+        const struct watched_file *file = &survey->watched[i];
+        survey->has_aliases |= file->status.st_dev == folder->st_dev;
+        if (holds(folder, file->path))
+            expect_aliases(survey, file);
+    }
+}
+
 /* A folder's listing gives the type of what lies under a mount, not of what is mounted. */
 static bool survey_mounts(struct survey *survey, struct error *error)
 {
@@ -128,12 +164,13 @@ static bool survey_mounts(struct survey *survey, struct error *error)
         return error_system(error, "/proc/self/mounts");
     bool ok = true;
     for (const struct mntent *mount; ok && (mount = getmntent(mounts));) {
+        note_mount_on_the_way(survey, mount->mnt_dir);
         struct stat status;
         if (!is_shown(survey->view, mount->mnt_dir) || lstat(mount->mnt_dir, &status) < 0)
             continue;
         ok = judge(survey, mount->mnt_dir, &status, error);
-        for (size_t i = 0; S_ISDIR(status.st_mode) && i < survey->watched_count; i++)
-            survey->has_aliases |= survey->watched[i].status.st_dev == status.st_dev;
+        if (S_ISDIR(status.st_mode))
+            note_shown_mount(survey, &status);
     }
     endmntent(mounts);
     return ok;
@@ -195,6 +232,8 @@ bool survey_view(struct view *view, const struct policy *policy, const struct wo
     bool ok = survey_mounts(&survey, error) && survey_bound_sockets(&survey, error) &&
               survey_folders(&survey, error);
     view_sort(view);
+    for (size_t i = 0; i < survey.watched_count; i++)
+        free(survey.watched[i].path);
     free(survey.watched);
     return ok;
 }

@@ -224,11 +224,20 @@ def test_hard_link_to_a_secret_is_refused_where_it_would_show(keyhole, policy, f
     assert f"the secret KEY under a second name ({folder / place})" in refusal(keyhole)
 
 
-def test_secrets_folder_mounted_inside_a_share_is_refused(keyhole, policy):
+@pytest.mark.parametrize("place", ["work/inner", "home/.local/lib/inner"])
+def test_secrets_folder_mounted_where_it_would_show_is_refused(keyhole, policy, folder, place):
     policy.secret()
-    (keyhole.work / "inner").mkdir()
-    with namespace.replaced_file(keyhole.work / "inner", policy.folder):
+    (folder / place).mkdir(parents=True)
+    with namespace.replaced_file(folder / place, policy.folder):
         assert "the secret KEY under a second name" in refusal(keyhole)
+
+
+def test_secret_that_is_mounted_from_the_working_folder_is_refused(keyhole, policy):
+    policy.secret()
+    original = keyhole.work / "original"
+    shutil.copy(policy.folder / "KEY.key", original)
+    with namespace.replaced_file(policy.folder / "KEY.key", original):
+        assert f"the secret KEY under a second name ({original})" in refusal(keyhole)
 
 
 # /etc
