@@ -1,1 +1,1 @@
-sandbox_sources += files('diversion.c', 'interface.c', 'nft.c', 'ruleset.c', '../resets.c')
+sandbox_sources += files('diversion.c', 'interface.c', 'nft.c', 'ruleset.c')
