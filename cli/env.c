@@ -62,8 +62,8 @@ static void print_variables(const struct policy *policy, const struct endpoint *
     print_variable(SLICE("NODE_USE_ENV_PROXY"), SLICE("1"));
     for (size_t i = 0; i < trust_variable_count; i++)
         print_variable(slice_of(trust_variables[i]), slice_of(bundle));
-    for (size_t i = 0; i < policy->secret_count; i++)
-        print_variable(policy->secrets[i].name, policy->secrets[i].placeholder);
+    for (size_t i = 0; i < policy->variable_count; i++)
+        print_variable(policy->variables[i].name, policy->variables[i].value);
 }
 
 int command_env(int argc, char **argv)

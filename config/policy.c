@@ -117,6 +117,7 @@ void policy_free(struct policy *policy)
     if (!policy)
         return;
     rule_index_free(policy->index);
+    free(policy->variables);
     arena_free(&policy->arena);
     free(policy);
 }

@@ -29,24 +29,84 @@ typedef uint64_t secret_set;
 
 enum place_kind {
     PLACE_HEADER,
+    PLACE_QUERY,
+    PLACE_PATH,
+    PLACE_FORM,
+    PLACE_JSON,
 };
 
 /* Where in a request a placeholder is swapped. */
 struct place {
     enum place_kind kind;
-    struct slice name;
+    struct slice name; /* for JSON, a pointer (RFC 6901) */
+    size_t segment;    /* of the path, from 1 */
+};
+
+enum source_kind {
+    SOURCE_STORE,
+    SOURCE_FILE,
+    SOURCE_COMMAND,
+};
+
+/* What an AWS key may sign for. A null ends each list. */
+struct aws_scope {
+    const char *const *services;
+    const char *const *regions;
 };
 
 /* What the policy says about a secret. The value is never here. */
 struct secret {
     struct slice name;
     struct slice placeholder;
-    const char *file;           /* absolute */
+
+    enum source_kind source;
+    struct slice store_name;              /* empty for another source */
+    const char *file;                     /* absolute; null for another source */
+    const char *const *command;           /* a null ends it; null for another source */
+    const char *const *command_variables; /* NAME or NAME=VALUE, the same way; or null */
+    uint32_t ttl;                         /* of a command's answer, in milliseconds */
+    uint32_t timeout;                     /* for each helper */
+
+    /* With a recipe, the source holds a long-lived credential that is traded for tokens. */
+    const struct token_recipe *token;
+    /* A second credential that the recipe needs: in the store, in a file, or neither. */
+    struct slice extra_store_name;
+    const char *extra_file;
+    const struct aws_scope *aws;
+
     const struct place *places; /* the credential headers, unless `in` names others */
     size_t place_count;
     bool exclusive;
     bool wildcard;
     struct position position;
+};
+
+static inline bool secret_has_helper(const struct secret *secret)
+{
+    return secret->source == SOURCE_COMMAND || secret->token;
+}
+
+/* By the broker itself, that is. */
+static inline bool secret_is_read_from_store(const struct secret *secret)
+{
+    return secret->source == SOURCE_STORE && !secret->token;
+}
+
+/* The files that hold its credentials. Returns how many there are. */
+static inline size_t secret_list_files(const struct secret *secret, const char *files[2])
+{
+    size_t count = 0;
+    if (secret->file)
+        files[count++] = secret->file;
+    if (secret->extra_file)
+        files[count++] = secret->extra_file;
+    return count;
+}
+
+/* For a client's environment. */
+struct variable {
+    struct slice name;
+    struct slice value;
 };
 
 /* A file or folder of the host that `run` shows in the sandbox. */
@@ -67,6 +127,8 @@ struct policy {
     struct slice name;
     const struct secret *secrets;
     size_t secret_count;
+    struct variable *variables; /* the placeholders, and what goes with them */
+    size_t variable_count;
     const struct endpoint *dns; /* none means resolv.conf */
     size_t dns_count;
     const char *ca_file; /* absolute, or null */

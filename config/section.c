@@ -43,3 +43,24 @@ bool draft_read_path(struct policy_draft *draft, const struct node *node, const 
     buffer_free(&joined);
     return true;
 }
+
+struct variable *draft_find_variable(const struct policy_draft *draft, struct slice name)
+{
+    for (size_t i = 0; i < draft->policy->variable_count; i++) {
+        if (slice_equal(draft->policy->variables[i].name, name))
+            return &draft->policy->variables[i];
+    }
+    return NULL;
+}
+
+void draft_set_variable(struct policy_draft *draft, struct slice name, struct slice value)
+{
+    struct policy *policy = draft->policy;
+    struct variable *variable = draft_find_variable(draft, name);
+    if (!variable) {
+        policy->variables =
+            resize_array(policy->variables, policy->variable_count + 1, sizeof *variable);
+        variable = &policy->variables[policy->variable_count++];
+    }
+    *variable = (struct variable){name, value};
+}

@@ -23,3 +23,7 @@ MUST_CHECK struct rule *draft_add_rule(struct policy_draft *draft, struct slice 
 /* Reads a file's name, and makes it absolute. */
 MUST_CHECK bool draft_read_path(struct policy_draft *draft, const struct node *node,
                                 const char **path, struct error *error);
+
+/* Both slices last as long as the policy. A later value replaces an earlier one. */
+void draft_set_variable(struct policy_draft *draft, struct slice name, struct slice value);
+struct variable *draft_find_variable(const struct policy_draft *draft, struct slice name);

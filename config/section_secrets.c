@@ -1,4 +1,4 @@
-#include "config/section.h"
+#include "config/secret_draft.h"
 
 #include <sodium.h>
 
@@ -8,26 +8,9 @@ enum {
     NAME_LIMIT = 128,
     PLACEHOLDER_MINIMUM = 16,
     PLACEHOLDER_LIMIT = 512,
-    PLACE_LIMIT = 16,
 };
 
-const struct place credential_headers[] = {
-    {PLACE_HEADER, SLICE_INIT("Authorization")}, {PLACE_HEADER, SLICE_INIT("X-Api-Key")},
-    {PLACE_HEADER, SLICE_INIT("Api-Key")},       {PLACE_HEADER, SLICE_INIT("X-Goog-Api-Key")},
-    {PLACE_HEADER, SLICE_INIT("Private-Token")},
-};
-const size_t credential_header_count = COUNT_OF(credential_headers);
-
-/* The secret that is being read, which is secrets[policy->secret_count]. */
-struct secret_draft {
-    struct policy_draft *draft;
-    struct secret *secrets;
-    struct secret *secret;
-    struct place *places;
-    const struct node *to;
-};
-
-static bool is_environment_name(struct slice name)
+bool is_environment_name(struct slice name)
 {
     for (size_t i = 0; i < name.length; i++) {
         char c = name.data[i];
@@ -35,67 +18,6 @@ static bool is_environment_name(struct slice name)
             return false;
     }
     return name.length > 0 && name.length <= NAME_LIMIT;
-}
-
-/* Fields that route or frame a message, or end at the next hop (RFC 9110 section 7.6.1). */
-static bool is_structural_field(struct slice name)
-{
-    static const char *const fields[] = {
-        "Host",
-        "Content-Length",
-        "Connection",
-        "Keep-Alive",
-        "Proxy-Connection",
-        "TE",
-        "Trailer",
-        "Transfer-Encoding",
-        "Upgrade",
-        "Proxy-Authorization",
-        "Proxy-Authenticate",
-        "Expect",
-    };
-    for (size_t i = 0; i < COUNT_OF(fields); i++) {
-        if (slice_equal_fold(name, slice_of(fields[i])))
-            return true;
-    }
-    return false;
-}
-
-static bool read_place(void *context, const struct node *node, struct error *error)
-{
-    struct secret_draft *entry = context;
-    struct slice kind;
-    struct slice name;
-    slice_cut(node->text, ':', &kind, &name);
-    name = slice_trim(name);
-    if (slice_is(kind, "query") || slice_is(kind, "path") || slice_is(kind, "form") ||
-        slice_is(kind, "json"))
-        return error_at(error, node->position,
-                        "the place %.*s: is not supported by this version; use header:NAME",
-                        SLICE_PRINT(kind));
-    if (!slice_is(kind, "header") || !is_http_token(name))
-        return error_at(error, node->position, "this is not a place; write header:NAME");
-    if (is_structural_field(name))
-        return error_at(error, node->position,
-                        "%.*s steers the connection and cannot carry a secret; name another header",
-                        SLICE_PRINT(name));
-    entry->places[entry->secret->place_count++] =
-        (struct place){PLACE_HEADER, arena_copy(&entry->draft->policy->arena, name)};
-    return true;
-}
-
-static bool read_in(void *context, const struct node *node, struct error *error)
-{
-    struct secret_draft *entry = context;
-    size_t count = node_text_count(node);
-    if (count == 0 || count > PLACE_LIMIT)
-        return error_at(error, node->key->position,
-                        "\"in\" takes 1 to %d places; remove it to use the credential headers",
-                        PLACE_LIMIT);
-    entry->places = arena_array(&entry->draft->policy->arena, count, sizeof *entry->places);
-    entry->secret->places = entry->places;
-    entry->secret->place_count = 0;
-    return node_read_texts(node, read_place, entry, error);
 }
 
 /* Its rules are read last, once `wildcard` is known. */
@@ -121,12 +43,6 @@ static bool read_binding(void *context, const struct node *node, struct error *e
                         "add \"wildcard: true\"");
     rule->secret = (secret_set)1 << entry->draft->policy->secret_count;
     return true;
-}
-
-static bool read_file(void *context, const struct node *node, struct error *error)
-{
-    struct secret_draft *entry = context;
-    return draft_read_path(entry->draft, node, &entry->secret->file, error);
 }
 
 /* A space would split it after an authorization scheme, and a colon would within Basic. */
@@ -189,13 +105,15 @@ static bool finish_secret(struct secret_draft *entry, struct error *error)
         return error_at(error, secret->position,
                         "%s may go nowhere; add \"to\" with the rules for its hosts",
                         secret->name.data);
-    if (!node_read_texts(entry->to, read_binding, entry, error))
+    if (!node_read_texts(entry->to, read_binding, entry, error) ||
+        !secret_finish_source(entry, error))
         return false;
-    if (!secret->file)
-        return error_at(error, secret->position,
-                        "a secret without \"file\" is not supported by this version; name the "
-                        "file that holds %s",
-                        secret->name.data);
+    if (secret->aws && (entry->places || slice_has(secret->placeholder, '/') ||
+                        slice_has(secret->placeholder, ',')))
+        return error_at(
+            error, secret->position,
+            "%s goes into a signature; remove \"in\", and any / or comma in its placeholder",
+            secret->name.data);
 
     if (secret->placeholder.length == 0)
         secret->placeholder = derive_placeholder(entry->draft, secret->name);
@@ -208,13 +126,33 @@ static bool finish_secret(struct secret_draft *entry, struct error *error)
     return true;
 }
 
+/* The first AWS secret also gets the names that AWS's own clients read. */
+static void add_variables(struct policy_draft *draft, const struct secret *secret)
+{
+    draft_set_variable(draft, secret->name, secret->placeholder);
+    if (!secret->aws || draft_find_variable(draft, SLICE("AWS_SECRET_ACCESS_KEY")))
+        return;
+    draft_set_variable(draft, SLICE("AWS_ACCESS_KEY_ID"), secret->placeholder);
+    draft_set_variable(draft, SLICE("AWS_SECRET_ACCESS_KEY"), secret->placeholder);
+    draft_set_variable(draft, SLICE("AWS_REGION"), slice_of(secret->aws->regions[0]));
+    draft_set_variable(draft, SLICE("AWS_DEFAULT_REGION"), slice_of(secret->aws->regions[0]));
+}
+
 static bool read_secret(void *context, const struct node *node, struct error *error)
 {
     static const struct key keys[] = {
         {"to", hold_to},
-        {"file", read_file},
-        {"command", NULL},
-        {"in", read_in},
+        {"file", secret_read_file},
+        {"store", secret_read_store},
+        {"command", secret_read_command},
+        {"env", secret_read_env},
+        {"ttl", secret_read_ttl},
+        {"timeout", secret_read_timeout},
+        {"oauth", secret_read_token},
+        {"github_app", secret_read_token},
+        {"google", secret_read_token},
+        {"aws", secret_read_aws},
+        {"in", secret_read_in},
         {"placeholder", read_placeholder},
         {"exclusive", read_exclusive},
         {"wildcard", read_wildcard},
@@ -242,6 +180,7 @@ static bool read_secret(void *context, const struct node *node, struct error *er
     if (!node_read_keys(node, keys, COUNT_OF(keys), &entry, error) || !finish_secret(&entry, error))
         return false;
     policy->secret_count++;
+    add_variables(entry.draft, entry.secret);
     return true;
 }
 

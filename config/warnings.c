@@ -82,11 +82,15 @@ static void review_secret(struct review *review, const struct secret *secret)
 
     /* The path is not quoted, in case it is the key itself. */
     struct stat status;
+    if (!secret->file)
+        return;
     if (stat(secret->file, &status) != 0)
         warn(review, secret->position, "the file of %s cannot be found (%s); make it before a run",
              name, strerror(errno));
     else if (S_ISDIR(status.st_mode))
         warn(review, secret->position, "the file of %s is a folder; name the file in it", name);
+    else if (status.st_mode & S_IROTH)
+        warn(review, secret->position, "others can read the file of %s; chmod 600 it", name);
 }
 
 size_t policy_warn(const struct policy *policy, warning_handler *handler, void *context)

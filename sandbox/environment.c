@@ -18,31 +18,11 @@ static const char *const inherited[] = {
 /* Which of a toolchain's versions to run. */
 static const char *const versions[] = {"PYENV_VERSION", "RBENV_VERSION", "RUSTUP_TOOLCHAIN"};
 
-static struct slice name_of(const char *entry)
-{
-    struct slice text = slice_of(entry);
-    return slice_take(text, slice_find(text, '='));
-}
-
-static void set(struct words *environment, struct slice name, struct slice value)
-{
-    char *entry = format_string("%.*s=%.*s", SLICE_PRINT(name), SLICE_PRINT(value));
-    for (size_t i = 0; i < environment->count; i++) {
-        if (slice_equal(name_of(environment->items[i]), name)) {
-            free(environment->items[i]);
-            environment->items[i] = entry;
-            return;
-        }
-    }
-    words_add(environment, slice_of(entry));
-    free(entry);
-}
-
 static void inherit(struct words *environment, const char *name)
 {
     const char *value = getenv(name);
     if (value)
-        set(environment, slice_of(name), slice_of(value));
+        words_set(environment, slice_of(name), slice_of(value));
 }
 
 static void inherit_toolchains(struct words *environment)
@@ -83,7 +63,7 @@ static bool grant(struct words *environment, const struct policy *policy, const 
                              SLICE_PRINT(name));
     }
     if (has_value)
-        set(environment, name, value);
+        words_set(environment, name, value);
     else
         inherit(environment, request);
     return true;
@@ -92,21 +72,21 @@ static bool grant(struct words *environment, const struct policy *policy, const 
 bool environment_make(const struct environment_options *options, struct words *environment,
                       struct error *error)
 {
-    set(environment, SLICE("PATH"), SLICE(DEFAULT_PATH));
+    words_set(environment, SLICE("PATH"), SLICE(DEFAULT_PATH));
     for (size_t i = 0; i < COUNT_OF(inherited); i++)
         inherit(environment, inherited[i]);
     inherit_toolchains(environment);
-    set(environment, SLICE("HOME"), slice_of(options->home));
-    set(environment, SLICE("PWD"), slice_of(options->working_folder));
+    words_set(environment, SLICE("HOME"), slice_of(options->home));
+    words_set(environment, SLICE("PWD"), slice_of(options->working_folder));
 
     for (size_t i = 0; i < trust_variable_count; i++)
-        set(environment, slice_of(trust_variables[i]), SLICE(TRUST_BUNDLE_PATH));
+        words_set(environment, slice_of(trust_variables[i]), SLICE(TRUST_BUNDLE_PATH));
     /* Node adds these to its own roots, and would parse the whole bundle at every start. */
-    set(environment, SLICE("NODE_EXTRA_CA_CERTS"), SLICE(TRUST_AUTHORITY_PATH));
+    words_set(environment, SLICE("NODE_EXTRA_CA_CERTS"), SLICE(TRUST_AUTHORITY_PATH));
 
     const struct policy *policy = options->policy;
-    for (size_t i = 0; i < policy->secret_count; i++)
-        set(environment, policy->secrets[i].name, policy->secrets[i].placeholder);
+    for (size_t i = 0; i < policy->variable_count; i++)
+        words_set(environment, policy->variables[i].name, policy->variables[i].value);
     for (size_t i = 0; i < options->requests->count; i++) {
         if (!grant(environment, policy, options->requests->items[i], error))
             return false;

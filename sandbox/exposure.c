@@ -155,14 +155,35 @@ static bool check_chosen(const struct view *view, const struct view_entry *entry
     return check_mount_point(view, entry, error);
 }
 
-/* A restarted broker has the file opened anew, so its path must stay out of reach as well. */
-static bool check_secret(const struct view *view, const struct secret *secret, struct error *error)
+/* The file is opened anew for each refresh, so its path must stay out of reach as well. */
+static bool check_secret_file(const struct view *view, const struct secret *secret,
+                              const char *file, struct error *error)
 {
     char *what = format_string("the file of the secret %.*s", SLICE_PRINT(secret->name));
-    bool ok = check_hidden(view, what, secret->file, error) &&
-              exposure_check_links(view, secret->file, error) &&
-              exposure_check_unwritable(view, what, secret->file, error);
+    bool ok = check_hidden(view, what, file, error) && exposure_check_links(view, file, error) &&
+              exposure_check_unwritable(view, what, file, error);
     free(what);
+    return ok;
+}
+
+/* An argument that is a path may be the script that an interpreter runs. */
+static bool check_secret_helper(const struct view *view, const struct secret *secret,
+                                struct error *error)
+{
+    char *what = format_string("the helper of the secret %.*s", SLICE_PRINT(secret->name));
+    bool ok = true;
+    for (const char *const *word = secret->command; ok && word && *word; word++)
+        ok = (*word)[0] != '/' || exposure_check_unwritable(view, what, *word, error);
+    free(what);
+    return ok;
+}
+
+static bool check_secret(const struct view *view, const struct secret *secret, struct error *error)
+{
+    const char *files[2];
+    bool ok = check_secret_helper(view, secret, error);
+    for (size_t i = secret_list_files(secret, files); ok && i-- > 0;)
+        ok = check_secret_file(view, secret, files[i], error);
     return ok;
 }
 

@@ -106,9 +106,12 @@ char *hint_shares(const struct view *view, const struct policy *policy, const ch
     struct hint hint = {.view = view};
     WORDS_ADD(&hint.private, view->home, state_folder, "/etc", "/run");
     for (size_t i = 0; i < policy->secret_count; i++) {
-        char *file = realpath(policy->secrets[i].file, NULL);
-        WORDS_ADD(&hint.private, file);
-        free(file);
+        const char *files[2];
+        for (size_t j = secret_list_files(&policy->secrets[i], files); j-- > 0;) {
+            char *file = realpath(files[j], NULL);
+            WORDS_ADD(&hint.private, file);
+            free(file);
+        }
     }
     char *program = look_up(command);
     if (program)

@@ -225,8 +225,11 @@ bool survey_view(struct view *view, const struct policy *policy, const struct wo
                  struct error *error)
 {
     struct survey survey = {.view = view};
-    for (size_t i = 0; i < policy->secret_count; i++)
-        watch(&survey, policy->secrets[i].file, &policy->secrets[i]);
+    for (size_t i = 0; i < policy->secret_count; i++) {
+        const char *files[2];
+        for (size_t j = secret_list_files(&policy->secrets[i], files); j-- > 0;)
+            watch(&survey, files[j], &policy->secrets[i]);
+    }
     for (size_t i = 0; i < pinned->count; i++)
         watch(&survey, pinned->items[i], NULL);
     bool ok = survey_mounts(&survey, error) && survey_bound_sockets(&survey, error) &&

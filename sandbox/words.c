@@ -34,3 +34,23 @@ void words_free(struct words *words)
     free(words->items);
     *words = (struct words){0};
 }
+
+static struct slice name_of(const char *entry)
+{
+    struct slice text = slice_of(entry);
+    return slice_take(text, slice_find(text, '='));
+}
+
+void words_set(struct words *environment, struct slice name, struct slice value)
+{
+    char *entry = format_string("%.*s=%.*s", SLICE_PRINT(name), SLICE_PRINT(value));
+    for (size_t i = 0; i < environment->count; i++) {
+        if (slice_equal(name_of(environment->items[i]), name)) {
+            free(environment->items[i]);
+            environment->items[i] = entry;
+            return;
+        }
+    }
+    words_add(environment, slice_of(entry));
+    free(entry);
+}

@@ -13,4 +13,6 @@ void words_add(struct words *words, struct slice word);
 #define WORDS_ADD(words, ...) words_add_all(words, (const char *const[]){__VA_ARGS__, NULL})
 void words_add_all(struct words *words, const char *const *list);
 void words_add_number(struct words *words, int number);
+/* For an environment: adds NAME=VALUE, in place of any entry with that name. */
+void words_set(struct words *environment, struct slice name, struct slice value);
 void words_free(struct words *words);

@@ -39,6 +39,8 @@ static const struct description descriptions[REFUSAL_COUNT] = {
                                   "the origin could not be verified"},
     [REFUSAL_ORIGIN_MALFORMED] = {"origin-malformed", 502, "http_protocol_error",
                                   "the origin's reply is malformed or incomplete"},
+    [REFUSAL_SECRET_ECHOED] = {"secret-echoed", 502, "http_protocol_error",
+                               "the reply holds a secret that cannot be masked"},
     [REFUSAL_TIMEOUT] = {"timeout", 504, "http_response_timeout", "it took too long"},
     [REFUSAL_BROKER_DOWN] = {"broker-down", 503, "proxy_internal_error",
                              "the process that holds the secrets is not running"},

@@ -1,0 +1,35 @@
+/* What the readers of one secret's keys share. */
+#pragma once
+
+#include "config/section.h"
+
+/* The secret that is being read, which is secrets[policy->secret_count]. */
+struct secret_draft {
+    struct policy_draft *draft;
+    struct secret *secrets;
+    struct secret *secret;
+    struct place *places;
+    struct aws_scope *aws;
+    const struct node *to;
+    bool has_source;
+    const struct node *for_command; /* a key that means nothing without a command */
+};
+
+bool is_environment_name(struct slice name);
+
+node_reader secret_read_in;
+node_reader secret_read_file;
+node_reader secret_read_store;
+node_reader secret_read_command;
+node_reader secret_read_env;
+node_reader secret_read_ttl;
+node_reader secret_read_timeout;
+node_reader secret_read_token;
+node_reader secret_read_aws;
+MUST_CHECK bool secret_finish_source(struct secret_draft *entry, struct error *error);
+
+/* Reads "oauth", "github_app" or "google" into the secret's `token` and its `extra_` members. */
+MUST_CHECK bool token_recipe_read(struct policy_draft *draft, const struct node *node,
+                                  struct secret *secret, struct error *error);
+/* Once all of the secret's keys are read: whether its recipe can work with its source. */
+MUST_CHECK bool token_recipe_check(const struct secret *secret, struct error *error);

@@ -1,0 +1,112 @@
+/* A secret's "in": where in a request its placeholder is swapped. */
+#include "config/secret_draft.h"
+
+enum {
+    PLACE_LIMIT = 16,
+    SEGMENT_LIMIT = 255,
+};
+
+const struct place credential_headers[] = {
+    {PLACE_HEADER, SLICE_INIT("Authorization"), 0}, {PLACE_HEADER, SLICE_INIT("X-Api-Key"), 0},
+    {PLACE_HEADER, SLICE_INIT("Api-Key"), 0},       {PLACE_HEADER, SLICE_INIT("X-Goog-Api-Key"), 0},
+    {PLACE_HEADER, SLICE_INIT("Private-Token"), 0},
+};
+const size_t credential_header_count = COUNT_OF(credential_headers);
+
+/* Fields that route or frame a message, or end at the next hop (RFC 9110 section 7.6.1). */
+static bool is_structural_field(struct slice name)
+{
+    static const char *const fields[] = {
+        "Host",
+        "Content-Length",
+        "Connection",
+        "Keep-Alive",
+        "Proxy-Connection",
+        "TE",
+        "Trailer",
+        "Transfer-Encoding",
+        "Upgrade",
+        "Proxy-Authorization",
+        "Proxy-Authenticate",
+        "Expect",
+    };
+    for (size_t i = 0; i < COUNT_OF(fields); i++) {
+        if (slice_equal_fold(name, slice_of(fields[i])))
+            return true;
+    }
+    return false;
+}
+
+/* RFC 6901 section 3. */
+static bool is_json_pointer(struct slice text)
+{
+    for (struct slice before, rest = text; slice_cut(rest, '~', &before, &rest);) {
+        if (!slice_starts_with(rest, SLICE("0")) && !slice_starts_with(rest, SLICE("1")))
+            return false;
+    }
+    return slice_starts_with(text, SLICE("/"));
+}
+
+/* Null, or what is wrong with it. */
+static const char *check_place(struct place *place)
+{
+    uint64_t segment = 0;
+    switch (place->kind) {
+    case PLACE_HEADER:
+        if (is_structural_field(place->name))
+            return "this header steers the connection and cannot carry a secret; name another "
+                   "header";
+        return is_http_token(place->name) ? NULL : "this is not a place; write header:NAME";
+    case PLACE_PATH:
+        if (!slice_to_number(place->name, SEGMENT_LIMIT, &segment) || segment == 0)
+            return "this is not a segment's number; write path:1 for the first";
+        place->segment = segment;
+        return NULL;
+    case PLACE_JSON:
+        return is_json_pointer(place->name) ? NULL
+                                            : "this is not a JSON pointer; write json:/auth/key";
+    default:
+        return place->name.length ? NULL : "this place has no name; write one after the colon";
+    }
+}
+
+static bool read_place(void *context, const struct node *node, struct error *error)
+{
+    static const char *const kinds[] = {[PLACE_HEADER] = "header",
+                                        [PLACE_QUERY] = "query",
+                                        [PLACE_PATH] = "path",
+                                        [PLACE_FORM] = "form",
+                                        [PLACE_JSON] = "json"};
+    struct secret_draft *entry = context;
+    struct slice kind;
+    struct slice name;
+    slice_cut(node->text, ':', &kind, &name);
+    size_t index = 0;
+    while (index < COUNT_OF(kinds) && !slice_is(kind, kinds[index]))
+        index++;
+    if (index == COUNT_OF(kinds))
+        return error_at(
+            error, node->position,
+            "this is not a place; write header:NAME, query:NAME, path:NUMBER, form:NAME "
+            "or json:/POINTER");
+
+    struct place *place = &entry->places[entry->secret->place_count++];
+    place->kind = (enum place_kind)index;
+    place->name = arena_copy(&entry->draft->policy->arena, slice_trim(name));
+    const char *fault = check_place(place);
+    return !fault || error_at(error, node->position, "%s", fault);
+}
+
+bool secret_read_in(void *context, const struct node *node, struct error *error)
+{
+    struct secret_draft *entry = context;
+    size_t count = node_text_count(node);
+    if (count == 0 || count > PLACE_LIMIT)
+        return error_at(error, node->key->position,
+                        "\"in\" takes 1 to %d places; remove it to use the credential headers",
+                        PLACE_LIMIT);
+    entry->places = arena_array(&entry->draft->policy->arena, count, sizeof *entry->places);
+    entry->secret->places = entry->places;
+    entry->secret->place_count = 0;
+    return node_read_texts(node, read_place, entry, error);
+}
