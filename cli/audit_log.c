@@ -123,7 +123,8 @@ static bool read_records(struct feed *feed)
             return length <= RECORD_LIMIT;
 
         struct audit_record record;
-        if (!audit_record_decode(encoded, &record) || (record.secrets.length && !feed->from_broker))
+        if (!audit_record_decode(encoded, &record) ||
+            (record.secrets.length + record.scrubbed.length > 0 && !feed->from_broker))
             return false;
         audit_record_write_json(&record, &log->pending);
         log->owner.on_record(log->owner.context, &record);

@@ -1,15 +1,12 @@
 #include "cli/child.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
+#include "cli/process.h"
 #include "lib/base/file.h"
 
 enum {
@@ -71,8 +68,7 @@ static void close_watch(struct watch *watch)
 static void on_exited(struct watch *watch)
 {
     struct child *child = CONTAINER_OF(watch, struct child, exited);
-    int status = 0;
-    REQUIRE(TEMP_FAILURE_RETRY(waitpid(child->pid, &status, 0)) == child->pid);
+    int status = process_reap(child->pid);
     child->pid = 0;
     /* Its last words say why. */
     while (read_message(child) || read_errors(child))
@@ -84,55 +80,20 @@ static void on_exited(struct watch *watch)
     child->events->on_exit(child, status);
 }
 
-/* main() keeps 0 to 2 open, so `control` and `errors` lie above them. */
-static int spawn(struct child *child, int control, int errors)
+static int spawn(struct child *child, int control, int errors, struct error *error)
 {
-    posix_spawn_file_actions_t files;
-    posix_spawnattr_t attributes;
-    sigset_t none;
-    sigset_t all;
-    sigemptyset(&none);
-    sigfillset(&all);
-    REQUIRE(!posix_spawn_file_actions_init(&files) && !posix_spawnattr_init(&attributes));
-    REQUIRE(!posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0) &&
-            !posix_spawn_file_actions_adddup2(&files, errors, STDOUT_FILENO) &&
-            !posix_spawn_file_actions_adddup2(&files, errors, STDERR_FILENO) &&
-            !posix_spawn_file_actions_adddup2(&files, control, CONTROL_DESCRIPTOR) &&
-            !posix_spawn_file_actions_addclosefrom_np(&files, CONTROL_DESCRIPTOR + 1) &&
-            !posix_spawn_file_actions_addchdir_np(&files, "/"));
-    REQUIRE(!posix_spawnattr_setsigmask(&attributes, &none) &&
-            !posix_spawnattr_setsigdefault(&attributes, &all) &&
-            !posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK |
-                                                       POSIX_SPAWN_SETSIGDEF));
-
-    const char *openssl = getenv("OPENSSL_CONF");
-    char *environment[] = {openssl ? format_string("OPENSSL_CONF=%s", openssl) : NULL, NULL};
-    char *arguments[] = {format_string("keyhole-%s", child->name),
-                         format_string("internal-%s", child->name), NULL};
-    int cause =
-        posix_spawn(&child->pid, "/proc/self/exe", &files, &attributes, arguments, environment);
-
-    free(arguments[0]);
-    free(arguments[1]);
-    free(environment[0]);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&files);
-    return cause;
-}
-
-/* A descriptor that becomes readable when the new process has ended; or -1, with errno set. */
-static int spawn_watched(struct child *child, int control, int errors)
-{
-    int cause = spawn(child, control, errors);
-    int exited = cause ? -1 : (int)syscall(SYS_pidfd_open, child->pid, 0);
-    if (!cause && exited < 0) {
-        cause = errno;
-        kill(child->pid, SIGKILL);
-        waitpid(child->pid, NULL, 0);
-    }
-    if (cause)
-        child->pid = 0;
-    errno = cause;
+    char *name = format_string("keyhole-%s", child->name);
+    char *command = format_string("internal-%s", child->name);
+    struct process_plan plan = {
+        .program = OWN_PROGRAM,
+        .arguments = (const char *[]){name, command, NULL},
+        .environment = (const char *[]){process_openssl_variable(), NULL},
+        .descriptors = {-1, errors, errors, [CONTROL_DESCRIPTOR] = control},
+        .descriptor_count = CONTROL_DESCRIPTOR + 1,
+    };
+    int exited = process_start(&plan, &child->pid, error);
+    free(command);
+    free(name);
     return exited;
 }
 
@@ -144,13 +105,15 @@ bool child_start(struct child *child, struct error *error)
     bool ok = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, control) == 0 &&
               setsockopt(control[0], SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) == 0 &&
               pipe2(errors, O_CLOEXEC | O_NONBLOCK) == 0;
-    int exited = ok ? spawn_watched(child, control[1], errors[1]) : -1;
+    if (!ok)
+        error_format_system(error, "cannot start the %s", child->name);
+    int exited = ok ? spawn(child, control[1], errors[1], error) : -1;
     descriptor_close(&control[1]);
     descriptor_close(&errors[1]);
     if (exited < 0) {
         descriptor_close(&control[0]);
         descriptor_close(&errors[0]);
-        return error_system(error, "cannot start the %s", child->name);
+        return false;
     }
 
     watch_init(&child->control, child->loop, control[0], WATCH_READ, on_control);

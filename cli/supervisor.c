@@ -1,13 +1,12 @@
 #include "cli/supervisor.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/wait.h>
 
 #include "cli/audit_log.h"
 #include "cli/child.h"
+#include "cli/process.h"
+#include "cli/provision.h"
 #include "cli/state.h"
 #include "lib/base/file.h"
 
@@ -41,6 +40,7 @@ struct supervisor {
     } phase;
     int policy_file;
     struct audit_log *log;
+    struct provision provision;
     struct supervised proxy;
     struct supervised broker;
 };
@@ -86,36 +86,14 @@ static void brief_proxy(struct supervised *role)
                    options->listeners[i].descriptor);
 }
 
-static int open_secret(const struct secret *secret, struct error *error)
+static void brief_broker(struct supervised *role)
 {
-    struct stat status;
-    int descriptor = open(secret->file, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
-    if (descriptor < 0 || fstat(descriptor, &status) < 0)
-        error_format_system(error, "%s", secret->file);
-    else if (!S_ISREG(status.st_mode))
-        error_format(error, "%s: not a regular file", secret->file);
-    else
-        return descriptor;
-    error_format_context(error, "secret %.*s", SLICE_PRINT(secret->name));
-    descriptor_close(&descriptor);
-    return -1;
-}
-
-static bool brief_broker(struct supervised *role, struct error *error)
-{
-    const struct supervisor_options *options = &role->supervisor->options;
-    const struct policy *policy = options->policy->policy;
-    child_send(&role->child, CONTROL_AUTHORITY_KEY, 0, NULL, options->authority->key);
-    child_send(&role->child, CONTROL_AUTHORITY_CERTIFICATE, 0, NULL,
-               options->authority->certificate);
-    for (uint32_t i = 0; i < policy->secret_count; i++) {
-        int descriptor = open_secret(&policy->secrets[i], error);
-        if (descriptor < 0)
-            return false;
-        child_send(&role->child, CONTROL_SECRET, i, NULL, descriptor);
-        descriptor_close(&descriptor);
-    }
-    return true;
+    const struct authority_files *authority = role->supervisor->options.authority;
+    child_send(&role->child, CONTROL_AUTHORITY_KEY, 0, NULL, authority->key);
+    child_send(&role->child, CONTROL_AUTHORITY_CERTIFICATE, 0, NULL, authority->certificate);
+    int store_key = sources_store_key(role->supervisor->provision.sources);
+    if (store_key >= 0)
+        child_send(&role->child, CONTROL_STORE_KEY, 0, NULL, store_key);
 }
 
 static bool brief(struct supervised *role, struct error *error)
@@ -131,10 +109,7 @@ static bool brief(struct supervised *role, struct error *error)
         child_send(&role->child, CONTROL_WORKER, 0, NULL, feed[1]);
         descriptor_close(&feed[1]);
     }
-    if (!is_broker(role))
-        brief_proxy(role);
-    else if (!brief_broker(role, error))
-        return false;
+    (is_broker(role) ? brief_broker : brief_proxy)(role);
     child_send(&role->child, CONTROL_START, 0, NULL, -1);
     return true;
 }
@@ -179,6 +154,8 @@ static void become_ready(struct supervised *role)
     role->ready = true;
     timer_cancel(&role->deadline);
     tell_audit_state(role);
+    if (is_broker(role))
+        provision_begin(&role->supervisor->provision);
     if (other_than(role)->ready)
         connect_roles(role);
     if (role->supervisor->phase == PHASE_RUNNING)
@@ -203,7 +180,7 @@ static void on_child_message(struct child *child, const struct control_message *
         notice(role->supervisor, "the %s found a breach of the wire protocol: %s", child->name,
                message->text);
         child_kill(&role->supervisor->proxy.child);
-    } else {
+    } else if (!is_broker(role) || !provision_take(&role->supervisor->provision, message)) {
         child_kill(child);
     }
 }
@@ -234,12 +211,10 @@ static void on_child_exit(struct child *child, int status)
     bool was_ready = role->ready;
     role->ready = false;
     timer_cancel(&role->deadline);
-    if (!role->failure.message[0] && WIFSIGNALED(status))
-        error_format(&role->failure, "the %s ended with signal %d (%s)", child->name,
-                     WTERMSIG(status), strsignal(WTERMSIG(status)));
-    else if (!role->failure.message[0])
-        error_format(&role->failure, "the %s exited with status %d", child->name,
-                     WEXITSTATUS(status));
+    if (is_broker(role))
+        provision_pause(&role->supervisor->provision);
+    if (!role->failure.message[0])
+        process_describe_end(is_broker(role) ? "the broker" : "the proxy", status, &role->failure);
 
     if (role->supervisor->phase == PHASE_RUNNING)
         schedule_restart(role);
@@ -281,6 +256,11 @@ static void on_audit_state(void *context, const char *problem)
         notice(supervisor, "the audit log can be written again");
 }
 
+static void pass_notice(void *context, const char *text)
+{
+    notice(context, "%s", text);
+}
+
 static void init_role(struct supervisor *supervisor, struct supervised *role, const char *name)
 {
     static const struct child_events events = {on_child_message, on_child_line, on_child_exit};
@@ -296,10 +276,13 @@ static bool start_roles(struct supervisor *supervisor, struct error *error)
     struct supervised *broker = &supervisor->broker;
     if (launch(broker))
         launch(proxy);
-    while (proxy->child.pid && broker->child.pid && !(proxy->ready && broker->ready))
+    while (proxy->child.pid && broker->child.pid &&
+           !(proxy->ready && broker->ready && provision_is_settled(&supervisor->provision)))
         loop_turn(supervisor->loop);
     if (!proxy->ready || !broker->ready)
         return error_set(error, "%s", (broker->child.pid ? proxy : broker)->failure.message);
+    if (supervisor->provision.failing)
+        return error_set(error, "%s", supervisor->provision.first_failure.message);
 
     const struct loaded_policy *policy = supervisor->options.policy;
     audit_log_event(supervisor->log, "start", supervisor->options.sandbox, policy->path);
@@ -322,12 +305,18 @@ struct supervisor *supervisor_start(struct loop *loop, const struct supervisor_o
         loop, options->audit, (struct audit_log_owner){supervisor, on_record, on_audit_state});
     init_role(supervisor, &supervisor->proxy, "proxy");
     init_role(supervisor, &supervisor->broker, "broker");
+    supervisor->provision = (struct provision){.policy = options->policy->policy,
+                                               .broker = &supervisor->broker.child,
+                                               .notice = pass_notice,
+                                               .context = supervisor};
 
     struct buffer source = {0};
     control_write_policy(&options->policy->source, &source);
     supervisor->policy_file = memory_file("policy", buffer_slice(&source), error);
     buffer_free(&source);
-    if (supervisor->policy_file >= 0 && start_roles(supervisor, error))
+    if (supervisor->policy_file >= 0 &&
+        provision_open(&supervisor->provision, loop, supervisor->policy_file, error) &&
+        start_roles(supervisor, error))
         return supervisor;
     supervisor_stop(supervisor, 0);
     return NULL;
@@ -356,6 +345,7 @@ void supervisor_stop(struct supervisor *supervisor, uint32_t grace)
     /* The proxy first: its open exchanges need the broker. */
     stop_role(&supervisor->proxy, grace);
     stop_role(&supervisor->broker, 0);
+    provision_close(&supervisor->provision);
     if (!audit_log_close(supervisor->log) && was_running)
         notice(supervisor, "some audit records could not be written");
     descriptor_close(&supervisor->policy_file);

@@ -1,0 +1,35 @@
+/* The supervisor's half of keeping secrets fresh: it answers the broker's requests for them. */
+#pragma once
+
+#include "cli/child.h"
+#include "cli/sources.h"
+
+/* It lives in the supervisor. */
+struct provision {
+    const struct policy *policy;
+    struct child *broker;
+    struct sources *sources;
+    void (*notice)(void *context, const char *text);
+    void *context;
+
+    bool broker_is_ready;
+    uint32_t answers[POLICY_SECRET_LIMIT];
+    secret_set taken;   /* the broker has said how it went at least once */
+    secret_set failing; /* and the last time, badly */
+    struct error first_failure;
+};
+
+/* Set `policy`, `broker`, `notice` and `context` first. */
+MUST_CHECK bool provision_open(struct provision *provision, struct loop *loop, int policy_file,
+                               struct error *error);
+void provision_close(struct provision *provision);
+
+/* A broker has become ready, and gets every secret; or it has gone. */
+void provision_begin(struct provision *provision);
+void provision_pause(struct provision *provision);
+
+/* False for a message that is not about a secret, or makes no sense. */
+MUST_CHECK bool provision_take(struct provision *provision, const struct control_message *message);
+
+/* Whether every secret has been loaded, or one has failed. */
+bool provision_is_settled(const struct provision *provision);

@@ -1,0 +1,31 @@
+/*
+ * Fetches secrets for the broker without reading them: opens a file or the store, or runs a helper,
+ * and delivers a descriptor.
+ */
+#pragma once
+
+#include "config/policy.h"
+#include "lib/net/loop.h"
+
+struct sources;
+
+struct sources_owner {
+    void *context;
+    /* The descriptor lasts for the call; or it is -1, and `problem` says why. */
+    void (*deliver)(void *context, size_t index, int descriptor, const char *problem);
+    void (*warn)(void *context, const char *text);
+};
+
+/* `policy_file` is for our own helpers. It and the policy outlive the result. May ask for a
+ * passphrase. */
+MUST_CHECK struct sources *sources_new(struct loop *loop, const struct policy *policy,
+                                       int policy_file, struct sources_owner owner,
+                                       struct error *error);
+/* Runs the loop until no helper is left. Takes null. */
+void sources_free(struct sources *sources);
+
+/* The store's key, to be passed on unread; -1 if the policy does not use the store. */
+int sources_store_key(const struct sources *sources);
+
+/* Delivers once, perhaps before it returns. Joins a fetch of that secret that is under way. */
+void sources_fetch(struct sources *sources, size_t index);
