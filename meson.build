@@ -35,6 +35,8 @@ libssl = dependency('libssl', version: '>= 3.0')
 libevent = dependency('libevent_core', version: '>= 2.1')
 libcares = dependency('libcares', version: '>= 1.18')
 libsodium = dependency('libsodium')
+jansson = dependency('jansson')
+zlib = dependency('zlib')
 libyaml = dependency('yaml-0.1')
 libseccomp = dependency('libseccomp', version: '>= 2.5')
 # Only its header is used here: `keyhole check` loads the library, so that no role maps it.

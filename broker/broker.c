@@ -1,6 +1,21 @@
 #include "broker/broker.h"
 
 #include "broker/exchange.h"
+#include "lib/base/locked.h"
+
+/* The store's own key is not kept, so its other entries stay closed to this process. */
+static bool derive_entry_keys(struct broker *broker, int store_key, struct error *error)
+{
+    const struct policy *policy = broker->role.policy;
+    broker->entry_keys = locked_allocate(policy->secret_count * STORE_KEY_SIZE, error);
+    bool ok = broker->entry_keys != NULL;
+    for (size_t i = 0; ok && i < policy->secret_count; i++) {
+        if (secret_is_read_from_store(&policy->secrets[i]))
+            ok = store_derive_entry_key(store_key, policy->secrets[i].store_name,
+                                        broker->entry_keys[i], error);
+    }
+    return ok;
+}
 
 static bool configure(struct role *role, struct control_message *message, struct error *error)
 {
@@ -14,15 +29,8 @@ static bool configure(struct role *role, struct control_message *message, struct
         broker->authority_files.certificate = message->descriptor;
         message->descriptor = -1;
         return true;
-    case CONTROL_SECRET:
-        REQUIRE(role->policy && message->number < role->policy->secret_count);
-        if (!broker->vault)
-            broker->vault = vault_new(role->policy->secret_count, error);
-        if (!broker->vault)
-            return false;
-        const struct secret *secret = &role->policy->secrets[message->number];
-        return vault_load(broker->vault, message->number, message->descriptor, error) ||
-               error_wrap(error, "secret %.*s: %s", SLICE_PRINT(secret->name), secret->file);
+    case CONTROL_STORE_KEY:
+        return derive_entry_keys(broker, message->descriptor, error);
     default:
         fatal("unexpected message %u for the broker", message->type);
     }
@@ -57,6 +65,7 @@ int broker_main(int argc, char **argv)
         .confinement = CONFINE_BROKER,
         .configure = configure,
         .prepare = prepare,
+        .take_secret = supply_receive,
         .worker_size = sizeof(struct broker_worker),
         .accept = broker_exchange_accept,
         .certificate = on_mint,
@@ -65,7 +74,9 @@ int broker_main(int argc, char **argv)
     (void)argv;
     static struct broker broker = {.authority_files = {-1, -1}};
     int status = role_main(&broker.role, &type);
-    vault_free(broker.vault);
+    for (size_t i = 0; i < broker.role.worker_count; i++)
+        keyring_release(supply_of(broker.role.workers[i])->keyring);
+    locked_free(broker.entry_keys);
     authority_free(broker.authority);
     return status;
 }

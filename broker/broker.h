@@ -5,13 +5,14 @@
 #pragma once
 
 #include "broker/mint.h"
-#include "broker/vault.h"
+#include "broker/store/store.h"
+#include "broker/supply.h"
 #include "ca/authority.h"
 #include "role/role.h"
 
 struct broker {
     struct role role;
-    struct vault *vault;
+    uint8_t (*entry_keys)[STORE_KEY_SIZE]; /* by secret, in locked memory; null without a store */
     struct authority_files authority_files;
     struct authority *authority;
 };
@@ -19,11 +20,17 @@ struct broker {
 struct broker_worker {
     struct worker worker;
     struct mint_budgets budgets;
+    struct supply supply;
 };
 
 static inline struct broker *broker_of(const struct worker *worker)
 {
     return CONTAINER_OF(worker->role, struct broker, role);
+}
+
+static inline struct supply *supply_of(struct worker *worker)
+{
+    return &CONTAINER_OF(worker, struct broker_worker, worker)->supply;
 }
 
 int broker_main(int argc, char **argv);

@@ -1,36 +1,129 @@
 #include "broker/exchange.h"
 
 #include "broker/broker.h"
-#include "broker/foreign.h"
-#include "broker/swap.h"
+#include "broker/request/rewrite.h"
+#include "broker/scrub/reply.h"
 #include "role/exchange.h"
+#include "role/hold.h"
 
-static bool is_exclusive(const struct exchange *exchange)
+struct broker_exchange {
+    struct exchange exchange;
+    bool has_body; /* it was needed, and is held whole */
+    struct supply_wait wait;
+    secret_set wanted; /* while waiting: the secrets that would go in */
+    struct keyring *keyring;
+    struct reply_scrub scrub;
+};
+
+static struct broker_exchange *ours(struct exchange *exchange)
 {
-    return foreign_is_refused(exchange->policy, exchange->decision.bound);
+    return CONTAINER_OF(exchange, struct broker_exchange, exchange);
 }
 
-static bool refuse_foreign(struct exchange *exchange, struct slice name)
+static struct rewrite rewrite_of(struct exchange *exchange)
 {
-    return exchange_refuse(exchange, REFUSAL_FOREIGN_CREDENTIAL,
-                           "%.*s holds something other than a placeholder", SLICE_PRINT(name));
+    static const struct slice no_values[POLICY_SECRET_LIMIT];
+    const struct keyring *keyring = ours(exchange)->keyring;
+    return (struct rewrite){exchange->policy,    &exchange->destination,
+                            &exchange->decision, keyring ? keyring->values[0] : no_values,
+                            &exchange->arena,    0};
 }
 
-static bool check_fields(struct exchange *exchange, struct http_fields *fields)
+static bool survives(struct exchange *exchange, struct failure failure)
 {
-    if (!is_exclusive(exchange))
-        return true;
-    http_fields_remove(fields, FIELD_COOKIE);
-    struct slice name = foreign_find_field(exchange->policy, exchange->decision.bound, fields);
-    return name.length == 0 || refuse_foreign(exchange, name);
+    if (failure.refusal)
+        exchange_end(exchange, failure);
+    return !failure.refusal;
 }
 
-static bool check_query(struct exchange *exchange, struct slice target)
+/* Those of the host's secrets that were never loaded, so that a reply could not be scrubbed. */
+static secret_set find_unknown(const struct exchange *exchange)
 {
-    if (!is_exclusive(exchange))
-        return true;
-    struct slice name = foreign_find_parameter(exchange->policy, target);
-    return name.length == 0 || refuse_foreign(exchange, name);
+    const struct keyring *keyring = supply_of(exchange->worker)->keyring;
+    secret_set unknown = 0;
+    for (size_t i = 0; i < exchange->policy->secret_count; i++)
+        unknown |= (secret_set)(!keyring || keyring->values[0][i].length == 0) << i;
+    return unknown & exchange->decision.bound;
+}
+
+static void send_request(struct exchange *exchange, struct http_head *head)
+{
+    struct broker_exchange *own = ours(exchange);
+    struct supply *supply = supply_of(exchange->worker);
+    REQUIRE(!exchange->decision.usable || exchange->destination.scheme == SCHEME_HTTPS);
+    own->keyring = keyring_hold(supply->keyring);
+    own->scrub =
+        (struct reply_scrub){.scrubber = own->keyring->scrubber, .client = &exchange->client};
+
+    struct rewrite rewrite = rewrite_of(exchange);
+    struct slice body = own->has_body ? hold_body(exchange) : (struct slice){0};
+    reply_scrub_prepare_request(head, &exchange->arena);
+    if (!survives(exchange, rewrite_request(&rewrite, head, own->has_body ? &body : NULL)))
+        return;
+    if (own->has_body)
+        hold_replace_body(exchange, body);
+    exchange->swapped = rewrite.swapped;
+    supply_refresh(supply, rewrite.swapped);
+    exchange_forward_to_origin(exchange, head);
+}
+
+static void on_supplied(struct supply_wait *wait)
+{
+    struct broker_exchange *own = CONTAINER_OF(wait, struct broker_exchange, wait);
+    struct exchange *exchange = &own->exchange;
+    secret_set lacking =
+        supply_find_failed(supply_of(exchange->worker), own->wanted) | find_unknown(exchange);
+    if (lacking)
+        exchange_refuse(exchange, REFUSAL_SECRET_UNAVAILABLE, "the source of %s is failing",
+                        exchange->policy->secrets[__builtin_ctzll(lacking)].name.data);
+    else
+        send_request(exchange, hold_head(exchange));
+}
+
+/* A file may hold a new key that this reply will echo, and looking costs next to nothing. */
+static secret_set find_cheap(const struct exchange *exchange)
+{
+    secret_set cheap = 0;
+    for (size_t i = 0; i < exchange->policy->secret_count; i++)
+        cheap |= (secret_set)!secret_has_helper(&exchange->policy->secrets[i]) << i;
+    return cheap & exchange->decision.bound;
+}
+
+/* A trial with no values shows which secrets the request uses; it waits for no other helper. */
+static void wait_for_secrets(struct exchange *exchange)
+{
+    struct broker_exchange *own = ours(exchange);
+    struct rewrite trial = rewrite_of(exchange);
+    struct http_head head = http_head_copy(hold_head(exchange), &exchange->arena);
+    struct slice body = hold_body(exchange);
+    if (!survives(exchange, rewrite_request(&trial, &head, own->has_body ? &body : NULL)))
+        return;
+
+    struct supply *supply = supply_of(exchange->worker);
+    own->wanted = trial.swapped;
+    own->wait.ready = on_supplied;
+    secret_set coming =
+        supply_refresh(supply, own->wanted | find_cheap(exchange) | find_unknown(exchange));
+    if (coming)
+        supply_await(supply, coming, &own->wait);
+    else
+        on_supplied(&own->wait);
+}
+
+static void proceed(struct exchange *exchange, struct http_head *head)
+{
+    if (!supply_find_expired(supply_of(exchange->worker), exchange->decision.bound)) {
+        send_request(exchange, head);
+        return;
+    }
+    hold_request(exchange, head);
+    wait_for_secrets(exchange);
+}
+
+static void on_body(struct exchange *exchange)
+{
+    ours(exchange)->has_body = true;
+    proceed(exchange, hold_head(exchange));
 }
 
 static bool admit(struct exchange *exchange, struct http_head *head)
@@ -46,38 +139,75 @@ static bool admit(struct exchange *exchange, struct http_head *head)
     /* A hostile server on a wildcard rule must never reach this process's parsers. */
     if (!exchange->decision.bound)
         return exchange_refuse(exchange, REFUSAL_NOT_ALLOWED, "no secret is bound to its host");
-    return exchange_check_binding(exchange, head) && check_fields(exchange, &head->fields) &&
-           check_query(exchange, head->target);
+    return exchange_check_binding(exchange, head);
 }
 
 static void on_request_head(struct exchange *exchange, struct http_head *head)
 {
     if (!admit(exchange, head))
         return;
-    REQUIRE(!exchange->decision.usable || exchange->destination.scheme == SCHEME_HTTPS);
-    exchange->swapped = swap_headers(exchange->policy, broker_of(exchange->worker)->vault,
-                                     exchange->decision.usable, &head->fields, &exchange->arena);
-    exchange_forward_to_origin(exchange, head);
+    struct rewrite rewrite = rewrite_of(exchange);
+    if (rewrite_needs_body(&rewrite, head))
+        hold_whole_request(exchange, head, REWRITE_BODY_LIMIT, on_body);
+    else
+        proceed(exchange, head);
 }
 
 static void on_request_trailers(struct exchange *exchange, struct http_fields *trailers)
 {
-    (void)check_fields(exchange, trailers);
+    struct rewrite rewrite = rewrite_of(exchange);
+    survives(exchange, rewrite_trailers(&rewrite, trailers));
 }
 
-static void on_reply_fields(struct exchange *exchange, struct http_fields *fields)
+static void drop_cookies(struct exchange *exchange, struct http_fields *fields)
 {
-    if (is_exclusive(exchange))
+    struct rewrite rewrite = rewrite_of(exchange);
+    if (rewrite_is_exclusive(&rewrite))
         http_fields_remove(fields, FIELD_SET_COOKIE);
+}
+
+static bool on_reply_head(struct exchange *exchange, struct http_head *head)
+{
+    drop_cookies(exchange, &head->fields);
+    return survives(exchange, reply_scrub_head(&ours(exchange)->scrub, head));
+}
+
+static void on_reply_data(struct exchange *exchange, struct slice data)
+{
+    survives(exchange, reply_scrub_data(&ours(exchange)->scrub, data));
+}
+
+static void on_reply_finish(struct exchange *exchange, struct http_fields *trailers)
+{
+    drop_cookies(exchange, trailers);
+    survives(exchange, reply_scrub_finish(&ours(exchange)->scrub, trailers));
+}
+
+static void on_ending(struct exchange *exchange)
+{
+    struct broker_exchange *own = ours(exchange);
+    list_remove(&own->wait.link);
+    exchange->scrubbed = own->scrub.hits.secrets;
+    exchange->record.scrub_hits = own->scrub.hits.count;
+}
+
+static void on_release(struct exchange *exchange)
+{
+    reply_scrub_free(&ours(exchange)->scrub);
+    keyring_release(ours(exchange)->keyring);
 }
 
 struct http_end *broker_exchange_accept(void *worker, const struct opening *opening)
 {
     static const struct exchange_type type = {
-        .size = sizeof(struct exchange),
+        .size = sizeof(struct broker_exchange),
         .request_head = on_request_head,
         .request_trailers = on_request_trailers,
-        .reply_fields = on_reply_fields,
+        .reply_head = on_reply_head,
+        .reply_data = on_reply_data,
+        .reply_finish = on_reply_finish,
+        .ending = on_ending,
+        .release = on_release,
     };
     const struct role *role = ((struct worker *)worker)->role;
     if (!slice_is(opening->sandbox, role->sandbox) ||

@@ -1,4 +1,9 @@
-broker_library = static_library('broker',
-  'broker.c', 'exchange.c', 'foreign.c', 'mint.c', 'swap.c', 'vault.c',
-  c_args: strict, dependencies: role)
-broker = declare_dependency(link_with: broker_library, dependencies: role)
+broker_sources = files('broker.c', 'exchange.c', 'keyring.c', 'mint.c', 'supply.c', 'value.c')
+foreach folder : ['aws', 'request', 'scrub', 'store', 'token']
+  subdir(folder)
+endforeach
+
+broker_dependencies = [role, jansson, zlib]
+broker_library = static_library('broker', broker_sources,
+  c_args: strict, dependencies: broker_dependencies)
+broker = declare_dependency(link_with: broker_library, dependencies: broker_dependencies)

@@ -1,6 +1,7 @@
 #include "role/control.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -34,6 +35,13 @@ bool control_send(int socket, enum control_type type, uint32_t number, const cha
     ssize_t sent = TEMP_FAILURE_RETRY(sendmsg(socket, &header, MSG_NOSIGNAL));
     buffer_free(&packet);
     return sent >= 0;
+}
+
+void control_tell(enum control_type type, uint32_t number, const char *text)
+{
+    /* With no supervisor there is no audit log, so nothing more may pass. */
+    if (!control_send(CONTROL_DESCRIPTOR, type, number, text, -1))
+        _exit(EXIT_FAILURE);
 }
 
 enum control_result control_receive(int socket, bool wait, struct control_message *message)

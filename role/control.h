@@ -19,19 +19,22 @@ enum control_type {
     CONTROL_POLICY,                /* number: its generation; descriptor: its source */
     CONTROL_WORKER,                /* descriptor: where one more worker sends audit records */
     CONTROL_LISTENER,              /* number: its kind; descriptor */
-    CONTROL_SECRET,                /* number: its index in the policy; descriptor */
+    CONTROL_STORE_KEY,             /* descriptor */
     CONTROL_AUTHORITY_KEY,         /* descriptor */
     CONTROL_AUTHORITY_CERTIFICATE, /* descriptor */
     CONTROL_START,                 /* that was all: confine yourself */
     /* To a role that is running. */
     CONTROL_WIRE,        /* number: the worker; descriptor */
+    CONTROL_SECRET,      /* number: its index; descriptor, or else text: why there is none */
     CONTROL_SERVE,       /* begin to accept */
     CONTROL_AUDIT_STATE, /* number: 1 while the log cannot be written */
     CONTROL_DRAIN,       /* number: milliseconds for open exchanges; then exit */
     /* From a role. */
     CONTROL_READY,
-    CONTROL_FAILED, /* text: why it cannot start */
-    CONTROL_BREACH, /* text: how the other role broke the wire's rules */
+    CONTROL_FAILED,       /* text: why it cannot start */
+    CONTROL_BREACH,       /* text: how the other role broke the wire's rules */
+    CONTROL_REFRESH,      /* number: from control_refresh_number() */
+    CONTROL_SECRET_TAKEN, /* number: its index; text: why it is not a value, if it is not */
     CONTROL_TYPE_COUNT,
 };
 
@@ -52,6 +55,15 @@ enum control_result {
 MUST_CHECK bool control_send(int socket, enum control_type type, uint32_t number, const char *text,
                              int descriptor);
 enum control_result control_receive(int socket, bool wait, struct control_message *message);
+
+/* From any thread of a role. */
+void control_tell(enum control_type type, uint32_t number, const char *text);
+
+/* Names a secret, and how many answers about it the asker has seen. */
+static inline uint32_t control_refresh_number(size_t index, uint32_t answers)
+{
+    return answers * POLICY_SECRET_LIMIT + (uint32_t)index;
+}
 
 /* A policy's source as the contents of CONTROL_POLICY's descriptor, and back. */
 void control_write_policy(const struct policy_source *source, struct buffer *output);

@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "role/credential.h"
+#include "role/hold.h"
 #include "role/role.h"
 
 static uint64_t microseconds(void)
@@ -13,14 +14,14 @@ static uint64_t microseconds(void)
     return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
 }
 
-static void name_secrets(const struct exchange *exchange, struct buffer *names)
+static void name_secrets(const struct policy *policy, secret_set secrets, struct buffer *names)
 {
-    for (size_t i = 0; exchange->report.sent && i < exchange->policy->secret_count; i++) {
-        if (!secret_set_has(exchange->swapped, i))
+    for (size_t i = 0; secrets && i < policy->secret_count; i++) {
+        if (!secret_set_has(secrets, i))
             continue;
         if (buffer_length(names))
             buffer_put_u8(names, ',');
-        buffer_append(names, exchange->policy->secrets[i].name);
+        buffer_append(names, policy->secrets[i].name);
     }
 }
 
@@ -49,10 +50,14 @@ static void write_record(struct exchange *exchange, enum refusal refusal)
     if (exchange->report.address.family != ADDRESS_NONE)
         record->address = address_format(&exchange->report.address, address);
     struct buffer secrets = {0};
-    name_secrets(exchange, &secrets);
+    struct buffer scrubbed = {0};
+    name_secrets(exchange->policy, exchange->report.sent ? exchange->swapped : 0, &secrets);
+    name_secrets(exchange->policy, exchange->scrubbed, &scrubbed);
+    record->scrubbed = buffer_slice(&scrubbed);
     record->secrets = buffer_slice(&secrets);
     worker_record(exchange->worker, record);
-    record->address = record->secrets = (struct slice){0};
+    record->address = record->secrets = record->scrubbed = (struct slice){0};
+    buffer_free(&scrubbed);
     buffer_free(&secrets);
 }
 
@@ -63,6 +68,8 @@ void exchange_end(struct exchange *exchange, struct failure failure)
     list_remove(&exchange->link);
     task_schedule(exchange->worker->loop, &exchange->release);
 
+    if (exchange->type->ending)
+        exchange->type->ending(exchange);
     bool replied = exchange->record.status != 0;
     if (!exchange->delegated || failure.refusal == REFUSAL_BROKER_DOWN)
         write_record(exchange, failure.refusal);
@@ -154,6 +161,8 @@ void exchange_forward(struct exchange *exchange, struct http_end *next, struct h
     canonical.authority = buffer_slice(&authority);
     http_send_head(&exchange->origin, &canonical);
     buffer_free(&authority);
+    if (exchange->hold)
+        hold_send_rest(exchange);
 }
 
 void exchange_forward_to_origin(struct exchange *exchange, struct http_head *head)
@@ -178,7 +187,10 @@ static void on_request_data(struct http_end *end, struct slice data)
 {
     struct exchange *exchange = from_client(end);
     exchange->record.bytes_up += data.length;
-    http_send_data(&exchange->origin, data);
+    if (exchange->hold)
+        hold_take_data(exchange, data);
+    else
+        http_send_data(&exchange->origin, data);
 }
 
 static void on_request_finish(struct http_end *end, struct http_fields *trailers)
@@ -186,7 +198,10 @@ static void on_request_finish(struct http_end *end, struct http_fields *trailers
     struct exchange *exchange = from_client(end);
     if (trailers->count && exchange->type->request_trailers)
         exchange->type->request_trailers(exchange, trailers);
-    http_send_finish(&exchange->origin, trailers);
+    if (exchange->hold && end->peer)
+        hold_take_finish(exchange, trailers);
+    else
+        http_send_finish(&exchange->origin, trailers);
 }
 
 static void on_client_flow(struct http_end *end)
@@ -207,26 +222,31 @@ static struct exchange *from_origin(struct http_end *end)
 static void on_reply_head(struct http_end *end, struct http_head *head)
 {
     struct exchange *exchange = from_origin(end);
-    if (exchange->type->reply_fields)
-        exchange->type->reply_fields(exchange, &head->fields);
+    if (!exchange->type->reply_head)
+        http_send_head(&exchange->client, head);
+    else if (!exchange->type->reply_head(exchange, head))
+        return;
     if (!http_is_interim(head))
         exchange->record.status = (uint16_t)head->status;
-    http_send_head(&exchange->client, head);
 }
 
 static void on_reply_data(struct http_end *end, struct slice data)
 {
     struct exchange *exchange = from_origin(end);
     exchange->record.bytes_down += data.length;
-    http_send_data(&exchange->client, data);
+    if (exchange->type->reply_data)
+        exchange->type->reply_data(exchange, data);
+    else
+        http_send_data(&exchange->client, data);
 }
 
 static void on_reply_finish(struct http_end *end, struct http_fields *trailers)
 {
     struct exchange *exchange = from_origin(end);
-    if (trailers->count && exchange->type->reply_fields)
-        exchange->type->reply_fields(exchange, trailers);
-    http_send_finish(&exchange->client, trailers);
+    if (exchange->type->reply_finish)
+        exchange->type->reply_finish(exchange, trailers);
+    else
+        http_send_finish(&exchange->client, trailers);
 }
 
 static void on_origin_flow(struct http_end *end)
@@ -242,6 +262,10 @@ static void on_origin_closed(struct http_end *end, struct failure failure)
 static void release(struct task *task)
 {
     struct exchange *exchange = CONTAINER_OF(task, struct exchange, release);
+    if (exchange->hold)
+        hold_drop(exchange);
+    if (exchange->type->release)
+        exchange->type->release(exchange);
     arena_free(&exchange->arena);
     free(exchange);
 }

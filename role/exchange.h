@@ -14,9 +14,15 @@ struct exchange_type {
 
     /* Must forward the request or end the exchange. */
     void (*request_head)(struct exchange *exchange, struct http_head *head);
-    /* Each of these may be null. They may change the message in place, or end the exchange. */
+    /* The rest may be null. This one may change the trailers, or end the exchange. */
     void (*request_trailers)(struct exchange *exchange, struct http_fields *trailers);
-    void (*reply_fields)(struct exchange *exchange, struct http_fields *fields);
+    /* These pass the reply to `client` themselves, or end the exchange. The first says which. */
+    bool (*reply_head)(struct exchange *exchange, struct http_head *head);
+    void (*reply_data)(struct exchange *exchange, struct slice data);
+    void (*reply_finish)(struct exchange *exchange, struct http_fields *trailers);
+    /* Just before the record is written, and just before the exchange is freed. */
+    void (*ending)(struct exchange *exchange);
+    void (*release)(struct exchange *exchange);
     /* Sends the client a reply for a refusal that came before any other. */
     void (*explain)(struct exchange *exchange, struct failure failure);
 };
@@ -31,7 +37,9 @@ struct exchange {
 
     struct destination destination; /* its host is empty until it is known */
     struct decision decision;
+    struct hold *hold; /* while the request is kept back */
     secret_set swapped;
+    secret_set scrubbed;
     struct upstream_report report;
     struct audit_record record;
     bool forwarded;

@@ -106,6 +106,11 @@ static void obey(struct role *role, struct control_message *message)
         REQUIRE(message->number < role->worker_count && message->descriptor >= 0);
         worker_give(role->workers[message->number], worker_attach_wire, message->descriptor);
         break;
+    case CONTROL_SECRET:
+        REQUIRE(type->take_secret);
+        type->take_secret(role, message);
+        descriptor_close(&message->descriptor);
+        break;
     case CONTROL_SERVE:
         if (type->serve)
             type->serve(role);

@@ -22,6 +22,7 @@ struct role_type {
     bool (*prepare)(struct role *role, struct error *error);
 
     /* On the first worker's thread. Each may be null. */
+    void (*take_secret)(struct role *role, const struct control_message *message);
     void (*serve)(struct role *role);
     void (*stop_serving)(struct role *role);
 

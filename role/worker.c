@@ -52,8 +52,8 @@ static void drop_wire(void *context, const char *breach)
     struct wire *wire = worker->wire;
     worker->wire = NULL;
     wire_free(wire);
-    if (breach && !control_send(CONTROL_DESCRIPTOR, CONTROL_BREACH, 0, breach, -1))
-        fatal("cannot tell the supervisor of a breach: %s", breach);
+    if (breach)
+        control_tell(CONTROL_BREACH, 0, breach);
 }
 
 void worker_attach_wire(struct worker *worker, int descriptor)
@@ -144,6 +144,14 @@ bool worker_start_thread(struct worker *worker, struct error *error)
     return ok;
 }
 
+void worker_post(struct worker *worker, void (*function)(void *argument), void *argument)
+{
+    if (worker == worker->role->workers[0])
+        function(argument);
+    else
+        loop_post(worker->loop, function, argument);
+}
+
 struct gift {
     struct worker *worker;
     void (*function)(struct worker *worker, int value);
@@ -160,11 +168,7 @@ static void open_gift(void *argument)
 void worker_give(struct worker *worker, void (*function)(struct worker *worker, int value),
                  int value)
 {
-    if (worker == worker->role->workers[0]) {
-        function(worker, value);
-        return;
-    }
     struct gift *gift = allocate(sizeof *gift);
     *gift = (struct gift){worker, function, value};
-    loop_post(worker->loop, open_gift, gift);
+    worker_post(worker, open_gift, gift);
 }

@@ -16,6 +16,7 @@ struct worker {
     struct wire *wire; /* null while the other role is down */
     struct list exchanges;
     size_t client_count; /* of open client sockets */
+    size_t held_bytes;   /* of the bodies of held requests */
     uint64_t next_id;
 
     struct stream *audit;
@@ -33,7 +34,8 @@ MUST_CHECK struct worker *worker_new(struct role *role, int audit, struct error 
 void worker_run(struct worker *worker);
 MUST_CHECK bool worker_start_thread(struct worker *worker, struct error *error);
 
-/* From the first worker's thread: calls `function` on this worker's own. */
+/* From the first worker's thread, these call `function` on this worker's own. */
+void worker_post(struct worker *worker, void (*function)(void *argument), void *argument);
 void worker_give(struct worker *worker, void (*function)(struct worker *worker, int value),
                  int value);
 

@@ -2,7 +2,8 @@ cmocka = dependency('cmocka')
 
 # Each folder adds {name: [sources, dependencies]} for its programs.
 unit_tests = {}
-foreach folder : ['base', 'config', 'ca', 'http', 'net', 'wire', 'proxy', 'broker', 'sandbox']
+foreach folder : ['base', 'config', 'ca', 'http', 'net', 'wire', 'proxy', 'sandbox',
+                  'aws', 'request', 'scrub', 'store', 'token']
   subdir('unit' / folder)
 endforeach
 
@@ -17,5 +18,5 @@ executable('keyhole-puppet', 'puppet.c', '../cli/sanitizer.c', dependencies: [cl
   c_args: strict)
 
 foreach name, library : {'proxy': proxy_library, 'broker': broker_library}
-  executable(name + '-alone', 'alone.c', link_whole: library, dependencies: [role, confine])
+  executable(name + '-alone', 'alone.c', link_whole: library, dependencies: [broker_dependencies, confine])
 endforeach

@@ -31,7 +31,9 @@ struct audit_record {
     struct slice path; /* without the query */
     struct slice address;
     uint16_t status;
-    struct slice secrets; /* names, separated by commas */
+    struct slice secrets;  /* names, separated by commas */
+    struct slice scrubbed; /* the same, of the secrets that were found in the reply */
+    uint64_t scrub_hits;
     uint64_t bytes_up;
     uint64_t bytes_down;
 };

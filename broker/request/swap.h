@@ -1,7 +1,6 @@
 /* Puts secrets where their placeholders are. No I/O. */
 #pragma once
 
-#include "broker/vault.h"
 #include "config/policy.h"
 #include "lib/http/message.h"
 

@@ -1,0 +1,25 @@
+/*
+ * Passes a reply on to `client` with every secret overwritten. Each call gives {0}, or the failure
+ * with which the caller must end the exchange.
+ */
+#pragma once
+
+#include "broker/scrub/scrubber.h"
+#include "lib/http/end.h"
+
+/* Set the first two; the rest starts as zero. */
+struct reply_scrub {
+    const struct scrubber *scrubber;
+    struct http_end *client;
+    struct scrub_hits hits;
+};
+
+/* Asks the origin for a reply that can be read. New fields are made in `arena`. */
+void reply_scrub_prepare_request(struct http_head *request, struct arena *arena);
+
+MUST_CHECK struct failure reply_scrub_head(struct reply_scrub *scrub, struct http_head *head);
+MUST_CHECK struct failure reply_scrub_data(struct reply_scrub *scrub, struct slice data);
+MUST_CHECK struct failure reply_scrub_finish(struct reply_scrub *scrub,
+                                             struct http_fields *trailers);
+/* Drops what is still held back. */
+void reply_scrub_free(struct reply_scrub *scrub);

@@ -1,0 +1,23 @@
+/* Finds secrets in text, in the forms that an origin might echo them. No I/O. */
+#pragma once
+
+#include "config/policy.h"
+#include "lib/base/buffer.h"
+
+struct scrub_value {
+    struct slice value; /* not empty, and with no control character but tab */
+    size_t secret;      /* its index in the policy; several values may share one */
+};
+
+struct scrub_hits {
+    secret_set secrets;
+    uint64_t count;
+};
+
+struct scrubber;
+
+/* Copies what it needs into locked memory. It never changes, so threads may share it. */
+MUST_CHECK struct scrubber *scrubber_new(const struct scrub_value *values, size_t count,
+                                         struct error *error);
+/* Takes null. */
+void scrubber_free(struct scrubber *scrubber);

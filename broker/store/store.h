@@ -1,0 +1,34 @@
+/*
+ * The encrypted store in the state folder. Each entry has a key of its own, derived from the
+ * store's, so the broker can keep the keys of the entries that it needs and forget the rest.
+ */
+#pragma once
+
+#include "lib/base/buffer.h"
+
+#define STORE_KEY_SIZE 32
+#define STORE_VALUE_LIMIT ((size_t)16 * 1024)
+
+/* The store's file, for reading; or -1, with errno ENOENT if there is no store yet. */
+MUST_CHECK int store_open(const char *state_folder, struct error *error);
+
+/* Names are not encrypted, so this needs no key. No store is an empty one. */
+MUST_CHECK bool store_has(const char *state_folder, struct slice name, bool *found,
+                          struct error *error);
+
+/*
+ * A descriptor that holds the key of an existing store and can be read many times; or -1. The
+ * caller never holds the key: a passphrase is asked for and stretched in a short-lived child.
+ */
+MUST_CHECK int store_open_key(const char *state_folder, struct error *error);
+
+/* These two only read their descriptor, so they work under confinement. */
+MUST_CHECK bool store_derive_entry_key(int key, struct slice name,
+                                       uint8_t entry_key[STORE_KEY_SIZE], struct error *error);
+MUST_CHECK bool store_read_entry(int store, struct slice name,
+                                 const uint8_t entry_key[STORE_KEY_SIZE], struct buffer *value,
+                                 struct error *error);
+
+/* Adds or replaces one entry of an existing store: locked, atomic and durable. */
+MUST_CHECK bool store_write_entry(const char *state_folder, int key, struct slice name,
+                                  struct slice value, struct error *error);

@@ -1,0 +1,170 @@
+#include "broker/supply.h"
+
+#include <sodium.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "broker/broker.h"
+#include "broker/value.h"
+
+enum {
+    /* Milliseconds for which a failure stands, so that an agent cannot set off helpers at will. */
+    FAILURE_LIFETIME = 1000,
+};
+
+struct update {
+    struct supply *supply;
+    struct keyring *keyring;
+    size_t index;
+    bool failed;
+    struct lifetime lifetime;
+};
+
+static uint64_t clock_with_sleep(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_BOOTTIME, &now);
+    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+}
+
+static secret_set bit(size_t index)
+{
+    return (secret_set)1 << index;
+}
+
+static size_t lowest(secret_set secrets)
+{
+    return (size_t)__builtin_ctzll(secrets);
+}
+
+secret_set supply_find_expired(const struct supply *supply, secret_set secrets)
+{
+    uint64_t now = secrets ? clock_with_sleep() : 0;
+    secret_set expired = 0;
+    for (; secrets; secrets &= secrets - 1) {
+        if (now >= supply->freshness[lowest(secrets)].expires_at)
+            expired |= bit(lowest(secrets));
+    }
+    return expired;
+}
+
+secret_set supply_find_failed(const struct supply *supply, secret_set secrets)
+{
+    secret_set failed = 0;
+    for (; secrets; secrets &= secrets - 1) {
+        if (supply->freshness[lowest(secrets)].failed)
+            failed |= bit(lowest(secrets));
+    }
+    return supply_find_expired(supply, failed);
+}
+
+secret_set supply_refresh(struct supply *supply, secret_set secrets)
+{
+    uint64_t now = secrets ? clock_with_sleep() : 0;
+    secret_set coming = 0;
+    for (; secrets; secrets &= secrets - 1) {
+        size_t index = lowest(secrets);
+        struct freshness *freshness = &supply->freshness[index];
+        if (!freshness->asked && now >= freshness->refresh_at) {
+            freshness->asked = true;
+            control_tell(CONTROL_REFRESH, control_refresh_number(index, freshness->answers), NULL);
+        }
+        if (freshness->asked && now >= freshness->expires_at)
+            coming |= bit(index);
+    }
+    return coming;
+}
+
+void supply_await(struct supply *supply, secret_set missing, struct supply_wait *wait)
+{
+    REQUIRE(missing);
+    wait->missing = missing;
+    list_append(&supply->waits, &wait->link);
+}
+
+static void wake(struct supply *supply, size_t index)
+{
+    struct list ready = {0};
+    LIST_EACH (link, &supply->waits) {
+        struct supply_wait *wait = CONTAINER_OF(link, struct supply_wait, link);
+        wait->missing &= ~bit(index);
+        if (!wait->missing) {
+            list_remove(link);
+            list_append(&ready, link);
+        }
+    }
+    for (struct link *link = NULL; (link = list_shift(&ready));) {
+        struct supply_wait *wait = CONTAINER_OF(link, struct supply_wait, link);
+        wait->ready(wait);
+    }
+}
+
+static void apply(void *argument)
+{
+    struct update *update = argument;
+    struct supply *supply = update->supply;
+    keyring_release(supply->keyring);
+    supply->keyring = update->keyring;
+
+    /* After a failure, the old value still serves until it expires. */
+    uint64_t now = clock_with_sleep();
+    struct freshness *freshness = &supply->freshness[update->index];
+    freshness->refresh_at = now + (update->failed ? FAILURE_LIFETIME : update->lifetime.refresh);
+    if (!update->failed)
+        freshness->expires_at = now + update->lifetime.expiry;
+    freshness->answers++;
+    freshness->asked = false;
+    freshness->failed = update->failed;
+    wake(supply, update->index);
+    free(update);
+}
+
+static bool is_current(const struct keyring *keyring, size_t index, struct slice value)
+{
+    return keyring && keyring->values[0][index].length == value.length &&
+           sodium_memcmp(keyring->values[0][index].data, value.data, value.length) == 0;
+}
+
+/* Replaces the update's keyring if the value is a new one. */
+static bool load(const struct broker *broker, int descriptor, struct update *update,
+                 struct error *error)
+{
+    const struct policy *policy = broker->role.policy;
+    const uint8_t *entry_key = broker->entry_keys ? broker->entry_keys[update->index] : NULL;
+    struct buffer value = {0};
+    bool ok = value_read(&policy->secrets[update->index], descriptor, entry_key, &value,
+                         &update->lifetime, error);
+    if (ok && !is_current(update->keyring, update->index, buffer_slice(&value))) {
+        struct keyring *rotated =
+            keyring_rotate(update->keyring, policy, update->index, buffer_slice(&value), error);
+        ok = rotated != NULL;
+        if (ok) {
+            keyring_release(update->keyring);
+            update->keyring = rotated;
+        }
+    }
+    buffer_free(&value);
+    return ok;
+}
+
+void supply_receive(struct role *role, const struct control_message *message)
+{
+    REQUIRE(message->number < role->policy->secret_count);
+    struct worker *first = role->workers[0];
+    struct update update = {.keyring = keyring_hold(supply_of(first)->keyring),
+                            .index = message->number};
+    struct error error;
+    error_format(&error, "%s", message->text);
+    update.failed =
+        message->descriptor < 0 || !load(broker_of(first), message->descriptor, &update, &error);
+    control_tell(CONTROL_SECRET_TAKEN, message->number, update.failed ? error.message : NULL);
+
+    for (size_t i = 0; i < role->worker_count; i++) {
+        struct update *copy = allocate(sizeof *copy);
+        *copy = update;
+        copy->supply = supply_of(role->workers[i]);
+        keyring_hold(copy->keyring);
+        worker_post(role->workers[i], apply, copy);
+    }
+    keyring_release(update.keyring);
+}

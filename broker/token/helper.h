@@ -1,0 +1,20 @@
+/*
+ * The short-lived role that trades a long-lived credential for a token, so that the broker only
+ * ever holds the token. The supervisor starts it as
+ *
+ *     keyhole internal-token SECRET_INDEX STATE_FOLDER
+ *
+ * It reads the credential from the secret's file or the store, or from standard input if a command
+ * supplies it. It prints the token's lifetime in seconds, a newline and the token. On failure it
+ * exits with 1, and standard error has one line that holds no secret.
+ */
+#pragma once
+
+#define TOKEN_COMMAND "internal-token"
+
+enum {
+    TOKEN_POLICY_DESCRIPTOR = 3,    /* for control_read_policy() */
+    TOKEN_STORE_KEY_DESCRIPTOR = 4, /* if the policy uses the store */
+};
+
+int token_main(int argc, char **argv);

@@ -1,0 +1,84 @@
+#include "broker/value.h"
+
+#include <errno.h>
+
+#include "broker/aws/signing.h"
+#include "broker/keyring.h"
+#include "lib/base/file.h"
+#include "lib/http/message.h"
+
+enum {
+    TOKEN_MARGIN = 30 * 1000, /* for the request's way to the origin */
+    TOKEN_SECONDS_LIMIT = 366 * 24 * 60 * 60,
+};
+
+/* Asking costs one open, and only while the secret is in use. */
+static const struct lifetime of_a_file = {.refresh = 500, .expiry = 1000};
+
+/* What an editor or `echo` adds. */
+static struct slice without_wrapping(struct slice text)
+{
+    if (slice_starts_with(text, SLICE("\xef\xbb\xbf")))
+        text = slice_drop(text, 3);
+    while (slice_ends_with(text, SLICE("\n")) || slice_ends_with(text, SLICE("\r")))
+        text.length--;
+    return text;
+}
+
+static bool take_token_lifetime(struct slice *text, struct lifetime *lifetime, struct error *error)
+{
+    struct slice line;
+    uint64_t seconds = 0;
+    if (!slice_cut(*text, '\n', &line, text) ||
+        !slice_to_number(line, TOKEN_SECONDS_LIMIT, &seconds))
+        return error_set(error, "the token came without its lifetime");
+    uint64_t whole = seconds * 1000;
+    lifetime->refresh = whole / 4 * 3;
+    lifetime->expiry = whole - size_min(whole / 10, TOKEN_MARGIN);
+    return true;
+}
+
+static bool check(struct slice value, struct error *error)
+{
+    if (value.length == 0)
+        return error_set(error, "it is empty");
+    if (value.length > SECRET_LIMIT)
+        return error_set(error, "it is longer than %zu bytes", SECRET_LIMIT);
+    return http_is_field_value(value) ||
+           error_set(error, "it must be one line, with no control character and no space at "
+                            "either end");
+}
+
+static bool interpret(const struct secret *secret, struct slice text, struct buffer *value,
+                      struct lifetime *lifetime, struct error *error)
+{
+    *lifetime =
+        secret->source == SOURCE_COMMAND ? (struct lifetime){secret->ttl, secret->ttl} : of_a_file;
+    if (secret->token && !take_token_lifetime(&text, lifetime, error))
+        return false;
+    text = without_wrapping(text);
+    if (!secret->aws)
+        buffer_append(value, text);
+    else if (!aws_credentials_normalise(text, value, error))
+        return false;
+    return check(buffer_slice(value), error);
+}
+
+/* A helper has ended by now, but something that it started may keep its pipe open. */
+static bool read_rest(int descriptor, struct buffer *text, struct error *error)
+{
+    return descriptor_read_all(descriptor, 2 * SECRET_LIMIT, text, error) || errno == EAGAIN;
+}
+
+bool value_read(const struct secret *secret, int descriptor,
+                const uint8_t entry_key[STORE_KEY_SIZE], struct buffer *value,
+                struct lifetime *lifetime, struct error *error)
+{
+    struct buffer text = {0};
+    bool ok = secret_is_read_from_store(secret)
+                  ? store_read_entry(descriptor, secret->store_name, entry_key, &text, error)
+                  : read_rest(descriptor, &text, error);
+    ok = ok && interpret(secret, buffer_slice(&text), value, lifetime, error);
+    buffer_free(&text);
+    return ok;
+}

@@ -1,0 +1,118 @@
+#include "role/hold.h"
+
+enum {
+    WORKER_BUDGET = 256 * 1024 * 1024, /* of all the bodies that one worker holds */
+};
+
+struct hold {
+    struct http_head head;
+    struct buffer body;
+    size_t charged; /* to the worker's budget */
+    bool finished;
+    struct http_fields trailers;
+    size_t limit;
+    void (*complete)(struct exchange *exchange); /* null unless the body is wanted whole */
+};
+
+static struct hold *begin(struct exchange *exchange, const struct http_head *head)
+{
+    exchange->hold = arena_array(&exchange->arena, 1, sizeof *exchange->hold);
+    exchange->hold->head = http_head_copy(head, &exchange->arena);
+    return exchange->hold;
+}
+
+void hold_request(struct exchange *exchange, const struct http_head *head)
+{
+    if (exchange->hold)
+        return;
+    begin(exchange, head);
+    http_set_full(&exchange->client, head->has_body);
+}
+
+static void refuse_as_too_large(struct exchange *exchange)
+{
+    exchange_refuse(exchange, REFUSAL_BODY_TOO_LARGE,
+                    "keyhole has to read it whole, and reads at most %zu KiB",
+                    exchange->hold->limit / 1024);
+}
+
+void hold_whole_request(struct exchange *exchange, const struct http_head *head, size_t limit,
+                        void (*complete)(struct exchange *exchange))
+{
+    struct hold *hold = begin(exchange, head);
+    hold->limit = limit;
+    hold->complete = complete;
+    if (head->length != HTTP_LENGTH_UNKNOWN && head->length > limit) {
+        refuse_as_too_large(exchange);
+    } else if (http_fields_find(&head->fields, FIELD_EXPECT)) {
+        /* The origin hears nothing until the body is here, so we answer for it. */
+        http_fields_remove(&hold->head.fields, FIELD_EXPECT);
+        http_send_head(&exchange->client,
+                       &(struct http_head){.status = 100, .length = HTTP_LENGTH_UNKNOWN});
+    }
+}
+
+struct http_head *hold_head(struct exchange *exchange)
+{
+    return &exchange->hold->head;
+}
+
+struct slice hold_body(const struct exchange *exchange)
+{
+    return buffer_slice(&exchange->hold->body);
+}
+
+void hold_replace_body(struct exchange *exchange, struct slice body)
+{
+    struct hold *hold = exchange->hold;
+    struct buffer replaced = {0};
+    buffer_append(&replaced, body);
+    buffer_free(&hold->body);
+    hold->body = replaced;
+    /* Only a body of unknown length can have trailers. */
+    if (hold->head.has_body && hold->trailers.count == 0) {
+        hold->head.length = buffer_length(&replaced);
+        hold->head.has_body = hold->head.length > 0;
+    }
+}
+
+void hold_take_data(struct exchange *exchange, struct slice data)
+{
+    struct hold *hold = exchange->hold;
+    struct worker *worker = exchange->worker;
+    if (hold->complete && buffer_length(&hold->body) + data.length > hold->limit) {
+        refuse_as_too_large(exchange);
+    } else if (worker->held_bytes + data.length > WORKER_BUDGET) {
+        exchange_refuse(exchange, REFUSAL_OVERLOADED, "too many bodies are waiting");
+    } else {
+        buffer_append(&hold->body, data);
+        hold->charged += data.length;
+        worker->held_bytes += data.length;
+    }
+}
+
+void hold_take_finish(struct exchange *exchange, const struct http_fields *trailers)
+{
+    struct hold *hold = exchange->hold;
+    hold->finished = true;
+    hold->trailers = http_fields_copy(trailers, &exchange->arena);
+    if (hold->complete)
+        hold->complete(exchange);
+}
+
+void hold_send_rest(struct exchange *exchange)
+{
+    struct hold *hold = exchange->hold;
+    http_send_data(&exchange->origin, buffer_slice(&hold->body));
+    if (hold->finished)
+        http_send_finish(&exchange->origin, &hold->trailers);
+    hold_drop(exchange);
+    http_set_full(&exchange->client, exchange->origin.paused);
+}
+
+void hold_drop(struct exchange *exchange)
+{
+    exchange->worker->held_bytes -= exchange->hold->charged;
+    buffer_free(&exchange->hold->body);
+    exchange->hold = NULL;
+}
