@@ -39,6 +39,8 @@ void audit_record_encode(const struct audit_record *record, struct buffer *outpu
     put_text(output, record->address);
     buffer_put_u16(output, record->status);
     put_text(output, record->secrets);
+    put_text(output, record->scrubbed);
+    buffer_put_u64(output, record->scrub_hits);
     buffer_put_u64(output, record->bytes_up);
     buffer_put_u64(output, record->bytes_down);
 }
@@ -63,6 +65,8 @@ bool audit_record_decode(struct slice input, struct audit_record *record)
     record->address = read_text(&reader);
     record->status = reader_u16(&reader);
     record->secrets = read_text(&reader);
+    record->scrubbed = read_text(&reader);
+    record->scrub_hits = reader_u64(&reader);
     record->bytes_up = reader_u64(&reader);
     record->bytes_down = reader_u64(&reader);
     return reader_done(&reader);
@@ -176,6 +180,8 @@ void audit_record_write_json(const struct audit_record *record, struct buffer *o
     write_number(output, SLICE("."), record->duration % 1000 / 100);
     write_number(output, KEY("version"), AUDIT_VERSION);
     write_text(output, KEY("policy"), record->policy);
+    write_names(output, KEY("scrubbed"), record->scrubbed);
+    write_number(output, KEY("scrub_hits"), record->scrub_hits);
     if (record->suggestion.length)
         write_text(output, KEY("suggestion"), record->suggestion);
     buffer_append(output, SLICE("}\n"));

@@ -20,6 +20,8 @@ static const struct audit_record exchange = {
     .address = SLICE_INIT("203.0.113.7"),
     .status = 200,
     .secrets = SLICE_INIT("A,B"),
+    .scrubbed = SLICE_INIT("B"),
+    .scrub_hits = 3,
     .bytes_up = 512,
     .bytes_down = 2048,
 };
@@ -48,7 +50,8 @@ static void an_exchange_has_the_documented_fields_in_order(UNUSED void **state)
         "\"decision\":\"allow\",\"reason\":null,\"rule\":\"*.example.com\",\"method\":\"POST\","
         "\"scheme\":\"https\",\"host\":\"api.example.com\",\"port\":443,\"path\":\"/v1/x\","
         "\"address\":\"203.0.113.7\",\"status\":200,\"secrets\":[\"A\",\"B\"],\"bytes_up\":512,"
-        "\"bytes_down\":2048,\"duration_ms\":31.4,\"version\":1,\"policy\":\"main\"}\n");
+        "\"bytes_down\":2048,\"duration_ms\":31.4,\"version\":1,\"policy\":\"main\","
+        "\"scrubbed\":[\"B\"],\"scrub_hits\":3}\n");
 }
 
 static void what_is_unknown_is_null(UNUSED void **state)
@@ -58,7 +61,8 @@ static void what_is_unknown_is_null(UNUSED void **state)
         "\"decision\":\"deny\",\"reason\":\"not-allowed\",\"rule\":null,\"method\":null,"
         "\"scheme\":null,\"host\":null,\"port\":null,\"path\":null,\"address\":null,"
         "\"status\":null,\"secrets\":[],\"bytes_up\":0,\"bytes_down\":0,\"duration_ms\":0.0,"
-        "\"version\":1,\"policy\":null,\"suggestion\":\"a.example\"}\n");
+        "\"version\":1,\"policy\":null,\"scrubbed\":[],\"scrub_hits\":0,"
+        "\"suggestion\":\"a.example\"}\n");
 }
 
 static void text_stays_text_and_a_query_stays_out(UNUSED void **state)
