@@ -25,7 +25,7 @@ class Keyhole:
         self.work, self.home, self.state = folder / "work", folder / "home", folder / "state"
         for each in (self.work, self.home, folder / "config"):
             each.mkdir()
-        self.policy = Policy(folder / "config", authority)
+        self.policy = Policy(folder / "config", authority, self.command)
         self.audit = folder / "audit.jsonl"
         self.environment = {
             "PATH": os.environ["PATH"],
