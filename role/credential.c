@@ -46,11 +46,28 @@ static void read_scheme(struct slice value, struct credential *credential)
     }
 }
 
+size_t credential_find_signer(const struct policy *policy, const struct http_field *field)
+{
+    if (field->kind != FIELD_AUTHORIZATION || !slice_starts_with(field->value, SLICE("AWS4-")))
+        return NO_SECRET;
+    struct slice label = SLICE("Credential=");
+    struct slice rest = slice_trim(slice_drop(field->value, slice_find(field->value, ' ')));
+    if (!slice_starts_with(rest, label))
+        return NO_SECRET;
+    rest = slice_drop(rest, label.length);
+    size_t secret = placeholder_find(policy, slice_take(rest, slice_find(rest, '/')));
+    /* Only signing replaces the rest of the field, where somebody else's key could follow. */
+    return secret != NO_SECRET && policy->secrets[secret].aws ? secret : NO_SECRET;
+}
+
 void credential_read(const struct policy *policy, const struct http_field *field,
                      struct credential *credential)
 {
     *credential = (struct credential){.part_count = 1, .parts = {field->value}};
-    if (takes_scheme(field))
+    size_t signer = credential_find_signer(policy, field);
+    if (signer != NO_SECRET)
+        credential->parts[0] = policy->secrets[signer].placeholder;
+    else if (takes_scheme(field))
         read_scheme(field->value, credential);
     for (size_t i = 0; i < COUNT_OF(credential->parts); i++)
         credential->secrets[i] = placeholder_find(policy, credential->parts[i]);
@@ -86,7 +103,8 @@ static bool names_header(const struct place *places, size_t count, struct slice 
 
 bool secret_goes_in_header(const struct secret *secret, struct slice name)
 {
-    return names_header(secret->places, secret->place_count, name, slice_equal_fold);
+    return !secret->aws &&
+           names_header(secret->places, secret->place_count, name, slice_equal_fold);
 }
 
 bool header_holds_credentials(const struct policy *policy, secret_set secrets, struct slice name)

@@ -29,7 +29,13 @@ void credential_free(struct credential *credential);
 /* The index of the secret with exactly this placeholder, or NO_SECRET. */
 size_t placeholder_find(const struct policy *policy, struct slice text);
 
-/* Whether a secret may be put into the field of this name. */
+/*
+ * The AWS secret whose placeholder is the access key in this Authorization field, or NO_SECRET.
+ * credential_read() gives that placeholder as the one part of such a field.
+ */
+size_t credential_find_signer(const struct policy *policy, const struct http_field *field);
+
+/* Whether a secret may be put into the field of this name. An AWS secret only signs. */
 bool secret_goes_in_header(const struct secret *secret, struct slice name);
 
 /*

@@ -4,14 +4,8 @@
  */
 #pragma once
 
+#include "broker/aws/credentials.h"
 #include "broker/request/rewrite.h"
-
-/*
- * Reads a secret's value: ID:SECRET, ID:SECRET:TOKEN, or the JSON of a credential_process. Adds it
- * in one of the first two forms, which is what signing takes. The message quotes nothing.
- */
-MUST_CHECK bool aws_credentials_normalise(struct slice text, struct buffer *value,
-                                          struct error *error);
 
 /* Whether the request is signed with a usable placeholder, over a payload hash that it omits. */
 bool aws_needs_body(const struct rewrite *rewrite, const struct http_head *head);
