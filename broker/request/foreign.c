@@ -1,7 +1,7 @@
-#include "broker/foreign.h"
+#include "broker/request/foreign.h"
 
+#include "broker/request/place.h"
 #include "lib/base/encoding.h"
-#include "role/credential.h"
 
 /* API keys, RFC 6750 section 2.3, and the presigned URLs of AWS, Google Cloud and Azure. */
 static const struct slice credential_parameters[] = {
@@ -18,15 +18,6 @@ static const struct slice credential_parameters[] = {
     SLICE_INIT("Signature"),
     SLICE_INIT("sig"),
 };
-
-bool foreign_is_refused(const struct policy *policy, secret_set bound)
-{
-    for (size_t i = 0; i < policy->secret_count; i++) {
-        if (secret_set_has(bound, i) && policy->secrets[i].exclusive)
-            return true;
-    }
-    return false;
-}
 
 struct slice foreign_find_field(const struct policy *policy, secret_set bound,
                                 const struct http_fields *fields)
@@ -46,47 +37,73 @@ struct slice foreign_find_field(const struct policy *policy, secret_set bound,
 }
 
 /* PHP reads a dot or a space in a name as an underscore. */
-static bool equal_as_php(struct slice name, struct slice known)
+static char fold_as_php(char c)
 {
-    bool equal = name.length == known.length;
-    for (size_t i = 0; equal && i < name.length; i++)
-        equal = known.data[i] == '_' ? slice_has(SLICE("_. "), name.data[i])
-                                     : ascii_lower(name.data[i]) == ascii_lower(known.data[i]);
+    return c == '.' || c == ' ' ? (char)'_' : ascii_lower(c);
+}
+
+static bool may_be_read_as(struct slice name, struct slice known)
+{
+    /* Rails, PHP and qs read key[] and key[0] as key. */
+    struct slice rest = slice_trim(slice_drop(name, known.length));
+    bool equal = name.length >= known.length && (rest.length == 0 || rest.data[0] == '[');
+    for (size_t i = 0; equal && i < known.length; i++)
+        equal = fold_as_php(name.data[i]) == fold_as_php(known.data[i]);
     return equal;
 }
 
-static struct slice check_parameter(const struct policy *policy, struct slice parameter)
+static struct slice find_among_places(struct place_walk walk, struct slice name)
+{
+    for (const struct place *place; (place = place_walk_next(&walk));) {
+        if (may_be_read_as(name, place->name))
+            return place->name;
+    }
+    return (struct slice){0};
+}
+
+static struct slice find_credential_name(const struct policy *policy, secret_set bound,
+                                         enum place_kind kind, struct slice name)
+{
+    for (size_t i = 0; kind == PLACE_QUERY && i < COUNT_OF(credential_parameters); i++) {
+        if (may_be_read_as(name, credential_parameters[i]))
+            return credential_parameters[i];
+    }
+    struct slice found = find_among_places(place_walk_begin(policy, bound, PLACE_QUERY), name);
+    return found.length ? found
+                        : find_among_places(place_walk_begin(policy, bound, PLACE_FORM), name);
+}
+
+static struct slice check_parameter(const struct policy *policy, secret_set bound,
+                                    enum place_kind kind, struct slice parameter)
 {
     struct slice name;
     struct slice value;
     slice_cut(parameter, '=', &name, &value);
-    if (value.length == 0 || placeholder_find(policy, value) != NO_SECRET)
+    if (value.length == 0)
         return (struct slice){0};
 
     struct buffer decoded = {0};
     decode_percent(&decoded, name, true);
-    /* Rails, PHP and qs read key[] and key[0] as key. */
+    /* PHP also ends a name at a NUL. */
     name = buffer_slice(&decoded);
-    name = slice_trim(slice_take(name, slice_find(name, '[')));
-    struct slice found = {0};
-    for (size_t i = 0; i < COUNT_OF(credential_parameters); i++) {
-        if (equal_as_php(name, credential_parameters[i]))
-            found = credential_parameters[i];
-    }
+    name = slice_trim(slice_take(name, slice_find(name, '\0')));
+    struct slice found = find_credential_name(policy, bound, kind, name);
     buffer_free(&decoded);
+    if (found.length && placeholder_find_escaped(policy, value, true) != NO_SECRET)
+        return (struct slice){0};
     return found;
 }
 
-struct slice foreign_find_parameter(const struct policy *policy, struct slice target)
+struct slice foreign_find_parameter(const struct policy *policy, secret_set bound,
+                                    enum place_kind kind, struct slice parameters)
 {
-    struct slice query = slice_drop(target, slice_find(target, '?') + 1);
     struct slice found = {0};
     /* Some servers also split at semicolons, so both readings are checked. */
-    for (struct slice group; !found.length && slice_next(&query, '&', &group);) {
-        found = check_parameter(policy, group);
+    for (struct slice group; !found.length && slice_next(&parameters, '&', &group);) {
+        found = check_parameter(policy, bound, kind, group);
         group = slice_drop(group, slice_find(group, ';') + 1);
         for (struct slice piece; !found.length && slice_next(&group, ';', &piece);)
-            found = check_parameter(policy, piece);
+            found = check_parameter(policy, bound, kind, piece);
     }
     return found;
 }

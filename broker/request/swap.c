@@ -1,9 +1,9 @@
-#include "broker/swap.h"
+#include "broker/request/swap.h"
 
+#include "broker/request/place.h"
 #include "lib/base/encoding.h"
-#include "role/credential.h"
 
-static struct slice write_credential(const struct credential *credential, struct arena *arena)
+static struct slice write_credential(struct rewrite *rewrite, const struct credential *credential)
 {
     struct buffer value = {0};
     buffer_append(&value, credential->prefix);
@@ -17,36 +17,29 @@ static struct slice write_credential(const struct credential *credential, struct
     } else {
         buffer_append(&value, credential->parts[0]);
     }
-    struct slice kept = arena_copy(arena, buffer_slice(&value));
-    buffer_free(&value);
-    return kept;
+    return place_keep(rewrite, &value);
 }
 
-static secret_set swap_field(const struct policy *policy, const struct vault *vault,
-                             secret_set usable, struct http_field *field, struct arena *arena)
+static void swap_field(struct rewrite *rewrite, struct http_field *field)
 {
-    secret_set swapped = 0;
+    bool changed = false;
     struct credential credential;
-    credential_read(policy, field, &credential);
+    credential_read(rewrite->policy, field, &credential);
     for (size_t part = 0; part < credential.part_count; part++) {
         size_t index = credential.secrets[part];
-        if (secret_set_has(usable, index) &&
-            secret_goes_in_header(&policy->secrets[index], field->name)) {
-            credential.parts[part] = vault_value(vault, index);
-            swapped |= (secret_set)1 << index;
+        if (secret_set_has(rewrite->decision->usable, index) &&
+            secret_goes_in_header(&rewrite->policy->secrets[index], field->name)) {
+            credential.parts[part] = place_use_secret(rewrite, index);
+            changed = true;
         }
     }
-    if (swapped)
-        field->value = write_credential(&credential, arena);
+    if (changed)
+        field->value = write_credential(rewrite, &credential);
     credential_free(&credential);
-    return swapped;
 }
 
-secret_set swap_headers(const struct policy *policy, const struct vault *vault, secret_set usable,
-                        struct http_fields *fields, struct arena *arena)
+void swap_headers(struct rewrite *rewrite, struct http_fields *fields)
 {
-    secret_set swapped = 0;
-    for (size_t i = 0; usable && i < fields->count; i++)
-        swapped |= swap_field(policy, vault, usable, &fields->items[i], arena);
-    return swapped;
+    for (size_t i = 0; rewrite->decision->usable && i < fields->count; i++)
+        swap_field(rewrite, &fields->items[i]);
 }
