@@ -1,5 +1,4 @@
-/* The broker's part in an exchange: judge again, refuse foreign keys, swap, and go to the origin.
- */
+/* The broker's part in an exchange: judge again, wait for secrets, swap, send and scrub. */
 #pragma once
 
 #include "lib/wire/frame.h"

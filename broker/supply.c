@@ -16,7 +16,11 @@ struct update {
     struct supply *supply;
     struct keyring *keyring;
     size_t index;
-    bool failed;
+    enum {
+        ANSWER_VALUE,
+        ANSWER_FAILURE,
+        ANSWER_PUT_OFF, /* another has been asked for */
+    } answer;
     struct lifetime lifetime;
 };
 
@@ -58,6 +62,13 @@ secret_set supply_find_failed(const struct supply *supply, secret_set secrets)
     return supply_find_expired(supply, failed);
 }
 
+static void ask(struct supply *supply, size_t index)
+{
+    struct freshness *freshness = &supply->freshness[index];
+    freshness->asked = true;
+    control_tell(CONTROL_REFRESH, control_refresh_number(index, freshness->answers), NULL);
+}
+
 secret_set supply_refresh(struct supply *supply, secret_set secrets)
 {
     uint64_t now = secrets ? clock_with_sleep() : 0;
@@ -65,10 +76,8 @@ secret_set supply_refresh(struct supply *supply, secret_set secrets)
     for (; secrets; secrets &= secrets - 1) {
         size_t index = lowest(secrets);
         struct freshness *freshness = &supply->freshness[index];
-        if (!freshness->asked && now >= freshness->refresh_at) {
-            freshness->asked = true;
-            control_tell(CONTROL_REFRESH, control_refresh_number(index, freshness->answers), NULL);
-        }
+        if (!freshness->asked && now >= freshness->refresh_at)
+            ask(supply, index);
         if (freshness->asked && now >= freshness->expires_at)
             coming |= bit(index);
     }
@@ -99,6 +108,16 @@ static void wake(struct supply *supply, size_t index)
     }
 }
 
+/* After a failure, the old value still serves until it expires. */
+static void renew(struct freshness *freshness, const struct update *update)
+{
+    uint64_t now = clock_with_sleep();
+    freshness->failed = update->answer == ANSWER_FAILURE;
+    freshness->refresh_at = now + (freshness->failed ? FAILURE_LIFETIME : update->lifetime.refresh);
+    if (!freshness->failed)
+        freshness->expires_at = now + update->lifetime.expiry;
+}
+
 static void apply(void *argument)
 {
     struct update *update = argument;
@@ -106,16 +125,13 @@ static void apply(void *argument)
     keyring_release(supply->keyring);
     supply->keyring = update->keyring;
 
-    /* After a failure, the old value still serves until it expires. */
-    uint64_t now = clock_with_sleep();
     struct freshness *freshness = &supply->freshness[update->index];
-    freshness->refresh_at = now + (update->failed ? FAILURE_LIFETIME : update->lifetime.refresh);
-    if (!update->failed)
-        freshness->expires_at = now + update->lifetime.expiry;
     freshness->answers++;
-    freshness->asked = false;
-    freshness->failed = update->failed;
-    wake(supply, update->index);
+    freshness->asked = update->answer == ANSWER_PUT_OFF;
+    if (!freshness->asked) {
+        renew(freshness, update);
+        wake(supply, update->index);
+    }
     free(update);
 }
 
@@ -147,24 +163,46 @@ static bool load(const struct broker *broker, int descriptor, struct update *upd
     return ok;
 }
 
-void supply_receive(struct role *role, const struct control_message *message)
+/* A file that is rewritten in place may have been emptied since the supervisor opened it. */
+static bool deserves_second_look(const struct role *role, const struct control_message *message)
 {
-    REQUIRE(message->number < role->policy->secret_count);
-    struct worker *first = role->workers[0];
-    struct update update = {.keyring = keyring_hold(supply_of(first)->keyring),
-                            .index = message->number};
-    struct error error;
-    error_format(&error, "%s", message->text);
-    update.failed =
-        message->descriptor < 0 || !load(broker_of(first), message->descriptor, &update, &error);
-    control_tell(CONTROL_SECRET_TAKEN, message->number, update.failed ? error.message : NULL);
+    const struct secret *secret = &role->policy->secrets[message->number];
+    return message->descriptor >= 0 && secret->file && !secret->token &&
+           !(supply_of(role->workers[0])->reread & bit(message->number));
+}
 
-    for (size_t i = 0; i < role->worker_count; i++) {
+/* The first worker comes last: it sends a new value at once, and the others must scrub it. */
+static void publish(struct role *role, const struct update *update)
+{
+    for (size_t i = role->worker_count; i-- > 0;) {
         struct update *copy = allocate(sizeof *copy);
-        *copy = update;
+        *copy = *update;
         copy->supply = supply_of(role->workers[i]);
         keyring_hold(copy->keyring);
         worker_post(role->workers[i], apply, copy);
     }
+}
+
+void supply_receive(struct role *role, const struct control_message *message)
+{
+    size_t index = message->number;
+    REQUIRE(index < role->policy->secret_count);
+    struct worker *first = role->workers[0];
+    struct supply *supply = supply_of(first);
+    struct update update = {.keyring = keyring_hold(supply->keyring), .index = index};
+    struct error error;
+    error_format(&error, "%s", message->text);
+    if (message->descriptor < 0 || !load(broker_of(first), message->descriptor, &update, &error))
+        update.answer = deserves_second_look(role, message) ? ANSWER_PUT_OFF : ANSWER_FAILURE;
+    publish(role, &update);
     keyring_release(update.keyring);
+
+    if (update.answer == ANSWER_PUT_OFF) {
+        supply->reread |= bit(index);
+        ask(supply, index);
+    } else {
+        supply->reread &= ~bit(index);
+        control_tell(CONTROL_SECRET_TAKEN, message->number,
+                     update.answer == ANSWER_FAILURE ? error.message : NULL);
+    }
 }

@@ -22,6 +22,7 @@ struct supply {
     struct keyring *keyring; /* null until a secret has been loaded */
     struct freshness freshness[POLICY_SECRET_LIMIT];
     struct list waits;
+    secret_set reread; /* in the first worker's: files that are being given a second look */
 };
 
 /* It lives in its owner, who may remove the link to stop waiting. */

@@ -55,6 +55,8 @@ static void on_ended(struct watch *watch)
 {
     struct helper *helper = CONTAINER_OF(watch, struct helper, ended);
     check_output(helper);
+    /* Until it is reaped, the group's number cannot pass to anyone else. */
+    kill(-helper->pid, SIGKILL);
     int status = process_reap(helper->pid);
     helper->pid = 0;
     watch_stop(watch);

@@ -1,6 +1,6 @@
 /*
  * A short-lived process that prints a secret. Its output waits in a pipe that the supervisor never
- * reads, and is passed on only if the process succeeds.
+ * reads, and is passed on only if the process succeeds. Its process group ends with it.
  */
 #pragma once
 

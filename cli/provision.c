@@ -15,9 +15,19 @@ static void warn(void *context, const char *text)
     provision->notice(provision->context, text);
 }
 
+static void fetch(struct provision *provision, size_t index)
+{
+    if (provision->withholds)
+        deliver(provision, index, -1, "it is withheld");
+    else
+        sources_fetch(provision->sources, index);
+}
+
 bool provision_open(struct provision *provision, struct loop *loop, int policy_file,
                     struct error *error)
 {
+    if (provision->withholds)
+        return true;
     provision->sources = sources_new(loop, provision->policy, policy_file,
                                      (struct sources_owner){provision, deliver, warn}, error);
     return provision->sources != NULL;
@@ -29,12 +39,17 @@ void provision_close(struct provision *provision)
     provision->sources = NULL;
 }
 
+int provision_store_key(const struct provision *provision)
+{
+    return provision->sources ? sources_store_key(provision->sources) : -1;
+}
+
 void provision_begin(struct provision *provision)
 {
     provision->broker_is_ready = true;
     memset(provision->answers, 0, sizeof provision->answers);
     for (size_t i = 0; i < provision->policy->secret_count; i++)
-        sources_fetch(provision->sources, i);
+        fetch(provision, i);
 }
 
 void provision_pause(struct provision *provision)
@@ -42,8 +57,7 @@ void provision_pause(struct provision *provision)
     provision->broker_is_ready = false;
 }
 
-/* The operator hears of a change, and not of each attempt. A failure at the start stops the start.
- */
+/* The operator hears of a change, and not of each attempt. An early failure stops the start. */
 static void note_outcome(struct provision *provision, size_t index, const char *problem)
 {
     secret_set bit = (secret_set)1 << index;
@@ -69,19 +83,20 @@ bool provision_take(struct provision *provision, const struct control_message *m
     if (index >= provision->policy->secret_count)
         return false;
     if (message->type == CONTROL_SECRET_TAKEN) {
-        note_outcome(provision, index, message->text);
+        if (!provision->withholds)
+            note_outcome(provision, index, message->text);
         return true;
     }
     if (message->type != CONTROL_REFRESH)
         return false;
     /* Otherwise the worker asked before it saw the latest answer, which is on its way. */
     if (message->number == control_refresh_number(index, provision->answers[index]))
-        sources_fetch(provision->sources, index);
+        fetch(provision, index);
     return true;
 }
 
 bool provision_is_settled(const struct provision *provision)
 {
-    return provision->failing ||
+    return provision->withholds || provision->failing ||
            (size_t)__builtin_popcountll(provision->taken) == provision->policy->secret_count;
 }

@@ -8,7 +8,8 @@
 struct provision {
     const struct policy *policy;
     struct child *broker;
-    struct sources *sources;
+    bool withholds;          /* every request for a secret is turned down */
+    struct sources *sources; /* null if so */
     void (*notice)(void *context, const char *text);
     void *context;
 
@@ -19,10 +20,13 @@ struct provision {
     struct error first_failure;
 };
 
-/* Set `policy`, `broker`, `notice` and `context` first. */
+/* Set `policy`, `broker`, `withholds`, `notice` and `context` first. */
 MUST_CHECK bool provision_open(struct provision *provision, struct loop *loop, int policy_file,
                                struct error *error);
 void provision_close(struct provision *provision);
+
+/* For the broker; -1 if it needs none. */
+int provision_store_key(const struct provision *provision);
 
 /* A broker has become ready, and gets every secret; or it has gone. */
 void provision_begin(struct provision *provision);

@@ -22,7 +22,7 @@ struct source {
     struct sources *sources;
     const struct secret *secret;
     bool busy;
-    bool warned;
+    bool warned[2]; /* about each of its files */
     unsigned attempts;
     struct timer retry;
     struct helper command;
@@ -58,15 +58,18 @@ static void deliver(struct source *source, int descriptor, const char *problem)
 
 static void warn_if_public(struct source *source)
 {
-    const struct secret *secret = source->secret;
-    struct stat status;
-    if (source->warned || stat(secret->file, &status) < 0 || !(status.st_mode & S_IROTH))
-        return;
-    source->warned = true;
-    char *text = format_string("warning: others can read %s, the file of %s; chmod 600 it",
-                               secret->file, secret->name.data);
-    source->sources->owner.warn(source->sources->owner.context, text);
-    free(text);
+    const char *files[2];
+    for (size_t i = secret_list_files(source->secret, files); i-- > 0;) {
+        struct stat status;
+        if (source->warned[i] || stat(files[i], &status) < 0 || !S_ISREG(status.st_mode) ||
+            !(status.st_mode & S_IROTH))
+            continue;
+        source->warned[i] = true;
+        char *text = format_string("warning: others can read %s, the file of %s; chmod 600 it",
+                                   files[i], source->secret->name.data);
+        source->sources->owner.warn(source->sources->owner.context, text);
+        free(text);
+    }
 }
 
 static void fetch_file(struct timer *timer)
@@ -164,8 +167,7 @@ void sources_fetch(struct sources *sources, size_t index)
         return;
     source->busy = true;
     source->attempts = 0;
-    if (secret->source == SOURCE_FILE)
-        warn_if_public(source);
+    warn_if_public(source);
 
     struct error error;
     if (secret->source == SOURCE_COMMAND)

@@ -91,7 +91,7 @@ static void brief_broker(struct supervised *role)
     const struct authority_files *authority = role->supervisor->options.authority;
     child_send(&role->child, CONTROL_AUTHORITY_KEY, 0, NULL, authority->key);
     child_send(&role->child, CONTROL_AUTHORITY_CERTIFICATE, 0, NULL, authority->certificate);
-    int store_key = sources_store_key(role->supervisor->provision.sources);
+    int store_key = provision_store_key(&role->supervisor->provision);
     if (store_key >= 0)
         child_send(&role->child, CONTROL_STORE_KEY, 0, NULL, store_key);
 }
@@ -307,6 +307,7 @@ struct supervisor *supervisor_start(struct loop *loop, const struct supervisor_o
     init_role(supervisor, &supervisor->broker, "broker");
     supervisor->provision = (struct provision){.policy = options->policy->policy,
                                                .broker = &supervisor->broker.child,
+                                               .withholds = options->without_secrets,
                                                .notice = pass_notice,
                                                .context = supervisor};
 

@@ -24,6 +24,7 @@ struct supervisor_options {
     const char *sandbox;    /* the name in audit records */
     int audit;              /* from supervisor_open_audit() */
     unsigned workers;
+    bool without_secrets; /* no source is opened or run, so no secret is ever available */
 
     /* Each may be null. */
     void (*on_record)(void *context, const struct audit_record *record);

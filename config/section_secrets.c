@@ -130,7 +130,10 @@ static bool finish_secret(struct secret_draft *entry, struct error *error)
 static void add_variables(struct policy_draft *draft, const struct secret *secret)
 {
     draft_set_variable(draft, secret->name, secret->placeholder);
-    if (!secret->aws || draft_find_variable(draft, SLICE("AWS_SECRET_ACCESS_KEY")))
+    const struct secret *first = draft->policy->secrets;
+    while (first < secret && !first->aws)
+        first++;
+    if (!secret->aws || first != secret)
         return;
     draft_set_variable(draft, SLICE("AWS_ACCESS_KEY_ID"), secret->placeholder);
     draft_set_variable(draft, SLICE("AWS_SECRET_ACCESS_KEY"), secret->placeholder);
