@@ -1,0 +1,1 @@
+broker_sources += files('format.c', 'key.c', 'prompt.c', 'seal.c', 'store.c', 'update.c')
