@@ -15,3 +15,4 @@ int command_check(int argc, char **argv);
 int command_explain(int argc, char **argv);
 int command_env(int argc, char **argv);
 int command_ca(int argc, char **argv);
+int command_secret(int argc, char **argv);

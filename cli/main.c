@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "broker/broker.h"
+#include "broker/token/helper.h"
 #include "cli/commands.h"
 #include "cli/serve/gateway.h"
 #include "cli/verify/probe.h"
@@ -26,11 +27,13 @@ static const struct command commands[] = {
     {"explain", command_explain, "say what a policy decides for a URL, offline"},
     {"env", command_env, "print the variables that a client of `serve` needs"},
     {"ca", command_ca, "print the certificate of `serve`'s CA"},
+    {"secret", command_secret, "store, list, remove and import secrets"},
     {"gateway", command_gateway, "remove the nftables table that `serve --gateway` leaves"},
     {"internal-proxy", proxy_main, NULL},
     {"internal-broker", broker_main, NULL},
     {"internal-shim", sandbox_shim_main, NULL},
     {PROBE_COMMAND, probe_main, NULL},
+    {TOKEN_COMMAND, token_main, NULL},
 };
 
 static void print_usage(FILE *output)

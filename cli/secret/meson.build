@@ -1,0 +1,1 @@
+cli_sources += files('actions.c', 'dotenv.c', 'secret.c')

@@ -1,0 +1,158 @@
+#include "cli/secret/actions.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "broker/store/prompt.h"
+#include "broker/store/store.h"
+#include "broker/store/update.h"
+#include "cli/secret/dotenv.h"
+#include "lib/base/file.h"
+
+bool action_init(const struct secret_request *request, struct error *error)
+{
+    bool existed = false;
+    if (!store_create(request->state_folder, request->key_source, slice_of(request->credential),
+                      &existed, error))
+        return false;
+    return !existed || error_set(error, "%s/store already exists, and its key cannot be changed",
+                                 request->state_folder);
+}
+
+static bool save(const char *state_folder, struct store_change *changes, size_t count,
+                 struct error *error)
+{
+    bool existed = false;
+    if (!store_create(state_folder, STORE_KEY_FILE, SLICE(""), &existed, error))
+        return false;
+    int key = store_open_key(state_folder, error);
+    bool ok = key >= 0 && store_write_entries(state_folder, key, changes, count, error);
+    descriptor_close(&key);
+    return ok;
+}
+
+static void print_change(const struct store_change *change)
+{
+    (void)printf("%s %.*s\n", change->replaced ? "replaced" : "stored", SLICE_PRINT(change->name));
+}
+
+/* Unlike descriptor_read_all(), from the current offset: a script may have read a part already. */
+static bool read_standard_input(size_t limit, struct buffer *text, struct error *error)
+{
+    while (buffer_length(text) <= limit) {
+        ssize_t count = read(STDIN_FILENO, buffer_reserve(text, BUFSIZ), BUFSIZ);
+        if (count <= 0)
+            return count == 0 || error_system(error, "cannot read standard input");
+        buffer_commit(text, (size_t)count);
+    }
+    return error_set(error, "standard input is longer than %zu bytes", limit);
+}
+
+static bool read_value(const char *name, struct buffer *value, struct error *error)
+{
+    if (isatty(STDIN_FILENO)) {
+        char *question = format_string("Value of %s (hidden): ", name);
+        bool ok = prompt_hidden(question, STORE_VALUE_LIMIT, value, error);
+        free(question);
+        return ok;
+    }
+    if (!read_standard_input(DOTENV_LIMIT, value, error))
+        return false;
+    struct slice text = buffer_slice(value);
+    if (slice_ends_with(text, SLICE("\n")))
+        buffer_truncate(value, text.length - (slice_ends_with(text, SLICE("\r\n")) ? 2 : 1));
+    return true;
+}
+
+bool action_set(const struct secret_request *request, struct error *error)
+{
+    struct buffer value = {0};
+    bool ok = read_value(request->operand, &value, error);
+    struct store_change change = {slice_of(request->operand), .value = buffer_slice(&value)};
+    ok = ok && store_check_value(change.value, error) &&
+         save(request->state_folder, &change, 1, error);
+    if (ok)
+        print_change(&change);
+    buffer_free(&value);
+    return ok;
+}
+
+bool action_list(const struct secret_request *request, struct error *error)
+{
+    struct store_snapshot snapshot;
+    bool ok = store_snapshot_take(request->state_folder, &snapshot, error);
+    for (size_t i = 0; ok && i < snapshot.contents.count; i++)
+        (void)printf("%.*s\n", SLICE_PRINT(snapshot.contents.entries[i].name));
+    store_snapshot_free(&snapshot);
+    return ok;
+}
+
+bool action_remove(const struct secret_request *request, struct error *error)
+{
+    return store_remove_entry(request->state_folder, slice_of(request->operand), error);
+}
+
+/* Null for an entry that is imported. The last of a name counts, as in a shell. */
+static const char *reason_to_skip(const struct dotenv *dotenv, size_t index)
+{
+    for (size_t later = index + 1; later < dotenv->count; later++) {
+        if (slice_equal(dotenv->entries[later].name, dotenv->entries[index].name))
+            return "set again further down";
+    }
+    return dotenv->entries[index].value.length ? NULL : "empty";
+}
+
+static bool choose_changes(const struct dotenv *dotenv, struct store_change *changes, size_t *count,
+                           struct error *error)
+{
+    for (size_t i = 0; i < dotenv->count; i++) {
+        const struct dotenv_entry *entry = &dotenv->entries[i];
+        if (reason_to_skip(dotenv, i))
+            continue;
+        if (!store_check_value(entry->value, error))
+            return error_wrap(error, "line %zu", entry->line);
+        changes[(*count)++] = (struct store_change){entry->name, .value = entry->value};
+    }
+    return *count > 0 || error_set(error, "no name has a value");
+}
+
+static void print_import(const struct dotenv *dotenv, const struct store_change *changes)
+{
+    for (size_t i = 0; i < dotenv->count; i++) {
+        const struct dotenv_entry *entry = &dotenv->entries[i];
+        const char *reason = reason_to_skip(dotenv, i);
+        if (reason)
+            (void)printf("skipped %.*s on line %zu: %s\n", SLICE_PRINT(entry->name), entry->line,
+                         reason);
+        else
+            print_change(changes++);
+    }
+}
+
+static bool import_text(const struct secret_request *request, struct slice text,
+                        struct error *error)
+{
+    struct dotenv dotenv;
+    bool ok = dotenv_parse(text, &dotenv, error);
+    struct store_change *changes = arena_array(&dotenv.arena, dotenv.count + 1, sizeof *changes);
+    size_t count = 0;
+    ok = (ok && choose_changes(&dotenv, changes, &count, error)) ||
+         error_wrap(error, "nothing imported from %s", request->operand);
+    ok = ok && save(request->state_folder, changes, count, error);
+    if (ok)
+        print_import(&dotenv, changes);
+    dotenv_free(&dotenv);
+    return ok;
+}
+
+bool action_import(const struct secret_request *request, struct error *error)
+{
+    struct buffer text = {0};
+    bool ok = strcmp(request->operand, "-") == 0
+                  ? read_standard_input(DOTENV_LIMIT, &text, error)
+                  : file_read(request->operand, DOTENV_LIMIT, &text, error);
+    ok = ok && import_text(request, buffer_slice(&text), error);
+    buffer_free(&text);
+    return ok;
+}

@@ -1,0 +1,17 @@
+/* What `keyhole secret` does once its arguments are checked. Only names are ever printed. */
+#pragma once
+
+#include "broker/store/format.h"
+
+struct secret_request {
+    const char *state_folder;
+    const char *operand; /* a valid name, or the file to import */
+    enum store_key_source key_source;
+    const char *credential;
+};
+
+MUST_CHECK bool action_init(const struct secret_request *request, struct error *error);
+MUST_CHECK bool action_set(const struct secret_request *request, struct error *error);
+MUST_CHECK bool action_list(const struct secret_request *request, struct error *error);
+MUST_CHECK bool action_remove(const struct secret_request *request, struct error *error);
+MUST_CHECK bool action_import(const struct secret_request *request, struct error *error);
