@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "broker/scrub/scrubber.h"
+#include "broker/scrub/scanner.h"
 #include "lib/http/end.h"
 
 /* Set the first two; the rest starts as zero. */
@@ -12,6 +12,11 @@ struct reply_scrub {
     const struct scrubber *scrubber;
     struct http_end *client;
     struct scrub_hits hits;
+
+    struct arena arena;            /* the overwritten text of the latest head or trailers */
+    struct compressed *compressed; /* null unless the body is */
+    struct scanner scanner;
+    uint64_t remaining; /* of the body, or HTTP_LENGTH_UNKNOWN */
 };
 
 /* Asks the origin for a reply that can be read. New fields are made in `arena`. */

@@ -21,3 +21,11 @@ MUST_CHECK struct scrubber *scrubber_new(const struct scrub_value *values, size_
                                          struct error *error);
 /* Takes null. */
 void scrubber_free(struct scrubber *scrubber);
+
+/*
+ * Overwrites with * each secret that begins in the first `limit` bytes of `text`. `masked` is empty
+ * or holds a copy of the text; the first hit makes that copy, so clean text costs none. Gives the
+ * offset at which the last hit ends, or 0.
+ */
+size_t scrubber_mask(const struct scrubber *scrubber, struct slice text, size_t limit,
+                     struct buffer *masked, struct scrub_hits *hits);

@@ -1,0 +1,149 @@
+#include "broker/scrub/reply.h"
+
+#include "broker/scrub/compressed.h"
+
+enum {
+    STATUS_PARTIAL_CONTENT = 206,
+};
+
+void reply_scrub_prepare_request(struct http_head *request, struct arena *arena)
+{
+    static const struct http_field wish = {SLICE_INIT("Accept-Encoding"), SLICE_INIT("identity"),
+                                           FIELD_OTHER};
+    struct http_fields *fields = &request->fields;
+    bool is_present = false;
+    for (size_t i = 0; i < fields->count; i++) {
+        if (slice_equal_fold(fields->items[i].name, wish.name)) {
+            fields->items[i].value = wish.value;
+            is_present = true;
+        }
+    }
+    if (is_present)
+        return;
+    /* RFC 9110 section 12.5.3: without the field, any coding is acceptable. */
+    struct http_field *items = arena_array(arena, fields->count + 1, sizeof *items);
+    for (size_t i = 0; i < fields->count; i++)
+        items[i] = fields->items[i];
+    items[fields->count] = wish;
+    *fields = (struct http_fields){items, fields->count + 1};
+}
+
+/* RFC 9110 section 8.4.1. */
+static enum coding coding_named(struct slice name)
+{
+    if (name.length == 0 || slice_equal_fold(name, SLICE("identity")))
+        return CODING_IDENTITY;
+    if (slice_equal_fold(name, SLICE("gzip")) || slice_equal_fold(name, SLICE("x-gzip")))
+        return CODING_GZIP;
+    return slice_equal_fold(name, SLICE("deflate")) ? CODING_DEFLATE : CODING_UNREADABLE;
+}
+
+static enum coding coding_of(const struct http_fields *fields)
+{
+    enum coding coding = CODING_IDENTITY;
+    for (size_t i = 0; i < fields->count; i++) {
+        if (!slice_equal_fold(fields->items[i].name, SLICE("Content-Encoding")))
+            continue;
+        for (struct slice name, rest = fields->items[i].value; slice_next(&rest, ',', &name);) {
+            enum coding layer = coding_named(slice_trim(name));
+            if (layer != CODING_IDENTITY)
+                coding = coding == CODING_IDENTITY ? layer : CODING_UNREADABLE;
+        }
+    }
+    return coding;
+}
+
+static void mask_text(struct reply_scrub *scrub, struct slice *text)
+{
+    struct buffer masked = {0};
+    if (scrubber_mask(scrub->scrubber, *text, text->length, &masked, &scrub->hits)) {
+        *text = arena_copy(&scrub->arena, buffer_slice(&masked));
+        buffer_free(&masked);
+    }
+}
+
+static void mask_fields(struct reply_scrub *scrub, struct http_fields *fields)
+{
+    for (size_t i = 0; i < fields->count; i++) {
+        /* It frames the message, and codecs write its value themselves. */
+        if (fields->items[i].kind == FIELD_CONTENT_LENGTH)
+            continue;
+        mask_text(scrub, &fields->items[i].name);
+        mask_text(scrub, &fields->items[i].value);
+    }
+}
+
+static void send_to_client(void *client, struct slice text)
+{
+    http_send_data(client, text);
+}
+
+static struct failure begin_body(struct reply_scrub *scrub, const struct http_head *head)
+{
+    REQUIRE(!scrub->scanner.scrubber);
+    scrub->scanner = (struct scanner){.scrubber = scrub->scrubber,
+                                      .hits = &scrub->hits,
+                                      .emit = send_to_client,
+                                      .context = scrub->client};
+    scrub->remaining = head->length;
+    enum coding coding = head->has_body ? coding_of(&head->fields) : CODING_IDENTITY;
+    if (coding == CODING_IDENTITY)
+        return (struct failure){0};
+    if (coding == CODING_UNREADABLE)
+        return failure_of(REFUSAL_ORIGIN_MALFORMED,
+                          "its Content-Encoding cannot be searched for secrets");
+    if (head->status == STATUS_PARTIAL_CONTENT)
+        return failure_of(REFUSAL_ORIGIN_MALFORMED,
+                          "a part of a compressed body cannot be searched for secrets");
+    scrub->compressed = compressed_new(coding, scrub->scrubber, &scrub->hits, scrub->client);
+    return (struct failure){0};
+}
+
+struct failure reply_scrub_head(struct reply_scrub *scrub, struct http_head *head)
+{
+    struct failure failure = http_is_interim(head) ? (struct failure){0} : begin_body(scrub, head);
+    if (failure.refusal)
+        return failure;
+    arena_free(&scrub->arena);
+    mask_text(scrub, &head->reason);
+    mask_fields(scrub, &head->fields);
+    http_send_head(scrub->client, head);
+    return failure;
+}
+
+struct failure reply_scrub_data(struct reply_scrub *scrub, struct slice data)
+{
+    REQUIRE(scrub->scanner.scrubber && data.length <= scrub->remaining);
+    if (scrub->remaining != HTTP_LENGTH_UNKNOWN)
+        scrub->remaining -= data.length;
+    if (scrub->compressed)
+        return compressed_write(scrub->compressed, data);
+    if (scrub->remaining == 0)
+        scanner_flush(&scrub->scanner, data);
+    else
+        scanner_write(&scrub->scanner, data);
+    return (struct failure){0};
+}
+
+struct failure reply_scrub_finish(struct reply_scrub *scrub, struct http_fields *trailers)
+{
+    REQUIRE(scrub->scanner.scrubber);
+    struct failure failure = {0};
+    if (scrub->compressed)
+        failure = compressed_finish(scrub->compressed);
+    else
+        scanner_flush(&scrub->scanner, (struct slice){0});
+    if (failure.refusal)
+        return failure;
+    mask_fields(scrub, trailers);
+    http_send_finish(scrub->client, trailers);
+    return failure;
+}
+
+void reply_scrub_free(struct reply_scrub *scrub)
+{
+    compressed_free(scrub->compressed);
+    scrub->compressed = NULL;
+    scanner_free(&scrub->scanner);
+    arena_free(&scrub->arena);
+}

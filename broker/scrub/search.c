@@ -1,0 +1,126 @@
+#include "broker/scrub/escapes.h"
+#include "broker/scrub/patterns.h"
+#include "lib/base/memory.h"
+
+struct search {
+    const struct scrubber *scrubber;
+    struct slice text;
+    size_t limit;
+    struct buffer *masked;
+    struct scrub_hits *hits;
+    size_t reach;
+};
+
+/* A run of the text, as it stands or with escapes undone. */
+struct reading {
+    struct slice bytes;
+    size_t offset;           /* of the run in the text */
+    const uint32_t *origins; /* null if it is as it stands */
+};
+
+static size_t offset_in_text(const struct reading *reading, size_t index)
+{
+    return reading->offset + (reading->origins ? reading->origins[index] : index);
+}
+
+static bool is_base64(char byte)
+{
+    return ascii_is_letter(byte) || ascii_is_digit(byte) || slice_has(SLICE("+/-_"), byte);
+}
+
+static bool equal_in_constant_time(struct slice folded, const char *text)
+{
+    volatile unsigned difference = 0;
+    for (size_t i = 0; i < folded.length; i++)
+        difference |= (unsigned char)folded.data[i] ^ pattern_fold(text[i]);
+    return difference == 0;
+}
+
+static void overwrite(struct search *search, size_t secret, size_t start, size_t end)
+{
+    if (start >= search->limit)
+        return;
+    if (buffer_length(search->masked) == 0)
+        buffer_append(search->masked, search->text);
+    char *copy = search->masked->data + search->masked->start;
+    /* Several readings of a run may find the same echo. */
+    bool is_new = false;
+    for (size_t i = start; i < end; i++) {
+        is_new |= copy[i] != '*';
+        copy[i] = '*';
+    }
+    search->hits->count += is_new;
+    search->hits->secrets |= (secret_set)1 << secret;
+    search->reach = size_max(search->reach, end);
+}
+
+/* Tries the patterns whose window has this hash, ending at `end`. */
+static void confirm(struct search *search, const struct reading *reading, size_t end, uint64_t hash)
+{
+    const struct scrubber *scrubber = search->scrubber;
+    struct slice bytes = reading->bytes;
+    for (size_t i = scrubber->buckets[pattern_bucket(hash)]; i; i = scrubber->patterns[i].next) {
+        const struct pattern *pattern = &scrubber->patterns[i];
+        if (pattern->hash != hash || pattern->text.length > end)
+            continue;
+        size_t start = end - pattern->text.length;
+        if (!equal_in_constant_time(pattern->text, bytes.data + start))
+            continue;
+        bool before = pattern->leading_edge && start > 0 && is_base64(bytes.data[start - 1]);
+        bool after = pattern->trailing_edge && end < bytes.length && is_base64(bytes.data[end]);
+        overwrite(search, pattern->secret, offset_in_text(reading, start - before),
+                  offset_in_text(reading, end + after));
+    }
+}
+
+static void search_windows(struct search *search, const struct reading *reading, unsigned order)
+{
+    const struct scrubber *scrubber = search->scrubber;
+    struct slice bytes = reading->bytes;
+    size_t window = (size_t)1 << order;
+    uint64_t hash = 0;
+    /* No pattern can end before the shortest does. */
+    for (size_t i = size_max(scrubber->shortest, window) - window; i < bytes.length; i++) {
+        hash = pattern_roll(scrubber, order, hash, bytes.data[i]);
+        if (__builtin_expect(scrubber->buckets[pattern_bucket(hash)] != 0, 0))
+            confirm(search, reading, i + 1, hash);
+    }
+}
+
+static void search_reading(struct search *search, const struct reading *reading)
+{
+    for (unsigned order = 0; order < WINDOW_ORDERS; order++) {
+        if (search->scrubber->orders >> order & 1)
+            search_windows(search, reading, order);
+    }
+}
+
+/* A secret may itself hold what looks like an escape, so each kind is also tried on its own. */
+static void search_run(struct search *search, struct slice run, struct unescaped *scratch)
+{
+    size_t offset = (size_t)(run.data - search->text.data);
+    search_reading(search, &(struct reading){run, offset, NULL});
+    unsigned present = escapes_in(run);
+    for (unsigned kinds = 1; kinds <= present; kinds++) {
+        if (kinds & ~present)
+            continue;
+        unescape(scratch, run, kinds);
+        struct slice bytes = buffer_slice(&scratch->bytes);
+        if (bytes.length < run.length)
+            search_reading(search, &(struct reading){bytes, offset, scratch->origins});
+    }
+}
+
+size_t scrubber_mask(const struct scrubber *scrubber, struct slice text, size_t limit,
+                     struct buffer *masked, struct scrub_hits *hits)
+{
+    REQUIRE(buffer_length(masked) == 0 || buffer_length(masked) == text.length);
+    if (text.length < scrubber->shortest)
+        return 0;
+    struct search search = {scrubber, text, limit, masked, hits, 0};
+    struct unescaped scratch = {0};
+    for (struct slice run; alphabet_next_run(scrubber->alphabet, scrubber->shortest, &text, &run);)
+        search_run(&search, run, &scratch);
+    unescaped_free(&scratch);
+    return search.reach;
+}
