@@ -30,7 +30,7 @@ static bool read_strings(struct secret_draft *entry, const struct node *node,
 {
     size_t count = node_text_count(node);
     if (count == 0 || count > LIST_LIMIT)
-        return error_at(error, node->key->position, "\"%s\" takes a list of 1 to %d items",
+        return error_at(error, node->key->position, "\"%s\" takes 1 to %d items; write them in [ ]",
                         node->key->text.data, LIST_LIMIT);
     list.arena = &entry->draft->policy->arena;
     list.items = arena_array(list.arena, count + 1, sizeof *list.items);
@@ -138,8 +138,9 @@ static bool is_aws_name(struct slice text)
 static bool read_aws_names(void *context, const struct node *node, struct error *error)
 {
     struct secret_draft *entry = context;
-    struct string_list list = {.accepts = is_aws_name,
-                               .rule = "name each one in lower case, as in s3 or us-east-1"};
+    struct string_list list = {
+        .accepts = is_aws_name,
+        .rule = "this is not a name of AWS's; use lower case, as in s3 or us-east-1"};
     bool is_services = slice_is(node->key->text, "services");
     return read_strings(entry, node, list,
                         is_services ? &entry->aws->services : &entry->aws->regions, error);

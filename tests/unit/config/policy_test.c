@@ -1,6 +1,7 @@
 #include "tests/unit/config/fixture.h"
 
 #define SECRET(keys) "secrets: {K: {to: a.test, file: k, " keys "}}"
+#define SOURCELESS(keys) "secrets: {K: {to: a.test, " keys "}}"
 #define UNSUPPORTED "not supported by this version"
 
 static void every_key_is_read(void **state UNUSED)
@@ -41,6 +42,53 @@ static void every_key_is_read(void **state UNUSED)
     }
     struct timeouts timeouts = {.connect = 200, .head = 5000, .reply = 3600000, .idle = 120000};
     assert_memory_equal(&policy->timeouts, &timeouts, sizeof timeouts);
+    policy_free(policy);
+}
+
+static void each_source_and_place_is_read(void **state UNUSED)
+{
+    struct policy *policy =
+        policy_of("secrets:\n"
+                  "  A: {to: a.test, in: ['query:k', 'path:2', 'form:f', 'json:/a/b']}\n"
+                  "  B: {to: a.test, store: OTHER}\n"
+                  "  C: {to: a.test, command: [~/helper, ' a b'], env: [X, Y=1], ttl: 2s}\n");
+    const struct secret *a = &policy->secrets[0];
+    assert_int_equal(a->source, SOURCE_STORE);
+    assert_slice(a->store_name, "A");
+    static const enum place_kind kinds[] = {PLACE_QUERY, PLACE_PATH, PLACE_FORM, PLACE_JSON};
+    assert_int_equal(a->place_count, COUNT_OF(kinds));
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        assert_int_equal(a->places[i].kind, kinds[i]);
+    assert_int_equal(a->places[1].segment, 2);
+    assert_slice(a->places[3].name, "/a/b");
+    assert_slice(policy->secrets[1].store_name, "OTHER");
+
+    const struct secret *c = &policy->secrets[2];
+    assert_true(c->source == SOURCE_COMMAND && c->store_name.length == 0);
+    assert_string_equal(c->command[0], "/home/user/helper");
+    assert_string_equal(c->command[1], " a b");
+    assert_string_equal(c->command_variables[1], "Y=1");
+    assert_true(!c->command[2] && !c->command_variables[2]);
+    assert_true(c->ttl == 2000 && c->timeout == 30000);
+    policy_free(policy);
+}
+
+static void the_first_aws_secret_sets_the_clients_variables(void **state UNUSED)
+{
+    struct policy *policy =
+        policy_of("secrets:\n"
+                  "  AWS_SECRET_ACCESS_KEY: {to: a.test, aws: {services: s3, regions: [r1, r2]},\n"
+                  "                          placeholder: sixteen-letters!}\n"
+                  "  B: {to: b.test, aws: {services: s3, regions: r3}}\n");
+    static const char *const expected[][2] = {{"AWS_SECRET_ACCESS_KEY", "sixteen-letters!"},
+                                              {"AWS_ACCESS_KEY_ID", "sixteen-letters!"},
+                                              {"AWS_REGION", "r1"},
+                                              {"AWS_DEFAULT_REGION", "r1"}};
+    assert_int_equal(policy->variable_count, COUNT_OF(expected) + 1);
+    for (size_t i = 0; i < COUNT_OF(expected); i++) {
+        assert_slice(policy->variables[i].name, expected[i][0]);
+        assert_slice(policy->variables[i].value, expected[i][1]);
+    }
     policy_free(policy);
 }
 
@@ -118,6 +166,24 @@ static void a_bad_policy_gets_its_place_and_cause(void **state UNUSED)
         {SECRET("in: 'header:HOST'"), "1:40", "cannot carry"},
         {SECRET("in: 'header:Transfer-Encoding'"), "1:40", "cannot carry"},
         {SECRET("in: 'header:a b'"), "1:40", "header:NAME"},
+        {SECRET("in: 'cookie:a'"), "1:40", "query:NAME"},
+        {SECRET("in: 'query:'"), "1:40", "no name"},
+        {SECRET("in: 'path:0'"), "1:40", "path:1"},
+        {SECRET("in: 'json:key'"), "1:40", "JSON pointer"},
+        {SECRET("in: 'json:/a~2'"), "1:40", "JSON pointer"},
+        {SECRET("command: [/bin/true]"), "1:36", "one source"},
+        {SECRET("store: K"), "1:36", "one source"},
+        {SECRET("ttl: 1m"), "1:36", "add \"command\""},
+        {SECRET("env: A"), "1:36", "add \"command\""},
+        {SECRET("timeout: 1m"), "1:11", "no helper"},
+        {SECRET("aws: {services: s3}"), "1:36", "both"},
+        {SECRET("aws: {services: S3}"), "1:52", "in s3 or"},
+        {SECRET("aws: {services: s3, regions: r}, in: 'query:k'"), "1:11", "remove \"in\""},
+        {SOURCELESS("store: a-b"), "1:34", "stored secret"},
+        {SOURCELESS("command: []"), "1:27", "1 to 256"},
+        {SOURCELESS("command: [gh, auth]"), "1:37", "absolute path"},
+        {SOURCELESS("command: /bin/gh auth"), "1:36", "no shell"},
+        {SOURCELESS("command: /bin/gh, env: 1A"), "1:50", "NAME=VALUE"},
         {"secrets:\n A: {to: a.test, file: a, placeholder: sixteen-letters!}\n"
          " B: {to: b.test, file: b, placeholder: sixteen-letters!}",
          "3:2", "same placeholder"},
@@ -139,9 +205,6 @@ static void a_bad_policy_gets_its_place_and_cause(void **state UNUSED)
         {"allow: tls://a.test", "1:8", UNSUPPORTED},
         {"allow: tcp://a.test:22", "1:8", UNSUPPORTED},
         {"allow: WEBSOCKET a.test", "1:8", UNSUPPORTED},
-        {"secrets: {K: {to: a.test}}", "1:11", UNSUPPORTED},
-        {SECRET("command: [/bin/true]"), "1:36", UNSUPPORTED},
-        {SECRET("in: 'query:key'"), "1:40", UNSUPPORTED},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct policy_source source = source_of(cases[i][0]);
@@ -241,6 +304,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_key_is_read),
+        cmocka_unit_test(each_source_and_place_is_read),
+        cmocka_unit_test(the_first_aws_secret_sets_the_clients_variables),
         cmocka_unit_test(an_empty_policy_allows_nothing),
         cmocka_unit_test(an_untidy_policy_reads_like_a_clean_one),
         cmocka_unit_test(a_bad_policy_gets_its_place_and_cause),
