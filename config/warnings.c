@@ -67,6 +67,20 @@ static void review_allowing_rule(struct review *review, const struct rule *rule)
              "\"%s\" has no effect, as its address is not public; see upstream.private", text);
 }
 
+static void review_file(struct review *review, const struct secret *secret, const char *file)
+{
+    const char *name = secret->name.data;
+    /* The path is not quoted, in case it is the key itself. */
+    struct stat status;
+    if (stat(file, &status) != 0)
+        warn(review, secret->position, "the file of %s cannot be found (%s); make it before a run",
+             name, strerror(errno));
+    else if (S_ISDIR(status.st_mode))
+        warn(review, secret->position, "the file of %s is a folder; name the file in it", name);
+    else if (status.st_mode & S_IROTH)
+        warn(review, secret->position, "others can read the file of %s; chmod 600 it", name);
+}
+
 static void review_secret(struct review *review, const struct secret *secret)
 {
     const char *name = secret->name.data;
@@ -80,17 +94,9 @@ static void review_secret(struct review *review, const struct secret *secret)
              "hosts; remove that unless they need cookies or other keys",
              name);
 
-    /* The path is not quoted, in case it is the key itself. */
-    struct stat status;
-    if (!secret->file)
-        return;
-    if (stat(secret->file, &status) != 0)
-        warn(review, secret->position, "the file of %s cannot be found (%s); make it before a run",
-             name, strerror(errno));
-    else if (S_ISDIR(status.st_mode))
-        warn(review, secret->position, "the file of %s is a folder; name the file in it", name);
-    else if (status.st_mode & S_IROTH)
-        warn(review, secret->position, "others can read the file of %s; chmod 600 it", name);
+    const char *files[2];
+    for (size_t i = secret_list_files(secret, files); i-- > 0;)
+        review_file(review, secret, files[i]);
 }
 
 size_t policy_warn(const struct policy *policy, warning_handler *handler, void *context)

@@ -32,6 +32,7 @@ static const char help[] =
     "\n" POLICY_OPTIONS_HELP "  --share PATH         also show this, read-only; may be repeated\n"
     "  --share-rw PATH      the same, writable\n"
     "  --env NAME[=VALUE]   pass on or set a variable; may be repeated\n"
+    "  --no-secrets         load no secret; requests to their hosts are refused\n"
     "  --audit FILE         the audit log (default: audit.jsonl in the state folder)\n"
     "  --workers N          threads in the proxy and in the broker (default: 1)\n"
     "\n"
@@ -45,6 +46,7 @@ struct run {
     struct words variables;
     const char *audit_path;
     unsigned workers;
+    bool without_secrets;
 
     char *state;
     char *home;
@@ -85,6 +87,7 @@ static void read_flags(struct run *run, int argc, char **argv)
         else if (!policy_options_take(&run->policy_options, &arguments) &&
                  !take_share(run, &arguments, "--share", false) &&
                  !take_share(run, &arguments, "--share-rw", true) &&
+                 !arguments_switch(&arguments, "--no-secrets", &run->without_secrets) &&
                  !arguments_value(&arguments, "--audit", &run->audit_path) &&
                  !arguments_number(&arguments, "--workers", 1, WORKER_LIMIT, &run->workers))
             arguments_reject(&arguments);
@@ -224,6 +227,7 @@ static bool supervise(struct run *run, struct job_result *result, struct error *
         .sandbox = name,
         .audit = run->audit,
         .workers = run->workers,
+        .without_secrets = run->without_secrets,
         .on_record = summary_add_record,
         .on_notice = summary_add_notice,
         .context = &run->summary,
