@@ -1,5 +1,6 @@
 #include "broker/store/format.h"
 
+#include <limits.h>
 #include <sodium.h>
 #include <stdlib.h>
 
@@ -21,7 +22,7 @@ enum {
 
 bool store_is_name(struct slice name)
 {
-    return name.length <= STORE_NAME_LIMIT && is_environment_name(name);
+    return is_environment_name(name);
 }
 
 /* It becomes the last part of a path. */
@@ -32,7 +33,7 @@ bool store_is_credential_name(struct slice name)
         if (!ascii_is_letter(c) && !ascii_is_digit(c) && !(i > 0 && slice_has(SLICE("._-"), c)))
             return false;
     }
-    return name.length > 0 && name.length <= STORE_NAME_LIMIT;
+    return name.length > 0 && name.length <= NAME_MAX;
 }
 
 static bool comes_before(struct slice a, struct slice b)

@@ -6,7 +6,6 @@
 #define STORE_FILE_LIMIT ((size_t)4 * 1024 * 1024)
 
 enum {
-    STORE_NAME_LIMIT = 255,
     STORE_SALT_SIZE = 16,
     STORE_CHECK_SIZE = 32,
     STORE_CHECKSUM_SIZE = 32,
