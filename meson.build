@@ -57,4 +57,5 @@ subdir('sandbox')
 subdir('cli')
 if get_option('tests')
   subdir('tests')
+  subdir('bench')
 endif
