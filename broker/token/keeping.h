@@ -1,0 +1,22 @@
+/* Where the token helper finds a long-lived credential, and puts a rotated one. */
+#pragma once
+
+#include "lib/base/buffer.h"
+
+/* A file; or else an entry of the store; or with neither, standard input. */
+struct keeping {
+    const char *file;
+    struct slice store_name;
+    const char *state_folder;
+};
+
+/* Without a byte-order mark or final newlines. An empty one is an error. */
+MUST_CHECK bool keeping_read(const struct keeping *keeping, struct buffer *credential,
+                             struct error *error);
+
+/* Waits until no other keyhole is using the credential. Gives a descriptor to close, or -1. */
+MUST_CHECK int keeping_lock(const struct keeping *keeping, struct error *error);
+
+/* Atomic and durable. If somebody has put another value in place of `old`, theirs stays. */
+MUST_CHECK bool keeping_replace(const struct keeping *keeping, struct slice old,
+                                struct slice credential, struct error *error);
