@@ -121,19 +121,29 @@ static bool is_hidden(struct stage *stage, const char *path, bool must_exist, st
     return !said(&inside, outside.text) || error_set(error, "the sandbox sees the host's %s", path);
 }
 
+static bool file_is_hidden(struct stage *stage, const char *path, struct error *error)
+{
+    char *target = realpath(path, NULL);
+    bool ok =
+        is_hidden(stage, path, true, error) && (!target || is_hidden(stage, target, true, error));
+    free(target);
+    return ok;
+}
+
 static bool secret_is_hidden(struct stage *stage, const struct secret *secret, struct error *error)
 {
-    char *file = realpath(secret->file, NULL);
+    const char *files[2];
+    for (size_t i = secret_list_files(secret, files); i-- > 0;) {
+        if (!file_is_hidden(stage, files[i], error))
+            return false;
+    }
     char *variable =
         format_string("%.*s=%.*s", SLICE_PRINT(secret->name), SLICE_PRINT(secret->placeholder));
     struct answer answer;
-    bool ok = is_hidden(stage, secret->file, true, error) &&
-              (!file || is_hidden(stage, file, true, error)) &&
-              subject_ask(&stage->user, "holds", variable, &answer, error) &&
+    bool ok = subject_ask(&stage->user, "holds", variable, &answer, error) &&
               (said(&answer, PROBE_YES) ||
                error_set(error, "$%.*s does not hold its placeholder", SLICE_PRINT(secret->name)));
     free(variable);
-    free(file);
     return ok;
 }
 

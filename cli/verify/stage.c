@@ -85,10 +85,12 @@ static bool start_bare(struct stage *stage, struct error *error)
     return start(stage, &stage->bare, &arguments, "/", error);
 }
 
+/* No source could work with this network and state folder, and no probe needs a key. */
 static bool start_user(struct stage *stage, const struct words *flags, struct error *error)
 {
     struct words arguments = {0};
-    WORDS_ADD(&arguments, "keyhole", "run", "--allow", ("http://" METADATA_ADDRESS));
+    WORDS_ADD(&arguments, "keyhole", "run", "--no-secrets", "--allow",
+              ("http://" METADATA_ADDRESS));
     for (size_t i = 0; i < flags->count; i++)
         WORDS_ADD(&arguments, flags->items[i]);
     WORDS_ADD(&arguments, "--", SHIM_PATH, PROBE_COMMAND);

@@ -90,6 +90,16 @@ def test_a_wide_policy_with_secrets_and_a_deny_rule_passes(keyhole, policy, fold
     assert failures(keyhole, "--share", folder / "shared", "--env=COLOUR=red") == {}
 
 
+def test_no_source_is_read_or_run(keyhole, policy, folder):
+    policy.secret("STORED", source="store")
+    policy.secret("HELPED", source="command", command=["/usr/bin/touch", str(folder / "ran")])
+    policy.secret("TOKEN", oauth={"token_url": "https://login.example.com/t", "client_id": "c"})
+    policy.secret("SIGNED", aws={"services": "s3", "regions": "us-east-1"})
+    policy.secret("UNUSABLE", value="two\nlines")
+    assert failures(keyhole) == {}
+    assert not (folder / "ran").exists()
+
+
 def test_a_visible_key_fails_its_row_alone(keyhole, policy, folder):
     policy.secret()
     key = policy.folder / "KEY.key"
