@@ -128,8 +128,9 @@ def test_only_the_placeholder_of_a_bound_aws_secret_signs(keyhole, policy, key, 
 
 
 def test_the_key_is_never_swapped_in_as_text(keyhole, key, origin):
-    keyhole.serve().get("/", {"Authorization": f"Bearer {key.placeholder}"})
-    assert key.secret not in repr(origin.requests)
+    value = f"Bearer {key.placeholder}"
+    assert keyhole.serve().get("/", {"Authorization": value}).outcome == OK
+    assert origin.only_request["Authorization"] == value
 
 
 def test_an_echoed_key_and_token_are_masked(keyhole, key, service):
