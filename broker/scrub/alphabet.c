@@ -43,7 +43,8 @@ static inline uint64_t gather_bits(truth_lanes lanes)
 #endif
 }
 
-static inline uint64_t members_of_block(enum alphabet alphabet, const char *block)
+__attribute__((always_inline)) static inline uint64_t members_of_block(enum alphabet alphabet,
+                                                                       const char *block)
 {
     uint64_t members = 0;
 #pragma GCC unroll 4
@@ -66,7 +67,8 @@ static uint64_t members_of_remnant(enum alphabet alphabet, struct slice text)
 }
 
 /* Bit N says whether the text has a byte N, and it is in the alphabet. */
-static inline uint64_t members_of(enum alphabet alphabet, struct slice text)
+__attribute__((always_inline)) static inline uint64_t members_of(enum alphabet alphabet,
+                                                                 struct slice text)
 {
     return text.length >= BLOCK ? members_of_block(alphabet, text.data)
                                 : members_of_remnant(alphabet, text);

@@ -55,7 +55,8 @@ static void overwrite(struct search *search, size_t secret, size_t start, size_t
 }
 
 /* Tries the patterns whose window has this hash, ending at `end`. */
-static void confirm(struct search *search, const struct reading *reading, size_t end, uint64_t hash)
+__attribute__((noinline)) static void confirm(struct search *search, const struct reading *reading,
+                                              size_t end, uint64_t hash)
 {
     const struct scrubber *scrubber = search->scrubber;
     struct slice bytes = reading->bytes;
@@ -73,7 +74,8 @@ static void confirm(struct search *search, const struct reading *reading, size_t
     }
 }
 
-static void search_windows(struct search *search, const struct reading *reading, unsigned order)
+static inline void search_windows(struct search *search, const struct reading *reading,
+                                  unsigned order)
 {
     const struct scrubber *scrubber = search->scrubber;
     struct slice bytes = reading->bytes;
@@ -89,8 +91,12 @@ static void search_windows(struct search *search, const struct reading *reading,
 
 static void search_reading(struct search *search, const struct reading *reading)
 {
-    for (unsigned order = 0; order < WINDOW_ORDERS; order++) {
-        if (search->scrubber->orders >> order & 1)
+    unsigned orders = search->scrubber->orders;
+    /* Nearly every pattern has the longest window, and a constant shift is faster. */
+    if (orders >> (WINDOW_ORDERS - 1))
+        search_windows(search, reading, WINDOW_ORDERS - 1);
+    for (unsigned order = 0; order < WINDOW_ORDERS - 1; order++) {
+        if (orders >> order & 1)
             search_windows(search, reading, order);
     }
 }

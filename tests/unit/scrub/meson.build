@@ -1,0 +1,4 @@
+unit_tests += {
+  'scrub_scanner': [files('scanner_test.c'), [broker]],
+  'scrub_reply': [files('reply_test.c'), [broker]],
+}

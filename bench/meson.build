@@ -1,0 +1,1 @@
+executable('bench-scrub', 'scrub.c', dependencies: broker, c_args: strict)
