@@ -25,7 +25,7 @@ static inline truth_lanes within(byte_lanes bytes, unsigned char first, unsigned
 static inline truth_lanes classify(enum alphabet alphabet, byte_lanes bytes)
 {
     if (alphabet == ALPHABET_TOKEN)
-        return within(bytes | 0x20, 'a', 'z') | within(bytes, '-', ':') | (bytes == '+') |
+        return within(bytes | 0x20, 'a', 'z') | within(bytes, '-', '9') | (bytes == '+') |
                (bytes == '=') | (bytes == '_') | (bytes == '~') | (bytes == '%') | (bytes == '\\');
     truth_lanes visible = ~(within(bytes, 0, ' ') | (bytes == 0x7f));
     return alphabet == ALPHABET_VISIBLE ? visible : visible | (bytes == ' ') | (bytes == '\t');

@@ -8,7 +8,7 @@
 
 /* Each includes the one before it. None includes a line's end. */
 enum alphabet {
-    ALPHABET_TOKEN,   /* letters, digits and - . / : + = _ ~ % \ */
+    ALPHABET_TOKEN,   /* letters, digits and - . / + = _ ~ % \ */
     ALPHABET_VISIBLE, /* all but blanks and control characters */
     ALPHABET_LINE,    /* and space and tab */
 };

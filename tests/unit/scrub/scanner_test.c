@@ -270,7 +270,7 @@ static void each_byte_is_in_the_documented_alphabets(UNUSED void **state)
         char byte = (char)number;
         struct slice text = {&byte, 1};
         bool is_token =
-            ascii_is_letter(byte) || ascii_is_digit(byte) || slice_has(SLICE("-./:+=_~%\\"), byte);
+            ascii_is_letter(byte) || ascii_is_digit(byte) || slice_has(SLICE("-./+=_~%\\"), byte);
         bool is_visible = number > ' ' && number != 0x7f;
         assert_int_equal(alphabet_leading(ALPHABET_TOKEN, text), is_token);
         assert_int_equal(alphabet_trailing(ALPHABET_VISIBLE, text), is_visible);
