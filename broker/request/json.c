@@ -205,24 +205,40 @@ static int compare_edits(const void *first, const void *second)
     return (a > b) - (a < b);
 }
 
-static struct slice apply_edits(struct rewrite *rewrite, struct slice text, struct edit *edits,
-                                size_t count)
+/* A value that is not UTF-8 would go out altered, in a form that scrubbing does not know. */
+static bool put_secret(struct buffer *result, struct slice value)
+{
+    size_t start = buffer_length(result);
+    encode_json_string(result, value);
+    struct slice written = slice_drop(buffer_slice(result), start);
+    return slice_search(written, SLICE("\\ufffd")) == written.length;
+}
+
+static struct failure apply_edits(struct rewrite *rewrite, struct slice *text, struct edit *edits,
+                                  size_t count)
 {
     qsort(edits, count, sizeof *edits, compare_edits);
     struct buffer result = {0};
+    struct slice uncopied = *text;
     for (size_t i = 0; i < count; i++) {
-        if (edits[i].literal.data < text.data)
+        if (edits[i].literal.data < uncopied.data)
             continue; /* the policy names this place twice */
-        size_t before = (size_t)(edits[i].literal.data - text.data);
-        buffer_append(&result, slice_take(text, before));
-        encode_json_string(&result, place_use_secret(rewrite, edits[i].secret));
-        text = slice_drop(text, before + edits[i].literal.length);
+        size_t before = (size_t)(edits[i].literal.data - uncopied.data);
+        buffer_append(&result, slice_take(uncopied, before));
+        if (!put_secret(&result, place_use_secret(rewrite, edits[i].secret))) {
+            buffer_free(&result);
+            return failure_of(REFUSAL_SECRET_UNAVAILABLE,
+                              "its value is not UTF-8, as JSON must be");
+        }
+        uncopied = slice_drop(uncopied, before + edits[i].literal.length);
     }
-    buffer_append(&result, text);
-    return place_keep(rewrite, &result);
+    buffer_append(&result, uncopied);
+    *text = place_keep(rewrite, &result);
+    return (struct failure){0};
 }
 
-static struct slice swap(struct rewrite *rewrite, const struct document *document)
+static struct failure swap(struct rewrite *rewrite, const struct document *document,
+                           struct slice *text)
 {
     struct edit *edits = NULL;
     size_t count = 0;
@@ -235,9 +251,9 @@ static struct slice swap(struct rewrite *rewrite, const struct document *documen
             edits[count++] = (struct edit){literal, walk.secret};
         }
     }
-    struct slice text = count ? apply_edits(rewrite, document->text, edits, count) : document->text;
+    struct failure failure = count ? apply_edits(rewrite, text, edits, count) : (struct failure){0};
     free(edits);
-    return text;
+    return failure;
 }
 
 struct failure json_rewrite(struct rewrite *rewrite, struct slice *text)
@@ -251,7 +267,7 @@ struct failure json_rewrite(struct rewrite *rewrite, struct slice *text)
                                    "its body cannot be checked for other keys; send valid JSON "
                                    "that repeats no member's name");
     if (document.outline && !failure.refusal)
-        *text = swap(rewrite, &document);
+        failure = swap(rewrite, &document, text);
     json_decref(document.outline);
     return failure;
 }

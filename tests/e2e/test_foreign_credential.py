@@ -52,6 +52,15 @@ def test_another_key_in_the_query_is_refused(keyhole, policy, origin):
     assert origin.requests == []
 
 
+def test_another_key_in_a_trailer_is_refused(keyhole, policy, origin):
+    policy.secret()
+    client = keyhole.serve().connect()
+    client.begin("POST", "/", {"Transfer-Encoding": "chunked"})
+    client.send(http1.chunk(b"x") + http1.last_chunk({"X-Api-Key": "someone-elses"}))
+    assert client.read_reply().outcome == FOREIGN
+    assert "someone-elses" not in repr(origin.requests)
+
+
 def test_parameters_that_only_resemble_credentials_pass(keyhole, policy, origin):
     policy.secret()
     target = "/key=1?monkey=1&keys=2&q=key&r=access_token%3D1"

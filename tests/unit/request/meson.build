@@ -1,0 +1,1 @@
+unit_tests += {'rewrite': [files('rewrite_test.c'), [broker]]}
