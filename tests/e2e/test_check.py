@@ -18,6 +18,7 @@ def check(keyhole_binary, tmp_path):
     def run(*flags, text=None):
         if text is not None:
             (tmp_path / "p.yaml").write_bytes(text if isinstance(text, bytes) else text.encode())
+            (tmp_path / "p.yaml").chmod(0o600)  # Some policies name it as a key's file.
             flags = ("-c", "p.yaml", *flags)
         environment = {**os.environ, "HOME": str(tmp_path), "XDG_CONFIG_HOME": str(tmp_path / "c")}
         return subprocess.run(
@@ -36,7 +37,7 @@ def check(keyhole_binary, tmp_path):
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_a_good_policy_gets_one_line(check, tmp_path, encoding, newline):
     # Opening a pipe that has no writer would hang, so this also shows that no secret is read.
-    os.mkfifo(tmp_path / "key")
+    os.mkfifo(tmp_path / "key", 0o600)
     text = "deny: a.test/x\nsecrets:\n  KEY:\n    to: [a.test]\n    file: ~/key\n"
     done = check("--allow", "b.test", text=text.replace("\n", newline).encode(encoding))
     assert (done.returncode, done.stderr) == (0, "")
@@ -160,7 +161,7 @@ def test_the_default_policy_comes_from_the_configuration_folder_only(check, tmp_
 def test_a_relative_path_starts_at_the_policy(check, tmp_path):
     (tmp_path / "sub").mkdir()
     (tmp_path / "sub" / "p.yaml").write_text("secrets: {K: {to: a.test, file: key}}")
-    (tmp_path / "key").touch()
+    (tmp_path / "key").touch(0o600)
     assert "cannot be found" in check("-c", "sub/p.yaml").stderr
     (tmp_path / "key").rename(tmp_path / "sub" / "key")
     assert check("-c", "sub/p.yaml").stderr == ""

@@ -1,0 +1,186 @@
+"""Drives every source, place and scheme with canary values, then looks for them everywhere."""
+
+import base64
+import contextlib
+import json
+import os
+import subprocess
+from pathlib import Path
+from urllib.parse import quote, unquote_to_bytes
+
+from lab import aws, http1, processes
+from lab.policy import random_value
+from lab.tokens import TokenServer
+
+BLOCK = 1 << 16
+HEADERS = ["header:X-Token", "header:Authorization"]
+PLACES = [*HEADERS, "query:token", "path:2", "form:token", "json:/auth/token"]
+
+
+def requests_for(text):
+    """The arguments of one request for each of PLACES, with `text` in it."""
+    basic = base64.b64encode(f"user:{text}".encode()).decode()
+    form = {"Content-Type": "application/x-www-form-urlencoded"}
+    document = json.dumps({"auth": {"token": text}}).encode()
+    return [
+        ("GET", "/echo", {"X-Token": text}),
+        ("GET", "/echo", {"Authorization": f"Basic {basic}"}),
+        ("GET", f"/echo?token={text}"),
+        ("GET", f"/echo/{text}/x"),
+        ("POST", "/echo", form, f"a=1&token={text}".encode()),
+        ("POST", "/echo", {"Content-Type": "application/json"}, document),
+    ]
+
+
+def forms_of(canary):
+    """As it is, percent-encoded, and the middle of its base64 at each alignment."""
+    shifted = (base64.b64encode(b"x" * shift + canary.encode()) for shift in range(3))
+    return {canary, quote(canary, safe=""), *(each[4:-4].decode() for each in shifted)}
+
+
+def found_in(data, canaries):
+    return [each for each in canaries if any(form.encode() in data for form in forms_of(each))]
+
+
+def flatten(message):
+    fields = http1.encode_fields(message.fields + message.trailers)
+    return message.start.encode() + fields + message.body
+
+
+class Echo:
+    """Routes for an origin that repeats each request in its reply's head, body and trailers."""
+
+    def __init__(self, others):
+        self.others = others
+        self.replies = []
+
+    def get(self, path, _default):
+        return self.others.get(path, self.serve)
+
+    def serve(self, stream, request):
+        text = flatten(stream.read_body(request))
+        line = " ".join(text.decode().split())
+        fields = {"X-Echo": line, "Transfer-Encoding": "chunked"}
+        pieces = [text[:-9], text[-9:], b" ", base64.b64encode(unquote_to_bytes(text))]
+        reply = http1.encode("HTTP/1.1 200 OK", fields) + b"".join(map(http1.chunk, pieces))
+        self.replies.append(reply + http1.last_chunk({"X-Echo": line}))
+        stream.send(self.replies[-1])
+
+
+def host_of(name):
+    return f"{name.lower()}.example.com"
+
+
+def drive_sources(server, origin, secrets):
+    for secret in secrets:
+        client = server.connect(host_of(secret.name))
+        for request in requests_for(secret.placeholder):
+            yield client.request(*request)
+            assert found_in(flatten(origin.requests[-1]), [secret.value]), request
+
+
+def drive_tokens(server, secrets):
+    for secret in secrets:
+        fields = {"Authorization": f"Bearer {secret.placeholder}"}
+        yield server.get("/echo", fields, host=host_of(secret.name))
+
+
+def drive_aws(server, origin, key):
+    yield server.get("/echo", aws.sign(key.placeholder, target="/echo"))
+    assert aws.find_fault(origin.requests[-1], key) is None
+
+
+def check_processes(server, canaries, held, placeholder):
+    """`held` are the canaries that the broker needs; it may not have the others."""
+    for role in ("supervisor", "proxy", "broker"):
+        pid = server.pid(role)
+        arguments = Path(f"/proc/{pid}/cmdline").read_bytes()
+        assert b"keyhole" in arguments and not found_in(arguments, canaries), role
+        if os.getuid() != 0 and role != "supervisor":
+            files = [f"/proc/{pid}/{name}" for name in ("mem", "environ")]
+            errors = subprocess.run(["cat", *files], env={}, capture_output=True).stderr
+            assert errors.count(b"Permission denied") == 2, role
+            continue
+        environment = Path(f"/proc/{pid}/environ").read_bytes()
+        assert b"OPENSSL_CONF" in environment and not found_in(environment, canaries), role
+        memory = read_memory(pid)
+        assert placeholder.encode() in memory, role
+        if role == "broker":
+            assert found_in(memory, canaries) == [each for each in canaries if each in held]
+        else:
+            assert found_in(memory, canaries) == [], role
+
+
+def read_memory(pid):
+    """Leaves out the blocks that are all zeroes, which are most of them."""
+    empty, blocks = bytes(BLOCK), []
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+            span, permissions, _, _, inode = line.split()[:5]
+            start, end = (int(each, 16) for each in span.split("-"))
+            is_data = permissions.startswith("rw") or (permissions[0], inode) == ("r", "0")
+            if is_data and end - start <= processes.MAPPING_LIMIT:
+                with contextlib.suppress(OSError, OverflowError):
+                    memory.seek(start)
+                    for offset in range(start, end, BLOCK):
+                        block = memory.read(min(BLOCK, end - offset))
+                        blocks += [block] if block != empty else []
+    return b"".join(blocks)
+
+
+def add_token_secrets(issuer):
+    """Returns the secrets, and a telling part of each long-lived credential."""
+    secrets = [
+        issuer.oauth(source="command"),
+        issuer.refresh(source="store"),
+        issuer.github_app(source="file"),
+        issuer.google(source="store"),
+    ]
+    for secret in secrets:
+        issuer.policy.document["secrets"][secret.name]["to"] = [host_of(secret.name)]
+    pems = [secrets[2].value, json.loads(secrets[3].value)["private_key"]]
+    lines = [pem.splitlines()[10] for pem in pems]
+    return secrets, [issuer.client_secret.split()[0], issuer.refresh_token, *lines]
+
+
+def test_no_canary_is_found_outside_the_broker(keyhole, policy, origin):
+    plain = [
+        policy.secret(source.upper(), [host_of(source)], PLACES, source, random_value() + "+/=")
+        for source in ("file", "store", "command")
+    ]
+    issuer = TokenServer(origin, policy)
+    traded, long_lived = add_token_secrets(issuer)
+    key = aws.add_secret(policy, temporary=True)
+    origin.routes = echo = Echo(origin.routes)
+
+    # The one variable that the roles inherit, so that the search has something to find.
+    keyhole.environment["OPENSSL_CONF"] = "/dev/null"
+    server = keyhole.serve("--workers", "2")
+    sent = [*(each.value for each in plain), *issuer.issued, key.identifier, key.token]
+    held = [*sent, key.secret]
+    canaries = [*held, *long_lived, issuer.refresh_token]
+    assert len(issuer.issued) == len(traded) and len(set(canaries)) == len(canaries)
+
+    replies = [
+        *drive_sources(server, origin, plain),
+        *drive_tokens(server, traded),
+        *drive_aws(server, origin, key),
+    ]
+    assert {reply.outcome for reply in replies} == {(200, None)}
+    assert found_in(b"".join(echo.replies), canaries) == sent
+    received = b"".join(map(flatten, replies))
+    assert b"*" * len(plain[0].value) in received and found_in(received, canaries) == []
+
+    check_processes(server, canaries, held, key.placeholder)
+    command = "env; cat /proc/[0-9]*/cmdline /proc/[0-9]*/environ; " + (
+        'curl -si -H "X-Token: $STORE" https://store.example.com/echo'
+    )
+    inside = keyhole.run("sh", "-c", command)
+    canaries += [*issuer.issued, issuer.refresh_token]
+    assert key.placeholder in inside.stdout and "X-Token: ****" in inside.stdout
+    assert found_in((inside.stdout + inside.stderr).encode(), canaries) == []
+
+    assert all(record["scrubbed"] for record in keyhole.records(len(replies) + 1))
+    server.stop()
+    assert found_in(keyhole.audit.read_bytes(), canaries) == []
+    assert "listening on" in server.output and found_in(server.output.encode(), canaries) == []
