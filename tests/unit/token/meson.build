@@ -1,0 +1,1 @@
+unit_tests += {'token': [files('token_test.c'), [broker]]}
