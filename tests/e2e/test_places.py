@@ -107,11 +107,11 @@ def test_a_held_body_is_capped(keyhole, secret, origin):
     padding = "x" * (BODY_LIMIT - len(document(secret.placeholder, text="")))
     body = document(secret.placeholder, text=padding)
     assert server.connect().request("POST", "/", JSON, body).outcome == OK
-    assert server.connect().request("POST", "/", JSON, body + b" ").outcome == (413, "too-large")
+    assert server.connect().request("POST", "/", JSON, body + b" ").outcome == (400, "too-large")
     client = server.connect()
     client.begin("POST", "/", {**JSON, **CHUNKED})
     client.send(http1.chunk(body + b" ") + http1.last_chunk())
-    assert client.read_reply().outcome == (413, "too-large")
+    assert client.read_reply().outcome == (400, "too-large")
     assert json.loads(origin.only_request.body) == {"auth": {"key": secret.value}, "text": padding}
 
 
