@@ -1,9 +1,7 @@
 #include "sandbox/gateway.h"
 
-#include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -11,6 +9,7 @@
 #include "lib/base/file.h"
 #include "sandbox/bubblewrap.h"
 #include "sandbox/channel.h"
+#include "sandbox/namespaces.h"
 #include "sandbox/resets.h"
 #include "sandbox/routes.h"
 
@@ -24,34 +23,6 @@ const struct address gateway_address = {ADDRESS_IPV4, {198, 18, 0, 1}};
 
 static const struct address any_ipv4 = {.family = ADDRESS_IPV4};
 static const struct address any_ipv6 = {.family = ADDRESS_IPV6};
-
-static bool write_setting(const char *path, const char *text, struct error *error)
-{
-    int descriptor = open(path, O_WRONLY | O_CLOEXEC);
-    bool ok = (descriptor >= 0 && write(descriptor, text, strlen(text)) >= 0) ||
-              error_system(error, "cannot write %s", path);
-    descriptor_close(&descriptor);
-    return ok;
-}
-
-static bool map_to_itself(const char *path, unsigned id, struct error *error)
-{
-    char *line = format_string("%u %u 1\n", id, id);
-    bool ok = write_setting(path, line, error);
-    free(line);
-    return ok;
-}
-
-static bool enter_namespaces(struct error *error)
-{
-    uid_t user = geteuid();
-    gid_t group = getegid();
-    if (unshare(CLONE_NEWUSER | CLONE_NEWNET) < 0)
-        return error_system(error, "cannot make user and network namespaces");
-    return write_setting("/proc/self/setgroups", "deny", error) &&
-           map_to_itself("/proc/self/uid_map", user, error) &&
-           map_to_itself("/proc/self/gid_map", group, error);
-}
 
 static bool enable(int descriptor, int level, int option)
 {
@@ -127,7 +98,7 @@ bool gateway_check_policy(const struct policy *policy, struct error *error)
 bool gateway_enter(const struct policy *policy, int channel, struct error *error)
 {
     bool has_ipv6 = false;
-    if (!enter_namespaces(error) || !routes_make_all_local(&gateway_address, &has_ipv6, error))
+    if (!namespaces_enter(error) || !routes_make_all_local(&gateway_address, &has_ipv6, error))
         return error_set(error, "%s; " NAMESPACE_ADVICE, error->message);
     return gateway_check_policy(policy, error) &&
            hand_out(channel, GATEWAY_DNS_UDP, &gateway_address, PORT_DNS, error) &&

@@ -14,6 +14,7 @@
 #include "lib/net/socket.h"
 #include "proxy/dns_stub.h"
 #include "sandbox/bubblewrap.h"
+#include "sandbox/namespaces.h"
 #include "sandbox/routes.h"
 
 enum {
@@ -30,30 +31,10 @@ static struct address decoy_address(void)
     return address;
 }
 
-static bool write_setting(const char *path, const char *text, struct error *error)
-{
-    int descriptor = open(path, O_WRONLY | O_CLOEXEC);
-    bool ok = (descriptor >= 0 && write(descriptor, text, strlen(text)) >= 0) ||
-              error_system(error, "cannot write %s", path);
-    descriptor_close(&descriptor);
-    return ok;
-}
-
+/* In a user namespace root would lose other users' files, and its roles their own uid. */
 static bool enter_namespaces(struct error *error)
 {
-    /* In a user namespace root would lose other users' files, and its roles their own uid. */
-    if (geteuid() == 0 && unshare(CLONE_NEWNET) == 0)
-        return true;
-    char *users = format_string("%u %u 1\n", geteuid(), geteuid());
-    char *groups = format_string("%u %u 1\n", getegid(), getegid());
-    bool ok = (unshare(CLONE_NEWUSER | CLONE_NEWNET) == 0 ||
-               error_system(error, "cannot make user and network namespaces")) &&
-              write_setting("/proc/self/setgroups", "deny", error) &&
-              write_setting("/proc/self/uid_map", users, error) &&
-              write_setting("/proc/self/gid_map", groups, error);
-    free(groups);
-    free(users);
-    return ok;
+    return (geteuid() == 0 && unshare(CLONE_NEWNET) == 0) || namespaces_enter(error);
 }
 
 /* On failure errno says why. */
