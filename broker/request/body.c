@@ -8,7 +8,7 @@ enum format {
     FORMAT_NONE, /* none that a secret has a place in */
     FORMAT_FORM,
     FORMAT_JSON,
-    FORMAT_UNREADABLE, /* one of those two, but compressed or with a second media type */
+    FORMAT_UNREADABLE, /* one of those two, but compressed, in a strange charset or of two types */
 };
 
 /* Of the secrets that may go in, and of those whose places are checked for foreign keys. */
@@ -45,21 +45,44 @@ static bool compresses(const struct http_field *field)
            !slice_equal_fold(field->value, SLICE("identity"));
 }
 
+/* Express decodes UTF-7, and servlets EBCDIC: the server would find other names than we did. */
+static bool names_strange_charset(struct slice type)
+{
+    static const char *const supersets_of_ascii[] = {"utf-8", "utf8", "us-ascii", "iso-8859-1"};
+    for (struct slice parameter, name, value; slice_next(&type, ';', &parameter);) {
+        slice_cut(parameter, '=', &name, &value);
+        /* RFC 2231 adds charset* and charset*0, which Django and Werkzeug read. */
+        if (!slice_equal_fold(slice_trim(slice_take(name, slice_find(name, '*'))),
+                              SLICE("charset")))
+            continue;
+        value = slice_trim(value);
+        if (slice_starts_with(value, SLICE("\"")) && slice_ends_with(value, SLICE("\"")))
+            value = slice_drop(slice_take(value, value.length - 1), 1);
+        bool known = false;
+        for (size_t i = 0; i < COUNT_OF(supersets_of_ascii); i++)
+            known |= slice_equal_fold(value, slice_of(supersets_of_ascii[i]));
+        if (!known)
+            return true;
+    }
+    return false;
+}
+
 static enum format find_format(const struct rewrite *rewrite, const struct http_head *head)
 {
     enum format format = FORMAT_NONE;
     size_t type_count = 0;
-    bool compressed = false;
+    bool encoded = false;
     for (size_t i = 0; head->has_body && i < head->fields.count; i++) {
         const struct http_field *field = &head->fields.items[i];
-        compressed |= compresses(field);
+        encoded |= compresses(field);
         if (!slice_equal_fold(field->name, SLICE("Content-Type")))
             continue;
+        encoded |= names_strange_charset(field->value);
         /* Given several types, some servers take the first and some the last. */
         for (struct slice type, rest = field->value; slice_next(&rest, ',', &type); type_count++)
             format = format == FORMAT_NONE ? read_type(rewrite, type) : format;
     }
-    return format != FORMAT_NONE && (compressed || type_count > 1) ? FORMAT_UNREADABLE : format;
+    return format != FORMAT_NONE && (encoded || type_count > 1) ? FORMAT_UNREADABLE : format;
 }
 
 bool body_is_needed(const struct rewrite *rewrite, const struct http_head *head)
@@ -73,9 +96,10 @@ struct failure body_rewrite(struct rewrite *rewrite, const struct http_head *hea
 {
     enum format format = find_format(rewrite, head);
     if (format == FORMAT_UNREADABLE && rewrite_is_exclusive(rewrite))
-        return failure_of(REFUSAL_FOREIGN_CREDENTIAL,
-                          "its body cannot be checked for other keys; send it uncompressed, with "
-                          "one Content-Type");
+        return failure_of(
+            REFUSAL_FOREIGN_CREDENTIAL,
+            "its body cannot be checked for other keys; send it uncompressed, in UTF-8, with "
+            "one Content-Type");
     if (format == FORMAT_NONE || format == FORMAT_UNREADABLE)
         return (struct failure){0};
     REQUIRE(body);

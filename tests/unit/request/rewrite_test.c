@@ -280,6 +280,13 @@ static void a_body_is_held_only_if_a_place_can_be_read_in_it(UNUSED void **state
         {AUTH(QUOTED), .streams = true, FOREIGN, .field = "Content-Type:text/plain"},
         {AUTH(QUOTED), .streams = true, FOREIGN, .type = "text/plain, " JSON},
         {AUTH(QUOTED), .result = AUTH(IN_JSON), .field = "Content-Encoding:identity"},
+        {AUTH(QUOTED), .result = AUTH(IN_JSON), .type = JSON ";charset=\"UTF-8\""},
+        {"{\"+AGE-uth\":{\"key\":\"theirs\"}}", .streams = true, FOREIGN,
+         .type = JSON "; charset=utf-7"},
+        {AUTH(QUOTED), .streams = true, .shared = true, .type = JSON ";charset=utf-7"},
+        {AUTH(QUOTED), .streams = true, FOREIGN, .type = JSON ";charset=utf-8; CHARSET=ibm037"},
+        {AUTH(QUOTED), .streams = true, FOREIGN, .type = JSON ";charset*=utf-8''utf-7"},
+        {AUTH(QUOTED), .streams = true, FOREIGN, .type = JSON ";charset=\""},
     };
     check_all("'json:/auth/key'", JSON, examples, COUNT_OF(examples));
 }
