@@ -36,17 +36,28 @@ struct slice foreign_find_field(const struct policy *policy, secret_set bound,
     return (struct slice){0};
 }
 
-/* PHP reads a dot or a space in a name as an underscore. */
+/* PHP reads a dot, a space or an unclosed bracket in a name as an underscore. */
 static char fold_as_php(char c)
 {
-    return c == '.' || c == ' ' ? (char)'_' : ascii_lower(c);
+    return c == '.' || c == ' ' || c == '[' ? (char)'_' : ascii_lower(c);
+}
+
+/* qs and Rack 2 read [key] as key. */
+static struct slice without_leading_brackets(struct slice name)
+{
+    while (name.length && slice_has(SLICE("[]"), name.data[0]))
+        name = slice_drop(name, 1);
+    return name;
 }
 
 static bool may_be_read_as(struct slice name, struct slice known)
 {
+    name = without_leading_brackets(name);
+    known = without_leading_brackets(known);
     /* Rails, PHP and qs read key[] and key[0] as key. */
     struct slice rest = slice_trim(slice_drop(name, known.length));
-    bool equal = name.length >= known.length && (rest.length == 0 || rest.data[0] == '[');
+    bool equal =
+        name.length >= known.length && (rest.length == 0 || slice_has(SLICE("[]"), rest.data[0]));
     for (size_t i = 0; equal && i < known.length; i++)
         equal = fold_as_php(name.data[i]) == fold_as_php(known.data[i]);
     return equal;

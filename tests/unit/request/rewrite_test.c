@@ -141,6 +141,10 @@ static void another_key_in_a_query_is_refused_however_it_is_named(UNUSED void **
         {"/?API.%74oken=theirs", FOREIGN},
         {"/?+api_token[]=theirs", FOREIGN},
         {"/?api_token%00x=theirs", FOREIGN},
+        {"/?api[token=theirs", FOREIGN},
+        {"/?[api_token]=theirs", FOREIGN},
+        {"/?%5Bapi_token%5D[]=theirs", FOREIGN},
+        {.text = "/?filter[api_token]=ordinary&[api_tokens]=ordinary"},
         {"/?key=theirs", FOREIGN},
         {"/?a[b]=theirs", FOREIGN, .places = "'query:a[b]'"},
     };
