@@ -4,6 +4,7 @@
 #include <sodium.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "broker/store/key.h"
@@ -40,6 +41,11 @@ static bool update_begin(struct update *update, const char *state_folder, struct
  */
 static bool replace_file(int folder, struct slice bytes, struct error *error)
 {
+    /* The rename would cut the link, and leave the real store behind with the old secrets. */
+    struct stat status;
+    if (fstatat(folder, "store", &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISLNK(status.st_mode))
+        return error_set(error, "cannot save through a symbolic link; link the folder instead");
+
     (void)unlinkat(folder, DRAFT_NAME, 0);
     int draft = openat(folder, DRAFT_NAME, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     bool ok = (draft >= 0 || error_system(error, "cannot create " DRAFT_NAME)) &&

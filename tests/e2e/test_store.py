@@ -212,6 +212,15 @@ def test_a_key_file_that_others_can_read_draws_a_warning(keyhole):
     assert "others can read" in secret_command(keyhole, "set", "A", input="1").stderr
 
 
+def test_a_linked_store_is_read_but_never_cut_off_from_its_target(keyhole):
+    store.put(keyhole, "A", "kept")
+    link = keyhole.state / "store"
+    link.symlink_to(link.rename(keyhole.state / "elsewhere"))
+    assert "symbolic link" in failure(keyhole, "set", "B")
+    assert "symbolic link" in failure(keyhole, "rm", "A")
+    assert link.is_symlink() and secret_command(keyhole, "list").stdout == "A\n"
+
+
 def test_neither_a_store_nor_a_dangling_link_is_made_anew(keyhole):
     store.put(keyhole, "A", "old")
     assert "already exists" in failure(keyhole, "init", "--passphrase")
