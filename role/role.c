@@ -67,17 +67,23 @@ static bool read_configuration(struct role *role, struct error *error)
     return error_set(error, "%s is started by keyhole itself", role->type->process_name);
 }
 
+bool role_read_roots(const struct policy *policy, struct buffer *system, struct buffer *extra,
+                     struct error *error)
+{
+    const char *ca_file = policy->ca_file;
+    if (!bundle_read_system(system, error))
+        return false;
+    if (ca_file && !file_read(ca_file, ROOTS_LIMIT, extra, error))
+        return error_wrap(error, "upstream.ca_file");
+    return !ca_file || buffer_length(extra) > 0 ||
+           error_set(error, "upstream.ca_file: %s is empty", ca_file);
+}
+
 static bool make_upstreams(struct role *role, struct error *error)
 {
     struct buffer system = {0};
     struct buffer extra = {0};
-    const char *ca_file = role->policy->ca_file;
-    bool ok = bundle_read_system(&system, error);
-    if (ok && ca_file && !file_read(ca_file, ROOTS_LIMIT, &extra, error))
-        ok = error_wrap(error, "upstream.ca_file");
-    if (ok && ca_file && buffer_length(&extra) == 0)
-        ok = error_set(error, "upstream.ca_file: %s is empty", ca_file);
-
+    bool ok = role_read_roots(role->policy, &system, &extra, error);
     for (size_t i = 0; ok && i < role->worker_count; i++) {
         struct worker *worker = role->workers[i];
         worker->upstream = upstream_new(worker->loop, role->policy, buffer_slice(&system),

@@ -48,5 +48,9 @@ struct role {
     struct watch control;
 };
 
+/* The roots for upstream_new(), in PEM. Call it before confinement; free both in any case. */
+MUST_CHECK bool role_read_roots(const struct policy *policy, struct buffer *system,
+                                struct buffer *extra, struct error *error);
+
 /* The whole life of a role's process. `role` is zeroed, and outlives it. */
 int role_main(struct role *role, const struct role_type *type);

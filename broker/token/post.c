@@ -1,13 +1,11 @@
 #include "broker/token/post.h"
 
-#include "ca/bundle.h"
 #include "lib/base/confine.h"
-#include "lib/base/file.h"
 #include "lib/net/upstream.h"
+#include "role/role.h"
 
 enum {
     REPLY_LIMIT = 8 * 1024 * 1024, /* GitHub describes each repository at length */
-    ROOTS_LIMIT = 16 * 1024 * 1024,
 };
 
 struct post {
@@ -99,8 +97,7 @@ static struct upstream *make_upstream(struct loop *loop, const struct policy *po
     struct buffer system = {0};
     struct buffer extra = {0};
     struct upstream *upstream = NULL;
-    if (bundle_read_system(&system, error) &&
-        (!policy->ca_file || file_read(policy->ca_file, ROOTS_LIMIT, &extra, error)))
+    if (role_read_roots(policy, &system, &extra, error))
         upstream = upstream_new(loop, policy, buffer_slice(&system), buffer_slice(&extra), error);
     buffer_free(&system);
     buffer_free(&extra);
