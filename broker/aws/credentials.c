@@ -1,23 +1,6 @@
 #include "broker/aws/credentials.h"
 
-#include <jansson.h>
-#include <malloc.h>
-#include <sodium.h>
-#include <stdlib.h>
-
-static void wipe_and_free(void *memory)
-{
-    if (memory)
-        sodium_memzero(memory, malloc_usable_size(memory));
-    free(memory);
-}
-
-/* jansson leaves what it parsed in freed memory. Its allocator is global, so this precedes threads.
- */
-__attribute__((constructor)) static void make_jansson_wipe(void)
-{
-    json_set_alloc_funcs(malloc, wipe_and_free);
-}
+#include "broker/token/json.h"
 
 struct aws_credentials aws_credentials_split(struct slice value)
 {
@@ -69,10 +52,7 @@ static bool read_member(const json_t *object, const char *name, struct slice *te
 
 static bool read_json(struct slice text, struct buffer *value, struct error *error)
 {
-    /* Left to itself jansson opens /dev/urandom, which the broker may not. */
-    json_object_seed(randombytes_random() | 1);
-    /* Its own message would quote the text. */
-    json_t *object = json_loadb(text.data, text.length, JSON_REJECT_DUPLICATES, NULL);
+    json_t *object = parse_wiped_json(text);
     if (!object)
         return error_set(error, "the AWS credentials are not valid JSON");
 

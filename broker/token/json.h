@@ -1,4 +1,4 @@
-/* JSON that holds secrets. For the token helper only: it changes jansson's allocator for good. */
+/* JSON that holds secrets. Linking this makes jansson wipe all that it frees. */
 #pragma once
 
 #include <jansson.h>
