@@ -9,7 +9,8 @@
 
 enum {
     ALIGNMENTS = 3,
-    FORMS = 2 + ALIGNMENTS,
+    SENT_FORMS = 3 + ALIGNMENTS,         /* as it is, percent, JSON, and in Basic */
+    FORMS = 2 + SENT_FORMS * ALIGNMENTS, /* as it is, Latin-1, and base64 of each sent form */
 };
 
 /* The patterns, gathered in ordinary memory until their size is known. */
@@ -20,32 +21,61 @@ struct draft {
     size_t bytes;
 };
 
-static void add(struct draft *draft, struct pattern pattern)
+/* Gives the draft's copy. */
+static struct pattern add(struct draft *draft, struct pattern pattern)
 {
     if (pattern.text.length == 0)
-        return;
+        return (struct pattern){0};
     pattern.text = arena_copy(&draft->arena, pattern.text);
     draft->patterns[draft->count++] = pattern;
     draft->bytes += pattern.text.length;
+    return pattern;
 }
 
-/* The characters that depend on the value alone, when it begins `offset` bytes into a group. */
-static void add_base64(struct draft *draft, const struct scrub_value *value, size_t offset)
+/* The characters that depend on the form alone, when it begins `offset` bytes into a group. */
+static struct pattern add_base64_at(struct draft *draft, struct pattern form, size_t offset)
 {
     struct buffer shifted = {0};
     struct buffer encoded = {0};
+    buffer_put_number(&shifted, 0, form.leading_edge);
     buffer_put_number(&shifted, 0, offset);
-    buffer_append(&shifted, value->value);
+    size_t first = (8 * buffer_length(&shifted) + 5) / 6;
+    buffer_append(&shifted, form.text);
+    size_t end = 8 * buffer_length(&shifted) / 6;
+    size_t edge_end = (8 * (buffer_length(&shifted) + form.trailing_edge) + 5) / 6;
     encode_base64(&encoded, buffer_slice(&shifted));
-    size_t first_bit = 8 * offset;
-    size_t end_bit = 8 * buffer_length(&shifted);
-    struct slice whole = slice_take(buffer_slice(&encoded), end_bit / 6);
-    add(draft, (struct pattern){.text = slice_drop(whole, (first_bit + 5) / 6),
-                                .secret = value->secret,
-                                .leading_edge = first_bit % 6 != 0,
-                                .trailing_edge = end_bit % 6 != 0});
+    struct pattern added = add(
+        draft, (struct pattern){.text = slice_drop(slice_take(buffer_slice(&encoded), end), first),
+                                .secret = form.secret,
+                                .leading_edge = (uint8_t)(first - 8 * offset / 6),
+                                .trailing_edge = (uint8_t)(edge_end - end)});
     buffer_free(&shifted);
     buffer_free(&encoded);
+    return added;
+}
+
+static void add_base64(struct draft *draft, struct pattern form)
+{
+    for (size_t offset = 0; form.text.length && offset < ALIGNMENTS; offset++)
+        add_base64_at(draft, form, offset);
+}
+
+/* The search undoes escapes, but not under base64. So these are the ones that requests carry. */
+static void add_base64_of_escaped(struct draft *draft, const struct scrub_value *value)
+{
+    struct buffer percent = {0};
+    struct buffer json = {0};
+    encode_percent(&percent, value->value);
+    encode_json_string(&json, value->value);
+    struct slice unquoted =
+        slice_take(slice_drop(buffer_slice(&json), 1), buffer_length(&json) - 2);
+    struct slice forms[] = {buffer_slice(&percent), unquoted};
+    for (size_t i = 0; i < COUNT_OF(forms); i++) {
+        if (forms[i].length > value->value.length)
+            add_base64(draft, (struct pattern){.text = forms[i], .secret = value->secret});
+    }
+    buffer_free(&percent);
+    buffer_free(&json);
 }
 
 /* Many servers read a field as Latin-1, and would echo it as UTF-8. */
@@ -122,10 +152,13 @@ struct scrubber *scrubber_new(const struct scrub_value *values, size_t count, st
         const struct scrub_value *value = &values[i];
         REQUIRE(value->secret < POLICY_SECRET_LIMIT);
         REQUIRE(alphabet_leading(ALPHABET_LINE, value->value) == value->value.length);
-        add(&draft, (struct pattern){.text = value->value, .secret = value->secret});
+        struct pattern plain = {.text = value->value, .secret = value->secret};
+        add(&draft, plain);
         add_latin1(&draft, value);
+        add_base64_of_escaped(&draft, value);
+        /* Basic sends it as base64, which an origin may encode once more. */
         for (size_t offset = 0; offset < ALIGNMENTS; offset++)
-            add_base64(&draft, value, offset);
+            add_base64(&draft, add_base64_at(&draft, plain, offset));
     }
     struct scrubber *scrubber = compile(&draft, error);
     arena_free(&draft.arena);

@@ -13,16 +13,16 @@
 
 enum {
     WINDOW_ORDERS = 5, /* a window of order N has 2^N bytes; a pattern has the longest that fits */
-    BUCKET_BITS = 12,
+    BUCKET_BITS = 14,  /* few enough in use that the branch on them is well predicted */
 };
 
 struct pattern {
     struct slice text; /* folded */
     uint64_t hash;     /* of its window */
     size_t secret;
-    uint16_t next;     /* in its bucket */
-    bool leading_edge; /* the base64 character before it holds some of the secret's bits too */
-    bool trailing_edge;
+    uint16_t next;        /* in its bucket */
+    uint8_t leading_edge; /* so many base64 characters before it hold some of the secret's bits */
+    uint8_t trailing_edge;
 };
 
 struct scrubber {

@@ -67,8 +67,14 @@ __attribute__((noinline)) static void confirm(struct search *search, const struc
         size_t start = end - pattern->text.length;
         if (!equal_in_constant_time(pattern->text, bytes.data + start))
             continue;
-        bool before = pattern->leading_edge && start > 0 && is_base64(bytes.data[start - 1]);
-        bool after = pattern->trailing_edge && end < bytes.length && is_base64(bytes.data[end]);
+        size_t before = 0;
+        while (before < size_min(pattern->leading_edge, start) &&
+               is_base64(bytes.data[start - before - 1]))
+            before++;
+        size_t after = 0;
+        while (after < size_min(pattern->trailing_edge, bytes.length - end) &&
+               is_base64(bytes.data[end + after]))
+            after++;
         overwrite(search, pattern->secret, offset_in_text(reading, start - before),
                   offset_in_text(reading, end + after));
     }

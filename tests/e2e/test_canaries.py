@@ -6,7 +6,7 @@ import json
 import os
 import subprocess
 from pathlib import Path
-from urllib.parse import quote, unquote_to_bytes
+from urllib.parse import quote
 
 from lab import aws, http1, processes
 from lab.policy import random_value
@@ -42,6 +42,11 @@ def found_in(data, canaries):
     return [each for each in canaries if any(form.encode() in data for form in forms_of(each))]
 
 
+def found_under_base64(data, canaries):
+    """Looks for each form of each form, such as the base64 of a Basic header."""
+    return [each for each in canaries if found_in(data, forms_of(each))]
+
+
 def flatten(message):
     fields = http1.encode_fields(message.fields + message.trailers)
     return message.start.encode() + fields + message.body
@@ -61,7 +66,7 @@ class Echo:
         text = flatten(stream.read_body(request))
         line = " ".join(text.decode().split())
         fields = {"X-Echo": line, "Transfer-Encoding": "chunked"}
-        pieces = [text[:-9], text[-9:], b" ", base64.b64encode(unquote_to_bytes(text))]
+        pieces = [text[:-9], text[-9:], b" ", base64.b64encode(text)]
         reply = http1.encode("HTTP/1.1 200 OK", fields) + b"".join(map(http1.chunk, pieces))
         self.replies.append(reply + http1.last_chunk({"X-Echo": line}))
         stream.send(self.replies[-1])
@@ -169,7 +174,8 @@ def test_no_canary_is_found_outside_the_broker(keyhole, policy, origin):
     assert {reply.outcome for reply in replies} == {(200, None)}
     assert found_in(b"".join(echo.replies), canaries) == sent
     received = b"".join(map(flatten, replies))
-    assert b"*" * len(plain[0].value) in received and found_in(received, canaries) == []
+    assert b"*" * len(plain[0].value) in received
+    assert found_under_base64(received, canaries) == []
 
     check_processes(server, canaries, held, key.placeholder)
     command = "env; cat /proc/[0-9]*/cmdline /proc/[0-9]*/environ; " + (

@@ -159,6 +159,55 @@ static void base64_keeps_no_bit_of_a_secret_at_any_alignment(UNUSED void **state
     }
 }
 
+/* Bytes `first` to `end` of `sent` depend on the secret. */
+static void expect_base64_overwritten(struct slice secret, struct slice sent, size_t first,
+                                      size_t end)
+{
+    struct rig rig;
+    rig_start(&rig, secret, (struct slice){0});
+    for (size_t before = 0; before < 3; before++) {
+        struct buffer plain = {0};
+        struct buffer text = {0};
+        put_repeated(&plain, 'u', before);
+        buffer_append(&plain, sent);
+        put_repeated(&plain, 'v', 3);
+        encode_base64(&text, buffer_slice(&plain));
+        struct slice output = scrub(&rig, buffer_slice(&text), 1, 1);
+        assert_int_equal(output.length, buffer_length(&text));
+        for (size_t i = 0; i < output.length; i++) {
+            bool has_bits = 6 * i + 6 > 8 * (before + first) && 6 * i < 8 * (before + end);
+            assert_int_equal(output.data[i], has_bits ? '*' : text.data[i]);
+        }
+        assert_int_equal(rig.hits.count, 1);
+        buffer_free(&plain);
+        buffer_free(&text);
+    }
+    rig_stop(&rig);
+}
+
+static void base64_of_an_escaped_secret_is_overwritten(UNUSED void **state)
+{
+    expect_base64_overwritten(SLICE(KEY), SLICE("?k=sk-Test%2F0123456789%2BabcdefXYZ"), 3, 35);
+    expect_base64_overwritten(SLICE("a \"quoted\" key"), SLICE("\"a \\\"quoted\\\" key\""), 1, 17);
+}
+
+static void base64_of_basic_credentials_keeps_no_bit_of_a_secret(UNUSED void **state)
+{
+    for (size_t i = 0; i < 9; i++) {
+        size_t before = 3 + i % 3;
+        struct slice secret = slice_drop(SLICE(KEY), i / 3);
+        struct buffer pair = {0};
+        struct buffer basic = {0};
+        put_repeated(&pair, 'u', before);
+        buffer_append(&pair, secret);
+        encode_base64(&basic, buffer_slice(&pair));
+        expect_base64_overwritten(secret, buffer_slice(&basic), 8 * before / 6,
+                                  (8 * buffer_length(&pair) + 5) / 6);
+        buffer_free(&pair);
+        buffer_free(&basic);
+    }
+}
+
 /* `style` is raw, percent, JSON, or a mix. */
 static void put_escaped(struct buffer *text, struct slice value, size_t style)
 {
@@ -245,7 +294,7 @@ static void an_endless_run_takes_constant_memory(UNUSED void **state)
     rig_start(&rig, SLICE(KEY), (struct slice){0});
     for (int i = 0; i < 50000; i++) {
         scanner_write(&rig.scanner, SLICE("0123456789"));
-        assert_in_range(buffer_length(&rig.scanner.held), 10, 10 * sizeof KEY);
+        assert_in_range(buffer_length(&rig.scanner.held), 10, 13 * sizeof KEY);
         assert_in_range(rig.scanner.held.capacity, 10, 4096);
     }
     rig_stop(&rig);
@@ -305,6 +354,8 @@ int main(void)
         cmocka_unit_test(each_form_is_overwritten_at_every_split),
         cmocka_unit_test(overlapping_secrets_are_both_overwritten_and_named),
         cmocka_unit_test(base64_keeps_no_bit_of_a_secret_at_any_alignment),
+        cmocka_unit_test(base64_of_an_escaped_secret_is_overwritten),
+        cmocka_unit_test(base64_of_basic_credentials_keeps_no_bit_of_a_secret),
         cmocka_unit_test(a_secret_of_any_length_is_found_within_an_unbroken_run),
         cmocka_unit_test(a_long_run_is_never_cut_inside_an_escaped_backslash),
         cmocka_unit_test(what_is_held_back_does_not_tell_a_right_guess_from_a_wrong_one),
