@@ -64,9 +64,11 @@ static void decide(struct inquiry *inquiry, struct answer *answer)
     buffer_append(&inquiry->target, answer->url.target);
 
     const struct destination *destination = &answer->url.destination;
+    bool is_websocket = method_find_fold(slice_of(inquiry->method)) == METHOD_WEBSOCKET;
     answer->request = (struct request){
         .destination = destination,
-        .method = slice_of(inquiry->method),
+        .method = is_websocket ? SLICE("GET") : slice_of(inquiry->method),
+        .is_websocket = is_websocket,
         .target = buffer_slice(&inquiry->target),
     };
     *decision = policy_decide(inquiry->policy, &answer->request);

@@ -17,7 +17,7 @@ struct findings {
     const struct rule *allowing;
     const struct rule *denying;
     secret_set usable;
-    bool body_was_in_the_way;
+    const char *in_the_way; /* of a rule that nearly allowed it */
 };
 
 /* What kinds of rule apply to the destination. */
@@ -31,7 +31,8 @@ struct survey {
 static bool is_well_formed(const struct request *request)
 {
     struct slice target = request->target;
-    if (!is_http_token(request->method) || slice_equal_fold(request->method, SLICE("CONNECT")))
+    if (!is_http_token(request->method) || slice_equal_fold(request->method, SLICE("CONNECT")) ||
+        method_find_fold(request->method) == METHOD_WEBSOCKET)
         return false;
     if (slice_is(target, "*")) /* RFC 9112 section 3.2.4 */
         return slice_is(request->method, "OPTIONS");
@@ -76,9 +77,13 @@ static void weigh(const struct question *question, const struct rule *rule,
     if ((rule->methods && !(rule->methods & question->method)) ||
         (has_query && !query_surely_meets(question->query, &rule->query)))
         return;
-    bool only_reads = rule->methods && !(rule->methods & ~(method_set)(METHOD_GET | METHOD_HEAD));
+    bool only_reads = rule->methods && !(rule->methods & ~(method_set)METHODS_THAT_READ);
     if (only_reads && question->request->has_body) {
-        findings->body_was_in_the_way = true;
+        findings->in_the_way = "a rule that lists only GET or HEAD permits no body";
+        return;
+    }
+    if (only_reads && question->request->is_websocket && !(rule->methods & METHOD_WEBSOCKET)) {
+        findings->in_the_way = "a rule that lists only GET or HEAD permits no WebSocket";
         return;
     }
     findings->allowing = more_specific(findings->allowing, rule);
@@ -125,9 +130,7 @@ static struct decision conclude(const struct findings *findings)
         return (struct decision){.refusal = REFUSAL_DENIED, .rule = findings->denying->text};
     if (findings->allowing)
         return (struct decision){.rule = findings->allowing->text, .usable = findings->usable};
-    return refuse(REFUSAL_NOT_ALLOWED, findings->body_was_in_the_way
-                                           ? "a rule that lists only GET or HEAD permits no body"
-                                           : NULL);
+    return refuse(REFUSAL_NOT_ALLOWED, findings->in_the_way);
 }
 
 /* Not inlined, so that plain paths do not pay for clearing `space`. */
@@ -194,6 +197,10 @@ struct decision policy_decide(const struct policy *policy, const struct request 
         .method = method_find(request->method),
         .folded_method = method_find_fold(request->method),
     };
+    if (request->is_websocket) {
+        question.method |= METHOD_WEBSOCKET;
+        question.folded_method |= METHOD_WEBSOCKET;
+    }
     slice_cut(request->target, '?', &question.path, &question.query);
 
     struct findings findings = {0};

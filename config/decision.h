@@ -9,6 +9,7 @@ struct request {
     struct slice method;
     struct slice target; /* origin form, or "*" with OPTIONS; anything else is malformed */
     bool has_body;
+    bool is_websocket;
     bool has_override; /* a header that overrides the method or the URL */
 };
 

@@ -7,9 +7,10 @@ static const struct slice names[] = {
     SLICE_INIT("PATCH"),  SLICE_INIT("DELETE"), SLICE_INIT("OPTIONS"),  SLICE_INIT("TRACE"),
     SLICE_INIT("QUERY"),  SLICE_INIT("PURGE"),  SLICE_INIT("PROPFIND"), SLICE_INIT("PROPPATCH"),
     SLICE_INIT("MKCOL"),  SLICE_INIT("COPY"),   SLICE_INIT("MOVE"),     SLICE_INIT("LOCK"),
-    SLICE_INIT("UNLOCK"), SLICE_INIT("REPORT"), SLICE_INIT("SEARCH"),
+    SLICE_INIT("UNLOCK"), SLICE_INIT("REPORT"), SLICE_INIT("SEARCH"),   SLICE_INIT("WEBSOCKET"),
 };
 _Static_assert(COUNT_OF(names) <= 8 * sizeof(method_set), "a bit for each method");
+_Static_assert(METHOD_WEBSOCKET == 1 << (COUNT_OF(names) - 1), "the last");
 
 static method_set find(struct slice name, bool (*equal)(struct slice, struct slice))
 {

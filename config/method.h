@@ -12,6 +12,8 @@ typedef uint32_t method_set;
 enum {
     METHOD_GET = 1 << 0,
     METHOD_HEAD = 1 << 1,
+    METHOD_WEBSOCKET = 1 << 19, /* no method of HTTP: a GET that asks for that upgrade */
+    METHODS_THAT_READ = METHOD_GET | METHOD_HEAD | METHOD_WEBSOCKET,
 };
 
 /* Empty if the method is not listed. Methods are case-sensitive (RFC 9110 section 9.1). */

@@ -21,6 +21,10 @@ struct policy_source {
     struct slice home;         /* for ~/ */
     const struct slice *allow; /* rules from --allow */
     size_t allow_count;
+    const struct slice *presets; /* NAME or NAME=HOST, from --preset */
+    size_t preset_count;
+    const struct slice *stored; /* the names of the secrets in the store */
+    size_t stored_count;
     uint8_t seed[POLICY_SEED_SIZE]; /* the installation's; default placeholders derive from it */
 };
 
@@ -129,6 +133,8 @@ struct policy {
     size_t secret_count;
     struct variable *variables; /* the placeholders, and what goes with them */
     size_t variable_count;
+    struct variable *files; /* that clients need: a name and the contents */
+    size_t file_count;
     const struct endpoint *dns; /* none means resolv.conf */
     size_t dns_count;
     const char *ca_file; /* absolute, or null */

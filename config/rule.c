@@ -18,8 +18,6 @@ static bool parse_methods(struct slice list, struct rule *rule, struct error *er
     struct slice name;
     while (slice_next(&list, ',', &name)) {
         name = slice_trim(name);
-        if (slice_equal_fold(name, SLICE("WEBSOCKET")))
-            return error_set(error, "WEBSOCKET is not supported by this version; remove the rule");
         method_set method = method_find_fold(name);
         if (!method)
             return error_set(error,

@@ -12,7 +12,7 @@ static bool host_has_rules(const struct policy *policy, const struct destination
 
 static void write_method(const struct request *request, struct buffer *rule)
 {
-    method_set method = method_find(request->method);
+    method_set method = request->is_websocket ? METHOD_WEBSOCKET : method_find(request->method);
     if (method && !(request->has_body && method & (METHOD_GET | METHOD_HEAD))) {
         method_set_write(method, rule);
         buffer_put_u8(rule, ' ');

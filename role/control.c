@@ -72,6 +72,13 @@ enum control_result control_receive(int socket, bool wait, struct control_messag
     return CONTROL_ENDED;
 }
 
+static void write_strings(const struct slice *strings, size_t count, struct buffer *output)
+{
+    buffer_put_u32(output, (uint32_t)count);
+    for (size_t i = 0; i < count; i++)
+        buffer_put_string(output, strings[i]);
+}
+
 void control_write_policy(const struct policy_source *source, struct buffer *output)
 {
     buffer_put_string(output, source->name);
@@ -80,9 +87,9 @@ void control_write_policy(const struct policy_source *source, struct buffer *out
     buffer_put_string(output, source->folder);
     buffer_put_string(output, source->home);
     buffer_append(output, slice_bytes(source->seed, sizeof source->seed));
-    buffer_put_u32(output, (uint32_t)source->allow_count);
-    for (size_t i = 0; i < source->allow_count; i++)
-        buffer_put_string(output, source->allow[i]);
+    write_strings(source->allow, source->allow_count, output);
+    write_strings(source->presets, source->preset_count, output);
+    write_strings(source->stored, source->stored_count, output);
 }
 
 static struct slice *read_strings(struct reader *reader, struct arena *arena, size_t *count)
@@ -108,6 +115,8 @@ static struct policy *decode_policy(struct slice encoded, struct error *error)
     for (size_t i = 0; i < sizeof source.seed; i++)
         source.seed[i] = reader_u8(&reader);
     source.allow = read_strings(&reader, &arena, &source.allow_count);
+    source.presets = read_strings(&reader, &arena, &source.preset_count);
+    source.stored = read_strings(&reader, &arena, &source.stored_count);
 
     REQUIRE(reader_done(&reader));
     struct policy *policy = policy_parse(&source, error);
