@@ -3,7 +3,9 @@
 #include <stdlib.h>
 
 #include "lib/base/file.h"
+#include "lib/net/http2.h"
 #include "lib/net/socket.h"
+#include "lib/net/tls.h"
 #include "proxy/client_hello.h"
 #include "proxy/exchange.h"
 #include "proxy/http1_server.h"
@@ -15,6 +17,7 @@ enum state {
     STATE_LEAF,
     STATE_HANDSHAKE,
     STATE_HTTP1,
+    STATE_HTTP2,
     STATE_CLOSED,
 };
 
@@ -31,6 +34,7 @@ struct client {
     struct route route;
     struct leaf_wait leaf;
     struct http1_server http1;
+    struct http2_session *http2;
 };
 
 static struct worker *worker_of(const struct client *client)
@@ -63,6 +67,20 @@ static enum state begin_http1(struct client *client)
 {
     http1_server_start(&client->http1, worker_of(client), client->stream, &client->route);
     return STATE_HTTP1;
+}
+
+static void open_http2_exchange(void *context, struct http_end *end)
+{
+    struct client *client = context;
+    proxy_exchange_open(worker_of(client), &client->route, end);
+}
+
+static enum state begin_http2(struct client *client)
+{
+    struct http2_service service = {client, open_http2_exchange, proxy_exchange_fail};
+    client->http2 =
+        http2_session_new(client->stream, &worker_of(client)->role->policy->timeouts, &service);
+    return STATE_HTTP2;
 }
 
 static enum state run_identify(struct client *client)
@@ -121,7 +139,9 @@ static enum state run_leaf(struct client *client)
 
 static enum state run_handshake(struct client *client)
 {
-    return stream_tls_is_ready(client->stream) ? begin_http1(client) : keep_waiting(client);
+    if (!stream_tls_is_ready(client->stream))
+        return keep_waiting(client);
+    return tls_speaks_http2(client->stream->tls) ? begin_http2(client) : begin_http1(client);
 }
 
 static enum state run_http1(struct client *client)
@@ -137,11 +157,24 @@ static enum state run_http1(struct client *client)
     }
 }
 
+static enum state run_http2(struct client *client)
+{
+    if (worker_of(client)->draining)
+        http2_session_retire(client->http2);
+    enum http2_result result = http2_session_advance(client->http2);
+    if (result == HTTP2_WAITING)
+        return STATE_HTTP2;
+    if (result == HTTP2_VIOLATED)
+        proxy_record_refusal(worker_of(client), &client->route, REFUSAL_MALFORMED);
+    http2_session_free(client->http2);
+    return STATE_CLOSED;
+}
+
 static void advance(void *owner)
 {
     static enum state (*const run[])(struct client *) = {
         [STATE_IDENTIFY] = run_identify,   [STATE_HELLO] = run_hello, [STATE_LEAF] = run_leaf,
-        [STATE_HANDSHAKE] = run_handshake, [STATE_HTTP1] = run_http1,
+        [STATE_HANDSHAKE] = run_handshake, [STATE_HTTP1] = run_http1, [STATE_HTTP2] = run_http2,
     };
     struct client *client = owner;
     while (client->state != STATE_CLOSED) {
@@ -203,7 +236,8 @@ void clients_drain(struct worker *worker)
 {
     LIST_EACH (link, &proxy_worker_of(worker)->clients) {
         struct client *client = CONTAINER_OF(link, struct client, link);
-        if (client->state != STATE_HTTP1 || http1_server_is_unused(&client->http1))
+        if (client->state < STATE_HTTP1 ||
+            (client->state == STATE_HTTP1 && http1_server_is_unused(&client->http1)))
             stream_set_timeout(client->stream, DRAIN_PATIENCE);
         stream_wake(client->stream);
     }

@@ -45,7 +45,8 @@ static void explain(struct exchange *exchange, struct failure failure)
     struct buffer text = {0};
     refusal_explain(failure, &exchange->destination, &exchange->record, &text);
     struct refusal_reply reply;
-    refusal_reply_make(&reply, (struct failure){failure.refusal, buffer_slice(&text)});
+    refusal_reply_make(&reply,
+                       (struct failure){.refusal = failure.refusal, .detail = buffer_slice(&text)});
     reply.head.has_body = !slice_is(exchange->record.method, "HEAD");
 
     http_send_head(&exchange->client, &reply.head);

@@ -7,6 +7,7 @@ enum state {
     STATE_HEAD,     /* between exchanges */
     STATE_EXCHANGE, /* linked to an exchange */
     STATE_DISCARD,  /* the reply is over and the request is not */
+    STATE_WEBSOCKET,
     STATE_TUNNEL,
     STATE_CLOSED,
 };
@@ -59,8 +60,11 @@ static void on_head(struct http_end *end, struct http_head *head)
     if (!http_is_interim(head)) {
         bool unknown = head->has_body && head->length == HTTP_LENGTH_UNKNOWN;
         current->reply_begun = true;
-        current->ends_at_close = unknown && current->is_version_1_0;
-        current->framing = unknown && !current->is_version_1_0 ? HTTP1_CHUNKED : HTTP1_PLAIN;
+        current->switched = head->is_websocket;
+        current->ends_at_close = unknown && (current->is_version_1_0 || current->switched);
+        current->framing = unknown && !current->ends_at_close ? HTTP1_CHUNKED : HTTP1_PLAIN;
+        if (current->switched)
+            stream_wake(server->stream);
         http1_write_head(output, head, current->framing, plan_connection(server, head->status));
     } else if (!current->is_version_1_0) { /* RFC 9110 section 15.2 */
         current->expects_continue &= head->status != 100;
@@ -215,10 +219,29 @@ static void read_body(struct http1_server *server)
     }
 }
 
+static enum state run_websocket(struct http1_server *server)
+{
+    struct stream *stream = server->stream;
+    struct slice input = buffer_slice(&stream->input);
+    buffer_consume(&stream->input, input.length);
+    if (input.length)
+        note_activity(server);
+    http_send_data(&server->end, input);
+    if (stream->timed_out)
+        fail_request(server, REFUSAL_TIMEOUT, "nothing moved");
+    if (!server->end.peer || stream->status != STREAM_OPEN)
+        return close_stream(server, server->current.reply_done ? STREAM_FINISH : STREAM_TRUNCATE);
+    http_set_full(&server->end, stream_is_congested(stream));
+    stream_pause(stream, server->end.paused);
+    return STATE_WEBSOCKET;
+}
+
 static enum state run_exchange(struct http1_server *server)
 {
     struct stream *stream = server->stream;
     const struct http1_exchange *current = &server->current;
+    if (current->switched)
+        return STATE_WEBSOCKET;
     if (server->end.peer && stream->timed_out)
         fail_request(server, REFUSAL_TIMEOUT, "nothing moved");
     if (server->end.peer)
@@ -270,7 +293,11 @@ void http1_server_start(struct http1_server *server, struct worker *worker, stru
 enum http1_server_result http1_server_advance(struct http1_server *server)
 {
     static enum state (*const run[])(struct http1_server *) = {
-        [STATE_HEAD] = run_head, [STATE_EXCHANGE] = run_exchange, [STATE_DISCARD] = run_discard};
+        [STATE_HEAD] = run_head,
+        [STATE_EXCHANGE] = run_exchange,
+        [STATE_DISCARD] = run_discard,
+        [STATE_WEBSOCKET] = run_websocket,
+    };
 
     enum state state = (enum state)server->state;
     if (server->stream->write_failed)

@@ -34,6 +34,7 @@ struct http1_server {
         bool reply_begun;
         bool reply_done;
         bool ends_at_close;
+        bool switched; /* to WebSocket */
         enum http1_framing framing;
     } current;
 };

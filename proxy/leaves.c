@@ -25,7 +25,7 @@ static int choose_protocol(SSL *tls, const unsigned char **chosen, unsigned char
 {
     (void)tls;
     (void)argument;
-    static const unsigned char ours[] = "\x08http/1.1";
+    static const unsigned char ours[] = TLS_HTTP2_OR_1;
     unsigned char *match = NULL;
     if (SSL_select_next_proto(&match, chosen_length, ours, sizeof ours - 1, offered,
                               offered_length) != OPENSSL_NPN_NEGOTIATED)

@@ -63,26 +63,6 @@ void refusal_explain(struct failure failure, const struct destination *destinati
     }
 }
 
-static const char *reason_phrase(unsigned status)
-{
-    switch (status) {
-    case 400:
-        return "Bad Request";
-    case 403:
-        return "Forbidden";
-    case 414:
-        return "URI Too Long";
-    case 431:
-        return "Request Header Fields Too Large";
-    case 502:
-        return "Bad Gateway";
-    case 504:
-        return "Gateway Timeout";
-    default:
-        return "Service Unavailable";
-    }
-}
-
 static void add_field(struct refusal_reply *reply, const char *name, struct slice value)
 {
     REQUIRE(reply->head.fields.count < COUNT_OF(reply->fields));
@@ -100,7 +80,7 @@ void refusal_reply_make(struct refusal_reply *reply, struct failure failure)
                   refusal_proxy_error(failure.refusal), code);
 
     reply->head.status = refusal_status(failure.refusal);
-    reply->head.reason = slice_of(reason_phrase(reply->head.status));
+    reply->head.reason = slice_of(http_reason_phrase(reply->head.status));
     reply->head.has_body = true;
     reply->head.length = buffer_length(&reply->body);
     reply->head.fields.items = reply->fields;

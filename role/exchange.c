@@ -86,7 +86,7 @@ bool exchange_refuse(struct exchange *exchange, enum refusal refusal, const char
     va_start(arguments, format);
     buffer_vprintf(&detail, format, arguments);
     va_end(arguments);
-    exchange_end(exchange, (struct failure){refusal, buffer_slice(&detail)});
+    exchange_end(exchange, (struct failure){.refusal = refusal, .detail = buffer_slice(&detail)});
     buffer_free(&detail);
     return false;
 }
@@ -120,6 +120,7 @@ bool exchange_judge(struct exchange *exchange, const struct http_head *head)
         .method = head->method,
         .target = head->target,
         .has_body = head->has_body,
+        .is_websocket = head->is_websocket,
         .has_override = http_fields_find(&head->fields, FIELD_OVERRIDE) != NULL,
     };
     exchange->decision = policy_decide(exchange->policy, &request);
@@ -130,6 +131,8 @@ bool exchange_judge(struct exchange *exchange, const struct http_head *head)
 
     if (failure.refusal == REFUSAL_NOT_ALLOWED)
         exchange_suggest(exchange, &request);
+    if (!failure.refusal && exchange->worker->exchanges.count > WIRE_EXCHANGE_LIMIT)
+        failure = failure_of(REFUSAL_OVERLOADED, "too many requests are open");
     if (!failure.refusal && worker_audit_is_failing(exchange->worker))
         failure = failure_of(REFUSAL_AUDIT_FAILED, NULL);
     if (failure.refusal)

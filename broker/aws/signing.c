@@ -143,7 +143,8 @@ static struct failure refuse_scope(const struct rewrite *rewrite, const struct s
     struct buffer detail = {0};
     buffer_printf(&detail, "%.*s signs only for what secrets.%.*s.aws.%s lists",
                   SLICE_PRINT(secret->name), SLICE_PRINT(secret->name), list);
-    return (struct failure){REFUSAL_SECRET_NOT_BOUND, move_to_arena(&detail, rewrite->arena)};
+    return (struct failure){.refusal = REFUSAL_SECRET_NOT_BOUND,
+                            .detail = move_to_arena(&detail, rewrite->arena)};
 }
 
 static struct failure read_claim(const struct rewrite *rewrite, const struct http_head *head,

@@ -54,5 +54,6 @@ struct failure place_refuse_foreign(struct rewrite *rewrite, const char *kind, s
     struct buffer detail = {0};
     buffer_printf(&detail, "%s%.*s holds something other than a placeholder", kind,
                   SLICE_PRINT(name));
-    return (struct failure){REFUSAL_FOREIGN_CREDENTIAL, place_keep(rewrite, &detail)};
+    return (struct failure){.refusal = REFUSAL_FOREIGN_CREDENTIAL,
+                            .detail = place_keep(rewrite, &detail)};
 }

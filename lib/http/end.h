@@ -5,6 +5,8 @@
  *     towards the origin:  head, data..., finish
  *     towards the client:  interim heads..., head, data..., finish
  *
+ * After a 101 data flows both ways, with no second finish towards the origin.
+ *
  * Either end may close at any time, which unlinks both; every exchange ends that way. A close
  * before `finish` means that the message is cut short. Sending on an unlinked end does nothing.
  *
@@ -23,6 +25,7 @@
 struct failure {
     enum refusal refusal;
     struct slice detail; /* for the client; lasts for the call */
+    uint32_t reset;      /* the code of an HTTP/2 reset, to pass on; or 0 */
 };
 
 struct http_end;
@@ -43,12 +46,12 @@ struct http_end {
 
 static inline struct failure failure_of(enum refusal refusal, const char *detail)
 {
-    return (struct failure){refusal, slice_of(detail)};
+    return (struct failure){.refusal = refusal, .detail = slice_of(detail)};
 }
 
 static inline bool http_is_interim(const struct http_head *head)
 {
-    return head->status >= 100 && head->status < 200;
+    return head->status >= 100 && head->status < 200 && head->status != 101;
 }
 
 static inline void http_link(struct http_end *a, struct http_end *b)

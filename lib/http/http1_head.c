@@ -15,6 +15,9 @@ struct survey {
     struct slice coding;
     bool says_close;
     bool says_keep_alive;
+    bool says_upgrade;
+    bool names_websocket;
+    bool wants_trailers;
     size_t option_count;
     struct slice options[CONNECTION_OPTION_LIMIT];
 };
@@ -51,8 +54,6 @@ static const char *read_status_line(struct slice line, struct http1_event *event
         return "the version is not HTTP/1.1 or HTTP/1.0";
     if (digits.length != 3 || !slice_to_number(digits, 599, &status) || status < 100)
         return "the status is not from 100 to 599";
-    if (status == 101)
-        return "the origin switched protocols unasked";
     event->head.status = (unsigned)status;
     event->head.reason = slice_trim(line);
     return http_is_field_value(event->head.reason) ? NULL : "the reason has a control character";
@@ -63,6 +64,7 @@ static bool survey_options(struct slice list, struct survey *survey)
 {
     for (struct slice option; slice_next(&list, ',', &option);) {
         option = slice_trim(option);
+        survey->says_upgrade |= slice_equal_fold(option, SLICE("upgrade"));
         if (slice_equal_fold(option, SLICE("close")))
             survey->says_close = true;
         else if (slice_equal_fold(option, SLICE("keep-alive")))
@@ -73,6 +75,11 @@ static bool survey_options(struct slice list, struct survey *survey)
             return false;
     }
     return true;
+}
+
+static bool field_says(const struct http_field *field, struct slice name, struct slice value)
+{
+    return slice_equal_fold(field->name, name) && slice_equal_fold(field->value, value);
 }
 
 static const char *survey_fields(const struct http_fields *fields, struct survey *survey)
@@ -88,6 +95,9 @@ static const char *survey_fields(const struct http_fields *fields, struct survey
         } else if (field->kind == FIELD_TRANSFER_ENCODING) {
             survey->codings++;
             survey->coding = field->value;
+        } else if (field->kind == FIELD_HOP_BY_HOP) {
+            survey->names_websocket |= field_says(field, SLICE("Upgrade"), SLICE("websocket"));
+            survey->wants_trailers |= field_says(field, SLICE("TE"), SLICE("trailers"));
         } else if (field->kind == FIELD_CONNECTION && !survey_options(field->value, survey)) {
             return "Connection has too many options";
         }
@@ -116,6 +126,10 @@ static const char *finish_request(const struct survey *survey, struct http1_even
     bool is_connect = slice_is(head->method, "CONNECT");
     head->authority = survey->host;
     head->has_body = survey->codings || (survey->lengths && head->length > 0);
+    head->wants_trailers = survey->wants_trailers;
+    /* RFC 6455 section 4.1. Any other upgrade is dropped. */
+    head->is_websocket = survey->says_upgrade && survey->names_websocket && !head->has_body &&
+                         !event->is_version_1_0 && slice_is(head->method, "GET");
     /* RFC 9112 section 3.2. */
     if (survey->hosts > 1)
         return "there is more than one Host";
@@ -135,6 +149,20 @@ static void finish_reply(const struct survey *survey, bool answers_head, struct 
         head->has_body = !answers_head && head->status != 304 && head->length != 0;
     if (head->has_body && !survey->lengths && !survey->codings)
         event->keep_alive = false;
+}
+
+/* RFC 6455 section 4.2.2. From here on the connection's bytes are the reply's body. */
+static const char *finish_switch(const struct survey *survey, bool was_asked,
+                                 struct http1_event *event)
+{
+    if (!was_asked)
+        return "the origin switched protocols unasked";
+    if (!survey->says_upgrade || !survey->names_websocket || survey->codings)
+        return "the origin switched to something other than WebSocket";
+    event->head.is_websocket = event->head.has_body = true;
+    event->head.length = HTTP_LENGTH_UNKNOWN;
+    event->keep_alive = false;
+    return NULL;
 }
 
 /* Connection cannot take away Host or Content-Length: that would change what the message is. */
@@ -180,6 +208,8 @@ const char *http1_head_interpret(const struct http1_parser *parser, struct slice
     drop_hop_by_hop(&event->head.fields, &survey);
     if (is_request)
         return finish_request(&survey, event);
+    if (event->head.status == 101)
+        return finish_switch(&survey, parser->answers_websocket, event);
     finish_reply(&survey, parser->answers_head, event);
     return NULL;
 }

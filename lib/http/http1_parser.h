@@ -61,7 +61,8 @@ struct http1_scan {
 
 struct http1_parser {
     enum http1_side side;
-    bool answers_head; /* the owner sets this: the replies to come answer a HEAD request */
+    bool answers_head;      /* the owner sets this: the replies to come answer a HEAD request */
+    bool answers_websocket; /* the same, for a request that a 101 may answer */
 
     /* Private. */
     llhttp_t llhttp;

@@ -71,7 +71,9 @@ void http1_write_head(struct buffer *output, const struct http_head *head,
     write_fields(output, head);
     if (framing == HTTP1_CHUNKED)
         buffer_append(output, SLICE("Transfer-Encoding: chunked\r\n"));
-    if (connection == HTTP1_CLOSE)
+    if (head->is_websocket)
+        buffer_append(output, SLICE("Connection: Upgrade\r\nUpgrade: websocket\r\n"));
+    else if (connection == HTTP1_CLOSE)
         buffer_append(output, SLICE("Connection: close\r\n"));
     else if (connection == HTTP1_PERSIST_1_0)
         buffer_append(output, SLICE("Connection: keep-alive\r\n"));

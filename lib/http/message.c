@@ -12,6 +12,8 @@ static const struct known_field known_fields[] = {
     {SLICE_INIT("cookie"), FIELD_COOKIE},
     {SLICE_INIT("expect"), FIELD_EXPECT},
     {SLICE_INIT("upgrade"), FIELD_HOP_BY_HOP},
+    {SLICE_INIT("alt-svc"),
+     FIELD_HOP_BY_HOP}, /* it would send clients to QUIC, which has no route */
     {SLICE_INIT("connection"), FIELD_CONNECTION},
     {SLICE_INIT("keep-alive"), FIELD_HOP_BY_HOP},
     {SLICE_INIT("set-cookie"), FIELD_SET_COOKIE},
@@ -107,6 +109,40 @@ struct http_head http_head_copy(const struct http_head *head, struct arena *aren
     return copy;
 }
 
+const char *http_reason_phrase(unsigned status)
+{
+    static const struct {
+        unsigned status;
+        const char *phrase;
+    } phrases[] = {
+        {200, "OK"},
+        {201, "Created"},
+        {202, "Accepted"},
+        {204, "No Content"},
+        {206, "Partial Content"},
+        {301, "Moved Permanently"},
+        {302, "Found"},
+        {304, "Not Modified"},
+        {400, "Bad Request"},
+        {401, "Unauthorized"},
+        {403, "Forbidden"},
+        {404, "Not Found"},
+        {409, "Conflict"},
+        {414, "URI Too Long"},
+        {429, "Too Many Requests"},
+        {431, "Request Header Fields Too Large"},
+        {500, "Internal Server Error"},
+        {502, "Bad Gateway"},
+        {503, "Service Unavailable"},
+        {504, "Gateway Timeout"},
+    };
+    for (size_t i = 0; i < COUNT_OF(phrases); i++) {
+        if (phrases[i].status == status)
+            return phrases[i].phrase;
+    }
+    return "";
+}
+
 /* RFC 9110 section 5.6.2. */
 bool http_is_token(struct slice text)
 {
@@ -194,6 +230,8 @@ bool http_request_is_valid(const struct http_head *head)
     /* The origin would take the start of the next request for the promised body. */
     if (!head->has_body && head->length != 0 && head->length != HTTP_LENGTH_UNKNOWN)
         return false;
+    if (head->is_websocket && (head->has_body || !slice_is(head->method, "GET")))
+        return false;
     size_t size = head->method.length + head->target.length + head->authority.length;
     return head->status == 0 && http_is_token(head->method) &&
            !slice_equal_fold(head->method, SLICE("CONNECT")) && target_is_valid(head->target) &&
@@ -203,11 +241,12 @@ bool http_request_is_valid(const struct http_head *head)
 
 bool http_reply_is_valid(const struct http_head *head)
 {
-    if (head->status < 100 || head->status > 599 || head->status == 101)
+    if (head->status < 100 || head->status > 599 || head->is_websocket != (head->status == 101))
         return false;
     /* RFC 9110 sections 6.4.1 and 8.6. */
     bool has_no_length = head->status < 200 || head->status == 204;
-    if (head->has_body && (has_no_length || head->status == 304))
+    if (head->is_websocket ? !head->has_body
+                           : head->has_body && (has_no_length || head->status == 304))
         return false;
     if (has_no_length && head->length != HTTP_LENGTH_UNKNOWN)
         return false;

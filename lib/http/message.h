@@ -55,6 +55,10 @@ struct http_head {
     struct http_fields fields;
     bool has_body;   /* false if no content can follow, as with a length of 0 or a reply to HEAD */
     uint64_t length; /* as declared, even with no body; or HTTP_LENGTH_UNKNOWN */
+
+    /* What is left of hop-by-hop fields. */
+    bool wants_trailers; /* a request's TE, without which gRPC servers do not answer */
+    bool is_websocket;   /* a GET that asks for that upgrade, or the 101 that grants it */
 };
 
 struct http_field http_field_make(struct slice name, struct slice value);
@@ -68,6 +72,9 @@ void http_fields_remove(struct http_fields *fields, enum http_field_kind kind);
 
 struct http_fields http_fields_copy(const struct http_fields *fields, struct arena *arena);
 struct http_head http_head_copy(const struct http_head *head, struct arena *arena);
+
+/* For a reply that came without one. May be empty. */
+const char *http_reason_phrase(unsigned status);
 
 bool http_is_token(struct slice text);
 /* RFC 9110 section 5.5: no control character but tab, and no blank at either end. */

@@ -4,6 +4,7 @@
 
 #include "lib/http/http1_parser.h"
 #include "lib/http/http1_writer.h"
+#include "lib/http/websocket.h"
 
 enum state {
     STATE_BUSY,
@@ -19,6 +20,8 @@ struct progress {
     bool reply_done;
     bool keep_alive;
     bool rejected; /* the status says that the rest of the request is not wanted */
+    bool switched; /* to WebSocket */
+    char accept[WEBSOCKET_ACCEPT_SIZE];
 };
 
 struct http1_client {
@@ -43,6 +46,9 @@ static void on_head(struct http_end *end, struct http_head *head)
     bool chunked = head->has_body && head->length == HTTP_LENGTH_UNKNOWN;
     client->progress.framing = chunked ? HTTP1_CHUNKED : HTTP1_PLAIN;
     client->parser.answers_head = slice_equal(head->method, SLICE("HEAD"));
+    client->parser.answers_websocket = head->is_websocket;
+    if (head->is_websocket)
+        websocket_expect(head, client->progress.accept);
     http1_write_head(stream_output(client->stream), head, client->progress.framing, HTTP1_PERSIST);
 }
 
@@ -82,6 +88,21 @@ static void finish_reply(struct http1_client *client, struct http_fields *traile
     http_send_finish(&client->end, trailers);
 }
 
+static void take_head(struct http1_client *client, struct http1_event *event)
+{
+    struct progress *progress = &client->progress;
+    if (event->head.is_websocket && !websocket_is_accepted(&event->head, progress->accept)) {
+        http_close(&client->end, failure_of(REFUSAL_ORIGIN_MALFORMED,
+                                            "its 101 does not answer the WebSocket key"));
+        return;
+    }
+    progress->interim = http_is_interim(&event->head);
+    progress->keep_alive = event->keep_alive;
+    progress->rejected = event->head.status >= 300;
+    progress->switched = event->head.is_websocket;
+    http_send_head(&client->end, &event->head);
+}
+
 static void read_reply(struct http1_client *client)
 {
     struct progress *progress = &client->progress;
@@ -96,10 +117,7 @@ static void read_reply(struct http1_client *client)
         case HTTP1_MORE:
             return;
         case HTTP1_HEAD:
-            progress->interim = http_is_interim(&event.head);
-            progress->keep_alive = event.keep_alive;
-            progress->rejected = event.head.status >= 300;
-            http_send_head(&client->end, &event.head);
+            take_head(client, &event);
             break;
         case HTTP1_DATA:
             http_send_data(&client->end, event.data);
@@ -119,7 +137,9 @@ static void read_reply(struct http1_client *client)
 static void read_close(struct http1_client *client)
 {
     struct stream *stream = client->stream;
-    if (stream->status == STREAM_ENDED && http1_parser_ends_at_close(&client->parser))
+    /* WebSocket has a closing handshake of its own, so a cut shows without our help. */
+    if (client->progress.switched ||
+        (stream->status == STREAM_ENDED && http1_parser_ends_at_close(&client->parser)))
         finish_reply(client, &(struct http_fields){0});
     else if (client->progress.heard)
         http_close(&client->end, failure_of(REFUSAL_ORIGIN_MALFORMED, "it was cut short"));
@@ -171,7 +191,7 @@ static void advance(void *owner)
 
     if (client->state == STATE_DONE) {
         pool_remove(client->pool, &client->connection);
-        stream_close(client->stream, STREAM_DROP);
+        stream_close(client->stream, client->progress.switched ? STREAM_FINISH : STREAM_DROP);
         http1_parser_free(&client->parser);
         free(client);
     }
@@ -201,7 +221,7 @@ static struct http_end *open_exchange(struct origin_connection *connection, bool
 struct origin_connection *http1_client_new(struct stream *stream, struct pool *pool,
                                            const struct timeouts *timeouts)
 {
-    static const struct origin_connection_type type = {open_exchange, retire};
+    static const struct origin_connection_type type = {open_exchange, retire, .multiplexes = false};
     struct http1_client *client = allocate(sizeof *client);
     client->connection.type = &type;
     client->end.handlers = &handlers;

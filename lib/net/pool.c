@@ -14,9 +14,10 @@ struct pool_shelf {
     struct key key;
 };
 
-static struct slice make_key(const struct destination *destination, struct key *key)
+static struct slice make_key(const struct destination *destination, bool multiplexes,
+                             struct key *key)
 {
-    key->bytes[0] = (char)destination->scheme;
+    key->bytes[0] = (char)(2 * destination->scheme + multiplexes);
     key->bytes[1] = (char)(destination->port >> 8);
     key->bytes[2] = (char)destination->port;
     memcpy(key->bytes + 3, destination->host, destination->host_length);
@@ -38,10 +39,13 @@ void pool_add(struct pool *pool, struct origin_connection *connection)
         retire_oldest(pool);
 
     struct key key;
-    struct pool_shelf *shelf = table_get(&pool->shelves, make_key(&connection->destination, &key));
+    struct pool_shelf *shelf = table_get(
+        &pool->shelves, make_key(&connection->destination, connection->type->multiplexes, &key));
     if (!shelf) {
         shelf = allocate(sizeof *shelf);
-        table_put(&pool->shelves, make_key(&connection->destination, &shelf->key), shelf);
+        table_put(&pool->shelves,
+                  make_key(&connection->destination, connection->type->multiplexes, &shelf->key),
+                  shelf);
     }
     connection->shelf = shelf;
     list_append(&shelf->connections, &connection->on_shelf);
@@ -62,10 +66,11 @@ void pool_remove(struct pool *pool, struct origin_connection *connection)
     }
 }
 
-struct origin_connection *pool_find(const struct pool *pool, const struct destination *destination)
+struct origin_connection *pool_find(const struct pool *pool, const struct destination *destination,
+                                    bool multiplexes)
 {
     struct key key;
-    struct pool_shelf *shelf = table_get(&pool->shelves, make_key(destination, &key));
+    struct pool_shelf *shelf = table_get(&pool->shelves, make_key(destination, multiplexes, &key));
     return shelf ? CONTAINER_OF(shelf->connections.last, struct origin_connection, on_shelf) : NULL;
 }
 

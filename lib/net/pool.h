@@ -34,12 +34,14 @@ struct origin_connection_type {
     struct http_end *(*open)(struct origin_connection *connection, bool careful);
     /* The connection has left the pool, and closes once it is idle. */
     void (*retire)(struct origin_connection *connection);
+    bool multiplexes; /* such a connection cannot be upgraded */
 };
 
 void pool_add(struct pool *pool, struct origin_connection *connection);
 /* Does nothing to a connection that is not in the pool. */
 void pool_remove(struct pool *pool, struct origin_connection *connection);
 /* The connection to `destination` that was added last, or null. It stays in the pool. */
-struct origin_connection *pool_find(const struct pool *pool, const struct destination *destination);
+struct origin_connection *pool_find(const struct pool *pool, const struct destination *destination,
+                                    bool multiplexes);
 /* Retires every connection. */
 void pool_clear(struct pool *pool);

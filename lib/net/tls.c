@@ -36,11 +36,12 @@ SSL_CTX *tls_origin_context_new(struct slice system, struct slice extra, struct 
     return context;
 }
 
-SSL *tls_origin_new(SSL_CTX *context, const struct destination *destination)
+SSL *tls_origin_new(SSL_CTX *context, const struct destination *destination, bool offer_http2)
 {
-    static const unsigned char protocols[] = "\x08http/1.1";
+    struct slice protocols = offer_http2 ? SLICE(TLS_HTTP2_OR_1) : SLICE(TLS_HTTP1);
     SSL *tls = SSL_new(context);
-    REQUIRE(tls && SSL_set_alpn_protos(tls, protocols, sizeof protocols - 1) == 0);
+    REQUIRE(tls && SSL_set_alpn_protos(tls, (const unsigned char *)protocols.data,
+                                       (unsigned)protocols.length) == 0);
     SSL_set_connect_state(tls);
 
     X509_VERIFY_PARAM *expected = SSL_get0_param(tls);
@@ -57,6 +58,15 @@ SSL *tls_origin_new(SSL_CTX *context, const struct destination *destination)
         REQUIRE(X509_VERIFY_PARAM_set1_ip(expected, literal->bytes, length));
     }
     return tls;
+}
+
+bool tls_speaks_http2(const SSL *tls)
+{
+    const unsigned char *protocol = NULL;
+    unsigned length = 0;
+    if (tls)
+        SSL_get0_alpn_selected(tls, &protocol, &length);
+    return slice_is(slice_bytes(protocol, length), "h2");
 }
 
 const char *tls_verify_problem(const SSL *tls)

@@ -4,7 +4,14 @@
 
 #include "lib/net/dialer.h"
 #include "lib/net/http1_client.h"
+#include "lib/net/http2_client.h"
 #include "lib/net/tls.h"
+
+enum {
+    REPLAY_LIMIT = 64 * 1024, /* of a body that is kept so that it can be sent again */
+    ATTEMPT_LIMIT = 3,
+    HTTP2_REFUSED_STREAM = 7,
+};
 
 struct upstream {
     struct loop *loop;
@@ -14,7 +21,7 @@ struct upstream {
     struct pool pool;
 };
 
-/* One request, held until it has a connection, and its head for as long as it may be retried. */
+/* One request, held until it has a connection, and for as long as it may have to be sent again. */
 struct fetch {
     struct http_end client;
     struct http_end origin;
@@ -27,7 +34,9 @@ struct fetch {
     struct buffer body;
     struct http_fields trailers;
     bool finished;
-    bool may_retry;
+    bool is_whole; /* `body` has all of it so far, and no reply has begun */
+    bool is_pooled;
+    unsigned attempts;
 
     struct dial *dial;
     struct stream *handshake;
@@ -53,14 +62,24 @@ static void end_fetch(struct fetch *fetch, struct failure failure)
     task_schedule(fetch->upstream->loop, &fetch->release);
 }
 
+static void give_up_replay(struct fetch *fetch)
+{
+    fetch->is_whole = false;
+    buffer_free(&fetch->body);
+}
+
 static void send_request(struct fetch *fetch, struct http_end *connection)
 {
     fetch->report->sent = true;
+    fetch->attempts++;
     http_link(&fetch->origin, connection);
     http_set_full(&fetch->client, false);
     http_send_head(&fetch->origin, &fetch->head);
+    if (!fetch->origin.peer)
+        return;
     http_send_data(&fetch->origin, buffer_slice(&fetch->body));
-    buffer_free(&fetch->body);
+    if (buffer_length(&fetch->body) > REPLAY_LIMIT)
+        give_up_replay(fetch);
     if (fetch->finished)
         http_send_finish(&fetch->origin, &fetch->trailers);
     http_set_full(&fetch->origin, fetch->client.paused);
@@ -70,7 +89,8 @@ static void use_new_stream(struct fetch *fetch, struct stream *stream)
 {
     struct upstream *upstream = fetch->upstream;
     struct origin_connection *connection =
-        http1_client_new(stream, &upstream->pool, &upstream->policy->timeouts);
+        (tls_speaks_http2(stream->tls) ? http2_client_new : http1_client_new)(
+            stream, &upstream->pool, &upstream->policy->timeouts);
     connection->destination = *fetch->destination;
     connection->address = fetch->report->address;
     send_request(fetch, connection->type->open(connection, false));
@@ -112,12 +132,13 @@ static void on_dialled(void *context, const struct dial_result *result)
     fetch->handshake = stream;
     stream_own(stream, on_handshake, fetch);
     stream_set_timeout(stream, upstream->policy->timeouts.connect);
-    stream_start_tls(stream, tls_origin_new(upstream->tls, fetch->destination));
+    stream_start_tls(stream,
+                     tls_origin_new(upstream->tls, fetch->destination, !fetch->head.is_websocket));
 }
 
 static void start_dial(struct fetch *fetch)
 {
-    fetch->may_retry = false;
+    fetch->is_pooled = false;
     http_set_full(&fetch->client, fetch->head.has_body);
     fetch->dial = dial_start(fetch->upstream->dialer, fetch->destination, on_dialled, fetch);
 }
@@ -127,42 +148,52 @@ static struct fetch *from_client(struct http_end *end)
     return CONTAINER_OF(end, struct fetch, client);
 }
 
+/* The origin may be closing a pooled connection just now (RFC 9112 section 9.3.1). */
+static bool may_be_sent_twice(const struct http_head *head)
+{
+    return http_is_idempotent(head->method) && !head->has_body;
+}
+
+static bool use_pool(struct fetch *fetch, bool multiplexes)
+{
+    struct origin_connection *pooled = NULL;
+    while ((pooled = pool_find(&fetch->upstream->pool, fetch->destination, multiplexes))) {
+        struct http_end *connection = pooled->type->open(pooled, !may_be_sent_twice(&fetch->head));
+        if (connection) {
+            fetch->is_pooled = true;
+            fetch->report->address = pooled->address;
+            send_request(fetch, connection);
+            return true;
+        }
+    }
+    return false;
+}
+
 static void on_request_head(struct http_end *end, struct http_head *head)
 {
     struct fetch *fetch = from_client(end);
     fetch->head = http_head_copy(head, &fetch->arena);
-
-    /* The origin may be closing a pooled connection just now (RFC 9112 section 9.3.1). */
-    fetch->may_retry = http_is_idempotent(head->method) && !head->has_body;
-    struct origin_connection *pooled = NULL;
-    while ((pooled = pool_find(&fetch->upstream->pool, fetch->destination))) {
-        struct http_end *connection = pooled->type->open(pooled, !fetch->may_retry);
-        if (connection) {
-            fetch->report->address = pooled->address;
-            send_request(fetch, connection);
-            return;
-        }
-    }
-    start_dial(fetch);
+    if ((head->is_websocket || !use_pool(fetch, true)) && !use_pool(fetch, false))
+        start_dial(fetch);
 }
 
 static void on_request_data(struct http_end *end, struct slice data)
 {
     struct fetch *fetch = from_client(end);
-    if (fetch->origin.peer)
-        http_send_data(&fetch->origin, data);
-    else
+    if (fetch->origin.peer && buffer_length(&fetch->body) + data.length > REPLAY_LIMIT)
+        give_up_replay(fetch);
+    if (fetch->is_whole)
         buffer_append(&fetch->body, data);
+    http_send_data(&fetch->origin, data);
 }
 
 static void on_request_finish(struct http_end *end, struct http_fields *trailers)
 {
     struct fetch *fetch = from_client(end);
     fetch->finished = true;
-    if (fetch->origin.peer)
-        http_send_finish(&fetch->origin, trailers);
-    else
+    if (trailers->count)
         fetch->trailers = http_fields_copy(trailers, &fetch->arena);
+    http_send_finish(&fetch->origin, trailers);
 }
 
 static void on_client_flow(struct http_end *end)
@@ -182,7 +213,7 @@ static struct fetch *from_origin(struct http_end *end)
 
 static void on_reply_head(struct http_end *end, struct http_head *head)
 {
-    from_origin(end)->may_retry = false;
+    give_up_replay(from_origin(end));
     http_send_head(&from_origin(end)->client, head);
 }
 
@@ -204,7 +235,11 @@ static void on_origin_flow(struct http_end *end)
 static void on_origin_closed(struct http_end *end, struct failure failure)
 {
     struct fetch *fetch = from_origin(end);
-    if (failure.refusal == REFUSAL_CONNECT_FAILED && fetch->may_retry)
+    /* RFC 9113 section 8.7: a refused stream was not processed, whatever its method. */
+    bool is_safe = failure.reset == HTTP2_REFUSED_STREAM ||
+                   (fetch->is_pooled && !failure.reset && may_be_sent_twice(&fetch->head));
+    if (failure.refusal == REFUSAL_CONNECT_FAILED && is_safe && fetch->is_whole &&
+        fetch->attempts < ATTEMPT_LIMIT)
         start_dial(fetch);
     else
         end_fetch(fetch, failure);
@@ -223,6 +258,7 @@ struct http_end *upstream_open(struct upstream *upstream, const struct destinati
     fetch->upstream = upstream;
     fetch->destination = destination;
     fetch->report = report;
+    fetch->is_whole = true;
     fetch->release.run = release;
     return &fetch->client;
 }
@@ -255,4 +291,9 @@ void upstream_free(struct upstream *upstream)
     dialer_free(upstream->dialer);
     SSL_CTX_free(upstream->tls);
     free(upstream);
+}
+
+struct dialer *upstream_dialer(const struct upstream *upstream)
+{
+    return upstream->dialer;
 }

@@ -23,6 +23,9 @@ MUST_CHECK struct upstream *upstream_new(struct loop *loop, const struct policy 
 /* Every exchange must have been closed. */
 void upstream_free(struct upstream *upstream);
 
+/* For connections that are not HTTP. */
+struct dialer *upstream_dialer(const struct upstream *upstream);
+
 /*
  * An end for one request, which the caller links at once. `destination` and `report` must last
  * while it is linked.

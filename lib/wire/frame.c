@@ -35,6 +35,8 @@ static void put_head(const struct http_head *head, struct buffer *output)
     buffer_put_string(output, head->reason);
     buffer_put_u8(output, head->has_body);
     buffer_put_u64(output, head->length);
+    buffer_put_u8(output, head->wants_trailers);
+    buffer_put_u8(output, head->is_websocket);
     put_fields(&head->fields, output);
 }
 
@@ -47,6 +49,8 @@ static void get_head(struct reader *reader, struct http_field *items, struct htt
     head->reason = reader_string(reader);
     head->has_body = reader_choice(reader, 2);
     head->length = reader_u64(reader);
+    head->wants_trailers = reader_choice(reader, 2);
+    head->is_websocket = reader_choice(reader, 2);
     head->fields = get_fields(reader, items);
 }
 
@@ -71,6 +75,7 @@ static void put_payload(const struct frame *frame, struct buffer *output)
     case FRAME_CLOSE:
         buffer_put_u8(output, (uint8_t)frame->failure.refusal);
         buffer_put_string(output, frame->failure.detail);
+        buffer_put_u32(output, frame->failure.reset);
         break;
     case FRAME_MINT:
     case FRAME_LEAF:
@@ -103,6 +108,7 @@ static void get_payload(struct reader *reader, struct http_field *items, struct 
     case FRAME_CLOSE:
         frame->failure.refusal = reader_choice(reader, REFUSAL_COUNT);
         frame->failure.detail = reader_string(reader);
+        frame->failure.reset = reader_u32(reader);
         break;
     case FRAME_MINT:
     case FRAME_LEAF:

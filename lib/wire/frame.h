@@ -19,7 +19,7 @@ enum frame_type {
     FRAME_HEAD,   /* `head` */
     FRAME_DATA,   /* `bytes` */
     FRAME_FINISH, /* `head.fields` are the trailers */
-    FRAME_CREDIT, /* `credit` more bytes of HEAD and DATA frames may be sent */
+    FRAME_CREDIT, /* `credit` more bytes of HEAD frames and DATA payloads may be sent */
     FRAME_CLOSE,  /* `failure` */
     FRAME_MINT,   /* proxy to broker: a leaf for `name` (host:port), with the key in `bytes` */
     FRAME_LEAF,   /* broker to proxy: the leaf for `name` in `bytes`, or none if over budget */

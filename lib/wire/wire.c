@@ -107,15 +107,26 @@ static void resume_some(struct timer *timer)
         timer_set(timer, 1);
 }
 
+/* Data counts without its framing, since a source bounds its bytes and not its pieces. */
+static size_t cost_of(const struct frame *frame, size_t size)
+{
+    if (frame->type == FRAME_DATA)
+        return frame->bytes.length;
+    return frame->type == FRAME_HEAD ? size : 0;
+}
+
 static void send_counted(struct channel *channel, const struct frame *frame)
 {
-    channel->sent += put_frame(channel->wire, frame);
+    channel->sent += cost_of(frame, put_frame(channel->wire, frame));
     update_flow(channel);
 }
 
 static void on_head(struct http_end *end, struct http_head *head)
 {
     struct channel *channel = channel_of(end);
+    /* Only the origin's 101 lets the proxy send bytes that are not a request. */
+    if (head->status == 101)
+        channel->incoming = (struct http_sequence){SEQUENCE_BODY, HTTP_LENGTH_UNKNOWN};
     send_counted(channel, &(struct frame){FRAME_HEAD, channel->number, .head = *head});
 }
 
@@ -274,8 +285,7 @@ static const char *take_frame(struct wire *wire, struct frame *frame)
     struct channel *channel = table_get(&wire->by_number, key_of(&frame->exchange));
     if (!channel)
         return NULL;
-    if (frame->type == FRAME_HEAD || frame->type == FRAME_DATA)
-        channel->received += frame->size;
+    channel->received += cost_of(frame, frame->size);
     if (channel->received > WIRE_WINDOW + HTTP_BURST_LIMIT)
         return "more data than it had credit for";
     const char *breach = takers[frame->type](channel, frame);
@@ -323,7 +333,7 @@ void wire_free(struct wire *wire)
 {
     if (!wire)
         return;
-    struct failure failure = {is_broker(wire) ? REFUSAL_NONE : REFUSAL_BROKER_DOWN, {0}};
+    struct failure failure = {.refusal = is_broker(wire) ? REFUSAL_NONE : REFUSAL_BROKER_DOWN};
     while (wire->channels.first) {
         struct channel *channel = CONTAINER_OF(wire->channels.first, struct channel, link);
         forget_channel(channel);

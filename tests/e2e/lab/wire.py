@@ -27,10 +27,10 @@ def opening(number, sandbox="serve", policy="policy", generation=1, secure=True)
     return frame(OPEN, number, payload)
 
 
-def head(number, fields=(), method="GET", authority=HOST, target="/", length=None):
+def head(number, fields=(), method="GET", authority=HOST, target="/", length=None, upgrade=False):
     line = string(method) + string(authority) + string(target) + struct.pack("!H", 0) + string("")
     body = struct.pack("!?Q", length is not None, UNKNOWN_LENGTH if length is None else length)
-    return frame(HEAD, number, line + body + fields_of(fields))
+    return frame(HEAD, number, line + body + struct.pack("!??", False, upgrade) + fields_of(fields))
 
 
 def data(number, content):

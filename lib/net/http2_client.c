@@ -1,0 +1,55 @@
+#include "lib/net/http2_client.h"
+
+#include <stdlib.h>
+
+#include "lib/net/http2.h"
+
+struct http2_client {
+    struct origin_connection connection;
+    struct pool *pool;
+    struct http2_session *session;
+};
+
+static void advance(void *owner)
+{
+    struct http2_client *client = owner;
+    bool is_open = http2_session_advance(client->session) == HTTP2_WAITING;
+    if (!is_open || !http2_session_has_room(client->session))
+        pool_remove(client->pool, &client->connection);
+    else if (!client->connection.shelf)
+        pool_add(client->pool, &client->connection);
+
+    if (!is_open) {
+        http2_session_free(client->session);
+        free(client);
+    }
+}
+
+static struct http_end *open_exchange(struct origin_connection *connection, bool careful)
+{
+    /* An origin that is closing says which requests it never saw, and those are sent again. */
+    (void)careful;
+    struct http2_client *client = CONTAINER_OF(connection, struct http2_client, connection);
+    if (http2_session_has_room(client->session))
+        return http2_session_open(client->session);
+    pool_remove(client->pool, connection);
+    return NULL;
+}
+
+static void retire(struct origin_connection *connection)
+{
+    http2_session_retire(CONTAINER_OF(connection, struct http2_client, connection)->session);
+}
+
+struct origin_connection *http2_client_new(struct stream *stream, struct pool *pool,
+                                           const struct timeouts *timeouts)
+{
+    static const struct origin_connection_type type = {open_exchange, retire, .multiplexes = true};
+    struct http2_client *client = allocate(sizeof *client);
+    client->connection.type = &type;
+    client->pool = pool;
+    client->session = http2_session_new(stream, timeouts, NULL);
+    stream_own(stream, advance, client);
+    stream_wake(stream);
+    return &client->connection;
+}
