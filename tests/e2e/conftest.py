@@ -25,6 +25,11 @@ def pytest_configure(config):
         namespace.hand_down_capabilities(True)
 
 
+def pytest_itemcollected(item):
+    if item.path.is_relative_to(Path(__file__).with_name("clients")):
+        item.add_marker("clients")
+
+
 def binary_from(variable):
     if not os.access(os.environ.get(variable, ""), os.X_OK):
         pytest.fail(f"set ${variable} to a keyhole binary, or use scripts/test", pytrace=False)
