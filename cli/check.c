@@ -2,14 +2,17 @@
 
 #include "cli/commands.h"
 #include "cli/policy_options.h"
+#include "config/preset.h"
 #include "config/warnings.h"
 #include "lib/base/encoding.h"
 #include "lib/base/file.h"
 
-static const char help[] = "usage: keyhole check [-c FILE] [--allow RULE]...\n"
-                           "\n"
-                           "Validates a policy and warns about risky rules. Reads no secret.\n"
-                           "\n" POLICY_OPTIONS_HELP;
+static const char help[] =
+    "usage: keyhole check [OPTION...]\n"
+    "\n"
+    "Validates a policy and warns about risky rules. Reads no secret.\n"
+    "\n" POLICY_OPTIONS_HELP
+    "  --print              first print the policy and each of its presets in full\n";
 
 static void print_warning(void *context, const char *text)
 {
@@ -22,10 +25,55 @@ static void write_count(struct buffer *line, size_t count, const char *noun, con
     buffer_printf(line, "%zu %s%s%s", count, noun, count == 1 ? "" : "s", after);
 }
 
-static bool print_summary(const struct loaded_policy *loaded, size_t warnings, struct error *error)
+static void write_preset(struct buffer *output, const struct preset_use *use)
+{
+    buffer_printf(output, "--- # preset %s", use->preset->name);
+    if (use->secret.length)
+        buffer_printf(output, ", with the secret %s", use->secret.data);
+    buffer_printf(output, "\n%s", use->text.data);
+}
+
+/* As YAML documents. The parser has refused any control character in the file's text. */
+static void write_sources(struct buffer *output, const struct loaded_policy *loaded)
+{
+    const struct policy_source *source = &loaded->source;
+    if (loaded->path) {
+        buffer_append(output, SLICE("# "));
+        encode_printable(output, source->file);
+        buffer_put_u8(output, '\n');
+        buffer_append(output, source->text);
+        if (!slice_ends_with(buffer_slice(output), SLICE("\n")))
+            buffer_put_u8(output, '\n');
+    }
+    if (source->allow_count)
+        buffer_append(output, SLICE("--- # --allow\nallow:\n"));
+    for (size_t i = 0; i < source->allow_count; i++) {
+        buffer_append(output, SLICE("  - "));
+        encode_json_string(output, source->allow[i]);
+        buffer_put_u8(output, '\n');
+    }
+    for (const struct preset_use *use = loaded->policy->presets; use; use = use->next)
+        write_preset(output, use);
+    buffer_append(output, SLICE("# "));
+}
+
+static size_t print_warnings(const struct policy *policy)
+{
+    size_t count = policy_warn(policy, print_warning, NULL);
+    struct error lack;
+    if (presets_check_secrets(policy, &lack))
+        return count;
+    report("warning: %s", lack.message);
+    return count + 1;
+}
+
+static bool print_summary(const struct loaded_policy *loaded, bool in_full, struct error *error)
 {
     const struct policy *policy = loaded->policy;
+    size_t warnings = print_warnings(policy);
     struct buffer line = {0};
+    if (in_full)
+        write_sources(&line, loaded);
     encode_printable(&line, loaded->path ? loaded->source.file : SLICE("no policy file"));
     buffer_append(&line, SLICE(": ok, "));
     write_count(&line, policy->allow_count, "allow rule", ", ");
@@ -42,8 +90,10 @@ int command_check(int argc, char **argv)
     struct arguments arguments = {
         .count = argc, .items = argv, .help = help, .usage_status = EXIT_USAGE};
     struct policy_options options = {0};
+    bool in_full = false;
     while (arguments_next(&arguments)) {
-        if (!policy_options_take(&options, &arguments))
+        if (!arguments_switch(&arguments, "--print", &in_full) &&
+            !policy_options_take(&options, &arguments))
             arguments_reject(&arguments);
     }
     arguments_end(&arguments);
@@ -51,10 +101,8 @@ int command_check(int argc, char **argv)
     struct loaded_policy loaded;
     struct error error;
     int status = EXIT_USAGE;
-    if (policy_load(&options, NULL, &loaded, &error)) {
-        size_t warnings = policy_warn(loaded.policy, print_warning, NULL);
-        status = print_summary(&loaded, warnings, &error) ? EXIT_FINE : EXIT_FAILED;
-    }
+    if (policy_load(&options, NULL, &loaded, &error))
+        status = print_summary(&loaded, in_full, &error) ? EXIT_FINE : EXIT_FAILED;
     if (status != EXIT_FINE)
         report("%s", error.message);
     loaded_policy_free(&loaded);

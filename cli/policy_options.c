@@ -4,10 +4,17 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "broker/store/update.h"
 #include "cli/state.h"
 #include "lib/base/file.h"
 
 #define POLICY_FILE_LIMIT ((size_t)16 << 20)
+
+static void append(struct slice **items, size_t *count, const char *value)
+{
+    *items = resize_array(*items, *count + 1, sizeof **items);
+    (*items)[(*count)++] = slice_of(value);
+}
 
 bool policy_options_take(struct policy_options *options, struct arguments *arguments)
 {
@@ -20,19 +27,20 @@ bool policy_options_take(struct policy_options *options, struct arguments *argum
         return true;
     }
     if (arguments_value(arguments, "--allow", &value)) {
-        options->allow =
-            resize_array(options->allow, options->allow_count + 1, sizeof *options->allow);
-        options->allow[options->allow_count++] = slice_of(value);
+        append(&options->allow, &options->allow_count, value);
         return true;
     }
-    if (arguments_value(arguments, "--preset", &value))
-        arguments_fail(arguments, "--preset is not supported by this version; use --allow or -c");
+    if (arguments_value(arguments, "--preset", &value)) {
+        append(&options->presets, &options->preset_count, value);
+        return true;
+    }
     return false;
 }
 
 void policy_options_free(struct policy_options *options)
 {
     free(options->allow);
+    free(options->presets);
     *options = (struct policy_options){0};
 }
 
@@ -90,6 +98,47 @@ static bool read_default_source(struct loaded_policy *loaded, struct error *erro
     return read;
 }
 
+static const struct slice *copy_all(struct arena *arena, const struct slice *items, size_t count)
+{
+    struct slice *copies = arena_array(arena, count, sizeof *copies);
+    for (size_t i = 0; i < count; i++)
+        copies[i] = arena_copy(arena, items[i]);
+    return copies;
+}
+
+/* Names are not encrypted, so this needs no key and reads no secret. */
+static bool list_store(struct loaded_policy *loaded, struct error *error)
+{
+    struct store_snapshot snapshot = {0};
+    char *state = state_folder(error);
+    bool ok = state && store_snapshot_take(state, &snapshot, error);
+    size_t count = ok ? snapshot.contents.count : 0;
+    struct slice *names = arena_array(&loaded->arena, count, sizeof *names);
+    for (size_t i = 0; i < count; i++)
+        names[i] = arena_copy(&loaded->arena, snapshot.contents.entries[i].name);
+    loaded->source.stored = names;
+    loaded->source.stored_count = count;
+    store_snapshot_free(&snapshot);
+    free(state);
+    return ok;
+}
+
+/* Only presets depend on what is stored, so a policy with none leaves the store alone. */
+static bool parse(struct loaded_policy *loaded, bool is_offline, struct error *error)
+{
+    loaded->policy = policy_parse(&loaded->source, error);
+    if (!loaded->policy || !loaded->policy->presets)
+        return loaded->policy != NULL;
+    if (!list_store(loaded, error)) {
+        if (is_offline)
+            report("warning: %s; going on as if no secret were stored", error->message);
+        return is_offline;
+    }
+    policy_free(loaded->policy);
+    loaded->policy = policy_parse(&loaded->source, error);
+    return loaded->policy != NULL;
+}
+
 bool policy_load(const struct policy_options *options, const uint8_t *seed,
                  struct loaded_policy *loaded, struct error *error)
 {
@@ -103,16 +152,13 @@ bool policy_load(const struct policy_options *options, const uint8_t *seed,
     struct error ignored;
     source->home = adopt(&loaded->arena, home_folder(&ignored));
 
-    struct slice *allow = arena_array(&loaded->arena, options->allow_count, sizeof *allow);
-    for (size_t i = 0; i < options->allow_count; i++)
-        allow[i] = arena_copy(&loaded->arena, options->allow[i]);
-    source->allow = allow;
+    source->allow = copy_all(&loaded->arena, options->allow, options->allow_count);
     source->allow_count = options->allow_count;
+    source->presets = copy_all(&loaded->arena, options->presets, options->preset_count);
+    source->preset_count = options->preset_count;
     if (seed)
         memcpy(source->seed, seed, sizeof source->seed);
-
-    loaded->policy = policy_parse(source, error);
-    return loaded->policy != NULL;
+    return parse(loaded, !seed, error);
 }
 
 void loaded_policy_free(struct loaded_policy *loaded)

@@ -7,6 +7,7 @@
 /* The lines of --help for these flags. */
 #define POLICY_OPTIONS_HELP                                                                        \
     "  -c FILE              the policy (default: ~/.config/keyhole/policy.yaml, if it exists)\n"   \
+    "  --preset NAME[=HOST] add a built-in policy, such as anthropic or github; may be repeated\n" \
     "  --allow RULE         also allow this; may be repeated\n"
 
 /* {0} is no flags. */
@@ -14,6 +15,8 @@ struct policy_options {
     const char *file;
     struct slice *allow;
     size_t allow_count;
+    struct slice *presets;
+    size_t preset_count;
 };
 
 struct loaded_policy {

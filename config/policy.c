@@ -2,7 +2,10 @@
 
 #include <stdlib.h>
 
-#include "config/section.h"
+#include "config/graphql_policy.h"
+#include "config/preset.h"
+#include "config/rule_tunnels.h"
+#include "config/secret_draft.h"
 
 /* Models think for minutes before their first byte. */
 static const struct timeouts default_timeouts = {
@@ -29,12 +32,12 @@ static bool read_deny_rule(void *context, const struct node *node, struct error 
     return draft_add_rule(context, node->text, EFFECT_DENY, node->position, error) != NULL;
 }
 
-static bool read_allow(void *context, const struct node *node, struct error *error)
+bool section_read_allow(void *context, const struct node *node, struct error *error)
 {
     return node_read_texts(node, read_allow_rule, context, error);
 }
 
-static bool read_deny(void *context, const struct node *node, struct error *error)
+bool section_read_deny(void *context, const struct node *node, struct error *error)
 {
     return node_read_texts(node, read_deny_rule, context, error);
 }
@@ -43,9 +46,11 @@ static bool read_file(struct policy_draft *draft, struct error *error)
 {
     static const struct key keys[] = {
         {"version", read_version},
-        {"presets", NULL},
-        {"allow", read_allow},
-        {"deny", read_deny},
+        {"presets", section_read_presets},
+        {"allow", section_read_allow},
+        {"deny", section_read_deny},
+        {"graphql_read_only", section_read_graphql_read_only},
+        {"graphql_mutations", section_read_graphql_mutations},
         {"ask", NULL},
         {"ask_timeout", NULL},
         {"limits", NULL},
@@ -68,6 +73,11 @@ static bool read_flags(struct policy_draft *draft, struct error *error)
     struct position position = {.file = "--allow"};
     for (size_t i = 0; i < draft->source->allow_count; i++) {
         if (!draft_add_rule(draft, draft->source->allow[i], EFFECT_ALLOW, position, error))
+            return false;
+    }
+    position.file = "--preset";
+    for (size_t i = 0; i < draft->source->preset_count; i++) {
+        if (!presets_request(draft, draft->source->presets[i], position, error))
             return false;
     }
     return true;
@@ -103,8 +113,12 @@ struct policy *policy_parse(const struct policy_source *source, struct error *er
     policy->timeouts = default_timeouts;
     policy->index = arena_array(&policy->arena, 1, sizeof *policy->index);
 
-    struct policy_draft draft = {policy, source};
-    if (!read_file(&draft, error) || !read_flags(&draft, error)) {
+    struct secret *secrets = arena_array(&policy->arena, POLICY_SECRET_LIMIT, sizeof *secrets);
+    policy->secrets = secrets;
+
+    struct policy_draft draft = {policy, source, secrets};
+    if (!read_file(&draft, error) || !read_flags(&draft, error) || !presets_apply(&draft, error) ||
+        !draft_check_bindings(&draft, error) || !policy_settle_tunnels(policy, error)) {
         policy_free(policy);
         return NULL;
     }
@@ -116,8 +130,10 @@ void policy_free(struct policy *policy)
 {
     if (!policy)
         return;
+    graphql_policy_free(policy->graphql);
     rule_index_free(policy->index);
     free(policy->variables);
+    free(policy->files);
     arena_free(&policy->arena);
     free(policy);
 }

@@ -82,6 +82,7 @@ struct secret {
     size_t place_count;
     bool exclusive;
     bool wildcard;
+    bool has_own_rules; /* in `to`; otherwise a preset gives it some */
     struct position position;
 };
 
@@ -146,6 +147,8 @@ struct policy {
     size_t allow_count; /* of rules, with those of secrets and flags */
     size_t deny_count;
 
+    struct preset_use *presets;     /* see preset.h */
+    struct graphql_policy *graphql; /* null without GraphQL keys */
     struct rule_index *index;
     struct arena arena;
 };

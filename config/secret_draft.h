@@ -17,6 +17,18 @@ struct secret_draft {
 
 bool is_environment_name(struct slice name);
 
+/* Null if the policy has none of that name. */
+struct secret *draft_find_secret(const struct policy_draft *draft, struct slice name);
+/* Adds a secret from the store, as yet with no rules. `in` may be null. */
+MUST_CHECK struct secret *draft_add_stored_secret(struct policy_draft *draft,
+                                                  const struct node *name, const struct node *in,
+                                                  struct error *error);
+/* Reads `to` as more rules for one of the policy's secrets. */
+MUST_CHECK bool draft_bind_secret(struct policy_draft *draft, struct secret *secret,
+                                  const struct node *to, struct error *error);
+/* Once the presets are applied: whether each secret may go somewhere. */
+MUST_CHECK bool draft_check_bindings(const struct policy_draft *draft, struct error *error);
+
 node_reader secret_read_in;
 node_reader secret_read_file;
 node_reader secret_read_store;

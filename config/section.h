@@ -8,8 +8,12 @@
 struct policy_draft {
     struct policy *policy;
     const struct policy_source *source;
+    struct secret *secrets; /* policy->secrets, with room for POLICY_SECRET_LIMIT */
 };
 
+node_reader section_read_allow;
+node_reader section_read_deny;
+node_reader section_read_presets;
 node_reader section_read_sandbox;
 node_reader section_read_secrets;
 node_reader section_read_timeouts;

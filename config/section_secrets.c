@@ -41,7 +41,7 @@ static bool read_binding(void *context, const struct node *node, struct error *e
         return error_at(error, node->position,
                         "any tenant of a wildcard host would get this secret; name each host, or "
                         "add \"wildcard: true\"");
-    rule->secret = (secret_set)1 << entry->draft->policy->secret_count;
+    rule->secret = (secret_set)1 << (entry->secret - entry->secrets);
     return true;
 }
 
@@ -98,14 +98,20 @@ static struct slice derive_placeholder(const struct policy_draft *draft, struct 
     return placeholder;
 }
 
+static bool refuse_unbound(const struct secret *secret, struct error *error)
+{
+    return error_at(error, secret->position,
+                    "%s may go nowhere; add \"to\" with the rules for its hosts",
+                    secret->name.data);
+}
+
 static bool finish_secret(struct secret_draft *entry, struct error *error)
 {
     struct secret *secret = entry->secret;
-    if (!entry->to || node_text_count(entry->to) == 0)
-        return error_at(error, secret->position,
-                        "%s may go nowhere; add \"to\" with the rules for its hosts",
-                        secret->name.data);
-    if (!node_read_texts(entry->to, read_binding, entry, error) ||
+    secret->has_own_rules = entry->to != NULL;
+    if (entry->to && node_text_count(entry->to) == 0)
+        return refuse_unbound(secret, error);
+    if ((entry->to && !node_read_texts(entry->to, read_binding, entry, error)) ||
         !secret_finish_source(entry, error))
         return false;
     if (secret->aws && (entry->places || slice_has(secret->placeholder, '/') ||
@@ -141,6 +147,40 @@ static void add_variables(struct policy_draft *draft, const struct secret *secre
     draft_set_variable(draft, SLICE("AWS_DEFAULT_REGION"), slice_of(secret->aws->regions[0]));
 }
 
+static bool begin_secret(struct secret_draft *entry, const struct node *name, struct error *error)
+{
+    struct policy *policy = entry->draft->policy;
+    entry->secrets = entry->draft->secrets;
+    if (policy->secret_count == POLICY_SECRET_LIMIT)
+        return error_at(error, name->position,
+                        "there are over %d secrets; split them between policies",
+                        POLICY_SECRET_LIMIT);
+    if (!is_environment_name(name->text))
+        return error_at(error, name->position,
+                        "a secret's name is an environment variable's; use up to %d letters, "
+                        "digits and _, with no digit first",
+                        NAME_LIMIT);
+
+    entry->secret = &entry->secrets[policy->secret_count];
+    *entry->secret = (struct secret){
+        .name = arena_copy(&policy->arena, name->text),
+        .places = credential_headers,
+        .place_count = credential_header_count,
+        .exclusive = true,
+        .position = name->position,
+    };
+    return true;
+}
+
+static bool end_secret(struct secret_draft *entry, struct error *error)
+{
+    if (!finish_secret(entry, error))
+        return false;
+    entry->draft->policy->secret_count++;
+    add_variables(entry->draft, entry->secret);
+    return true;
+}
+
 static bool read_secret(void *context, const struct node *node, struct error *error)
 {
     static const struct key keys[] = {
@@ -160,38 +200,50 @@ static bool read_secret(void *context, const struct node *node, struct error *er
         {"exclusive", read_exclusive},
         {"wildcard", read_wildcard},
     };
-    struct secret_draft entry = *(const struct secret_draft *)context;
-    struct policy *policy = entry.draft->policy;
-    if (policy->secret_count == POLICY_SECRET_LIMIT)
-        return error_at(error, node->key->position,
-                        "there are over %d secrets; split them between policies",
-                        POLICY_SECRET_LIMIT);
-    if (!is_environment_name(node->key->text))
-        return error_at(error, node->key->position,
-                        "a secret's name is an environment variable's; use up to %d letters, "
-                        "digits and _, with no digit first",
-                        NAME_LIMIT);
-
-    entry.secret = &entry.secrets[policy->secret_count];
-    *entry.secret = (struct secret){
-        .name = arena_copy(&policy->arena, node->key->text),
-        .places = credential_headers,
-        .place_count = credential_header_count,
-        .exclusive = true,
-        .position = node->key->position,
-    };
-    if (!node_read_keys(node, keys, COUNT_OF(keys), &entry, error) || !finish_secret(&entry, error))
-        return false;
-    policy->secret_count++;
-    add_variables(entry.draft, entry.secret);
-    return true;
+    struct secret_draft entry = {.draft = context};
+    return begin_secret(&entry, node->key, error) &&
+           node_read_keys(node, keys, COUNT_OF(keys), &entry, error) && end_secret(&entry, error);
 }
 
 bool section_read_secrets(void *context, const struct node *node, struct error *error)
 {
-    struct secret_draft entry = {.draft = context};
-    struct policy *policy = entry.draft->policy;
-    entry.secrets = arena_array(&policy->arena, POLICY_SECRET_LIMIT, sizeof *entry.secrets);
-    policy->secrets = entry.secrets;
-    return node_read_values(node, read_secret, &entry, error);
+    return node_read_values(node, read_secret, context, error);
+}
+
+struct secret *draft_find_secret(const struct policy_draft *draft, struct slice name)
+{
+    for (size_t i = 0; i < draft->policy->secret_count; i++) {
+        if (slice_equal(draft->secrets[i].name, name))
+            return &draft->secrets[i];
+    }
+    return NULL;
+}
+
+struct secret *draft_add_stored_secret(struct policy_draft *draft, const struct node *name,
+                                       const struct node *in, struct error *error)
+{
+    struct secret_draft entry = {.draft = draft};
+    bool added = begin_secret(&entry, name, error) && (!in || secret_read_in(&entry, in, error)) &&
+                 end_secret(&entry, error);
+    return added ? entry.secret : NULL;
+}
+
+bool draft_bind_secret(struct policy_draft *draft, struct secret *secret, const struct node *to,
+                       struct error *error)
+{
+    struct secret_draft entry = {.draft = draft, .secrets = draft->secrets, .secret = secret};
+    return node_read_texts(to, read_binding, &entry, error);
+}
+
+bool draft_check_bindings(const struct policy_draft *draft, struct error *error)
+{
+    const struct policy *policy = draft->policy;
+    secret_set bound = 0;
+    for (const struct rule *rule = policy->index->first_written; rule; rule = rule->next_written)
+        bound |= rule->secret;
+    for (size_t i = 0; i < policy->secret_count; i++) {
+        if (!policy->secrets[i].has_own_rules && !(bound >> i & 1))
+            return refuse_unbound(&policy->secrets[i], error);
+    }
+    return true;
 }

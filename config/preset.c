@@ -1,0 +1,209 @@
+#include "config/graphql_policy.h"
+#include "config/preset_draft.h"
+
+/* A preset's "host" key. */
+struct host_terms {
+    struct slice hint; /* how the user can find theirs; empty if it takes no host */
+    bool several;
+    bool cleartext; /* a host with no scheme also stands for http:// */
+};
+
+static const struct preset *find_preset(struct slice name, struct error *error)
+{
+    for (size_t i = 0; i < preset_count; i++) {
+        if (slice_is(name, presets[i].name))
+            return &presets[i];
+    }
+    struct buffer names = {0};
+    for (size_t i = 0; i < preset_count; i++)
+        buffer_printf(&names, "%s%s", i ? ", " : "", presets[i].name);
+    /* What follows a colon may be the password of a URL that was given in place of a name. */
+    error_format(error, "unknown preset \"%.*s\"; the presets are %s",
+                 SLICE_PRINT(slice_take(name, size_min(slice_find(name, ':'), 40))),
+                 buffer_string(&names));
+    buffer_free(&names);
+    return NULL;
+}
+
+static void add_use(struct policy *policy, struct preset_use wanted)
+{
+    struct preset_use **link = &policy->presets;
+    for (; *link; link = &(*link)->next) {
+        struct preset_use *use = *link;
+        if (use->preset != wanted.preset)
+            continue;
+        if (use->mirror.host.length == 0)
+            use->mirror = wanted.mirror;
+        if (wanted.mirror.host.length == 0)
+            return;
+        if (use->mirror.scheme == wanted.mirror.scheme &&
+            slice_equal(use->mirror.host, wanted.mirror.host)) {
+            use->mirror.has_scheme &= wanted.mirror.has_scheme;
+            return;
+        }
+    }
+    *link = arena_array(&policy->arena, 1, sizeof **link);
+    **link = wanted;
+}
+
+bool presets_request(struct policy_draft *draft, struct slice text, struct position position,
+                     struct error *error)
+{
+    struct slice name;
+    struct slice host;
+    bool has_host = slice_cut(text, '=', &name, &host);
+    struct preset_use use = {.preset = find_preset(name, error), .position = position};
+    if (!use.preset || (has_host && !mirror_parse(host, &draft->policy->arena, &use.mirror, error)))
+        return error_locate(error, position);
+    add_use(draft->policy, use);
+    return true;
+}
+
+static bool read_request(void *context, const struct node *node, struct error *error)
+{
+    return presets_request(context, node->text, node->position, error);
+}
+
+bool section_read_presets(void *context, const struct node *node, struct error *error)
+{
+    return node_read_texts(node, read_request, context, error);
+}
+
+static bool read_hint(void *context, const struct node *node, struct error *error)
+{
+    ((struct host_terms *)context)->hint = node->text;
+    return node_expect_text(node, error);
+}
+
+static bool read_several(void *context, const struct node *node, struct error *error)
+{
+    return node_read_bool(node, &((struct host_terms *)context)->several, error);
+}
+
+static bool read_cleartext(void *context, const struct node *node, struct error *error)
+{
+    return node_read_bool(node, &((struct host_terms *)context)->cleartext, error);
+}
+
+static bool read_host_terms(void *context, const struct node *node, struct error *error)
+{
+    static const struct key keys[] = {
+        {"hint", read_hint}, {"several", read_several}, {"cleartext", read_cleartext}};
+    return !slice_is(node->key->text, "host") ||
+           node_read_keys(node, keys, COUNT_OF(keys), context, error);
+}
+
+static bool check_mirror(const struct policy *policy, const struct preset_use *use,
+                         const struct host_terms *terms, struct error *error)
+{
+    const char *name = use->preset->name;
+    if (use->mirror.host.length && !terms->hint.length)
+        return error_at(error, use->position,
+                        "the %s preset takes no host; remove it, and allow a mirror with a rule",
+                        name);
+    if (!use->mirror.host.length && terms->hint.length)
+        return error_at(error, use->position,
+                        "the %s preset has no built-in host; write --preset %s=HOST, or "
+                        "\"presets: [%s=HOST]\" in the policy (%s)",
+                        name, name, name, terms->hint.data);
+    const struct preset_use *first = policy->presets;
+    while (first->preset != use->preset)
+        first = first->next;
+    return first == use || terms->several ||
+           error_at(error, use->position, "the %s preset already has the host %s; keep one", name,
+                    first->mirror.host.data);
+}
+
+struct slice preset_fill_in(struct arena *arena, struct slice text, const char *token,
+                            struct slice value)
+{
+    struct buffer filled = {0};
+    for (size_t at; (at = slice_search(text, slice_of(token))) < text.length;) {
+        buffer_append(&filled, slice_take(text, at));
+        buffer_append(&filled, value);
+        text = slice_drop(text, at + strlen(token));
+    }
+    buffer_append(&filled, text);
+    struct slice copy = arena_copy(arena, buffer_slice(&filled));
+    buffer_free(&filled);
+    return copy;
+}
+
+static struct slice fill_in_mirror(struct arena *arena, const struct preset_use *use)
+{
+    const struct mirror *mirror = &use->mirror;
+    struct slice text = slice_of(use->preset->text);
+    /* Any path in a rule rules out dot segments, which apt sends to a flat repository. */
+    text = preset_fill_in(arena, text, "{url_and_below}",
+                          slice_has(mirror->host, '/') ? SLICE("{url}/**") : SLICE("{url}"));
+    text = preset_fill_in(arena, text, "{url}",
+                          mirror->scheme == SCHEME_HTTP ? SLICE("http://{host}")
+                                                        : SLICE("https://{host}"));
+    return preset_fill_in(arena, text, "{host}", mirror->host);
+}
+
+static bool read_earlier(void *context, const struct node *node, struct error *error)
+{
+    (void)context, (void)node, (void)error;
+    return true;
+}
+
+static bool read_preset(struct policy_draft *draft, struct preset_use *use, const char *file,
+                        struct arena *nodes, struct error *error)
+{
+    static const struct key keys[] = {
+        {"host", read_earlier},
+        {"presets", section_read_presets},
+        {"allow", section_read_allow},
+        {"deny", section_read_deny},
+        {"graphql_read_only", section_read_graphql_read_only},
+        {"variables", preset_read_variables},
+        {"files", preset_read_files},
+        {"credential", preset_read_credential},
+    };
+    use->text = fill_in_mirror(&draft->policy->arena, use);
+    struct preset_draft context = {.draft = *draft, .use = use};
+    const struct node *root = document_parse(file, use->text, nodes, error);
+    return root && node_read_keys(root, keys, COUNT_OF(keys), &context, error);
+}
+
+static bool apply(struct policy_draft *draft, struct preset_use *use, struct arena *nodes,
+                  struct error *error)
+{
+    struct policy *policy = draft->policy;
+    const char *file = preset_fill_in(&policy->arena, SLICE("preset {name}"), "{name}",
+                                      slice_of(use->preset->name))
+                           .data;
+    struct host_terms terms = {0};
+    const struct node *root = document_parse(file, slice_of(use->preset->text), nodes, error);
+    if (!root || !node_read_values(root, read_host_terms, &terms, error) ||
+        !check_mirror(policy, use, &terms, error))
+        return false;
+    if (terms.cleartext && !use->mirror.has_scheme) {
+        struct preset_use twin = {.preset = use->preset, .position = use->position};
+        twin.mirror = (struct mirror){SCHEME_HTTP, true, use->mirror.host};
+        add_use(policy, twin);
+    }
+    return read_preset(draft, use, file, nodes, error);
+}
+
+/* A preset that requests another adds it to the end of this list. */
+bool presets_apply(struct policy_draft *draft, struct error *error)
+{
+    struct arena nodes = {0};
+    bool ok = true;
+    for (struct preset_use *use = draft->policy->presets; ok && use; use = use->next)
+        ok = apply(draft, use, &nodes, error);
+    arena_free(&nodes);
+    return ok;
+}
+
+bool presets_check_secrets(const struct policy *policy, struct error *error)
+{
+    for (const struct preset_use *use = policy->presets; use; use = use->next) {
+        if (use->lacks_secret)
+            return error_set(error, "the %s preset needs a secret; run: keyhole secret set %s%s",
+                             use->preset->name, use->secret.data, use->other_names.data);
+    }
+    return true;
+}

@@ -1,0 +1,47 @@
+/*
+ * Presets: the policy files in config/presets/, built into the program. They are read after the
+ * user's own file, and have a few keys that it lacks; docs/presets.md describes those.
+ */
+#pragma once
+
+#include "config/section.h"
+
+struct preset {
+    const char *name;
+    const char *text;
+};
+
+extern const struct preset presets[];
+extern const size_t preset_count;
+
+/* Where a preset with no host of its own is pointed. All in canonical form. */
+struct mirror {
+    enum scheme scheme;
+    bool has_scheme;   /* as written */
+    struct slice host; /* host[:port][/path], with no slash at the end; empty for none */
+};
+
+/* One preset that a policy uses. */
+struct preset_use {
+    const struct preset *preset;
+    struct mirror mirror;
+    struct position position; /* where it was asked for */
+    struct slice text;        /* with the mirror filled in */
+    struct slice secret;      /* the name of the one that it uses; empty for none */
+    bool lacks_secret;        /* it cannot work until `secret` is stored */
+    struct slice other_names; /* that would do as well, for a message */
+    struct preset_use *next;
+};
+
+/* Reads [SCHEME://]HOST[:PORT][/PATH]. What it accepts is safe within YAML's quotes and a rule. */
+MUST_CHECK bool mirror_parse(struct slice text, struct arena *arena, struct mirror *mirror,
+                             struct error *error);
+
+/* Notes NAME or NAME=HOST for presets_apply(). Asking twice is the same as asking once. */
+MUST_CHECK bool presets_request(struct policy_draft *draft, struct slice text,
+                                struct position position, struct error *error);
+/* Adds all that was requested to the policy, once the user's own secrets are known. */
+MUST_CHECK bool presets_apply(struct policy_draft *draft, struct error *error);
+
+/* For commands that need the secrets: an error names the `keyhole secret set` that is missing. */
+MUST_CHECK bool presets_check_secrets(const struct policy *policy, struct error *error);

@@ -1,0 +1,50 @@
+/* The keys of a preset that set up its client: variables and files. */
+#include "config/preset_draft.h"
+#include "config/secret_draft.h"
+
+static struct slice fill_in_placeholder(struct preset_draft *preset, struct slice text)
+{
+    return preset_fill_in(&preset->draft.policy->arena, text, "{placeholder}", preset->placeholder);
+}
+
+static bool read_variable(void *context, const struct node *node, struct error *error)
+{
+    struct preset_draft *preset = context;
+    struct policy *policy = preset->draft.policy;
+    if (!node_expect_text(node, error))
+        return false;
+    /* A secret's own variable keeps that secret's placeholder. */
+    if (!draft_find_secret(&preset->draft, node->key->text))
+        draft_set_variable(&preset->draft, arena_copy(&policy->arena, node->key->text),
+                           fill_in_placeholder(preset, node->text));
+    return true;
+}
+
+bool preset_read_variables(void *context, const struct node *node, struct error *error)
+{
+    return node_read_values(node, read_variable, context, error);
+}
+
+static bool read_file(void *context, const struct node *node, struct error *error)
+{
+    struct preset_draft *preset = context;
+    struct policy *policy = preset->draft.policy;
+    if (!node_expect_text(node, error))
+        return false;
+    struct slice contents = fill_in_placeholder(preset, node->text);
+    if (!slice_equal(contents, node->text) &&
+        (slice_has(preset->placeholder, '"') || slice_has(preset->placeholder, '\\')))
+        return error_at(
+            error, preset->use->position,
+            "the placeholder of %s goes into %s; leave quotes and backslashes out of it",
+            preset->use->secret.data, node->key->text.data);
+    policy->files = resize_array(policy->files, policy->file_count + 1, sizeof *policy->files);
+    policy->files[policy->file_count++] =
+        (struct variable){arena_copy(&policy->arena, node->key->text), contents};
+    return true;
+}
+
+bool preset_read_files(void *context, const struct node *node, struct error *error)
+{
+    return node_read_values(node, read_file, context, error);
+}

@@ -1,0 +1,138 @@
+/* A preset's "credential": which secret it uses, if any, and what follows from that. */
+#include "config/graphql_policy.h"
+#include "config/preset_draft.h"
+#include "config/secret_draft.h"
+
+struct credential {
+    const struct node *names; /* a list, the preferred name first */
+    bool required;
+    const struct node *to;
+    const struct node *in;
+    const struct node *mutations;
+    const struct node *variables;
+    const struct node *files;
+};
+
+static bool read_required(void *context, const struct node *node, struct error *error)
+{
+    return node_read_bool(node, &((struct credential *)context)->required, error);
+}
+
+/* These are read once the secret is chosen. */
+static bool hold(void *context, const struct node *node, struct error *error)
+{
+    (void)error;
+    struct credential *credential = context;
+    struct slice key = node->key->text;
+    if (slice_is(key, "names"))
+        credential->names = node;
+    else if (slice_is(key, "to"))
+        credential->to = node;
+    else if (slice_is(key, "in"))
+        credential->in = node;
+    else if (slice_is(key, "graphql_mutations"))
+        credential->mutations = node;
+    else if (slice_is(key, "variables"))
+        credential->variables = node;
+    else
+        credential->files = node;
+    return true;
+}
+
+static bool is_stored(const struct policy_source *source, struct slice name)
+{
+    for (size_t i = 0; i < source->stored_count; i++) {
+        if (slice_equal(source->stored[i], name))
+            return true;
+    }
+    return false;
+}
+
+/* The user's own, or one that an earlier preset added. */
+static struct secret *find_secret(const struct policy_draft *draft, const struct node *names)
+{
+    struct secret *secret = NULL;
+    for (const struct node *name = names->first; name && !secret; name = name->next)
+        secret = draft_find_secret(draft, name->text);
+    return secret;
+}
+
+static void note_lack(struct preset_draft *preset, const struct node *names)
+{
+    struct buffer others = {0};
+    for (const struct node *name = names->first->next; name; name = name->next)
+        buffer_printf(&others, " %sor %s%s", buffer_length(&others) ? "" : "(", name->text.data,
+                      name->next ? "" : ")");
+    preset->use->lacks_secret = true;
+    preset->use->other_names = arena_copy(&preset->draft.policy->arena, buffer_slice(&others));
+    buffer_free(&others);
+}
+
+/*
+ * Leaves `secret` null to go on anonymously. A required secret that is absent is added all the
+ * same, so that no rule that needs one is ever in force without it.
+ */
+static bool choose_secret(struct preset_draft *preset, const struct credential *credential,
+                          struct secret **secret, struct error *error)
+{
+    struct policy_draft *draft = &preset->draft;
+    *secret = find_secret(draft, credential->names);
+    if (*secret)
+        return true;
+    const struct node *name = credential->names->first;
+    while (name && !is_stored(draft->source, name->text))
+        name = name->next;
+    if (!name && !credential->required)
+        return true;
+    if (!name) {
+        note_lack(preset, credential->names);
+        name = credential->names->first;
+    }
+    *secret = draft_add_stored_secret(draft, name, credential->in, error);
+    return *secret != NULL;
+}
+
+static bool add_rules(struct preset_draft *preset, const struct credential *credential,
+                      struct secret *secret, struct error *error)
+{
+    if (secret && !secret->has_own_rules)
+        return draft_bind_secret(&preset->draft, secret, credential->to, error) &&
+               (!credential->mutations ||
+                section_read_graphql_mutations(&preset->draft, credential->mutations, error));
+    /*
+     * The user's own "to" is never widened. Nor are rules that need a secret added without one:
+     * on a host with none bound, they would work with an attacker's key.
+     */
+    return credential->required || section_read_allow(&preset->draft, credential->to, error);
+}
+
+bool preset_read_credential(void *context, const struct node *node, struct error *error)
+{
+    static const struct key keys[] = {
+        {"names", hold},
+        {"required", read_required},
+        {"to", hold},
+        {"in", hold},
+        {"variables", hold},
+        {"files", hold},
+        {"graphql_mutations", hold},
+    };
+    struct preset_draft preset = *(struct preset_draft *)context;
+    struct credential credential = {0};
+    if (!node_read_keys(node, keys, COUNT_OF(keys), &credential, error))
+        return false;
+    REQUIRE(credential.names && credential.names->first && credential.to);
+
+    struct secret *secret = NULL;
+    bool is_cleartext = preset.use->mirror.scheme == SCHEME_HTTP;
+    if ((!is_cleartext && !choose_secret(&preset, &credential, &secret, error)) ||
+        !add_rules(&preset, &credential, secret, error))
+        return false;
+    if (!secret)
+        return true;
+
+    preset.use->secret = secret->name;
+    preset.placeholder = secret->placeholder;
+    return (!credential.variables || preset_read_variables(&preset, credential.variables, error)) &&
+           (!credential.files || preset_read_files(&preset, credential.files, error));
+}
