@@ -6,7 +6,7 @@
 #include "lib/base/error.h"
 
 #define OWN_PROGRAM "/proc/self/exe"
-#define PROCESS_DESCRIPTOR_LIMIT 5
+#define PROCESS_DESCRIPTOR_LIMIT 6
 
 struct process_plan {
     const char *program; /* absolute: PATH is never searched */
