@@ -39,7 +39,7 @@ struct slice foreign_find_field(const struct policy *policy, secret_set bound,
 /* PHP reads a dot, a space or an unclosed bracket in a name as an underscore. */
 static char fold_as_php(char c)
 {
-    return c == '.' || c == ' ' || c == '[' ? (char)'_' : ascii_lower(c);
+    return (char)(c == '.' || c == ' ' || c == '[' ? '_' : ascii_lower(c));
 }
 
 /* qs and Rack 2 read [key] as key. */

@@ -111,7 +111,8 @@ static void take_token(struct slice *pointer, struct buffer *token)
 
 static bool read_index(struct slice token, uint64_t *index)
 {
-    return slice_to_number(token, UINT32_MAX, index) && (token.length == 1 || token.data[0] != '0');
+    return slice_to_number(token, UINT32_MAX, index) &&
+           (token.length == 1 || !slice_starts_with(token, SLICE("0")));
 }
 
 /* Null if nothing is there. */
