@@ -1,2 +1,2 @@
-broker_sources += files('alphabet.c', 'compressed.c', 'escapes.c', 'patterns.c', 'reply.c',
-  'scanner.c', 'search.c')
+broker_sources += files('alphabet.c', 'compressed.c', 'escapes.c', 'frames.c', 'grpc.c',
+  'patterns.c', 'reply.c', 'scanner.c', 'search.c')

@@ -6,19 +6,35 @@ enum {
     STATUS_PARTIAL_CONTENT = 206,
 };
 
-void reply_scrub_prepare_request(struct http_head *request, struct arena *arena)
+static const struct slice extensions_name = SLICE_INIT("Sec-WebSocket-Extensions");
+
+static bool has_field(const struct http_fields *fields, struct slice name)
 {
-    static const struct http_field wish = {SLICE_INIT("Accept-Encoding"), SLICE_INIT("identity"),
-                                           FIELD_OTHER};
-    struct http_fields *fields = &request->fields;
-    bool is_present = false;
     for (size_t i = 0; i < fields->count; i++) {
-        if (slice_equal_fold(fields->items[i].name, wish.name)) {
-            fields->items[i].value = wish.value;
-            is_present = true;
-        }
+        if (slice_equal_fold(fields->items[i].name, name))
+            return true;
     }
-    if (is_present)
+    return false;
+}
+
+static void drop_field(struct http_fields *fields, struct slice name)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < fields->count; i++) {
+        if (!slice_equal_fold(fields->items[i].name, name))
+            fields->items[kept++] = fields->items[i];
+    }
+    fields->count = kept;
+}
+
+static void ask_for_identity(struct http_fields *fields, struct slice name, struct arena *arena)
+{
+    const struct http_field wish = {name, SLICE("identity"), FIELD_OTHER};
+    for (size_t i = 0; i < fields->count; i++) {
+        if (slice_equal_fold(fields->items[i].name, name))
+            fields->items[i].value = wish.value;
+    }
+    if (has_field(fields, name))
         return;
     /* RFC 9110 section 12.5.3: without the field, any coding is acceptable. */
     struct http_field *items = arena_array(arena, fields->count + 1, sizeof *items);
@@ -26,6 +42,32 @@ void reply_scrub_prepare_request(struct http_head *request, struct arena *arena)
         items[i] = fields->items[i];
     items[fields->count] = wish;
     *fields = (struct http_fields){items, fields->count + 1};
+}
+
+static bool has_type_prefix(const struct http_fields *fields, struct slice prefix)
+{
+    for (size_t i = 0; i < fields->count; i++) {
+        if (slice_equal_fold(fields->items[i].name, SLICE("Content-Type")) &&
+            slice_equal_fold(slice_take(fields->items[i].value, prefix.length), prefix))
+            return true;
+    }
+    return false;
+}
+
+void reply_scrub_prepare_request(struct http_head *request, struct arena *arena)
+{
+    struct http_fields *fields = &request->fields;
+    drop_field(fields, extensions_name);
+    ask_for_identity(fields, SLICE("Accept-Encoding"), arena);
+    if (has_type_prefix(fields, SLICE("application/grpc")))
+        ask_for_identity(fields, SLICE("grpc-accept-encoding"), arena);
+}
+
+/* The text form of gRPC-Web is base64 throughout, and is searched as any other body is. */
+static bool has_grpc_messages(const struct http_head *head)
+{
+    return head->has_body && has_type_prefix(&head->fields, SLICE("application/grpc")) &&
+           !has_type_prefix(&head->fields, SLICE("application/grpc-web-text"));
 }
 
 /* RFC 9110 section 8.4.1. */
@@ -78,6 +120,16 @@ static void send_to_client(void *client, struct slice text)
     http_send_data(client, text);
 }
 
+static struct failure begin_websocket(struct reply_scrub *scrub, const struct http_head *head)
+{
+    /* RFC 6455 section 4.1: none was offered. */
+    if (has_field(&head->fields, extensions_name))
+        return failure_of(REFUSAL_ORIGIN_MALFORMED,
+                          "its WebSocket extension cannot be searched for secrets");
+    scrub->frames = frame_scrub_new(scrub->scrubber, &scrub->hits, scrub->client);
+    return (struct failure){0};
+}
+
 static struct failure begin_body(struct reply_scrub *scrub, const struct http_head *head)
 {
     REQUIRE(!scrub->scanner.scrubber);
@@ -86,10 +138,14 @@ static struct failure begin_body(struct reply_scrub *scrub, const struct http_he
                                       .emit = send_to_client,
                                       .context = scrub->client};
     scrub->remaining = head->length;
+    if (head->is_websocket)
+        return begin_websocket(scrub, head);
     enum coding coding = head->has_body ? coding_of(&head->fields) : CODING_IDENTITY;
+    if (has_grpc_messages(head))
+        scrub->grpc = grpc_scrub_new(scrub->scrubber, &scrub->hits, scrub->client);
     if (coding == CODING_IDENTITY)
         return (struct failure){0};
-    if (coding == CODING_UNREADABLE)
+    if (coding == CODING_UNREADABLE || scrub->grpc)
         return failure_of(REFUSAL_ORIGIN_MALFORMED,
                           "its Content-Encoding cannot be searched for secrets");
     if (head->status == STATUS_PARTIAL_CONTENT)
@@ -118,6 +174,10 @@ struct failure reply_scrub_data(struct reply_scrub *scrub, struct slice data)
         scrub->remaining -= data.length;
     if (scrub->compressed)
         return compressed_write(scrub->compressed, data);
+    if (scrub->frames)
+        return frame_scrub_write(scrub->frames, data);
+    if (scrub->grpc)
+        return grpc_scrub_write(scrub->grpc, data);
     if (scrub->remaining == 0)
         scanner_flush(&scrub->scanner, data);
     else
@@ -131,6 +191,10 @@ struct failure reply_scrub_finish(struct reply_scrub *scrub, struct http_fields 
     struct failure failure = {0};
     if (scrub->compressed)
         failure = compressed_finish(scrub->compressed);
+    else if (scrub->frames)
+        failure = frame_scrub_finish(scrub->frames);
+    else if (scrub->grpc)
+        failure = grpc_scrub_finish(scrub->grpc);
     else
         scanner_flush(&scrub->scanner, (struct slice){0});
     if (failure.refusal)
@@ -143,7 +207,11 @@ struct failure reply_scrub_finish(struct reply_scrub *scrub, struct http_fields 
 void reply_scrub_free(struct reply_scrub *scrub)
 {
     compressed_free(scrub->compressed);
+    frame_scrub_free(scrub->frames);
+    grpc_scrub_free(scrub->grpc);
     scrub->compressed = NULL;
+    scrub->frames = NULL;
+    scrub->grpc = NULL;
     scanner_free(&scrub->scanner);
     arena_free(&scrub->arena);
 }

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "broker/scrub/scanner.h"
-#include "lib/http/end.h"
+#include "broker/scrub/frames.h"
+#include "broker/scrub/grpc.h"
 
 /* Set the first two; the rest starts as zero. */
 struct reply_scrub {
@@ -15,8 +15,10 @@ struct reply_scrub {
 
     struct arena arena;            /* the overwritten text of the latest head or trailers */
     struct compressed *compressed; /* null unless the body is */
-    struct scanner scanner;
-    uint64_t remaining; /* of the body, or HTTP_LENGTH_UNKNOWN */
+    struct frame_scrub *frames;    /* null unless it is a WebSocket */
+    struct grpc_scrub *grpc;       /* null unless it is gRPC */
+    struct scanner scanner;        /* for any other body */
+    uint64_t remaining;            /* of the body, or HTTP_LENGTH_UNKNOWN */
 };
 
 /* Asks the origin for a reply that can be read. New fields are made in `arena`. */

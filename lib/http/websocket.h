@@ -1,6 +1,10 @@
-/* The WebSocket handshake's proof that a server understood the request (RFC 6455 section 4). */
+/*
+ * WebSocket (RFC 6455): the handshake's proof that a server understood the request, and the frames
+ * that a server sends when no extension is in use. No I/O.
+ */
 #pragma once
 
+#include "lib/base/buffer.h"
 #include "lib/http/message.h"
 
 /* Of Sec-WebSocket-Accept. */
@@ -10,3 +14,50 @@
 void websocket_expect(const struct http_head *request, char accept[WEBSOCKET_ACCEPT_SIZE]);
 MUST_CHECK bool websocket_is_accepted(const struct http_head *reply,
                                       const char accept[WEBSOCKET_ACCEPT_SIZE]);
+
+#define WEBSOCKET_CONTROL_LIMIT 125
+/* The status code with which a close frame's payload begins, if it has one. */
+#define WEBSOCKET_CODE_SIZE 2
+
+enum websocket_opcode {
+    WEBSOCKET_CONTINUATION = 0,
+    WEBSOCKET_TEXT = 1,
+    WEBSOCKET_BINARY = 2,
+    WEBSOCKET_CLOSE = 8,
+    WEBSOCKET_PING = 9,
+    WEBSOCKET_PONG = 10,
+};
+
+struct websocket_frame {
+    enum websocket_opcode opcode;
+    bool is_final;
+    uint64_t length; /* below 2^62, so that a caller may add to it */
+};
+
+/* {0} awaits a frame. It owns no memory. */
+struct websocket_parser {
+    struct websocket_frame frame; /* the latest */
+    uint64_t remaining;           /* of its payload */
+    bool in_message;
+    size_t gathered; /* of a header, or of a control frame's payload */
+    char bytes[WEBSOCKET_CONTROL_LIMIT];
+};
+
+struct websocket_event {
+    enum {
+        WEBSOCKET_MORE,    /* the input is used up */
+        WEBSOCKET_HEADER,  /* of a data frame */
+        WEBSOCKET_PAYLOAD, /* the next piece of that frame */
+        WEBSOCKET_CONTROL, /* a whole control frame */
+        WEBSOCKET_ERROR,   /* the parser must not be used again */
+    } kind;
+    struct slice payload; /* lasts until the next call */
+    bool ends_message;
+    const char *fault;
+};
+
+/* Moves the next event's bytes out of `input`. The event is about `parser->frame`. */
+struct websocket_event websocket_parse(struct websocket_parser *parser, struct slice *input);
+bool websocket_is_between_frames(const struct websocket_parser *parser);
+
+void websocket_write_header(struct buffer *output, struct websocket_frame frame);

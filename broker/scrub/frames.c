@@ -1,0 +1,101 @@
+#include "broker/scrub/frames.h"
+
+#include <stdlib.h>
+
+#include "lib/base/memory.h"
+#include "lib/http/websocket.h"
+
+struct frame_scrub {
+    struct http_end *client;
+    struct websocket_parser parser;
+    struct scanner scanner;
+    enum websocket_opcode opcode; /* of the next data frame to go out */
+    struct buffer output;         /* of one call, so that many small frames travel together */
+};
+
+static void put_data_header(struct frame_scrub *scrub, bool is_final, uint64_t length)
+{
+    websocket_write_header(&scrub->output,
+                           (struct websocket_frame){scrub->opcode, is_final, length});
+    scrub->opcode = WEBSOCKET_CONTINUATION;
+}
+
+static void put_text(void *context, struct slice text)
+{
+    struct frame_scrub *scrub = context;
+    if (!scrub->parser.frame.is_final)
+        put_data_header(scrub, false, text.length);
+    buffer_append(&scrub->output, text);
+}
+
+static void take_header(struct frame_scrub *scrub)
+{
+    const struct websocket_frame *frame = &scrub->parser.frame;
+    if (frame->opcode != WEBSOCKET_CONTINUATION)
+        scrub->opcode = frame->opcode;
+    /* Nothing can come between here and the message's end, so all that is left is one frame. */
+    if (frame->is_final)
+        put_data_header(scrub, true, buffer_length(&scrub->scanner.held) + frame->length);
+}
+
+static void take_control(struct frame_scrub *scrub, struct slice payload)
+{
+    size_t code_size = scrub->parser.frame.opcode == WEBSOCKET_CLOSE ? WEBSOCKET_CODE_SIZE : 0;
+    struct buffer masked = {0};
+    bool has_hit = scrubber_mask(scrub->scanner.scrubber, payload, payload.length, &masked,
+                                 scrub->scanner.hits);
+    websocket_write_header(&scrub->output, scrub->parser.frame);
+    buffer_append(&scrub->output, slice_take(payload, code_size));
+    buffer_append(&scrub->output, slice_drop(has_hit ? buffer_slice(&masked) : payload, code_size));
+    buffer_free(&masked);
+}
+
+static void take_event(struct frame_scrub *scrub, const struct websocket_event *event)
+{
+    if (event->kind == WEBSOCKET_HEADER)
+        take_header(scrub);
+    if (event->kind == WEBSOCKET_CONTROL) {
+        take_control(scrub, event->payload);
+    } else if (event->ends_message) {
+        scanner_flush(&scrub->scanner, event->payload);
+        scanner_free(&scrub->scanner); /* the connection may now be idle for hours */
+    } else if (event->kind == WEBSOCKET_PAYLOAD) {
+        scanner_write(&scrub->scanner, event->payload);
+    }
+}
+
+struct frame_scrub *frame_scrub_new(const struct scrubber *scrubber, struct scrub_hits *hits,
+                                    struct http_end *client)
+{
+    struct frame_scrub *scrub = allocate(sizeof *scrub);
+    scrub->client = client;
+    scrub->scanner =
+        (struct scanner){.scrubber = scrubber, .hits = hits, .emit = put_text, .context = scrub};
+    return scrub;
+}
+
+struct failure frame_scrub_write(struct frame_scrub *scrub, struct slice data)
+{
+    struct websocket_event event = {0};
+    while (data.length && !event.fault) {
+        event = websocket_parse(&scrub->parser, &data);
+        take_event(scrub, &event);
+    }
+    http_send_data(scrub->client, buffer_slice(&scrub->output));
+    buffer_free(&scrub->output);
+    return event.fault ? failure_of(REFUSAL_ORIGIN_MALFORMED, event.fault) : (struct failure){0};
+}
+
+struct failure frame_scrub_finish(const struct frame_scrub *scrub)
+{
+    if (!websocket_is_between_frames(&scrub->parser))
+        return failure_of(REFUSAL_ORIGIN_MALFORMED, "a WebSocket frame was cut short");
+    return (struct failure){0};
+}
+
+void frame_scrub_free(struct frame_scrub *scrub)
+{
+    if (scrub)
+        scanner_free(&scrub->scanner);
+    free(scrub);
+}
