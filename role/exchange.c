@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "role/credential.h"
+#include "role/graphql.h"
 #include "role/hold.h"
 #include "role/role.h"
 
@@ -112,10 +113,9 @@ void exchange_suggest(struct exchange *exchange, const struct request *request)
     buffer_free(&rule);
 }
 
-bool exchange_judge(struct exchange *exchange, const struct http_head *head)
+struct request exchange_request(const struct exchange *exchange, const struct http_head *head)
 {
-    exchange_note_request(exchange, head);
-    struct request request = {
+    return (struct request){
         .destination = &exchange->destination,
         .method = head->method,
         .target = head->target,
@@ -123,6 +123,12 @@ bool exchange_judge(struct exchange *exchange, const struct http_head *head)
         .is_websocket = head->is_websocket,
         .has_override = http_fields_find(&head->fields, FIELD_OVERRIDE) != NULL,
     };
+}
+
+bool exchange_judge(struct exchange *exchange, const struct http_head *head)
+{
+    exchange_note_request(exchange, head);
+    struct request request = exchange_request(exchange, head);
     exchange->decision = policy_decide(exchange->policy, &request);
     if (exchange->decision.usable && request_overrides_to_trace(head))
         exchange->decision.usable = 0;
@@ -168,11 +174,26 @@ void exchange_forward(struct exchange *exchange, struct http_end *next, struct h
         hold_send_rest(exchange);
 }
 
-void exchange_forward_to_origin(struct exchange *exchange, struct http_head *head)
+static void send_to_origin(struct exchange *exchange, struct http_head *head)
 {
     struct upstream *upstream = exchange->worker->upstream;
     exchange_forward(exchange, upstream_open(upstream, &exchange->destination, &exchange->report),
                      head);
+}
+
+static void on_graphql_body(struct exchange *exchange)
+{
+    if (graphql_check_body(exchange, hold_body(exchange)))
+        send_to_origin(exchange, hold_head(exchange));
+}
+
+void exchange_forward_to_origin(struct exchange *exchange, struct http_head *head)
+{
+    enum graphql_step step = graphql_check_head(exchange, head);
+    if (step == GRAPHQL_STEP_FORWARD)
+        send_to_origin(exchange, head);
+    else if (step == GRAPHQL_STEP_READ_BODY)
+        hold_whole_request(exchange, head, GRAPHQL_BODY_LIMIT, on_graphql_body);
 }
 
 static struct exchange *from_client(struct http_end *end)

@@ -53,6 +53,8 @@ struct exchange {
 /* The caller links `client`. The exchange frees itself once it has ended. */
 struct exchange *exchange_new(struct worker *worker, const struct exchange_type *type);
 
+/* A head as the policy sees it, once `destination` is set. */
+struct request exchange_request(const struct exchange *exchange, const struct http_head *head);
 /* Keeps what the record needs of a request. */
 void exchange_note_request(struct exchange *exchange, const struct http_head *head);
 /* Keeps a rule that would allow a request. */
@@ -62,7 +64,7 @@ MUST_CHECK bool exchange_judge(struct exchange *exchange, const struct http_head
 /* After that: ends it if a credential header holds a placeholder that may not go there. */
 MUST_CHECK bool exchange_check_binding(struct exchange *exchange, const struct http_head *head);
 
-/* Sends the request on: to `next`, or to its origin. */
+/* Sends the request on: to `next`, or to its origin, if graphql_read_only lets it. */
 void exchange_forward(struct exchange *exchange, struct http_end *next, struct http_head *head);
 void exchange_forward_to_origin(struct exchange *exchange, struct http_head *head);
 

@@ -39,17 +39,24 @@ static void refuse_as_too_large(struct exchange *exchange)
 void hold_whole_request(struct exchange *exchange, const struct http_head *head, size_t limit,
                         void (*complete)(struct exchange *exchange))
 {
-    struct hold *hold = begin(exchange, head);
+    struct hold *hold = exchange->hold ? exchange->hold : begin(exchange, head);
     hold->limit = limit;
     hold->complete = complete;
-    if (head->length != HTTP_LENGTH_UNKNOWN && head->length > limit) {
+    if ((head->length != HTTP_LENGTH_UNKNOWN && head->length > limit) ||
+        buffer_length(&hold->body) > limit) {
         refuse_as_too_large(exchange);
-    } else if (http_fields_find(&head->fields, FIELD_EXPECT)) {
+        return;
+    }
+    if (http_fields_find(&hold->head.fields, FIELD_EXPECT)) {
         /* The origin hears nothing until the body is here, so we answer for it. */
         http_fields_remove(&hold->head.fields, FIELD_EXPECT);
         http_send_head(&exchange->client,
                        &(struct http_head){.status = 100, .length = HTTP_LENGTH_UNKNOWN});
     }
+    if (!hold->finished)
+        http_set_full(&exchange->client, false);
+    else if (exchange->client.peer)
+        complete(exchange);
 }
 
 struct http_head *hold_head(struct exchange *exchange)

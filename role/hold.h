@@ -9,7 +9,10 @@
 /* Copies the head and pauses the client. Does nothing if the request is held already. */
 void hold_request(struct exchange *exchange, const struct http_head *head);
 
-/* Calls back once the body is complete. More than `limit` bytes end the exchange as too-large. */
+/*
+ * Calls back once the body is complete. More than `limit` bytes end the exchange as too-large. If
+ * the request is held already, `head` is the held one, and the callback may come at once.
+ */
 void hold_whole_request(struct exchange *exchange, const struct http_head *head, size_t limit,
                         void (*complete)(struct exchange *exchange));
 

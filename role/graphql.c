@@ -1,0 +1,126 @@
+#include "role/graphql.h"
+
+#include <jansson.h>
+#include <pthread.h>
+#include <sodium.h>
+
+#include "config/graphql.h"
+#include "config/graphql_policy.h"
+
+enum {
+    QUOTE_LIMIT = 80
+};
+
+static bool deny(struct exchange *exchange, const char *cause)
+{
+    return exchange_refuse(exchange, REFUSAL_DENIED, "this GraphQL endpoint is read-only, and %s",
+                           cause);
+}
+
+/* Servers in the CGI tradition read an underscore as a hyphen. */
+static bool is_content_field(struct slice name, struct slice suffix)
+{
+    struct slice start = slice_take(name, SLICE("content-").length);
+    return (slice_equal_fold(start, SLICE("content-")) ||
+            slice_equal_fold(start, SLICE("content_"))) &&
+           slice_equal_fold(slice_drop(name, start.length), suffix);
+}
+
+static bool is_json_in_utf8(struct slice content_type)
+{
+    struct slice type;
+    struct slice parameter;
+    slice_cut(content_type, ';', &type, &parameter);
+    return slice_equal_fold(slice_trim(type), SLICE("application/json")) &&
+           (!parameter.length || slice_equal_fold(slice_trim(parameter), SLICE("charset=utf-8")));
+}
+
+/* One body can be both a harmless JSON text and a harmful form, so its type must be certain. */
+static bool declares_plain_json(const struct http_fields *fields)
+{
+    bool declared = false;
+    for (size_t i = 0; i < fields->count; i++) {
+        const struct http_field *field = &fields->items[i];
+        if (is_content_field(field->name, SLICE("encoding")) ||
+            (is_content_field(field->name, SLICE("type")) && !is_json_in_utf8(field->value)))
+            return false;
+        declared |= slice_equal_fold(field->name, SLICE("content-type"));
+    }
+    return declared;
+}
+
+static bool check_form(struct exchange *exchange, const struct http_head *head)
+{
+    if (!slice_is(head->method, "POST") || slice_has(head->target, '?'))
+        return deny(exchange, "takes only a POST with no parameters in its URL");
+    return declares_plain_json(&head->fields) ||
+           deny(exchange, "takes only application/json, uncompressed and in UTF-8");
+}
+
+enum graphql_step graphql_check_head(struct exchange *exchange, const struct http_head *head)
+{
+    struct request request = exchange_request(exchange, head);
+    struct decision match = graphql_policy_match(exchange->policy, &request);
+    if (match.refusal == REFUSAL_NOT_ALLOWED)
+        return GRAPHQL_STEP_FORWARD;
+    if (match.refusal != REFUSAL_DENIED) {
+        exchange_end(exchange, failure_of(match.refusal, match.detail));
+        return GRAPHQL_STEP_ENDED;
+    }
+    exchange->record.rule = match.rule;
+    return check_form(exchange, head) ? GRAPHQL_STEP_READ_BODY : GRAPHQL_STEP_ENDED;
+}
+
+/* Left to itself jansson opens /dev/urandom, which a confined role may not. */
+static void seed_jansson(void)
+{
+    json_object_seed(randombytes_random() | 1);
+}
+
+/* Any other member might name a stored document, or be "query" to a server that ignores case. */
+static const json_t *find_document(const json_t *request)
+{
+    const json_t *document = json_object_get(request, "query");
+    size_t known = 1 + (size_t)(json_object_get(request, "variables") != NULL) +
+                   (size_t)(json_object_get(request, "operationName") != NULL);
+    return json_is_string(document) && json_object_size(request) == known ? document : NULL;
+}
+
+static bool check_document(struct exchange *exchange, struct slice document)
+{
+    static const char *const causes[] = {
+        [GRAPHQL_UNREADABLE] = "keyhole cannot tell what this document does; check its syntax, "
+                               "and pass text that holds quotes in variables",
+        [GRAPHQL_SUBSCRIPTION] = "this is a subscription",
+        [GRAPHQL_HIDDEN_MUTATION] = "a fragment hides which mutation this is",
+    };
+    const struct slice *permitted;
+    size_t count = graphql_policy_mutations(exchange->policy, &exchange->destination, &permitted);
+    struct graphql_finding finding = graphql_judge(document, permitted, count);
+    if (finding.verdict == GRAPHQL_MUTATION)
+        return exchange_refuse(
+            exchange, REFUSAL_DENIED,
+            "this GraphQL endpoint is read-only, and graphql_mutations does not list %.*s",
+            SLICE_PRINT(slice_take(finding.mutation, QUOTE_LIMIT)));
+    return finding.verdict == GRAPHQL_PERMITTED || deny(exchange, causes[finding.verdict]);
+}
+
+bool graphql_check_body(struct exchange *exchange, struct slice body)
+{
+    static pthread_once_t seeded = PTHREAD_ONCE_INIT;
+    pthread_once(&seeded, seed_jansson);
+
+    /* Parsers differ on which of two members with one name counts (RFC 8259 section 4). */
+    json_t *request =
+        json_loadb(body.data, body.length, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, NULL);
+    const json_t *document = find_document(request);
+    bool permitted = document
+                         ? check_document(exchange, slice_bytes(json_string_value(document),
+                                                                json_string_length(document)))
+                         : deny(exchange, "takes only one JSON object, with a query and at most "
+                                          "variables and an operationName");
+    json_decref(request);
+    if (permitted)
+        exchange->record.rule = exchange->decision.rule;
+    return permitted;
+}
