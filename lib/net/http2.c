@@ -12,6 +12,7 @@ enum {
     FRAME_HEAD_SIZE = 9,
     /* Floods. nghttp2 has limits of its own, but which ones depends on its version. */
     BLOCK_FRAME_LIMIT = 32,
+    BLOCK_SIZE_LIMIT = 2 * HTTP_HEAD_LIMIT, /* up to here, a head that is too large gets a reply */
     ABANDONED_LIMIT = 1000,
     QUEUE_LIMIT = 4096,
 };
@@ -105,9 +106,10 @@ static int on_field(nghttp2_session *nghttp2, const nghttp2_frame *frame, const 
     (void)nghttp2;
     (void)frame;
     (void)flags;
-    http2_block_add(&((struct http2_session *)context)->block, slice_bytes(name, name_length),
-                    slice_bytes(value, value_length));
-    return 0;
+    struct http2_block *block = &((struct http2_session *)context)->block;
+    http2_block_add(block, slice_bytes(name, name_length), slice_bytes(value, value_length));
+    /* RFC 7541 section 7.3: one byte can stand for 4 KiB, all of which nghttp2 would check. */
+    return block->size > BLOCK_SIZE_LIMIT ? NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE : 0;
 }
 
 /* Left to itself, nghttp2 would drop such a field and pass the rest of the message. */
@@ -246,7 +248,7 @@ static bool receive(struct http2_session *session)
 }
 
 /* Pings keep a busy connection open, and not an idle one. */
-static void set_timeout(struct http2_session *session)
+void http2_session_set_timeout(struct http2_session *session)
 {
     bool is_idle = session->streams.count == 0;
     if (!is_idle)
@@ -259,8 +261,8 @@ static void set_timeout(struct http2_session *session)
 enum http2_result http2_session_advance(struct http2_session *session)
 {
     struct stream *stream = session->stream;
-    bool timed_out = stream->timed_out && session->is_idle == (session->streams.count == 0);
     bool healthy = receive(session);
+    bool timed_out = stream->timed_out;
     if (healthy && timed_out)
         http2_session_retire(session);
     healthy = healthy && nghttp2_session_send(session->nghttp2) == 0;
@@ -270,7 +272,7 @@ enum http2_result http2_session_advance(struct http2_session *session)
          nghttp2_session_want_write(session->nghttp2))) {
         LIST_EACH (link, &session->streams)
             http2_stream_settle(CONTAINER_OF(link, struct http2_stream, link));
-        set_timeout(session);
+        http2_session_set_timeout(session);
         return HTTP2_WAITING;
     }
     return session->violated && session->streams.count == 0 ? HTTP2_VIOLATED : HTTP2_ENDED;

@@ -4,8 +4,9 @@
 
 enum {
     CONGESTION = 160 * 1024,
-    GRACE =
-        2000, /* milliseconds: for the origin's timeouts to come first, and for a client to stop */
+    /* Milliseconds. */
+    GRACE = 2000, /* for the origin's timeouts to come first, and for a client to stop */
+    ABANDONED_PERIOD = 30 * 1000,
 };
 
 uint64_t http2_patience(const struct http2_session *session)
@@ -174,7 +175,7 @@ static void on_closed(struct http_end *end, struct failure failure)
     if (!http2_is_server(stream->session)) {
         if (stream->id == 0)
             forget(stream, failure);
-        else
+        else if (!stream->finished || stream->incoming.awaiting != SEQUENCE_DONE)
             reset(stream, failure.reset ? failure.reset : NGHTTP2_CANCEL);
     } else if (stream->finished) {
         /* What is left of the request is thrown away, for a while. */
@@ -282,8 +283,9 @@ static void on_timeout(struct timer *timer)
 static struct failure describe_end(const struct http2_stream *stream, bool is_violation)
 {
     if (http2_is_server(stream->session))
-        return is_violation ? failure_of(REFUSAL_MALFORMED, "it breaks the rules of HTTP/2")
-                            : (struct failure){0};
+        return is_violation || stream->incoming.awaiting == SEQUENCE_HEAD
+                   ? failure_of(REFUSAL_MALFORMED, "it breaks the rules of HTTP/2")
+                   : (struct failure){0};
     if (stream->incoming.awaiting == SEQUENCE_DONE)
         return (struct failure){0};
     if (is_violation)
@@ -293,6 +295,19 @@ static struct failure describe_end(const struct http2_stream *stream, bool is_vi
     return failure_of(REFUSAL_ORIGIN_MALFORMED, "it was cut short");
 }
 
+/* A client may cancel every call that it makes, so only doing that fast counts as a flood. */
+static void count_ending(struct http2_session *session, bool is_abandoned)
+{
+    if (is_abandoned && clock_now() > session->forgive_at) {
+        session->abandoned = 0;
+        session->forgive_at = clock_now() + ABANDONED_PERIOD;
+    }
+    if (is_abandoned)
+        session->abandoned++;
+    else if (session->abandoned)
+        session->abandoned--;
+}
+
 void http2_stream_closed(struct http2_stream *stream, uint32_t code)
 {
     /* While its exchange is open, we reset a stream only because nghttp2 found a fault in it. */
@@ -300,12 +315,7 @@ void http2_stream_closed(struct http2_stream *stream, uint32_t code)
         !stream->reset_by_peer && code != NGHTTP2_NO_ERROR && code != NGHTTP2_REFUSED_STREAM;
     struct failure failure = describe_end(stream, is_ours);
     failure.reset = is_ours ? 0 : code;
-
-    size_t *abandoned = &stream->session->abandoned;
-    if (code != NGHTTP2_NO_ERROR || stream->reset_by_peer)
-        ++*abandoned;
-    else if (*abandoned)
-        --*abandoned;
+    count_ending(stream->session, code != NGHTTP2_NO_ERROR || stream->reset_by_peer);
     forget(stream, failure);
 }
 
@@ -325,5 +335,6 @@ struct http2_stream *http2_stream_new(struct http2_session *session, int32_t id)
     timer_init(&stream->timer, session->stream->loop, on_timeout);
     timer_set(&stream->timer, session->timeouts.head);
     list_append(&session->streams, &stream->link);
+    http2_session_set_timeout(session);
     return stream;
 }

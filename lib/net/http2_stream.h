@@ -13,7 +13,8 @@ struct http2_session {
     struct list streams;
     struct http2_block block; /* the peer sends one at a time */
     size_t block_frames;
-    size_t abandoned; /* streams that got no whole reply, less those that did since */
+    size_t abandoned;    /* streams that got no whole reply, less those that did since */
+    uint64_t forgive_at; /* when that count starts afresh */
     bool is_idle;
     bool retiring;
     bool violated;
@@ -50,6 +51,9 @@ static inline bool http2_is_server(const struct http2_session *session)
 
 /* Milliseconds of silence after which a stream fails. */
 uint64_t http2_patience(const struct http2_session *session);
+
+/* Restarts the connection's clock. An idle connection's runs on. */
+void http2_session_set_timeout(struct http2_session *session);
 
 struct http2_stream *http2_stream_new(struct http2_session *session, int32_t id);
 
