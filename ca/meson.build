@@ -1,3 +1,4 @@
 ca_library = static_library('ca', 'authority.c', 'bundle.c', 'certificate.c', 'files.c', 'format.c',
+  'java_store.c',
   c_args: strict, dependencies: [base, libcrypto])
 ca = declare_dependency(link_with: ca_library, dependencies: [base, libcrypto])

@@ -1,102 +1,193 @@
-#include <stdio.h>
+/* keyhole env: sets up the clients of `serve`. */
+#include <errno.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "ca/bundle.h"
 #include "cli/commands.h"
 #include "cli/installation.h"
 #include "cli/policy_options.h"
 #include "config/destination.h"
+#include "config/preset.h"
 #include "lib/base/encoding.h"
 #include "lib/base/file.h"
-#include "sandbox/trust.h"
+#include "sandbox/client_setup.h"
 
 static const char help[] =
     "usage: keyhole env [OPTION...]\n"
     "\n"
     "Prints the variables that a client of `keyhole serve` needs: the proxy, the CA, and the\n"
-    "policy's placeholders. It reads no secret.\n"
+    "policy's placeholders. It writes the files that they name, and reads no secret.\n"
     "\n" POLICY_OPTIONS_HELP
     "  --listen ADDR:PORT   where `serve` listens (default: " DEFAULT_LISTEN ")\n"
+    "  --format FORMAT      shell (the default), dotenv, or docker for --env-file\n"
+    "  --folder DIR         where the files go (default: the state folder)\n"
+    "  --as PATH            where a container mounts that folder\n"
     "\n"
     "example:\n"
     "  eval \"$(keyhole env -c policy.yaml)\"\n";
 
-/* apt and curl read only the lower-case names, some others only the upper-case ones. */
-static const char *const proxy_variables[] = {"HTTPS_PROXY", "https_proxy", "HTTP_PROXY",
-                                              "http_proxy"};
+struct format {
+    const char *name;
+    /* Adds one variable, without a newline. False if the format cannot carry the value. */
+    bool (*write)(struct buffer *output, struct slice name, struct slice value);
+};
 
-static char *save_bundle(const struct installation *installation, struct error *error)
+struct settings {
+    struct policy_options policy;
+    struct endpoint listen;
+    const struct format *format;
+    const char *folder;
+    const char *seen_as;
+};
+
+static bool has_any(struct slice text, const char *bytes)
 {
-    char *path = format_string("%s/bundle.pem", installation->state);
+    while (*bytes && !slice_has(text, *bytes))
+        bytes++;
+    return *bytes != '\0';
+}
+
+static bool write_shell(struct buffer *output, struct slice name, struct slice value)
+{
+    buffer_printf(output, "export %.*s=", SLICE_PRINT(name));
+    encode_shell_word(output, value);
+    return true;
+}
+
+/* Readers of this format disagree on escapes, so only quoting that needs none is used. */
+static bool write_dotenv(struct buffer *output, struct slice name, struct slice value)
+{
+    char quote = slice_has(value, '\'') ? '"' : '\'';
+    buffer_printf(output, "%.*s=%c%.*s%c", SLICE_PRINT(name), quote, SLICE_PRINT(value), quote);
+    return !has_any(value, quote == '"' ? "\r\n\\\"$`" : "\r\n");
+}
+
+/* Docker takes the rest of the line as it is, quotes included. */
+static bool write_docker(struct buffer *output, struct slice name, struct slice value)
+{
+    buffer_printf(output, "%.*s=%.*s", SLICE_PRINT(name), SLICE_PRINT(value));
+    return !has_any(value, "\r\n");
+}
+
+static const struct format *find_format(const char *name)
+{
+    static const struct format formats[] = {
+        {"shell", write_shell}, {"dotenv", write_dotenv}, {"docker", write_docker}};
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        if (strcmp(formats[i].name, name) == 0)
+            return &formats[i];
+    }
+    return NULL;
+}
+
+static void read_flags(struct settings *settings, int argc, char **argv)
+{
+    struct arguments arguments = {argc, argv, help, .usage_status = EXIT_USAGE};
+    const char *listen = NULL;
+    const char *format = NULL;
+    while (arguments_next(&arguments)) {
+        if (!policy_options_take(&settings->policy, &arguments) &&
+            !arguments_value(&arguments, "--listen", &listen) &&
+            !arguments_value(&arguments, "--format", &format) &&
+            !arguments_value(&arguments, "--folder", &settings->folder) &&
+            !arguments_value(&arguments, "--as", &settings->seen_as))
+            arguments_reject(&arguments);
+    }
+    arguments_end(&arguments);
+
+    struct error error;
+    if (!endpoint_parse(slice_of(listen ? listen : DEFAULT_LISTEN), 0, &settings->listen, &error))
+        arguments_fail(&arguments, "--listen: %s", error.message);
+    settings->format = find_format(format ? format : "shell");
+    if (!settings->format)
+        arguments_fail(&arguments, "--format takes shell, dotenv or docker");
+    if (settings->seen_as && !settings->folder)
+        arguments_fail(&arguments, "--as needs --folder: the state folder holds the CA's key, and "
+                                   "must not be mounted");
+    if (settings->seen_as && settings->seen_as[0] != '/')
+        arguments_fail(&arguments, "--as takes an absolute path");
+}
+
+/* The canonical path, for the caller to free; or null. */
+static char *make_folder(const char *path, struct error *error)
+{
+    bool ok = mkdir(path, 0755) == 0 ? chmod(path, 0755) == 0 : errno == EEXIST;
+    char *canonical = ok ? realpath(path, NULL) : NULL;
+    if (!canonical)
+        error_format_system(error, "cannot make %s", path);
+    return canonical;
+}
+
+/* All or nothing: a shell evaluates whatever it is given. */
+static bool print_variables(const struct format *format, const struct words *environment,
+                            struct error *error)
+{
+    struct buffer output = {0};
+    bool ok = true;
+    for (size_t i = 0; ok && i < environment->count; i++) {
+        struct slice name;
+        struct slice value;
+        slice_cut(slice_of(environment->items[i]), '=', &name, &value);
+        ok = format->write(&output, name, value) ||
+             error_set(error, "the %s format cannot carry the value of %.*s; use --format shell",
+                       format->name, SLICE_PRINT(name));
+        buffer_put_u8(&output, '\n');
+    }
+    ok = ok && descriptor_write_all(STDOUT_FILENO, buffer_slice(&output), error);
+    buffer_free(&output);
+    return ok;
+}
+
+static bool set_up(const struct settings *settings, const struct installation *installation,
+                   const struct policy *policy, struct error *error)
+{
     struct buffer authority = {0};
     struct buffer bundle = {0};
-    if (!authority_files_read_certificate(&installation->authority, &authority, error) ||
-        !bundle_make(buffer_slice(&authority), &bundle, error) ||
-        !file_replace(path, buffer_slice(&bundle), 0644, error)) {
-        free(path);
-        path = NULL;
-    }
+    struct words environment = {0};
+    struct destination proxy;
+    destination_from_endpoint(SCHEME_HTTP, &settings->listen, &proxy);
+    char *folder = make_folder(settings->folder ? settings->folder : installation->state, error);
+    bool ok = folder &&
+              authority_files_read_certificate(&installation->authority, &authority, error) &&
+              bundle_make(buffer_slice(&authority), &bundle, error);
+    struct client_setup setup = {
+        .policy = policy,
+        .bundle_pem = buffer_slice(&bundle),
+        .proxy_host = proxy.host,
+        .proxy_port = proxy.port,
+        .folder = folder,
+        .seen_as = settings->seen_as ? settings->seen_as : folder,
+    };
+    ok = ok && client_setup_make(&setup, &environment, error) &&
+         print_variables(settings->format, &environment, error);
+    free(folder);
+    words_free(&environment);
     buffer_free(&bundle);
     buffer_free(&authority);
-    return path;
-}
-
-static void print_variable(struct slice name, struct slice value)
-{
-    struct buffer quoted = {0};
-    encode_shell_word(&quoted, value);
-    (void)printf("export %.*s=%s\n", SLICE_PRINT(name), buffer_string(&quoted));
-    buffer_free(&quoted);
-}
-
-static void print_variables(const struct policy *policy, const struct endpoint *listen,
-                            const char *bundle)
-{
-    struct destination proxy;
-    destination_from_endpoint(SCHEME_HTTP, listen, &proxy);
-    char *url = format_string("http://%s:%u", proxy.host, proxy.port);
-    for (size_t i = 0; i < COUNT_OF(proxy_variables); i++)
-        print_variable(slice_of(proxy_variables[i]), slice_of(url));
-    free(url);
-    /* Without this Node's fetch ignores the variables above. */
-    print_variable(SLICE("NODE_USE_ENV_PROXY"), SLICE("1"));
-    for (size_t i = 0; i < trust_variable_count; i++)
-        print_variable(slice_of(trust_variables[i]), slice_of(bundle));
-    for (size_t i = 0; i < policy->variable_count; i++)
-        print_variable(policy->variables[i].name, policy->variables[i].value);
+    return ok;
 }
 
 int command_env(int argc, char **argv)
 {
-    struct arguments arguments = {argc, argv, help, .usage_status = EXIT_USAGE};
-    struct policy_options options = {0};
-    const char *listen = NULL;
-    while (arguments_next(&arguments)) {
-        if (!policy_options_take(&options, &arguments) &&
-            !arguments_value(&arguments, "--listen", &listen))
-            arguments_reject(&arguments);
-    }
-    arguments_end(&arguments);
-    struct error error;
-    struct endpoint endpoint;
-    if (!endpoint_parse(slice_of(listen ? listen : DEFAULT_LISTEN), 0, &endpoint, &error))
-        arguments_fail(&arguments, "--listen: %s", error.message);
+    struct settings settings = {0};
+    read_flags(&settings, argc, argv);
 
+    struct error error;
     struct installation installation;
     struct loaded_policy loaded = {0};
-    int status = EXIT_FAILED;
-    char *bundle =
-        installation_open(&installation, &error) ? save_bundle(&installation, &error) : NULL;
-    if (bundle)
-        status = policy_load(&options, installation.seed, &loaded, &error) ? EXIT_FINE : EXIT_USAGE;
-    if (status == EXIT_FINE)
-        print_variables(loaded.policy, &endpoint, bundle);
-    else
+    int status = installation_open(&installation, &error) ? EXIT_FINE : EXIT_FAILED;
+    if (status == EXIT_FINE && !policy_load(&settings.policy, installation.seed, &loaded, &error))
+        status = EXIT_USAGE;
+    if (status == EXIT_FINE && (!presets_check_secrets(loaded.policy, &error) ||
+                                !set_up(&settings, &installation, loaded.policy, &error)))
+        status = EXIT_FAILED;
+    if (status != EXIT_FINE)
         report("%s", error.message);
 
-    free(bundle);
     loaded_policy_free(&loaded);
     installation_close(&installation);
-    policy_options_free(&options);
+    policy_options_free(&settings.policy);
     return status;
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "lib/base/buffer.h"
+#include "sandbox/client_files.h"
 #include "sandbox/toolchains.h"
 #include "sandbox/trust.h"
 
@@ -69,6 +70,17 @@ static bool grant(struct words *environment, const struct policy *policy, const 
     return true;
 }
 
+void environment_add_policy(struct words *environment, const struct policy *policy,
+                            const char *files_folder)
+{
+    for (size_t i = 0; i < policy->variable_count; i++) {
+        struct buffer value = {0};
+        client_files_expand(&value, policy->variables[i].value, files_folder);
+        words_set(environment, policy->variables[i].name, buffer_slice(&value));
+        buffer_free(&value);
+    }
+}
+
 bool environment_make(const struct environment_options *options, struct words *environment,
                       struct error *error)
 {
@@ -85,8 +97,7 @@ bool environment_make(const struct environment_options *options, struct words *e
     words_set(environment, SLICE("NODE_EXTRA_CA_CERTS"), SLICE(TRUST_AUTHORITY_PATH));
 
     const struct policy *policy = options->policy;
-    for (size_t i = 0; i < policy->variable_count; i++)
-        words_set(environment, policy->variables[i].name, policy->variables[i].value);
+    environment_add_policy(environment, policy, CLIENT_FILES_PATH);
     for (size_t i = 0; i < options->requests->count; i++) {
         if (!grant(environment, policy, options->requests->items[i], error))
             return false;

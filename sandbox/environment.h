@@ -14,3 +14,7 @@ struct environment_options {
 /* Adds NAME=VALUE entries, each name once. Whether or not this succeeds, free `environment`. */
 MUST_CHECK bool environment_make(const struct environment_options *options,
                                  struct words *environment, struct error *error);
+
+/* Sets the policy's variables, for a client that finds the policy's files in `files_folder`. */
+void environment_add_policy(struct words *environment, const struct policy *policy,
+                            const char *files_folder);

@@ -4,9 +4,10 @@ sandbox_sources = files(
 sandbox_sources += files('devices.c', 'group.c', 'resets.c')
 sandbox_sources += files(
   'hint.c', 'pin.c', 'survey.c', 'toolchains.c', 'view_etc.c', 'view_programs.c', 'walk.c')
+sandbox_sources += files('client_files.c', 'client_setup.c', 'view_clients.c')
 subdir('interface')
 subdir('precautions')
 
 sandbox_library = static_library('sandbox', sandbox_sources,
-  c_args: strict, dependencies: [base, config, libseccomp])
-sandbox = declare_dependency(link_with: sandbox_library, dependencies: [base, config, libseccomp])
+  c_args: strict, dependencies: [base, ca, config, libseccomp])
+sandbox = declare_dependency(link_with: sandbox_library, dependencies: [base, ca, config, libseccomp])

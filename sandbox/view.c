@@ -40,6 +40,29 @@ struct view_entry *view_add_from_host(struct view *view, enum entry_kind kind,
     return entry;
 }
 
+bool view_add_text(struct view *view, enum entry_kind kind, const char *target, struct slice text,
+                   struct error *error)
+{
+    struct view_entry *entry = view_add(view, kind, target);
+    entry->descriptor = memory_file("view", text, error);
+    return entry->descriptor >= 0;
+}
+
+void view_glob(const char *folder, const char *pattern, glob_t *matches)
+{
+    struct buffer text = {0};
+    for (const char *c = folder; *c; c++) {
+        if (strchr("\\*?[]{},", *c))
+            buffer_put_u8(&text, '\\');
+        buffer_put_u8(&text, (uint8_t)*c);
+    }
+    buffer_put_u8(&text, '/');
+    buffer_append(&text, slice_of(pattern));
+    if (glob(buffer_string(&text), GLOB_BRACE, NULL, matches) == GLOB_NOSPACE)
+        fatal("out of memory");
+    buffer_free(&text);
+}
+
 void view_copy_link(struct view *view, const char *path, const char *target)
 {
     char destination[PATH_MAX] = {0};
@@ -123,6 +146,8 @@ bool view_make(const struct view_options *options, struct view *view, struct err
     if (!add_chosen(view, options, error))
         return false;
     view_add_programs(view, options);
+    if (!view_add_for_clients(view, options, error))
+        return false;
     view_sort(view);
     return true;
 }

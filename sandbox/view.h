@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include <glob.h>
 #include <sys/stat.h>
 
 #include "config/policy.h"
@@ -62,6 +63,8 @@ struct view_options {
     size_t share_count;
     struct slice authority_pem;
     struct slice bundle_pem;
+    const struct variable *files; /* client_files.h */
+    size_t file_count;
 };
 
 /* For the current working folder. Whether or not this succeeds, free `view`. */
@@ -92,6 +95,10 @@ struct view_entry *view_add(struct view *view, enum entry_kind kind, const char 
 MUST_CHECK struct view_entry *view_add_from_host(struct view *view, enum entry_kind kind,
                                                  enum entry_origin origin, const char *path,
                                                  const char *target, struct error *error);
+MUST_CHECK bool view_add_text(struct view *view, enum entry_kind kind, const char *target,
+                              struct slice text, struct error *error);
+/* `folder` is taken literally. The caller frees `matches` with globfree(). */
+void view_glob(const char *folder, const char *pattern, glob_t *matches);
 /* Does nothing unless the host has a link at `path`. */
 void view_copy_link(struct view *view, const char *path, const char *target);
 void view_entry_free(struct view_entry *entry);
@@ -101,6 +108,9 @@ void view_sort(struct view *view);
 MUST_CHECK bool view_keep_public(struct view *view, struct error *error);
 /* Toolchains and agents. Call it once the view has all that is writable. */
 void view_add_programs(struct view *view, const struct view_options *options);
+/* Call it last. It writes to the sandbox's home. */
+MUST_CHECK bool view_add_for_clients(struct view *view, const struct view_options *options,
+                                     struct error *error);
 /* All that is the same for every working folder. */
 MUST_CHECK bool view_add_system(struct view *view, const struct view_options *options,
                                 struct error *error);

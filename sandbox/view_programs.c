@@ -16,22 +16,6 @@
 /* Folders under the home whose links may lead to a program anywhere. */
 static const char linked_programs[] = "{.local/bin,bin}/*";
 
-/* `folder` is taken literally. The caller frees `matches` with globfree(). */
-static void find(const char *folder, const char *pattern, glob_t *matches)
-{
-    struct buffer text = {0};
-    for (const char *c = folder; *c; c++) {
-        if (strchr("\\*?[]{},", *c))
-            buffer_put_u8(&text, '\\');
-        buffer_put_u8(&text, (uint8_t)*c);
-    }
-    buffer_put_u8(&text, '/');
-    buffer_append(&text, slice_of(pattern));
-    if (glob(buffer_string(&text), GLOB_BRACE, NULL, matches) == GLOB_NOSPACE)
-        fatal("out of memory");
-    buffer_free(&text);
-}
-
 /* Whether an entry other than the home decides already what is at `target`. */
 static bool is_taken(const struct view *view, const char *target)
 {
@@ -100,7 +84,7 @@ static void add_toolchain(struct view *view, const struct view_options *options,
     }
     glob_t matches = {0};
     if (root && access(root, X_OK) == 0)
-        find(root, toolchain->parts, &matches);
+        view_glob(root, toolchain->parts, &matches);
     for (size_t i = 0; i < matches.gl_pathc; i++)
         add_part(view, options, matches.gl_pathv[i]);
     globfree(&matches);
@@ -125,7 +109,7 @@ static bool is_program(const char *path)
 static void add_linked_programs(struct view *view, const struct view_options *options)
 {
     glob_t matches = {0};
-    find(view->home, linked_programs, &matches);
+    view_glob(view->home, linked_programs, &matches);
     for (size_t i = 0; i < matches.gl_pathc; i++) {
         const char *path = matches.gl_pathv[i];
         char *source =
@@ -140,7 +124,7 @@ static void add_linked_programs(struct view *view, const struct view_options *op
 static void add_packages(struct view *view, const struct view_options *options)
 {
     glob_t matches = {0};
-    find("/opt", "*", &matches);
+    view_glob("/opt", "*", &matches);
     for (size_t i = 0; i < matches.gl_pathc; i++) {
         const char *path = matches.gl_pathv[i];
         char *source = resolve_fixed(view, path);

@@ -25,6 +25,7 @@ static const char *const system_paths[] = {
     "/etc/{os-release,debian_version,localtime,timezone,locale.alias,mime.types,magic}",
     "/etc/{profile,bash.bashrc,inputrc,shells,terminfo,fonts,manpath.config}",
     "/etc/{python3*,perl,vim,java-*/*.{cfg,properties},java-*/security}",
+    "/etc/apt/{trusted.gpg,trusted.gpg.d,keyrings}",
     "/etc/maven/{m2.conf,logging}",
     "/etc/ssl/{certs,cert.pem,openssl.cnf}",
     "/etc/{pki/tls/certs,pki/tls/cert.pem,pki/ca-trust,ca-certificates,crypto-policies}",
@@ -107,14 +108,6 @@ static bool add_system_paths(struct view *view, struct error *error)
     return ok;
 }
 
-static bool add_text(struct view *view, enum entry_kind kind, const char *target, struct slice text,
-                     struct error *error)
-{
-    struct view_entry *entry = view_add(view, kind, target);
-    entry->descriptor = memory_file("view", text, error);
-    return entry->descriptor >= 0;
-}
-
 static bool add_name_service(struct view *view, struct error *error)
 {
     struct utsname system;
@@ -125,10 +118,10 @@ static bool add_name_service(struct view *view, struct error *error)
     char *resolver = format_string("nameserver %.*s\n", SLICE_PRINT(gateway));
     char *hosts =
         format_string("127.0.0.1 localhost\n::1 localhost\n127.0.1.1 %s\n", system.nodename);
-    bool ok = add_text(view, ENTRY_FILE, "/etc/resolv.conf", slice_of(resolver), error) &&
-              add_text(view, ENTRY_FILE, "/etc/hosts", slice_of(hosts), error) &&
-              add_text(view, ENTRY_FILE, "/etc/nsswitch.conf",
-                       SLICE("passwd: files\ngroup: files\nhosts: files dns\n"), error);
+    bool ok = view_add_text(view, ENTRY_FILE, "/etc/resolv.conf", slice_of(resolver), error) &&
+              view_add_text(view, ENTRY_FILE, "/etc/hosts", slice_of(hosts), error) &&
+              view_add_text(view, ENTRY_FILE, "/etc/nsswitch.conf",
+                            SLICE("passwd: files\ngroup: files\nhosts: files dns\n"), error);
     free(hosts);
     free(resolver);
     return ok;
@@ -136,12 +129,12 @@ static bool add_name_service(struct view *view, struct error *error)
 
 static bool add_trust(struct view *view, const struct view_options *options, struct error *error)
 {
-    bool ok = add_text(view, ENTRY_FILE, TRUST_BUNDLE_PATH, options->bundle_pem, error) &&
-              add_text(view, ENTRY_FILE, TRUST_AUTHORITY_PATH, options->authority_pem, error);
+    bool ok = view_add_text(view, ENTRY_FILE, TRUST_BUNDLE_PATH, options->bundle_pem, error) &&
+              view_add_text(view, ENTRY_FILE, TRUST_AUTHORITY_PATH, options->authority_pem, error);
     for (size_t i = 0; ok && i < COUNT_OF(system_bundles); i++) {
         char *canonical = realpath(system_bundles[i], NULL);
         if (canonical && view_find(view, canonical))
-            ok = add_text(view, ENTRY_OVERLAY, canonical, options->bundle_pem, error);
+            ok = view_add_text(view, ENTRY_OVERLAY, canonical, options->bundle_pem, error);
         free(canonical);
     }
     return ok;

@@ -123,6 +123,8 @@ static bool make_view(struct run *run, struct error *error)
         .share_count = run->share_count,
         .authority_pem = buffer_slice(&authority),
         .bundle_pem = buffer_slice(&bundle),
+        .files = run->policy.policy->files,
+        .file_count = run->policy.policy->file_count,
     };
     ok = ok && view_make(&options, &run->view, error) &&
          exposure_check(&run->view, &options, run->policy.policy, error);
