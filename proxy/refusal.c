@@ -1,9 +1,12 @@
 #include "proxy/refusal.h"
 
 #include "lib/base/encoding.h"
+#include "lib/base/memory.h"
 
 enum {
     SHOWN_PATH_LIMIT = 256,
+    PHRASE_LIMIT = 350,  /* apt keeps 359 bytes of it */
+    NOTICE_LIMIT = 1024, /* gRPC clients drop a reply with 8 KiB of fields */
 };
 
 static const char *const advice[REFUSAL_COUNT] = {
@@ -63,35 +66,236 @@ void refusal_explain(struct failure failure, const struct destination *destinati
     }
 }
 
+/* By how User-Agent starts. */
+static const struct {
+    const char *product;
+    enum refusal_form form;
+} products[] = {
+    {"git/", FORM_TEXT},
+    {"GitHub CLI", FORM_JSON},
+    {"npm/", FORM_NPM},
+    {"pnpm/", FORM_NPM},
+    {"yarn/", FORM_NPM},
+    {"Java", FORM_PHRASE},
+    {"Apache-Maven/", FORM_PHRASE},
+    {"Gradle/", FORM_PHRASE},
+    {"Debian APT", FORM_PHRASE},
+    {"Python-urllib/", FORM_PHRASE},
+    {"pip/", FORM_PHRASE},
+};
+
+static struct slice field_value(const struct http_head *head, const char *name)
+{
+    for (size_t i = 0; i < head->fields.count; i++) {
+        if (slice_equal_fold(head->fields.items[i].name, slice_of(name)))
+            return head->fields.items[i].value;
+    }
+    return (struct slice){0};
+}
+
+static bool begins(struct slice value, const char *prefix)
+{
+    return slice_equal_fold(slice_take(value, strlen(prefix)), slice_of(prefix));
+}
+
+static bool names_json(struct slice media_types)
+{
+    return slice_search(media_types, SLICE("json")) < media_types.length;
+}
+
+static enum refusal_form choose_aws_form(struct slice type)
+{
+    if (begins(type, "application/x-amz-json"))
+        return FORM_AWS_JSON;
+    return begins(type, "application/x-www-form-urlencoded") ? FORM_AWS_QUERY : FORM_AWS_REST;
+}
+
+enum refusal_form refusal_choose_form(const struct http_head *request)
+{
+    struct slice agent = field_value(request, "User-Agent");
+    struct slice type = field_value(request, "Content-Type");
+    /* POST alone: to a CONNECT, this form's 200 would say that the tunnel is open. */
+    if (slice_is(request->method, "POST") && begins(type, "application/grpc"))
+        return FORM_GRPC;
+    if (begins(agent, "aws-") || begins(agent, "Boto"))
+        return choose_aws_form(type);
+    /* From an index or a download, cargo shows the body as it is. */
+    if (begins(agent, "cargo"))
+        return slice_starts_with(request->target, SLICE("/api/")) ? FORM_CARGO : FORM_TEXT;
+    for (size_t i = 0; i < COUNT_OF(products); i++) {
+        if (begins(agent, products[i].product))
+            return products[i].form;
+    }
+    if (names_json(field_value(request, "Accept")) || (names_json(type) && !begins(agent, "curl/")))
+        return FORM_JSON;
+    return FORM_TEXT;
+}
+
+/* RFC 9110 section 5.5 and RFC 9112 section 4, without the bytes that clients decode differently.
+ */
+static void encode_for_head(struct buffer *output, struct slice text, size_t limit)
+{
+    text = slice_trim(slice_take(text, limit));
+    for (size_t i = 0; i < text.length; i++) {
+        uint8_t byte = (uint8_t)text.data[i];
+        buffer_put_u8(output, byte >= ' ' && byte <= '~' ? byte : '?');
+    }
+}
+
+static void encode_xml_text(struct buffer *output, struct slice text)
+{
+    for (size_t i = 0; i < text.length; i++) {
+        uint8_t byte = (uint8_t)text.data[i];
+        if (byte == '<' || byte == '>' || byte == '&')
+            buffer_printf(output, "&#%u;", byte);
+        else
+            buffer_put_u8(output, byte >= ' ' && byte <= '~' ? byte : '?');
+    }
+}
+
 static void add_field(struct refusal_reply *reply, const char *name, struct slice value)
 {
     REQUIRE(reply->head.fields.count < COUNT_OF(reply->fields));
     reply->fields[reply->head.fields.count++] = http_field_make(slice_of(name), value);
 }
 
-void refusal_reply_make(struct refusal_reply *reply, struct failure failure)
+static void write_text(struct refusal_reply *reply, struct slice message)
+{
+    add_field(reply, "Content-Type", SLICE("text/plain; charset=utf-8"));
+    buffer_append(&reply->body, message);
+    buffer_put_u8(&reply->body, '\n');
+}
+
+static void write_json(struct refusal_reply *reply, enum refusal_form form, const char *code,
+                       struct slice message)
+{
+    struct buffer quoted = {0};
+    encode_json_string(&quoted, message);
+    const char *string = buffer_string(&quoted);
+    struct buffer *body = &reply->body;
+    if (form == FORM_NPM)
+        buffer_printf(body, "{\"error\":%s}\n", string);
+    else if (form == FORM_CARGO)
+        buffer_printf(body, "{\"errors\":[{\"detail\":%s}]}\n", string);
+    else if (form == FORM_AWS_JSON)
+        buffer_printf(body, "{\"__type\":\"%s\",\"message\":%s}\n", code, string);
+    else
+        buffer_printf(body, "{\"message\":%s,\"error\":{\"type\":\"%s\",\"message\":%s}}\n", string,
+                      code, string);
+    add_field(reply, "Content-Type", SLICE("application/json"));
+    buffer_free(&quoted);
+}
+
+static void write_xml(struct refusal_reply *reply, bool is_wrapped, const char *code,
+                      struct slice message)
+{
+    add_field(reply, "Content-Type", SLICE("application/xml"));
+    buffer_printf(&reply->body, "%s<Error><Code>%s</Code><Message>",
+                  is_wrapped ? "<ErrorResponse>" : "", code);
+    encode_xml_text(&reply->body, message);
+    buffer_printf(&reply->body, "</Message></Error>%s\n", is_wrapped ? "</ErrorResponse>" : "");
+}
+
+static struct slice grpc_status(unsigned http_status)
+{
+    switch (http_status) {
+    case 403:
+        return SLICE("7"); /* PERMISSION_DENIED */
+    case 407:
+        return SLICE("16"); /* UNAUTHENTICATED */
+    case 429:
+        return SLICE("8"); /* RESOURCE_EXHAUSTED */
+    case 504:
+        return SLICE("4"); /* DEADLINE_EXCEEDED */
+    default:
+        return http_status < 500 ? SLICE("3") /* INVALID_ARGUMENT */ : SLICE("14"); /* UNAVAILABLE
+                                                                                     */
+    }
+}
+
+/* "Trailers-Only" in gRPC over HTTP/2. */
+static void write_grpc(struct refusal_reply *reply, struct slice message)
+{
+    encode_percent(&reply->notice, slice_take(message, NOTICE_LIMIT));
+    add_field(reply, "Content-Type", SLICE("application/grpc"));
+    add_field(reply, "grpc-status", grpc_status(reply->head.status));
+    add_field(reply, "grpc-message", buffer_slice(&reply->notice));
+    reply->head.status = 200;
+}
+
+static void write_message(struct refusal_reply *reply, enum refusal_form form, const char *code,
+                          struct slice message)
+{
+    switch (form) {
+    case FORM_TEXT:
+    case FORM_PHRASE:
+        write_text(reply, message);
+        break;
+    case FORM_NPM:
+        encode_for_head(&reply->notice, message, NOTICE_LIMIT);
+        add_field(reply, "npm-notice", buffer_slice(&reply->notice));
+        write_json(reply, form, code, message);
+        break;
+    case FORM_JSON:
+    case FORM_CARGO:
+    case FORM_AWS_JSON:
+        write_json(reply, form, code, message);
+        break;
+    case FORM_AWS_REST:
+    case FORM_AWS_QUERY:
+        write_xml(reply, form == FORM_AWS_QUERY, code, message);
+        break;
+    case FORM_GRPC:
+        write_grpc(reply, message);
+        break;
+    }
+}
+
+static bool retry_may_help(enum refusal refusal)
+{
+    unsigned status = refusal_status(refusal);
+    return (status >= 500 || status == 429) && refusal != REFUSAL_ORIGIN_UNTRUSTED &&
+           refusal != REFUSAL_SECRET_ECHOED;
+}
+
+void refusal_reply_write(struct refusal_reply *reply, enum refusal_form form,
+                         struct failure failure)
 {
     const char *code = refusal_code(failure.refusal);
     *reply = (struct refusal_reply){0};
-    encode_printable(&reply->body, failure.detail);
-    buffer_put_u8(&reply->body, '\n');
+    reply->head.status = refusal_status(failure.refusal);
+    reply->head.fields.items = reply->fields;
+
     /* RFC 9209 section 2. */
     buffer_printf(&reply->proxy_status, "keyhole; error=%s; details=\"%s\"",
                   refusal_proxy_error(failure.refusal), code);
-
-    reply->head.status = refusal_status(failure.refusal);
-    reply->head.reason = slice_of(http_reason_phrase(reply->head.status));
-    reply->head.has_body = true;
-    reply->head.length = buffer_length(&reply->body);
-    reply->head.fields.items = reply->fields;
     add_field(reply, "Keyhole-Reason", slice_of(code));
     add_field(reply, "Proxy-Status", buffer_slice(&reply->proxy_status));
-    add_field(reply, "Content-Type", SLICE("text/plain; charset=utf-8"));
     add_field(reply, "Cache-Control", SLICE("no-store"));
+    /* The model SDKs obey this. */
+    if (!retry_may_help(failure.refusal))
+        add_field(reply, "X-Should-Retry", SLICE("false"));
+
+    /* Clients undo each form's escapes and print the result, so it is made printable first. */
+    struct buffer message = {0};
+    encode_printable(&message, failure.detail);
+    write_message(reply, form, code, buffer_slice(&message));
+    if (form == FORM_PHRASE)
+        encode_for_head(&reply->phrase, buffer_slice(&message), PHRASE_LIMIT);
+    else
+        buffer_printf(&reply->phrase, "%s (keyhole: %s)", http_reason_phrase(reply->head.status),
+                      code);
+    buffer_free(&message);
+
+    reply->head.reason = buffer_slice(&reply->phrase);
+    reply->head.length = buffer_length(&reply->body);
+    reply->head.has_body = reply->head.length > 0;
 }
 
 void refusal_reply_free(struct refusal_reply *reply)
 {
+    buffer_free(&reply->phrase);
     buffer_free(&reply->proxy_status);
+    buffer_free(&reply->notice);
     buffer_free(&reply->body);
 }
