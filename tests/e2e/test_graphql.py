@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from lab import HOST, OTHER_HOST
+from lab import HOST, OTHER_HOST, wire
 
 pytestmark = pytest.mark.leakcheck
 
@@ -117,6 +117,33 @@ def test_a_body_that_also_takes_a_key_is_judged(keyhole, policy, origin):
     assert json.loads(origin.only_request.body)["variables"] == {"key": secret.value}
 
 
+def test_a_request_that_waits_for_a_helper_is_judged(keyhole, policy, origin):
+    secret = policy.secret(source="command", ttl="1ms")
+    server = keyhole.serve()
+    fields = {**JSON, "X-Api-Key": secret.placeholder}
+    assert post(server, MUTATION, fields).outcome == DENIED
+    assert post(server, QUERY.ljust(BODY_LIMIT), fields).outcome == OK
+    assert origin.only_request["X-Api-Key"] == secret.value
+
+
+class TestCompromisedProxy:
+    @pytest.fixture
+    def keyhole_binary(self, keyhole_binary):
+        return keyhole_binary.parent.parent / "tests" / "keyhole-puppet"
+
+    def test_the_broker_judges_the_body_itself(self, keyhole, policy, origin):
+        fields = [*JSON.items(), ("X-Api-Key", policy.secret().placeholder)]
+        client = keyhole.serve().dial()
+        client.send(b"wire\n")
+        link = wire.Wire(client)
+        for number, body in enumerate([MUTATION, QUERY], 1):
+            head = wire.head(number, fields, "POST", target="/graphql", length=len(body))
+            client.send(wire.opening(number) + head + wire.data(number, body) + wire.finish(number))
+            while link.read_frame()[0] != wire.CLOSE:
+                pass
+        assert origin.only_request.body == QUERY
+
+
 def test_it_allows_nothing_by_itself(keyhole):
     result = keyhole.command(
         "explain", "-c", keyhole.policy.write(), "--json", f"https://{HOST}/graphql"
@@ -129,6 +156,7 @@ def test_it_allows_nothing_by_itself(keyhole):
     [
         ("graphql_read_only", [f"POST {HOST}/graphql"], "has no method or query"),
         ("graphql_read_only", [f"{HOST}/graphql?a=b"], "has no method or query"),
+        ("allow", [f"tls://{HOST}"], f"{HOST}/graphql"),
         ("graphql_mutations", {"*.example.com": ["open"]}, "host by host"),
         ("graphql_mutations", {HOST: ["open*"]}, "not a mutation's name"),
     ],
