@@ -7,7 +7,13 @@
 struct proxy_exchange {
     struct exchange exchange;
     const struct route *route;
+    enum refusal_form form;
 };
+
+static struct proxy_exchange *ours(struct exchange *exchange)
+{
+    return CONTAINER_OF(exchange, struct proxy_exchange, exchange);
+}
 
 static void delegate(struct exchange *exchange, struct http_head *head)
 {
@@ -26,7 +32,8 @@ static void delegate(struct exchange *exchange, struct http_head *head)
 
 static void on_request_head(struct exchange *exchange, struct http_head *head)
 {
-    const struct route *route = CONTAINER_OF(exchange, struct proxy_exchange, exchange)->route;
+    ours(exchange)->form = refusal_choose_form(head);
+    const struct route *route = ours(exchange)->route;
     struct failure failure = route_request(route, head, &exchange->arena, &exchange->destination);
     if (failure.refusal) {
         exchange_note_request(exchange, head);
@@ -45,9 +52,10 @@ static void explain(struct exchange *exchange, struct failure failure)
     struct buffer text = {0};
     refusal_explain(failure, &exchange->destination, &exchange->record, &text);
     struct refusal_reply reply;
-    refusal_reply_make(&reply,
-                       (struct failure){.refusal = failure.refusal, .detail = buffer_slice(&text)});
-    reply.head.has_body = !slice_is(exchange->record.method, "HEAD");
+    refusal_reply_write(
+        &reply, ours(exchange)->form,
+        (struct failure){.refusal = failure.refusal, .detail = buffer_slice(&text)});
+    reply.head.has_body = reply.head.has_body && !slice_is(exchange->record.method, "HEAD");
 
     http_send_head(&exchange->client, &reply.head);
     if (reply.head.has_body)
@@ -66,7 +74,7 @@ static struct exchange *start(struct worker *worker, const struct route *route,
         .explain = explain,
     };
     struct exchange *exchange = exchange_new(worker, &type);
-    CONTAINER_OF(exchange, struct proxy_exchange, exchange)->route = route;
+    ours(exchange)->route = route;
     if (route->kind == ROUTE_FIXED)
         exchange->destination = route->destination;
     if (client)
@@ -91,9 +99,7 @@ bool proxy_exchange_connect(struct worker *worker, const struct route *route,
 {
     *tunnel = (struct destination){0};
     struct failure failure = route_connect(route, head, tunnel);
-    /* Agents hang on a failed CONNECT, so on the HTTPS port the refusal waits for the request. */
-    if (!failure.refusal && (tunnel->port == scheme_default_port(SCHEME_HTTPS) ||
-                             policy_names_destination(worker->role->policy, tunnel)))
+    if (!failure.refusal && route_admit(worker->role->policy, tunnel))
         return true;
 
     struct exchange *exchange = start(worker, route, client);
