@@ -1,0 +1,12 @@
+"""Tests of real programs. scripts/fetch-clients gets them, and docs/clients.md lists them."""
+
+import pytest
+
+from lab.programs import Programs
+
+
+@pytest.fixture
+def programs(keyhole, authority, dns):
+    instance = Programs(keyhole, authority, dns)
+    yield instance
+    instance.stop()
