@@ -19,6 +19,7 @@ static const char help[] =
     "usage: keyhole explain [OPTION]... URL... | -\n"
     "\n"
     "Says what the policy decides for each URL, with no network and no secret read.\n"
+    "A tunnel is written tls://HOST[:PORT] or tcp://HOST:PORT.\n"
     "With -, reads one URL a line. Exits with 1 if any is refused.\n"
     "\n" POLICY_OPTIONS_HELP "  --method METHOD      judge this method (default: GET)\n"
     "  --address IP         also judge this address, as if the host had resolved to it\n"
@@ -49,11 +50,23 @@ static bool is_blocked(const struct inquiry *inquiry, const struct destination *
            !policy_permits_address(inquiry->policy, destination, address, false);
 }
 
+/* As in the proxy, a tunnel that is allowed takes the connection before any request is seen. */
+static struct decision decide_on_connection(const struct policy *policy,
+                                            const struct request *request)
+{
+    const struct destination *destination = request->destination;
+    struct decision decision = policy_decide_tunnel(policy, destination, SCHEME_TCP);
+    if (decision.refusal && destination->scheme == SCHEME_HTTPS)
+        decision = policy_decide_tunnel(policy, destination, SCHEME_TLS);
+    return decision.refusal ? policy_decide(policy, request) : decision;
+}
+
 static void decide(struct inquiry *inquiry, struct answer *answer)
 {
     struct decision *decision = &answer->decision;
-    decision->refusal = answer->text.length > URL_LIMIT ? REFUSAL_TARGET_TOO_LARGE
-                                                        : url_parse(answer->text, &answer->url);
+    decision->refusal = answer->text.length > URL_LIMIT
+                            ? REFUSAL_TARGET_TOO_LARGE
+                            : url_parse_with_tunnels(answer->text, &answer->url);
     if (decision->refusal != REFUSAL_NONE)
         return;
 
@@ -71,7 +84,7 @@ static void decide(struct inquiry *inquiry, struct answer *answer)
         .is_websocket = is_websocket,
         .target = buffer_slice(&inquiry->target),
     };
-    *decision = policy_decide(inquiry->policy, &answer->request);
+    *decision = decide_on_connection(inquiry->policy, &answer->request);
     if (decision->refusal == REFUSAL_NONE &&
         (is_blocked(inquiry, destination, &destination->address) ||
          is_blocked(inquiry, destination, &inquiry->address))) {

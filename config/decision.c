@@ -158,9 +158,26 @@ judge_every_reading(const struct question *question, unsigned oddities,
     return decision;
 }
 
+static struct decision judge_tunnel(const struct question *question, const struct survey *survey,
+                                    const struct findings *findings)
+{
+    const struct destination *destination = question->request->destination;
+    if (findings->denying || !findings->allowing)
+        return conclude(findings);
+    /* RFC 6066 section 3: a server name is never a literal. */
+    if (destination->scheme == SCHEME_TLS && destination->address.family != ADDRESS_NONE)
+        return refuse(REFUSAL_NOT_ALLOWED, "TLS has no server name for an address");
+    /* A policy error, except for a rule about the IPv4 address inside an IPv6 literal. */
+    if (survey->has_narrowed_rules)
+        return refuse(REFUSAL_DENIED, "a method or path rule covers it, and needs it decrypted");
+    return conclude(findings);
+}
+
 static struct decision judge(const struct question *question, const struct survey *survey,
                              struct findings *findings)
 {
+    if (scheme_is_tunnel(question->request->destination->scheme))
+        return judge_tunnel(question, survey, findings);
     if (!is_well_formed(question->request))
         return refuse(REFUSAL_MALFORMED, "the method or the target is not valid");
     if (findings->denying || !survey->has_narrowed_rules)
@@ -212,13 +229,26 @@ struct decision policy_decide(const struct policy *policy, const struct request 
     return decision;
 }
 
+struct decision policy_decide_tunnel(const struct policy *policy,
+                                     const struct destination *destination, enum scheme scheme)
+{
+    REQUIRE(scheme_is_tunnel(scheme));
+    struct destination tunnel = *destination;
+    tunnel.scheme = scheme;
+    return policy_decide(policy, &(struct request){.destination = &tunnel});
+}
+
 bool policy_names_destination(const struct policy *policy, const struct destination *destination)
 {
     struct host_entries entries;
     rule_index_find(policy->index, destination, &entries);
     struct rule_cursor cursor = {.entries = &entries};
     for (const struct rule *rule; (rule = rule_cursor_next(&cursor));) {
-        if (rule->effect == EFFECT_ALLOW && rule->port == destination->port)
+        if (rule->effect != EFFECT_ALLOW || rule->port != destination->port)
+            continue;
+        /* Raw bytes hold no request that could be refused later. */
+        if (rule->scheme != SCHEME_TCP ||
+            !policy_decide_tunnel(policy, destination, SCHEME_TCP).refusal)
             return true;
     }
     return false;

@@ -4,6 +4,7 @@
 #include "config/destination.h"
 #include "config/policy.h"
 
+/* With the scheme of a tunnel, only the destination counts. */
 struct request {
     const struct destination *destination;
     struct slice method;
@@ -22,6 +23,10 @@ struct decision {
 };
 
 struct decision policy_decide(const struct policy *policy, const struct request *request);
+
+/* Whether this host and port may be reached undecrypted, by SCHEME_TLS or SCHEME_TCP. */
+struct decision policy_decide_tunnel(const struct policy *policy,
+                                     const struct destination *destination, enum scheme scheme);
 
 /* Whether an allowing rule covers this host and port, whatever its scheme, methods and path. */
 bool policy_names_destination(const struct policy *policy, const struct destination *destination);

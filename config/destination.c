@@ -10,6 +10,8 @@ static const struct {
 } schemes[SCHEME_COUNT] = {
     [SCHEME_HTTPS] = {"https", 443},
     [SCHEME_HTTP] = {"http", 80},
+    [SCHEME_TLS] = {"tls", 443},
+    [SCHEME_TCP] = {"tcp", 0},
 };
 
 const char *scheme_name(enum scheme scheme)

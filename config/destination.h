@@ -11,6 +11,8 @@
 enum scheme {
     SCHEME_HTTPS,
     SCHEME_HTTP,
+    SCHEME_TLS, /* not decrypted */
+    SCHEME_TCP, /* raw bytes */
     SCHEME_COUNT,
 };
 
@@ -26,9 +28,15 @@ struct destination {
 };
 
 const char *scheme_name(enum scheme scheme);
+/* 0 for tcp, which has none. */
 uint16_t scheme_default_port(enum scheme scheme);
 /* Ignores case. */
 MUST_CHECK bool scheme_parse(struct slice name, enum scheme *scheme);
+
+static inline bool scheme_is_tunnel(enum scheme scheme)
+{
+    return scheme == SCHEME_TLS || scheme == SCHEME_TCP;
+}
 
 /* Splits host[:port] and checks only the port, which is 0 if none is written. */
 MUST_CHECK bool authority_split(struct slice authority, struct slice *host, uint16_t *port);

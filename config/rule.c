@@ -42,10 +42,8 @@ static bool parse_scheme(struct slice *text, struct rule *rule, struct error *er
     *text = slice_drop(rest, 2);
     if (scheme_parse(name, &rule->scheme))
         return true;
-    if (slice_equal_fold(name, SLICE("tls")) || slice_equal_fold(name, SLICE("tcp")))
-        return error_set(error, "%.*s:// is not supported by this version; remove the rule",
-                         SLICE_PRINT(name));
-    return error_set(error, "the scheme is unknown; write https://, http:// or none");
+    return error_set(error,
+                     "the scheme is unknown; write https://, http://, tls://, tcp:// or none");
 }
 
 bool host_pattern_parse(struct slice text, struct arena *arena, struct host_pattern *host,
@@ -121,6 +119,24 @@ static void write_canonical(const struct rule *rule, const struct parts *parts, 
         buffer_put_u8(text, '.');
 }
 
+static bool check_tunnel(const struct rule *rule, struct error *error)
+{
+    if (rule_is_narrowed(rule))
+        return error_set(error, "a tunnel is not decrypted, so no method, path or query can be "
+                                "seen in it; write only the host and the port");
+    if (rule->scheme == SCHEME_TCP && rule->host.kind != HOST_EXACT)
+        return error_set(error, "tcp:// takes no wildcard; name each host");
+    if (rule->effect == EFFECT_ALLOW && rule->port == 0)
+        return error_set(error,
+                         "tcp:// has no default port; write one, as in tcp://example.com:22");
+
+    struct destination host;
+    if (rule->scheme == SCHEME_TLS && !destination_parse(SCHEME_TLS, rule->host.name, &host) &&
+        host.address.family != ADDRESS_NONE)
+        return error_set(error, "TLS has no server name for an address; write a name, or tcp://");
+    return true;
+}
+
 static bool parse(struct slice text, struct arena *arena, struct rule *rule, struct error *error)
 {
     if (text.length == 0)
@@ -148,6 +164,8 @@ static bool parse(struct slice text, struct arena *arena, struct rule *rule, str
         (parts.path.length && !path_pattern_parse(parts.path, arena, &rule->path, error)) ||
         (parts.query.length > 1 &&
          !query_condition_parse(slice_drop(parts.query, 1), arena, &rule->query, error)))
+        return false;
+    if (scheme_is_tunnel(rule->scheme) && !check_tunnel(rule, error))
         return false;
 
     struct buffer canonical = {0};

@@ -28,6 +28,8 @@ struct rule_index {
     struct host_entry any;
     const struct rule *first_written;
     struct rule *last_written;
+    struct slice *tcp_hosts; /* those that tcp:// rules allow, each once */
+    size_t tcp_host_count;
 };
 
 /* The entries that cover one host, the most specific first. */

@@ -61,7 +61,8 @@ static void write_path(struct slice target, struct buffer *rule)
 void policy_suggest_rule(const struct policy *policy, const struct request *request,
                          struct buffer *rule)
 {
-    bool narrow = host_has_rules(policy, request->destination);
+    bool narrow = !scheme_is_tunnel(request->destination->scheme) &&
+                  host_has_rules(policy, request->destination);
     if (narrow)
         write_method(request, rule);
     write_destination(request->destination, rule);

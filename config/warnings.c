@@ -59,7 +59,12 @@ static void review_allowing_rule(struct review *review, const struct rule *rule)
         warn(review, rule->position,
              "\"%s\" is cleartext, which anyone on the way can read and change; prefer https",
              text);
-    else if (rule->port == scheme_default_port(SCHEME_HTTP))
+    else if (rule->scheme == SCHEME_TLS)
+        warn(review, rule->position,
+             "\"%s\" is not decrypted, so the agent can ask its server for any other site there "
+             "(domain fronting); remove tls:// unless the client pins certificates",
+             text);
+    else if (rule->scheme == SCHEME_HTTPS && rule->port == scheme_default_port(SCHEME_HTTP))
         warn(review, rule->position, "\"%s\" means HTTPS on port 80; write http:// for cleartext",
              text);
     if (names_blocked_address(review->policy, rule))

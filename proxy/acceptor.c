@@ -70,13 +70,14 @@ void acceptor_add(struct proxy *proxy, struct listener listener)
 void acceptors_start(struct proxy *proxy)
 {
     struct loop *loop = proxy->role.workers[0]->loop;
+    struct dns_zone zone = {proxy->gateway, proxy->role.policy};
     LIST_EACH (link, &proxy->acceptors) {
         struct acceptor *acceptor = CONTAINER_OF(link, struct acceptor, link);
         int descriptor = acceptor->listener.descriptor;
         if (acceptor->listener.kind == LISTENER_DNS_UDP) {
-            acceptor->stub = dns_stub_serve_udp(loop, descriptor, &proxy->gateway);
+            acceptor->stub = dns_stub_serve_udp(loop, descriptor, &zone);
         } else if (acceptor->listener.kind == LISTENER_DNS_TCP) {
-            acceptor->stub = dns_stub_serve_tcp(loop, descriptor, &proxy->gateway);
+            acceptor->stub = dns_stub_serve_tcp(loop, descriptor, &zone);
         } else if (acceptor->listener.kind == LISTENER_RESETS) {
             watch_init(&acceptor->readable, loop, descriptor, WATCH_READ, on_resets);
             watch_start(&acceptor->readable);

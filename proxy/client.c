@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "config/rule_tunnels.h"
 #include "lib/base/file.h"
 #include "lib/net/http2.h"
 #include "lib/net/socket.h"
@@ -10,15 +11,19 @@
 #include "proxy/exchange.h"
 #include "proxy/http1_server.h"
 #include "proxy/proxy.h"
+#include "proxy/socks.h"
+#include "proxy/tunnel.h"
 
 enum state {
     STATE_IDENTIFY,
+    STATE_SOCKS_GREETING,
+    STATE_SOCKS_REQUEST,
     STATE_HELLO,
     STATE_LEAF,
     STATE_HANDSHAKE,
     STATE_HTTP1,
     STATE_HTTP2,
-    STATE_CLOSED,
+    STATE_CLOSED, /* or handed to a tunnel */
 };
 
 enum {
@@ -83,6 +88,14 @@ static enum state begin_http2(struct client *client)
     return STATE_HTTP2;
 }
 
+static enum state begin_tunnel(struct client *client, enum scheme scheme,
+                               enum tunnel_entrance entrance, enum refusal refusal)
+{
+    client->route.destination.scheme = scheme;
+    tunnel_start(worker_of(client), client->stream, &client->route.destination, entrance, refusal);
+    return STATE_CLOSED;
+}
+
 static enum state run_identify(struct client *client)
 {
     struct stream *stream = client->stream;
@@ -93,8 +106,39 @@ static enum state run_identify(struct client *client)
     }
     if (input.data[0] == TLS_HANDSHAKE_RECORD)
         return STATE_HELLO;
+    if (input.data[0] == SOCKS_VERSION && client->route.kind == ROUTE_PROXY)
+        return STATE_SOCKS_GREETING;
     client->route.destination.scheme = SCHEME_HTTP;
     return begin_http1(client);
+}
+
+static enum state run_socks_greeting(struct client *client)
+{
+    struct stream *stream = client->stream;
+    enum socks_result result = socks_read_greeting(&stream->input, stream_output(stream));
+    if (result == SOCKS_INCOMPLETE)
+        return keep_waiting(client);
+    return result == SOCKS_REFUSED ? hang_up(client, REFUSAL_MALFORMED) : STATE_SOCKS_REQUEST;
+}
+
+static enum state run_socks_request(struct client *client)
+{
+    struct stream *stream = client->stream;
+    struct destination wanted;
+    enum socks_result result = socks_read_request(&stream->input, stream_output(stream), &wanted);
+    if (result == SOCKS_INCOMPLETE)
+        return keep_waiting(client);
+    if (result == SOCKS_REFUSED)
+        return hang_up(client, REFUSAL_MALFORMED);
+
+    bool admitted = route_admit(worker_of(client)->role->policy, &wanted);
+    client->route = (struct route){ROUTE_FIXED, wanted, false};
+    /* What no rule names is refused as the raw connection that was asked for. */
+    if (!admitted || wanted.scheme == SCHEME_TCP)
+        return begin_tunnel(client, SCHEME_TCP, TUNNEL_SOCKS, REFUSAL_NONE);
+    socks_write_reply(stream_output(stream), REFUSAL_NONE);
+    start_clock(client);
+    return STATE_IDENTIFY;
 }
 
 static void on_leaf(struct leaf_wait *wait, SSL *tls)
@@ -119,6 +163,15 @@ static enum state run_hello(struct client *client)
                      &name)
             .refusal)
         return hang_up(client, REFUSAL_MALFORMED);
+
+    const struct policy *policy = worker_of(client)->role->policy;
+    if (!policy_decide_tunnel(policy, &client->route.destination, SCHEME_TLS).refusal) {
+        /* The server name is all that ties the connection to the host that the rule names. */
+        bool is_named =
+            hello.server_name_length && !client->route.contradicted && !hello.hides_name;
+        return begin_tunnel(client, SCHEME_TLS, TUNNEL_HELLO,
+                            is_named ? REFUSAL_NONE : REFUSAL_HOST_MISMATCH);
+    }
     client->leaf.ready = on_leaf;
     leaves_get(&client->owner->leaves, &name, &client->leaf);
     return STATE_LEAF;
@@ -150,6 +203,8 @@ static enum state run_http1(struct client *client)
     case HTTP1_SERVER_WAITING:
         return STATE_HTTP1;
     case HTTP1_SERVER_TUNNEL:
+        if (client->route.destination.scheme == SCHEME_TCP)
+            return begin_tunnel(client, SCHEME_TCP, TUNNEL_CONNECT, REFUSAL_NONE);
         start_clock(client);
         return STATE_IDENTIFY;
     default:
@@ -173,8 +228,14 @@ static enum state run_http2(struct client *client)
 static void advance(void *owner)
 {
     static enum state (*const run[])(struct client *) = {
-        [STATE_IDENTIFY] = run_identify,   [STATE_HELLO] = run_hello, [STATE_LEAF] = run_leaf,
-        [STATE_HANDSHAKE] = run_handshake, [STATE_HTTP1] = run_http1, [STATE_HTTP2] = run_http2,
+        [STATE_IDENTIFY] = run_identify,
+        [STATE_SOCKS_GREETING] = run_socks_greeting,
+        [STATE_SOCKS_REQUEST] = run_socks_request,
+        [STATE_HELLO] = run_hello,
+        [STATE_LEAF] = run_leaf,
+        [STATE_HANDSHAKE] = run_handshake,
+        [STATE_HTTP1] = run_http1,
+        [STATE_HTTP2] = run_http2,
     };
     struct client *client = owner;
     while (client->state != STATE_CLOSED) {
@@ -195,10 +256,16 @@ static void accept_client(struct worker *worker, int descriptor, const struct ro
         descriptor_close(&descriptor);
         return;
     }
+    struct stream *stream = stream_new(worker->loop, descriptor, &worker->client_count);
+    /* The server may be the first to speak. */
+    if (route->destination.scheme == SCHEME_TCP) {
+        tunnel_start(worker, stream, &route->destination, TUNNEL_TRANSPARENT, REFUSAL_NONE);
+        return;
+    }
     struct client *client = allocate(sizeof *client);
     client->owner = proxy_worker_of(worker);
     client->route = *route;
-    client->stream = stream_new(worker->loop, descriptor, &worker->client_count);
+    client->stream = stream;
     list_append(&client->owner->clients, &client->link);
     stream_own(client->stream, advance, client);
     start_clock(client);
@@ -217,8 +284,13 @@ static void accept_as_origin(struct worker *worker, int descriptor,
         descriptor_close(&descriptor);
         return;
     }
-    struct route route = {.kind = ROUTE_PORT};
-    destination_from_endpoint(SCHEME_HTTP, &dialled, &route.destination);
+    const struct policy *policy = worker->role->policy;
+    struct route route = {.kind = ROUTE_FIXED};
+    if (!policy_find_dialled(policy, &proxy_of(worker)->gateway, &dialled, &route.destination) ||
+        policy_decide_tunnel(policy, &route.destination, SCHEME_TCP).refusal) {
+        route.kind = ROUTE_PORT;
+        destination_from_endpoint(SCHEME_HTTP, &dialled, &route.destination);
+    }
     accept_client(worker, descriptor, &route);
 }
 

@@ -1,4 +1,4 @@
-/* One accepted connection: identifies its protocol, terminates TLS, and runs the codec. */
+/* One accepted connection: identifies its protocol, and runs its codec or starts its tunnel. */
 #pragma once
 
 #include "role/worker.h"

@@ -10,6 +10,8 @@ enum {
     HANDSHAKE_CLIENT_HELLO = 1,
     VERSION_AND_RANDOM_SIZE = 2 + 32,
     EXTENSION_SERVER_NAME = 0,
+    EXTENSION_ENCRYPTED_HELLO = 0xfe0d,
+    EXTENSION_ENCRYPTED_NAME = 0xffce, /* its forerunner */
     NAME_TYPE_HOST = 0,
 };
 
@@ -50,6 +52,7 @@ static bool read_hello(struct slice body, struct client_hello *hello)
     while (extensions.rest.length) {
         uint16_t type = reader_u16(&extensions);
         struct slice extension = read_vector(&extensions, 2);
+        hello->hides_name |= type == EXTENSION_ENCRYPTED_HELLO || type == EXTENSION_ENCRYPTED_NAME;
         if (type == EXTENSION_SERVER_NAME && !read_server_name(extension, hello))
             return false;
     }
@@ -93,6 +96,7 @@ enum client_hello_result client_hello_parse(struct slice input, struct client_he
     struct buffer message = {0};
     enum client_hello_result result = CLIENT_HELLO_INCOMPLETE;
     hello->server_name_length = 0;
+    hello->hides_name = false;
     while (result == CLIENT_HELLO_INCOMPLETE && records.rest.length)
         result = read_record(&records, &message, hello);
     buffer_free(&message);

@@ -15,6 +15,7 @@ enum client_hello_result {
 struct client_hello {
     size_t server_name_length; /* 0 without SNI */
     char server_name[255];     /* as it was sent: not checked, and not NUL-terminated */
+    bool hides_name;           /* it offers ECH or ESNI, so the server may go by another name */
 };
 
 /* `input` is all that the client has sent. The hello may span records. */

@@ -1,6 +1,7 @@
 /* The DNS stub's messages (RFC 1035 section 4.1). dns_stub.c carries them. */
 #include "proxy/dns_stub.h"
 
+#include "config/rule_tunnels.h"
 #include "lib/base/reader.h"
 
 enum {
@@ -79,14 +80,29 @@ static enum response_code read_query(struct reader *reader, struct query *query)
     return version == 0 ? CODE_NO_ERROR : CODE_BAD_VERSION;
 }
 
-static void put_address(struct buffer *reply, const struct address *address)
+static struct address look_up(const struct dns_zone *zone, struct slice question)
+{
+    if (!zone->policy)
+        return zone->gateway;
+    struct buffer name = {0};
+    struct reader reader = reader_of(question);
+    for (uint8_t length = 0; (length = reader_u8(&reader)) != 0;) {
+        buffer_append(&name, reader_bytes(&reader, length));
+        buffer_put_u8(&name, '.');
+    }
+    struct address address = policy_address_of(zone->policy, &zone->gateway, buffer_slice(&name));
+    buffer_free(&name);
+    return address;
+}
+
+static void put_address(struct buffer *reply, struct address address)
 {
     buffer_put_u16(reply, POINTER_TO_QUESTION);
     buffer_put_u16(reply, TYPE_A);
     buffer_put_u16(reply, CLASS_IN);
     buffer_put_u32(reply, TTL_SECONDS);
     buffer_put_u16(reply, IPV4_SIZE);
-    buffer_append(reply, slice_bytes(address->bytes, IPV4_SIZE));
+    buffer_append(reply, slice_bytes(address.bytes, IPV4_SIZE));
 }
 
 static void put_edns(struct buffer *reply, enum response_code code)
@@ -98,9 +114,9 @@ static void put_edns(struct buffer *reply, enum response_code code)
     buffer_put_u16(reply, 0);                         /* no options */
 }
 
-bool dns_stub_answer(struct slice query, const struct address *gateway, struct buffer *reply)
+bool dns_zone_answer(const struct dns_zone *zone, struct slice query, struct buffer *reply)
 {
-    REQUIRE(gateway->family == ADDRESS_IPV4);
+    REQUIRE(zone->gateway.family == ADDRESS_IPV4);
     struct reader reader = reader_of(query);
     uint16_t id = reader_u16(&reader);
     uint16_t flags = reader_u16(&reader);
@@ -123,8 +139,13 @@ bool dns_stub_answer(struct slice query, const struct address *gateway, struct b
     buffer_put_u16(reply, asked.has_edns);
     buffer_append(reply, asked.question);
     if (has_answer)
-        put_address(reply, gateway);
+        put_address(reply, look_up(zone, asked.question));
     if (asked.has_edns)
         put_edns(reply, code);
     return true;
+}
+
+bool dns_stub_answer(struct slice query, const struct address *gateway, struct buffer *reply)
+{
+    return dns_zone_answer(&(struct dns_zone){.gateway = *gateway}, query, reply);
 }

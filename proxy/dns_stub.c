@@ -18,7 +18,7 @@ enum {
 
 struct dns_stub {
     struct loop *loop;
-    struct address gateway;
+    struct dns_zone zone;
     struct watch socket;
     struct timer accept_pause;
     struct list connections;
@@ -40,7 +40,7 @@ struct connection {
 static bool answer(struct dns_stub *stub, struct slice query)
 {
     buffer_clear(&stub->reply);
-    return dns_stub_answer(query, &stub->gateway, &stub->reply);
+    return dns_zone_answer(&stub->zone, query, &stub->reply);
 }
 
 /* Every address is local in a sandbox, and a resolver only believes the one that it asked. */
@@ -228,30 +228,28 @@ static void on_pause_over(struct timer *timer)
     watch_start(&CONTAINER_OF(timer, struct dns_stub, accept_pause)->socket);
 }
 
-static struct dns_stub *stub_new(struct loop *loop, int descriptor, const struct address *gateway,
+static struct dns_stub *stub_new(struct loop *loop, int descriptor, const struct dns_zone *zone,
                                  void (*ready)(struct watch *watch))
 {
     struct dns_stub *stub = allocate(sizeof *stub);
     stub->loop = loop;
-    stub->gateway = *gateway;
+    stub->zone = *zone;
     timer_init(&stub->accept_pause, loop, on_pause_over);
     watch_init(&stub->socket, loop, descriptor, WATCH_READ, ready);
     watch_start(&stub->socket);
     return stub;
 }
 
-struct dns_stub *dns_stub_serve_udp(struct loop *loop, int descriptor,
-                                    const struct address *gateway)
+struct dns_stub *dns_stub_serve_udp(struct loop *loop, int descriptor, const struct dns_zone *zone)
 {
     /* This fails only on a socket that is not IP, and so has no address to choose. */
     (void)setsockopt(descriptor, IPPROTO_IP, IP_PKTINFO, &(int){1}, sizeof(int));
-    return stub_new(loop, descriptor, gateway, on_datagrams);
+    return stub_new(loop, descriptor, zone, on_datagrams);
 }
 
-struct dns_stub *dns_stub_serve_tcp(struct loop *loop, int descriptor,
-                                    const struct address *gateway)
+struct dns_stub *dns_stub_serve_tcp(struct loop *loop, int descriptor, const struct dns_zone *zone)
 {
-    return stub_new(loop, descriptor, gateway, on_client);
+    return stub_new(loop, descriptor, zone, on_client);
 }
 
 void dns_stub_free(struct dns_stub *stub)

@@ -1,10 +1,10 @@
 /*
- * The sandbox's DNS server. It forwards nothing and keeps no table: every name has the gateway's
- * address, and every other type of query an empty answer.
+ * The sandbox's DNS server. It forwards nothing and remembers nothing: a tcp:// host has an address
+ * of its own, every other name has the gateway's, and every other type of query an empty answer.
  */
 #pragma once
 
-#include "config/address.h"
+#include "config/policy.h"
 #include "lib/base/buffer.h"
 #include "lib/net/loop.h"
 
@@ -13,15 +13,21 @@
 /* Further TCP clients wait in the listener's backlog. */
 #define DNS_CONNECTION_LIMIT 64
 
-/* Adds the reply to one query. False if the query deserves none. `gateway` is IPv4. No I/O. */
+struct dns_zone {
+    struct address gateway;      /* IPv4 */
+    const struct policy *policy; /* for its tcp:// hosts; or null */
+};
+
+/* Adds the reply to one query. False if the query deserves none. No I/O. */
+MUST_CHECK bool dns_zone_answer(const struct dns_zone *zone, struct slice query,
+                                struct buffer *reply);
+/* The same, with one address for every name. */
 MUST_CHECK bool dns_stub_answer(struct slice query, const struct address *gateway,
                                 struct buffer *reply);
 
 struct dns_stub;
 
 /* Takes a bound UDP socket or a listening TCP socket, non-blocking and IPv4, and answers on it. */
-struct dns_stub *dns_stub_serve_udp(struct loop *loop, int descriptor,
-                                    const struct address *gateway);
-struct dns_stub *dns_stub_serve_tcp(struct loop *loop, int descriptor,
-                                    const struct address *gateway);
+struct dns_stub *dns_stub_serve_udp(struct loop *loop, int descriptor, const struct dns_zone *zone);
+struct dns_stub *dns_stub_serve_tcp(struct loop *loop, int descriptor, const struct dns_zone *zone);
 void dns_stub_free(struct dns_stub *stub);

@@ -1,5 +1,7 @@
 #include "proxy/refused_ports.h"
 
+#include "config/decision.h"
+#include "config/rule_tunnels.h"
 #include "lib/base/file.h"
 #include "lib/net/socket.h"
 #include "proxy/reset.h"
@@ -23,11 +25,19 @@ static void record_refusal(struct proxy *proxy, const struct endpoint *dialled)
         .scheme = SLICE("tcp"),
         .port = dialled->port,
     };
-    /* The gateway's address stands for every name. */
-    struct destination literal;
-    destination_from_endpoint(SCHEME_HTTP, dialled, &literal);
+    struct destination destination;
+    destination_from_endpoint(SCHEME_TCP, dialled, &destination);
+    if (policy_find_dialled(proxy->role.policy, &proxy->gateway, dialled, &destination)) {
+        struct decision decision =
+            policy_decide_tunnel(proxy->role.policy, &destination, SCHEME_TCP);
+        if (decision.refusal == REFUSAL_DENIED) {
+            record.refusal = decision.refusal;
+            record.rule = decision.rule;
+        }
+    }
+    /* The gateway's address stands for every other name. */
     if (!address_equal(&dialled->address, &proxy->gateway))
-        record.host = destination_host(&literal);
+        record.host = destination_host(&destination);
     worker_record(worker, &record);
 }
 
@@ -49,20 +59,23 @@ void refused_ports_read(struct proxy *proxy, int descriptor)
 }
 
 /* The two usual ports are always served, so that a request there gets a reason. */
-static bool is_served(const struct policy *policy, uint16_t port)
+static bool is_served(const struct proxy *proxy, const struct endpoint *dialled)
 {
-    for (size_t i = 0; i < policy->port_count; i++) {
-        if (policy->ports[i] == port)
-            return true;
-    }
-    return port == scheme_default_port(SCHEME_HTTP) || port == scheme_default_port(SCHEME_HTTPS);
+    const struct policy *policy = proxy->role.policy;
+    if (dialled->port == scheme_default_port(SCHEME_HTTP) ||
+        dialled->port == scheme_default_port(SCHEME_HTTPS))
+        return true;
+    struct destination destination;
+    if (policy_find_dialled(policy, &proxy->gateway, dialled, &destination))
+        return policy_names_destination(policy, &destination);
+    return policy_shares_port(policy, dialled->port);
 }
 
 bool refused_ports_admit(struct proxy *proxy, int descriptor)
 {
     struct endpoint dialled;
     if (socket_original_endpoint(descriptor, &dialled)) {
-        if (is_served(proxy->role.policy, dialled.port))
+        if (is_served(proxy, &dialled))
             return true;
         record_refusal(proxy, &dialled);
     }

@@ -83,6 +83,12 @@ struct failure route_request(const struct route *route, struct http_head *head, 
     return fine;
 }
 
+static void guess_scheme(struct destination *destination)
+{
+    bool is_cleartext = destination->port == scheme_default_port(SCHEME_HTTP);
+    destination->scheme = is_cleartext ? SCHEME_HTTP : SCHEME_HTTPS;
+}
+
 struct failure route_connect(const struct route *route, const struct http_head *head,
                              struct destination *destination)
 {
@@ -95,8 +101,7 @@ struct failure route_connect(const struct route *route, const struct http_head *
     if (!destination->port_was_written)
         return failure_of(REFUSAL_MALFORMED, "CONNECT needs a port");
     destination->port_was_written = false;
-    if (destination->port == scheme_default_port(SCHEME_HTTP))
-        destination->scheme = SCHEME_HTTP;
+    guess_scheme(destination);
 
     if (head->authority.length == 0)
         return fine;
@@ -106,6 +111,20 @@ struct failure route_connect(const struct route *route, const struct http_head *
                              (host.port_was_written && host.port != destination->port)))
         return failure_of(REFUSAL_HOST_MISMATCH, "its target and its Host differ");
     return failure;
+}
+
+bool route_admit(const struct policy *policy, struct destination *destination)
+{
+    guess_scheme(destination);
+    enum refusal as_tcp = policy_decide_tunnel(policy, destination, SCHEME_TCP).refusal;
+    /* Agents hang on a failed CONNECT, so on the HTTPS port the refusal waits for the request. */
+    if (as_tcp && (destination->port == scheme_default_port(SCHEME_HTTPS) ||
+                   policy_names_destination(policy, destination)))
+        return true;
+    if (as_tcp == REFUSAL_NOT_ALLOWED)
+        return false;
+    destination->scheme = SCHEME_TCP;
+    return true;
 }
 
 struct failure route_secure(struct route *route, struct slice server_name, struct destination *name)

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "config/destination.h"
+#include "config/decision.h"
 #include "lib/http/end.h"
 
 /* What a client's connection says about where its requests go. */
@@ -28,6 +28,12 @@ MUST_CHECK struct failure route_request(const struct route *route, struct http_h
 /* The same for a CONNECT. Its scheme is a guess from the port until the client speaks. */
 MUST_CHECK struct failure route_connect(const struct route *route, const struct http_head *head,
                                         struct destination *destination);
+
+/*
+ * Whether to go on with a CONNECT or a SOCKS5 request. If a tcp:// rule decides it, the scheme
+ * becomes SCHEME_TCP, and the tunnel gives the answer.
+ */
+MUST_CHECK bool route_admit(const struct policy *policy, struct destination *destination);
 
 /* Applies a ClientHello's server name, which may be empty, and gives the name to certify. */
 MUST_CHECK struct failure route_secure(struct route *route, struct slice server_name,

@@ -6,6 +6,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "config/decision.h"
+#include "config/rule_tunnels.h"
 #include "lib/base/file.h"
 #include "sandbox/bubblewrap.h"
 #include "sandbox/channel.h"
@@ -38,7 +40,9 @@ static bool bind_to(int descriptor, const struct address *address, uint16_t port
     }
     struct sockaddr_in6 local = {.sin6_family = AF_INET6, .sin6_port = htons(port)};
     memcpy(&local.sin6_addr, address->bytes, sizeof local.sin6_addr);
+    /* For IPv6, a local route is not enough to bind an address. */
     return enable(descriptor, IPPROTO_IPV6, IPV6_V6ONLY) &&
+           enable(descriptor, IPPROTO_IP, IP_FREEBIND) &&
            bind(descriptor, (struct sockaddr *)&local, sizeof local) == 0;
 }
 
@@ -69,8 +73,45 @@ static bool hand_out_policy_ports(int channel, const struct policy *policy, stru
 {
     for (size_t i = 0; i < policy->port_count; i++) {
         uint16_t port = policy->ports[i];
-        if (port != PORT_HTTP && port != PORT_HTTPS &&
+        if (port != PORT_HTTP && port != PORT_HTTPS && policy_shares_port(policy, port) &&
             !hand_out(channel, GATEWAY_TRAFFIC, &gateway_address, port, error))
+            return false;
+    }
+    return true;
+}
+
+/* A literal gets no socket if the address guard would refuse it, or the sandbox cannot dial it. */
+static bool is_dialable(const struct policy *policy, const struct tcp_host *host, bool has_ipv6)
+{
+    const struct address *literal = &host->destination.address;
+    if (literal->family == ADDRESS_IPV6 &&
+        (!has_ipv6 || address_unwrap(literal).family != ADDRESS_IPV6))
+        return false;
+    return literal->family == ADDRESS_NONE ||
+           policy_permits_address(policy, &host->destination, literal, false);
+}
+
+/* Every port that is allowed for the host, since its name leads to no other address. */
+static bool hand_out_host_ports(int channel, const struct policy *policy, struct tcp_host *host,
+                                struct error *error)
+{
+    for (size_t i = 0; i < policy->port_count; i++) {
+        uint16_t port = host->destination.port = policy->ports[i];
+        if (port != PORT_HTTP && port != PORT_HTTPS &&
+            policy_names_destination(policy, &host->destination) &&
+            !hand_out(channel, GATEWAY_TRAFFIC, &host->address, port, error))
+            return false;
+    }
+    return true;
+}
+
+static bool hand_out_tcp_hosts(int channel, const struct policy *policy, bool has_ipv6,
+                               struct error *error)
+{
+    struct tcp_host host;
+    for (size_t i = 0; policy_tcp_host(policy, &gateway_address, i, &host); i++) {
+        if (is_dialable(policy, &host, has_ipv6) &&
+            !hand_out_host_ports(channel, policy, &host, error))
             return false;
     }
     return true;
@@ -106,6 +147,7 @@ bool gateway_enter(const struct policy *policy, int channel, struct error *error
            hand_out_everywhere(channel, PORT_HTTP, has_ipv6, error) &&
            hand_out_everywhere(channel, PORT_HTTPS, has_ipv6, error) &&
            hand_out_policy_ports(channel, policy, error) &&
+           hand_out_tcp_hosts(channel, policy, has_ipv6, error) &&
            hand_out_resets(channel, ADDRESS_IPV4, error) &&
            (!has_ipv6 || hand_out_resets(channel, ADDRESS_IPV6, error));
 }

@@ -62,7 +62,7 @@ static void describe_request(struct buffer *line, const struct audit_record *rec
     put_clipped(line, record->path, PATH_WIDTH);
 }
 
-/* Every name has the same address in a sandbox, so only the user can tell which one was meant. */
+/* Most names have the same address in a sandbox, so only the user can tell which one was meant. */
 static void add_refused_port(struct summary_lines *lines, const struct audit_record *record)
 {
     struct buffer line = {0};
@@ -75,10 +75,11 @@ static void add_refused_port(struct summary_lines *lines, const struct audit_rec
     if (record->port == PORT_DNS)
         buffer_append(&line, SLICE("only the DNS server in the sandbox's resolv.conf answers"));
     else if (record->port == PORT_SSH)
-        buffer_append(&line, SLICE("SSH cannot pass, so give git an https:// remote"));
+        buffer_append(&line, SLICE("for SSH, allow it: --allow tcp://HOST:22"));
     else
-        buffer_printf(&line, "if it is HTTPS, %sallow it: --allow HOST:%u",
-                      record->host.length ? "connect by name and " : "", record->port);
+        buffer_printf(
+            &line, "allow it: --allow tcp://HOST:%u, or if it is HTTPS, %s--allow HOST:%u",
+            record->port, record->host.length ? "connect by name and " : "", record->port);
     add_line(lines, buffer_string(&line), NULL);
     buffer_free(&line);
 }
@@ -88,7 +89,7 @@ void summary_add_record(void *context, const struct audit_record *record)
     struct summary *summary = context;
     if (record->refusal == REFUSAL_NONE)
         return;
-    if (slice_is(record->scheme, "tcp")) {
+    if (slice_is(record->scheme, "tcp") && record->refusal == REFUSAL_NOT_ALLOWED) {
         add_refused_port(&summary->ports, record);
         return;
     }

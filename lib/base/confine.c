@@ -106,6 +106,9 @@ static const char *const allowed[] = {
 #endif
 };
 
+/* Clients, and the pipes that tunnels are spliced through. */
+static const char *const proxy_only[] = {"accept4", "pipe2", "splice"};
+
 /* Libraries try these and manage without. Unless a rule below allows one, it fails with EACCES. */
 static const char *const probed[] = {
     "open", "openat", "openat2", "access", "faccessat", "faccessat2", "readlink", "readlinkat",
@@ -195,7 +198,7 @@ static bool allow_needs(scmp_filter_ctx filter, enum confinement confinement, bo
     for (size_t i = 0; ok && i < COUNT_OF(rules); i++)
         ok = (skip_probed && is_probed(rules[i].name)) || allow(filter, &rules[i], error);
     if (ok && confinement == CONFINE_PROXY)
-        ok = allow(filter, &(struct rule){.name = "accept4"}, error);
+        ok = allow_names(filter, proxy_only, COUNT_OF(proxy_only), error);
     /* For abort(). */
     return ok && allow(filter, &(struct rule){"tgkill", {IS(0, getpid())}}, error);
 }

@@ -312,6 +312,21 @@ void stream_close(struct stream *stream, enum stream_closing how)
     task_schedule(stream->loop, &stream->flush);
 }
 
+int stream_detach(struct stream *stream, struct buffer *received, struct buffer *unsent)
+{
+    REQUIRE(!stream->tls);
+    int descriptor = stream->descriptor;
+    watch_stop(&stream->readable);
+    watch_stop(&stream->writable);
+    task_cancel(&stream->flush);
+    stream->descriptor = -1;
+    *received = stream->input;
+    *unsent = stream->output;
+    stream->input = stream->output = (struct buffer){0};
+    stream_close(stream, STREAM_DROP);
+    return descriptor;
+}
+
 void stream_start_tls(struct stream *stream, SSL *tls)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;

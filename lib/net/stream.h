@@ -61,6 +61,11 @@ struct stream *stream_new(struct loop *loop, int descriptor, size_t *tally);
 void stream_own(struct stream *stream, void (*notify)(void *owner), void *owner);
 /* The owner must forget the stream. Takes null. */
 void stream_close(struct stream *stream, enum stream_closing how);
+/*
+ * Instead of closing a stream without TLS: gives up its socket, and moves what is unconsumed and
+ * what is unsent into two empty buffers. The tally no longer counts it.
+ */
+int stream_detach(struct stream *stream, struct buffer *received, struct buffer *unsent);
 
 /* Takes `tls`, set to accept or to connect. Unconsumed input is the start of the handshake. */
 void stream_start_tls(struct stream *stream, SSL *tls);

@@ -36,8 +36,9 @@ def test_refused_connection_is_in_the_log_and_the_summary(keyhole):
         (5432, ORIGIN_IPV4),
         (8443, None),
     ]
-    assert "port 8443: not-allowed; if it is HTTPS, allow it: --allow HOST:8443\n" in summary
-    assert "port 22: not-allowed; SSH cannot pass" in summary
+    advice = "allow it: --allow tcp://HOST:8443, or if it is HTTPS, --allow HOST:8443"
+    assert f"port 8443: not-allowed; {advice}\n" in summary
+    assert "port 22: not-allowed; for SSH, allow it: --allow tcp://HOST:22" in summary
     assert f"port 5432 of {ORIGIN_IPV4}: not-allowed" in summary
 
 

@@ -1,3 +1,3 @@
-foreach name : ['address', 'decision', 'policy', 'rule_property', 'url']
+foreach name : ['address', 'decision', 'graphql', 'policy', 'rule_property', 'tunnels', 'url']
   unit_tests += {'config_' + name: [files(name + '_test.c', 'fixture.c'), [config]]}
 endforeach

@@ -75,9 +75,11 @@ static struct server server_start(int type)
     assert_int_equal(getsockname(descriptor, (void *)&server.address, &server.address_size), 0);
     if (type == SOCK_STREAM) {
         assert_int_equal(listen(descriptor, 8), 0);
-        server.stub = dns_stub_serve_tcp(server.loop, descriptor, &gateway);
+        server.stub =
+            dns_stub_serve_tcp(server.loop, descriptor, &(struct dns_zone){.gateway = gateway});
     } else {
-        server.stub = dns_stub_serve_udp(server.loop, descriptor, &gateway);
+        server.stub =
+            dns_stub_serve_udp(server.loop, descriptor, &(struct dns_zone){.gateway = gateway});
     }
     return server;
 }

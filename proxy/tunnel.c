@@ -1,0 +1,157 @@
+#include "proxy/tunnel.h"
+
+#include "lib/http/http1_writer.h"
+#include "lib/net/dialer.h"
+#include "proxy/refusal.h"
+#include "proxy/socks.h"
+#include "proxy/tunnel_splice.h"
+#include "role/exchange.h"
+
+/* RFC 8446 section 6: a fatal access_denied, or internal_error. */
+#define ALERT_DENIED "\x15\x03\x03\x00\x02\x02\x31"
+#define ALERT_FAILED "\x15\x03\x03\x00\x02\x02\x50"
+
+struct tunnel {
+    struct exchange exchange;
+    enum tunnel_entrance entrance;
+    struct stream *client; /* until the splice has its socket */
+    struct dial *dial;
+    struct splice splice;
+};
+
+static struct tunnel *tunnel_of(struct exchange *exchange)
+{
+    return CONTAINER_OF(exchange, struct tunnel, exchange);
+}
+
+static void write_http_refusal(const struct exchange *exchange, struct failure failure,
+                               struct buffer *output)
+{
+    struct buffer text = {0};
+    struct refusal_reply reply;
+    refusal_explain(failure, &exchange->destination, &exchange->record, &text);
+    failure.detail = buffer_slice(&text);
+    refusal_reply_write(&reply, FORM_TEXT, failure);
+    http1_write_head(output, &reply.head, HTTP1_PLAIN, HTTP1_CLOSE);
+    http1_write_data(output, HTTP1_PLAIN, buffer_slice(&reply.body));
+    refusal_reply_free(&reply);
+    buffer_free(&text);
+}
+
+static void explain(struct exchange *exchange, struct failure failure)
+{
+    struct tunnel *tunnel = tunnel_of(exchange);
+    if (!tunnel->client)
+        return;
+    struct buffer *output = stream_output(tunnel->client);
+    if (tunnel->entrance == TUNNEL_CONNECT)
+        write_http_refusal(exchange, failure, output);
+    else if (tunnel->entrance == TUNNEL_SOCKS)
+        socks_write_reply(output, failure.refusal);
+    else if (tunnel->entrance == TUNNEL_HELLO)
+        buffer_append(output, refusal_status(failure.refusal) < 500 ? SLICE(ALERT_DENIED)
+                                                                    : SLICE(ALERT_FAILED));
+}
+
+static void on_ending(struct exchange *exchange)
+{
+    struct tunnel *tunnel = tunnel_of(exchange);
+    dial_cancel(tunnel->dial);
+    if (!tunnel->client) {
+        splice_stop(&tunnel->splice);
+        exchange->worker->client_count--;
+    }
+}
+
+static void on_release(struct exchange *exchange)
+{
+    struct tunnel *tunnel = tunnel_of(exchange);
+    stream_close(tunnel->client,
+                 tunnel->entrance == TUNNEL_TRANSPARENT ? STREAM_RESET : STREAM_FINISH);
+}
+
+static void on_splice_ended(struct splice *splice, enum refusal refusal)
+{
+    exchange_end(&CONTAINER_OF(splice, struct tunnel, splice)->exchange, failure_of(refusal, NULL));
+}
+
+static void begin_splice(struct tunnel *tunnel, int origin)
+{
+    struct exchange *exchange = &tunnel->exchange;
+    struct splice *splice = &tunnel->splice;
+    *splice = (struct splice){
+        .client.delivered = &exchange->record.bytes_down,
+        .origin = {.descriptor = origin, .delivered = &exchange->record.bytes_up},
+        .patience = exchange->policy->timeouts.reply,
+        .ended = on_splice_ended,
+    };
+    splice->client.descriptor =
+        stream_detach(tunnel->client, &splice->origin.opening, &splice->client.opening);
+    tunnel->client = NULL;
+    exchange->worker->client_count++;
+    exchange->report.sent = true;
+    exchange->record.bytes_up = buffer_length(&splice->origin.opening);
+
+    if (tunnel->entrance == TUNNEL_CONNECT)
+        buffer_append(&splice->client.opening,
+                      SLICE("HTTP/1.1 200 Connection established\r\n\r\n"));
+    else if (tunnel->entrance == TUNNEL_SOCKS)
+        socks_write_reply(&splice->client.opening, REFUSAL_NONE);
+    splice_start(splice, exchange->worker->loop);
+}
+
+static void on_dialled(void *context, const struct dial_result *result)
+{
+    struct tunnel *tunnel = context;
+    tunnel->dial = NULL;
+    tunnel->exchange.report.address = result->address;
+    if (result->descriptor < 0)
+        exchange_end(&tunnel->exchange, failure_of(result->refusal, result->detail));
+    else
+        begin_splice(tunnel, result->descriptor);
+}
+
+static struct failure judge(struct exchange *exchange)
+{
+    struct request request = {.destination = &exchange->destination};
+    exchange->decision = policy_decide(exchange->policy, &request);
+    exchange->record.rule = exchange->decision.rule;
+    if (exchange->decision.refusal == REFUSAL_NOT_ALLOWED)
+        exchange_suggest(exchange, &request);
+    if (exchange->decision.refusal)
+        return failure_of(exchange->decision.refusal, exchange->decision.detail);
+    if (exchange->worker->exchanges.count > WIRE_EXCHANGE_LIMIT)
+        return failure_of(REFUSAL_OVERLOADED, "too many requests are open");
+    bool is_unrecorded = worker_audit_is_failing(exchange->worker);
+    return failure_of(is_unrecorded ? REFUSAL_AUDIT_FAILED : REFUSAL_NONE, NULL);
+}
+
+void tunnel_start(struct worker *worker, struct stream *client,
+                  const struct destination *destination, enum tunnel_entrance entrance,
+                  enum refusal refusal)
+{
+    static const struct exchange_type type = {
+        .size = sizeof(struct tunnel),
+        .ending = on_ending,
+        .release = on_release,
+        .explain = explain,
+    };
+    REQUIRE(scheme_is_tunnel(destination->scheme));
+    struct exchange *exchange = exchange_new(worker, &type);
+    struct tunnel *tunnel = tunnel_of(exchange);
+    exchange->destination = *destination;
+    tunnel->entrance = entrance;
+    tunnel->client = client;
+    /* Whatever the client does meanwhile waits in the kernel. The dial has its own timeout. */
+    stream_own(client, NULL, NULL);
+    stream_pause(client, true);
+
+    struct failure failure = refusal ? failure_of(refusal, NULL) : judge(exchange);
+    if (failure.refusal) {
+        exchange_end(exchange, failure);
+        return;
+    }
+    exchange->forwarded = true;
+    tunnel->dial =
+        dial_start(upstream_dialer(worker->upstream), &exchange->destination, on_dialled, tunnel);
+}

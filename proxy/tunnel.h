@@ -1,0 +1,25 @@
+/*
+ * A connection that is not decrypted: judged once, dialled through the address guard, spliced, and
+ * recorded at its end. It is an exchange without HTTP, so draining and the audit log treat it
+ * alike.
+ */
+#pragma once
+
+#include "config/destination.h"
+#include "role/worker.h"
+
+/* How the client asked, and so how it is told the outcome. */
+enum tunnel_entrance {
+    TUNNEL_TRANSPARENT, /* it believes that it is connected: a refusal is a reset */
+    TUNNEL_HELLO,       /* it has sent a ClientHello: a refusal is an alert */
+    TUNNEL_CONNECT,
+    TUNNEL_SOCKS,
+};
+
+/*
+ * Takes the stream, whose unconsumed input is the first that the origin gets. The scheme is a
+ * tunnel's. A `refusal` is one that the caller has found already.
+ */
+void tunnel_start(struct worker *worker, struct stream *client,
+                  const struct destination *destination, enum tunnel_entrance entrance,
+                  enum refusal refusal);

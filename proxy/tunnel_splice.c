@@ -1,0 +1,168 @@
+#include "proxy/tunnel_splice.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+
+enum {
+    STEP_SIZE = 1024 * 1024, /* the pipe's capacity is the real limit */
+    STEPS_PER_TURN = 32,     /* so that a fast tunnel leaves time for other connections */
+};
+
+enum step {
+    STEP_MOVED,
+    STEP_WAIT,
+    STEP_ENDED,
+    STEP_BROKEN,
+    STEP_NO_PIPE,
+};
+
+static enum step step_after(ssize_t count)
+{
+    if (count >= 0)
+        return STEP_MOVED;
+    return errno == EAGAIN || errno == EINTR ? STEP_WAIT : STEP_BROKEN;
+}
+
+static enum step send_opening(struct splice_side *side)
+{
+    struct slice bytes = buffer_slice(&side->opening);
+    ssize_t count = send(side->descriptor, bytes.data, bytes.length, MSG_NOSIGNAL);
+    if (count > 0)
+        buffer_consume(&side->opening, (size_t)count);
+    if (count > 0 && buffer_length(&side->opening) == 0)
+        buffer_free(&side->opening);
+    return step_after(count);
+}
+
+static enum step empty_pipe(struct splice_side *side)
+{
+    ssize_t count =
+        splice(side->pipe[0], NULL, side->descriptor, NULL, side->piped, SPLICE_F_NONBLOCK);
+    if (count > 0) {
+        side->piped -= (size_t)count;
+        *side->delivered += (size_t)count;
+    }
+    return step_after(count);
+}
+
+/* Only ever an empty one, so EAGAIN always means that the socket has nothing. */
+static enum step fill_pipe(struct splice_side *side)
+{
+    if (side->pipe[0] < 0 && pipe2(side->pipe, O_NONBLOCK | O_CLOEXEC) < 0)
+        return STEP_NO_PIPE;
+    int source = watch_descriptor(&side->source_readable);
+    ssize_t count = splice(source, NULL, side->pipe[1], NULL, STEP_SIZE, SPLICE_F_NONBLOCK);
+    if (count > 0)
+        side->piped = (size_t)count;
+    return count == 0 ? STEP_ENDED : step_after(count);
+}
+
+static enum step take_step(struct splice_side *side)
+{
+    if (buffer_length(&side->opening))
+        return send_opening(side);
+    return side->piped ? empty_pipe(side) : fill_pipe(side);
+}
+
+static void close_pipe(struct splice_side *side)
+{
+    descriptor_close(&side->pipe[0]);
+    descriptor_close(&side->pipe[1]);
+}
+
+static void choose_watch(struct splice_side *side)
+{
+    bool has_backlog = side->piped || buffer_length(&side->opening);
+    if (!side->piped)
+        close_pipe(side);
+    if (has_backlog || side->shut_down)
+        watch_stop(&side->source_readable);
+    else
+        watch_start(&side->source_readable);
+    if (has_backlog)
+        watch_start(&side->writable);
+    else
+        watch_stop(&side->writable);
+}
+
+static bool is_complete(const struct splice *splice)
+{
+    return splice->client.shut_down && splice->origin.shut_down;
+}
+
+static void advance(struct splice_side *side)
+{
+    struct splice *splice = side->splice;
+    enum step step = take_step(side);
+    if (step != STEP_WAIT)
+        timer_set(&splice->silence, splice->patience);
+    for (int count = 1; step == STEP_MOVED && count < STEPS_PER_TURN; count++)
+        step = take_step(side);
+
+    if (step == STEP_ENDED) {
+        side->shut_down = true;
+        /* This fails only after a reset, which the other direction will find. */
+        (void)shutdown(side->descriptor, SHUT_WR);
+    }
+    choose_watch(side);
+    if (step == STEP_NO_PIPE)
+        splice->ended(splice, REFUSAL_OVERLOADED);
+    else if (step == STEP_BROKEN || is_complete(splice))
+        splice->ended(splice, REFUSAL_NONE);
+}
+
+static void on_readable(struct watch *watch)
+{
+    advance(CONTAINER_OF(watch, struct splice_side, source_readable));
+}
+
+static void on_writable(struct watch *watch)
+{
+    advance(CONTAINER_OF(watch, struct splice_side, writable));
+}
+
+static void on_silence(struct timer *timer)
+{
+    struct splice *splice = CONTAINER_OF(timer, struct splice, silence);
+    splice->ended(splice, REFUSAL_TIMEOUT);
+}
+
+static void start_side(struct splice *splice, struct splice_side *side, int source,
+                       struct loop *loop)
+{
+    side->splice = splice;
+    side->pipe[0] = side->pipe[1] = -1;
+    watch_init(&side->source_readable, loop, source, WATCH_READ, on_readable);
+    watch_init(&side->writable, loop, side->descriptor, WATCH_WRITE, on_writable);
+    choose_watch(side);
+}
+
+void splice_start(struct splice *splice, struct loop *loop)
+{
+    start_side(splice, &splice->client, splice->origin.descriptor, loop);
+    start_side(splice, &splice->origin, splice->client.descriptor, loop);
+    timer_init(&splice->silence, loop, on_silence);
+    timer_set(&splice->silence, splice->patience);
+}
+
+void splice_stop(struct splice *splice)
+{
+    struct splice_side *sides[] = {&splice->client, &splice->origin};
+    timer_cancel(&splice->silence);
+    for (size_t i = 0; i < COUNT_OF(sides); i++) {
+        watch_stop(&sides[i]->source_readable);
+        watch_stop(&sides[i]->writable);
+    }
+    /* A stream that was cut must not look complete. */
+    struct linger reset = {.l_onoff = !is_complete(splice), .l_linger = 0};
+    for (size_t i = 0; i < COUNT_OF(sides); i++) {
+        (void)setsockopt(sides[i]->descriptor, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
+        descriptor_close(&sides[i]->descriptor);
+        close_pipe(sides[i]);
+        buffer_free(&sides[i]->opening);
+    }
+}
