@@ -6,3 +6,8 @@ host:
   cleartext: true
 allow:
   - "GET,HEAD {url_and_below}"
+variables:
+  APT_CONFIG: "{files}/apt.conf"
+files:
+  # As root, apt would switch to a user that the sandbox does not have.
+  apt.conf: 'APT::Sandbox::User "root";'
