@@ -45,7 +45,7 @@ def userinfo(stage: Stage) -> None:
     # curl would turn userinfo in a URL into a header; a request target goes out as it is.
     output = stage.type(
         CURL + "https://api.example.com \\\n"
-        "         --request-target https://api.example.com@evil.example.net/v1/me"
+        "         --http1.1 --request-target https://api.example.com@evil.example.net/v1/me"
     )
     stage.confirm("refused as userinfo", is_refusal(output, 400, "userinfo"))
     stage.confirm("no server was contacted", stage.api.connections == connections)

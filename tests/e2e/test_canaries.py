@@ -183,7 +183,7 @@ def test_no_canary_is_found_outside_the_broker(keyhole, policy, origin):
     )
     inside = keyhole.run("sh", "-c", command)
     canaries += [*issuer.issued, issuer.refresh_token]
-    assert key.placeholder in inside.stdout and "X-Token: ****" in inside.stdout
+    assert key.placeholder in inside.stdout and "x-token: ****" in inside.stdout
     assert found_in((inside.stdout + inside.stderr).encode(), canaries) == []
 
     assert all(record["scrubbed"] for record in keyhole.records(len(replies) + 1))

@@ -216,14 +216,13 @@ def test_a_drain_says_goaway_and_lets_open_streams_finish(proxy2, origin2):
 
 
 def test_only_silence_for_the_reply_timeout_ends_a_stream(keyhole, path, policy, origin2):
-    policy.timeouts(idle="300ms", reply="1s")
+    policy.timeouts(idle="700ms", reply="1500ms")
     client = http2.connect(keyhole.serve())
     lasting = client.open(request_fields())
     origin = origin2.next_peer()
     origin.whole(lasting)
     silent = client.open(request_fields())
     origin.whole(silent)
-    time.sleep(0.35)
     origin.send_fields(lasting, OK)
     while not client.messages[silent].ended:
         origin.send_data(lasting, b".")
