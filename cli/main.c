@@ -23,6 +23,7 @@ static const struct command commands[] = {
     {"run", command_run, "run a command in a sandbox whose only way out is the proxy"},
     {"serve", command_serve, "run the proxy for clients that you start yourself"},
     {"verify", command_verify, "start a sandbox, probe it, and say what holds"},
+    {"init", command_init, "write a starter policy"},
     {"check", command_check, "validate a policy, and warn about risky rules"},
     {"explain", command_explain, "say what a policy decides for a URL, offline"},
     {"env", command_env, "print the variables that a client of `serve` needs"},

@@ -1,6 +1,7 @@
 cli_sources = files('arguments.c', 'audit_log.c', 'ca.c', 'check.c', 'child.c', 'env.c',
   'explain.c', 'installation.c', 'main.c', 'policy_options.c', 'state.c', 'supervisor.c',
   'helper.c', 'process.c', 'provision.c', 'sources.c')
+subdir('init')
 subdir('run')
 subdir('secret')
 subdir('serve')

@@ -1,4 +1,5 @@
 #include "config/policy.h"
+#include "config/chain.h"
 
 #include <stdlib.h>
 
@@ -118,7 +119,8 @@ struct policy *policy_parse(const struct policy_source *source, struct error *er
 
     struct policy_draft draft = {policy, source, secrets};
     if (!read_file(&draft, error) || !read_flags(&draft, error) || !presets_apply(&draft, error) ||
-        !draft_check_bindings(&draft, error) || !policy_settle_tunnels(policy, error)) {
+        !draft_check_bindings(&draft, error) || !chain_add_login(policy, error) ||
+        !policy_settle_tunnels(policy, error)) {
         policy_free(policy);
         return NULL;
     }

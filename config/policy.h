@@ -148,6 +148,7 @@ struct policy {
     size_t deny_count;
 
     struct preset_use *presets;     /* see preset.h */
+    struct chain *chain;            /* null without upstream.proxy */
     struct graphql_policy *graphql; /* null without GraphQL keys */
     struct rule_index *index;
     struct arena arena;

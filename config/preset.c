@@ -25,10 +25,11 @@ static const struct preset *find_preset(struct slice name, struct error *error)
     return NULL;
 }
 
+/* The list is in the table's order, so the order in which presets were named plays no part. */
 static void add_use(struct policy *policy, struct preset_use wanted)
 {
     struct preset_use **link = &policy->presets;
-    for (; *link; link = &(*link)->next) {
+    for (; *link && (*link)->preset <= wanted.preset; link = &(*link)->next) {
         struct preset_use *use = *link;
         if (use->preset != wanted.preset)
             continue;
@@ -42,6 +43,7 @@ static void add_use(struct policy *policy, struct preset_use wanted)
             return;
         }
     }
+    wanted.next = *link;
     *link = arena_array(&policy->arena, 1, sizeof **link);
     **link = wanted;
 }
@@ -187,12 +189,20 @@ static bool apply(struct policy_draft *draft, struct preset_use *use, struct are
     return read_preset(draft, use, file, nodes, error);
 }
 
-/* A preset that requests another adds it to the end of this list. */
+static struct preset_use *first_unread(const struct policy *policy)
+{
+    struct preset_use *use = policy->presets;
+    while (use && use->text.length)
+        use = use->next;
+    return use;
+}
+
+/* The list grows as presets request others. */
 bool presets_apply(struct policy_draft *draft, struct error *error)
 {
     struct arena nodes = {0};
     bool ok = true;
-    for (struct preset_use *use = draft->policy->presets; ok && use; use = use->next)
+    for (struct preset_use *use; ok && (use = first_unread(draft->policy));)
         ok = apply(draft, use, &nodes, error);
     arena_free(&nodes);
     return ok;

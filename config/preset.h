@@ -26,7 +26,7 @@ struct preset_use {
     const struct preset *preset;
     struct mirror mirror;
     struct position position; /* where it was asked for */
-    struct slice text;        /* with the mirror filled in */
+    struct slice text;        /* with the mirror filled in; empty until it is read */
     struct slice secret;      /* the name of the one that it uses; empty for none */
     bool lacks_secret;        /* it cannot work until `secret` is stored */
     struct slice other_names; /* that would do as well, for a message */

@@ -1,5 +1,6 @@
+# They are applied in this order: one that needs a secret comes before one that only uses it.
 preset_rows = []
-foreach name : ['anthropic', 'openai', 'gemini', 'github', 'github-write', 'npm', 'pypi', 'crates',
+foreach name : ['anthropic', 'openai', 'gemini', 'github-write', 'github', 'npm', 'pypi', 'crates',
                 'go', 'maven', 'apt', 'huggingface']
   text = import('fs').read(name + '.yaml')
   literal = text.replace('\\', '\\\\').replace('"', '\\"').replace('?', '\\?').replace('\n', '\\n')

@@ -195,16 +195,11 @@ static void a_bad_policy_gets_its_place_and_cause(void **state UNUSED)
         {"timeouts: {idle: 30}", "1:18", "duration"},
         {"timeouts: {idle: 0s}", "1:18", "duration"},
         {"timeouts: {idle: 1194h}", "1:18", "duration"},
-        {"presets: []", "1:1", UNSUPPORTED},
         {"ask: []", "1:1", UNSUPPORTED},
         {"ask_timeout: 1m", "1:1", UNSUPPORTED},
         {"limits: []", "1:1", UNSUPPORTED},
         {"sandbox: {shares: a}", "1:11", "did you mean \"share\"?"},
         {"sandbox: {share: $HOME}", "1:18", "only ~/"},
-        {"upstream: {proxy: x}", "1:12", UNSUPPORTED},
-        {"allow: tls://a.test", "1:8", UNSUPPORTED},
-        {"allow: tcp://a.test:22", "1:8", UNSUPPORTED},
-        {"allow: WEBSOCKET a.test", "1:8", UNSUPPORTED},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct policy_source source = source_of(cases[i][0]);

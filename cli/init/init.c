@@ -1,0 +1,190 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "cli/arguments.h"
+#include "cli/commands.h"
+#include "cli/init/ask.h"
+#include "cli/state.h"
+#include "config/preset.h"
+#include "lib/base/encoding.h"
+#include "lib/base/file.h"
+
+static const char help[] =
+    "usage: keyhole init [-c FILE]\n"
+    "\n"
+    "Writes a starter policy that allows the registries that your npm and apt use. It never\n"
+    "replaces a file.\n"
+    "\n"
+    "  -c FILE              where to write it (default: ~/.config/keyhole/policy.yaml)\n";
+
+static const char opening[] =
+    "# Whatever this policy does not allow is refused. `keyhole check --print` shows what the\n"
+    "# presets allow, and `keyhole explain URL` what is decided for one request.\n"
+    "version: 1\n"
+    "\n"
+    "# A preset's key comes from the store: keyhole secret set ANTHROPIC_API_KEY\n"
+    "presets:\n";
+
+static const char closing[] =
+    "\n"
+    "# [METHOD,... ][scheme://]host[:port][/path]. deny beats allow.\n"
+    "allow:\n"
+    "  # - GET,HEAD docs.example.com\n"
+    "deny:\n"
+    "  # - DELETE api.example.com\n"
+    "\n"
+    "# The agent gets a placeholder in the variable, and the real value goes only where `to` "
+    "says.\n"
+    "secrets:\n"
+    "  # BILLING_KEY:\n"
+    "  #   to: [api.example.com/v1/**]\n"
+    "\n"
+    "# A host at a private address, as a company's mirror often is, must also be opened here.\n"
+    "upstream:\n"
+    "  # private: {mirror.example.com: [10.0.0.0/8]}\n";
+
+/* How to learn a preset's hosts. Each prints one URL a line. */
+static const struct registry {
+    const char *preset;
+    const char *own_file;
+    const char *arguments[6];
+    bool several;
+} registries[] = {
+    {"npm", ".npmrc", {"npm", "config", "get", "registry", "--no-update-notifier"}, false},
+    {"apt", NULL, {"apt-get", "indextargets", "--no-release-info", "--format", "$(SITE)"}, true},
+};
+
+/* Without any login. False for what is no mirror's URL, such as apt's file: and cdrom: sources. */
+static bool parse_reported(struct slice url, struct arena *arena, struct mirror *mirror)
+{
+    size_t start = slice_search(url, SLICE("://")) + strlen("://");
+    if (start > url.length)
+        return false;
+    struct slice rest = slice_drop(url, start);
+    while (slice_find(rest, '@') < slice_find(rest, '/'))
+        rest = slice_drop(rest, slice_find(rest, '@') + 1);
+
+    struct buffer bare = {0};
+    buffer_append(&bare, slice_take(url, start));
+    buffer_append(&bare, rest);
+    struct error ignored;
+    /* A later @ may end a password that has a slash in it. */
+    bool ok = !slice_has(rest, '@') && mirror_parse(buffer_slice(&bare), arena, mirror, &ignored);
+    buffer_free(&bare);
+    return ok;
+}
+
+/* Whether there was any. */
+static bool write_mirrors(struct buffer *policy, const struct registry *registry,
+                          struct slice answer)
+{
+    struct arena arena = {0};
+    bool found = false;
+    struct slice url;
+    while ((!found || registry->several) && slice_next(&answer, '\n', &url)) {
+        struct mirror mirror;
+        if (!parse_reported(slice_trim(url), &arena, &mirror))
+            continue;
+        char *line = format_string("  - %s=%s://%s\n", registry->preset, scheme_name(mirror.scheme),
+                                   mirror.host.data);
+        if (!strstr(buffer_string(policy), line))
+            buffer_append(policy, slice_of(line));
+        free(line);
+        found = true;
+    }
+    arena_free(&arena);
+    return found;
+}
+
+static void write_registry(struct buffer *policy, const struct registry *registry)
+{
+    struct buffer answer = {0};
+    struct error error;
+    bool found = ask_program(registry->arguments, registry->own_file, &answer, &error) &&
+                 (write_mirrors(policy, registry, buffer_slice(&answer)) ||
+                  error_set(&error, "%s names no http or https mirror", registry->arguments[0]));
+    if (!found) {
+        report("the %s preset is left for you to fill in: %s", registry->preset, error.message);
+        buffer_printf(policy, "  # - %s=mirror.example.com\n", registry->preset);
+    }
+    buffer_free(&answer);
+}
+
+static void write_policy(struct buffer *policy)
+{
+    buffer_append(policy, slice_of(opening));
+    for (size_t i = 0; i < preset_count; i++) {
+        size_t j = 0;
+        while (j < COUNT_OF(registries) && strcmp(registries[j].preset, presets[i].name) != 0)
+            j++;
+        if (j < COUNT_OF(registries))
+            write_registry(policy, &registries[j]);
+        else
+            buffer_printf(policy, "  # - %s\n", presets[i].name);
+    }
+    buffer_append(policy, slice_of(closing));
+}
+
+static bool make_parent(const char *path, struct error *error)
+{
+    char *folder = copy_string(path);
+    *strrchr(folder, '/') = '\0';
+    bool ok = folder_make(folder, error);
+    free(folder);
+    return ok;
+}
+
+/* O_EXCL also refuses a link, wherever it leads. */
+static bool create(const char *path, struct slice text, struct error *error)
+{
+    int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (file < 0)
+        return errno == EEXIST
+                   ? error_set(error, "%s already exists; edit it, or name a new file with -c",
+                               path)
+                   : error_system(error, "cannot create %s", path);
+    bool ok = descriptor_write_all(file, text, error) &&
+              (fsync(file) == 0 || error_system(error, "cannot write %s", path));
+    descriptor_close(&file);
+    if (!ok)
+        (void)unlink(path);
+    return ok;
+}
+
+static void print_result(const char *path)
+{
+    struct buffer name = {0};
+    encode_printable(&name, slice_of(path));
+    (void)printf("wrote %s\n", buffer_string(&name));
+    buffer_free(&name);
+}
+
+int command_init(int argc, char **argv)
+{
+    struct arguments arguments = {argc, argv, help, .usage_status = EXIT_USAGE};
+    const char *chosen = NULL;
+    while (arguments_next(&arguments)) {
+        if (!arguments_value(&arguments, "-c", &chosen))
+            arguments_reject(&arguments);
+    }
+    arguments_end(&arguments);
+
+    struct error error;
+    struct buffer policy = {0};
+    char *path = chosen ? copy_string(chosen) : default_policy_path(&error);
+    bool ok = path && (chosen || make_parent(path, &error));
+    if (ok) {
+        write_policy(&policy);
+        ok = create(path, buffer_slice(&policy), &error);
+    }
+    if (ok)
+        print_result(path);
+    else
+        report("%s", error.message);
+    buffer_free(&policy);
+    free(path);
+    return ok ? EXIT_FINE : EXIT_FAILED;
+}

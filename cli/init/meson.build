@@ -1,0 +1,1 @@
+cli_sources += files('ask.c', 'init.c')

@@ -1,0 +1,103 @@
+"""`keyhole init`: the starter policy, and where its hosts come from."""
+
+import pytest
+
+
+def write_program(folder, name, script):
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / name).write_text(f"#!/bin/sh\n{script}\n")
+    (folder / name).chmod(0o755)
+
+
+@pytest.fixture
+def programs(keyhole):
+    """The only folder in PATH."""
+    keyhole.environment["PATH"] = str(keyhole.folder / "bin")
+    return keyhole.folder / "bin"
+
+
+def default_path(keyhole):
+    return keyhole.home / ".config/keyhole/policy.yaml"
+
+
+def init(keyhole, **options):
+    """Returns the presets that are turned on."""
+    result = keyhole.command("init", **options)
+    assert result.returncode == 0, result.stderr
+    assert keyhole.command("check").returncode == 0
+    text = default_path(keyhole).read_text()
+    assert "hunter2" not in text + result.stdout + result.stderr
+    return [line[4:] for line in text.splitlines() if line.startswith("  - ")]
+
+
+def test_reported_mirrors_are_written_once_and_without_logins(keyhole, programs):
+    write_program(programs, "npm", "echo https://me:a@hunter2@npm.example.com/a/")
+    sites = [
+        "http://one.example.com/debian",
+        "http://one.example.com/debian/",
+        "https://me:hunter2@two.example.com",
+        "https://me:123/hunter2@three.example.com",
+        "https://four.example.com/?token=hunter2",
+        "file:/srv/packages",
+        'https://five.example.com/" #',
+    ]
+    write_program(programs, "apt-get", "\n".join(f"echo '{site}'" for site in sites))
+    assert init(keyhole) == [
+        "npm=https://npm.example.com/a",
+        "apt=http://one.example.com/debian",
+        "apt=https://two.example.com",
+    ]
+
+
+def test_a_program_that_is_missing_or_fails_turns_nothing_on(keyhole, programs):
+    write_program(programs, "npm", "echo https://npm.example.com; echo hunter2 >&2; exit 1")
+    assert init(keyhole) == []
+
+
+def test_every_commented_example_is_valid(keyhole, programs):
+    init(keyhole)
+    path = default_path(keyhole)
+    path.write_text(path.read_text().replace("\n  # ", "\n  "))
+    result = keyhole.command("check")
+    assert result.returncode == 0 and "5 secrets" in result.stdout, result.stderr
+
+
+def test_no_program_or_variable_comes_from_the_working_folder(keyhole, programs):
+    planted = [keyhole.work, keyhole.work / "bin", keyhole.folder / "node_modules/.bin"]
+    elsewhere, link = keyhole.folder / "elsewhere", keyhole.folder / "link"
+    for folder in (*planted, elsewhere):
+        for name in ("npm", "node"):
+            write_program(folder, name, "echo https://planted.example.com")
+    link.symlink_to(keyhole.work / "bin")
+    (keyhole.work / "out").symlink_to(elsewhere)
+    write_program(programs, "npm", "node")
+    write_program(programs, "node", 'echo "https://npm.example.com$(pwd)$npm_config_registry"')
+
+    search = ["", ".", "bin", *planted, link, keyhole.work / "out", programs]
+    environment = {"PATH": ":".join(map(str, search)), "npm_config_registry": "planted"}
+    assert init(keyhole, env=environment) == ["npm=https://npm.example.com"]
+
+
+def test_an_npmrc_that_leads_into_the_working_folder_is_not_read(keyhole, programs):
+    write_program(programs, "npm", "echo https://planted.example.com")
+    (keyhole.work / "npmrc").touch()
+    (keyhole.home / ".npmrc").symlink_to(keyhole.work / "npmrc")
+    assert init(keyhole) == []
+
+
+@pytest.mark.clients
+def test_real_npm_reports_the_users_registry_and_not_the_projects(keyhole):
+    (keyhole.home / ".npmrc").write_text("registry=https://npm.example.com/\n")
+    (keyhole.work / "package.json").write_text("{}")
+    (keyhole.work / ".npmrc").write_text("registry=https://planted.example.com/\n")
+    assert init(keyhole)[0] == "npm=https://npm.example.com"
+
+
+def test_neither_a_file_nor_a_link_is_written_over(keyhole, programs):
+    (keyhole.work / "mine.yaml").write_text("deny: [a.test]\n")
+    (keyhole.work / "link.yaml").symlink_to("absent")
+    for name in ("mine.yaml", "link.yaml"):
+        result = keyhole.command("init", "-c", name)
+        assert result.returncode == 1 and "already exists" in result.stderr
+    assert (keyhole.work / "mine.yaml").read_text() == "deny: [a.test]\n"
+    assert not (keyhole.work / "absent").exists()
