@@ -136,8 +136,9 @@ static enum state begin_tunnel(struct http1_server *server, const struct http_he
     if (!proxy_exchange_connect(server->worker, server->route, &server->end, head, &tunnel))
         return STATE_EXCHANGE;
     *server->route = (struct route){ROUTE_FIXED, tunnel, false};
-    buffer_append(stream_output(server->stream),
-                  SLICE("HTTP/1.1 200 Connection established\r\n\r\n"));
+    if (tunnel.scheme != SCHEME_TCP) /* which answers once it has connected */
+        buffer_append(stream_output(server->stream),
+                      SLICE("HTTP/1.1 200 Connection established\r\n\r\n"));
     return STATE_TUNNEL;
 }
 
