@@ -1,16 +1,23 @@
 """Runs a real client program under `keyhole run`, with a stand-in for the service it expects."""
 
 import os
+import re
+import select
 import shutil
 import subprocess
+import termios
+import time
 from pathlib import Path
 
-from lab import ORIGIN_IPV4
+from lab import DEADLINE, ORIGIN_IPV4
 from lab.origin import Origin
 from lab.policy import Secret, random_value
 
 FETCHED = Path(__file__).parents[3] / ".cache/clients"
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
+
+INVISIBLE = re.compile(rb"\x1b\[[0-?]*[ -/]*[@-~]|\s")  # ECMA-48, section 5.4
+ASK_CURSOR, TELL_CURSOR = b"\x1b[6n", b"\x1b[1;1R"
 
 
 def installation_of(program):
@@ -23,6 +30,24 @@ def installation_of(program):
         return None if root == "/usr" else Path(root)
     assert shutil.which(program, path=SYSTEM_PATH), f"no {program}: run scripts/fetch-clients"
     return None
+
+
+def flags_and_path(program, presets):
+    flags = [word for preset in presets for word in ("--preset", preset)]
+    if installation := installation_of(program):
+        return [*flags, "--share", installation], f"{installation}/bin{os.pathsep}{SYSTEM_PATH}"
+    return flags, SYSTEM_PATH
+
+
+def read_screen_until(terminal, text):
+    """Programs place words with cursor movements, so only what is visible is compared."""
+    output, end = b"", time.monotonic() + 3 * DEADLINE
+    while INVISIBLE.sub(b"", text.encode()) not in INVISIBLE.sub(b"", output):
+        assert select.select([terminal], [], [], max(0, end - time.monotonic()))[0], output
+        output += (piece := os.read(terminal, 65536))
+        if ASK_CURSOR in piece:
+            os.write(terminal, TELL_CURSOR)
+    return output.decode(errors="replace")
 
 
 class Programs:
@@ -54,10 +79,7 @@ class Programs:
 
     def run(self, *command, preset=None, succeeds=True):
         """Returns all that the program itself printed, which must hold no key."""
-        flags, path = ["--preset", preset] if preset else [], SYSTEM_PATH
-        if installation := installation_of(command[0]):
-            flags += ["--share", installation]
-            path = f"{installation}/bin{os.pathsep}{path}"
+        flags, path = flags_and_path(command[0], [preset] if preset else [])
         # keyhole's summary names refusals too, so the program's errors go to standard output.
         merged = ("sh", "-c", 'exec "$@" 2>&1 </dev/null', "sh", *command)
         result = self.keyhole.run(*merged, flags=flags, env={"PATH": path})
@@ -65,6 +87,24 @@ class Programs:
         assert result.returncode < 125, result.stdout + result.stderr
         assert (result.returncode == 0) == succeeds, result.stdout + result.stderr
         return result.stdout
+
+    def run_on_terminal(self, *command, presets, until):
+        """Runs an interactive program, presses no key, and ends it once it shows `until`."""
+        flags, path = flags_and_path(command[0], presets)
+        terminal, device = os.openpty()
+        termios.tcsetwinsize(device, (40, 120))
+        child = self.keyhole.start(
+            *self.keyhole.run_arguments(*command, flags=flags),
+            env={"PATH": path, "TERM": "xterm"},
+            preexec_fn=lambda: os.login_tty(device),
+        )
+        os.close(device)
+        try:
+            self.keyhole.check_output(read_screen_until(terminal, until))
+        finally:
+            child.kill()
+            child.wait()
+            os.close(terminal)
 
     def stop(self):
         if self.origin:
