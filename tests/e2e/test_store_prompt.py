@@ -109,7 +109,7 @@ def test_a_passphrase_unlocks_the_store_for_run_and_serve(keyhole, origin):
 
     run = keyhole.run_arguments("sh", "-c", f'curl -sf -H "X-Api-Key: $KEY" https://{HOST}/')
     assert unlocking(keyhole, *run).finish()[0] == 0
-    assert ("X-Api-Key", secret.value) in origin.only_request.fields
+    assert origin.only_request["X-Api-Key"] == secret.value
 
     for keys, cause in {"wrong\r": "wrong passphrase", "\x03": "interrupted"}.items():
         status, shown = unlocking(keyhole, *run, keys=keys).finish()
