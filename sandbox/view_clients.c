@@ -1,13 +1,21 @@
-/* The part of the view that sets clients up: the policy's files, and Java's trust stores. */
+/* The part of the view that sets clients up: the policy's files, the home, Java's trust stores. */
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "ca/java_store.h"
+#include "lib/base/file.h"
 #include "lib/base/memory.h"
 #include "sandbox/client_files.h"
 #include "sandbox/path.h"
 #include "sandbox/view.h"
 
 #define STORE_IN_JVM "{,jre/}lib/security/cacerts"
+
+enum {
+    PASSWD_LIMIT = 64 * 1024 * 1024,
+    PASSWD_UID_FIELD = 3,
+    PASSWD_HOME_FIELD = 6,
+};
 
 /* Under the root. A distribution's JVMs link to one store, and others bring their own. */
 static const char system_stores[] = "{etc/ssl/certs/java/cacerts,"
@@ -44,12 +52,14 @@ static bool add_file(struct view *view, const struct variable *file, struct erro
     return ok;
 }
 
-/* Where the file shows inside, for the caller to free; null unless it is there and read-only. */
-static char *locate_read_only(const struct view *view, const char *path)
+/* Where a store shows inside, for the caller to free; null unless it is there and read-only. */
+static char *locate_store(const struct view *view, const char *path)
 {
     char *source = realpath(path, NULL);
     struct stat status;
-    bool is_fixed = source && stat(source, &status) == 0 && S_ISREG(status.st_mode) &&
+    /* A link in a share must not get some other file covered. */
+    bool is_fixed = source && slice_ends_with(slice_of(source), SLICE("/cacerts")) &&
+                    stat(source, &status) == 0 && S_ISREG(status.st_mode) &&
                     !view_find_writer(view, source);
     const struct view_entry *entry = is_fixed ? view_find(view, source) : NULL;
     char *target = entry && path_is_within(source, entry->source)
@@ -74,7 +84,7 @@ static void find_stores(const struct view *view, const char *folder, const char 
     glob_t matches = {0};
     view_glob(folder, pattern, &matches);
     for (size_t i = 0; i < matches.gl_pathc; i++) {
-        char *target = locate_read_only(view, matches.gl_pathv[i]);
+        char *target = locate_store(view, matches.gl_pathv[i]);
         if (target && !has_word(targets, target))
             WORDS_ADD(targets, target);
         free(target);
@@ -100,6 +110,46 @@ static bool cover_java_stores(struct view *view, struct slice bundle_pem, struct
     return ok;
 }
 
+static void put_account(struct buffer *output, struct slice line, const char *home)
+{
+    bool is_ours = false;
+    bool has_more = true;
+    for (size_t number = 1; has_more; number++) {
+        struct slice field;
+        has_more = slice_cut(line, ':', &field, &line);
+        uint64_t uid = 0;
+        if (number == PASSWD_UID_FIELD)
+            is_ours = slice_to_number(field, UINT32_MAX, &uid) && uid == getuid();
+        buffer_append(output, is_ours && number == PASSWD_HOME_FIELD ? slice_of(home) : field);
+        buffer_put_u8(output, has_more ? ':' : '\n');
+    }
+}
+
+/* Java and ssh take the home from the user's account, and not from HOME. */
+static bool name_home_in_accounts(struct view *view, struct error *error)
+{
+    struct view_entry *entry = NULL;
+    for (size_t i = 0; i < view->system_count; i++) {
+        if (view->entries[i].kind == ENTRY_FILE &&
+            strcmp(view->entries[i].target, "/etc/passwd") == 0)
+            entry = &view->entries[i];
+    }
+    if (!entry || strpbrk(view->home, ":\n"))
+        return true;
+
+    struct buffer host = {0};
+    struct buffer inside = {0};
+    bool ok = descriptor_read_all(entry->descriptor, PASSWD_LIMIT, &host, error);
+    struct slice rest = buffer_slice(&host);
+    for (struct slice line; slice_next(&rest, '\n', &line);)
+        put_account(&inside, line, view->home);
+    descriptor_close(&entry->descriptor);
+    entry->descriptor = ok ? memory_file("view", buffer_slice(&inside), error) : -1;
+    buffer_free(&inside);
+    buffer_free(&host);
+    return entry->descriptor >= 0 || error_wrap(error, "/etc/passwd");
+}
+
 bool view_add_for_clients(struct view *view, const struct view_options *options,
                           struct error *error)
 {
@@ -107,5 +157,6 @@ bool view_add_for_clients(struct view *view, const struct view_options *options,
         if (!add_file(view, &options->files[i], error))
             return false;
     }
-    return cover_java_stores(view, options->bundle_pem, error);
+    return name_home_in_accounts(view, error) &&
+           cover_java_stores(view, options->bundle_pem, error);
 }

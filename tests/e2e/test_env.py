@@ -1,7 +1,13 @@
 """Real clients, set up by nothing but `keyhole env`."""
 
 import base64
+import hashlib
+import os
+import re
+import shlex
+import ssl
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -124,3 +130,146 @@ def test_paths_stay_text_in_the_shell(keyhole):
     server = keyhole.serve()
     assert server.ca in shell(keyhole, server, 'cat "$SSL_CERT_FILE"').stdout
     assert list(keyhole.work.iterdir()) == []
+
+
+def variables(keyhole, *flags):
+    """What `keyhole env` sets, read from the form that has no quoting."""
+    result = keyhole.command("env", "--format", "docker", *flags)
+    assert result.returncode == 0, result.stderr
+    return dict(line.split("=", 1) for line in result.stdout.splitlines())
+
+
+def test_every_format_carries_the_same_values(keyhole):
+    flags = ["--folder", "a #1", "--preset", f"npm={HOST}"]
+    expected = variables(keyhole, *flags)
+    assert expected["SSL_CERT_FILE"] == f"{keyhole.work}/a #1/bundle.pem"
+    for name, skipped in (("shell", "export "), ("dotenv", "")):
+        lines = keyhole.command("env", "--format", name, *flags).stdout.splitlines()
+        words = [shlex.split(line.removeprefix(skipped)) for line in lines]
+        assert dict(word.split("=", 1) for [word] in words) == expected
+
+
+def test_a_container_gets_its_own_paths_and_no_key(keyhole):
+    assert keyhole.command("secret", "set", "NPM_TOKEN", input="real-" + "7" * 30).returncode == 0
+    found = variables(keyhole, "--folder", "out", "--as", "/mnt/k", "--preset", f"npm={HOST}")
+    folder = keyhole.work / "out"
+    for name in ("SSL_CERT_FILE", "APT_CONFIG", "NPM_CONFIG_GLOBALCONFIG"):
+        assert (folder / Path(found[name]).relative_to("/mnt/k")).is_file()
+    assert str(keyhole.folder) not in str(found)
+    for path in (folder, *folder.rglob("*")):
+        assert path.stat().st_mode & 0o777 == (0o755 if path.is_dir() else 0o644)
+        assert path.is_dir() or not re.search(b"PRIVATE KEY|real-7", path.read_bytes())
+
+
+def test_links_that_a_container_left_are_not_followed(keyhole):
+    folder = keyhole.work / "out"
+    folder.mkdir()
+    (keyhole.home / "precious").write_text("mine")
+    (folder / "bundle.pem").symlink_to(keyhole.home / "precious")
+    (folder / "files").symlink_to(keyhole.home)
+    result = keyhole.command("env", "--folder", folder)
+    assert (result.returncode, result.stdout) == (1, "") and "is a link" in result.stderr
+    assert [path.read_text() for path in keyhole.home.iterdir()] == ["mine"]
+
+
+@pytest.mark.parametrize(
+    "flags, status, message",
+    [
+        (["--format", "yaml"], 2, "shell, dotenv or docker"),
+        (["--as", "/mnt"], 2, "--as needs --folder"),
+        (["--folder", "out", "--as", "mnt"], 2, "absolute"),
+        (["--folder", "out", "--as", "/a\nLD_PRELOAD=x", "--format", "docker"], 1, "control"),
+        (["--folder", "out", "--as", '/a" -javaagent:x'], 1, "double quote"),
+        (["--folder", "it's $HOME", "--format", "dotenv"], 1, "cannot carry"),
+        (["--preset", "openai"], 1, "keyhole secret set OPENAI_API_KEY"),
+    ],
+)
+def test_what_cannot_be_set_up_prints_no_variable(keyhole, flags, status, message):
+    result = keyhole.command("env", *flags)
+    assert (result.returncode, result.stdout) == (status, "") and message in result.stderr
+
+
+def test_a_file_for_the_home_is_written_in_the_sandbox_alone(keyhole):
+    key = "real-" + "7" * 30
+    assert keyhole.command("secret", "set", "OPENAI_API_KEY", input=key).returncode == 0
+    assert "~/.codex/auth.json" in keyhole.command("env", "--preset", "openai").stderr
+
+    def run(script):
+        return keyhole.run("sh", "-ec", script, flags=["--preset", "openai"])
+
+    victim = keyhole.folder / "victim"
+    victim.mkdir()
+    check = 'cd; grep -qF "$OPENAI_API_KEY" .codex/auth.json'
+    assert run(f"{check}; ln -sf {victim}/file .codex/auth.json").returncode == 0
+    assert run(f"{check}; rm -r .codex; ln -s {victim} .codex").returncode == 0
+    result = run("true")
+    assert result.returncode == 125 and ".codex is a link" in result.stderr
+    assert list(victim.iterdir()) == list(keyhole.home.iterdir()) == []
+
+
+def test_a_variable_leads_to_its_file_in_the_sandbox(keyhole):
+    assert keyhole.command("secret", "set", "NPM_TOKEN", input="real-" + "7" * 30).returncode == 0
+    script = 'cat "$NPM_CONFIG_GLOBALCONFIG"'
+    result = keyhole.run("sh", "-c", script, flags=["--preset", f"npm={HOST}"])
+    assert f"//{HOST}/:_authToken=" in result.stdout, result.stderr
+
+
+JAVA = f"""
+class Get {{
+    public static void main(String[] arguments) throws Exception {{
+        for (var host : new String[] {{"{HOST}", "{OTHER_HOST}"}}) {{
+            var url = java.net.URI.create("https://" + host + "/").toURL();
+            var connection = (java.net.HttpURLConnection) url.openConnection();
+            System.out.println(connection.getResponseMessage());
+        }}
+    }}
+}}
+"""
+APT = f"""
+    apt="/usr/lib/apt/apt-helper -o APT::Sandbox::User=root download-file"
+    $apt https://{HOST}/ got >&2; cat got; echo
+    ! $apt https://{OTHER_HOST}/ refused 2>&1
+"""
+
+
+@pytest.mark.clients
+@pytest.mark.parametrize("mode", ["run", "env"])
+@pytest.mark.parametrize("script", ["java Get.java", APT], ids=["java", "apt"])
+def test_a_client_with_no_variable_for_a_ca_trusts_it(keyhole, policy, origin, script, mode):
+    policy.allow(HOST)
+    (keyhole.work / "Get.java").write_text(JAVA)
+    if mode == "run":
+        result = keyhole.run("sh", "-ec", script)
+        assert "Picked up" not in result.stderr
+    else:
+        keyhole.environment["KEYHOLE_STATE_DIR"] += " with a space"
+        result = shell(keyhole, keyhole.serve(), script)
+    assert result.stdout.lower().startswith("ok\n"), result.stderr
+    assert f"keyhole refused GET https://{OTHER_HOST}/ (not-allowed)" in result.stdout
+
+
+def test_a_shared_jvm_gets_a_whole_store_and_no_other_file_is_covered(keyhole):
+    jvms = keyhole.folder / "jvms"
+    store, link = (jvms / name / "lib/security/cacerts" for name in ("own", "linked"))
+    for path in (store, link):
+        path.parent.mkdir(parents=True)
+    store.write_text("old")
+    (jvms / "other").write_text("other")
+    link.symlink_to(jvms / "other")
+    script = f"cp {store} /.keyhole/ca.pem .; cat {link}"
+    result = keyhole.run("sh", "-ec", script, flags=["--share", jvms])
+    assert (result.stdout, store.read_text()) == ("other", "old"), result.stderr
+
+    made = (keyhole.work / "cacerts").read_bytes()
+    assert ssl.PEM_cert_to_DER_cert((keyhole.work / "ca.pem").read_text()) in made
+    prefix = "changeit".encode("utf-16-be") + b"Mighty Aphrodite"
+    assert hashlib.sha1(prefix + made[:-20]).digest() == made[-20:]
+
+
+def test_the_users_account_names_the_sandboxs_home(keyhole):
+    expected = [line.split(":") for line in Path("/etc/passwd").read_text().splitlines()]
+    for account in expected:
+        if account[2] == str(os.getuid()):
+            account[5] = str(keyhole.home)
+    inside = keyhole.run("cat", "/etc/passwd").stdout
+    assert [line.split(":") for line in inside.splitlines()] == expected
