@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "config/destination.h"
 #include "lib/base/encoding.h"
 #include "lib/base/memory.h"
 
@@ -84,10 +85,18 @@ static void add_refused_port(struct summary_lines *lines, const struct audit_rec
     buffer_free(&line);
 }
 
+/* That is how a tunnel ends if the command exits before the origin has closed its side. */
+static bool is_expired_tunnel(const struct audit_record *record)
+{
+    enum scheme scheme = SCHEME_HTTPS;
+    return record->refusal == REFUSAL_TIMEOUT && (record->bytes_up || record->bytes_down) &&
+           scheme_parse(record->scheme, &scheme) && scheme_is_tunnel(scheme);
+}
+
 void summary_add_record(void *context, const struct audit_record *record)
 {
     struct summary *summary = context;
-    if (record->refusal == REFUSAL_NONE)
+    if (record->refusal == REFUSAL_NONE || is_expired_tunnel(record))
         return;
     if (slice_is(record->scheme, "tcp") && record->refusal == REFUSAL_NOT_ALLOWED) {
         add_refused_port(&summary->ports, record);

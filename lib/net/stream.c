@@ -298,6 +298,8 @@ void stream_close(struct stream *stream, enum stream_closing how)
     if (how == STREAM_RESET) {
         struct linger reset = {.l_onoff = 1, .l_linger = 0};
         (void)setsockopt(stream->descriptor, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
+        /* A flush may be due in this turn, and must not end with a FIN. */
+        stream->shut_down = true;
     }
     if (how == STREAM_DROP || how == STREAM_RESET) {
         task_schedule(stream->loop, &stream->release);

@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import socket
+import ssl
 import struct
 import subprocess
 import tempfile
@@ -15,7 +16,6 @@ import pytest
 
 from lab import DEADLINE, HOST, ORIGIN_IPV4, ORIGIN_IPV6, OTHER_HOST, OWN_ADDRESS
 from lab import namespace, wait_for
-from lab.client import trusting
 from lab.guest import INTERFACE, ROUTER, STUB_ADDRESS, Guest, capabilities
 from lab.tunnels import BANNER, FAREWELL, RawServer, client_hello, finish, receive
 
@@ -139,6 +139,33 @@ def test_silence_resets_a_tunnel(keyhole, policy, raw):
     ]
 
 
+def test_no_tunnel_opens_while_the_log_is_failing(keyhole, policy, raw):
+    policy.allow(RULE)
+    os.mkfifo(keyhole.audit)
+    reader = os.open(keyhole.audit, os.O_RDONLY | os.O_NONBLOCK)
+    server = keyhole.serve()
+    os.close(reader)
+    wait_for(lambda: is_refused_unlogged(server), "the log to fail")
+
+
+def is_refused_unlogged(server):
+    client = server.dial()
+    outcome = client.tunnel(f"{HOST}:{PORT}").outcome
+    client.close()
+    return outcome == (503, "audit-failed")
+
+
+def test_run_ends_though_an_origin_keeps_its_side_open(keyhole, policy, raw):
+    policy.allow(RULE)
+    finished = threading.Event()
+    raw.handler = lambda connection: (connection.sendall(BANNER), finished.wait())
+    script = f"import socket; socket.create_connection(('{HOST}', {PORT})).recv(100)"
+    result = keyhole.run("/usr/bin/python3", "-c", script)
+    finished.set()
+    assert (result.returncode, result.stderr) == (0, "")
+    assert [each["bytes_down"] for each in keyhole.records(1)] == [len(BANNER)]
+
+
 def test_draining_lets_a_tunnel_finish(keyhole, policy, raw):
     policy.allow(RULE)
     server = keyhole.serve()
@@ -161,7 +188,7 @@ def test_tls_is_not_decrypted_unless_its_host_is_denied(keyhole, policy, authori
     server = keyhole.serve()
     client = server.dial()
     assert client.tunnel(f"{HOST}:443").status == 200
-    client.start_tls(trusting(authority.pem.decode()), HOST)
+    client.start_tls(ssl.create_default_context(cadata=authority.pem.decode()), HOST)
     assert client.get().outcome == (200, None)
     client.close()
     assert (keyhole.records(1)[0]["scheme"], origin.only_request.server_name) == ("tls", HOST)
