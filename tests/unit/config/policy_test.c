@@ -125,7 +125,7 @@ static void a_bad_policy_gets_its_place_and_cause(void **state UNUSED)
         {"allow:\n  - a.test\n\t- b.test", "3:1", "tab"},
         {"allow: []\ndeney: []", "2:1", "did you mean \"deny\"?"},
         {"Allow: []", "1:1", "did you mean \"allow\"?"},
-        {"hosts: []", "1:1", "the keys here are version, allow, deny"},
+        {"hosts: []", "1:1", "the keys here are version, presets, allow, deny"},
         {"deny: []\ndeny: []", "2:1", "repeated"},
         {"allow: []\n---\ndeny: []", "2:1", "second document"},
         {"allow: [[[[[[[[[[[[[[[[[[[[", "1:23", "nested"},
