@@ -49,7 +49,9 @@ def test_claude_code_completes_an_interactive_turn(programs, keyhole):
     programs.write("answers", json.dumps({"hasCompletedOnboarding": True, "projects": trusted}))
     programs.run("cp", "answers", keyhole.home / ".claude.json")
 
-    programs.run_on_terminal("claude", PROMPT, presets=["anthropic", "github"], until=models.ANSWER)
+    programs.run_on_terminal(
+        "claude", PROMPT, presets=["anthropic", "github"], until=models.LAST_PIECE
+    )
     assert requests_to(origin, "/v1/messages")[0]["Authorization"] == f"Bearer {key}"
 
 
@@ -79,7 +81,7 @@ def test_codex_completes_an_interactive_turn_without_a_login(programs):
     origin = programs.stand_in_for("api.openai.com")
     origin.routes["/v1/responses"] = models.openai_responses_over_websocket
 
-    programs.run_on_terminal("codex", PROMPT, presets=["openai"], until=models.ANSWER)
+    programs.run_on_terminal("codex", PROMPT, presets=["openai"], until=models.LAST_PIECE)
     assert requests_to(origin, "/v1/responses")[0]["Authorization"] == f"Bearer {key}"
 
 

@@ -12,8 +12,7 @@ MAVEN = "repo.maven.apache.org"
 
 PIP_INSTALL = ("python3", "-m", "pip", "install", "--target", "site", "greeting")
 UV_INSTALL = ("uv", "pip", "install", "--python", "python3", "--target", "site", "greeting")
-# Java takes its home from /etc/passwd, which does not name the test's.
-MAVEN_VALIDATE = ("mvn", "-Dmaven.repo.local=m2", "--batch-mode", "--strict-checksums", "validate")
+MAVEN_VALIDATE = ("mvn", "--batch-mode", "--strict-checksums", "validate")
 
 
 def assert_shows_refusal(output, code):

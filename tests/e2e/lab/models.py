@@ -7,8 +7,11 @@ import json
 
 from lab import http1
 
-PIECES = ("The stand-in ", "has ", "answered.")
+PIECES = ("The stand-in ", "has ", "FINISHED")
 ANSWER = "".join(PIECES)
+# A terminal program draws other things between pieces, and leaves out letters that are already in
+# their place. So this one is in capitals.
+LAST_PIECE = PIECES[-1]
 USAGE = {"input_tokens": 3, "output_tokens": 3}
 
 WEBSOCKET_GUID = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"  # RFC 6455, section 1.3
