@@ -39,6 +39,8 @@ static bool configure(struct role *role, struct control_message *message, struct
 static bool prepare(struct role *role, struct error *error)
 {
     struct broker *broker = CONTAINER_OF(role, struct broker, role);
+    for (size_t i = 0; i < role->worker_count; i++)
+        login_init(role->workers[i]);
     broker->authority = authority_load(&broker->authority_files, error);
     authority_files_close(&broker->authority_files);
     return broker->authority != NULL;
@@ -69,6 +71,9 @@ int broker_main(int argc, char **argv)
         .worker_size = sizeof(struct broker_worker),
         .accept = broker_exchange_accept,
         .certificate = on_mint,
+        .attach_channel = login_serve_proxy,
+        .attach_token_channel = login_serve_token_helper,
+        .drain = login_stop_serving,
     };
     (void)argc;
     (void)argv;

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "broker/login.h"
 #include "broker/mint.h"
 #include "broker/store/store.h"
 #include "broker/supply.h"
@@ -21,6 +22,7 @@ struct broker_worker {
     struct worker worker;
     struct mint_budgets budgets;
     struct supply supply;
+    struct login login;
 };
 
 static inline struct broker *broker_of(const struct worker *worker)

@@ -1,4 +1,5 @@
-broker_sources = files('broker.c', 'exchange.c', 'keyring.c', 'mint.c', 'supply.c', 'value.c')
+broker_sources = files('broker.c', 'exchange.c', 'keyring.c', 'login.c', 'mint.c',
+  'supply.c', 'value.c')
 foreach folder : ['aws', 'request', 'scrub', 'store', 'token']
   subdir(folder)
 endforeach

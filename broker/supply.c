@@ -6,6 +6,7 @@
 
 #include "broker/broker.h"
 #include "broker/value.h"
+#include "config/chain.h"
 
 enum {
     /* Milliseconds for which a failure stands, so that an agent cannot set off helpers at will. */
@@ -141,6 +142,14 @@ static bool is_current(const struct keyring *keyring, size_t index, struct slice
            sodium_memcmp(keyring->values[0][index].data, value.data, value.length) == 0;
 }
 
+/* RFC 7617 section 2. */
+static bool check_login(const struct chain *chain, size_t index, struct slice value,
+                        struct error *error)
+{
+    return !chain_has_login(chain) || index != chain->login_index || slice_has(value, ':') ||
+           error_set(error, "it must have the form name:password");
+}
+
 /* Replaces the update's keyring if the value is a new one. */
 static bool load(const struct broker *broker, int descriptor, struct update *update,
                  struct error *error)
@@ -149,7 +158,8 @@ static bool load(const struct broker *broker, int descriptor, struct update *upd
     const uint8_t *entry_key = broker->entry_keys ? broker->entry_keys[update->index] : NULL;
     struct buffer value = {0};
     bool ok = value_read(&policy->secrets[update->index], descriptor, entry_key, &value,
-                         &update->lifetime, error);
+                         &update->lifetime, error) &&
+              check_login(policy->chain, update->index, buffer_slice(&value), error);
     if (ok && !is_current(update->keyring, update->index, buffer_slice(&value))) {
         struct keyring *rotated =
             keyring_rotate(update->keyring, policy, update->index, buffer_slice(&value), error);

@@ -15,6 +15,13 @@ static void warn(void *context, const char *text)
     provision->notice(provision->context, text);
 }
 
+static void introduce(void *context, int channel)
+{
+    const struct provision *provision = context;
+    if (provision->broker_is_ready)
+        child_send(provision->broker, CONTROL_TOKEN_CHANNEL, 0, NULL, channel);
+}
+
 static void fetch(struct provision *provision, size_t index)
 {
     if (provision->withholds)
@@ -28,8 +35,9 @@ bool provision_open(struct provision *provision, struct loop *loop, int policy_f
 {
     if (provision->withholds)
         return true;
-    provision->sources = sources_new(loop, provision->policy, policy_file,
-                                     (struct sources_owner){provision, deliver, warn}, error);
+    provision->sources =
+        sources_new(loop, provision->policy, policy_file,
+                    (struct sources_owner){provision, deliver, warn, introduce}, error);
     return provision->sources != NULL;
 }
 

@@ -3,13 +3,17 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "broker/store/store.h"
 #include "broker/token/helper.h"
 #include "cli/helper.h"
 #include "cli/state.h"
+#include "config/chain.h"
+#include "config/preset.h"
 #include "lib/base/file.h"
+#include "role/delegate.h"
 #include "sandbox/words.h"
 
 enum {
@@ -101,19 +105,39 @@ static void on_token(struct helper *helper, int output, const char *problem)
     deliver(CONTAINER_OF(helper, struct source, token), output, problem);
 }
 
+/* The login of upstream.proxy stays in the broker, which makes the helper's CONNECT for it. */
+static bool open_channel(const struct sources *sources, int *channel, struct error *error)
+{
+    int pair[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) < 0)
+        return error_system(error, "cannot make a socket pair");
+    sources->owner.introduce(sources->owner.context, pair[0]);
+    descriptor_close(&pair[0]);
+    *channel = pair[1];
+    return true;
+}
+
 static void fetch_token(struct source *source, int credential)
 {
     const struct sources *sources = source->sources;
+    int channel = -1;
+    struct error error;
+    if (chain_has_login(sources->policy->chain) && !open_channel(sources, &channel, &error)) {
+        deliver(source, -1, error.message);
+        return;
+    }
     char *index = format_string("%zu", index_of(source));
     struct process_plan plan = {
         .program = OWN_PROGRAM,
         .arguments = (const char *[]){"keyhole-token", TOKEN_COMMAND, index, sources->state, NULL},
         .environment = (const char *[]){process_openssl_variable(), NULL},
         .descriptors = {credential, [TOKEN_POLICY_DESCRIPTOR] = sources->policy_file,
-                        [TOKEN_STORE_KEY_DESCRIPTOR] = sources->store_key},
-        .descriptor_count = TOKEN_STORE_KEY_DESCRIPTOR + 1,
+                        [TOKEN_STORE_KEY_DESCRIPTOR] = sources->store_key,
+                        [DELEGATE_TOKEN_DESCRIPTOR] = channel},
+        .descriptor_count = DELEGATE_TOKEN_DESCRIPTOR + 1,
     };
     helper_start(&source->token, &plan, true, source->secret->timeout);
+    descriptor_close(&channel);
     free(index);
 }
 
@@ -191,6 +215,8 @@ static bool check_stored(const struct sources *sources, struct slice name, struc
 
 static bool open_store(struct sources *sources, struct error *error)
 {
+    if (!presets_check_secrets(sources->policy, error))
+        return false;
     bool is_used = false;
     for (size_t i = 0; i < sources->policy->secret_count; i++) {
         const struct secret *secret = &sources->policy->secrets[i];

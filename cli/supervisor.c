@@ -8,6 +8,7 @@
 #include "cli/process.h"
 #include "cli/provision.h"
 #include "cli/state.h"
+#include "config/chain.h"
 #include "lib/base/file.h"
 
 enum {
@@ -67,9 +68,9 @@ static struct supervised *other_than(struct supervised *role)
     return is_broker(role) ? &role->supervisor->proxy : &role->supervisor->broker;
 }
 
-static bool make_pair(int pair[2], struct error *error)
+static bool make_pair(int type, int pair[2], struct error *error)
 {
-    return socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) == 0 ||
+    return socketpair(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) == 0 ||
            error_system(error, "cannot make a socket pair");
 }
 
@@ -103,7 +104,7 @@ static bool brief(struct supervised *role, struct error *error)
     child_send(&role->child, CONTROL_POLICY, GENERATION, NULL, supervisor->policy_file);
     for (unsigned i = 0; i < supervisor->options.workers; i++) {
         int feed[2];
-        if (!make_pair(feed, error))
+        if (!make_pair(SOCK_STREAM, feed, error))
             return false;
         audit_log_add_feed(supervisor->log, feed[0], is_broker(role));
         child_send(&role->child, CONTROL_WORKER, 0, NULL, feed[1]);
@@ -127,18 +128,29 @@ static bool launch(struct supervised *role)
     return true;
 }
 
+static bool share_pair(struct supervised *role, enum control_type purpose, int type,
+                       uint32_t worker)
+{
+    int pair[2];
+    if (!make_pair(type, pair, &role->failure))
+        return false;
+    child_send(&role->child, purpose, worker, NULL, pair[0]);
+    child_send(&other_than(role)->child, purpose, worker, NULL, pair[1]);
+    descriptor_close(&pair[0]);
+    descriptor_close(&pair[1]);
+    return true;
+}
+
 static void connect_roles(struct supervised *role)
 {
-    for (uint32_t i = 0; i < role->supervisor->options.workers; i++) {
-        int wire[2];
-        if (!make_pair(wire, &role->failure)) {
+    const struct supervisor_options *options = &role->supervisor->options;
+    bool has_login = chain_has_login(options->policy->policy->chain);
+    for (uint32_t i = 0; i < options->workers; i++) {
+        if ((has_login && !share_pair(role, CONTROL_CHANNEL, SOCK_SEQPACKET, i)) ||
+            !share_pair(role, CONTROL_WIRE, SOCK_STREAM, i)) {
             child_kill(&role->child);
             return;
         }
-        child_send(&role->child, CONTROL_WIRE, i, NULL, wire[0]);
-        child_send(&other_than(role)->child, CONTROL_WIRE, i, NULL, wire[1]);
-        descriptor_close(&wire[0]);
-        descriptor_close(&wire[1]);
     }
 }
 

@@ -1,4 +1,6 @@
-#include "config/section.h"
+#include "config/chain.h"
+#include "config/decision.h"
+#include "config/secret_draft.h"
 
 enum {
     DNS_PORT = 53
@@ -80,13 +82,134 @@ static bool read_private(void *context, const struct node *node, struct error *e
     return node_read_values(node, read_private_host, context, error);
 }
 
+static struct chain *chain_of(struct policy *policy)
+{
+    if (!policy->chain)
+        policy->chain = arena_array(&policy->arena, 1, sizeof *policy->chain);
+    return policy->chain;
+}
+
+/* The text is never quoted, since such URLs often hold a password. */
+static bool read_proxy(void *context, const struct node *node, struct error *error)
+{
+    struct chain *chain = chain_of(((struct policy_draft *)context)->policy);
+    if (slice_has(node->text, '@'))
+        return error_at(error, node->position,
+                        "a login does not belong in the proxy's URL; use \"proxy_login\"");
+    struct slice prefix = SLICE("http://");
+    struct slice authority = slice_drop(node->text, prefix.length);
+    authority.length -= slice_ends_with(authority, SLICE("/"));
+    return (slice_starts_with(node->text, prefix) &&
+            destination_parse(SCHEME_HTTP, authority, &chain->proxy) == REFUSAL_NONE &&
+            chain->proxy.port_was_written) ||
+           error_at(error, node->position, "this is not a proxy's URL; write http://HOST:PORT");
+}
+
+/* No rule binds the login and it has no place, so no request can use it. */
+static bool read_proxy_login(void *context, const struct node *node, struct error *error)
+{
+    static const struct key keys[] = {
+        {"file", secret_read_file}, {"store", secret_read_store}, {"command", secret_read_command},
+        {"env", secret_read_env},   {"ttl", secret_read_ttl},     {"timeout", secret_read_timeout},
+    };
+    struct secret_draft entry = {.draft = context};
+    struct policy *policy = entry.draft->policy;
+    entry.secret = chain_of(policy)->login = arena_array(&policy->arena, 1, sizeof *entry.secret);
+    *entry.secret = (struct secret){
+        .name = SLICE("upstream.proxy_login"),
+        .placeholder = SLICE("upstream.proxy_login: none"), /* an empty one would match "" */
+        .exclusive = true,
+        .position = node->key->position,
+    };
+    if (!node_read_keys(node, keys, COUNT_OF(keys), &entry, error))
+        return false;
+    if (!entry.has_source)
+        return error_at(error, node->key->position,
+                        "the login has no source; add \"file\", \"command\" or \"store\"");
+    return secret_finish_source(&entry, error);
+}
+
+static bool read_direct_host(void *context, const struct node *node, struct error *error)
+{
+    struct policy *policy = context;
+    struct host_pattern *host = &policy->chain->direct[policy->chain->direct_count++];
+    if (!host_pattern_parse(node->text, &policy->arena, host, error))
+        return error_locate(error, node->position);
+    return host->kind != HOST_ANY ||
+           error_at(error, node->position, "with * nothing would use the proxy; name the hosts");
+}
+
+static bool read_direct(void *context, const struct node *node, struct error *error)
+{
+    struct policy *policy = ((struct policy_draft *)context)->policy;
+    struct chain *chain = chain_of(policy);
+    chain->direct = arena_array(&policy->arena, node_text_count(node), sizeof *chain->direct);
+    return node_read_texts(node, read_direct_host, policy, error);
+}
+
 bool section_read_upstream(void *context, const struct node *node, struct error *error)
 {
     static const struct key keys[] = {
-        {"dns", read_dns},
-        {"ca_file", read_ca_file},
-        {"private", read_private},
-        {"proxy", NULL},
+        {"dns", read_dns},     {"ca_file", read_ca_file},         {"private", read_private},
+        {"proxy", read_proxy}, {"proxy_login", read_proxy_login}, {"direct", read_direct},
     };
-    return node_read_keys(node, keys, COUNT_OF(keys), context, error);
+    const struct policy *policy = ((struct policy_draft *)context)->policy;
+    return node_read_keys(node, keys, COUNT_OF(keys), context, error) &&
+           (!policy->chain || policy->chain->proxy.port ||
+            error_at(error, node->key->position,
+                     "\"proxy_login\" and \"direct\" need a proxy; add \"proxy\" or remove them"));
+}
+
+bool chain_add_login(struct policy *policy, struct error *error)
+{
+    struct chain *chain = policy->chain;
+    if (!chain_has_login(chain))
+        return true;
+    if (policy->secret_count == POLICY_SECRET_LIMIT)
+        return error_at(error, chain->login->position,
+                        "with the login there are over %d secrets; split them between policies",
+                        POLICY_SECRET_LIMIT);
+    struct secret *secrets = arena_array(&policy->arena, policy->secret_count + 1, sizeof *secrets);
+    for (size_t i = 0; i < policy->secret_count; i++)
+        secrets[i] = policy->secrets[i];
+    chain->login_index = policy->secret_count++;
+    secrets[chain->login_index] = *chain->login;
+    policy->secrets = secrets;
+    return true;
+}
+
+static bool matches(const struct host_pattern *pattern, struct slice host)
+{
+    if (pattern->kind == HOST_EXACT)
+        return slice_equal(host, pattern->name);
+    return host.length > pattern->name.length && slice_ends_with(host, pattern->name) &&
+           host.data[host.length - pattern->name.length - 1] == '.';
+}
+
+bool chain_carries(const struct chain *chain, const struct destination *destination)
+{
+    for (size_t i = 0; chain && i < chain->direct_count; i++) {
+        if (matches(&chain->direct[i], destination_host(destination)))
+            return false;
+    }
+    return chain != NULL;
+}
+
+/* By a rule that holds whatever is then sent. */
+static bool is_denied(const struct policy *policy, const struct destination *destination)
+{
+    struct host_entries entries;
+    rule_index_find(policy->index, destination, &entries);
+    struct rule_cursor cursor = {.entries = &entries};
+    for (const struct rule *rule; (rule = rule_cursor_next(&cursor));) {
+        if (rule->effect == EFFECT_DENY && rule->any_scheme && !rule_is_narrowed(rule) &&
+            (rule->port == 0 || rule->port == destination->port))
+            return true;
+    }
+    return false;
+}
+
+bool chain_may_log_in(const struct policy *policy, const struct destination *destination)
+{
+    return policy_names_destination(policy, destination) && !is_denied(policy, destination);
 }

@@ -46,9 +46,12 @@ static bool prepare(struct role *role, struct error *error)
 {
     struct proxy *proxy = proxy_from(role);
     proxy->client_limit = size_max(1, count_affordable_clients() / role->worker_count);
-    for (size_t i = 0; i < role->worker_count; i++)
-        leaves_init(&proxy_worker_of(role->workers[i])->leaves, &proxy->interception,
-                    role->workers[i]);
+    for (size_t i = 0; i < role->worker_count; i++) {
+        struct worker *worker = role->workers[i];
+        struct proxy_worker *own = proxy_worker_of(worker);
+        leaves_init(&own->leaves, &proxy->interception, worker);
+        delegate_init(&own->delegate, worker->loop, upstream_dialer(worker->upstream));
+    }
     return interception_init(&proxy->interception, error);
 }
 
@@ -72,6 +75,11 @@ static void on_wire_attached(struct worker *worker)
     leaves_ask_again(&proxy_worker_of(worker)->leaves);
 }
 
+static void attach_channel(struct worker *worker, int descriptor)
+{
+    delegate_attach(&proxy_worker_of(worker)->delegate, descriptor);
+}
+
 int proxy_main(int argc, char **argv)
 {
     static const struct role_type type = {
@@ -83,6 +91,7 @@ int proxy_main(int argc, char **argv)
         .stop_serving = stop_serving,
         .worker_size = sizeof(struct proxy_worker),
         .certificate = on_leaf,
+        .attach_channel = attach_channel,
         .wire_attached = on_wire_attached,
         .drain = clients_drain,
     };

@@ -3,6 +3,7 @@
 
 #include "proxy/leaves.h"
 #include "proxy/record_budget.h"
+#include "role/delegate.h"
 #include "role/role.h"
 
 struct proxy {
@@ -19,6 +20,7 @@ struct proxy_worker {
     struct worker worker;
     struct list clients;
     struct leaves leaves;
+    struct delegate delegate;
 };
 
 static inline struct proxy *proxy_of(const struct worker *worker)

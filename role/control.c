@@ -65,8 +65,10 @@ enum control_result control_receive(int socket, bool wait, struct control_messag
     struct reader reader = reader_of(slice_bytes(packet, (size_t)length));
     message->type = reader_choice(&reader, CONTROL_TYPE_COUNT);
     message->number = reader_u32(&reader);
+    /* Being out of descriptors costs one connection, and not the channel. */
+    int faults = message->type == CONTROL_DIALLED ? MSG_TRUNC : MSG_TRUNC | MSG_CTRUNC;
     if (slice_to_string(reader_string(&reader), message->text, sizeof message->text) &&
-        reader_done(&reader) && !(header.msg_flags & (MSG_TRUNC | MSG_CTRUNC)))
+        reader_done(&reader) && !(header.msg_flags & faults))
         return CONTROL_RECEIVED;
     descriptor_close(&message->descriptor);
     return CONTROL_ENDED;

@@ -24,17 +24,22 @@ enum control_type {
     CONTROL_AUTHORITY_CERTIFICATE, /* descriptor */
     CONTROL_START,                 /* that was all: confine yourself */
     /* To a role that is running. */
-    CONTROL_WIRE,        /* number: the worker; descriptor */
-    CONTROL_SECRET,      /* number: its index; descriptor, or else text: why there is none */
-    CONTROL_SERVE,       /* begin to accept */
-    CONTROL_AUDIT_STATE, /* number: 1 while the log cannot be written */
-    CONTROL_DRAIN,       /* number: milliseconds for open exchanges; then exit */
+    CONTROL_WIRE,          /* number: the worker; descriptor */
+    CONTROL_CHANNEL,       /* number: the worker; descriptor: for CONTROL_DIAL */
+    CONTROL_TOKEN_CHANNEL, /* descriptor: the same, from a token helper */
+    CONTROL_SECRET,        /* number: its index; descriptor, or else text: why there is none */
+    CONTROL_SERVE,         /* begin to accept */
+    CONTROL_AUDIT_STATE,   /* number: 1 while the log cannot be written */
+    CONTROL_DRAIN,         /* number: milliseconds for open exchanges; then exit */
     /* From a role. */
     CONTROL_READY,
     CONTROL_FAILED,       /* text: why it cannot start */
     CONTROL_BREACH,       /* text: how the other role broke the wire's rules */
     CONTROL_REFRESH,      /* number: from control_refresh_number() */
     CONTROL_SECRET_TAKEN, /* number: its index; text: why it is not a value, if it is not */
+    /* To the broker and back, on a channel: see role/delegate.h. */
+    CONTROL_DIAL,    /* number: a slot; text: host:port */
+    CONTROL_DIALLED, /* number: from delegate_answer_number(); descriptor, or else text: why not */
     CONTROL_TYPE_COUNT,
 };
 

@@ -112,6 +112,14 @@ static void obey(struct role *role, struct control_message *message)
         REQUIRE(message->number < role->worker_count && message->descriptor >= 0);
         worker_give(role->workers[message->number], worker_attach_wire, message->descriptor);
         break;
+    case CONTROL_CHANNEL:
+        REQUIRE(message->number < role->worker_count && message->descriptor >= 0);
+        worker_give(role->workers[message->number], type->attach_channel, message->descriptor);
+        break;
+    case CONTROL_TOKEN_CHANNEL:
+        REQUIRE(type->attach_token_channel && message->descriptor >= 0);
+        type->attach_token_channel(role->workers[0], message->descriptor);
+        break;
     case CONTROL_SECRET:
         REQUIRE(type->take_secret);
         type->take_secret(role, message);

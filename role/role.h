@@ -31,6 +31,9 @@ struct role_type {
     /* For the wire: see struct wire_owner. The context is the worker. */
     struct http_end *(*accept)(void *worker, const struct opening *opening);
     bool (*certificate)(void *worker, const struct frame *frame);
+    /* On the worker's own thread. They take the descriptor. The second is the broker's alone. */
+    void (*attach_channel)(struct worker *worker, int descriptor);
+    void (*attach_token_channel)(struct worker *worker, int descriptor);
     /* On the worker's own thread. Each may be null. */
     void (*wire_attached)(struct worker *worker);
     void (*drain)(struct worker *worker); /* end what is idle */

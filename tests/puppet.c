@@ -1,7 +1,8 @@
 /*
  * Stands in for the proxy in keyhole-puppet, as if an agent had taken it over completely. It has
  * the real supervisor and broker, and the proxy's descriptors and confinement. Each client says in
- * one line what it should do: try a forbidden call and report errno, or hand over the wire.
+ * one line what it should do: try a forbidden call and report errno, ask the broker for a
+ * connection through the upstream proxy, or hand over the wire.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -52,6 +53,19 @@ static void relay(int client, int wire)
     }
 }
 
+/* Reports the refusal's code, or else that a socket came. */
+static void dial(int client, const char *authority)
+{
+    int channel = descriptors[CONTROL_CHANNEL];
+    struct control_message answer;
+    REQUIRE(control_send(channel, CONTROL_DIAL, 0, authority, -1));
+    await(channel, -1);
+    if (control_receive(channel, false, &answer) != CONTROL_RECEIVED)
+        await(-1, -1);
+    const char *outcome = answer.descriptor < 0 ? refusal_code(answer.number) : "connected";
+    REQUIRE(write(client, outcome, strlen(outcome)) > 0);
+}
+
 static long attempt(struct slice verb, const char *argument)
 {
     pid_t pid = (pid_t)strtol(argument, NULL, 10);
@@ -87,6 +101,8 @@ static void obey(int client)
     slice_cut(slice_of(line), ' ', &verb, &argument);
     if (slice_is(verb, "wire"))
         relay(client, descriptors[CONTROL_WIRE]);
+    else if (slice_is(verb, "dial"))
+        dial(client, argument.data);
     else
         REQUIRE(write(client, &(char){(char)(attempt(verb, argument.data) < 0 ? errno : 0)}, 1) ==
                 1);

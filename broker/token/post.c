@@ -1,7 +1,9 @@
 #include "broker/token/post.h"
 
+#include "config/chain.h"
 #include "lib/base/confine.h"
 #include "lib/net/upstream.h"
+#include "role/delegate.h"
 #include "role/role.h"
 
 enum {
@@ -117,10 +119,15 @@ bool post_confined(const struct policy *policy, enum token_grant grant,
     struct upstream *upstream = make_upstream(loop, policy, error);
     bool ok = upstream && confine_privileges(error) && confine_system_calls(CONFINE_BROKER, error);
     if (ok) {
+        struct delegate delegate;
+        delegate_init(&delegate, loop, upstream_dialer(upstream));
+        if (chain_has_login(policy->chain))
+            delegate_attach(&delegate, DELEGATE_TOKEN_DESCRIPTOR);
         http_link(&post.end, upstream_open(upstream, &post.url.destination, &post.report));
         send_request(&post, grant == GRANT_GITHUB_APP, request);
         while (post.end.peer)
             loop_turn(loop);
+        delegate_detach(&delegate);
         ok = (post.finished && token_reply_read(grant, post.status, buffer_slice(&post.body),
                                                 time(NULL), tokens, error)) ||
              error_wrap(error, "the token endpoint at %s", post.url.destination.host);

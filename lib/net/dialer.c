@@ -6,8 +6,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "config/chain.h"
 #include "lib/base/file.h"
 #include "lib/net/own_addresses.h"
+#include "lib/net/passage.h"
 #include "lib/net/resolver.h"
 #include "lib/net/socket.h"
 
@@ -23,6 +25,7 @@ struct dialer {
     const struct policy *policy;
     struct resolver *resolver;
     struct own_addresses own;
+    struct login_keeper *keeper;
     size_t dial_count;
 };
 
@@ -47,6 +50,8 @@ struct dial {
     struct task step;
     struct timer deadline;
     bool timed_out;
+    bool is_exempt;          /* from the guard */
+    struct passage *passage; /* through upstream.proxy, in place of an answer and attempts */
 
     struct resolution resolution;
     struct answer answer;
@@ -80,6 +85,11 @@ void dialer_free(struct dialer *dialer)
     resolver_free(dialer->resolver);
     own_addresses_free(&dialer->own);
     free(dialer);
+}
+
+void dialer_set_keeper(struct dialer *dialer, struct login_keeper *keeper)
+{
+    dialer->keeper = keeper;
 }
 
 static void wake(struct dial *dial)
@@ -204,7 +214,7 @@ static void attempt_start(struct dial *dial, struct attempt *attempt)
 {
     *attempt = (struct attempt){.dial = dial, .state = ATTEMPT_OVER};
     const struct address *address = attempt_address(attempt);
-    if (!passes_guard(dial, address))
+    if (!dial->is_exempt && !passes_guard(dial, address))
         return;
     dial->last_family = address->family;
     int descriptor = begin_connecting(&(struct endpoint){*address, dial->destination.port});
@@ -240,9 +250,12 @@ static void finish(struct dial *dial)
     struct dial_result result = dial->result;
     dial_callback *callback = dial->callback;
     void *context = dial->context;
+    struct passage *passage = dial->passage; /* holds the detail */
+    dial->passage = NULL;
     dial->result.descriptor = -1;
     dial_cancel(dial);
     callback(context, &result);
+    passage_free(passage);
 }
 
 /* If every address so far has been blocked or has failed, that says more than a timeout. */
@@ -279,6 +292,39 @@ static void step(struct task *task)
     finish(dial);
 }
 
+static void step_chained(struct task *task)
+{
+    struct dial *dial = CONTAINER_OF(task, struct dial, step);
+    if (dial->result.descriptor < 0 && !dial->result.refusal) {
+        passage_free(dial->passage);
+        dial->passage = NULL;
+        dial->result.refusal = REFUSAL_TIMEOUT;
+        dial->result.detail = "upstream.proxy did not make the connection in time";
+    }
+    dial->result.address = dial->destination.address;
+    finish(dial);
+}
+
+static void on_passage(void *context, const struct dial_result *result)
+{
+    struct dial *dial = context;
+    dial->result = *result;
+    wake(dial);
+}
+
+static void start_chained(struct dial *dial)
+{
+    struct dialer *dialer = dial->dialer;
+    const struct address *literal = &dial->destination.address;
+    dial->step.run = step_chained;
+    if (literal->family != ADDRESS_NONE && !passes_guard(dial, literal))
+        wake(dial);
+    else
+        dial->passage = passage_start(
+            &(struct passage_plan){dialer->loop, dialer, dialer->policy->chain, &dial->destination,
+                                   dialer->keeper, on_passage, dial});
+}
+
 static void on_answer(struct resolution *resolution, const struct answer *answer)
 {
     struct dial *dial = CONTAINER_OF(resolution, struct dial, resolution);
@@ -300,8 +346,8 @@ static void on_deadline(struct timer *timer)
     wake(dial);
 }
 
-struct dial *dial_start(struct dialer *dialer, const struct destination *destination,
-                        dial_callback *callback, void *context)
+static struct dial *dial_new(struct dialer *dialer, const struct destination *destination,
+                             dial_callback *callback, void *context)
 {
     struct dial *dial = allocate(sizeof *dial);
     dial->dialer = dialer;
@@ -317,6 +363,24 @@ struct dial *dial_start(struct dialer *dialer, const struct destination *destina
     timer_init(&dial->stagger, dialer->loop, on_stagger);
     timer_init(&dial->deadline, dialer->loop, on_deadline);
     timer_set(&dial->deadline, dialer->policy->timeouts.connect);
+    return dial;
+}
+
+struct dial *dial_start(struct dialer *dialer, const struct destination *destination,
+                        dial_callback *callback, void *context)
+{
+    struct dial *dial = dial_new(dialer, destination, callback, context);
+    if (chain_carries(dialer->policy->chain, destination))
+        start_chained(dial);
+    else
+        resolution_start(dialer->resolver, &dial->destination, &dial->resolution);
+    return dial;
+}
+
+struct dial *dial_upstream_proxy(struct dialer *dialer, dial_callback *callback, void *context)
+{
+    struct dial *dial = dial_new(dialer, &dialer->policy->chain->proxy, callback, context);
+    dial->is_exempt = true;
     resolution_start(dialer->resolver, &dial->destination, &dial->resolution);
     return dial;
 }
@@ -330,6 +394,7 @@ void dial_cancel(struct dial *dial)
             close(attempt_end(&dial->attempts[i]));
     }
     descriptor_close(&dial->result.descriptor);
+    passage_free(dial->passage);
     resolution_cancel(&dial->resolution);
     timer_cancel(&dial->stagger);
     timer_cancel(&dial->deadline);

@@ -1,0 +1,27 @@
+/*
+ * The broker's use of `upstream.proxy_login`: for its own connections, and for those that it makes
+ * for other processes, which never see the login (role/delegate.h is their side).
+ */
+#pragma once
+
+#include "broker/supply.h"
+#include "lib/net/dialer.h"
+
+/* One per worker. */
+struct login {
+    struct login_keeper keeper;
+    struct worker *worker;
+    struct supply_wait fresh;
+    struct list desks;
+};
+
+/* Once the worker has its upstream. */
+void login_init(struct worker *worker);
+
+/* Each takes a channel. The proxy may ask for the hosts and ports that the policy names. */
+void login_serve_proxy(struct worker *worker, int channel);
+/* A token helper may ask once, for any host: a credential can name its own token endpoint. */
+void login_serve_token_helper(struct worker *worker, int channel);
+
+/* Closes every channel. */
+void login_stop_serving(struct worker *worker);
