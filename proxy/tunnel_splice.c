@@ -10,6 +10,7 @@
 enum {
     STEP_SIZE = 1024 * 1024, /* the pipe's capacity is the real limit */
     STEPS_PER_TURN = 32,     /* so that a fast tunnel leaves time for other connections */
+    COPY_SIZE = 1024,
 };
 
 enum step {
@@ -49,16 +50,33 @@ static enum step empty_pipe(struct splice_side *side)
     return step_after(count);
 }
 
-/* Only ever an empty one, so EAGAIN always means that the socket has nothing. */
+/*
+ * At TCP urgent data (RFC 9293 section 3.8.5), splice(2) finds nothing, or the end, however much
+ * follows, and the socket stays readable. recv(2) steps over the urgent byte and tells the truth.
+ */
+static enum step copy_past_urgent_data(struct splice_side *side, int source)
+{
+    char bytes[COPY_SIZE];
+    ssize_t count = recv(source, bytes, sizeof bytes, 0);
+    if (count > 0) {
+        buffer_append(&side->opening, slice_bytes(bytes, (size_t)count));
+        *side->delivered += (size_t)count;
+    }
+    return count == 0 ? STEP_ENDED : step_after(count);
+}
+
+/* Only ever an empty one, so EAGAIN is always about the socket. */
 static enum step fill_pipe(struct splice_side *side)
 {
     if (side->pipe[0] < 0 && pipe2(side->pipe, O_NONBLOCK | O_CLOEXEC) < 0)
         return STEP_NO_PIPE;
     int source = watch_descriptor(&side->source_readable);
     ssize_t count = splice(source, NULL, side->pipe[1], NULL, STEP_SIZE, SPLICE_F_NONBLOCK);
+    if (count == 0 || step_after(count) == STEP_WAIT)
+        return copy_past_urgent_data(side, source);
     if (count > 0)
         side->piped = (size_t)count;
-    return count == 0 ? STEP_ENDED : step_after(count);
+    return step_after(count);
 }
 
 static enum step take_step(struct splice_side *side)

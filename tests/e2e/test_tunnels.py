@@ -95,6 +95,20 @@ def test_origins_half_close_and_resets_carry_over(keyhole, policy, raw):
         receive(connect(server, early=b"x"))
 
 
+@pytest.mark.leakcheck
+def test_what_follows_urgent_data_arrives(keyhole, policy, raw):
+    policy.allow(RULE)
+    connection = connect(keyhole.serve())
+    connection.send(b"before!", socket.MSG_OOB)
+    connection.sendall(b"after")
+    assert receive(connection, len(BANNER) + 11) == BANNER + b"beforeafter"
+
+    # Corked, the end arrives along with the urgent byte, and must not be taken for all there is.
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)
+    connection.send(b"!", socket.MSG_OOB)
+    assert finish(connection, b"last") == b"last" + FAREWELL
+
+
 def test_stalled_tunnel_holds_back_its_sender_and_no_other(keyhole, policy, raw):
     policy.allow(RULE)
     server = keyhole.serve()
