@@ -154,9 +154,11 @@ static void write_text(const struct policy *policy, const struct answer *answer,
         write_secrets(policy, decision->usable, encode_printable, output);
     }
     if (decision->refusal == REFUSAL_NOT_ALLOWED) {
-        buffer_append(output, SLICE("; to allow it: --allow '"));
-        policy_suggest_rule(policy, &answer->request, output);
-        buffer_put_u8(output, '\'');
+        struct buffer suggestion = {0};
+        policy_suggest(policy, &answer->request, &suggestion);
+        buffer_append(output, SLICE("; to allow it: "));
+        suggestion_write_flag(buffer_slice(&suggestion), output);
+        buffer_free(&suggestion);
     }
     buffer_put_u8(output, '\n');
 }

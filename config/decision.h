@@ -42,3 +42,8 @@ bool policy_permits_address(const struct policy *policy, const struct destinatio
  */
 void policy_suggest_rule(const struct policy *policy, const struct request *request,
                          struct buffer *rule);
+/* That rule, or "--preset NAME" if a wider preset allows the request: no rule binds a secret. */
+void policy_suggest(const struct policy *policy, const struct request *request,
+                    struct buffer *suggestion);
+/* Adds a suggestion as the flag that applies it, quoted for a shell. */
+void suggestion_write_flag(struct slice suggestion, struct buffer *output);

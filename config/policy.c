@@ -132,6 +132,8 @@ void policy_free(struct policy *policy)
 {
     if (!policy)
         return;
+    for (const struct preset_use *use = policy->presets; use; use = use->next)
+        policy_free(use->wider);
     graphql_policy_free(policy->graphql);
     rule_index_free(policy->index);
     free(policy->variables);

@@ -8,6 +8,7 @@ struct credential {
     bool required;
     const struct node *to;
     const struct node *in;
+    const struct node *wider;
     const struct node *mutations;
     const struct node *variables;
     const struct node *files;
@@ -30,6 +31,8 @@ static bool hold(void *context, const struct node *node, struct error *error)
         credential->to = node;
     else if (slice_is(key, "in"))
         credential->in = node;
+    else if (slice_is(key, "wider"))
+        credential->wider = node;
     else if (slice_is(key, "graphql_mutations"))
         credential->mutations = node;
     else if (slice_is(key, "variables"))
@@ -106,16 +109,26 @@ static bool add_rules(struct preset_draft *preset, const struct credential *cred
     return credential->required || section_read_allow(&preset->draft, credential->to, error);
 }
 
+/* Not where that preset is in use already, or would add nothing to the user's own "to". */
+static bool read_wider(struct preset_draft *preset, const struct node *name,
+                       const struct secret *secret, struct error *error)
+{
+    if (!name || (secret && secret->has_own_rules))
+        return true;
+    for (const struct preset_use *use = preset->draft.policy->presets; use; use = use->next) {
+        if (slice_is(name->text, use->preset->name))
+            return true;
+    }
+    struct policy_source source = {.name = name->text, .presets = &name->text, .preset_count = 1};
+    preset->use->wider = policy_parse(&source, error);
+    return preset->use->wider != NULL;
+}
+
 bool preset_read_credential(void *context, const struct node *node, struct error *error)
 {
     static const struct key keys[] = {
-        {"names", hold},
-        {"required", read_required},
-        {"to", hold},
-        {"in", hold},
-        {"variables", hold},
-        {"files", hold},
-        {"graphql_mutations", hold},
+        {"names", hold}, {"required", read_required}, {"to", hold},    {"in", hold},
+        {"wider", hold}, {"variables", hold},         {"files", hold}, {"graphql_mutations", hold},
     };
     struct preset_draft preset = *(struct preset_draft *)context;
     struct credential credential = {0};
@@ -126,7 +139,8 @@ bool preset_read_credential(void *context, const struct node *node, struct error
     struct secret *secret = NULL;
     bool is_cleartext = preset.use->mirror.scheme == SCHEME_HTTP;
     if ((!is_cleartext && !choose_secret(&preset, &credential, &secret, error)) ||
-        !add_rules(&preset, &credential, secret, error))
+        !add_rules(&preset, &credential, secret, error) ||
+        !read_wider(&preset, credential.wider, secret, error))
         return false;
     if (!secret)
         return true;

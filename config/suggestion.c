@@ -1,6 +1,11 @@
 /* Turns a refused request, which is the agent's text, into a rule for the operator to consider. */
 #include "config/decision.h"
+#include "config/preset.h"
 #include "config/rule_index.h"
+#include "lib/base/encoding.h"
+
+/* No rule starts like this: only methods come before a space. */
+#define PRESET_FLAG "--preset "
 
 static bool host_has_rules(const struct policy *policy, const struct destination *destination)
 {
@@ -68,4 +73,23 @@ void policy_suggest_rule(const struct policy *policy, const struct request *requ
     write_destination(request->destination, rule);
     if (narrow)
         write_path(request->target, rule);
+}
+
+void policy_suggest(const struct policy *policy, const struct request *request,
+                    struct buffer *suggestion)
+{
+    for (const struct preset_use *use = policy->presets; use; use = use->next) {
+        if (use->wider && !policy_decide(use->wider, request).refusal) {
+            buffer_printf(suggestion, PRESET_FLAG "%s", use->wider->name.data);
+            return;
+        }
+    }
+    policy_suggest_rule(policy, request, suggestion);
+}
+
+void suggestion_write_flag(struct slice suggestion, struct buffer *output)
+{
+    bool is_preset = slice_starts_with(suggestion, SLICE(PRESET_FLAG));
+    buffer_append(output, is_preset ? SLICE(PRESET_FLAG) : SLICE("--allow "));
+    encode_shell_word(output, slice_drop(suggestion, is_preset ? strlen(PRESET_FLAG) : 0));
 }

@@ -1,5 +1,6 @@
 #include "proxy/refusal.h"
 
+#include "config/decision.h"
 #include "lib/base/encoding.h"
 #include "lib/base/memory.h"
 
@@ -59,8 +60,8 @@ void refusal_explain(struct failure failure, const struct destination *destinati
     buffer_put_u8(text, '.');
 
     if (record->suggestion.length) {
-        buffer_append(text, SLICE(" The operator can allow it with --allow "));
-        encode_shell_word(text, record->suggestion);
+        buffer_append(text, SLICE(" The operator can allow it with "));
+        suggestion_write_flag(record->suggestion, text);
     } else if (advice[refusal]) {
         buffer_printf(text, " %s", advice[refusal]);
     }

@@ -106,7 +106,7 @@ void exchange_note_request(struct exchange *exchange, const struct http_head *he
 void exchange_suggest(struct exchange *exchange, const struct request *request)
 {
     struct buffer rule = {0};
-    policy_suggest_rule(exchange->policy, request, &rule);
+    policy_suggest(exchange->policy, request, &rule);
     /* The record would cut a longer one, and half a rule is another rule. */
     if (buffer_length(&rule) <= AUDIT_TEXT_LIMIT)
         exchange->record.suggestion = arena_copy(&exchange->arena, buffer_slice(&rule));

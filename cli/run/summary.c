@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "config/destination.h"
+#include "config/decision.h"
 #include "lib/base/encoding.h"
 #include "lib/base/memory.h"
 
@@ -112,8 +112,8 @@ void summary_add_record(void *context, const struct audit_record *record)
     struct buffer advice = {0};
     bool has_advice = record->suggestion.length && record->suggestion.length <= SUGGESTION_LIMIT;
     if (has_advice) {
-        buffer_append(&advice, SLICE("to allow it: --allow "));
-        encode_shell_word(&advice, record->suggestion);
+        buffer_append(&advice, SLICE("to allow it: "));
+        suggestion_write_flag(record->suggestion, &advice);
     } else {
         buffer_printf(&line, ", %s", refusal_meaning(record->refusal));
     }

@@ -30,6 +30,7 @@ variables:
   GIT_CONFIG_VALUE_1: ssh://git@github.com/
 credential:
   names: [GITHUB_TOKEN, GH_TOKEN]
+  wider: github-write
   to:
     # A push is refused at info/refs, the one place where git shows the reason.
     - GET github.com/*/*/info/refs?service=git-upload-pack

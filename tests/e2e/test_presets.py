@@ -116,6 +116,21 @@ def test_github_write_adds_to_github_and_always_binds_a_token(keyhole, presets):
     expect(keyhole, presets, table)
 
 
+def test_a_refused_push_suggests_the_preset_that_makes_it_work(keyhole, policy):
+    push = "https://github.com/a/b.git/info/refs?service=git-receive-pack"
+    result = keyhole.run("curl", "-s", push, flags=["--preset", "github"])
+    assert result.stdout.endswith("allow it with --preset 'github-write'\n")
+    assert "to allow it: --preset 'github-write'\n" in result.stderr
+
+    def explain(url):
+        return keyhole.command("explain", *flags(keyhole, ["github"]), url).stdout
+
+    assert "--preset 'github-write'" in explain(push)
+    assert "--allow 'GET api.github.com/gists'" in explain("https://api.github.com/gists")
+    policy.secret("GH_TOKEN", to=["GET api.github.com/user"])
+    assert "--allow" in explain(push)
+
+
 def test_a_secrets_own_rules_are_not_widened_and_no_write_rule_is_left_unbound(keyhole, policy):
     policy.secret("GH_TOKEN", to=["GET api.github.com/repos/me/**"])
     table = f"""
