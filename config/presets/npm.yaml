@@ -7,6 +7,7 @@ deny:
   - "{host}/-/user/**"
   - "{host}/-/v1/login/**"
   - "{host}/-/v1/done/**"
+  - "{host}/auth/*"  # Artifactory answers with an npmrc that holds a login
 variables:
   NPM_CONFIG_REGISTRY: "{url}/"
   NPM_CONFIG_UPDATE_NOTIFIER: "false"

@@ -39,6 +39,9 @@ GET npm.example.com/@acme/pkg/-/pkg-1.0.0.tgz
 POST npm.example.com/-/npm/v1/security/advisories/bulk
 PUT npm.example.com/pkg not-allowed
 GET npm.example.com/-/npm/v1/tokens denied
+GET npm.example.com/auth/acme denied
+GET npm.example.com/auth
+GET npm.example.com/auth/-/auth-1.0.0.tgz
 GET pypi.org/simple/pip/
 GET pypi.org/pypi/pip/json
 GET files.pythonhosted.org/packages/a/b/pip.whl
