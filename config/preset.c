@@ -141,6 +141,7 @@ static struct slice fill_in_mirror(struct arena *arena, const struct preset_use 
     text = preset_fill_in(arena, text, "{url}",
                           mirror->scheme == SCHEME_HTTP ? SLICE("http://{host}")
                                                         : SLICE("https://{host}"));
+    text = preset_fill_in(arena, text, "{host_with_port}", mirror->host_with_port);
     return preset_fill_in(arena, text, "{host}", mirror->host);
 }
 
@@ -183,7 +184,7 @@ static bool apply(struct policy_draft *draft, struct preset_use *use, struct are
         return false;
     if (terms.cleartext && !use->mirror.has_scheme) {
         struct preset_use twin = {.preset = use->preset, .position = use->position};
-        twin.mirror = (struct mirror){SCHEME_HTTP, true, use->mirror.host};
+        twin.mirror = (struct mirror){SCHEME_HTTP, true, .host = use->mirror.host};
         add_use(policy, twin);
     }
     return read_preset(draft, use, file, nodes, error);

@@ -17,8 +17,9 @@ extern const size_t preset_count;
 /* Where a preset with no host of its own is pointed. All in canonical form. */
 struct mirror {
     enum scheme scheme;
-    bool has_scheme;   /* as written */
-    struct slice host; /* host[:port][/path], with no slash at the end; empty for none */
+    bool has_scheme;             /* as written */
+    struct slice host;           /* host[:port][/path], with no slash at the end; empty for none */
+    struct slice host_with_port; /* the same, with even a default port */
 };
 
 /* One preset that a policy uses. */

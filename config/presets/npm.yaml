@@ -2,12 +2,13 @@
 host:
   hint: "`npm config get registry` prints yours"
 deny:
-  - "{host}/-/npm/v1/tokens/**"
-  - "{host}/-/npm/v1/oidc/**"
-  - "{host}/-/user/**"
-  - "{host}/-/v1/login/**"
-  - "{host}/-/v1/done/**"
-  - "{host}/auth/*"  # Artifactory answers with an npmrc that holds a login
+  # With the port, so that SSH to the same host can be allowed too.
+  - "{host_with_port}/-/npm/v1/tokens/**"
+  - "{host_with_port}/-/npm/v1/oidc/**"
+  - "{host_with_port}/-/user/**"
+  - "{host_with_port}/-/v1/login/**"
+  - "{host_with_port}/-/v1/done/**"
+  - "{host_with_port}/auth/*"  # Artifactory answers with an npmrc that holds a login
 variables:
   NPM_CONFIG_REGISTRY: "{url}/"
   NPM_CONFIG_UPDATE_NOTIFIER: "false"

@@ -119,6 +119,20 @@ def test_github_write_adds_to_github_and_always_binds_a_token(keyhole, presets):
     expect(keyhole, presets, table)
 
 
+@pytest.mark.parametrize(
+    "preset, host",
+    [
+        ("github-write", "github.com"),
+        ("npm=forge.example.com/npm", "forge.example.com"),
+        ("npm=[2001:db8::1]", "[2001:db8::1]"),
+    ],
+)
+def test_ssh_can_be_allowed_beside_a_preset_and_no_tunnel_to_its_own_port(keyhole, preset, host):
+    for port, status in ((22, 0), (443, 2)):
+        result = keyhole.command("check", *flags(keyhole, [preset]), f"--allow=tcp://{host}:{port}")
+        assert result.returncode == status, result.stderr
+
+
 def test_a_refused_push_suggests_the_preset_that_makes_it_work(keyhole, policy):
     push = "https://github.com/a/b.git/info/refs?service=git-receive-pack"
     result = keyhole.run("curl", "-s", push, flags=["--preset", "github"])
