@@ -89,8 +89,7 @@ static const json_t *find_document(const json_t *request)
 static bool check_document(struct exchange *exchange, struct slice document)
 {
     static const char *const causes[] = {
-        [GRAPHQL_UNREADABLE] = "keyhole cannot tell what this document does; check its syntax, "
-                               "and pass text that holds quotes in variables",
+        [GRAPHQL_UNREADABLE] = "check its syntax, and pass text that holds quotes in variables",
         [GRAPHQL_SUBSCRIPTION] = "this is a subscription",
         [GRAPHQL_HIDDEN_MUTATION] = "a fragment hides which mutation this is",
     };

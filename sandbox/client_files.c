@@ -64,17 +64,23 @@ static bool replace(int folder, const char *name, struct slice contents, mode_t 
 bool client_file_write(int folder, struct slice path, struct slice contents, mode_t mode,
                        struct error *error)
 {
-    struct slice step;
-    struct slice rest;
-    bool is_folder = slice_cut(path, '/', &step, &rest);
-    char name[NAME_MAX + 1];
-    if (!slice_to_string(step, name, sizeof name) || strcmp(name, "..") == 0)
-        return error_set(error, "not a file's name");
-    if (!is_folder)
-        return replace(folder, name, contents, mode & 0666, error);
-
-    int inner = enter(folder, name, mode, error);
-    bool ok = inner >= 0 && client_file_write(inner, rest, contents, mode, error);
+    int inner = -1;
+    bool ok = true;
+    for (bool is_folder = true; ok && is_folder;) {
+        struct slice step;
+        char name[NAME_MAX + 1];
+        is_folder = slice_cut(path, '/', &step, &path);
+        if (!slice_to_string(step, name, sizeof name) || strcmp(name, "..") == 0) {
+            ok = error_set(error, "not a file's name");
+        } else if (is_folder) {
+            folder = enter(folder, name, mode, error);
+            descriptor_close(&inner);
+            inner = folder;
+            ok = inner >= 0;
+        } else {
+            ok = replace(folder, name, contents, mode & 0666, error);
+        }
+    }
     descriptor_close(&inner);
     return ok;
 }

@@ -10,7 +10,7 @@ from lab import HOST, OTHER_HOST, processes, wait_for
 
 # Fetches each URL that it reads, and prints the status and keyhole's reason.
 FETCHER = """while read -r url; do
-    curl -s -m 15 -o /dev/null -w '%{http_code} %header{keyhole-reason}\\n' -H "X-Api-Key: $KEY" $url
+    curl -sm15 -o /dev/null -w '%{http_code} %header{keyhole-reason}\\n' -H "X-Api-Key: $KEY" $url
 done"""
 
 
