@@ -1,6 +1,7 @@
 """Fixtures for tests of the real binary. $KEYHOLE names it; scripts/test builds it."""
 
 import os
+import signal
 import tempfile
 from pathlib import Path
 
@@ -15,7 +16,16 @@ from lab.keyhole import Keyhole  # noqa: E402
 from lab.origin import Decoys, Origin  # noqa: E402
 
 
+def restore_signals():
+    """A shell's background job or nohup ignores some, and keyhole would rightly pass that on."""
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
+
+
 def pytest_configure(config):
+    restore_signals()
     try:
         namespace.seal()
     except OSError as error:
