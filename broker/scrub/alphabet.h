@@ -9,8 +9,10 @@
 /* Each includes the one before it. None includes a line's end. */
 enum alphabet {
     ALPHABET_TOKEN,   /* letters, digits and - . / + = _ ~ % \ */
-    ALPHABET_VISIBLE, /* all but blanks and control characters */
+    ALPHABET_ASCII,   /* all of ASCII but blanks and control characters */
+    ALPHABET_VISIBLE, /* and all bytes above ASCII */
     ALPHABET_LINE,    /* and space and tab */
+    ALPHABET_COUNT,
 };
 
 /* The narrowest that holds all of `value`. */

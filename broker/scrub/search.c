@@ -80,15 +80,21 @@ __attribute__((noinline)) static void confirm(struct search *search, const struc
     }
 }
 
-static inline void search_windows(struct search *search, const struct reading *reading,
-                                  unsigned order)
+__attribute__((always_inline)) static inline void
+search_windows(struct search *search, const struct reading *reading, unsigned order)
 {
     const struct scrubber *scrubber = search->scrubber;
     struct slice bytes = reading->bytes;
     size_t window = (size_t)1 << order;
     uint64_t hash = 0;
     /* No pattern can end before the shortest does. */
-    for (size_t i = size_max(scrubber->shortest, window) - window; i < bytes.length; i++) {
+    size_t first = size_max(scrubber->shortest, window) - 1;
+    if (first >= bytes.length)
+        return;
+#pragma GCC unroll 16
+    for (size_t i = 1; i < window; i++)
+        hash = pattern_roll(scrubber, order, hash, bytes.data[first - window + i]);
+    for (size_t i = first; i < bytes.length; i++) {
         hash = pattern_roll(scrubber, order, hash, bytes.data[i]);
         if (__builtin_expect(scrubber->buckets[pattern_bucket(hash)] != 0, 0))
             confirm(search, reading, i + 1, hash);

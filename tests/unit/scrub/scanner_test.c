@@ -325,6 +325,17 @@ static void each_byte_is_in_the_documented_alphabets(UNUSED void **state)
         assert_int_equal(alphabet_trailing(ALPHABET_VISIBLE, text), is_visible);
         assert_int_equal(alphabet_leading(ALPHABET_LINE, text),
                          is_visible || byte == ' ' || byte == '\t');
+        assert_int_equal(alphabet_leading(ALPHABET_ASCII, text), is_visible && number < 0x80);
+
+        /* Whole blocks are classified by other code where the processor has AVX2. */
+        for (enum alphabet alphabet = 0; alphabet < ALPHABET_COUNT; alphabet++) {
+            char block[64] = {0};
+            block[number % 64] = byte;
+            struct slice rest = {block, sizeof block};
+            struct slice run;
+            assert_int_equal(alphabet_next_run(alphabet, 1, &rest, &run),
+                             alphabet_leading(alphabet, text));
+        }
     }
 }
 
