@@ -3,14 +3,12 @@
 
 #include "cli/commands.h"
 #include "cli/policy_options.h"
-#include "config/decision.h"
+#include "config/inquiry.h"
 #include "config/method.h"
-#include "config/url.h"
 #include "lib/base/encoding.h"
 #include "lib/base/file.h"
 
 enum {
-    URL_LIMIT = 64 * 1024, /* the cap on a request's head */
     SHOWN_LIMIT = 200,
     READ_SIZE = 64 * 1024,
 };
@@ -32,66 +30,8 @@ struct inquiry {
     bool json;
     bool any_refused;
     struct buffer output;
-    struct buffer target;
+    struct url_answer answer;
 };
-
-/* Of one URL. `request.destination` is null if the URL could not be read. */
-struct answer {
-    struct slice text;
-    struct url url;
-    struct request request;
-    struct decision decision;
-};
-
-static bool is_blocked(const struct inquiry *inquiry, const struct destination *destination,
-                       const struct address *address)
-{
-    return address->family != ADDRESS_NONE &&
-           !policy_permits_address(inquiry->policy, destination, address, false);
-}
-
-/* As in the proxy, a tunnel that is allowed takes the connection before any request is seen. */
-static struct decision decide_on_connection(const struct policy *policy,
-                                            const struct request *request)
-{
-    const struct destination *destination = request->destination;
-    struct decision decision = policy_decide_tunnel(policy, destination, SCHEME_TCP);
-    if (decision.refusal && destination->scheme == SCHEME_HTTPS)
-        decision = policy_decide_tunnel(policy, destination, SCHEME_TLS);
-    return decision.refusal ? policy_decide(policy, request) : decision;
-}
-
-static void decide(struct inquiry *inquiry, struct answer *answer)
-{
-    struct decision *decision = &answer->decision;
-    decision->refusal = answer->text.length > URL_LIMIT
-                            ? REFUSAL_TARGET_TOO_LARGE
-                            : url_parse_with_tunnels(answer->text, &answer->url);
-    if (decision->refusal != REFUSAL_NONE)
-        return;
-
-    /* RFC 9112 section 3.2.1: a client sends an empty path as a slash. */
-    buffer_clear(&inquiry->target);
-    if (!slice_starts_with(answer->url.target, SLICE("/")))
-        buffer_put_u8(&inquiry->target, '/');
-    buffer_append(&inquiry->target, answer->url.target);
-
-    const struct destination *destination = &answer->url.destination;
-    bool is_websocket = method_find_fold(slice_of(inquiry->method)) == METHOD_WEBSOCKET;
-    answer->request = (struct request){
-        .destination = destination,
-        .method = is_websocket ? SLICE("GET") : slice_of(inquiry->method),
-        .is_websocket = is_websocket,
-        .target = buffer_slice(&inquiry->target),
-    };
-    *decision = decide_on_connection(inquiry->policy, &answer->request);
-    if (decision->refusal == REFUSAL_NONE &&
-        (is_blocked(inquiry, destination, &destination->address) ||
-         is_blocked(inquiry, destination, &inquiry->address))) {
-        decision->refusal = REFUSAL_ADDRESS_BLOCKED;
-        decision->usable = 0;
-    }
-}
 
 static void write_secrets(const struct policy *policy, secret_set secrets,
                           void (*encode)(struct buffer *, struct slice), struct buffer *output)
@@ -114,7 +54,7 @@ static void write_member(struct buffer *output, const char *name, struct slice v
         buffer_append(output, SLICE("null"));
 }
 
-static void write_json(const struct policy *policy, const struct answer *answer,
+static void write_json(const struct policy *policy, const struct url_answer *answer,
                        struct buffer *output)
 {
     const struct decision *decision = &answer->decision;
@@ -134,13 +74,13 @@ static void write_json(const struct policy *policy, const struct answer *answer,
     buffer_append(output, SLICE("]}\n"));
 }
 
-static void write_text(const struct policy *policy, const struct answer *answer,
-                       struct buffer *output)
+static void write_text(const struct policy *policy, struct slice text,
+                       const struct url_answer *answer, struct buffer *output)
 {
     const struct decision *decision = &answer->decision;
     buffer_append(output, decision->refusal ? SLICE("deny  ") : SLICE("allow "));
-    encode_printable(output, slice_take(answer->text, SHOWN_LIMIT));
-    if (answer->text.length > SHOWN_LIMIT)
+    encode_printable(output, slice_take(text, SHOWN_LIMIT));
+    if (text.length > SHOWN_LIMIT)
         buffer_append(output, SLICE("..."));
     if (decision->refusal)
         buffer_printf(output, "  %s: %s", refusal_code(decision->refusal),
@@ -165,10 +105,15 @@ static void write_text(const struct policy *policy, const struct answer *answer,
 
 static void explain(struct inquiry *inquiry, struct slice text)
 {
-    struct answer answer = {.text = text};
-    decide(inquiry, &answer);
-    inquiry->any_refused |= answer.decision.refusal != REFUSAL_NONE;
-    (inquiry->json ? write_json : write_text)(inquiry->policy, &answer, &inquiry->output);
+    const struct policy *policy = inquiry->policy;
+    struct url_answer *answer = &inquiry->answer;
+    policy_decide_url(policy, text, (struct request){.method = slice_of(inquiry->method)}, answer);
+    url_answer_guard(policy, &inquiry->address, answer);
+    inquiry->any_refused |= answer->decision.refusal != REFUSAL_NONE;
+    if (inquiry->json)
+        write_json(policy, answer, &inquiry->output);
+    else
+        write_text(policy, text, answer, &inquiry->output);
 }
 
 static bool flush(struct inquiry *inquiry, struct error *error)
@@ -273,7 +218,7 @@ int command_explain(int argc, char **argv)
         status = EXIT_FAILED;
 
     buffer_free(&inquiry.output);
-    buffer_free(&inquiry.target);
+    buffer_free(&inquiry.answer.target);
     loaded_policy_free(&loaded);
     policy_options_free(&options);
     return status;

@@ -8,8 +8,6 @@
 #include "cli/state.h"
 #include "lib/base/file.h"
 
-#define POLICY_FILE_LIMIT ((size_t)16 << 20)
-
 static void append(struct slice **items, size_t *count, const char *value)
 {
     *items = resize_array(*items, *count + 1, sizeof **items);

@@ -9,6 +9,7 @@
 #include "config/position.h"
 #include "lib/base/arena.h"
 
+#define POLICY_FILE_LIMIT ((size_t)16 << 20)
 #define POLICY_SECRET_LIMIT 64
 #define POLICY_SEED_SIZE 32
 
