@@ -1,7 +1,6 @@
 """`keyhole secret` keeps what it is given, loses nothing, and feeds the broker."""
 
 import base64
-import contextlib
 import os
 import signal
 import subprocess
@@ -9,6 +8,7 @@ import subprocess
 import pytest
 
 from lab import DEADLINE, namespace, store, wait_for
+from lab.faults import small_disk
 
 MS_RDONLY, MS_REMOUNT = 1, 32
 PEM = "-----BEGIN KEY-----\nYWJj\nZA==\n-----END KEY-----"
@@ -51,16 +51,6 @@ def value_sent(server, origin, secret):
     """What the origin gets for the placeholder, or the reason for the refusal."""
     status, reason = server.get("/", {"X-Api-Key": secret.placeholder}).outcome
     return dict(origin.requests[-1].fields)["X-Api-Key"] if status == 200 else reason
-
-
-@contextlib.contextmanager
-def small_disk(path):
-    path.mkdir()
-    namespace.call("mount", b"tmpfs", bytes(path), b"tmpfs", 0, b"size=128k,mode=700")
-    try:
-        yield
-    finally:
-        namespace.call("umount2", bytes(path), namespace.MNT_DETACH)
 
 
 def test_secrets_are_set_listed_replaced_and_removed(keyhole):
