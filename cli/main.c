@@ -75,10 +75,26 @@ static int dispatch(int argc, char **argv)
     return EXIT_USAGE;
 }
 
+static void do_nothing(int number)
+{
+    (void)number;
+}
+
+/*
+ * A write past the limit on file size must fail as on a full disk, and not end the process. The
+ * signal is caught because the programs that keyhole starts would inherit its being ignored.
+ */
+static void survive_file_size_limit(void)
+{
+    if (signal(SIGXFSZ, do_nothing) == SIG_IGN)
+        (void)signal(SIGXFSZ, SIG_IGN);
+}
+
 int main(int argc, char **argv)
 {
     fill_standard_descriptors();
     REQUIRE(signal(SIGPIPE, SIG_IGN) != SIG_ERR && signal(SIGCHLD, SIG_DFL) != SIG_ERR);
+    survive_file_size_limit();
     REQUIRE(sodium_init() >= 0);
     if (argc < 2) {
         print_usage(stderr);

@@ -4,11 +4,12 @@ import errno
 import fcntl
 import json
 import os
+import resource
 
 import pytest
 
 from lab import wait_for
-from lab.faults import OK, fetch, small_disk
+from lab.faults import OK, fetch, limit, small_disk
 
 AUDIT_FAILED = (503, "audit-failed")
 PAGE = 4096
@@ -120,3 +121,18 @@ def test_no_command_runs_on_a_full_disk(keyhole, policy, filler):
     result = keyhole.run("echo", "ran")
     assert (result.returncode, result.stdout) == (125, "")
     assert "cannot write the audit log: No space left on device" in result.stderr
+
+
+def test_a_limit_on_file_size_is_treated_as_a_full_disk(keyhole, policy, origin):
+    policy.secret()
+    limit(keyhole, resource.RLIMIT_FSIZE, 2 * PAGE)
+    server = keyhole.serve()
+    visitor = Visitor(server)
+    visitor.visit_until(AUDIT_FAILED)
+
+    def make_room_and_visit():
+        os.truncate(keyhole.audit, 0)
+        return visitor.visit()
+
+    wait_for(lambda: make_room_and_visit() == OK, "service to return")
+    assert "requests are refused: File too large" in server.output
