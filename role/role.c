@@ -79,16 +79,26 @@ bool role_read_roots(const struct policy *policy, struct buffer *system, struct 
            error_set(error, "upstream.ca_file: %s is empty", ca_file);
 }
 
+/* Idle connections get a quarter of the descriptors, or they could leave none for new work. */
+static size_t count_affordable_idle_connections(void)
+{
+    struct rlimit files;
+    return getrlimit(RLIMIT_NOFILE, &files) == 0 ? files.rlim_cur / 4 : 0;
+}
+
 static bool make_upstreams(struct role *role, struct error *error)
 {
     struct buffer system = {0};
     struct buffer extra = {0};
+    size_t idle_connections = count_affordable_idle_connections();
     bool ok = role_read_roots(role->policy, &system, &extra, error);
     for (size_t i = 0; ok && i < role->worker_count; i++) {
         struct worker *worker = role->workers[i];
         worker->upstream = upstream_new(worker->loop, role->policy, buffer_slice(&system),
                                         buffer_slice(&extra), error);
         ok = worker->upstream != NULL;
+        if (ok)
+            upstream_limit_pool(worker->upstream, idle_connections / role->worker_count);
     }
     buffer_free(&system);
     buffer_free(&extra);

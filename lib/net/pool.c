@@ -35,7 +35,7 @@ static void retire_oldest(struct pool *pool)
 
 void pool_add(struct pool *pool, struct origin_connection *connection)
 {
-    if (pool->by_age.count == POOL_LIMIT)
+    if (pool->by_age.count >= pool->limit)
         retire_oldest(pool);
 
     struct key key;

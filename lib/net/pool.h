@@ -8,8 +8,9 @@
 
 #define POOL_LIMIT 1024
 
-/* {0} is an empty pool. */
+/* Empty when all but `limit` is zero. */
 struct pool {
+    size_t limit; /* 1 to POOL_LIMIT */
     struct table shelves;
     struct list by_age;
 };

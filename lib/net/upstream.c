@@ -270,6 +270,7 @@ struct upstream *upstream_new(struct loop *loop, const struct policy *policy,
     struct upstream *upstream = allocate(sizeof *upstream);
     upstream->loop = loop;
     upstream->policy = policy;
+    upstream->pool.limit = POOL_LIMIT;
     upstream->tls = tls_origin_context_new(system_roots, extra_roots, error);
     upstream->dialer = upstream->tls ? dialer_new(loop, policy, error) : NULL;
     if (!upstream->dialer) {
@@ -278,6 +279,11 @@ struct upstream *upstream_new(struct loop *loop, const struct policy *policy,
         return NULL;
     }
     return upstream;
+}
+
+void upstream_limit_pool(struct upstream *upstream, size_t connections)
+{
+    upstream->pool.limit = size_max(1, size_min(connections, POOL_LIMIT));
 }
 
 void upstream_free(struct upstream *upstream)

@@ -20,6 +20,8 @@ struct upstream_report {
 MUST_CHECK struct upstream *upstream_new(struct loop *loop, const struct policy *policy,
                                          struct slice system_roots, struct slice extra_roots,
                                          struct error *error);
+/* Lowers the number of connections that are kept for reuse. Call it before the first request. */
+void upstream_limit_pool(struct upstream *upstream, size_t connections);
 /* Every exchange must have been closed. */
 void upstream_free(struct upstream *upstream);
 

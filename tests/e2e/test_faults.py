@@ -63,6 +63,20 @@ def test_requests_that_find_no_descriptor_are_refused_until_others_end(keyhole, 
     assert clients[-1].get(f"https://{HOST}/").outcome == OK
 
 
+@pytest.mark.parametrize("brokered", [False, True], ids=["direct", "brokered"])
+def test_pooled_connections_leave_descriptors_for_new_work(keyhole, policy, origin, brokered):
+    hosts = [f"host{number}.example.com" for number in range(DESCRIPTORS)]
+    if brokered:
+        policy.secret(to=hosts)
+    else:
+        policy.allow(*hosts)
+    limit(keyhole, resource.RLIMIT_NOFILE, DESCRIPTORS)
+    server = keyhole.serve()
+    assert [fetch(server, host=host) for host in hosts] == [OK] * len(hosts)
+    clients = [server.dial() for _ in range(CLIENT_LIMIT // 2)]
+    assert clients[-1].get("https://unlisted.example.com/").status == 403
+
+
 @pytest.mark.release
 def test_a_client_is_served_among_ten_thousand_that_idle_or_drip(keyhole, policy, origin):
     usual, ceiling = resource.getrlimit(resource.RLIMIT_NOFILE)
