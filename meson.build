@@ -20,6 +20,9 @@ elif get_option('optimization') not in ['0', 'plain']
 endif
 add_project_arguments(cc.get_supported_arguments(hardening), language: 'c')
 add_project_link_arguments('-Wl,-z,relro', '-Wl,-z,now', '-Wl,-z,noexecstack', language: 'c')
+if get_option('fuzzer')
+  add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
+endif
 
 # For our own code only: llhttp's generated source is compiled as it comes.
 strict = cc.get_supported_arguments('-Wconversion', '-Wshadow', '-Wformat=2', '-Wvla', '-Wundef',
@@ -59,4 +62,7 @@ subdir('cli')
 if get_option('tests')
   subdir('tests')
   subdir('bench')
+endif
+if get_option('tests') or get_option('fuzzer')
+  subdir('fuzz')
 endif

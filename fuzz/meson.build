@@ -1,0 +1,30 @@
+# {name: dependencies} for targets/NAME.c, whose seeds are in corpus/NAME.
+fuzz_targets = {
+  'decision': [config],
+  'dotenv': [broker, declare_dependency(sources: files('../cli/secret/dotenv.c'))],
+  'graphql': [config],
+  'path': [config],
+  'policy': [config],
+  'rule': [config],
+  'store': [broker],
+  'url': [config],
+}
+if import('fs').is_file('targets/meson.build')
+  subdir('targets')
+endif
+
+if get_option('fuzzer')
+  driver = declare_dependency(link_args: '-fsanitize=fuzzer', dependencies: base)
+else
+  replay_library = static_library('replay', 'replay.c', c_args: strict, dependencies: base)
+  driver = declare_dependency(link_whole: replay_library, dependencies: base)
+endif
+
+foreach name, dependencies : fuzz_targets
+  program = executable('fuzz_' + name, 'targets' / name + '.c',
+    dependencies: [driver, dependencies], c_args: strict)
+  if not get_option('fuzzer')
+    test('fuzz_' + name, program, args: meson.current_source_dir() / 'corpus' / name,
+      protocol: 'tap', suite: 'fuzz')
+  endif
+endforeach

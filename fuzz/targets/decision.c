@@ -1,0 +1,94 @@
+/*
+ * A deny rule always wins, and a secret is usable only at a host that its rule names. The input is
+ * four lines: a method, a URL, an allowing rule and a denying rule.
+ */
+#include "config/decision.h"
+#include "config/rule.h"
+#include "config/url.h"
+#include "fuzz/fuzz.h"
+
+/* Adds one line of YAML: `key`, and the rule in single quotes. */
+static void write_rule(struct buffer *text, const char *key, const struct rule *rule)
+{
+    if (!rule)
+        return;
+    buffer_printf(text, "%s '", key);
+    for (size_t i = 0; i < rule->text.length; i++) {
+        if (rule->text.data[i] == '\'')
+            buffer_put_u8(text, '\'');
+        buffer_put_u8(text, (uint8_t)rule->text.data[i]);
+    }
+    buffer_append(text, SLICE("'\n"));
+}
+
+/* Any rule may be null. A policy that is not valid allows nothing. */
+static struct decision decide(const struct request *request, const struct rule *allow,
+                              const struct rule *deny, const struct rule *secret)
+{
+    struct buffer text = {0};
+    write_rule(&text, "allow:", allow);
+    write_rule(&text, "deny:", deny);
+    write_rule(&text, "secrets:\n  KEY:\n    to:", secret);
+    struct policy_source source = {.name = SLICE("fuzz"),
+                                   .file = SLICE("fuzz.yaml"),
+                                   .text = buffer_slice(&text),
+                                   .folder = SLICE("/policies"),
+                                   .home = SLICE("/home/user")};
+    struct error error;
+    struct policy *policy = policy_parse(&source, &error);
+    struct decision decision = {.refusal = REFUSAL_NOT_ALLOWED};
+    if (policy)
+        decision = policy_decide(policy, request);
+    decision.rule = (struct slice){0}; /* it ends with the policy */
+    policy_free(policy);
+    buffer_free(&text);
+    return decision;
+}
+
+/* Written apart from the rule index, to check it. */
+static bool names_host(const struct host_pattern *pattern, struct slice host)
+{
+    if (pattern->kind == HOST_EXACT)
+        return slice_equal(pattern->name, host);
+    return pattern->kind == HOST_ANY ||
+           (host.length > pattern->name.length && slice_ends_with(host, pattern->name) &&
+            host.data[host.length - pattern->name.length - 1] == '.');
+}
+
+static void check(const struct request *request, const struct rule *allow, const struct rule *deny)
+{
+    bool is_named = names_host(&allow->host, destination_host(request->destination));
+    bool is_allowed = !decide(request, allow, NULL, NULL).refusal;
+    bool is_denied = decide(request, NULL, deny, NULL).refusal == REFUSAL_DENIED;
+    PROPERTY(!is_allowed || (is_named && allow->port == request->destination->port));
+    PROPERTY(decide(request, allow, deny, NULL).refusal || (is_allowed && !is_denied));
+    PROPERTY(decide(request, allow, allow, NULL).refusal);
+
+    struct decision with_secret = decide(request, NULL, deny, allow);
+    PROPERTY(!(with_secret.usable & ~with_secret.bound));
+    PROPERTY(!with_secret.usable || (!with_secret.refusal && is_allowed && !is_denied));
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct slice rest = fuzz_input(data, size);
+    struct slice lines[4];
+    for (size_t i = 0; i < COUNT_OF(lines); i++) {
+        if (!slice_next(&rest, '\n', &lines[i]))
+            return 0;
+    }
+    struct url url;
+    if (url_parse_with_tunnels(lines[1], &url) != REFUSAL_NONE)
+        return 0;
+
+    struct request request = {
+        .destination = &url.destination, .method = lines[0], .target = url.target};
+    struct arena arena = {0};
+    struct error error;
+    const struct rule *allow = rule_parse(lines[2], EFFECT_ALLOW, &arena, &error);
+    const struct rule *deny = rule_parse(lines[3], EFFECT_DENY, &arena, &error);
+    if (allow && deny)
+        check(&request, allow, deny);
+    arena_free(&arena);
+    return 0;
+}
