@@ -9,9 +9,7 @@ fuzz_targets = {
   'store': [broker],
   'url': [config],
 }
-if import('fs').is_file('targets/meson.build')
-  subdir('targets')
-endif
+subdir('targets')
 
 if get_option('fuzzer')
   driver = declare_dependency(link_args: '-fsanitize=fuzzer', dependencies: base)
