@@ -128,6 +128,7 @@ struct policy *policy_parse(const struct policy_source *source, struct error *er
     return policy;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): only as deep as built-in presets name wider ones. */
 void policy_free(struct policy *policy)
 {
     if (!policy)
