@@ -140,6 +140,12 @@ def test_command_cannot_lower_the_callers_priority(keyhole):
 
 # Programs that take over the terminal
 
+
+def keyhole_has_stopped(terminal):
+    statuses = map(processes.status, descendants(terminal.shell.pid))
+    return next(each for each in statuses if each["Name"] == "keyhole")["State"][0] == "T"
+
+
 # Like an editor, it reads Ctrl-Z as a key and suspends its own process group.
 FULL_SCREEN = """
 import curses, os, signal
@@ -179,6 +185,8 @@ def test_full_screen_program_draws_resizes_and_suspends(keyhole, kernel, line):
         wait_for(redrawn_after_resizing, "the new size")
         terminal.type("\x1a")
         terminal.until("Stopped")
+        # The shell reports its own child. A wrapper stops a moment before keyhole does.
+        wait_for(lambda: keyhole_has_stopped(terminal), "keyhole to stop")
         terminal.type("fg; echo status=$?\n")
         terminal.until("key=26")
         terminal.type("q")
