@@ -184,7 +184,7 @@ static void read_arguments(struct arguments *arguments, struct policy_options *o
             !policy_options_take(options, arguments))
             arguments_reject(arguments);
     }
-    if (!is_http_token(slice_of(inquiry->method)))
+    if (!slice_is_http_token(slice_of(inquiry->method)))
         arguments_fail(arguments, "--method takes one HTTP method, such as POST");
     if (address && !address_parse(slice_of(address), &inquiry->address))
         arguments_fail(arguments, "--address takes a dotted quad, or IPv6 without brackets");

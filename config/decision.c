@@ -31,7 +31,8 @@ struct survey {
 static bool is_well_formed(const struct request *request)
 {
     struct slice target = request->target;
-    if (!is_http_token(request->method) || slice_equal_fold(request->method, SLICE("CONNECT")) ||
+    if (!slice_is_http_token(request->method) ||
+        slice_equal_fold(request->method, SLICE("CONNECT")) ||
         method_find_fold(request->method) == METHOD_WEBSOCKET)
         return false;
     if (slice_is(target, "*")) /* RFC 9112 section 3.2.4 */
@@ -198,12 +199,6 @@ static struct decision judge(const struct question *question, const struct surve
     return conclude(findings);
 }
 
-/* The reply to TRACE, and to its twin in IIS, is the request itself (RFC 9110 section 9.3.8). */
-static bool is_echoed(struct slice method)
-{
-    return slice_equal_fold(method, SLICE("TRACE")) || slice_equal_fold(method, SLICE("TRACK"));
-}
-
 struct decision policy_decide(const struct policy *policy, const struct request *request)
 {
     struct host_entries entries;
@@ -224,7 +219,7 @@ struct decision policy_decide(const struct policy *policy, const struct request 
     struct survey survey = survey_rules(&question, &findings);
     struct decision decision = judge(&question, &survey, &findings);
     decision.bound = survey.bound;
-    if (is_echoed(request->method))
+    if (method_is_echoed(request->method))
         decision.usable = 0;
     return decision;
 }

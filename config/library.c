@@ -83,7 +83,7 @@ struct keyhole_decision *keyhole_decide(const struct keyhole_policy *policy, con
         .has_body = flags & KEYHOLE_HAS_BODY,
         .has_override = flags & KEYHOLE_HAS_OVERRIDE,
     };
-    if (flags & ~KNOWN_FLAGS || !is_http_token(request.method)) {
+    if (flags & ~KNOWN_FLAGS || !slice_is_http_token(request.method)) {
         decision->refusal = REFUSAL_MALFORMED;
         return decision;
     }

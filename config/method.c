@@ -42,12 +42,7 @@ void method_set_write(method_set methods, struct buffer *output)
     }
 }
 
-bool is_http_token(struct slice text)
+bool method_is_echoed(struct slice method)
 {
-    for (size_t i = 0; i < text.length; i++) {
-        char c = text.data[i];
-        if (!ascii_is_letter(c) && !ascii_is_digit(c) && !slice_has(SLICE("!#$%&'*+-.^_`|~"), c))
-            return false;
-    }
-    return text.length > 0;
+    return slice_equal_fold(method, SLICE("TRACE")) || slice_equal_fold(method, SLICE("TRACK"));
 }

@@ -24,5 +24,5 @@ method_set method_find_fold(struct slice name);
 /* Adds the names, with commas between them. */
 void method_set_write(method_set methods, struct buffer *output);
 
-/* RFC 9110 section 5.6.2: the form of a method and of a field name. */
-bool is_http_token(struct slice text);
+/* The reply to TRACE, and to its twin in IIS, is the request itself (RFC 9110 section 9.3.8). */
+bool method_is_echoed(struct slice method);

@@ -56,7 +56,7 @@ static const char *check_place(struct place *place)
         if (is_structural_field(place->name))
             return "this header steers the connection and cannot carry a secret; name another "
                    "header";
-        return is_http_token(place->name) ? NULL : "this is not a place; write header:NAME";
+        return slice_is_http_token(place->name) ? NULL : "this is not a place; write header:NAME";
     case PLACE_PATH:
         if (!slice_to_number(place->name, SEGMENT_LIMIT, &segment) || segment == 0)
             return "this is not a segment's number; write path:1 for the first";

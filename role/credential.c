@@ -1,5 +1,6 @@
 #include "role/credential.h"
 
+#include "config/method.h"
 #include "lib/base/encoding.h"
 
 enum {
@@ -29,7 +30,7 @@ static void read_scheme(struct slice value, struct credential *credential)
     struct slice scheme;
     struct slice token;
     if (!slice_cut(value, ' ', &scheme, &token) || scheme.length > SCHEME_LIMIT ||
-        !http_is_token(scheme))
+        !slice_is_http_token(scheme))
         return;
     token = slice_trim(token);
     credential->prefix = slice_take(value, value.length - token.length);
@@ -137,16 +138,10 @@ size_t credential_find_unbound(const struct policy *policy, secret_set usable,
     return unbound;
 }
 
-static bool is_trace(struct slice method)
-{
-    method = slice_trim(method);
-    return slice_equal_fold(method, SLICE("TRACE")) || slice_equal_fold(method, SLICE("TRACK"));
-}
-
 static bool lists_trace(struct slice methods)
 {
     for (struct slice method; slice_next(&methods, ',', &method);) {
-        if (is_trace(method))
+        if (method_is_echoed(slice_trim(method)))
             return true;
     }
     return false;
@@ -165,7 +160,7 @@ bool request_overrides_to_trace(const struct http_head *head)
     for (struct slice name, value; slice_cut(rest, '=', &name, &rest);) {
         value = slice_take(rest, 16);
         value = slice_take(value, size_min(slice_find(value, '&'), slice_find(value, ';')));
-        found |= slice_ends_with(name, SLICE("method")) && is_trace(value);
+        found |= slice_ends_with(name, SLICE("method")) && method_is_echoed(slice_trim(value));
     }
     buffer_free(&decoded);
     return found;

@@ -34,7 +34,7 @@ static bool is_header_list(struct slice list)
     for (size_t count = 0; more; count++) {
         struct slice name;
         more = slice_cut(list, ';', &name, &list);
-        if (count == SIGNED_HEADER_LIMIT || !http_is_token(name) || !is_lower_case(name) ||
+        if (count == SIGNED_HEADER_LIMIT || !slice_is_http_token(name) || !is_lower_case(name) ||
             aws_compare(previous, name) >= 0)
             return false;
         previous = name;

@@ -73,3 +73,14 @@ bool slice_to_string(struct slice slice, char *string, size_t size)
     string[kept.length] = '\0';
     return kept.length == slice.length;
 }
+
+bool slice_is_http_token(struct slice text)
+{
+    for (size_t i = 0; i < text.length; i++) {
+        char c = text.data[i];
+        if (!ascii_is_letter(c) && c != '-' && !ascii_is_digit(c) &&
+            !slice_has(SLICE("!#$%&'*+.^_`|~"), c))
+            return false;
+    }
+    return text.length > 0;
+}

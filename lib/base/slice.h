@@ -114,3 +114,6 @@ MUST_CHECK bool slice_to_number(struct slice slice, uint64_t maximum, uint64_t *
 
 /* Copies into a fixed array as a C string, cutting what does not fit. False if it cut. */
 bool slice_to_string(struct slice slice, char *string, size_t size);
+
+/* RFC 9110 section 5.6.2: the form of a method and of a field name. */
+bool slice_is_http_token(struct slice text);

@@ -143,18 +143,6 @@ const char *http_reason_phrase(unsigned status)
     return "";
 }
 
-/* RFC 9110 section 5.6.2. */
-bool http_is_token(struct slice text)
-{
-    for (size_t i = 0; i < text.length; i++) {
-        char c = text.data[i];
-        if (!ascii_is_letter(c) && c != '-' && !ascii_is_digit(c) &&
-            !slice_has(SLICE("!#$%&'*+.^_`|~"), c))
-            return false;
-    }
-    return text.length > 0;
-}
-
 bool http_is_field_value(struct slice text)
 {
     for (size_t i = 0; i < text.length; i++) {
@@ -196,7 +184,7 @@ static bool fields_are_valid(const struct http_fields *fields, size_t size, bool
         return false;
     for (size_t i = 0; i < fields->count; i++) {
         const struct http_field *field = &fields->items[i];
-        if (!http_is_token(field->name) || !http_is_field_value(field->value) ||
+        if (!slice_is_http_token(field->name) || !http_is_field_value(field->value) ||
             field->kind != kind_of(field->name) || http_field_is_hop_by_hop(field))
             return false;
         bool stands_for_authority = is_request && field->kind == FIELD_HOST;
@@ -233,7 +221,7 @@ bool http_request_is_valid(const struct http_head *head)
     if (head->is_websocket && (head->has_body || !slice_is(head->method, "GET")))
         return false;
     size_t size = head->method.length + head->target.length + head->authority.length;
-    return head->status == 0 && http_is_token(head->method) &&
+    return head->status == 0 && slice_is_http_token(head->method) &&
            !slice_equal_fold(head->method, SLICE("CONNECT")) && target_is_valid(head->target) &&
            http_is_field_value(head->authority) && length_is_valid(head) &&
            fields_are_valid(&head->fields, size, true);

@@ -76,7 +76,6 @@ struct http_head http_head_copy(const struct http_head *head, struct arena *aren
 /* For a reply that came without one. May be empty. */
 const char *http_reason_phrase(unsigned status);
 
-bool http_is_token(struct slice text);
 /* RFC 9110 section 5.5: no control character but tab, and no blank at either end. */
 bool http_is_field_value(struct slice text);
 /* RFC 9110 section 9.2.2. */
