@@ -127,7 +127,8 @@ static bool read_records(struct feed *feed)
             (record.secrets.length + record.scrubbed.length > 0 && !feed->from_broker))
             return false;
         audit_record_write_json(&record, &log->pending);
-        log->owner.on_record(log->owner.context, &record);
+        if (!record.lost)
+            log->owner.on_record(log->owner.context, &record);
         buffer_consume(input, sizeof length + length);
     }
 }

@@ -18,10 +18,31 @@ enum {
     DRAIN_INTERVAL = 5,
 };
 
+static void put_record(struct worker *worker, const struct audit_record *record)
+{
+    size_t begun = buffer_begin_string(&worker->records);
+    audit_record_encode(record, &worker->records);
+    buffer_end_string(&worker->records, begun);
+}
+
+/* Waits for the backlog to shrink, or the reports themselves could grow it without end. */
+static void report_losses(struct worker *worker)
+{
+    if (stream_backlog(worker->audit) > AUDIT_BACKLOG_FAILING && !worker->draining) {
+        timer_set(&worker->records_due, RECORD_DELAY);
+        return;
+    }
+    put_record(worker, &(struct audit_record){.sandbox = slice_of(worker->role->sandbox),
+                                              .lost = worker->lost_records});
+    worker->lost_records = 0;
+}
+
 static void send_records(struct timer *timer)
 {
     struct worker *worker = CONTAINER_OF(timer, struct worker, records_due);
     timer_cancel(timer);
+    if (worker->lost_records)
+        report_losses(worker);
     buffer_append(stream_output(worker->audit), buffer_slice(&worker->records));
     buffer_free(&worker->records);
 }
@@ -29,13 +50,14 @@ static void send_records(struct timer *timer)
 void worker_record(struct worker *worker, const struct audit_record *record)
 {
     /* Refusals can be provoked without end. Allowed exchanges cannot, so none of theirs is lost. */
-    if (!record->allowed && stream_backlog(worker->audit) > AUDIT_BACKLOG_LIMIT)
+    if (!record->allowed && stream_backlog(worker->audit) > AUDIT_BACKLOG_LIMIT) {
+        if (worker->lost_records++ == 0)
+            timer_set(&worker->records_due, RECORD_DELAY);
         return;
+    }
     if (buffer_length(&worker->records) == 0)
         timer_set(&worker->records_due, RECORD_DELAY);
-    size_t begun = buffer_begin_string(&worker->records);
-    audit_record_encode(record, &worker->records);
-    buffer_end_string(&worker->records, begun);
+    put_record(worker, record);
     if (buffer_length(&worker->records) > RECORD_BATCH)
         send_records(&worker->records_due);
 }

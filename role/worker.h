@@ -22,6 +22,7 @@ struct worker {
     struct stream *audit;
     struct buffer records;
     struct timer records_due;
+    uint64_t lost_records; /* that the log has yet to be told of */
 
     bool draining;
     uint64_t drain_deadline;

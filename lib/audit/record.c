@@ -43,6 +43,7 @@ void audit_record_encode(const struct audit_record *record, struct buffer *outpu
     buffer_put_u64(output, record->scrub_hits);
     buffer_put_u64(output, record->bytes_up);
     buffer_put_u64(output, record->bytes_down);
+    buffer_put_u64(output, record->lost);
 }
 
 bool audit_record_decode(struct slice input, struct audit_record *record)
@@ -69,6 +70,7 @@ bool audit_record_decode(struct slice input, struct audit_record *record)
     record->scrub_hits = reader_u64(&reader);
     record->bytes_up = reader_u64(&reader);
     record->bytes_down = reader_u64(&reader);
+    record->lost = reader_u64(&reader);
     return reader_done(&reader);
 }
 
@@ -156,8 +158,20 @@ static void write_names(struct buffer *output, struct slice key, struct slice na
     buffer_put_u8(output, ']');
 }
 
+static void write_loss(const struct audit_record *record, struct buffer *output)
+{
+    struct buffer count = {0};
+    buffer_put_decimal(&count, record->lost);
+    audit_event_write_json("records-lost", record->sandbox, buffer_slice(&count), output);
+    buffer_free(&count);
+}
+
 void audit_record_write_json(const struct audit_record *record, struct buffer *output)
 {
+    if (record->lost) {
+        write_loss(record, output);
+        return;
+    }
     open_line(output, record->time);
     buffer_append(output, SLICE(",\"id\":\""));
     put_digits(output, record->id, 16, 16, '"');

@@ -36,6 +36,8 @@ struct audit_record {
     uint64_t scrub_hits;
     uint64_t bytes_up;
     uint64_t bytes_down;
+    /* If not 0, this is no exchange: it stands for so many records that a worker had to drop. */
+    uint64_t lost;
 };
 
 void audit_record_encode(const struct audit_record *record, struct buffer *output);
