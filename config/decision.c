@@ -6,6 +6,7 @@
 struct question {
     const struct request *request;
     const struct host_entries *entries;
+    const struct table *branches;
     method_set method;
     method_set folded_method;
     struct slice path;
@@ -95,15 +96,15 @@ static void weigh(const struct question *question, const struct rule *rule,
 static struct survey survey_rules(const struct question *question, struct findings *findings)
 {
     struct survey survey = {0};
-    struct rule_cursor cursor = {.entries = question->entries};
-    for (const struct rule *rule; (rule = rule_cursor_next(&cursor));) {
-        survey.bound |= rule->secret;
-        if (!covers(rule, question->request->destination))
+    struct group_cursor cursor = {.entries = question->entries};
+    for (const struct rule_group *group; (group = group_cursor_next(&cursor));) {
+        survey.bound |= group->bound;
+        if (!covers(group->first, question->request->destination))
             continue;
-        survey.has_narrowed_rules |= rule_is_narrowed(rule);
-        survey.has_path_rules |= rule_has_path(rule);
-        survey.oddities |= rule->path.oddities;
-        if (!rule_has_path(rule))
+        survey.has_narrowed_rules |= group->has_narrowed_rules;
+        survey.has_path_rules |= group->has_path_rules;
+        survey.oddities |= group->oddities;
+        for (const struct rule *rule = group->without_path; rule; rule = rule->next_without_path)
             weigh(question, rule, findings);
     }
     return survey;
@@ -112,11 +113,16 @@ static struct survey survey_rules(const struct question *question, struct findin
 static void weigh_path_rules(const struct question *question, unsigned reading, struct slice path,
                              struct findings *findings)
 {
-    struct rule_cursor cursor = {.entries = question->entries};
-    for (const struct rule *rule; (rule = rule_cursor_next(&cursor));) {
-        if (rule_has_path(rule) && covers(rule, question->request->destination) &&
-            path_pattern_matches(&rule->path, reading, path, rule->effect != EFFECT_ALLOW))
-            weigh(question, rule, findings);
+    struct group_cursor groups = {.entries = question->entries};
+    for (const struct rule_group *group; (group = group_cursor_next(&groups));) {
+        if (!group->has_path_rules || !covers(group->first, question->request->destination))
+            continue;
+        struct path_cursor cursor = {
+            .branches = question->branches, .pending = {{&group->paths, path}}, .count = 1};
+        for (const struct rule *rule; (rule = path_cursor_next(&cursor));) {
+            if (path_pattern_matches(&rule->path, reading, path, rule->effect != EFFECT_ALLOW))
+                weigh(question, rule, findings);
+        }
     }
 }
 
@@ -206,6 +212,7 @@ struct decision policy_decide(const struct policy *policy, const struct request 
     struct question question = {
         .request = request,
         .entries = &entries,
+        .branches = &policy->index->branches,
         .method = method_find(request->method),
         .folded_method = method_find_fold(request->method),
     };
@@ -237,8 +244,9 @@ bool policy_names_destination(const struct policy *policy, const struct destinat
 {
     struct host_entries entries;
     rule_index_find(policy->index, destination, &entries);
-    struct rule_cursor cursor = {.entries = &entries};
-    for (const struct rule *rule; (rule = rule_cursor_next(&cursor));) {
+    struct group_cursor cursor = {.entries = &entries};
+    for (const struct rule_group *group; (group = group_cursor_next(&cursor));) {
+        const struct rule *rule = group->first;
         if (rule->effect != EFFECT_ALLOW || rule->port != destination->port)
             continue;
         /* Raw bytes hold no request that could be refused later. */

@@ -2,11 +2,9 @@
 
 #include "lib/base/encoding.h"
 
-/* No path that is matched holds a control byte, so these cannot be forged. */
+/* %2F within a segment. No path that is matched holds a control byte, so it cannot be forged. */
 enum {
-    DATA_SLASH = '\1', /* %2F within a segment */
-    STAR = '\2',
-    DOUBLE_STAR = '\3',
+    DATA_SLASH = '\1'
 };
 
 int escape_value(struct slice text)
@@ -98,15 +96,6 @@ static const char *decode(char *path, size_t *length, unsigned reading, bool is_
     return NULL;
 }
 
-/* Moves the next segment out of `rest`, which is empty or starts with a slash. */
-static struct slice next_segment(struct slice *rest)
-{
-    struct slice after = slice_drop(*rest, 1);
-    size_t length = slice_find(after, '/');
-    *rest = slice_drop(after, length);
-    return slice_take(after, length);
-}
-
 /* RFC 3629 section 10: a lax decoder finds a dot or a slash in these. */
 static bool has_overlong_utf8(struct slice path)
 {
@@ -166,13 +155,13 @@ static bool mark_wildcards(struct slice text, char *space, struct slice *marked)
         struct slice segment = next_segment(&text);
         space[length++] = '/';
         if (slice_is(segment, "**")) {
-            space[length++] = DOUBLE_STAR;
+            space[length++] = WILDCARD_DOUBLE_STAR;
             continue;
         }
         if (slice_search(segment, SLICE("**")) < segment.length)
             return false;
         for (size_t i = 0; i < segment.length; i++)
-            space[length++] = (char)(segment.data[i] == '*' ? STAR : segment.data[i]);
+            space[length++] = (char)(segment.data[i] == '*' ? WILDCARD_STAR : segment.data[i]);
     }
     *marked = slice_bytes(space, length);
     return true;
@@ -204,85 +193,8 @@ bool path_pattern_parse(struct slice text, struct arena *arena, struct path_patt
     return true;
 }
 
-static bool is_wildcard(struct slice segment, char wildcard)
-{
-    return segment.length == 1 && segment.data[0] == wildcard;
-}
-
-/* On a mismatch only the latest star takes more: an earlier one could gain nothing by it. */
-static bool segment_matches(struct slice pattern, struct slice segment, bool loose)
-{
-    /* To most servers /users/ is the collection, which a rule for its members must not open. */
-    if (is_wildcard(pattern, STAR))
-        return loose || segment.length > 0;
-
-    size_t next = 0;
-    size_t after_star = 0;
-    size_t star_end = 0;
-    for (size_t at = 0; at < segment.length;) {
-        char wanted = (char)(next < pattern.length ? pattern.data[next] : '\0');
-        char c = segment.data[at];
-        if (wanted == STAR) {
-            after_star = ++next;
-            star_end = at;
-        } else if (wanted == c || (loose && ascii_lower(wanted) == ascii_lower(c))) {
-            next++;
-            at++;
-        } else if (after_star) {
-            next = after_star;
-            at = ++star_end;
-        } else {
-            return false;
-        }
-    }
-    while (next < pattern.length && pattern.data[next] == STAR)
-        next++;
-    return next == pattern.length;
-}
-
-/* The same method one level up, with segments for bytes. */
-static bool segments_match(struct slice pattern, struct slice path, bool loose)
-{
-    bool has_star = false;
-    struct slice after_star = {0};
-    struct slice star_end = {0};
-    while (path.length) {
-        bool has_wanted = pattern.length > 0;
-        struct slice wanted = next_segment(&pattern);
-        if (is_wildcard(wanted, DOUBLE_STAR)) {
-            if (pattern.length == 0)
-                return true;
-            has_star = true;
-            after_star = pattern;
-            star_end = path;
-        } else if (!has_wanted || !segment_matches(wanted, next_segment(&path), loose)) {
-            if (!has_star)
-                return false;
-            next_segment(&star_end);
-            pattern = after_star;
-            path = star_end;
-        }
-    }
-    while (pattern.length) {
-        if (!is_wildcard(next_segment(&pattern), DOUBLE_STAR))
-            return false;
-    }
-    return true;
-}
-
-static struct slice without_trailing_slashes(struct slice path)
-{
-    while (slice_ends_with(path, SLICE("/")))
-        path.length--;
-    return path;
-}
-
 bool path_pattern_matches(const struct path_pattern *pattern, unsigned reading, struct slice path,
                           bool loose)
 {
-    struct slice wanted = pattern->readings[reading & pattern->oddities];
-    if (loose)
-        return segments_match(without_trailing_slashes(wanted), without_trailing_slashes(path),
-                              true);
-    return segments_match(wanted, path, false);
+    return wildcards_match(pattern->readings[reading & pattern->oddities], path, loose);
 }

@@ -5,10 +5,10 @@
  */
 #pragma once
 
+#include "config/wildcard.h"
 #include "lib/base/arena.h"
 
 #define PATH_LIMIT 8192 /* of a path that rules are matched against */
-#define PATH_PATTERN_LIMIT 1024
 
 /* A reading is a set of these. Every reading decodes escapes; reading 0 does nothing else. */
 enum {
@@ -49,10 +49,7 @@ MUST_CHECK const char *path_read(struct slice path, unsigned reading, char *spac
 MUST_CHECK bool path_pattern_parse(struct slice text, struct arena *arena,
                                    struct path_pattern *pattern, struct error *error);
 
-/*
- * `path` has been read under `reading`. A loose match, for rules that refuse, ignores case and
- * trailing slashes. Takes at most the product of the two lengths in steps, and no recursion.
- */
+/* `path` has been read under `reading`. Rules that refuse match loosely: see wildcards_match(). */
 bool path_pattern_matches(const struct path_pattern *pattern, unsigned reading, struct slice path,
                           bool loose);
 

@@ -35,9 +35,11 @@ struct rule {
     struct slice text; /* canonical, and a C string: it parses back to the same rule */
 
     /* Not set by rule_parse(). */
-    secret_set secret; /* the one whose `to` holds this rule, if any */
+    secret_set secret; /* the one whose `to` holds this rule, if any; see rule_bind() */
     struct position position;
+    struct rule_group *group;
     const struct rule *next_for_host;
+    const struct rule *next_without_path; /* in its group */
     const struct rule *next_written;
 };
 

@@ -14,13 +14,50 @@ static struct host_entry *entry_for(struct rule_index *index, struct arena *aren
     return entry;
 }
 
+static struct rule_group *group_for(struct rule_index *index, struct arena *arena,
+                                    struct host_entry *entry, const struct rule *rule)
+{
+    uintptr_t parts[] = {(uintptr_t)entry, rule->effect, rule->any_scheme, rule->scheme, rule->port};
+    struct slice key = slice_bytes(parts, sizeof parts);
+    struct rule_group *group = table_get(&index->groups, key);
+    if (!group) {
+        group = arena_array(arena, 1, sizeof *group);
+        *group = (struct rule_group){.first = rule, .next = entry->groups};
+        entry->groups = group;
+        table_put(&index->groups, arena_copy(arena, key), group);
+    }
+    return group;
+}
+
+static void join_group(struct rule_index *index, struct arena *arena, struct rule_group *group,
+                       struct rule *rule)
+{
+    rule->group = group;
+    group->has_narrowed_rules |= rule_is_narrowed(rule);
+    if (rule_has_path(rule)) {
+        group->has_path_rules = true;
+        group->oddities |= rule->path.oddities;
+        path_tree_add(&group->paths, &index->branches, arena, rule);
+    } else {
+        rule->next_without_path = group->without_path;
+        group->without_path = rule;
+    }
+}
+
 void rule_index_add(struct rule_index *index, struct arena *arena, struct rule *rule)
 {
     struct host_entry *entry = entry_for(index, arena, &rule->host);
+    join_group(index, arena, group_for(index, arena, entry, rule), rule);
     rule->next_for_host = entry->rules;
     entry->rules = rule;
     *(index->last_written ? &index->last_written->next_written : &index->first_written) = rule;
     index->last_written = rule;
+}
+
+void rule_bind(struct rule *rule, secret_set secret)
+{
+    rule->secret = secret;
+    rule->group->bound |= secret;
 }
 
 void rule_index_open(struct rule_index *index, struct arena *arena, struct opening *opening)
@@ -68,14 +105,35 @@ void rule_index_find(const struct rule_index *index, const struct destination *d
     entries->allowing_count = entries->count;
 }
 
+/* For a rule of the entry before `next_entry`. */
+static bool applies(const struct rule *rule, const struct host_entries *entries, size_t next_entry)
+{
+    return rule->effect != EFFECT_ALLOW || next_entry <= entries->allowing_count;
+}
+
+const struct rule_group *group_cursor_next(struct group_cursor *cursor)
+{
+    for (;;) {
+        const struct rule_group *group = cursor->next_group;
+        if (group) {
+            cursor->next_group = group->next;
+            if (applies(group->first, cursor->entries, cursor->next_entry))
+                return group;
+        } else if (cursor->next_entry < cursor->entries->count) {
+            cursor->next_group = cursor->entries->items[cursor->next_entry++]->groups;
+        } else {
+            return NULL;
+        }
+    }
+}
+
 const struct rule *rule_cursor_next(struct rule_cursor *cursor)
 {
     for (;;) {
         const struct rule *rule = cursor->next_rule;
         if (rule) {
             cursor->next_rule = rule->next_for_host;
-            if (rule->effect != EFFECT_ALLOW ||
-                cursor->next_entry <= cursor->entries->allowing_count)
+            if (applies(rule, cursor->entries, cursor->next_entry))
                 return rule;
         } else if (cursor->next_entry < cursor->entries->count) {
             cursor->next_rule = cursor->entries->items[cursor->next_entry++]->rules;
@@ -89,4 +147,6 @@ void rule_index_free(struct rule_index *index)
 {
     table_free(&index->exact);
     table_free(&index->below);
+    table_free(&index->groups);
+    table_free(&index->branches);
 }

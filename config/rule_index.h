@@ -4,8 +4,7 @@
  */
 #pragma once
 
-#include "config/rule.h"
-#include "lib/base/table.h"
+#include "config/path_tree.h"
 
 /* A range that upstream.private opens for a host pattern. */
 struct opening {
@@ -15,9 +14,25 @@ struct opening {
     const struct opening *next;
 };
 
+/*
+ * The rules that agree in effect, host pattern, scheme and port, with all that a decision needs to
+ * know of those that it does not visit.
+ */
+struct rule_group {
+    const struct rule *first; /* stands for all in those four respects */
+    secret_set bound;
+    bool has_narrowed_rules;
+    bool has_path_rules;
+    unsigned oddities; /* of the patterns */
+    const struct rule *without_path;
+    struct path_node paths;
+    const struct rule_group *next;
+};
+
 /* All that is written for one host pattern. */
 struct host_entry {
     const struct rule *rules;
+    const struct rule_group *groups;
     const struct opening *openings;
 };
 
@@ -26,6 +41,8 @@ struct rule_index {
     struct table exact;
     struct table below;
     struct host_entry any;
+    struct table groups;
+    struct table branches; /* of every group's `paths` */
     const struct rule *first_written;
     struct rule *last_written;
     struct slice *tcp_hosts; /* those that tcp:// rules allow, each once */
@@ -40,17 +57,26 @@ struct host_entries {
 };
 
 void rule_index_add(struct rule_index *index, struct arena *arena, struct rule *rule);
+/* Makes a rule that has been added one of a secret's `to` rules. */
+void rule_bind(struct rule *rule, secret_set secret);
 void rule_index_open(struct rule_index *index, struct arena *arena, struct opening *opening);
 void rule_index_find(const struct rule_index *index, const struct destination *destination,
                      struct host_entries *entries);
 void rule_index_free(struct rule_index *index);
 
-/* A cursor over the rules that cover a host. Set `entries`; the rest starts as zero. */
+/* Cursors over all that covers a host. Set `entries`; the rest starts as zero. */
 struct rule_cursor {
     const struct host_entries *entries;
     size_t next_entry;
     const struct rule *next_rule;
 };
 
+struct group_cursor {
+    const struct host_entries *entries;
+    size_t next_entry;
+    const struct rule_group *next_group;
+};
+
 /* Null at the end. */
+const struct rule_group *group_cursor_next(struct group_cursor *cursor);
 const struct rule *rule_cursor_next(struct rule_cursor *cursor);

@@ -41,7 +41,7 @@ static bool read_binding(void *context, const struct node *node, struct error *e
         return error_at(error, node->position,
                         "any tenant of a wildcard host would get this secret; name each host, or "
                         "add \"wildcard: true\"");
-    rule->secret = (secret_set)1 << (entry->secret - entry->secrets);
+    rule_bind(rule, (secret_set)1 << (entry->secret - entry->secrets));
     return true;
 }
 

@@ -1,0 +1,89 @@
+#include "config/path_tree.h"
+
+#define KEY_LIMIT (sizeof(uintptr_t) + PATH_PATTERN_LIMIT)
+
+/* The parent's address, then the segment in lower case. No pattern has a segment that is cut. */
+static struct slice branch_key(const struct path_node *parent, struct slice segment, char *space)
+{
+    uintptr_t address = (uintptr_t)parent;
+    memcpy(space, &address, sizeof address);
+    size_t length = sizeof address;
+    for (size_t i = 0; i < segment.length && length < KEY_LIMIT; i++)
+        space[length++] = ascii_lower(segment.data[i]);
+    return slice_bytes(space, length);
+}
+
+static struct path_node *branch_for(struct path_node *parent, struct slice segment,
+                                    struct table *branches, struct arena *arena)
+{
+    if (slice_has(segment, WILDCARD_STAR)) {
+        if (!parent->starred)
+            parent->starred = arena_array(arena, 1, sizeof *parent->starred);
+        return parent->starred;
+    }
+    char space[KEY_LIMIT];
+    struct slice key = branch_key(parent, segment, space);
+    struct path_node *node = table_get(branches, key);
+    if (!node) {
+        node = arena_array(arena, 1, sizeof *node);
+        table_put(branches, arena_copy(arena, key), node);
+        parent->has_literal_branches = true;
+    }
+    return node;
+}
+
+void path_tree_add(struct path_node *root, struct table *branches, struct arena *arena,
+                   const struct rule *rule)
+{
+    unsigned reading = 0;
+    do {
+        struct path_node *node = root;
+        struct slice rest = without_trailing_slashes(rule->path.readings[reading]);
+        for (size_t depth = 0; rest.length && depth < PATH_TREE_DEPTH; depth++) {
+            struct slice segment = next_segment(&rest);
+            if (slice_has(segment, WILDCARD_DOUBLE_STAR))
+                break;
+            node = branch_for(node, segment, branches, arena);
+        }
+        if (!node->rules || node->rules->rule != rule) {
+            struct filed_rule *filed = arena_array(arena, 1, sizeof *filed);
+            *filed = (struct filed_rule){rule, node->rules};
+            node->rules = filed;
+        }
+    } while (reading_next(&reading, rule->path.oddities));
+}
+
+static void postpone(struct path_cursor *cursor, const struct path_node *node, struct slice rest)
+{
+    if (node) {
+        /* Depth first: one sibling waits at each level, and two at the deepest. */
+        REQUIRE(cursor->count < COUNT_OF(cursor->pending));
+        cursor->pending[cursor->count++] = (struct path_visit){node, rest};
+    }
+}
+
+static void visit_next(struct path_cursor *cursor)
+{
+    struct path_visit visit = cursor->pending[--cursor->count];
+    cursor->next = visit.node->rules;
+    if (visit.rest.length == 0)
+        return;
+    struct slice segment = next_segment(&visit.rest);
+    postpone(cursor, visit.node->starred, visit.rest);
+    if (visit.node->has_literal_branches) {
+        char space[KEY_LIMIT];
+        postpone(cursor, table_get(cursor->branches, branch_key(visit.node, segment, space)),
+                 visit.rest);
+    }
+}
+
+const struct rule *path_cursor_next(struct path_cursor *cursor)
+{
+    while (!cursor->next && cursor->count)
+        visit_next(cursor);
+    const struct filed_rule *filed = cursor->next;
+    if (!filed)
+        return NULL;
+    cursor->next = filed->next;
+    return filed->rule;
+}

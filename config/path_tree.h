@@ -1,0 +1,43 @@
+/*
+ * Rules filed by the leading segments of their patterns, so that a path meets only those that might
+ * match it. The tree narrows the search and decides nothing: it ignores case and trailing slashes,
+ * takes a segment with a * for any segment, stops at a **, and holds a rule once for each reading.
+ */
+#pragma once
+
+#include "config/rule.h"
+#include "lib/base/table.h"
+
+#define PATH_TREE_DEPTH 16
+
+struct filed_rule {
+    const struct rule *rule;
+    const struct filed_rule *next;
+};
+
+/* {0} is an empty tree. Literal branches are in a table, `branches`, that many trees may share. */
+struct path_node {
+    const struct filed_rule *rules;
+    struct path_node *starred;
+    bool has_literal_branches;
+};
+
+/* The rule has a path. The root must not move afterwards. */
+void path_tree_add(struct path_node *root, struct table *branches, struct arena *arena,
+                   const struct rule *rule);
+
+struct path_visit {
+    const struct path_node *node;
+    struct slice rest; /* of the path */
+};
+
+/* Set `branches`, the root and the path as the first of `pending`, and a `count` of 1. */
+struct path_cursor {
+    const struct table *branches;
+    struct path_visit pending[PATH_TREE_DEPTH + 1];
+    size_t count;
+    const struct filed_rule *next;
+};
+
+/* Gives every rule that matches the path under some reading, and others too. Null at the end. */
+const struct rule *path_cursor_next(struct path_cursor *cursor);
