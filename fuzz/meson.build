@@ -3,6 +3,7 @@ fuzz_targets = {
   'decision': [config],
   'dotenv': [broker, declare_dependency(sources: files('../cli/secret/dotenv.c'))],
   'graphql': [config],
+  'inquiry': [config, declare_dependency(sources: files('../config/library.c'))],
   'path': [config],
   'policy': [config],
   'rule': [config],

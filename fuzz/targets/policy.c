@@ -1,6 +1,9 @@
 /* A policy file is refused with a message, or every role that parses it gets the same policy. */
 #include "config/policy.h"
+#include "config/preset.h"
 #include "config/rule_index.h"
+#include "config/rule_tunnels.h"
+#include "config/warnings.h"
 #include "fuzz/fuzz.h"
 
 static void check_same(const struct policy *a, const struct policy *b)
@@ -31,6 +34,50 @@ static void check_invariants(const struct policy *policy)
         PROPERTY(policy->shares[i].path[0] == '/');
 }
 
+/* A client that looks up a tcp:// host and dials the answer reaches that host. */
+static void check_tcp_hosts(const struct policy *policy)
+{
+    static const struct address gateway = {ADDRESS_IPV4, {127, 0, 1, 1}};
+    struct destination found;
+    PROPERTY(!policy_find_dialled(policy, &gateway, &(struct endpoint){gateway, 22}, &found));
+
+    struct tcp_host host;
+    for (size_t i = 0; policy_tcp_host(policy, &gateway, i, &host); i++) {
+        struct slice name = destination_host(&host.destination);
+        struct endpoint dialled = {policy_address_of(policy, &gateway, name), 22};
+        if (host.destination.address.family != ADDRESS_NONE) {
+            PROPERTY(address_equal(&dialled.address, &gateway));
+            continue;
+        }
+        PROPERTY(address_equal(&dialled.address, &host.address));
+        PROPERTY(policy_find_dialled(policy, &gateway, &dialled, &found) && found.port == 22);
+        /* A rule may name that very address. */
+        PROPERTY(slice_equal(destination_host(&found), name) ||
+                 address_equal(&found.address, &dialled.address));
+    }
+    for (size_t i = 0; i < policy->port_count; i++)
+        PROPERTY(policy_shares_port(policy, policy->ports[i]) || policy->index->tcp_host_count);
+}
+
+static void count_warning(void *count, const char *text)
+{
+    PROPERTY(strstr(text, ": warning: "));
+    ++*(size_t *)count;
+}
+
+static void check_advice(const struct policy *policy)
+{
+    size_t count = 0;
+    size_t reported = policy_warn(policy, count_warning, &count);
+    PROPERTY(reported == count);
+    for (const struct rule *rule = policy->index->first_written; rule; rule = rule->next_written) {
+        bool is_risky = rule->host.kind == HOST_ANY || rule->scheme == SCHEME_HTTP;
+        PROPERTY(rule->effect != EFFECT_ALLOW || !is_risky || count > 0);
+    }
+    struct error error;
+    PROPERTY(presets_check_secrets(policy, &error) || strstr(error.message, "keyhole secret set"));
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const struct slice stored[] = {SLICE_INIT("GITHUB_TOKEN"), SLICE_INIT("OPENAI_API_KEY")};
@@ -51,6 +98,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     PROPERTY(again);
     check_invariants(policy);
     check_same(policy, again);
+    check_tcp_hosts(policy);
+    check_advice(policy);
     policy_free(again);
     policy_free(policy);
     return 0;

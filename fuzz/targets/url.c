@@ -22,6 +22,22 @@ static void check_address(const struct address *address)
     PROPERTY(address_equal(address, &again));
     struct address inner = address_unwrap(address);
     PROPERTY(address_classify(address) == address_classify(&inner));
+    PROPERTY(!address_is_loopback(address) || address_classify(address) != ADDRESS_PUBLIC);
+}
+
+/* A literal means the same as an endpoint, such as a name server's. */
+static void check_endpoint(const struct destination *destination)
+{
+    struct buffer text = {0};
+    struct endpoint endpoint;
+    struct error error;
+    destination_write_authority(destination, &text);
+    PROPERTY(endpoint_parse(buffer_slice(&text), scheme_default_port(destination->scheme),
+                            &endpoint, &error));
+    struct destination again;
+    destination_from_endpoint(destination->scheme, &endpoint, &again);
+    PROPERTY(destination_equal(destination, &again));
+    buffer_free(&text);
 }
 
 static void check_round_trip(const struct url *url)
@@ -45,8 +61,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     PROPERTY(url.destination.port != 0);
     check_host(&url.destination);
-    if (url.destination.address.family != ADDRESS_NONE)
+    if (url.destination.address.family != ADDRESS_NONE) {
         check_address(&url.destination.address);
+        check_endpoint(&url.destination);
+    }
     check_round_trip(&url);
     return 0;
 }

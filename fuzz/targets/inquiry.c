@@ -1,0 +1,165 @@
+/*
+ * All that can be asked of a policy about a request agrees with the decision. The input is a policy
+ * whose first lines are comments that hold requests: #METHOD URL
+ */
+#include "config/inquiry.h"
+#include "config/chain.h"
+#include "config/graphql.h"
+#include "config/graphql_policy.h"
+#include "config/include/keyhole.h"
+#include "fuzz/fuzz.h"
+
+static struct policy *parse(struct slice text, const struct slice *rule, const struct slice *preset)
+{
+    static const struct slice stored = SLICE_INIT("GITHUB_TOKEN");
+    struct policy_source source = {.name = SLICE("default"),
+                                   .file = SLICE("fuzz.yaml"),
+                                   .text = text,
+                                   .folder = SLICE("/"),
+                                   .home = SLICE("/"),
+                                   .allow = rule,
+                                   .allow_count = rule != NULL,
+                                   .presets = preset,
+                                   .preset_count = preset != NULL,
+                                   .stored = &stored,
+                                   .stored_count = preset != NULL};
+    struct error error;
+    return policy_parse(&source, &error);
+}
+
+static void check_suggested_preset(struct slice name, const struct request *request)
+{
+    struct policy *policy = parse(SLICE(""), NULL, &name);
+    PROPERTY(policy && !policy_decide(policy, request).refusal);
+    policy_free(policy);
+}
+
+/* The agent chose the request, so nothing in it may widen the rule or act in a shell. */
+static void check_suggested_rule(struct slice text, const struct request *request)
+{
+    const struct destination *destination = request->destination;
+    PROPERTY(!slice_has(text, '*') && !slice_has(text, '\'') && !slice_has(text, '\n'));
+    /* No rule can allow this. */
+    if (destination->scheme == SCHEME_TLS && destination->address.family != ADDRESS_NONE)
+        return;
+    struct policy *policy = parse(SLICE(""), &text, NULL);
+    PROPERTY(policy && policy->allow_count == 1 && policy_names_destination(policy, destination));
+    policy_free(policy);
+}
+
+static void check_suggestion(const struct policy *policy, const struct request *request)
+{
+    struct buffer suggestion = {0};
+    struct buffer flag = {0};
+    policy_suggest(policy, request, &suggestion);
+    struct slice text = buffer_slice(&suggestion);
+    suggestion_write_flag(text, &flag);
+    if (slice_starts_with(text, SLICE("--preset "))) {
+        PROPERTY(slice_starts_with(buffer_slice(&flag), SLICE("--preset ")));
+        check_suggested_preset(slice_drop(text, strlen("--preset ")), request);
+    } else {
+        PROPERTY(slice_starts_with(buffer_slice(&flag), SLICE("--allow ")));
+        check_suggested_rule(text, request);
+    }
+    buffer_free(&flag);
+    buffer_free(&suggestion);
+}
+
+/* What the proxy asks before it has the request must not shut out one that is allowed. */
+static void check_allowed(const struct policy *policy, const struct request *request)
+{
+    const struct destination *destination = request->destination;
+    PROPERTY(policy_names_destination(policy, destination));
+    PROPERTY(chain_may_log_in(policy, destination));
+    PROPERTY(chain_carries(policy->chain, destination) || !policy->chain ||
+             policy->chain->direct_count > 0);
+
+    const struct slice *names = NULL;
+    for (size_t i = graphql_policy_mutations(policy, destination, &names); i-- > 0;)
+        PROPERTY(graphql_is_name(names[i]));
+}
+
+/* A body or an overriding header never gains anything. */
+static void check_stricter(const struct policy *policy, const struct request *request)
+{
+    struct decision plain = policy_decide(policy, request);
+    struct request variants[] = {*request, *request};
+    variants[0].has_body = true;
+    variants[1].has_override = true;
+    for (size_t i = 0; i < COUNT_OF(variants); i++) {
+        struct decision decision = policy_decide(policy, &variants[i]);
+        PROPERTY(decision.refusal || !plain.refusal);
+        PROPERTY(!(decision.usable & ~plain.usable));
+    }
+}
+
+static void check_library_allowed(const struct keyhole_decision *decision,
+                                  const struct url_answer *answer)
+{
+    const struct destination *destination = &answer->url.destination;
+    PROPERTY(!answer->decision.refusal && !keyhole_decision_reason(decision));
+    PROPERTY(slice_is(answer->decision.rule, keyhole_decision_rule(decision)));
+    PROPERTY(strcmp(keyhole_decision_scheme(decision), scheme_name(destination->scheme)) == 0);
+    PROPERTY(strcmp(keyhole_decision_host(decision), destination->host) == 0);
+    PROPERTY(keyhole_decision_port(decision) == destination->port);
+    PROPERTY(slice_is(answer->request.target, keyhole_decision_target(decision)));
+    PROPERTY(keyhole_decision_permits_address(decision, "1.1.1.1", false));
+    PROPERTY(keyhole_decision_permits_address(decision, "10.2.0.7", false) ==
+             keyhole_decision_permits_address(decision, "::ffff:10.2.0.7", false));
+}
+
+/* The library may refuse more, as it is not shown a GraphQL body. */
+static void check_library(const struct policy *policy, const struct keyhole_decision *decision,
+                          const struct url_answer *answer)
+{
+    PROPERTY(!keyhole_decision_permits_address(decision, "169.254.169.254", false));
+    if (keyhole_decision_allows(decision)) {
+        check_library_allowed(decision, answer);
+        return;
+    }
+    PROPERTY(answer->decision.refusal || policy->graphql);
+    PROPERTY(keyhole_decision_reason(decision) && !keyhole_decision_host(decision));
+    PROPERTY(!keyhole_decision_permits_address(decision, "1.1.1.1", false));
+}
+
+static void ask(const struct keyhole_policy *library, const struct policy *policy,
+                struct slice line)
+{
+    struct slice method;
+    struct slice url;
+    if (!slice_cut(line, ' ', &method, &url))
+        return;
+    char *name = format_string("%.*s", SLICE_PRINT(method));
+    struct keyhole_decision *decision = keyhole_decide(library, name, url.data, url.length, 0);
+    struct url_answer answer = {.decision.refusal = REFUSAL_MALFORMED};
+    if (slice_is_http_token(slice_of(name)))
+        policy_decide_url(policy, url, (struct request){.method = slice_of(name)}, &answer);
+
+    check_library(policy, decision, &answer);
+    if (answer.request.destination)
+        check_stricter(policy, &answer.request);
+    if (answer.decision.refusal == REFUSAL_NONE)
+        check_allowed(policy, &answer.request);
+    else if (answer.decision.refusal == REFUSAL_NOT_ALLOWED)
+        check_suggestion(policy, &answer.request);
+    buffer_free(&answer.target);
+    keyhole_decision_free(decision);
+    free(name);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct slice text = fuzz_input(data, size);
+    char message[32] = "";
+    struct keyhole_policy *library =
+        keyhole_policy_parse("fuzz.yaml", text.data, text.length, message, sizeof message);
+    struct policy *policy = parse(text, NULL, NULL);
+    PROPERTY(!library == !policy && (library || message[0]));
+
+    struct slice line;
+    while (policy && slice_next(&text, '\n', &line) && slice_starts_with(line, SLICE("#")))
+        ask(library, policy, slice_drop(line, 1));
+    policy_free(policy);
+    keyhole_policy_free(library);
+    return 0;
+}
