@@ -17,7 +17,8 @@ static struct host_entry *entry_for(struct rule_index *index, struct arena *aren
 static struct rule_group *group_for(struct rule_index *index, struct arena *arena,
                                     struct host_entry *entry, const struct rule *rule)
 {
-    uintptr_t parts[] = {(uintptr_t)entry, rule->effect, rule->any_scheme, rule->scheme, rule->port};
+    uintptr_t parts[] = {(uintptr_t)entry, rule->effect, rule->any_scheme, rule->scheme,
+                         rule->port};
     struct slice key = slice_bytes(parts, sizeof parts);
     struct rule_group *group = table_get(&index->groups, key);
     if (!group) {

@@ -200,11 +200,13 @@ static bool is_denied(const struct policy *policy, const struct destination *des
 {
     struct host_entries entries;
     rule_index_find(policy->index, destination, &entries);
-    struct rule_cursor cursor = {.entries = &entries};
-    for (const struct rule *rule; (rule = rule_cursor_next(&cursor));) {
-        if (rule->effect == EFFECT_DENY && rule->any_scheme && !rule_is_narrowed(rule) &&
-            (rule->port == 0 || rule->port == destination->port))
-            return true;
+    struct group_cursor cursor = {.entries = &entries};
+    for (const struct rule_group *group; (group = group_cursor_next(&cursor));) {
+        for (const struct rule *rule = group->without_path; rule; rule = rule->next_without_path) {
+            if (rule->effect == EFFECT_DENY && rule->any_scheme && !rule_is_narrowed(rule) &&
+                (rule->port == 0 || rule->port == destination->port))
+                return true;
+        }
     }
     return false;
 }

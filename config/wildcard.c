@@ -102,13 +102,32 @@ __attribute__((noinline)) static bool automaton_matches(struct slice pattern, st
     return last_word(&automaton)->active & last_bit(&automaton);
 }
 
+static bool is_same(struct slice a, struct slice b, bool loose)
+{
+    return loose ? slice_equal_fold(a, b) : slice_equal(a, b);
+}
+
+/* Whether the path ends in what follows the pattern's last wildcard. */
+static bool ends_alike(struct slice pattern, struct slice path, bool loose)
+{
+    size_t start = pattern.length;
+    while (start && pattern.data[start - 1] != WILDCARD_STAR &&
+           pattern.data[start - 1] != WILDCARD_DOUBLE_STAR)
+        start--;
+    struct slice end = slice_drop(pattern, start);
+    return end.length <= path.length &&
+           is_same(end, slice_drop(path, path.length - end.length), loose);
+}
+
 bool wildcards_match(struct slice pattern, struct slice path, bool loose)
 {
     if (loose) {
         pattern = without_trailing_slashes(pattern);
         path = without_trailing_slashes(path);
     }
-    /* Most patterns are literal segments and perhaps a last **, which need no automaton. */
+    /* Most patterns and most mismatches need no automaton. */
+    if (!ends_alike(pattern, path, loose))
+        return false;
     while (pattern.length) {
         struct slice rest = pattern;
         struct slice wanted = next_segment(&rest);
@@ -118,8 +137,7 @@ bool wildcards_match(struct slice pattern, struct slice path, bool loose)
             return false;
         if (slice_has(wanted, WILDCARD_STAR))
             return automaton_matches(pattern, path, loose);
-        struct slice segment = next_segment(&path);
-        if (!(loose ? slice_equal_fold(wanted, segment) : slice_equal(wanted, segment)))
+        if (!is_same(wanted, next_segment(&path), loose))
             return false;
         pattern = rest;
     }
