@@ -2,8 +2,10 @@
 
 #include "fuzz/fuzz.h"
 #include "fuzz/support/pieces.h"
+#include "fuzz/support/script.h"
 #include "lib/http/http1_writer.h"
 #include "lib/http/sequence.h"
+#include "lib/http/websocket.h"
 
 /* Writing adds up to four fields, which could take a longer input past the limit on their count. */
 #define ROUND_TRIP_LIMIT ((HTTP_FIELD_LIMIT - 4) * SLICE("a:\r\n").length)
@@ -31,12 +33,33 @@ static void note_fields(struct buffer *messages, const struct http_fields *field
     buffer_put_string(messages, SLICE(""));
 }
 
-static void note_head(struct transcript *transcript, const struct http_head *head)
+/* The example of RFC 6455 section 1.3. A head is accepted only if it has that very proof. */
+static void check_handshake(const struct http_head *head)
+{
+    static const char proof[WEBSOCKET_ACCEPT_SIZE] = "s3pPLMBiTxaQ9kYGzzhZRbK+xOo=";
+    char expected[WEBSOCKET_ACCEPT_SIZE];
+    websocket_expect(head, expected);
+    bool has_key = false;
+    bool has_proof = false;
+    for (size_t i = 0; i < head->fields.count; i++) {
+        has_key |= slice_is(head->fields.items[i].value, "dGhlIHNhbXBsZSBub25jZQ==");
+        has_proof |= slice_is(head->fields.items[i].value, proof);
+    }
+    PROPERTY(has_key || !slice_is(slice_of(expected), proof));
+    PROPERTY(has_proof || !websocket_is_accepted(head, proof));
+}
+
+static void note_head(struct transcript *transcript, const struct http_head *head,
+                      enum http1_connection connection)
 {
     if (head->status)
         PROPERTY(http_reply_is_valid(head));
     else if (slice_has(SLICE("/*"), head->target.data[0]) && !slice_is(head->method, "CONNECT"))
         PROPERTY(http_request_is_valid(head));
+    if (head->is_websocket)
+        check_handshake(head);
+    if (http_is_idempotent(head->method))
+        PROPERTY(!slice_is(head->method, "POST") && !slice_is(head->method, "PATCH"));
     transcript->is_interim = http_is_interim(head);
     PROPERTY(http_sequence_head(&transcript->sequence, head));
 
@@ -53,16 +76,24 @@ static void note_head(struct transcript *transcript, const struct http_head *hea
 
     bool is_chunked = head->has_body && head->length == HTTP_LENGTH_UNKNOWN && !head->is_websocket;
     transcript->framing = is_chunked ? HTTP1_CHUNKED : HTTP1_PLAIN;
-    http1_write_head(&transcript->written, head, transcript->framing, HTTP1_PERSIST);
+    http1_write_head(&transcript->written, head, transcript->framing, connection);
+}
+
+static enum http1_connection connection_of(const struct http1_event *event)
+{
+    if (!event->keep_alive)
+        return HTTP1_CLOSE;
+    return event->is_version_1_0 ? HTTP1_PERSIST_1_0 : HTTP1_PERSIST;
 }
 
 static void note_event(struct transcript *transcript, const struct http1_event *event)
 {
     switch (event->kind) {
     case HTTP1_HEAD:
-        note_head(transcript, &event->head);
-        buffer_printf(&transcript->connection, "%d%d%d", event->is_version_1_0, event->keep_alive,
-                      event->head.wants_trailers);
+        note_head(transcript, &event->head, connection_of(event));
+        buffer_put_u8(&transcript->connection, event->is_version_1_0);
+        buffer_put_u8(&transcript->connection, event->keep_alive);
+        buffer_put_u8(&transcript->connection, event->head.wants_trailers);
         break;
     case HTTP1_DATA:
         PROPERTY(event->data.length > 0);
@@ -106,6 +137,8 @@ static struct transcript transcribe(enum reading reading, struct slice input, en
             buffer_consume(&arrived, event.consumed);
         } while (event.kind != HTTP1_MORE && !transcript.failed);
     }
+    PROPERTY(reading != READ_REQUESTS || !http1_parser_ends_at_close(&parser));
+    buffer_put_u8(&transcript.connection, http1_parser_ends_at_close(&parser));
     buffer_free(&arrived);
     http1_parser_free(&parser);
     return transcript;
@@ -118,7 +151,7 @@ static void transcript_free(struct transcript *transcript)
     buffer_free(&transcript->written);
 }
 
-void http1_check(enum reading reading, struct slice input)
+static void check(enum reading reading, struct slice input)
 {
     struct transcript whole = transcribe(reading, input, CUT_NOWHERE);
     for (enum cutting cutting = CUT_EVERYWHERE; cutting < CUTTING_COUNT; cutting++) {
@@ -134,4 +167,14 @@ void http1_check(enum reading reading, struct slice input)
         transcript_free(&again);
     }
     transcript_free(&whole);
+}
+
+void http1_check(enum reading reading, struct slice input)
+{
+    struct script script = {input, HTTP_HEAD_LIMIT};
+    struct buffer traffic = {0};
+    for (struct order order; script_next(&script, &traffic, &order);)
+        continue;
+    check(reading, buffer_slice(&traffic));
+    buffer_free(&traffic);
 }

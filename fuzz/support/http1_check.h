@@ -13,5 +13,6 @@ enum reading {
 /*
  * Ends the process unless every split of the input gives the same events, all that is accepted
  * passes the checks of message.h, and what we write of it parses back to the same messages.
+ * The input is a script (see script.h).
  */
 void http1_check(enum reading reading, struct slice input);

@@ -50,6 +50,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     if (size)
         require_same(fuzz_input(data, size), result, &hello);
+    PROPERTY(result != CLIENT_HELLO_INCOMPLETE || size < CLIENT_HELLO_LIMIT);
     if (result == CLIENT_HELLO_COMPLETE)
         check_smaller_records(fuzz_input(data, size), &hello);
     return 0;

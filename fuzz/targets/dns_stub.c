@@ -70,6 +70,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     else
         PROPERTY(buffer_length(&reply) == 0);
     PROPERTY(!dns_zone_answer(&zone, buffer_slice(&reply), &echo));
+
+    /* Without a policy, only the address may differ. */
+    if (dns_stub_answer(fuzz_input(data, size), &zone.gateway, &echo))
+        check_reply(fuzz_input(data, size), buffer_slice(&echo));
+    PROPERTY(buffer_length(&echo) == buffer_length(&reply));
+    buffer_free(&echo);
     buffer_free(&reply);
     return 0;
 }

@@ -1,11 +1,13 @@
-/* What an origin sends over HTTP/1.1, read as the answer to each kind of request. */
+/* What an origin sends over HTTP/1.1, in answer to the request that the first byte chooses. */
 #include "fuzz/fuzz.h"
 #include "fuzz/support/http1_check.h"
+#include "lib/base/memory.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    http1_check(READ_REPLIES, fuzz_input(data, size));
-    http1_check(READ_REPLIES_TO_HEAD, fuzz_input(data, size));
-    http1_check(READ_REPLIES_TO_UPGRADE, fuzz_input(data, size));
+    static const enum reading readings[] = {READ_REPLIES, READ_REPLIES_TO_HEAD,
+                                            READ_REPLIES_TO_UPGRADE};
+    if (size)
+        http1_check(readings[data[0] % COUNT_OF(readings)], fuzz_input(data + 1, size - 1));
     return 0;
 }

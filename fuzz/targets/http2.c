@@ -1,76 +1,44 @@
 /*
- * What an agent sends over HTTP/2 after the preface, to a server session on a socket pair. Every
- * request that comes out is one valid request on HTTP/1.1, its body is as long as it declared, and
- * every exchange that opens is closed.
+ * What an agent sends to our HTTP/2 server after the preface or, if the first byte is odd, what an
+ * origin sends to our client. Every message that comes out is one valid message on HTTP/1.1, of the
+ * declared length; a reply that is cut short ends in a refusal; a full stage gets no more than a
+ * window; and every exchange that opens is closed.
  */
-#include "lib/net/http2.h"
-
-#include <nghttp2/nghttp2.h>
-#include <stdlib.h>
-#include <sys/socket.h>
-#include <unistd.h>
-
 #include "fuzz/fuzz.h"
-#include "fuzz/support/one_request.h"
+#include "fuzz/support/party.h"
 #include "fuzz/support/pieces.h"
-#include "lib/http/sequence.h"
-#include "tests/unit/net/namespace.h"
+#include "fuzz/support/remote.h"
+#include "lib/net/http2_client.h"
+#include "lib/net/http2_stream.h"
 
-struct origin {
-    struct http_end end;
-    struct http_sequence sequence;
-    struct link link;
+enum {
+    WINDOW = 512 * 1024,
+    REPEAT_ALLOWANCE = 160 * 1024,
+    ORDER_RETIRE = 'g',
+    ORDER_TIME_OUT = 't', /* the oldest stream or, with an odd argument, the connection */
 };
 
-/* Before the fuzzer starts a thread, after which the kernel would refuse. */
-__attribute__((constructor)) static void isolate(void)
+static const struct timeouts timeouts = {60000, 60000, 60000, 60000};
+
+struct connection {
+    struct remote remote;
+    struct parties parties;
+    struct pool pool;
+    size_t streams;
+    /* These last while is_open(). */
+    struct stream *stream;
+    struct http2_session *session;
+    struct origin_connection *client;
+};
+
+static bool is_open(const struct connection *connection)
 {
-    namespace_enter();
+    return connection->streams && !connection->stream->closed;
 }
 
-static struct http_sequence *sequence_of(struct http_end *end)
+static void on_open(void *parties, struct http_end *end)
 {
-    return &CONTAINER_OF(end, struct origin, end)->sequence;
-}
-
-static void on_head(struct http_end *end, struct http_head *head)
-{
-    PROPERTY(http_request_is_valid(head) && http_sequence_head(sequence_of(end), head));
-    require_one_request(head);
-}
-
-static void on_data(struct http_end *end, struct slice data)
-{
-    PROPERTY(http_sequence_data(sequence_of(end), data.length));
-}
-
-static void on_finish(struct http_end *end, struct http_fields *trailers)
-{
-    PROPERTY(http_trailers_are_valid(trailers) && http_sequence_finish(sequence_of(end)));
-    struct http_head reply = {.status = 200, .has_body = true, .length = HTTP_LENGTH_UNKNOWN};
-    http_send_head(end, &reply);
-    http_send_data(end, SLICE("reply"));
-    http_send_finish(end, trailers);
-    http_close(end, (struct failure){0});
-}
-
-static void on_flow(struct http_end *end)
-{
-    (void)end;
-}
-
-static void on_closed(struct http_end *end, struct failure failure)
-{
-    PROPERTY(!end->peer && failure.refusal < REFUSAL_COUNT);
-}
-
-static void on_open(void *origins, struct http_end *end)
-{
-    static const struct http_handlers handlers = {on_head, on_data, on_finish, on_flow, on_closed};
-    struct origin *origin = allocate(sizeof *origin);
-    origin->end.handlers = &handlers;
-    list_append(origins, &origin->link);
-    http_link(&origin->end, end);
+    http_link(parties_add(parties), end);
 }
 
 static void on_fail(struct http_end *end, struct failure failure)
@@ -80,49 +48,104 @@ static void on_fail(struct http_end *end, struct failure failure)
         http_close(end->peer, failure);
 }
 
-/* The target advances the session itself, after each piece. */
-static void on_stream(void *owner)
+static void advance_server(void *session)
 {
-    (void)owner;
+    if (http2_session_advance(session) != HTTP2_WAITING)
+        http2_session_free(session);
 }
 
-static void serve(struct loop *loop, struct stream *stream, struct slice input)
+static void start_server(struct connection *connection)
 {
-    static const struct timeouts timeouts = {60000, 60000, 60000, 60000};
-    struct list origins = {0};
-    struct http2_service service = {&origins, on_open, on_fail};
-    stream_own(stream, on_stream, NULL);
-    struct http2_session *session = http2_session_new(stream, &timeouts, &service);
-    buffer_append(&stream->input, SLICE(NGHTTP2_CLIENT_MAGIC));
-    struct pieces pieces = pieces_of(input, CUT_AT_RANDOM);
-    for (struct slice piece; pieces_next(&pieces, &piece);) {
-        buffer_append(&stream->input, piece);
-        if (http2_session_advance(session) != HTTP2_WAITING)
-            break;
-        loop_run_tasks(loop);
+    struct http2_service service = {&connection->parties, on_open, on_fail};
+    connection->session = http2_session_new(connection->stream, &timeouts, &service);
+    stream_own(connection->stream, advance_server, connection->session);
+    buffer_append(&connection->stream->input, SLICE(NGHTTP2_CLIENT_MAGIC));
+}
+
+static void open_exchange(struct connection *connection)
+{
+    struct http_end *end = connection->client->type->open(connection->client, false);
+    if (!end)
+        return;
+    connection->session = CONTAINER_OF(end, struct http2_stream, end)->session;
+    http_link(parties_add(&connection->parties), end);
+}
+
+static void start_client(struct connection *connection)
+{
+    connection->client = http2_client_new(connection->stream, &connection->pool, &timeouts);
+    open_exchange(connection);
+    PROPERTY(connection->session);
+}
+
+static void time_out(struct connection *connection, uint8_t choice)
+{
+    struct link *oldest = connection->session->streams.first;
+    struct timer *timer = oldest && choice % 2 == 0
+                              ? &CONTAINER_OF(oldest, struct http2_stream, link)->timer
+                              : &connection->stream->timer;
+    if (timer->deadline) {
+        timer_cancel(timer);
+        timer->expire(timer);
     }
-    http2_session_free(session);
-    for (struct link *link = NULL; (link = list_shift(&origins));) {
-        struct origin *origin = CONTAINER_OF(link, struct origin, link);
-        PROPERTY(!origin->end.peer);
-        free(origin);
+}
+
+static void obey(struct connection *connection, struct order order)
+{
+    if (order.letter == ORDER_OPEN && connection->client)
+        open_exchange(connection);
+    else if (order.letter == ORDER_RETIRE && connection->client)
+        pool_clear(&connection->pool);
+    else if (order.letter == ORDER_RETIRE)
+        http2_session_retire(connection->session);
+    else if (order.letter == ORDER_TIME_OUT)
+        time_out(connection, order.argument);
+    else if (order.letter == ORDER_READ)
+        remote_read(&connection->remote);
+    else if (order.letter == ORDER_HANG_UP)
+        remote_hang_up(&connection->remote);
+    else
+        parties_obey(&connection->parties, order);
+    loop_run_tasks(connection->remote.loop);
+}
+
+/* Straight into the stream, since a read for each piece would take most of the time. */
+static void deliver(struct connection *connection, struct slice traffic)
+{
+    struct pieces pieces = pieces_of(traffic, CUT_AT_RANDOM);
+    for (struct slice piece; is_open(connection) && pieces_next(&pieces, &piece);) {
+        buffer_append(&connection->stream->input, piece);
+        stream_wake(connection->stream);
+        loop_run_tasks(connection->remote.loop);
     }
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static struct loop *loop;
-    struct error error;
-    if (!loop && !(loop = loop_new(&error)))
-        fatal("%s", error.message);
+    bool is_client = size && data[0] % 2;
+    struct connection connection = {
+        .remote = remote_open(),
+        .parties = {.are_origins = !is_client, .trusts_a_close = is_client, .window = WINDOW},
+        .pool.limit = 1,
+    };
+    connection.stream =
+        stream_new(connection.remote.loop, connection.remote.near, &connection.streams);
+    (is_client ? start_client : start_server)(&connection);
 
-    int pair[2];
-    size_t streams = 0;
-    REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) == 0);
-    serve(loop, stream_new(loop, pair[0], &streams), fuzz_input(data, size));
-    close(pair[1]);
-    while (streams)
-        loop_turn(loop);
-    loop_run_tasks(loop);
+    struct script script = {slice_drop(fuzz_input(data, size), 1), REPEAT_ALLOWANCE};
+    struct buffer traffic = {0};
+    for (struct order order; script_next(&script, &traffic, &order); buffer_clear(&traffic)) {
+        deliver(&connection, buffer_slice(&traffic));
+        if (is_open(&connection))
+            obey(&connection, order);
+    }
+    buffer_free(&traffic);
+
+    remote_free(&connection.remote);
+    while (connection.streams)
+        remote_turn(&connection.remote);
+    PROPERTY(connection.pool.by_age.count == 0);
+    pool_clear(&connection.pool);
+    parties_free(&connection.parties);
     return 0;
 }

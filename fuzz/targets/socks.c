@@ -1,4 +1,7 @@
-/* A SOCKS5 greeting and request. Any split gives the same answer, and a canonical destination. */
+/*
+ * A SOCKS5 greeting and request. Any split gives the same answer, and a canonical destination. No
+ * refusal reads as success.
+ */
 #include "proxy/socks.h"
 
 #include "fuzz/fuzz.h"
@@ -40,6 +43,17 @@ static struct buffer transcribe(struct slice input, enum cutting cutting)
     return transcript;
 }
 
+/* RFC 1928 section 6: the second byte is 0 for success, and the bound address follows. */
+static void check_reply(enum refusal refusal)
+{
+    struct buffer reply = {0};
+    socks_write_reply(&reply, refusal);
+    struct slice bytes = buffer_slice(&reply);
+    PROPERTY(slice_equal(slice_drop(bytes, 2), SLICE("\0\1\0\0\0\0\0\0")));
+    PROPERTY(bytes.data[0] == SOCKS_VERSION && (bytes.data[1] == 0) == (refusal == REFUSAL_NONE));
+    buffer_free(&reply);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct buffer whole = transcribe(fuzz_input(data, size), CUT_NOWHERE);
@@ -49,5 +63,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         buffer_free(&split);
     }
     buffer_free(&whole);
+    check_reply(size % REFUSAL_COUNT);
     return 0;
 }

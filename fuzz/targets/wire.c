@@ -1,34 +1,133 @@
 /*
- * Frames from a proxy that has been taken over. A frame has one spelling, a part of one is
- * incomplete, and a request that the broker finds valid is that one request on HTTP/1.1.
+ * Frames to the broker from a proxy that has been taken over or, if the first byte is odd, the
+ * other way. A frame has one spelling, and a part of one is incomplete. Every message that comes
+ * out is one valid message on HTTP/1.1, of the declared length; a full stage gets no more than its
+ * credit; all that we send decodes; and every exchange that opens is closed.
  */
+#include "lib/wire/wire.h"
+
 #include "fuzz/fuzz.h"
-#include "fuzz/support/one_request.h"
-#include "lib/wire/frame.h"
+#include "fuzz/support/party.h"
+#include "fuzz/support/remote.h"
+
+enum {
+    REPEAT_ALLOWANCE = 16 * 1024,
+    FLOOD_LIMIT = 96,
+    ORDER_FLOOD = 'b', /* the peer sends that many full DATA frames for the first exchange */
+};
+
+struct side {
+    struct remote remote;
+    struct parties parties;
+    struct wire *wire; /* null once it has ended */
+    size_t flooded;
+};
 
 static struct http_field fields[HTTP_FIELD_LIMIT];
 
-static void check_frame(const struct frame *frame, struct slice bytes)
+static void check_spelling(struct slice input)
 {
     struct buffer encoded = {0};
-    PROPERTY(frame_encode(frame, &encoded) == frame->size);
-    PROPERTY(slice_equal(buffer_slice(&encoded), bytes));
+    for (struct frame frame = {0}; frame_decode(input, fields, &frame) == FRAME_COMPLETE;) {
+        size_t size = frame.size;
+        PROPERTY(frame_encode(&frame, &encoded) == size);
+        PROPERTY(slice_starts_with(input, buffer_slice(&encoded)));
+        PROPERTY(frame_decode(slice_take(input, size / 2), fields, &frame) == FRAME_INCOMPLETE);
+        PROPERTY(frame_decode(slice_take(input, size - 1), fields, &frame) == FRAME_INCOMPLETE);
+        buffer_clear(&encoded);
+        input = slice_drop(input, size);
+    }
     buffer_free(&encoded);
-    if (frame->type == FRAME_HEAD && http_request_is_valid(&frame->head))
-        require_one_request(&frame->head);
+}
 
-    struct frame part;
-    for (size_t length = 0; length < bytes.length; length++)
-        PROPERTY(frame_decode(slice_take(bytes, length), fields, &part) == FRAME_INCOMPLETE);
+static void check_sent(struct slice sent, bool by_broker)
+{
+    struct frame frame;
+    enum frame_result result;
+    while ((result = frame_decode(sent, fields, &frame)) == FRAME_COMPLETE) {
+        PROPERTY(frame.type != FRAME_OPEN || !by_broker);
+        PROPERTY(frame.type != FRAME_DATA || frame.bytes.length <= FRAME_DATA_LIMIT);
+        sent = slice_drop(sent, frame.size);
+    }
+    PROPERTY(result == FRAME_INCOMPLETE);
+}
+
+static struct http_end *on_accept(void *context, const struct opening *opening)
+{
+    struct side *side = context;
+    return opening->sandbox.length ? parties_add(&side->parties) : NULL;
+}
+
+static bool on_certificate(void *context, const struct frame *frame)
+{
+    struct side *side = context;
+    PROPERTY(frame->type == (side->parties.are_origins ? FRAME_MINT : FRAME_LEAF));
+    if (frame->type == FRAME_MINT)
+        wire_send(side->wire, &(struct frame){FRAME_LEAF, .name = frame->name});
+    return frame->name.length > 0;
+}
+
+static void on_ended(void *context, const char *breach)
+{
+    struct side *side = context;
+    PROPERTY(side->wire && (breach || side->remote.far < 0));
+    wire_free(side->wire);
+    side->wire = NULL;
+}
+
+static void flood(struct side *side, size_t count)
+{
+    static const char zeros[FRAME_DATA_LIMIT];
+    struct buffer encoded = {0};
+    frame_encode(&(struct frame){FRAME_DATA, 1, .bytes = slice_bytes(zeros, sizeof zeros)},
+                 &encoded);
+    for (; count && side->flooded < FLOOD_LIMIT; count--, side->flooded++)
+        remote_send(&side->remote, buffer_slice(&encoded));
+    buffer_free(&encoded);
+}
+
+static void obey(struct side *side, struct order order)
+{
+    if (order.letter == ORDER_OPEN && !side->parties.are_origins) {
+        struct http_end *end = wire_open(side->wire, &(struct opening){.sandbox = SLICE("box")});
+        PROPERTY(end);
+        http_link(parties_add(&side->parties), end);
+    } else if (order.letter == ORDER_FLOOD) {
+        flood(side, order.argument);
+    } else if (order.letter == ORDER_READ) {
+        remote_read(&side->remote);
+    } else if (order.letter == ORDER_HANG_UP) {
+        remote_hang_up(&side->remote);
+    } else {
+        parties_obey(&side->parties, order);
+    }
+    loop_run_tasks(side->remote.loop);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct slice input = fuzz_input(data, size);
-    for (struct frame frame = {0}; frame_decode(input, fields, &frame) == FRAME_COMPLETE;) {
-        PROPERTY(frame.size > 0 && frame.size <= input.length);
-        check_frame(&frame, slice_take(input, frame.size));
-        input = slice_drop(input, frame.size);
+    bool is_broker = size == 0 || data[0] % 2 == 0;
+    struct side side = {
+        .remote = remote_open(),
+        .parties = {.are_origins = is_broker, .window = WIRE_WINDOW + HTTP_BURST_LIMIT},
+    };
+    struct wire_owner owner = {&side, is_broker ? on_accept : NULL, on_certificate, on_ended};
+    side.wire = wire_new(side.remote.loop, side.remote.near, owner);
+
+    struct script script = {slice_drop(fuzz_input(data, size), 1), REPEAT_ALLOWANCE};
+    struct buffer traffic = {0};
+    for (struct order order; script_next(&script, &traffic, &order); buffer_clear(&traffic)) {
+        check_spelling(buffer_slice(&traffic));
+        remote_send(&side.remote, buffer_slice(&traffic));
+        if (side.wire)
+            obey(&side, order);
     }
+    buffer_free(&traffic);
+
+    remote_read(&side.remote);
+    check_sent(buffer_slice(&side.remote.received), is_broker);
+    wire_free(side.wire);
+    remote_free(&side.remote);
+    parties_free(&side.parties);
     return 0;
 }
