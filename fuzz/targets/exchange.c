@@ -28,7 +28,7 @@ enum manner {
     CLIENT_LEAVES_AT_ONCE = 8,
 };
 
-#define PLACES "[header:Authorization, 'query:token', 'path:2', 'form:token', 'json:/auth/token']"
+#define PLACES "[header:Authorization, 'query:token', 'path:3', 'form:token', 'json:/auth/token']"
 
 static const char policy_text[] =
     "allow: [open.example, 'http://open.example', 'GET *.wild.example',\n"
