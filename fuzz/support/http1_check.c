@@ -171,7 +171,7 @@ static void check(enum reading reading, struct slice input)
 
 void http1_check(enum reading reading, struct slice input)
 {
-    struct script script = {input, HTTP_HEAD_LIMIT};
+    struct script script = script_of(input, HTTP_HEAD_LIMIT);
     struct buffer traffic = {0};
     for (struct order order; script_next(&script, &traffic, &order);)
         continue;

@@ -3,9 +3,6 @@
 #include "fuzz/support/one_request.h"
 #include "lib/http/sequence.h"
 
-/* Enough to fill the wire's backlog. */
-#define SENT_LIMIT (3 * HTTP_BURST_LIMIT)
-
 struct party {
     struct http_end end;
     struct parties *parties;
@@ -59,11 +56,12 @@ static void send_head(struct party *party, uint8_t choice)
 static void send_data(struct party *party, uint8_t choice)
 {
     static char zeros[HTTP_BURST_LIMIT];
-    size_t size = choice > UINT8_MAX - 4 ? sizeof zeros >> (UINT8_MAX - choice) : choice;
-    if (party->end.paused || party->parties->sent + size > SENT_LIMIT ||
+    size_t bulk = choice > UINT8_MAX - 4 ? sizeof zeros >> (UINT8_MAX - choice) : 0;
+    size_t size = bulk ? bulk : choice;
+    if (party->end.paused || bulk > party->parties->allowance ||
         !http_sequence_data(&party->outgoing, size))
         return;
-    party->parties->sent += size;
+    party->parties->allowance -= bulk;
     http_send_data(&party->end, slice_bytes(zeros, size));
 }
 

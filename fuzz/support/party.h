@@ -20,15 +20,15 @@ enum party_order {
     ORDER_FULL = 'p', /* or no longer full */
 };
 
-/* Set the first three; the rest starts as zero. */
+/* Set the first four; the rest starts as zero. */
 struct parties {
     bool are_origins;    /* they get requests; otherwise they send them */
     bool trusts_a_close; /* a close with no refusal must follow a whole reply */
     size_t window;       /* the most that a party may get while it is full */
+    size_t allowance;    /* of bytes that they may still send in large pieces */
 
     struct list list;
     bool are_patient;
-    size_t sent;
 };
 
 /* An end for the caller to link. */

@@ -21,6 +21,23 @@ struct order {
     uint8_t argument;
 };
 
+/*
+ * Bulk is slow, so only an input whose bytes add up to a multiple of 64 is allowed any. A seed gets
+ * there by ending in an order that does nothing.
+ */
+static inline size_t script_allowance(struct slice input, size_t bulk)
+{
+    unsigned sum = 0;
+    for (size_t i = 0; i < input.length; i++)
+        sum += (uint8_t)input.data[i];
+    return sum % 64 == 0 ? bulk : 0;
+}
+
+static inline struct script script_of(struct slice input, size_t bulk)
+{
+    return (struct script){input, script_allowance(input, bulk)};
+}
+
 /* Adds the traffic before the next order to `traffic`. False once the input is used up. */
 static inline bool script_next(struct script *script, struct buffer *traffic, struct order *order)
 {

@@ -122,17 +122,21 @@ static void deliver(struct connection *connection, struct slice traffic)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+    struct slice input = slice_drop(fuzz_input(data, size), 1);
     bool is_client = size && data[0] % 2;
     struct connection connection = {
         .remote = remote_open(),
-        .parties = {.are_origins = !is_client, .trusts_a_close = is_client, .window = WINDOW},
+        .parties = {.are_origins = !is_client,
+                    .trusts_a_close = is_client,
+                    .window = WINDOW,
+                    .allowance = script_allowance(input, HTTP_BURST_LIMIT)},
         .pool.limit = 1,
     };
     connection.stream =
         stream_new(connection.remote.loop, connection.remote.near, &connection.streams);
     (is_client ? start_client : start_server)(&connection);
 
-    struct script script = {slice_drop(fuzz_input(data, size), 1), REPEAT_ALLOWANCE};
+    struct script script = script_of(input, REPEAT_ALLOWANCE);
     struct buffer traffic = {0};
     for (struct order order; script_next(&script, &traffic, &order); buffer_clear(&traffic)) {
         deliver(&connection, buffer_slice(&traffic));

@@ -12,7 +12,7 @@
 
 enum {
     REPEAT_ALLOWANCE = 16 * 1024,
-    FLOOD_LIMIT = 96,
+    BULK = 3 * HTTP_BURST_LIMIT, /* enough to fill the wire's backlog */
     ORDER_FLOOD = 'b', /* the peer sends that many full DATA frames for the first exchange */
 };
 
@@ -20,7 +20,6 @@ struct side {
     struct remote remote;
     struct parties parties;
     struct wire *wire; /* null once it has ended */
-    size_t flooded;
 };
 
 static struct http_field fields[HTTP_FIELD_LIMIT];
@@ -81,8 +80,10 @@ static void flood(struct side *side, size_t count)
     struct buffer encoded = {0};
     frame_encode(&(struct frame){FRAME_DATA, 1, .bytes = slice_bytes(zeros, sizeof zeros)},
                  &encoded);
-    for (; count && side->flooded < FLOOD_LIMIT; count--, side->flooded++)
+    for (; count && side->parties.allowance >= sizeof zeros; count--) {
+        side->parties.allowance -= sizeof zeros;
         remote_send(&side->remote, buffer_slice(&encoded));
+    }
     buffer_free(&encoded);
 }
 
@@ -106,15 +107,18 @@ static void obey(struct side *side, struct order order)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+    struct slice input = slice_drop(fuzz_input(data, size), 1);
     bool is_broker = size == 0 || data[0] % 2 == 0;
     struct side side = {
         .remote = remote_open(),
-        .parties = {.are_origins = is_broker, .window = WIRE_WINDOW + HTTP_BURST_LIMIT},
+        .parties = {.are_origins = is_broker,
+                    .window = WIRE_WINDOW + HTTP_BURST_LIMIT,
+                    .allowance = script_allowance(input, BULK)},
     };
     struct wire_owner owner = {&side, is_broker ? on_accept : NULL, on_certificate, on_ended};
     side.wire = wire_new(side.remote.loop, side.remote.near, owner);
 
-    struct script script = {slice_drop(fuzz_input(data, size), 1), REPEAT_ALLOWANCE};
+    struct script script = script_of(input, REPEAT_ALLOWANCE);
     struct buffer traffic = {0};
     for (struct order order; script_next(&script, &traffic, &order); buffer_clear(&traffic)) {
         check_spelling(buffer_slice(&traffic));
