@@ -10,6 +10,7 @@ struct frame_scrub {
     struct websocket_parser parser;
     struct scanner scanner;
     enum websocket_opcode opcode; /* of the next data frame to go out */
+    size_t hidden;                /* the scanner's next bytes are of a header, and do not go out */
     struct buffer output;         /* of one call, so that many small frames travel together */
 };
 
@@ -23,9 +24,27 @@ static void put_data_header(struct frame_scrub *scrub, bool is_final, uint64_t l
 static void put_text(void *context, struct slice text)
 {
     struct frame_scrub *scrub = context;
+    size_t count = size_min(scrub->hidden, text.length);
+    scrub->hidden -= count;
+    text = slice_drop(text, count);
+    if (text.length == 0)
+        return;
     if (!scrub->parser.frame.is_final)
         put_data_header(scrub, false, text.length);
     buffer_append(&scrub->output, text);
+}
+
+/* A secret could begin in a frame's length, so the header is searched with the payload. */
+static void search_header(struct frame_scrub *scrub)
+{
+    struct buffer header = {0};
+    websocket_write_header(&header, scrub->parser.frame);
+    /* This one would swallow an escape with which the payload begins. */
+    if (!slice_ends_with(buffer_slice(&header), SLICE("\\"))) {
+        scrub->hidden += buffer_length(&header);
+        scanner_write(&scrub->scanner, buffer_slice(&header));
+    }
+    buffer_free(&header);
 }
 
 static void take_header(struct frame_scrub *scrub)
@@ -33,20 +52,32 @@ static void take_header(struct frame_scrub *scrub)
     const struct websocket_frame *frame = &scrub->parser.frame;
     if (frame->opcode != WEBSOCKET_CONTINUATION)
         scrub->opcode = frame->opcode;
+    size_t held = buffer_length(&scrub->scanner.held) - scrub->hidden;
+    /* Otherwise it would part a word that runs on from the last fragment. */
+    if (held == 0)
+        search_header(scrub);
     /* Nothing can come between here and the message's end, so all that is left is one frame. */
     if (frame->is_final)
-        put_data_header(scrub, true, buffer_length(&scrub->scanner.held) + frame->length);
+        put_data_header(scrub, true, held + frame->length);
 }
 
 static void take_control(struct frame_scrub *scrub, struct slice payload)
 {
     size_t code_size = scrub->parser.frame.opcode == WEBSOCKET_CLOSE ? WEBSOCKET_CODE_SIZE : 0;
+    struct buffer frame = {0};
     struct buffer masked = {0};
-    bool has_hit = scrubber_mask(scrub->scanner.scrubber, payload, payload.length, &masked,
-                                 scrub->scanner.hits);
-    websocket_write_header(&scrub->output, scrub->parser.frame);
-    buffer_append(&scrub->output, slice_take(payload, code_size));
-    buffer_append(&scrub->output, slice_drop(has_hit ? buffer_slice(&masked) : payload, code_size));
+    websocket_write_header(&frame, scrub->parser.frame);
+    size_t kept = buffer_length(&frame) + code_size;
+    buffer_append(&frame, payload);
+    struct slice whole = buffer_slice(&frame);
+    /* As in search_header(). */
+    size_t skipped = payload.length == '\\' ? whole.length - payload.length : 0;
+    struct slice text = slice_drop(whole, skipped);
+    if (scrubber_mask(scrub->scanner.scrubber, text, text.length, &masked, scrub->scanner.hits))
+        text = buffer_slice(&masked);
+    buffer_append(&scrub->output, slice_take(whole, kept));
+    buffer_append(&scrub->output, slice_drop(text, kept - skipped));
+    buffer_free(&frame);
     buffer_free(&masked);
 }
 
