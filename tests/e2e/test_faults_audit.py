@@ -1,4 +1,4 @@
-"""While the audit log cannot be written nothing passes, and service returns with every record."""
+"""While the log cannot be written nothing passes, and afterwards every request is accounted for."""
 
 import errno
 import fcntl
@@ -8,11 +8,13 @@ import resource
 
 import pytest
 
-from lab import wait_for
+from lab import HOST, wait_for
 from lab.faults import OK, fetch, limit, small_disk
 
 AUDIT_FAILED = (503, "audit-failed")
 PAGE = 4096
+FLOOD = 12_000  # records of 2 KiB, which is more than every queue holds
+BURST = 50
 
 
 class Visitor:
@@ -136,3 +138,24 @@ def test_a_limit_on_file_size_is_treated_as_a_full_disk(keyhole, policy, origin)
 
     wait_for(lambda: make_room_and_visit() == OK, "service to return")
     assert "requests are refused: File too large" in server.output
+
+
+@pytest.mark.release
+def test_refusals_that_outgrow_the_backlog_are_counted(keyhole, policy):
+    server = keyhole.serve()
+    client = server.dial()
+    request = client.encode(target=f"https://{HOST}/".ljust(2048, "x"))
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (0, usual[1]))
+    for _ in range(FLOOD // BURST):
+        client.send(request * BURST)
+        outcomes = {client.read_reply().outcome for _ in range(BURST)}
+    assert outcomes == {(403, "not-allowed")}
+
+    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, usual)
+    wait_for(lambda: b"records-lost" in keyhole.audit.read_bytes(), "the count")
+    server.stop()
+    lines = keyhole.audit_lines()
+    (loss,) = [line for line in lines if line.get("event") == "records-lost"]
+    assert loss["sandbox"] == lines[0]["sandbox"]
+    assert sum("decision" in line for line in lines) + int(loss["detail"]) == FLOOD
