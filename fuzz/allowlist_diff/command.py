@@ -1,6 +1,7 @@
 """The command line and the report."""
 
 import argparse
+import io
 import json
 import sys
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from .hosts import Allowed
 from .search import BATCH_SIZE, Finding, Search
 
 EXIT_CLEAN, EXIT_FOUND, EXIT_FAILED, EXIT_INTERRUPTED = 0, 1, 2, 130
+JSON_VERSION = 1
 SHOWN_LIMIT = 10
 TIMEOUT_LIMIT = 86_400
 
@@ -75,6 +77,7 @@ def print_text(search: Search, findings: Sequence[Finding]) -> None:
 
 def print_json(search: Search, findings: Sequence[Finding], seed: int) -> None:
     report = {
+        "version": JSON_VERSION,
         "seed": seed,
         "urls": search.tried,
         "allowed": search.allowed,
@@ -90,13 +93,15 @@ def main() -> int:
         allowlist = [Allowed.parse(text) for text in arguments.allow]
         search = Search(allowlist, arguments.checker, arguments.timeout)
         findings = find(search, arguments.seed, arguments.urls)
-    except Failure as failure:
+        if arguments.json:
+            print_json(search, findings, arguments.seed)
+        else:
+            print_text(search, findings)
+        sys.stdout.flush()
+    except (Failure, OSError) as failure:
+        sys.stdout = io.StringIO()  # Or Python would retry a failed write, and change the status.
         print(f"allowlist-diff: {failure}", file=sys.stderr)
         return EXIT_FAILED
     except KeyboardInterrupt:
         return EXIT_INTERRUPTED
-    if arguments.json:
-        print_json(search, findings, arguments.seed)
-    else:
-        print_text(search, findings)
     return EXIT_FOUND if findings else EXIT_CLEAN

@@ -18,10 +18,11 @@ for line in sys.stdin:
 """
 
 
-def run(checker, *options, hosts=("example.com",), urls=2000):
+def run(checker, *options, hosts=("example.com",), urls=2000, stdout=subprocess.PIPE):
     command = [sys.executable, "-B", FUZZ / "allowlist-diff", f"--urls={urls}", *options]
     command += [f"--allow={host}" for host in hosts]
-    return subprocess.run([*command, "--", *checker], capture_output=True, text=True, timeout=120)
+    command += ["--", *checker]
+    return subprocess.run(command, stdout=stdout, stderr=subprocess.PIPE, text=True, timeout=120)
 
 
 def example(name):
@@ -64,7 +65,15 @@ def test_keyhole_allows_no_url_that_goes_elsewhere(keyhole_binary, tmp_path, for
     assert (result.returncode, result.stderr) == (0, "")
     report = json.loads(result.stdout)
     assert (report["urls"], report["elsewhere"], report["findings"]) == (5000, 0, [])
-    assert report["allowed"] > 100
+    assert report["version"] == 1 and report["allowed"] > 100
+
+
+@pytest.mark.release
+def test_a_report_that_cannot_be_written_is_not_taken_for_a_finding():
+    with open("/dev/full", "w") as full:
+        result = run(["sed", "s/.*/allow/"], urls=1, stdout=full)
+    assert result.returncode == 2
+    assert result.stderr == "allowlist-diff: [Errno 28] No space left on device\n"
 
 
 @pytest.mark.release
