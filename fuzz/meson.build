@@ -13,7 +13,10 @@ fuzz_targets = {
 subdir('targets')
 
 if get_option('fuzzer')
-  driver = declare_dependency(link_args: '-fsanitize=fuzzer', dependencies: base)
+  steady_random = static_library('steady_random', 'steady_random.c', c_args: strict,
+    dependencies: libsodium)
+  driver = declare_dependency(link_args: '-fsanitize=fuzzer', link_whole: steady_random,
+    dependencies: [base, libsodium])
 else
   replay_library = static_library('replay', 'replay.c', c_args: strict, dependencies: base)
   driver = declare_dependency(link_whole: replay_library, dependencies: base)
