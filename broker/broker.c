@@ -4,15 +4,18 @@
 #include "lib/base/locked.h"
 
 /* The store's own key is not kept, so its other entries stay closed to this process. */
-static bool derive_entry_keys(struct broker *broker, int store_key, struct error *error)
+static bool derive_entry_keys(struct edition *edition, int store_key, struct error *error)
 {
-    const struct policy *policy = broker->role.policy;
-    broker->entry_keys = locked_allocate(policy->secret_count * STORE_KEY_SIZE, error);
-    bool ok = broker->entry_keys != NULL;
+    if (!edition)
+        return error_set(error, "the store's key came for a policy that was not taken");
+    const struct policy *policy = edition->policy;
+    struct broker_edition *own = broker_edition_of(edition);
+    own->entry_keys = locked_allocate(policy->secret_count * STORE_KEY_SIZE, error);
+    bool ok = own->entry_keys != NULL;
     for (size_t i = 0; ok && i < policy->secret_count; i++) {
         if (secret_is_read_from_store(&policy->secrets[i]))
             ok = store_derive_entry_key(store_key, policy->secrets[i].store_name,
-                                        broker->entry_keys[i], error);
+                                        own->entry_keys[i], error);
     }
     return ok;
 }
@@ -30,7 +33,8 @@ static bool configure(struct role *role, struct control_message *message, struct
         message->descriptor = -1;
         return true;
     case CONTROL_STORE_KEY:
-        return derive_entry_keys(broker, message->descriptor, error);
+        return derive_entry_keys(edition_find(role, message->generation), message->descriptor,
+                                 error);
     default:
         fatal("unexpected message %u for the broker", message->type);
     }
@@ -39,8 +43,6 @@ static bool configure(struct role *role, struct control_message *message, struct
 static bool prepare(struct role *role, struct error *error)
 {
     struct broker *broker = CONTAINER_OF(role, struct broker, role);
-    for (size_t i = 0; i < role->worker_count; i++)
-        login_init(role->workers[i]);
     broker->authority = authority_load(&broker->authority_files, error);
     authority_files_close(&broker->authority_files);
     return broker->authority != NULL;
@@ -51,13 +53,48 @@ static bool on_mint(void *context, const struct frame *request)
     struct broker_worker *worker = context;
     const struct broker *broker = broker_of(&worker->worker);
     struct buffer leaf = {0};
-    bool ok = mint_leaf(broker->authority, broker->role.policy, &worker->budgets, request->name,
-                        request->bytes, &leaf);
+    bool ok = mint_leaf(broker->authority, worker->worker.realm->policy, &worker->budgets,
+                        request->name, request->bytes, &leaf);
     if (ok)
         wire_send(worker->worker.wire,
                   &(struct frame){FRAME_LEAF, .name = request->name, .bytes = buffer_slice(&leaf)});
     buffer_free(&leaf);
     return ok;
+}
+
+static void close_edition(struct edition *edition)
+{
+    keyring_release(broker_edition_of(edition)->keyring);
+    locked_free(broker_edition_of(edition)->entry_keys);
+}
+
+static void release_edition(struct edition *edition)
+{
+    close_edition(edition);
+    control_tell_about(edition->generation, CONTROL_RELEASED, 0, NULL);
+}
+
+static void open_realm(struct realm *realm)
+{
+    supply_of(realm)->generation = realm->edition->generation;
+    login_init(realm);
+}
+
+static void close_realm(struct realm *realm)
+{
+    login_stop_serving(realm);
+    keyring_release(supply_of(realm)->keyring);
+}
+
+static void each_realm(struct worker *worker, void (*function)(struct realm *realm))
+{
+    LIST_EACH (link, &worker->realms)
+        function(CONTAINER_OF(link, struct realm, link));
+}
+
+static void drain(struct worker *worker)
+{
+    each_realm(worker, login_stop_serving);
 }
 
 int broker_main(int argc, char **argv)
@@ -68,20 +105,26 @@ int broker_main(int argc, char **argv)
         .configure = configure,
         .prepare = prepare,
         .take_secret = supply_receive,
+        .close_edition = release_edition,
         .worker_size = sizeof(struct broker_worker),
+        .edition_size = sizeof(struct broker_edition),
+        .realm_size = sizeof(struct broker_realm),
+        .open_realm = open_realm,
+        .close_realm = close_realm,
         .accept = broker_exchange_accept,
         .certificate = on_mint,
         .attach_channel = login_serve_proxy,
         .attach_token_channel = login_serve_token_helper,
-        .drain = login_stop_serving,
+        .drain = drain,
     };
     (void)argc;
     (void)argv;
     static struct broker broker = {.authority_files = {-1, -1}};
     int status = role_main(&broker.role, &type);
     for (size_t i = 0; i < broker.role.worker_count; i++)
-        keyring_release(supply_of(broker.role.workers[i])->keyring);
-    locked_free(broker.entry_keys);
+        each_realm(broker.role.workers[i], close_realm);
+    LIST_EACH (link, &broker.role.editions)
+        close_edition(CONTAINER_OF(link, struct edition, link));
     authority_free(broker.authority);
     return status;
 }

@@ -13,7 +13,6 @@
 
 struct broker {
     struct role role;
-    uint8_t (*entry_keys)[STORE_KEY_SIZE]; /* by secret, in locked memory; null without a store */
     struct authority_files authority_files;
     struct authority *authority;
 };
@@ -21,6 +20,18 @@ struct broker {
 struct broker_worker {
     struct worker worker;
     struct mint_budgets budgets;
+};
+
+struct broker_edition {
+    struct edition edition;
+    uint8_t (*entry_keys)[STORE_KEY_SIZE]; /* by secret, in locked memory; null without a store */
+    struct keyring *keyring;               /* the newest; null until a secret has been loaded */
+    secret_set reread;                     /* files that are being given a second look */
+    uint32_t answers[POLICY_SECRET_LIMIT]; /* how many the supervisor has sent */
+};
+
+struct broker_realm {
+    struct realm realm;
     struct supply supply;
     struct login login;
 };
@@ -30,9 +41,14 @@ static inline struct broker *broker_of(const struct worker *worker)
     return CONTAINER_OF(worker->role, struct broker, role);
 }
 
-static inline struct supply *supply_of(struct worker *worker)
+static inline struct broker_edition *broker_edition_of(struct edition *edition)
 {
-    return &CONTAINER_OF(worker, struct broker_worker, worker)->supply;
+    return CONTAINER_OF(edition, struct broker_edition, edition);
+}
+
+static inline struct supply *supply_of(struct realm *realm)
+{
+    return &CONTAINER_OF(realm, struct broker_realm, realm)->supply;
 }
 
 int broker_main(int argc, char **argv);

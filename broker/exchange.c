@@ -39,7 +39,7 @@ static bool survives(struct exchange *exchange, struct failure failure)
 /* Those of the host's secrets that were never loaded, so that a reply could not be scrubbed. */
 static secret_set find_unknown(const struct exchange *exchange)
 {
-    const struct keyring *keyring = supply_of(exchange->worker)->keyring;
+    const struct keyring *keyring = supply_of(exchange->realm)->keyring;
     secret_set unknown = 0;
     for (size_t i = 0; i < exchange->policy->secret_count; i++)
         unknown |= (secret_set)(!keyring || keyring->values[0][i].length == 0) << i;
@@ -49,7 +49,7 @@ static secret_set find_unknown(const struct exchange *exchange)
 static void send_request(struct exchange *exchange, struct http_head *head)
 {
     struct broker_exchange *own = ours(exchange);
-    struct supply *supply = supply_of(exchange->worker);
+    struct supply *supply = supply_of(exchange->realm);
     REQUIRE(!exchange->decision.usable || exchange->destination.scheme == SCHEME_HTTPS);
     own->keyring = keyring_hold(supply->keyring);
     own->scrub =
@@ -72,7 +72,7 @@ static void on_supplied(struct supply_wait *wait)
     struct broker_exchange *own = CONTAINER_OF(wait, struct broker_exchange, wait);
     struct exchange *exchange = &own->exchange;
     secret_set lacking =
-        supply_find_failed(supply_of(exchange->worker), own->wanted) | find_unknown(exchange);
+        supply_find_failed(supply_of(exchange->realm), own->wanted) | find_unknown(exchange);
     if (lacking)
         exchange_refuse(exchange, REFUSAL_SECRET_UNAVAILABLE, "the source of %s is failing",
                         exchange->policy->secrets[__builtin_ctzll(lacking)].name.data);
@@ -99,7 +99,7 @@ static void wait_for_secrets(struct exchange *exchange)
     if (!survives(exchange, rewrite_request(&trial, &head, own->has_body ? &body : NULL)))
         return;
 
-    struct supply *supply = supply_of(exchange->worker);
+    struct supply *supply = supply_of(exchange->realm);
     own->wanted = trial.swapped;
     own->wait.ready = on_supplied;
     secret_set coming =
@@ -112,7 +112,7 @@ static void wait_for_secrets(struct exchange *exchange)
 
 static void proceed(struct exchange *exchange, struct http_head *head)
 {
-    if (!supply_find_expired(supply_of(exchange->worker), exchange->decision.bound)) {
+    if (!supply_find_expired(supply_of(exchange->realm), exchange->decision.bound)) {
         send_request(exchange, head);
         return;
     }
@@ -197,6 +197,18 @@ static void on_release(struct exchange *exchange)
     keyring_release(ours(exchange)->keyring);
 }
 
+/* The proxy hears of a reload after the broker, so it may name an edition that has been retired. */
+static struct realm *find_realm(const struct worker *worker, const struct opening *opening)
+{
+    struct realm *in_force = realm_named(worker, opening->policy);
+    if (in_force && in_force->edition->generation == opening->generation)
+        return in_force;
+    struct realm *named = realm_find(worker, opening->generation);
+    if (named && named->is_retired && slice_equal(named->policy->name, opening->policy))
+        return named;
+    return in_force && opening->generation < in_force->edition->generation ? in_force : NULL;
+}
+
 struct http_end *broker_exchange_accept(void *worker, const struct opening *opening)
 {
     static const struct exchange_type type = {
@@ -209,12 +221,10 @@ struct http_end *broker_exchange_accept(void *worker, const struct opening *open
         .ending = on_ending,
         .release = on_release,
     };
-    const struct role *role = ((struct worker *)worker)->role;
-    if (!slice_is(opening->sandbox, role->sandbox) ||
-        !slice_equal(opening->policy, role->policy->name) ||
-        opening->generation != role->generation)
+    struct realm *realm = find_realm(worker, opening);
+    if (!realm || !slice_is(opening->sandbox, realm->worker->role->sandbox))
         return NULL;
-    struct exchange *exchange = exchange_new(worker, &type);
+    struct exchange *exchange = exchange_new(realm, &type);
     exchange->destination.scheme = opening->secure ? SCHEME_HTTPS : SCHEME_HTTP;
     return &exchange->client;
 }

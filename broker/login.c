@@ -17,23 +17,23 @@ struct order {
 /* Serves one channel. */
 struct desk {
     struct link link;
-    struct worker *worker;
+    struct realm *realm;
     struct watch channel;
     bool is_for_token;
     bool was_used;
     struct order orders[DELEGATE_SLOTS];
 };
 
-static struct login *login_of(struct worker *worker)
+static struct login *login_of(struct realm *realm)
 {
-    return &CONTAINER_OF(worker, struct broker_worker, worker)->login;
+    return &CONTAINER_OF(realm, struct broker_realm, realm)->login;
 }
 
 static void hand_out(struct supply_wait *fresh)
 {
     struct login *login = CONTAINER_OF(fresh, struct login, fresh);
-    const struct supply *supply = supply_of(login->worker);
-    size_t index = login->worker->role->policy->chain->login_index;
+    const struct supply *supply = supply_of(login->realm);
+    size_t index = login->realm->policy->chain->login_index;
     bool is_usable = supply->keyring && supply->keyring->values[0][index].length &&
                      !supply_find_failed(supply, (secret_set)1 << index);
     LIST_EACH (link, &login->keeper.waits) {
@@ -51,20 +51,20 @@ static void attend(struct login_keeper *keeper)
     struct login *login = CONTAINER_OF(keeper, struct login, keeper);
     if (login->fresh.link.list)
         return;
-    struct supply *supply = supply_of(login->worker);
+    struct supply *supply = supply_of(login->realm);
     secret_set coming =
-        supply_refresh(supply, (secret_set)1 << login->worker->role->policy->chain->login_index);
+        supply_refresh(supply, (secret_set)1 << login->realm->policy->chain->login_index);
     if (coming)
         supply_await(supply, coming, &login->fresh);
     else
         hand_out(&login->fresh);
 }
 
-void login_init(struct worker *worker)
+void login_init(struct realm *realm)
 {
-    struct login *login = login_of(worker);
-    *login = (struct login){.keeper.attend = attend, .worker = worker, .fresh.ready = hand_out};
-    dialer_set_keeper(upstream_dialer(worker->upstream), &login->keeper);
+    struct login *login = login_of(realm);
+    *login = (struct login){.keeper.attend = attend, .realm = realm, .fresh.ready = hand_out};
+    dialer_set_keeper(upstream_dialer(realm->upstream), &login->keeper);
 }
 
 static void desk_free(struct desk *desk)
@@ -112,7 +112,7 @@ static void on_dialled(void *context, const struct dial_result *result)
 
 static bool may_reach(const struct desk *desk, const struct destination *destination)
 {
-    const struct policy *policy = desk->worker->role->policy;
+    const struct policy *policy = desk->realm->policy;
     if (!chain_carries(policy->chain, destination))
         return false;
     if (desk->is_for_token)
@@ -139,7 +139,7 @@ static void take_order(struct desk *desk, const struct control_message *message)
         desk->was_used = true;
         order->desk = desk;
         order->dial =
-            dial_start(upstream_dialer(desk->worker->upstream), &destination, on_dialled, order);
+            dial_start(upstream_dialer(desk->realm->upstream), &destination, on_dialled, order);
     }
 }
 
@@ -155,28 +155,28 @@ static void on_channel(struct watch *watch)
         desk_free(desk);
 }
 
-static void desk_open(struct worker *worker, int channel, bool is_for_token)
+static void desk_open(struct realm *realm, int channel, bool is_for_token)
 {
     struct desk *desk = allocate(sizeof *desk);
-    desk->worker = worker;
+    desk->realm = realm;
     desk->is_for_token = is_for_token;
-    list_append(&login_of(worker)->desks, &desk->link);
-    watch_init(&desk->channel, worker->loop, channel, WATCH_READ, on_channel);
+    list_append(&login_of(realm)->desks, &desk->link);
+    watch_init(&desk->channel, realm->worker->loop, channel, WATCH_READ, on_channel);
     watch_start(&desk->channel);
 }
 
-void login_serve_proxy(struct worker *worker, int channel)
+void login_serve_proxy(struct realm *realm, int channel)
 {
-    desk_open(worker, channel, false);
+    desk_open(realm, channel, false);
 }
 
-void login_serve_token_helper(struct worker *worker, int channel)
+void login_serve_token_helper(struct realm *realm, int channel)
 {
-    desk_open(worker, channel, true);
+    desk_open(realm, channel, true);
 }
 
-void login_stop_serving(struct worker *worker)
+void login_stop_serving(struct realm *realm)
 {
-    LIST_EACH (link, &login_of(worker)->desks)
+    LIST_EACH (link, &login_of(realm)->desks)
         desk_free(CONTAINER_OF(link, struct desk, link));
 }

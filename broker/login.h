@@ -7,21 +7,21 @@
 #include "broker/supply.h"
 #include "lib/net/dialer.h"
 
-/* One per worker. */
+/* One per realm. */
 struct login {
     struct login_keeper keeper;
-    struct worker *worker;
+    struct realm *realm;
     struct supply_wait fresh;
     struct list desks;
 };
 
-/* Once the worker has its upstream. */
-void login_init(struct worker *worker);
+/* Once the realm has its upstream. */
+void login_init(struct realm *realm);
 
 /* Each takes a channel. The proxy may ask for the hosts and ports that the policy names. */
-void login_serve_proxy(struct worker *worker, int channel);
+void login_serve_proxy(struct realm *realm, int channel);
 /* A token helper may ask once, for any host: a credential can name its own token endpoint. */
-void login_serve_token_helper(struct worker *worker, int channel);
+void login_serve_token_helper(struct realm *realm, int channel);
 
 /* Closes every channel. */
-void login_stop_serving(struct worker *worker);
+void login_stop_serving(struct realm *realm);

@@ -14,7 +14,8 @@ enum {
 };
 
 struct update {
-    struct supply *supply;
+    struct worker *worker;
+    uint32_t generation;
     struct keyring *keyring;
     size_t index;
     enum {
@@ -63,11 +64,9 @@ secret_set supply_find_failed(const struct supply *supply, secret_set secrets)
     return supply_find_expired(supply, failed);
 }
 
-static void ask(struct supply *supply, size_t index)
+static void ask(uint32_t generation, size_t index, uint32_t answers)
 {
-    struct freshness *freshness = &supply->freshness[index];
-    freshness->asked = true;
-    control_tell(CONTROL_REFRESH, control_refresh_number(index, freshness->answers), NULL);
+    control_tell_about(generation, CONTROL_REFRESH, control_refresh_number(index, answers), NULL);
 }
 
 secret_set supply_refresh(struct supply *supply, secret_set secrets)
@@ -77,8 +76,10 @@ secret_set supply_refresh(struct supply *supply, secret_set secrets)
     for (; secrets; secrets &= secrets - 1) {
         size_t index = lowest(secrets);
         struct freshness *freshness = &supply->freshness[index];
-        if (!freshness->asked && now >= freshness->refresh_at)
-            ask(supply, index);
+        if (!freshness->asked && now >= freshness->refresh_at) {
+            freshness->asked = true;
+            ask(supply->generation, index, freshness->answers);
+        }
         if (freshness->asked && now >= freshness->expires_at)
             coming |= bit(index);
     }
@@ -119,12 +120,10 @@ static void renew(struct freshness *freshness, const struct update *update)
         freshness->expires_at = now + update->lifetime.expiry;
 }
 
-static void apply(void *argument)
+static void apply(struct supply *supply, const struct update *update)
 {
-    struct update *update = argument;
-    struct supply *supply = update->supply;
     keyring_release(supply->keyring);
-    supply->keyring = update->keyring;
+    supply->keyring = keyring_hold(update->keyring);
 
     struct freshness *freshness = &supply->freshness[update->index];
     freshness->answers++;
@@ -133,6 +132,15 @@ static void apply(void *argument)
         renew(freshness, update);
         wake(supply, update->index);
     }
+}
+
+static void take_update(void *argument)
+{
+    struct update *update = argument;
+    struct realm *realm = realm_find(update->worker, update->generation);
+    if (realm)
+        apply(supply_of(realm), update);
+    keyring_release(update->keyring);
     free(update);
 }
 
@@ -150,23 +158,23 @@ static bool check_login(const struct chain *chain, size_t index, struct slice va
            error_set(error, "it must have the form name:password");
 }
 
-/* Replaces the update's keyring if the value is a new one. */
-static bool load(const struct broker *broker, int descriptor, struct update *update,
+/* Replaces the edition's keyring if the value is a new one. */
+static bool load(struct broker_edition *own, int descriptor, struct update *update,
                  struct error *error)
 {
-    const struct policy *policy = broker->role.policy;
-    const uint8_t *entry_key = broker->entry_keys ? broker->entry_keys[update->index] : NULL;
+    const struct policy *policy = own->edition.policy;
+    const uint8_t *entry_key = own->entry_keys ? own->entry_keys[update->index] : NULL;
     struct buffer value = {0};
     bool ok = value_read(&policy->secrets[update->index], descriptor, entry_key, &value,
                          &update->lifetime, error) &&
               check_login(policy->chain, update->index, buffer_slice(&value), error);
-    if (ok && !is_current(update->keyring, update->index, buffer_slice(&value))) {
+    if (ok && !is_current(own->keyring, update->index, buffer_slice(&value))) {
         struct keyring *rotated =
-            keyring_rotate(update->keyring, policy, update->index, buffer_slice(&value), error);
+            keyring_rotate(own->keyring, policy, update->index, buffer_slice(&value), error);
         ok = rotated != NULL;
         if (ok) {
-            keyring_release(update->keyring);
-            update->keyring = rotated;
+            keyring_release(own->keyring);
+            own->keyring = rotated;
         }
     }
     buffer_free(&value);
@@ -174,45 +182,46 @@ static bool load(const struct broker *broker, int descriptor, struct update *upd
 }
 
 /* A file that is rewritten in place may have been emptied since the supervisor opened it. */
-static bool deserves_second_look(const struct role *role, const struct control_message *message)
+static bool deserves_second_look(const struct broker_edition *own,
+                                 const struct control_message *message)
 {
-    const struct secret *secret = &role->policy->secrets[message->number];
+    const struct secret *secret = &own->edition.policy->secrets[message->number];
     return message->descriptor >= 0 && secret->file && !secret->token &&
-           !(supply_of(role->workers[0])->reread & bit(message->number));
+           !(own->reread & bit(message->number));
 }
 
 /* The first worker comes last: it sends a new value at once, and the others must scrub it. */
-static void publish(struct role *role, const struct update *update)
+static void publish(const struct broker_edition *own, const struct update *update)
 {
+    const struct role *role = own->edition.role;
     for (size_t i = role->worker_count; i-- > 0;) {
         struct update *copy = allocate(sizeof *copy);
         *copy = *update;
-        copy->supply = supply_of(role->workers[i]);
-        keyring_hold(copy->keyring);
-        worker_post(role->workers[i], apply, copy);
+        copy->worker = role->workers[i];
+        copy->keyring = keyring_hold(own->keyring);
+        worker_post(role->workers[i], take_update, copy);
     }
 }
 
-void supply_receive(struct role *role, const struct control_message *message)
+void supply_receive(struct edition *edition, const struct control_message *message)
 {
+    struct broker_edition *own = broker_edition_of(edition);
     size_t index = message->number;
-    REQUIRE(index < role->policy->secret_count);
-    struct worker *first = role->workers[0];
-    struct supply *supply = supply_of(first);
-    struct update update = {.keyring = keyring_hold(supply->keyring), .index = index};
+    REQUIRE(index < edition->policy->secret_count);
+    struct update update = {.generation = edition->generation, .index = index};
     struct error error;
     error_format(&error, "%s", message->text);
-    if (message->descriptor < 0 || !load(broker_of(first), message->descriptor, &update, &error))
-        update.answer = deserves_second_look(role, message) ? ANSWER_PUT_OFF : ANSWER_FAILURE;
-    publish(role, &update);
-    keyring_release(update.keyring);
+    if (message->descriptor < 0 || !load(own, message->descriptor, &update, &error))
+        update.answer = deserves_second_look(own, message) ? ANSWER_PUT_OFF : ANSWER_FAILURE;
+    own->answers[index]++;
+    publish(own, &update);
 
     if (update.answer == ANSWER_PUT_OFF) {
-        supply->reread |= bit(index);
-        ask(supply, index);
+        own->reread |= bit(index);
+        ask(edition->generation, index, own->answers[index]);
     } else {
-        supply->reread &= ~bit(index);
-        control_tell(CONTROL_SECRET_TAKEN, message->number,
-                     update.answer == ANSWER_FAILURE ? error.message : NULL);
+        own->reread &= ~bit(index);
+        control_tell_about(edition->generation, CONTROL_SECRET_TAKEN, message->number,
+                           update.answer == ANSWER_FAILURE ? error.message : NULL);
     }
 }

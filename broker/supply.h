@@ -1,5 +1,5 @@
 /*
- * Keeps a worker's secrets fresh. Nothing is polled: a use of an ageing value asks the supervisor
+ * Keeps a realm's secrets fresh. Nothing is polled: a use of an ageing value asks the supervisor
  * to fetch it again, and the first worker reads the answer and gives every worker a new keyring.
  */
 #pragma once
@@ -17,12 +17,12 @@ struct freshness {
     bool failed; /* the last answer was not a value */
 };
 
-/* One per worker. */
+/* One per realm. */
 struct supply {
+    uint32_t generation;
     struct keyring *keyring; /* null until a secret has been loaded */
     struct freshness freshness[POLICY_SECRET_LIMIT];
     struct list waits;
-    secret_set reread; /* in the first worker's: files that are being given a second look */
 };
 
 /* It lives in its owner, who may remove the link to stop waiting. */
@@ -43,4 +43,4 @@ secret_set supply_refresh(struct supply *supply, secret_set secrets);
 void supply_await(struct supply *supply, secret_set missing, struct supply_wait *wait);
 
 /* On the first worker's thread: takes a CONTROL_SECRET, and tells the supervisor how it went. */
-void supply_receive(struct role *role, const struct control_message *message);
+void supply_receive(struct edition *edition, const struct control_message *message);

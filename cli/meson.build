@@ -1,10 +1,10 @@
-cli_sources = files('arguments.c', 'audit_log.c', 'ca.c', 'check.c', 'child.c', 'env.c',
-  'explain.c', 'installation.c', 'main.c', 'policy_options.c', 'state.c', 'supervisor.c',
-  'helper.c', 'process.c', 'provision.c', 'sources.c')
+cli_sources = files('arguments.c', 'ca.c', 'check.c', 'env.c', 'explain.c', 'installation.c',
+  'main.c', 'policy_options.c', 'process.c', 'state.c')
 subdir('init')
 subdir('run')
 subdir('secret')
 subdir('serve')
+subdir('supervisor')
 subdir('verify')
 
 cli_library = static_library('cli', cli_sources,

@@ -165,3 +165,18 @@ void loaded_policy_free(struct loaded_policy *loaded)
     arena_free(&loaded->arena);
     *loaded = (struct loaded_policy){0};
 }
+
+bool policy_set_add(struct policy_set *set, const struct policy_options *options,
+                    const uint8_t *seed, struct error *error)
+{
+    set->each = resize_array(set->each, set->count + 1, sizeof *set->each);
+    return policy_load(options, seed, &set->each[set->count++], error);
+}
+
+void policy_set_free(struct policy_set *set)
+{
+    for (size_t i = 0; i < set->count; i++)
+        loaded_policy_free(&set->each[i]);
+    free(set->each);
+    *set = (struct policy_set){0};
+}

@@ -26,6 +26,12 @@ struct loaded_policy {
     struct arena arena;
 };
 
+/* The policies that one instance serves, with different names. The first is the default. */
+struct policy_set {
+    struct loaded_policy *each;
+    size_t count;
+};
+
 /* False if the current flag is not one of these. */
 bool policy_options_take(struct policy_options *options, struct arguments *arguments);
 void policy_options_free(struct policy_options *options);
@@ -37,3 +43,8 @@ void policy_options_free(struct policy_options *options);
 MUST_CHECK bool policy_load(const struct policy_options *options, const uint8_t *seed,
                             struct loaded_policy *loaded, struct error *error);
 void loaded_policy_free(struct loaded_policy *loaded);
+
+/* Loads one more policy into the set, as policy_load() does. Free the set in any case. */
+MUST_CHECK bool policy_set_add(struct policy_set *set, const struct policy_options *options,
+                               const uint8_t *seed, struct error *error);
+void policy_set_free(struct policy_set *set);

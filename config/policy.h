@@ -140,6 +140,7 @@ struct policy {
     const struct endpoint *dns; /* none means resolv.conf */
     size_t dns_count;
     const char *ca_file; /* absolute, or null */
+    struct slice roots;  /* its contents, in a process that got the policy from the supervisor */
     struct timeouts timeouts;
     const struct share *shares; /* with absolute paths */
     size_t share_count;

@@ -70,7 +70,7 @@ void acceptor_add(struct proxy *proxy, struct listener listener)
 void acceptors_start(struct proxy *proxy)
 {
     struct loop *loop = proxy->role.workers[0]->loop;
-    struct dns_zone zone = {proxy->gateway, proxy->role.policy};
+    struct dns_zone zone = {proxy->gateway, proxy->gateway_policy};
     LIST_EACH (link, &proxy->acceptors) {
         struct acceptor *acceptor = CONTAINER_OF(link, struct acceptor, link);
         int descriptor = acceptor->listener.descriptor;

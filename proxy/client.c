@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "config/rule_tunnels.h"
 #include "lib/base/file.h"
 #include "lib/net/http2.h"
 #include "lib/net/socket.h"
@@ -47,9 +46,14 @@ static struct worker *worker_of(const struct client *client)
     return &client->owner->worker;
 }
 
+static const struct policy *policy_of(const struct client *client)
+{
+    return worker_of(client)->realm->policy;
+}
+
 static void start_clock(struct client *client)
 {
-    stream_set_timeout(client->stream, worker_of(client)->role->policy->timeouts.head);
+    stream_set_timeout(client->stream, policy_of(client)->timeouts.head);
 }
 
 static enum state hang_up(struct client *client, enum refusal refusal)
@@ -83,8 +87,7 @@ static void open_http2_exchange(void *context, struct http_end *end)
 static enum state begin_http2(struct client *client)
 {
     struct http2_service service = {client, open_http2_exchange, proxy_exchange_fail};
-    client->http2 =
-        http2_session_new(client->stream, &worker_of(client)->role->policy->timeouts, &service);
+    client->http2 = http2_session_new(client->stream, &policy_of(client)->timeouts, &service);
     return STATE_HTTP2;
 }
 
@@ -131,7 +134,7 @@ static enum state run_socks_request(struct client *client)
     if (result == SOCKS_REFUSED)
         return hang_up(client, REFUSAL_MALFORMED);
 
-    bool admitted = route_admit(worker_of(client)->role->policy, &wanted);
+    bool admitted = route_admit(policy_of(client), &wanted);
     client->route = (struct route){ROUTE_FIXED, wanted, false};
     /* What no rule names is refused as the raw connection that was asked for. */
     if (!admitted || wanted.scheme == SCHEME_TCP)
@@ -164,7 +167,7 @@ static enum state run_hello(struct client *client)
             .refusal)
         return hang_up(client, REFUSAL_MALFORMED);
 
-    const struct policy *policy = worker_of(client)->role->policy;
+    const struct policy *policy = policy_of(client);
     if (!policy_decide_tunnel(policy, &client->route.destination, SCHEME_TLS).refusal) {
         /* The server name is all that ties the connection to the host that the rule names. */
         bool is_named =
@@ -284,9 +287,9 @@ static void accept_as_origin(struct worker *worker, int descriptor,
         descriptor_close(&descriptor);
         return;
     }
-    const struct policy *policy = worker->role->policy;
+    const struct policy *policy = worker->realm->policy;
     struct route route = {.kind = ROUTE_FIXED};
-    if (!policy_find_dialled(policy, &proxy_of(worker)->gateway, &dialled, &route.destination) ||
+    if (!proxy_find_dialled(proxy_of(worker), &dialled, &route.destination) ||
         policy_decide_tunnel(policy, &route.destination, SCHEME_TCP).refusal) {
         route.kind = ROUTE_PORT;
         destination_from_endpoint(SCHEME_HTTP, &dialled, &route.destination);

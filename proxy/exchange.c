@@ -2,7 +2,6 @@
 
 #include "proxy/refusal.h"
 #include "role/exchange.h"
-#include "role/role.h"
 
 struct proxy_exchange {
     struct exchange exchange;
@@ -17,9 +16,9 @@ static struct proxy_exchange *ours(struct exchange *exchange)
 
 static void delegate(struct exchange *exchange, struct http_head *head)
 {
-    const struct role *role = exchange->worker->role;
     struct wire *wire = exchange->worker->wire;
-    struct opening opening = {slice_of(role->sandbox), exchange->policy->name, role->generation,
+    struct opening opening = {exchange->sandbox, exchange->policy->name,
+                              exchange->realm->edition->generation,
                               exchange->destination.scheme == SCHEME_HTTPS};
     struct http_end *broker = wire ? wire_open(wire, &opening) : NULL;
     if (!broker) {
@@ -73,7 +72,7 @@ static struct exchange *start(struct worker *worker, const struct route *route,
         .request_head = on_request_head,
         .explain = explain,
     };
-    struct exchange *exchange = exchange_new(worker, &type);
+    struct exchange *exchange = exchange_new(worker->realm, &type);
     ours(exchange)->route = route;
     if (route->kind == ROUTE_FIXED)
         exchange->destination = route->destination;
@@ -99,7 +98,7 @@ bool proxy_exchange_connect(struct worker *worker, const struct route *route,
 {
     *tunnel = (struct destination){0};
     struct failure failure = route_connect(route, head, tunnel);
-    if (!failure.refusal && route_admit(worker->role->policy, tunnel))
+    if (!failure.refusal && route_admit(worker->realm->policy, tunnel))
         return true;
 
     struct exchange *exchange = start(worker, route, client);

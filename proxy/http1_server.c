@@ -1,7 +1,6 @@
 #include "proxy/http1_server.h"
 
 #include "proxy/exchange.h"
-#include "role/role.h"
 
 enum state {
     STATE_HEAD,     /* between exchanges */
@@ -19,7 +18,7 @@ enum {
 
 static const struct timeouts *timeouts_of(const struct http1_server *server)
 {
-    return &server->worker->role->policy->timeouts;
+    return &server->worker->realm->policy->timeouts;
 }
 
 /*

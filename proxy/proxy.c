@@ -2,6 +2,7 @@
 
 #include <sys/resource.h>
 
+#include "config/rule_tunnels.h"
 #include "proxy/acceptor.h"
 #include "proxy/client.h"
 
@@ -17,12 +18,14 @@ static struct proxy *proxy_from(struct role *role)
 
 static bool configure(struct role *role, struct control_message *message, struct error *error)
 {
-    (void)error;
     struct proxy *proxy = proxy_from(role);
     switch (message->type) {
     case CONTROL_GATEWAY:
         REQUIRE(address_parse(slice_of(message->text), &proxy->gateway));
-        return true;
+        if (message->descriptor < 0)
+            return true;
+        proxy->gateway_policy = control_read_policy(message->descriptor, error);
+        return proxy->gateway_policy != NULL;
     case CONTROL_LISTENER:
         REQUIRE(message->number < LISTENER_KIND_COUNT && message->descriptor >= 0);
         acceptor_add(proxy, (struct listener){message->number, message->descriptor});
@@ -48,9 +51,7 @@ static bool prepare(struct role *role, struct error *error)
     proxy->client_limit = size_max(1, count_affordable_clients() / role->worker_count);
     for (size_t i = 0; i < role->worker_count; i++) {
         struct worker *worker = role->workers[i];
-        struct proxy_worker *own = proxy_worker_of(worker);
-        leaves_init(&own->leaves, &proxy->interception, worker);
-        delegate_init(&own->delegate, worker->loop, upstream_dialer(worker->upstream));
+        leaves_init(&proxy_worker_of(worker)->leaves, &proxy->interception, worker);
     }
     return interception_init(&proxy->interception, error);
 }
@@ -75,9 +76,31 @@ static void on_wire_attached(struct worker *worker)
     leaves_ask_again(&proxy_worker_of(worker)->leaves);
 }
 
-static void attach_channel(struct worker *worker, int descriptor)
+static struct delegate *delegate_of(struct realm *realm)
 {
-    delegate_attach(&proxy_worker_of(worker)->delegate, descriptor);
+    return &CONTAINER_OF(realm, struct proxy_realm, realm)->delegate;
+}
+
+static void open_realm(struct realm *realm)
+{
+    delegate_init(delegate_of(realm), realm->worker->loop, upstream_dialer(realm->upstream));
+}
+
+static void close_realm(struct realm *realm)
+{
+    delegate_detach(delegate_of(realm));
+}
+
+static void attach_channel(struct realm *realm, int descriptor)
+{
+    delegate_attach(delegate_of(realm), descriptor);
+}
+
+bool proxy_find_dialled(const struct proxy *proxy, const struct endpoint *dialled,
+                        struct destination *destination)
+{
+    return proxy->gateway_policy &&
+           policy_find_dialled(proxy->gateway_policy, &proxy->gateway, dialled, destination);
 }
 
 int proxy_main(int argc, char **argv)
@@ -90,6 +113,10 @@ int proxy_main(int argc, char **argv)
         .serve = serve,
         .stop_serving = stop_serving,
         .worker_size = sizeof(struct proxy_worker),
+        .edition_size = sizeof(struct edition),
+        .realm_size = sizeof(struct proxy_realm),
+        .open_realm = open_realm,
+        .close_realm = close_realm,
         .certificate = on_leaf,
         .attach_channel = attach_channel,
         .wire_attached = on_wire_attached,

@@ -9,6 +9,8 @@
 struct proxy {
     struct role role;
     struct address gateway;
+    /* Clients remember the addresses of tcp:// hosts, so those outlast reloads. Null if none. */
+    struct policy *gateway_policy;
     struct list acceptors;
     struct record_budget refused_ports;
     size_t next_worker;
@@ -20,6 +22,10 @@ struct proxy_worker {
     struct worker worker;
     struct list clients;
     struct leaves leaves;
+};
+
+struct proxy_realm {
+    struct realm realm;
     struct delegate delegate;
 };
 
@@ -32,5 +38,9 @@ static inline struct proxy_worker *proxy_worker_of(struct worker *worker)
 {
     return CONTAINER_OF(worker, struct proxy_worker, worker);
 }
+
+/* False, with `destination` untouched, unless the address is one of a tcp:// host. */
+bool proxy_find_dialled(const struct proxy *proxy, const struct endpoint *dialled,
+                        struct destination *destination);
 
 int proxy_main(int argc, char **argv);

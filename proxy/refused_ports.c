@@ -16,20 +16,20 @@ static void record_refusal(struct proxy *proxy, const struct endpoint *dialled)
     if (!record_budget_take(&proxy->refused_ports, dialled, clock_now()))
         return;
     struct worker *worker = proxy->role.workers[0];
+    const struct policy *policy = worker->realm->policy;
     struct audit_record record = {
         .time = audit_clock(),
         .id = worker->next_id++,
         .sandbox = slice_of(proxy->role.sandbox),
-        .policy = proxy->role.policy->name,
+        .policy = policy->name,
         .refusal = REFUSAL_NOT_ALLOWED,
         .scheme = SLICE("tcp"),
         .port = dialled->port,
     };
     struct destination destination;
     destination_from_endpoint(SCHEME_TCP, dialled, &destination);
-    if (policy_find_dialled(proxy->role.policy, &proxy->gateway, dialled, &destination)) {
-        struct decision decision =
-            policy_decide_tunnel(proxy->role.policy, &destination, SCHEME_TCP);
+    if (proxy_find_dialled(proxy, dialled, &destination)) {
+        struct decision decision = policy_decide_tunnel(policy, &destination, SCHEME_TCP);
         if (decision.refusal == REFUSAL_DENIED) {
             record.refusal = decision.refusal;
             record.rule = decision.rule;
@@ -61,12 +61,12 @@ void refused_ports_read(struct proxy *proxy, int descriptor)
 /* The two usual ports are always served, so that a request there gets a reason. */
 static bool is_served(const struct proxy *proxy, const struct endpoint *dialled)
 {
-    const struct policy *policy = proxy->role.policy;
+    const struct policy *policy = proxy->role.workers[0]->realm->policy;
     if (dialled->port == scheme_default_port(SCHEME_HTTP) ||
         dialled->port == scheme_default_port(SCHEME_HTTPS))
         return true;
     struct destination destination;
-    if (policy_find_dialled(policy, &proxy->gateway, dialled, &destination))
+    if (proxy_find_dialled(proxy, dialled, &destination))
         return policy_names_destination(policy, &destination);
     return policy_shares_port(policy, dialled->port);
 }

@@ -111,21 +111,6 @@ static void on_dialled(void *context, const struct dial_result *result)
         begin_splice(tunnel, result->descriptor);
 }
 
-static struct failure judge(struct exchange *exchange)
-{
-    struct request request = {.destination = &exchange->destination};
-    exchange->decision = policy_decide(exchange->policy, &request);
-    exchange->record.rule = exchange->decision.rule;
-    if (exchange->decision.refusal == REFUSAL_NOT_ALLOWED)
-        exchange_suggest(exchange, &request);
-    if (exchange->decision.refusal)
-        return failure_of(exchange->decision.refusal, exchange->decision.detail);
-    if (exchange->worker->exchanges.count > WIRE_EXCHANGE_LIMIT)
-        return failure_of(REFUSAL_OVERLOADED, "too many requests are open");
-    bool is_unrecorded = worker_audit_is_failing(exchange->worker);
-    return failure_of(is_unrecorded ? REFUSAL_AUDIT_FAILED : REFUSAL_NONE, NULL);
-}
-
 void tunnel_start(struct worker *worker, struct stream *client,
                   const struct destination *destination, enum tunnel_entrance entrance,
                   enum refusal refusal)
@@ -137,7 +122,7 @@ void tunnel_start(struct worker *worker, struct stream *client,
         .explain = explain,
     };
     REQUIRE(scheme_is_tunnel(destination->scheme));
-    struct exchange *exchange = exchange_new(worker, &type);
+    struct exchange *exchange = exchange_new(worker->realm, &type);
     struct tunnel *tunnel = tunnel_of(exchange);
     exchange->destination = *destination;
     tunnel->entrance = entrance;
@@ -146,12 +131,13 @@ void tunnel_start(struct worker *worker, struct stream *client,
     stream_own(client, NULL, NULL);
     stream_pause(client, true);
 
-    struct failure failure = refusal ? failure_of(refusal, NULL) : judge(exchange);
-    if (failure.refusal) {
-        exchange_end(exchange, failure);
+    if (refusal) {
+        exchange_end(exchange, failure_of(refusal, NULL));
         return;
     }
+    if (!exchange_judge_tunnel(exchange))
+        return;
     exchange->forwarded = true;
-    tunnel->dial =
-        dial_start(upstream_dialer(worker->upstream), &exchange->destination, on_dialled, tunnel);
+    tunnel->dial = dial_start(upstream_dialer(exchange->realm->upstream), &exchange->destination,
+                              on_dialled, tunnel);
 }

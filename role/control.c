@@ -13,11 +13,12 @@ union rights {
     char bytes[CMSG_SPACE(sizeof(int))];
 };
 
-bool control_send(int socket, enum control_type type, uint32_t number, const char *text,
-                  int descriptor)
+bool control_send_about(int socket, uint32_t generation, enum control_type type, uint32_t number,
+                        const char *text, int descriptor)
 {
     struct buffer packet = {0};
     buffer_put_u8(&packet, (uint8_t)type);
+    buffer_put_u32(&packet, generation);
     buffer_put_u32(&packet, number);
     buffer_put_string(&packet, slice_take(slice_of(text), CONTROL_TEXT_LIMIT - 1));
 
@@ -37,11 +38,23 @@ bool control_send(int socket, enum control_type type, uint32_t number, const cha
     return sent >= 0;
 }
 
-void control_tell(enum control_type type, uint32_t number, const char *text)
+bool control_send(int socket, enum control_type type, uint32_t number, const char *text,
+                  int descriptor)
+{
+    return control_send_about(socket, 0, type, number, text, descriptor);
+}
+
+void control_tell_about(uint32_t generation, enum control_type type, uint32_t number,
+                        const char *text)
 {
     /* With no supervisor there is no audit log, so nothing more may pass. */
-    if (!control_send(CONTROL_DESCRIPTOR, type, number, text, -1))
+    if (!control_send_about(CONTROL_DESCRIPTOR, generation, type, number, text, -1))
         _exit(EXIT_FAILURE);
+}
+
+void control_tell(enum control_type type, uint32_t number, const char *text)
+{
+    control_tell_about(0, type, number, text);
 }
 
 enum control_result control_receive(int socket, bool wait, struct control_message *message)
@@ -64,6 +77,7 @@ enum control_result control_receive(int socket, bool wait, struct control_messag
 
     struct reader reader = reader_of(slice_bytes(packet, (size_t)length));
     message->type = reader_choice(&reader, CONTROL_TYPE_COUNT);
+    message->generation = reader_u32(&reader);
     message->number = reader_u32(&reader);
     /* Being out of descriptors costs one connection, and not the channel. */
     int faults = message->type == CONTROL_DIALLED ? MSG_TRUNC : MSG_TRUNC | MSG_CTRUNC;
@@ -81,7 +95,8 @@ static void write_strings(const struct slice *strings, size_t count, struct buff
         buffer_put_string(output, strings[i]);
 }
 
-void control_write_policy(const struct policy_source *source, struct buffer *output)
+void control_write_policy(const struct policy_source *source, struct slice roots,
+                          struct buffer *output)
 {
     buffer_put_string(output, source->name);
     buffer_put_string(output, source->file);
@@ -92,6 +107,7 @@ void control_write_policy(const struct policy_source *source, struct buffer *out
     write_strings(source->allow, source->allow_count, output);
     write_strings(source->presets, source->preset_count, output);
     write_strings(source->stored, source->stored_count, output);
+    buffer_put_string(output, roots);
 }
 
 static struct slice *read_strings(struct reader *reader, struct arena *arena, size_t *count)
@@ -119,9 +135,12 @@ static struct policy *decode_policy(struct slice encoded, struct error *error)
     source.allow = read_strings(&reader, &arena, &source.allow_count);
     source.presets = read_strings(&reader, &arena, &source.preset_count);
     source.stored = read_strings(&reader, &arena, &source.stored_count);
+    struct slice roots = reader_string(&reader);
 
     REQUIRE(reader_done(&reader));
     struct policy *policy = policy_parse(&source, error);
+    if (policy)
+        policy->roots = arena_copy(&policy->arena, roots);
     arena_free(&arena);
     return policy;
 }

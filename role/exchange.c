@@ -6,6 +6,7 @@
 #include "role/credential.h"
 #include "role/graphql.h"
 #include "role/hold.h"
+#include "role/review.h"
 #include "role/role.h"
 
 static uint64_t microseconds(void)
@@ -33,7 +34,7 @@ static void write_record(struct exchange *exchange, enum refusal refusal)
     record->duration = microseconds() - exchange->started;
     record->time = audit_clock() - record->duration;
     record->id = exchange->worker->next_id++;
-    record->sandbox = slice_of(exchange->worker->role->sandbox);
+    record->sandbox = exchange->sandbox;
     record->policy = exchange->policy->name;
     record->refusal = refusal;
     /* Whatever may have reached the origin was allowed, however it ended. */
@@ -125,18 +126,16 @@ struct request exchange_request(const struct exchange *exchange, const struct ht
     };
 }
 
-bool exchange_judge(struct exchange *exchange, const struct http_head *head)
+static bool judge(struct exchange *exchange)
 {
-    exchange_note_request(exchange, head);
-    struct request request = exchange_request(exchange, head);
-    exchange->decision = policy_decide(exchange->policy, &request);
-    if (exchange->decision.usable && request_overrides_to_trace(head))
-        exchange->decision.usable = 0;
+    exchange->decision = policy_decide(exchange->policy, &exchange->request);
     exchange->record.rule = exchange->decision.rule;
     struct failure failure = failure_of(exchange->decision.refusal, exchange->decision.detail);
 
     if (failure.refusal == REFUSAL_NOT_ALLOWED)
-        exchange_suggest(exchange, &request);
+        exchange_suggest(exchange, &exchange->request);
+    if (!failure.refusal)
+        failure = review_exchange(exchange);
     if (!failure.refusal && exchange->worker->exchanges.count > WIRE_EXCHANGE_LIMIT)
         failure = failure_of(REFUSAL_OVERLOADED, "too many requests are open");
     if (!failure.refusal && worker_audit_is_failing(exchange->worker))
@@ -144,6 +143,25 @@ bool exchange_judge(struct exchange *exchange, const struct http_head *head)
     if (failure.refusal)
         exchange_end(exchange, failure);
     return !failure.refusal;
+}
+
+bool exchange_judge(struct exchange *exchange, const struct http_head *head)
+{
+    exchange_note_request(exchange, head);
+    exchange->request = exchange_request(exchange, head);
+    exchange->request.method = arena_copy(&exchange->arena, head->method);
+    exchange->request.target = arena_copy(&exchange->arena, head->target);
+    if (!judge(exchange))
+        return false;
+    if (exchange->decision.usable && request_overrides_to_trace(head))
+        exchange->decision.usable = 0;
+    return true;
+}
+
+bool exchange_judge_tunnel(struct exchange *exchange)
+{
+    exchange->request = (struct request){.destination = &exchange->destination};
+    return judge(exchange);
 }
 
 bool exchange_check_binding(struct exchange *exchange, const struct http_head *head)
@@ -176,7 +194,7 @@ void exchange_forward(struct exchange *exchange, struct http_end *next, struct h
 
 static void send_to_origin(struct exchange *exchange, struct http_head *head)
 {
-    struct upstream *upstream = exchange->worker->upstream;
+    struct upstream *upstream = exchange->realm->upstream;
     exchange_forward(exchange, upstream_open(upstream, &exchange->destination, &exchange->report),
                      head);
 }
@@ -290,11 +308,12 @@ static void release(struct task *task)
         hold_drop(exchange);
     if (exchange->type->release)
         exchange->type->release(exchange);
+    realm_leave(exchange->realm);
     arena_free(&exchange->arena);
     free(exchange);
 }
 
-struct exchange *exchange_new(struct worker *worker, const struct exchange_type *type)
+struct exchange *exchange_new(struct realm *realm, const struct exchange_type *type)
 {
     static const struct http_handlers requests = {
         on_request_head, on_request_data, on_request_finish, on_client_flow, on_client_closed};
@@ -304,10 +323,13 @@ struct exchange *exchange_new(struct worker *worker, const struct exchange_type 
     exchange->client.handlers = &requests;
     exchange->origin.handlers = &replies;
     exchange->type = type;
-    exchange->worker = worker;
-    exchange->policy = worker->role->policy;
+    exchange->worker = realm->worker;
+    exchange->realm = realm;
+    exchange->policy = realm->policy;
+    exchange->sandbox = slice_of(realm->worker->role->sandbox);
     exchange->started = microseconds();
     exchange->release.run = release;
-    list_append(&worker->exchanges, &exchange->link);
+    realm_enter(realm);
+    list_append(&realm->worker->exchanges, &exchange->link);
     return exchange;
 }

@@ -32,10 +32,13 @@ struct exchange {
     struct http_end origin;
     const struct exchange_type *type;
     struct worker *worker;
-    const struct policy *policy;
+    struct realm *realm;
+    const struct policy *policy; /* the realm's */
+    struct slice sandbox;
     struct arena arena;
 
     struct destination destination; /* its host is empty until it is known */
+    struct request request;         /* as it was judged; its destination is null until then */
     struct decision decision;
     struct hold *hold; /* while the request is kept back */
     secret_set swapped;
@@ -51,7 +54,7 @@ struct exchange {
 };
 
 /* The caller links `client`. The exchange frees itself once it has ended. */
-struct exchange *exchange_new(struct worker *worker, const struct exchange_type *type);
+struct exchange *exchange_new(struct realm *realm, const struct exchange_type *type);
 
 /* A head as the policy sees it, once `destination` is set. */
 struct request exchange_request(const struct exchange *exchange, const struct http_head *head);
@@ -61,6 +64,8 @@ void exchange_note_request(struct exchange *exchange, const struct http_head *he
 void exchange_suggest(struct exchange *exchange, const struct request *request);
 /* Notes the request and decides on it, once `destination` is set. Ends the exchange if refused. */
 MUST_CHECK bool exchange_judge(struct exchange *exchange, const struct http_head *head);
+/* The same for a tunnel, of which only the destination is known. */
+MUST_CHECK bool exchange_judge_tunnel(struct exchange *exchange);
 /* After that: ends it if a credential header holds a placeholder that may not go there. */
 MUST_CHECK bool exchange_check_binding(struct exchange *exchange, const struct http_head *head);
 

@@ -10,10 +10,6 @@
 #include "ca/bundle.h"
 #include "lib/base/file.h"
 
-enum {
-    ROOTS_LIMIT = 16 * 1024 * 1024,
-};
-
 static void tune_process(const struct role_type *type)
 {
     (void)prctl(PR_SET_NAME, type->process_name);
@@ -36,9 +32,13 @@ static bool configure(struct role *role, struct control_message *message, struct
         role->sandbox = copy_string(message->text);
         return true;
     case CONTROL_POLICY:
-        role->generation = message->number;
-        role->policy = control_read_policy(message->descriptor, error);
-        return role->policy != NULL;
+        return edition_stage(role, message, error);
+    case CONTROL_KEEP:
+        edition_keep(role, message->generation, message->number != 0);
+        return true;
+    case CONTROL_COMMIT:
+        editions_commit(role);
+        return true;
     case CONTROL_WORKER: {
         REQUIRE(role->worker_count < WORKER_LIMIT);
         struct worker *worker = worker_new(role, message->descriptor, error);
@@ -56,7 +56,7 @@ static bool read_configuration(struct role *role, struct error *error)
     struct control_message message;
     while (control_receive(CONTROL_DESCRIPTOR, true, &message) == CONTROL_RECEIVED) {
         if (message.type == CONTROL_START) {
-            REQUIRE(role->sandbox && role->policy && role->worker_count > 0);
+            REQUIRE(role->sandbox && role->worker_count > 0 && role->workers[0]->realm);
             return true;
         }
         bool ok = configure(role, &message, error);
@@ -65,44 +65,6 @@ static bool read_configuration(struct role *role, struct error *error)
             return false;
     }
     return error_set(error, "%s is started by keyhole itself", role->type->process_name);
-}
-
-bool role_read_roots(const struct policy *policy, struct buffer *system, struct buffer *extra,
-                     struct error *error)
-{
-    const char *ca_file = policy->ca_file;
-    if (!bundle_read_system(system, error))
-        return false;
-    if (ca_file && !file_read(ca_file, ROOTS_LIMIT, extra, error))
-        return error_wrap(error, "upstream.ca_file");
-    return !ca_file || buffer_length(extra) > 0 ||
-           error_set(error, "upstream.ca_file: %s is empty", ca_file);
-}
-
-/* Idle connections get a quarter of the descriptors, or they could leave none for new work. */
-static size_t count_affordable_idle_connections(void)
-{
-    struct rlimit files;
-    return getrlimit(RLIMIT_NOFILE, &files) == 0 ? files.rlim_cur / 4 : 0;
-}
-
-static bool make_upstreams(struct role *role, struct error *error)
-{
-    struct buffer system = {0};
-    struct buffer extra = {0};
-    size_t idle_connections = count_affordable_idle_connections();
-    bool ok = role_read_roots(role->policy, &system, &extra, error);
-    for (size_t i = 0; ok && i < role->worker_count; i++) {
-        struct worker *worker = role->workers[i];
-        worker->upstream = upstream_new(worker->loop, role->policy, buffer_slice(&system),
-                                        buffer_slice(&extra), error);
-        ok = worker->upstream != NULL;
-        if (ok)
-            upstream_limit_pool(worker->upstream, idle_connections / role->worker_count);
-    }
-    buffer_free(&system);
-    buffer_free(&extra);
-    return ok;
 }
 
 static bool start_threads(struct role *role, struct error *error)
@@ -114,26 +76,62 @@ static bool start_threads(struct role *role, struct error *error)
     return true;
 }
 
+static void note_synced(void *argument)
+{
+    struct role *role = argument;
+    if (atomic_fetch_sub(&role->unsynced, 1) == 1)
+        control_tell(CONTROL_SYNCED, 0, NULL);
+}
+
+static void reconfigure(struct role *role, struct control_message *message)
+{
+    struct error error;
+    if (!configure(role, message, &error))
+        control_tell(CONTROL_FAILED, 0, error.message);
+    descriptor_close(&message->descriptor);
+}
+
+static void take_secret(struct role *role, struct control_message *message)
+{
+    /* Its policy may have been released while it was being fetched. */
+    struct edition *edition = edition_find(role, message->generation);
+    REQUIRE(role->type->take_secret);
+    if (edition)
+        role->type->take_secret(edition, message);
+    descriptor_close(&message->descriptor);
+}
+
 static void obey(struct role *role, struct control_message *message)
 {
     const struct role_type *type = role->type;
     switch (message->type) {
+    case CONTROL_POLICY:
+    case CONTROL_STORE_KEY:
+    case CONTROL_KEEP:
+    case CONTROL_COMMIT:
+        reconfigure(role, message);
+        break;
+    case CONTROL_SYNC:
+        REQUIRE(atomic_exchange(&role->unsynced, role->worker_count) == 0);
+        for (size_t i = 0; i < role->worker_count; i++)
+            worker_post(role->workers[i], note_synced, role);
+        break;
     case CONTROL_WIRE:
         REQUIRE(message->number < role->worker_count && message->descriptor >= 0);
         worker_give(role->workers[message->number], worker_attach_wire, message->descriptor);
         break;
     case CONTROL_CHANNEL:
         REQUIRE(message->number < role->worker_count && message->descriptor >= 0);
-        worker_give(role->workers[message->number], type->attach_channel, message->descriptor);
+        realm_give(role->workers[message->number], message->generation, type->attach_channel,
+                   message->descriptor);
         break;
     case CONTROL_TOKEN_CHANNEL:
         REQUIRE(type->attach_token_channel && message->descriptor >= 0);
-        type->attach_token_channel(role->workers[0], message->descriptor);
+        realm_give(role->workers[0], message->generation, type->attach_token_channel,
+                   message->descriptor);
         break;
     case CONTROL_SECRET:
-        REQUIRE(type->take_secret);
-        type->take_secret(role, message);
-        descriptor_close(&message->descriptor);
+        take_secret(role, message);
         break;
     case CONTROL_SERVE:
         if (type->serve)
@@ -170,8 +168,8 @@ int role_main(struct role *role, const struct role_type *type)
     struct error error;
     role->type = type;
     tune_process(type);
-    bool ready = confine_memory(&error) && read_configuration(role, &error) &&
-                 make_upstreams(role, &error) && type->prepare(role, &error) &&
+    bool ready = confine_memory(&error) && bundle_read_system(&role->system_roots, &error) &&
+                 read_configuration(role, &error) && type->prepare(role, &error) &&
                  confine_privileges(&error) && start_threads(role, &error) &&
                  confine_system_calls(type->confinement, &error);
     if (!control_send(CONTROL_DESCRIPTOR, ready ? CONTROL_READY : CONTROL_FAILED, 0,

@@ -17,43 +17,53 @@ struct role_type {
     const char *process_name;
     enum confinement confinement;
 
-    /* Before confinement, in this order. `configure` may keep the message's descriptor. */
+    /*
+     * Before confinement, in this order, except that CONTROL_STORE_KEY comes with each policy.
+     * `configure` may keep the message's descriptor.
+     */
     bool (*configure)(struct role *role, struct control_message *message, struct error *error);
     bool (*prepare)(struct role *role, struct error *error);
 
     /* On the first worker's thread. Each may be null. */
-    void (*take_secret)(struct role *role, const struct control_message *message);
+    void (*take_secret)(struct edition *edition, const struct control_message *message);
+    void (*close_edition)(struct edition *edition);
     void (*serve)(struct role *role);
     void (*stop_serving)(struct role *role);
 
-    /* The role's own worker: this many bytes, starting with a `struct worker`. */
+    /* Of the role's own structures, which start with the shared ones. */
     size_t worker_size;
+    size_t edition_size;
+    size_t realm_size;
+    /* On the worker's own thread. */
+    void (*open_realm)(struct realm *realm);
+    void (*close_realm)(struct realm *realm);
     /* For the wire: see struct wire_owner. The context is the worker. */
     struct http_end *(*accept)(void *worker, const struct opening *opening);
     bool (*certificate)(void *worker, const struct frame *frame);
     /* On the worker's own thread. They take the descriptor. The second is the broker's alone. */
-    void (*attach_channel)(struct worker *worker, int descriptor);
-    void (*attach_token_channel)(struct worker *worker, int descriptor);
+    void (*attach_channel)(struct realm *realm, int descriptor);
+    void (*attach_token_channel)(struct realm *realm, int descriptor);
     /* On the worker's own thread. Each may be null. */
     void (*wire_attached)(struct worker *worker);
     void (*drain)(struct worker *worker); /* end what is idle */
 };
 
-/* Only `audit_is_failing` changes once the workers run. */
 struct role {
+    /* Any thread may read these. */
     const struct role_type *type;
     char *sandbox;
-    struct policy *policy;
-    uint32_t generation;
     struct worker *workers[WORKER_LIMIT];
     size_t worker_count;
     atomic_bool audit_is_failing;
-    struct watch control;
-};
+    atomic_size_t unsynced; /* workers that have yet to see a CONTROL_SYNC */
 
-/* The roots for upstream_new(), in PEM. Call it before confinement; free both in any case. */
-MUST_CHECK bool role_read_roots(const struct policy *policy, struct buffer *system,
-                                struct buffer *extra, struct error *error);
+    /* The first worker's. */
+    struct watch control;
+    struct list editions;
+    uint32_t default_generation;
+    struct buffer system_roots;
+    SSL_CTX *tls; /* that trusts them alone; null until a policy needs it */
+};
 
 /* The whole life of a role's process. `role` is zeroed, and outlives it. */
 int role_main(struct role *role, const struct role_type *type);

@@ -1,19 +1,23 @@
-/* One thread of a role: its loop, its wire, its connections to origins and its audit records. */
+/* One thread of a role: its loop, its wire, its realms and its audit records. */
 #pragma once
 
 #include <pthread.h>
 
 #include "lib/audit/record.h"
+#include "lib/base/table.h"
 #include "lib/net/stream.h"
-#include "lib/net/upstream.h"
 #include "lib/wire/wire.h"
+#include "role/realm.h"
 
 struct worker {
     struct role *role;
     struct loop *loop;
     pthread_t thread;
-    struct upstream *upstream;
-    struct wire *wire; /* null while the other role is down */
+    struct surroundings surroundings;
+    struct list realms;
+    struct table in_force; /* realms, by their policy's name */
+    struct realm *realm;   /* the default policy's */
+    struct wire *wire;     /* null while the other role is down */
     struct list exchanges;
     size_t client_count; /* of open client sockets */
     size_t held_bytes;   /* of the bodies of held requests */

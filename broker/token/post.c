@@ -1,10 +1,11 @@
 #include "broker/token/post.h"
 
+#include "ca/bundle.h"
 #include "config/chain.h"
 #include "lib/base/confine.h"
+#include "lib/net/tls.h"
 #include "lib/net/upstream.h"
 #include "role/delegate.h"
-#include "role/role.h"
 
 enum {
     REPLY_LIMIT = 8 * 1024 * 1024, /* GitHub describes each repository at length */
@@ -93,19 +94,6 @@ static void send_request(struct post *post, bool is_github, const struct grant_r
     buffer_free(&authority);
 }
 
-static struct upstream *make_upstream(struct loop *loop, const struct policy *policy,
-                                      struct error *error)
-{
-    struct buffer system = {0};
-    struct buffer extra = {0};
-    struct upstream *upstream = NULL;
-    if (role_read_roots(policy, &system, &extra, error))
-        upstream = upstream_new(loop, policy, buffer_slice(&system), buffer_slice(&extra), error);
-    buffer_free(&system);
-    buffer_free(&extra);
-    return upstream;
-}
-
 bool post_confined(const struct policy *policy, enum token_grant grant,
                    const struct grant_request *request, struct tokens *tokens, struct error *error)
 {
@@ -116,9 +104,15 @@ bool post_confined(const struct policy *policy, enum token_grant grant,
     if (!loop)
         return false;
 
-    struct upstream *upstream = make_upstream(loop, policy, error);
-    bool ok = upstream && confine_privileges(error) && confine_system_calls(CONFINE_BROKER, error);
+    struct buffer roots = {0};
+    struct surroundings surroundings = {0};
+    SSL_CTX *tls = bundle_read_system(&roots, error)
+                       ? tls_origin_context_new(buffer_slice(&roots), policy->roots, error)
+                       : NULL;
+    bool ok = tls && surroundings_open(&surroundings, loop, policy, error) &&
+              confine_privileges(error) && confine_system_calls(CONFINE_BROKER, error);
     if (ok) {
+        struct upstream *upstream = upstream_new(&surroundings, policy, tls);
         struct delegate delegate;
         delegate_init(&delegate, loop, upstream_dialer(upstream));
         if (chain_has_login(policy->chain))
@@ -128,12 +122,15 @@ bool post_confined(const struct policy *policy, enum token_grant grant,
         while (post.end.peer)
             loop_turn(loop);
         delegate_detach(&delegate);
+        upstream_free(upstream);
         ok = (post.finished && token_reply_read(grant, post.status, buffer_slice(&post.body),
                                                 time(NULL), tokens, error)) ||
              error_wrap(error, "the token endpoint at %s", post.url.destination.host);
     }
     buffer_free(&post.body);
-    upstream_free(upstream);
+    surroundings_close(&surroundings);
     loop_free(loop);
+    SSL_CTX_free(tls);
+    buffer_free(&roots);
     return ok;
 }

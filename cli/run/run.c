@@ -9,7 +9,7 @@
 #include "cli/run/job.h"
 #include "cli/run/summary.h"
 #include "cli/state.h"
-#include "cli/supervisor.h"
+#include "cli/supervisor/supervisor.h"
 #include "lib/base/file.h"
 #include "sandbox/environment.h"
 #include "sandbox/exposure.h"
@@ -221,7 +221,7 @@ static bool supervise(struct run *run, struct job_result *result, struct error *
     size_t listener_count = 0;
     struct listener *listeners = list_listeners(run->sandbox, &listener_count);
     struct supervisor_options options = {
-        .policy = &run->policy,
+        .policies = {&run->policy, 1},
         .authority = &run->authority,
         .listeners = listeners,
         .listener_count = listener_count,

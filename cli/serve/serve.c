@@ -4,7 +4,7 @@
 
 #include "cli/commands.h"
 #include "cli/installation.h"
-#include "cli/supervisor.h"
+#include "cli/supervisor/supervisor.h"
 #include "lib/base/file.h"
 #include "lib/net/socket.h"
 #include "sandbox/gateway.h"
@@ -41,9 +41,17 @@ struct serve_flags {
     unsigned workers;
 };
 
+struct service {
+    struct serve_flags flags;
+    struct installation installation;
+    struct loop *loop;
+    struct supervisor *supervisor; /* while it runs */
+    struct reload_wait hang_up;
+};
+
 struct signal_watch {
     struct watch watch;
-    struct loop *loop;
+    struct service *service;
 };
 
 static unsigned count_cores(void)
@@ -87,12 +95,31 @@ static void on_notice(void *context, const char *text)
     report("%s", text);
 }
 
+static bool load_policies(void *context, struct policy_set *policies, struct error *error)
+{
+    const struct service *service = context;
+    return policy_set_add(policies, &service->flags.policy, service->installation.seed, error);
+}
+
+static void on_reloaded(struct reload_wait *wait, const char *problem)
+{
+    (void)wait;
+    if (problem)
+        report("not reloaded: %s", problem);
+    else
+        report("reloaded");
+}
+
 static void on_signal(struct watch *watch)
 {
-    if (watch_descriptor(watch) == SIGHUP)
-        report("this version cannot reload; restart it to change the policy");
-    else
-        loop_stop(CONTAINER_OF(watch, struct signal_watch, watch)->loop);
+    struct service *service = CONTAINER_OF(watch, struct signal_watch, watch)->service;
+    if (watch_descriptor(watch) != SIGHUP) {
+        loop_stop(service->loop);
+    } else if (service->supervisor) {
+        /* The file may have changed since a reload that is under way read it. */
+        list_remove(&service->hang_up.link);
+        supervisor_reload(service->supervisor, &service->hang_up);
+    }
 }
 
 /* So that new clients are refused at once, and do not wait in the backlog. */
@@ -105,13 +132,15 @@ static void stop_listening(const struct supervisor_options *options)
     }
 }
 
-static bool supervise(struct loop *loop, const struct serve_flags *flags,
-                      const struct supervisor_options *options, struct error *error)
+static bool supervise(struct service *service, const struct supervisor_options *options,
+                      struct error *error)
 {
+    const struct serve_flags *flags = &service->flags;
+    struct loop *loop = service->loop;
     static const int numbers[] = {SIGTERM, SIGINT, SIGHUP};
     struct signal_watch signals[COUNT_OF(numbers)];
     for (size_t i = 0; i < COUNT_OF(signals); i++) {
-        signals[i].loop = loop;
+        signals[i].service = service;
         watch_init(&signals[i].watch, loop, numbers[i], WATCH_SIGNAL, on_signal);
         watch_start(&signals[i].watch);
     }
@@ -123,7 +152,9 @@ static bool supervise(struct loop *loop, const struct serve_flags *flags,
             report("the gateway for %s, until `keyhole gateway remove %s`", flags->gateway,
                    flags->gateway);
         report("listening on %s", flags->listen);
+        service->supervisor = supervisor;
         loop_run(loop);
+        service->supervisor = NULL;
         stop_listening(options);
         supervisor_stop(supervisor, DRAIN_GRACE);
     }
@@ -132,26 +163,28 @@ static bool supervise(struct loop *loop, const struct serve_flags *flags,
     return started;
 }
 
-static bool serve(const struct serve_flags *flags, const struct installation *installation,
-                  const struct loaded_policy *policy, struct error *error)
+static bool serve(struct service *service, struct policy_set policies, struct error *error)
 {
+    const struct serve_flags *flags = &service->flags;
     struct listener listeners[LISTENER_KIND_COUNT] = {{LISTENER_PROXY, -1}};
     struct diversion *diversion = NULL;
     struct supervisor_options options = {
-        .policy = policy,
-        .authority = &installation->authority,
+        .policies = policies,
+        .authority = &service->installation.authority,
         .listeners = listeners,
         .listener_count = 1,
         .sandbox = "serve",
         .audit = supervisor_open_audit(flags->audit, error),
         .workers = flags->workers,
+        .load = load_policies,
         .on_notice = on_notice,
+        .context = service,
     };
     if (options.audit >= 0)
         listeners[0].descriptor = socket_listen(&flags->endpoint, error);
     bool ok = listeners[0].descriptor >= 0;
     if (ok && flags->gateway) {
-        diversion = diversion_start(flags->gateway, policy->policy, error);
+        diversion = diversion_start(flags->gateway, policies.each->policy, error);
         ok = diversion != NULL;
     }
     if (diversion) {
@@ -163,10 +196,10 @@ static bool serve(const struct serve_flags *flags, const struct installation *in
             (struct listener){LISTENER_DNS_TCP, diversion->dns_tcp.descriptor};
         options.gateway = gateway_address;
     }
-    struct loop *loop = ok ? loop_new(error) : NULL;
-    ok = loop && supervise(loop, flags, &options, error);
+    service->loop = ok ? loop_new(error) : NULL;
+    ok = service->loop && supervise(service, &options, error);
 
-    loop_free(loop);
+    loop_free(service->loop);
     diversion_free(diversion);
     descriptor_close(&listeners[0].descriptor);
     descriptor_close(&options.audit);
@@ -175,24 +208,23 @@ static bool serve(const struct serve_flags *flags, const struct installation *in
 
 int command_serve(int argc, char **argv)
 {
-    struct serve_flags flags = {0};
-    read_flags(argc, argv, &flags);
+    struct service service = {.hang_up.done = on_reloaded};
+    read_flags(argc, argv, &service.flags);
 
     struct error error;
-    struct installation installation;
-    struct loaded_policy policy = {0};
+    struct policy_set policies = {0};
     int status = EXIT_FAILED;
-    if (installation_open(&installation, &error)) {
-        if (!policy_load(&flags.policy, installation.seed, &policy, &error))
+    if (installation_open(&service.installation, &error)) {
+        if (!load_policies(&service, &policies, &error))
             status = EXIT_USAGE;
-        else if (serve(&flags, &installation, &policy, &error))
+        else if (serve(&service, policies, &error))
             status = EXIT_FINE;
     }
     if (status != EXIT_FINE)
         report("%s", error.message);
 
-    loaded_policy_free(&policy);
-    installation_close(&installation);
-    policy_options_free(&flags.policy);
+    policy_set_free(&policies);
+    installation_close(&service.installation);
+    policy_options_free(&service.flags.policy);
     return status;
 }

@@ -30,10 +30,10 @@ struct loop *share_loop(struct error *error)
 
 ORIGINAL(exchange_new, make_exchange);
 STAND_IN(exchange_new, count_exchange);
-struct exchange *count_exchange(struct worker *worker, const struct exchange_type *type)
+struct exchange *count_exchange(struct realm *realm, const struct exchange_type *type)
 {
-    current->exchanges += worker->role == &proxy.role;
-    return make_exchange(worker, type);
+    current->exchanges += realm->worker->role == &proxy.role;
+    return make_exchange(realm, type);
 }
 
 /* Neither role is hostile here, so no traffic may make one accuse the other. */
@@ -42,6 +42,13 @@ void hear_complaint(enum control_type type, uint32_t number, const char *text)
 {
     (void)number;
     fuzz_fail(__FILE__, __LINE__, type == CONTROL_BREACH ? text : "the supervisor is not needed");
+}
+
+STAND_IN(control_tell_about, hear_request);
+void hear_request(uint32_t generation, enum control_type type, uint32_t number, const char *text)
+{
+    (void)generation;
+    hear_complaint(type, number, text);
 }
 
 static void make_pair(int pair[2])
@@ -58,14 +65,23 @@ static struct stream *start_role(struct role *role, const struct role_type *type
     make_pair(pair);
     role->type = type;
     role->sandbox = copy_string("fuzz");
-    role->policy = fixed_policy(policy_text);
     role->workers[role->worker_count++] = worker_new(role, pair[0], &error);
     if (!role->workers[0])
         fatal("%s", error.message);
+    struct edition *edition = allocate(type->edition_size);
+    *edition = (struct edition){.role = role, .generation = 1, .policy = fixed_policy(policy_text)};
+    realm_open(role->workers[0], edition);
+    realms_commit(role->workers[0], &edition->generation, 1, edition->generation);
     worker_attach_wire(role->workers[0], wire);
     struct stream *records = stream_new(loop, pair[1], NULL);
     stream_own(records, NULL, NULL);
     return records;
+}
+
+/* No connection is dialled here, and no token fetched. */
+static void open_realm(struct realm *realm)
+{
+    (void)realm;
 }
 
 static void on_tick(struct timer *timer)
@@ -75,8 +91,14 @@ static void on_tick(struct timer *timer)
 
 struct loop *roles_start(const char *policy_text)
 {
-    static const struct role_type proxy_type = {.worker_size = sizeof(struct proxy_worker)};
+    static const struct role_type proxy_type = {.worker_size = sizeof(struct proxy_worker),
+                                                .edition_size = sizeof(struct edition),
+                                                .realm_size = sizeof(struct proxy_realm),
+                                                .open_realm = open_realm};
     static const struct role_type broker_type = {.worker_size = sizeof(struct broker_worker),
+                                                 .edition_size = sizeof(struct broker_edition),
+                                                 .realm_size = sizeof(struct broker_realm),
+                                                 .open_realm = open_realm,
                                                  .accept = broker_exchange_accept};
     REQUIRE(sodium_init() >= 0);
     int wire[2];
@@ -89,8 +111,8 @@ struct loop *roles_start(const char *policy_text)
 
 void roles_begin(const struct slice *keys, struct roles_log *log)
 {
-    const struct policy *policy = broker.role.policy;
-    struct supply *supply = supply_of(broker.role.workers[0]);
+    const struct policy *policy = broker.role.workers[0]->realm->policy;
+    struct supply *supply = supply_of(broker.role.workers[0]->realm);
     for (size_t i = 0; i < policy->secret_count; i++) {
         struct error error;
         struct keyring *rotated = keyring_rotate(supply->keyring, policy, i, keys[i], &error);
@@ -131,7 +153,7 @@ void roles_end(void)
         buffer_append(&current->records, buffer_slice(&audit[i]->input));
         buffer_free(&audit[i]->input);
     }
-    struct supply *supply = supply_of(broker.role.workers[0]);
+    struct supply *supply = supply_of(broker.role.workers[0]->realm);
     PROPERTY(atomic_load(&supply->keyring->references) == 1);
     keyring_release(supply->keyring);
     supply->keyring = NULL;

@@ -10,7 +10,8 @@ key_echo = declare_dependency(dependencies: broker,
   link_with: static_library('key_echo', '../support/echo.c', c_args: strict, dependencies: broker))
 both_roles = declare_dependency(dependencies: [proxy, broker, confine],
   sources: files('../support/canary.c', '../support/origins.c', '../support/roles.c'),
-  link_args: '-Wl,--wrap=control_tell,--wrap=exchange_new,--wrap=loop_new,--wrap=upstream_open')
+  link_args: ['-Wl,--wrap=control_tell,--wrap=control_tell_about,--wrap=exchange_new',
+    '-Wl,--wrap=loop_new,--wrap=upstream_open'])
 
 fuzz_targets += {
   'client_hello': [proxy],

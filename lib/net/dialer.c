@@ -8,9 +8,7 @@
 
 #include "config/chain.h"
 #include "lib/base/file.h"
-#include "lib/net/own_addresses.h"
 #include "lib/net/passage.h"
-#include "lib/net/resolver.h"
 #include "lib/net/socket.h"
 
 enum {
@@ -24,7 +22,7 @@ struct dialer {
     struct loop *loop;
     const struct policy *policy;
     struct resolver *resolver;
-    struct own_addresses own;
+    const struct own_addresses *own;
     struct login_keeper *keeper;
     size_t dial_count;
 };
@@ -64,17 +62,12 @@ struct dial {
     struct dial_result result; /* if the dial were to end now */
 };
 
-struct dialer *dialer_new(struct loop *loop, const struct policy *policy, struct error *error)
+struct dialer *dialer_new(const struct surroundings *surroundings, const struct policy *policy)
 {
     struct dialer *dialer = allocate(sizeof *dialer);
-    dialer->loop = loop;
-    dialer->policy = policy;
-    if (own_addresses_read(&dialer->own, error))
-        dialer->resolver = resolver_new(loop, policy, error);
-    if (dialer->resolver)
-        return dialer;
-    dialer_free(dialer);
-    return NULL;
+    *dialer = (struct dialer){surroundings->loop, policy, surroundings->resolver,
+                              .own = &surroundings->own};
+    return dialer;
 }
 
 void dialer_free(struct dialer *dialer)
@@ -82,8 +75,6 @@ void dialer_free(struct dialer *dialer)
     if (!dialer)
         return;
     REQUIRE(dialer->dial_count == 0);
-    resolver_free(dialer->resolver);
-    own_addresses_free(&dialer->own);
     free(dialer);
 }
 
@@ -159,7 +150,7 @@ static bool passes_guard(struct dial *dial, const struct address *address)
         return false;
     }
     bool is_own = true;
-    if (!own_addresses_judge(&dialer->own, address, &is_own)) {
+    if (!own_addresses_judge(dialer->own, address, &is_own)) {
         note_failure(dial, address, errno);
         return false;
     }

@@ -2,12 +2,12 @@
  * Opens TCP connections to destinations: resolves the name, puts each address to the address guard,
  * and connects to exactly the addresses that pass, falling back between them (RFC 8305).
  * With `upstream.proxy`, it connects through that instead, and can guard only literal addresses.
- * A dialer belongs to one loop, and is made before confinement, since it reads system files.
+ * A dialer belongs to one loop and one policy.
  */
 #pragma once
 
 #include "config/decision.h"
-#include "lib/net/loop.h"
+#include "lib/net/surroundings.h"
 
 struct dialer;
 struct dial;
@@ -39,9 +39,8 @@ void login_wait_supply(struct login_wait *wait, struct slice login);
 void login_wait_settle(struct login_wait *wait, int descriptor, enum refusal refusal,
                        const char *detail);
 
-/* The policy gives the resolvers, the private ranges and the timeout, and outlives the dialer. */
-MUST_CHECK struct dialer *dialer_new(struct loop *loop, const struct policy *policy,
-                                     struct error *error);
+/* The policy gives the private ranges and the timeout. Both arguments outlive the dialer. */
+struct dialer *dialer_new(const struct surroundings *surroundings, const struct policy *policy);
 /* Every dial must have ended or been cancelled. */
 void dialer_free(struct dialer *dialer);
 /* Before the first dial, if the policy has a login. */

@@ -190,7 +190,7 @@ static void advance(void *owner)
         client->state = STATE_DONE;
 
     if (client->state == STATE_DONE) {
-        pool_remove(client->pool, &client->connection);
+        pool_leave(client->pool, &client->connection);
         stream_close(client->stream, client->progress.switched ? STREAM_FINISH : STREAM_DROP);
         http1_parser_free(&client->parser);
         free(client);
@@ -227,6 +227,7 @@ struct origin_connection *http1_client_new(struct stream *stream, struct pool *p
     client->end.handlers = &handlers;
     client->stream = stream;
     client->pool = pool;
+    pool_join(pool, &client->connection);
     client->timeouts = *timeouts;
     http1_parser_init(&client->parser, HTTP1_REPLIES);
     stream_own(stream, advance, client);

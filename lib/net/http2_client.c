@@ -20,6 +20,7 @@ static void advance(void *owner)
         pool_add(client->pool, &client->connection);
 
     if (!is_open) {
+        pool_leave(client->pool, &client->connection);
         http2_session_free(client->session);
         free(client);
     }
@@ -48,6 +49,7 @@ struct origin_connection *http2_client_new(struct stream *stream, struct pool *p
     struct http2_client *client = allocate(sizeof *client);
     client->connection.type = &type;
     client->pool = pool;
+    pool_join(pool, &client->connection);
     client->session = http2_session_new(stream, timeouts, NULL);
     stream_own(stream, advance, client);
     stream_wake(stream);

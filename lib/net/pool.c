@@ -33,6 +33,17 @@ static void retire_oldest(struct pool *pool)
     oldest->type->retire(oldest);
 }
 
+void pool_join(struct pool *pool, struct origin_connection *connection)
+{
+    list_append(&pool->members, &connection->member);
+}
+
+void pool_leave(struct pool *pool, struct origin_connection *connection)
+{
+    pool_remove(pool, connection);
+    list_remove(&connection->member);
+}
+
 void pool_add(struct pool *pool, struct origin_connection *connection)
 {
     if (pool->by_age.count >= pool->limit)
@@ -76,7 +87,11 @@ struct origin_connection *pool_find(const struct pool *pool, const struct destin
 
 void pool_clear(struct pool *pool)
 {
-    while (pool->by_age.first)
-        retire_oldest(pool);
+    while (pool->members.first) {
+        struct origin_connection *member =
+            CONTAINER_OF(pool->members.first, struct origin_connection, member);
+        pool_leave(pool, member);
+        member->type->retire(member);
+    }
     table_free(&pool->shelves);
 }

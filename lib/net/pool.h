@@ -13,6 +13,7 @@ struct pool {
     size_t limit; /* 1 to POOL_LIMIT */
     struct table shelves;
     struct list by_age;
+    struct list members; /* with those that are busy */
 };
 
 /* A connection to an origin, whatever it speaks. It lives inside its codec, which owns it. */
@@ -25,6 +26,7 @@ struct origin_connection {
     struct pool_shelf *shelf;
     struct link on_shelf;
     struct link by_age;
+    struct link member;
 };
 
 struct origin_connection_type {
@@ -38,11 +40,15 @@ struct origin_connection_type {
     bool multiplexes; /* such a connection cannot be upgraded */
 };
 
+/* The start and the end of a connection's life. Leaving does not touch a pool that was cleared. */
+void pool_join(struct pool *pool, struct origin_connection *connection);
+void pool_leave(struct pool *pool, struct origin_connection *connection);
+
 void pool_add(struct pool *pool, struct origin_connection *connection);
 /* Does nothing to a connection that is not in the pool. */
 void pool_remove(struct pool *pool, struct origin_connection *connection);
 /* The connection to `destination` that was added last, or null. It stays in the pool. */
 struct origin_connection *pool_find(const struct pool *pool, const struct destination *destination,
                                     bool multiplexes);
-/* Retires every connection. */
+/* Retires every member. None may have an exchange. */
 void pool_clear(struct pool *pool);

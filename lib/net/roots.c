@@ -6,7 +6,6 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "lib/base/buffer.h"
 #include "lib/base/memory.h"
 
 struct root {
@@ -22,7 +21,7 @@ struct root {
  */
 struct roots {
     pthread_mutex_t lock;
-    struct buffer unindexed; /* the system's PEM, until the first look-up */
+    struct slice unindexed; /* the system's PEM, until the first look-up */
     struct root *members;
     size_t count;
 };
@@ -108,8 +107,8 @@ static bool index_pem(struct roots *roots, struct slice text)
 /* Puts every root of that name into the store, where OpenSSL chooses among them. */
 static X509 *load_named(struct roots *roots, const X509_NAME *name, X509_STORE *store)
 {
-    index_pem(roots, buffer_slice(&roots->unindexed));
-    buffer_free(&roots->unindexed);
+    index_pem(roots, roots->unindexed);
+    roots->unindexed = (struct slice){0};
     X509 *found = NULL;
     ERR_set_mark();
     for (size_t i = 0; i < roots->count; i++) {
@@ -147,7 +146,6 @@ static void free_roots(X509_LOOKUP *lookup)
         X509_free(roots->members[i].certificate);
     }
     free(roots->members);
-    buffer_free(&roots->unindexed);
     pthread_mutex_destroy(&roots->lock);
     free(roots);
 }
@@ -182,7 +180,7 @@ X509_STORE *roots_new(struct slice system, struct slice extra, struct error *err
 
     struct roots *roots = allocate(sizeof *roots);
     pthread_mutex_init(&roots->lock, NULL);
-    buffer_append(&roots->unindexed, system);
+    roots->unindexed = system;
     X509_LOOKUP_set_method_data(lookup, roots);
     if (!extra.length || add_extra(roots, extra, error))
         return store;

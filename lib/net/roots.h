@@ -8,5 +8,5 @@
 
 #include "lib/base/slice.h"
 
-/* Both are PEM and are copied. `extra` may be empty; if not, it must hold a certificate. */
+/* Both are PEM. `system` outlives the result. `extra` is empty, or holds a certificate. */
 MUST_CHECK X509_STORE *roots_new(struct slice system, struct slice extra, struct error *error);

@@ -12,7 +12,7 @@
 /* TLS 1.2 or later, without renegotiation or compression. Free with SSL_CTX_free(). */
 MUST_CHECK SSL_CTX *tls_context_new(const SSL_METHOD *method, struct error *error);
 
-/* Trusts the system's roots and `extra`, both PEM. */
+/* Trusts `system`, which outlives the result, and `extra`. Both are PEM. Threads may share it. */
 MUST_CHECK SSL_CTX *tls_origin_context_new(struct slice system, struct slice extra,
                                            struct error *error);
 

@@ -263,21 +263,12 @@ struct http_end *upstream_open(struct upstream *upstream, const struct destinati
     return &fetch->client;
 }
 
-struct upstream *upstream_new(struct loop *loop, const struct policy *policy,
-                              struct slice system_roots, struct slice extra_roots,
-                              struct error *error)
+struct upstream *upstream_new(const struct surroundings *surroundings, const struct policy *policy,
+                              SSL_CTX *tls)
 {
     struct upstream *upstream = allocate(sizeof *upstream);
-    upstream->loop = loop;
-    upstream->policy = policy;
-    upstream->pool.limit = POOL_LIMIT;
-    upstream->tls = tls_origin_context_new(system_roots, extra_roots, error);
-    upstream->dialer = upstream->tls ? dialer_new(loop, policy, error) : NULL;
-    if (!upstream->dialer) {
-        SSL_CTX_free(upstream->tls);
-        free(upstream);
-        return NULL;
-    }
+    *upstream = (struct upstream){surroundings->loop, policy, dialer_new(surroundings, policy), tls,
+                                  .pool.limit = POOL_LIMIT};
     return upstream;
 }
 
@@ -290,12 +281,8 @@ void upstream_free(struct upstream *upstream)
 {
     if (!upstream)
         return;
-    /* Connections whose exchanges have just ended are still on their way into the pool. */
-    loop_run_tasks(upstream->loop);
     pool_clear(&upstream->pool);
-    loop_run_tasks(upstream->loop);
     dialer_free(upstream->dialer);
-    SSL_CTX_free(upstream->tls);
     free(upstream);
 }
 

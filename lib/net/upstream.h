@@ -1,12 +1,14 @@
 /*
  * Takes requests to their origins: over a pooled connection, or a new one that is resolved, guarded
- * and verified. One per worker; made before confinement.
+ * and verified. It belongs to one loop and one policy.
  */
 #pragma once
 
+#include <openssl/ssl.h>
+
 #include "config/decision.h"
 #include "lib/http/end.h"
-#include "lib/net/loop.h"
+#include "lib/net/surroundings.h"
 
 struct upstream;
 
@@ -16,11 +18,10 @@ struct upstream_report {
     bool sent; /* whether any of the request was handed to a connection */
 };
 
-/* The roots are PEM. The policy outlives the result. */
-MUST_CHECK struct upstream *upstream_new(struct loop *loop, const struct policy *policy,
-                                         struct slice system_roots, struct slice extra_roots,
-                                         struct error *error);
-/* Lowers the number of connections that are kept for reuse. Call it before the first request. */
+/* `tls` is from tls_origin_context_new(). All three outlive the result. */
+struct upstream *upstream_new(const struct surroundings *surroundings, const struct policy *policy,
+                              SSL_CTX *tls);
+/* Sets the number of connections that are kept for reuse. */
 void upstream_limit_pool(struct upstream *upstream, size_t connections);
 /* Every exchange must have been closed. */
 void upstream_free(struct upstream *upstream);

@@ -41,8 +41,9 @@ def test_a_broker_that_keeps_dying_is_retried_ever_more_slowly(keyhole, policy, 
     server = keyhole.serve()
     bound, direct = server.connect(), server.connect(OTHER_HOST)
     fields = {"X-Api-Key": secret.placeholder}
-    roots = policy.folder / "origin-ca.pem"
-    hidden = roots.rename(roots.with_suffix(".hidden"))
+    authority = keyhole.state / "ca" / "key.pem"
+    key = authority.read_bytes()
+    authority.write_bytes(b"not a key")
 
     server.kill_role("broker")
     wait_for(lambda: "in 200 ms" in server.output, "the fourth attempt")
@@ -55,7 +56,7 @@ def test_a_broker_that_keeps_dying_is_retried_ever_more_slowly(keyhole, policy, 
     assert origin.requests == []
     assert direct.get().body == b"ok"
 
-    hidden.rename(roots)
+    authority.write_bytes(key)
     wait_for(lambda: bound.get("/", fields).status == 200, "the broker to come back")
     assert origin.requests[-1]["X-Api-Key"] == secret.value
     server.expected_restarts = server.output.count("restarting")

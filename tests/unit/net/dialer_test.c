@@ -63,6 +63,7 @@ static const struct zone_entry zone[] = {
 
 static struct loop *loop;
 static struct policy *policy;
+static struct surroundings surroundings;
 static struct dialer *dialer;
 static struct name_server server;
 
@@ -80,9 +81,10 @@ static void use_policy(const char *text)
     struct policy_source source = {
         .name = SLICE("test"), .file = SLICE("test"), .text = slice_of(text), .folder = SLICE("/")};
     policy = policy_parse(&source, &error);
-    dialer = policy ? dialer_new(loop, policy, &error) : NULL;
-    if (!dialer)
+    surroundings_close(&surroundings);
+    if (!policy || !surroundings_open(&surroundings, loop, policy, &error))
         fatal("%s", error.message);
+    dialer = dialer_new(&surroundings, policy);
     policy->timeouts.connect = 60 * 1000;
 }
 
@@ -99,6 +101,7 @@ static int tear_down(void **state UNUSED)
 {
     dialer_free(dialer);
     dialer = NULL;
+    surroundings_close(&surroundings);
     policy_free(policy);
     policy = NULL;
     name_server_stop(&server);

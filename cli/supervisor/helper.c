@@ -1,4 +1,4 @@
-#include "cli/helper.h"
+#include "cli/supervisor/helper.h"
 
 #include <fcntl.h>
 #include <signal.h>

@@ -16,7 +16,7 @@
 
 /* All that this points to stays the caller's, and outlives the supervisor. */
 struct supervisor_options {
-    const struct loaded_policy *policy;
+    struct policy_set policies;
     const struct authority_files *authority;
     const struct listener *listeners;
     size_t listener_count;
@@ -26,6 +26,8 @@ struct supervisor_options {
     unsigned workers;
     bool without_secrets; /* no source is opened or run, so no secret is ever available */
 
+    /* Loads the policies anew, into an empty set. */
+    bool (*load)(void *context, struct policy_set *policies, struct error *error);
     /* Each may be null. */
     void (*on_record)(void *context, const struct audit_record *record);
     void (*on_notice)(void *context, const char *text); /* for the operator; not yet escaped */
@@ -40,6 +42,17 @@ MUST_CHECK int supervisor_open_audit(const char *path, struct error *error);
 /* Runs the loop until both roles are confined and ready. On failure, none is left running. */
 MUST_CHECK struct supervisor *
 supervisor_start(struct loop *loop, const struct supervisor_options *options, struct error *error);
+
+/* Somebody who wants a reload. It lives in its owner, who may remove the link to stop waiting. */
+struct reload_wait {
+    struct link link;
+    /* `problem` is null if the new policies are in force; otherwise the old ones still are. */
+    void (*done)(struct reload_wait *wait, const char *problem);
+};
+
+/* Reads the policies again, after any reload that is under way. Never calls back before it returns.
+ */
+void supervisor_reload(struct supervisor *supervisor, struct reload_wait *wait);
 
 /*
  * Stops accepting and gives open exchanges `grace` milliseconds. Runs the loop until the roles have

@@ -1,4 +1,4 @@
-#include "cli/audit_log.h"
+#include "cli/supervisor/audit_log.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "cli/child.h"
+#include "cli/supervisor/child.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -12,6 +12,8 @@
 enum {
     LINE_LIMIT = 1024,
     SEND_PATIENCE = 5, /* seconds */
+    /* More than one turn can provoke, or both ends could wait to send. */
+    MESSAGES_PER_TURN = 4 * POLICY_SECRET_LIMIT,
 };
 
 static bool read_message(struct child *child)
@@ -51,7 +53,9 @@ static bool read_errors(struct child *child)
 
 static void on_control(struct watch *watch)
 {
-    read_message(CONTAINER_OF(watch, struct child, control));
+    struct child *child = CONTAINER_OF(watch, struct child, control);
+    for (int count = 0; count < MESSAGES_PER_TURN && read_message(child); count++)
+        continue;
 }
 
 static void on_errors(struct watch *watch)
@@ -125,12 +129,31 @@ bool child_start(struct child *child, struct error *error)
     return true;
 }
 
+void child_send_about(struct child *child, uint32_t generation, enum control_type type,
+                      uint32_t number, const char *text, int descriptor)
+{
+    if (child->pid && !control_send_about(watch_descriptor(&child->control), generation, type,
+                                          number, text, descriptor))
+        child_kill(child);
+}
+
 void child_send(struct child *child, enum control_type type, uint32_t number, const char *text,
                 int descriptor)
 {
-    if (child->pid &&
-        !control_send(watch_descriptor(&child->control), type, number, text, descriptor))
-        child_kill(child);
+    child_send_about(child, 0, type, number, text, descriptor);
+}
+
+bool children_share_pair(struct child *one, struct child *other, uint32_t generation,
+                         enum control_type type, uint32_t number, int kind, struct error *error)
+{
+    int pair[2];
+    if (socketpair(AF_UNIX, kind | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) < 0)
+        return error_system(error, "cannot make a socket pair");
+    child_send_about(one, generation, type, number, NULL, pair[0]);
+    child_send_about(other, generation, type, number, NULL, pair[1]);
+    descriptor_close(&pair[0]);
+    descriptor_close(&pair[1]);
+    return true;
 }
 
 void child_kill(struct child *child)

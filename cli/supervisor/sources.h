@@ -9,6 +9,12 @@
 
 struct sources;
 
+/* Shared by all policies, so that the store is unlocked once. */
+struct store_access {
+    int key; /* -1 until a policy needs it; the owner closes it */
+    bool may_prompt;
+};
+
 struct sources_owner {
     void *context;
     /* The descriptor lasts for the call; or it is -1, and `problem` says why. */
@@ -18,11 +24,12 @@ struct sources_owner {
     void (*introduce)(void *context, int channel);
 };
 
-/* `policy_file` is for our own helpers. It and the policy outlive the result. May ask for a
- * passphrase. */
+/* `policy_file` is for our own helpers. It, the policy and `store` outlive the result. */
 MUST_CHECK struct sources *sources_new(struct loop *loop, const struct policy *policy,
-                                       int policy_file, struct sources_owner owner,
-                                       struct error *error);
+                                       int policy_file, struct store_access *store,
+                                       struct sources_owner owner, struct error *error);
+/* Whether no fetch is under way, so that freeing need not wait. Takes null. */
+bool sources_are_idle(const struct sources *sources);
 /* Runs the loop until no helper is left. Takes null. */
 void sources_free(struct sources *sources);
 

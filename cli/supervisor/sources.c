@@ -1,4 +1,4 @@
-#include "cli/sources.h"
+#include "cli/supervisor/sources.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -7,9 +7,10 @@
 #include <sys/stat.h>
 
 #include "broker/store/store.h"
+#include "broker/store/update.h"
 #include "broker/token/helper.h"
-#include "cli/helper.h"
 #include "cli/state.h"
+#include "cli/supervisor/helper.h"
 #include "config/chain.h"
 #include "config/preset.h"
 #include "lib/base/file.h"
@@ -213,7 +214,17 @@ static bool check_stored(const struct sources *sources, struct slice name, struc
                                SLICE_PRINT(name), SLICE_PRINT(name)));
 }
 
-static bool open_store(struct sources *sources, struct error *error)
+static bool check_needs_no_prompt(const struct sources *sources, struct error *error)
+{
+    struct store_snapshot snapshot;
+    bool ok = store_snapshot_take(sources->state, &snapshot, error) &&
+              (snapshot.contents.header.source != STORE_KEY_PASSPHRASE ||
+               error_set(error, "the store needs its passphrase; restart keyhole to use it"));
+    store_snapshot_free(&snapshot);
+    return ok;
+}
+
+static bool open_store(struct sources *sources, struct store_access *store, struct error *error)
 {
     if (!presets_check_secrets(sources->policy, error))
         return false;
@@ -227,13 +238,17 @@ static bool open_store(struct sources *sources, struct error *error)
                 return false;
         }
     }
-    if (is_used)
-        sources->store_key = store_open_key(sources->state, error);
-    return !is_used || sources->store_key >= 0;
+    if (!is_used)
+        return true;
+    if (store->key < 0 && (store->may_prompt || check_needs_no_prompt(sources, error)))
+        store->key = store_open_key(sources->state, error);
+    sources->store_key = store->key;
+    return store->key >= 0;
 }
 
 struct sources *sources_new(struct loop *loop, const struct policy *policy, int policy_file,
-                            struct sources_owner owner, struct error *error)
+                            struct store_access *store, struct sources_owner owner,
+                            struct error *error)
 {
     struct sources *sources =
         allocate(sizeof *sources + policy->secret_count * sizeof *sources->each);
@@ -247,7 +262,7 @@ struct sources *sources_new(struct loop *loop, const struct policy *policy, int 
         source->token = (struct helper){.loop = loop, .done = on_token};
         timer_init(&source->retry, loop, fetch_file);
     }
-    if (sources->state && open_store(sources, error))
+    if (sources->state && open_store(sources, store, error))
         return sources;
     sources_free(sources);
     return NULL;
@@ -256,6 +271,15 @@ struct sources *sources_new(struct loop *loop, const struct policy *policy, int 
 int sources_store_key(const struct sources *sources)
 {
     return sources->store_key;
+}
+
+bool sources_are_idle(const struct sources *sources)
+{
+    for (size_t i = 0; sources && i < sources->policy->secret_count; i++) {
+        if (sources->each[i].busy)
+            return false;
+    }
+    return true;
 }
 
 void sources_free(struct sources *sources)
@@ -271,7 +295,6 @@ void sources_free(struct sources *sources)
         while (source->command.pid || source->token.pid)
             loop_turn(sources->loop);
     }
-    descriptor_close(&sources->store_key);
     free(sources->state);
     free(sources);
 }

@@ -1,14 +1,14 @@
-#include "cli/supervisor.h"
+#include "cli/supervisor/supervisor.h"
 
 #include <stdlib.h>
 #include <sys/socket.h>
 
-#include "cli/audit_log.h"
-#include "cli/child.h"
 #include "cli/process.h"
-#include "cli/provision.h"
 #include "cli/state.h"
-#include "config/chain.h"
+#include "cli/supervisor/audit_log.h"
+#include "cli/supervisor/child.h"
+#include "cli/supervisor/reload.h"
+#include "config/rule_tunnels.h"
 #include "lib/base/file.h"
 
 enum {
@@ -17,7 +17,6 @@ enum {
     STEADY = 10 * 1000, /* a role that ran for this long is restarted at once */
     FIRST_BACK_OFF = 50,
     LONGEST_BACK_OFF = 5 * 1000,
-    GENERATION = 1,
 };
 
 struct supervised {
@@ -39,9 +38,12 @@ struct supervisor {
         PHASE_RUNNING,
         PHASE_STOPPING
     } phase;
-    int policy_file;
     struct audit_log *log;
-    struct provision provision;
+    struct catalogue catalogue;
+    struct reload reload;
+    struct list reloading;   /* those who wait for the reload that is under way */
+    struct list next_reload; /* and for the one after it */
+    struct timer reload_due;
     struct supervised proxy;
     struct supervised broker;
 };
@@ -79,8 +81,10 @@ static void brief_proxy(struct supervised *role)
     const struct supervisor_options *options = &role->supervisor->options;
     if (options->gateway.family != ADDRESS_NONE) {
         char text[ADDRESS_TEXT_SIZE];
+        struct tcp_host host;
+        bool has_tcp = policy_tcp_host(options->policies.each->policy, &options->gateway, 0, &host);
         child_send(&role->child, CONTROL_GATEWAY, 0, address_format(&options->gateway, text).data,
-                   -1);
+                   has_tcp ? catalogue_first_file(&role->supervisor->catalogue) : -1);
     }
     for (size_t i = 0; i < options->listener_count; i++)
         child_send(&role->child, CONTROL_LISTENER, options->listeners[i].kind, NULL,
@@ -92,16 +96,12 @@ static void brief_broker(struct supervised *role)
     const struct authority_files *authority = role->supervisor->options.authority;
     child_send(&role->child, CONTROL_AUTHORITY_KEY, 0, NULL, authority->key);
     child_send(&role->child, CONTROL_AUTHORITY_CERTIFICATE, 0, NULL, authority->certificate);
-    int store_key = provision_store_key(&role->supervisor->provision);
-    if (store_key >= 0)
-        child_send(&role->child, CONTROL_STORE_KEY, 0, NULL, store_key);
 }
 
 static bool brief(struct supervised *role, struct error *error)
 {
     struct supervisor *supervisor = role->supervisor;
     child_send(&role->child, CONTROL_SANDBOX, 0, supervisor->options.sandbox, -1);
-    child_send(&role->child, CONTROL_POLICY, GENERATION, NULL, supervisor->policy_file);
     for (unsigned i = 0; i < supervisor->options.workers; i++) {
         int feed[2];
         if (!make_pair(SOCK_STREAM, feed, error))
@@ -110,6 +110,8 @@ static bool brief(struct supervised *role, struct error *error)
         child_send(&role->child, CONTROL_WORKER, 0, NULL, feed[1]);
         descriptor_close(&feed[1]);
     }
+    catalogue_stage(&supervisor->catalogue, SELECT_IN_FORCE, &role->child);
+    catalogue_commit(&supervisor->catalogue, &role->child);
     (is_broker(role) ? brief_broker : brief_proxy)(role);
     child_send(&role->child, CONTROL_START, 0, NULL, -1);
     return true;
@@ -128,30 +130,15 @@ static bool launch(struct supervised *role)
     return true;
 }
 
-static bool share_pair(struct supervised *role, enum control_type purpose, int type,
-                       uint32_t worker)
-{
-    int pair[2];
-    if (!make_pair(type, pair, &role->failure))
-        return false;
-    child_send(&role->child, purpose, worker, NULL, pair[0]);
-    child_send(&other_than(role)->child, purpose, worker, NULL, pair[1]);
-    descriptor_close(&pair[0]);
-    descriptor_close(&pair[1]);
-    return true;
-}
-
 static void connect_roles(struct supervised *role)
 {
-    const struct supervisor_options *options = &role->supervisor->options;
-    bool has_login = chain_has_login(options->policy->policy->chain);
-    for (uint32_t i = 0; i < options->workers; i++) {
-        if ((has_login && !share_pair(role, CONTROL_CHANNEL, SOCK_SEQPACKET, i)) ||
-            !share_pair(role, CONTROL_WIRE, SOCK_STREAM, i)) {
-            child_kill(&role->child);
-            return;
-        }
-    }
+    struct supervisor *supervisor = role->supervisor;
+    bool ok = catalogue_connect(&supervisor->catalogue, SELECT_IN_FORCE, &role->failure);
+    for (uint32_t i = 0; ok && i < supervisor->options.workers; i++)
+        ok = children_share_pair(&role->child, &other_than(role)->child, 0, CONTROL_WIRE, i,
+                                 SOCK_STREAM, &role->failure);
+    if (!ok)
+        child_kill(&role->child);
 }
 
 static void tell_audit_state(struct supervised *role)
@@ -167,7 +154,7 @@ static void become_ready(struct supervised *role)
     timer_cancel(&role->deadline);
     tell_audit_state(role);
     if (is_broker(role))
-        provision_begin(&role->supervisor->provision);
+        catalogue_provide(&role->supervisor->catalogue, SELECT_IN_FORCE);
     if (other_than(role)->ready)
         connect_roles(role);
     if (role->supervisor->phase == PHASE_RUNNING)
@@ -192,7 +179,9 @@ static void on_child_message(struct child *child, const struct control_message *
         notice(role->supervisor, "the %s found a breach of the wire protocol: %s", child->name,
                message->text);
         child_kill(&role->supervisor->proxy.child);
-    } else if (!is_broker(role) || !provision_take(&role->supervisor->provision, message)) {
+    } else if (is_broker(role) && catalogue_take(&role->supervisor->catalogue, message)) {
+        reload_advance(&role->supervisor->reload);
+    } else if (!reload_take(&role->supervisor->reload, child, message)) {
         child_kill(child);
     }
 }
@@ -224,7 +213,8 @@ static void on_child_exit(struct child *child, int status)
     role->ready = false;
     timer_cancel(&role->deadline);
     if (is_broker(role))
-        provision_pause(&role->supervisor->provision);
+        catalogue_lose_broker(&role->supervisor->catalogue);
+    reload_lose_role(&role->supervisor->reload, child);
     if (!role->failure.message[0])
         process_describe_end(is_broker(role) ? "the broker" : "the proxy", status, &role->failure);
 
@@ -237,7 +227,10 @@ static void on_child_exit(struct child *child, int status)
 static void on_restart(struct timer *timer)
 {
     struct supervised *role = CONTAINER_OF(timer, struct supervised, restart);
-    if (!launch(role))
+    /* It would start with policies that the other role is about to drop, or does not have yet. */
+    if (role->supervisor->reload.state != RELOAD_IDLE)
+        timer_set(timer, FIRST_BACK_OFF);
+    else if (!launch(role))
         schedule_restart(role);
 }
 
@@ -273,6 +266,48 @@ static void pass_notice(void *context, const char *text)
     notice(context, "%s", text);
 }
 
+static void answer_all(struct list *waits, const char *problem)
+{
+    for (struct link *link = NULL; (link = list_shift(waits));) {
+        struct reload_wait *wait = CONTAINER_OF(link, struct reload_wait, link);
+        wait->done(wait, problem);
+    }
+}
+
+static void on_reloaded(struct reload *reload, const char *problem)
+{
+    struct supervisor *supervisor = CONTAINER_OF(reload, struct supervisor, reload);
+    answer_all(&supervisor->reloading, problem);
+    if (supervisor->next_reload.first)
+        timer_set(&supervisor->reload_due, 0);
+}
+
+static void on_reload_due(struct timer *timer)
+{
+    struct supervisor *supervisor = CONTAINER_OF(timer, struct supervisor, reload_due);
+    if (supervisor->reload.state != RELOAD_IDLE)
+        return;
+    for (struct link *link = NULL; (link = list_shift(&supervisor->next_reload));)
+        list_append(&supervisor->reloading, link);
+
+    struct error error;
+    struct policy_set policies = {0};
+    if (!supervisor->proxy.ready || !supervisor->broker.ready)
+        on_reloaded(&supervisor->reload, "the proxy or the broker is restarting; try again");
+    else if (!supervisor->options.load(supervisor->options.context, &policies, &error))
+        on_reloaded(&supervisor->reload, error.message);
+    else
+        reload_begin(&supervisor->reload, &policies);
+    policy_set_free(&policies);
+}
+
+void supervisor_reload(struct supervisor *supervisor, struct reload_wait *wait)
+{
+    list_append(&supervisor->next_reload, &wait->link);
+    if (supervisor->phase == PHASE_RUNNING)
+        timer_set(&supervisor->reload_due, 0);
+}
+
 static void init_role(struct supervisor *supervisor, struct supervised *role, const char *name)
 {
     static const struct child_events events = {on_child_message, on_child_line, on_child_exit};
@@ -289,14 +324,15 @@ static bool start_roles(struct supervisor *supervisor, struct error *error)
     if (launch(broker))
         launch(proxy);
     while (proxy->child.pid && broker->child.pid &&
-           !(proxy->ready && broker->ready && provision_is_settled(&supervisor->provision)))
+           !(proxy->ready && broker->ready &&
+             catalogue_is_provided(&supervisor->catalogue, SELECT_IN_FORCE)))
         loop_turn(supervisor->loop);
     if (!proxy->ready || !broker->ready)
         return error_set(error, "%s", (broker->child.pid ? proxy : broker)->failure.message);
-    if (supervisor->provision.failing)
-        return error_set(error, "%s", supervisor->provision.first_failure.message);
+    if (!catalogue_check_secrets(&supervisor->catalogue, SELECT_IN_FORCE, error))
+        return false;
 
-    const struct loaded_policy *policy = supervisor->options.policy;
+    const struct loaded_policy *policy = supervisor->options.policies.each;
     audit_log_event(supervisor->log, "start", supervisor->options.sandbox, policy->path);
     const char *problem = audit_log_problem(supervisor->log);
     if (problem)
@@ -317,19 +353,21 @@ struct supervisor *supervisor_start(struct loop *loop, const struct supervisor_o
         loop, options->audit, (struct audit_log_owner){supervisor, on_record, on_audit_state});
     init_role(supervisor, &supervisor->proxy, "proxy");
     init_role(supervisor, &supervisor->broker, "broker");
-    supervisor->provision = (struct provision){.policy = options->policy->policy,
+    supervisor->catalogue = (struct catalogue){.loop = loop,
+                                               .proxy = &supervisor->proxy.child,
                                                .broker = &supervisor->broker.child,
+                                               .workers = options->workers,
                                                .withholds = options->without_secrets,
                                                .notice = pass_notice,
                                                .context = supervisor};
+    catalogue_open(&supervisor->catalogue);
+    supervisor->reload = (struct reload){.catalogue = &supervisor->catalogue, .done = on_reloaded};
+    reload_init(&supervisor->reload);
+    timer_init(&supervisor->reload_due, loop, on_reload_due);
 
-    struct buffer source = {0};
-    control_write_policy(&options->policy->source, &source);
-    supervisor->policy_file = memory_file("policy", buffer_slice(&source), error);
-    buffer_free(&source);
-    if (supervisor->policy_file >= 0 &&
-        provision_open(&supervisor->provision, loop, supervisor->policy_file, error) &&
-        start_roles(supervisor, error))
+    bool ok = catalogue_propose(&supervisor->catalogue, &supervisor->options.policies, error);
+    catalogue_settle(&supervisor->catalogue, ok);
+    if (ok && start_roles(supervisor, error))
         return supervisor;
     supervisor_stop(supervisor, 0);
     return NULL;
@@ -353,15 +391,18 @@ void supervisor_stop(struct supervisor *supervisor, uint32_t grace)
         return;
     bool was_running = supervisor->phase == PHASE_RUNNING;
     supervisor->phase = PHASE_STOPPING;
+    timer_cancel(&supervisor->reload_due);
+    reload_abandon(&supervisor->reload);
+    answer_all(&supervisor->reloading, "keyhole is stopping");
     timer_cancel(&supervisor->proxy.restart);
     timer_cancel(&supervisor->broker.restart);
     /* The proxy first: its open exchanges need the broker. */
     stop_role(&supervisor->proxy, grace);
     stop_role(&supervisor->broker, 0);
-    provision_close(&supervisor->provision);
+    catalogue_close(&supervisor->catalogue);
+    answer_all(&supervisor->next_reload, "keyhole is stopping");
     if (!audit_log_close(supervisor->log) && was_running)
         notice(supervisor, "some audit records could not be written");
-    descriptor_close(&supervisor->policy_file);
     free(supervisor);
 }
 

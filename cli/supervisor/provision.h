@@ -1,12 +1,13 @@
 /* The supervisor's half of keeping secrets fresh: it answers the broker's requests for them. */
 #pragma once
 
-#include "cli/child.h"
-#include "cli/sources.h"
+#include "cli/supervisor/child.h"
+#include "cli/supervisor/sources.h"
 
-/* It lives in the supervisor. */
+/* One for each policy. It lives in its owner. */
 struct provision {
     const struct policy *policy;
+    uint32_t generation;
     struct child *broker;
     bool withholds;          /* every request for a secret is turned down */
     struct sources *sources; /* null if so */
@@ -20,9 +21,9 @@ struct provision {
     struct error first_failure;
 };
 
-/* Set `policy`, `broker`, `withholds`, `notice` and `context` first. */
+/* Set `policy`, `generation`, `broker`, `withholds`, `notice` and `context` first. */
 MUST_CHECK bool provision_open(struct provision *provision, struct loop *loop, int policy_file,
-                               struct error *error);
+                               struct store_access *store, struct error *error);
 void provision_close(struct provision *provision);
 
 /* For the broker; -1 if it needs none. */

@@ -1,4 +1,4 @@
-#include "cli/provision.h"
+#include "cli/supervisor/provision.h"
 
 static void deliver(void *context, size_t index, int descriptor, const char *problem)
 {
@@ -6,7 +6,8 @@ static void deliver(void *context, size_t index, int descriptor, const char *pro
     if (!provision->broker_is_ready)
         return;
     provision->answers[index]++;
-    child_send(provision->broker, CONTROL_SECRET, (uint32_t)index, problem, descriptor);
+    child_send_about(provision->broker, provision->generation, CONTROL_SECRET, (uint32_t)index,
+                     problem, descriptor);
 }
 
 static void warn(void *context, const char *text)
@@ -19,7 +20,8 @@ static void introduce(void *context, int channel)
 {
     const struct provision *provision = context;
     if (provision->broker_is_ready)
-        child_send(provision->broker, CONTROL_TOKEN_CHANNEL, 0, NULL, channel);
+        child_send_about(provision->broker, provision->generation, CONTROL_TOKEN_CHANNEL, 0, NULL,
+                         channel);
 }
 
 static void fetch(struct provision *provision, size_t index)
@@ -31,12 +33,12 @@ static void fetch(struct provision *provision, size_t index)
 }
 
 bool provision_open(struct provision *provision, struct loop *loop, int policy_file,
-                    struct error *error)
+                    struct store_access *store, struct error *error)
 {
     if (provision->withholds)
         return true;
     provision->sources =
-        sources_new(loop, provision->policy, policy_file,
+        sources_new(loop, provision->policy, policy_file, store,
                     (struct sources_owner){provision, deliver, warn, introduce}, error);
     return provision->sources != NULL;
 }

@@ -1,0 +1,10 @@
+/* Judges again, by the policy that is now in force, exchanges that began under an earlier one. */
+#pragma once
+
+#include "role/exchange.h"
+
+/* For an exchange that has been allowed. {0} if it may go on. */
+struct failure review_exchange(const struct exchange *exchange);
+
+/* Ends each of the worker's exchanges that may not go on. */
+void review_exchanges(struct worker *worker);
