@@ -82,7 +82,6 @@ static void only_named_roots_are_loaded_and_damage_is_skipped(void **state UNUSE
     buffer_printf(&system, "# text\n" BLOCK("!!!!") "%s" BLOCK("MIIB") "%s-----BEGIN CERT",
                   buffer_string(&first.pem), buffer_string(&second.pem));
     X509_STORE *store = roots_new(buffer_slice(&system), SLICE(""), &error);
-    buffer_free(&system);
     assert_int_equal(sk_X509_OBJECT_num(X509_STORE_get0_objects(store)), 0);
     assert_true(trusts(store, &second));
     assert_int_equal(sk_X509_OBJECT_num(X509_STORE_get0_objects(store)), 1);
@@ -90,6 +89,7 @@ static void only_named_roots_are_loaded_and_damage_is_skipped(void **state UNUSE
     assert_true(trusts(store, &first));
     assert_false(trusts(store, &namesake));
     X509_STORE_free(store);
+    buffer_free(&system);
 }
 
 static void extra_root_does_not_hide_a_system_root_of_its_name(void **state UNUSED)
