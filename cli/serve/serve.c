@@ -208,7 +208,7 @@ static bool serve(struct service *service, struct policy_set policies, struct er
 
 int command_serve(int argc, char **argv)
 {
-    struct service service = {.hang_up.done = on_reloaded};
+    struct service service = {.hang_up = {.by.signal = "SIGHUP", .done = on_reloaded}};
     read_flags(argc, argv, &service.flags);
 
     struct error error;

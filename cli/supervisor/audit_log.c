@@ -165,6 +165,12 @@ void audit_log_event(struct audit_log *log, const char *event, const char *sandb
     write_pending(log);
 }
 
+void audit_log_action(struct audit_log *log, const struct audit_action *action)
+{
+    audit_action_write_json(action, &log->pending);
+    write_pending(log);
+}
+
 const char *audit_log_problem(const struct audit_log *log)
 {
     return log->problem;

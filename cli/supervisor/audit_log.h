@@ -28,6 +28,7 @@ MUST_CHECK bool audit_log_close(struct audit_log *log);
 void audit_log_add_feed(struct audit_log *log, int descriptor, bool from_broker);
 void audit_log_event(struct audit_log *log, const char *event, const char *sandbox,
                      const char *detail);
+void audit_log_action(struct audit_log *log, const struct audit_action *action);
 
 /* Null while all is well. */
 const char *audit_log_problem(const struct audit_log *log);

@@ -266,10 +266,16 @@ static void pass_notice(void *context, const char *text)
     notice(context, "%s", text);
 }
 
-static void answer_all(struct list *waits, const char *problem)
+static void answer_all(struct supervisor *supervisor, struct list *waits, const char *problem)
 {
     for (struct link *link = NULL; (link = list_shift(waits));) {
         struct reload_wait *wait = CONTAINER_OF(link, struct reload_wait, link);
+        audit_log_action(supervisor->log,
+                         &(struct audit_action){.event = "reload",
+                                                .sandbox = slice_of(supervisor->options.sandbox),
+                                                .detail = slice_of(problem),
+                                                .outcome = problem ? "failed" : "reloaded",
+                                                .by = &wait->by});
         wait->done(wait, problem);
     }
 }
@@ -277,9 +283,16 @@ static void answer_all(struct list *waits, const char *problem)
 static void on_reloaded(struct reload *reload, const char *problem)
 {
     struct supervisor *supervisor = CONTAINER_OF(reload, struct supervisor, reload);
-    answer_all(&supervisor->reloading, problem);
+    answer_all(supervisor, &supervisor->reloading, problem);
     if (supervisor->next_reload.first)
         timer_set(&supervisor->reload_due, 0);
+}
+
+static void refuse_policy(struct supervisor *supervisor, const char *problem)
+{
+    LIST_EACH (link, &supervisor->reloading)
+        CONTAINER_OF(link, struct reload_wait, link)->bad_policy = true;
+    on_reloaded(&supervisor->reload, problem);
 }
 
 static void on_reload_due(struct timer *timer)
@@ -292,10 +305,12 @@ static void on_reload_due(struct timer *timer)
 
     struct error error;
     struct policy_set policies = {0};
-    if (!supervisor->proxy.ready || !supervisor->broker.ready)
+    if (!supervisor->options.load)
+        on_reloaded(&supervisor->reload, "this instance cannot read its policy again; restart it");
+    else if (!supervisor->proxy.ready || !supervisor->broker.ready)
         on_reloaded(&supervisor->reload, "the proxy or the broker is restarting; try again");
     else if (!supervisor->options.load(supervisor->options.context, &policies, &error))
-        on_reloaded(&supervisor->reload, error.message);
+        refuse_policy(supervisor, error.message);
     else
         reload_begin(&supervisor->reload, &policies);
     policy_set_free(&policies);
@@ -303,6 +318,7 @@ static void on_reload_due(struct timer *timer)
 
 void supervisor_reload(struct supervisor *supervisor, struct reload_wait *wait)
 {
+    wait->bad_policy = false;
     list_append(&supervisor->next_reload, &wait->link);
     if (supervisor->phase == PHASE_RUNNING)
         timer_set(&supervisor->reload_due, 0);
@@ -393,14 +409,14 @@ void supervisor_stop(struct supervisor *supervisor, uint32_t grace)
     supervisor->phase = PHASE_STOPPING;
     timer_cancel(&supervisor->reload_due);
     reload_abandon(&supervisor->reload);
-    answer_all(&supervisor->reloading, "keyhole is stopping");
+    answer_all(supervisor, &supervisor->reloading, "keyhole is stopping");
     timer_cancel(&supervisor->proxy.restart);
     timer_cancel(&supervisor->broker.restart);
     /* The proxy first: its open exchanges need the broker. */
     stop_role(&supervisor->proxy, grace);
     stop_role(&supervisor->broker, 0);
     catalogue_close(&supervisor->catalogue);
-    answer_all(&supervisor->next_reload, "keyhole is stopping");
+    answer_all(supervisor, &supervisor->next_reload, "keyhole is stopping");
     if (!audit_log_close(supervisor->log) && was_running)
         notice(supervisor, "some audit records could not be written");
     free(supervisor);

@@ -46,6 +46,8 @@ supervisor_start(struct loop *loop, const struct supervisor_options *options, st
 /* Somebody who wants a reload. It lives in its owner, who may remove the link to stop waiting. */
 struct reload_wait {
     struct link link;
+    struct audit_actor by; /* for the audit log, which gets a line for each wait */
+    bool bad_policy;       /* for `done`: the problem is in the policy's text */
     /* `problem` is null if the new policies are in force; otherwise the old ones still are. */
     void (*done)(struct reload_wait *wait, const char *problem);
 };

@@ -201,14 +201,45 @@ void audit_record_write_json(const struct audit_record *record, struct buffer *o
     buffer_append(output, SLICE("}\n"));
 }
 
-void audit_event_write_json(const char *event, struct slice sandbox, struct slice detail,
-                            struct buffer *output)
+static void open_event(struct buffer *output, const char *event, struct slice sandbox,
+                       struct slice detail)
 {
     open_line(output, audit_clock());
     write_text(output, KEY("sandbox"), sandbox);
     write_text(output, KEY("event"), slice_of(event));
     write_text(output, KEY("detail"), detail);
     write_number(output, KEY("version"), AUDIT_VERSION);
+}
+
+void audit_event_write_json(const char *event, struct slice sandbox, struct slice detail,
+                            struct buffer *output)
+{
+    open_event(output, event, sandbox, detail);
+    buffer_append(output, SLICE("}\n"));
+}
+
+static void write_actor(struct buffer *output, const struct audit_actor *actor)
+{
+    if (!actor) {
+        write_text(output, KEY("by"), SLICE(""));
+        return;
+    }
+    buffer_append(output, KEY("by"));
+    if (actor->signal) {
+        write_text(output, SLICE("{\"signal\":"), slice_of(actor->signal));
+    } else {
+        write_number(output, SLICE("{\"uid\":"), actor->uid);
+        write_text(output, KEY("user"), slice_of(actor->user));
+        write_number_if_known(output, KEY("pid"), actor->pid);
+    }
+    buffer_put_u8(output, '}');
+}
+
+void audit_action_write_json(const struct audit_action *action, struct buffer *output)
+{
+    open_event(output, action->event, action->sandbox, action->detail);
+    write_text(output, KEY("outcome"), slice_of(action->outcome));
+    write_actor(output, action->by);
     buffer_append(output, SLICE("}\n"));
 }
 

@@ -51,5 +51,25 @@ void audit_record_write_json(const struct audit_record *record, struct buffer *o
 void audit_event_write_json(const char *event, struct slice sandbox, struct slice detail,
                             struct buffer *output);
 
+/* Who asked for a control action: a signal, or else a process on the control socket. */
+struct audit_actor {
+    const char *signal; /* a literal, such as "SIGHUP"; or null */
+    uint32_t uid;
+    uint32_t pid;  /* 0 if it is outside our PID namespace */
+    char user[33]; /* empty if the uid has no name */
+};
+
+/* What somebody asked for, and what came of it. */
+struct audit_action {
+    const char *event;
+    struct slice sandbox;
+    struct slice detail;
+    const char *outcome;          /* one word */
+    const struct audit_actor *by; /* null if keyhole acted by itself */
+};
+
+/* Adds the line of an event, with "outcome" and "by". */
+void audit_action_write_json(const struct audit_action *action, struct buffer *output);
+
 /* Microseconds since 1970. */
 uint64_t audit_clock(void);

@@ -118,11 +118,36 @@ static void a_control_action_has_an_event_and_no_decision(UNUSED void **state)
     buffer_free(&line);
 }
 
+static void an_action_says_who_asked_for_it(UNUSED void **state)
+{
+    const struct {
+        const struct audit_actor *by;
+        const char *ending;
+    } cases[] = {
+        {NULL, "null}\n"},
+        {&(struct audit_actor){.signal = "SIGHUP"}, "{\"signal\":\"SIGHUP\"}}\n"},
+        {&(struct audit_actor){0}, "{\"uid\":0,\"user\":null,\"pid\":null}}\n"},
+        {&(struct audit_actor){.uid = 7, .pid = 9, .user = "a\"b"},
+         "{\"uid\":7,\"user\":\"a\\\"b\",\"pid\":9}}\n"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct buffer line = {0};
+        audit_action_write_json(
+            &(struct audit_action){.event = "reload", .outcome = "failed", .by = cases[i].by},
+            &line);
+        struct slice before = SLICE(",\"outcome\":\"failed\",\"by\":");
+        struct slice text = buffer_slice(&line);
+        assert_slice(slice_drop(text, slice_search(text, before) + before.length), cases[i].ending);
+        buffer_free(&line);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_exchange_has_the_documented_fields_in_order),
         cmocka_unit_test(what_is_unknown_is_null),
+        cmocka_unit_test(an_action_says_who_asked_for_it),
         cmocka_unit_test(text_stays_text_and_a_query_stays_out),
         cmocka_unit_test(long_text_is_cut),
         cmocka_unit_test(dates_agree_with_the_c_library),
