@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "broker/scrub/escapes.h"
 #include "lib/base/memory.h"
 #include "lib/http/websocket.h"
 
@@ -34,16 +35,25 @@ static void put_text(void *context, struct slice text)
     buffer_append(&scrub->output, text);
 }
 
-/* A secret could begin in a frame's length, so the header is searched with the payload. */
+/*
+ * A secret could begin in a frame's length, so the header is searched with the payload. This many
+ * of its bytes are left out, since half an escape would swallow the start of the payload.
+ */
+static size_t count_unsearched(struct slice header)
+{
+    size_t count = 0;
+    while (escapes_in(slice_drop(header, count)))
+        count++;
+    return count;
+}
+
 static void search_header(struct frame_scrub *scrub)
 {
     struct buffer header = {0};
     websocket_write_header(&header, scrub->parser.frame);
-    /* This one would swallow an escape with which the payload begins. */
-    if (!slice_ends_with(buffer_slice(&header), SLICE("\\"))) {
-        scrub->hidden += buffer_length(&header);
-        scanner_write(&scrub->scanner, buffer_slice(&header));
-    }
+    struct slice text = slice_drop(buffer_slice(&header), count_unsearched(buffer_slice(&header)));
+    scrub->hidden += text.length;
+    scanner_write(&scrub->scanner, text);
     buffer_free(&header);
 }
 
@@ -67,11 +77,10 @@ static void take_control(struct frame_scrub *scrub, struct slice payload)
     struct buffer frame = {0};
     struct buffer masked = {0};
     websocket_write_header(&frame, scrub->parser.frame);
+    size_t skipped = count_unsearched(buffer_slice(&frame));
     size_t kept = buffer_length(&frame) + code_size;
     buffer_append(&frame, payload);
     struct slice whole = buffer_slice(&frame);
-    /* As in search_header(). */
-    size_t skipped = payload.length == '\\' ? whole.length - payload.length : 0;
     struct slice text = slice_drop(whole, skipped);
     if (scrubber_mask(scrub->scanner.scrubber, text, text.length, &masked, scrub->scanner.hits))
         text = buffer_slice(&masked);

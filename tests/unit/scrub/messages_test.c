@@ -10,6 +10,7 @@
 #define FRONT "sk-Test/"
 #define BACK "wxyz+789"
 #define KEY FRONT BACK
+#define HEX_KEY "c0ffee/Test+4567" /* it begins as an escape would go on */
 #define STARS "****************"
 
 struct sample {
@@ -152,6 +153,40 @@ static void a_frame_of_any_length_streams_unchanged(UNUSED void **state)
     }
 }
 
+static void expect_scrubbed_at_the_start(struct websocket_frame header, struct slice echo)
+{
+    struct buffer frame = {0};
+    websocket_write_header(&frame, header);
+    size_t start = buffer_length(&frame);
+    buffer_append(&frame, echo);
+    while (buffer_length(&frame) < start + header.length)
+        buffer_put_u8(&frame, ' ');
+    begin_websocket();
+    assert_false(deliver(buffer_slice(&frame), 4096).refusal);
+    memset(frame.data + start, '*', echo.length);
+    assert_true(slice_equal(buffer_slice(&client.body), buffer_slice(&frame)));
+    buffer_free(&frame);
+}
+
+static void a_length_that_reads_as_half_an_escape_hides_no_key(UNUSED void **state)
+{
+    static const struct websocket_frame headers[] = {
+        {WEBSOCKET_TEXT, true, '%'},
+        {WEBSOCKET_TEXT, true, '\\'},
+        {WEBSOCKET_TEXT, true, 1 << 8 | '%'},
+        {WEBSOCKET_TEXT, true, '%' << 8 | '4'},
+        {WEBSOCKET_TEXT, true, '\\' << 8 | 'u'},
+        {WEBSOCKET_PING, true, '%'},
+        {WEBSOCKET_PING, true, '\\'},
+    };
+    static const char *const echoes[] = {HEX_KEY, "c0ffee%2FTest%2B4567", "c0ffee\\/Test+4567",
+                                         "\\u00630ffee/Test+4567"};
+    for (size_t i = 0; i < COUNT_OF(headers); i++) {
+        for (size_t j = 0; j < COUNT_OF(echoes); j++)
+            expect_scrubbed_at_the_start(headers[i], slice_of(echoes[j]));
+    }
+}
+
 static void grpc_messages_are_scrubbed_however_they_are_split(UNUSED void **state)
 {
     static const struct sample samples[] = {
@@ -218,6 +253,7 @@ int main(void)
         cmocka_unit_test(websocket_messages_are_scrubbed_however_they_are_split),
         cmocka_unit_test(a_bad_websocket_frame_ends_the_reply),
         cmocka_unit_test(a_frame_of_any_length_streams_unchanged),
+        cmocka_unit_test(a_length_that_reads_as_half_an_escape_hides_no_key),
         cmocka_unit_test(grpc_messages_are_scrubbed_however_they_are_split),
         cmocka_unit_test(a_false_grpc_length_does_not_cut_a_piece_from_a_secret),
         cmocka_unit_test(the_text_form_of_grpc_web_is_an_ordinary_body),
@@ -226,7 +262,8 @@ int main(void)
     };
     struct error error;
     REQUIRE(sodium_init() >= 0);
-    scrubber = scrubber_new(&(struct scrub_value){SLICE(KEY), 0}, 1, &error);
+    static const struct scrub_value values[] = {{SLICE_INIT(KEY), 0}, {SLICE_INIT(HEX_KEY), 1}};
+    scrubber = scrubber_new(values, COUNT_OF(values), &error);
     REQUIRE(scrubber);
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
     reply_scrub_free(&scrub);
