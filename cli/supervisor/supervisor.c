@@ -39,6 +39,7 @@ struct supervisor {
         PHASE_STOPPING
     } phase;
     struct audit_log *log;
+    struct approvals *approvals;
     struct catalogue catalogue;
     struct reload reload;
     struct list reloading;   /* those who wait for the reload that is under way */
@@ -367,6 +368,7 @@ struct supervisor *supervisor_start(struct loop *loop, const struct supervisor_o
     supervisor->options = *options;
     supervisor->log = audit_log_new(
         loop, options->audit, (struct audit_log_owner){supervisor, on_record, on_audit_state});
+    supervisor->approvals = approvals_new(loop, supervisor->log);
     init_role(supervisor, &supervisor->proxy, "proxy");
     init_role(supervisor, &supervisor->broker, "broker");
     supervisor->catalogue = (struct catalogue){.loop = loop,
@@ -387,6 +389,11 @@ struct supervisor *supervisor_start(struct loop *loop, const struct supervisor_o
         return supervisor;
     supervisor_stop(supervisor, 0);
     return NULL;
+}
+
+struct approvals *supervisor_approvals(struct supervisor *supervisor)
+{
+    return supervisor->approvals;
 }
 
 static void stop_role(struct supervised *role, uint32_t grace)
@@ -415,6 +422,7 @@ void supervisor_stop(struct supervisor *supervisor, uint32_t grace)
     /* The proxy first: its open exchanges need the broker. */
     stop_role(&supervisor->proxy, grace);
     stop_role(&supervisor->broker, 0);
+    approvals_free(supervisor->approvals);
     catalogue_close(&supervisor->catalogue);
     answer_all(supervisor, &supervisor->next_reload, "keyhole is stopping");
     if (!audit_log_close(supervisor->log) && was_running)

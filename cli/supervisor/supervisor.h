@@ -9,6 +9,7 @@
 
 #include "ca/authority.h"
 #include "cli/policy_options.h"
+#include "cli/supervisor/approvals.h"
 #include "lib/audit/record.h"
 #include "lib/net/loop.h"
 #include "role/control.h"
@@ -42,6 +43,9 @@ MUST_CHECK int supervisor_open_audit(const char *path, struct error *error);
 /* Runs the loop until both roles are confined and ready. On failure, none is left running. */
 MUST_CHECK struct supervisor *
 supervisor_start(struct loop *loop, const struct supervisor_options *options, struct error *error);
+
+/* The requests that wait for the operator. It goes with the supervisor. */
+struct approvals *supervisor_approvals(struct supervisor *supervisor);
 
 /* Somebody who wants a reload. It lives in its owner, who may remove the link to stop waiting. */
 struct reload_wait {
