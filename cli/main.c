@@ -22,6 +22,7 @@ struct command {
 static const struct command commands[] = {
     {"run", command_run, "run a command in a sandbox whose only way out is the proxy"},
     {"serve", command_serve, "run the proxy for clients that you start yourself"},
+    {"reload", command_reload, "have running instances read their policies again"},
     {"verify", command_verify, "start a sandbox, probe it, and say what holds"},
     {"init", command_init, "write a starter policy"},
     {"check", command_check, "validate a policy, and warn about risky rules"},

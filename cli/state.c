@@ -55,20 +55,31 @@ char *default_policy_path(struct error *error)
     return xdg_path("XDG_CONFIG_HOME", ".config", "keyhole/policy.yaml", error);
 }
 
-static bool check_private(const char *path, struct error *error)
+static bool check_private(const char *path, const char *what, const char *variable,
+                          struct error *error)
 {
     struct stat status;
     if (stat(path, &status) < 0)
         return error_system(error, "%s", path);
     if (status.st_uid != geteuid())
-        return error_set(error,
-                         "the state folder %s belongs to another user; "
-                         "set KEYHOLE_STATE_DIR to one of your own",
-                         path);
+        return error_set(error, "the %s %s belongs to another user; set %s to one of your own",
+                         what, path, variable);
     /* Its mode is not ours to change: the variable may name a folder that has other uses. */
     if (status.st_mode & (S_IWGRP | S_IWOTH))
-        return error_set(error, "others can write to the state folder %s; give it mode 0700", path);
+        return error_set(error, "others can write to the %s %s; give it mode 0700", what, path);
     return true;
+}
+
+/* Makes the folder, and gives its canonical path. */
+static char *private_folder(const char *path, const char *what, const char *variable,
+                            struct error *error)
+{
+    if (!folder_make(path, error) || !check_private(path, what, variable, error))
+        return NULL;
+    char *resolved = realpath(path, NULL);
+    if (!resolved)
+        error_format_system(error, "%s", path);
+    return resolved;
 }
 
 char *state_folder(struct error *error)
@@ -76,14 +87,20 @@ char *state_folder(struct error *error)
     const char *chosen = getenv("KEYHOLE_STATE_DIR");
     char *path = chosen && *chosen ? copy_string(chosen)
                                    : xdg_path("XDG_STATE_HOME", ".local/state", "keyhole", error);
-    char *resolved = NULL;
-    if (path && folder_make(path, error) && check_private(path, error)) {
-        resolved = realpath(path, NULL);
-        if (!resolved)
-            error_format_system(error, "%s", path);
-    }
+    char *resolved = path ? private_folder(path, "state folder", "KEYHOLE_STATE_DIR", error) : NULL;
     free(path);
     return resolved;
+}
+
+char *control_folder_path(struct error *error)
+{
+    const char *chosen = getenv("KEYHOLE_RUNTIME_DIR");
+    char *parent = chosen && *chosen
+                       ? private_folder(chosen, "runtime folder", "KEYHOLE_RUNTIME_DIR", error)
+                       : state_folder(error);
+    char *path = parent ? format_string("%s/control", parent) : NULL;
+    free(parent);
+    return path;
 }
 
 static bool write_new_seed(const char *path, struct error *error)

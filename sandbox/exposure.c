@@ -192,7 +192,8 @@ bool exposure_check(const struct view *view, const struct view_options *options,
 {
     bool ok = check_hidden(view, "the whole file system", "/", error) &&
               check_hidden(view, "your whole home", options->home, error) &&
-              check_hidden(view, "the state folder", options->state_folder, error);
+              check_hidden(view, "the state folder", options->state_folder, error) &&
+              check_hidden(view, "the control sockets", options->control_folder, error);
     for (size_t i = 0; ok && i < policy->secret_count; i++)
         ok = check_secret(view, &policy->secrets[i], error);
     for (size_t i = 0; ok && i < options->share_count; i++)

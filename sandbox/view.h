@@ -58,7 +58,8 @@ struct view {
 
 struct view_options {
     const char *state_folder; /* canonical */
-    const char *home;         /* the user's, whose place the sandbox's own home takes */
+    const char *control_folder;
+    const char *home; /* the user's, whose place the sandbox's own home takes */
     const struct share *shares;
     size_t share_count;
     struct slice authority_pem;

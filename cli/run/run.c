@@ -6,6 +6,7 @@
 
 #include "ca/bundle.h"
 #include "cli/commands.h"
+#include "cli/control/server.h"
 #include "cli/run/job.h"
 #include "cli/run/summary.h"
 #include "cli/state.h"
@@ -114,10 +115,13 @@ static bool make_view(struct run *run, struct error *error)
 
     struct buffer authority = {0};
     struct buffer bundle = {0};
-    bool ok = authority_files_read_certificate(&run->authority, &authority, error) &&
+    char *control_folder = control_folder_path(error);
+    bool ok = control_folder &&
+              authority_files_read_certificate(&run->authority, &authority, error) &&
               bundle_make(buffer_slice(&authority), &bundle, error);
     struct view_options options = {
         .state_folder = run->state,
+        .control_folder = control_folder,
         .home = run->home,
         .shares = run->shares,
         .share_count = run->share_count,
@@ -128,6 +132,7 @@ static bool make_view(struct run *run, struct error *error)
     };
     ok = ok && view_make(&options, &run->view, error) &&
          exposure_check(&run->view, &options, run->policy.policy, error);
+    free(control_folder);
     buffer_free(&bundle);
     buffer_free(&authority);
     return ok;
@@ -239,7 +244,12 @@ static bool supervise(struct run *run, struct job_result *result, struct error *
     if (supervisor)
         run->precautions =
             precautions_begin(run->view.working_folder, run->policy.path, print_warning, NULL);
+    struct control_server *control =
+        supervisor ? control_server_start(loop, supervisor, name, error) : NULL;
+    if (supervisor && !control)
+        report("%s", error->message);
     bool ok = supervisor && job_run(loop, run->sandbox, &run->launch, result, error);
+    control_server_stop(control);
     supervisor_stop(supervisor, STOP_GRACE);
     loop_free(loop);
     free(listeners);

@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include "cli/commands.h"
+#include "cli/control/server.h"
 #include "cli/installation.h"
 #include "cli/supervisor/supervisor.h"
 #include "lib/base/file.h"
@@ -148,6 +149,10 @@ static bool supervise(struct service *service, const struct supervisor_options *
     struct supervisor *supervisor = supervisor_start(loop, options, error);
     bool started = supervisor != NULL;
     if (started) {
+        struct control_server *control =
+            control_server_start(loop, supervisor, options->sandbox, error);
+        if (!control)
+            report("%s", error->message);
         if (flags->gateway)
             report("the gateway for %s, until `keyhole gateway remove %s`", flags->gateway,
                    flags->gateway);
@@ -155,6 +160,7 @@ static bool supervise(struct service *service, const struct supervisor_options *
         service->supervisor = supervisor;
         loop_run(loop);
         service->supervisor = NULL;
+        control_server_stop(control);
         stop_listening(options);
         supervisor_stop(supervisor, DRAIN_GRACE);
     }

@@ -61,6 +61,8 @@ static bool load_policy(struct stage *stage, const struct policy_options *option
 {
     char *state = format_string("%s/state", stage->scratch);
     REQUIRE(setenv("KEYHOLE_STATE_DIR", state, true) == 0);
+    /* These runs are not the user's to reload or to approve for. */
+    REQUIRE(unsetenv("KEYHOLE_RUNTIME_DIR") == 0);
     uint8_t seed[POLICY_SEED_SIZE];
     bool ok = folder_make(state, error) && state_read_seed(state, seed, error) &&
               policy_load(options, seed, &stage->policy, error);

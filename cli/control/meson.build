@@ -1,0 +1,1 @@
+cli_sources += files('actions.c', 'instances.c', 'protocol.c', 'reload.c', 'server.c', 'socket.c')
