@@ -216,19 +216,21 @@ const struct approval *approvals_find(const struct approvals *approvals, struct 
 }
 
 static void record_answer(struct approvals *approvals, const struct approval *approval,
-                          enum approval_answer answer, const char *who)
+                          enum approval_answer answer, const struct audit_actor *by)
 {
     static const char *const words[] = {
         [APPROVAL_ONCE] = "once", [APPROVAL_RUN] = "run", [APPROVAL_NO] = "no"};
     const struct question *question = &approval->question;
     /* A query may hold a credential. */
     struct slice url = slice_take(question->url, slice_find(question->url, '?'));
-    char *sandbox = format_string("%.*s", SLICE_PRINT(question->sandbox));
-    char *detail = format_string("%s %s by %s: %.*s %.*s", approval->id, words[answer], who,
-                                 SLICE_PRINT(question->method), SLICE_PRINT(url));
-    audit_log_event(approvals->log, "approval", sandbox, detail);
+    char *detail = format_string("%s %.*s %.*s", approval->id, SLICE_PRINT(question->method),
+                                 SLICE_PRINT(url));
+    audit_log_action(approvals->log, &(struct audit_action){.event = "approval",
+                                                            .sandbox = question->sandbox,
+                                                            .detail = slice_of(detail),
+                                                            .outcome = words[answer],
+                                                            .by = by});
     free(detail);
-    free(sandbox);
 }
 
 static void release_covered(struct approvals *approvals)
@@ -251,7 +253,7 @@ static void settle(struct entry *entry, enum verdict verdict)
 }
 
 bool approvals_answer(struct approvals *approvals, struct slice id, enum approval_answer answer,
-                      const char *who, struct error *error)
+                      const struct audit_actor *by, struct error *error)
 {
     const struct approval *approval = approvals_find(approvals, id);
     if (!approval)
@@ -260,7 +262,7 @@ bool approvals_answer(struct approvals *approvals, struct slice id, enum approva
     if (answer == APPROVAL_RUN && !grants_admit(&approvals->grants, &approval->question, error))
         return false;
 
-    record_answer(approvals, approval, answer, who);
+    record_answer(approvals, approval, answer, by);
     const char *problem = audit_log_problem(approvals->log);
     if (answer == APPROVAL_NO) {
         settle(entry, VERDICT_REFUSED);

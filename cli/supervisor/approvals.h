@@ -56,9 +56,7 @@ const struct approval *approvals_next(const struct approvals *approvals,
 /* Null if none with this id waits here. */
 const struct approval *approvals_find(const struct approvals *approvals, struct slice id);
 
-/*
- * Writes the audit event, in which `who` is text such as "uid 1000 pid 4242", and tells the worker
- * and the watches.
- */
+/* Writes the audit event, and tells the worker and the watches. */
 MUST_CHECK bool approvals_answer(struct approvals *approvals, struct slice id,
-                                 enum approval_answer answer, const char *who, struct error *error);
+                                 enum approval_answer answer, const struct audit_actor *by,
+                                 struct error *error);
