@@ -12,6 +12,7 @@ int command_run(int argc, char **argv);
 int command_serve(int argc, char **argv);
 int command_reload(int argc, char **argv);
 int command_verify(int argc, char **argv);
+int command_log(int argc, char **argv);
 int command_init(int argc, char **argv);
 int command_check(int argc, char **argv);
 int command_explain(int argc, char **argv);

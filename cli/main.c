@@ -24,6 +24,7 @@ static const struct command commands[] = {
     {"serve", command_serve, "run the proxy for clients that you start yourself"},
     {"reload", command_reload, "have running instances read their policies again"},
     {"verify", command_verify, "start a sandbox, probe it, and say what holds"},
+    {"log", command_log, "show, follow or sum up the audit log"},
     {"init", command_init, "write a starter policy"},
     {"check", command_check, "validate a policy, and warn about risky rules"},
     {"explain", command_explain, "say what a policy decides for a URL, offline"},

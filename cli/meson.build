@@ -2,6 +2,7 @@ cli_sources = files('arguments.c', 'ca.c', 'check.c', 'env.c', 'explain.c', 'ins
   'main.c', 'policy_options.c', 'process.c', 'state.c')
 subdir('control')
 subdir('init')
+subdir('log')
 subdir('run')
 subdir('secret')
 subdir('serve')

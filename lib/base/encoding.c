@@ -57,6 +57,17 @@ void encode_printable(struct buffer *output, struct slice text)
     }
 }
 
+void encode_ascii(struct buffer *output, struct slice text, struct slice also)
+{
+    for (size_t i = 0; i < text.length; i++) {
+        char c = text.data[i];
+        if (c >= ' ' && c <= '~' && !slice_has(also, c))
+            buffer_put_u8(output, (uint8_t)c);
+        else
+            buffer_printf(output, "\\x%02x", (uint8_t)c);
+    }
+}
+
 static bool is_plain_json(char c)
 {
     return c >= ' ' && c <= '~' && c != '"' && c != '\\';

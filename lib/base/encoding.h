@@ -9,6 +9,9 @@
  */
 void encode_printable(struct buffer *output, struct slice text);
 
+/* Stricter, for columns: every byte but printable ASCII becomes \xNN, and so do those in `also`. */
+void encode_ascii(struct buffer *output, struct slice text, struct slice also);
+
 /* A JSON string with its quotes, in ASCII. A byte that is not UTF-8 becomes U+FFFD. */
 void encode_json_string(struct buffer *output, struct slice text);
 

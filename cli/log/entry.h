@@ -1,0 +1,38 @@
+/*
+ * A line of the audit log, read back. No I/O. Its text is what an agent chose, or whoever could
+ * write the file: it may hold any byte.
+ */
+#pragma once
+
+#include "lib/base/buffer.h"
+
+enum entry_kind {
+    ENTRY_FINAL, /* has `decision` */
+    ENTRY_OPEN,  /* the early record of an exchange */
+    ENTRY_EVENT, /* any other `event` */
+};
+
+/* What is absent or null is empty, or 0. */
+struct entry {
+    enum entry_kind kind;
+    struct slice line;
+    struct slice time_text;
+    int64_t time; /* in milliseconds since 1970 */
+    bool denied;
+    struct slice id, sandbox, decision, reason, rule, suggestion;
+    struct slice method, scheme, host, path;
+    struct slice secrets; /* names, separated by commas */
+    struct slice event, detail, outcome;
+    struct {
+        struct slice source; /* empty if the event names nobody */
+        struct slice signal, user;
+        uint64_t uid, pid;
+    } by;
+    uint64_t port, status, bytes_up, bytes_down, duration_ms;
+};
+
+/* The entry points into `line` and `scratch`. Fields that it does not know are passed over. */
+MUST_CHECK bool entry_parse(struct slice line, struct buffer *scratch, struct entry *entry);
+
+/* Adds the line as the same JSON value in printable ASCII, and a newline. */
+void entry_write_json(const struct entry *entry, struct buffer *output);

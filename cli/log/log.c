@@ -1,0 +1,249 @@
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "cli/commands.h"
+#include "cli/log/filter.h"
+#include "cli/log/rows.h"
+#include "cli/log/source.h"
+#include "cli/log/totals.h"
+#include "cli/log/unfinished.h"
+#include "cli/state.h"
+#include "lib/audit/files.h"
+#include "lib/base/file.h"
+#include "lib/base/memory.h"
+
+enum {
+    WARNING_LIMIT = 10,
+    WRITE_SIZE = 64 * 1024,
+};
+
+static const char help[] =
+    "usage: keyhole log [OPTION]... [FILE | -]\n"
+    "\n"
+    "Shows the audit log, oldest first: FILE, standard input, or else the default log.\n"
+    "\n"
+    "  --audit FILE         the same as FILE\n"
+    "  -f, --follow         go on to show records as they are written\n"
+    "  --denied             only what was refused\n"
+    "  --since WHEN         only from then on: 10m, 2h, 7d, 14:30, 2026-01-02T14:30Z\n"
+    "  --sandbox NAME       only this sandbox; may be repeated\n"
+    "  --host HOST          only this host, or those below *.DOMAIN; may be repeated\n"
+    "  --summary            for each host: requests, refusals, bytes and keys used\n"
+    "  --json               print one JSON object a line\n"
+    "\n"
+    "Examples:\n"
+    "  keyhole log --follow --since 10m\n"
+    "  keyhole log --denied --host '*.github.com'\n"
+    "  keyhole log --summary --since 1d\n"
+    "  zcat old.jsonl.gz | keyhole log --json -\n";
+
+struct viewer {
+    struct source_options input;
+    struct filter filter;
+    bool json;
+    bool summary;
+
+    struct source *source;
+    struct buffer scratch;
+    struct unfinished unfinished;
+    bool live; /* following, and past what was in the log already */
+    uint64_t bad_lines;
+
+    struct buffer output;
+    bool unread; /* the reader of the output has left */
+    struct screen screen;
+    struct rows rows;
+    struct totals totals;
+};
+
+static void show(struct viewer *viewer, const struct entry *entry)
+{
+    if (!filter_passes(&viewer->filter, entry))
+        return;
+    if (viewer->summary)
+        totals_add(&viewer->totals, entry);
+    else if (viewer->json)
+        entry_write_json(entry, &viewer->output);
+    else
+        rows_write(&viewer->rows, entry);
+}
+
+static void show_ending(struct viewer *viewer)
+{
+    if (viewer->summary && viewer->json)
+        totals_write_json(&viewer->totals, &viewer->output);
+    else if (viewer->summary)
+        totals_write_table(&viewer->totals, &viewer->screen);
+}
+
+static void show_unfinished(struct viewer *viewer)
+{
+    for (struct entry early; unfinished_take_oldest(&viewer->unfinished, &early);)
+        show(viewer, &early);
+}
+
+/* An early record is held back, since its final record will say all that it says. */
+static void take_entry(struct viewer *viewer, struct entry *entry)
+{
+    struct entry early;
+    if (entry->kind == ENTRY_OPEN && entry->id.length && !viewer->live) {
+        unfinished_add(&viewer->unfinished, entry);
+        while (unfinished_is_full(&viewer->unfinished) &&
+               unfinished_take_oldest(&viewer->unfinished, &early))
+            show(viewer, &early);
+        return;
+    }
+    /* If the broker died, the final record is the proxy's, which cannot name the secrets. */
+    if (entry->kind == ENTRY_FINAL && unfinished_take(&viewer->unfinished, entry->id, &early) &&
+        !entry->secrets.length)
+        entry->secrets = early.secrets;
+    show(viewer, entry);
+}
+
+static bool flush(struct viewer *viewer, struct error *error)
+{
+    bool written = descriptor_write_all(STDOUT_FILENO, buffer_slice(&viewer->output), error);
+    viewer->unread |= !written && errno == EPIPE;
+    buffer_clear(&viewer->output);
+    return written || viewer->unread || error_wrap(error, "standard output");
+}
+
+static bool take_line(struct viewer *viewer, enum source_result kind, struct slice line,
+                      struct error *error)
+{
+    struct entry entry;
+    if (kind != SOURCE_LONG_LINE && entry_parse(line, &viewer->scratch, &entry)) {
+        take_entry(viewer, &entry);
+        return buffer_length(&viewer->output) < WRITE_SIZE || flush(viewer, error);
+    }
+    if (!line.length && kind == SOURCE_LINE)
+        return true;
+    if (++viewer->bad_lines > WARNING_LIMIT && !viewer->live)
+        return true;
+    bool flushed = flush(viewer, error);
+    report("%s:%" PRIu64 ": passed over %s", source_name(viewer->source),
+           source_line_number(viewer->source),
+           kind == SOURCE_LONG_LINE   ? "a line that is too long"
+           : kind == SOURCE_LAST_LINE ? "a torn last line"
+                                      : "a line that is not an audit record");
+    return flushed;
+}
+
+static void report_bad_lines(const struct viewer *viewer)
+{
+    if (viewer->bad_lines > WARNING_LIMIT && !viewer->live)
+        report("passed over %" PRIu64 " lines in all", viewer->bad_lines);
+}
+
+static bool wait_for_more(struct viewer *viewer, struct error *error)
+{
+    if (viewer->input.follow)
+        show_unfinished(viewer);
+    if (!flush(viewer, error))
+        return false;
+    if (viewer->input.follow) {
+        report_bad_lines(viewer);
+        viewer->live = true;
+    }
+    viewer->unread = viewer->unread || !source_wait(viewer->source);
+    screen_measure(&viewer->screen);
+    return true;
+}
+
+static bool view(struct viewer *viewer, struct error *error)
+{
+    while (!viewer->unread) {
+        struct slice line = {0};
+        enum source_result result = source_next(viewer->source, &line, error);
+        if (result == SOURCE_END) {
+            show_unfinished(viewer);
+            show_ending(viewer);
+            bool flushed = flush(viewer, error);
+            report_bad_lines(viewer);
+            return flushed;
+        }
+        if (result == SOURCE_FAILED) {
+            struct error lesser;
+            (void)flush(viewer, &lesser);
+            return false;
+        }
+        if (!(result == SOURCE_IDLE ? wait_for_more(viewer, error)
+                                    : take_line(viewer, result, line, error)))
+            return false;
+    }
+    return true;
+}
+
+static void set_path(struct viewer *viewer, const char *path, const struct arguments *arguments)
+{
+    if (viewer->input.path)
+        arguments_fail(arguments, "name one log, not '%s' and '%s'", viewer->input.path, path);
+    viewer->input.path = path;
+}
+
+static void read_flags(struct viewer *viewer, struct arguments *arguments)
+{
+    while (arguments_next(arguments)) {
+        const char *path = NULL;
+        if (arguments_value(arguments, "--audit", &path))
+            set_path(viewer, path, arguments);
+        else if (!arguments_switch(arguments, "--follow", &viewer->input.follow) &&
+                 !arguments_switch(arguments, "-f", &viewer->input.follow) &&
+                 !arguments_switch(arguments, "--json", &viewer->json) &&
+                 !arguments_switch(arguments, "--summary", &viewer->summary) &&
+                 !filter_take(&viewer->filter, arguments))
+            arguments_reject(arguments);
+    }
+}
+
+static void read_arguments(struct viewer *viewer, struct arguments *arguments)
+{
+    read_flags(viewer, arguments);
+    while (arguments->next < arguments->count) {
+        set_path(viewer, arguments->items[arguments->next++], arguments);
+        read_flags(viewer, arguments);
+    }
+    if (viewer->summary && viewer->input.follow)
+        arguments_fail(arguments, "--summary needs the log's end, so it cannot go with --follow");
+}
+
+static char *default_log_path(struct error *error)
+{
+    char *state = state_folder(error);
+    char *path = state ? format_string("%s/" AUDIT_FILE_NAME, state) : NULL;
+    free(state);
+    return path;
+}
+
+int command_log(int argc, char **argv)
+{
+    struct arguments arguments = {
+        .count = argc, .items = argv, .help = help, .usage_status = EXIT_USAGE};
+    struct viewer viewer = {.screen.output = &viewer.output, .rows.screen = &viewer.screen};
+    tzset();
+    read_arguments(&viewer, &arguments);
+    screen_measure(&viewer.screen);
+
+    struct error error;
+    char *default_path = NULL;
+    if (!viewer.input.path) {
+        viewer.input.path = default_path = default_log_path(&error);
+        viewer.input.rotated = true;
+    }
+    viewer.source = viewer.input.path ? source_open(viewer.input, &error) : NULL;
+    bool fine = viewer.source && view(&viewer, &error);
+    if (!fine)
+        report("%s", error.message);
+
+    source_close(viewer.source);
+    totals_free(&viewer.totals);
+    unfinished_free(&viewer.unfinished);
+    buffer_free(&viewer.screen.cell);
+    buffer_free(&viewer.scratch);
+    buffer_free(&viewer.output);
+    free(default_path);
+    return fine ? EXIT_FINE : EXIT_FAILED;
+}
