@@ -197,14 +197,17 @@ static void on_release(struct exchange *exchange)
     keyring_release(ours(exchange)->keyring);
 }
 
-/* The proxy hears of a reload after the broker, so it may name an edition that has been retired. */
+/*
+ * The proxy hears of a reload after the broker, so it may name an edition that has been retired.
+ * That holds only briefly, or a compromised proxy could keep an old policy's secrets in use.
+ */
 static struct realm *find_realm(const struct worker *worker, const struct opening *opening)
 {
     struct realm *in_force = realm_named(worker, opening->policy);
     if (in_force && in_force->edition->generation == opening->generation)
         return in_force;
     struct realm *named = realm_find(worker, opening->generation);
-    if (named && named->is_retired && slice_equal(named->policy->name, opening->policy))
+    if (named && realm_has_just_retired(named) && slice_equal(named->policy->name, opening->policy))
         return named;
     return in_force && opening->generation < in_force->edition->generation ? in_force : NULL;
 }

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "config/succession.h"
 #include "lib/base/locked.h"
 
 enum {
@@ -48,22 +49,52 @@ static bool make_scrubber(struct keyring *keyring, const struct policy *policy, 
     return keyring->scrubber != NULL;
 }
 
+static struct keyring *keyring_new(void)
+{
+    struct keyring *keyring = allocate(sizeof *keyring);
+    atomic_init(&keyring->references, 1);
+    return keyring;
+}
+
+/* Frees it on failure. */
+static struct keyring *complete(struct keyring *keyring, const struct policy *policy,
+                                struct error *error)
+{
+    if (copy_values(keyring, policy->secret_count, error) && make_scrubber(keyring, policy, error))
+        return keyring;
+    keyring_release(keyring);
+    return NULL;
+}
+
 struct keyring *keyring_rotate(const struct keyring *previous, const struct policy *policy,
                                size_t index, struct slice value, struct error *error)
 {
     REQUIRE(index < policy->secret_count);
-    struct keyring *keyring = allocate(sizeof *keyring);
-    atomic_init(&keyring->references, 1);
+    struct keyring *keyring = keyring_new();
     if (previous)
         memcpy(keyring->values, previous->values, sizeof keyring->values);
     for (size_t age = KEYRING_DEPTH - 1; age > 0; age--)
         keyring->values[age][index] = keyring->values[age - 1][index];
     keyring->values[0][index] = value;
+    return complete(keyring, policy, error);
+}
 
-    if (copy_values(keyring, policy->secret_count, error) && make_scrubber(keyring, policy, error))
-        return keyring;
-    keyring_release(keyring);
-    return NULL;
+bool keyring_inherit(const struct keyring *previous, const struct policy *previous_policy,
+                     const struct policy *policy, struct keyring **result, struct error *error)
+{
+    struct keyring *keyring = NULL;
+    for (size_t old = 0; old < previous_policy->secret_count; old++) {
+        const struct secret *before = &previous_policy->secrets[old];
+        const struct secret *secret = succession_find_secret(policy, ~(secret_set)0, before->name);
+        /* AWS credentials have a form of their own, which the scrubber relies on. */
+        if (!secret || !secret->aws != !before->aws || previous->values[0][old].length == 0)
+            continue;
+        keyring = keyring ? keyring : keyring_new();
+        for (size_t age = 0; age < KEYRING_DEPTH; age++)
+            keyring->values[age][secret - policy->secrets] = previous->values[age][old];
+    }
+    *result = keyring ? complete(keyring, policy, error) : NULL;
+    return !keyring || *result;
 }
 
 struct keyring *keyring_hold(struct keyring *keyring)

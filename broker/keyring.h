@@ -25,6 +25,14 @@ MUST_CHECK struct keyring *keyring_rotate(const struct keyring *previous,
                                           const struct policy *policy, size_t index,
                                           struct slice value, struct error *error);
 
+/*
+ * The values of `previous` for the secrets that `policy` has too, by name. `*result` is null if
+ * there are none.
+ */
+MUST_CHECK bool keyring_inherit(const struct keyring *previous,
+                                const struct policy *previous_policy, const struct policy *policy,
+                                struct keyring **result, struct error *error);
+
 /* Both take null. */
 struct keyring *keyring_hold(struct keyring *keyring);
 void keyring_release(struct keyring *keyring);

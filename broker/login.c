@@ -117,7 +117,9 @@ static bool may_reach(const struct desk *desk, const struct destination *destina
         return false;
     if (desk->is_for_token)
         return !desk->was_used;
-    return chain_may_log_in(policy, destination);
+    const struct realm *in_force = realm_named(desk->realm->worker, policy->name);
+    return chain_may_log_in(policy, destination) && in_force &&
+           chain_may_log_in(in_force->policy, destination);
 }
 
 static void take_order(struct desk *desk, const struct control_message *message)

@@ -158,16 +158,30 @@ static bool check_login(const struct chain *chain, size_t index, struct slice va
            error_set(error, "it must have the form name:password");
 }
 
+/* An origin may still echo what it was sent under the last policy. What is inherited is expired. */
+static bool inherit(struct broker_edition *own, struct error *error)
+{
+    const struct policy *policy = own->edition.policy;
+    const struct realm *in_force = realm_named(own->edition.role->workers[0], policy->name);
+    const struct keyring *previous =
+        in_force ? broker_edition_of(in_force->edition)->keyring : NULL;
+    return own->keyring || !previous ||
+           keyring_inherit(previous, in_force->policy, policy, &own->keyring, error);
+}
+
 /* Replaces the edition's keyring if the value is a new one. */
 static bool load(struct broker_edition *own, int descriptor, struct update *update,
                  struct error *error)
 {
     const struct policy *policy = own->edition.policy;
     const uint8_t *entry_key = own->entry_keys ? own->entry_keys[update->index] : NULL;
+    if (!entry_key && secret_is_read_from_store(&policy->secrets[update->index]))
+        return error_set(error, "the broker could not take the store's key");
     struct buffer value = {0};
     bool ok = value_read(&policy->secrets[update->index], descriptor, entry_key, &value,
                          &update->lifetime, error) &&
-              check_login(policy->chain, update->index, buffer_slice(&value), error);
+              check_login(policy->chain, update->index, buffer_slice(&value), error) &&
+              inherit(own, error);
     if (ok && !is_current(own->keyring, update->index, buffer_slice(&value))) {
         struct keyring *rotated =
             keyring_rotate(own->keyring, policy, update->index, buffer_slice(&value), error);

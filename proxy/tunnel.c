@@ -1,11 +1,13 @@
 #include "proxy/tunnel.h"
 
+#include "lib/base/file.h"
 #include "lib/http/http1_writer.h"
 #include "lib/net/dialer.h"
 #include "proxy/refusal.h"
 #include "proxy/socks.h"
 #include "proxy/tunnel_splice.h"
 #include "role/exchange.h"
+#include "role/review.h"
 
 /* RFC 8446 section 6: a fatal access_denied, or internal_error. */
 #define ALERT_DENIED "\x15\x03\x03\x00\x02\x02\x31"
@@ -105,10 +107,15 @@ static void on_dialled(void *context, const struct dial_result *result)
     struct tunnel *tunnel = context;
     tunnel->dial = NULL;
     tunnel->exchange.report.address = result->address;
-    if (result->descriptor < 0)
-        exchange_end(&tunnel->exchange, failure_of(result->refusal, result->detail));
-    else
-        begin_splice(tunnel, result->descriptor);
+    int origin = result->descriptor;
+    struct failure failure = origin < 0 ? failure_of(result->refusal, result->detail)
+                                        : review_exchange(&tunnel->exchange);
+    if (!failure.refusal) {
+        begin_splice(tunnel, origin);
+        return;
+    }
+    descriptor_close(&origin);
+    exchange_end(&tunnel->exchange, failure);
 }
 
 void tunnel_start(struct worker *worker, struct stream *client,

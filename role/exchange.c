@@ -192,9 +192,15 @@ void exchange_forward(struct exchange *exchange, struct http_end *next, struct h
         hold_send_rest(exchange);
 }
 
+static struct failure review_before_sending(struct upstream_report *report)
+{
+    return review_exchange(CONTAINER_OF(report, struct exchange, report));
+}
+
 static void send_to_origin(struct exchange *exchange, struct http_head *head)
 {
     struct upstream *upstream = exchange->realm->upstream;
+    exchange->report.review = review_before_sending;
     exchange_forward(exchange, upstream_open(upstream, &exchange->destination, &exchange->report),
                      head);
 }

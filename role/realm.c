@@ -51,6 +51,7 @@ void realms_commit(struct worker *worker, const uint32_t *generations, size_t co
     for (size_t i = 0; i < count; i++) {
         struct realm *realm = realm_find(worker, generations[i]);
         REQUIRE(realm && !realm->is_retired);
+        realm->was_in_force = true;
         table_put(&worker->in_force, realm->policy->name, realm);
         upstream_limit_pool(realm->upstream, idle_connections / count);
     }
@@ -61,6 +62,7 @@ void realms_commit(struct worker *worker, const uint32_t *generations, size_t co
         struct realm *realm = CONTAINER_OF(link, struct realm, link);
         if (!realm->is_retired && realm_named(worker, realm->policy->name) != realm) {
             realm->is_retired = true;
+            realm->retired_at = clock_now();
             timer_set(&realm->linger, LINGER);
         }
     }
@@ -80,6 +82,11 @@ struct realm *realm_find(const struct worker *worker, uint32_t generation)
             return realm;
     }
     return NULL;
+}
+
+bool realm_has_just_retired(const struct realm *realm)
+{
+    return realm->was_in_force && realm->is_retired && clock_now() - realm->retired_at < LINGER;
 }
 
 void realm_enter(struct realm *realm)

@@ -19,7 +19,9 @@ struct realm {
     struct edition *edition;
     const struct policy *policy;
     struct upstream *upstream;
+    bool was_in_force;
     bool is_retired;
+    uint64_t retired_at;
     size_t exchange_count;
     struct timer linger;
 };
@@ -32,6 +34,9 @@ void realms_commit(struct worker *worker, const uint32_t *generations, size_t co
 /* The one in force under this name; or the one of this generation, in any state. Null if none. */
 struct realm *realm_named(const struct worker *worker, struct slice name);
 struct realm *realm_find(const struct worker *worker, uint32_t generation);
+
+/* Whether it was in force until a moment ago, so that the proxy may not know better yet. */
+bool realm_has_just_retired(const struct realm *realm);
 
 /* For exchanges. Nothing else may keep a realm past the current callback. */
 void realm_enter(struct realm *realm);

@@ -1,27 +1,26 @@
 #include "role/review.h"
 
+#include "config/succession.h"
 #include "role/credential.h"
 
-static bool is_usable(const struct policy *policy, secret_set usable, struct slice name)
-{
-    for (size_t i = 0; i < policy->secret_count; i++) {
-        if (secret_set_has(usable, i) && slice_equal(policy->secrets[i].name, name))
-            return true;
-    }
-    return false;
-}
-
-/* Until a request has gone, any usable secret may yet go into it. */
 static bool keeps_its_secrets(const struct exchange *exchange, const struct policy *policy,
                               secret_set usable)
 {
-    secret_set used = exchange->forwarded ? exchange->swapped : exchange->decision.usable;
     for (size_t i = 0; i < exchange->policy->secret_count; i++) {
-        if (secret_set_has(used, i) &&
-            !is_usable(policy, usable, exchange->policy->secrets[i].name))
+        if (secret_set_has(exchange->swapped, i) &&
+            !succession_find_secret(policy, usable, exchange->policy->secrets[i].name))
             return false;
     }
     return true;
+}
+
+static bool keeps_its_address(const struct exchange *exchange, const struct policy *policy)
+{
+    const struct address *address = &exchange->report.address;
+    bool is_own = true;
+    return address->family == ADDRESS_NONE ||
+           (own_addresses_judge(&exchange->worker->surroundings.own, address, &is_own) &&
+            policy_permits_address(policy, &exchange->destination, address, is_own));
 }
 
 struct failure review_exchange(const struct exchange *exchange)
@@ -33,13 +32,14 @@ struct failure review_exchange(const struct exchange *exchange)
         return failure_of(REFUSAL_NOT_ALLOWED, "its policy has been removed");
 
     const struct policy *policy = successor->policy;
-    const struct address *address = &exchange->report.address;
     struct decision decision = policy_decide(policy, &exchange->request);
     if (!decision.refusal && !keeps_its_secrets(exchange, policy, decision.usable))
         decision.refusal = REFUSAL_SECRET_NOT_BOUND;
-    if (!decision.refusal && address->family != ADDRESS_NONE &&
-        !policy_permits_address(policy, &exchange->destination, address, false))
+    if (!decision.refusal && !keeps_its_address(exchange, policy))
         decision.refusal = REFUSAL_ADDRESS_BLOCKED;
+    if (!decision.refusal && succession_adds_checks(exchange->policy, policy, &exchange->request))
+        return failure_of(REFUSAL_DENIED,
+                          "it began before the policy gained a check for it; send it again");
     return failure_of(decision.refusal, "the policy has changed");
 }
 

@@ -3,7 +3,10 @@
 
 #include "role/exchange.h"
 
-/* For an exchange that has been allowed. {0} if it may go on. */
+/*
+ * For an exchange that has been allowed. {0} if it may go on. Its secrets and its address count
+ * once they are known, so ask again when it has a connection and is about to send.
+ */
 struct failure review_exchange(const struct exchange *exchange);
 
 /* Ends each of the worker's exchanges that may not go on. */

@@ -86,8 +86,12 @@ static void note_synced(void *argument)
 static void reconfigure(struct role *role, struct control_message *message)
 {
     struct error error;
-    if (!configure(role, message, &error))
+    if (!configure(role, message, &error)) {
         control_tell(CONTROL_FAILED, 0, error.message);
+        /* No edition was made, whose end would say so. */
+        if (message->type == CONTROL_POLICY && role->type->take_secret)
+            control_tell_about(message->generation, CONTROL_RELEASED, 0, NULL);
+    }
     descriptor_close(&message->descriptor);
 }
 

@@ -52,6 +52,8 @@ void reload_advance(struct reload *reload)
     if (reload->state == RELOAD_STAGING && !is_waiting(reload)) {
         if (!reload->has_failed)
             reload->has_failed = !catalogue_check_secrets(catalogue, SELECT_NEW, &reload->failure);
+        if (!reload->has_failed && reload->proxy_has_refused)
+            child_kill(catalogue->proxy);
         catalogue_settle(catalogue, !reload->has_failed);
         reload->state = RELOAD_COMMITTING_BROKER;
         commit(reload, catalogue->broker);
@@ -75,6 +77,7 @@ void reload_begin(struct reload *reload, struct policy_set *set)
         return;
     }
     reload->state = RELOAD_STAGING;
+    reload->proxy_has_refused = false;
     catalogue_stage(catalogue, SELECT_NEW, catalogue->proxy);
     catalogue_stage(catalogue, SELECT_NEW, catalogue->broker);
     reload->has_failed = !catalogue_connect(catalogue, SELECT_NEW, &reload->failure);
@@ -87,12 +90,16 @@ bool reload_take(struct reload *reload, struct child *role, const struct control
 {
     if (!*awaited(reload, role))
         return false;
-    if (message->type == CONTROL_FAILED && reload->state == RELOAD_STAGING)
-        fail(reload, message->text);
-    else if (message->type == CONTROL_SYNCED)
+    bool is_committing =
+        reload->state == RELOAD_COMMITTING_BROKER || reload->state == RELOAD_COMMITTING_PROXY;
+    if (message->type == CONTROL_SYNCED)
         *awaited(reload, role) = false;
-    else
+    else if (message->type != CONTROL_FAILED || is_committing)
         return false;
+    else if (role == reload->catalogue->broker)
+        fail(reload, message->text);
+    else
+        reload->proxy_has_refused = true;
     reload_advance(reload);
     return true;
 }
@@ -100,8 +107,8 @@ bool reload_take(struct reload *reload, struct child *role, const struct control
 void reload_lose_role(struct reload *reload, const struct child *role)
 {
     *awaited(reload, role) = false;
-    if (reload->state == RELOAD_STAGING)
-        fail(reload, "the proxy or the broker stopped meanwhile");
+    if (reload->state == RELOAD_STAGING && role == reload->catalogue->broker)
+        fail(reload, "the broker stopped meanwhile");
     reload_advance(reload);
 }
 

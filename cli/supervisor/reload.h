@@ -4,6 +4,9 @@
  * Both first parse the new policies, and the broker loads their secrets. Only then does the broker
  * put them in force, and after it the proxy. In between, a request that the proxy has judged by an
  * old policy passes the broker only if the new one allows it too.
+ *
+ * The proxy may be compromised, and so has no veto: if it does not take what the broker has taken,
+ * it is killed, and starts again with the new policies.
  */
 #pragma once
 
@@ -23,6 +26,7 @@ struct reload {
     } state;
     bool awaits_proxy;
     bool awaits_broker;
+    bool proxy_has_refused;
     bool has_failed;
     struct error failure;
     struct timer deadline;

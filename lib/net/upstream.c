@@ -62,6 +62,16 @@ static void end_fetch(struct fetch *fetch, struct failure failure)
     task_schedule(fetch->upstream->loop, &fetch->release);
 }
 
+static bool passes_review(struct fetch *fetch, struct address address)
+{
+    struct upstream_report *report = fetch->report;
+    report->address = address;
+    struct failure failure = report->review ? report->review(report) : (struct failure){0};
+    if (failure.refusal)
+        end_fetch(fetch, failure);
+    return !failure.refusal;
+}
+
 static void give_up_replay(struct fetch *fetch)
 {
     fetch->is_whole = false;
@@ -125,6 +135,10 @@ static void on_dialled(void *context, const struct dial_result *result)
     }
 
     struct stream *stream = stream_new(upstream->loop, result->descriptor, NULL);
+    if (!passes_review(fetch, result->address)) {
+        stream_close(stream, STREAM_DROP);
+        return;
+    }
     if (fetch->destination->scheme == SCHEME_HTTP) {
         use_new_stream(fetch, stream);
         return;
@@ -154,14 +168,16 @@ static bool may_be_sent_twice(const struct http_head *head)
     return http_is_idempotent(head->method) && !head->has_body;
 }
 
+/* False if the request still needs a connection. */
 static bool use_pool(struct fetch *fetch, bool multiplexes)
 {
     struct origin_connection *pooled = NULL;
     while ((pooled = pool_find(&fetch->upstream->pool, fetch->destination, multiplexes))) {
+        if (!passes_review(fetch, pooled->address))
+            return true;
         struct http_end *connection = pooled->type->open(pooled, !may_be_sent_twice(&fetch->head));
         if (connection) {
             fetch->is_pooled = true;
-            fetch->report->address = pooled->address;
             send_request(fetch, connection);
             return true;
         }

@@ -12,8 +12,10 @@
 
 struct upstream;
 
-/* For the audit record. */
+/* What has become of a request, for its owner. */
 struct upstream_report {
+    /* May be null. Asked once `address` is known; a refusal ends the request, unsent. */
+    struct failure (*review)(struct upstream_report *report);
     struct address address;
     bool sent; /* whether any of the request was handed to a connection */
 };
