@@ -78,8 +78,11 @@ static bool print_summary(const struct loaded_policy *loaded, bool in_full, stru
     buffer_append(&line, SLICE(": ok, "));
     write_count(&line, policy->allow_count, "allow rule", ", ");
     write_count(&line, policy->deny_count, "deny rule", ", ");
+    if (policy->ask_count)
+        write_count(&line, policy->ask_count, "ask rule", ", ");
     write_count(&line, policy->secret_count, "secret", ", ");
-    write_count(&line, warnings, "warning", policy->allow_count ? "\n" : "; nothing is allowed\n");
+    write_count(&line, warnings, "warning",
+                policy->allow_count + policy->ask_count ? "\n" : "; nothing is allowed\n");
     bool printed = descriptor_write_all(STDOUT_FILENO, buffer_slice(&line), error);
     buffer_free(&line);
     return printed;

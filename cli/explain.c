@@ -18,7 +18,7 @@ static const char help[] =
     "\n"
     "Says what the policy decides for each URL, with no network and no secret read.\n"
     "A tunnel is written tls://HOST[:PORT] or tcp://HOST:PORT.\n"
-    "With -, reads one URL a line. Exits with 1 if any is refused.\n"
+    "With -, reads one URL a line. Exits with 1 if any is refused or needs approval.\n"
     "\n" POLICY_OPTIONS_HELP "  --method METHOD      judge this method (default: GET)\n"
     "  --address IP         also judge this address, as if the host had resolved to it\n"
     "  --json               print one JSON object a line\n";
@@ -54,13 +54,21 @@ static void write_member(struct buffer *output, const char *name, struct slice v
         buffer_append(output, SLICE("null"));
 }
 
+static const char *decision_word(struct decision decision)
+{
+    if (decision_asks(decision))
+        return "ask";
+    return decision.refusal ? "deny" : "allow";
+}
+
 static void write_json(const struct policy *policy, const struct url_answer *answer,
                        struct buffer *output)
 {
     const struct decision *decision = &answer->decision;
     const struct destination *destination = answer->request.destination;
-    buffer_printf(output, "{\"decision\":\"%s\"", decision->refusal ? "deny" : "allow");
-    write_member(output, "reason", slice_of(refusal_code(decision->refusal)));
+    buffer_printf(output, "{\"decision\":\"%s\"", decision_word(*decision));
+    write_member(output, "reason",
+                 slice_of(decision_asks(*decision) ? NULL : refusal_code(decision->refusal)));
     write_member(output, "rule", decision->rule);
     if (destination) {
         write_member(output, "scheme", slice_of(scheme_name(destination->scheme)));
@@ -78,11 +86,11 @@ static void write_text(const struct policy *policy, struct slice text,
                        const struct url_answer *answer, struct buffer *output)
 {
     const struct decision *decision = &answer->decision;
-    buffer_append(output, decision->refusal ? SLICE("deny  ") : SLICE("allow "));
+    buffer_printf(output, "%-6s", decision_word(*decision));
     encode_printable(output, slice_take(text, SHOWN_LIMIT));
     if (text.length > SHOWN_LIMIT)
         buffer_append(output, SLICE("..."));
-    if (decision->refusal)
+    if (decision_is_final(*decision))
         buffer_printf(output, "  %s: %s", refusal_code(decision->refusal),
                       decision->detail ? decision->detail : refusal_meaning(decision->refusal));
     if (decision->refusal == REFUSAL_MALFORMED && !answer->request.destination)

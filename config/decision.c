@@ -17,6 +17,8 @@ struct question {
 struct findings {
     const struct rule *allowing;
     const struct rule *denying;
+    const struct rule *asking;
+    bool asking_opens_tunnel;
     secret_set usable;
     const char *in_the_way; /* of a rule that nearly allowed it */
 };
@@ -65,15 +67,27 @@ static const struct rule *more_specific(const struct rule *held, const struct ru
     return memcmp(held->text.data, other->text.data, held->text.length) <= 0 ? held : other;
 }
 
+static void note_restriction(const struct question *question, const struct rule *rule,
+                             struct findings *findings)
+{
+    if (rule->effect == EFFECT_DENY) {
+        findings->denying = more_specific(findings->denying, rule);
+        return;
+    }
+    findings->asking = more_specific(findings->asking, rule);
+    findings->asking_opens_tunnel |=
+        rule_opens_tunnel(rule) && rule_opened_port(rule) == question->request->destination->port;
+}
+
 /* For a rule whose destination and path match. Doubt counts against the request either way. */
 static void weigh(const struct question *question, const struct rule *rule,
                   struct findings *findings)
 {
     bool has_query = rule->query.name.length > 0;
-    if (rule->effect == EFFECT_DENY) {
+    if (rule->effect != EFFECT_ALLOW) {
         if ((!rule->methods || rule->methods & question->folded_method) &&
             (!has_query || query_may_meet(question->query, &rule->query)))
-            findings->denying = more_specific(findings->denying, rule);
+            note_restriction(question, rule, findings);
         return;
     }
     if ((rule->methods && !(rule->methods & question->method)) ||
@@ -135,6 +149,10 @@ static struct decision conclude(const struct findings *findings)
 {
     if (findings->denying)
         return (struct decision){.refusal = REFUSAL_DENIED, .rule = findings->denying->text};
+    if (findings->asking)
+        return (struct decision){.refusal = REFUSAL_NOT_APPROVED,
+                                 .rule = findings->asking->text,
+                                 .usable = findings->usable};
     if (findings->allowing)
         return (struct decision){.rule = findings->allowing->text, .usable = findings->usable};
     return refuse(REFUSAL_NOT_ALLOWED, findings->in_the_way);
@@ -147,6 +165,7 @@ judge_every_reading(const struct question *question, unsigned oddities,
 {
     char space[PATH_LIMIT];
     struct decision decision = {0};
+    secret_set usable = ~(secret_set)0;
     unsigned reading = 0;
     do {
         struct slice path;
@@ -155,12 +174,13 @@ judge_every_reading(const struct question *question, unsigned oddities,
             return refuse(REFUSAL_AMBIGUOUS_PATH, hazard);
         struct findings findings = *without_path;
         weigh_path_rules(question, reading, path, &findings);
-        if (reading == 0 || findings.denying)
+        if (reading == 0 || findings.denying || (findings.asking && !decision_asks(decision)))
             decision = conclude(&findings);
         else if (!findings.allowing && decision.refusal == REFUSAL_NONE)
             decision = refuse(REFUSAL_NOT_ALLOWED,
                               "some servers would read the path as one that is not allowed");
-        decision.usable &= findings.usable;
+        usable &= findings.usable;
+        decision.usable &= usable;
     } while (decision.refusal != REFUSAL_DENIED && reading_next(&reading, oddities));
     return decision;
 }
@@ -169,8 +189,11 @@ static struct decision judge_tunnel(const struct question *question, const struc
                                     const struct findings *findings)
 {
     const struct destination *destination = question->request->destination;
-    if (findings->denying || !findings->allowing)
+    if (findings->denying)
         return conclude(findings);
+    /* An ask rule holds every tunnel that it covers, but opens only one that it names. */
+    if (!findings->allowing && !findings->asking_opens_tunnel)
+        return refuse(REFUSAL_NOT_ALLOWED, NULL);
     /* RFC 6066 section 3: a server name is never a literal. */
     if (destination->scheme == SCHEME_TLS && destination->address.family != ADDRESS_NONE)
         return refuse(REFUSAL_NOT_ALLOWED, "TLS has no server name for an address");
@@ -247,11 +270,13 @@ bool policy_names_destination(const struct policy *policy, const struct destinat
     struct group_cursor cursor = {.entries = &entries};
     for (const struct rule_group *group; (group = group_cursor_next(&cursor));) {
         const struct rule *rule = group->first;
-        if (rule->effect != EFFECT_ALLOW || rule->port != destination->port)
+        bool on_any_port =
+            rule->effect == EFFECT_ASK && rule->port == 0 && !scheme_is_tunnel(rule->scheme);
+        if (!on_any_port && rule_opened_port(rule) != destination->port)
             continue;
         /* Raw bytes hold no request that could be refused later. */
         if (rule->scheme != SCHEME_TCP ||
-            !policy_decide_tunnel(policy, destination, SCHEME_TCP).refusal)
+            !decision_is_final(policy_decide_tunnel(policy, destination, SCHEME_TCP)))
             return true;
     }
     return false;

@@ -19,8 +19,20 @@ struct decision {
     struct slice rule;    /* the rule that decided, in canonical form; empty if none did */
     const char *detail;   /* a fixed clause that says more than the refusal's meaning, or null */
     secret_set bound;     /* bound to this host on any port or path; if any, the broker's request */
-    secret_set usable;    /* whose `to` rules match this request; none with TRACE or a refusal */
+    secret_set usable;    /* whose `to` rules match this request; none with TRACE or if final */
 };
+
+/* An ask rule gives a refusal, so that only a caller who knows how to ask lets the request go. */
+static inline bool decision_asks(struct decision decision)
+{
+    return decision.refusal == REFUSAL_NOT_APPROVED;
+}
+
+/* Whether it is a refusal that no approval lifts. */
+static inline bool decision_is_final(struct decision decision)
+{
+    return decision.refusal && !decision_asks(decision);
+}
 
 struct decision policy_decide(const struct policy *policy, const struct request *request);
 
@@ -28,7 +40,7 @@ struct decision policy_decide(const struct policy *policy, const struct request 
 struct decision policy_decide_tunnel(const struct policy *policy,
                                      const struct destination *destination, enum scheme scheme);
 
-/* Whether an allowing rule covers this host and port, whatever its scheme, methods and path. */
+/* Whether an allow or ask rule covers this host and port, whatever its scheme, methods and path. */
 bool policy_names_destination(const struct policy *policy, const struct destination *destination);
 
 /* Whether the host may be dialled at `address`. One of this machine's own counts as private. */

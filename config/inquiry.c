@@ -8,9 +8,9 @@ static struct decision decide_on_connection(const struct policy *policy,
 {
     const struct destination *destination = request->destination;
     struct decision decision = policy_decide_tunnel(policy, destination, SCHEME_TCP);
-    if (decision.refusal && destination->scheme == SCHEME_HTTPS)
+    if (decision_is_final(decision) && destination->scheme == SCHEME_HTTPS)
         decision = policy_decide_tunnel(policy, destination, SCHEME_TLS);
-    return decision.refusal ? policy_decide(policy, request) : decision;
+    return decision_is_final(decision) ? policy_decide(policy, request) : decision;
 }
 
 void policy_decide_url(const struct policy *policy, struct slice text, struct request request,
@@ -44,7 +44,7 @@ void policy_decide_url(const struct policy *policy, struct slice text, struct re
 void url_answer_guard(const struct policy *policy, const struct address *address,
                       struct url_answer *answer)
 {
-    if (answer->decision.refusal == REFUSAL_NONE && address->family != ADDRESS_NONE &&
+    if (!decision_is_final(answer->decision) && address->family != ADDRESS_NONE &&
         !policy_permits_address(policy, &answer->url.destination, address, false)) {
         answer->decision.refusal = REFUSAL_ADDRESS_BLOCKED;
         answer->decision.usable = 0;

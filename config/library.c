@@ -90,7 +90,7 @@ struct keyhole_decision *keyhole_decide(const struct keyhole_policy *policy, con
 
     struct url_answer answer = {0};
     policy_decide_url(policy->parsed, slice_bytes(url, url_length), request, &answer);
-    if (!answer.decision.refusal && needs_graphql_check(policy->parsed, &answer.request))
+    if (!decision_is_final(answer.decision) && needs_graphql_check(policy->parsed, &answer.request))
         answer.decision = (struct decision){.refusal = REFUSAL_NOT_ALLOWED};
 
     decision->refusal = answer.decision.refusal;
@@ -116,6 +116,11 @@ void keyhole_decision_free(struct keyhole_decision *decision)
 bool keyhole_decision_allows(const struct keyhole_decision *decision)
 {
     return decision->refusal == REFUSAL_NONE;
+}
+
+bool keyhole_decision_asks(const struct keyhole_decision *decision)
+{
+    return decision->refusal == REFUSAL_NOT_APPROVED;
 }
 
 const char *keyhole_decision_reason(const struct keyhole_decision *decision)

@@ -14,6 +14,7 @@ static const struct timeouts default_timeouts = {
     .head = 30 * 1000,
     .reply = 15 * 60 * 1000,
     .idle = 2 * 60 * 1000,
+    .ask = 2 * 60 * 1000,
 };
 
 static bool read_version(void *context, const struct node *node, struct error *error)
@@ -33,6 +34,11 @@ static bool read_deny_rule(void *context, const struct node *node, struct error 
     return draft_add_rule(context, node->text, EFFECT_DENY, node->position, error) != NULL;
 }
 
+static bool read_ask_rule(void *context, const struct node *node, struct error *error)
+{
+    return draft_add_rule(context, node->text, EFFECT_ASK, node->position, error) != NULL;
+}
+
 bool section_read_allow(void *context, const struct node *node, struct error *error)
 {
     return node_read_texts(node, read_allow_rule, context, error);
@@ -41,6 +47,17 @@ bool section_read_allow(void *context, const struct node *node, struct error *er
 bool section_read_deny(void *context, const struct node *node, struct error *error)
 {
     return node_read_texts(node, read_deny_rule, context, error);
+}
+
+bool section_read_ask(void *context, const struct node *node, struct error *error)
+{
+    return node_read_texts(node, read_ask_rule, context, error);
+}
+
+static bool read_ask_timeout(void *context, const struct node *node, struct error *error)
+{
+    struct policy_draft *draft = context;
+    return node_read_duration(node, &draft->policy->timeouts.ask, error);
 }
 
 static bool read_file(struct policy_draft *draft, struct error *error)
@@ -52,8 +69,8 @@ static bool read_file(struct policy_draft *draft, struct error *error)
         {"deny", section_read_deny},
         {"graphql_read_only", section_read_graphql_read_only},
         {"graphql_mutations", section_read_graphql_mutations},
-        {"ask", NULL},
-        {"ask_timeout", NULL},
+        {"ask", section_read_ask},
+        {"ask_timeout", read_ask_timeout},
         {"limits", NULL},
         {"secrets", section_read_secrets},
         {"upstream", section_read_upstream},
@@ -89,13 +106,12 @@ static void count_rules_and_ports(struct policy *policy)
     bool *is_named = allocate((UINT16_MAX + 1) * sizeof *is_named);
     size_t count = 0;
     for (const struct rule *rule = policy->index->first_written; rule; rule = rule->next_written) {
-        if (rule->effect == EFFECT_DENY) {
-            policy->deny_count++;
-            continue;
-        }
-        policy->allow_count++;
-        count += !is_named[rule->port];
-        is_named[rule->port] = true;
+        policy->allow_count += rule->effect == EFFECT_ALLOW;
+        policy->deny_count += rule->effect == EFFECT_DENY;
+        policy->ask_count += rule->effect == EFFECT_ASK;
+        uint16_t port = rule_opened_port(rule);
+        count += port && !is_named[port];
+        is_named[port] = true;
     }
 
     uint16_t *ports = arena_array(&policy->arena, count, sizeof *ports);
@@ -125,6 +141,8 @@ struct policy *policy_parse(const struct policy_source *source, struct error *er
         return NULL;
     }
     count_rules_and_ports(policy);
+    if (policy->ask_count == 0)
+        policy->timeouts.ask = 0;
     return policy;
 }
 

@@ -127,6 +127,7 @@ struct timeouts {
     uint32_t head;    /* for a client to shake hands, or to send a head that it has begun */
     uint32_t reply;   /* of silence in both directions during an exchange */
     uint32_t idle;    /* between exchanges, for client and pooled connections */
+    uint32_t ask;     /* for the operator to answer; 0 without ask rules */
 };
 
 struct policy {
@@ -144,10 +145,11 @@ struct policy {
     struct timeouts timeouts;
     const struct share *shares; /* with absolute paths */
     size_t share_count;
-    const uint16_t *ports; /* all that allowing rules name or imply: ascending, each once */
+    const uint16_t *ports; /* that allow and ask rules name or imply: ascending, each once */
     size_t port_count;
     size_t allow_count; /* of rules, with those of secrets and flags */
     size_t deny_count;
+    size_t ask_count;
 
     struct preset_use *presets;     /* see preset.h */
     struct chain *chain;            /* null without upstream.proxy */

@@ -159,6 +159,7 @@ static bool read_preset(struct policy_draft *draft, struct preset_use *use, cons
         {"presets", section_read_presets},
         {"allow", section_read_allow},
         {"deny", section_read_deny},
+        {"ask", section_read_ask},
         {"graphql_read_only", section_read_graphql_read_only},
         {"variables", preset_read_variables},
         {"files", preset_read_files},

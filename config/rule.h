@@ -10,6 +10,7 @@
 enum effect {
     EFFECT_ALLOW,
     EFFECT_DENY,
+    EFFECT_ASK, /* matches as EFFECT_DENY does */
 };
 
 enum host_kind {
@@ -26,10 +27,10 @@ struct host_pattern {
 struct rule {
     enum effect effect;
     method_set methods; /* none means any */
-    bool any_scheme;    /* only in a rule that refuses */
+    bool any_scheme;    /* never in a rule that allows */
     enum scheme scheme;
     struct host_pattern host;
-    uint16_t port; /* 0 means any, only in a rule that refuses */
+    uint16_t port; /* 0 means any, never in a rule that allows */
     struct path_pattern path;
     struct query_condition query;
     struct slice text; /* canonical, and a C string: it parses back to the same rule */
@@ -52,6 +53,20 @@ MUST_CHECK struct rule *rule_parse(struct slice text, enum effect effect, struct
 static inline bool rule_has_path(const struct rule *rule)
 {
     return rule->path.readings != NULL;
+}
+
+/* The port that the rule names or implies as a way out. 0 if there is none. */
+static inline uint16_t rule_opened_port(const struct rule *rule)
+{
+    if (rule->effect == EFFECT_DENY)
+        return 0;
+    return rule->port ? rule->port : scheme_default_port(rule->scheme);
+}
+
+/* Whether the rule by itself lets undecrypted bytes out, with approval or without. */
+static inline bool rule_opens_tunnel(const struct rule *rule)
+{
+    return scheme_is_tunnel(rule->scheme) && rule_opened_port(rule) != 0;
 }
 
 /* Whether the rule looks at more than the destination. */

@@ -16,7 +16,7 @@ static bool pattern_covers(const struct host_pattern *wide, const struct host_pa
 
 static bool rules_overlap(const struct rule *tunnel, const struct rule *other)
 {
-    return (other->port == 0 || other->port == tunnel->port) &&
+    return (other->port == 0 || other->port == rule_opened_port(tunnel)) &&
            (pattern_covers(&tunnel->host, &other->host) ||
             pattern_covers(&other->host, &tunnel->host));
 }
@@ -66,7 +66,7 @@ bool policy_settle_tunnels(struct policy *policy, struct error *error)
     const struct rule_index *graphql = graphql_policy_endpoints(policy);
     index->tcp_hosts = arena_array(&policy->arena, TCP_HOST_LIMIT, sizeof *index->tcp_hosts);
     for (const struct rule *rule = index->first_written; rule; rule = rule->next_written) {
-        if (rule->effect != EFFECT_ALLOW || !scheme_is_tunnel(rule->scheme))
+        if (!rule_opens_tunnel(rule))
             continue;
         if (!check_conflicts(index, false, rule, error) ||
             (graphql && !check_conflicts(graphql, true, rule, error)) ||
@@ -127,7 +127,7 @@ bool policy_find_dialled(const struct policy *policy, const struct address *gate
 bool policy_shares_port(const struct policy *policy, uint16_t port)
 {
     for (const struct rule *rule = policy->index->first_written; rule; rule = rule->next_written) {
-        if (rule->effect == EFFECT_ALLOW && rule->scheme != SCHEME_TCP && rule->port == port)
+        if (rule->scheme != SCHEME_TCP && port != 0 && rule_opened_port(rule) == port)
             return true;
     }
     return false;

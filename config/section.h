@@ -12,6 +12,7 @@ struct policy_draft {
 };
 
 node_reader section_read_allow;
+node_reader section_read_ask;
 node_reader section_read_deny;
 node_reader section_read_presets;
 node_reader section_read_sandbox;

@@ -72,6 +72,15 @@ static void review_allowing_rule(struct review *review, const struct rule *rule)
              "\"%s\" has no effect, as its address is not public; see upstream.private", text);
 }
 
+static void review_asking_rule(struct review *review, const struct rule *rule)
+{
+    if (rule_opens_tunnel(rule))
+        warn(review, rule->position,
+             "\"%s\" is not decrypted, so an approval covers whatever is then sent on that "
+             "connection; ask about requests where you can",
+             rule->text.data);
+}
+
 static void review_file(struct review *review, const struct secret *secret, const char *file)
 {
     const char *name = secret->name.data;
@@ -110,6 +119,8 @@ size_t policy_warn(const struct policy *policy, warning_handler *handler, void *
     for (const struct rule *rule = policy->index->first_written; rule; rule = rule->next_written) {
         if (rule->effect == EFFECT_ALLOW)
             review_allowing_rule(&review, rule);
+        else if (rule->effect == EFFECT_ASK)
+            review_asking_rule(&review, rule);
     }
     for (size_t i = 0; i < policy->secret_count; i++)
         review_secret(&review, &policy->secrets[i]);

@@ -46,6 +46,11 @@ struct keyhole_decision *keyhole_decide(const struct keyhole_policy *policy, con
 void keyhole_decision_free(struct keyhole_decision *decision);
 
 bool keyhole_decision_allows(const struct keyhole_decision *decision);
+/*
+ * Whether an `ask` rule decided. The request is then not allowed, and the reason is "not-approved":
+ * the library asks nobody.
+ */
+bool keyhole_decision_asks(const struct keyhole_decision *decision);
 /* The refusal's code, such as "not-allowed". Null if the request is allowed. */
 const char *keyhole_decision_reason(const struct keyhole_decision *decision);
 /* The rule that decided, in canonical form. Null if none did. */

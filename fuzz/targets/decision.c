@@ -1,6 +1,7 @@
 /*
- * A deny rule always wins, and a secret is usable only at a host that its rule names. The input is
- * four lines: a method, a URL, an allowing rule and a denying rule.
+ * A deny rule always wins, an ask rule holds all that it would deny, and a secret is usable only at
+ * a host that its rule names. The input is four lines: a method, a URL, an allowing rule, and a
+ * rule that is tried under both deny and ask.
  */
 #include "config/decision.h"
 #include "config/rule.h"
@@ -21,14 +22,22 @@ static void write_rule(struct buffer *text, const char *key, const struct rule *
     buffer_append(text, SLICE("'\n"));
 }
 
-/* Any rule may be null. A policy that is not valid allows nothing. */
-static struct decision decide(const struct request *request, const struct rule *allow,
-                              const struct rule *deny, const struct rule *secret)
+/* Any may be null. */
+struct rules {
+    const struct rule *allow;
+    const struct rule *deny;
+    const struct rule *ask;
+    const struct rule *secret;
+};
+
+/* A policy that is not valid allows nothing. */
+static struct decision decide(const struct request *request, struct rules rules)
 {
     struct buffer text = {0};
-    write_rule(&text, "allow:", allow);
-    write_rule(&text, "deny:", deny);
-    write_rule(&text, "secrets:\n  KEY:\n    to:", secret);
+    write_rule(&text, "allow:", rules.allow);
+    write_rule(&text, "deny:", rules.deny);
+    write_rule(&text, "ask:", rules.ask);
+    write_rule(&text, "secrets:\n  KEY:\n    to:", rules.secret);
     struct policy_source source = {.name = SLICE("fuzz"),
                                    .file = SLICE("fuzz.yaml"),
                                    .text = buffer_slice(&text),
@@ -58,15 +67,32 @@ static bool names_host(const struct host_pattern *pattern, struct slice host)
 static void check(const struct request *request, const struct rule *allow, const struct rule *deny)
 {
     bool is_named = names_host(&allow->host, destination_host(request->destination));
-    bool is_allowed = !decide(request, allow, NULL, NULL).refusal;
-    bool is_denied = decide(request, NULL, deny, NULL).refusal == REFUSAL_DENIED;
+    bool is_allowed = !decide(request, (struct rules){.allow = allow}).refusal;
+    bool is_denied = decide(request, (struct rules){.deny = deny}).refusal == REFUSAL_DENIED;
     PROPERTY(!is_allowed || (is_named && allow->port == request->destination->port));
-    PROPERTY(decide(request, allow, deny, NULL).refusal || (is_allowed && !is_denied));
-    PROPERTY(decide(request, allow, allow, NULL).refusal);
+    PROPERTY(decide(request, (struct rules){.allow = allow, .deny = deny}).refusal ||
+             (is_allowed && !is_denied));
+    PROPERTY(decide(request, (struct rules){.allow = allow, .deny = allow}).refusal);
 
-    struct decision with_secret = decide(request, NULL, deny, allow);
+    struct decision with_secret = decide(request, (struct rules){.deny = deny, .secret = allow});
     PROPERTY(!(with_secret.usable & ~with_secret.bound));
     PROPERTY(!with_secret.usable || (!with_secret.refusal && is_allowed && !is_denied));
+}
+
+static void check_ask(const struct request *request, const struct rule *allow,
+                      const struct rule *ask)
+{
+    struct decision alone = decide(request, (struct rules){.ask = ask});
+    bool would_deny = decide(request, (struct rules){.deny = ask}).refusal == REFUSAL_DENIED;
+    bool is_tunnel = scheme_is_tunnel(request->destination->scheme);
+    PROPERTY(alone.refusal && !alone.usable);
+    PROPERTY(!decision_asks(alone) || would_deny);
+    PROPERTY(!decision_asks(alone) || !is_tunnel || ask->scheme == request->destination->scheme);
+    PROPERTY(!would_deny || decide(request, (struct rules){.allow = allow, .ask = ask}).refusal);
+    PROPERTY(decision_is_final(decide(request, (struct rules){.deny = ask, .ask = ask})));
+
+    secret_set usable = decide(request, (struct rules){.ask = ask, .secret = allow}).usable;
+    PROPERTY(!(usable & ~decide(request, (struct rules){.secret = allow}).usable));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -87,8 +113,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct error error;
     const struct rule *allow = rule_parse(lines[2], EFFECT_ALLOW, &arena, &error);
     const struct rule *deny = rule_parse(lines[3], EFFECT_DENY, &arena, &error);
-    if (allow && deny)
+    if (allow && deny) {
         check(&request, allow, deny);
+        check_ask(&request, allow, deny);
+    }
     arena_free(&arena);
     return 0;
 }

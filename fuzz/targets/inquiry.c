@@ -65,7 +65,7 @@ static void check_suggestion(const struct policy *policy, const struct request *
     buffer_free(&suggestion);
 }
 
-/* What the proxy asks before it has the request must not shut out one that is allowed. */
+/* What the proxy asks before it has the request must not shut out one that may go. */
 static void check_allowed(const struct policy *policy, const struct request *request)
 {
     const struct destination *destination = request->destination;
@@ -89,6 +89,7 @@ static void check_stricter(const struct policy *policy, const struct request *re
     for (size_t i = 0; i < COUNT_OF(variants); i++) {
         struct decision decision = policy_decide(policy, &variants[i]);
         PROPERTY(decision.refusal || !plain.refusal);
+        PROPERTY(decision_is_final(decision) || !decision_is_final(plain));
         PROPERTY(!(decision.usable & ~plain.usable));
     }
 }
@@ -113,6 +114,7 @@ static void check_library(const struct policy *policy, const struct keyhole_deci
                           const struct url_answer *answer)
 {
     PROPERTY(!keyhole_decision_permits_address(decision, "169.254.169.254", false));
+    PROPERTY(keyhole_decision_asks(decision) == decision_asks(answer->decision) || policy->graphql);
     if (keyhole_decision_allows(decision)) {
         check_library_allowed(decision, answer);
         return;
@@ -138,7 +140,7 @@ static void ask(const struct keyhole_policy *library, const struct policy *polic
     check_library(policy, decision, &answer);
     if (answer.request.destination)
         check_stricter(policy, &answer.request);
-    if (answer.decision.refusal == REFUSAL_NONE)
+    if (!decision_is_final(answer.decision))
         check_allowed(policy, &answer.request);
     else if (answer.decision.refusal == REFUSAL_NOT_ALLOWED)
         check_suggestion(policy, &answer.request);

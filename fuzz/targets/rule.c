@@ -25,7 +25,7 @@ static void check(struct slice text, enum effect effect)
     struct error error = {0};
     const struct rule *rule = rule_parse(text, effect, &arena, &error);
     if (rule) {
-        PROPERTY(effect == EFFECT_DENY || (!rule->any_scheme && rule->port != 0));
+        PROPERTY(effect != EFFECT_ALLOW || (!rule->any_scheme && rule->port != 0));
         const struct rule *again = rule_parse(rule->text, effect, &arena, &error);
         PROPERTY(again);
         check_same(rule, again);
@@ -39,5 +39,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     check(fuzz_input(data, size), EFFECT_ALLOW);
     check(fuzz_input(data, size), EFFECT_DENY);
+    check(fuzz_input(data, size), EFFECT_ASK);
     return 0;
 }

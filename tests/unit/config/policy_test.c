@@ -194,8 +194,6 @@ static const char *const bad_policies[][3] = {
     {"timeouts: {idle: 30}", "1:18", "duration"},
     {"timeouts: {idle: 0s}", "1:18", "duration"},
     {"timeouts: {idle: 1194h}", "1:18", "duration"},
-    {"ask: []", "1:1", UNSUPPORTED},
-    {"ask_timeout: 1m", "1:1", UNSUPPORTED},
     {"limits: []", "1:1", UNSUPPORTED},
     {"sandbox: {shares: a}", "1:11", "did you mean \"share\"?"},
     {"sandbox: {share: $HOME}", "1:18", "only ~/"},
