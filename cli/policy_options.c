@@ -42,6 +42,13 @@ void policy_options_free(struct policy_options *options)
     *options = (struct policy_options){0};
 }
 
+bool policy_options_check_rereadable(const struct policy_options *options, struct error *error)
+{
+    struct stat status;
+    return !options->file || stat(options->file, &status) < 0 || S_ISREG(status.st_mode) ||
+           error_set(error, "%s is not a regular file, so it cannot be read again", options->file);
+}
+
 /* Takes a string from the heap, or null. */
 static struct slice adopt(struct arena *arena, char *string)
 {

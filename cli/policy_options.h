@@ -35,6 +35,9 @@ struct policy_set {
 /* False if the current flag is not one of these. */
 bool policy_options_take(struct policy_options *options, struct arguments *arguments);
 void policy_options_free(struct policy_options *options);
+/* Refuses a pipe, which a second time would block, or give an empty policy with no deny rules. */
+MUST_CHECK bool policy_options_check_rereadable(const struct policy_options *options,
+                                                struct error *error);
 
 /*
  * `seed` is from state_read_seed(), or null where placeholders do not matter. Whether or not this

@@ -187,15 +187,23 @@ static bool check_secret(const struct view *view, const struct secret *secret, s
     return ok;
 }
 
+bool exposure_check_secrets(const struct view *view, const struct policy *policy,
+                            struct error *error)
+{
+    bool ok = true;
+    for (size_t i = 0; ok && i < policy->secret_count; i++)
+        ok = check_secret(view, &policy->secrets[i], error);
+    return ok;
+}
+
 bool exposure_check(const struct view *view, const struct view_options *options,
                     const struct policy *policy, struct error *error)
 {
     bool ok = check_hidden(view, "the whole file system", "/", error) &&
               check_hidden(view, "your whole home", options->home, error) &&
               check_hidden(view, "the state folder", options->state_folder, error) &&
-              check_hidden(view, "the control sockets", options->control_folder, error);
-    for (size_t i = 0; ok && i < policy->secret_count; i++)
-        ok = check_secret(view, &policy->secrets[i], error);
+              check_hidden(view, "the control sockets", options->control_folder, error) &&
+              exposure_check_secrets(view, policy, error);
     for (size_t i = 0; ok && i < options->share_count; i++)
         ok = check_share(view, &options->shares[i], error);
     for (size_t i = 0; ok && i < view->count; i++) {

@@ -11,6 +11,10 @@
 MUST_CHECK bool exposure_check(const struct view *view, const struct view_options *options,
                                const struct policy *policy, struct error *error);
 
+/* The part of that which is about the files and helpers of secrets. */
+MUST_CHECK bool exposure_check_secrets(const struct view *view, const struct policy *policy,
+                                       struct error *error);
+
 /*
  * Refuses a view from which the file at `path` could be changed, replaced or made: for a program
  * that runs outside the sandbox, or a file that a later run would trust. `what` is for the message.

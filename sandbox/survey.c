@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "lib/base/memory.h"
+#include "sandbox/exposure.h"
 #include "sandbox/path.h"
 #include "sandbox/pin.h"
 #include "sandbox/walk.h"
@@ -24,6 +25,7 @@ struct watched_file {
 
 struct survey {
     struct view *view;
+    bool is_in_use; /* so it is too late to cover or pin */
     struct watched_file *watched;
     size_t watched_count;
     size_t cover_count;
@@ -98,7 +100,7 @@ static bool judge(struct survey *survey, const char *path, const struct stat *st
                   struct error *error)
 {
     if (S_ISSOCK(status->st_mode) || S_ISFIFO(status->st_mode))
-        return cover(survey, path, error);
+        return survey->is_in_use || cover(survey, path, error);
     for (size_t i = 0; i < survey->watched_count; i++) {
         const struct watched_file *file = &survey->watched[i];
         if (same_file(&file->status, status) && file->secret)
@@ -106,6 +108,8 @@ static bool judge(struct survey *survey, const char *path, const struct stat *st
                              "the sandbox would see the file of the secret %.*s under a second "
                              "name (%s); remove that name",
                              SLICE_PRINT(file->secret->name), path);
+        if (same_file(&file->status, status) && survey->is_in_use)
+            return exposure_check_unwritable(survey->view, file->path, path, error);
         if (same_file(&file->status, status))
             return pin_file(survey->view, path, error);
     }
@@ -221,22 +225,44 @@ static bool survey_folders(struct survey *survey, struct error *error)
     return ok;
 }
 
+static void watch_secrets(struct survey *survey, const struct policy *policy)
+{
+    for (size_t i = 0; i < policy->secret_count; i++) {
+        const char *files[2];
+        for (size_t j = secret_list_files(&policy->secrets[i], files); j-- > 0;)
+            watch(survey, files[j], &policy->secrets[i]);
+    }
+}
+
+static void survey_free(struct survey *survey)
+{
+    for (size_t i = 0; i < survey->watched_count; i++)
+        free(survey->watched[i].path);
+    free(survey->watched);
+}
+
 bool survey_view(struct view *view, const struct policy *policy, const struct words *pinned,
                  struct error *error)
 {
     struct survey survey = {.view = view};
-    for (size_t i = 0; i < policy->secret_count; i++) {
-        const char *files[2];
-        for (size_t j = secret_list_files(&policy->secrets[i], files); j-- > 0;)
-            watch(&survey, files[j], &policy->secrets[i]);
-    }
+    watch_secrets(&survey, policy);
     for (size_t i = 0; i < pinned->count; i++)
         watch(&survey, pinned->items[i], NULL);
     bool ok = survey_mounts(&survey, error) && survey_bound_sockets(&survey, error) &&
               survey_folders(&survey, error);
     view_sort(view);
-    for (size_t i = 0; i < survey.watched_count; i++)
-        free(survey.watched[i].path);
-    free(survey.watched);
+    survey_free(&survey);
+    return ok;
+}
+
+bool survey_again(struct view *view, const struct policy *policy, struct error *error)
+{
+    struct survey survey = {.view = view, .is_in_use = true};
+    watch_secrets(&survey, policy);
+    if (policy->ca_file)
+        watch(&survey, policy->ca_file, NULL);
+    bool ok =
+        survey_mounts(&survey, error) && (!survey.has_aliases || survey_folders(&survey, error));
+    survey_free(&survey);
     return ok;
 }

@@ -16,3 +16,9 @@
 
 MUST_CHECK bool survey_view(struct view *view, const struct policy *policy,
                             const struct words *pinned, struct error *error);
+
+/*
+ * For a view that is in use, and stays as it is: refuses other names of a secret's file, and
+ * writable ones of `upstream.ca_file`.
+ */
+MUST_CHECK bool survey_again(struct view *view, const struct policy *policy, struct error *error);

@@ -2,11 +2,26 @@
 
 #include <stdlib.h>
 
+#include "lib/base/encoding.h"
+
 /* It outlives a caller that hangs up, so that the reload is still logged under its name. */
 struct reload_call {
     struct reload_wait wait;
     struct caller *caller; /* or null */
 };
+
+static json_t *list_caveats(const struct words *caveats)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < caveats->count; i++) {
+        /* A path need not be UTF-8. */
+        struct buffer text = {0};
+        encode_printable(&text, slice_of(caveats->items[i]));
+        (void)json_array_append_new(list, json_string(buffer_string(&text)));
+        buffer_free(&text);
+    }
+    return list;
+}
 
 static void on_reloaded(struct reload_wait *wait, const char *problem)
 {
@@ -15,6 +30,7 @@ static void on_reloaded(struct reload_wait *wait, const char *problem)
     if (caller) {
         json_t *reply = problem ? protocol_failure(problem) : json_object();
         (void)json_object_set_new(reply, "bad_policy", json_boolean(wait->bad_policy));
+        (void)json_object_set_new(reply, "caveats", list_caveats(wait->caveats));
         protocol_send(caller->stream, reply);
         caller->reload = NULL;
         stream_wake(caller->stream);

@@ -25,6 +25,14 @@ static const char help[] =
     "example:\n"
     "  keyhole check && keyhole reload\n";
 
+static void print_line(const char *prefix, const char *text)
+{
+    struct buffer line = {0};
+    encode_printable(&line, slice_of(text));
+    (void)printf("%s%s\n", prefix, buffer_string(&line));
+    buffer_free(&line);
+}
+
 static int print_outcome(const struct instance *instance)
 {
     const char *failure = instance_failure(instance);
@@ -33,12 +41,12 @@ static int print_outcome(const struct instance *instance)
     char *name = instance_describe(instance);
     char *text = failure ? format_string("%s: %s: %s", name, outcome, failure)
                          : format_string("%s: reloaded", name);
-    struct buffer line = {0};
-    encode_printable(&line, slice_of(text));
-    (void)puts(buffer_string(&line));
-    buffer_free(&line);
+    print_line("", text);
     free(text);
     free(name);
+    const json_t *caveats = json_object_get(instance->reply, "caveats");
+    for (size_t i = 0; i < json_array_size(caveats); i++)
+        print_line("  but ", json_string_value(json_array_get(caveats, i)));
     if (!failure)
         return EXIT_FINE;
     return json_is_true(json_object_get(instance->reply, "bad_policy")) ? EXIT_USAGE : EXIT_FAILED;

@@ -8,6 +8,7 @@
 #include "cli/commands.h"
 #include "cli/control/server.h"
 #include "cli/run/job.h"
+#include "cli/run/reread.h"
 #include "cli/run/summary.h"
 #include "cli/state.h"
 #include "cli/supervisor/supervisor.h"
@@ -220,6 +221,14 @@ static void print_warning(void *context, const char *text)
     report("%s", text);
 }
 
+static bool load_again(void *summary, struct policy_set *policies, struct words *caveats,
+                       struct error *error)
+{
+    struct run *run = CONTAINER_OF(summary, struct run, summary);
+    return reread_policy(&(struct reread){&run->policy_options, &run->policy, &run->view}, policies,
+                         caveats, error);
+}
+
 static bool supervise(struct run *run, struct job_result *result, struct error *error)
 {
     char *name = make_sandbox_name(run->view.working_folder);
@@ -235,6 +244,7 @@ static bool supervise(struct run *run, struct job_result *result, struct error *
         .audit = run->audit,
         .workers = run->workers,
         .without_secrets = run->without_secrets,
+        .load = load_again,
         .on_record = summary_add_record,
         .on_notice = summary_add_notice,
         .context = &run->summary,

@@ -8,6 +8,7 @@
 #include "cli/supervisor/supervisor.h"
 #include "lib/base/file.h"
 #include "lib/net/socket.h"
+#include "sandbox/drift.h"
 #include "sandbox/gateway.h"
 #include "sandbox/interface/diversion.h"
 #include "sandbox/interface/interface.h"
@@ -18,6 +19,7 @@ static const char help[] =
     "Runs the proxy for clients that you start yourself. Nothing makes them use it, unless they "
     "are\n"
     "behind --gateway; see also `keyhole run`. SIGTERM lets open requests finish.\n"
+    "SIGHUP or `keyhole reload` reads the policy again; if it is bad, the old one stays.\n"
     "\n" POLICY_OPTIONS_HELP "  --listen ADDR:PORT   a loopback address (default: " DEFAULT_LISTEN
     ")\n"
     "  --gateway IFACE      be the only way out for what is behind this interface, until\n"
@@ -45,6 +47,7 @@ struct serve_flags {
 struct service {
     struct serve_flags flags;
     struct installation installation;
+    const struct policy *gateway_policy; /* that the gateway was made for; or null */
     struct loop *loop;
     struct supervisor *supervisor; /* while it runs */
     struct reload_wait hang_up;
@@ -96,19 +99,33 @@ static void on_notice(void *context, const char *text)
     report("%s", text);
 }
 
-static bool load_policies(void *context, struct policy_set *policies, struct error *error)
+static bool load_policies(const struct service *service, struct policy_set *policies,
+                          struct error *error)
+{
+    return policy_set_add(policies, &service->flags.policy, service->installation.seed, error);
+}
+
+static bool load_again(void *context, struct policy_set *policies, struct words *caveats,
+                       struct error *error)
 {
     const struct service *service = context;
-    return policy_set_add(policies, &service->flags.policy, service->installation.seed, error);
+    if (!policy_options_check_rereadable(&service->flags.policy, error) ||
+        !load_policies(service, policies, error))
+        return false;
+    if (!service->gateway_policy)
+        return true;
+    drift_in_gateway(service->gateway_policy, policies->each->policy, caveats);
+    return gateway_check_policy(policies->each->policy, error);
 }
 
 static void on_reloaded(struct reload_wait *wait, const char *problem)
 {
-    (void)wait;
     if (problem)
         report("not reloaded: %s", problem);
     else
         report("reloaded");
+    for (size_t i = 0; i < wait->caveats->count; i++)
+        report("but %s", wait->caveats->items[i]);
 }
 
 static void on_signal(struct watch *watch)
@@ -182,7 +199,7 @@ static bool serve(struct service *service, struct policy_set policies, struct er
         .sandbox = "serve",
         .audit = supervisor_open_audit(flags->audit, error),
         .workers = flags->workers,
-        .load = load_policies,
+        .load = load_again,
         .on_notice = on_notice,
         .context = service,
     };
@@ -201,6 +218,7 @@ static bool serve(struct service *service, struct policy_set policies, struct er
         listeners[options.listener_count++] =
             (struct listener){LISTENER_DNS_TCP, diversion->dns_tcp.descriptor};
         options.gateway = gateway_address;
+        service->gateway_policy = policies.each->policy;
     }
     service->loop = ok ? loop_new(error) : NULL;
     ok = service->loop && supervise(service, &options, error);

@@ -45,6 +45,7 @@ struct supervisor {
     struct list reloading;   /* those who wait for the reload that is under way */
     struct list next_reload; /* and for the one after it */
     struct timer reload_due;
+    struct words caveats; /* of the reload that is under way */
     struct supervised proxy;
     struct supervised broker;
 };
@@ -269,6 +270,8 @@ static void pass_notice(void *context, const char *text)
 
 static void answer_all(struct supervisor *supervisor, struct list *waits, const char *problem)
 {
+    if (problem)
+        words_free(&supervisor->caveats);
     for (struct link *link = NULL; (link = list_shift(waits));) {
         struct reload_wait *wait = CONTAINER_OF(link, struct reload_wait, link);
         audit_log_action(supervisor->log,
@@ -277,8 +280,10 @@ static void answer_all(struct supervisor *supervisor, struct list *waits, const 
                                                 .detail = slice_of(problem),
                                                 .outcome = problem ? "failed" : "reloaded",
                                                 .by = &wait->by});
+        wait->caveats = &supervisor->caveats;
         wait->done(wait, problem);
     }
+    words_free(&supervisor->caveats);
 }
 
 static void on_reloaded(struct reload *reload, const char *problem)
@@ -310,7 +315,8 @@ static void on_reload_due(struct timer *timer)
         on_reloaded(&supervisor->reload, "this instance cannot read its policy again; restart it");
     else if (!supervisor->proxy.ready || !supervisor->broker.ready)
         on_reloaded(&supervisor->reload, "the proxy or the broker is restarting; try again");
-    else if (!supervisor->options.load(supervisor->options.context, &policies, &error))
+    else if (!supervisor->options.load(supervisor->options.context, &policies, &supervisor->caveats,
+                                       &error))
         refuse_policy(supervisor, error.message);
     else
         reload_begin(&supervisor->reload, &policies);

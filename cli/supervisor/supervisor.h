@@ -14,6 +14,7 @@
 #include "lib/net/loop.h"
 #include "role/control.h"
 #include "role/listener.h"
+#include "sandbox/words.h"
 
 /* All that this points to stays the caller's, and outlives the supervisor. */
 struct supervisor_options {
@@ -27,8 +28,9 @@ struct supervisor_options {
     unsigned workers;
     bool without_secrets; /* no source is opened or run, so no secret is ever available */
 
-    /* Loads the policies anew, into an empty set. */
-    bool (*load)(void *context, struct policy_set *policies, struct error *error);
+    /* Loads the policies anew, into an empty set. `caveats` says what of them cannot apply. */
+    bool (*load)(void *context, struct policy_set *policies, struct words *caveats,
+                 struct error *error);
     /* Each may be null. */
     void (*on_record)(void *context, const struct audit_record *record);
     void (*on_notice)(void *context, const char *text); /* for the operator; not yet escaped */
@@ -50,8 +52,9 @@ struct approvals *supervisor_approvals(struct supervisor *supervisor);
 /* Somebody who wants a reload. It lives in its owner, who may remove the link to stop waiting. */
 struct reload_wait {
     struct link link;
-    struct audit_actor by; /* for the audit log, which gets a line for each wait */
-    bool bad_policy;       /* for `done`: the problem is in the policy's text */
+    struct audit_actor by;       /* for the audit log, which gets a line for each wait */
+    bool bad_policy;             /* for `done`: the problem is in the policy's text */
+    const struct words *caveats; /* for `done`: from `load`; none after a failure */
     /* `problem` is null if the new policies are in force; otherwise the old ones still are. */
     void (*done)(struct reload_wait *wait, const char *problem);
 };

@@ -1,0 +1,83 @@
+#include "cli/run/reread.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "cli/state.h"
+#include "sandbox/drift.h"
+#include "sandbox/exposure.h"
+#include "sandbox/gateway.h"
+#include "sandbox/survey.h"
+
+/* Hard links are not searched for: the command could make that search fail, and so keep its rules.
+ */
+static bool check_trusted(const struct view *view, const char *what, const char *path,
+                          struct error *error)
+{
+    struct stat status;
+    if (!exposure_check_unwritable(view, what, path, error))
+        return false;
+    if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink > 1 &&
+        (status.st_uid == getuid() || access(path, W_OK) == 0))
+        return error_set(error,
+                         "%s (%s) has a second name, by which the sandbox might write to it; "
+                         "replace it with a copy",
+                         what, path);
+    return true;
+}
+
+static bool check_policy_file(const struct reread *reread, struct error *error)
+{
+    const char *file = reread->options->file;
+    char *path = file ? copy_string(file) : default_policy_path(error);
+    bool ok = path && (check_trusted(reread->view, "the policy", path, error) ||
+                       error_wrap(error, "the command may have written this policy"));
+    free(path);
+    return ok;
+}
+
+static bool names_file(const struct policy *policy, const char *path)
+{
+    for (size_t i = 0; i < policy->secret_count; i++) {
+        const char *files[2];
+        for (size_t j = secret_list_files(&policy->secrets[i], files); j-- > 0;) {
+            if (strcmp(files[j], path) == 0)
+                return true;
+        }
+    }
+    return false;
+}
+
+static bool has_new_files(const struct policy *first, const struct policy *next)
+{
+    for (size_t i = 0; i < next->secret_count; i++) {
+        const char *files[2];
+        for (size_t j = secret_list_files(&next->secrets[i], files); j-- > 0;) {
+            if (!names_file(first, files[j]))
+                return true;
+        }
+    }
+    return next->ca_file && !(first->ca_file && strcmp(first->ca_file, next->ca_file) == 0);
+}
+
+static bool check_policy(const struct reread *reread, const struct policy *next,
+                         struct error *error)
+{
+    struct view *view = reread->view;
+    return gateway_check_policy(next, error) &&
+           (!next->ca_file || check_trusted(view, "upstream.ca_file", next->ca_file, error)) &&
+           exposure_check_secrets(view, next, error) &&
+           (!has_new_files(reread->first->policy, next) || survey_again(view, next, error));
+}
+
+bool reread_policy(const struct reread *reread, struct policy_set *policies, struct words *caveats,
+                   struct error *error)
+{
+    if (!check_policy_file(reread, error) ||
+        !policy_options_check_rereadable(reread->options, error) ||
+        !policy_set_add(policies, reread->options, reread->first->source.seed, error) ||
+        !check_policy(reread, policies->each->policy, error))
+        return false;
+    drift_in_sandbox(reread->first->policy, policies->each->policy, caveats);
+    return true;
+}
