@@ -17,7 +17,7 @@ STAND_IN(upstream_open, open_origin);
 struct http_end *open_origin(struct upstream *upstream, const struct destination *destination,
                              struct upstream_report *report)
 {
-    static const struct timeouts timeouts = {60000, 60000, 60000, 60000};
+    static const struct timeouts timeouts = {60000, 60000, 60000, 60000, 0};
     (void)upstream;
     int pair[2];
     REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) == 0);

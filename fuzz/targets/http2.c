@@ -18,7 +18,7 @@ enum {
     ORDER_TIME_OUT = 't', /* the oldest stream or, with an odd argument, the connection */
 };
 
-static const struct timeouts timeouts = {60000, 60000, 60000, 60000};
+static const struct timeouts timeouts = {60000, 60000, 60000, 60000, 0};
 
 struct connection {
     struct remote remote;
