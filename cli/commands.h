@@ -10,6 +10,7 @@ enum exit_status {
 
 int command_run(int argc, char **argv);
 int command_serve(int argc, char **argv);
+int command_approve(int argc, char **argv);
 int command_reload(int argc, char **argv);
 int command_verify(int argc, char **argv);
 int command_log(int argc, char **argv);

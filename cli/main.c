@@ -22,6 +22,7 @@ struct command {
 static const struct command commands[] = {
     {"run", command_run, "run a command in a sandbox whose only way out is the proxy"},
     {"serve", command_serve, "run the proxy for clients that you start yourself"},
+    {"approve", command_approve, "answer the requests that `ask` rules hold"},
     {"reload", command_reload, "have running instances read their policies again"},
     {"verify", command_verify, "start a sandbox, probe it, and say what holds"},
     {"log", command_log, "show, follow or sum up the audit log"},

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "cli/control/request.h"
+
 #include "lib/base/encoding.h"
 
 /* It outlives a caller that hangs up, so that the reload is still logged under its name. */
@@ -47,11 +49,86 @@ static json_t *reload(struct caller *caller, const json_t *request)
     return NULL;
 }
 
+static json_t *list(struct caller *caller, const json_t *request)
+{
+    (void)request;
+    const struct approvals *approvals = supervisor_approvals(caller->supervisor);
+    json_t *queue = json_array();
+    for (const struct approval *each = NULL; (each = approvals_next(approvals, each));)
+        (void)json_array_append_new(
+            queue, json_pack("{sssI}", "id", each->id, "asked", (json_int_t)each->asked));
+    return json_pack("{so}", "queue", queue);
+}
+
+static void on_queue_changed(struct approvals_watch *watch, const struct approval *approval,
+                             enum approval_change change)
+{
+    (void)approval;
+    (void)change;
+    struct caller *caller = CONTAINER_OF(watch, struct caller, watch);
+    caller->has_news = true;
+    stream_wake(caller->stream);
+}
+
+static json_t *watch(struct caller *caller, const json_t *request)
+{
+    list_remove(&caller->watch.link);
+    caller->watch.changed = on_queue_changed;
+    approvals_watch(supervisor_approvals(caller->supervisor), &caller->watch);
+    return list(caller, request);
+}
+
+void actions_send_news(struct caller *caller)
+{
+    json_t *message = list(caller, NULL);
+    (void)json_object_set_new(message, "event", json_string("queue"));
+    protocol_send(caller->stream, message);
+    caller->has_news = false;
+}
+
+static json_t *show(struct caller *caller, const json_t *request)
+{
+    const struct approval *approval = approvals_find(supervisor_approvals(caller->supervisor),
+                                                     slice_of(protocol_string(request, "id")));
+    return approval ? request_encode(approval) : protocol_failure("it is no longer waiting");
+}
+
+static json_t *answer(struct caller *caller, const json_t *request, enum approval_answer choice)
+{
+    struct error error;
+    bool ok = approvals_answer(supervisor_approvals(caller->supervisor),
+                               slice_of(protocol_string(request, "id")), choice, &caller->identity,
+                               &error);
+    return ok ? json_object() : protocol_failure(error.message);
+}
+
+static json_t *approve(struct caller *caller, const json_t *request)
+{
+    return answer(caller, request, APPROVAL_ONCE);
+}
+
+static json_t *approve_for_run(struct caller *caller, const json_t *request)
+{
+    return answer(caller, request, APPROVAL_RUN);
+}
+
+static json_t *deny(struct caller *caller, const json_t *request)
+{
+    return answer(caller, request, APPROVAL_NO);
+}
+
 static const struct {
     const char *command;
     json_t *(*perform)(struct caller *caller, const json_t *request); /* null: it replies later */
 } actions[] = {
     {"reload", reload},
+    {"list", list},
+    {"watch", watch},
+    /* These take an "id". */
+    {"show", show},
+    {"approve", approve},
+    {"approve-for-run", approve_for_run},
+    {"deny", deny},
 };
 
 void actions_perform(struct caller *caller, const json_t *request)
@@ -68,6 +145,7 @@ void actions_perform(struct caller *caller, const json_t *request)
 
 void actions_forget(struct caller *caller)
 {
+    list_remove(&caller->watch.link);
     if (caller->reload)
         caller->reload->caller = NULL;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/control/protocol.h"
+#include "cli/supervisor/approvals.h"
 #include "cli/supervisor/supervisor.h"
 
 /* A client that has been admitted. */
@@ -10,10 +11,15 @@ struct caller {
     struct stream *stream;
     struct audit_actor identity;
     struct reload_call *reload; /* while it waits for one; the stream is woken afterwards */
+    struct approvals_watch watch;
+    bool has_news; /* the queue that it watches has changed; the stream has been woken */
 };
 
 /* Sends the reply, now or when the reload has ended. */
 void actions_perform(struct caller *caller, const json_t *request);
+
+/* Sends the queue to a caller that has news. */
+void actions_send_news(struct caller *caller);
 
 /* For a caller that is going. What it began goes on. */
 void actions_forget(struct caller *caller);

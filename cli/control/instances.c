@@ -3,7 +3,17 @@
 #include <dirent.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdlib.h>
+#include <sys/inotify.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+
+static struct instances *owner_of(const struct instance *instance)
+{
+    return CONTAINER_OF(instance->link.list, struct instances, all);
+}
 
 static void hang_up(struct instance *instance)
 {
@@ -14,7 +24,7 @@ static void hang_up(struct instance *instance)
 
 static bool take_greeting(struct instance *instance, json_t *greeting)
 {
-    const char *wanted = CONTAINER_OF(instance->link.list, struct instances, all)->sandbox;
+    const char *wanted = owner_of(instance)->sandbox;
     if (json_object_get(greeting, "error"))
         return error_set(&instance->problem, "%s", protocol_string(greeting, "error"));
     instance->greeting = json_incref(greeting);
@@ -26,6 +36,13 @@ static bool take_message(struct instance *instance, json_t *message)
 {
     if (instance->state == INSTANCE_GREETING)
         return take_greeting(instance, message);
+    json_t *queue = json_object_get(message, "queue");
+    if (queue) {
+        json_decref(instance->queue);
+        instance->queue = json_incref(queue);
+    }
+    if (json_object_get(message, "event"))
+        return true;
     if (instance->state != INSTANCE_ASKED)
         return error_set(&instance->problem, "it spoke out of turn");
     instance->reply = json_incref(message);
@@ -48,7 +65,7 @@ static void on_stream(void *owner)
         hang_up(instance);
 }
 
-void instance_send(struct instance *instance, json_t *request)
+static void instance_send(struct instance *instance, json_t *request)
 {
     REQUIRE(instance->state == INSTANCE_IDLE);
     json_decref(instance->reply);
@@ -74,12 +91,42 @@ char *instance_describe(const struct instance *instance)
                          protocol_number(instance->greeting, "pid"));
 }
 
-void instance_free(struct instance *instance)
+bool instance_has_ended(const struct instance *instance)
+{
+    return instance->state == INSTANCE_GONE && !instance->problem.message[0];
+}
+
+void instance_report(const struct instance *instance)
+{
+    char *name = instance_describe(instance);
+    const char *failure = instance_failure(instance);
+    report("%s: %s", name, failure ? failure : "its reply makes no sense");
+    free(name);
+}
+
+bool instance_call(struct instance *instance, json_t *request, struct error *error)
+{
+    struct instances *instances = owner_of(instance);
+    if (instance->state != INSTANCE_IDLE) {
+        json_decref(request);
+        return error_set(error, "the instance does not answer");
+    }
+    instance_send(instance, request);
+    timer_set(&instances->patience, INSTANCE_PATIENCE);
+    while (instances->patience.deadline && instance->state == INSTANCE_ASKED)
+        loop_turn(instances->loop);
+    timer_cancel(&instances->patience);
+    const char *failure = instance_failure(instance);
+    return !failure || error_set(error, "%s", failure);
+}
+
+static void instance_free(struct instance *instance)
 {
     hang_up(instance);
     list_remove(&instance->link);
     json_decref(instance->greeting);
     json_decref(instance->reply);
+    json_decref(instance->queue);
     free(instance->socket);
     free(instance);
 }
@@ -111,7 +158,7 @@ static int is_socket_name(const struct dirent *entry)
     return slice_ends_with(slice_of(entry->d_name), SLICE(CONTROL_SOCKET_SUFFIX));
 }
 
-bool instances_discover(struct instances *instances, struct error *error)
+static bool instances_discover(struct instances *instances, struct error *error)
 {
     struct dirent **entries = NULL;
     int count = scandirat(instances->folder.descriptor, ".", &entries, is_socket_name, versionsort);
@@ -148,9 +195,49 @@ bool instances_gather(struct instances *instances, struct error *error)
         return false;
     wait_while_any(instances, INSTANCE_GREETING, INSTANCE_PATIENCE);
     LIST_EACH (link, &instances->all) {
+        if (instance_has_ended(INSTANCE_OF(link)))
+            instance_free(INSTANCE_OF(link));
+    }
+    return true;
+}
+
+static void on_arrivals(struct watch *watch)
+{
+    char events[sizeof(struct inotify_event) + NAME_MAX + 1];
+    if (read(watch_descriptor(watch), events, sizeof events) > 0)
+        CONTAINER_OF(watch, struct instances, arrivals)->has_arrivals = true;
+}
+
+static bool watch_folder(struct instances *instances, struct error *error)
+{
+    int descriptor = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+    if (descriptor < 0 || inotify_add_watch(descriptor, instances->folder.path, IN_MOVED_TO) < 0) {
+        descriptor_close(&descriptor);
+        return error_system(error, "cannot watch %s", instances->folder.path);
+    }
+    watch_init(&instances->arrivals, instances->loop, descriptor, WATCH_READ, on_arrivals);
+    watch_start(&instances->arrivals);
+    instances->has_arrivals = true;
+    return true;
+}
+
+bool instances_follow(struct instances *instances, struct error *error)
+{
+    if (!instances->arrivals.started && !watch_folder(instances, error))
+        return false;
+    if (instances->has_arrivals && !instances_discover(instances, error))
+        return false;
+    instances->has_arrivals = false;
+    LIST_EACH (link, &instances->all) {
         struct instance *instance = INSTANCE_OF(link);
-        if (instance->state == INSTANCE_GONE && !instance->problem.message[0])
+        if (instance->state == INSTANCE_IDLE && !instance->reply) {
+            instance_send(instance, json_pack("{ss}", "command", "watch"));
+        } else if (instance->state == INSTANCE_GONE ||
+                   (instance->state == INSTANCE_IDLE && !instance->queue)) {
+            if (!instance_has_ended(instance))
+                instance_report(instance);
             instance_free(instance);
+        }
     }
     return true;
 }
@@ -184,6 +271,10 @@ void instances_close(struct instances *instances)
 {
     LIST_EACH (link, &instances->all)
         instance_free(INSTANCE_OF(link));
+    if (instances->arrivals.started) {
+        watch_stop(&instances->arrivals);
+        close(watch_descriptor(&instances->arrivals));
+    }
     loop_free(instances->loop);
     control_folder_close(&instances->folder);
 }

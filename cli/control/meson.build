@@ -1,1 +1,2 @@
-cli_sources += files('actions.c', 'instances.c', 'protocol.c', 'reload.c', 'server.c', 'socket.c')
+cli_sources += files('actions.c', 'instances.c', 'protocol.c', 'reload.c', 'request.c',
+  'server.c', 'socket.c')

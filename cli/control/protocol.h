@@ -3,7 +3,8 @@
  *
  * The instance speaks first, with {"sandbox": NAME, "pid": N}. The client then sends
  * {"command": NAME, ...}, one at a time, and each gets one reply. A greeting or a reply that has
- * "error" is a failure. actions.c lists the commands.
+ * "error" is a failure. actions.c lists the commands. After "watch", messages that have "event"
+ * come unasked, and are not replies.
  */
 #pragma once
 

@@ -12,7 +12,7 @@
 
 enum {
     CLIENT_LIMIT = 32,
-    CLIENT_PATIENCE = 30 * 1000, /* milliseconds, for each whole request */
+    CLIENT_PATIENCE = 30 * 1000, /* milliseconds, for each request of one that does not watch */
     SHORTAGE_PAUSE = 1000,
 };
 
@@ -73,9 +73,11 @@ static void on_client(void *owner)
         client_free(client, STREAM_FINISH);
     } else if (stream->status != STREAM_OPEN && !is_busy(caller)) {
         client_free(client, STREAM_FINISH);
-    } else if (stream->timed_out && !caller->reload) {
+    } else if (stream->timed_out && !caller->reload && !caller->watch.link.list) {
         client_free(client, stream_backlog(stream) ? STREAM_FINISH : STREAM_DROP);
     } else {
+        if (caller->has_news && !is_busy(caller))
+            actions_send_news(caller);
         stream_pause(stream, is_busy(caller));
     }
 }

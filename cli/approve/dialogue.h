@@ -1,0 +1,9 @@
+/* keyhole approve on a terminal: shows one waiting request at a time, and takes the answer. */
+#pragma once
+
+#include "cli/control/instances.h"
+
+bool dialogue_is_possible(void);
+
+/* Until the operator quits. */
+MUST_CHECK bool dialogue_run(struct instances *instances, struct error *error);

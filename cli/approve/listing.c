@@ -1,0 +1,140 @@
+#include "cli/approve/listing.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "cli/approve/display.h"
+#include "cli/approve/queue.h"
+#include "lib/base/encoding.h"
+
+static void put_member(struct buffer *line, const char *key, struct slice text)
+{
+    buffer_printf(line, ",\"%s\":", key);
+    if (text.length)
+        encode_json_string(line, text);
+    else
+        buffer_append(line, SLICE("null"));
+}
+
+static void put_names(struct buffer *line, const char *key, struct slice names)
+{
+    buffer_printf(line, ",\"%s\":[", key);
+    for (struct slice name; slice_next(&names, ',', &name);) {
+        encode_json_string(line, name);
+        buffer_append(line, names.length ? SLICE(",") : SLICE(""));
+    }
+    buffer_put_u8(line, ']');
+}
+
+/* As pairs, since a name may be repeated. */
+static void put_fields(struct buffer *line, const char *key, struct slice fields)
+{
+    buffer_printf(line, ",\"%s\":[", key);
+    for (struct slice field, name, value; slice_next(&fields, '\n', &field);) {
+        (void)slice_cut(field, ':', &name, &value);
+        buffer_put_u8(line, '[');
+        encode_json_string(line, name);
+        buffer_put_u8(line, ',');
+        encode_json_string(line, slice_trim(value));
+        buffer_append(line, fields.length ? SLICE("],") : SLICE("]"));
+    }
+    buffer_put_u8(line, ']');
+}
+
+static void put_body(struct buffer *line, const struct request *request)
+{
+    struct slice body = request->approval.question.body;
+    buffer_printf(line, ",\"body_bytes\":%zu,\"body\":", body.length);
+    if (request_body_is_text(request)) {
+        encode_json_string(line, body);
+    } else {
+        buffer_append(line, SLICE("null,\"body_base64\":\""));
+        encode_base64(line, body);
+        buffer_put_u8(line, '"');
+    }
+}
+
+static void print_json(const struct request *request)
+{
+    const struct question *question = &request->approval.question;
+    struct buffer line = {0};
+    buffer_printf(&line, "{\"id\":\"%s\",\"pid\":%" PRIu64, request->approval.id, request->pid);
+    put_member(&line, "sandbox", question->sandbox);
+    put_member(&line, "policy", question->policy);
+    put_member(&line, "rule", question->rule);
+    put_member(&line, "method", question->method);
+    put_member(&line, "url", question->url);
+    put_names(&line, "secrets", question->secrets);
+    put_fields(&line, "headers", question->headers);
+    put_fields(&line, "trailers", question->trailers);
+    put_body(&line, request);
+    buffer_printf(&line, ",\"override\":%s,\"expires_in_ms\":%" PRIu64 ",\"version\":1}",
+                  question->has_override ? "true" : "false", request_milliseconds_left(request));
+    (void)puts(buffer_string(&line));
+    buffer_free(&line);
+}
+
+/* The agent's text is last, where it cannot pass for another column. */
+static const char *const titles[] = {"ID", "SANDBOX", "LEFT", "SECRETS", "BODY", "REQUEST"};
+
+struct row {
+    struct buffer cells[COUNT_OF(titles)];
+};
+
+static void fill_row(struct row *row, const struct request *request)
+{
+    const struct question *question = &request->approval.question;
+    struct buffer *cell = row->cells;
+    buffer_append(cell++, slice_of(request->approval.id));
+    display_ascii(cell++, question->sandbox);
+    display_duration(cell++, request_milliseconds_left(request));
+    display_ascii(cell++, question->secrets.length ? question->secrets : SLICE("-"));
+    buffer_printf(cell++, "%zu B", question->body.length);
+    display_request_line(cell, question);
+}
+
+/* Frees the cells. */
+static void print_table(struct row *rows, size_t count)
+{
+    size_t widths[COUNT_OF(titles)] = {0};
+    for (size_t i = 0; i < count; i++) {
+        for (size_t column = 0; column + 1 < COUNT_OF(titles); column++)
+            widths[column] = size_max(widths[column], buffer_length(&rows[i].cells[column]));
+    }
+    for (size_t i = 0; i < count; i++) {
+        for (size_t column = 0; column < COUNT_OF(titles); column++) {
+            (void)printf("%-*s%s", (int)widths[column], buffer_string(&rows[i].cells[column]),
+                         column + 1 < COUNT_OF(titles) ? "  " : "\n");
+            buffer_free(&rows[i].cells[column]);
+        }
+    }
+}
+
+void listing_print(const struct instances *instances, bool as_json)
+{
+    size_t count = 0;
+    struct queue_entry *entries = queue_entries(instances, &count);
+    struct row *rows = allocate((count + 1) * sizeof *rows);
+    size_t row_count = 1;
+    /* The entries last, because no instance has been asked to send its queue again. */
+    for (size_t i = 0; i < count; i++) {
+        struct request request = {0};
+        if (!queue_fetch(entries[i].instance, entries[i].id, &request))
+            continue;
+        if (as_json)
+            print_json(&request);
+        else
+            fill_row(&rows[row_count++], &request);
+        request_free(&request);
+    }
+    if (row_count > 1) {
+        for (size_t column = 0; column < COUNT_OF(titles); column++)
+            buffer_append(&rows[0].cells[column], slice_of(titles[column]));
+        print_table(rows, row_count);
+    } else if (!as_json) {
+        report("no request is waiting");
+    }
+    free(rows);
+    free(entries);
+}
