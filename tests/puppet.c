@@ -2,7 +2,8 @@
  * Stands in for the proxy in keyhole-puppet, as if an agent had taken it over completely. It has
  * the real supervisor and broker, and the proxy's descriptors and confinement. Each client says in
  * one line what it should do: try a forbidden call and report errno, ask the broker for a
- * connection through the upstream proxy, or hand over the wire.
+ * connection through the upstream proxy, or hand over the wire. It goes along with reloads until
+ * it is told to veto them.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -19,6 +20,7 @@
 #include "proxy/proxy.h"
 
 static int descriptors[CONTROL_TYPE_COUNT];
+static bool vetoes;
 
 static void receive_until(enum control_type last)
 {
@@ -29,15 +31,34 @@ static void receive_until(enum control_type last)
     } while (message.type != last);
 }
 
-/* Gives the index of the first that is readable, and exits when the supervisor says to. */
+/* Exits on any message that is no part of a reload. */
+static void hear_supervisor(void)
+{
+    struct control_message message;
+    if (control_receive(CONTROL_DESCRIPTOR, true, &message) != CONTROL_RECEIVED)
+        _exit(EXIT_SUCCESS);
+    if (message.type == CONTROL_SYNC)
+        control_tell(CONTROL_SYNCED, 0, NULL);
+    else if (message.type == CONTROL_POLICY && vetoes)
+        control_tell(CONTROL_FAILED, 0, "a veto");
+    else if (message.type == CONTROL_CHANNEL)
+        descriptors[CONTROL_CHANNEL] = message.descriptor;
+    else if (message.type != CONTROL_POLICY && message.type != CONTROL_KEEP &&
+             message.type != CONTROL_COMMIT)
+        _exit(EXIT_SUCCESS);
+}
+
+/* Gives the index of the first that is readable. */
 static int await(int first, int second)
 {
     struct pollfd watched[] = {
         {first, POLLIN, 0}, {second, POLLIN, 0}, {CONTROL_DESCRIPTOR, POLLIN, 0}};
-    REQUIRE(poll(watched, COUNT_OF(watched), -1) > 0);
-    if (watched[2].revents)
-        _exit(EXIT_SUCCESS);
-    return watched[0].revents ? 0 : 1;
+    for (;;) {
+        REQUIRE(poll(watched, COUNT_OF(watched), -1) > 0);
+        if (!watched[2].revents)
+            return watched[0].revents ? 0 : 1;
+        hear_supervisor();
+    }
 }
 
 static void relay(int client, int wire)
@@ -101,6 +122,8 @@ static void obey(int client)
     slice_cut(slice_of(line), ' ', &verb, &argument);
     if (slice_is(verb, "wire"))
         relay(client, descriptors[CONTROL_WIRE]);
+    else if (slice_is(verb, "veto"))
+        vetoes = true;
     else if (slice_is(verb, "dial"))
         dial(client, argument.data);
     else

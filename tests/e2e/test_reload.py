@@ -4,41 +4,23 @@ import concurrent.futures
 import contextlib
 import itertools
 import os
-import signal
 import ssl
 import threading
 import types
 
 import pytest
 
-from lab import HOST, OTHER_HOST, OWN_ADDRESS
+from lab import HOST, ORIGIN_IPV4, OTHER_HOST, OWN_ADDRESS
 from lab import http1, http2, wait_for, websocket
+from lab.corporate import CorporateProxy
+from lab.guest import INTERFACE, Guest, capabilities
+from lab.reloading import begin_reload, key, reload
 from lab.tunnels import BANNER, RawServer, receive
 
 PORT = 7000
 INTERNAL = "10.2.0.7"
 THIRD_HOST = "third.example.com"
 OPEN_STREAM = http1.encode("HTTP/1.1 200 OK", {"Transfer-Encoding": "chunked"})
-
-
-def answers(server):
-    return [line for line in server.output.splitlines() if "reloaded" in line]
-
-
-def begin_reload(server):
-    """Returns a function that waits for the answer."""
-    count = len(answers(server))
-    server.keyhole.policy.write()
-    server.process.send_signal(signal.SIGHUP)
-    return lambda: wait_for(lambda: answers(server)[count:], "the reload")[0]
-
-
-def reload(server):
-    assert begin_reload(server)() == "keyhole: reloaded"
-
-
-def key(secret):
-    return {"X-Api-Key": secret.placeholder}
 
 
 def echo_pieces(stream, request):
@@ -66,26 +48,6 @@ class Duplex:
 def origin(origin):
     origin.routes["/duplex"] = echo_pieces
     return origin
-
-
-class Gate:
-    """A secret's helper that the test can keep from answering."""
-
-    def __init__(self, policy, secret):
-        self.shut, self.reached = policy.folder / "shut", policy.folder / "reached"
-        script = f"while [ -e {self.shut} ]; do : >{self.reached}; sleep 0.02; done; cat $0"
-        entry = policy.document["secrets"][secret.name]
-        entry.update(command=["/bin/sh", "-c", script, str(secret.file)])
-
-    def close(self):
-        self.reached.unlink(missing_ok=True)
-        self.shut.touch()
-
-    def await_helper(self):
-        wait_for(self.reached.exists, "the helper")
-
-    def open(self):
-        self.shut.unlink()
 
 
 @pytest.mark.leakcheck
@@ -340,41 +302,6 @@ def test_an_earlier_value_is_still_scrubbed_after_reloads(keyhole, policy, origi
     assert origin.only_request["X-Api-Key"] == new.value
 
 
-@pytest.mark.parametrize("role", ["proxy", "broker"])
-def test_a_role_comes_back_with_the_policy_in_force(keyhole, policy, origin, role):
-    secret = policy.secret(to=[f"{HOST}/0"], source="command")
-    gate = Gate(policy, secret)
-    server = keyhole.serve()
-
-    def allowed():
-        """Waits for both roles."""
-
-        def ask():
-            with contextlib.suppress(OSError, http1.Truncated):
-                client = server.connect()
-                statuses = [client.get(f"/{number}", key(secret)).status for number in range(3)]
-                return 200 in statuses and set(statuses) == {200, 403} and statuses
-
-        return [number for number, status in enumerate(wait_for(ask, role)) if status == 200]
-
-    policy.document["secrets"]["KEY"]["to"] = [f"{HOST}/1"]
-    reload(server)
-    server.kill_role(role)
-    assert allowed() == [1]
-
-    # The proxy has no say in a reload, and the broker has.
-    policy.document["secrets"]["KEY"]["to"] = [f"{HOST}/2"]
-    gate.close()
-    answer = begin_reload(server)
-    gate.await_helper()
-    server.kill_role(role)
-    gate.open()
-    assert (answer(), allowed()) == {
-        "proxy": ("keyhole: reloaded", [2]),
-        "broker": ("keyhole: not reloaded: the broker stopped meanwhile", [1]),
-    }[role]
-
-
 @pytest.mark.leakcheck
 def test_reloads_good_and_bad_leave_no_descriptor_behind(keyhole, policy, origin):
     secret = policy.secret()
@@ -393,3 +320,60 @@ def test_reloads_good_and_bad_leave_no_descriptor_behind(keyhole, policy, origin
     # The first policy's file is kept. The roles' descriptors are their connections to the origin.
     wait_for(lambda: len(os.listdir(supervisor)) == before + 1, "the old policies to go")
     wait_for(lambda: sum(each.socket.fileno() >= 0 for each in origin.connections) == 2, "closes")
+
+
+@pytest.mark.leakcheck
+def test_an_http2_origin_loses_the_old_connection_only_after_its_last_stream(
+    keyhole, path, policy, authority
+):
+    origin = http2.Http2Origin(authority.server_context())
+    origin.listen(ORIGIN_IPV4, 443)
+    try:
+        server = keyhole.serve()
+        client = server.connect()
+        client.begin()
+        peer = origin.next_peer()
+        peer.whole(1)
+        policy.deny(OTHER_HOST)
+        reload(server)
+        peer.reply(1)
+        assert client.read_reply().body == b"ok"
+        peer.read_to_end()
+        client.begin()
+        peer = origin.next_peer()
+        peer.whole(1)
+        peer.reply(1)
+        assert client.read_reply().body == b"ok"
+    finally:
+        origin.stop()
+
+
+@pytest.mark.leakcheck
+def test_an_upstream_proxy_with_a_login_can_be_added(keyhole, policy, origin):
+    policy.allow(OTHER_HOST)
+    secret = policy.secret(source="store")
+    server = keyhole.serve("--workers", "2")
+    corporate = CorporateProxy(policy)
+    try:
+        corporate.require_login()
+        reload(server)
+        assert server.get("/", key(secret)).status == server.get(host=OTHER_HOST).status == 200
+        assert corporate.targets == [f"{HOST}:443", f"{OTHER_HOST}:443"]
+    finally:
+        corporate.stop()
+
+
+def test_a_gateway_takes_new_ports_and_says_that_it_takes_no_tcp_host(keyhole, policy, origin):
+    origin.listen(ORIGIN_IPV4, 8443)
+    guest = Guest("veth")
+    try:
+        with capabilities():
+            server = keyhole.serve("--gateway", INTERFACE)
+        policy.allow(f"{HOST}:8443", f"tcp://{OTHER_HOST}:{PORT}")
+        reload(server)
+        assert guest.get(server.ca, port=8443).status == 200
+        assert f"but tcp://{OTHER_HOST} has no address" in server.output
+        policy.allow(f"{HOST}:53")
+        assert "not reloaded: a rule names port 53" in begin_reload(server)()
+    finally:
+        guest.remove()

@@ -55,13 +55,12 @@ class Wire:
         self.received += content
         return content[0], content[9:]
 
-    def request(self, *fields, secure=True, **parts):
+    def request(self, *fields, secure=True, generation=1, **parts):
         """Sends a whole request. Returns whether the origin's reply came back."""
         self.number += 1
         number = self.number
-        self.stream.send(
-            opening(number, secure=secure) + head(number, fields, **parts) + finish(number)
-        )
+        start = opening(number, generation=generation, secure=secure)
+        self.stream.send(start + head(number, fields, **parts) + finish(number))
         kinds = []
         while CLOSE not in kinds:
             kinds.append(self.read_frame()[0])

@@ -1,0 +1,106 @@
+"""A reload holds when a role dies, and when the proxy has been taken over."""
+
+import contextlib
+
+import pytest
+
+from lab import HOST, OTHER_HOST, http1, wait_for, wire
+from lab.corporate import CorporateProxy
+from lab.reloading import Gate, begin_reload, key, reload
+
+
+@pytest.mark.parametrize("role", ["proxy", "broker"])
+def test_a_role_comes_back_with_the_policy_in_force(keyhole, policy, origin, role):
+    secret = policy.secret(to=[f"{HOST}/0"], source="command")
+    gate = Gate(policy, secret)
+    server = keyhole.serve()
+
+    def allowed():
+        """Waits for both roles."""
+
+        def ask():
+            with contextlib.suppress(OSError, http1.Truncated):
+                client = server.connect()
+                statuses = [client.get(f"/{number}", key(secret)).status for number in range(3)]
+                return 200 in statuses and set(statuses) == {200, 403} and statuses
+
+        return [number for number, status in enumerate(wait_for(ask, role)) if status == 200]
+
+    policy.document["secrets"]["KEY"]["to"] = [f"{HOST}/1"]
+    reload(server)
+    server.kill_role(role)
+    assert allowed() == [1]
+
+    # The proxy has no say in a reload, and the broker has.
+    policy.document["secrets"]["KEY"]["to"] = [f"{HOST}/2"]
+    gate.close()
+    answer = begin_reload(server)
+    gate.await_helper()
+    server.kill_role(role)
+    gate.open()
+    assert (answer(), allowed()) == {
+        "proxy": ("keyhole: reloaded", [2]),
+        "broker": ("keyhole: not reloaded: the broker stopped meanwhile", [1]),
+    }[role]
+
+
+class TestCompromisedProxy:
+    @pytest.fixture
+    def keyhole_binary(self, keyhole_binary):
+        return keyhole_binary.parent.parent / "tests" / "keyhole-puppet"
+
+    @staticmethod
+    def order(server, line):
+        client = server.dial()
+        client.send(f"{line}\n".encode())
+        return client
+
+    def test_it_can_use_no_policy_but_the_one_in_force(self, keyhole, policy, origin):
+        rejected, latest = policy.secret("REJECTED"), policy.secret("LATEST")
+        policy.document["secrets"].clear()
+        first = policy.secret()
+        entries = policy.document["secrets"]
+        server = keyhole.serve()
+        link = wire.Wire(self.order(server, "wire"))
+
+        entries["KEY"]["file"] = rejected.file.name
+        entries["BAD"] = {"to": [OTHER_HOST], "command": ["/bin/false"]}
+        assert "not reloaded" in begin_reload(server)()
+        entries["KEY"]["file"] = latest.file.name
+        del entries["BAD"]
+        reload(server)
+
+        def key_sent_for(generation):
+            assert link.request(*key(first).items(), generation=generation)
+            return origin.requests[-1]["X-Api-Key"]
+
+        assert key_sent_for(2) == latest.value
+        wait_for(lambda: key_sent_for(1) == latest.value, "the first policy to end")
+
+    def test_it_cannot_veto_a_reload(self, keyhole, policy, origin):
+        secret = policy.secret()
+        server = keyhole.serve()
+        self.order(server, "veto").read_to_end()
+        policy.deny(f"{HOST}/denied")
+        reload(server)
+        server.expected_restarts = 1
+        link = wire.Wire(self.order(server, "wire"))
+        for target, passes in {"/": True, "/denied": False}.items():
+            assert link.request(*key(secret).items(), target=target) == passes
+
+    def test_it_gets_no_login_under_a_policy_that_is_not_in_force(self, keyhole, policy, origin):
+        corporate = CorporateProxy(policy)
+        try:
+            corporate.require_login()
+            gate = Gate(policy, policy.secret(source="command"))
+            server = keyhole.serve()
+            policy.allow(OTHER_HOST)
+            gate.close()
+            answer = begin_reload(server)
+            gate.await_helper()
+            assert self.order(server, f"dial {OTHER_HOST}:443").read_to_end() == b"not-allowed"
+            gate.open()
+            assert answer() == "keyhole: reloaded"
+            assert self.order(server, f"dial {OTHER_HOST}:443").read_to_end() == b"connected"
+        finally:
+            corporate.stop()
