@@ -10,8 +10,7 @@
 #include "cli/log/source.h"
 #include "cli/log/totals.h"
 #include "cli/log/unfinished.h"
-#include "cli/state.h"
-#include "lib/audit/files.h"
+#include "cli/supervisor/audit_file.h"
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
 
@@ -210,14 +209,6 @@ static void read_arguments(struct viewer *viewer, struct arguments *arguments)
         arguments_fail(arguments, "--summary needs the log's end, so it cannot go with --follow");
 }
 
-static char *default_log_path(struct error *error)
-{
-    char *state = state_folder(error);
-    char *path = state ? format_string("%s/" AUDIT_FILE_NAME, state) : NULL;
-    free(state);
-    return path;
-}
-
 int command_log(int argc, char **argv)
 {
     struct arguments arguments = {
@@ -230,7 +221,7 @@ int command_log(int argc, char **argv)
     struct error error;
     char *default_path = NULL;
     if (!viewer.input.path) {
-        viewer.input.path = default_path = default_log_path(&error);
+        viewer.input.path = default_path = audit_file_default_path(&error);
         viewer.input.rotated = true;
     }
     viewer.source = viewer.input.path ? source_open(viewer.input, &error) : NULL;

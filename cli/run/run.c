@@ -56,7 +56,7 @@ struct run {
     struct authority_files authority;
     struct view view;
     struct launch launch;
-    int audit;
+    struct audit_file audit;
     struct sandbox *sandbox;
     struct summary summary;
     struct precautions *precautions;
@@ -150,6 +150,16 @@ static void list_own_files(const struct run *run, struct words *files)
     }
 }
 
+static bool open_audit(struct run *run, struct error *error)
+{
+    struct error exposure;
+    if (!audit_file_open(&run->audit, run->audit_path, error))
+        return false;
+    run->audit.is_exposed =
+        !exposure_check_unwritable(&run->view, "the audit log", run->audit.path, &exposure);
+    return true;
+}
+
 /* The log is opened once no planted link can divert it, and must exist before it is pinned. */
 static bool secure_files(struct run *run, struct error *error)
 {
@@ -164,8 +174,7 @@ static bool secure_files(struct run *run, struct error *error)
     for (size_t i = 0; ok && i < files.count; i++)
         ok = exposure_check_links(view, files.items[i], error);
 
-    run->audit = ok ? supervisor_open_audit(run->audit_path, error) : -1;
-    ok = run->audit >= 0;
+    ok = ok && open_audit(run, error);
     for (size_t i = 0; ok && i < files.count; i++)
         ok = pin_file(view, files.items[i], error);
     ok = ok && survey_view(view, run->policy.policy, &files, error);
@@ -241,7 +250,7 @@ static bool supervise(struct run *run, struct job_result *result, struct error *
         .listener_count = listener_count,
         .gateway = gateway_address,
         .sandbox = name,
-        .audit = run->audit,
+        .audit = &run->audit,
         .workers = run->workers,
         .without_secrets = run->without_secrets,
         .load = load_again,
@@ -286,7 +295,7 @@ static void run_free(struct run *run)
 {
     summary_free(&run->summary);
     sandbox_free(run->sandbox);
-    descriptor_close(&run->audit);
+    audit_file_close(&run->audit);
     launch_free(&run->launch);
     view_free(&run->view);
     authority_files_close(&run->authority);
@@ -300,7 +309,7 @@ static void run_free(struct run *run)
 
 int command_run(int argc, char **argv)
 {
-    struct run run = {.workers = 1, .authority = {-1, -1}, .audit = -1};
+    struct run run = {.workers = 1, .authority = {-1, -1}};
     read_flags(&run, argc, argv);
     /* Ignored by the caller, it would have the kernel throw our children's statuses away. */
     (void)signal(SIGCHLD, SIG_DFL);

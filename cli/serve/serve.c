@@ -191,19 +191,20 @@ static bool serve(struct service *service, struct policy_set policies, struct er
     const struct serve_flags *flags = &service->flags;
     struct listener listeners[LISTENER_KIND_COUNT] = {{LISTENER_PROXY, -1}};
     struct diversion *diversion = NULL;
+    struct audit_file audit = {0};
     struct supervisor_options options = {
         .policies = policies,
         .authority = &service->installation.authority,
         .listeners = listeners,
         .listener_count = 1,
         .sandbox = "serve",
-        .audit = supervisor_open_audit(flags->audit, error),
+        .audit = &audit,
         .workers = flags->workers,
         .load = load_again,
         .on_notice = on_notice,
         .context = service,
     };
-    if (options.audit >= 0)
+    if (audit_file_open(&audit, flags->audit, error))
         listeners[0].descriptor = socket_listen(&flags->endpoint, error);
     bool ok = listeners[0].descriptor >= 0;
     if (ok && flags->gateway) {
@@ -226,7 +227,7 @@ static bool serve(struct service *service, struct policy_set policies, struct er
     loop_free(service->loop);
     diversion_free(diversion);
     descriptor_close(&listeners[0].descriptor);
-    descriptor_close(&options.audit);
+    audit_file_close(&audit);
     return ok;
 }
 

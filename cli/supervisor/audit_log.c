@@ -1,25 +1,22 @@
 #include "cli/supervisor/audit_log.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-#include "lib/base/file.h"
 #include "lib/base/reader.h"
 #include "lib/net/stream.h"
 
 enum {
     RECORD_LIMIT = 64 * 1024,
-    PENDING_LIMIT = 4 * 1024 * 1024, /* above this, records wait in the roles */
-    RETRY = 100,                     /* milliseconds */
-    PATIENCE = 1000,                 /* for a pipe whose reader is slow */
+    PENDING_LIMIT = 4 * 1024 * 1024,  /* above this, records wait in the roles */
+    CLOSING_LIMIT = 64 * 1024 * 1024, /* they cannot while stopping, so refusals are dropped */
+    RETRY = 100,                      /* milliseconds */
+    PATIENCE = 1000,                  /* for a pipe whose reader is slow */
 };
 
 struct audit_log {
     struct loop *loop;
-    int descriptor;
+    struct audit_file *file;
     struct audit_log_owner owner;
     struct list feeds;
     struct buffer pending;
@@ -38,30 +35,6 @@ struct feed {
     bool from_broker;
 };
 
-/* A crash or a full disk may have torn the last line, and ours must not join it. */
-static bool ends_mid_line(const char *path, int descriptor)
-{
-    struct stat status;
-    if (fstat(descriptor, &status) < 0 || !S_ISREG(status.st_mode) || status.st_size == 0)
-        return false;
-    int reader = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
-    char last = '\n';
-    bool torn = reader >= 0 && pread(reader, &last, 1, status.st_size - 1) == 1 && last != '\n';
-    descriptor_close(&reader);
-    return torn;
-}
-
-int audit_log_open(const char *path, struct error *error)
-{
-    int descriptor =
-        open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0600);
-    if (descriptor < 0 || (ends_mid_line(path, descriptor) && write(descriptor, "\n", 1) != 1)) {
-        error_format_system(error, "cannot open the audit log %s", path);
-        descriptor_close(&descriptor);
-    }
-    return descriptor;
-}
-
 static void set_problem(struct audit_log *log, const char *problem)
 {
     bool changed = (problem == NULL) != (log->problem == NULL);
@@ -72,16 +45,15 @@ static void set_problem(struct audit_log *log, const char *problem)
 
 static void write_pending(struct audit_log *log)
 {
-    struct slice text = buffer_slice(&log->pending);
-    ssize_t count = text.length ? write(log->descriptor, text.data, text.length) : 0;
+    size_t done = 0;
+    watch_stop(&log->writable);
+    ssize_t count = audit_file_write(log->file, buffer_slice(&log->pending), &done);
     int cause = count < 0 ? errno : 0;
-    if (count > 0) {
-        buffer_consume(&log->pending, (size_t)count);
+    if (count > 0)
         log->stuck_since = 0;
-    }
+    buffer_consume(&log->pending, done);
     buffer_shrink(&log->pending);
 
-    watch_stop(&log->writable);
     if (buffer_length(&log->pending) == 0) {
         timer_cancel(&log->retry);
         set_problem(log, NULL);
@@ -126,7 +98,10 @@ static bool read_records(struct feed *feed)
         if (!audit_record_decode(encoded, &record) ||
             (record.secrets.length + record.scrubbed.length > 0 && !feed->from_broker))
             return false;
-        audit_record_write_json(&record, &log->pending);
+        if (record.allowed || buffer_length(&log->pending) < CLOSING_LIMIT)
+            audit_record_write_json(&record, &log->pending);
+        else
+            log->lost = true;
         if (!record.lost)
             log->owner.on_record(log->owner.context, &record);
         buffer_consume(input, sizeof length + length);
@@ -176,21 +151,35 @@ const char *audit_log_problem(const struct audit_log *log)
     return log->problem;
 }
 
-struct audit_log *audit_log_new(struct loop *loop, int descriptor, struct audit_log_owner owner)
+struct audit_log *audit_log_new(struct loop *loop, struct audit_file *file,
+                                struct audit_log_owner owner)
 {
     struct audit_log *log = allocate(sizeof *log);
     log->loop = loop;
-    log->descriptor = descriptor;
+    log->file = file;
     log->owner = owner;
-    watch_init(&log->writable, loop, descriptor, WATCH_WRITE, on_writable);
+    watch_init(&log->writable, loop, file->descriptor, WATCH_WRITE, on_writable);
     timer_init(&log->retry, loop, on_retry);
     return log;
 }
 
-bool audit_log_close(struct audit_log *log)
+bool audit_log_reopen(struct audit_log *log, struct error *error)
+{
+    watch_stop(&log->writable);
+    bool reopened = audit_file_reopen(log->file, error);
+    write_pending(log);
+    return reopened;
+}
+
+void audit_log_begin_closing(struct audit_log *log)
 {
     log->closing = true;
     write_pending(log);
+}
+
+bool audit_log_close(struct audit_log *log)
+{
+    audit_log_begin_closing(log);
     while (log->feeds.count || (buffer_length(&log->pending) && !log->problem))
         loop_turn(log->loop);
 

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "cli/supervisor/audit_file.h"
 #include "lib/audit/record.h"
 #include "lib/net/loop.h"
 
@@ -16,11 +17,13 @@ struct audit_log_owner {
     void (*on_state)(void *context, const char *problem);
 };
 
-/* Opens `path` for appending, without ever blocking on a pipe; or -1. */
-MUST_CHECK int audit_log_open(const char *path, struct error *error);
-
-/* The descriptor stays the caller's. */
-struct audit_log *audit_log_new(struct loop *loop, int descriptor, struct audit_log_owner owner);
+/* The file stays the caller's. */
+struct audit_log *audit_log_new(struct loop *loop, struct audit_file *file,
+                                struct audit_log_owner owner);
+/* As audit_file_reopen(). What the old file could not take goes to the new one. */
+MUST_CHECK bool audit_log_reopen(struct audit_log *log, struct error *error);
+/* From now on no feed is kept waiting, since a role does not exit until its records are taken. */
+void audit_log_begin_closing(struct audit_log *log);
 /* Runs the loop until every feed has ended, and writes what it can. False if records were lost. */
 MUST_CHECK bool audit_log_close(struct audit_log *log);
 

@@ -4,7 +4,6 @@
 #include <sys/socket.h>
 
 #include "cli/process.h"
-#include "cli/state.h"
 #include "cli/supervisor/audit_log.h"
 #include "cli/supervisor/child.h"
 #include "cli/supervisor/reload.h"
@@ -301,6 +300,12 @@ static void refuse_policy(struct supervisor *supervisor, const char *problem)
     on_reloaded(&supervisor->reload, problem);
 }
 
+static void keep_old_log(struct supervisor *supervisor, const char *problem)
+{
+    notice(supervisor, "the audit log stays in its old file: %s", problem);
+    audit_log_event(supervisor->log, "reopen-failed", supervisor->options.sandbox, problem);
+}
+
 static void on_reload_due(struct timer *timer)
 {
     struct supervisor *supervisor = CONTAINER_OF(timer, struct supervisor, reload_due);
@@ -311,6 +316,8 @@ static void on_reload_due(struct timer *timer)
 
     struct error error;
     struct policy_set policies = {0};
+    if (!audit_log_reopen(supervisor->log, &error))
+        keep_old_log(supervisor, error.message);
     if (!supervisor->options.load)
         on_reloaded(&supervisor->reload, "this instance cannot read its policy again; restart it");
     else if (!supervisor->proxy.ready || !supervisor->broker.ready)
@@ -420,6 +427,7 @@ void supervisor_stop(struct supervisor *supervisor, uint32_t grace)
         return;
     bool was_running = supervisor->phase == PHASE_RUNNING;
     supervisor->phase = PHASE_STOPPING;
+    audit_log_begin_closing(supervisor->log);
     timer_cancel(&supervisor->reload_due);
     reload_abandon(&supervisor->reload);
     answer_all(supervisor, &supervisor->reloading, "keyhole is stopping");
@@ -434,18 +442,4 @@ void supervisor_stop(struct supervisor *supervisor, uint32_t grace)
     if (!audit_log_close(supervisor->log) && was_running)
         notice(supervisor, "some audit records could not be written");
     free(supervisor);
-}
-
-int supervisor_open_audit(const char *path, struct error *error)
-{
-    if (path)
-        return audit_log_open(path, error);
-    char *state = state_folder(error);
-    if (!state)
-        return -1;
-    char *default_path = format_string("%s/audit.jsonl", state);
-    int descriptor = audit_log_open(default_path, error);
-    free(default_path);
-    free(state);
-    return descriptor;
 }

@@ -10,6 +10,7 @@
 #include "ca/authority.h"
 #include "cli/policy_options.h"
 #include "cli/supervisor/approvals.h"
+#include "cli/supervisor/audit_file.h"
 #include "lib/audit/record.h"
 #include "lib/net/loop.h"
 #include "role/control.h"
@@ -24,7 +25,7 @@ struct supervisor_options {
     size_t listener_count;
     struct address gateway; /* what the DNS stub answers; unset without one */
     const char *sandbox;    /* the name in audit records */
-    int audit;              /* from supervisor_open_audit() */
+    struct audit_file *audit;
     unsigned workers;
     bool without_secrets; /* no source is opened or run, so no secret is ever available */
 
@@ -38,9 +39,6 @@ struct supervisor_options {
 };
 
 struct supervisor;
-
-/* Opens the log for appending: `path`, or if that is null audit.jsonl in the state folder. */
-MUST_CHECK int supervisor_open_audit(const char *path, struct error *error);
 
 /* Runs the loop until both roles are confined and ready. On failure, none is left running. */
 MUST_CHECK struct supervisor *

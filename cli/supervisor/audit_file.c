@@ -1,0 +1,193 @@
+#include "cli/supervisor/audit_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/state.h"
+#include "lib/audit/files.h"
+#include "lib/base/file.h"
+#include "lib/base/memory.h"
+
+enum {
+    LOCK_PATIENCE = 50, /* milliseconds */
+    ATTEMPT_LIMIT = 8,
+};
+
+static int open_for_appending(const char *path)
+{
+    return open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0600);
+}
+
+/* A crash or a full disk may have torn the last line, and ours must not join it. */
+static bool ends_mid_line(const char *path, int descriptor)
+{
+    struct stat status;
+    if (fstat(descriptor, &status) < 0 || !S_ISREG(status.st_mode) || status.st_size == 0)
+        return false;
+    int reader = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    char last = '\n';
+    bool torn = reader >= 0 && pread(reader, &last, 1, status.st_size - 1) == 1 && last != '\n';
+    descriptor_close(&reader);
+    return torn;
+}
+
+static int open_at_new_line(const char *path, struct error *error)
+{
+    int descriptor = open_for_appending(path);
+    if (descriptor < 0 || (ends_mid_line(path, descriptor) && write(descriptor, "\n", 1) != 1)) {
+        error_format_system(error, "cannot open the audit log %s", path);
+        descriptor_close(&descriptor);
+    }
+    return descriptor;
+}
+
+char *audit_file_default_path(struct error *error)
+{
+    char *state = state_folder(error);
+    char *path = state ? format_string("%s/" AUDIT_FILE_NAME, state) : NULL;
+    free(state);
+    return path;
+}
+
+bool audit_file_open(struct audit_file *file, const char *path, struct error *error)
+{
+    char *chosen = path ? copy_string(path) : audit_file_default_path(error);
+    int descriptor = chosen ? open_at_new_line(chosen, error) : -1;
+    if (descriptor < 0) {
+        free(chosen);
+        return false;
+    }
+    /* If the user has made the default log a link, renaming it would undo that. */
+    struct stat status;
+    bool rotates = !path && lstat(chosen, &status) == 0 && S_ISREG(status.st_mode);
+    *file = (struct audit_file){.descriptor = descriptor, .path = chosen, .rotates = rotates};
+    return true;
+}
+
+void audit_file_close(struct audit_file *file)
+{
+    if (file->path)
+        descriptor_close(&file->descriptor);
+    free(file->path);
+    *file = (struct audit_file){0};
+}
+
+/* Whether the path still leads to the open file, whose status it then gives. */
+static bool is_in_place(const struct audit_file *file, struct stat *status)
+{
+    struct stat named;
+    return stat(file->path, &named) == 0 && fstat(file->descriptor, status) == 0 &&
+           named.st_dev == status->st_dev && named.st_ino == status->st_ino;
+}
+
+/* Takes the descriptor, which may be -1. */
+static bool change_to(struct audit_file *file, int descriptor)
+{
+    if (descriptor < 0)
+        return false;
+    REQUIRE(dup3(descriptor, file->descriptor, O_CLOEXEC) >= 0);
+    close(descriptor);
+    file->begun = 0;
+    return true;
+}
+
+bool audit_file_reopen(struct audit_file *file, struct error *error)
+{
+    struct stat status;
+    if (file->rotates || is_in_place(file, &status))
+        return true;
+    /* Only the file that was there at the start is mounted read-only in the sandbox. */
+    if (file->is_exposed)
+        return error_set(error, "the sandbox could have put anything at %s", file->path);
+    return change_to(file, open_at_new_line(file->path, error));
+}
+
+/* Stops at the first gap, so that a rotation that keeps failing does not eat the old files. */
+static void shift_files(const char *path)
+{
+    char *names[AUDIT_OLD_FILES + 1] = {copy_string(path)};
+    for (unsigned age = 1; age <= AUDIT_OLD_FILES; age++)
+        names[age] = format_string("%s.%u", path, age);
+
+    unsigned age = 1;
+    while (age < AUDIT_OLD_FILES && access(names[age], F_OK) == 0)
+        age++;
+    while (age > 0 && rename(names[age - 1], names[age]) == 0)
+        age--;
+
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        free(names[i]);
+}
+
+/* An instance may have been stopped with the lock in hand, and that must not stop the others. */
+static void lock_for_writing(const struct audit_file *file)
+{
+    for (unsigned waited = 0; waited < LOCK_PATIENCE; waited++) {
+        if (flock(file->descriptor, LOCK_SH | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+            return;
+        (void)poll(NULL, 0, 1);
+    }
+}
+
+/* If another instance is writing, the file is left for a later write to rotate. */
+static void rotate(const struct audit_file *file)
+{
+    struct stat status;
+    if (flock(file->descriptor, LOCK_EX | LOCK_NB) == 0 && is_in_place(file, &status))
+        shift_files(file->path);
+    (void)flock(file->descriptor, LOCK_UN);
+}
+
+/*
+ * Writers share a lock on the live file and a rotation takes it alone, so a file is rotated once
+ * and gets nothing afterwards.
+ */
+static bool lock_live_file(struct audit_file *file)
+{
+    struct stat status;
+    bool may_rotate = file->begun == 0;
+    for (unsigned attempt = 0; attempt < ATTEMPT_LIMIT; attempt++) {
+        lock_for_writing(file);
+        if (!is_in_place(file, &status)) {
+            (void)flock(file->descriptor, LOCK_UN);
+            if (!change_to(file, open_for_appending(file->path)))
+                return false;
+        } else if (may_rotate && status.st_size >= AUDIT_FILE_SIZE) {
+            may_rotate = false;
+            rotate(file);
+        } else {
+            return true;
+        }
+    }
+    errno = ESTALE;
+    return false;
+}
+
+ssize_t audit_file_write(struct audit_file *file, struct slice lines, size_t *done)
+{
+    *done = 0;
+    if (!lines.length)
+        return 0;
+    if (file->rotates && !lock_live_file(file))
+        return -1;
+    struct slice rest = slice_drop(lines, file->begun);
+    ssize_t count = write(file->descriptor, rest.data, rest.length);
+    int cause = errno;
+    if (file->rotates)
+        (void)flock(file->descriptor, LOCK_UN);
+
+    if (count > 0) {
+        size_t written = file->begun + (size_t)count;
+        const char *newline = memrchr(lines.data, '\n', written);
+        *done = newline ? (size_t)(newline - lines.data) + 1 : 0;
+        file->begun = written - *done;
+    }
+    errno = cause;
+    return count;
+}
