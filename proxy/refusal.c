@@ -1,5 +1,7 @@
 #include "proxy/refusal.h"
 
+#include <inttypes.h>
+
 #include "config/decision.h"
 #include "lib/base/encoding.h"
 #include "lib/base/memory.h"
@@ -8,6 +10,7 @@ enum {
     SHOWN_PATH_LIMIT = 256,
     PHRASE_LIMIT = 350,  /* apt keeps 359 bytes of it */
     NOTICE_LIMIT = 1024, /* gRPC clients drop a reply with 8 KiB of fields */
+    SHORT_WAIT = 60, /* seconds; the model SDKs ignore a longer Retry-After, and retry early */
 };
 
 static const char *const advice[REFUSAL_COUNT] = {
@@ -19,6 +22,7 @@ static const char *const advice[REFUSAL_COUNT] = {
     [REFUSAL_SECRET_NOT_BOUND] = "Send it without the placeholder, or ask the operator to bind it.",
     [REFUSAL_FOREIGN_CREDENTIAL] =
         "Use the placeholder, or ask the operator for `exclusive: false`.",
+    [REFUSAL_LIMIT] = "The operator can change `limits` in the policy.",
     [REFUSAL_DNS_FAILED] = "The operator can name resolvers in `upstream.dns`.",
     [REFUSAL_ORIGIN_UNTRUSTED] = "The operator can add a CA with `upstream.ca_file`.",
     [REFUSAL_TIMEOUT] = "The operator can change `timeouts` in the policy.",
@@ -252,10 +256,12 @@ static void write_message(struct refusal_reply *reply, enum refusal_form form, c
     }
 }
 
-static bool retry_may_help(enum refusal refusal)
+static bool retry_may_help(struct failure failure)
 {
-    unsigned status = refusal_status(refusal);
-    return (status >= 500 || status == 429) && refusal != REFUSAL_ORIGIN_UNTRUSTED &&
+    enum refusal refusal = failure.refusal;
+    if (refusal == REFUSAL_LIMIT)
+        return failure.retry_after > 0 && failure.retry_after <= SHORT_WAIT;
+    return refusal_status(refusal) >= 500 && refusal != REFUSAL_ORIGIN_UNTRUSTED &&
            refusal != REFUSAL_SECRET_ECHOED;
 }
 
@@ -273,8 +279,12 @@ void refusal_reply_write(struct refusal_reply *reply, enum refusal_form form,
     add_field(reply, "Keyhole-Reason", slice_of(code));
     add_field(reply, "Proxy-Status", buffer_slice(&reply->proxy_status));
     add_field(reply, "Cache-Control", SLICE("no-store"));
+    if (failure.retry_after) { /* RFC 9110 section 10.2.3 */
+        buffer_printf(&reply->retry_after, "%" PRIu32, failure.retry_after);
+        add_field(reply, "Retry-After", buffer_slice(&reply->retry_after));
+    }
     /* The model SDKs obey this. */
-    if (!retry_may_help(failure.refusal))
+    if (!retry_may_help(failure))
         add_field(reply, "X-Should-Retry", SLICE("false"));
 
     /* Clients undo each form's escapes and print the result, so it is made printable first. */
@@ -297,6 +307,7 @@ void refusal_reply_free(struct refusal_reply *reply)
 {
     buffer_free(&reply->phrase);
     buffer_free(&reply->proxy_status);
+    buffer_free(&reply->retry_after);
     buffer_free(&reply->notice);
     buffer_free(&reply->body);
 }

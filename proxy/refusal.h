@@ -23,6 +23,7 @@ struct refusal_reply {
     struct http_field fields[8];
     struct buffer phrase;
     struct buffer proxy_status;
+    struct buffer retry_after;
     struct buffer notice; /* the message as a field's value */
     struct buffer body;
 };

@@ -76,6 +76,8 @@ static void put_payload(const struct frame *frame, struct buffer *output)
         buffer_put_u8(output, (uint8_t)frame->failure.refusal);
         buffer_put_string(output, frame->failure.detail);
         buffer_put_u32(output, frame->failure.reset);
+        buffer_put_u32(output, frame->failure.retry_after);
+        buffer_put_u8(output, frame->failure.is_unsent);
         break;
     case FRAME_MINT:
     case FRAME_LEAF:
@@ -109,6 +111,8 @@ static void get_payload(struct reader *reader, struct http_field *items, struct 
         frame->failure.refusal = reader_choice(reader, REFUSAL_COUNT);
         frame->failure.detail = reader_string(reader);
         frame->failure.reset = reader_u32(reader);
+        frame->failure.retry_after = reader_u32(reader);
+        frame->failure.is_unsent = reader_choice(reader, 2);
         break;
     case FRAME_MINT:
     case FRAME_LEAF:

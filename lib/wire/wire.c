@@ -243,7 +243,7 @@ static bool proxy_may_close_with(enum refusal refusal)
 {
     return refusal == REFUSAL_NONE || refusal == REFUSAL_MALFORMED || refusal == REFUSAL_TIMEOUT ||
            refusal == REFUSAL_BODY_TOO_LARGE || refusal == REFUSAL_HEAD_TOO_LARGE ||
-           refusal == REFUSAL_ORIGIN_MALFORMED;
+           refusal == REFUSAL_ORIGIN_MALFORMED || refusal == REFUSAL_LIMIT;
 }
 
 static const char *take_close(struct channel *channel, struct frame *frame)
