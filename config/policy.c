@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "config/graphql_policy.h"
+#include "config/limit.h"
 #include "config/preset.h"
 #include "config/rule_tunnels.h"
 #include "config/secret_draft.h"
@@ -71,7 +72,7 @@ static bool read_file(struct policy_draft *draft, struct error *error)
         {"graphql_mutations", section_read_graphql_mutations},
         {"ask", section_read_ask},
         {"ask_timeout", read_ask_timeout},
-        {"limits", NULL},
+        {"limits", section_read_limits},
         {"secrets", section_read_secrets},
         {"upstream", section_read_upstream},
         {"timeouts", section_read_timeouts},
@@ -154,6 +155,7 @@ void policy_free(struct policy *policy)
     for (const struct preset_use *use = policy->presets; use; use = use->next)
         policy_free(use->wider);
     graphql_policy_free(policy->graphql);
+    limits_free(policy->limits);
     rule_index_free(policy->index);
     free(policy->variables);
     free(policy->files);

@@ -154,6 +154,7 @@ struct policy {
     struct preset_use *presets;     /* see preset.h */
     struct chain *chain;            /* null without upstream.proxy */
     struct graphql_policy *graphql; /* null without GraphQL keys */
+    struct limits *limits;          /* null without any */
     struct rule_index *index;
     struct arena arena;
 };

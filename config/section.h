@@ -14,6 +14,7 @@ struct policy_draft {
 node_reader section_read_allow;
 node_reader section_read_ask;
 node_reader section_read_deny;
+node_reader section_read_limits;
 node_reader section_read_presets;
 node_reader section_read_sandbox;
 node_reader section_read_secrets;

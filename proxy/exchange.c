@@ -51,9 +51,8 @@ static void explain(struct exchange *exchange, struct failure failure)
     struct buffer text = {0};
     refusal_explain(failure, &exchange->destination, &exchange->record, &text);
     struct refusal_reply reply;
-    refusal_reply_write(
-        &reply, ours(exchange)->form,
-        (struct failure){.refusal = failure.refusal, .detail = buffer_slice(&text)});
+    failure.detail = buffer_slice(&text);
+    refusal_reply_write(&reply, ours(exchange)->form, failure);
     reply.head.has_body = reply.head.has_body && !slice_is(exchange->record.method, "HEAD");
 
     http_send_head(&exchange->client, &reply.head);

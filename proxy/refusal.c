@@ -10,7 +10,7 @@ enum {
     SHOWN_PATH_LIMIT = 256,
     PHRASE_LIMIT = 350,  /* apt keeps 359 bytes of it */
     NOTICE_LIMIT = 1024, /* gRPC clients drop a reply with 8 KiB of fields */
-    SHORT_WAIT = 60, /* seconds; the model SDKs ignore a longer Retry-After, and retry early */
+    SHORT_WAIT = 60,     /* seconds; the model SDKs ignore a longer Retry-After, and retry early */
 };
 
 static const char *const advice[REFUSAL_COUNT] = {

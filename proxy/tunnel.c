@@ -6,7 +6,7 @@
 #include "proxy/refusal.h"
 #include "proxy/socks.h"
 #include "proxy/tunnel_splice.h"
-#include "role/exchange.h"
+#include "role/meter.h"
 #include "role/review.h"
 
 /* RFC 8446 section 6: a fatal access_denied, or internal_error. */
@@ -77,15 +77,25 @@ static void on_splice_ended(struct splice *splice, enum refusal refusal)
     exchange_end(&CONTAINER_OF(splice, struct tunnel, splice)->exchange, failure_of(refusal, NULL));
 }
 
+static bool permit_upload(struct splice *splice, size_t count)
+{
+    return meter_take(&CONTAINER_OF(splice, struct tunnel, splice)->exchange, count);
+}
+
 static void begin_splice(struct tunnel *tunnel, int origin)
 {
     struct exchange *exchange = &tunnel->exchange;
+    if (!meter_take(exchange, buffer_length(&tunnel->client->input))) {
+        descriptor_close(&origin);
+        return;
+    }
     struct splice *splice = &tunnel->splice;
     *splice = (struct splice){
         .client.delivered = &exchange->record.bytes_down,
         .origin = {.descriptor = origin, .delivered = &exchange->record.bytes_up},
         .patience = exchange->policy->timeouts.reply,
         .ended = on_splice_ended,
+        .permit = permit_upload,
     };
     splice->client.descriptor =
         stream_detach(tunnel->client, &splice->origin.opening, &splice->client.opening);
@@ -145,6 +155,7 @@ void tunnel_start(struct worker *worker, struct stream *client,
     if (!exchange_judge_tunnel(exchange))
         return;
     exchange->forwarded = true;
+    meter_depart(exchange);
     tunnel->dial = dial_start(upstream_dialer(exchange->realm->upstream), &exchange->destination,
                               on_dialled, tunnel);
 }

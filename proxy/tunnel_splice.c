@@ -19,6 +19,7 @@ enum step {
     STEP_ENDED,
     STEP_BROKEN,
     STEP_NO_PIPE,
+    STEP_STOPPED,
 };
 
 static enum step step_after(ssize_t count)
@@ -26,6 +27,12 @@ static enum step step_after(ssize_t count)
     if (count >= 0)
         return STEP_MOVED;
     return errno == EAGAIN || errno == EINTR ? STEP_WAIT : STEP_BROKEN;
+}
+
+static bool is_permitted(struct splice_side *side, ssize_t count)
+{
+    struct splice *splice = side->splice;
+    return count <= 0 || side != &splice->origin || splice->permit(splice, (size_t)count);
 }
 
 static enum step send_opening(struct splice_side *side)
@@ -58,6 +65,8 @@ static enum step copy_past_urgent_data(struct splice_side *side, int source)
 {
     char bytes[COPY_SIZE];
     ssize_t count = recv(source, bytes, sizeof bytes, 0);
+    if (!is_permitted(side, count))
+        return STEP_STOPPED;
     if (count > 0) {
         buffer_append(&side->opening, slice_bytes(bytes, (size_t)count));
         *side->delivered += (size_t)count;
@@ -74,6 +83,8 @@ static enum step fill_pipe(struct splice_side *side)
     ssize_t count = splice(source, NULL, side->pipe[1], NULL, STEP_SIZE, SPLICE_F_NONBLOCK);
     if (count == 0 || step_after(count) == STEP_WAIT)
         return copy_past_urgent_data(side, source);
+    if (!is_permitted(side, count))
+        return STEP_STOPPED;
     if (count > 0)
         side->piped = (size_t)count;
     return step_after(count);
@@ -116,11 +127,13 @@ static void advance(struct splice_side *side)
 {
     struct splice *splice = side->splice;
     enum step step = take_step(side);
-    if (step != STEP_WAIT)
+    if (step != STEP_WAIT && step != STEP_STOPPED)
         timer_set(&splice->silence, splice->patience);
     for (int count = 1; step == STEP_MOVED && count < STEPS_PER_TURN; count++)
         step = take_step(side);
 
+    if (step == STEP_STOPPED)
+        return;
     if (step == STEP_ENDED) {
         side->shut_down = true;
         /* This fails only after a reset, which the other direction will find. */

@@ -31,6 +31,8 @@ struct splice {
     uint32_t patience; /* milliseconds of silence in both directions */
     /* Called once. The owner then calls splice_stop(), and frees nothing until the turn's end. */
     void (*ended)(struct splice *splice, enum refusal refusal);
+    /* Asked before bytes from the client go on. If it says no, it has stopped the splice. */
+    bool (*permit)(struct splice *splice, size_t count);
 
     struct timer silence; /* private */
 };

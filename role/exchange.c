@@ -6,6 +6,7 @@
 #include "role/credential.h"
 #include "role/graphql.h"
 #include "role/hold.h"
+#include "role/meter.h"
 #include "role/review.h"
 #include "role/role.h"
 
@@ -72,6 +73,8 @@ void exchange_end(struct exchange *exchange, struct failure failure)
 
     if (exchange->type->ending)
         exchange->type->ending(exchange);
+    meter_close(exchange, exchange->delegated && failure.is_unsent);
+    failure.is_unsent = !exchange->forwarded;
     bool replied = exchange->record.status != 0;
     if (!exchange->delegated || failure.refusal == REFUSAL_BROKER_DOWN)
         write_record(exchange, failure.refusal);
@@ -151,7 +154,7 @@ bool exchange_judge(struct exchange *exchange, const struct http_head *head)
     exchange->request = exchange_request(exchange, head);
     exchange->request.method = arena_copy(&exchange->arena, head->method);
     exchange->request.target = arena_copy(&exchange->arena, head->target);
-    if (!judge(exchange))
+    if (!judge(exchange) || !meter_admit(exchange, head))
         return false;
     if (exchange->decision.usable && request_overrides_to_trace(head))
         exchange->decision.usable = 0;
@@ -161,7 +164,7 @@ bool exchange_judge(struct exchange *exchange, const struct http_head *head)
 bool exchange_judge_tunnel(struct exchange *exchange)
 {
     exchange->request = (struct request){.destination = &exchange->destination};
-    return judge(exchange);
+    return judge(exchange) && meter_admit(exchange, NULL);
 }
 
 bool exchange_check_binding(struct exchange *exchange, const struct http_head *head)
@@ -179,6 +182,7 @@ bool exchange_check_binding(struct exchange *exchange, const struct http_head *h
 void exchange_forward(struct exchange *exchange, struct http_end *next, struct http_head *head)
 {
     exchange->forwarded = true;
+    meter_depart(exchange);
     http_link(&exchange->origin, next);
 
     /* The origin is told the host that was judged, not the text that named it. */
@@ -234,6 +238,8 @@ static void on_request_head(struct http_end *end, struct http_head *head)
 static void on_request_data(struct http_end *end, struct slice data)
 {
     struct exchange *exchange = from_client(end);
+    if (!meter_take(exchange, data.length))
+        return;
     exchange->record.bytes_up += data.length;
     if (exchange->hold)
         hold_take_data(exchange, data);
@@ -244,6 +250,8 @@ static void on_request_data(struct http_end *end, struct slice data)
 static void on_request_finish(struct http_end *end, struct http_fields *trailers)
 {
     struct exchange *exchange = from_client(end);
+    if (!meter_take_trailers(exchange, trailers))
+        return;
     if (trailers->count && exchange->type->request_trailers)
         exchange->type->request_trailers(exchange, trailers);
     if (exchange->hold && end->peer)
@@ -259,6 +267,9 @@ static void on_client_flow(struct http_end *end)
 
 static void on_client_closed(struct http_end *end, struct failure failure)
 {
+    /* The proxy has cut an upload. The broker is not told for which limit. */
+    if (failure.refusal == REFUSAL_LIMIT)
+        from_client(end)->record.rule = (struct slice){0};
     exchange_end(from_client(end), failure);
 }
 

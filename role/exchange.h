@@ -40,7 +40,8 @@ struct exchange {
     struct destination destination; /* its host is empty until it is known */
     struct request request;         /* as it was judged; its destination is null until then */
     struct decision decision;
-    struct hold *hold; /* while the request is kept back */
+    struct hold *hold;   /* while the request is kept back */
+    struct meter *meter; /* while a limit counts it */
     secret_set swapped;
     secret_set scrubbed;
     struct upstream_report report;

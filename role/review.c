@@ -2,6 +2,7 @@
 
 #include "config/succession.h"
 #include "role/credential.h"
+#include "role/meter.h"
 
 static bool keeps_its_secrets(const struct exchange *exchange, const struct policy *policy,
                               secret_set usable)
@@ -53,10 +54,13 @@ void review_exchanges(struct worker *worker)
         struct exchange *exchange = CONTAINER_OF(link, struct exchange, link);
         list_append(&worker->exchanges, link);
         /* The broker reviews its own, and one that is not yet judged is reviewed when it is. */
-        if (exchange->delegated || !exchange->request.destination)
+        if (!exchange->request.destination)
             continue;
-        struct failure failure = review_exchange(exchange);
+        struct failure failure =
+            exchange->delegated ? (struct failure){0} : review_exchange(exchange);
         if (failure.refusal)
             exchange_end(exchange, failure);
+        else
+            meter_review(exchange);
     }
 }

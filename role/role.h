@@ -9,6 +9,7 @@
 
 #include "lib/base/confine.h"
 #include "role/control.h"
+#include "role/ledger.h"
 #include "role/worker.h"
 
 struct role;
@@ -54,6 +55,7 @@ struct role {
     char *sandbox;
     struct worker *workers[WORKER_LIMIT];
     size_t worker_count;
+    struct ledger ledger;
     atomic_bool audit_is_failing;
     atomic_size_t unsynced; /* workers that have yet to see a CONTROL_SYNC */
 

@@ -24,10 +24,10 @@
 /* Why an exchange ended. {0} means that it completed, or that the client went away. */
 struct failure {
     enum refusal refusal;
-    struct slice detail; /* for the client; lasts for the call */
-    uint32_t reset;      /* the code of an HTTP/2 reset, to pass on; or 0 */
+    struct slice detail;  /* for the client; lasts for the call */
+    uint32_t reset;       /* the code of an HTTP/2 reset, to pass on; or 0 */
     uint32_t retry_after; /* with REFUSAL_LIMIT: in seconds, or 0 if no wait would help */
-    bool is_unsent; /* the stage that says so has passed nothing towards the origin */
+    bool is_unsent;       /* the stage that says so has passed nothing towards the origin */
 };
 
 struct http_end;

@@ -2,7 +2,6 @@
 
 #define SECRET(keys) "secrets: {K: {to: a.test, file: k, " keys "}}"
 #define SOURCELESS(keys) "secrets: {K: {to: a.test, " keys "}}"
-#define UNSUPPORTED "not supported by this version"
 
 static void every_key_is_read(void **state UNUSED)
 {
@@ -194,7 +193,6 @@ static const char *const bad_policies[][3] = {
     {"timeouts: {idle: 30}", "1:18", "duration"},
     {"timeouts: {idle: 0s}", "1:18", "duration"},
     {"timeouts: {idle: 1194h}", "1:18", "duration"},
-    {"limits: []", "1:1", UNSUPPORTED},
     {"sandbox: {shares: a}", "1:11", "did you mean \"share\"?"},
     {"sandbox: {share: $HOME}", "1:18", "only ~/"},
 };

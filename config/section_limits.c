@@ -1,0 +1,125 @@
+#include "config/limit.h"
+#include "config/section.h"
+#include "lib/base/memory.h"
+
+#define EXAMPLE "{rule: api.example.com, requests: 600, per: 1h}"
+
+struct limit_draft {
+    struct arena *arena;
+    struct rule *rule;
+    struct limit limit;
+};
+
+static bool read_rule(void *context, const struct node *node, struct error *error)
+{
+    struct limit_draft *draft = context;
+    if (!node_expect_text(node, error))
+        return false;
+    draft->rule = rule_parse(node->text, EFFECT_DENY, draft->arena, error);
+    if (!draft->rule)
+        return error_locate(error, node->position);
+    draft->rule->position = node->position;
+    return true;
+}
+
+static bool read_requests(void *context, const struct node *node, struct error *error)
+{
+    uint64_t *amount = &((struct limit_draft *)context)->limit.amounts[UNIT_REQUESTS];
+    return node_expect_text(node, error) &&
+           ((slice_to_number(node->text, LIMIT_AMOUNT_MAXIMUM, amount) && *amount > 0) ||
+            error_at(error, node->position,
+                     "this is not a number of requests; write a whole number from 1, or use deny "
+                     "to permit none"));
+}
+
+static bool read_bytes(void *context, const struct node *node, struct error *error)
+{
+    uint64_t *amount = &((struct limit_draft *)context)->limit.amounts[UNIT_BYTES];
+    return node_expect_text(node, error) &&
+           (limit_parse_size(node->text, amount) ||
+            error_at(error, node->position,
+                     "this is not a size from 1B to 1024TiB; write a whole number and a unit, as "
+                     "in 500kB, 64KiB, 50MiB or 2GB"));
+}
+
+static bool read_period(void *context, const struct node *node, struct error *error)
+{
+    return node_read_duration(node, &((struct limit_draft *)context)->limit.period, error);
+}
+
+static const char *find_lack(const struct limit_draft *draft)
+{
+    if (!draft->rule)
+        return "this limit has no rule; add one, such as rule: \"*\" for every host";
+    if (!draft->limit.amounts[UNIT_REQUESTS] && !draft->limit.amounts[UNIT_BYTES])
+        return "this limit has no amount; add requests, bytes_up or both";
+    return draft->limit.period ? NULL : "this limit has no period; add one, such as per: 1h";
+}
+
+/* A rule and a period name a limit's counters, so two limits with both alike are made one. */
+static bool merge(struct limit *earlier, const struct limit_draft *draft, struct error *error)
+{
+    for (size_t unit = 0; unit < UNIT_COUNT; unit++) {
+        if (earlier->amounts[unit] && draft->limit.amounts[unit])
+            return error_at(error, draft->rule->position,
+                            "an earlier limit has the same rule and period; keep one of them");
+        earlier->amounts[unit] += draft->limit.amounts[unit];
+    }
+    return true;
+}
+
+static bool add(struct limits *limits, const struct limit_draft *draft, struct error *error)
+{
+    for (size_t i = 0; i < limits->count; i++) {
+        struct limit *earlier = &limits->items[i];
+        if (earlier->period == draft->limit.period &&
+            slice_equal(earlier->rule.text, draft->rule->text))
+            return merge(earlier, draft, error);
+    }
+    if (limits->count == POLICY_LIMIT_COUNT)
+        return error_at(error, draft->rule->position,
+                        "a policy has at most %d limits; cover several hosts with a wildcard",
+                        POLICY_LIMIT_COUNT);
+    struct limit *limit = &limits->items[limits->count++];
+    *limit = draft->limit;
+    limit->rule = *draft->rule;
+    rule_index_add(limits->index, draft->arena, &limit->rule);
+    limit->alone = arena_array(draft->arena, 1, sizeof *limit->alone);
+    rule_index_add(limit->alone, draft->arena, draft->rule);
+    return true;
+}
+
+static bool read_limit(struct policy *policy, const struct node *node, struct error *error)
+{
+    static const struct key keys[] = {
+        {"rule", read_rule},
+        {"requests", read_requests},
+        {"bytes_up", read_bytes},
+        {"per", read_period},
+    };
+    if (node->kind != NODE_MAP)
+        return error_at(error, node->position, "this is not a limit; write one as in " EXAMPLE);
+    struct limit_draft draft = {.arena = &policy->arena};
+    if (!node_read_keys(node, keys, COUNT_OF(keys), &draft, error))
+        return false;
+    const char *lack = find_lack(&draft);
+    if (lack)
+        return error_at(error, node->position, "%s", lack);
+    if (!policy->limits) {
+        policy->limits = arena_array(&policy->arena, 1, sizeof *policy->limits);
+        policy->limits->index = arena_array(&policy->arena, 1, sizeof *policy->limits->index);
+    }
+    return add(policy->limits, &draft, error);
+}
+
+bool section_read_limits(void *context, const struct node *node, struct error *error)
+{
+    struct policy *policy = ((struct policy_draft *)context)->policy;
+    if (node->kind != NODE_LIST)
+        return node->kind == NODE_NULL || read_limit(policy, node, error);
+    for (const struct node *item = node->first; item; item = item->next) {
+        if (!read_limit(policy, item, error))
+            return false;
+    }
+    return true;
+}

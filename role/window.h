@@ -1,0 +1,29 @@
+/*
+ * How much was spent in the last period, in a fixed amount of memory. Time is cut into slots of a
+ * sixtieth of the period, and all that a slot holds is forgotten one period after the latest of it.
+ * So nothing is forgotten early, and nothing more than one slot late.
+ *
+ * Times are in milliseconds, and never go back.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#define WINDOW_SLOTS_PER_PERIOD 60
+
+/* Set the period. The rest starts as zero. */
+struct window {
+    uint32_t period;
+    struct window_slot {
+        uint64_t latest;
+        uint64_t amount;
+    } slots[WINDOW_SLOTS_PER_PERIOD + 1];
+};
+
+uint64_t window_total(const struct window *window, uint64_t now);
+void window_add(struct window *window, uint64_t now, uint64_t amount);
+/* Undoes additions that were made from `since` on, unless some may be forgotten already. */
+void window_take_back(struct window *window, uint64_t now, uint64_t since, uint64_t amount);
+/* How long until the total has fallen by `amount`, which is not 0. One period if it holds less than
+ * that. */
+uint64_t window_wait(const struct window *window, uint64_t now, uint64_t amount);
