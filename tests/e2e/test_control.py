@@ -7,11 +7,14 @@ import signal
 import socket
 import stat
 import subprocess
+from pathlib import Path
 
 import pytest
-from lab import DEADLINE, HOST, wait_for
+from lab import DEADLINE, HOST, namespace, wait_for
 from lab.job import PYTHON, output_of, refusal_to_start, start_job
 
+REMOUNT_READ_ONLY = namespace.MS_BIND | os.ST_RDONLY | 0x20  # MS_REMOUNT
+HAS_OTHER_UIDS = os.getuid() == 0 and Path("/proc/self/uid_map").read_text().split()[2] != "1"
 RELOAD = b'{"version":1,"command":"reload"}\n'
 
 # Prints what the socket says first, or the error.
@@ -123,6 +126,42 @@ def test_serve_starts_without_a_socket_if_its_folder_is_unfit(keyhole):
     assert sockets(keyhole) == []
     result = keyhole.command("reload")
     assert result.returncode == 1 and "with mode 0700" in result.stderr
+
+
+def test_serve_starts_without_a_socket_if_the_state_folder_is_read_only(keyhole):
+    assert keyhole.command("ca").returncode == 0
+    locked = os.statvfs(keyhole.state).f_flag & (os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC)
+    with namespace.replaced_file(keyhole.state, keyhole.state):
+        namespace.call("mount", None, bytes(keyhole.state), None, REMOUNT_READ_ONLY | locked, None)
+        output = keyhole.serve().output
+        assert output.count("no control socket") == 1 and "Read-only" in output
+
+        keyhole.environment["KEYHOLE_RUNTIME_DIR"] = str(keyhole.folder / "runtime")
+        assert "no control socket" not in keyhole.serve().output
+        assert output_of(keyhole.command("reload")).count("reloaded") == 1
+
+
+if HAS_OTHER_UIDS:  # In the pass as an ordinary user, there is nobody else to be.
+
+    def test_each_end_turns_away_another_user_whatever_the_modes(keyhole):
+        server = keyhole.serve()
+        [path] = sockets(keyhole)
+        path.chmod(0o777)
+        path.parent.chmod(0o711)
+        knock = [PYTHON, "-c", KNOCK, path.name]
+        answer = subprocess.check_output(knock, cwd=path.parent, user=54321, timeout=DEADLINE)
+        assert "different users" in json.loads(answer)["error"]
+        path.parent.chmod(0o700)
+        server.stop()
+
+        with socket.socket(socket.AF_UNIX) as impostor:
+            impostor.bind(str(path))
+            listen = f"import socket; socket.socket(fileno={impostor.fileno()}).listen()"
+            subprocess.run(
+                [PYTHON, "-c", listen], pass_fds=[impostor.fileno()], user=54321, check=True
+            )
+            result = keyhole.command("reload")
+        assert result.returncode == 1 and "different users" in result.stdout
 
 
 def test_bad_messages_and_a_crowd_are_turned_away_and_harm_nobody(keyhole):
