@@ -2,6 +2,7 @@
 
 #include "cli/commands.h"
 #include "cli/policy_options.h"
+#include "config/limit.h"
 #include "config/preset.h"
 #include "config/warnings.h"
 #include "lib/base/encoding.h"
@@ -81,6 +82,8 @@ static bool print_summary(const struct loaded_policy *loaded, bool in_full, stru
     if (policy->ask_count)
         write_count(&line, policy->ask_count, "ask rule", ", ");
     write_count(&line, policy->secret_count, "secret", ", ");
+    if (policy->limits)
+        write_count(&line, policy->limits->count, "limit", ", ");
     write_count(&line, warnings, "warning",
                 policy->allow_count + policy->ask_count ? "\n" : "; nothing is allowed\n");
     bool printed = descriptor_write_all(STDOUT_FILENO, buffer_slice(&line), error);

@@ -46,11 +46,8 @@ static void reject_key(const struct node *key, const struct key *keys, size_t ke
     const struct key *nearest = nearest_key(key->text, keys, key_count);
     if (nearest)
         buffer_printf(&fix, "did you mean \"%s\"?", nearest->name);
-    for (size_t i = 0; !nearest && i < key_count; i++) {
-        if (keys[i].read)
-            buffer_printf(&fix, "%s%s", buffer_length(&fix) ? ", " : "the keys here are ",
-                          keys[i].name);
-    }
+    for (size_t i = 0; !nearest && i < key_count; i++)
+        buffer_printf(&fix, "%s%s", i ? ", " : "the keys here are ", keys[i].name);
     (void)error_at(error, key->position, "unknown key \"%.80s\"; %s", key->text.data,
                    buffer_string(&fix));
     buffer_free(&fix);
@@ -77,9 +74,6 @@ bool node_read_keys(const struct node *node, const struct key *keys, size_t key_
             reject_key(value->key, keys, key_count, error);
             return false;
         }
-        if (!keys[i].read)
-            return error_at(error, value->key->position,
-                            "\"%s\" is not supported by this version; remove it", keys[i].name);
         if (!keys[i].read(context, value, error))
             return false;
     }

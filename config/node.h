@@ -10,7 +10,7 @@ typedef bool node_reader(void *context, const struct node *node, struct error *e
 
 struct key {
     const char *name;
-    node_reader *read; /* null for a key whose feature is not supported */
+    node_reader *read;
 };
 
 /* Reads a map by a table of its keys; any other key is an error. Null is an empty map. */

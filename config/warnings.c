@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "config/decision.h"
+#include "config/limit.h"
 #include "config/relays.h"
 #include "config/rule_index.h"
 
@@ -113,6 +114,15 @@ static void review_secret(struct review *review, const struct secret *secret)
         review_file(review, secret, files[i]);
 }
 
+static void review_limit(struct review *review, const struct limit *limit)
+{
+    if (!limit_may_apply(review->policy, limit))
+        warn(review, limit->rule.position,
+             "the limit on \"%s\" counts nothing, as no rule allows what it matches; check its "
+             "spelling, or add a rule to allow",
+             limit->rule.text.data);
+}
+
 size_t policy_warn(const struct policy *policy, warning_handler *handler, void *context)
 {
     struct review review = {.policy = policy, .handler = handler, .context = context};
@@ -124,6 +134,8 @@ size_t policy_warn(const struct policy *policy, warning_handler *handler, void *
     }
     for (size_t i = 0; i < policy->secret_count; i++)
         review_secret(&review, &policy->secrets[i]);
+    for (size_t i = 0; policy->limits && i < policy->limits->count; i++)
+        review_limit(&review, &policy->limits->items[i]);
     for (const struct opening *any = policy->index->any.openings; any; any = any->next)
         warn(&review, any->position,
              "any allowed name may lead into this private range; name the hosts that are there");

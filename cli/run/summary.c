@@ -114,11 +114,16 @@ void summary_add_record(void *context, const struct audit_record *record)
     if (has_advice) {
         buffer_append(&advice, SLICE("to allow it: "));
         suggestion_write_flag(record->suggestion, &advice);
+    } else if (record->refusal == REFUSAL_LIMIT && record->rule.length) {
+        buffer_append(&advice, SLICE("to allow more, raise the limit on \""));
+        put_clipped(&advice, record->rule, SUGGESTION_LIMIT);
+        buffer_put_u8(&advice, '"');
     } else {
         buffer_printf(&line, ", %s", refusal_meaning(record->refusal));
     }
 
-    add_line(&summary->refusals, buffer_string(&line), has_advice ? buffer_string(&advice) : NULL);
+    add_line(&summary->refusals, buffer_string(&line),
+             buffer_length(&advice) ? buffer_string(&advice) : NULL);
     buffer_free(&advice);
     buffer_free(&line);
 }

@@ -176,3 +176,16 @@ class TestCompromisedProxy:
         assert not link.request(key, target="/" + "x" * 1000)
         assert [link.request(key) for _ in range(4)] == [True, True, False, False]
         assert len(origin.requests) == 2
+
+
+def test_run_and_check_tell_the_operator(keyhole, policy, origin):
+    policy.allow(HOST)
+    limit(policy, {"requests": 1}, {"rule": OTHER_HOST, "requests": 1})
+    result = keyhole.command("check", "-c", policy.write())
+    assert f'the limit on "{OTHER_HOST}" counts nothing' in result.stderr
+    assert "2 limits, 1 warning" in result.stdout
+
+    result = keyhole.run("curl", "-s", *(f"https://{HOST}/{name}" for name in "abc"))
+    assert origin.targets == ["/a"]
+    advice = f'limit (and 1 more like it); to allow more, raise the limit on "{HOST}"'
+    assert f"refused GET https://{HOST}/b: {advice}" in result.stderr
