@@ -135,6 +135,23 @@ def test_no_form_of_upload_gets_past_bytes_up(keyhole, policy, path, origin):
 
 
 @pytest.mark.leakcheck
+def test_a_reload_ends_an_upload_only_if_its_rest_no_longer_fits(keyhole, policy, path, origin):
+    limit(policy, {"bytes_up": 10_000})
+    server = keyhole.serve()
+    client = server.connect()
+    for number, (amount, expected) in enumerate([(4500, PASSED), (6000, LIMITED)]):
+        client.begin("POST", "/", {"Content-Length": "4000"})
+        wait_for(lambda: len(origin.requests) > number, "the head")
+        limit(policy, {"bytes_up": amount})
+        reload(server)
+        client.send(bytes(4000))
+        assert client.read_reply().outcome == expected
+        limit(policy, {"bytes_up": 10_000})
+        reload(server)
+    assert len(origin.completed) == 1
+
+
+@pytest.mark.leakcheck
 def test_a_tunnel_is_counted_even_if_it_is_older_than_its_limit(keyhole, policy):
     def connect(early=b""):
         client = server.dial()
