@@ -1,4 +1,6 @@
 /* Turns a refused request, which is the agent's text, into a rule for the operator to consider. */
+#include "config/suggestion.h"
+
 #include "config/decision.h"
 #include "config/preset.h"
 #include "config/rule_index.h"
@@ -24,7 +26,7 @@ static void write_method(const struct request *request, struct buffer *rule)
     }
 }
 
-static void write_destination(const struct destination *destination, struct buffer *rule)
+void suggestion_write_destination(const struct destination *destination, struct buffer *rule)
 {
     if (destination->scheme != SCHEME_HTTPS || method_find_fold(destination_host(destination)))
         buffer_printf(rule, "%s://", scheme_name(destination->scheme));
@@ -45,22 +47,37 @@ static void escape_path(struct slice path, struct buffer *output)
     }
 }
 
-/* Adds nothing if no pattern can stand for the path. */
-static void write_path(struct slice target, struct buffer *rule)
+bool suggestion_spell_path(struct slice path, struct buffer *pattern)
 {
-    struct slice path = slice_take(target, slice_find(target, '?'));
     if (!slice_starts_with(path, SLICE("/")) || path.length > PATH_PATTERN_LIMIT)
-        return;
+        return false;
 
     struct buffer escaped = {0};
     struct arena arena = {0};
-    struct path_pattern pattern;
+    struct path_pattern parsed;
     struct error ignored;
     escape_path(path, &escaped);
-    if (path_pattern_parse(buffer_slice(&escaped), &arena, &pattern, &ignored))
-        buffer_append(rule, path.length == 1 ? SLICE("/?") : buffer_slice(&escaped));
+    bool is_valid = path_pattern_parse(buffer_slice(&escaped), &arena, &parsed, &ignored);
+    if (is_valid)
+        buffer_append(pattern, buffer_slice(&escaped));
     arena_free(&arena);
     buffer_free(&escaped);
+    return is_valid;
+}
+
+void suggestion_write_pattern(struct slice pattern, struct buffer *rule)
+{
+    /* A slash alone would mean the whole host. */
+    buffer_append(rule, slice_is(pattern, "/") ? SLICE("/?") : pattern);
+}
+
+/* Adds nothing if no pattern can stand for the path. */
+static void write_path(struct slice target, struct buffer *rule)
+{
+    struct buffer pattern = {0};
+    if (suggestion_spell_path(slice_take(target, slice_find(target, '?')), &pattern))
+        suggestion_write_pattern(buffer_slice(&pattern), rule);
+    buffer_free(&pattern);
 }
 
 void policy_suggest_rule(const struct policy *policy, const struct request *request,
@@ -70,7 +87,7 @@ void policy_suggest_rule(const struct policy *policy, const struct request *requ
                   host_has_rules(policy, request->destination);
     if (narrow)
         write_method(request, rule);
-    write_destination(request->destination, rule);
+    suggestion_write_destination(request->destination, rule);
     if (narrow)
         write_path(request->target, rule);
 }
