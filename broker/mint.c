@@ -26,7 +26,7 @@ bool mint_leaf(const struct authority *authority, const struct policy *policy,
     struct destination destination;
     if (destination_parse(SCHEME_HTTPS, name, &destination) != REFUSAL_NONE)
         return false;
-    bool affordable = policy_names_destination(policy, &destination)
+    bool affordable = policy->is_learning || policy_names_destination(policy, &destination)
                           ? spend(&budgets->named_until, NAMED_COST)
                           : spend(&budgets->refused_until, REFUSED_COST);
     struct error error;

@@ -161,6 +161,7 @@ bool policy_load(const struct policy_options *options, const uint8_t *seed,
     source->allow_count = options->allow_count;
     source->presets = copy_all(&loaded->arena, options->presets, options->preset_count);
     source->preset_count = options->preset_count;
+    source->is_learning = options->is_learning;
     if (seed)
         memcpy(source->seed, seed, sizeof source->seed);
     return parse(loaded, !seed, error);

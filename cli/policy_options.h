@@ -17,6 +17,7 @@ struct policy_options {
     size_t allow_count;
     struct slice *presets;
     size_t preset_count;
+    bool is_learning; /* set by `run` alone */
 };
 
 struct loaded_policy {

@@ -1,5 +1,6 @@
 #include "config/decision.h"
 
+#include "config/learning.h"
 #include "config/rule_index.h"
 
 /* A request taken apart, with the rules for its host. */
@@ -228,6 +229,21 @@ static struct decision judge(const struct question *question, const struct surve
     return conclude(findings);
 }
 
+/* Judges again as if a rule allowed it, so that all that beats an allowing rule beats learning. */
+static struct decision judge_as_learned(const struct question *question)
+{
+    static const struct rule anything = {.effect = EFFECT_ALLOW};
+    struct findings findings = {.allowing = &anything};
+    struct survey survey = survey_rules(question, &findings);
+    struct decision decision = judge(question, &survey, &findings);
+    if (decision.refusal)
+        return decision;
+    decision.is_learned = true;
+    decision.rule = (struct slice){0};
+    decision.usable = 0;
+    return decision;
+}
+
 struct decision policy_decide(const struct policy *policy, const struct request *request)
 {
     struct host_entries entries;
@@ -248,6 +264,9 @@ struct decision policy_decide(const struct policy *policy, const struct request 
     struct findings findings = {0};
     struct survey survey = survey_rules(&question, &findings);
     struct decision decision = judge(&question, &survey, &findings);
+    if (decision.refusal == REFUSAL_NOT_ALLOWED &&
+        learning_covers(policy, request->destination, survey.bound))
+        decision = judge_as_learned(&question);
     decision.bound = survey.bound;
     if (method_is_echoed(request->method))
         decision.usable = 0;
@@ -290,6 +309,8 @@ bool policy_permits_address(const struct policy *policy, const struct destinatio
         return false;
     if (class == ADDRESS_PUBLIC && !is_own)
         return true;
+    if (learning_keeps_public(policy, destination))
+        return false;
 
     struct address inner = address_unwrap(address);
     struct host_entries entries;

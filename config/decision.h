@@ -20,6 +20,7 @@ struct decision {
     const char *detail;   /* a fixed clause that says more than the refusal's meaning, or null */
     secret_set bound;     /* bound to this host on any port or path; if any, the broker's request */
     secret_set usable;    /* whose `to` rules match this request; none with TRACE or if final */
+    bool is_learned;      /* only learning lets it through */
 };
 
 /* An ask rule gives a refusal, so that only a caller who knows how to ask lets the request go. */

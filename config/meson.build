@@ -1,12 +1,12 @@
 subdir('presets')
 config_library = static_library('config', preset_table,
-  'address.c', 'decision.c', 'destination.c', 'document.c', 'graphql.c', 'inquiry.c', 'limit.c',
-  'method.c', 'node.c', 'path.c', 'path_tree.c', 'policy.c', 'position.c', 'preset.c',
-  'preset_client.c', 'preset_credential.c', 'preset_mirror.c', 'query.c', 'relays.c', 'rule.c',
-  'rule_index.c', 'rule_tunnels.c', 'section.c', 'section_graphql.c', 'section_limits.c',
-  'section_places.c', 'section_sandbox.c', 'section_secrets.c', 'section_sources.c',
-  'section_timeouts.c', 'section_upstream.c', 'succession.c', 'suggestion.c', 'token_recipe.c',
-  'url.c', 'warnings.c', 'wildcard.c',
+  'address.c', 'decision.c', 'destination.c', 'document.c', 'graphql.c', 'inquiry.c', 'learning.c',
+  'limit.c', 'method.c', 'node.c', 'path.c', 'path_fold.c', 'path_tree.c', 'policy.c', 'position.c',
+  'preset.c', 'preset_client.c', 'preset_credential.c', 'preset_mirror.c', 'proposal.c', 'query.c',
+  'relays.c', 'rule.c', 'rule_index.c', 'rule_tunnels.c', 'section.c', 'section_graphql.c',
+  'section_limits.c', 'section_places.c', 'section_sandbox.c', 'section_secrets.c',
+  'section_sources.c', 'section_timeouts.c', 'section_upstream.c', 'succession.c', 'suggestion.c',
+  'token_recipe.c', 'url.c', 'warnings.c', 'wildcard.c',
   c_args: strict, dependencies: [base, libyaml])
 config = declare_dependency(link_with: config_library, dependencies: [base, libyaml])
 

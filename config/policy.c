@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "config/graphql_policy.h"
+#include "config/learning.h"
 #include "config/limit.h"
 #include "config/preset.h"
 #include "config/rule_tunnels.h"
@@ -128,6 +129,7 @@ struct policy *policy_parse(const struct policy_source *source, struct error *er
 {
     struct policy *policy = allocate(sizeof *policy);
     policy->name = arena_copy(&policy->arena, source->name);
+    policy->is_learning = source->is_learning;
     policy->timeouts = default_timeouts;
     policy->index = arena_array(&policy->arena, 1, sizeof *policy->index);
 
@@ -137,7 +139,7 @@ struct policy *policy_parse(const struct policy_source *source, struct error *er
     struct policy_draft draft = {policy, source, secrets};
     if (!read_file(&draft, error) || !read_flags(&draft, error) || !presets_apply(&draft, error) ||
         !draft_check_bindings(&draft, error) || !chain_add_login(policy, error) ||
-        !policy_settle_tunnels(policy, error)) {
+        !policy_settle_tunnels(policy, error) || !learning_check_policy(policy, error)) {
         policy_free(policy);
         return NULL;
     }

@@ -27,6 +27,7 @@ struct policy_source {
     const struct slice *stored; /* the names of the secrets in the store */
     size_t stored_count;
     uint8_t seed[POLICY_SEED_SIZE]; /* the installation's; default placeholders derive from it */
+    bool is_learning;               /* from `run --learn`; no key of the file sets it */
 };
 
 /* Bit N stands for policy->secrets[N]. */
@@ -132,6 +133,7 @@ struct timeouts {
 
 struct policy {
     struct slice name;
+    bool is_learning; /* see learning.h */
     const struct secret *secrets;
     size_t secret_count;
     struct variable *variables; /* the placeholders, and what goes with them */

@@ -104,6 +104,7 @@ void control_write_policy(const struct policy_source *source, struct slice roots
     buffer_put_string(output, source->folder);
     buffer_put_string(output, source->home);
     buffer_append(output, slice_bytes(source->seed, sizeof source->seed));
+    buffer_put_u8(output, source->is_learning);
     write_strings(source->allow, source->allow_count, output);
     write_strings(source->presets, source->preset_count, output);
     write_strings(source->stored, source->stored_count, output);
@@ -132,6 +133,7 @@ static struct policy *decode_policy(struct slice encoded, struct error *error)
     source.home = reader_string(&reader);
     for (size_t i = 0; i < sizeof source.seed; i++)
         source.seed[i] = reader_u8(&reader);
+    source.is_learning = reader_choice(&reader, 2);
     source.allow = read_strings(&reader, &arena, &source.allow_count);
     source.presets = read_strings(&reader, &arena, &source.preset_count);
     source.stored = read_strings(&reader, &arena, &source.stored_count);

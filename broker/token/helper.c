@@ -106,6 +106,9 @@ int token_main(int argc, char **argv)
         error_format(&error, "only keyhole itself runs " TOKEN_COMMAND);
     else if (confine_memory(&error))
         policy = control_read_policy(TOKEN_POLICY_DESCRIPTOR, &error);
+    /* Learning is for the agent's requests, and would close a private token endpoint. */
+    if (policy)
+        policy->is_learning = false;
     bool ok = policy && run(policy, argv[1], argv[2], &error);
     if (!ok)
         report("%s", error.message);
