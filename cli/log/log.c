@@ -88,15 +88,14 @@ static void show_unfinished(struct viewer *viewer)
 static void take_entry(struct viewer *viewer, struct entry *entry)
 {
     struct entry early;
-    if (entry->kind == ENTRY_OPEN && entry->id.length && !viewer->live) {
-        unfinished_add(&viewer->unfinished, entry);
+    if (entry->kind == ENTRY_OPEN && !viewer->live && unfinished_add(&viewer->unfinished, entry)) {
         while (unfinished_is_full(&viewer->unfinished) &&
                unfinished_take_oldest(&viewer->unfinished, &early))
             show(viewer, &early);
         return;
     }
     /* If the broker died, the final record is the proxy's, which cannot name the secrets. */
-    if (entry->kind == ENTRY_FINAL && unfinished_take(&viewer->unfinished, entry->id, &early) &&
+    if (entry->kind == ENTRY_FINAL && unfinished_take_for(&viewer->unfinished, entry, &early) &&
         !entry->secrets.length)
         entry->secrets = early.secrets;
     show(viewer, entry);

@@ -20,11 +20,10 @@ static size_t size_of(struct slice id, struct slice line)
     return sizeof(struct early_record) + id.length + line.length;
 }
 
-void unfinished_add(struct unfinished *unfinished, const struct entry *early)
+bool unfinished_add(struct unfinished *unfinished, const struct entry *early)
 {
-    REQUIRE(early->id.length);
-    if (table_get(&unfinished->by_id, early->id))
-        return;
+    if (!early->id.length || table_get(&unfinished->by_id, early->id))
+        return false;
     struct early_record *record = allocate(size_of(early->id, early->line));
     char *line = record->text + early->id.length;
     memcpy(record->text, early->id.data, early->id.length);
@@ -34,6 +33,7 @@ void unfinished_add(struct unfinished *unfinished, const struct entry *early)
     table_put(&unfinished->by_id, record->id, record);
     list_append(&unfinished->by_age, &record->link);
     unfinished->size += size_of(record->id, record->line);
+    return true;
 }
 
 bool unfinished_is_full(const struct unfinished *unfinished)
@@ -41,24 +41,39 @@ bool unfinished_is_full(const struct unfinished *unfinished)
     return unfinished->size > SIZE_LIMIT;
 }
 
-bool unfinished_take(struct unfinished *unfinished, struct slice id, struct entry *early)
+static void take(struct unfinished *unfinished, struct early_record *record)
 {
-    struct early_record *record = table_get(&unfinished->by_id, id);
-    if (!record)
-        return false;
     table_remove(&unfinished->by_id, record->id);
     list_remove(&record->link);
     unfinished->size -= size_of(record->id, record->line);
     free(unfinished->taken);
     unfinished->taken = record;
-    return entry_parse(record->line, &unfinished->scratch, early);
+}
+
+/* A compromised proxy knows the broker's ids, so an id alone must not make a record go. */
+static bool is_same_request(const struct entry *a, const struct entry *b)
+{
+    return slice_equal(a->sandbox, b->sandbox) && slice_equal(a->method, b->method) &&
+           slice_equal(a->host, b->host) && slice_equal(a->path, b->path);
+}
+
+bool unfinished_take_for(struct unfinished *unfinished, const struct entry *final,
+                         struct entry *early)
+{
+    struct early_record *record = table_get(&unfinished->by_id, final->id);
+    if (!record || !entry_parse(record->line, &unfinished->scratch, early) ||
+        !is_same_request(early, final))
+        return false;
+    take(unfinished, record);
+    return true;
 }
 
 bool unfinished_take_oldest(struct unfinished *unfinished, struct entry *early)
 {
-    struct link *link = unfinished->by_age.first;
-    return link &&
-           unfinished_take(unfinished, CONTAINER_OF(link, struct early_record, link)->id, early);
+    if (!unfinished->by_age.first)
+        return false;
+    take(unfinished, CONTAINER_OF(unfinished->by_age.first, struct early_record, link));
+    return entry_parse(unfinished->taken->line, &unfinished->scratch, early);
 }
 
 void unfinished_free(struct unfinished *unfinished)

@@ -13,12 +13,13 @@ struct unfinished {
     struct buffer scratch;
 };
 
-/* Keeps a copy. */
-void unfinished_add(struct unfinished *unfinished, const struct entry *early);
+/* Keeps a copy. False if it has no id, or one that is here already. */
+bool unfinished_add(struct unfinished *unfinished, const struct entry *early);
 bool unfinished_is_full(const struct unfinished *unfinished);
 
-/* Each is false if there is none. What it gives is valid until the next call of either. */
-bool unfinished_take(struct unfinished *unfinished, struct slice id, struct entry *early);
+/* Each is false if there is none. What it gives is valid until the next call. */
+bool unfinished_take_for(struct unfinished *unfinished, const struct entry *final,
+                         struct entry *early);
 bool unfinished_take_oldest(struct unfinished *unfinished, struct entry *early);
 
 void unfinished_free(struct unfinished *unfinished);

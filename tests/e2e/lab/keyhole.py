@@ -60,11 +60,11 @@ class Keyhole:
         """`keyhole run` under the policy."""
         return self.command(*self.run_arguments(*command, flags=flags), **options)
 
-    def serve(self, *flags):
+    def serve(self, *flags, default_log=False):
         """`keyhole serve` under the policy, once it is ready."""
         if "--workers" not in flags:  # Workers share no pool or cache, which tests look into.
             flags = (*flags, "--workers", "1")
-        server = Server(self, flags)
+        server = Server(self, flags if default_log else ("--audit", self.audit, *flags))
         self.servers.append(server)
         server.wait_until_ready()
         return server
@@ -108,7 +108,7 @@ class Server:
         self.clients = []
         self.expected_restarts = 0
         self.expected_status = 0
-        options = ["-c", keyhole.policy.write(), "--listen", self.listen, "--audit", keyhole.audit]
+        options = ["-c", keyhole.policy.write(), "--listen", self.listen]
         with self.log.open("wb") as log:
             self.process = keyhole.start("serve", *options, *flags, stdout=log, stderr=log)
 
