@@ -26,6 +26,7 @@ static void delegate(struct exchange *exchange, struct http_head *head)
         return;
     }
     exchange->delegated = true;
+    exchange->record.id = exchange->worker->next_wire_id++;
     exchange_forward(exchange, broker, head);
 }
 

@@ -29,7 +29,7 @@ enum control_type {
     CONTROL_COMMIT,    /* put the kept policies in force, and retire all others */
     /* To a role that is running. */
     CONTROL_SYNC,          /* answer once every worker has seen all that came before */
-    CONTROL_WIRE,          /* number: the worker; descriptor */
+    CONTROL_WIRE,          /* number: the worker; descriptor; text: its first exchange's id */
     CONTROL_CHANNEL,       /* * number: the worker; descriptor: for CONTROL_DIAL */
     CONTROL_TOKEN_CHANNEL, /* * descriptor: the same, from a token helper */
     CONTROL_SECRET,        /* * number: its index; descriptor, or else text: why there is none */

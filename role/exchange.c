@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "role/credential.h"
+#include "role/early_record.h"
 #include "role/graphql.h"
 #include "role/hold.h"
 #include "role/meter.h"
@@ -33,13 +34,13 @@ static void write_record(struct exchange *exchange, enum refusal refusal)
     struct audit_record *record = &exchange->record;
     const struct destination *destination = &exchange->destination;
     record->duration = microseconds() - exchange->started;
-    record->time = audit_clock() - record->duration;
-    record->id = exchange->worker->next_id++;
+    if (!record->time)
+        record->time = audit_clock() - record->duration;
     record->sandbox = exchange->sandbox;
     record->policy = exchange->policy->name;
     record->refusal = refusal;
     /* Whatever may have reached the origin was allowed, however it ended. */
-    record->allowed = exchange->report.sent || exchange->delegated ||
+    record->allowed = record->is_early || exchange->report.sent || exchange->delegated ||
                       (exchange->forwarded && (!refusal || refusal_blames_origin(refusal)));
     if (record->status == 0)
         record->status = (uint16_t)refusal_status(refusal);
@@ -62,6 +63,13 @@ static void write_record(struct exchange *exchange, enum refusal refusal)
     record->address = record->secrets = record->scrubbed = (struct slice){0};
     buffer_free(&scrubbed);
     buffer_free(&secrets);
+}
+
+void exchange_write_early_record(struct exchange *exchange)
+{
+    exchange->record.is_early = true;
+    write_record(exchange, REFUSAL_NONE);
+    exchange->record.is_early = false;
 }
 
 void exchange_end(struct exchange *exchange, struct failure failure)
@@ -345,8 +353,10 @@ struct exchange *exchange_new(struct realm *realm, const struct exchange_type *t
     exchange->policy = realm->policy;
     exchange->sandbox = slice_of(realm->worker->role->sandbox);
     exchange->started = microseconds();
+    exchange->record.id = realm->worker->next_id++;
     exchange->release.run = release;
     realm_enter(realm);
     list_append(&realm->worker->exchanges, &exchange->link);
+    early_records_expect(realm->worker);
     return exchange;
 }

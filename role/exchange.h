@@ -46,6 +46,7 @@ struct exchange {
     secret_set scrubbed;
     struct upstream_report report;
     struct audit_record record;
+    bool has_early_record;
     bool forwarded;
     bool delegated; /* the broker writes the record */
 
@@ -73,6 +74,9 @@ MUST_CHECK bool exchange_check_binding(struct exchange *exchange, const struct h
 /* Sends the request on: to `next`, or to its origin, if graphql_read_only lets it. */
 void exchange_forward(struct exchange *exchange, struct http_end *next, struct http_head *head);
 void exchange_forward_to_origin(struct exchange *exchange, struct http_head *head);
+
+/* Says what is known so far, under the id that the final record will have. */
+void exchange_write_early_record(struct exchange *exchange);
 
 /* Closes both sides and writes the record. Does nothing the second time. */
 void exchange_end(struct exchange *exchange, struct failure failure);

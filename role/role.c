@@ -105,6 +105,14 @@ static void take_secret(struct role *role, struct control_message *message)
     descriptor_close(&message->descriptor);
 }
 
+static void take_wire(struct role *role, const struct control_message *message)
+{
+    uint64_t first_id = 0;
+    REQUIRE(message->number < role->worker_count && message->descriptor >= 0);
+    REQUIRE(slice_to_number(slice_of(message->text), UINT64_MAX, &first_id));
+    worker_give_wire(role->workers[message->number], message->descriptor, first_id);
+}
+
 static void obey(struct role *role, struct control_message *message)
 {
     const struct role_type *type = role->type;
@@ -121,8 +129,7 @@ static void obey(struct role *role, struct control_message *message)
             worker_post(role->workers[i], note_synced, role);
         break;
     case CONTROL_WIRE:
-        REQUIRE(message->number < role->worker_count && message->descriptor >= 0);
-        worker_give(role->workers[message->number], worker_attach_wire, message->descriptor);
+        take_wire(role, message);
         break;
     case CONTROL_CHANNEL:
         REQUIRE(message->number < role->worker_count && message->descriptor >= 0);

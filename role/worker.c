@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "lib/base/file.h"
+#include "role/early_record.h"
 #include "role/exchange.h"
 #include "role/role.h"
 
@@ -78,10 +79,11 @@ static void drop_wire(void *context, const char *breach)
         control_tell(CONTROL_BREACH, 0, breach);
 }
 
-void worker_attach_wire(struct worker *worker, int descriptor)
+void worker_attach_wire(struct worker *worker, int descriptor, uint64_t first_id)
 {
     const struct role_type *type = worker->role->type;
     drop_wire(worker, NULL);
+    worker->next_wire_id = first_id;
     worker->wire =
         wire_new(worker->loop, descriptor,
                  (struct wire_owner){worker, type->accept, type->certificate, drop_wire});
@@ -125,6 +127,7 @@ struct worker *worker_new(struct role *role, int audit, struct error *error)
     worker->audit = stream_new(loop, audit, NULL);
     randombytes_buf(&worker->next_id, sizeof worker->next_id);
     timer_init(&worker->records_due, loop, send_records);
+    early_records_init(worker);
     timer_init(&worker->drain_check, loop, check_drained);
     return worker;
 }
@@ -193,4 +196,24 @@ void worker_give(struct worker *worker, void (*function)(struct worker *worker, 
     struct gift *gift = allocate(sizeof *gift);
     *gift = (struct gift){worker, function, value};
     worker_post(worker, open_gift, gift);
+}
+
+struct wire_gift {
+    struct worker *worker;
+    int descriptor;
+    uint64_t first_id;
+};
+
+static void open_wire_gift(void *argument)
+{
+    struct wire_gift *gift = argument;
+    worker_attach_wire(gift->worker, gift->descriptor, gift->first_id);
+    free(gift);
+}
+
+void worker_give_wire(struct worker *worker, int descriptor, uint64_t first_id)
+{
+    struct wire_gift *gift = allocate(sizeof *gift);
+    *gift = (struct wire_gift){worker, descriptor, first_id};
+    worker_post(worker, open_wire_gift, gift);
 }

@@ -22,10 +22,13 @@ struct worker {
     size_t client_count; /* of open client sockets */
     size_t held_bytes;   /* of the bodies of held requests */
     uint64_t next_id;
+    /* Both roles count the wire's exchanges, so that either's record of one has the same id. */
+    uint64_t next_wire_id;
 
     struct stream *audit;
     struct buffer records;
     struct timer records_due;
+    struct timer early_records_due;
     uint64_t lost_records; /* that the log has yet to be told of */
 
     bool draining;
@@ -43,8 +46,9 @@ MUST_CHECK bool worker_start_thread(struct worker *worker, struct error *error);
 void worker_post(struct worker *worker, void (*function)(void *argument), void *argument);
 void worker_give(struct worker *worker, void (*function)(struct worker *worker, int value),
                  int value);
+void worker_give_wire(struct worker *worker, int descriptor, uint64_t first_id);
 
-void worker_attach_wire(struct worker *worker, int descriptor);
+void worker_attach_wire(struct worker *worker, int descriptor, uint64_t first_id);
 void worker_drain(struct worker *worker, int milliseconds);
 
 void worker_record(struct worker *worker, const struct audit_record *record);

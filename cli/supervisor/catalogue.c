@@ -235,7 +235,7 @@ bool catalogue_connect(struct catalogue *catalogue, enum selection selection, st
             continue;
         for (uint32_t worker = 0; worker < catalogue->workers; worker++) {
             if (!children_share_pair(catalogue->proxy, catalogue->broker, listing->generation,
-                                     CONTROL_CHANNEL, worker, SOCK_SEQPACKET, error))
+                                     CONTROL_CHANNEL, worker, NULL, SOCK_SEQPACKET, error))
                 return false;
         }
     }

@@ -144,13 +144,14 @@ void child_send(struct child *child, enum control_type type, uint32_t number, co
 }
 
 bool children_share_pair(struct child *one, struct child *other, uint32_t generation,
-                         enum control_type type, uint32_t number, int kind, struct error *error)
+                         enum control_type type, uint32_t number, const char *text, int kind,
+                         struct error *error)
 {
     int pair[2];
     if (socketpair(AF_UNIX, kind | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) < 0)
         return error_system(error, "cannot make a socket pair");
-    child_send_about(one, generation, type, number, NULL, pair[0]);
-    child_send_about(other, generation, type, number, NULL, pair[1]);
+    child_send_about(one, generation, type, number, text, pair[0]);
+    child_send_about(other, generation, type, number, text, pair[1]);
     descriptor_close(&pair[0]);
     descriptor_close(&pair[1]);
     return true;

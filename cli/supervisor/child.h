@@ -41,8 +41,8 @@ void child_send_about(struct child *child, uint32_t generation, enum control_typ
 
 /* Gives each an end of a new socket pair of this kind, in a message of this type. */
 MUST_CHECK bool children_share_pair(struct child *one, struct child *other, uint32_t generation,
-                                    enum control_type type, uint32_t number, int kind,
-                                    struct error *error);
+                                    enum control_type type, uint32_t number, const char *text,
+                                    int kind, struct error *error);
 
 /* Does nothing to a child that is not running. `on_exit` follows. */
 void child_kill(struct child *child);

@@ -1,5 +1,7 @@
 #include "cli/supervisor/supervisor.h"
 
+#include <inttypes.h>
+#include <sodium.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 
@@ -131,13 +133,24 @@ static bool launch(struct supervised *role)
     return true;
 }
 
+/* The ids of its exchanges start from our number, so the proxy has no say in the broker's. */
+static bool share_wire(struct supervised *role, uint32_t worker)
+{
+    uint64_t first_id = 0;
+    randombytes_buf(&first_id, sizeof first_id);
+    char *text = format_string("%" PRIu64, first_id);
+    bool ok = children_share_pair(&role->child, &other_than(role)->child, 0, CONTROL_WIRE, worker,
+                                  text, SOCK_STREAM, &role->failure);
+    free(text);
+    return ok;
+}
+
 static void connect_roles(struct supervised *role)
 {
     struct supervisor *supervisor = role->supervisor;
     bool ok = catalogue_connect(&supervisor->catalogue, SELECT_IN_FORCE, &role->failure);
     for (uint32_t i = 0; ok && i < supervisor->options.workers; i++)
-        ok = children_share_pair(&role->child, &other_than(role)->child, 0, CONTROL_WIRE, i,
-                                 SOCK_STREAM, &role->failure);
+        ok = share_wire(role, i);
     if (!ok)
         child_kill(&role->child);
 }

@@ -72,7 +72,7 @@ static struct stream *start_role(struct role *role, const struct role_type *type
     *edition = (struct edition){.role = role, .generation = 1, .policy = fixed_policy(policy_text)};
     realm_open(role->workers[0], edition);
     realms_commit(role->workers[0], &edition->generation, 1, edition->generation);
-    worker_attach_wire(role->workers[0], wire);
+    worker_attach_wire(role->workers[0], wire, 0);
     struct stream *records = stream_new(loop, pair[1], NULL);
     stream_own(records, NULL, NULL);
     return records;

@@ -44,6 +44,7 @@ void audit_record_encode(const struct audit_record *record, struct buffer *outpu
     buffer_put_u64(output, record->bytes_up);
     buffer_put_u64(output, record->bytes_down);
     buffer_put_u64(output, record->lost);
+    buffer_put_u8(output, record->is_early);
 }
 
 bool audit_record_decode(struct slice input, struct audit_record *record)
@@ -71,6 +72,7 @@ bool audit_record_decode(struct slice input, struct audit_record *record)
     record->bytes_up = reader_u64(&reader);
     record->bytes_down = reader_u64(&reader);
     record->lost = reader_u64(&reader);
+    record->is_early = reader_choice(&reader, 2);
     return reader_done(&reader);
 }
 
@@ -176,7 +178,10 @@ void audit_record_write_json(const struct audit_record *record, struct buffer *o
     buffer_append(output, SLICE(",\"id\":\""));
     put_digits(output, record->id, 16, 16, '"');
     write_text(output, KEY("sandbox"), record->sandbox);
-    write_text(output, KEY("decision"), record->allowed ? SLICE("allow") : SLICE("deny"));
+    if (record->is_early)
+        write_text(output, KEY("event"), SLICE("open"));
+    else
+        write_text(output, KEY("decision"), record->allowed ? SLICE("allow") : SLICE("deny"));
     write_text(output, KEY("reason"), slice_of(refusal_code(record->refusal)));
     write_text(output, KEY("rule"), record->rule);
     write_text(output, KEY("method"), record->method);

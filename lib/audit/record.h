@@ -20,6 +20,7 @@ struct audit_record {
     uint64_t id;
     struct slice sandbox;
     struct slice policy;
+    bool is_early; /* of an exchange that is still open: its line has "event", not "decision" */
     bool allowed;
     enum refusal refusal; /* on an allowed exchange: why it failed */
     struct slice rule;
