@@ -2,6 +2,7 @@
 
 #include <time.h>
 
+#include "lib/base/memory.h"
 #include "tests/unit/unit.h"
 
 static const struct audit_record exchange = {
