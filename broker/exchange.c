@@ -89,18 +89,26 @@ static secret_set find_cheap(const struct exchange *exchange)
     return cheap & exchange->decision.bound;
 }
 
-/* A trial with no values shows which secrets the request uses; it waits for no other helper. */
-static void wait_for_secrets(struct exchange *exchange)
+/* Shows which secrets the held request uses, and leaves it as it is. */
+static bool try_without_values(struct exchange *exchange, secret_set *used)
 {
-    struct broker_exchange *own = ours(exchange);
     struct rewrite trial = rewrite_of(exchange);
     struct http_head head = http_head_copy(hold_head(exchange), &exchange->arena);
     struct slice body = hold_body(exchange);
-    if (!survives(exchange, rewrite_request(&trial, &head, own->has_body ? &body : NULL)))
+    struct failure failure =
+        rewrite_request(&trial, &head, ours(exchange)->has_body ? &body : NULL);
+    *used = trial.swapped;
+    return survives(exchange, failure);
+}
+
+/* It waits for the helper of no secret that the request does not use. */
+static void wait_for_secrets(struct exchange *exchange)
+{
+    struct broker_exchange *own = ours(exchange);
+    if (!try_without_values(exchange, &own->wanted))
         return;
 
     struct supply *supply = supply_of(exchange->realm);
-    own->wanted = trial.swapped;
     own->wait.ready = on_supplied;
     secret_set coming =
         supply_refresh(supply, own->wanted | find_cheap(exchange) | find_unknown(exchange));
@@ -126,6 +134,19 @@ static void on_body(struct exchange *exchange)
     proceed(exchange, hold_head(exchange));
 }
 
+/* What the swap would refuse is not worth a question. */
+static bool rehearse(struct exchange *exchange, secret_set *secrets)
+{
+    struct rewrite rewrite = rewrite_of(exchange);
+    ours(exchange)->has_body = rewrite_needs_body(&rewrite, hold_head(exchange));
+    return try_without_values(exchange, secrets);
+}
+
+static void on_approved(struct exchange *exchange)
+{
+    proceed(exchange, hold_head(exchange));
+}
+
 static bool admit(struct exchange *exchange, struct http_head *head)
 {
     struct destination destination;
@@ -144,10 +165,13 @@ static bool admit(struct exchange *exchange, struct http_head *head)
 
 static void on_request_head(struct exchange *exchange, struct http_head *head)
 {
+    static const struct ask_steps steps = {rehearse, on_approved};
     if (!admit(exchange, head))
         return;
     struct rewrite rewrite = rewrite_of(exchange);
-    if (rewrite_needs_body(&rewrite, head))
+    if (ask_is_owed(exchange))
+        ask_about_request(exchange, head, &steps);
+    else if (rewrite_needs_body(&rewrite, head))
         hold_whole_request(exchange, head, REWRITE_BODY_LIMIT, on_body);
     else
         proceed(exchange, head);

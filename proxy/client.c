@@ -168,7 +168,7 @@ static enum state run_hello(struct client *client)
         return hang_up(client, REFUSAL_MALFORMED);
 
     const struct policy *policy = policy_of(client);
-    if (!policy_decide_tunnel(policy, &client->route.destination, SCHEME_TLS).refusal) {
+    if (!decision_is_final(policy_decide_tunnel(policy, &client->route.destination, SCHEME_TLS))) {
         /* The server name is all that ties the connection to the host that the rule names. */
         bool is_named =
             hello.server_name_length && !client->route.contradicted && !hello.hides_name;
@@ -290,7 +290,7 @@ static void accept_as_origin(struct worker *worker, int descriptor,
     const struct policy *policy = worker->realm->policy;
     struct route route = {.kind = ROUTE_FIXED};
     if (!proxy_find_dialled(proxy_of(worker), &dialled, &route.destination) ||
-        policy_decide_tunnel(policy, &route.destination, SCHEME_TCP).refusal) {
+        decision_is_final(policy_decide_tunnel(policy, &route.destination, SCHEME_TCP))) {
         route.kind = ROUTE_PORT;
         destination_from_endpoint(SCHEME_HTTP, &dialled, &route.destination);
     }

@@ -2,6 +2,7 @@
 
 #include "proxy/refusal.h"
 #include "role/exchange.h"
+#include "role/hold.h"
 
 struct proxy_exchange {
     struct exchange exchange;
@@ -30,6 +31,20 @@ static void delegate(struct exchange *exchange, struct http_head *head)
     exchange_forward(exchange, broker, head);
 }
 
+static void on_approved(struct exchange *exchange)
+{
+    exchange_forward_to_origin(exchange, hold_head(exchange));
+}
+
+static void send_directly(struct exchange *exchange, struct http_head *head)
+{
+    static const struct ask_steps steps = {.approved = on_approved};
+    if (ask_is_owed(exchange))
+        ask_about_request(exchange, head, &steps);
+    else
+        exchange_forward_to_origin(exchange, head);
+}
+
 static void on_request_head(struct exchange *exchange, struct http_head *head)
 {
     ours(exchange)->form = refusal_choose_form(head);
@@ -43,7 +58,7 @@ static void on_request_head(struct exchange *exchange, struct http_head *head)
     } else if (exchange->decision.bound) {
         delegate(exchange, head);
     } else if (exchange_check_binding(exchange, head)) {
-        exchange_forward_to_origin(exchange, head);
+        send_directly(exchange, head);
     }
 }
 
@@ -90,6 +105,11 @@ void proxy_exchange_fail(struct http_end *client, struct failure failure)
 {
     if (client->peer)
         exchange_end(CONTAINER_OF(client->peer, struct exchange, client), failure);
+}
+
+bool proxy_exchange_may_await_approval(const struct http_end *client)
+{
+    return client->peer && ask_is_owed(CONTAINER_OF(client->peer, struct exchange, client));
 }
 
 bool proxy_exchange_connect(struct worker *worker, const struct route *route,

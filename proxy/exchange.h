@@ -14,6 +14,8 @@ void proxy_exchange_open(struct worker *worker, const struct route *route, struc
 
 /* Ends the exchange that `client` is linked to, for a fault that the client's codec has found. */
 void proxy_exchange_fail(struct http_end *client, struct failure failure);
+/* Whether an ask rule covers the linked exchange, and the proxy knows of no approval. */
+bool proxy_exchange_may_await_approval(const struct http_end *client);
 
 /*
  * Judges a CONNECT. If it is refused, `client` gets the reply as from any exchange. One that is

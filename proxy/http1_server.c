@@ -28,7 +28,8 @@ static const struct timeouts *timeouts_of(const struct http1_server *server)
 static void note_activity(struct http1_server *server)
 {
     const struct timeouts *timeouts = timeouts_of(server);
-    uint64_t patience = (uint64_t)timeouts->reply + 2ULL * timeouts->connect + GRACE;
+    uint64_t patience =
+        (uint64_t)timeouts->reply + 2ULL * timeouts->connect + timeouts->ask + GRACE;
     stream_set_timeout(server->stream, server->half_closed ? timeouts->head : patience);
 }
 
@@ -236,6 +237,19 @@ static enum state run_websocket(struct http1_server *server)
     return STATE_WEBSOCKET;
 }
 
+/*
+ * Scripts half-close cleartext and wait for the reply, which looks the same as leaving. They get
+ * the benefit of the doubt, unless the operator would be asked on their behalf.
+ */
+static bool client_has_gone(const struct http1_server *server)
+{
+    const struct stream *stream = server->stream;
+    if (stream->status != STREAM_ENDED)
+        return stream->status == STREAM_BROKEN;
+    return stream->tls ||
+           (!server->current.reply_begun && proxy_exchange_may_await_approval(&server->end));
+}
+
 static enum state run_exchange(struct http1_server *server)
 {
     struct stream *stream = server->stream;
@@ -248,8 +262,7 @@ static enum state run_exchange(struct http1_server *server)
         read_body(server);
 
     if (server->end.peer) {
-        /* Scripts half-close cleartext and wait for the reply. With TLS the client has gone. */
-        if (stream->status == STREAM_BROKEN || (stream->status == STREAM_ENDED && stream->tls))
+        if (client_has_gone(server))
             return close_stream(server, STREAM_DROP);
         if (stream->status == STREAM_ENDED && !server->half_closed) {
             server->half_closed = true;

@@ -116,12 +116,12 @@ struct failure route_connect(const struct route *route, const struct http_head *
 bool route_admit(const struct policy *policy, struct destination *destination)
 {
     guess_scheme(destination);
-    enum refusal as_tcp = policy_decide_tunnel(policy, destination, SCHEME_TCP).refusal;
+    struct decision as_tcp = policy_decide_tunnel(policy, destination, SCHEME_TCP);
     /* Agents hang on a failed CONNECT, so on the HTTPS port the refusal waits for the request. */
-    if (as_tcp && (destination->port == scheme_default_port(SCHEME_HTTPS) ||
-                   policy_names_destination(policy, destination)))
+    if (decision_is_final(as_tcp) && (destination->port == scheme_default_port(SCHEME_HTTPS) ||
+                                      policy_names_destination(policy, destination)))
         return true;
-    if (as_tcp == REFUSAL_NOT_ALLOWED)
+    if (as_tcp.refusal == REFUSAL_NOT_ALLOWED)
         return false;
     destination->scheme = SCHEME_TCP;
     return true;

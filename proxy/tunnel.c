@@ -128,6 +128,37 @@ static void on_dialled(void *context, const struct dial_result *result)
     exchange_end(&tunnel->exchange, failure);
 }
 
+/* Whatever the client does meanwhile waits in the kernel. The dial has its own timeout. */
+static void dial(struct exchange *exchange)
+{
+    struct tunnel *tunnel = tunnel_of(exchange);
+    REQUIRE(!ask_is_owed(exchange));
+    stream_own(tunnel->client, NULL, NULL);
+    stream_pause(tunnel->client, true);
+    exchange->forwarded = true;
+    meter_depart(exchange);
+    tunnel->dial = dial_start(upstream_dialer(exchange->realm->upstream), &exchange->destination,
+                              on_dialled, tunnel);
+}
+
+/* Reading goes on while the operator is asked, to see the client leave. */
+static void on_waiting_client(void *owner)
+{
+    struct tunnel *tunnel = owner;
+    if (tunnel->client->status != STREAM_OPEN)
+        exchange_end(&tunnel->exchange, (struct failure){0});
+    else
+        stream_pause(tunnel->client, buffer_length(&tunnel->client->input) > HTTP_HEAD_LIMIT);
+}
+
+static void await_approval(struct tunnel *tunnel)
+{
+    static const struct ask_steps steps = {.approved = dial};
+    stream_own(tunnel->client, on_waiting_client, tunnel);
+    stream_wake(tunnel->client);
+    ask_about_tunnel(&tunnel->exchange, &steps);
+}
+
 void tunnel_start(struct worker *worker, struct stream *client,
                   const struct destination *destination, enum tunnel_entrance entrance,
                   enum refusal refusal)
@@ -144,7 +175,6 @@ void tunnel_start(struct worker *worker, struct stream *client,
     exchange->destination = *destination;
     tunnel->entrance = entrance;
     tunnel->client = client;
-    /* Whatever the client does meanwhile waits in the kernel. The dial has its own timeout. */
     stream_own(client, NULL, NULL);
     stream_pause(client, true);
 
@@ -154,8 +184,8 @@ void tunnel_start(struct worker *worker, struct stream *client,
     }
     if (!exchange_judge_tunnel(exchange))
         return;
-    exchange->forwarded = true;
-    meter_depart(exchange);
-    tunnel->dial = dial_start(upstream_dialer(exchange->realm->upstream), &exchange->destination,
-                              on_dialled, tunnel);
+    if (ask_is_owed(exchange))
+        await_approval(tunnel);
+    else
+        dial(exchange);
 }

@@ -18,8 +18,10 @@ static uint64_t microseconds(void)
     return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
 }
 
-static void name_secrets(const struct policy *policy, secret_set secrets, struct buffer *names)
+void exchange_name_secrets(const struct exchange *exchange, secret_set secrets,
+                           struct buffer *names)
 {
+    const struct policy *policy = exchange->policy;
     for (size_t i = 0; secrets && i < policy->secret_count; i++) {
         if (!secret_set_has(secrets, i))
             continue;
@@ -55,8 +57,8 @@ static void write_record(struct exchange *exchange, enum refusal refusal)
         record->address = address_format(&exchange->report.address, address);
     struct buffer secrets = {0};
     struct buffer scrubbed = {0};
-    name_secrets(exchange->policy, exchange->report.sent ? exchange->swapped : 0, &secrets);
-    name_secrets(exchange->policy, exchange->scrubbed, &scrubbed);
+    exchange_name_secrets(exchange, exchange->report.sent ? exchange->swapped : 0, &secrets);
+    exchange_name_secrets(exchange, exchange->scrubbed, &scrubbed);
     record->scrubbed = buffer_slice(&scrubbed);
     record->secrets = buffer_slice(&secrets);
     worker_record(exchange->worker, record);
@@ -79,6 +81,8 @@ void exchange_end(struct exchange *exchange, struct failure failure)
     list_remove(&exchange->link);
     task_schedule(exchange->worker->loop, &exchange->release);
 
+    if (ask_withdraw(exchange) && !failure.refusal)
+        failure.refusal = REFUSAL_NOT_APPROVED;
     if (exchange->type->ending)
         exchange->type->ending(exchange);
     meter_close(exchange, exchange->delegated && failure.is_unsent);
@@ -143,6 +147,8 @@ static bool judge(struct exchange *exchange)
     exchange->record.rule = exchange->decision.rule;
     struct failure failure = failure_of(exchange->decision.refusal, exchange->decision.detail);
 
+    if (decision_asks(exchange->decision))
+        failure = (struct failure){0};
     if (failure.refusal == REFUSAL_NOT_ALLOWED)
         exchange_suggest(exchange, &exchange->request);
     if (!failure.refusal)
@@ -212,6 +218,7 @@ static struct failure review_before_sending(struct upstream_report *report)
 static void send_to_origin(struct exchange *exchange, struct http_head *head)
 {
     struct upstream *upstream = exchange->realm->upstream;
+    REQUIRE(!ask_is_owed(exchange));
     exchange->report.review = review_before_sending;
     exchange_forward(exchange, upstream_open(upstream, &exchange->destination, &exchange->report),
                      head);

@@ -42,6 +42,7 @@ struct exchange {
     struct decision decision;
     struct hold *hold;   /* while the request is kept back */
     struct meter *meter; /* while a limit counts it */
+    struct ask ask;
     secret_set swapped;
     secret_set scrubbed;
     struct upstream_report report;
@@ -62,16 +63,23 @@ struct exchange *exchange_new(struct realm *realm, const struct exchange_type *t
 struct request exchange_request(const struct exchange *exchange, const struct http_head *head);
 /* Keeps what the record needs of a request. */
 void exchange_note_request(struct exchange *exchange, const struct http_head *head);
+/* Adds the names of these secrets, separated by commas. */
+void exchange_name_secrets(const struct exchange *exchange, secret_set secrets,
+                           struct buffer *names);
 /* Keeps a rule that would allow a request. */
 void exchange_suggest(struct exchange *exchange, const struct request *request);
-/* Notes the request and decides on it, once `destination` is set. Ends the exchange if refused. */
+/*
+ * Notes the request and decides on it, once `destination` is set. Ends the exchange if refused,
+ * unless an approval would lift the refusal: see role/ask.h.
+ */
 MUST_CHECK bool exchange_judge(struct exchange *exchange, const struct http_head *head);
 /* The same for a tunnel, of which only the destination is known. */
 MUST_CHECK bool exchange_judge_tunnel(struct exchange *exchange);
 /* After that: ends it if a credential header holds a placeholder that may not go there. */
 MUST_CHECK bool exchange_check_binding(struct exchange *exchange, const struct http_head *head);
 
-/* Sends the request on: to `next`, or to its origin, if graphql_read_only lets it. */
+/* Sends the request on: to `next`, or to its origin, if graphql_read_only lets it. The second
+ * is not for one that still needs approval. */
 void exchange_forward(struct exchange *exchange, struct http_end *next, struct http_head *head);
 void exchange_forward_to_origin(struct exchange *exchange, struct http_head *head);
 

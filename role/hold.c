@@ -69,6 +69,11 @@ struct slice hold_body(const struct exchange *exchange)
     return buffer_slice(&exchange->hold->body);
 }
 
+const struct http_fields *hold_trailers(const struct exchange *exchange)
+{
+    return &exchange->hold->trailers;
+}
+
 void hold_replace_body(struct exchange *exchange, struct slice body)
 {
     struct hold *hold = exchange->hold;
@@ -87,6 +92,8 @@ void hold_take_data(struct exchange *exchange, struct slice data)
 {
     struct hold *hold = exchange->hold;
     struct worker *worker = exchange->worker;
+    /* What has been checked or approved is what goes. */
+    REQUIRE(!hold->finished);
     if (hold->complete && buffer_length(&hold->body) + data.length > hold->limit) {
         refuse_as_too_large(exchange);
     } else if (worker->held_bytes + data.length > WORKER_BUDGET) {

@@ -19,6 +19,8 @@ void hold_whole_request(struct exchange *exchange, const struct http_head *head,
 struct http_head *hold_head(struct exchange *exchange);
 /* What has arrived so far. */
 struct slice hold_body(const struct exchange *exchange);
+/* Empty until the request is whole. */
+const struct http_fields *hold_trailers(const struct exchange *exchange);
 /* For a whole body. Corrects the head's length. `body` may be the one that is held. */
 void hold_replace_body(struct exchange *exchange, struct slice body);
 

@@ -34,6 +34,9 @@ struct failure review_exchange(const struct exchange *exchange)
 
     const struct policy *policy = successor->policy;
     struct decision decision = policy_decide(policy, &exchange->request);
+    /* It has its approval or has yet to get one. Any other is past the point of asking. */
+    if (decision_asks(decision) && decision_asks(exchange->decision))
+        decision.refusal = REFUSAL_NONE;
     if (!decision.refusal && !keeps_its_secrets(exchange, policy, decision.usable))
         decision.refusal = REFUSAL_SECRET_NOT_BOUND;
     if (!decision.refusal && !keeps_its_address(exchange, policy))

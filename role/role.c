@@ -46,6 +46,11 @@ static bool configure(struct role *role, struct control_message *message, struct
         role->workers[role->worker_count++] = worker;
         return worker != NULL;
     }
+    case CONTROL_QUESTIONS:
+        REQUIRE(role->worker_count > 0 && message->descriptor >= 0);
+        ask_attach(role->workers[role->worker_count - 1], message->descriptor);
+        message->descriptor = -1;
+        return true;
     default:
         return role->type->configure(role, message, error);
     }

@@ -7,6 +7,7 @@
 #include "lib/base/table.h"
 #include "lib/net/stream.h"
 #include "lib/wire/wire.h"
+#include "role/ask.h"
 #include "role/realm.h"
 
 struct worker {
@@ -22,6 +23,7 @@ struct worker {
     size_t client_count; /* of open client sockets */
     size_t held_bytes;   /* of the bodies of held requests */
     uint64_t next_id;
+    struct asker asker;
     /* Both roles count the wire's exchanges, so that either's record of one has the same id. */
     uint64_t next_wire_id;
 

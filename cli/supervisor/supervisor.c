@@ -112,6 +112,11 @@ static bool brief(struct supervised *role, struct error *error)
         audit_log_add_feed(supervisor->log, feed[0], is_broker(role));
         child_send(&role->child, CONTROL_WORKER, 0, NULL, feed[1]);
         descriptor_close(&feed[1]);
+        if (!make_pair(SOCK_STREAM, feed, error))
+            return false;
+        approvals_add_feed(supervisor->approvals, feed[0], is_broker(role));
+        child_send(&role->child, CONTROL_QUESTIONS, 0, NULL, feed[1]);
+        descriptor_close(&feed[1]);
     }
     catalogue_stage(&supervisor->catalogue, SELECT_IN_FORCE, &role->child);
     catalogue_commit(&supervisor->catalogue, &role->child);

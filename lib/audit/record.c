@@ -31,6 +31,7 @@ void audit_record_encode(const struct audit_record *record, struct buffer *outpu
     buffer_put_u8(output, (uint8_t)record->refusal);
     put_text(output, record->rule);
     put_text(output, record->suggestion);
+    put_text(output, record->approval);
     put_text(output, record->method);
     put_text(output, record->scheme);
     put_text(output, record->host);
@@ -59,6 +60,7 @@ bool audit_record_decode(struct slice input, struct audit_record *record)
     record->refusal = reader_choice(&reader, REFUSAL_COUNT);
     record->rule = read_text(&reader);
     record->suggestion = read_text(&reader);
+    record->approval = read_text(&reader);
     record->method = read_text(&reader);
     record->scheme = read_text(&reader);
     record->host = read_text(&reader);
@@ -201,6 +203,8 @@ void audit_record_write_json(const struct audit_record *record, struct buffer *o
     write_text(output, KEY("policy"), record->policy);
     write_names(output, KEY("scrubbed"), record->scrubbed);
     write_number(output, KEY("scrub_hits"), record->scrub_hits);
+    if (record->approval.length)
+        write_text(output, KEY("approval"), record->approval);
     if (record->suggestion.length)
         write_text(output, KEY("suggestion"), record->suggestion);
     buffer_append(output, SLICE("}\n"));

@@ -25,6 +25,7 @@ struct audit_record {
     enum refusal refusal; /* on an allowed exchange: why it failed */
     struct slice rule;
     struct slice suggestion; /* with not-allowed: a rule that would allow it */
+    struct slice approval;   /* the id of the operator's answer, if there was one */
     struct slice method;
     struct slice scheme;
     struct slice host;

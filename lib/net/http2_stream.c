@@ -12,7 +12,8 @@ enum {
 uint64_t http2_patience(const struct http2_session *session)
 {
     const struct timeouts *timeouts = &session->timeouts;
-    return timeouts->reply + (http2_is_server(session) ? 2ULL * timeouts->connect + GRACE : 0);
+    return timeouts->reply +
+           (http2_is_server(session) ? 2ULL * timeouts->connect + timeouts->ask + GRACE : 0);
 }
 
 static void note_activity(struct http2_stream *stream)
