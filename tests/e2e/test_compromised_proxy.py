@@ -3,10 +3,12 @@
 import errno
 import signal
 import socket
+import struct
 
 import pytest
 
 from lab import HOST, ORIGIN_IPV4, OTHER_HOST, wait_for, wire
+from lab.approvals import Operator
 
 
 @pytest.fixture
@@ -89,6 +91,51 @@ def test_it_cannot_get_a_key_or_send_one_elsewhere(keyhole, secret, origin, dns)
     assert (request["Host"], request["X-Api-Key"]) == (HOST, secret.value)
     assert secret.value.encode() not in link.received
     assert [record["secrets"] for record in keyhole.records(18) if record["secrets"]] == [["KEY"]]
+
+
+def question(number, sandbox="serve", secrets=""):
+    """As role/question.c writes one."""
+    texts = [sandbox, "policy", HOST, "GET", f"https://{HOST}/v1/x", "", "", secrets, ""]
+    return wire.frame(0, number, b"".join(map(wire.string, texts)) + struct.pack("!?I", 0, 60000))
+
+
+def take_questions(server):
+    client = server.dial()
+    client.send(b"questions\n")
+    return client
+
+
+def test_it_cannot_skip_or_answer_the_brokers_question(keyhole, policy, secret, origin, dns):
+    policy.document["ask"] = [HOST]
+    server, operator = keyhole.serve(), Operator(keyhole)
+    forger = take_questions(server)
+    forger.send(question(0))
+    operator.settle("--for-run")
+    forger.close()
+
+    link = take_wire(server)
+    head = wire.head(1, [("Host", OTHER_HOST)], target="/v1/x")
+    link.stream.send(wire.opening(1) + head + wire.finish(1))
+    shown = operator.settle("--deny")
+    assert (shown["url"], shown["headers"]) == (f"https://{HOST}/v1/x", [])
+    assert keyhole.records(1)[0]["reason"] == "not-approved"
+
+    head = wire.head(2, method="POST", target="/v1/x", length=wire.UNKNOWN_LENGTH)
+    link.stream.send(wire.opening(2) + head + wire.data(2, "shown") + wire.finish(2))
+    operator.waiting(1)
+    link.stream.send(wire.data(2, " and more"))
+    await_restart(server, "the broker found a breach")
+    operator.waiting(0)
+    assert origin.connections == [] and dns.queries == []
+
+
+def test_its_questions_are_bounded_and_name_no_secret(keyhole, secret):
+    server, operator = keyhole.serve(), Operator(keyhole)
+    forger = take_questions(server)
+    forger.send(b"".join(map(question, range(33))) + question(33, sandbox="another"))
+    assert [each["sandbox"] for each in operator.waiting(33)] == ["serve"] * 32 + ["another"]
+    forger.send(question(34, sandbox="another", secrets="KEY"))
+    operator.waiting(0)
 
 
 SMUGGLED = f"GET /public HTTP/1.1\r\nHost: {HOST}\r\n\r\n"
