@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from lab import HOST, OTHER_HOST, http1, http2, wait_for, websocket, wire
+from lab.approvals import Operator
 from lab.tunnels import BANNER, RawServer, receive
 
 PASSED, LIMITED = (200, None), (429, "limit")
@@ -177,6 +178,21 @@ def test_a_tunnel_is_counted_even_if_it_is_older_than_its_limit(keyhole, policy)
     server.stop()
     refused = [record for record in keyhole.records(4) if record["reason"] == "limit"]
     assert sorted(record["bytes_up"] for record in refused) == [0, 0, 600]
+
+
+def test_nobody_is_asked_past_a_limit_and_a_no_costs_nothing(keyhole, policy, path, origin):
+    policy.document["ask"] = [f"POST {HOST}"]
+    limit(policy, {"requests": 1, "bytes_up": 1000})
+    server, operator = keyhole.serve(), Operator(keyhole)
+    client = server.connect()
+    for flags, expected in [(["--deny"], (403, "not-approved")), ([], PASSED)]:
+        client.begin("POST", body=bytes(600))
+        [question] = operator.waiting(1)
+        assert server.connect().request("POST", body=b"x").outcome == LIMITED
+        assert operator.settle(*flags)["id"] == question["id"]
+        assert client.read_reply().outcome == expected
+    assert client.request("POST", body=b"x").outcome == LIMITED
+    assert operator.listing() == [] and len(origin.requests) == 1
 
 
 class TestCompromisedProxy:
