@@ -4,6 +4,8 @@ fuzz_targets = {
   'dotenv': [broker, declare_dependency(sources: files('../cli/secret/dotenv.c'))],
   'graphql': [config],
   'inquiry': [config, declare_dependency(sources: files('../config/library.c'))],
+  'log_line': [config, jansson, declare_dependency(sources: files('../cli/log/cells.c',
+    '../cli/log/entry.c', '../cli/log/json_line.c', '../cli/log/moment.c', '../cli/log/rows.c'))],
   'path': [config],
   'policy': [config],
   'rule': [config],

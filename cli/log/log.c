@@ -78,12 +78,6 @@ static void show_ending(struct viewer *viewer)
         totals_write_table(&viewer->totals, &viewer->screen);
 }
 
-static void show_unfinished(struct viewer *viewer)
-{
-    for (struct entry early; unfinished_take_oldest(&viewer->unfinished, &early);)
-        show(viewer, &early);
-}
-
 /* An early record is held back, since its final record will say all that it says. */
 static void take_entry(struct viewer *viewer, struct entry *entry)
 {
@@ -109,13 +103,28 @@ static bool flush(struct viewer *viewer, struct error *error)
     return written || viewer->unread || error_wrap(error, "standard output");
 }
 
+static bool flush_if_full(struct viewer *viewer, struct error *error)
+{
+    return buffer_length(&viewer->output) < WRITE_SIZE || flush(viewer, error);
+}
+
+static bool show_unfinished(struct viewer *viewer, struct error *error)
+{
+    for (struct entry early; unfinished_take_oldest(&viewer->unfinished, &early);) {
+        show(viewer, &early);
+        if (!flush_if_full(viewer, error))
+            return false;
+    }
+    return true;
+}
+
 static bool take_line(struct viewer *viewer, enum source_result kind, struct slice line,
                       struct error *error)
 {
     struct entry entry;
     if (kind != SOURCE_LONG_LINE && entry_parse(line, &viewer->scratch, &entry)) {
         take_entry(viewer, &entry);
-        return buffer_length(&viewer->output) < WRITE_SIZE || flush(viewer, error);
+        return flush_if_full(viewer, error);
     }
     if (!line.length && kind == SOURCE_LINE)
         return true;
@@ -138,9 +147,7 @@ static void report_bad_lines(const struct viewer *viewer)
 
 static bool wait_for_more(struct viewer *viewer, struct error *error)
 {
-    if (viewer->input.follow)
-        show_unfinished(viewer);
-    if (!flush(viewer, error))
+    if ((viewer->input.follow && !show_unfinished(viewer, error)) || !flush(viewer, error))
         return false;
     if (viewer->input.follow) {
         report_bad_lines(viewer);
@@ -151,18 +158,23 @@ static bool wait_for_more(struct viewer *viewer, struct error *error)
     return true;
 }
 
+static bool finish(struct viewer *viewer, struct error *error)
+{
+    if (!show_unfinished(viewer, error))
+        return false;
+    show_ending(viewer);
+    bool flushed = flush(viewer, error);
+    report_bad_lines(viewer);
+    return flushed;
+}
+
 static bool view(struct viewer *viewer, struct error *error)
 {
     while (!viewer->unread) {
         struct slice line = {0};
         enum source_result result = source_next(viewer->source, &line, error);
-        if (result == SOURCE_END) {
-            show_unfinished(viewer);
-            show_ending(viewer);
-            bool flushed = flush(viewer, error);
-            report_bad_lines(viewer);
-            return flushed;
-        }
+        if (result == SOURCE_END)
+            return finish(viewer, error);
         if (result == SOURCE_FAILED) {
             struct error lesser;
             (void)flush(viewer, &lesser);
