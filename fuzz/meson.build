@@ -8,6 +8,7 @@ fuzz_targets = {
     '../cli/log/entry.c', '../cli/log/json_line.c', '../cli/log/moment.c', '../cli/log/rows.c'))],
   'path': [config],
   'policy': [config],
+  'question': [config, declare_dependency(sources: files('../role/question.c'))],
   'rule': [config],
   'store': [broker],
   'url': [config],

@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/control/server.h"
 #include "cli/installation.h"
+#include "cli/serve/announcer.h"
 #include "cli/supervisor/supervisor.h"
 #include "lib/base/file.h"
 #include "lib/net/socket.h"
@@ -51,6 +52,7 @@ struct service {
     struct loop *loop;
     struct supervisor *supervisor; /* while it runs */
     struct reload_wait hang_up;
+    struct announcer announcer;
 };
 
 struct signal_watch {
@@ -174,6 +176,7 @@ static bool supervise(struct service *service, const struct supervisor_options *
             report("the gateway for %s, until `keyhole gateway remove %s`", flags->gateway,
                    flags->gateway);
         report("listening on %s", flags->listen);
+        announcer_start(&service->announcer, supervisor_approvals(supervisor));
         service->supervisor = supervisor;
         loop_run(loop);
         service->supervisor = NULL;

@@ -75,6 +75,7 @@ def test_nothing_leaves_until_that_very_request_is_approved(
         ("once", f"{question['id']} POST {PAY}", os.getuid()),
         ("no", f"{second['id']} POST {PAY}", os.getuid()),
     ]
+    assert f"`keyhole approve`: POST {PAY}..." in proxy.output
     assert "private-" not in keyhole.audit.read_text() + proxy.output
 
 
