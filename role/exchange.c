@@ -44,6 +44,7 @@ static void write_record(struct exchange *exchange, enum refusal refusal)
     /* Whatever may have reached the origin was allowed, however it ended. */
     record->allowed = record->is_early || exchange->report.sent || exchange->delegated ||
                       (exchange->forwarded && (!refusal || refusal_blames_origin(refusal)));
+    record->learned = record->allowed && exchange->decision.is_learned;
     if (record->status == 0)
         record->status = (uint16_t)refusal_status(refusal);
     if (destination->host_length) {
@@ -117,6 +118,8 @@ void exchange_note_request(struct exchange *exchange, const struct http_head *he
     path = slice_take(path, size_min(slice_find(path, '#'), AUDIT_TEXT_LIMIT));
     exchange->record.path = arena_copy(&exchange->arena, path);
     exchange->record.method = arena_copy(&exchange->arena, slice_take(head->method, 64));
+    exchange->record.has_body = head->has_body;
+    exchange->record.is_websocket = head->is_websocket;
 }
 
 void exchange_suggest(struct exchange *exchange, const struct request *request)

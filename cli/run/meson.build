@@ -1,1 +1,1 @@
-cli_sources += files('job.c', 'reread.c', 'run.c', 'summary.c')
+cli_sources += files('job.c', 'learn.c', 'reread.c', 'run.c', 'summary.c')

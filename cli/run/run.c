@@ -8,6 +8,7 @@
 #include "cli/commands.h"
 #include "cli/control/server.h"
 #include "cli/run/job.h"
+#include "cli/run/learn.h"
 #include "cli/run/reread.h"
 #include "cli/run/summary.h"
 #include "cli/state.h"
@@ -34,6 +35,8 @@ static const char help[] =
     "\n" POLICY_OPTIONS_HELP "  --share PATH         also show this, read-only; may be repeated\n"
     "  --share-rw PATH      the same, writable\n"
     "  --env NAME[=VALUE]   pass on or set a variable; may be repeated\n"
+    "  --learn              let EVERY public host through on ports 80 and 443, and afterwards\n"
+    "                       print rules for what was used; only for a command that you trust\n"
     "  --no-secrets         load no secret; requests to their hosts are refused\n"
     "  --audit FILE         the audit log (default: audit.jsonl in the state folder)\n"
     "  --workers N          threads in the proxy and in the broker (default: 1)\n"
@@ -59,6 +62,7 @@ struct run {
     struct audit_file audit;
     struct sandbox *sandbox;
     struct summary summary;
+    struct proposal *proposal; /* once learning has begun */
     struct precautions *precautions;
 };
 
@@ -89,6 +93,7 @@ static void read_flags(struct run *run, int argc, char **argv)
         else if (!policy_options_take(&run->policy_options, &arguments) &&
                  !take_share(run, &arguments, "--share", false) &&
                  !take_share(run, &arguments, "--share-rw", true) &&
+                 !arguments_switch(&arguments, "--learn", &run->policy_options.is_learning) &&
                  !arguments_switch(&arguments, "--no-secrets", &run->without_secrets) &&
                  !arguments_value(&arguments, "--audit", &run->audit_path) &&
                  !arguments_number(&arguments, "--workers", 1, WORKER_LIMIT, &run->workers))
@@ -238,6 +243,14 @@ static bool load_again(void *summary, struct policy_set *policies, struct words 
                          caveats, error);
 }
 
+static void note_record(void *summary, const struct audit_record *record)
+{
+    struct run *run = CONTAINER_OF(summary, struct run, summary);
+    summary_add_record(summary, record);
+    if (run->proposal)
+        learn_add_record(run->proposal, record);
+}
+
 static bool supervise(struct run *run, struct job_result *result, struct error *error)
 {
     char *name = make_sandbox_name(run->view.working_folder);
@@ -254,7 +267,7 @@ static bool supervise(struct run *run, struct job_result *result, struct error *
         .workers = run->workers,
         .without_secrets = run->without_secrets,
         .load = load_again,
-        .on_record = summary_add_record,
+        .on_record = note_record,
         .on_notice = summary_add_notice,
         .context = &run->summary,
     };
@@ -267,6 +280,10 @@ static bool supervise(struct run *run, struct job_result *result, struct error *
         supervisor ? control_server_start(loop, supervisor, name, error) : NULL;
     if (supervisor && !control)
         report("%s", error->message);
+    if (supervisor && run->policy_options.is_learning) {
+        run->proposal = proposal_new();
+        learn_announce();
+    }
     bool ok = supervisor && job_run(loop, run->sandbox, &run->launch, result, error);
     control_server_stop(control);
     supervisor_stop(supervisor, STOP_GRACE);
@@ -294,6 +311,7 @@ static void report_exec_failure(const struct run *run, int cause)
 static void run_free(struct run *run)
 {
     summary_free(&run->summary);
+    proposal_free(run->proposal);
     sandbox_free(run->sandbox);
     audit_file_close(&run->audit);
     launch_free(&run->launch);
@@ -321,6 +339,8 @@ int command_run(int argc, char **argv)
         sandbox_end(run.sandbox);
     summary_print(&run.summary);
     precautions_end(run.precautions);
+    if (run.proposal)
+        learn_conclude(run.proposal);
     if (!ok)
         report("%s", error.message);
     else if (result.exec_errno)

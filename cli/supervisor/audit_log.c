@@ -133,6 +133,13 @@ void audit_log_add_feed(struct audit_log *log, int descriptor, bool from_broker)
     stream_own(feed->stream, on_feed, feed);
 }
 
+void audit_log_start(struct audit_log *log, const char *sandbox, const char *policy_path,
+                     bool is_learning)
+{
+    audit_start_write_json(slice_of(sandbox), slice_of(policy_path), is_learning, &log->pending);
+    write_pending(log);
+}
+
 void audit_log_event(struct audit_log *log, const char *event, const char *sandbox,
                      const char *detail)
 {

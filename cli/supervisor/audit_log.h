@@ -29,6 +29,8 @@ MUST_CHECK bool audit_log_close(struct audit_log *log);
 
 /* Takes a socket on which a worker sends records. Only the broker's may name secrets. */
 void audit_log_add_feed(struct audit_log *log, int descriptor, bool from_broker);
+void audit_log_start(struct audit_log *log, const char *sandbox, const char *policy_path,
+                     bool is_learning);
 void audit_log_event(struct audit_log *log, const char *event, const char *sandbox,
                      const char *detail);
 void audit_log_action(struct audit_log *log, const struct audit_action *action);

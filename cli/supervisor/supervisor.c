@@ -381,7 +381,8 @@ static bool start_roles(struct supervisor *supervisor, struct error *error)
         return false;
 
     const struct loaded_policy *policy = supervisor->options.policies.each;
-    audit_log_event(supervisor->log, "start", supervisor->options.sandbox, policy->path);
+    audit_log_start(supervisor->log, supervisor->options.sandbox, policy->path,
+                    policy->source.is_learning);
     const char *problem = audit_log_problem(supervisor->log);
     if (problem)
         return error_set(error, "cannot write the audit log: %s", problem);

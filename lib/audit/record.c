@@ -37,6 +37,9 @@ void audit_record_encode(const struct audit_record *record, struct buffer *outpu
     put_text(output, record->host);
     buffer_put_u16(output, record->port);
     put_text(output, record->path);
+    buffer_put_u8(output, record->has_body);
+    buffer_put_u8(output, record->is_websocket);
+    buffer_put_u8(output, record->learned);
     put_text(output, record->address);
     buffer_put_u16(output, record->status);
     put_text(output, record->secrets);
@@ -66,6 +69,9 @@ bool audit_record_decode(struct slice input, struct audit_record *record)
     record->host = read_text(&reader);
     record->port = reader_u16(&reader);
     record->path = read_text(&reader);
+    record->has_body = reader_choice(&reader, 2);
+    record->is_websocket = reader_choice(&reader, 2);
+    record->learned = reader_choice(&reader, 2);
     record->address = read_text(&reader);
     record->status = reader_u16(&reader);
     record->secrets = read_text(&reader);
@@ -162,6 +168,14 @@ static void write_names(struct buffer *output, struct slice key, struct slice na
     buffer_put_u8(output, ']');
 }
 
+static void write_if_set(struct buffer *output, struct slice key, bool is_set)
+{
+    if (is_set) {
+        buffer_append(output, key);
+        buffer_append(output, SLICE("true"));
+    }
+}
+
 static void write_loss(const struct audit_record *record, struct buffer *output)
 {
     struct buffer count = {0};
@@ -205,6 +219,12 @@ void audit_record_write_json(const struct audit_record *record, struct buffer *o
     write_number(output, KEY("scrub_hits"), record->scrub_hits);
     if (record->approval.length)
         write_text(output, KEY("approval"), record->approval);
+    write_if_set(output, KEY("learned"), record->learned);
+    /* Where no rule allowed the request, these say which would. */
+    if (record->learned || record->refusal == REFUSAL_NOT_ALLOWED) {
+        write_if_set(output, KEY("has_body"), record->has_body);
+        write_if_set(output, KEY("websocket"), record->is_websocket);
+    }
     if (record->suggestion.length)
         write_text(output, KEY("suggestion"), record->suggestion);
     buffer_append(output, SLICE("}\n"));
@@ -224,6 +244,14 @@ void audit_event_write_json(const char *event, struct slice sandbox, struct slic
                             struct buffer *output)
 {
     open_event(output, event, sandbox, detail);
+    buffer_append(output, SLICE("}\n"));
+}
+
+void audit_start_write_json(struct slice sandbox, struct slice policy_path, bool is_learning,
+                            struct buffer *output)
+{
+    open_event(output, "start", sandbox, policy_path);
+    write_if_set(output, KEY("learning"), is_learning);
     buffer_append(output, SLICE("}\n"));
 }
 

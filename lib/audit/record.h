@@ -31,6 +31,9 @@ struct audit_record {
     struct slice host;
     uint16_t port;
     struct slice path; /* without the query */
+    bool has_body;
+    bool is_websocket;
+    bool learned; /* allowed only because of `run --learn` */
     struct slice address;
     uint16_t status;
     struct slice secrets;  /* names, separated by commas */
@@ -51,6 +54,10 @@ void audit_record_write_json(const struct audit_record *record, struct buffer *o
 
 /* Adds the line of a control action, such as "start". `detail` may be empty. */
 void audit_event_write_json(const char *event, struct slice sandbox, struct slice detail,
+                            struct buffer *output);
+
+/* The same for "start", which also says whether the run is learning. */
+void audit_start_write_json(struct slice sandbox, struct slice policy_path, bool is_learning,
                             struct buffer *output);
 
 /* Who asked for a control action: a signal, or else a process on the control socket. */

@@ -1,0 +1,15 @@
+/* What `run --learn` tells the user. All of it goes to standard error. */
+#pragma once
+
+#include "config/proposal.h"
+#include "lib/audit/record.h"
+
+/* Before the command starts. */
+void learn_announce(void);
+
+/* Takes any record, and keeps those of requests that learning let through and an origin answered.
+ */
+void learn_add_record(struct proposal *proposal, const struct audit_record *record);
+
+/* After the command has ended. */
+void learn_conclude(struct proposal *proposal);
