@@ -31,6 +31,8 @@ static const struct field record_fields[] = {
     {SLICE_INIT("bytes_down"), JSON_VALUE_NUMBER, AT(bytes_down)},
     {SLICE_INIT("duration_ms"), JSON_VALUE_NUMBER, AT(duration_ms)},
     {SLICE_INIT("suggestion"), JSON_VALUE_STRING, AT(suggestion)},
+    {SLICE_INIT("has_body"), JSON_VALUE_BOOLEAN, AT(has_body)},
+    {SLICE_INIT("websocket"), JSON_VALUE_BOOLEAN, AT(websocket)},
     {SLICE_INIT("event"), JSON_VALUE_STRING, AT(event)},
     {SLICE_INIT("detail"), JSON_VALUE_STRING, AT(detail)},
     {SLICE_INIT("outcome"), JSON_VALUE_STRING, AT(outcome)},

@@ -21,7 +21,8 @@ struct entry {
     bool denied;
     struct slice id, sandbox, decision, reason, rule, suggestion;
     struct slice method, scheme, host, path;
-    struct slice secrets; /* names, separated by commas */
+    struct slice has_body, websocket; /* "true" if so */
+    struct slice secrets;             /* names, separated by commas */
     struct slice event, detail, outcome;
     struct {
         struct slice source; /* empty if the event names nobody */

@@ -11,8 +11,10 @@
 #include "cli/log/totals.h"
 #include "cli/log/unfinished.h"
 #include "cli/supervisor/audit_file.h"
+#include "config/proposal.h"
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
+#include "lib/base/refusal.h"
 
 enum {
     WARNING_LIMIT = 10,
@@ -31,6 +33,7 @@ static const char help[] =
     "  --sandbox NAME       only this sandbox; may be repeated\n"
     "  --host HOST          only this host, or those below *.DOMAIN; may be repeated\n"
     "  --summary            for each host: requests, refusals, bytes and keys used\n"
+    "  --suggest            print rules that would allow what was refused as not-allowed\n"
     "  --json               print one JSON object a line\n"
     "\n"
     "Examples:\n"
@@ -44,6 +47,7 @@ struct viewer {
     struct filter filter;
     bool json;
     bool summary;
+    bool suggest;
 
     struct source *source;
     struct buffer scratch;
@@ -56,13 +60,40 @@ struct viewer {
     struct screen screen;
     struct rows rows;
     struct totals totals;
+    struct proposal *proposal; /* with --suggest */
 };
+
+/* Any other refusal is one that the operator chose, or that no allowing rule lifts. */
+static void propose(struct proposal *proposal, const struct entry *entry)
+{
+    if (!entry->denied || !slice_is(entry->reason, refusal_code(REFUSAL_NOT_ALLOWED)) ||
+        entry->port > UINT16_MAX)
+        return;
+    proposal_add(proposal, &(struct observation){
+                               .method = entry->method,
+                               .scheme = entry->scheme,
+                               .host = entry->host,
+                               .port = (uint16_t)entry->port,
+                               .path = entry->path,
+                               .has_body = slice_is(entry->has_body, "true"),
+                               .is_websocket = slice_is(entry->websocket, "true"),
+                           });
+}
+
+static void show_proposal(struct viewer *viewer)
+{
+    proposal_write(viewer->proposal, &viewer->output);
+    if (!buffer_length(&viewer->output))
+        report("no request to a known host was refused as not-allowed, so there are no rules");
+}
 
 static void show(struct viewer *viewer, const struct entry *entry)
 {
     if (!filter_passes(&viewer->filter, entry))
         return;
-    if (viewer->summary)
+    if (viewer->suggest)
+        propose(viewer->proposal, entry);
+    else if (viewer->summary)
         totals_add(&viewer->totals, entry);
     else if (viewer->json)
         entry_write_json(entry, &viewer->output);
@@ -72,7 +103,9 @@ static void show(struct viewer *viewer, const struct entry *entry)
 
 static void show_ending(struct viewer *viewer)
 {
-    if (viewer->summary && viewer->json)
+    if (viewer->suggest)
+        show_proposal(viewer);
+    else if (viewer->summary && viewer->json)
         totals_write_json(&viewer->totals, &viewer->output);
     else if (viewer->summary)
         totals_write_table(&viewer->totals, &viewer->screen);
@@ -204,6 +237,7 @@ static void read_flags(struct viewer *viewer, struct arguments *arguments)
                  !arguments_switch(arguments, "-f", &viewer->input.follow) &&
                  !arguments_switch(arguments, "--json", &viewer->json) &&
                  !arguments_switch(arguments, "--summary", &viewer->summary) &&
+                 !arguments_switch(arguments, "--suggest", &viewer->suggest) &&
                  !filter_take(&viewer->filter, arguments))
             arguments_reject(arguments);
     }
@@ -216,6 +250,8 @@ static void read_arguments(struct viewer *viewer, struct arguments *arguments)
         set_path(viewer, arguments->items[arguments->next++], arguments);
         read_flags(viewer, arguments);
     }
+    if (viewer->suggest && (viewer->summary || viewer->json || viewer->input.follow))
+        arguments_fail(arguments, "--suggest cannot go with --summary, --json or --follow");
     if (viewer->summary && viewer->input.follow)
         arguments_fail(arguments, "--summary needs the log's end, so it cannot go with --follow");
 }
@@ -228,6 +264,8 @@ int command_log(int argc, char **argv)
     tzset();
     read_arguments(&viewer, &arguments);
     screen_measure(&viewer.screen);
+    if (viewer.suggest)
+        viewer.proposal = proposal_new();
 
     struct error error;
     char *default_path = NULL;
@@ -241,6 +279,7 @@ int command_log(int argc, char **argv)
         report("%s", error.message);
 
     source_close(viewer.source);
+    proposal_free(viewer.proposal);
     totals_free(&viewer.totals);
     unfinished_free(&viewer.unfinished);
     buffer_free(&viewer.screen.cell);
