@@ -119,7 +119,7 @@ def test_run_reopens_its_log_only_where_the_agent_cannot_plant_a_link(keyhole, w
 def test_serve_stops_by_itself_with_an_unwritable_log_and_a_full_backlog(keyhole):
     server = keyhole.serve()
     client = server.dial()
-    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
+    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (0, 0))
     for _ in range(80):
         client.send(client.encode(target=f"https://{HOST}/".ljust(2048, "x")) * 50)
         for _ in range(50):
