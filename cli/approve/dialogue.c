@@ -8,7 +8,8 @@
 #include "cli/approve/terminal.h"
 
 enum {
-    TICK = 1000, /* milliseconds */
+    TICK = 1000,     /* milliseconds */
+    PROMPT_ROWS = 5, /* at most, with warnings */
 };
 
 /* Callbacks only end a turn of the loop. All else happens between turns, in dialogue_run(). */
@@ -93,14 +94,23 @@ static void prompt(struct dialogue *dialogue)
     terminal_write(&output);
 }
 
+static size_t count_rows(struct slice text)
+{
+    size_t count = 0;
+    for (struct slice row; slice_next(&text, '\n', &row);)
+        count++;
+    return count;
+}
+
 static void draw(struct dialogue *dialogue, bool in_full, const char *warning)
 {
     struct display display = terminal_display();
     struct buffer output = {0};
     buffer_put_u8(&output, '\n');
     dialogue->has_gaps = display_request(&display, &dialogue->shown, in_full, &output);
-    if (in_full) {
-        buffer_printf(&output, "That was all of request %s:\n", dialogue->shown.approval.id);
+    if (count_rows(buffer_slice(&output)) + PROMPT_ROWS > display.rows) {
+        /* Its top has scrolled away. */
+        buffer_printf(&output, "That was request %s:\n", dialogue->shown.approval.id);
         display_reminder(&display, &dialogue->shown, &output);
     }
     terminal_write(&output);
@@ -161,6 +171,8 @@ static void take_line(struct dialogue *dialogue, struct slice line)
     } else if (is_word(line, "skip")) {
         put_away(dialogue, true);
     } else {
+        /* This may be the Enter of an answer whose letter was discarded. */
+        dialogue->is_wary = is_wary;
         (void)fputs(keys, stdout);
         prompt(dialogue);
     }

@@ -138,8 +138,8 @@ static void put_request_line(struct page *page, const struct question *question)
 
 static bool is_routine(struct slice field)
 {
-    static const char *const names[] = {
-        "accept", "accept-encoding", "accept-language", "content-length", "host", "user-agent"};
+    static const char *const names[] = {"accept", "accept-encoding", "accept-language",
+                                        "user-agent"};
     struct slice name = slice_take(field, slice_find(field, ':'));
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         if (slice_equal_fold(name, slice_of(names[i])))

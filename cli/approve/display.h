@@ -8,6 +8,7 @@
 
 struct display {
     size_t columns;
+    size_t rows;
     bool has_colour;
     bool has_utf8;
 };

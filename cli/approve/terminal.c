@@ -12,6 +12,7 @@
 
 enum {
     USUAL_COLUMNS = 80,
+    USUAL_ROWS = 24,
     LINE_LIMIT = 4096, /* the kernel's own */
 };
 
@@ -38,6 +39,7 @@ struct display terminal_display(void)
     (void)ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
     return (struct display){
         .columns = size.ws_col ? size.ws_col : USUAL_COLUMNS,
+        .rows = size.ws_row ? size.ws_row : USUAL_ROWS,
         .has_colour = terminal_moves_cursor() && slice_of(getenv("NO_COLOR")).length == 0,
         .has_utf8 = expects_utf8(),
     };
