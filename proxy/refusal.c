@@ -23,7 +23,7 @@ static const char *const advice[REFUSAL_COUNT] = {
     [REFUSAL_FOREIGN_CREDENTIAL] =
         "Use the placeholder, or ask the operator for `exclusive: false`.",
     [REFUSAL_LIMIT] = "The operator can change `limits` in the policy.",
-    [REFUSAL_NOT_APPROVED] = "The operator answers with `keyhole approve`.",
+    [REFUSAL_NOT_APPROVED] = "Only the operator can give it, with `keyhole approve`.",
     [REFUSAL_DNS_FAILED] = "The operator can name resolvers in `upstream.dns`.",
     [REFUSAL_ORIGIN_UNTRUSTED] = "The operator can add a CA with `upstream.ca_file`.",
     [REFUSAL_TIMEOUT] = "The operator can change `timeouts` in the policy.",

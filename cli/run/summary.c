@@ -118,6 +118,8 @@ void summary_add_record(void *context, const struct audit_record *record)
         buffer_append(&advice, SLICE("to allow more, raise the limit on \""));
         put_clipped(&advice, record->rule, SUGGESTION_LIMIT);
         buffer_put_u8(&advice, '"');
+    } else if (record->refusal == REFUSAL_NOT_APPROVED && record->approval.length) {
+        buffer_append(&line, SLICE(", the answer in `keyhole approve` was no"));
     } else if (record->refusal == REFUSAL_NOT_APPROVED) {
         buffer_append(&line, SLICE("; to answer such requests, keep `keyhole approve` running in "
                                    "another terminal"));

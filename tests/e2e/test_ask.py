@@ -90,7 +90,10 @@ def test_the_whole_request_comes_first_in_any_form(proxy, operator, origin):
     question = operator.settle()
     assert (question["body"], question["trailers"]) == ("one two", [["X-Sum", "3"]])
     assert client.read_reply().outcome == OK
-    assert (origin.only_request.body, origin.only_request.trailers) == (b"one two", [("X-Sum", "3")])
+    assert (origin.only_request.body, origin.only_request.trailers) == (
+        b"one two",
+        [("X-Sum", "3")],
+    )
 
     peer = http2.connect(proxy)
     held = peer.open(http2.request_fields("POST", "/pay"), end=False)
@@ -249,14 +252,19 @@ def test_a_reload_keeps_what_it_asks_about_and_ends_what_went_unasked(
     assert ended == {"/live": "not-approved", "/pay/never": "denied", "/pay": None}
 
 
-def test_run_is_silent_while_it_asks_and_then_says_how_to_answer(keyhole, operator, origin):
+def test_run_is_silent_while_it_asks_and_then_reports_a_no(keyhole, operator, origin):
     command = keyhole.run_arguments("curl", "-s", "-o", "/dev/null", PAY, f"{PAY}/again")
     child = keyhole.start(*command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
     operator.settle()
     operator.settle("--deny")
     [line] = child.communicate(timeout=DEADLINE)[1].splitlines()
-    assert f"{PAY}/again: not-approved" in line and "keyhole approve" in line
+    assert f"{PAY}/again: not-approved" in line and "`keyhole approve` was no" in line
     assert origin.targets == ["/pay"]
+
+
+def test_run_says_how_to_answer_what_nobody_did(keyhole, policy):
+    policy.document["ask_timeout"] = "50ms"
+    assert "keep `keyhole approve` running" in keyhole.run("curl", "-s", PAY).stderr
 
 
 def test_explain_and_check_know_of_asking(keyhole, policy):
