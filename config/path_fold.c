@@ -8,7 +8,7 @@
 enum {
     DEPTH_LIMIT = 16,       /* the last node holds all the rest of a deeper path */
     SIZE_LIMIT = 64 * 1024, /* above this, folding does not wait for the end */
-    FEW_IDENTIFIERS = 2,    /* so many in one place stay exact */
+    FEW_SEGMENTS = 2,       /* so many in one place stay exact */
     FEW_PATTERNS = 3,       /* so many are not worth a double star of their own */
     FEW_BRANCHES = 2,       /* more that vary share one double star */
     IDENTIFIER_LENGTH = 7,  /* of an abbreviated commit */
@@ -130,23 +130,13 @@ static void merge(struct path_fold *fold, struct fold_node *node, struct fold_no
     node_free(fold, other);
 }
 
-/* If more than `limit` children are of the kinds up to `kind`, one star takes their place. */
-static void fold_children(struct path_fold *fold, struct fold_node *node, enum kind kind,
-                          size_t limit)
+/* One star takes the place of the children of the kinds up to `kind`. */
+static void fold_children(struct path_fold *fold, struct fold_node *node, enum kind kind)
 {
-    size_t count = 0;
-    bool has_star = false;
-    for (const struct fold_node *child = node->children; child; child = child->next) {
-        count += child->kind <= kind;
-        has_star |= child->is_star && child->kind == kind;
-    }
-    if (count <= limit && !has_star)
-        return;
-
     struct fold_node *star = node_new(fold, SLICE("*"), kind);
     star->is_star = true;
     for (struct fold_node **link = &node->children, *child; (child = *link);) {
-        if (child->kind <= kind || child->is_star) {
+        if (child->kind <= kind) {
             *link = child->next;
             merge(fold, star, child);
         } else {
@@ -158,9 +148,16 @@ static void fold_children(struct path_fold *fold, struct fold_node *node, enum k
 
 static void fold_segments(struct path_fold *fold, struct fold_node *node)
 {
-    /* Identifiers go first, so that a hundred numbers do not take one name with them. */
-    fold_children(fold, node, KIND_IDENTIFIER, FEW_IDENTIFIERS);
-    fold_children(fold, node, KIND_NAME, fold->sibling_limit);
+    size_t counts[KIND_FIXED + 1] = {0};
+    for (const struct fold_node *child = node->children; child; child = child->next)
+        counts[child->kind] += child->is_star ? fold->sibling_limit + 1 : 1;
+
+    /* A hundred numbers do not take the odd name with them, as in /users/me. */
+    size_t names = counts[KIND_NAME];
+    if (names > FEW_SEGMENTS && names + counts[KIND_IDENTIFIER] > fold->sibling_limit)
+        fold_children(fold, node, KIND_NAME);
+    else if (counts[KIND_IDENTIFIER] > FEW_SEGMENTS)
+        fold_children(fold, node, KIND_IDENTIFIER);
     for (struct fold_node *child = node->children; child; child = child->next)
         fold_segments(fold, child);
 }

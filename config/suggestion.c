@@ -40,7 +40,7 @@ static void escape_path(struct slice path, struct buffer *output)
 {
     for (size_t i = 0; i < path.length; i++) {
         char c = path.data[i];
-        if (ascii_is_letter(c) || ascii_is_digit(c) || slice_has(SLICE("/%;-._~@+="), c))
+        if (ascii_is_letter(c) || ascii_is_digit(c) || slice_has(SLICE("/%;:-._~@+="), c))
             buffer_put_u8(output, (uint8_t)c);
         else
             buffer_printf(output, "%%%02X", (uint8_t)c);

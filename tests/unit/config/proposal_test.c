@@ -56,6 +56,8 @@ static void few_paths_stay_exact_and_varied_ones_fold(void **state)
         {{"GET /v#"}, 3, RULE("GET a.test/v0") RULE("GET a.test/v1") RULE("GET a.test/v2")},
         {{"GET /c/abcdef#", "GET /m/msg_01x#"}, 3, RULE("GET a.test/c/*") RULE("GET a.test/m/*")},
         {{"GET /s/$/"}, 9, RULE("GET a.test/s/*/")},
+        {{"GET /h/#0", "GET /h/#f"}, 5, RULE("GET a.test/h/*")},
+        {{"POST /m/a:run"}, 1, RULE("POST a.test/m/a:run")},
         {{"GET /u/#/a", "GET /u/me/b"}, 20, RULE("GET a.test/u/*/a") RULE("GET a.test/u/me/b")},
         {{"GET /i/#", "DELETE /i/7"}, 20, RULE("GET a.test/i/*") RULE("DELETE a.test/i/7")},
         {{"GET /p/@s%2f$", "GET /ping"}, 13, RULE("GET a.test/p/**") RULE("GET a.test/ping")},
