@@ -2,8 +2,9 @@
 
 import json
 import re
+import subprocess
 
-from lab import HOST, OTHER_HOST, websocket
+from lab import DEADLINE, HOST, OTHER_HOST, websocket
 from lab.job import shell
 
 INTERNAL = "10.2.0.7"
@@ -112,6 +113,25 @@ def test_a_private_host_gets_only_what_its_rules_allow(keyhole, policy, origin, 
     dns.zone[HOST] = [INTERNAL]
     outcomes, said = attempt(keyhole, [f"https://{HOST}/page", f"https://{HOST}/admin"], "--learn")
     assert outcomes == ["ok", "not-allowed"] and "no rules to add" in said
+
+
+def test_learning_lasts_through_a_reload_and_yields_to_its_rules(keyhole, policy, origin):
+    curl = "curl -so /dev/null -w '%header{keyhole-reason},'"
+    paths = "{new,denied,asked,limited,limited}"
+    script = f"echo ready; read -r _; {curl} 'https://{HOST}/{paths}'"
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    arguments = keyhole.run_arguments("sh", "-c", script, flags=["--learn"])
+    run = keyhole.start(*arguments, text=True, **pipes)
+    assert run.stdout.readline() == "ready\n"
+
+    policy.deny(f"{HOST}/denied")
+    policy.document.update(ask=[f"{HOST}/asked"], ask_timeout="1s")
+    policy.document["limits"] = [{"rule": f"{HOST}/limited", "requests": 1, "per": "1h"}]
+    policy.write()
+    assert keyhole.command("reload").returncode == 0
+    reasons, said = run.communicate("\n", timeout=DEADLINE)
+    assert reasons == ",denied,not-approved,,limit,"
+    assert rules_in(said) == [f"GET {HOST}/limited", f"GET {HOST}/new"]
 
 
 def test_only_the_flag_of_run_turns_learning_on(keyhole, policy):
