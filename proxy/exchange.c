@@ -3,6 +3,7 @@
 #include "proxy/refusal.h"
 #include "role/exchange.h"
 #include "role/hold.h"
+#include "role/meter.h"
 
 struct proxy_exchange {
     struct exchange exchange;
@@ -62,6 +63,15 @@ static void on_request_head(struct exchange *exchange, struct http_head *head)
     }
 }
 
+static bool on_reply_head(struct exchange *exchange, struct http_head *head)
+{
+    if (exchange->delegated && head->status == METER_STATUS_DEPARTED)
+        meter_depart(exchange);
+    else
+        http_send_head(&exchange->client, head);
+    return true;
+}
+
 static void explain(struct exchange *exchange, struct failure failure)
 {
     struct buffer text = {0};
@@ -85,6 +95,7 @@ static struct exchange *start(struct worker *worker, const struct route *route,
     static const struct exchange_type type = {
         .size = sizeof(struct proxy_exchange),
         .request_head = on_request_head,
+        .reply_head = on_reply_head,
         .explain = explain,
     };
     struct exchange *exchange = exchange_new(worker->realm, &type);

@@ -86,7 +86,9 @@ void exchange_end(struct exchange *exchange, struct failure failure)
         failure.refusal = REFUSAL_NOT_APPROVED;
     if (exchange->type->ending)
         exchange->type->ending(exchange);
-    meter_close(exchange, exchange->delegated && failure.is_unsent);
+    if (exchange->delegated && !failure.is_unsent)
+        meter_depart(exchange);
+    meter_close(exchange);
     failure.is_unsent = !exchange->forwarded;
     bool replied = exchange->record.status != 0;
     if (!exchange->delegated || failure.refusal == REFUSAL_BROKER_DOWN)
@@ -94,6 +96,9 @@ void exchange_end(struct exchange *exchange, struct failure failure)
     if (failure.refusal && !replied && exchange->type->explain)
         exchange->type->explain(exchange, failure);
     http_close(&exchange->client, failure);
+    /* The broker writes the record of an upload that the proxy cuts. */
+    if (failure.refusal == REFUSAL_LIMIT)
+        failure.detail = exchange->record.rule;
     http_close(&exchange->origin, failure);
 }
 
@@ -199,7 +204,8 @@ bool exchange_check_binding(struct exchange *exchange, const struct http_head *h
 void exchange_forward(struct exchange *exchange, struct http_end *next, struct http_head *head)
 {
     exchange->forwarded = true;
-    meter_depart(exchange);
+    if (!exchange->delegated)
+        meter_depart(exchange);
     http_link(&exchange->origin, next);
 
     /* The origin is told the host that was judged, not the text that named it. */
@@ -209,6 +215,8 @@ void exchange_forward(struct exchange *exchange, struct http_end *next, struct h
     canonical.authority = buffer_slice(&authority);
     http_send_head(&exchange->origin, &canonical);
     buffer_free(&authority);
+    /* An interim reply of our own may have filled the client's side before there was an origin. */
+    http_set_full(&exchange->origin, exchange->client.paused);
     if (exchange->hold)
         hold_send_rest(exchange);
 }
@@ -222,6 +230,10 @@ static void send_to_origin(struct exchange *exchange, struct http_head *head)
 {
     struct upstream *upstream = exchange->realm->upstream;
     REQUIRE(!ask_is_owed(exchange));
+    /* Only the broker sends to a host that has a secret. */
+    if (exchange->meter && exchange->decision.bound)
+        http_send_head(&exchange->client, &(struct http_head){.status = METER_STATUS_DEPARTED,
+                                                              .length = HTTP_LENGTH_UNKNOWN});
     exchange->report.review = review_before_sending;
     exchange_forward(exchange, upstream_open(upstream, &exchange->destination, &exchange->report),
                      head);
@@ -285,10 +297,11 @@ static void on_client_flow(struct http_end *end)
 
 static void on_client_closed(struct http_end *end, struct failure failure)
 {
-    /* The proxy has cut an upload. The broker is not told for which limit. */
+    struct exchange *exchange = from_client(end);
+    /* The proxy has cut an upload, and may name any of the limits on it but nothing else. */
     if (failure.refusal == REFUSAL_LIMIT)
-        from_client(end)->record.rule = (struct slice){0};
-    exchange_end(from_client(end), failure);
+        exchange->record.rule = meter_find_rule(exchange, failure.detail);
+    exchange_end(exchange, failure);
 }
 
 static struct exchange *from_origin(struct http_end *end)

@@ -29,7 +29,6 @@ struct claim {
     struct ledger *ledger;
     struct usage reserved;
     struct usage spent;
-    uint64_t first_spent;
     size_t count;
     struct stake items[];
 };
@@ -215,23 +214,11 @@ void claim_spend(struct claim *claim, struct usage usage, uint64_t now)
             window_add(&counter->spent, now, amount);
     }
     leave(claim->ledger);
-    if (!claim->spent.of[UNIT_REQUESTS] && !claim->spent.of[UNIT_BYTES])
-        claim->first_spent = now;
     for (size_t unit = 0; unit < UNIT_COUNT; unit++) {
         REQUIRE(usage.of[unit] <= claim->reserved.of[unit]);
         claim->reserved.of[unit] -= usage.of[unit];
         claim->spent.of[unit] += usage.of[unit];
     }
-}
-
-void claim_refund(struct claim *claim, uint64_t now)
-{
-    now = enter(claim->ledger, now);
-    for (size_t i = 0; i < claim->count; i++)
-        window_take_back(&claim->items[i].counter->spent, now, claim->first_spent,
-                         claim->spent.of[claim->items[i].unit]);
-    leave(claim->ledger);
-    claim->spent = (struct usage){0};
 }
 
 void ledger_free(struct ledger *ledger)

@@ -66,8 +66,6 @@ MUST_CHECK bool claim_reserve(struct claim *claim, struct claim *replaced, struc
                               uint64_t now, struct shortfall *shortfall);
 /* Of what it has reserved. */
 void claim_spend(struct claim *claim, struct usage usage, uint64_t now);
-/* Gives back all that it has spent. */
-void claim_refund(struct claim *claim, uint64_t now);
 
 /* With no claim open. */
 void ledger_free(struct ledger *ledger);

@@ -72,6 +72,8 @@ static bool stake_claim(struct exchange *exchange, const struct account *account
     bool fits = claim_reserve(claim, meter->claim, wanted, now, &shortfall);
     claim_close(meter->claim);
     meter->claim = claim;
+    if (!fits)
+        meter->waiting = (struct usage){0};
     return fits || refuse(exchange, &shortfall);
 }
 
@@ -97,7 +99,7 @@ bool meter_admit(struct exchange *exchange, const struct http_head *head)
 void meter_depart(struct exchange *exchange)
 {
     struct meter *meter = exchange->meter;
-    if (!meter)
+    if (!meter || !meter->claim)
         return;
     claim_spend(meter->claim, meter->waiting, clock_now());
     meter->waiting = (struct usage){0};
@@ -115,7 +117,8 @@ bool meter_take(struct exchange *exchange, uint64_t bytes)
         return refuse(exchange, &shortfall);
     meter->announced -= expected;
     meter->waiting.of[UNIT_BYTES] += bytes;
-    if (exchange->forwarded)
+    bool has_left = !meter->waiting.of[UNIT_REQUESTS];
+    if (has_left)
         meter_depart(exchange);
     return true;
 }
@@ -131,7 +134,7 @@ void meter_review(struct exchange *exchange)
         return;
     struct account account = find_account(exchange);
     if (!account.limits) {
-        meter_close(exchange, false);
+        meter_close(exchange);
         return;
     }
     if (!exchange->meter && !exchange->forwarded)
@@ -141,13 +144,21 @@ void meter_review(struct exchange *exchange)
     stake_claim(exchange, &account);
 }
 
-void meter_close(struct exchange *exchange, bool refund)
+struct slice meter_find_rule(struct exchange *exchange, struct slice text)
+{
+    struct account account = exchange->meter ? find_account(exchange) : (struct account){0};
+    for (limit_set rest = account.limits; rest; rest &= rest - 1) {
+        if (slice_equal(account.policy->limits->items[__builtin_ctzll(rest)].rule.text, text))
+            return arena_copy(&exchange->arena, text);
+    }
+    return (struct slice){0};
+}
+
+void meter_close(struct exchange *exchange)
 {
     struct meter *meter = exchange->meter;
     if (!meter)
         return;
-    if (refund)
-        claim_refund(meter->claim, clock_now());
     claim_close(meter->claim);
     exchange->meter = NULL;
 }

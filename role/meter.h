@@ -9,6 +9,12 @@
 
 #include "role/exchange.h"
 
+/*
+ * The broker may hold a request for long, so the proxy keeps it reserved until an interim reply
+ * with this unassigned status says that it has left. No client sees that reply.
+ */
+#define METER_STATUS_DEPARTED 199
+
 /* Reserves the request, its head and its declared length. `head` is null for a tunnel. */
 MUST_CHECK bool meter_admit(struct exchange *exchange, const struct http_head *head);
 /* For bytes from the client, before they are passed on or held. */
@@ -18,5 +24,7 @@ MUST_CHECK bool meter_take_trailers(struct exchange *exchange, const struct http
 void meter_depart(struct exchange *exchange);
 /* After a reload: counts what has yet to leave against the new limits, or ends the exchange. */
 void meter_review(struct exchange *exchange);
-/* `refund` says that the broker sent nothing of what this role has passed to it. */
-void meter_close(struct exchange *exchange, bool refund);
+/* A copy of `text` if it is the rule of a limit that counts this exchange, and otherwise empty. */
+struct slice meter_find_rule(struct exchange *exchange, struct slice text);
+/* Frees what is reserved and has not left. */
+void meter_close(struct exchange *exchange);

@@ -36,21 +36,6 @@ void window_add(struct window *window, uint64_t now, uint64_t amount)
     *slot = (struct window_slot){now, held(window, slot, now) + amount};
 }
 
-/* The oldest first: if that takes another's share, what stays in its place is forgotten later. */
-void window_take_back(struct window *window, uint64_t now, uint64_t since, uint64_t amount)
-{
-    if (!is_recent(window, since, now))
-        return;
-    unsigned first = index_at(window, since);
-    for (unsigned i = 0; amount && i < SLOT_COUNT; i++) {
-        struct window_slot *slot = &window->slots[(first + i) % SLOT_COUNT];
-        uint64_t available = slot->latest >= since ? slot->amount : 0;
-        uint64_t taken = available < amount ? available : amount;
-        slot->amount -= taken;
-        amount -= taken;
-    }
-}
-
 uint64_t window_wait(const struct window *window, uint64_t now, uint64_t amount)
 {
     unsigned oldest = index_at(window, now) + 1;

@@ -22,8 +22,6 @@ struct window {
 
 uint64_t window_total(const struct window *window, uint64_t now);
 void window_add(struct window *window, uint64_t now, uint64_t amount);
-/* Undoes additions that were made from `since` on, unless some may be forgotten already. */
-void window_take_back(struct window *window, uint64_t now, uint64_t since, uint64_t amount);
 /* How long until the total has fallen by `amount`, which is not 0. One period if it holds less than
  * that. */
 uint64_t window_wait(const struct window *window, uint64_t now, uint64_t amount);

@@ -75,6 +75,25 @@ def test_one_limit_spans_both_roles_and_counts_only_what_leaves(keyhole, policy,
     assert reply.outcome == LIMITED and 3000 < int(reply["Retry-After"]) <= 3600
 
 
+def test_a_request_that_the_broker_holds_keeps_its_share_until_it_leaves(keyhole, policy, origin):
+    policy.allow(OTHER_HOST)
+    policy.secret()
+    policy.document["ask"] = [f"POST {HOST}"]
+    limit(policy, {"rule": "*", "requests": 1, "per": "200ms"})
+    origin.routes["/slow"] = lambda stream, request: stream.is_closed()
+    server, operator = keyhole.serve(), Operator(keyhole)
+    client = server.connect()
+    client.begin("POST", "/slow", body=b"x")
+    operator.waiting(1)
+    time.sleep(0.3)
+    assert server.get(host=OTHER_HOST).outcome == LIMITED
+
+    # It ages from when it leaves, and not from when the origin answers.
+    operator.settle()
+    wait_for(lambda: server.get(host=OTHER_HOST).outcome == PASSED, "the period to pass")
+    assert "/slow" in origin.targets
+
+
 def test_waiting_as_long_as_retry_after_says_is_enough(keyhole, policy, path, origin):
     limit(policy, {"requests": 1, "per": "1s"})
     client = keyhole.serve().connect()
@@ -132,7 +151,7 @@ def test_no_form_of_upload_gets_past_bytes_up(keyhole, policy, path, origin):
         peer.stream.read_to_end()
     [record] = wait_for(lambda: [r for r in keyhole.records() if r["path"] == "/live"], "a record")
     assert record["reason"] == "limit" and 6000 < record["bytes_up"] < 10_000
-    assert record["rule"] == (f"{HOST}/live" if path == "direct" else None)
+    assert record["rule"] == f"{HOST}/live"
 
 
 @pytest.mark.leakcheck

@@ -104,23 +104,6 @@ static void a_reservation_neither_ages_nor_outlasts_its_claim(UNUSED void **stat
     assert_int_equal(attempt("a", 60, HOUR), 0);
 }
 
-static void a_refund_never_frees_what_another_has_spent(UNUSED void **state)
-{
-    load("limits: {rule: '*', requests: 1, per: 1m}");
-    struct shortfall shortfall;
-    struct usage one = {{1, 0}};
-    struct claim *claim = open_for("a", 0);
-    for (int round = 0; round < 2; round++) {
-        claim_refund(claim, 5000);
-        assert_true(claim_reserve(claim, NULL, one, 5000, &shortfall));
-        claim_spend(claim, one, 5000);
-    }
-    assert_int_equal(attempt("a", 0, 5000 + MINUTE), 0);
-    claim_refund(claim, 5000 + MINUTE);
-    claim_close(claim);
-    assert_int_equal(attempt("a", 0, 5000 + MINUTE), MINUTE);
-}
-
 static void counts_follow_the_policy_name_sandbox_and_rule(UNUSED void **state)
 {
     load("limits: {rule: a.example, requests: 1, per: 1m}");
@@ -178,7 +161,6 @@ int main(void)
         cmocka_unit_test(a_window_forgets_nothing_early_and_little_late),
         cmocka_unit_test_teardown(a_refusal_takes_nothing_and_names_the_longest_wait, clean_up),
         cmocka_unit_test_teardown(a_reservation_neither_ages_nor_outlasts_its_claim, clean_up),
-        cmocka_unit_test_teardown(a_refund_never_frees_what_another_has_spent, clean_up),
         cmocka_unit_test_teardown(counts_follow_the_policy_name_sandbox_and_rule, clean_up),
         cmocka_unit_test_teardown(a_full_table_refuses_only_newcomers_until_counters_expire,
                                   clean_up),
