@@ -1,10 +1,12 @@
 #include "config/warnings.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 
 #include "config/decision.h"
 #include "config/limit.h"
+#include "config/preset.h"
 #include "config/relays.h"
 #include "config/rule_index.h"
 
@@ -73,8 +75,66 @@ static void review_allowing_rule(struct review *review, const struct rule *rule)
              "\"%s\" has no effect, as its address is not public; see upstream.private", text);
 }
 
+/* Each pattern is tried as a path of the other, which misses only those that overlap crosswise. */
+static bool may_share_a_request(const struct rule *a, const struct rule *b)
+{
+    if (a->methods && b->methods && !(a->methods & b->methods))
+        return false;
+    return !rule_has_path(a) || !rule_has_path(b) ||
+           path_pattern_matches(&a->path, 0, b->path.readings[0], true) ||
+           path_pattern_matches(&b->path, 0, a->path.readings[0], true);
+}
+
+/* The secrets that are bound to the host; with `rule`, only those that may go with its requests. */
+static secret_set find_secrets(const struct policy *policy, const struct destination *host,
+                               const struct rule *rule)
+{
+    struct host_entries entries;
+    rule_index_find(policy->index, host, &entries);
+    struct rule_cursor cursor = {.entries = &entries};
+    secret_set secrets = 0;
+    for (const struct rule *other; (other = rule_cursor_next(&cursor));) {
+        if (!rule || may_share_a_request(rule, other))
+            secrets |= other->secret;
+    }
+    return secrets;
+}
+
+/* Asking binds no secret, so a client that sends its placeholder is refused with no question. */
+static void review_asked_secrets(struct review *review, const struct rule *rule)
+{
+    const struct policy *policy = review->policy;
+    struct destination host;
+    if (destination_parse(SCHEME_HTTPS, rule->host.name, &host) != REFUSAL_NONE)
+        return;
+    secret_set bound = find_secrets(policy, &host, NULL);
+    if (!bound || find_secrets(policy, &host, rule))
+        return;
+
+    const struct preset_use *use = policy->presets;
+    while (use && !(use->wider && find_secrets(use->wider, &host, rule)))
+        use = use->next;
+    const struct secret *secret = &policy->secrets[__builtin_ctzll(bound)];
+    char *fix =
+        use ? format_string("add the preset %s, and ask about or deny the rest of what that allows",
+                            use->wider->name.data)
+            : format_string("add the rule to secrets.%s.to%s", secret->name.data,
+                            secret->has_own_rules ? "" : ", which replaces the preset's list");
+    warn(review, rule->position,
+         "\"%s\" binds no secret, so a request with %s is refused with no question; %s",
+         rule->text.data, secret->name.data, fix);
+    free(fix);
+}
+
 static void review_asking_rule(struct review *review, const struct rule *rule)
 {
+    if (rule->host.kind == HOST_ANY)
+        warn(review, rule->position,
+             "\"%s\" under ask offers every public host for approval, even one that no rule "
+             "allows; name the hosts that it is meant for",
+             rule->text.data);
+    else if (rule->host.kind == HOST_EXACT && rule->scheme == SCHEME_HTTPS)
+        review_asked_secrets(review, rule);
     if (rule_opens_tunnel(rule))
         warn(review, rule->position,
              "\"%s\" is not decrypted, so an approval covers whatever is then sent on that "
