@@ -153,7 +153,8 @@ static struct decision conclude(const struct findings *findings)
     if (findings->asking)
         return (struct decision){.refusal = REFUSAL_NOT_APPROVED,
                                  .rule = findings->asking->text,
-                                 .usable = findings->usable};
+                                 .usable = findings->usable,
+                                 .lacks_allow = !findings->allowing};
     if (findings->allowing)
         return (struct decision){.rule = findings->allowing->text, .usable = findings->usable};
     return refuse(REFUSAL_NOT_ALLOWED, findings->in_the_way);
@@ -167,6 +168,7 @@ judge_every_reading(const struct question *question, unsigned oddities,
     char space[PATH_LIMIT];
     struct decision decision = {0};
     secret_set usable = ~(secret_set)0;
+    bool lacks_allow = false;
     unsigned reading = 0;
     do {
         struct slice path;
@@ -182,6 +184,8 @@ judge_every_reading(const struct question *question, unsigned oddities,
                               "some servers would read the path as one that is not allowed");
         usable &= findings.usable;
         decision.usable &= usable;
+        lacks_allow |= !findings.allowing;
+        decision.lacks_allow = lacks_allow;
     } while (decision.refusal != REFUSAL_DENIED && reading_next(&reading, oddities));
     return decision;
 }

@@ -21,6 +21,7 @@ struct decision {
     secret_set bound;     /* bound to this host on any port or path; if any, the broker's request */
     secret_set usable;    /* whose `to` rules match this request; none with TRACE or if final */
     bool is_learned;      /* only learning lets it through */
+    bool lacks_allow;     /* no allow rule covers it; meant only for a decision that asks */
 };
 
 /* An ask rule gives a refusal, so that only a caller who knows how to ask lets the request go. */

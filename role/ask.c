@@ -62,6 +62,7 @@ static void put_question(struct exchange *exchange, struct question question)
     question.policy = exchange->policy->name;
     question.rule = slice_take(exchange->decision.rule, AUDIT_TEXT_LIMIT);
     question.url = buffer_slice(&url);
+    question.lacks_allow = exchange->decision.lacks_allow;
     question.patience = exchange->policy->timeouts.ask;
 
     struct asker *asker = &exchange->worker->asker;

@@ -17,6 +17,7 @@ static void write_question(const struct question *question, struct buffer *outpu
     buffer_put_string(output, question->secrets);
     buffer_put_string(output, question->body);
     buffer_put_u8(output, question->has_override);
+    buffer_put_u8(output, question->lacks_allow);
     buffer_put_u32(output, question->patience);
 }
 
@@ -32,6 +33,7 @@ static void read_question(struct reader *reader, struct question *question)
     question->secrets = reader_string(reader);
     question->body = reader_string(reader);
     question->has_override = reader_choice(reader, 2);
+    question->lacks_allow = reader_choice(reader, 2);
     question->patience = reader_u32(reader);
     reader->failed |=
         !slice_is_http_token(question->method) || question->body.length > QUESTION_BODY_LIMIT;

@@ -23,6 +23,7 @@ struct question {
     struct slice secrets;  /* the names of those that would go in, separated by commas */
     struct slice body;
     bool has_override; /* a header may stand in for the method or the URL */
+    bool lacks_allow;  /* without the ask rule it would be refused */
     uint32_t patience; /* in milliseconds */
 };
 

@@ -198,6 +198,8 @@ bool display_request(const struct display *display, const struct request *reques
     put_text(&page, "trailers", question->trailers, FIELD_ROWS);
     if (question->has_override)
         put_note(&page, STYLE_WARNING, "(a header may override the method or the URL)");
+    if (question->lacks_allow)
+        put_note(&page, STYLE_WARNING, "(no allow rule covers this; only your answer lets it out)");
     return page.has_gaps;
 }
 

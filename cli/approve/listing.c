@@ -69,6 +69,7 @@ static void print_json(const struct request *request)
     put_fields(&line, "headers", question->headers);
     put_fields(&line, "trailers", question->trailers);
     put_body(&line, request);
+    buffer_printf(&line, ",\"allow_rule_covers\":%s", question->lacks_allow ? "false" : "true");
     buffer_printf(&line, ",\"override\":%s,\"expires_in_ms\":%" PRIu64 ",\"version\":1}",
                   question->has_override ? "true" : "false", request_milliseconds_left(request));
     (void)puts(buffer_string(&line));

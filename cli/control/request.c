@@ -29,9 +29,10 @@ static struct slice *text_in(struct question *question, size_t index)
 json_t *request_encode(const struct approval *approval)
 {
     struct question question = approval->question;
-    json_t *message = json_pack("{sssisIsIsb}", "id", approval->id, "pid", getpid(), "asked",
-                                (json_int_t)approval->asked, "expires",
-                                (json_int_t)approval->expires, "override", question.has_override);
+    json_t *message =
+        json_pack("{sssisIsIsbsb}", "id", approval->id, "pid", getpid(), "asked",
+                  (json_int_t)approval->asked, "expires", (json_int_t)approval->expires, "override",
+                  question.has_override, "lacks_allow", question.lacks_allow);
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         struct buffer text = {0};
         encode_base64(&text, *text_in(&question, i));
@@ -51,6 +52,7 @@ bool request_decode(const json_t *message, struct request *request)
     approval->asked = protocol_number(message, "asked");
     approval->expires = protocol_number(message, "expires");
     approval->question.has_override = json_is_true(json_object_get(message, "override"));
+    approval->question.lacks_allow = json_is_true(json_object_get(message, "lacks_allow"));
     for (size_t i = 0; ok && i < COUNT_OF(texts); i++) {
         const char *text = json_string_value(json_object_get(message, texts[i].key));
         ok = text && decode_base64(&request->texts[i], slice_of(text));

@@ -8,7 +8,7 @@ import re
 import termios
 
 import pytest
-from lab import DEADLINE, HOST, wait_for
+from lab import DEADLINE, HOST, OTHER_HOST, wait_for
 from lab.job import Output, output_of
 
 PROMPT = "answer> "
@@ -180,6 +180,18 @@ def test_the_agents_text_stays_behind_the_gutter_and_every_cut_is_said(keyhole):
     first, second = waiting(keyhole)
     assert first["body"] == text
     assert (second["body"], base64.b64decode(second["body_base64"])) == (None, b"\xff\x00hidden")
+
+
+def test_the_prompt_says_when_no_allow_rule_covers_the_request(keyhole, policy):
+    policy.document["ask"] = ["POST *"]
+    server = keyhole.serve()
+    clients = [held(keyhole, server, "/allowed")[0], server.connect(OTHER_HOST)]
+    clients[1].begin("POST", "/elsewhere")
+    operator = Operator(keyhole)
+    assert "no allow rule" not in operator.until(PROMPT)
+    assert "no allow rule covers this" in operator.enter("s")
+    assert [each["allow_rule_covers"] for each in waiting(keyhole)] == [True, False]
+    operator.quit()
 
 
 @pytest.mark.parametrize(("no_color", "is_coloured"), [("", True), ("1", False)])

@@ -9,6 +9,7 @@ import pytest
 
 from lab import HOST, ORIGIN_IPV4, OTHER_HOST, wait_for, wire
 from lab.approvals import Operator
+from lab.tunnels import receive
 
 
 @pytest.fixture
@@ -93,10 +94,11 @@ def test_it_cannot_get_a_key_or_send_one_elsewhere(keyhole, secret, origin, dns)
     assert [record["secrets"] for record in keyhole.records(18) if record["secrets"]] == [["KEY"]]
 
 
-def question(number, sandbox="serve", secrets=""):
+def question(number, sandbox="serve", secrets="", body=""):
     """As role/question.c writes one."""
-    texts = [sandbox, "policy", HOST, "GET", f"https://{HOST}/v1/x", "", "", secrets, ""]
-    return wire.frame(0, number, b"".join(map(wire.string, texts)) + struct.pack("!?I", 0, 60000))
+    texts = [sandbox, "policy", HOST, "GET", f"https://{HOST}/v1/x", "", "", secrets, body]
+    rest = struct.pack("!??I", False, False, 60000)
+    return wire.frame(0, number, b"".join(map(wire.string, texts)) + rest)
 
 
 def take_questions(server):
@@ -136,6 +138,15 @@ def test_its_questions_are_bounded_and_name_no_secret(keyhole, secret):
     assert [each["sandbox"] for each in operator.waiting(33)] == ["serve"] * 32 + ["another"]
     forger.send(question(34, sandbox="another", secrets="KEY"))
     operator.waiting(0)
+
+
+@pytest.mark.parametrize("room, size", [(256, 0), (63, 1 << 20)])
+def test_its_questions_are_bounded_whatever_sandboxes_they_name(keyhole, secret, room, size):
+    forger = take_questions(keyhole.serve())
+    for number in range(room + 1):
+        forger.send(question(number, sandbox=f"s{number}", body="x" * size))
+    queue_full = wire.frame(2, room, b"\3" + wire.string(""))
+    assert receive(forger.socket, len(queue_full)) == queue_full
 
 
 SMUGGLED = f"GET /public HTTP/1.1\r\nHost: {HOST}\r\n\r\n"

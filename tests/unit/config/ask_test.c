@@ -1,4 +1,5 @@
 #include "config/inquiry.h"
+#include "config/warnings.h"
 #include "tests/unit/config/fixture.h"
 
 struct verdict {
@@ -116,6 +117,65 @@ static void the_timeout_counts_only_with_ask_rules(void **state UNUSED)
     }
 }
 
+static void a_question_says_whether_an_allow_rule_covers_every_reading(void **state UNUSED)
+{
+    static const struct {
+        const char *url;
+        bool lacks_allow;
+    } cases[] = {
+        {"https://a.test/v1/x", false}, {"https://a.test/v1/%78", false},
+        {"https://a.test/v2/x", true},  {"https://a.test/v1;a/x", true},
+        {"http://a.test/v1/x", true},   {"https://b.test/v1/x", true},
+    };
+    struct policy *policy = policy_of("{allow: a.test/v1/**, ask: DELETE *}");
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct decision decision = decide(policy, "DELETE", cases[i].url);
+        if (!decision_asks(decision) || decision.lacks_allow != cases[i].lacks_allow)
+            fail_msg("%s", cases[i].url);
+    }
+    policy_free(policy);
+}
+
+static void keep_if_about_asking(void *warnings, const char *text)
+{
+    if (strstr(text, "binds no secret") || strstr(text, "under ask"))
+        buffer_append(warnings, slice_of(text));
+}
+
+static void ask_rules_that_would_surprise_get_a_warning(void **state UNUSED)
+{
+    static const struct {
+        const char *text;
+        const char *warning; /* or null */
+    } cases[] = {
+        {"ask: DELETE *", "offers every public host"},
+        {"ask: DELETE a.test", NULL},
+        {"{ask: POST a.test, secrets: {K: {to: GET a.test}}}", "; add the rule to secrets.K.to"},
+        {"{ask: a.test/v2/*, secrets: {K: {to: a.test/v1/**}}}", "a request with K is refused"},
+        {"{ask: a.test/v1/*/pay, secrets: {K: {to: a.test/v1/**}}}", NULL},
+        {"{ask: a.test/*/pay, secrets: {K: {to: POST a.test/v1/pay}}}", NULL},
+        {"{ask: POST a.test, secrets: {K: {to: a.test/v1/**}}}", NULL},
+        {"{ask: POST b.test, secrets: {K: {to: GET a.test}}}", NULL},
+        {"{ask: POST api.github.com/repos/*/*/pulls, presets: github, secrets: {GH_TOKEN: {}}}",
+         "add the preset github-write"},
+        {"{ask: DELETE api.github.com, presets: github, secrets: {GH_TOKEN: {}}}",
+         "; add the rule to secrets.GH_TOKEN.to, which replaces"},
+        {"{ask: POST api.github.com/repos/*/*/pulls, presets: github-write, "
+         "secrets: {GH_TOKEN: {}}}",
+         NULL},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct policy *policy = policy_of(cases[i].text);
+        struct buffer warnings = {0};
+        (void)policy_warn(policy, keep_if_about_asking, &warnings);
+        const char *said = buffer_string(&warnings);
+        if (cases[i].warning ? !strstr(said, cases[i].warning) : *said != '\0')
+            fail_msg("%s: %s", cases[i].text, said);
+        buffer_free(&warnings);
+        policy_free(policy);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -125,6 +185,8 @@ int main(void)
         cmocka_unit_test(a_tunnel_may_not_hide_requests_from_other_rules),
         cmocka_unit_test(asking_binds_no_secret_and_opens_no_address),
         cmocka_unit_test(the_timeout_counts_only_with_ask_rules),
+        cmocka_unit_test(a_question_says_whether_an_allow_rule_covers_every_reading),
+        cmocka_unit_test(ask_rules_that_would_surprise_get_a_warning),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
