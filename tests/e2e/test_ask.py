@@ -9,7 +9,7 @@ import pytest
 
 from lab import DEADLINE, HOST, OTHER_HOST, http1, http2, websocket
 from lab.approvals import Operator
-from lab.tunnels import BANNER, RawServer, client_hello, receive
+from lab.tunnels import BANNER, SOCKS_GREETING, RawServer, client_hello, receive, socks_request
 
 PAY = f"https://{HOST}/pay"
 OK = (200, None)
@@ -228,6 +228,35 @@ def test_a_tunnel_is_held_before_its_name_is_resolved(keyhole, policy, operator,
         assert operator.answer(questions[0]) == 0
         assert clients[0].read_head().status == 200
         assert clients[0].read_until(b"early") == BANNER + b"early"
+
+
+def test_socks_gets_its_reply_only_after_the_answer(keyhole, policy, operator, dns):
+    policy.document["ask"] = [f"tcp://{HOST}:7000"]
+    server = keyhole.serve()
+    with contextlib.closing(RawServer()) as raw:
+        raw.listen(7000)
+        for flags, code in [(["--deny"], 2), ([], 0)]:
+            client = server.dial()
+            client.send(SOCKS_GREETING + socks_request(HOST, 7000) + b"early")
+            [question] = operator.waiting(1)
+            assert question["url"] == f"tcp://{HOST}:7000"
+            assert dns.queries == [] and raw.reached == []
+            assert operator.answer(question, *flags) == 0
+            assert receive(client.socket, 12)[3] == code
+        assert client.read_until(b"early") == BANNER + b"early"
+
+
+@pytest.mark.parametrize("flags", [[], ["--for-run"]])
+def test_an_approval_that_cannot_be_logged_lets_nothing_out(keyhole, operator, origin, flags):
+    os.mkfifo(keyhole.audit)
+    reader = os.open(keyhole.audit, os.O_RDONLY | os.O_NONBLOCK)
+    client = begin(keyhole.serve(), "POST", "/pay")
+    [question] = operator.waiting(1)
+    os.close(reader)
+    result = keyhole.command("approve", *flags, question["id"])
+    assert result.returncode == 1 and "audit log cannot be written" in result.stderr
+    assert client.read_reply().outcome == (503, "audit-failed")
+    assert origin.connections == []
 
 
 def test_a_reload_keeps_what_it_asks_about_and_ends_what_went_unasked(
