@@ -13,6 +13,7 @@ enum {
     URL_ROWS = 4,
     FIELD_ROWS = 6,
     BODY_ROWS = 10,
+    ROUTINE_LIMIT = 512, /* bytes of headers that may be left out: a browser's fit */
 };
 
 /* One laying out of a request. */
@@ -154,7 +155,7 @@ static void put_headers(struct page *page, struct slice headers)
     size_t hidden_count = 0;
     size_t hidden_size = 0;
     for (struct slice field; slice_next(&headers, '\n', &field);) {
-        if (!page->in_full && is_routine(field)) {
+        if (!page->in_full && is_routine(field) && hidden_size + field.length <= ROUTINE_LIMIT) {
             hidden_count++;
             hidden_size += field.length;
         } else {

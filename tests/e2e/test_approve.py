@@ -182,6 +182,14 @@ def test_the_agents_text_stays_behind_the_gutter_and_every_cut_is_said(keyhole):
     assert (second["body"], base64.b64decode(second["body_base64"])) == (None, b"\xff\x00hidden")
 
 
+def test_routine_headers_cannot_hide_an_upload(keyhole):
+    held(keyhole, keyhole.serve(), "/x", [("Accept", "stolen " * 40)] * 20)
+    operator = Operator(keyhole)
+    screen = operator.until(PROMPT)
+    assert "Accept: stolen" in screen and "You have not seen all" in screen
+    operator.quit()
+
+
 def test_the_prompt_says_when_no_allow_rule_covers_the_request(keyhole, policy):
     policy.document["ask"] = ["POST *"]
     server = keyhole.serve()
