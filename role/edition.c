@@ -33,9 +33,11 @@ static bool open_surroundings(struct role *role, const struct policy *policy, st
 {
     for (size_t i = 0; i < role->worker_count; i++) {
         struct worker *worker = role->workers[i];
-        if (!worker->surroundings.resolver &&
-            !surroundings_open(&worker->surroundings, worker->loop, policy, error))
+        if (worker->surroundings.resolver)
+            continue;
+        if (!surroundings_open(&worker->surroundings, worker->loop, policy, error))
             return false;
+        worker->surroundings.reserved_port = role->reserved_port;
     }
     return true;
 }

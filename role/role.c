@@ -31,6 +31,9 @@ static bool configure(struct role *role, struct control_message *message, struct
     case CONTROL_SANDBOX:
         role->sandbox = copy_string(message->text);
         return true;
+    case CONTROL_RESERVED_PORT:
+        role->reserved_port = (uint16_t)message->number;
+        return true;
     case CONTROL_POLICY:
         return edition_stage(role, message, error);
     case CONTROL_KEEP:

@@ -53,6 +53,7 @@ struct role {
     /* Any thread may read these. */
     const struct role_type *type;
     char *sandbox;
+    uint16_t reserved_port;
     struct worker *workers[WORKER_LIMIT];
     size_t worker_count;
     struct ledger ledger;

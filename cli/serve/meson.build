@@ -1,1 +1,1 @@
-cli_sources += files('announcer.c', 'gateway.c', 'serve.c')
+cli_sources += files('announcer.c', 'gateway.c', 'monitoring.c', 'serve.c')

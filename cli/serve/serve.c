@@ -6,6 +6,7 @@
 #include "cli/control/server.h"
 #include "cli/installation.h"
 #include "cli/serve/announcer.h"
+#include "cli/serve/monitoring.h"
 #include "cli/supervisor/supervisor.h"
 #include "lib/base/file.h"
 #include "lib/net/socket.h"
@@ -26,8 +27,8 @@ static const char help[] =
     "  --gateway IFACE      be the only way out for what is behind this interface, until\n"
     "                       `keyhole gateway remove IFACE`; needs nftables and CAP_NET_ADMIN\n"
     "  --audit FILE         the audit log (default: audit.jsonl in the state folder)\n"
-    "  --workers N          threads in each of proxy and broker (default: one per core)\n"
-    "\n"
+    "  --workers N          threads in each of proxy and broker (default: one per "
+    "core)\n" MONITORING_HELP "\n"
     "example:\n"
     "  keyhole serve -c policy.yaml &\n"
     "  eval \"$(keyhole env -c policy.yaml)\"\n";
@@ -43,6 +44,7 @@ struct serve_flags {
     const char *gateway; /* or null */
     const char *audit;
     unsigned workers;
+    struct monitoring monitoring;
 };
 
 struct service {
@@ -75,6 +77,7 @@ static void read_flags(int argc, char **argv, struct serve_flags *flags)
         if (!policy_options_take(&flags->policy, &arguments) &&
             !arguments_value(&arguments, "--listen", &flags->listen) &&
             !arguments_value(&arguments, "--gateway", &flags->gateway) &&
+            !monitoring_take(&flags->monitoring, &arguments) &&
             !arguments_value(&arguments, "--audit", &flags->audit) &&
             !arguments_number(&arguments, "--workers", 1, WORKER_LIMIT, &flags->workers))
             arguments_reject(&arguments);
@@ -134,7 +137,7 @@ static void on_signal(struct watch *watch)
 {
     struct service *service = CONTAINER_OF(watch, struct signal_watch, watch)->service;
     if (watch_descriptor(watch) != SIGHUP) {
-        loop_stop(service->loop);
+        monitoring_withdraw(&service->flags.monitoring, watch_descriptor(watch));
     } else if (service->supervisor) {
         /* The file may have changed since a reload that is under way read it. */
         list_remove(&service->hang_up.link);
@@ -178,6 +181,7 @@ static bool supervise(struct service *service, const struct supervisor_options *
         report("listening on %s", flags->listen);
         announcer_start(&service->announcer, supervisor_approvals(supervisor));
         service->supervisor = supervisor;
+        monitoring_begin(&service->flags.monitoring, supervisor);
         loop_run(loop);
         service->supervisor = NULL;
         control_server_stop(control);
@@ -225,8 +229,11 @@ static bool serve(struct service *service, struct policy_set policies, struct er
         service->gateway_policy = policies.each->policy;
     }
     service->loop = ok ? loop_new(error) : NULL;
-    ok = service->loop && supervise(service, &options, error);
+    ok = service->loop &&
+         monitoring_open(&service->flags.monitoring, service->loop, &options, error) &&
+         supervise(service, &options, error);
 
+    monitoring_close(&service->flags.monitoring);
     loop_free(service->loop);
     diversion_free(diversion);
     descriptor_close(&listeners[0].descriptor);

@@ -105,6 +105,7 @@ static bool brief(struct supervised *role, struct error *error)
 {
     struct supervisor *supervisor = role->supervisor;
     child_send(&role->child, CONTROL_SANDBOX, 0, supervisor->options.sandbox, -1);
+    child_send(&role->child, CONTROL_RESERVED_PORT, supervisor->options.reserved_port, NULL, -1);
     for (unsigned i = 0; i < supervisor->options.workers; i++) {
         int feed[2];
         if (!make_pair(SOCK_STREAM, feed, error))
@@ -421,6 +422,15 @@ struct supervisor *supervisor_start(struct loop *loop, const struct supervisor_o
         return supervisor;
     supervisor_stop(supervisor, 0);
     return NULL;
+}
+
+const char *supervisor_why_unready(const struct supervisor *supervisor)
+{
+    if (!supervisor->proxy.ready)
+        return "the proxy is restarting";
+    if (!supervisor->broker.ready)
+        return "the broker is restarting";
+    return audit_log_problem(supervisor->log) ? "the audit log cannot be written" : NULL;
 }
 
 struct approvals *supervisor_approvals(struct supervisor *supervisor)

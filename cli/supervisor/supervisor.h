@@ -27,7 +27,8 @@ struct supervisor_options {
     const char *sandbox;    /* the name in audit records */
     struct audit_file *audit;
     unsigned workers;
-    bool without_secrets; /* no source is opened or run, so no secret is ever available */
+    uint16_t reserved_port; /* of this machine, to which no role connects; or 0 */
+    bool without_secrets;   /* no source is opened or run, so no secret is ever available */
 
     /* Loads the policies anew, into an empty set. `caveats` says what of them cannot apply. */
     bool (*load)(void *context, struct policy_set *policies, struct words *caveats,
@@ -43,6 +44,9 @@ struct supervisor;
 /* Runs the loop until both roles are confined and ready. On failure, none is left running. */
 MUST_CHECK struct supervisor *
 supervisor_start(struct loop *loop, const struct supervisor_options *options, struct error *error);
+
+/* Null while a new request would be served; otherwise a fixed clause. */
+const char *supervisor_why_unready(const struct supervisor *supervisor);
 
 /* The requests that wait for the operator. It goes with the supervisor. */
 struct approvals *supervisor_approvals(struct supervisor *supervisor);

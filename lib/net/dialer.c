@@ -23,6 +23,7 @@ struct dialer {
     const struct policy *policy;
     struct resolver *resolver;
     const struct own_addresses *own;
+    uint16_t reserved_port;
     struct login_keeper *keeper;
     size_t dial_count;
 };
@@ -65,8 +66,9 @@ struct dial {
 struct dialer *dialer_new(const struct surroundings *surroundings, const struct policy *policy)
 {
     struct dialer *dialer = allocate(sizeof *dialer);
-    *dialer = (struct dialer){surroundings->loop, policy, surroundings->resolver,
-                              .own = &surroundings->own};
+    *dialer =
+        (struct dialer){surroundings->loop, policy, surroundings->resolver,
+                        .own = &surroundings->own, .reserved_port = surroundings->reserved_port};
     return dialer;
 }
 
@@ -139,6 +141,14 @@ static void note_blocked(struct dial *dial, const struct address *address, const
         dial->result = (struct dial_result){-1, *address, REFUSAL_ADDRESS_BLOCKED, detail};
 }
 
+/* Linux takes a connection to 0.0.0.0 or :: as one to loopback. */
+static bool leads_to_loopback(const struct address *address)
+{
+    struct address inner = address_unwrap(address);
+    return address_is_loopback(&inner) ||
+           address_equal(&inner, &(struct address){.family = inner.family});
+}
+
 static bool passes_guard(struct dial *dial, const struct address *address)
 {
     const struct dialer *dialer = dial->dialer;
@@ -152,6 +162,10 @@ static bool passes_guard(struct dial *dial, const struct address *address)
     bool is_own = true;
     if (!own_addresses_judge(dialer->own, address, &is_own)) {
         note_failure(dial, address, errno);
+        return false;
+    }
+    if (dial->destination.port == dialer->reserved_port && (is_own || leads_to_loopback(address))) {
+        note_blocked(dial, address, "it is this machine, and the port is that of --metrics");
         return false;
     }
     if (is_own && !policy_permits_address(dialer->policy, &dial->destination, address, true)) {

@@ -11,6 +11,8 @@ struct surroundings {
     struct loop *loop;
     struct resolver *resolver;
     struct own_addresses own;
+    /* If the owner sets it: refused on every address of this machine, whatever a policy opens. */
+    uint16_t reserved_port;
 };
 
 /* The policy gives `upstream.dns`, and is not kept. Close the result in any case. */

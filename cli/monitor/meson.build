@@ -1,0 +1,1 @@
+cli_sources += files('request.c', 'server.c')

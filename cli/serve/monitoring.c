@@ -1,0 +1,98 @@
+#include "cli/serve/monitoring.h"
+
+#include <signal.h>
+
+#include "cli/monitor/server.h"
+#include "config/node.h"
+#include "lib/net/socket.h"
+
+/* As in a policy, except that it may be zero. */
+static bool read_delay(struct slice text, uint32_t *milliseconds, struct error *error)
+{
+    *milliseconds = 0;
+    return slice_is(text, "0") || slice_is(text, "0s") ||
+           node_read_duration(&(struct node){.kind = NODE_TEXT, .text = text}, milliseconds, error);
+}
+
+bool monitoring_take(struct monitoring *monitoring, struct arguments *arguments)
+{
+    const char *value = NULL;
+    struct error error;
+    if (arguments_value(arguments, "--metrics", &value)) {
+        if (monitoring->endpoint.port)
+            arguments_fail(arguments, "--metrics is given twice");
+        if (!endpoint_parse(slice_of(value), 0, &monitoring->endpoint, &error))
+            arguments_fail(arguments, "--metrics: %s", error.message);
+    } else if (arguments_value(arguments, "--drain-delay", &value)) {
+        if (!read_delay(slice_of(value), &monitoring->drain_delay, &error))
+            arguments_fail(arguments, "--drain-delay: \"%s\" is not a duration such as 5s or 500ms",
+                           value);
+    }
+    return value != NULL;
+}
+
+static const char *why_unready(void *context)
+{
+    const struct monitoring *monitoring = context;
+    if (monitoring->supervisor)
+        return supervisor_why_unready(monitoring->supervisor);
+    return monitoring->is_withdrawn ? "draining" : "starting";
+}
+
+static void write_metrics(void *context, struct buffer *output)
+{
+    buffer_printf(output,
+                  "# HELP keyhole_ready Whether /readyz succeeds.\n"
+                  "# TYPE keyhole_ready gauge\n"
+                  "keyhole_ready %d\n",
+                  why_unready(context) == NULL);
+}
+
+static void on_delay_over(struct timer *timer)
+{
+    loop_stop(CONTAINER_OF(timer, struct monitoring, delay)->loop);
+}
+
+bool monitoring_open(struct monitoring *monitoring, struct loop *loop,
+                     struct supervisor_options *options, struct error *error)
+{
+    monitoring->loop = loop;
+    timer_init(&monitoring->delay, loop, on_delay_over);
+    if (!monitoring->endpoint.port)
+        return true;
+    int listener = socket_listen(&monitoring->endpoint, error);
+    if (listener < 0)
+        return error_set(error, "--metrics: %s", error->message);
+    monitoring->server = monitor_server_new(
+        loop, listener, (struct monitor_source){monitoring, why_unready, write_metrics});
+    options->reserved_port = monitoring->endpoint.port;
+    return true;
+}
+
+void monitoring_close(struct monitoring *monitoring)
+{
+    timer_cancel(&monitoring->delay);
+    monitor_server_free(monitoring->server);
+    monitoring->server = NULL;
+}
+
+void monitoring_begin(struct monitoring *monitoring, const struct supervisor *supervisor)
+{
+    if (!monitoring->is_withdrawn)
+        monitoring->supervisor = supervisor;
+}
+
+void monitoring_withdraw(struct monitoring *monitoring, int signal_number)
+{
+    bool delays = monitoring->supervisor && signal_number == SIGTERM && monitoring->drain_delay;
+    monitoring->supervisor = NULL;
+    monitoring->is_withdrawn = true;
+    if (delays) {
+        report("no longer ready; serving for another %u ms, or until a second signal",
+               monitoring->drain_delay);
+        timer_set(&monitoring->delay, monitoring->drain_delay);
+    } else {
+        timer_cancel(&monitoring->delay);
+        loop_stop(monitoring->loop);
+    }
+}
