@@ -1,7 +1,7 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
-#include "cli/policy_options.h"
+#include "cli/policy_folder.h"
 #include "config/limit.h"
 #include "config/preset.h"
 #include "config/warnings.h"
@@ -12,7 +12,7 @@ static const char help[] =
     "usage: keyhole check [OPTION...]\n"
     "\n"
     "Validates a policy and warns about risky rules. Reads no secret.\n"
-    "\n" POLICY_OPTIONS_HELP
+    "\n" POLICY_OPTIONS_HELP POLICY_FOLDER_HELP
     "  --print              first print the policy and each of its presets in full\n";
 
 static void print_warning(void *context, const char *text)
@@ -91,6 +91,18 @@ static bool print_summary(const struct loaded_policy *loaded, bool in_full, stru
     return printed;
 }
 
+static bool load(const struct policy_options *options, struct policy_set *set, struct error *error)
+{
+    if (!options->folder)
+        return policy_set_add(set, options, NULL, error);
+    struct words notes = {0};
+    bool ok = policy_folder_load(options->folder, NULL, set, &notes, error);
+    for (size_t i = 0; i < notes.count; i++)
+        report("warning: %s", notes.items[i]);
+    words_free(&notes);
+    return ok;
+}
+
 int command_check(int argc, char **argv)
 {
     struct arguments arguments = {
@@ -99,19 +111,21 @@ int command_check(int argc, char **argv)
     bool in_full = false;
     while (arguments_next(&arguments)) {
         if (!arguments_switch(&arguments, "--print", &in_full) &&
+            !policy_folder_take(&options, &arguments) &&
             !policy_options_take(&options, &arguments))
             arguments_reject(&arguments);
     }
     arguments_end(&arguments);
+    policy_folder_check_flags(&options, &arguments);
 
-    struct loaded_policy loaded;
+    struct policy_set set = {0};
     struct error error;
-    int status = EXIT_USAGE;
-    if (policy_load(&options, NULL, &loaded, &error))
-        status = print_summary(&loaded, in_full, &error) ? EXIT_FINE : EXIT_FAILED;
+    int status = load(&options, &set, &error) ? EXIT_FINE : EXIT_USAGE;
+    for (size_t i = options.folder ? 1 : 0; status == EXIT_FINE && i < set.count; i++)
+        status = print_summary(&set.each[i], in_full, &error) ? EXIT_FINE : EXIT_FAILED;
     if (status != EXIT_FINE)
         report("%s", error.message);
-    loaded_policy_free(&loaded);
+    policy_set_free(&set);
     policy_options_free(&options);
     return status;
 }

@@ -13,6 +13,7 @@
 /* {0} is no flags. */
 struct policy_options {
     const char *file;
+    const char *folder; /* see policy_folder.h; only some commands take it */
     struct slice *allow;
     size_t allow_count;
     struct slice *presets;
@@ -52,3 +53,5 @@ void loaded_policy_free(struct loaded_policy *loaded);
 MUST_CHECK bool policy_set_add(struct policy_set *set, const struct policy_options *options,
                                const uint8_t *seed, struct error *error);
 void policy_set_free(struct policy_set *set);
+
+bool policies_have_same_dns(const struct policy *a, const struct policy *b);

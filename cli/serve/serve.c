@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/control/server.h"
 #include "cli/installation.h"
+#include "cli/policy_folder.h"
 #include "cli/serve/announcer.h"
 #include "cli/serve/monitoring.h"
 #include "cli/supervisor/supervisor.h"
@@ -22,7 +23,7 @@ static const char help[] =
     "are\n"
     "behind --gateway; see also `keyhole run`. SIGTERM lets open requests finish.\n"
     "SIGHUP or `keyhole reload` reads the policy again; if it is bad, the old one stays.\n"
-    "\n" POLICY_OPTIONS_HELP "  --listen ADDR:PORT   a loopback address (default: " DEFAULT_LISTEN
+    "\n" POLICY_OPTIONS_HELP POLICY_FOLDER_HELP "  --listen ADDR:PORT   a loopback address (default: " DEFAULT_LISTEN
     ")\n"
     "  --gateway IFACE      be the only way out for what is behind this interface, until\n"
     "                       `keyhole gateway remove IFACE`; needs nftables and CAP_NET_ADMIN\n"
@@ -75,6 +76,7 @@ static void read_flags(int argc, char **argv, struct serve_flags *flags)
     struct arguments arguments = {argc, argv, help, .usage_status = EXIT_USAGE};
     while (arguments_next(&arguments)) {
         if (!policy_options_take(&flags->policy, &arguments) &&
+            !policy_folder_take(&flags->policy, &arguments) &&
             !arguments_value(&arguments, "--listen", &flags->listen) &&
             !arguments_value(&arguments, "--gateway", &flags->gateway) &&
             !monitoring_take(&flags->monitoring, &arguments) &&
@@ -83,6 +85,9 @@ static void read_flags(int argc, char **argv, struct serve_flags *flags)
             arguments_reject(&arguments);
     }
     arguments_end(&arguments);
+    policy_folder_check_flags(&flags->policy, &arguments);
+    if (flags->policy.folder && !flags->gateway)
+        arguments_fail(&arguments, "--policies needs --tickets or --gateway, to pick a policy");
     flags->workers = flags->workers ? flags->workers : count_cores();
     flags->listen = flags->listen ? flags->listen : DEFAULT_LISTEN;
 
@@ -105,9 +110,23 @@ static void on_notice(void *context, const char *text)
 }
 
 static bool load_policies(const struct service *service, struct policy_set *policies,
-                          struct error *error)
+                          struct words *notes, struct error *error)
 {
+    const char *folder = service->flags.policy.folder;
+    if (folder)
+        return policy_folder_load(folder, service->installation.seed, policies, notes, error);
     return policy_set_add(policies, &service->flags.policy, service->installation.seed, error);
+}
+
+static bool load_first(const struct service *service, struct policy_set *policies,
+                       struct error *error)
+{
+    struct words notes = {0};
+    bool ok = load_policies(service, policies, &notes, error);
+    for (size_t i = 0; i < notes.count; i++)
+        report("warning: %s", notes.items[i]);
+    words_free(&notes);
+    return ok;
 }
 
 static bool load_again(void *context, struct policy_set *policies, struct words *caveats,
@@ -115,7 +134,7 @@ static bool load_again(void *context, struct policy_set *policies, struct words 
 {
     const struct service *service = context;
     if (!policy_options_check_rereadable(&service->flags.policy, error) ||
-        !load_policies(service, policies, error))
+        !load_policies(service, policies, caveats, error))
         return false;
     if (!service->gateway_policy)
         return true;
@@ -250,7 +269,7 @@ int command_serve(int argc, char **argv)
     struct policy_set policies = {0};
     int status = EXIT_FAILED;
     if (installation_open(&service.installation, &error)) {
-        if (!load_policies(&service, &policies, &error))
+        if (!load_first(&service, &policies, &error))
             status = EXIT_USAGE;
         else if (serve(&service, policies, &error))
             status = EXIT_FINE;

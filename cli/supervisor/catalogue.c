@@ -110,21 +110,12 @@ static bool encode(const struct loaded_policy *loaded, struct buffer *encoded, s
     return ok;
 }
 
-static bool has_same_dns(const struct policy *a, const struct policy *b)
-{
-    bool same = a->dns_count == b->dns_count;
-    for (size_t i = 0; same && i < a->dns_count; i++)
-        same = a->dns[i].port == b->dns[i].port &&
-               address_equal(&a->dns[i].address, &b->dns[i].address);
-    return same;
-}
-
 /* A confined role cannot set up another resolver. */
 static bool check_dns(const struct catalogue *catalogue, const struct loaded_policy *loaded,
                       struct error *error)
 {
     struct link *first = catalogue->listings.first;
-    return !first || has_same_dns(listing_of(first)->policy, loaded->policy) ||
+    return !first || policies_have_same_dns(listing_of(first)->policy, loaded->policy) ||
            error_set(error,
                      "%s: upstream.dns must be the same in every policy, and changes only with a "
                      "restart",

@@ -108,7 +108,8 @@ class Server:
         self.clients = []
         self.expected_restarts = 0
         self.expected_status = 0
-        options = ["-c", keyhole.policy.write(), "--listen", self.listen]
+        options = [] if "--policies" in flags else ["-c", keyhole.policy.write()]
+        options += ["--listen", self.listen]
         with self.log.open("wb") as log:
             self.process = keyhole.start("serve", *options, *flags, stdout=log, stderr=log)
 

@@ -1,0 +1,175 @@
+#include "cli/policy_folder.h"
+
+#include <dirent.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <sys/stat.h>
+
+#include "lib/base/buffer.h"
+
+#define EXTENSION ".yaml"
+
+bool policy_folder_take(struct policy_options *options, struct arguments *arguments)
+{
+    const char *earlier = options->folder;
+    if (!arguments_value(arguments, "--policies", &options->folder))
+        return false;
+    if (earlier)
+        arguments_fail(arguments, "--policies is given twice; name one folder");
+    return true;
+}
+
+void policy_folder_check_flags(const struct policy_options *options,
+                               const struct arguments *arguments)
+{
+    if (options->folder && (options->file || options->allow_count || options->preset_count))
+        arguments_fail(arguments, "--policies does not go with -c, --preset or --allow; put the "
+                                  "rules in the folder's files");
+}
+
+static bool is_letter_or_digit(char byte)
+{
+    return (byte >= 'a' && byte <= 'z') || (byte >= 'A' && byte <= 'Z') ||
+           (byte >= '0' && byte <= '9');
+}
+
+bool policy_check_name(struct slice name, struct error *error)
+{
+    bool ok = name.length && name.length <= POLICY_NAME_LIMIT && is_letter_or_digit(name.data[0]);
+    for (size_t i = 1; ok && i < name.length; i++) {
+        char byte = name.data[i];
+        ok = is_letter_or_digit(byte) || byte == '-' || byte == '_' || byte == '.';
+    }
+    return ok || error_set(error,
+                           "\"%.*s\" cannot name a policy; use up to %d letters, digits, '-', '_' "
+                           "and '.', starting with a letter or digit",
+                           SLICE_PRINT(name), POLICY_NAME_LIMIT);
+}
+
+static char *path_in(const char *folder, struct slice name, const char *extension)
+{
+    const char *slash = slice_ends_with(slice_of(folder), SLICE("/")) ? "" : "/";
+    return format_string("%s%s%.*s%s", folder, slash, SLICE_PRINT(name), extension);
+}
+
+/* Links are followed, since a Kubernetes volume is made of them. A pipe would block. */
+static bool check_regular(const char *path, struct error *error)
+{
+    struct stat status;
+    if (stat(path, &status) < 0)
+        return error_system(error, "%s", path);
+    return S_ISREG(status.st_mode) || error_set(error, "%s is not a regular file", path);
+}
+
+bool policy_folder_load_one(const char *folder, struct slice name, const uint8_t *seed,
+                            struct loaded_policy *loaded, struct error *error)
+{
+    *loaded = (struct loaded_policy){0};
+    char *path = path_in(folder, name, EXTENSION);
+    bool ok = (policy_check_name(name, error) || error_wrap(error, "%s", path)) &&
+              check_regular(path, error) &&
+              policy_load(&(struct policy_options){.file = path}, seed, loaded, error);
+    free(path);
+    return ok;
+}
+
+static struct loaded_policy *grow(struct policy_set *set)
+{
+    set->each = resize_array(set->each, set->count + 1, sizeof *set->each);
+    set->each[set->count] = (struct loaded_policy){0};
+    return &set->each[set->count++];
+}
+
+/* A subfolder may hold what the policies refer to. */
+static bool pass_over(const char *folder, const char *file, struct words *notes,
+                      struct error *error)
+{
+    const char *dot = strrchr(file, '.');
+    bool is_near_miss = dot && (!strcasecmp(dot, ".yml") || !strcasecmp(dot, EXTENSION));
+    char *path = path_in(folder, slice_of(file), "");
+    struct stat status;
+    if (is_near_miss) {
+        error_format(error, "%s: a policy's file must end in " EXTENSION "; rename it", path);
+    } else if (stat(path, &status) < 0 || !S_ISDIR(status.st_mode)) {
+        char *note = format_string("%s is not loaded, since it is not named NAME" EXTENSION, path);
+        words_add(notes, slice_of(note));
+        free(note);
+    }
+    free(path);
+    return !is_near_miss;
+}
+
+static bool take_file(const char *folder, const char *file, const uint8_t *seed,
+                      struct policy_set *set, struct words *notes, struct error *error)
+{
+    if (!slice_ends_with(slice_of(file), SLICE(EXTENSION)))
+        return pass_over(folder, file, notes, error);
+    if (set->count > POLICY_FOLDER_LIMIT)
+        return error_set(error, "%s has more than %d policies; share them between services", folder,
+                         POLICY_FOLDER_LIMIT);
+    struct slice name = slice_bytes(file, strlen(file) - strlen(EXTENSION));
+    return policy_folder_load_one(folder, name, seed, grow(set), error);
+}
+
+/* The roles make their one resolver from the first policy, so it has the others' name servers. */
+static bool make_empty(struct loaded_policy *empty, const struct policy *model, struct error *error)
+{
+    struct buffer text = {0};
+    for (size_t i = 0; i < model->dns_count; i++) {
+        char room[ADDRESS_TEXT_SIZE];
+        struct slice address = address_format(&model->dns[i].address, room);
+        bool is_ipv6 = memchr(address.data, ':', address.length) != NULL;
+        buffer_printf(&text, "%s  - \"%s%.*s%s:%u\"\n", i ? "" : "upstream:\n  dns:\n",
+                      is_ipv6 ? "[" : "", SLICE_PRINT(address), is_ipv6 ? "]" : "",
+                      model->dns[i].port);
+    }
+    empty->source.name = SLICE("(none)");
+    empty->source.text = arena_copy(&empty->arena, buffer_slice(&text));
+    buffer_free(&text);
+    empty->policy = policy_parse(&empty->source, error);
+    return empty->policy != NULL;
+}
+
+static bool check_same_dns(const struct policy_set *set, struct error *error)
+{
+    for (size_t i = 2; i < set->count; i++) {
+        if (!policies_have_same_dns(set->each[1].policy, set->each[i].policy))
+            return error_set(error, "%s: upstream.dns must be the same as in %s",
+                             set->each[i].source.file.data, set->each[1].source.file.data);
+    }
+    return true;
+}
+
+static int is_visible(const struct dirent *entry)
+{
+    return entry->d_name[0] != '.';
+}
+
+bool policy_folder_load(const char *folder, const uint8_t *seed, struct policy_set *set,
+                        struct words *notes, struct error *error)
+{
+    REQUIRE(set->count == 0);
+    struct dirent **entries = NULL;
+    int count = scandir(folder, &entries, is_visible, alphasort);
+    if (count < 0)
+        return error_system(error, "cannot list the policies in %s", folder);
+    grow(set);
+    bool ok = true;
+    for (int i = 0; i < count; i++) {
+        ok = ok && take_file(folder, entries[i]->d_name, seed, set, notes, error);
+        free(entries[i]);
+    }
+    free(entries);
+    if (ok && set->count == 1)
+        return error_set(error, "%s has no policy; add a file named NAME" EXTENSION, folder);
+    return ok && check_same_dns(set, error) && make_empty(set->each, set->each[1].policy, error);
+}
+
+const struct policy *policy_set_find(const struct policy_set *set, struct slice name)
+{
+    for (size_t i = 0; i < set->count; i++) {
+        if (slice_equal(set->each[i].policy->name, name))
+            return set->each[i].policy;
+    }
+    return NULL;
+}

@@ -1,0 +1,34 @@
+/* `--policies DIR`: a folder in which each NAME.yaml is a policy with that name. */
+#pragma once
+
+#include "cli/policy_options.h"
+#include "sandbox/words.h"
+
+#define POLICY_FOLDER_LIMIT 256 /* policies */
+#define POLICY_NAME_LIMIT 63
+
+#define POLICY_FOLDER_HELP "  --policies DIR       in place of -c: each NAME.yaml there is a policy\n"
+
+/* False if the current flag is another one. */
+bool policy_folder_take(struct policy_options *options, struct arguments *arguments);
+/* Once all flags are read: the folder goes with none of the other POLICY flags. */
+void policy_folder_check_flags(const struct policy_options *options,
+                               const struct arguments *arguments);
+
+/* A name that passes is safe in a path, a header and a terminal. */
+MUST_CHECK bool policy_check_name(struct slice name, struct error *error);
+
+/*
+ * Fills an empty set. Its first policy, for clients that are nobody's, allows nothing and has a
+ * name that fails policy_check_name(). The folder's follow, by name. `notes` gets a sentence about
+ * each file that is passed over and not hidden. Free the set in any case.
+ */
+MUST_CHECK bool policy_folder_load(const char *folder, const uint8_t *seed, struct policy_set *set,
+                                   struct words *notes, struct error *error);
+
+/* Loads one of them alone, with the placeholders that it has in the set. Free it in any case. */
+MUST_CHECK bool policy_folder_load_one(const char *folder, struct slice name, const uint8_t *seed,
+                                       struct loaded_policy *loaded, struct error *error);
+
+/* Null if the set has none of this name. */
+const struct policy *policy_set_find(const struct policy_set *set, struct slice name);
