@@ -1,1 +1,1 @@
-cli_sources += files('job.c', 'learn.c', 'reread.c', 'run.c', 'summary.c')
+cli_sources += files('flags.c', 'job.c', 'learn.c', 'prepare.c', 'reread.c', 'run.c', 'summary.c')

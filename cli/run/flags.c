@@ -1,0 +1,58 @@
+/* The command line of `keyhole run`. */
+#include "cli/commands.h"
+#include "cli/run/run.h"
+
+static const char help[] =
+    "usage: keyhole run [FLAG]... -- COMMAND [ARGUMENT]...\n"
+    "\n"
+    "Runs a command in a sandbox whose only way out is the proxy. It sees the system's\n"
+    "folders, the working folder and a home of its own, and gets placeholders for secrets.\n"
+    "\n" POLICY_OPTIONS_HELP "  --share PATH         also show this, read-only; may be repeated\n"
+    "  --share-rw PATH      the same, writable\n"
+    "  --env NAME[=VALUE]   pass on or set a variable; may be repeated\n"
+    "  --learn              let EVERY public host through on ports 80 and 443, and afterwards\n"
+    "                       print rules for what was used; only for a command that you trust\n"
+    "  --no-secrets         load no secret; requests to their hosts are refused\n"
+    "  --audit FILE         the audit log (default: audit.jsonl in the state folder)\n"
+    "  --workers N          threads in the proxy and in the broker (default: 1)\n"
+    "\n"
+    "The exit status is the command's, or 125 if keyhole itself failed.\n";
+
+void run_add_share(struct run *run, struct share share)
+{
+    run->shares = resize_array(run->shares, run->share_count + 1, sizeof *run->shares);
+    run->shares[run->share_count++] = share;
+}
+
+static bool take_share(struct run *run, struct arguments *arguments, const char *flag,
+                       bool writable)
+{
+    const char *path = NULL;
+    if (!arguments_value(arguments, flag, &path))
+        return false;
+    run_add_share(run, (struct share){path, writable});
+    return true;
+}
+
+void run_read_flags(struct run *run, int argc, char **argv)
+{
+    struct arguments arguments = {
+        .count = argc, .items = argv, .help = help, .usage_status = EXIT_RUN_FAILED};
+    while (arguments_next(&arguments)) {
+        const char *variable = NULL;
+        if (arguments_value(&arguments, "--env", &variable))
+            WORDS_ADD(&run->variables, variable);
+        else if (!policy_options_take(&run->policy_options, &arguments) &&
+                 !take_share(run, &arguments, "--share", false) &&
+                 !take_share(run, &arguments, "--share-rw", true) &&
+                 !arguments_switch(&arguments, "--learn", &run->policy_options.is_learning) &&
+                 !arguments_switch(&arguments, "--no-secrets", &run->without_secrets) &&
+                 !arguments_value(&arguments, "--audit", &run->audit_path) &&
+                 !arguments_number(&arguments, "--workers", 1, WORKER_LIMIT, &run->workers))
+            arguments_reject(&arguments);
+    }
+    if (arguments.next >= argc)
+        arguments_fail(&arguments, "no command to run");
+    for (int i = arguments.next; i < argc; i++)
+        WORDS_ADD(&run->launch.command, argv[i]);
+}

@@ -1,0 +1,36 @@
+/* What the steps of `keyhole run` share. run.c takes them in order, and frees it all. */
+#pragma once
+
+#include "cli/run/job.h"
+#include "cli/run/summary.h"
+#include "cli/supervisor/supervisor.h"
+
+struct run {
+    /* From the flags. */
+    struct policy_options policy_options;
+    struct share *shares;
+    size_t share_count;
+    struct words variables;
+    const char *audit_path;
+    unsigned workers;
+    bool without_secrets;
+
+    char *state;
+    char *home;
+    struct loaded_policy policy;
+    struct authority_files authority;
+    struct view view;
+    struct launch launch;
+    struct audit_file audit;
+    struct sandbox *sandbox;
+    struct summary summary;
+    struct proposal *proposal; /* once learning has begun */
+    struct precautions *precautions;
+};
+
+/* Exits on bad usage. */
+void run_read_flags(struct run *run, int argc, char **argv);
+void run_add_share(struct run *run, struct share share);
+
+/* Loads the policy, opens the log and makes the sandbox. The command is not started. */
+MUST_CHECK bool run_prepare(struct run *run, struct error *error);
