@@ -1,79 +1,93 @@
 #include "cli/log/entry.h"
 
-#include "cli/log/json_line.h"
+#include <jansson.h>
+
 #include "cli/log/moment.h"
 #include "lib/base/encoding.h"
 #include "lib/base/memory.h"
 
 struct field {
     struct slice key;
-    enum json_value_type type;
-    size_t offset; /* of a uint64_t for a number, else of a slice */
+    json_type type;
+    size_t offset; /* of a uint64_t for a number, a slice for text or names, else a bool */
 };
 
 #define AT(member) offsetof(struct entry, member)
 
 static const struct field record_fields[] = {
-    {SLICE_INIT("time"), JSON_VALUE_STRING, AT(time_text)},
-    {SLICE_INIT("id"), JSON_VALUE_STRING, AT(id)},
-    {SLICE_INIT("sandbox"), JSON_VALUE_STRING, AT(sandbox)},
-    {SLICE_INIT("decision"), JSON_VALUE_STRING, AT(decision)},
-    {SLICE_INIT("reason"), JSON_VALUE_STRING, AT(reason)},
-    {SLICE_INIT("rule"), JSON_VALUE_STRING, AT(rule)},
-    {SLICE_INIT("method"), JSON_VALUE_STRING, AT(method)},
-    {SLICE_INIT("scheme"), JSON_VALUE_STRING, AT(scheme)},
-    {SLICE_INIT("host"), JSON_VALUE_STRING, AT(host)},
-    {SLICE_INIT("port"), JSON_VALUE_NUMBER, AT(port)},
-    {SLICE_INIT("path"), JSON_VALUE_STRING, AT(path)},
-    {SLICE_INIT("status"), JSON_VALUE_NUMBER, AT(status)},
-    {SLICE_INIT("secrets"), JSON_VALUE_ARRAY, AT(secrets)},
-    {SLICE_INIT("bytes_up"), JSON_VALUE_NUMBER, AT(bytes_up)},
-    {SLICE_INIT("bytes_down"), JSON_VALUE_NUMBER, AT(bytes_down)},
-    {SLICE_INIT("duration_ms"), JSON_VALUE_NUMBER, AT(duration_ms)},
-    {SLICE_INIT("suggestion"), JSON_VALUE_STRING, AT(suggestion)},
-    {SLICE_INIT("has_body"), JSON_VALUE_BOOLEAN, AT(has_body)},
-    {SLICE_INIT("websocket"), JSON_VALUE_BOOLEAN, AT(websocket)},
-    {SLICE_INIT("event"), JSON_VALUE_STRING, AT(event)},
-    {SLICE_INIT("detail"), JSON_VALUE_STRING, AT(detail)},
-    {SLICE_INIT("outcome"), JSON_VALUE_STRING, AT(outcome)},
-    {SLICE_INIT("by"), JSON_VALUE_OBJECT, AT(by.source)},
-    {{0}, JSON_VALUE_NULL, 0},
+    {SLICE_INIT("time"), JSON_STRING, AT(time_text)},
+    {SLICE_INIT("id"), JSON_STRING, AT(id)},
+    {SLICE_INIT("sandbox"), JSON_STRING, AT(sandbox)},
+    {SLICE_INIT("decision"), JSON_STRING, AT(decision)},
+    {SLICE_INIT("reason"), JSON_STRING, AT(reason)},
+    {SLICE_INIT("rule"), JSON_STRING, AT(rule)},
+    {SLICE_INIT("method"), JSON_STRING, AT(method)},
+    {SLICE_INIT("scheme"), JSON_STRING, AT(scheme)},
+    {SLICE_INIT("host"), JSON_STRING, AT(host)},
+    {SLICE_INIT("port"), JSON_REAL, AT(port)},
+    {SLICE_INIT("path"), JSON_STRING, AT(path)},
+    {SLICE_INIT("status"), JSON_REAL, AT(status)},
+    {SLICE_INIT("secrets"), JSON_ARRAY, AT(secrets)},
+    {SLICE_INIT("bytes_up"), JSON_REAL, AT(bytes_up)},
+    {SLICE_INIT("bytes_down"), JSON_REAL, AT(bytes_down)},
+    {SLICE_INIT("duration_ms"), JSON_REAL, AT(duration_ms)},
+    {SLICE_INIT("suggestion"), JSON_STRING, AT(suggestion)},
+    {SLICE_INIT("has_body"), JSON_TRUE, AT(has_body)},
+    {SLICE_INIT("websocket"), JSON_TRUE, AT(websocket)},
+    {SLICE_INIT("event"), JSON_STRING, AT(event)},
+    {SLICE_INIT("detail"), JSON_STRING, AT(detail)},
+    {SLICE_INIT("outcome"), JSON_STRING, AT(outcome)},
+    {SLICE_INIT("by"), JSON_OBJECT, AT(by.is_named)},
+    {{0}, JSON_NULL, 0},
 };
 
 static const struct field actor_fields[] = {
-    {SLICE_INIT("signal"), JSON_VALUE_STRING, AT(by.signal)},
-    {SLICE_INIT("user"), JSON_VALUE_STRING, AT(by.user)},
-    {SLICE_INIT("uid"), JSON_VALUE_NUMBER, AT(by.uid)},
-    {SLICE_INIT("pid"), JSON_VALUE_NUMBER, AT(by.pid)},
-    {{0}, JSON_VALUE_NULL, 0},
+    {SLICE_INIT("signal"), JSON_STRING, AT(by.signal)},
+    {SLICE_INIT("user"), JSON_STRING, AT(by.user)},
+    {SLICE_INIT("uid"), JSON_REAL, AT(by.uid)},
+    {SLICE_INIT("pid"), JSON_REAL, AT(by.pid)},
+    {{0}, JSON_NULL, 0},
 };
 
-static bool store(const struct field *field, struct entry *entry, struct slice key,
-                  struct json_value value)
+/* Adds a string, or the strings of an array with commas between them. */
+static struct slice copy_text(const json_t *value, struct buffer *scratch)
 {
-    while (field->key.length && !slice_equal(field->key, key))
-        field++;
-    if (!field->key.length || value.type == JSON_VALUE_NULL)
-        return true;
-    if (value.type != field->type)
-        return false;
+    size_t begun = buffer_length(scratch);
+    size_t count = json_is_array(value) ? json_array_size(value) : 1;
+    for (size_t i = 0; i < count; i++) {
+        const json_t *item = json_is_array(value) ? json_array_get(value, i) : value;
+        if (i)
+            buffer_put_u8(scratch, ',');
+        buffer_append(scratch, slice_bytes(json_string_value(item), json_string_length(item)));
+    }
+    return slice_drop(buffer_slice(scratch), begun);
+}
 
-    void *place = (char *)entry + field->offset;
-    if (field->type == JSON_VALUE_NUMBER)
-        return slice_to_number(slice_take(value.text, slice_find(value.text, '.')), UINT64_MAX,
-                               place);
-    *(struct slice *)place = value.text;
+static bool store(const json_t *value, json_type type, struct buffer *scratch, void *place)
+{
+    if (!value || json_is_null(value) || (type == JSON_TRUE && json_is_false(value)))
+        return true;
+    double number = json_real_value(value);
+    if (json_typeof(value) != type || number < 0 || number > 0x1p64)
+        return false;
+    if (type == JSON_REAL)
+        *(uint64_t *)place = number < 0x1p64 ? (uint64_t)number : UINT64_MAX;
+    else if (type == JSON_STRING || type == JSON_ARRAY)
+        *(struct slice *)place = copy_text(value, scratch);
+    else
+        *(bool *)place = true;
     return true;
 }
 
-static bool store_in_record(void *entry, struct slice key, struct json_value value)
+static bool store_all(const struct field *fields, const json_t *object, struct buffer *scratch,
+                      struct entry *entry)
 {
-    return store(record_fields, entry, key, value);
-}
-
-static bool store_in_actor(void *entry, struct slice key, struct json_value value)
-{
-    return store(actor_fields, entry, key, value);
+    for (const struct field *field = fields; field->key.length; field++) {
+        if (!store(json_object_get(object, field->key.data), field->type, scratch,
+                   (char *)entry + field->offset))
+            return false;
+    }
+    return true;
 }
 
 static bool classify(struct entry *entry)
@@ -91,12 +105,15 @@ bool entry_parse(struct slice line, struct buffer *scratch, struct entry *entry)
 {
     *entry = (struct entry){.line = line};
     buffer_clear(scratch);
-    /* Room for both readings, so that the second does not move the text of the first. */
-    (void)buffer_reserve(scratch, 2 * line.length);
-    return json_line_read(line, scratch, store_in_record, entry) &&
-           (!entry->by.source.length ||
-            json_line_read(entry->by.source, scratch, store_in_actor, entry)) &&
-           moment_parse(entry->time_text, &entry->time) && classify(entry);
+    /* Decoded text is no longer than the line, so what is copied here never moves. */
+    (void)buffer_reserve(scratch, line.length);
+    /* As an integer, a count above INT64_MAX would be an error, and would hide its record. */
+    json_t *record =
+        json_loadb(line.data, line.length, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, NULL);
+    bool valid = store_all(record_fields, record, scratch, entry) &&
+                 store_all(actor_fields, json_object_get(record, "by"), scratch, entry);
+    json_decref(record);
+    return valid && moment_parse(entry->time_text, &entry->time) && classify(entry);
 }
 
 /* In valid JSON, bytes above '~' occur only inside strings, and controls only between values. */

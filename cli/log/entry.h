@@ -21,11 +21,11 @@ struct entry {
     bool denied;
     struct slice id, sandbox, decision, reason, rule, suggestion;
     struct slice method, scheme, host, path;
-    struct slice has_body, websocket; /* "true" if so */
-    struct slice secrets;             /* names, separated by commas */
+    bool has_body, websocket;
+    struct slice secrets; /* names, separated by commas */
     struct slice event, detail, outcome;
     struct {
-        struct slice source; /* empty if the event names nobody */
+        bool is_named;
         struct slice signal, user;
         uint64_t uid, pid;
     } by;

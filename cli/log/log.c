@@ -75,8 +75,8 @@ static void propose(struct proposal *proposal, const struct entry *entry)
                                .host = entry->host,
                                .port = (uint16_t)entry->port,
                                .path = entry->path,
-                               .has_body = slice_is(entry->has_body, "true"),
-                               .is_websocket = slice_is(entry->websocket, "true"),
+                               .has_body = entry->has_body,
+                               .is_websocket = entry->websocket,
                            });
 }
 

@@ -235,7 +235,7 @@ static void put_event(struct screen *screen, const struct layout *at, const stru
 {
     put_word(screen, entry->event, at->result, at->request, COLOUR_CYAN);
     put_sentence(screen, at, entry->outcome, COLOUR_CYAN);
-    if (entry->by.source.length)
+    if (entry->by.is_named)
         put_actor(screen, at, entry);
     if (entry->detail.length)
         put_sentence(screen, at, SLICE("-"), COLOUR_DIM);
