@@ -94,6 +94,20 @@ static void check_stricter(const struct policy *policy, const struct request *re
     }
 }
 
+/* Learning lifts only the lack of an allowing rule, and sends no secret anywhere new. */
+static void check_learning(const struct policy *policy, const struct request *request)
+{
+    if (policy->chain)
+        return;
+    struct policy learning = *policy;
+    learning.is_learning = true;
+    struct decision plain = policy_decide(policy, request);
+    struct decision decision = policy_decide(&learning, request);
+    PROPERTY(decision.refusal == plain.refusal || plain.refusal == REFUSAL_NOT_ALLOWED);
+    PROPERTY(!(decision.usable & ~plain.usable));
+    PROPERTY(!decision.is_learned || !scheme_is_tunnel(request->destination->scheme));
+}
+
 static void check_library_allowed(const struct keyhole_decision *decision,
                                   const struct url_answer *answer)
 {
@@ -138,8 +152,10 @@ static void ask(const struct keyhole_policy *library, const struct policy *polic
         policy_decide_url(policy, url, (struct request){.method = slice_of(name)}, &answer);
 
     check_library(policy, decision, &answer);
-    if (answer.request.destination)
+    if (answer.request.destination) {
         check_stricter(policy, &answer.request);
+        check_learning(policy, &answer.request);
+    }
     if (!decision_is_final(answer.decision))
         check_allowed(policy, &answer.request);
     else if (answer.decision.refusal == REFUSAL_NOT_ALLOWED)
