@@ -254,6 +254,7 @@ static void advance(void *owner)
 
 static void accept_client(struct worker *worker, int descriptor, const struct route *route)
 {
+    census_note_arrival(&worker->census);
     if (worker->client_count >= proxy_of(worker)->client_limit) {
         proxy_record_refusal(worker, route, REFUSAL_OVERLOADED);
         descriptor_close(&descriptor);

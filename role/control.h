@@ -20,6 +20,7 @@ enum control_type {
     CONTROL_GATEWAY,       /* text: its address; descriptor: the policy that it was made for */
     CONTROL_WORKER,        /* descriptor: where one more worker sends audit records */
     CONTROL_QUESTIONS,     /* descriptor: where that worker asks for approvals */
+    CONTROL_CENSUS,        /* descriptor: where the workers so far count their clients */
     CONTROL_LISTENER,      /* number: its kind; descriptor */
     CONTROL_AUTHORITY_KEY, /* descriptor */
     CONTROL_AUTHORITY_CERTIFICATE, /* descriptor */

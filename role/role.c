@@ -25,6 +25,17 @@ static void tune_process(const struct role_type *type)
     (void)mallopt(M_TRIM_THRESHOLD, 4 * 1024 * 1024);
 }
 
+/* The page stays mapped for the life of the process. */
+static bool join_census(struct role *role, int file, struct error *error)
+{
+    struct census *census = census_map(file, error);
+    for (size_t i = 0; census && i < role->worker_count; i++) {
+        struct worker *worker = role->workers[i];
+        census_taker_start(&worker->census, worker->loop, &census->slots[i], &worker->client_count);
+    }
+    return census != NULL;
+}
+
 static bool configure(struct role *role, struct control_message *message, struct error *error)
 {
     switch (message->type) {
@@ -49,6 +60,8 @@ static bool configure(struct role *role, struct control_message *message, struct
         role->workers[role->worker_count++] = worker;
         return worker != NULL;
     }
+    case CONTROL_CENSUS:
+        return join_census(role, message->descriptor, error);
     case CONTROL_QUESTIONS:
         REQUIRE(role->worker_count > 0 && message->descriptor >= 0);
         ask_attach(role->workers[role->worker_count - 1], message->descriptor);

@@ -8,6 +8,7 @@
 #include "lib/net/stream.h"
 #include "lib/wire/wire.h"
 #include "role/ask.h"
+#include "role/census.h"
 #include "role/realm.h"
 
 struct worker {
@@ -22,6 +23,7 @@ struct worker {
     struct list exchanges;
     size_t client_count; /* of open client sockets */
     size_t held_bytes;   /* of the bodies of held requests */
+    struct census_taker census;
     uint64_t next_id;
     struct asker asker;
     /* Both roles count the wire's exchanges, so that either's record of one has the same id. */

@@ -1,1 +1,1 @@
-cli_sources += files('request.c', 'server.c')
+cli_sources += files('metrics.c', 'request.c', 'server.c')

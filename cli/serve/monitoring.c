@@ -41,11 +41,17 @@ static const char *why_unready(void *context)
 
 static void write_metrics(void *context, struct buffer *output)
 {
-    buffer_printf(output,
-                  "# HELP keyhole_ready Whether /readyz succeeds.\n"
-                  "# TYPE keyhole_ready gauge\n"
-                  "keyhole_ready %d\n",
-                  why_unready(context) == NULL);
+    const struct monitoring *monitoring = context;
+    metrics_write(monitoring->metrics, why_unready(context) == NULL, output);
+}
+
+/* Followed, not looked up: scrapes go on while the supervisor takes its queue apart. */
+static void on_approval(struct approvals_watch *watch, const struct approval *approval,
+                        enum approval_change change)
+{
+    (void)approval;
+    metrics_count(CONTAINER_OF(watch, struct monitoring, approvals)->metrics,
+                  change == APPROVAL_ARRIVED ? METRICS_APPROVAL_ARRIVED : METRICS_APPROVAL_LEFT);
 }
 
 static void on_delay_over(struct timer *timer)
@@ -60,11 +66,13 @@ bool monitoring_open(struct monitoring *monitoring, struct loop *loop,
     timer_init(&monitoring->delay, loop, on_delay_over);
     if (!monitoring->endpoint.port)
         return true;
-    int listener = socket_listen(&monitoring->endpoint, error);
+    monitoring->metrics = metrics_new(error);
+    int listener = monitoring->metrics ? socket_listen(&monitoring->endpoint, error) : -1;
     if (listener < 0)
-        return error_set(error, "--metrics: %s", error->message);
+        return error_wrap(error, "--metrics");
     monitoring->server = monitor_server_new(
         loop, listener, (struct monitor_source){monitoring, why_unready, write_metrics});
+    options->metrics = monitoring->metrics;
     options->reserved_port = monitoring->endpoint.port;
     return true;
 }
@@ -74,10 +82,14 @@ void monitoring_close(struct monitoring *monitoring)
     timer_cancel(&monitoring->delay);
     monitor_server_free(monitoring->server);
     monitoring->server = NULL;
+    metrics_free(monitoring->metrics);
+    monitoring->metrics = NULL;
 }
 
-void monitoring_begin(struct monitoring *monitoring, const struct supervisor *supervisor)
+void monitoring_begin(struct monitoring *monitoring, struct supervisor *supervisor)
 {
+    monitoring->approvals.changed = on_approval;
+    approvals_watch(supervisor_approvals(supervisor), &monitoring->approvals);
     if (!monitoring->is_withdrawn)
         monitoring->supervisor = supervisor;
 }

@@ -16,6 +16,8 @@ struct monitoring {
 
     struct loop *loop;
     struct monitor_server *server;
+    struct metrics *metrics;
+    struct approvals_watch approvals;
     const struct supervisor *supervisor; /* only while the instance wants new clients */
     bool is_withdrawn;
     struct timer delay;
@@ -30,7 +32,7 @@ MUST_CHECK bool monitoring_open(struct monitoring *monitoring, struct loop *loop
 void monitoring_close(struct monitoring *monitoring);
 
 /* The supervisor has started. */
-void monitoring_begin(struct monitoring *monitoring, const struct supervisor *supervisor);
+void monitoring_begin(struct monitoring *monitoring, struct supervisor *supervisor);
 /* Fails /readyz for good, and stops the loop: after the delay if this is the first signal and it is
  * SIGTERM, and otherwise at once. */
 void monitoring_withdraw(struct monitoring *monitoring, int signal_number);

@@ -102,8 +102,7 @@ static bool read_records(struct feed *feed)
             audit_record_write_json(&record, &log->pending);
         else
             log->lost = true;
-        if (!record.lost && !record.is_early)
-            log->owner.on_record(log->owner.context, &record);
+        log->owner.on_record(log->owner.context, &record);
         buffer_consume(input, sizeof length + length);
     }
 }

@@ -12,6 +12,7 @@ struct audit_log;
 
 struct audit_log_owner {
     void *context;
+    /* For every record, including early ones and reports of losses. */
     void (*on_record)(void *context, const struct audit_record *record);
     /* `problem` is null when the log can be written again. */
     void (*on_state)(void *context, const char *problem);

@@ -146,6 +146,7 @@ static bool open_listing(struct catalogue *catalogue, struct listing *listing,
                                             .generation = listing->generation,
                                             .broker = catalogue->broker,
                                             .withholds = catalogue->withholds,
+                                            .metrics = catalogue->metrics,
                                             .notice = catalogue->notice,
                                             .context = catalogue->context};
     listing->file = memory_file("policy", encoded, error);
@@ -192,6 +193,8 @@ void catalogue_settle(struct catalogue *catalogue, bool adopt)
         struct listing *listing = listing_of(link);
         if (adopt)
             listing->is_in_force = listing->is_proposed;
+        if (listing->is_in_force)
+            metrics_add_policy(catalogue->metrics, listing->policy->name);
         listing->is_proposed = false;
         listing->awaits_provision &= listing->is_in_force;
     }

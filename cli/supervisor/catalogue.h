@@ -16,7 +16,8 @@ struct catalogue {
     struct child *proxy;
     struct child *broker;
     unsigned workers;
-    bool withholds; /* every request for a secret is turned down */
+    bool withholds;          /* every request for a secret is turned down */
+    struct metrics *metrics; /* or null */
     void (*notice)(void *context, const char *text);
     void *context;
 

@@ -79,6 +79,7 @@ static void note_outcome(struct provision *provision, size_t index, const char *
     else
         error_format(&text, "secret %s is available again", name);
 
+    metrics_count(provision->metrics, failed ? METRICS_SECRET_FAILED : METRICS_SECRET_REFRESHED);
     if (failed && !provision->failing)
         provision->first_failure = text;
     if ((provision->taken & bit) && failed != ((provision->failing & bit) != 0))

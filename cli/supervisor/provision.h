@@ -1,6 +1,7 @@
 /* The supervisor's half of keeping secrets fresh: it answers the broker's requests for them. */
 #pragma once
 
+#include "cli/monitor/metrics.h"
 #include "cli/supervisor/child.h"
 #include "cli/supervisor/sources.h"
 
@@ -11,6 +12,7 @@ struct provision {
     struct child *broker;
     bool withholds;          /* every request for a secret is turned down */
     struct sources *sources; /* null if so */
+    struct metrics *metrics; /* or null */
     void (*notice)(void *context, const char *text);
     void *context;
 
@@ -21,7 +23,7 @@ struct provision {
     struct error first_failure;
 };
 
-/* Set `policy`, `generation`, `broker`, `withholds`, `notice` and `context` first. */
+/* Set the fields down to `context` first, except `sources`. */
 MUST_CHECK bool provision_open(struct provision *provision, struct loop *loop, int policy_file,
                                struct store_access *store, struct error *error);
 void provision_close(struct provision *provision);

@@ -89,6 +89,8 @@ static void brief_proxy(struct supervised *role)
         child_send(&role->child, CONTROL_GATEWAY, 0, address_format(&options->gateway, text).data,
                    has_tcp ? catalogue_first_file(&role->supervisor->catalogue) : -1);
     }
+    if (options->metrics)
+        child_send(&role->child, CONTROL_CENSUS, 0, NULL, metrics_census_file(options->metrics));
     for (size_t i = 0; i < options->listener_count; i++)
         child_send(&role->child, CONTROL_LISTENER, options->listeners[i].kind, NULL,
                    options->listeners[i].descriptor);
@@ -222,6 +224,8 @@ static void schedule_restart(struct supervised *role)
     else
         notice(supervisor, "restarting the %s: %s", role->child.name, role->failure.message);
     audit_log_event(supervisor->log, "restart", supervisor->options.sandbox, role->child.name);
+    metrics_count(supervisor->options.metrics,
+                  is_broker(role) ? METRICS_BROKER_RESTARTED : METRICS_PROXY_RESTARTED);
     timer_set(&role->restart, role->back_off);
     role->back_off = size_min(size_max(2 * role->back_off, FIRST_BACK_OFF), LONGEST_BACK_OFF);
 }
@@ -234,6 +238,8 @@ static void on_child_exit(struct child *child, int status)
     timer_cancel(&role->deadline);
     if (is_broker(role))
         catalogue_lose_broker(&role->supervisor->catalogue);
+    else
+        metrics_lose_proxy(role->supervisor->options.metrics);
     reload_lose_role(&role->supervisor->reload, child);
     if (!role->failure.message[0])
         process_describe_end(is_broker(role) ? "the broker" : "the proxy", status, &role->failure);
@@ -264,7 +270,8 @@ static void on_deadline(struct timer *timer)
 static void on_record(void *context, const struct audit_record *record)
 {
     const struct supervisor_options *options = &((struct supervisor *)context)->options;
-    if (options->on_record)
+    metrics_count_record(options->metrics, record);
+    if (options->on_record && !record->lost && !record->is_early)
         options->on_record(options->context, record);
 }
 
@@ -298,6 +305,8 @@ static void answer_all(struct supervisor *supervisor, struct list *waits, const 
                                                 .detail = slice_of(problem),
                                                 .outcome = problem ? "failed" : "reloaded",
                                                 .by = &wait->by});
+        metrics_count(supervisor->options.metrics,
+                      problem ? METRICS_RELOAD_FAILED : METRICS_RELOADED);
         wait->caveats = &supervisor->caveats;
         wait->done(wait, problem);
     }
@@ -409,6 +418,7 @@ struct supervisor *supervisor_start(struct loop *loop, const struct supervisor_o
                                                .broker = &supervisor->broker.child,
                                                .workers = options->workers,
                                                .withholds = options->without_secrets,
+                                               .metrics = options->metrics,
                                                .notice = pass_notice,
                                                .context = supervisor};
     catalogue_open(&supervisor->catalogue);

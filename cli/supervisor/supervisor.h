@@ -8,6 +8,7 @@
 #pragma once
 
 #include "ca/authority.h"
+#include "cli/monitor/metrics.h"
 #include "cli/policy_options.h"
 #include "cli/supervisor/approvals.h"
 #include "cli/supervisor/audit_file.h"
@@ -26,6 +27,7 @@ struct supervisor_options {
     struct address gateway; /* what the DNS stub answers; unset without one */
     const char *sandbox;    /* the name in audit records */
     struct audit_file *audit;
+    struct metrics *metrics; /* or null */
     unsigned workers;
     uint16_t reserved_port; /* of this machine, to which no role connects; or 0 */
     bool without_secrets;   /* no source is opened or run, so no secret is ever available */

@@ -9,6 +9,7 @@
 struct loop {
     struct event_base *base;
     struct list tasks;
+    struct task *last_task; /* or null */
     bool stopping;
 
     struct watch doorbell;
@@ -107,6 +108,13 @@ void loop_turn(struct loop *loop)
     if (!loop->tasks.first)
         REQUIRE(event_base_loop(loop->base, EVLOOP_ONCE) >= 0);
     loop_run_tasks(loop);
+    if (loop->last_task)
+        loop->last_task->run(loop->last_task);
+}
+
+void loop_end_turns_with(struct loop *loop, struct task *task)
+{
+    loop->last_task = task;
 }
 
 void loop_run(struct loop *loop)

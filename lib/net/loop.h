@@ -49,6 +49,8 @@ void loop_free(struct loop *loop);
 
 /* Waits for something to happen, unless tasks are waiting already, and runs one turn. */
 void loop_turn(struct loop *loop);
+/* Runs this one task last in every turn from now on. It must schedule nothing. */
+void loop_end_turns_with(struct loop *loop, struct task *task);
 /* Runs tasks until there are none. For tearing down; never from inside a turn. */
 void loop_run_tasks(struct loop *loop);
 /* Runs turns until loop_stop(). */

@@ -6,7 +6,10 @@ import socket
 import pytest
 
 from lab import HOST, wait_for
+from lab.faults import fetch, small_disk
+from lab.keyhole import Server
 from lab.monitoring import Monitor
+from lab.reloading import Gate
 from lab.tunnels import receive
 
 OK, DRAINING = (200, "ok\n"), (503, "draining\n")
@@ -99,3 +102,47 @@ def test_a_port_in_use_stops_the_start(keyhole, monitor):
     with socket.create_server(("127.0.0.1", monitor.port)):
         result = keyhole.command("serve", "--listen", f"127.0.0.2:{monitor.port}", *monitor.flags)
     assert result.returncode == 1 and "--metrics: cannot listen on" in result.stderr, result
+
+
+def test_it_is_alive_but_not_ready_until_its_secrets_have_loaded(keyhole, policy, monitor):
+    gate = Gate(policy, policy.secret(source="command"))
+    gate.close()
+    server = Server(keyhole, ("--workers", "1", *monitor.flags))
+    keyhole.servers.append(server)
+    gate.await_helper()
+    assert (monitor.get("/healthz"), monitor.get("/readyz")) == (OK, (503, "starting\n"))
+    gate.open()
+    server.wait_until_ready()
+    assert monitor.get("/readyz") == OK
+
+
+def test_it_is_not_ready_while_a_role_is_down(keyhole, monitor):
+    server = keyhole.serve(*monitor.flags)
+    authority = keyhole.state / "ca" / "key.pem"
+    key = authority.read_bytes()
+    authority.write_bytes(b"not a key")
+    server.kill_role("broker")
+    wait_for(lambda: "restarting" in server.output, "the restart")
+    assert monitor.get("/readyz") == (503, "the broker is restarting\n")
+    assert (monitor.get("/healthz"), monitor.scrape()["ready"]) == (OK, 0)
+
+    authority.write_bytes(key)
+    wait_for(lambda: monitor.get("/readyz") == OK, "the broker to come back")
+    server.expected_restarts = server.output.count("restarting")
+    assert monitor.scrape()['restarts_total{role="broker"}'] == server.expected_restarts
+
+
+def test_it_is_not_ready_while_the_log_cannot_be_written(keyhole, monitor):
+    disk = keyhole.folder / "disk"
+    with small_disk(disk):
+        keyhole.audit = disk / "audit.jsonl"
+        server = keyhole.serve(*monitor.flags)
+        with pytest.raises(OSError):
+            (disk / "filler").write_bytes(bytes(1 << 20))
+        for _ in range(3):  # The file's last page has room for less.
+            fetch(server, "/" + "x" * 2000)
+        unready = (503, "the audit log cannot be written\n")
+        wait_for(lambda: monitor.get("/readyz") == unready, "/readyz to fail")
+        (disk / "filler").unlink()
+        wait_for(lambda: monitor.get("/readyz") == OK, "/readyz to recover")
+        server.stop()
