@@ -3,7 +3,7 @@ cmocka = dependency('cmocka')
 # Each folder adds {name: [sources, dependencies]} for its programs.
 unit_tests = {}
 foreach folder : ['base', 'config', 'ca', 'http', 'net', 'wire', 'proxy', 'sandbox',
-                  'aws', 'limits', 'request', 'scrub', 'store', 'token']
+                  'aws', 'limits', 'monitor', 'request', 'scrub', 'store', 'token']
   subdir('unit' / folder)
 endforeach
 

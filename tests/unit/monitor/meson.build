@@ -1,0 +1,3 @@
+unit_tests += {
+  'metrics': [files('metrics_test.c', '../../../cli/monitor/metrics.c'), [role]],
+}
