@@ -81,6 +81,9 @@ static enum state begin_http1(struct client *client)
 static void open_http2_exchange(void *context, struct http_end *end)
 {
     struct client *client = context;
+    /* Not before its first request, or a client that keeps coming here would never make one. */
+    if (worker_is_leaving(worker_of(client)))
+        http2_session_give_notice(client->http2);
     proxy_exchange_open(worker_of(client), &client->route, end);
 }
 

@@ -45,7 +45,7 @@ static enum http1_connection plan_connection(struct http1_server *server, unsign
     bool body_unwanted = status >= 300 && current->unread > DISCARD_LIMIT;
     if (!current->request_done && (current->expects_continue || body_unwanted))
         current->keep_alive = false;
-    if (current->ends_at_close || server->worker->draining)
+    if (current->ends_at_close || worker_is_leaving(server->worker))
         current->keep_alive = false;
     if (!current->keep_alive)
         return HTTP1_CLOSE;

@@ -172,6 +172,9 @@ static void obey(struct role *role, struct control_message *message)
     case CONTROL_AUDIT_STATE:
         atomic_store(&role->audit_is_failing, message->number != 0);
         break;
+    case CONTROL_WITHDRAW:
+        atomic_store(&role->is_withdrawn, true);
+        break;
     case CONTROL_DRAIN:
         watch_stop(&role->control);
         if (type->stop_serving)

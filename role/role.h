@@ -58,7 +58,8 @@ struct role {
     size_t worker_count;
     struct ledger ledger;
     atomic_bool audit_is_failing;
-    atomic_size_t unsynced; /* workers that have yet to see a CONTROL_SYNC */
+    atomic_bool is_withdrawn; /* see CONTROL_WITHDRAW */
+    atomic_size_t unsynced;   /* workers that have yet to see a CONTROL_SYNC */
 
     /* The first worker's. */
     struct watch control;

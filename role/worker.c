@@ -114,6 +114,11 @@ void worker_drain(struct worker *worker, int milliseconds)
     check_drained(&worker->drain_check);
 }
 
+bool worker_is_leaving(const struct worker *worker)
+{
+    return worker->draining || atomic_load(&worker->role->is_withdrawn);
+}
+
 struct worker *worker_new(struct role *role, int audit, struct error *error)
 {
     struct loop *loop = loop_new(error);

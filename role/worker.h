@@ -54,6 +54,8 @@ void worker_give_wire(struct worker *worker, int descriptor, uint64_t first_id);
 
 void worker_attach_wire(struct worker *worker, int descriptor, uint64_t first_id);
 void worker_drain(struct worker *worker, int milliseconds);
+/* Whether a drain has begun or is coming, so that clients should not use a connection again. */
+bool worker_is_leaving(const struct worker *worker);
 
 void worker_record(struct worker *worker, const struct audit_record *record);
 /* Whether a new exchange could go unrecorded, and so must be refused. */

@@ -97,6 +97,8 @@ void monitoring_begin(struct monitoring *monitoring, struct supervisor *supervis
 void monitoring_withdraw(struct monitoring *monitoring, int signal_number)
 {
     bool delays = monitoring->supervisor && signal_number == SIGTERM && monitoring->drain_delay;
+    if (delays)
+        supervisor_withdraw(monitoring->supervisor);
     monitoring->supervisor = NULL;
     monitoring->is_withdrawn = true;
     if (delays) {

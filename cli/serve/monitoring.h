@@ -18,7 +18,7 @@ struct monitoring {
     struct monitor_server *server;
     struct metrics *metrics;
     struct approvals_watch approvals;
-    const struct supervisor *supervisor; /* only while the instance wants new clients */
+    struct supervisor *supervisor; /* only while the instance wants new clients */
     bool is_withdrawn;
     struct timer delay;
 };

@@ -39,6 +39,7 @@ struct supervisor {
         PHASE_RUNNING,
         PHASE_STOPPING
     } phase;
+    bool is_withdrawn;
     struct audit_log *log;
     struct approvals *approvals;
     struct catalogue catalogue;
@@ -170,11 +171,18 @@ static void tell_audit_state(struct supervised *role)
         child_send(&role->child, CONTROL_AUDIT_STATE, failing, NULL, -1);
 }
 
+static void tell_if_withdrawn(struct supervised *role)
+{
+    if (role->ready && role->supervisor->is_withdrawn)
+        child_send(&role->child, CONTROL_WITHDRAW, 0, NULL, -1);
+}
+
 static void become_ready(struct supervised *role)
 {
     role->ready = true;
     timer_cancel(&role->deadline);
     tell_audit_state(role);
+    tell_if_withdrawn(role);
     if (is_broker(role))
         catalogue_provide(&role->supervisor->catalogue, SELECT_IN_FORCE);
     if (other_than(role)->ready)
@@ -446,6 +454,12 @@ const char *supervisor_why_unready(const struct supervisor *supervisor)
 struct approvals *supervisor_approvals(struct supervisor *supervisor)
 {
     return supervisor->approvals;
+}
+
+void supervisor_withdraw(struct supervisor *supervisor)
+{
+    supervisor->is_withdrawn = true;
+    tell_if_withdrawn(&supervisor->proxy);
 }
 
 static void stop_role(struct supervised *role, uint32_t grace)

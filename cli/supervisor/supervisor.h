@@ -50,6 +50,9 @@ supervisor_start(struct loop *loop, const struct supervisor_options *options, st
 /* Null while a new request would be served; otherwise a fixed clause. */
 const char *supervisor_why_unready(const struct supervisor *supervisor);
 
+/* Ahead of a stop: all is still served, but clients are asked not to use a connection again. */
+void supervisor_withdraw(struct supervisor *supervisor);
+
 /* The requests that wait for the operator. It goes with the supervisor. */
 struct approvals *supervisor_approvals(struct supervisor *supervisor);
 

@@ -278,6 +278,12 @@ enum http2_result http2_session_advance(struct http2_session *session)
     return session->violated && session->streams.count == 0 ? HTTP2_VIOLATED : HTTP2_ENDED;
 }
 
+/* RFC 9113 section 6.8. The library sends it once, and never after the final GOAWAY. */
+void http2_session_give_notice(struct http2_session *session)
+{
+    (void)nghttp2_submit_shutdown_notice(session->nghttp2);
+}
+
 void http2_session_retire(struct http2_session *session)
 {
     if (session->retiring)

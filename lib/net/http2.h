@@ -37,6 +37,8 @@ void http2_session_free(struct http2_session *session);
 /* Call this whenever the stream calls back. */
 enum http2_result http2_session_advance(struct http2_session *session);
 
+/* For a server. Asks the client to open no more streams, but takes any that still come. */
+void http2_session_give_notice(struct http2_session *session);
 /* Says GOAWAY. Open streams go on, and the session ends with the last of them. */
 void http2_session_retire(struct http2_session *session);
 
