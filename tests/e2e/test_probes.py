@@ -1,5 +1,6 @@
 """/healthz, /readyz and --drain-delay, and what their port does with bad clients."""
 
+import select
 import signal
 import socket
 
@@ -78,7 +79,7 @@ def test_idle_clients_give_way_to_a_probe_and_then_time_out(keyhole, monitor):
     keyhole.serve(*monitor.flags)
     idle = [monitor.dial() for _ in range(CLIENT_LIMIT)]
     assert monitor.get("/healthz") == OK
-    assert idle[0].recv(1, socket.MSG_DONTWAIT) == b""
+    assert select.select([idle[0]], [], [], 0)[0], "the oldest should be closed already"
     for client in idle:
         with client:
             assert client.recv(1) == b""
