@@ -53,8 +53,10 @@ static bool on_mint(void *context, const struct frame *request)
     struct broker_worker *worker = context;
     const struct broker *broker = broker_of(&worker->worker);
     struct buffer leaf = {0};
-    bool ok = mint_leaf(broker->authority, worker->worker.realm->policy, &worker->budgets,
-                        request->name, request->bytes, &leaf);
+    /* The proxy's word is enough here: the policy only says which budget pays. */
+    const struct realm *realm = realm_named(&worker->worker, request->policy);
+    bool ok = mint_leaf(broker->authority, (realm ? realm : worker->worker.realm)->policy,
+                        &worker->budgets, request->name, request->bytes, &leaf);
     if (ok)
         wire_send(worker->worker.wire,
                   &(struct frame){FRAME_LEAF, .name = request->name, .bytes = buffer_slice(&leaf)});

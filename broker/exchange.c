@@ -251,7 +251,7 @@ struct http_end *broker_exchange_accept(void *worker, const struct opening *open
     struct realm *realm = find_realm(worker, opening);
     if (!realm || !slice_is(opening->sandbox, realm->worker->role->sandbox))
         return NULL;
-    struct exchange *exchange = exchange_new(realm, &type);
+    struct exchange *exchange = exchange_new(realm, NULL, &type);
     exchange->record.id = realm->worker->next_wire_id++;
     exchange->destination.scheme = opening->secure ? SCHEME_HTTPS : SCHEME_HTTP;
     return &exchange->client;

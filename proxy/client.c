@@ -12,6 +12,7 @@
 #include "proxy/proxy.h"
 #include "proxy/socks.h"
 #include "proxy/tunnel.h"
+#include "role/tenant.h"
 
 enum state {
     STATE_IDENTIFY,
@@ -48,7 +49,7 @@ static struct worker *worker_of(const struct client *client)
 
 static const struct policy *policy_of(const struct client *client)
 {
-    return worker_of(client)->realm->policy;
+    return tenant_realm(worker_of(client), client->route.tenant)->policy;
 }
 
 static void start_clock(struct client *client)
@@ -98,7 +99,7 @@ static enum state begin_tunnel(struct client *client, enum scheme scheme,
                                enum tunnel_entrance entrance, enum refusal refusal)
 {
     client->route.destination.scheme = scheme;
-    tunnel_start(worker_of(client), client->stream, &client->route.destination, entrance, refusal);
+    tunnel_start(worker_of(client), client->stream, &client->route, entrance, refusal);
     return STATE_CLOSED;
 }
 
@@ -138,7 +139,7 @@ static enum state run_socks_request(struct client *client)
         return hang_up(client, REFUSAL_MALFORMED);
 
     bool admitted = route_admit(policy_of(client), &wanted);
-    client->route = (struct route){ROUTE_FIXED, wanted, false};
+    route_fix(&client->route, &wanted);
     /* What no rule names is refused as the raw connection that was asked for. */
     if (!admitted || wanted.scheme == SCHEME_TCP)
         return begin_tunnel(client, SCHEME_TCP, TUNNEL_SOCKS, REFUSAL_NONE);
@@ -179,7 +180,7 @@ static enum state run_hello(struct client *client)
                             is_named ? REFUSAL_NONE : REFUSAL_HOST_MISMATCH);
     }
     client->leaf.ready = on_leaf;
-    leaves_get(&client->owner->leaves, &name, &client->leaf);
+    leaves_get(&client->owner->leaves, &name, policy->name, &client->leaf);
     return STATE_LEAF;
 }
 
@@ -252,6 +253,7 @@ static void advance(void *owner)
     }
     leaves_cancel(&client->owner->leaves, &client->leaf);
     list_remove(&client->link);
+    tenant_release(client->route.tenant);
     free(client);
 }
 
@@ -266,12 +268,13 @@ static void accept_client(struct worker *worker, int descriptor, const struct ro
     struct stream *stream = stream_new(worker->loop, descriptor, &worker->client_count);
     /* The server may be the first to speak. */
     if (route->destination.scheme == SCHEME_TCP) {
-        tunnel_start(worker, stream, &route->destination, TUNNEL_TRANSPARENT, REFUSAL_NONE);
+        tunnel_start(worker, stream, route, TUNNEL_TRANSPARENT, REFUSAL_NONE);
         return;
     }
     struct client *client = allocate(sizeof *client);
     client->owner = proxy_worker_of(worker);
     client->route = *route;
+    tenant_hold(route->tenant);
     client->stream = stream;
     list_append(&client->owner->clients, &client->link);
     stream_own(client->stream, advance, client);

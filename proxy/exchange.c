@@ -21,7 +21,7 @@ static void delegate(struct exchange *exchange, struct http_head *head)
     struct wire *wire = exchange->worker->wire;
     struct opening opening = {exchange->sandbox, exchange->policy->name,
                               exchange->realm->edition->generation,
-                              exchange->destination.scheme == SCHEME_HTTPS};
+                              exchange->destination.scheme == SCHEME_HTTPS, .ticket = {0}};
     struct http_end *broker = wire ? wire_open(wire, &opening) : NULL;
     if (!broker) {
         exchange_end(exchange, failure_of(wire ? REFUSAL_OVERLOADED : REFUSAL_BROKER_DOWN, NULL));
@@ -98,7 +98,8 @@ static struct exchange *start(struct worker *worker, const struct route *route,
         .reply_head = on_reply_head,
         .explain = explain,
     };
-    struct exchange *exchange = exchange_new(worker->realm, &type);
+    struct exchange *exchange =
+        exchange_new(tenant_realm(worker, route->tenant), route->tenant, &type);
     ours(exchange)->route = route;
     if (route->kind == ROUTE_FIXED)
         exchange->destination = route->destination;
@@ -129,7 +130,7 @@ bool proxy_exchange_connect(struct worker *worker, const struct route *route,
 {
     *tunnel = (struct destination){0};
     struct failure failure = route_connect(route, head, tunnel);
-    if (!failure.refusal && route_admit(worker->realm->policy, tunnel))
+    if (!failure.refusal && route_admit(tenant_realm(worker, route->tenant)->policy, tunnel))
         return true;
 
     struct exchange *exchange = start(worker, route, client);

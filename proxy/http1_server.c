@@ -1,6 +1,7 @@
 #include "proxy/http1_server.h"
 
 #include "proxy/exchange.h"
+#include "role/tenant.h"
 
 enum state {
     STATE_HEAD,     /* between exchanges */
@@ -18,7 +19,7 @@ enum {
 
 static const struct timeouts *timeouts_of(const struct http1_server *server)
 {
-    return &server->worker->realm->policy->timeouts;
+    return &tenant_realm(server->worker, server->route->tenant)->policy->timeouts;
 }
 
 /*
@@ -135,7 +136,7 @@ static enum state begin_tunnel(struct http1_server *server, const struct http_he
     server->current.keep_alive = false;
     if (!proxy_exchange_connect(server->worker, server->route, &server->end, head, &tunnel))
         return STATE_EXCHANGE;
-    *server->route = (struct route){ROUTE_FIXED, tunnel, false};
+    route_fix(server->route, &tunnel);
     if (tunnel.scheme != SCHEME_TCP) /* which answers once it has connected */
         buffer_append(stream_output(server->stream),
                       SLICE("HTTP/1.1 200 Connection established\r\n\r\n"));

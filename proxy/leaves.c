@@ -18,6 +18,7 @@ struct order {
     struct link link;
     struct list waits;
     struct buffer name;
+    struct buffer policy;
 };
 
 static int choose_protocol(SSL *tls, const unsigned char **chosen, unsigned char *chosen_length,
@@ -80,10 +81,12 @@ static void ask(struct leaves *leaves, const struct order *order)
     struct slice key = slice_bytes(interception->public_key, sizeof interception->public_key);
     if (leaves->worker->wire)
         wire_send(leaves->worker->wire,
-                  &(struct frame){FRAME_MINT, .name = buffer_slice(&order->name), .bytes = key});
+                  &(struct frame){FRAME_MINT, .name = buffer_slice(&order->name), .bytes = key,
+                                  .policy = buffer_slice(&order->policy)});
 }
 
-void leaves_get(struct leaves *leaves, const struct destination *name, struct leaf_wait *wait)
+void leaves_get(struct leaves *leaves, const struct destination *name, struct slice policy,
+                struct leaf_wait *wait)
 {
     struct buffer key = {0};
     destination_write_authority(name, &key);
@@ -100,6 +103,7 @@ void leaves_get(struct leaves *leaves, const struct destination *name, struct le
     } else {
         order = allocate(sizeof *order);
         order->name = key;
+        buffer_append(&order->policy, policy);
         table_put(&leaves->orders, buffer_slice(&order->name), order);
         list_append(&leaves->order_list, &order->link);
         ask(leaves, order);
@@ -118,6 +122,7 @@ void leaves_cancel(struct leaves *leaves, struct leaf_wait *wait)
     table_remove(&leaves->orders, buffer_slice(&order->name));
     list_remove(&order->link);
     buffer_free(&order->name);
+    buffer_free(&order->policy);
     free(order);
 }
 

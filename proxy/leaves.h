@@ -38,8 +38,9 @@ MUST_CHECK bool interception_init(struct interception *interception, struct erro
 void leaves_init(struct leaves *leaves, const struct interception *interception,
                  struct worker *worker);
 
-/* Calls `ready` once: before it returns, if the leaf is at hand. */
-void leaves_get(struct leaves *leaves, const struct destination *name, struct leaf_wait *wait);
+/* Calls `ready` once: before it returns, if the leaf is at hand. `policy` pays for a new one. */
+void leaves_get(struct leaves *leaves, const struct destination *name, struct slice policy,
+                struct leaf_wait *wait);
 /* Does nothing to one that is not waiting. */
 void leaves_cancel(struct leaves *leaves, struct leaf_wait *wait);
 

@@ -4,6 +4,13 @@
 
 static const struct failure fine = {0};
 
+void route_fix(struct route *route, const struct destination *destination)
+{
+    route->kind = ROUTE_FIXED;
+    route->destination = *destination;
+    route->contradicted = false;
+}
+
 /* With `destination` untouched unless the authority is valid. */
 static struct failure read_authority(enum scheme scheme, struct slice authority,
                                      struct destination *destination)
@@ -143,6 +150,6 @@ struct failure route_secure(struct route *route, struct slice server_name, struc
     if (route->kind == ROUTE_FIXED)
         route->contradicted = !same_host(name, &route->destination);
     else
-        *route = (struct route){ROUTE_FIXED, *name, false};
+        route_fix(route, name);
     return fine;
 }

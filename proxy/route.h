@@ -16,7 +16,11 @@ struct route {
     } kind;
     struct destination destination;
     bool contradicted; /* its CONNECT and its SNI disagree */
+    struct tenant *tenant; /* whose they are, or null; the connection holds a reference */
 };
+
+/* From now on, every request goes there. */
+void route_fix(struct route *route, const struct destination *destination);
 
 /*
  * Sets `destination` and puts the head's target into origin form, using `arena` if need be. With a

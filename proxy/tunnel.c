@@ -159,9 +159,8 @@ static void await_approval(struct tunnel *tunnel)
     ask_about_tunnel(&tunnel->exchange, &steps);
 }
 
-void tunnel_start(struct worker *worker, struct stream *client,
-                  const struct destination *destination, enum tunnel_entrance entrance,
-                  enum refusal refusal)
+void tunnel_start(struct worker *worker, struct stream *client, const struct route *route,
+                  enum tunnel_entrance entrance, enum refusal refusal)
 {
     static const struct exchange_type type = {
         .size = sizeof(struct tunnel),
@@ -169,10 +168,11 @@ void tunnel_start(struct worker *worker, struct stream *client,
         .release = on_release,
         .explain = explain,
     };
-    REQUIRE(scheme_is_tunnel(destination->scheme));
-    struct exchange *exchange = exchange_new(worker->realm, &type);
+    REQUIRE(scheme_is_tunnel(route->destination.scheme));
+    struct exchange *exchange =
+        exchange_new(tenant_realm(worker, route->tenant), route->tenant, &type);
     struct tunnel *tunnel = tunnel_of(exchange);
-    exchange->destination = *destination;
+    exchange->destination = route->destination;
     tunnel->entrance = entrance;
     tunnel->client = client;
     stream_own(client, NULL, NULL);

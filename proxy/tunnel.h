@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "config/destination.h"
+#include "proxy/route.h"
 #include "role/worker.h"
 
 /* How the client asked, and so how it is told the outcome. */
@@ -20,6 +20,5 @@ enum tunnel_entrance {
  * Takes the stream, whose unconsumed input is the first that the origin gets. The scheme is a
  * tunnel's. A `refusal` is one that the caller has found already.
  */
-void tunnel_start(struct worker *worker, struct stream *client,
-                  const struct destination *destination, enum tunnel_entrance entrance,
-                  enum refusal refusal);
+void tunnel_start(struct worker *worker, struct stream *client, const struct route *route,
+                  enum tunnel_entrance entrance, enum refusal refusal);

@@ -39,7 +39,7 @@ static void write_record(struct exchange *exchange, enum refusal refusal)
     if (!record->time)
         record->time = audit_clock() - record->duration;
     record->sandbox = exchange->sandbox;
-    record->policy = exchange->policy->name;
+    record->policy = exchange->tenant ? exchange->tenant->policy : exchange->policy->name;
     record->refusal = refusal;
     /* Whatever may have reached the origin was allowed, however it ended. */
     record->allowed = record->is_early || exchange->report.sent || exchange->delegated ||
@@ -151,9 +151,14 @@ struct request exchange_request(const struct exchange *exchange, const struct ht
 
 static bool judge(struct exchange *exchange)
 {
+    struct failure failure = review_tenant(exchange);
+    if (failure.refusal) {
+        exchange_end(exchange, failure);
+        return false;
+    }
     exchange->decision = policy_decide(exchange->policy, &exchange->request);
     exchange->record.rule = exchange->decision.rule;
-    struct failure failure = failure_of(exchange->decision.refusal, exchange->decision.detail);
+    failure = failure_of(exchange->decision.refusal, exchange->decision.detail);
 
     if (decision_asks(exchange->decision))
         failure = (struct failure){0};
@@ -357,11 +362,13 @@ static void release(struct task *task)
     if (exchange->type->release)
         exchange->type->release(exchange);
     realm_leave(exchange->realm);
+    tenant_release(exchange->tenant);
     arena_free(&exchange->arena);
     free(exchange);
 }
 
-struct exchange *exchange_new(struct realm *realm, const struct exchange_type *type)
+struct exchange *exchange_new(struct realm *realm, struct tenant *tenant,
+                              const struct exchange_type *type)
 {
     static const struct http_handlers requests = {
         on_request_head, on_request_data, on_request_finish, on_client_flow, on_client_closed};
@@ -374,7 +381,8 @@ struct exchange *exchange_new(struct realm *realm, const struct exchange_type *t
     exchange->worker = realm->worker;
     exchange->realm = realm;
     exchange->policy = realm->policy;
-    exchange->sandbox = slice_of(realm->worker->role->sandbox);
+    exchange->tenant = tenant_hold(tenant);
+    exchange->sandbox = tenant ? tenant->sandbox : slice_of(realm->worker->role->sandbox);
     exchange->started = microseconds();
     exchange->record.id = realm->worker->next_id++;
     exchange->release.run = release;

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "config/decision.h"
-#include "role/worker.h"
+#include "role/tenant.h"
 
 struct exchange;
 
@@ -34,6 +34,7 @@ struct exchange {
     struct worker *worker;
     struct realm *realm;
     const struct policy *policy; /* the realm's */
+    struct tenant *tenant;       /* or null */
     struct slice sandbox;
     struct arena arena;
 
@@ -57,7 +58,8 @@ struct exchange {
 };
 
 /* The caller links `client`. The exchange frees itself once it has ended. */
-struct exchange *exchange_new(struct realm *realm, const struct exchange_type *type);
+struct exchange *exchange_new(struct realm *realm, struct tenant *tenant,
+                              const struct exchange_type *type);
 
 /* A head as the policy sees it, once `destination` is set. */
 struct request exchange_request(const struct exchange *exchange, const struct http_head *head);

@@ -24,10 +24,21 @@ static bool keeps_its_address(const struct exchange *exchange, const struct poli
             policy_permits_address(policy, &exchange->destination, address, is_own));
 }
 
+struct failure review_tenant(const struct exchange *exchange)
+{
+    const struct tenant *tenant = exchange->tenant;
+    struct failure failure = tenant_review(exchange->worker, tenant);
+    /* It began in the default realm, and its own policy has come back since. */
+    if (!failure.refusal && tenant && !slice_equal(tenant->policy, exchange->policy->name))
+        return failure_of(REFUSAL_NOT_ALLOWED, "its policy has changed; send it again");
+    return failure;
+}
+
 struct failure review_exchange(const struct exchange *exchange)
 {
-    if (!exchange->realm->is_retired)
-        return (struct failure){0};
+    struct failure failure = review_tenant(exchange);
+    if (failure.refusal || !exchange->realm->is_retired)
+        return failure;
     const struct realm *successor = realm_named(exchange->worker, exchange->policy->name);
     if (!successor)
         return failure_of(REFUSAL_NOT_ALLOWED, "its policy has been removed");

@@ -3,6 +3,9 @@
 
 #include "role/exchange.h"
 
+/* {0} if its tenant may be served, and by the policy that the exchange has. */
+struct failure review_tenant(const struct exchange *exchange);
+
 /*
  * For an exchange that has been allowed. {0} if it may go on. Its secrets and its address count
  * once they are known, so ask again when it has a connection and is about to send.

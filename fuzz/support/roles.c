@@ -30,10 +30,11 @@ struct loop *share_loop(struct error *error)
 
 ORIGINAL(exchange_new, make_exchange);
 STAND_IN(exchange_new, count_exchange);
-struct exchange *count_exchange(struct realm *realm, const struct exchange_type *type)
+struct exchange *count_exchange(struct realm *realm, struct tenant *tenant,
+                                const struct exchange_type *type)
 {
     current->exchanges += realm->worker->role == &proxy.role;
-    return make_exchange(realm, type);
+    return make_exchange(realm, tenant, type);
 }
 
 /* Neither role is hostile here, so no traffic may make one accuse the other. */

@@ -54,6 +54,22 @@ static void get_head(struct reader *reader, struct http_field *items, struct htt
     head->fields = get_fields(reader, items);
 }
 
+/* A payload's last string, which is left out when it is empty. */
+static void put_optional(struct slice text, struct buffer *output)
+{
+    if (text.length)
+        buffer_put_string(output, text);
+}
+
+static struct slice get_optional(struct reader *reader)
+{
+    if (reader->rest.length == 0)
+        return (struct slice){0};
+    struct slice text = reader_string(reader);
+    reader->failed |= text.length == 0;
+    return text;
+}
+
 static void put_payload(const struct frame *frame, struct buffer *output)
 {
     switch (frame->type) {
@@ -62,6 +78,7 @@ static void put_payload(const struct frame *frame, struct buffer *output)
         buffer_put_string(output, frame->opening.policy);
         buffer_put_u32(output, frame->opening.generation);
         buffer_put_u8(output, frame->opening.secure);
+        put_optional(frame->opening.ticket, output);
         break;
     case FRAME_HEAD:
         put_head(&frame->head, output);
@@ -83,6 +100,7 @@ static void put_payload(const struct frame *frame, struct buffer *output)
     case FRAME_LEAF:
         buffer_put_string(output, frame->name);
         buffer_put_string(output, frame->bytes);
+        put_optional(frame->policy, output);
         break;
     default:
         buffer_put_string(output, frame->bytes);
@@ -97,6 +115,7 @@ static void get_payload(struct reader *reader, struct http_field *items, struct 
         frame->opening.policy = reader_string(reader);
         frame->opening.generation = reader_u32(reader);
         frame->opening.secure = reader_choice(reader, 2);
+        frame->opening.ticket = get_optional(reader);
         break;
     case FRAME_HEAD:
         get_head(reader, items, &frame->head);
@@ -118,6 +137,7 @@ static void get_payload(struct reader *reader, struct http_field *items, struct 
     case FRAME_LEAF:
         frame->name = reader_string(reader);
         frame->bytes = reader_string(reader);
+        frame->policy = get_optional(reader);
         break;
     default:
         frame->bytes = reader_string(reader);

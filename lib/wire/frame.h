@@ -31,7 +31,8 @@ struct opening {
     struct slice sandbox;
     struct slice policy;
     uint32_t generation;
-    bool secure; /* https, not http */
+    bool secure;         /* https, not http */
+    struct slice ticket; /* may be empty. With one, the broker ignores the two names */
 };
 
 struct frame {
@@ -44,6 +45,7 @@ struct frame {
         struct {
             struct slice name;
             struct slice bytes;
+            struct slice policy; /* whose budget a leaf comes from; may be empty */
         };
         uint32_t credit;
         struct failure failure;

@@ -1,0 +1,39 @@
+#include "role/tenant.h"
+
+#include <stdlib.h>
+
+struct tenant *tenant_new(struct slice policy, struct slice sandbox)
+{
+    struct tenant *tenant = allocate(sizeof *tenant);
+    tenant->policy = arena_copy(&tenant->arena, policy);
+    tenant->sandbox = arena_copy(&tenant->arena, sandbox);
+    return tenant_hold(tenant);
+}
+
+struct tenant *tenant_hold(struct tenant *tenant)
+{
+    if (tenant)
+        tenant->references++;
+    return tenant;
+}
+
+void tenant_release(struct tenant *tenant)
+{
+    if (!tenant || --tenant->references > 0)
+        return;
+    arena_free(&tenant->arena);
+    free(tenant);
+}
+
+struct realm *tenant_realm(const struct worker *worker, const struct tenant *tenant)
+{
+    struct realm *realm = tenant ? realm_named(worker, tenant->policy) : NULL;
+    return realm ? realm : worker->realm;
+}
+
+struct failure tenant_review(const struct worker *worker, const struct tenant *tenant)
+{
+    if (tenant && !realm_named(worker, tenant->policy))
+        return failure_of(REFUSAL_NOT_ALLOWED, "its policy has been removed");
+    return (struct failure){0};
+}
