@@ -17,6 +17,7 @@ enum control_type {
     /* To a role that is starting. */
     CONTROL_SANDBOX,       /* text: its name */
     CONTROL_RESERVED_PORT, /* number: a port of this machine never to connect to, or 0 */
+    CONTROL_TENANTS,       /* number: the connections that each may have; 0 if there are none */
     CONTROL_GATEWAY,       /* text: its address; descriptor: the policy that it was made for */
     CONTROL_WORKER,        /* descriptor: where one more worker sends audit records */
     CONTROL_QUESTIONS,     /* descriptor: where that worker asks for approvals */

@@ -38,6 +38,8 @@ static bool open_surroundings(struct role *role, const struct policy *policy, st
         if (!surroundings_open(&worker->surroundings, worker->loop, policy, error))
             return false;
         worker->surroundings.reserved_port = role->reserved_port;
+        if (role->tenant_connections)
+            resolver_be_fair(worker->surroundings.resolver);
     }
     return true;
 }

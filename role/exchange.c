@@ -149,6 +149,22 @@ struct request exchange_request(const struct exchange *exchange, const struct ht
     };
 }
 
+/* Each may need a socket to its origin, and those have a quarter of the descriptors. */
+static bool take_portion(struct exchange *exchange)
+{
+    const struct role *role = exchange->worker->role;
+    if (!role->tenant_connections)
+        return true;
+    size_t capacity = size_min(WIRE_EXCHANGE_LIMIT, role->descriptor_limit / 4 / role->worker_count);
+    struct portion *portion =
+        portion_hold(&exchange->worker->portions, exchange->policy->name, exchange->sandbox);
+    if (portion_take(portion, RESOURCE_EXCHANGES, 1, capacity))
+        exchange->portion = portion;
+    else
+        portion_release(portion);
+    return exchange->portion != NULL;
+}
+
 static bool judge(struct exchange *exchange)
 {
     struct failure failure = review_tenant(exchange);
@@ -168,6 +184,8 @@ static bool judge(struct exchange *exchange)
         failure = review_exchange(exchange);
     if (!failure.refusal && exchange->worker->exchanges.count > WIRE_EXCHANGE_LIMIT)
         failure = failure_of(REFUSAL_OVERLOADED, "too many requests are open");
+    if (!failure.refusal && !take_portion(exchange))
+        failure = failure_of(REFUSAL_OVERLOADED, "this tenant has its share of the requests open");
     if (!failure.refusal && worker_audit_is_failing(exchange->worker))
         failure = failure_of(REFUSAL_AUDIT_FAILED, NULL);
     if (failure.refusal)
@@ -361,6 +379,9 @@ static void release(struct task *task)
         hold_drop(exchange);
     if (exchange->type->release)
         exchange->type->release(exchange);
+    if (exchange->portion)
+        portion_give_back(exchange->portion, RESOURCE_EXCHANGES, 1);
+    portion_release(exchange->portion);
     realm_leave(exchange->realm);
     tenant_release(exchange->tenant);
     arena_free(&exchange->arena);

@@ -43,6 +43,7 @@ struct exchange {
     struct decision decision;
     struct hold *hold;   /* while the request is kept back */
     struct meter *meter; /* while a limit counts it */
+    struct portion *portion; /* its tenant's, once admitted; null if there are no tenants */
     struct ask ask;
     secret_set swapped;
     secret_set scrubbed;

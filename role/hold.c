@@ -88,20 +88,29 @@ void hold_replace_body(struct exchange *exchange, struct slice body)
     }
 }
 
+static bool charge(struct exchange *exchange, size_t size)
+{
+    struct worker *worker = exchange->worker;
+    if (worker->held_bytes + size > WORKER_BUDGET ||
+        (exchange->portion &&
+         !portion_take(exchange->portion, RESOURCE_HELD_BYTES, size, WORKER_BUDGET)))
+        return false;
+    exchange->hold->charged += size;
+    worker->held_bytes += size;
+    return true;
+}
+
 void hold_take_data(struct exchange *exchange, struct slice data)
 {
     struct hold *hold = exchange->hold;
-    struct worker *worker = exchange->worker;
     /* What has been checked or approved is what goes. */
     REQUIRE(!hold->finished);
     if (hold->complete && buffer_length(&hold->body) + data.length > hold->limit) {
         refuse_as_too_large(exchange);
-    } else if (worker->held_bytes + data.length > WORKER_BUDGET) {
+    } else if (!charge(exchange, data.length)) {
         exchange_refuse(exchange, REFUSAL_OVERLOADED, "too many bodies are waiting");
     } else {
         buffer_append(&hold->body, data);
-        hold->charged += data.length;
-        worker->held_bytes += data.length;
     }
 }
 
@@ -127,6 +136,8 @@ void hold_send_rest(struct exchange *exchange)
 void hold_drop(struct exchange *exchange)
 {
     exchange->worker->held_bytes -= exchange->hold->charged;
+    if (exchange->portion)
+        portion_give_back(exchange->portion, RESOURCE_HELD_BYTES, exchange->hold->charged);
     buffer_free(&exchange->hold->body);
     exchange->hold = NULL;
 }

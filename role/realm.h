@@ -23,6 +23,7 @@ struct realm {
     bool is_retired;
     uint64_t retired_at;
     size_t exchange_count;
+    uint64_t refusals_until; /* its budget for their records, while the log lags */
     struct timer linger;
 };
 

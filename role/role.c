@@ -10,14 +10,15 @@
 #include "ca/bundle.h"
 #include "lib/base/file.h"
 
-static void tune_process(const struct role_type *type)
+static void tune_process(struct role *role)
 {
-    (void)prctl(PR_SET_NAME, type->process_name);
+    (void)prctl(PR_SET_NAME, role->type->process_name);
 
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
         files.rlim_cur = files.rlim_max;
         (void)setrlimit(RLIMIT_NOFILE, &files);
+        role->descriptor_limit = files.rlim_max;
     }
 
     /* Buffers are freed every turn; without these each one would cost system calls. */
@@ -41,6 +42,9 @@ static bool configure(struct role *role, struct control_message *message, struct
     switch (message->type) {
     case CONTROL_SANDBOX:
         role->sandbox = copy_string(message->text);
+        return true;
+    case CONTROL_TENANTS:
+        role->tenant_connections = message->number;
         return true;
     case CONTROL_RESERVED_PORT:
         role->reserved_port = (uint16_t)message->number;
@@ -202,7 +206,7 @@ int role_main(struct role *role, const struct role_type *type)
 {
     struct error error;
     role->type = type;
-    tune_process(type);
+    tune_process(role);
     bool ready = confine_memory(&error) && bundle_read_system(&role->system_roots, &error) &&
                  read_configuration(role, &error) && type->prepare(role, &error) &&
                  confine_privileges(&error) && start_threads(role, &error) &&

@@ -54,6 +54,8 @@ struct role {
     const struct role_type *type;
     char *sandbox;
     uint16_t reserved_port;
+    size_t tenant_connections; /* the cap for each; 0 unless it serves several tenants */
+    size_t descriptor_limit;
     struct worker *workers[WORKER_LIMIT];
     size_t worker_count;
     struct ledger ledger;

@@ -16,6 +16,11 @@ enum {
     RECORD_BATCH = 64 * 1024,
     AUDIT_BACKLOG_FAILING = 8 * 1024 * 1024,
     AUDIT_BACKLOG_LIMIT = 2 * AUDIT_BACKLOG_FAILING,
+    /* With tenants, refusals alone must never bring the backlog to where requests fail. */
+    AUDIT_BACKLOG_RATIONED = AUDIT_BACKLOG_FAILING / 4,
+    AUDIT_BACKLOG_RESERVED = AUDIT_BACKLOG_FAILING / 4 * 3,
+    RATION_INTERVAL = 10, /* milliseconds in which a policy earns one more record */
+    RATION_BURST = 128,
     DRAIN_INTERVAL = 5,
 };
 
@@ -48,10 +53,29 @@ static void send_records(struct timer *timer)
     buffer_free(&worker->records);
 }
 
+static bool take_ration(struct realm *realm)
+{
+    uint64_t now = clock_now();
+    uint64_t until = (realm->refusals_until > now ? realm->refusals_until : now) + RATION_INTERVAL;
+    if (until > now + (uint64_t)RATION_BURST * RATION_INTERVAL)
+        return false;
+    realm->refusals_until = until;
+    return true;
+}
+
+static bool has_room_for_refusal(const struct worker *worker, struct slice policy)
+{
+    size_t backlog = stream_backlog(worker->audit);
+    if (!worker->role->tenant_connections || backlog <= AUDIT_BACKLOG_RATIONED)
+        return backlog <= AUDIT_BACKLOG_LIMIT;
+    struct realm *realm = realm_named(worker, policy);
+    return backlog <= AUDIT_BACKLOG_RESERVED && take_ration(realm ? realm : worker->realm);
+}
+
 void worker_record(struct worker *worker, const struct audit_record *record)
 {
     /* Refusals can be provoked without end. Allowed exchanges cannot, so none of theirs is lost. */
-    if (!record->allowed && stream_backlog(worker->audit) > AUDIT_BACKLOG_LIMIT) {
+    if (!record->allowed && !has_room_for_refusal(worker, record->policy)) {
         if (worker->lost_records++ == 0)
             timer_set(&worker->records_due, RECORD_DELAY);
         return;

@@ -9,6 +9,7 @@
 #include "lib/wire/wire.h"
 #include "role/ask.h"
 #include "role/census.h"
+#include "role/portion.h"
 #include "role/realm.h"
 
 struct worker {
@@ -24,6 +25,7 @@ struct worker {
     size_t client_count; /* of open client sockets */
     size_t held_bytes;   /* of the bodies of held requests */
     struct census_taker census;
+    struct portions portions;
     uint64_t next_id;
     struct asker asker;
     /* Both roles count the wire's exchanges, so that either's record of one has the same id. */

@@ -108,6 +108,7 @@ static bool brief(struct supervised *role, struct error *error)
 {
     struct supervisor *supervisor = role->supervisor;
     child_send(&role->child, CONTROL_SANDBOX, 0, supervisor->options.sandbox, -1);
+    child_send(&role->child, CONTROL_TENANTS, supervisor->options.tenant_connections, NULL, -1);
     child_send(&role->child, CONTROL_RESERVED_PORT, supervisor->options.reserved_port, NULL, -1);
     for (unsigned i = 0; i < supervisor->options.workers; i++) {
         int feed[2];

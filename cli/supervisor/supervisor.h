@@ -29,6 +29,7 @@ struct supervisor_options {
     struct audit_file *audit;
     struct metrics *metrics; /* or null */
     unsigned workers;
+    unsigned tenant_connections; /* the cap for each; 0 unless there are several tenants */
     uint16_t reserved_port; /* of this machine, to which no role connects; or 0 */
     bool without_secrets;   /* no source is opened or run, so no secret is ever available */
 

@@ -361,6 +361,7 @@ static struct dial *dial_new(struct dialer *dialer, const struct destination *de
     dial->context = context;
     dial->step.run = step;
     dial->resolution.answered = on_answer;
+    dial->resolution.asker = (uintptr_t)dialer;
     dial->last_family = ADDRESS_IPV4; /* so that IPv6 goes first */
     dial->next_is_due = true;
     dial->result.descriptor = -1;

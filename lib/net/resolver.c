@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "lib/base/cache.h"
+#include "lib/base/fair.h"
 #include "lib/net/dns_client.h"
 #include "lib/net/hosts.h"
 
@@ -21,10 +22,13 @@ struct resolver {
     struct dns_client *client;
     struct cache answers;
     struct table joinable; /* look-ups, by name */
-    size_t lookup_count;
+    struct list lookups;
+    bool is_fair;
 };
 
 struct lookup {
+    struct link link;
+    uintptr_t asker;
     struct resolver *resolver;
     struct destination destination;
     struct dns_question ipv4;
@@ -64,7 +68,7 @@ void resolver_free(struct resolver *resolver)
     if (!resolver)
         return;
     dns_client_free(resolver->client);
-    REQUIRE(resolver->lookup_count == 0);
+    REQUIRE(resolver->lookups.count == 0);
     table_free(&resolver->joinable);
     cache_clear(&resolver->answers);
     hosts_free(&resolver->hosts);
@@ -123,7 +127,7 @@ static void end_lookup(struct lookup *lookup)
     tell_resolutions(lookup);
     if (table_get(&resolver->joinable, name) == lookup)
         table_remove(&resolver->joinable, name);
-    resolver->lookup_count--;
+    list_remove(&lookup->link);
     timer_cancel(&lookup->grace);
     free(lookup);
 }
@@ -159,7 +163,8 @@ static void start_lookup(struct resolver *resolver, const struct destination *de
     timer_init(&lookup->grace, resolver->loop, on_grace_over);
     list_append(&lookup->resolutions, &resolution->link);
     table_put(&resolver->joinable, destination_host(&lookup->destination), lookup);
-    resolver->lookup_count++;
+    lookup->asker = resolution->asker;
+    list_append(&resolver->lookups, &lookup->link);
     dns_client_ask(resolver->client, destination->host, &lookup->ipv6);
     dns_client_ask(resolver->client, destination->host, &lookup->ipv4);
 }
@@ -196,6 +201,21 @@ static bool find_known(struct resolver *resolver, const struct destination *dest
     return cached != NULL;
 }
 
+void resolver_be_fair(struct resolver *resolver)
+{
+    resolver->is_fair = true;
+}
+
+static bool has_room(const struct resolver *resolver, uintptr_t asker)
+{
+    size_t own = 0;
+    if (resolver->is_fair) {
+        LIST_EACH (link, &resolver->lookups)
+            own += CONTAINER_OF(link, struct lookup, link)->asker == asker;
+    }
+    return fair_share_allows(own, 1, resolver->lookups.count, LOOKUP_LIMIT);
+}
+
 void resolution_start(struct resolver *resolver, const struct destination *destination,
                       struct resolution *resolution)
 {
@@ -206,7 +226,7 @@ void resolution_start(struct resolver *resolver, const struct destination *desti
     }
     if (join_lookup(resolver, destination_host(destination), resolution))
         return;
-    if (resolver->lookup_count < LOOKUP_LIMIT) {
+    if (has_room(resolver, resolution->asker)) {
         start_lookup(resolver, destination, resolution);
         return;
     }

@@ -24,6 +24,7 @@ struct answer {
 /* Lives in its owner, who sets `answered`. A later answer begins with the earlier addresses. */
 struct resolution {
     struct link link;
+    uintptr_t asker; /* see resolver_be_fair() */
     void (*answered)(struct resolution *resolution, const struct answer *answer);
 };
 
@@ -32,6 +33,9 @@ MUST_CHECK struct resolver *resolver_new(struct loop *loop, const struct policy 
                                          struct error *error);
 /* Every resolution must be complete or cancelled. Takes null. */
 void resolver_free(struct resolver *resolver);
+
+/* From now on, each `asker` gets only its fair share of the look-ups in flight. */
+void resolver_be_fair(struct resolver *resolver);
 
 /* May call back before it returns. The callback must not call into the resolver. */
 void resolution_start(struct resolver *resolver, const struct destination *destination,

@@ -260,6 +260,8 @@ static void on_release(struct task *task)
     buffer_free(&stream->sealed);
     if (stream->tally)
         --*stream->tally;
+    if (stream->lease)
+        stream->lease->end(stream->lease);
     free(stream);
 }
 

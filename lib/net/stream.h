@@ -25,6 +25,11 @@ enum stream_closing {
     STREAM_RESET,    /* for when a plain close would look like a complete message */
 };
 
+/* Something that lasts as long as a socket does. It lives in its owner. */
+struct lease {
+    void (*end)(struct lease *lease);
+};
+
 struct stream {
     /* For the owner. */
     struct buffer input; /* consume from it; what is left stays for next time */
@@ -33,6 +38,7 @@ struct stream {
     bool write_failed;   /* output is being thrown away; input may still come */
     bool timed_out;
     SSL *tls;
+    struct lease *lease; /* or null; ended when the socket is closed, unless it is taken away */
 
     /* Private. */
     struct loop *loop;
