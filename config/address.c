@@ -116,6 +116,12 @@ struct address address_unwrap(const struct address *address)
     return *address;
 }
 
+struct address address_unmap(const struct address *address)
+{
+    static const struct address_range mapped = IPV6(96, [10] = 0xff, 0xff);
+    return address_range_contains(&mapped, address) ? address_unwrap(address) : *address;
+}
+
 enum address_class address_classify(const struct address *address)
 {
     struct address inner = address_unwrap(address);

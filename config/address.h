@@ -42,6 +42,8 @@ bool address_is_loopback(const struct address *address);
 
 /* The IPv4 address inside a mapped, NAT64 or 6to4 address; any other address as it is. */
 struct address address_unwrap(const struct address *address);
+/* The same for a mapped address alone: the only kind that proves an IPv4 sender. */
+struct address address_unmap(const struct address *address);
 /* Unwraps first. */
 enum address_class address_classify(const struct address *address);
 

@@ -5,6 +5,8 @@
 #include <sys/socket.h>
 
 #include "lib/base/file.h"
+#include "lib/net/socket.h"
+#include "proxy/arrival.h"
 #include "proxy/client.h"
 #include "proxy/dns_stub.h"
 #include "proxy/refused_ports.h"
@@ -22,17 +24,29 @@ struct acceptor {
     struct timer rest;
 };
 
-static void deal(struct proxy *proxy, enum listener_kind kind, int descriptor)
+static struct worker *next_worker(struct proxy *proxy)
 {
-    static void (*const take[LISTENER_KIND_COUNT])(struct worker *, int) = {
-        [LISTENER_PROXY] = client_accept_explicit,
-        [LISTENER_TRANSPARENT] = client_accept_transparent,
-        [LISTENER_DIVERTED] = client_accept_diverted,
-    };
-    if (kind == LISTENER_DIVERTED && !refused_ports_admit(proxy, descriptor))
-        return;
-    struct worker *worker = proxy->role.workers[proxy->next_worker++ % proxy->role.worker_count];
-    worker_give(worker, take[kind], descriptor);
+    return proxy->role.workers[proxy->next_worker++ % proxy->role.worker_count];
+}
+
+static void deal_explicit(struct proxy *proxy, int descriptor, const struct sockaddr *from)
+{
+    struct endpoint peer = {0};
+    if (from->sa_family == AF_UNIX || endpoint_from_socket_address(from, &peer))
+        arrival_give(next_worker(proxy), descriptor, &peer.address);
+    else
+        descriptor_close(&descriptor);
+}
+
+static void deal(struct proxy *proxy, enum listener_kind kind, int descriptor,
+                 const struct sockaddr *from)
+{
+    if (kind == LISTENER_PROXY)
+        deal_explicit(proxy, descriptor, from);
+    else if (kind == LISTENER_TRANSPARENT)
+        worker_give(next_worker(proxy), client_accept_transparent, descriptor);
+    else if (refused_ports_admit(proxy, descriptor))
+        worker_give(next_worker(proxy), client_accept_diverted, descriptor);
 }
 
 static void on_resets(struct watch *watch)
@@ -44,10 +58,11 @@ static void on_resets(struct watch *watch)
 static void on_readable(struct watch *watch)
 {
     struct acceptor *acceptor = CONTAINER_OF(watch, struct acceptor, readable);
-    int descriptor =
-        accept4(acceptor->listener.descriptor, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    struct sockaddr_storage from = {0};
+    socklen_t length = sizeof from;
+    int descriptor = accept4(acceptor->listener.descriptor, (struct sockaddr *)&from, &length, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (descriptor >= 0) {
-        deal(acceptor->proxy, acceptor->listener.kind, descriptor);
+        deal(acceptor->proxy, acceptor->listener.kind, descriptor, (struct sockaddr *)&from);
     } else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
         watch_stop(watch);
         timer_set(&acceptor->rest, REST);

@@ -4,6 +4,7 @@
 
 #include "config/rule_tunnels.h"
 #include "proxy/acceptor.h"
+#include "proxy/arrival.h"
 #include "proxy/client.h"
 
 enum {
@@ -30,6 +31,12 @@ static bool configure(struct role *role, struct control_message *message, struct
         REQUIRE(message->number < LISTENER_KIND_COUNT && message->descriptor >= 0);
         acceptor_add(proxy, (struct listener){message->number, message->descriptor});
         message->descriptor = -1;
+        return true;
+    case CONTROL_CLIENTS:
+        ranges_read(&proxy->admission.clients, slice_of(message->text));
+        return true;
+    case CONTROL_BALANCERS:
+        ranges_read(&proxy->admission.balancers, slice_of(message->text));
         return true;
     default:
         fatal("unexpected message %u for the proxy", message->type);
@@ -64,6 +71,12 @@ static void serve(struct role *role)
 static void stop_serving(struct role *role)
 {
     acceptors_close(proxy_from(role));
+}
+
+static void drain(struct worker *worker)
+{
+    arrivals_drain(worker);
+    clients_drain(worker);
 }
 
 static bool on_leaf(void *worker, const struct frame *frame)
@@ -120,7 +133,7 @@ int proxy_main(int argc, char **argv)
         .certificate = on_leaf,
         .attach_channel = attach_channel,
         .wire_attached = on_wire_attached,
-        .drain = clients_drain,
+        .drain = drain,
     };
     (void)argc;
     (void)argv;

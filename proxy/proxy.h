@@ -3,6 +3,7 @@
 
 #include "proxy/leaves.h"
 #include "proxy/record_budget.h"
+#include "proxy/admission.h"
 #include "role/delegate.h"
 #include "role/role.h"
 
@@ -12,6 +13,7 @@ struct proxy {
     /* Clients remember the addresses of tcp:// hosts, so those outlast reloads. Null if none. */
     struct policy *gateway_policy;
     struct list acceptors;
+    struct admission admission;
     struct record_budget refused_ports;
     size_t next_worker;
     size_t client_limit; /* for each worker */
@@ -20,6 +22,8 @@ struct proxy {
 
 struct proxy_worker {
     struct worker worker;
+    struct list arrivals;
+    struct record_budget refused_arrivals;
     struct list clients;
     struct leaves leaves;
 };

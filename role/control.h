@@ -23,6 +23,8 @@ enum control_type {
     CONTROL_QUESTIONS,     /* descriptor: where that worker asks for approvals */
     CONTROL_CENSUS,        /* descriptor: where the workers so far count their clients */
     CONTROL_LISTENER,      /* number: its kind; descriptor */
+    CONTROL_CLIENTS, /* text: from ranges_write() */
+    CONTROL_BALANCERS, /* the same */
     CONTROL_AUTHORITY_KEY, /* descriptor */
     CONTROL_AUTHORITY_CERTIFICATE, /* descriptor */
     CONTROL_START,                 /* that was all: confine yourself */

@@ -2,7 +2,7 @@
 #pragma once
 
 enum listener_kind {
-    LISTENER_PROXY,       /* TCP: clients know that they speak to a proxy */
+    LISTENER_PROXY,       /* TCP or Unix: clients know that they speak to a proxy */
     LISTENER_TRANSPARENT, /* TCP: clients believe that they speak to the origin */
     LISTENER_DNS_UDP,
     LISTENER_DNS_TCP,

@@ -7,6 +7,7 @@
 #include "cli/installation.h"
 #include "cli/policy_folder.h"
 #include "cli/serve/announcer.h"
+#include "cli/serve/listening.h"
 #include "cli/serve/monitoring.h"
 #include "cli/supervisor/supervisor.h"
 #include "lib/base/file.h"
@@ -23,8 +24,7 @@ static const char help[] =
     "are\n"
     "behind --gateway; see also `keyhole run`. SIGTERM lets open requests finish.\n"
     "SIGHUP or `keyhole reload` reads the policy again; if it is bad, the old one stays.\n"
-    "\n" POLICY_OPTIONS_HELP POLICY_FOLDER_HELP "  --listen ADDR:PORT   a loopback address (default: " DEFAULT_LISTEN
-    ")\n"
+    "\n" POLICY_OPTIONS_HELP POLICY_FOLDER_HELP LISTENING_HELP
     "  --gateway IFACE      be the only way out for what is behind this interface, until\n"
     "                       `keyhole gateway remove IFACE`; needs nftables and CAP_NET_ADMIN\n"
     "  --audit FILE         the audit log (default: audit.jsonl in the state folder)\n"
@@ -40,8 +40,7 @@ enum {
 
 struct serve_flags {
     struct policy_options policy;
-    const char *listen;
-    struct endpoint endpoint;
+    struct listening listening;
     const char *gateway; /* or null */
     const char *audit;
     unsigned workers;
@@ -77,7 +76,7 @@ static void read_flags(int argc, char **argv, struct serve_flags *flags)
     while (arguments_next(&arguments)) {
         if (!policy_options_take(&flags->policy, &arguments) &&
             !policy_folder_take(&flags->policy, &arguments) &&
-            !arguments_value(&arguments, "--listen", &flags->listen) &&
+            !listening_take(&flags->listening, &arguments) &&
             !arguments_value(&arguments, "--gateway", &flags->gateway) &&
             !monitoring_take(&flags->monitoring, &arguments) &&
             !arguments_value(&arguments, "--audit", &flags->audit) &&
@@ -89,18 +88,11 @@ static void read_flags(int argc, char **argv, struct serve_flags *flags)
     if (flags->policy.folder && !flags->gateway)
         arguments_fail(&arguments, "--policies needs --tickets or --gateway, to pick a policy");
     flags->workers = flags->workers ? flags->workers : count_cores();
-    flags->listen = flags->listen ? flags->listen : DEFAULT_LISTEN;
 
     struct error error;
     if (flags->gateway && !interface_check_name(flags->gateway, &error))
         arguments_fail(&arguments, "--gateway: %s", error.message);
-    if (!endpoint_parse(slice_of(flags->listen), 0, &flags->endpoint, &error))
-        arguments_fail(&arguments, "--listen: %s", error.message);
-    if (!address_is_loopback(&flags->endpoint.address))
-        arguments_fail(&arguments,
-                       "--listen: %s is not a loopback address, and anyone who can connect can use "
-                       "the secrets",
-                       flags->listen);
+    listening_settle(&flags->listening, &arguments, false);
 }
 
 static void on_notice(void *context, const char *text)
@@ -142,6 +134,16 @@ static bool load_again(void *context, struct policy_set *policies, struct words 
     return gateway_check_policy(policies->each->policy, error);
 }
 
+static void on_reload_begun(void *context)
+{
+    systemd_tell_reloading(&((struct service *)context)->flags.listening.systemd);
+}
+
+static void on_reload_ended(void *context)
+{
+    systemd_tell_ready(&((struct service *)context)->flags.listening.systemd);
+}
+
 static void on_reloaded(struct reload_wait *wait, const char *problem)
 {
     if (problem)
@@ -156,6 +158,7 @@ static void on_signal(struct watch *watch)
 {
     struct service *service = CONTAINER_OF(watch, struct signal_watch, watch)->service;
     if (watch_descriptor(watch) != SIGHUP) {
+        systemd_tell_stopping(&service->flags.listening.systemd);
         monitoring_withdraw(&service->flags.monitoring, watch_descriptor(watch));
     } else if (service->supervisor) {
         /* The file may have changed since a reload that is under way read it. */
@@ -165,11 +168,11 @@ static void on_signal(struct watch *watch)
 }
 
 /* So that new clients are refused at once, and do not wait in the backlog. */
-static void stop_listening(const struct supervisor_options *options)
+static void stop_listening(struct listening *listening, const struct supervisor_options *options)
 {
+    listening_stop(listening);
     for (size_t i = 0; i < options->listener_count; i++) {
-        enum listener_kind kind = options->listeners[i].kind;
-        if (kind == LISTENER_PROXY || kind == LISTENER_DIVERTED)
+        if (options->listeners[i].kind == LISTENER_DIVERTED)
             (void)shutdown(options->listeners[i].descriptor, SHUT_RD);
     }
 }
@@ -197,14 +200,14 @@ static bool supervise(struct service *service, const struct supervisor_options *
         if (flags->gateway)
             report("the gateway for %s, until `keyhole gateway remove %s`", flags->gateway,
                    flags->gateway);
-        report("listening on %s", flags->listen);
+        listening_announce(&flags->listening);
         announcer_start(&service->announcer, supervisor_approvals(supervisor));
         service->supervisor = supervisor;
         monitoring_begin(&service->flags.monitoring, supervisor);
         loop_run(loop);
         service->supervisor = NULL;
         control_server_stop(control);
-        stop_listening(options);
+        stop_listening(&service->flags.listening, options);
         supervisor_stop(supervisor, DRAIN_GRACE);
     }
     for (size_t i = 0; i < COUNT_OF(signals); i++)
@@ -215,24 +218,24 @@ static bool supervise(struct service *service, const struct supervisor_options *
 static bool serve(struct service *service, struct policy_set policies, struct error *error)
 {
     const struct serve_flags *flags = &service->flags;
-    struct listener listeners[LISTENER_KIND_COUNT] = {{LISTENER_PROXY, -1}};
+    struct listener listeners[PORT_LIMIT + LISTENER_KIND_COUNT];
     struct diversion *diversion = NULL;
     struct audit_file audit = {0};
     struct supervisor_options options = {
         .policies = policies,
         .authority = &service->installation.authority,
         .listeners = listeners,
-        .listener_count = 1,
         .sandbox = "serve",
         .audit = &audit,
         .workers = flags->workers,
         .load = load_again,
+        .on_reload_begun = on_reload_begun,
+        .on_reload_ended = on_reload_ended,
         .on_notice = on_notice,
         .context = service,
     };
-    if (audit_file_open(&audit, flags->audit, error))
-        listeners[0].descriptor = socket_listen(&flags->endpoint, error);
-    bool ok = listeners[0].descriptor >= 0;
+    bool ok = audit_file_open(&audit, flags->audit, error) &&
+              listening_open(&service->flags.listening, listeners, &options, error);
     if (ok && flags->gateway) {
         diversion = diversion_start(flags->gateway, policies.each->policy, error);
         ok = diversion != NULL;
@@ -255,7 +258,7 @@ static bool serve(struct service *service, struct policy_set policies, struct er
     monitoring_close(&service->flags.monitoring);
     loop_free(service->loop);
     diversion_free(diversion);
-    descriptor_close(&listeners[0].descriptor);
+    listening_close(&service->flags.listening);
     audit_file_close(&audit);
     return ok;
 }

@@ -80,6 +80,16 @@ static bool make_pair(int type, int pair[2], struct error *error)
            error_system(error, "cannot make a socket pair");
 }
 
+static void send_ranges(struct child *proxy, enum control_type type, const struct ranges *ranges)
+{
+    for (size_t next = 0; next < ranges->count;) {
+        struct buffer text = {0};
+        ranges_write(ranges, &next, &text);
+        child_send(proxy, type, 0, buffer_string(&text), -1);
+        buffer_free(&text);
+    }
+}
+
 static void brief_proxy(struct supervised *role)
 {
     const struct supervisor_options *options = &role->supervisor->options;
@@ -92,6 +102,10 @@ static void brief_proxy(struct supervised *role)
     }
     if (options->metrics)
         child_send(&role->child, CONTROL_CENSUS, 0, NULL, metrics_census_file(options->metrics));
+    if (options->admission) {
+        send_ranges(&role->child, CONTROL_CLIENTS, &options->admission->clients);
+        send_ranges(&role->child, CONTROL_BALANCERS, &options->admission->balancers);
+    }
     for (size_t i = 0; i < options->listener_count; i++)
         child_send(&role->child, CONTROL_LISTENER, options->listeners[i].kind, NULL,
                    options->listeners[i].descriptor);
@@ -326,6 +340,8 @@ static void on_reloaded(struct reload *reload, const char *problem)
 {
     struct supervisor *supervisor = CONTAINER_OF(reload, struct supervisor, reload);
     answer_all(supervisor, &supervisor->reloading, problem);
+    if (supervisor->options.on_reload_ended)
+        supervisor->options.on_reload_ended(supervisor->options.context);
     if (supervisor->next_reload.first)
         timer_set(&supervisor->reload_due, 0);
 }
@@ -350,6 +366,8 @@ static void on_reload_due(struct timer *timer)
         return;
     for (struct link *link = NULL; (link = list_shift(&supervisor->next_reload));)
         list_append(&supervisor->reloading, link);
+    if (supervisor->options.on_reload_begun)
+        supervisor->options.on_reload_begun(supervisor->options.context);
 
     struct error error;
     struct policy_set policies = {0};

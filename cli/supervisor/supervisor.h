@@ -14,6 +14,7 @@
 #include "cli/supervisor/audit_file.h"
 #include "lib/audit/record.h"
 #include "lib/net/loop.h"
+#include "proxy/admission.h"
 #include "role/control.h"
 #include "role/listener.h"
 #include "sandbox/words.h"
@@ -24,6 +25,7 @@ struct supervisor_options {
     const struct authority_files *authority;
     const struct listener *listeners;
     size_t listener_count;
+    const struct admission *admission; /* or null */
     struct address gateway; /* what the DNS stub answers; unset without one */
     const char *sandbox;    /* the name in audit records */
     struct audit_file *audit;
@@ -37,6 +39,8 @@ struct supervisor_options {
     bool (*load)(void *context, struct policy_set *policies, struct words *caveats,
                  struct error *error);
     /* Each may be null. */
+    void (*on_reload_begun)(void *context);
+    void (*on_reload_ended)(void *context); /* whether or not it failed */
     void (*on_record)(void *context, const struct audit_record *record);
     void (*on_notice)(void *context, const char *text); /* for the operator; not yet escaped */
     void *context;

@@ -32,6 +32,7 @@ void audit_record_encode(const struct audit_record *record, struct buffer *outpu
     put_text(output, record->rule);
     put_text(output, record->suggestion);
     put_text(output, record->approval);
+    put_text(output, record->client);
     put_text(output, record->method);
     put_text(output, record->scheme);
     put_text(output, record->host);
@@ -64,6 +65,7 @@ bool audit_record_decode(struct slice input, struct audit_record *record)
     record->rule = read_text(&reader);
     record->suggestion = read_text(&reader);
     record->approval = read_text(&reader);
+    record->client = read_text(&reader);
     record->method = read_text(&reader);
     record->scheme = read_text(&reader);
     record->host = read_text(&reader);
@@ -217,6 +219,8 @@ void audit_record_write_json(const struct audit_record *record, struct buffer *o
     write_text(output, KEY("policy"), record->policy);
     write_names(output, KEY("scrubbed"), record->scrubbed);
     write_number(output, KEY("scrub_hits"), record->scrub_hits);
+    if (record->client.length)
+        write_text(output, KEY("client"), record->client);
     if (record->approval.length)
         write_text(output, KEY("approval"), record->approval);
     write_if_set(output, KEY("learned"), record->learned);

@@ -26,6 +26,7 @@ struct audit_record {
     struct slice rule;
     struct slice suggestion; /* with not-allowed: a rule that would allow it */
     struct slice approval;   /* the id of the operator's answer, if there was one */
+    struct slice client;     /* the address that it came from, on the proxy's own TCP ports */
     struct slice method;
     struct slice scheme;
     struct slice host;

@@ -52,6 +52,8 @@ static const struct description descriptions[REFUSAL_COUNT] = {
                               "the audit log cannot be written"},
     [REFUSAL_OVERLOADED] = {"overloaded", 503, "connection_limit_reached",
                             "keyhole is at one of its limits"},
+    [REFUSAL_CLIENT_NOT_ALLOWED] = {"client-not-allowed", 403, "http_request_denied",
+                                    "the client's address is not in --clients"},
 };
 
 static const struct description *describe(enum refusal refusal)

@@ -1,0 +1,194 @@
+#include "proxy/arrival.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+
+#include "lib/base/file.h"
+#include "proxy/balancer_header.h"
+#include "proxy/client.h"
+
+enum state {
+    STATE_HEADER,
+    STATE_FIRST_BYTE,
+    STATE_ADMITTED,
+    STATE_CLOSED,
+};
+
+enum {
+    DRAIN_PATIENCE = 1000, /* milliseconds */
+};
+
+struct arrival {
+    struct link link;
+    struct worker *worker;
+    int descriptor;
+    struct address client; /* the peer, until a balancer names another */
+    enum state state;
+    struct buffer header;
+    struct watch readable;
+    struct timer deadline;
+};
+
+static bool is_welcome(const struct arrival *arrival)
+{
+    const struct ranges *clients = &proxy_of(arrival->worker)->admission.clients;
+    return clients->count == 0 || arrival->client.family == ADDRESS_NONE ||
+           ranges_contain(clients, &arrival->client);
+}
+
+/* Strangers can provoke these, so they must not be able to fill the disk. */
+static enum state refuse(struct arrival *arrival, enum refusal refusal)
+{
+    struct worker *worker = arrival->worker;
+    if (!record_budget_take(&proxy_worker_of(worker)->refused_arrivals,
+                            &(struct endpoint){.address = arrival->client}, clock_now()))
+        return STATE_CLOSED;
+    char client[ADDRESS_TEXT_SIZE];
+    worker_record(worker, &(struct audit_record){
+                              .time = audit_clock(),
+                              .id = worker->next_id++,
+                              .sandbox = slice_of(worker->role->sandbox),
+                              .refusal = refusal,
+                              .client = address_format(&arrival->client, client),
+                          });
+    return STATE_CLOSED;
+}
+
+static bool must_wait(ssize_t count)
+{
+    return count < 0 && (errno == EAGAIN || errno == EINTR);
+}
+
+static enum state take_header(struct arrival *arrival, const struct address *client)
+{
+    /* The balancer speaks for itself. If it says no more, that was a health check. */
+    if (client->family == ADDRESS_NONE || address_equal(client, &arrival->client))
+        return STATE_FIRST_BYTE;
+    arrival->client = *client;
+    return is_welcome(arrival) ? STATE_ADMITTED : refuse(arrival, REFUSAL_CLIENT_NOT_ALLOWED);
+}
+
+/* Looks before it reads, so that what follows the header stays in the socket. */
+static enum state run_header(struct arrival *arrival)
+{
+    char bytes[BALANCER_HEADER_LIMIT];
+    size_t known = buffer_length(&arrival->header);
+    ssize_t count = recv(arrival->descriptor, bytes, sizeof bytes - known, MSG_PEEK);
+    if (must_wait(count))
+        return STATE_HEADER;
+    if (count <= 0)
+        return known ? refuse(arrival, REFUSAL_MALFORMED) : STATE_CLOSED;
+    buffer_append(&arrival->header, slice_bytes(bytes, (size_t)count));
+
+    struct balancer_header header;
+    enum balancer_result result = balancer_header_parse(buffer_slice(&arrival->header), &header);
+    if (result == BALANCER_MALFORMED)
+        return refuse(arrival, REFUSAL_MALFORMED);
+    size_t wanted = result == BALANCER_COMPLETE ? header.length - known : (size_t)count;
+    if (recv(arrival->descriptor, bytes, wanted, 0) != (ssize_t)wanted)
+        return STATE_CLOSED;
+    return result == BALANCER_COMPLETE ? take_header(arrival, &header.client) : STATE_HEADER;
+}
+
+static enum state run_first_byte(struct arrival *arrival)
+{
+    char byte = 0;
+    ssize_t count = recv(arrival->descriptor, &byte, 1, MSG_PEEK);
+    if (count <= 0)
+        return must_wait(count) ? STATE_FIRST_BYTE : STATE_CLOSED;
+    return is_welcome(arrival) ? STATE_ADMITTED : refuse(arrival, REFUSAL_CLIENT_NOT_ALLOWED);
+}
+
+static void conclude(struct arrival *arrival)
+{
+    if (arrival->state == STATE_ADMITTED)
+        client_accept_explicit(arrival->worker, arrival->descriptor);
+    else
+        descriptor_close(&arrival->descriptor);
+    buffer_free(&arrival->header);
+    free(arrival);
+}
+
+static void stop_waiting(struct arrival *arrival)
+{
+    watch_stop(&arrival->readable);
+    timer_cancel(&arrival->deadline);
+    list_remove(&arrival->link);
+    arrival->worker->client_count--;
+    conclude(arrival);
+}
+
+static void advance(struct arrival *arrival)
+{
+    static enum state (*const run[])(struct arrival *) = {
+        [STATE_HEADER] = run_header,
+        [STATE_FIRST_BYTE] = run_first_byte,
+    };
+    while (arrival->state < STATE_ADMITTED) {
+        enum state next = run[arrival->state](arrival);
+        if (next == arrival->state)
+            return;
+        arrival->state = next;
+    }
+    stop_waiting(arrival);
+}
+
+static void on_readable(struct watch *watch)
+{
+    advance(CONTAINER_OF(watch, struct arrival, readable));
+}
+
+static void on_deadline(struct timer *timer)
+{
+    struct arrival *arrival = CONTAINER_OF(timer, struct arrival, deadline);
+    bool has_begun = arrival->state == STATE_HEADER && buffer_length(&arrival->header);
+    arrival->state = has_begun ? refuse(arrival, REFUSAL_TIMEOUT) : STATE_CLOSED;
+    stop_waiting(arrival);
+}
+
+static void start_waiting(struct arrival *arrival)
+{
+    struct worker *worker = arrival->worker;
+    worker->client_count++;
+    list_append(&proxy_worker_of(worker)->arrivals, &arrival->link);
+    watch_init(&arrival->readable, worker->loop, arrival->descriptor, WATCH_READ, on_readable);
+    watch_start(&arrival->readable);
+    timer_init(&arrival->deadline, worker->loop, on_deadline);
+    timer_set(&arrival->deadline, worker->realm->policy->timeouts.head);
+}
+
+static enum state choose_first_state(struct arrival *arrival)
+{
+    if (ranges_contain(&proxy_of(arrival->worker)->admission.balancers, &arrival->client))
+        return STATE_HEADER;
+    return is_welcome(arrival) ? STATE_ADMITTED : refuse(arrival, REFUSAL_CLIENT_NOT_ALLOWED);
+}
+
+static void begin(void *argument)
+{
+    struct arrival *arrival = argument;
+    const struct worker *worker = arrival->worker;
+    arrival->state = choose_first_state(arrival);
+    if (arrival->state < STATE_ADMITTED && worker->client_count >= proxy_of(worker)->client_limit)
+        arrival->state = refuse(arrival, REFUSAL_OVERLOADED);
+    if (arrival->state < STATE_ADMITTED)
+        start_waiting(arrival);
+    else
+        conclude(arrival);
+}
+
+void arrival_give(struct worker *worker, int descriptor, const struct address *peer)
+{
+    struct arrival *arrival = allocate(sizeof *arrival);
+    arrival->worker = worker;
+    arrival->descriptor = descriptor;
+    arrival->client = *peer;
+    worker_post(worker, begin, arrival);
+}
+
+void arrivals_drain(struct worker *worker)
+{
+    LIST_EACH (link, &proxy_worker_of(worker)->arrivals)
+        timer_set(&CONTAINER_OF(link, struct arrival, link)->deadline, DRAIN_PATIENCE);
+}

@@ -1,0 +1,16 @@
+/*
+ * A connection to the proxy's own port, before it counts as a client: reads a balancer's PROXY
+ * header, and judges the client's address. Refusals are recorded within a budget.
+ */
+#pragma once
+
+#include "proxy/proxy.h"
+
+/*
+ * From the first worker's thread, for any worker. Takes the socket. `peer` has ADDRESS_NONE for a
+ * Unix socket, which its file's mode guards instead.
+ */
+void arrival_give(struct worker *worker, int descriptor, const struct address *peer);
+
+/* For a worker that is draining: gives each only a moment more. */
+void arrivals_drain(struct worker *worker);

@@ -1,0 +1,131 @@
+"""Who may connect to `serve`: several ports, --clients and the PROXY protocol."""
+
+import shutil
+import socket
+import subprocess
+
+import pytest
+
+from lab import DEADLINE, HOST, wait_for
+from lab.keyhole import ports
+from lab.listeners import LOCAL, binary_header, dial_from, text_header
+
+WELCOME, STRANGER, BALANCER = "127.0.1.1", "127.0.2.1", "127.0.3.1"
+BEHIND_BALANCER = ("--proxy-protocol", BALANCER, "--clients", "127.0.1.0/24")
+
+
+@pytest.fixture(autouse=True)
+def allowed(policy, origin):
+    policy.allow(f"http://{HOST}")
+
+
+def refusals(keyhole, server):
+    server.stop()
+    return [(each["reason"], each.get("client")) for each in keyhole.records() if each["reason"]]
+
+
+def test_flags_that_would_not_guard_the_port_are_refused(keyhole):
+    for flags, cause in [
+        (["--listen", "127.0.0.1:1", "--listen", "[::]:2"], "[::]:2 is not a loopback"),
+        (["--listen", "0.0.0.0:1", "--proxy-protocol", "10.0.0.0/8"], "not a loopback"),
+        (["--clients", "10.1.2.3/8"], "bits set after its prefix"),
+        (["--clients", "::ffff:10.0.0.0/104"], "as IPv4"),
+        (["--clients", "::1"] * 65, "at most 64"),
+        (["--listen", "127.0.0.1:1"] * 17, "at most 16"),
+        (["--listen", "unix:socket", "--clients", "::1"], "need a TCP address"),
+        (["--listen", "unix:@name"], "path of a file"),
+        (["--listen", "systemd"], "no socket was passed"),
+        (["--socket-group", "0"], "needs --listen unix:"),
+    ]:
+        result = keyhole.command("serve", *flags)
+        assert result.returncode == 2 and cause in result.stderr, result.stderr
+
+
+def test_only_named_clients_are_served_on_every_port(keyhole):
+    port = next(ports)
+    others = [f"--clients=2001:db8:aaaa:bbbb:cccc:dddd:eeee:{n:x}" for n in range(63)]
+    server = keyhole.serve("--listen", f"[::]:{port}", *others, "--clients", "127.0.1.0/24")
+    # On the second port, IPv4 clients have mapped addresses.
+    for address in (server.address, ("127.0.0.1", port)):
+        assert dial_from(server, WELCOME, address).fetch().status == 200
+        assert dial_from(server, STRANGER, address).is_shut_out()
+    assert dial_from(server, "::1", ("::1", port)).is_shut_out()
+    clients = [STRANGER, STRANGER, "::1"]
+    assert refusals(keyhole, server) == [("client-not-allowed", each) for each in clients]
+
+
+def test_a_stranger_cannot_fill_the_log(keyhole):
+    server = keyhole.serve("--clients", WELCOME)
+    for _ in range(500):
+        socket.create_connection(server.address, DEADLINE, (STRANGER, 0)).close()
+    assert dial_from(server, "127.0.2.2").is_shut_out()
+    recorded = refusals(keyhole, server)
+    assert 64 <= len(recorded) < 500
+    assert recorded[-1] == ("client-not-allowed", "127.0.2.2")
+
+
+def test_a_balancer_must_name_a_welcome_client(keyhole):
+    server = keyhole.serve(*BEHIND_BALANCER, "--clients", "2001:db8::/32")
+    for header in [
+        text_header(WELCOME),
+        text_header("2001:db8::1"),
+        binary_header(WELCOME, b"\4\0\2ab"),
+        binary_header(f"::ffff:{WELCOME}"),
+    ]:
+        client = dial_from(server, BALANCER)
+        client.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        for at in range(len(header) - 1):
+            client.send(header[at : at + 1])
+        client.send(header[-1:] + client.encode(target=f"http://{HOST}/"))
+        assert client.read_reply("GET").status == 200
+
+    cases = [
+        (BALANCER, text_header(STRANGER), "client-not-allowed", STRANGER),
+        (BALANCER, binary_header("2002:7f00:101::"), "client-not-allowed", "2002:7f00:101::"),
+        (BALANCER, b"", "malformed", BALANCER),
+        (BALANCER, LOCAL, "client-not-allowed", BALANCER),
+        (BALANCER, b"PROXY UNKNOWN\r\n", "client-not-allowed", BALANCER),
+        (STRANGER, text_header(WELCOME), "client-not-allowed", STRANGER),
+    ]
+    for source, header, _, _ in cases:
+        assert dial_from(server, source).is_shut_out(header)
+    assert refusals(keyhole, server) == [case[2:] for case in cases]
+
+
+def test_a_header_from_a_client_is_a_malformed_request(keyhole):
+    client = dial_from(keyhole.serve(*BEHIND_BALANCER), WELCOME)
+    client.send(text_header("127.0.1.2"))
+    assert client.fetch().outcome == (400, "malformed")
+
+
+def test_health_checks_are_not_refusals(keyhole):
+    server = keyhole.serve(*BEHIND_BALANCER)
+    for check in (b"", LOCAL, text_header(BALANCER)):
+        connection = dial_from(server, BALANCER).socket
+        connection.sendall(check)
+        connection.shutdown(socket.SHUT_WR)
+        assert connection.recv(1) == b""
+    assert refusals(keyhole, server) == []
+
+
+@pytest.mark.parametrize("keyword", ["send-proxy", "send-proxy-v2 proxy-v2-options crc32c"])
+def test_haproxy_names_its_clients(keyhole, folder, keyword):
+    server = keyhole.serve(*BEHIND_BALANCER)
+    with socket.create_server(("127.0.0.1", next(ports))) as front:
+        (folder / "haproxy.cfg").write_text(
+            "global\n maxconn 16\n nbthread 1\n"
+            "listen keyhole\n mode tcp\n option log-health-checks\n log stdout format raw daemon\n"
+            " timeout connect 30s\n timeout client 30s\n timeout server 30s\n"
+            f" bind fd@{front.fileno()}\n"
+            f" server one {server.listen} source {BALANCER} check inter 30s {keyword}\n"
+        )
+        program = shutil.which("haproxy") or "/usr/sbin/haproxy"
+        log = folder / "haproxy.log"
+        with log.open("wb") as output:
+            command = [program, "-db", "-f", folder / "haproxy.cfg"]
+            haproxy = subprocess.Popen(command, pass_fds=[front.fileno()], stdout=output)
+        keyhole.children.append(haproxy)
+        wait_for(lambda: "check passed" in log.read_text(), "a health check")
+        assert dial_from(server, WELCOME, front.getsockname()).fetch().status == 200
+        assert dial_from(server, STRANGER, front.getsockname()).is_shut_out()
+    assert refusals(keyhole, server) == [("client-not-allowed", STRANGER)]
