@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "cli/commands.h"
+#include "cli/help.h"
 #include "lib/base/buffer.h"
 
 bool arguments_next(struct arguments *arguments)
@@ -82,6 +83,17 @@ void arguments_reject(const struct arguments *arguments)
     arguments_fail(arguments, "unknown flag '%.*s'", SLICE_PRINT(current_name(arguments)));
 }
 
+/* What a subcommand or the current flag was meant to be, if either is mistyped. */
+static struct slice suggest(const struct arguments *arguments)
+{
+    struct slice meant = {0};
+    if (arguments->count > 1)
+        meant = help_suggest_subcommand(arguments->help, slice_of(arguments->items[1]));
+    if (meant.length == 0 && arguments->current)
+        meant = help_suggest_flag(arguments->help, current_name(arguments));
+    return meant;
+}
+
 void arguments_fail(const struct arguments *arguments, const char *format, ...)
 {
     struct buffer cause = {0};
@@ -90,7 +102,11 @@ void arguments_fail(const struct arguments *arguments, const char *format, ...)
     buffer_vprintf(&cause, format, values);
     va_end(values);
 
-    report("%s; see 'keyhole %s --help'", buffer_string(&cause), arguments->items[0]);
+    struct slice meant = suggest(arguments);
+    if (meant.length > 0)
+        report("%s; did you mean '%.*s'?", buffer_string(&cause), SLICE_PRINT(meant));
+    else
+        report("%s; see 'keyhole %s --help'", buffer_string(&cause), arguments->items[0]);
     buffer_free(&cause);
     exit(arguments->usage_status);
 }

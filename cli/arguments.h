@@ -8,6 +8,7 @@
  *     }
  *
  * Bad usage is reported and ends the process with `usage_status`. So does --help, with status 0.
+ * The report suggests a spelling for a mistyped flag or subcommand, from those that `help` names.
  */
 #pragma once
 
@@ -19,7 +20,7 @@
 struct arguments {
     int count;
     char **items;     /* items[0] is the command's name */
-    const char *help; /* the text of --help */
+    const char *help; /* the text of --help, in the form that help.h gives */
     int usage_status;
 
     int next;            /* once the flags have ended: the index of the first operand */

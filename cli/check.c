@@ -13,7 +13,11 @@ static const char help[] =
     "\n"
     "Validates a policy and warns about risky rules. Reads no secret.\n"
     "\n" POLICY_OPTIONS_HELP POLICY_FOLDER_HELP
-    "  --print              first print the policy and each of its presets in full\n";
+    "  --print              first print the policy and each of its presets in full\n"
+    "\n"
+    "examples:\n"
+    "  keyhole check -c policy.yaml\n"
+    "  keyhole check --preset github --print\n";
 
 static void print_warning(void *context, const char *text)
 {
@@ -111,8 +115,7 @@ int command_check(int argc, char **argv)
     bool in_full = false;
     while (arguments_next(&arguments)) {
         if (!arguments_switch(&arguments, "--print", &in_full) &&
-            !policy_folder_take(&options, &arguments) &&
-            !policy_options_take(&options, &arguments))
+            !policy_folder_take(&options, &arguments) && !policy_options_take(&options, &arguments))
             arguments_reject(&arguments);
     }
     arguments_end(&arguments);

@@ -21,7 +21,11 @@ static const char help[] =
     "With -, reads one URL a line. Exits with 1 if any is refused or needs approval.\n"
     "\n" POLICY_OPTIONS_HELP "  --method METHOD      judge this method (default: GET)\n"
     "  --address IP         also judge this address, as if the host had resolved to it\n"
-    "  --json               print one JSON object a line\n";
+    "  --json               print one JSON object a line\n"
+    "\n"
+    "examples:\n"
+    "  keyhole explain -c policy.yaml https://api.example.com/v1/x\n"
+    "  keyhole explain --preset github --method POST --json - < urls.txt\n";
 
 struct inquiry {
     const struct policy *policy;

@@ -10,6 +10,7 @@
 #include "cli/commands.h"
 #include "cli/serve/gateway.h"
 #include "cli/verify/probe.h"
+#include "lib/base/spelling.h"
 #include "proxy/proxy.h"
 #include "sandbox/shim.h"
 
@@ -42,12 +43,18 @@ static const struct command commands[] = {
 
 static void print_usage(FILE *output)
 {
-    (void)fputs("usage: keyhole COMMAND [OPTION...]\n\n", output);
+    (void)fputs("usage: keyhole COMMAND [OPTION...]\n       keyhole --version\n\n", output);
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         if (commands[i].summary)
             (void)fprintf(output, "  %-9s %s\n", commands[i].name, commands[i].summary);
     }
-    (void)fputs("\n`keyhole COMMAND --help` lists a command's options.\n", output);
+    (void)fputs("\n`keyhole COMMAND --help` lists a command's options. See also keyhole(1).\n"
+                "\n"
+                "examples:\n"
+                "  keyhole secret set ANTHROPIC_API_KEY\n"
+                "  keyhole run --preset anthropic --preset github -- claude\n"
+                "  keyhole log --denied\n",
+                output);
 }
 
 /* Otherwise a secret's file or the audit log could become standard output. */
@@ -57,6 +64,37 @@ static void fill_standard_descriptors(void)
         if (fcntl(descriptor, F_GETFD) < 0 && open("/dev/null", O_RDWR) != descriptor)
             _exit(EXIT_RUN_FAILED);
     }
+}
+
+static int reject_command(const char *name)
+{
+    struct spelling spelling = {.written = slice_of(name)};
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (commands[i].summary)
+            spelling_offer(&spelling, slice_of(commands[i].name));
+    }
+    spelling_offer(&spelling, SLICE("--help"));
+    spelling_offer(&spelling, SLICE("--version"));
+    if (spelling.nearest.length > 0)
+        report("unknown command \"%s\"; did you mean '%.*s'?", name, SLICE_PRINT(spelling.nearest));
+    else
+        report("unknown command \"%s\"; see keyhole --help", name);
+    return EXIT_USAGE;
+}
+
+/* `keyhole help COMMAND` is `keyhole COMMAND --help`. */
+static int show_help(char *name)
+{
+    if (!name) {
+        print_usage(stdout);
+        return EXIT_FINE;
+    }
+    char flag[] = "--help";
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (commands[i].summary && strcmp(name, commands[i].name) == 0)
+            return commands[i].run(2, (char *[]){name, flag, NULL});
+    }
+    return reject_command(name);
 }
 
 static int dispatch(int argc, char **argv)
@@ -70,12 +108,9 @@ static int dispatch(int argc, char **argv)
         (void)puts("keyhole " KEYHOLE_VERSION);
         return EXIT_FINE;
     }
-    if (slice_is(name, "--help") || slice_is(name, "-h") || slice_is(name, "help")) {
-        print_usage(stdout);
-        return EXIT_FINE;
-    }
-    report("unknown command \"%s\"; see keyhole --help", argv[0]);
-    return EXIT_USAGE;
+    if (slice_is(name, "--help") || slice_is(name, "-h") || slice_is(name, "help"))
+        return show_help(argv[1]);
+    return reject_command(argv[0]);
 }
 
 static void do_nothing(int number)

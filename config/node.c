@@ -1,52 +1,22 @@
 #include "config/node.h"
 
 #include "lib/base/buffer.h"
+#include "lib/base/spelling.h"
 
 enum {
-    KEY_LENGTH_LIMIT = 32,
     DURATION_LIMIT_HOURS = 24 * 7,
 };
-
-/* The Levenshtein distance, ignoring case. */
-static size_t edit_distance(struct slice written, struct slice known)
-{
-    size_t row[KEY_LENGTH_LIMIT + 1];
-    REQUIRE(known.length <= KEY_LENGTH_LIMIT);
-    for (size_t j = 0; j <= known.length; j++)
-        row[j] = j;
-    for (size_t i = 0; i < written.length; i++) {
-        size_t diagonal = row[0]++;
-        for (size_t j = 0; j < known.length; j++) {
-            size_t replaced = diagonal + (ascii_lower(written.data[i]) != known.data[j]);
-            diagonal = row[j + 1];
-            row[j + 1] = size_min(replaced, size_min(row[j], row[j + 1]) + 1);
-        }
-    }
-    return row[known.length];
-}
-
-static const struct key *nearest_key(struct slice name, const struct key *keys, size_t key_count)
-{
-    const struct key *nearest = NULL;
-    size_t least = name.length > 2 ? 3 : 2;
-    for (size_t i = 0; i < key_count; i++) {
-        size_t distance = edit_distance(name, slice_of(keys[i].name));
-        if (distance < least) {
-            least = distance;
-            nearest = &keys[i];
-        }
-    }
-    return nearest;
-}
 
 static void reject_key(const struct node *key, const struct key *keys, size_t key_count,
                        struct error *error)
 {
     struct buffer fix = {0};
-    const struct key *nearest = nearest_key(key->text, keys, key_count);
-    if (nearest)
-        buffer_printf(&fix, "did you mean \"%s\"?", nearest->name);
-    for (size_t i = 0; !nearest && i < key_count; i++)
+    struct spelling spelling = {.written = key->text};
+    for (size_t i = 0; i < key_count; i++)
+        spelling_offer(&spelling, slice_of(keys[i].name));
+    if (spelling.nearest.length > 0)
+        buffer_printf(&fix, "did you mean \"%.*s\"?", SLICE_PRINT(spelling.nearest));
+    for (size_t i = 0; spelling.nearest.length == 0 && i < key_count; i++)
         buffer_printf(&fix, "%s%s", i ? ", " : "the keys here are ", keys[i].name);
     (void)error_at(error, key->position, "unknown key \"%.80s\"; %s", key->text.data,
                    buffer_string(&fix));
@@ -140,7 +110,7 @@ bool node_read_duration(const struct node *node, uint32_t *milliseconds, struct 
     static const struct {
         const char *name;
         uint32_t size;
-    } units[] = {{"ms", 1}, {"s", 1000}, {"m", 60 * 1000}, {"h", HOUR}};
+    } units[] = {{"ms", 1}, {"s", 1000}, {"m", 60 * 1000}, {"h", HOUR}, {"d", 24 * HOUR}};
 
     if (!node_expect_text(node, error))
         return false;
@@ -159,7 +129,7 @@ bool node_read_duration(const struct node *node, uint32_t *milliseconds, struct 
         }
     }
     return error_at(error, node->position,
-                    "this is not a duration from 1ms to %dh; write a whole number and a unit, as "
-                    "in 200ms, 30s, 2m or 1h",
-                    DURATION_LIMIT_HOURS);
+                    "this is not a duration from 1ms to %dd; write a whole number and a unit, as "
+                    "in 200ms, 30s, 2m, 1h or 1d",
+                    DURATION_LIMIT_HOURS / 24);
 }

@@ -18,7 +18,11 @@ static const char help[] =
     "Writes a starter policy that allows the registries that your npm and apt use. It never\n"
     "replaces a file.\n"
     "\n"
-    "  -c FILE              where to write it (default: ~/.config/keyhole/policy.yaml)\n";
+    "  -c FILE              where to write it (default: ~/.config/keyhole/policy.yaml)\n"
+    "\n"
+    "examples:\n"
+    "  keyhole init && keyhole check\n"
+    "  keyhole init -c ~/policies/ci.yaml\n";
 
 static const char opening[] =
     "# Whatever this policy does not allow is refused. `keyhole check --print` shows what the\n"

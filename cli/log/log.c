@@ -36,7 +36,7 @@ static const char help[] =
     "  --suggest            print rules that would allow what was refused as not-allowed\n"
     "  --json               print one JSON object a line\n"
     "\n"
-    "Examples:\n"
+    "examples:\n"
     "  keyhole log --follow --since 10m\n"
     "  keyhole log --denied --host '*.github.com'\n"
     "  keyhole log --summary --since 1d\n"

@@ -16,7 +16,12 @@ static const char help[] =
     "  --audit FILE         the audit log (default: audit.jsonl in the state folder)\n"
     "  --workers N          threads in the proxy and in the broker (default: 1)\n"
     "\n"
-    "The exit status is the command's, or 125 if keyhole itself failed.\n";
+    "The exit status is the command's, or 125 if keyhole itself failed.\n"
+    "\n"
+    "examples:\n"
+    "  keyhole run --preset anthropic --preset github -- claude\n"
+    "  keyhole run --allow 'GET example.com' -- curl https://example.com/\n"
+    "  keyhole run --learn -- ./build.sh\n";
 
 void run_add_share(struct run *run, struct share share)
 {

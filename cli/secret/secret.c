@@ -21,8 +21,12 @@ static const char help[] =
     "  --passphrase       ask for a passphrase whenever the store is unlocked\n"
     "  --credential NAME  use this systemd credential, of at least 32 random bytes\n"
     "\n"
-    "example:\n"
-    "  gh auth token | keyhole secret set GITHUB_TOKEN\n";
+    "examples:\n"
+    "  keyhole secret init --passphrase\n"
+    "  gh auth token | keyhole secret set GITHUB_TOKEN\n"
+    "  keyhole secret import .env\n"
+    "  keyhole secret list\n"
+    "  keyhole secret rm GITHUB_TOKEN\n";
 
 #define VALUE_IN_ARGUMENT                                                                          \
     "set takes only a name, since other processes can read arguments; "                            \

@@ -10,7 +10,10 @@ static const char help[] = "usage: keyhole gateway remove IFACE\n"
                            "Removes the nftables table that `keyhole serve --gateway IFACE` leaves "
                            "behind, if there is one.\n"
                            "Whatever is behind the interface can then reach all that this machine "
-                           "lets it: stop it first.\n";
+                           "lets it: stop it first.\n"
+                           "\n"
+                           "example:\n"
+                           "  sudo keyhole gateway remove br-agents\n";
 
 int command_gateway(int argc, char **argv)
 {

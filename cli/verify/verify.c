@@ -17,7 +17,11 @@ static const char help[] =
     "                       as for `run`\n"
     "  --json               print one JSON object\n"
     "\n"
-    "The exit status is 1 if a check fails or the sandbox does not start.\n";
+    "The exit status is 1 if a check fails or the sandbox does not start.\n"
+    "\n"
+    "examples:\n"
+    "  keyhole verify\n"
+    "  keyhole verify -c policy.yaml --share ~/data --json\n";
 
 struct verify {
     struct policy_options policy_options;

@@ -1,7 +1,8 @@
 # They are applied in this order: one that needs a secret comes before one that only uses it.
+preset_names = ['anthropic', 'openai', 'gemini', 'github-write', 'github', 'npm', 'pypi', 'crates',
+  'go', 'maven', 'apt', 'huggingface']
 preset_rows = []
-foreach name : ['anthropic', 'openai', 'gemini', 'github-write', 'github', 'npm', 'pypi', 'crates',
-                'go', 'maven', 'apt', 'huggingface']
+foreach name : preset_names
   text = import('fs').read(name + '.yaml')
   literal = text.replace('\\', '\\\\').replace('"', '\\"').replace('?', '\\?').replace('\n', '\\n')
   preset_rows += '    {"' + name + '", "' + literal + '"},'
