@@ -31,7 +31,17 @@ def section(title: str, help: Help) -> list[str]:
             lines += [".TP", synopsis(part.heading), prose(part.text)]
         else:
             lines += [".PP", prose(part)]
-    return [*lines, ".PP", ".RS 4", ".EX", *map(escape, help.examples), ".EE", ".RE"]
+    return [
+        *lines,
+        ".PP",
+        "For example:",
+        ".PP",
+        ".RS 4",
+        ".EX",
+        *map(escape, help.examples),
+        ".EE",
+        ".RE",
+    ]
 
 
 def commands(program: Command) -> str:
