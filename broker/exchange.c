@@ -236,6 +236,17 @@ static struct realm *find_realm(const struct worker *worker, const struct openin
     return in_force && opening->generation < in_force->edition->generation ? in_force : NULL;
 }
 
+/* Nothing shows that it did come by that interface, so only the supervisor's gates are believed. */
+static bool may_lack_ticket(const struct worker *worker, const struct opening *opening)
+{
+    const struct role *role = worker->role;
+    if (!role->tenant_connections)
+        return slice_is(opening->sandbox, role->sandbox);
+    return gates_have(&role->gates, opening->sandbox, opening->policy) ||
+           (slice_equal(opening->policy, worker->realm->policy->name) &&
+            gates_have(&role->gates, opening->sandbox, (struct slice){0}));
+}
+
 struct http_end *broker_exchange_accept(void *worker, const struct opening *opening)
 {
     static const struct exchange_type type = {
@@ -249,9 +260,13 @@ struct http_end *broker_exchange_accept(void *worker, const struct opening *open
         .release = on_release,
     };
     struct realm *realm = find_realm(worker, opening);
-    if (!realm || !slice_is(opening->sandbox, realm->worker->role->sandbox))
+    if (!realm || !may_lack_ticket(worker, opening))
         return NULL;
-    struct exchange *exchange = exchange_new(realm, NULL, &type);
+    struct tenant *tenant = realm->worker->role->tenant_connections
+                                ? tenant_new(opening->policy, opening->sandbox)
+                                : NULL;
+    struct exchange *exchange = exchange_new(realm, tenant, &type);
+    tenant_release(tenant);
     exchange->record.id = realm->worker->next_wire_id++;
     exchange->destination.scheme = opening->secure ? SCHEME_HTTPS : SCHEME_HTTP;
     return &exchange->client;

@@ -19,6 +19,8 @@ struct acceptor {
     struct link link;
     struct proxy *proxy;
     struct listener listener;
+    const struct gate *gate; /* or null */
+    struct refused_ports refused;
     struct dns_stub *stub; /* owns the descriptor, if there is one */
     struct watch readable;
     struct timer rest;
@@ -38,21 +40,42 @@ static void deal_explicit(struct proxy *proxy, int descriptor, const struct sock
         descriptor_close(&descriptor);
 }
 
-static void deal(struct proxy *proxy, enum listener_kind kind, int descriptor,
-                 const struct sockaddr *from)
+struct diverted {
+    struct worker *worker;
+    const struct gate *gate;
+    int descriptor;
+};
+
+static void take_diverted(void *argument)
 {
+    struct diverted *diverted = argument;
+    client_accept_diverted(diverted->worker, diverted->descriptor, diverted->gate);
+    free(diverted);
+}
+
+static void give_diverted(struct worker *worker, int descriptor, const struct gate *gate)
+{
+    struct diverted *diverted = allocate(sizeof *diverted);
+    *diverted = (struct diverted){worker, gate, descriptor};
+    worker_post(worker, take_diverted, diverted);
+}
+
+static void deal(struct acceptor *acceptor, int descriptor, const struct sockaddr *from)
+{
+    struct proxy *proxy = acceptor->proxy;
+    enum listener_kind kind = acceptor->listener.kind;
     if (kind == LISTENER_PROXY)
         deal_explicit(proxy, descriptor, from);
     else if (kind == LISTENER_TRANSPARENT)
         worker_give(next_worker(proxy), client_accept_transparent, descriptor);
-    else if (refused_ports_admit(proxy, descriptor))
-        worker_give(next_worker(proxy), client_accept_diverted, descriptor);
+    else if (refused_ports_admit(&acceptor->refused, descriptor))
+        give_diverted(next_worker(proxy), descriptor, acceptor->gate);
 }
 
 static void on_resets(struct watch *watch)
 {
     struct acceptor *acceptor = CONTAINER_OF(watch, struct acceptor, readable);
-    refused_ports_read(acceptor->proxy, acceptor->listener.descriptor);
+    refused_ports_read(&acceptor->refused, acceptor->listener.descriptor);
 }
 
 static void on_readable(struct watch *watch)
@@ -60,9 +83,10 @@ static void on_readable(struct watch *watch)
     struct acceptor *acceptor = CONTAINER_OF(watch, struct acceptor, readable);
     struct sockaddr_storage from = {0};
     socklen_t length = sizeof from;
-    int descriptor = accept4(acceptor->listener.descriptor, (struct sockaddr *)&from, &length, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    int descriptor = accept4(acceptor->listener.descriptor, (struct sockaddr *)&from, &length,
+                             SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (descriptor >= 0) {
-        deal(acceptor->proxy, acceptor->listener.kind, descriptor, (struct sockaddr *)&from);
+        deal(acceptor, descriptor, (struct sockaddr *)&from);
     } else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
         watch_stop(watch);
         timer_set(&acceptor->rest, REST);
@@ -79,16 +103,19 @@ void acceptor_add(struct proxy *proxy, struct listener listener)
     struct acceptor *acceptor = allocate(sizeof *acceptor);
     acceptor->proxy = proxy;
     acceptor->listener = listener;
+    struct link *latest = proxy->role.gates.last;
+    acceptor->gate = latest ? CONTAINER_OF(latest, struct gate, link) : NULL;
+    acceptor->refused = (struct refused_ports){.proxy = proxy, .gate = acceptor->gate};
     list_append(&proxy->acceptors, &acceptor->link);
 }
 
 void acceptors_start(struct proxy *proxy)
 {
     struct loop *loop = proxy->role.workers[0]->loop;
-    struct dns_zone zone = {proxy->gateway, proxy->gateway_policy};
     LIST_EACH (link, &proxy->acceptors) {
         struct acceptor *acceptor = CONTAINER_OF(link, struct acceptor, link);
         int descriptor = acceptor->listener.descriptor;
+        struct dns_zone zone = {proxy->gateway, proxy_addresses(proxy, acceptor->gate)};
         if (acceptor->listener.kind == LISTENER_DNS_UDP) {
             acceptor->stub = dns_stub_serve_udp(loop, descriptor, &zone);
         } else if (acceptor->listener.kind == LISTENER_DNS_TCP) {
@@ -110,7 +137,7 @@ void acceptors_close(struct proxy *proxy)
         struct acceptor *acceptor = CONTAINER_OF(link, struct acceptor, link);
         /* A refused connection is often the last thing that a command does. */
         if (acceptor->listener.kind == LISTENER_RESETS)
-            refused_ports_read(proxy, acceptor->listener.descriptor);
+            refused_ports_read(&acceptor->refused, acceptor->listener.descriptor);
         watch_stop(&acceptor->readable);
         timer_cancel(&acceptor->rest);
         if (acceptor->stub)

@@ -247,8 +247,11 @@ static void advance(void *owner)
     struct client *client = owner;
     while (client->state != STATE_CLOSED) {
         enum state next = run[client->state](client);
-        if (next == client->state)
+        if (next == client->state) {
+            /* Without a seat it goes on, so that its request can be told why. */
+            seat_take(client->route.seat, client->route.tenant);
             return;
+        }
         client->state = next;
     }
     leaves_cancel(&client->owner->leaves, &client->leaf);
@@ -257,7 +260,7 @@ static void advance(void *owner)
     free(client);
 }
 
-static void accept_client(struct worker *worker, int descriptor, const struct route *route)
+static void accept_client(struct worker *worker, int descriptor, struct route *route)
 {
     census_note_arrival(&worker->census);
     if (worker->client_count >= proxy_of(worker)->client_limit) {
@@ -266,6 +269,8 @@ static void accept_client(struct worker *worker, int descriptor, const struct ro
         return;
     }
     struct stream *stream = stream_new(worker->loop, descriptor, &worker->client_count);
+    route->seat = seat_open(worker, stream, descriptor);
+    seat_take(route->seat, route->tenant);
     /* The server may be the first to speak. */
     if (route->destination.scheme == SCHEME_TCP) {
         tunnel_start(worker, stream, route, TUNNEL_TRANSPARENT, REFUSAL_NONE);
@@ -286,7 +291,15 @@ void client_accept_explicit(struct worker *worker, int descriptor)
     accept_client(worker, descriptor, &(struct route){.kind = ROUTE_PROXY});
 }
 
-static void accept_as_origin(struct worker *worker, int descriptor,
+static struct tenant *tenant_behind(const struct worker *worker, const struct gate *gate)
+{
+    if (!gate || !worker->role->tenant_connections)
+        return NULL;
+    return tenant_new(gate->policy.length ? gate->policy : worker->realm->policy->name,
+                      gate->sandbox);
+}
+
+static void accept_as_origin(struct worker *worker, int descriptor, const struct gate *gate,
                              bool (*find_dialled)(int descriptor, struct endpoint *dialled))
 {
     struct endpoint dialled;
@@ -294,24 +307,25 @@ static void accept_as_origin(struct worker *worker, int descriptor,
         descriptor_close(&descriptor);
         return;
     }
-    const struct policy *policy = worker->realm->policy;
-    struct route route = {.kind = ROUTE_FIXED};
-    if (!proxy_find_dialled(proxy_of(worker), &dialled, &route.destination) ||
+    struct route route = {.kind = ROUTE_FIXED, .tenant = tenant_behind(worker, gate)};
+    const struct policy *policy = tenant_realm(worker, route.tenant)->policy;
+    if (!proxy_find_dialled(proxy_of(worker), gate, &dialled, &route.destination) ||
         decision_is_final(policy_decide_tunnel(policy, &route.destination, SCHEME_TCP))) {
         route.kind = ROUTE_PORT;
         destination_from_endpoint(SCHEME_HTTP, &dialled, &route.destination);
     }
     accept_client(worker, descriptor, &route);
+    tenant_release(route.tenant);
 }
 
 void client_accept_transparent(struct worker *worker, int descriptor)
 {
-    accept_as_origin(worker, descriptor, socket_local_endpoint);
+    accept_as_origin(worker, descriptor, NULL, socket_local_endpoint);
 }
 
-void client_accept_diverted(struct worker *worker, int descriptor)
+void client_accept_diverted(struct worker *worker, int descriptor, const struct gate *gate)
 {
-    accept_as_origin(worker, descriptor, socket_original_endpoint);
+    accept_as_origin(worker, descriptor, gate, socket_original_endpoint);
 }
 
 void clients_drain(struct worker *worker)

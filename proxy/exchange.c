@@ -1,6 +1,7 @@
 #include "proxy/exchange.h"
 
 #include "proxy/refusal.h"
+#include "proxy/seat.h"
 #include "role/exchange.h"
 #include "role/hold.h"
 #include "role/meter.h"
@@ -51,6 +52,8 @@ static void on_request_head(struct exchange *exchange, struct http_head *head)
     ours(exchange)->form = refusal_choose_form(head);
     const struct route *route = ours(exchange)->route;
     struct failure failure = route_request(route, head, &exchange->arena, &exchange->destination);
+    if (!failure.refusal)
+        failure = seat_take(route->seat, route->tenant);
     if (failure.refusal) {
         exchange_note_request(exchange, head);
         exchange_end(exchange, failure);

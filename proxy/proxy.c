@@ -109,11 +109,16 @@ static void attach_channel(struct realm *realm, int descriptor)
     delegate_attach(delegate_of(realm), descriptor);
 }
 
-bool proxy_find_dialled(const struct proxy *proxy, const struct endpoint *dialled,
-                        struct destination *destination)
+const struct policy *proxy_addresses(const struct proxy *proxy, const struct gate *gate)
 {
-    return proxy->gateway_policy &&
-           policy_find_dialled(proxy->gateway_policy, &proxy->gateway, dialled, destination);
+    return gate ? gate->addresses : proxy->gateway_policy;
+}
+
+bool proxy_find_dialled(const struct proxy *proxy, const struct gate *gate,
+                        const struct endpoint *dialled, struct destination *destination)
+{
+    const struct policy *addresses = proxy_addresses(proxy, gate);
+    return addresses && policy_find_dialled(addresses, &proxy->gateway, dialled, destination);
 }
 
 int proxy_main(int argc, char **argv)

@@ -1,9 +1,10 @@
 /* The proxy: the process that parses what agents send. It holds no secret and no CA key. */
 #pragma once
 
+#include "proxy/admission.h"
 #include "proxy/leaves.h"
 #include "proxy/record_budget.h"
-#include "proxy/admission.h"
+#include "proxy/seat.h"
 #include "role/delegate.h"
 #include "role/role.h"
 
@@ -14,7 +15,7 @@ struct proxy {
     struct policy *gateway_policy;
     struct list acceptors;
     struct admission admission;
-    struct record_budget refused_ports;
+    struct seating seating;
     size_t next_worker;
     size_t client_limit; /* for each worker */
     struct interception interception;
@@ -25,6 +26,7 @@ struct proxy_worker {
     struct list arrivals;
     struct record_budget refused_arrivals;
     struct list clients;
+    struct list standing; /* seats, oldest first */
     struct leaves leaves;
 };
 
@@ -43,8 +45,10 @@ static inline struct proxy_worker *proxy_worker_of(struct worker *worker)
     return CONTAINER_OF(worker, struct proxy_worker, worker);
 }
 
+/* The policy that gives tcp:// hosts their addresses there, or null. `gate` is null under `run`. */
+const struct policy *proxy_addresses(const struct proxy *proxy, const struct gate *gate);
 /* False, with `destination` untouched, unless the address is one of a tcp:// host. */
-bool proxy_find_dialled(const struct proxy *proxy, const struct endpoint *dialled,
-                        struct destination *destination);
+bool proxy_find_dialled(const struct proxy *proxy, const struct gate *gate,
+                        const struct endpoint *dialled, struct destination *destination);
 
 int proxy_main(int argc, char **argv);

@@ -11,24 +11,34 @@ enum {
     PACKET_LIMIT = 128,
 };
 
-static void record_refusal(struct proxy *proxy, const struct endpoint *dialled)
+/* Null if the gate's policy has been removed. */
+static const struct policy *policy_of(const struct refused_ports *ports)
 {
-    if (!record_budget_take(&proxy->refused_ports, dialled, clock_now()))
+    const struct worker *worker = ports->proxy->role.workers[0];
+    bool is_named = ports->gate && ports->gate->policy.length;
+    const struct realm *realm = is_named ? realm_named(worker, ports->gate->policy) : worker->realm;
+    return realm ? realm->policy : NULL;
+}
+
+static void record_refusal(struct refused_ports *ports, const struct endpoint *dialled)
+{
+    if (!record_budget_take(&ports->budget, dialled, clock_now()))
         return;
+    struct proxy *proxy = ports->proxy;
     struct worker *worker = proxy->role.workers[0];
-    const struct policy *policy = worker->realm->policy;
+    const struct policy *policy = policy_of(ports);
     struct audit_record record = {
         .time = audit_clock(),
         .id = worker->next_id++,
-        .sandbox = slice_of(proxy->role.sandbox),
-        .policy = policy->name,
+        .sandbox = ports->gate ? ports->gate->sandbox : slice_of(proxy->role.sandbox),
+        .policy = policy ? policy->name : ports->gate->policy,
         .refusal = REFUSAL_NOT_ALLOWED,
         .scheme = SLICE("tcp"),
         .port = dialled->port,
     };
     struct destination destination;
     destination_from_endpoint(SCHEME_TCP, dialled, &destination);
-    if (proxy_find_dialled(proxy, dialled, &destination)) {
+    if (proxy_find_dialled(proxy, ports->gate, dialled, &destination) && policy) {
         struct decision decision = policy_decide_tunnel(policy, &destination, SCHEME_TCP);
         if (decision.refusal == REFUSAL_DENIED) {
             record.refusal = decision.refusal;
@@ -41,7 +51,7 @@ static void record_refusal(struct proxy *proxy, const struct endpoint *dialled)
     worker_record(worker, &record);
 }
 
-void refused_ports_read(struct proxy *proxy, int descriptor)
+void refused_ports_read(struct refused_ports *ports, int descriptor)
 {
     for (int count = 0; count < PACKETS_PER_TURN; count++) {
         char packet[PACKET_LIMIT];
@@ -54,30 +64,32 @@ void refused_ports_read(struct proxy *proxy, int descriptor)
         struct endpoint dialled;
         if (endpoint_from_socket_address((struct sockaddr *)&source, &dialled) &&
             reset_parse(dialled.address.family, slice_bytes(packet, (size_t)length), &dialled.port))
-            record_refusal(proxy, &dialled);
+            record_refusal(ports, &dialled);
     }
 }
 
 /* The two usual ports are always served, so that a request there gets a reason. */
-static bool is_served(const struct proxy *proxy, const struct endpoint *dialled)
+static bool is_served(const struct refused_ports *ports, const struct endpoint *dialled)
 {
-    const struct policy *policy = proxy->role.workers[0]->realm->policy;
+    const struct policy *policy = policy_of(ports);
     if (dialled->port == scheme_default_port(SCHEME_HTTP) ||
         dialled->port == scheme_default_port(SCHEME_HTTPS))
         return true;
+    if (!policy)
+        return false;
     struct destination destination;
-    if (proxy_find_dialled(proxy, dialled, &destination))
+    if (proxy_find_dialled(ports->proxy, ports->gate, dialled, &destination))
         return policy_names_destination(policy, &destination);
     return policy_shares_port(policy, dialled->port);
 }
 
-bool refused_ports_admit(struct proxy *proxy, int descriptor)
+bool refused_ports_admit(struct refused_ports *ports, int descriptor)
 {
     struct endpoint dialled;
     if (socket_original_endpoint(descriptor, &dialled)) {
-        if (is_served(proxy, &dialled))
+        if (is_served(ports, &dialled))
             return true;
-        record_refusal(proxy, &dialled);
+        record_refusal(ports, &dialled);
     }
     /* If this fails, the client sees an ordinary close. */
     struct linger reset = {.l_onoff = 1, .l_linger = 0};

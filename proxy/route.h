@@ -15,8 +15,9 @@ struct route {
         ROUTE_FIXED, /* all of it */
     } kind;
     struct destination destination;
-    bool contradicted; /* its CONNECT and its SNI disagree */
+    bool contradicted;     /* its CONNECT and its SNI disagree */
     struct tenant *tenant; /* whose they are, or null; the connection holds a reference */
+    struct seat *seat;     /* the connection's, or null */
 };
 
 /* From now on, every request goes there. */

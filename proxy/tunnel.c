@@ -4,6 +4,7 @@
 #include "lib/http/http1_writer.h"
 #include "lib/net/dialer.h"
 #include "proxy/refusal.h"
+#include "proxy/seat.h"
 #include "proxy/socks.h"
 #include "proxy/tunnel_splice.h"
 #include "role/meter.h"
@@ -17,6 +18,7 @@ struct tunnel {
     struct exchange exchange;
     enum tunnel_entrance entrance;
     struct stream *client; /* until the splice has its socket */
+    struct lease *lease;   /* from then on, the client's; or null */
     struct dial *dial;
     struct splice splice;
 };
@@ -63,6 +65,8 @@ static void on_ending(struct exchange *exchange)
         splice_stop(&tunnel->splice);
         exchange->worker->client_count--;
     }
+    if (tunnel->lease)
+        tunnel->lease->end(tunnel->lease);
 }
 
 static void on_release(struct exchange *exchange)
@@ -97,6 +101,8 @@ static void begin_splice(struct tunnel *tunnel, int origin)
         .ended = on_splice_ended,
         .permit = permit_upload,
     };
+    tunnel->lease = tunnel->client->lease;
+    tunnel->client->lease = NULL;
     splice->client.descriptor =
         stream_detach(tunnel->client, &splice->origin.opening, &splice->client.opening);
     tunnel->client = NULL;
@@ -178,8 +184,10 @@ void tunnel_start(struct worker *worker, struct stream *client, const struct rou
     stream_own(client, NULL, NULL);
     stream_pause(client, true);
 
-    if (refusal) {
-        exchange_end(exchange, failure_of(refusal, NULL));
+    struct failure failure =
+        refusal ? failure_of(refusal, NULL) : seat_take(route->seat, route->tenant);
+    if (failure.refusal) {
+        exchange_end(exchange, failure);
         return;
     }
     if (!exchange_judge_tunnel(exchange))

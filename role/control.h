@@ -19,13 +19,14 @@ enum control_type {
     CONTROL_RESERVED_PORT, /* number: a port of this machine never to connect to, or 0 */
     CONTROL_TENANTS,       /* number: the connections that each may have; 0 if there are none */
     CONTROL_GATEWAY,       /* text: its address; descriptor: the policy that it was made for */
-    CONTROL_WORKER,        /* descriptor: where one more worker sends audit records */
-    CONTROL_QUESTIONS,     /* descriptor: where that worker asks for approvals */
-    CONTROL_CENSUS,        /* descriptor: where the workers so far count their clients */
-    CONTROL_LISTENER,      /* number: its kind; descriptor */
-    CONTROL_CLIENTS, /* text: from ranges_write() */
-    CONTROL_BALANCERS, /* the same */
-    CONTROL_AUTHORITY_KEY, /* descriptor */
+    CONTROL_GATE,   /* text: SANDBOX=POLICY; descriptor, if any: the policy. Its listeners follow */
+    CONTROL_WORKER, /* descriptor: where one more worker sends audit records */
+    CONTROL_QUESTIONS,             /* descriptor: where that worker asks for approvals */
+    CONTROL_CENSUS,                /* descriptor: where the workers so far count their clients */
+    CONTROL_LISTENER,              /* number: its kind; descriptor */
+    CONTROL_CLIENTS,               /* text: from ranges_write() */
+    CONTROL_BALANCERS,             /* the same */
+    CONTROL_AUTHORITY_KEY,         /* descriptor */
     CONTROL_AUTHORITY_CERTIFICATE, /* descriptor */
     CONTROL_START,                 /* that was all: confine yourself */
     /* To a role that has its workers, whether starting or running. */

@@ -43,6 +43,8 @@ static bool configure(struct role *role, struct control_message *message, struct
     case CONTROL_SANDBOX:
         role->sandbox = copy_string(message->text);
         return true;
+    case CONTROL_GATE:
+        return gates_add(&role->gates, message, error);
     case CONTROL_TENANTS:
         role->tenant_connections = message->number;
         return true;

@@ -9,6 +9,7 @@
 
 #include "lib/base/confine.h"
 #include "role/control.h"
+#include "role/gate.h"
 #include "role/ledger.h"
 #include "role/worker.h"
 
@@ -56,6 +57,7 @@ struct role {
     uint16_t reserved_port;
     size_t tenant_connections; /* the cap for each; 0 unless it serves several tenants */
     size_t descriptor_limit;
+    struct list gates;
     struct worker *workers[WORKER_LIMIT];
     size_t worker_count;
     struct ledger ledger;

@@ -1,21 +1,18 @@
 #include <sched.h>
 #include <signal.h>
-#include <sys/socket.h>
 
 #include "cli/commands.h"
 #include "cli/control/server.h"
 #include "cli/installation.h"
 #include "cli/policy_folder.h"
 #include "cli/serve/announcer.h"
+#include "cli/serve/fairness.h"
+#include "cli/serve/interfaces.h"
 #include "cli/serve/listening.h"
 #include "cli/serve/monitoring.h"
 #include "cli/supervisor/supervisor.h"
 #include "lib/base/file.h"
 #include "lib/net/socket.h"
-#include "sandbox/drift.h"
-#include "sandbox/gateway.h"
-#include "sandbox/interface/diversion.h"
-#include "sandbox/interface/interface.h"
 
 static const char help[] =
     "usage: keyhole serve [OPTION...]\n"
@@ -24,9 +21,7 @@ static const char help[] =
     "are\n"
     "behind --gateway; see also `keyhole run`. SIGTERM lets open requests finish.\n"
     "SIGHUP or `keyhole reload` reads the policy again; if it is bad, the old one stays.\n"
-    "\n" POLICY_OPTIONS_HELP POLICY_FOLDER_HELP LISTENING_HELP
-    "  --gateway IFACE      be the only way out for what is behind this interface, until\n"
-    "                       `keyhole gateway remove IFACE`; needs nftables and CAP_NET_ADMIN\n"
+    "\n" POLICY_OPTIONS_HELP POLICY_FOLDER_HELP LISTENING_HELP INTERFACES_HELP FAIRNESS_HELP
     "  --audit FILE         the audit log (default: audit.jsonl in the state folder)\n"
     "  --workers N          threads in each of proxy and broker (default: one per "
     "core)\n" MONITORING_HELP "\n"
@@ -41,7 +36,8 @@ enum {
 struct serve_flags {
     struct policy_options policy;
     struct listening listening;
-    const char *gateway; /* or null */
+    struct interfaces interfaces;
+    struct fairness fairness;
     const char *audit;
     unsigned workers;
     struct monitoring monitoring;
@@ -50,7 +46,6 @@ struct serve_flags {
 struct service {
     struct serve_flags flags;
     struct installation installation;
-    const struct policy *gateway_policy; /* that the gateway was made for; or null */
     struct loop *loop;
     struct supervisor *supervisor; /* while it runs */
     struct reload_wait hang_up;
@@ -77,7 +72,8 @@ static void read_flags(int argc, char **argv, struct serve_flags *flags)
         if (!policy_options_take(&flags->policy, &arguments) &&
             !policy_folder_take(&flags->policy, &arguments) &&
             !listening_take(&flags->listening, &arguments) &&
-            !arguments_value(&arguments, "--gateway", &flags->gateway) &&
+            !interfaces_take(&flags->interfaces, &arguments) &&
+            !fairness_take(&flags->fairness, &arguments) &&
             !monitoring_take(&flags->monitoring, &arguments) &&
             !arguments_value(&arguments, "--audit", &flags->audit) &&
             !arguments_number(&arguments, "--workers", 1, WORKER_LIMIT, &flags->workers))
@@ -85,13 +81,11 @@ static void read_flags(int argc, char **argv, struct serve_flags *flags)
     }
     arguments_end(&arguments);
     policy_folder_check_flags(&flags->policy, &arguments);
-    if (flags->policy.folder && !flags->gateway)
+    if (flags->policy.folder && !flags->interfaces.count)
         arguments_fail(&arguments, "--policies needs --tickets or --gateway, to pick a policy");
+    interfaces_check(&flags->interfaces, flags->policy.folder != NULL, &arguments);
+    fairness_check(&flags->fairness, flags->policy.folder != NULL, &arguments);
     flags->workers = flags->workers ? flags->workers : count_cores();
-
-    struct error error;
-    if (flags->gateway && !interface_check_name(flags->gateway, &error))
-        arguments_fail(&arguments, "--gateway: %s", error.message);
     listening_settle(&flags->listening, &arguments, false);
 }
 
@@ -128,10 +122,7 @@ static bool load_again(void *context, struct policy_set *policies, struct words 
     if (!policy_options_check_rereadable(&service->flags.policy, error) ||
         !load_policies(service, policies, caveats, error))
         return false;
-    if (!service->gateway_policy)
-        return true;
-    drift_in_gateway(service->gateway_policy, policies->each->policy, caveats);
-    return gateway_check_policy(policies->each->policy, error);
+    return interfaces_review(&service->flags.interfaces, policies, caveats, error);
 }
 
 static void on_reload_begun(void *context)
@@ -167,16 +158,6 @@ static void on_signal(struct watch *watch)
     }
 }
 
-/* So that new clients are refused at once, and do not wait in the backlog. */
-static void stop_listening(struct listening *listening, const struct supervisor_options *options)
-{
-    listening_stop(listening);
-    for (size_t i = 0; i < options->listener_count; i++) {
-        if (options->listeners[i].kind == LISTENER_DIVERTED)
-            (void)shutdown(options->listeners[i].descriptor, SHUT_RD);
-    }
-}
-
 static bool supervise(struct service *service, const struct supervisor_options *options,
                       struct error *error)
 {
@@ -197,9 +178,7 @@ static bool supervise(struct service *service, const struct supervisor_options *
             control_server_start(loop, supervisor, options->sandbox, error);
         if (!control)
             report("%s", error->message);
-        if (flags->gateway)
-            report("the gateway for %s, until `keyhole gateway remove %s`", flags->gateway,
-                   flags->gateway);
+        interfaces_announce(&flags->interfaces);
         listening_announce(&flags->listening);
         announcer_start(&service->announcer, supervisor_approvals(supervisor));
         service->supervisor = supervisor;
@@ -207,7 +186,8 @@ static bool supervise(struct service *service, const struct supervisor_options *
         loop_run(loop);
         service->supervisor = NULL;
         control_server_stop(control);
-        stop_listening(&service->flags.listening, options);
+        listening_stop(&service->flags.listening);
+        interfaces_stop_listening(&flags->interfaces);
         supervisor_stop(supervisor, DRAIN_GRACE);
     }
     for (size_t i = 0; i < COUNT_OF(signals); i++)
@@ -218,8 +198,7 @@ static bool supervise(struct service *service, const struct supervisor_options *
 static bool serve(struct service *service, struct policy_set policies, struct error *error)
 {
     const struct serve_flags *flags = &service->flags;
-    struct listener listeners[PORT_LIMIT + LISTENER_KIND_COUNT];
-    struct diversion *diversion = NULL;
+    struct listener listeners[PORT_LIMIT];
     struct audit_file audit = {0};
     struct supervisor_options options = {
         .policies = policies,
@@ -236,20 +215,8 @@ static bool serve(struct service *service, struct policy_set policies, struct er
     };
     bool ok = audit_file_open(&audit, flags->audit, error) &&
               listening_open(&service->flags.listening, listeners, &options, error);
-    if (ok && flags->gateway) {
-        diversion = diversion_start(flags->gateway, policies.each->policy, error);
-        ok = diversion != NULL;
-    }
-    if (diversion) {
-        listeners[options.listener_count++] =
-            (struct listener){LISTENER_DIVERTED, diversion->traffic.descriptor};
-        listeners[options.listener_count++] =
-            (struct listener){LISTENER_DNS_UDP, diversion->dns_udp.descriptor};
-        listeners[options.listener_count++] =
-            (struct listener){LISTENER_DNS_TCP, diversion->dns_tcp.descriptor};
-        options.gateway = gateway_address;
-        service->gateway_policy = policies.each->policy;
-    }
+    ok = ok && interfaces_open(&service->flags.interfaces, &options, error);
+    fairness_apply(&flags->fairness, &options);
     service->loop = ok ? loop_new(error) : NULL;
     ok = service->loop &&
          monitoring_open(&service->flags.monitoring, service->loop, &options, error) &&
@@ -257,7 +224,7 @@ static bool serve(struct service *service, struct policy_set policies, struct er
 
     monitoring_close(&service->flags.monitoring);
     loop_free(service->loop);
-    diversion_free(diversion);
+    interfaces_close(&service->flags.interfaces);
     listening_close(&service->flags.listening);
     audit_file_close(&audit);
     return ok;
@@ -272,7 +239,8 @@ int command_serve(int argc, char **argv)
     struct policy_set policies = {0};
     int status = EXIT_FAILED;
     if (installation_open(&service.installation, &error)) {
-        if (!load_first(&service, &policies, &error))
+        if (!load_first(&service, &policies, &error) ||
+            !interfaces_bind(&service.flags.interfaces, &policies, &error))
             status = EXIT_USAGE;
         else if (serve(&service, policies, &error))
             status = EXIT_FINE;

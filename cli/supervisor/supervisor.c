@@ -8,6 +8,7 @@
 #include "cli/process.h"
 #include "cli/supervisor/audit_log.h"
 #include "cli/supervisor/child.h"
+#include "cli/supervisor/gates.h"
 #include "cli/supervisor/reload.h"
 #include "config/rule_tunnels.h"
 #include "lib/base/file.h"
@@ -140,6 +141,8 @@ static bool brief(struct supervised *role, struct error *error)
     catalogue_stage(&supervisor->catalogue, SELECT_IN_FORCE, &role->child);
     catalogue_commit(&supervisor->catalogue, &role->child);
     (is_broker(role) ? brief_broker : brief_proxy)(role);
+    if (!gates_brief(&supervisor->options, &role->child, !is_broker(role), error))
+        return false;
     child_send(&role->child, CONTROL_START, 0, NULL, -1);
     return true;
 }

@@ -19,6 +19,15 @@
 #include "role/listener.h"
 #include "sandbox/words.h"
 
+/* An interface whose traffic is diverted to these sockets: see role/gate.h. */
+struct gate_plan {
+    const char *sandbox; /* null for the instance's own name and its default policy */
+    const struct loaded_policy *policy; /* in the first set */
+    int traffic;
+    int dns_udp;
+    int dns_tcp;
+};
+
 /* All that this points to stays the caller's, and outlives the supervisor. */
 struct supervisor_options {
     struct policy_set policies;
@@ -26,14 +35,16 @@ struct supervisor_options {
     const struct listener *listeners;
     size_t listener_count;
     const struct admission *admission; /* or null */
-    struct address gateway; /* what the DNS stub answers; unset without one */
-    const char *sandbox;    /* the name in audit records */
+    struct address gateway;            /* what the DNS stub answers; unset without one */
+    const char *sandbox;               /* the name in audit records */
+    const struct gate_plan *gates;
+    size_t gate_count;
     struct audit_file *audit;
     struct metrics *metrics; /* or null */
     unsigned workers;
     unsigned tenant_connections; /* the cap for each; 0 unless there are several tenants */
-    uint16_t reserved_port; /* of this machine, to which no role connects; or 0 */
-    bool without_secrets;   /* no source is opened or run, so no secret is ever available */
+    uint16_t reserved_port;      /* of this machine, to which no role connects; or 0 */
+    bool without_secrets;        /* no source is opened or run, so no secret is ever available */
 
     /* Loads the policies anew, into an empty set. `caveats` says what of them cannot apply. */
     bool (*load)(void *context, struct policy_set *policies, struct words *caveats,

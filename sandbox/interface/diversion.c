@@ -9,7 +9,6 @@
 
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
-#include "sandbox/gateway.h"
 #include "sandbox/interface/interface.h"
 #include "sandbox/interface/nft.h"
 #include "sandbox/interface/ruleset.h"
@@ -54,15 +53,13 @@ static bool start_listening(int descriptor, struct error *error)
            error_system(error, "cannot listen for diverted connections");
 }
 
-/* They were for nft, and no later child is to have them. */
-static bool clear_ambient_capabilities(struct error *error)
+bool diversions_give_up_capabilities(struct error *error)
 {
     return prctl(PR_CAP_AMBIENT, (unsigned long)PR_CAP_AMBIENT_CLEAR_ALL, 0UL, 0UL, 0UL) == 0 ||
            error_system(error, "cannot clear the ambient capabilities");
 }
 
-struct diversion *diversion_start(const char *name, const struct policy *policy,
-                                  struct error *error)
+struct diversion *diversion_start(const char *name, struct error *error)
 {
     struct diversion *diversion = allocate(sizeof *diversion);
     diversion->traffic.descriptor = diversion->dns_udp.descriptor = diversion->dns_tcp.descriptor =
@@ -70,12 +67,11 @@ struct diversion *diversion_start(const char *name, const struct policy *policy,
     diversion->lock = interface_lock(name, error);
     struct address *address = &diversion->address;
     /* Listening comes after the table, which keeps everybody else away from the sockets. */
-    if (diversion->lock >= 0 && gateway_check_policy(policy, error) &&
-        interface_inspect(name, address, error) &&
+    if (diversion->lock >= 0 && interface_inspect(name, address, error) &&
         open_socket(name, address, SOCK_STREAM, &diversion->traffic, error) &&
         open_socket(name, address, SOCK_DGRAM, &diversion->dns_udp, error) &&
         open_socket(name, address, SOCK_STREAM, &diversion->dns_tcp, error) &&
-        install_table(name, diversion, error) && clear_ambient_capabilities(error) &&
+        install_table(name, diversion, error) &&
         start_listening(diversion->traffic.descriptor, error) &&
         start_listening(diversion->dns_tcp.descriptor, error))
         return diversion;

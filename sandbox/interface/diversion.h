@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "config/policy.h"
+#include "config/address.h"
 
 struct diversion_socket {
     int descriptor; /* non-blocking */
@@ -21,8 +21,9 @@ struct diversion {
 };
 
 /* Replaces any earlier table for the interface, with no moment in which there is none. */
-MUST_CHECK struct diversion *diversion_start(const char *name, const struct policy *policy,
-                                             struct error *error);
+MUST_CHECK struct diversion *diversion_start(const char *name, struct error *error);
+/* After the last start: they were for nft, and no later child is to have them. */
+MUST_CHECK bool diversions_give_up_capabilities(struct error *error);
 /* Closes the sockets, and leaves the table. */
 void diversion_free(struct diversion *diversion);
 
