@@ -8,7 +8,7 @@ from manual.commands import Command, Help, Row, walk
 def escape(text: str) -> str:
     """Glyphs are named so that what a reader copies from the page is ASCII."""
     glyphs = {"\\": r"\e", "-": r"\-", "'": r"\(aq", "`": r"\(ga", "~": r"\(ti", "^": r"\(ha"}
-    return re.sub(r"^\.", r"\\&.", text.translate(str.maketrans(glyphs)), flags=re.M)
+    return re.sub(r"^\.", r"\\&.", "".join(glyphs.get(each, each) for each in text), flags=re.M)
 
 
 def prose(text: str) -> str:
