@@ -22,16 +22,11 @@ static bool derive_entry_keys(struct edition *edition, int store_key, struct err
 
 static bool configure(struct role *role, struct control_message *message, struct error *error)
 {
-    struct broker *broker = CONTAINER_OF(role, struct broker, role);
     switch (message->type) {
     case CONTROL_AUTHORITY_KEY:
-        broker->authority_files.key = message->descriptor;
-        message->descriptor = -1;
-        return true;
     case CONTROL_AUTHORITY_CERTIFICATE:
-        broker->authority_files.certificate = message->descriptor;
-        message->descriptor = -1;
-        return true;
+    case CONTROL_AUTHORITY_SWITCH:
+        return signer_configure(role, message, error);
     case CONTROL_STORE_KEY:
         return derive_entry_keys(edition_find(role, message->generation), message->descriptor,
                                  error);
@@ -42,20 +37,18 @@ static bool configure(struct role *role, struct control_message *message, struct
 
 static bool prepare(struct role *role, struct error *error)
 {
-    struct broker *broker = CONTAINER_OF(role, struct broker, role);
-    broker->authority = authority_load(&broker->authority_files, error);
-    authority_files_close(&broker->authority_files);
-    return broker->authority != NULL;
+    (void)error;
+    signer_start(role);
+    return true;
 }
 
 static bool on_mint(void *context, const struct frame *request)
 {
     struct broker_worker *worker = context;
-    const struct broker *broker = broker_of(&worker->worker);
     struct buffer leaf = {0};
     /* The proxy's word is enough here: the policy only says which budget pays. */
     const struct realm *realm = realm_named(&worker->worker, request->policy);
-    bool ok = mint_leaf(broker->authority, (realm ? realm : worker->worker.realm)->policy,
+    bool ok = mint_leaf(worker->authority, (realm ? realm : worker->worker.realm)->policy,
                         &worker->budgets, request->name, request->bytes, &leaf);
     if (ok)
         wire_send(worker->worker.wire,
@@ -121,12 +114,12 @@ int broker_main(int argc, char **argv)
     };
     (void)argc;
     (void)argv;
-    static struct broker broker = {.authority_files = {-1, -1}};
+    static struct broker broker = {.signer.key = -1};
     int status = role_main(&broker.role, &type);
     for (size_t i = 0; i < broker.role.worker_count; i++)
         each_realm(broker.role.workers[i], close_realm);
     LIST_EACH (link, &broker.role.editions)
         close_edition(CONTAINER_OF(link, struct edition, link));
-    authority_free(broker.authority);
+    signer_stop(&broker.role);
     return status;
 }

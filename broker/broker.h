@@ -6,19 +6,19 @@
 
 #include "broker/login.h"
 #include "broker/mint.h"
+#include "broker/signer.h"
 #include "broker/store/store.h"
 #include "broker/supply.h"
-#include "ca/authority.h"
 #include "role/role.h"
 
 struct broker {
     struct role role;
-    struct authority_files authority_files;
-    struct authority *authority;
+    struct signer signer;
 };
 
 struct broker_worker {
     struct worker worker;
+    struct authority *authority;
     struct mint_budgets budgets;
 };
 

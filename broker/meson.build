@@ -1,4 +1,4 @@
-broker_sources = files('broker.c', 'exchange.c', 'keyring.c', 'login.c', 'mint.c',
+broker_sources = files('broker.c', 'exchange.c', 'keyring.c', 'login.c', 'mint.c', 'signer.c',
   'supply.c', 'value.c')
 foreach folder : ['aws', 'request', 'scrub', 'store', 'token']
   subdir(folder)

@@ -26,9 +26,10 @@ bool mint_leaf(const struct authority *authority, const struct policy *policy,
     struct destination destination;
     if (destination_parse(SCHEME_HTTPS, name, &destination) != REFUSAL_NONE)
         return false;
+    uint64_t cost = authority_mint_cost(authority);
     bool affordable = policy->is_learning || policy_names_destination(policy, &destination)
-                          ? spend(&budgets->named_until, NAMED_COST)
-                          : spend(&budgets->refused_until, REFUSED_COST);
+                          ? spend(&budgets->named_until, cost * NAMED_COST)
+                          : spend(&budgets->refused_until, cost * REFUSED_COST);
     struct error error;
     return !affordable ||
            authority_mint(authority, destination_host(&destination), public_key, leaf, &error);

@@ -3,7 +3,7 @@
 
 #include "lib/base/buffer.h"
 
-/* How long a leaf is valid from when it is minted, in seconds. */
+/* How long a leaf is valid from when it is minted, in seconds, unless an issuer ends sooner. */
 #define LEAF_LIFETIME (24 * 60 * 60)
 
 struct authority;
@@ -12,15 +12,10 @@ struct authority;
 struct authority_files {
     int key;
     int certificate;
+    bool is_supplied; /* by the operator: plain PEM, and perhaps a chain */
 };
 
-/*
- * These two make the key in a short-lived child process, so that the caller never holds it.
- * The first opens the CA in the state folder, and makes it if there is none; callers that race get
- * the same one. The second makes a CA that exists only in memory.
- */
-MUST_CHECK bool authority_files_open(const char *state_folder, struct authority_files *files,
-                                     struct error *error);
+/* A CA that exists only in memory, made in a short-lived child. See also stored.h, supplied.h. */
 MUST_CHECK bool authority_files_make_ephemeral(struct authority_files *files, struct error *error);
 void authority_files_close(struct authority_files *files);
 
@@ -28,14 +23,25 @@ void authority_files_close(struct authority_files *files);
 MUST_CHECK bool authority_files_read_certificate(const struct authority_files *files,
                                                  struct buffer *pem, struct error *error);
 
-/* Reads the key. Threads may share the result. */
+/* Adds a line for each thing that the operator should know of, such as an expiry that is near. */
+void authority_files_write_warnings(const struct authority_files *files, struct buffer *lines);
+bool authority_files_have_same_certificates(const struct authority_files *one,
+                                            const struct authority_files *other);
+
+/* Reads the key, and checks everything. Threads may share the result. */
 MUST_CHECK struct authority *authority_load(const struct authority_files *files,
                                             struct error *error);
+/* Adds a holder. Each holder frees it, and the last one's call takes effect. */
+struct authority *authority_share(struct authority *authority);
 void authority_free(struct authority *authority);
+
+/* Roughly how many times longer minting takes than with a P-256 key. */
+unsigned authority_mint_cost(const struct authority *authority);
 
 /*
  * Adds a DER leaf for a canonical host (a name, a dotted quad, or IPv6 in brackets). `public_key`
- * is an uncompressed P-256 point, and comes from the proxy, so it is checked.
+ * is an uncompressed P-256 point, and comes from the proxy, so it is checked. The
+ * intermediates that clients need follow the leaf.
  */
 MUST_CHECK bool authority_mint(const struct authority *authority, struct slice host,
                                struct slice public_key, struct buffer *leaf, struct error *error);

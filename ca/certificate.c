@@ -48,7 +48,7 @@ static bool set_basics(X509 *certificate, struct slice common_name, long lifetim
            X509_gmtime_adj(X509_getm_notBefore(certificate), -BACKDATING) &&
            X509_gmtime_adj(X509_getm_notAfter(certificate), lifetime) &&
            add_to_subject(certificate, NID_organizationName, SLICE("keyhole")) &&
-           (common_name.length > COMMON_NAME_LIMIT ||
+           (!common_name.length || common_name.length > COMMON_NAME_LIMIT ||
             add_to_subject(certificate, NID_commonName, common_name));
 }
 
@@ -158,19 +158,26 @@ static bool set_public_key(X509 *leaf, struct slice point)
 
 static bool add_leaf_extensions(X509 *leaf, X509 *issuer)
 {
-    AUTHORITY_KEYID identifier = {.keyid = ASN1_OCTET_STRING_dup(X509_get0_subject_key_id(issuer))};
-    bool ok = identifier.keyid &&
+    const ASN1_OCTET_STRING *issuer_id = X509_get0_subject_key_id(issuer);
+    AUTHORITY_KEYID identifier = {.keyid = ASN1_OCTET_STRING_dup(issuer_id)};
+    bool ok = (!issuer_id || identifier.keyid) &&
               add_extension(leaf, issuer, NID_basic_constraints, "critical,CA:FALSE") &&
               add_extension(leaf, issuer, NID_key_usage, "critical,digitalSignature") &&
               add_extension(leaf, issuer, NID_ext_key_usage, "serverAuth") &&
               add_extension(leaf, issuer, NID_subject_key_identifier, "hash") &&
-              X509_add1_ext_i2d(leaf, NID_authority_key_identifier, &identifier, 0,
-                                X509V3_ADD_DEFAULT) == 1;
+              (!issuer_id || X509_add1_ext_i2d(leaf, NID_authority_key_identifier, &identifier, 0,
+                                               X509V3_ADD_DEFAULT) == 1);
     ASN1_OCTET_STRING_free(identifier.keyid);
     return ok;
 }
 
-X509 *certificate_make_leaf(X509 *issuer, EVP_PKEY *issuer_key, struct slice host,
+static bool end_with_issuers(X509 *leaf, const certificate_chain *chain)
+{
+    const ASN1_TIME *end = X509_get0_notAfter(chain_shortest_lived(chain));
+    return ASN1_TIME_compare(X509_get0_notAfter(leaf), end) <= 0 || X509_set1_notAfter(leaf, end);
+}
+
+X509 *certificate_make_leaf(const certificate_chain *chain, EVP_PKEY *issuer_key, struct slice host,
                             struct slice public_key, struct error *error)
 {
     unsigned char bytes[16];
@@ -183,8 +190,12 @@ X509 *certificate_make_leaf(X509 *issuer, EVP_PKEY *issuer_key, struct slice hos
         error_format(error, "cannot mint a certificate: the key is not a P-256 point");
         return NULL;
     }
+    /* OpenSSL would take an address in the common name for a DNS name, and constrain it as one. */
+    struct slice common_name =
+        address.length && chain_has_name_constraints(chain) ? SLICE("") : host;
+    X509 *issuer = sk_X509_value(chain, 0);
     X509 *leaf = X509_new();
-    if (leaf && set_basics(leaf, host, LEAF_LIFETIME) &&
+    if (leaf && set_basics(leaf, common_name, LEAF_LIFETIME) && end_with_issuers(leaf, chain) &&
         X509_set_issuer_name(leaf, X509_get_subject_name(issuer)) &&
         set_public_key(leaf, public_key) && add_leaf_extensions(leaf, issuer) &&
         (address.length ? add_alternative_name(leaf, GEN_IPADD, address)

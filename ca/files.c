@@ -1,23 +1,19 @@
-/* Makes and opens the CA's files. Whatever touches the key runs in a child process. */
+/* The CA's files in memory. Whatever touches the key runs in a child process. */
 #include "ca/authority.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <openssl/ec.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "ca/certificate.h"
+#include "ca/child.h"
 #include "ca/format.h"
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
-
-typedef bool child_job(const void *argument, struct error *error);
 
 struct outcome {
     bool ok;
@@ -44,7 +40,7 @@ static bool await_child(pid_t child, int channel, struct error *error)
     return outcome.ok || error_set(error, "%s", outcome.error.message);
 }
 
-static bool run_in_child(child_job *job, const void *argument, struct error *error)
+bool run_in_child(child_job *job, const void *argument, struct error *error)
 {
     int channel[2] = {-1, -1};
     pid_t child = pipe2(channel, O_CLOEXEC) == 0 ? fork() : -1;
@@ -57,7 +53,7 @@ static bool run_in_child(child_job *job, const void *argument, struct error *err
     return ok;
 }
 
-static bool generate(struct buffer *key_file, struct buffer *certificate_file, struct error *error)
+bool child_generate(struct buffer *key_file, struct buffer *certificate_file, struct error *error)
 {
     EVP_PKEY *key = EVP_EC_gen("P-256");
     if (!key)
@@ -67,109 +63,6 @@ static bool generate(struct buffer *key_file, struct buffer *certificate_file, s
               format_write_certificate(certificate, certificate_file, error);
     X509_free(certificate);
     EVP_PKEY_free(key);
-    return ok;
-}
-
-static bool save(const char *folder, const char *name, const struct buffer *contents,
-                 struct error *error)
-{
-    char *path = format_string("%s/%s", folder, name);
-    bool ok = file_replace(path, buffer_slice(contents), 0600, error);
-    free(path);
-    return ok;
-}
-
-static bool fill_folder(const char *folder, struct error *error)
-{
-    struct buffer key = {0};
-    struct buffer certificate = {0};
-    bool ok = generate(&key, &certificate, error) && save(folder, KEY_FILE, &key, error) &&
-              save(folder, CERTIFICATE_FILE, &certificate, error);
-    buffer_free(&certificate);
-    buffer_free(&key);
-    return ok;
-}
-
-static void discard_folder(const char *path)
-{
-    int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder < 0)
-        return;
-    unlinkat(folder, KEY_FILE, 0);
-    unlinkat(folder, CERTIFICATE_FILE, 0);
-    descriptor_close(&folder);
-    rmdir(path);
-}
-
-/* A folder cannot be renamed over one that has files, so of callers that race, the first wins. */
-static bool make_stored(const void *argument, struct error *error)
-{
-    const char *folder = argument;
-    char *temporary = format_string("%s.XXXXXX", folder);
-    bool made = mkdtemp(temporary) || error_system(error, "cannot make %s", folder);
-    bool ok = made && fill_folder(temporary, error);
-    bool placed = ok && rename(temporary, folder) == 0;
-    if (ok && !placed && errno != ENOTEMPTY && errno != EEXIST)
-        ok = error_system(error, "cannot make %s", folder);
-    if (made && !placed)
-        discard_folder(temporary);
-    free(temporary);
-    return ok;
-}
-
-static bool sync_folder(const char *path, struct error *error)
-{
-    int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    bool ok = (folder >= 0 && fsync(folder) == 0) || error_system(error, "cannot sync %s", path);
-    descriptor_close(&folder);
-    return ok;
-}
-
-static bool make_if_absent(const char *state_folder, const char *folder, struct error *error)
-{
-    struct stat status;
-    if (lstat(folder, &status) == 0)
-        return true;
-    return folder_make(state_folder, error) && run_in_child(make_stored, folder, error) &&
-           sync_folder(state_folder, error);
-}
-
-static bool open_stored(const char *folder, const char *name, int *descriptor, struct error *error)
-{
-    char *path = format_string("%s/%s", folder, name);
-    /* Without O_NONBLOCK, a FIFO in the file's place would hang the start. */
-    *descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
-    struct stat status = {0};
-    bool ok =
-        (*descriptor >= 0 && fstat(*descriptor, &status) == 0) || error_system(error, "%s", name);
-    free(path);
-    return ok && (S_ISREG(status.st_mode) || error_set(error, "%s is not a regular file", name));
-}
-
-static bool check_stored(const void *files, struct error *error)
-{
-    struct authority *authority = authority_load(files, error);
-    bool ok = authority != NULL;
-    authority_free(authority);
-    return ok;
-}
-
-bool authority_files_open(const char *state_folder, struct authority_files *files,
-                          struct error *error)
-{
-    *files = (struct authority_files){-1, -1};
-    char *folder = format_string("%s/ca", state_folder);
-    bool ok = make_if_absent(state_folder, folder, error);
-    if (ok && !(open_stored(folder, KEY_FILE, &files->key, error) &&
-                open_stored(folder, CERTIFICATE_FILE, &files->certificate, error) &&
-                run_in_child(check_stored, files, error))) {
-        authority_files_close(files);
-        ok = error_set(error,
-                       "cannot use the CA in %s: %s; to start again with a new CA, which clients "
-                       "must then trust, move that folder away",
-                       folder, error->message);
-    }
-    free(folder);
     return ok;
 }
 
@@ -187,23 +80,76 @@ static bool fill_ephemeral(const void *argument, struct error *error)
     const struct authority_files *files = argument;
     struct buffer key = {0};
     struct buffer certificate = {0};
-    bool ok = generate(&key, &certificate, error) && write_and_seal(files->key, &key, error) &&
+    bool ok = child_generate(&key, &certificate, error) &&
+              write_and_seal(files->key, &key, error) &&
               write_and_seal(files->certificate, &certificate, error);
     buffer_free(&certificate);
     buffer_free(&key);
     return ok;
 }
 
-bool authority_files_make_ephemeral(struct authority_files *files, struct error *error)
+static bool make_in_memory(struct authority_files *files, child_job *fill, const void *argument,
+                           struct error *error)
 {
     files->key = memfd_create("keyhole-ca-key", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     files->certificate = memfd_create("keyhole-ca-certificate", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     bool ok = files->key >= 0 && files->certificate >= 0
-                  ? run_in_child(fill_ephemeral, files, error)
+                  ? run_in_child(fill, argument, error)
                   : error_system(error, "cannot make a file in memory");
     if (!ok)
         authority_files_close(files);
     return ok;
+}
+
+bool authority_files_make_ephemeral(struct authority_files *files, struct error *error)
+{
+    files->is_supplied = false;
+    return make_in_memory(files, fill_ephemeral, files, error);
+}
+
+struct copying {
+    const struct authority_files *from;
+    const struct authority_files *to;
+};
+
+static bool copy_file(int from, int to, struct error *error)
+{
+    struct buffer contents = {0};
+    bool ok = descriptor_read_all(from, CA_FILE_LIMIT, &contents, error) &&
+              write_and_seal(to, &contents, error);
+    buffer_free(&contents);
+    return ok;
+}
+
+/* The certificates are encoded anew: the parent reads them, and their file may hold the key too. */
+static bool copy_certificates(const struct copying *copying, struct error *error)
+{
+    if (!copying->from->is_supplied)
+        return copy_file(copying->from->certificate, copying->to->certificate, error);
+    struct buffer pem = {0};
+    bool ok = authority_files_read_certificate(copying->from, &pem, error) &&
+              write_and_seal(copying->to->certificate, &pem, error);
+    buffer_free(&pem);
+    return ok;
+}
+
+static bool copy_and_check(const void *argument, struct error *error)
+{
+    const struct copying *copying = argument;
+    if (!copy_certificates(copying, error) ||
+        !copy_file(copying->from->key, copying->to->key, error))
+        return false;
+    struct authority *authority = authority_load(copying->to, error);
+    bool ok = authority != NULL;
+    authority_free(authority);
+    return ok;
+}
+
+bool child_copy_files(const struct authority_files *originals, struct authority_files *files,
+                      struct error *error)
+{
+    files->is_supplied = originals->is_supplied;
+    return make_in_memory(files, copy_and_check, &(struct copying){originals, files}, error);
 }
 
 void authority_files_close(struct authority_files *files)
@@ -216,8 +162,33 @@ void authority_files_close(struct authority_files *files)
 bool authority_files_read_certificate(const struct authority_files *files, struct buffer *pem,
                                       struct error *error)
 {
-    X509 *certificate = format_read_certificate(files->certificate, error);
-    bool ok = certificate && format_write_pem(certificate, pem, error);
-    X509_free(certificate);
+    certificate_chain *chain = format_read_chain(files->certificate, files->is_supplied, error);
+    bool ok = chain != NULL;
+    for (int i = 0; ok && i < sk_X509_num(chain); i++)
+        ok = format_write_pem(sk_X509_value(chain, i), pem, error);
+    chain_free(chain);
     return ok;
+}
+
+void authority_files_write_warnings(const struct authority_files *files, struct buffer *lines)
+{
+    struct error error;
+    certificate_chain *chain = format_read_chain(files->certificate, files->is_supplied, &error);
+    if (chain)
+        chain_write_warnings(chain, lines);
+    chain_free(chain);
+}
+
+bool authority_files_have_same_certificates(const struct authority_files *one,
+                                            const struct authority_files *other)
+{
+    struct error error;
+    struct buffer first = {0};
+    struct buffer second = {0};
+    bool same = descriptor_read_all(one->certificate, CA_FILE_LIMIT, &first, &error) &&
+                descriptor_read_all(other->certificate, CA_FILE_LIMIT, &second, &error) &&
+                slice_equal(buffer_slice(&first), buffer_slice(&second));
+    buffer_free(&second);
+    buffer_free(&first);
+    return same;
 }

@@ -1,13 +1,14 @@
 /*
  * The CA's two files: the line "keyhole-ca 1", and then PEM. Other PEM readers skip that line.
- * Private to this folder.
+ * A CA that the operator supplies has no such line. Private to this folder.
  */
 #pragma once
 
 #include <openssl/x509.h>
 
-#include "lib/base/buffer.h"
+#include "ca/chain.h"
 
+#define CA_FILE_LIMIT ((size_t)64 * 1024)
 #define KEY_FILE "key.pem"
 #define CERTIFICATE_FILE "certificate.pem"
 
@@ -18,5 +19,9 @@ MUST_CHECK bool format_write_certificate(const X509 *certificate, struct buffer 
 /* Adds the PEM alone. */
 MUST_CHECK bool format_write_pem(const X509 *certificate, struct buffer *pem, struct error *error);
 
-MUST_CHECK EVP_PKEY *format_read_key(int descriptor, struct error *error);
-MUST_CHECK X509 *format_read_certificate(int descriptor, struct error *error);
+/* Follows links. The caller closes the descriptor, whatever the result. */
+MUST_CHECK bool format_open(const char *path, int *descriptor, struct error *error);
+MUST_CHECK EVP_PKEY *format_read_key(int descriptor, bool is_supplied, struct error *error);
+/* Never empty. */
+MUST_CHECK certificate_chain *format_read_chain(int descriptor, bool is_supplied,
+                                                struct error *error);

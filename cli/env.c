@@ -8,6 +8,7 @@
 #include "cli/commands.h"
 #include "cli/installation.h"
 #include "cli/policy_options.h"
+#include "cli/state.h"
 #include "config/destination.h"
 #include "config/preset.h"
 #include "lib/base/encoding.h"
@@ -23,8 +24,7 @@ static const char help[] =
     "  --listen ADDR:PORT   where `serve` listens (default: " DEFAULT_LISTEN ")\n"
     "  --format FORMAT      shell (the default), dotenv, or docker for --env-file\n"
     "  --folder DIR         where the files go (default: the state folder)\n"
-    "  --as PATH            where a container mounts that folder\n"
-    "\n"
+    "  --as PATH            where a container mounts that folder\n" ANCHORS_HELP SEED_HELP "\n"
     "example:\n"
     "  eval \"$(keyhole env -c policy.yaml)\"\n";
 
@@ -35,6 +35,7 @@ struct format {
 };
 
 struct settings {
+    struct installation installation;
     struct policy_options policy;
     struct endpoint listen;
     const struct format *format;
@@ -90,6 +91,7 @@ static void read_flags(struct settings *settings, int argc, char **argv)
     while (arguments_next(&arguments)) {
         if (!policy_options_take(&settings->policy, &arguments) &&
             !arguments_value(&arguments, "--listen", &listen) &&
+            !installation_take_for_env(&settings->installation, &arguments) &&
             !arguments_value(&arguments, "--format", &format) &&
             !arguments_value(&arguments, "--folder", &settings->folder) &&
             !arguments_value(&arguments, "--as", &settings->seen_as))
@@ -120,6 +122,14 @@ static char *make_folder(const char *path, struct error *error)
     return canonical;
 }
 
+static char *find_folder(const struct settings *settings, struct error *error)
+{
+    char *folder = settings->folder ? make_folder(settings->folder, error) : state_folder(error);
+    if (!folder && !settings->folder)
+        error_format(error, "%s; give --folder DIR for the clients' files", error->message);
+    return folder;
+}
+
 /* All or nothing: a shell evaluates whatever it is given. */
 static bool print_variables(const struct format *format, const struct words *environment,
                             struct error *error)
@@ -140,17 +150,16 @@ static bool print_variables(const struct format *format, const struct words *env
     return ok;
 }
 
-static bool set_up(const struct settings *settings, const struct installation *installation,
-                   const struct policy *policy, struct error *error)
+static bool set_up(const struct settings *settings, const struct policy *policy,
+                   struct error *error)
 {
     struct buffer authority = {0};
     struct buffer bundle = {0};
     struct words environment = {0};
     struct destination proxy;
     destination_from_endpoint(SCHEME_HTTP, &settings->listen, &proxy);
-    char *folder = make_folder(settings->folder ? settings->folder : installation->state, error);
-    bool ok = folder &&
-              authority_files_read_certificate(&installation->authority, &authority, error) &&
+    char *folder = find_folder(settings, error);
+    bool ok = folder && installation_read_anchors(&settings->installation, &authority, error) &&
               bundle_make(buffer_slice(&authority), &bundle, error);
     struct client_setup setup = {
         .policy = policy,
@@ -175,19 +184,18 @@ int command_env(int argc, char **argv)
     read_flags(&settings, argc, argv);
 
     struct error error;
-    struct installation installation;
     struct loaded_policy loaded = {0};
-    int status = installation_open(&installation, &error) ? EXIT_FINE : EXIT_FAILED;
-    if (status == EXIT_FINE && !policy_load(&settings.policy, installation.seed, &loaded, &error))
+    int status = installation_read_seed(&settings.installation, &error) ? EXIT_FINE : EXIT_FAILED;
+    if (status == EXIT_FINE &&
+        !policy_load(&settings.policy, settings.installation.seed, &loaded, &error))
         status = EXIT_USAGE;
     if (status == EXIT_FINE && (!presets_check_secrets(loaded.policy, &error) ||
-                                !set_up(&settings, &installation, loaded.policy, &error)))
+                                !set_up(&settings, loaded.policy, &error)))
         status = EXIT_FAILED;
     if (status != EXIT_FINE)
         report("%s", error.message);
 
     loaded_policy_free(&loaded);
-    installation_close(&installation);
     policy_options_free(&settings.policy);
     return status;
 }

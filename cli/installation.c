@@ -2,17 +2,119 @@
 
 #include <stdlib.h>
 
+#include "ca/stored.h"
+#include "ca/supplied.h"
 #include "cli/state.h"
 
-bool installation_open(struct installation *installation, struct error *error)
+bool installation_take_for_ca(struct installation *installation, struct arguments *arguments)
 {
-    *installation = (struct installation){.state = state_folder(error), .authority = {-1, -1}};
-    return installation->state && state_read_seed(installation->state, installation->seed, error) &&
-           authority_files_open(installation->state, &installation->authority, error);
+    const char *path = NULL;
+    if (!arguments_value(arguments, "--ca-cert", &path))
+        return false;
+    if (installation->certificate_count == CA_CERTIFICATE_LIMIT)
+        arguments_fail(arguments, "--ca-cert is given more than %d times", CA_CERTIFICATE_LIMIT);
+    installation->certificate_paths[installation->certificate_count++] = path;
+    return true;
 }
 
-void installation_close(struct installation *installation)
+bool installation_take_for_env(struct installation *installation, struct arguments *arguments)
 {
-    authority_files_close(&installation->authority);
-    free(installation->state);
+    return installation_take_for_ca(installation, arguments) ||
+           arguments_value(arguments, "--seed", &installation->seed_path);
+}
+
+bool installation_take_for_serve(struct installation *installation, struct arguments *arguments)
+{
+    return installation_take_for_env(installation, arguments) ||
+           arguments_value(arguments, "--ca-key", &installation->key_path);
+}
+
+void installation_check_serve_flags(const struct installation *installation,
+                                    const struct arguments *arguments)
+{
+    if (installation->certificate_count > 1)
+        arguments_fail(arguments, "--ca-cert is given twice, and only one CA can sign");
+    if (installation->certificate_count != (installation->key_path ? 1 : 0))
+        arguments_fail(arguments, "--ca-cert and --ca-key go together");
+}
+
+/* Where nothing can be written, flags are the way out. */
+static void suggest_flags(const char *state, const char *flags, struct error *error)
+{
+    if (!state || !state_is_writable(state))
+        error_format(error, "%s; without a state folder to write to, give %s", error->message,
+                     flags);
+}
+
+bool installation_read_seed(struct installation *installation, struct error *error)
+{
+    if (installation->seed_path)
+        return seed_read(installation->seed_path, installation->seed, error);
+    char *state = state_folder(error);
+    bool ok = state && state_read_seed(state, installation->seed, error);
+    if (!ok)
+        suggest_flags(state, "--seed FILE", error);
+    free(state);
+    return ok;
+}
+
+static void add_lines(struct words *words, const struct buffer *lines)
+{
+    struct slice rest = buffer_slice(lines);
+    for (struct slice line; slice_cut(rest, '\n', &line, &rest);)
+        words_add(words, line);
+}
+
+static bool read_supplied_anchors(const struct installation *installation, struct buffer *pem,
+                                  struct error *error)
+{
+    struct buffer lines = {0};
+    struct words warnings = {0};
+    bool ok = supplied_read_anchors(installation->certificate_paths,
+                                    installation->certificate_count, pem, &lines, error);
+    add_lines(&warnings, &lines);
+    for (size_t i = 0; i < warnings.count; i++)
+        report("warning: %s", warnings.items[i]);
+    words_free(&warnings);
+    buffer_free(&lines);
+    return ok;
+}
+
+bool installation_read_anchors(const struct installation *installation, struct buffer *pem,
+                               struct error *error)
+{
+    if (installation->certificate_count)
+        return read_supplied_anchors(installation, pem, error);
+    char *state = state_folder(error);
+    bool ok = state && stored_read_anchors(state, pem, error);
+    if (!ok)
+        suggest_flags(state, "--ca-cert FILE", error);
+    free(state);
+    return ok;
+}
+
+static bool open_stored(struct authority_files *files, struct error *error)
+{
+    char *state = state_folder(error);
+    bool ok = state && authority_files_open(state, files, error);
+    if (!ok)
+        suggest_flags(state, "--ca-cert FILE and --ca-key FILE", error);
+    free(state);
+    return ok;
+}
+
+bool installation_open_authority(const struct installation *installation,
+                                 struct authority_files *files, struct words *warnings,
+                                 struct error *error)
+{
+    *files = (struct authority_files){.key = -1, .certificate = -1};
+    const char *key = installation->key_path;
+    if (!(key ? supplied_open(installation->certificate_paths[0], key, files, error)
+              : open_stored(files, error)))
+        return false;
+    struct buffer lines = {0};
+    authority_files_write_warnings(files, &lines);
+    add_lines(warnings, &lines);
+    buffer_free(&lines);
+    return true;
 }

@@ -1,17 +1,49 @@
-/* What the state folder gives to `serve`, and to the commands that set up its clients. */
+/*
+ * The CA and the seed that `serve` shares with the commands that set up its clients: from flags,
+ * or else from the state folder, which is not touched if flags give all that is needed.
+ */
 #pragma once
 
 #include "ca/authority.h"
+#include "cli/arguments.h"
 #include "config/policy.h"
+#include "sandbox/words.h"
 
 #define DEFAULT_LISTEN "127.0.0.1:3128"
+#define CA_CERTIFICATE_LIMIT 8
 
+#define SEED_HELP                                                                                  \
+    "  --seed FILE          what placeholders are derived from, the same for every replica and\n"  \
+    "                       for `env`: `openssl rand -base64 32` (default: in the state folder)\n"
+#define ANCHORS_HELP                                                                               \
+    "  --ca-cert FILE       the one that `serve` was given; repeat it to trust several\n"
+#define SIGNING_HELP                                                                               \
+    "  --ca-cert FILE       sign with your own CA: its PEM certificate, then its issuers\n"        \
+    "  --ca-key FILE        and its PEM key; a reload reads both again\n" SEED_HELP
+
+/* {0} has no flags, and nothing open. */
 struct installation {
-    char *state;
+    const char *certificate_paths[CA_CERTIFICATE_LIMIT];
+    size_t certificate_count;
+    const char *key_path;
+    const char *seed_path;
+
     uint8_t seed[POLICY_SEED_SIZE];
-    struct authority_files authority;
 };
 
-/* Makes what is missing. Whether or not this succeeds, close `installation`. */
-MUST_CHECK bool installation_open(struct installation *installation, struct error *error);
-void installation_close(struct installation *installation);
+/* Each is false if the current flag is another one. They take more flags in turn. */
+bool installation_take_for_ca(struct installation *installation, struct arguments *arguments);
+bool installation_take_for_env(struct installation *installation, struct arguments *arguments);
+bool installation_take_for_serve(struct installation *installation, struct arguments *arguments);
+void installation_check_serve_flags(const struct installation *installation,
+                                    const struct arguments *arguments);
+
+/* These make what the state folder lacks. */
+MUST_CHECK bool installation_read_seed(struct installation *installation, struct error *error);
+/* Adds the certificates that clients must trust, as PEM, and reports any warning. */
+MUST_CHECK bool installation_read_anchors(const struct installation *installation,
+                                          struct buffer *pem, struct error *error);
+/* On failure there is nothing to close. */
+MUST_CHECK bool installation_open_authority(const struct installation *installation,
+                                            struct authority_files *files, struct words *warnings,
+                                            struct error *error);

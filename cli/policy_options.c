@@ -115,8 +115,9 @@ static const struct slice *copy_all(struct arena *arena, const struct slice *ite
 static bool list_store(struct loaded_policy *loaded, struct error *error)
 {
     struct store_snapshot snapshot = {0};
-    char *state = state_folder(error);
-    bool ok = state && store_snapshot_take(state, &snapshot, error);
+    char *state = NULL;
+    bool ok = state_folder_find(&state, error) &&
+              (!state || store_snapshot_take(state, &snapshot, error));
     size_t count = ok ? snapshot.contents.count : 0;
     struct slice *names = arena_array(&loaded->arena, count, sizeof *names);
     for (size_t i = 0; i < count; i++)

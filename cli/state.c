@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "lib/base/encoding.h"
@@ -55,12 +56,21 @@ char *default_policy_path(struct error *error)
     return xdg_path("XDG_CONFIG_HOME", ".config", "keyhole/policy.yaml", error);
 }
 
+static bool is_mounted_read_only(const char *path)
+{
+    struct statvfs mount;
+    return statvfs(path, &mount) == 0 && (mount.f_flag & ST_RDONLY);
+}
+
 static bool check_private(const char *path, const char *what, const char *variable,
                           struct error *error)
 {
     struct stat status;
     if (stat(path, &status) < 0)
         return error_system(error, "%s", path);
+    /* As Kubernetes mounts a Secret, whose folder has mode 1777 although nobody can write to it. */
+    if (status.st_uid == 0 && is_mounted_read_only(path))
+        return true;
     if (status.st_uid != geteuid())
         return error_set(error, "the %s %s belongs to another user; set %s to one of your own",
                          what, path, variable);
@@ -82,14 +92,33 @@ static char *private_folder(const char *path, const char *what, const char *vari
     return resolved;
 }
 
-char *state_folder(struct error *error)
+static char *state_path(struct error *error)
 {
     const char *chosen = getenv("KEYHOLE_STATE_DIR");
-    char *path = chosen && *chosen ? copy_string(chosen)
-                                   : xdg_path("XDG_STATE_HOME", ".local/state", "keyhole", error);
+    return chosen && *chosen ? copy_string(chosen)
+                             : xdg_path("XDG_STATE_HOME", ".local/state", "keyhole", error);
+}
+
+char *state_folder(struct error *error)
+{
+    char *path = state_path(error);
     char *resolved = path ? private_folder(path, "state folder", "KEYHOLE_STATE_DIR", error) : NULL;
     free(path);
     return resolved;
+}
+
+bool state_folder_find(char **path, struct error *error)
+{
+    char *candidate = state_path(error);
+    bool exists = candidate && access(candidate, F_OK) == 0;
+    free(candidate);
+    *path = exists ? state_folder(error) : NULL;
+    return !exists || *path;
+}
+
+bool state_is_writable(const char *state)
+{
+    return access(state, W_OK) == 0;
 }
 
 char *control_folder_path(struct error *error)
@@ -134,17 +163,35 @@ static bool make_seed(const char *state, const char *path, struct error *error)
     return ok;
 }
 
-static bool parse_seed(struct slice text, uint8_t seed[POLICY_SEED_SIZE])
+static bool decode_seed(struct slice encoded, uint8_t seed[POLICY_SEED_SIZE])
 {
-    if (!slice_starts_with(text, SLICE(SEED_PREFIX)) || !slice_ends_with(text, SLICE("\n")))
-        return false;
-    struct slice encoded = slice_drop(slice_take(text, text.length - 1), strlen(SEED_PREFIX));
-
     struct buffer bytes = {0};
     bool ok = decode_base64(&bytes, encoded) && buffer_length(&bytes) == POLICY_SEED_SIZE;
     if (ok)
         memcpy(seed, buffer_slice(&bytes).data, POLICY_SEED_SIZE);
     buffer_free(&bytes);
+    return ok;
+}
+
+static bool parse_seed(struct slice text, uint8_t seed[POLICY_SEED_SIZE])
+{
+    return slice_starts_with(text, SLICE(SEED_PREFIX)) && slice_ends_with(text, SLICE("\n")) &&
+           decode_seed(slice_drop(slice_take(text, text.length - 1), strlen(SEED_PREFIX)), seed);
+}
+
+bool seed_read(const char *path, uint8_t seed[POLICY_SEED_SIZE], struct error *error)
+{
+    struct buffer text = {0};
+    bool ok = file_read(path, SEED_FILE_LIMIT, &text, error) || error_wrap(error, "--seed");
+    struct slice encoded = buffer_slice(&text);
+    if (slice_starts_with(encoded, SLICE(SEED_PREFIX)))
+        encoded = slice_drop(encoded, strlen(SEED_PREFIX));
+    if (slice_ends_with(encoded, SLICE("\n")))
+        encoded.length--;
+    if (ok && !decode_seed(encoded, seed))
+        ok = error_set(error, "--seed: %s is not a seed; make one with `openssl rand -base64 %d`",
+                       path, POLICY_SEED_SIZE);
+    buffer_free(&text);
     return ok;
 }
 

@@ -13,6 +13,11 @@ enum {
     KEEP_SECONDS = LEAF_LIFETIME / 24,
 };
 
+struct leaf {
+    X509 *certificate;
+    STACK_OF(X509) * issuers; /* null if the CA is a root */
+};
+
 /* A request to the broker. It lasts only while somebody waits, so clients bound their number. */
 struct order {
     struct link link;
@@ -55,9 +60,34 @@ bool interception_init(struct interception *interception, struct error *error)
     return true;
 }
 
-static void release_leaf(void *leaf)
+static void release_leaf(void *argument)
 {
-    X509_free(leaf);
+    struct leaf *leaf = argument;
+    X509_free(leaf->certificate);
+    sk_X509_pop_free(leaf->issuers, X509_free);
+    free(leaf);
+}
+
+/* Null unless it is a certificate for our key, and then any number of others. */
+static struct leaf *decode_leaf(const struct leaves *leaves, struct slice der)
+{
+    const unsigned char *bytes = (const unsigned char *)der.data;
+    const unsigned char *end = bytes + der.length;
+    struct leaf *leaf = allocate(sizeof *leaf);
+    leaf->certificate = d2i_X509(NULL, &bytes, end - bytes);
+    bool ok =
+        leaf->certificate && X509_check_private_key(leaf->certificate, leaves->interception->key);
+    while (ok && bytes < end) {
+        X509 *issuer = d2i_X509(NULL, &bytes, end - bytes);
+        leaf->issuers = leaf->issuers ? leaf->issuers : sk_X509_new_null();
+        ok = issuer != NULL;
+        REQUIRE(!ok || sk_X509_push(leaf->issuers, issuer) > 0);
+    }
+    if (ok)
+        return leaf;
+    ERR_clear_error();
+    release_leaf(leaf);
+    return NULL;
 }
 
 void leaves_init(struct leaves *leaves, const struct interception *interception,
@@ -67,10 +97,13 @@ void leaves_init(struct leaves *leaves, const struct interception *interception,
                               .cache = {.limit = CACHE_LIMIT, .release = release_leaf}};
 }
 
-static SSL *accept_with(const struct leaves *leaves, X509 *leaf)
+static SSL *accept_with(const struct leaves *leaves, const struct leaf *leaf)
 {
     SSL *tls = SSL_new(leaves->interception->context);
-    REQUIRE(tls && SSL_use_cert_and_key(tls, leaf, leaves->interception->key, NULL, 1));
+    REQUIRE(tls && SSL_use_cert_and_key(tls, leaf->certificate, leaves->interception->key,
+                                        leaf->issuers, 1));
+    REQUIRE(SSL_set_session_id_context(tls, (const unsigned char *)&leaves->epoch,
+                                       sizeof leaves->epoch));
     SSL_set_accept_state(tls);
     return tls;
 }
@@ -79,10 +112,12 @@ static void ask(struct leaves *leaves, const struct order *order)
 {
     const struct interception *interception = leaves->interception;
     struct slice key = slice_bytes(interception->public_key, sizeof interception->public_key);
-    if (leaves->worker->wire)
-        wire_send(leaves->worker->wire,
-                  &(struct frame){FRAME_MINT, .name = buffer_slice(&order->name), .bytes = key,
-                                  .policy = buffer_slice(&order->policy)});
+    if (!leaves->worker->wire)
+        return;
+    leaves->unanswered++;
+    wire_send(leaves->worker->wire,
+              &(struct frame){FRAME_MINT, .name = buffer_slice(&order->name), .bytes = key,
+                              .policy = buffer_slice(&order->policy)});
 }
 
 void leaves_get(struct leaves *leaves, const struct destination *name, struct slice policy,
@@ -90,8 +125,8 @@ void leaves_get(struct leaves *leaves, const struct destination *name, struct sl
 {
     struct buffer key = {0};
     destination_write_authority(name, &key);
-    X509 *leaf = cache_get(&leaves->cache, buffer_slice(&key), clock_now());
-    if (leaf && X509_cmp_current_time(X509_get0_notAfter(leaf)) > 0) {
+    const struct leaf *leaf = cache_get(&leaves->cache, buffer_slice(&key), clock_now());
+    if (leaf && X509_cmp_current_time(X509_get0_notAfter(leaf->certificate)) > 0) {
         buffer_free(&key);
         wait->ready(wait, accept_with(leaves, leaf));
         return;
@@ -128,17 +163,17 @@ void leaves_cancel(struct leaves *leaves, struct leaf_wait *wait)
 
 bool leaves_receive(struct leaves *leaves, struct slice name, struct slice der)
 {
-    X509 *leaf = NULL;
-    if (der.length) {
-        const unsigned char *bytes = (const unsigned char *)der.data;
-        leaf = d2i_X509(NULL, &bytes, (long)der.length);
-        if (!leaf || !X509_check_private_key(leaf, leaves->interception->key)) {
-            ERR_clear_error();
-            X509_free(leaf);
-            return false;
-        }
-        cache_put(&leaves->cache, name, leaf, clock_now() + (uint64_t)KEEP_SECONDS * 1000);
+    if (leaves->unanswered)
+        leaves->unanswered--;
+    if (leaves->stale) {
+        leaves->stale--;
+        return true;
     }
+    struct leaf *leaf = der.length ? decode_leaf(leaves, der) : NULL;
+    if (der.length && !leaf)
+        return false;
+    if (leaf)
+        cache_put(&leaves->cache, name, leaf, clock_now() + (uint64_t)KEEP_SECONDS * 1000);
     for (struct order *order = NULL; (order = table_get(&leaves->orders, name));) {
         struct leaf_wait *wait = CONTAINER_OF(order->waits.first, struct leaf_wait, link);
         leaves_cancel(leaves, wait);
@@ -147,8 +182,22 @@ bool leaves_receive(struct leaves *leaves, struct slice name, struct slice der)
     return true;
 }
 
-void leaves_ask_again(struct leaves *leaves)
+static void repeat_orders(struct leaves *leaves)
 {
     LIST_EACH (link, &leaves->order_list)
         ask(leaves, CONTAINER_OF(link, struct order, link));
+}
+
+void leaves_forget(struct leaves *leaves, uint32_t epoch)
+{
+    cache_clear(&leaves->cache);
+    leaves->epoch = epoch;
+    leaves->stale = leaves->unanswered;
+    repeat_orders(leaves);
+}
+
+void leaves_ask_again(struct leaves *leaves)
+{
+    leaves->unanswered = leaves->stale = 0;
+    repeat_orders(leaves);
 }

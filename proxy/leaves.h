@@ -24,6 +24,9 @@ struct leaves {
     struct cache cache;
     struct table orders; /* by host and port */
     struct list order_list;
+    uint32_t epoch;    /* of the CA: a session resumes only in the one that it began in */
+    size_t unanswered; /* requests on the wire, which the broker answers in order */
+    size_t stale;      /* the first of those, which an earlier CA may have signed */
 };
 
 /* Somebody waiting for a leaf. It lives in its owner. */
@@ -46,5 +49,7 @@ void leaves_cancel(struct leaves *leaves, struct leaf_wait *wait);
 
 /* The broker's answer. False if it is not a certificate for our key. */
 MUST_CHECK bool leaves_receive(struct leaves *leaves, struct slice name, struct slice der);
+/* The broker has another CA, so no leaf or session of the old one is used again. */
+void leaves_forget(struct leaves *leaves, uint32_t epoch);
 /* For a new wire: repeats the requests that the last broker left unanswered. */
 void leaves_ask_again(struct leaves *leaves);

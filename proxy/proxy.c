@@ -17,6 +17,11 @@ static struct proxy *proxy_from(struct role *role)
     return CONTAINER_OF(role, struct proxy, role);
 }
 
+static void forget_leaves(struct worker *worker, int epoch)
+{
+    leaves_forget(&proxy_worker_of(worker)->leaves, (uint32_t)epoch);
+}
+
 static bool configure(struct role *role, struct control_message *message, struct error *error)
 {
     struct proxy *proxy = proxy_from(role);
@@ -37,6 +42,10 @@ static bool configure(struct role *role, struct control_message *message, struct
         return true;
     case CONTROL_BALANCERS:
         ranges_read(&proxy->admission.balancers, slice_of(message->text));
+        return true;
+    case CONTROL_AUTHORITY_SWITCH:
+        for (size_t i = 0; i < role->worker_count; i++)
+            worker_give(role->workers[i], forget_leaves, (int)message->number);
         return true;
     default:
         fatal("unexpected message %u for the proxy", message->type);

@@ -21,29 +21,30 @@ enum control_type {
     CONTROL_GATEWAY,       /* text: its address; descriptor: the policy that it was made for */
     CONTROL_GATE,   /* text: SANDBOX=POLICY; descriptor, if any: the policy. Its listeners follow */
     CONTROL_WORKER, /* descriptor: where one more worker sends audit records */
-    CONTROL_QUESTIONS,             /* descriptor: where that worker asks for approvals */
-    CONTROL_CENSUS,                /* descriptor: where the workers so far count their clients */
-    CONTROL_LISTENER,              /* number: its kind; descriptor */
-    CONTROL_CLIENTS,               /* text: from ranges_write() */
-    CONTROL_BALANCERS,             /* the same */
-    CONTROL_AUTHORITY_KEY,         /* descriptor */
-    CONTROL_AUTHORITY_CERTIFICATE, /* descriptor */
-    CONTROL_START,                 /* that was all: confine yourself */
+    CONTROL_QUESTIONS, /* descriptor: where that worker asks for approvals */
+    CONTROL_CENSUS,    /* descriptor: where the workers so far count their clients */
+    CONTROL_LISTENER,  /* number: its kind; descriptor */
+    CONTROL_CLIENTS,   /* text: from ranges_write() */
+    CONTROL_BALANCERS, /* the same */
+    CONTROL_START,     /* that was all: confine yourself */
     /* To a role that has its workers, whether starting or running. */
-    CONTROL_POLICY,    /* * descriptor: its source. It is not yet in force */
-    CONTROL_STORE_KEY, /* * descriptor */
-    CONTROL_KEEP,      /* * for the next commit; number: 1 if it is the default policy */
-    CONTROL_COMMIT,    /* put the kept policies in force, and retire all others */
+    CONTROL_POLICY,                /* * descriptor: its source. It is not yet in force */
+    CONTROL_STORE_KEY,             /* * descriptor */
+    CONTROL_AUTHORITY_KEY,         /* descriptor */
+    CONTROL_AUTHORITY_CERTIFICATE, /* descriptor; number: 1 if the operator supplied it */
+    CONTROL_KEEP,   /* * for the next commit; number: 1 if it is the default policy */
+    CONTROL_COMMIT, /* put the kept policies in force, and retire all others */
     /* To a role that is running. */
-    CONTROL_SYNC,          /* answer once every worker has seen all that came before */
-    CONTROL_WIRE,          /* number: the worker; descriptor; text: its first exchange's id */
-    CONTROL_CHANNEL,       /* * number: the worker; descriptor: for CONTROL_DIAL */
-    CONTROL_TOKEN_CHANNEL, /* * descriptor: the same, from a token helper */
-    CONTROL_SECRET,        /* * number: its index; descriptor, or else text: why there is none */
-    CONTROL_SERVE,         /* begin to accept */
-    CONTROL_AUDIT_STATE,   /* number: 1 while the log cannot be written */
-    CONTROL_WITHDRAW,      /* a drain is coming: go on serving, but ask clients to leave */
-    CONTROL_DRAIN,         /* number: milliseconds for open exchanges; then exit */
+    CONTROL_SYNC,             /* answer once every worker has seen all that came before */
+    CONTROL_AUTHORITY_SWITCH, /* number: the staged CA's epoch, or 0 to drop it */
+    CONTROL_WIRE,             /* number: the worker; descriptor; text: its first exchange's id */
+    CONTROL_CHANNEL,          /* * number: the worker; descriptor: for CONTROL_DIAL */
+    CONTROL_TOKEN_CHANNEL,    /* * descriptor: the same, from a token helper */
+    CONTROL_SECRET,           /* * number: its index; descriptor, or else text: why there is none */
+    CONTROL_SERVE,            /* begin to accept */
+    CONTROL_AUDIT_STATE,      /* number: 1 while the log cannot be written */
+    CONTROL_WITHDRAW,         /* a drain is coming: go on serving, but ask clients to leave */
+    CONTROL_DRAIN,            /* number: milliseconds for open exchanges; then exit */
     /* From a role. */
     CONTROL_READY,
     CONTROL_FAILED, /* text: why it cannot start, or cannot take a policy */

@@ -146,6 +146,9 @@ static void obey(struct role *role, struct control_message *message)
     switch (message->type) {
     case CONTROL_POLICY:
     case CONTROL_STORE_KEY:
+    case CONTROL_AUTHORITY_KEY:
+    case CONTROL_AUTHORITY_CERTIFICATE:
+    case CONTROL_AUTHORITY_SWITCH:
     case CONTROL_KEEP:
     case CONTROL_COMMIT:
         reconfigure(role, message);

@@ -20,7 +20,7 @@ struct role_type {
     enum confinement confinement;
 
     /*
-     * Before confinement, in this order, except that CONTROL_STORE_KEY comes with each policy.
+     * Before confinement, in this order, except that the store's key and the CA also come later.
      * `configure` may keep the message's descriptor.
      */
     bool (*configure)(struct role *role, struct control_message *message, struct error *error);

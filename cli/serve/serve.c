@@ -22,9 +22,10 @@ static const char help[] =
     "behind --gateway; see also `keyhole run`. SIGTERM lets open requests finish.\n"
     "SIGHUP or `keyhole reload` reads the policy again; if it is bad, the old one stays.\n"
     "\n" POLICY_OPTIONS_HELP POLICY_FOLDER_HELP LISTENING_HELP INTERFACES_HELP FAIRNESS_HELP
-    "  --audit FILE         the audit log (default: audit.jsonl in the state folder)\n"
+    "  --audit FILE         the audit log, or - for standard output (default: audit.jsonl in the\n"
+    "                       state folder)\n"
     "  --workers N          threads in each of proxy and broker (default: one per "
-    "core)\n" MONITORING_HELP "\n"
+    "core)\n" SIGNING_HELP MONITORING_HELP "\n"
     "example:\n"
     "  keyhole serve -c policy.yaml &\n"
     "  eval \"$(keyhole env -c policy.yaml)\"\n";
@@ -34,6 +35,7 @@ enum {
 };
 
 struct serve_flags {
+    struct installation installation;
     struct policy_options policy;
     struct listening listening;
     struct interfaces interfaces;
@@ -45,7 +47,7 @@ struct serve_flags {
 
 struct service {
     struct serve_flags flags;
-    struct installation installation;
+    struct authority_files authority;
     struct loop *loop;
     struct supervisor *supervisor; /* while it runs */
     struct reload_wait hang_up;
@@ -74,12 +76,14 @@ static void read_flags(int argc, char **argv, struct serve_flags *flags)
             !listening_take(&flags->listening, &arguments) &&
             !interfaces_take(&flags->interfaces, &arguments) &&
             !fairness_take(&flags->fairness, &arguments) &&
+            !installation_take_for_serve(&flags->installation, &arguments) &&
             !monitoring_take(&flags->monitoring, &arguments) &&
             !arguments_value(&arguments, "--audit", &flags->audit) &&
             !arguments_number(&arguments, "--workers", 1, WORKER_LIMIT, &flags->workers))
             arguments_reject(&arguments);
     }
     arguments_end(&arguments);
+    installation_check_serve_flags(&flags->installation, &arguments);
     policy_folder_check_flags(&flags->policy, &arguments);
     if (flags->policy.folder && !flags->interfaces.count)
         arguments_fail(&arguments, "--policies needs --tickets or --gateway, to pick a policy");
@@ -100,8 +104,9 @@ static bool load_policies(const struct service *service, struct policy_set *poli
 {
     const char *folder = service->flags.policy.folder;
     if (folder)
-        return policy_folder_load(folder, service->installation.seed, policies, notes, error);
-    return policy_set_add(policies, &service->flags.policy, service->installation.seed, error);
+        return policy_folder_load(folder, service->flags.installation.seed, policies, notes, error);
+    return policy_set_add(policies, &service->flags.policy, service->flags.installation.seed,
+                          error);
 }
 
 static bool load_first(const struct service *service, struct policy_set *policies,
@@ -133,6 +138,24 @@ static void on_reload_begun(void *context)
 static void on_reload_ended(void *context)
 {
     systemd_tell_ready(&((struct service *)context)->flags.listening.systemd);
+}
+
+static bool open_authority(void *context, struct authority_files *files, struct words *warnings,
+                           struct error *error)
+{
+    const struct service *service = context;
+    return installation_open_authority(&service->flags.installation, files, warnings, error);
+}
+
+static bool open_installation(struct service *service, struct error *error)
+{
+    struct words warnings = {0};
+    bool ok = installation_read_seed(&service->flags.installation, error) &&
+              open_authority(service, &service->authority, &warnings, error);
+    for (size_t i = 0; i < warnings.count; i++)
+        report("warning: %s", warnings.items[i]);
+    words_free(&warnings);
+    return ok;
 }
 
 static void on_reloaded(struct reload_wait *wait, const char *problem)
@@ -202,7 +225,8 @@ static bool serve(struct service *service, struct policy_set policies, struct er
     struct audit_file audit = {0};
     struct supervisor_options options = {
         .policies = policies,
-        .authority = &service->installation.authority,
+        .authority = &service->authority,
+        .open_authority = open_authority,
         .listeners = listeners,
         .sandbox = "serve",
         .audit = &audit,
@@ -213,7 +237,7 @@ static bool serve(struct service *service, struct policy_set policies, struct er
         .on_notice = on_notice,
         .context = service,
     };
-    bool ok = audit_file_open(&audit, flags->audit, error) &&
+    bool ok = audit_file_open_for_service(&audit, flags->audit, error) &&
               listening_open(&service->flags.listening, listeners, &options, error);
     ok = ok && interfaces_open(&service->flags.interfaces, &options, error);
     fairness_apply(&flags->fairness, &options);
@@ -232,13 +256,14 @@ static bool serve(struct service *service, struct policy_set policies, struct er
 
 int command_serve(int argc, char **argv)
 {
-    struct service service = {.hang_up = {.by.signal = "SIGHUP", .done = on_reloaded}};
+    struct service service = {.authority = {.key = -1, .certificate = -1},
+                              .hang_up = {.by.signal = "SIGHUP", .done = on_reloaded}};
     read_flags(argc, argv, &service.flags);
 
     struct error error;
     struct policy_set policies = {0};
     int status = EXIT_FAILED;
-    if (installation_open(&service.installation, &error)) {
+    if (open_installation(&service, &error)) {
         if (!load_first(&service, &policies, &error) ||
             !interfaces_bind(&service.flags.interfaces, &policies, &error))
             status = EXIT_USAGE;
@@ -249,7 +274,7 @@ int command_serve(int argc, char **argv)
         report("%s", error.message);
 
     policy_set_free(&policies);
-    installation_close(&service.installation);
+    authority_files_close(&service.authority);
     policy_options_free(&service.flags.policy);
     return status;
 }

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -70,6 +71,34 @@ bool audit_file_open(struct audit_file *file, const char *path, struct error *er
     return true;
 }
 
+/* Opening it by name fails for a socket, and for a pipe that another user made. */
+static bool open_standard(struct audit_file *file, const char *path, int standard,
+                          struct error *error)
+{
+    struct stat status;
+    int descriptor = fstat(standard, &status) == 0 ? fcntl(standard, F_DUPFD_CLOEXEC, 0) : -1;
+    if (descriptor < 0)
+        return error_system(error, "cannot open the audit log %s", path);
+    *file = (struct audit_file){.descriptor = descriptor,
+                                .path = copy_string(path),
+                                .is_standard = true,
+                                .is_shared = !S_ISREG(status.st_mode)};
+    return true;
+}
+
+bool audit_file_open_for_service(struct audit_file *file, const char *path, struct error *error)
+{
+    if (!path)
+        return audit_file_open(file, NULL, error) ||
+               error_set(error, "%s; give --audit FILE, or --audit - for standard output",
+                         error->message);
+    if (strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0)
+        return open_standard(file, path, STDOUT_FILENO, error);
+    if (strcmp(path, "/dev/stderr") == 0)
+        return open_standard(file, path, STDERR_FILENO, error);
+    return audit_file_open(file, path, error);
+}
+
 void audit_file_close(struct audit_file *file)
 {
     if (file->path)
@@ -100,7 +129,7 @@ static bool change_to(struct audit_file *file, int descriptor)
 bool audit_file_reopen(struct audit_file *file, struct error *error)
 {
     struct stat status;
-    if (file->rotates || is_in_place(file, &status))
+    if (file->rotates || file->is_standard || is_in_place(file, &status))
         return true;
     /* Only the file that was there at the start is mounted read-only in the sandbox. */
     if (file->is_exposed)
@@ -169,6 +198,18 @@ static bool lock_live_file(struct audit_file *file)
     return false;
 }
 
+/* What polls as writable takes PIPE_BUF bytes without blocking. Lines stay whole if they fit. */
+static ssize_t write_shared(int descriptor, struct slice bytes)
+{
+    if (poll(&(struct pollfd){.fd = descriptor, .events = POLLOUT}, 1, 0) != 1) {
+        errno = EAGAIN;
+        return -1;
+    }
+    size_t length = size_min(bytes.length, PIPE_BUF);
+    const char *newline = memrchr(bytes.data, '\n', length);
+    return write(descriptor, bytes.data, newline ? (size_t)(newline - bytes.data) + 1 : length);
+}
+
 ssize_t audit_file_write(struct audit_file *file, struct slice lines, size_t *done)
 {
     *done = 0;
@@ -177,7 +218,8 @@ ssize_t audit_file_write(struct audit_file *file, struct slice lines, size_t *do
     if (file->rotates && !lock_live_file(file))
         return -1;
     struct slice rest = slice_drop(lines, file->begun);
-    ssize_t count = write(file->descriptor, rest.data, rest.length);
+    ssize_t count = file->is_shared ? write_shared(file->descriptor, rest)
+                                    : write(file->descriptor, rest.data, rest.length);
     int cause = errno;
     if (file->rotates)
         (void)flock(file->descriptor, LOCK_UN);

@@ -14,8 +14,10 @@ struct audit_file {
     int descriptor;
     char *path; /* null until it is open */
     bool rotates;
-    bool is_exposed; /* set by the owner: a sandbox can change what the path leads to */
-    size_t begun;    /* bytes of the next line that this file has already */
+    bool is_standard; /* standard output or error, which is never reopened */
+    bool is_exposed;  /* set by the owner: a sandbox can change what the path leads to */
+    bool is_shared;   /* a standard stream that can block, and whose flags are not ours to change */
+    size_t begun;     /* bytes of the next line that this file has already */
 };
 
 /* The caller frees it. */
@@ -23,6 +25,9 @@ MUST_CHECK char *audit_file_default_path(struct error *error);
 
 /* Opens `path`, or if that is null the default log. Never blocks on a pipe. */
 MUST_CHECK bool audit_file_open(struct audit_file *file, const char *path, struct error *error);
+/* The same, except that `-`, /dev/stdout and /dev/stderr are the descriptors that we were given. */
+MUST_CHECK bool audit_file_open_for_service(struct audit_file *file, const char *path,
+                                            struct error *error);
 /* Takes {0}. */
 void audit_file_close(struct audit_file *file);
 

@@ -55,11 +55,13 @@ void reload_advance(struct reload *reload)
         if (!reload->has_failed && reload->proxy_has_refused)
             child_kill(catalogue->proxy);
         catalogue_settle(catalogue, !reload->has_failed);
+        rotation_settle(&reload->rotation, !reload->has_failed, catalogue->broker);
         reload->state = RELOAD_COMMITTING_BROKER;
         commit(reload, catalogue->broker);
     }
     if (reload->state == RELOAD_COMMITTING_BROKER && !is_waiting(reload)) {
         reload->state = RELOAD_COMMITTING_PROXY;
+        rotation_finish(&reload->rotation, catalogue->proxy);
         commit(reload, catalogue->proxy);
     }
     if (reload->state == RELOAD_COMMITTING_PROXY && !is_waiting(reload))
@@ -80,6 +82,7 @@ void reload_begin(struct reload *reload, struct policy_set *set)
     reload->proxy_has_refused = false;
     catalogue_stage(catalogue, SELECT_NEW, catalogue->proxy);
     catalogue_stage(catalogue, SELECT_NEW, catalogue->broker);
+    rotation_stage(&reload->rotation, catalogue->broker);
     reload->has_failed = !catalogue_connect(catalogue, SELECT_NEW, &reload->failure);
     catalogue_provide(catalogue, SELECT_NEW);
     await(reload, catalogue->proxy);
@@ -130,5 +133,6 @@ void reload_init(struct reload *reload)
 void reload_abandon(struct reload *reload)
 {
     timer_cancel(&reload->deadline);
+    rotation_abandon(&reload->rotation);
     reload->state = RELOAD_IDLE;
 }

@@ -11,12 +11,14 @@
 #pragma once
 
 #include "cli/supervisor/catalogue.h"
+#include "cli/supervisor/rotation.h"
 
-/* Set the first two, and call reload_init(). It lives in the supervisor. */
+/* Set the first three, and call reload_init(). It lives in the supervisor. */
 struct reload {
     struct catalogue *catalogue;
     /* `problem` is null if the new policies are in force. */
     void (*done)(struct reload *reload, const char *problem);
+    struct rotation rotation; /* a CA that it has been proposed shares the policies' fate */
 
     enum {
         RELOAD_IDLE,

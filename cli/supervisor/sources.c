@@ -39,7 +39,7 @@ struct sources {
     const struct policy *policy;
     int policy_file;
     struct sources_owner owner;
-    char *state;
+    char *state; /* null if there is no state folder, and so no store */
     int store_key;
     bool closing;
     struct source each[];
@@ -130,7 +130,8 @@ static void fetch_token(struct source *source, int credential)
     char *index = format_string("%zu", index_of(source));
     struct process_plan plan = {
         .program = OWN_PROGRAM,
-        .arguments = (const char *[]){"keyhole-token", TOKEN_COMMAND, index, sources->state, NULL},
+        .arguments = (const char *[]){"keyhole-token", TOKEN_COMMAND, index,
+                                      sources->state ? sources->state : "", NULL},
         .environment = (const char *[]){process_openssl_variable(), NULL},
         .descriptors = {credential, [TOKEN_POLICY_DESCRIPTOR] = sources->policy_file,
                         [TOKEN_STORE_KEY_DESCRIPTOR] = sources->store_key,
@@ -209,7 +210,7 @@ void sources_fetch(struct sources *sources, size_t index)
 static bool check_stored(const struct sources *sources, struct slice name, struct error *error)
 {
     bool found = false;
-    return store_has(sources->state, name, &found, error) &&
+    return (!sources->state || store_has(sources->state, name, &found, error)) &&
            (found || error_set(error, "the store has no secret %.*s; run: keyhole secret set %.*s",
                                SLICE_PRINT(name), SLICE_PRINT(name)));
 }
@@ -252,8 +253,7 @@ struct sources *sources_new(struct loop *loop, const struct policy *policy, int 
 {
     struct sources *sources =
         allocate(sizeof *sources + policy->secret_count * sizeof *sources->each);
-    *sources =
-        (struct sources){loop, policy, policy_file, owner, state_folder(error), .store_key = -1};
+    *sources = (struct sources){loop, policy, policy_file, owner, .store_key = -1};
     for (size_t i = 0; i < policy->secret_count; i++) {
         struct source *source = &sources->each[i];
         source->sources = sources;
@@ -262,7 +262,7 @@ struct sources *sources_new(struct loop *loop, const struct policy *policy, int 
         source->token = (struct helper){.loop = loop, .done = on_token};
         timer_init(&source->retry, loop, fetch_file);
     }
-    if (sources->state && open_store(sources, store, error))
+    if (state_folder_find(&sources->state, error) && open_store(sources, store, error))
         return sources;
     sources_free(sources);
     return NULL;

@@ -114,9 +114,7 @@ static void brief_proxy(struct supervised *role)
 
 static void brief_broker(struct supervised *role)
 {
-    const struct authority_files *authority = role->supervisor->options.authority;
-    child_send(&role->child, CONTROL_AUTHORITY_KEY, 0, NULL, authority->key);
-    child_send(&role->child, CONTROL_AUTHORITY_CERTIFICATE, 0, NULL, authority->certificate);
+    rotation_brief(&role->supervisor->reload.rotation, &role->child);
 }
 
 static bool brief(struct supervised *role, struct error *error)
@@ -362,6 +360,18 @@ static void keep_old_log(struct supervisor *supervisor, const char *problem)
     audit_log_event(supervisor->log, "reopen-failed", supervisor->options.sandbox, problem);
 }
 
+static bool propose_authority(struct supervisor *supervisor, struct error *error)
+{
+    const struct supervisor_options *options = &supervisor->options;
+    struct authority_files files;
+    if (!options->open_authority)
+        return true;
+    if (!options->open_authority(options->context, &files, &supervisor->caveats, error))
+        return false;
+    rotation_propose(&supervisor->reload.rotation, &files);
+    return true;
+}
+
 static void on_reload_due(struct timer *timer)
 {
     struct supervisor *supervisor = CONTAINER_OF(timer, struct supervisor, reload_due);
@@ -383,6 +393,8 @@ static void on_reload_due(struct timer *timer)
     else if (!supervisor->options.load(supervisor->options.context, &policies, &supervisor->caveats,
                                        &error))
         refuse_policy(supervisor, error.message);
+    else if (!propose_authority(supervisor, &error))
+        on_reloaded(&supervisor->reload, error.message);
     else
         reload_begin(&supervisor->reload, &policies);
     policy_set_free(&policies);
@@ -452,7 +464,9 @@ struct supervisor *supervisor_start(struct loop *loop, const struct supervisor_o
                                                .notice = pass_notice,
                                                .context = supervisor};
     catalogue_open(&supervisor->catalogue);
-    supervisor->reload = (struct reload){.catalogue = &supervisor->catalogue, .done = on_reloaded};
+    supervisor->reload = (struct reload){.catalogue = &supervisor->catalogue,
+                                         .done = on_reloaded,
+                                         .rotation.in_force = options->authority};
     reload_init(&supervisor->reload);
     timer_init(&supervisor->reload_due, loop, on_reload_due);
 

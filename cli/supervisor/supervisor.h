@@ -31,7 +31,7 @@ struct gate_plan {
 /* All that this points to stays the caller's, and outlives the supervisor. */
 struct supervisor_options {
     struct policy_set policies;
-    const struct authority_files *authority;
+    struct authority_files *authority; /* a reload may put another in its place */
     const struct listener *listeners;
     size_t listener_count;
     const struct admission *admission; /* or null */
@@ -50,6 +50,8 @@ struct supervisor_options {
     bool (*load)(void *context, struct policy_set *policies, struct words *caveats,
                  struct error *error);
     /* Each may be null. */
+    bool (*open_authority)(void *context, struct authority_files *files, struct words *caveats,
+                           struct error *error);
     void (*on_reload_begun)(void *context);
     void (*on_reload_ended)(void *context); /* whether or not it failed */
     void (*on_record)(void *context, const struct audit_record *record);

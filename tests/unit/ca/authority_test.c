@@ -1,4 +1,4 @@
-#include "ca/authority.h"
+#include "ca/stored.h"
 
 #include <ftw.h>
 #include <glob.h>

@@ -1,0 +1,16 @@
+/* Work on the CA's key, in a process that ends at once. Private to this folder. */
+#pragma once
+
+#include "ca/authority.h"
+
+typedef bool child_job(const void *argument, struct error *error);
+
+MUST_CHECK bool run_in_child(child_job *job, const void *argument, struct error *error);
+
+/* Adds the contents of a new CA's two files. Only for a child. */
+MUST_CHECK bool child_generate(struct buffer *key_file, struct buffer *certificate_file,
+                               struct error *error);
+
+/* Makes `files` checked, sealed copies of the two, which a later change on disk cannot touch. */
+MUST_CHECK bool child_copy_files(const struct authority_files *originals,
+                                 struct authority_files *files, struct error *error);
