@@ -20,3 +20,4 @@ int command_explain(int argc, char **argv);
 int command_env(int argc, char **argv);
 int command_ca(int argc, char **argv);
 int command_secret(int argc, char **argv);
+int command_ticket(int argc, char **argv);

@@ -33,6 +33,7 @@ static const struct command commands[] = {
     {"env", command_env, "print the variables that a client of `serve` needs"},
     {"ca", command_ca, "print the certificate of `serve`'s CA"},
     {"secret", command_secret, "store, list, remove and import secrets"},
+    {"ticket", command_ticket, "issue and revoke the tickets that clients of `serve` present"},
     {"gateway", command_gateway, "remove the nftables table that `serve --gateway` leaves"},
     {"internal-proxy", proxy_main, NULL},
     {"internal-broker", broker_main, NULL},

@@ -9,6 +9,7 @@ subdir('run')
 subdir('secret')
 subdir('serve')
 subdir('supervisor')
+subdir('ticket')
 subdir('verify')
 
 cli_library = static_library('cli', cli_sources,

@@ -1,4 +1,4 @@
-role_dependencies = [audit, ca, config, jansson, wire]
+role_dependencies = [audit, ca, config, jansson, ticket, wire]
 role_library = static_library('role',
   'ask.c', 'census.c', 'control.c', 'credential.c', 'delegate.c', 'early_record.c', 'edition.c', 'exchange.c',
   'gate.c', 'graphql.c', 'hold.c',

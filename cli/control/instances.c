@@ -201,6 +201,16 @@ bool instances_gather(struct instances *instances, struct error *error)
     return true;
 }
 
+void instances_keep(struct instances *instances,
+                    bool (*is_wanted)(const struct instance *instance, const void *context),
+                    const void *context)
+{
+    LIST_EACH (link, &instances->all) {
+        if (!is_wanted(INSTANCE_OF(link), context))
+            instance_free(INSTANCE_OF(link));
+    }
+}
+
 static void on_arrivals(struct watch *watch)
 {
     char events[sizeof(struct inotify_event) + NAME_MAX + 1];

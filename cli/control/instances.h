@@ -46,8 +46,13 @@ void instances_close(struct instances *instances);
 /* Connects to those that run now, and waits for their greetings. */
 MUST_CHECK bool instances_gather(struct instances *instances, struct error *error);
 
+/* After that: forgets each for which `is_wanted` is false. */
+void instances_keep(struct instances *instances,
+                    bool (*is_wanted)(const struct instance *instance, const void *context),
+                    const void *context);
+
 /*
- * Instead, between turns of the loop: connects to those that have started, has each keep its
+ * Instead of gathering, between turns of the loop: connects to those that have started, has each keep its
  * `queue` up to date, and forgets those that have gone, reporting any that failed.
  */
 MUST_CHECK bool instances_follow(struct instances *instances, struct error *error);

@@ -1,10 +1,11 @@
 /* keyhole reload: has the user's running instances read their policies again. */
+#include "cli/control/reload.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "cli/arguments.h"
 #include "cli/commands.h"
-#include "cli/control/instances.h"
 #include "lib/base/encoding.h"
 
 enum {
@@ -52,7 +53,7 @@ static int print_outcome(const struct instance *instance)
     return json_is_true(json_object_get(instance->reply, "bad_policy")) ? EXIT_USAGE : EXIT_FAILED;
 }
 
-static int reload_all(struct instances *instances)
+int instances_reload(struct instances *instances)
 {
     if (instances->all.count == 0) {
         if (instances->sandbox)
@@ -84,7 +85,7 @@ int command_reload(int argc, char **argv)
     struct instances instances;
     int status = EXIT_FAILED;
     if (instances_open(&instances, sandbox, &error) && instances_gather(&instances, &error))
-        status = reload_all(&instances);
+        status = instances_reload(&instances);
     else
         report("%s", error.message);
     instances_close(&instances);

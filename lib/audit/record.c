@@ -27,6 +27,7 @@ void audit_record_encode(const struct audit_record *record, struct buffer *outpu
     buffer_put_u64(output, record->id);
     put_text(output, record->sandbox);
     put_text(output, record->policy);
+    put_text(output, record->ticket);
     buffer_put_u8(output, record->allowed);
     buffer_put_u8(output, (uint8_t)record->refusal);
     put_text(output, record->rule);
@@ -60,6 +61,7 @@ bool audit_record_decode(struct slice input, struct audit_record *record)
     record->id = reader_u64(&reader);
     record->sandbox = read_text(&reader);
     record->policy = read_text(&reader);
+    record->ticket = read_text(&reader);
     record->allowed = reader_choice(&reader, 2);
     record->refusal = reader_choice(&reader, REFUSAL_COUNT);
     record->rule = read_text(&reader);
@@ -119,16 +121,21 @@ static void put_date(struct buffer *output, uint64_t days_since_1970)
     put_digits(output, fifth_days % DAYS_IN_5_MONTHS / 5 + 1, 10, 2, 'T');
 }
 
-static void open_line(struct buffer *output, uint64_t time)
+void audit_write_time(struct buffer *output, uint64_t time)
 {
     uint64_t milliseconds = (time < LAST_TIME ? time : LAST_TIME) / 1000;
     uint64_t seconds = milliseconds / 1000;
-    buffer_append(output, SLICE("{\"time\":\""));
     put_date(output, seconds / 86400);
     put_digits(output, seconds / 3600 % 24, 10, 2, ':');
     put_digits(output, seconds / 60 % 60, 10, 2, ':');
     put_digits(output, seconds % 60, 10, 2, '.');
     put_digits(output, milliseconds % 1000, 10, 3, 'Z');
+}
+
+static void open_line(struct buffer *output, uint64_t time)
+{
+    buffer_append(output, SLICE("{\"time\":\""));
+    audit_write_time(output, time);
     buffer_put_u8(output, '"');
 }
 
@@ -221,6 +228,8 @@ void audit_record_write_json(const struct audit_record *record, struct buffer *o
     write_number(output, KEY("scrub_hits"), record->scrub_hits);
     if (record->client.length)
         write_text(output, KEY("client"), record->client);
+    if (record->ticket.length)
+        write_text(output, KEY("ticket"), record->ticket);
     if (record->approval.length)
         write_text(output, KEY("approval"), record->approval);
     write_if_set(output, KEY("learned"), record->learned);
@@ -281,6 +290,10 @@ void audit_action_write_json(const struct audit_action *action, struct buffer *o
     open_event(output, action->event, action->sandbox, action->detail);
     write_text(output, KEY("outcome"), slice_of(action->outcome));
     write_actor(output, action->by);
+    if (action->policy.length)
+        write_text(output, KEY("policy"), action->policy);
+    if (action->ticket.length)
+        write_text(output, KEY("ticket"), action->ticket);
     buffer_append(output, SLICE("}\n"));
 }
 

@@ -20,6 +20,7 @@ struct audit_record {
     uint64_t id;
     struct slice sandbox;
     struct slice policy;
+    struct slice ticket; /* the id of the client's, if its signature is good */
     bool is_early; /* of an exchange that is still open: its line has "event", not "decision" */
     bool allowed;
     enum refusal refusal; /* on an allowed exchange: why it failed */
@@ -76,6 +77,8 @@ struct audit_action {
     struct slice detail;
     const char *outcome;          /* one word */
     const struct audit_actor *by; /* null if keyhole acted by itself */
+    struct slice policy;          /* these two are left out if they are empty */
+    struct slice ticket;
 };
 
 /* Adds the line of an event, with "outcome" and "by". */
@@ -83,3 +86,5 @@ void audit_action_write_json(const struct audit_action *action, struct buffer *o
 
 /* Microseconds since 1970. */
 uint64_t audit_clock(void);
+/* Adds such a time as the log spells it (RFC 3339), without quotes. */
+void audit_write_time(struct buffer *output, uint64_t time);

@@ -54,6 +54,8 @@ static const struct description descriptions[REFUSAL_COUNT] = {
                             "keyhole is at one of its limits"},
     [REFUSAL_CLIENT_NOT_ALLOWED] = {"client-not-allowed", 403, "http_request_denied",
                                     "the client's address is not in --clients"},
+    [REFUSAL_TICKET_REQUIRED] = {"ticket-required", 407, "http_request_denied",
+                                 "this proxy needs a valid ticket"},
 };
 
 static const struct description *describe(enum refusal refusal)

@@ -1,0 +1,39 @@
+#include "cli/ticket/event.h"
+
+#include <pwd.h>
+#include <unistd.h>
+
+#include "cli/supervisor/audit_file.h"
+#include "lib/audit/record.h"
+
+static struct audit_actor identify_self(void)
+{
+    struct audit_actor actor = {.uid = getuid(), .pid = (uint32_t)getpid()};
+    const struct passwd *account = getpwuid(actor.uid);
+    if (account)
+        (void)slice_to_string(slice_of(account->pw_name), actor.user, sizeof actor.user);
+    return actor;
+}
+
+bool ticket_log_event(const char *log, const char *outcome, const struct ticket *ticket,
+                      const char *detail, struct error *error)
+{
+    struct audit_actor self = identify_self();
+    struct buffer line = {0};
+    audit_action_write_json(&(struct audit_action){.event = "ticket",
+                                                   .sandbox = slice_of(ticket->holder),
+                                                   .detail = slice_of(detail),
+                                                   .outcome = outcome,
+                                                   .by = &self,
+                                                   .policy = slice_of(ticket->policy),
+                                                   .ticket = slice_of(ticket->id)},
+                            &line);
+    struct audit_file file = {0};
+    bool ok = audit_file_open(&file, log, error);
+    for (size_t done = 0; ok && done == 0;)
+        ok = audit_file_write(&file, buffer_slice(&line), &done) > 0 ||
+             error_system(error, "cannot write the audit log %s", file.path);
+    audit_file_close(&file);
+    buffer_free(&line);
+    return ok;
+}

@@ -1,0 +1,196 @@
+/* keyhole ticket revoke: adds to the list, and has the instances that read it reload. */
+#include <libgen.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/control/reload.h"
+#include "cli/state.h"
+#include "cli/ticket/actions.h"
+#include "cli/ticket/event.h"
+#include "cli/ticket/files.h"
+#include "cli/ticket/input.h"
+#include "lib/audit/record.h"
+#include "lib/base/file.h"
+
+struct order {
+    struct ticket target; /* with no id, all of the holder's; with neither, nothing */
+    bool is_on_input;
+    bool may_create;
+    const char *list;
+    const char *log;
+};
+
+static void take_operand(struct arguments *arguments, const char *operand, struct order *order)
+{
+    order->is_on_input = strcmp(operand, "-") == 0;
+    if (order->is_on_input)
+        return;
+    if (!ticket_id_is_valid(slice_of(operand)))
+        arguments_fail(arguments,
+                       "an id is %d hex digits, as in the audit log; for a holder, use --name",
+                       TICKET_ID_LENGTH);
+    slice_to_string(slice_of(operand), order->target.id, sizeof order->target.id);
+}
+
+static void read_flags(struct arguments *arguments, struct order *order)
+{
+    const char *holder = NULL;
+    unsigned targets = 0;
+    for (;;) {
+        if (!arguments_next(arguments)) {
+            if (arguments->next >= arguments->count)
+                break;
+            take_operand(arguments, arguments->items[arguments->next++], order);
+            targets++;
+        } else if (arguments_value(arguments, "--name", &holder)) {
+            ticket_action_check_holder(arguments, holder);
+            slice_to_string(slice_of(holder), order->target.holder, sizeof order->target.holder);
+            targets++;
+        } else if (!arguments_value(arguments, "--revocations", &order->list) &&
+                   !arguments_switch(arguments, "--create", &order->may_create) &&
+                   !arguments_value(arguments, "--audit", &order->log)) {
+            arguments_reject(arguments);
+        }
+    }
+    if (targets == 0 && !order->may_create && !isatty(STDIN_FILENO))
+        order->is_on_input = true;
+    else if (targets > 1 || (targets == 0 && !order->may_create))
+        arguments_fail(arguments, "revoke takes one of: an id, - for a ticket on standard input, "
+                                  "or --name WHO");
+}
+
+/* Making a list that has vanished anew would bring back all that it revoked. So it takes a flag. */
+static bool create_list(const char *path, struct error *error)
+{
+    char *copy = copy_string(path);
+    int lock = ticket_files_lock(dirname(copy), error);
+    bool ok = lock >= 0 && (!ticket_file_is_absent(path) ||
+                            file_replace(path, SLICE(REVOCATIONS_EMPTY), 0644, error));
+    descriptor_close(&lock);
+    free(copy);
+    return ok;
+}
+
+static char *find_list(const struct order *order, struct error *error)
+{
+    if (order->list)
+        return copy_string(order->list);
+    char *state = state_folder(error);
+    char *path = state && ticket_files_make(state, error)
+                     ? format_string("%s/" REVOCATIONS_FILE, state)
+                     : NULL;
+    free(state);
+    return path;
+}
+
+/* Whoever could read the list must be able to read its successor. */
+static bool save(const char *path, struct slice text, struct error *error)
+{
+    struct stat status;
+    if (text.length > REVOCATIONS_SIZE_LIMIT)
+        return error_set(error, "%s is full; remove the lines of tickets that have expired", path);
+    if (stat(path, &status) < 0)
+        return error_system(error, "%s", path);
+    if (!file_replace(path, text, status.st_mode & 0777, error))
+        return false;
+    (void)!chown(path, geteuid() == 0 ? status.st_uid : (uid_t)-1, status.st_gid);
+    return true;
+}
+
+static bool add_entry(const char *path, const struct ticket *target, struct error *error)
+{
+    struct buffer old = {0};
+    struct buffer new = {0};
+    struct revocations revocations = {0};
+    bool ok = ticket_files_read_revocations(path, &old, &revocations, error);
+    if (ok && !table_get(&revocations.ids, slice_of(target->id))) {
+        buffer_append(&new, slice_take(buffer_slice(&old), revocations.end));
+        if (target->id[0])
+            revocations_write_id(target->id, &new);
+        else
+            revocations_write_holder(target->holder, audit_clock() / 1000, &new);
+        buffer_append(&new, slice_drop(buffer_slice(&old), revocations.end));
+        ok = save(path, buffer_slice(&new), error);
+    }
+    revocations_free(&revocations);
+    buffer_free(&new);
+    buffer_free(&old);
+    return ok;
+}
+
+static bool add_under_lock(const char *path, const struct ticket *target, struct error *error)
+{
+    char *copy = copy_string(path);
+    int lock = ticket_files_lock(dirname(copy), error);
+    bool ok = lock >= 0 && add_entry(path, target, error);
+    descriptor_close(&lock);
+    free(copy);
+    return ok;
+}
+
+static bool reads_list(const struct instance *instance, const void *path)
+{
+    char *theirs = realpath(protocol_string(instance->greeting, "revocations"), NULL);
+    /* One that has not greeted may read it, and so is reported. */
+    bool is_reader = !instance->greeting || (theirs && strcmp(theirs, path) == 0);
+    free(theirs);
+    return is_reader;
+}
+
+static bool reload_readers(const char *path, struct error *error)
+{
+    struct instances instances;
+    bool ok = instances_open(&instances, NULL, error) && instances_gather(&instances, error);
+    if (ok)
+        instances_keep(&instances, reads_list, path);
+    if (ok && instances.all.count == 0)
+        report("no running instance of yours reads %s; any other learns of this when it has "
+               "that file and reloads",
+               path);
+    else if (ok && instances_reload(&instances) != EXIT_FINE)
+        ok = error_set(error, "an instance that has not reloaded still accepts what was revoked; "
+                              "mend the fault and run `keyhole reload`");
+    instances_close(&instances);
+    return ok;
+}
+
+/* A log that cannot be written must not keep a ticket alive. */
+static bool revoke_in(const char *path, const struct order *order, struct error *error)
+{
+    const struct ticket *target = &order->target;
+    if (!add_under_lock(path, target, error))
+        return false;
+    char *what = target->id[0] ? format_string("ticket %s", target->id)
+                               : format_string("every ticket issued to %s so far", target->holder);
+    (void)printf("revoked %s\n", what);
+    (void)fflush(stdout);
+    struct error unlogged;
+    bool is_logged = ticket_log_event(order->log, "revoked", target, what, &unlogged);
+    free(what);
+    if (!is_logged)
+        report("%s", unlogged.message);
+    return reload_readers(path, error) &&
+           (is_logged || error_set(error, "the revocation holds, but is not in the audit log"));
+}
+
+int ticket_action_revoke(struct arguments *arguments)
+{
+    struct order order = {0};
+    read_flags(arguments, &order);
+
+    struct error error;
+    struct buffer text = {0};
+    bool ok = !order.is_on_input || ticket_read_input(&text, &order.target, &error);
+    buffer_free(&text);
+    char *path = ok ? find_list(&order, &error) : NULL;
+    ok = path && (!order.may_create || create_list(path, &error));
+    /* Through a link, it is the file behind it that instances read. */
+    char *resolved = ok ? realpath(path, NULL) : NULL;
+    if (ok && (order.target.id[0] || order.target.holder[0]))
+        ok = revoke_in(resolved ? resolved : path, &order, &error);
+    free(resolved);
+    free(path);
+    return ticket_action_finish(ok, &error);
+}
