@@ -14,6 +14,7 @@ from lab.certificates import Authority  # noqa: E402
 from lab.dns import Resolver  # noqa: E402
 from lab.keyhole import Keyhole  # noqa: E402
 from lab.origin import Decoys, Origin  # noqa: E402
+from lab.team import Team  # noqa: E402
 
 
 def restore_signals():
@@ -110,6 +111,23 @@ def keyhole(keyhole_binary, folder, authority, dns):
 @pytest.fixture
 def policy(keyhole):
     return keyhole.policy
+
+
+@pytest.fixture
+def team(keyhole, authority):
+    instance = Team(keyhole, authority)
+    yield instance
+    instance.remove()
+
+
+@pytest.fixture
+def red(team):
+    return team.tenant("red")
+
+
+@pytest.fixture
+def blue(team):
+    return team.tenant("blue")
 
 
 @pytest.fixture(params=["direct", "brokered"])
