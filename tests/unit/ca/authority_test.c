@@ -40,6 +40,14 @@ static int set_up(void **state UNUSED)
     return authority ? 0 : -1;
 }
 
+static X509 *read_root(void)
+{
+    certificate_chain *chain = format_read_chain(files.certificate, false, &error);
+    X509 *root = sk_X509_shift(chain);
+    chain_free(chain);
+    return root;
+}
+
 static int remove_entry(const char *path, const struct stat *status UNUSED, int kind UNUSED,
                         struct FTW *walk UNUSED)
 {
@@ -77,7 +85,7 @@ static X509 *mint(const char *host)
 
 static int verify_strictly(X509 *leaf, const char *name, const char *address)
 {
-    X509 *root = format_read_certificate(files.certificate, &error);
+    X509 *root = read_root();
     X509_STORE *store = X509_STORE_new();
     X509_STORE_add_cert(store, root);
     X509_STORE_set_flags(store, X509_V_FLAG_X509_STRICT | X509_V_FLAG_CHECK_SS_SIGNATURE);
@@ -262,7 +270,7 @@ static void damaged_or_newer_files_are_refused_and_kept(void **state UNUSED)
 
 static struct buffer redated(long start, long end, EVP_PKEY *signer)
 {
-    X509 *root = format_read_certificate(files.certificate, &error);
+    X509 *root = read_root();
     X509_gmtime_adj(X509_getm_notBefore(root), start);
     X509_gmtime_adj(X509_getm_notAfter(root), end);
     assert_true(X509_sign(root, signer, EVP_sha256()) > 0);
@@ -277,7 +285,7 @@ static void mismatched_or_expired_authority_is_refused_and_kept(void **state UNU
     struct buffer other = {0};
     assert_true(format_write_key(leaf_key, &other, &error));
     expect_refused(KEY, other, "does not match");
-    EVP_PKEY *key = format_read_key(files.key, &error);
+    EVP_PKEY *key = format_read_key(files.key, false, &error);
     expect_refused(CERTIFICATE, redated(-7200, -3600, key), "expired");
     expect_refused(CERTIFICATE, redated(3600, 7200, key), "not valid yet");
     expect_refused(CERTIFICATE, redated(-3600, 3600, leaf_key), "signature");
