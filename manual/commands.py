@@ -73,14 +73,14 @@ def parse_help(text: str) -> Help:
 
 
 def flags_of(help: Help, usage: str) -> list[Flag]:
-    """Those that `usage` spells out, or all if it only says that there are some."""
+    """Those that `usage` spells out, and those that the help ties to no form of the command."""
     flags = {name: Flag(name, value.rstrip("]."), "") for name, value in FLAG.findall(usage)}
-    takes_all = re.search(r"\[(OPTION|FLAG)", usage)
+    tied = dict(FLAG.findall("\n".join(help.usage)))
     for row in help.body:
         if isinstance(row, Row):
             summary = re.split(r"; | \(default", row.text)[0]
             for name, value in FLAG.findall(row.heading):
-                if takes_all or name in flags:
+                if name in flags or (usage.strip() and name not in tied):
                     flags[name] = Flag(name, value, summary)
     return [*flags.values(), Flag("--help", "", "show the flags and examples")]
 
@@ -89,8 +89,8 @@ def read_subcommand(program: str, words: list[str]) -> Command:
     help = parse_help(output_of(program, *words, "--help"))
     forms = re.split(r"\n(?=keyhole )", "\n".join(help.usage))
     usage = "\n".join(form for form in forms if form.split()[1:3] == words)
-    summary = re.search(r"\S {2,}([a-z].*)", usage)
-    return Command(words, summary[1] if summary else "", help, flags_of(help, usage), [])
+    usage, *summary = re.split(r"(?<=\S) {2,}(?=[a-z])", usage)
+    return Command(words, "".join(summary[:1]), help, flags_of(help, usage), [])
 
 
 def read_command(program: str, name: str, summary: str) -> Command:

@@ -10,8 +10,9 @@
 #include "lib/base/confine.h"
 
 static const char help[] =
-    "usage: keyhole ticket issue --policy NAME --name WHO --ttl TIME\n"
+    "usage: keyhole ticket issue --policy NAME --name WHO --ttl TIME [--audit FILE]\n"
     "       keyhole ticket revoke ID | - | --name WHO\n"
+    "                             [--revocations FILE] [--create] [--audit FILE]\n"
     "       keyhole ticket show           say what the ticket on standard input says\n"
     "       keyhole ticket key            print the public key, for `serve --ticket-key`\n"
     "\n"
@@ -28,10 +29,12 @@ static const char help[] =
     "  --create             start that list if there is none\n"
     "  --audit FILE         the audit log (default: audit.jsonl in the state folder)\n"
     "\n"
-    "example:\n"
+    "examples:\n"
     "  keyhole ticket issue --policy ci --name build-42 --ttl 2h > ticket\n"
     "  keyhole env --policies policies --ticket - < ticket\n"
-    "  keyhole ticket revoke - < ticket\n";
+    "  keyhole ticket show < ticket\n"
+    "  keyhole ticket revoke - < ticket\n"
+    "  keyhole ticket key > ticket.pub\n";
 
 int ticket_action_finish(bool ok, const struct error *error)
 {

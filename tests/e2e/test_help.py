@@ -41,6 +41,8 @@ def test_help_command_is_the_same_as_the_flag(keyhole):
         ("help chekc", "check"),
         ("version", "--version"),
         ("secret lsit", "list"),
+        ("ticket isue", "issue"),
+        ("ticket issue --tll 1d", "--ttl"),
         ("gateway remvoe br0", "remove"),
         ("run --presets npm -- true", "--preset"),
         ("run --share-wr x -- true", "--share-rw"),

@@ -65,6 +65,7 @@ COMPLETIONS = {
     "keyhole --ver": "keyhole --version",
     "keyhole secret im": "keyhole secret import",
     "keyhole secret init --pa": "keyhole secret init --passphrase",
+    "keyhole ticket revoke --rev": "keyhole ticket revoke --revocations",
     "keyhole log --denied --sum": "keyhole log --denied --summary",
     "keyhole log --lea": "keyhole log --lea",
     "keyhole run --preset anth": "keyhole run --preset anthropic",
