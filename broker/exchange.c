@@ -268,6 +268,10 @@ struct http_end *broker_exchange_accept(void *worker, const struct opening *open
     struct exchange *exchange = exchange_new(realm, tenant, &type);
     tenant_release(tenant);
     exchange->record.id = realm->worker->next_wire_id++;
+    /* Only the proxy knows where a request came from. All that can be checked is the form. */
+    struct address client;
+    if (address_parse(opening->client, &client))
+        exchange_note_client(exchange, opening->client);
     exchange->destination.scheme = opening->secure ? SCHEME_HTTPS : SCHEME_HTTP;
     return &exchange->client;
 }

@@ -5,12 +5,18 @@
 #include <sys/socket.h>
 
 #include "lib/base/file.h"
+#include "lib/net/envelope.h"
 #include "proxy/balancer_header.h"
 #include "proxy/client.h"
+
+#define CLEARTEXT_REPLY                                                                            \
+    "HTTP/1.1 400 This proxy speaks only TLS, so its URL starts with https://\r\n"                 \
+    "Content-Length: 0\r\nConnection: close\r\n\r\n"
 
 enum state {
     STATE_HEADER,
     STATE_FIRST_BYTE,
+    STATE_HANDSHAKE,
     STATE_ADMITTED,
     STATE_CLOSED,
 };
@@ -26,7 +32,10 @@ struct arrival {
     struct address client; /* the peer, until a balancer names another */
     enum state state;
     struct buffer header;
+    SSL_CTX *tls; /* a reference, or null */
+    SSL *envelope;
     struct watch readable;
+    struct watch writable;
     struct timer deadline;
 };
 
@@ -60,13 +69,20 @@ static bool must_wait(ssize_t count)
     return count < 0 && (errno == EAGAIN || errno == EINTR);
 }
 
+static enum state judge_client(struct arrival *arrival)
+{
+    if (!is_welcome(arrival))
+        return refuse(arrival, REFUSAL_CLIENT_NOT_ALLOWED);
+    return arrival->tls ? STATE_FIRST_BYTE : STATE_ADMITTED;
+}
+
 static enum state take_header(struct arrival *arrival, const struct address *client)
 {
     /* The balancer speaks for itself. If it says no more, that was a health check. */
     if (client->family == ADDRESS_NONE || address_equal(client, &arrival->client))
         return STATE_FIRST_BYTE;
     arrival->client = *client;
-    return is_welcome(arrival) ? STATE_ADMITTED : refuse(arrival, REFUSAL_CLIENT_NOT_ALLOWED);
+    return judge_client(arrival);
 }
 
 /* Looks before it reads, so that what follows the header stays in the socket. */
@@ -91,21 +107,56 @@ static enum state run_header(struct arrival *arrival)
     return result == BALANCER_COMPLETE ? take_header(arrival, &header.client) : STATE_HEADER;
 }
 
+/* What has come is thrown away, since to close with unread input could cost the client the reply.
+ */
+static enum state refuse_cleartext(struct arrival *arrival)
+{
+    struct slice reply = SLICE(CLEARTEXT_REPLY);
+    char request[ENVELOPE_RECORD_SIZE];
+    if (recv(arrival->descriptor, request, sizeof request, 0) > 0)
+        (void)send(arrival->descriptor, reply.data, reply.length, MSG_NOSIGNAL);
+    explicit_bzero(request, sizeof request);
+    return refuse(arrival, REFUSAL_MALFORMED);
+}
+
 static enum state run_first_byte(struct arrival *arrival)
 {
     char byte = 0;
     ssize_t count = recv(arrival->descriptor, &byte, 1, MSG_PEEK);
     if (count <= 0)
         return must_wait(count) ? STATE_FIRST_BYTE : STATE_CLOSED;
-    return is_welcome(arrival) ? STATE_ADMITTED : refuse(arrival, REFUSAL_CLIENT_NOT_ALLOWED);
+    enum state next = judge_client(arrival);
+    if (next != STATE_FIRST_BYTE)
+        return next;
+    if (byte != SSL3_RT_HANDSHAKE)
+        return refuse_cleartext(arrival);
+    arrival->envelope = envelope_new(arrival->tls, arrival->descriptor);
+    return STATE_HANDSHAKE;
+}
+
+static enum state run_handshake(struct arrival *arrival)
+{
+    enum envelope_handshake result = envelope_shake_hands(arrival->envelope);
+    if (result == ENVELOPE_READY)
+        return STATE_ADMITTED;
+    if (result == ENVELOPE_FAILED)
+        return refuse(arrival, REFUSAL_MALFORMED);
+    bool reads = result == ENVELOPE_WANTS_READ;
+    watch_stop(reads ? &arrival->writable : &arrival->readable);
+    watch_start(reads ? &arrival->readable : &arrival->writable);
+    return STATE_HANDSHAKE;
 }
 
 static void conclude(struct arrival *arrival)
 {
-    if (arrival->state == STATE_ADMITTED)
-        client_accept_explicit(arrival->worker, arrival->descriptor);
-    else
+    if (arrival->state == STATE_ADMITTED) {
+        client_accept_explicit(arrival->worker, arrival->descriptor, arrival->envelope,
+                               &arrival->client);
+    } else {
+        SSL_free(arrival->envelope);
         descriptor_close(&arrival->descriptor);
+    }
+    SSL_CTX_free(arrival->tls);
     buffer_free(&arrival->header);
     free(arrival);
 }
@@ -113,6 +164,7 @@ static void conclude(struct arrival *arrival)
 static void stop_waiting(struct arrival *arrival)
 {
     watch_stop(&arrival->readable);
+    watch_stop(&arrival->writable);
     timer_cancel(&arrival->deadline);
     list_remove(&arrival->link);
     arrival->worker->client_count--;
@@ -124,6 +176,7 @@ static void advance(struct arrival *arrival)
     static enum state (*const run[])(struct arrival *) = {
         [STATE_HEADER] = run_header,
         [STATE_FIRST_BYTE] = run_first_byte,
+        [STATE_HANDSHAKE] = run_handshake,
     };
     while (arrival->state < STATE_ADMITTED) {
         enum state next = run[arrival->state](arrival);
@@ -139,10 +192,16 @@ static void on_readable(struct watch *watch)
     advance(CONTAINER_OF(watch, struct arrival, readable));
 }
 
+static void on_writable(struct watch *watch)
+{
+    advance(CONTAINER_OF(watch, struct arrival, writable));
+}
+
 static void on_deadline(struct timer *timer)
 {
     struct arrival *arrival = CONTAINER_OF(timer, struct arrival, deadline);
-    bool has_begun = arrival->state == STATE_HEADER && buffer_length(&arrival->header);
+    bool has_begun = arrival->state == STATE_HANDSHAKE ||
+                     (arrival->state == STATE_HEADER && buffer_length(&arrival->header));
     arrival->state = has_begun ? refuse(arrival, REFUSAL_TIMEOUT) : STATE_CLOSED;
     stop_waiting(arrival);
 }
@@ -153,6 +212,7 @@ static void start_waiting(struct arrival *arrival)
     worker->client_count++;
     list_append(&proxy_worker_of(worker)->arrivals, &arrival->link);
     watch_init(&arrival->readable, worker->loop, arrival->descriptor, WATCH_READ, on_readable);
+    watch_init(&arrival->writable, worker->loop, arrival->descriptor, WATCH_WRITE, on_writable);
     watch_start(&arrival->readable);
     timer_init(&arrival->deadline, worker->loop, on_deadline);
     timer_set(&arrival->deadline, worker->realm->policy->timeouts.head);
@@ -162,7 +222,7 @@ static enum state choose_first_state(struct arrival *arrival)
 {
     if (ranges_contain(&proxy_of(arrival->worker)->admission.balancers, &arrival->client))
         return STATE_HEADER;
-    return is_welcome(arrival) ? STATE_ADMITTED : refuse(arrival, REFUSAL_CLIENT_NOT_ALLOWED);
+    return judge_client(arrival);
 }
 
 static void begin(void *argument)
@@ -184,6 +244,9 @@ void arrival_give(struct worker *worker, int descriptor, const struct address *p
     arrival->worker = worker;
     arrival->descriptor = descriptor;
     arrival->client = *peer;
+    if (peer->family != ADDRESS_NONE)
+        arrival->tls = proxy_of(worker)->port_tls;
+    REQUIRE(!arrival->tls || SSL_CTX_up_ref(arrival->tls));
     worker_post(worker, begin, arrival);
 }
 

@@ -1,6 +1,7 @@
 /*
  * A connection to the proxy's own port, before it counts as a client: reads a balancer's PROXY
- * header, and judges the client's address. Refusals are recorded within a budget.
+ * header, judges the client's address, and shakes hands if the port speaks TLS. Refusals are
+ * recorded within a budget.
  */
 #pragma once
 
@@ -8,7 +9,7 @@
 
 /*
  * From the first worker's thread, for any worker. Takes the socket. `peer` has ADDRESS_NONE for a
- * Unix socket, which its file's mode guards instead.
+ * Unix socket, which its file's mode guards instead of all this.
  */
 void arrival_give(struct worker *worker, int descriptor, const struct address *peer);
 

@@ -260,15 +260,17 @@ static void advance(void *owner)
     free(client);
 }
 
-static void accept_client(struct worker *worker, int descriptor, struct route *route)
+static void accept_client(struct worker *worker, int descriptor, SSL *envelope, struct route *route)
 {
     census_note_arrival(&worker->census);
     if (worker->client_count >= proxy_of(worker)->client_limit) {
         proxy_record_refusal(worker, route, REFUSAL_OVERLOADED);
+        SSL_free(envelope);
         descriptor_close(&descriptor);
         return;
     }
     struct stream *stream = stream_new(worker->loop, descriptor, &worker->client_count);
+    stream->envelope = envelope;
     route->seat = seat_open(worker, stream, descriptor);
     seat_take(route->seat, route->tenant);
     /* The server may be the first to speak. */
@@ -284,11 +286,16 @@ static void accept_client(struct worker *worker, int descriptor, struct route *r
     list_append(&client->owner->clients, &client->link);
     stream_own(client->stream, advance, client);
     start_clock(client);
+    if (worker->draining)
+        stream_set_timeout(stream, DRAIN_PATIENCE);
 }
 
-void client_accept_explicit(struct worker *worker, int descriptor)
+void client_accept_explicit(struct worker *worker, int descriptor, SSL *envelope,
+                            const struct address *from)
 {
-    accept_client(worker, descriptor, &(struct route){.kind = ROUTE_PROXY});
+    struct route route = {.kind = ROUTE_PROXY};
+    address_format(from, route.client);
+    accept_client(worker, descriptor, envelope, &route);
 }
 
 static struct tenant *tenant_behind(const struct worker *worker, const struct gate *gate)
@@ -314,7 +321,7 @@ static void accept_as_origin(struct worker *worker, int descriptor, const struct
         route.kind = ROUTE_PORT;
         destination_from_endpoint(SCHEME_HTTP, &dialled, &route.destination);
     }
-    accept_client(worker, descriptor, &route);
+    accept_client(worker, descriptor, NULL, &route);
     tenant_release(route.tenant);
 }
 

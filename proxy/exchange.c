@@ -23,6 +23,7 @@ static void delegate(struct exchange *exchange, struct http_head *head)
     struct opening opening = {exchange->sandbox, exchange->policy->name,
                               exchange->realm->edition->generation,
                               exchange->destination.scheme == SCHEME_HTTPS, .ticket = {0}};
+    opening.client = exchange->record.client;
     struct http_end *broker = wire ? wire_open(wire, &opening) : NULL;
     if (!broker) {
         exchange_end(exchange, failure_of(wire ? REFUSAL_OVERLOADED : REFUSAL_BROKER_DOWN, NULL));
@@ -104,6 +105,7 @@ static struct exchange *start(struct worker *worker, const struct route *route,
     struct exchange *exchange =
         exchange_new(tenant_realm(worker, route->tenant), route->tenant, &type);
     ours(exchange)->route = route;
+    exchange_note_client(exchange, slice_of(route->client));
     if (route->kind == ROUTE_FIXED)
         exchange->destination = route->destination;
     if (client)

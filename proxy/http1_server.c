@@ -247,7 +247,7 @@ static bool client_has_gone(const struct http1_server *server)
     const struct stream *stream = server->stream;
     if (stream->status != STREAM_ENDED)
         return stream->status == STREAM_BROKEN;
-    return stream->tls ||
+    return stream->tls || stream->envelope ||
            (!server->current.reply_begun && proxy_exchange_may_await_approval(&server->end));
 }
 

@@ -3,6 +3,9 @@
 #include <sys/resource.h>
 
 #include "config/rule_tunnels.h"
+#include "lib/base/file.h"
+#include "lib/base/reader.h"
+#include "lib/net/envelope.h"
 #include "proxy/acceptor.h"
 #include "proxy/arrival.h"
 #include "proxy/client.h"
@@ -22,6 +25,26 @@ static void forget_leaves(struct worker *worker, int epoch)
     leaves_forget(&proxy_worker_of(worker)->leaves, (uint32_t)epoch);
 }
 
+/* Connections that are open, or on their way to a worker, hold on to the old one. */
+static bool take_port_identity(struct proxy *proxy, int descriptor, struct error *error)
+{
+    struct buffer both = {0};
+    SSL_CTX *context = NULL;
+    if (descriptor_read_all(descriptor, BUFFER_LIMIT / 4, &both, error)) {
+        struct reader reader = reader_of(buffer_slice(&both));
+        struct slice certificates = reader_string(&reader);
+        struct slice key = reader_string(&reader);
+        REQUIRE(reader_done(&reader));
+        context = envelope_context_new(certificates, key, error);
+    }
+    buffer_free(&both);
+    if (!context)
+        return false;
+    SSL_CTX_free(proxy->port_tls);
+    proxy->port_tls = context;
+    return true;
+}
+
 static bool configure(struct role *role, struct control_message *message, struct error *error)
 {
     struct proxy *proxy = proxy_from(role);
@@ -37,6 +60,8 @@ static bool configure(struct role *role, struct control_message *message, struct
         acceptor_add(proxy, (struct listener){message->number, message->descriptor});
         message->descriptor = -1;
         return true;
+    case CONTROL_PORT_IDENTITY:
+        return take_port_identity(proxy, message->descriptor, error);
     case CONTROL_CLIENTS:
         ranges_read(&proxy->admission.clients, slice_of(message->text));
         return true;

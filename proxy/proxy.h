@@ -15,6 +15,7 @@ struct proxy {
     struct policy *gateway_policy;
     struct list acceptors;
     struct admission admission;
+    SSL_CTX *port_tls; /* the first worker's; null unless the TCP ports speak TLS */
     struct seating seating;
     size_t next_worker;
     size_t client_limit; /* for each worker */

@@ -15,9 +15,10 @@ struct route {
         ROUTE_FIXED, /* all of it */
     } kind;
     struct destination destination;
-    bool contradicted;     /* its CONNECT and its SNI disagree */
-    struct tenant *tenant; /* whose they are, or null; the connection holds a reference */
-    struct seat *seat;     /* the connection's, or null */
+    bool contradicted;              /* its CONNECT and its SNI disagree */
+    struct tenant *tenant;          /* whose they are, or null; the connection holds a reference */
+    struct seat *seat;              /* the connection's, or null */
+    char client[ADDRESS_TEXT_SIZE]; /* where it comes from, for the log; or empty */
 };
 
 /* From now on, every request goes there. */

@@ -103,8 +103,8 @@ static void begin_splice(struct tunnel *tunnel, int origin)
     };
     tunnel->lease = tunnel->client->lease;
     tunnel->client->lease = NULL;
-    splice->client.descriptor =
-        stream_detach(tunnel->client, &splice->origin.opening, &splice->client.opening);
+    splice->client.descriptor = stream_detach(tunnel->client, &splice->origin.opening,
+                                              &splice->client.opening, &splice->client.envelope);
     tunnel->client = NULL;
     exchange->worker->client_count++;
     exchange->report.sent = true;
@@ -179,6 +179,7 @@ void tunnel_start(struct worker *worker, struct stream *client, const struct rou
         exchange_new(tenant_realm(worker, route->tenant), route->tenant, &type);
     struct tunnel *tunnel = tunnel_of(exchange);
     exchange->destination = route->destination;
+    exchange_note_client(exchange, slice_of(route->client));
     tunnel->entrance = entrance;
     tunnel->client = client;
     stream_own(client, NULL, NULL);

@@ -10,7 +10,6 @@
 enum {
     STEP_SIZE = 1024 * 1024, /* the pipe's capacity is the real limit */
     STEPS_PER_TURN = 32,     /* so that a fast tunnel leaves time for other connections */
-    COPY_SIZE = 1024,
 };
 
 enum step {
@@ -38,7 +37,8 @@ static bool is_permitted(struct splice_side *side, ssize_t count)
 static enum step send_opening(struct splice_side *side)
 {
     struct slice bytes = buffer_slice(&side->opening);
-    ssize_t count = send(side->descriptor, bytes.data, bytes.length, MSG_NOSIGNAL);
+    ssize_t count = side->envelope ? envelope_send(side->envelope, bytes)
+                                   : send(side->descriptor, bytes.data, bytes.length, MSG_NOSIGNAL);
     if (count > 0)
         buffer_consume(&side->opening, (size_t)count);
     if (count > 0 && buffer_length(&side->opening) == 0)
@@ -57,21 +57,26 @@ static enum step empty_pipe(struct splice_side *side)
     return step_after(count);
 }
 
-/*
- * At TCP urgent data (RFC 9293 section 3.8.5), splice(2) finds nothing, or the end, however much
- * follows, and the socket stays readable. recv(2) steps over the urgent byte and tells the truth.
- */
-static enum step copy_past_urgent_data(struct splice_side *side, int source)
+static struct splice_side *source_of(struct splice_side *side)
 {
-    char bytes[COPY_SIZE];
-    ssize_t count = recv(source, bytes, sizeof bytes, 0);
+    struct splice *splice = side->splice;
+    return side == &splice->client ? &splice->origin : &splice->client;
+}
+
+static enum step copy(struct splice_side *side)
+{
+    const struct splice_side *source = source_of(side);
+    char bytes[ENVELOPE_RECORD_SIZE];
+    ssize_t count = source->envelope ? envelope_receive(source->envelope, bytes, sizeof bytes)
+                                     : recv(source->descriptor, bytes, sizeof bytes, 0);
     if (!is_permitted(side, count))
         return STEP_STOPPED;
     if (count > 0) {
         buffer_append(&side->opening, slice_bytes(bytes, (size_t)count));
         *side->delivered += (size_t)count;
     }
-    return count == 0 ? STEP_ENDED : step_after(count);
+    side->source_has_ended = count == 0;
+    return step_after(count);
 }
 
 /* Only ever an empty one, so EAGAIN is always about the socket. */
@@ -81,8 +86,12 @@ static enum step fill_pipe(struct splice_side *side)
         return STEP_NO_PIPE;
     int source = watch_descriptor(&side->source_readable);
     ssize_t count = splice(source, NULL, side->pipe[1], NULL, STEP_SIZE, SPLICE_F_NONBLOCK);
+    /*
+     * At TCP urgent data (RFC 9293 section 3.8.5), splice(2) finds nothing, or the end, however
+     * much follows, and the socket stays readable. recv(2) steps over the urgent byte.
+     */
     if (count == 0 || step_after(count) == STEP_WAIT)
-        return copy_past_urgent_data(side, source);
+        return copy(side);
     if (!is_permitted(side, count))
         return STEP_STOPPED;
     if (count > 0)
@@ -94,6 +103,10 @@ static enum step take_step(struct splice_side *side)
 {
     if (buffer_length(&side->opening))
         return send_opening(side);
+    if (side->source_has_ended)
+        return !side->envelope || envelope_finish(side->envelope) ? STEP_ENDED : STEP_WAIT;
+    if (side->envelope || source_of(side)->envelope)
+        return copy(side);
     return side->piped ? empty_pipe(side) : fill_pipe(side);
 }
 
@@ -105,7 +118,8 @@ static void close_pipe(struct splice_side *side)
 
 static void choose_watch(struct splice_side *side)
 {
-    bool has_backlog = side->piped || buffer_length(&side->opening);
+    bool has_backlog = side->piped || buffer_length(&side->opening) ||
+                       (side->source_has_ended && !side->shut_down);
     if (!side->piped)
         close_pipe(side);
     if (has_backlog || side->shut_down)
@@ -192,6 +206,8 @@ void splice_stop(struct splice *splice)
     struct linger reset = {.l_onoff = !is_complete(splice), .l_linger = 0};
     for (size_t i = 0; i < COUNT_OF(sides); i++) {
         (void)setsockopt(sides[i]->descriptor, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
+        SSL_free(sides[i]->envelope);
+        sides[i]->envelope = NULL;
         descriptor_close(&sides[i]->descriptor);
         close_pipe(sides[i]);
         buffer_free(&sides[i]->opening);

@@ -32,8 +32,9 @@ enum control_type {
     CONTROL_STORE_KEY,             /* * descriptor */
     CONTROL_AUTHORITY_KEY,         /* descriptor */
     CONTROL_AUTHORITY_CERTIFICATE, /* descriptor; number: 1 if the operator supplied it */
-    CONTROL_KEEP,   /* * for the next commit; number: 1 if it is the default policy */
-    CONTROL_COMMIT, /* put the kept policies in force, and retire all others */
+    CONTROL_KEEP,          /* * for the next commit; number: 1 if it is the default policy */
+    CONTROL_COMMIT,        /* put the kept policies in force, and retire all others */
+    CONTROL_PORT_IDENTITY, /* to the proxy; descriptor: two strings, PEM certificates and key */
     /* To a role that is running. */
     CONTROL_SYNC,             /* answer once every worker has seen all that came before */
     CONTROL_AUTHORITY_SWITCH, /* number: the staged CA's epoch, or 0 to drop it */

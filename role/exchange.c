@@ -114,6 +114,12 @@ bool exchange_refuse(struct exchange *exchange, enum refusal refusal, const char
     return false;
 }
 
+void exchange_note_client(struct exchange *exchange, struct slice address)
+{
+    slice_to_string(address, exchange->client_address, sizeof exchange->client_address);
+    exchange->record.client = slice_of(exchange->client_address);
+}
+
 void exchange_note_request(struct exchange *exchange, const struct http_head *head)
 {
     /* Any other form of target may hold a password. */
@@ -155,7 +161,8 @@ static bool take_portion(struct exchange *exchange)
     const struct role *role = exchange->worker->role;
     if (!role->tenant_connections)
         return true;
-    size_t capacity = size_min(WIRE_EXCHANGE_LIMIT, role->descriptor_limit / 4 / role->worker_count);
+    size_t capacity =
+        size_min(WIRE_EXCHANGE_LIMIT, role->descriptor_limit / 4 / role->worker_count);
     struct portion *portion =
         portion_hold(&exchange->worker->portions, exchange->policy->name, exchange->sandbox);
     if (portion_take(portion, RESOURCE_EXCHANGES, 1, capacity))

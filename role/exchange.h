@@ -36,13 +36,14 @@ struct exchange {
     const struct policy *policy; /* the realm's */
     struct tenant *tenant;       /* or null */
     struct slice sandbox;
+    char client_address[ADDRESS_TEXT_SIZE]; /* the record points here */
     struct arena arena;
 
     struct destination destination; /* its host is empty until it is known */
     struct request request;         /* as it was judged; its destination is null until then */
     struct decision decision;
-    struct hold *hold;   /* while the request is kept back */
-    struct meter *meter; /* while a limit counts it */
+    struct hold *hold;       /* while the request is kept back */
+    struct meter *meter;     /* while a limit counts it */
     struct portion *portion; /* its tenant's, once admitted; null if there are no tenants */
     struct ask ask;
     secret_set swapped;
@@ -64,6 +65,8 @@ struct exchange *exchange_new(struct realm *realm, struct tenant *tenant,
 
 /* A head as the policy sees it, once `destination` is set. */
 struct request exchange_request(const struct exchange *exchange, const struct http_head *head);
+/* Keeps the address of the client, which may be empty. */
+void exchange_note_client(struct exchange *exchange, struct slice address);
 /* Keeps what the record needs of a request. */
 void exchange_note_request(struct exchange *exchange, const struct http_head *head);
 /* Adds the names of these secrets, separated by commas. */

@@ -146,6 +146,7 @@ static void obey(struct role *role, struct control_message *message)
     switch (message->type) {
     case CONTROL_POLICY:
     case CONTROL_STORE_KEY:
+    case CONTROL_PORT_IDENTITY:
     case CONTROL_AUTHORITY_KEY:
     case CONTROL_AUTHORITY_CERTIFICATE:
     case CONTROL_AUTHORITY_SWITCH:

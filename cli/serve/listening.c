@@ -74,7 +74,8 @@ bool listening_take(struct listening *listening, struct arguments *arguments)
         listening->group = find_group(arguments, value);
         listening->has_group = true;
     }
-    return value || take_range(arguments, "--clients", &listening->admission.clients) ||
+    return value || port_identity_take(&listening->identity, arguments) ||
+           take_range(arguments, "--clients", &listening->admission.clients) ||
            take_range(arguments, "--proxy-protocol", &listening->admission.balancers);
 }
 
@@ -132,6 +133,7 @@ void listening_settle(struct listening *listening, const struct arguments *argum
     struct error error;
     if (!systemd_read_environment(&listening->systemd, &error))
         arguments_fail(arguments, "%s", error.message);
+    port_identity_check_flags(&listening->identity, arguments);
     inherit_ports(listening, arguments);
     if (listening->port_count == 0)
         take_port(listening, arguments, DEFAULT_LISTEN);
@@ -147,13 +149,21 @@ void listening_settle(struct listening *listening, const struct arguments *argum
     }
     if (listening->has_group && !has_file)
         arguments_fail(arguments, "--socket-group needs --listen unix:PATH");
-    if (!has_tcp && (admission->clients.count || admission->balancers.count))
-        arguments_fail(arguments, "--clients and --proxy-protocol need a TCP address in --listen");
+    if (!has_tcp &&
+        (admission->clients.count || admission->balancers.count || listening->identity.key_path))
+        arguments_fail(arguments,
+                       "--clients, --proxy-protocol and --tls-cert need a TCP address in --listen");
 }
 
 bool listening_open(struct listening *listening, struct listener *listeners,
                     struct supervisor_options *options, struct error *error)
 {
+    if (!port_identity_stage(&listening->identity, error))
+        return false;
+    port_identity_settle(&listening->identity, true);
+    if (listening->identity.key_path)
+        options->port_identity = &listening->identity.in_force;
+
     gid_t group = listening->has_group ? listening->group : NO_GROUP;
     for (size_t i = 0; i < listening->port_count; i++) {
         struct port *port = &listening->ports[i];
@@ -173,7 +183,9 @@ void listening_announce(const struct listening *listening)
 {
     for (size_t i = 0; i < listening->port_count; i++) {
         struct buffer text = {0};
-        report("listening on %s", describe(&listening->ports[i], &text));
+        const struct port *port = &listening->ports[i];
+        report("listening on %s%s", describe(port, &text),
+               is_tcp(port) && listening->identity.key_path ? " with TLS" : "");
         buffer_free(&text);
     }
     systemd_tell_ready(&listening->systemd);
@@ -191,6 +203,7 @@ void listening_stop(struct listening *listening)
 
 void listening_close(struct listening *listening)
 {
+    port_identity_close(&listening->identity);
     for (size_t i = 0; i < listening->port_count; i++) {
         unix_socket_remove(&listening->ports[i].file);
         descriptor_close(&listening->ports[i].descriptor);

@@ -3,6 +3,7 @@
 
 #include "cli/arguments.h"
 #include "cli/installation.h"
+#include "cli/serve/port_identity.h"
 #include "cli/serve/systemd.h"
 #include "cli/serve/unix_socket.h"
 #include "cli/supervisor/supervisor.h"
@@ -14,6 +15,9 @@
     "                       other than loopback needs this or --tickets\n"                         \
     "  --proxy-protocol CIDR\n"                                                                    \
     "                       balancers, which must send a PROXY header; may be repeated\n"          \
+    "  --tls-cert FILE --tls-key FILE\n"                                                           \
+    "                       be an https:// proxy, and refuse cleartext on TCP; PEM, read on "      \
+    "reload\n"                                                                                     \
     "  --socket-group GROUP open unix: sockets to this group too (default: this user alone)\n"
 
 enum {
@@ -40,6 +44,7 @@ struct listening {
     bool has_group;
     gid_t group;
     struct admission admission;
+    struct port_identity identity;
     struct systemd systemd;
 };
 

@@ -123,8 +123,9 @@ static bool load_first(const struct service *service, struct policy_set *policie
 static bool load_again(void *context, struct policy_set *policies, struct words *caveats,
                        struct error *error)
 {
-    const struct service *service = context;
-    if (!policy_options_check_rereadable(&service->flags.policy, error) ||
+    struct service *service = context;
+    if (!port_identity_stage(&service->flags.listening.identity, error) ||
+        !policy_options_check_rereadable(&service->flags.policy, error) ||
         !load_policies(service, policies, caveats, error))
         return false;
     return interfaces_review(&service->flags.interfaces, policies, caveats, error);
@@ -135,9 +136,11 @@ static void on_reload_begun(void *context)
     systemd_tell_reloading(&((struct service *)context)->flags.listening.systemd);
 }
 
-static void on_reload_ended(void *context)
+static void on_reload_ended(void *context, bool succeeded)
 {
-    systemd_tell_ready(&((struct service *)context)->flags.listening.systemd);
+    struct listening *listening = &((struct service *)context)->flags.listening;
+    port_identity_settle(&listening->identity, succeeded);
+    systemd_tell_ready(&listening->systemd);
 }
 
 static bool open_authority(void *context, struct authority_files *files, struct words *warnings,

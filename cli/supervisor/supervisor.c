@@ -91,6 +91,13 @@ static void send_ranges(struct child *proxy, enum control_type type, const struc
     }
 }
 
+static void send_port_identity(struct supervisor *supervisor)
+{
+    const int *identity = supervisor->options.port_identity;
+    if (identity)
+        child_send(&supervisor->proxy.child, CONTROL_PORT_IDENTITY, 0, NULL, *identity);
+}
+
 static void brief_proxy(struct supervised *role)
 {
     const struct supervisor_options *options = &role->supervisor->options;
@@ -103,6 +110,7 @@ static void brief_proxy(struct supervised *role)
     }
     if (options->metrics)
         child_send(&role->child, CONTROL_CENSUS, 0, NULL, metrics_census_file(options->metrics));
+    send_port_identity(role->supervisor);
     if (options->admission) {
         send_ranges(&role->child, CONTROL_CLIENTS, &options->admission->clients);
         send_ranges(&role->child, CONTROL_BALANCERS, &options->admission->balancers);
@@ -340,9 +348,11 @@ static void answer_all(struct supervisor *supervisor, struct list *waits, const 
 static void on_reloaded(struct reload *reload, const char *problem)
 {
     struct supervisor *supervisor = CONTAINER_OF(reload, struct supervisor, reload);
-    answer_all(supervisor, &supervisor->reloading, problem);
     if (supervisor->options.on_reload_ended)
-        supervisor->options.on_reload_ended(supervisor->options.context);
+        supervisor->options.on_reload_ended(supervisor->options.context, !problem);
+    if (!problem)
+        send_port_identity(supervisor);
+    answer_all(supervisor, &supervisor->reloading, problem);
     if (supervisor->next_reload.first)
         timer_set(&supervisor->reload_due, 0);
 }

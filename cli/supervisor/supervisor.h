@@ -35,8 +35,9 @@ struct supervisor_options {
     const struct listener *listeners;
     size_t listener_count;
     const struct admission *admission; /* or null */
-    struct address gateway;            /* what the DNS stub answers; unset without one */
-    const char *sandbox;               /* the name in audit records */
+    const int *port_identity; /* or null; `on_reload_ended` may put another descriptor there */
+    struct address gateway;   /* what the DNS stub answers; unset without one */
+    const char *sandbox;      /* the name in audit records */
     const struct gate_plan *gates;
     size_t gate_count;
     struct audit_file *audit;
@@ -53,7 +54,7 @@ struct supervisor_options {
     bool (*open_authority)(void *context, struct authority_files *files, struct words *caveats,
                            struct error *error);
     void (*on_reload_begun)(void *context);
-    void (*on_reload_ended)(void *context); /* whether or not it failed */
+    void (*on_reload_ended)(void *context, bool succeeded);
     void (*on_record)(void *context, const struct audit_record *record);
     void (*on_notice)(void *context, const char *text); /* for the operator; not yet escaped */
     void *context;

@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 
 #include "lib/base/file.h"
+#include "lib/net/envelope.h"
 
 enum {
     READ_SIZE = 128 * 1024,
@@ -109,7 +110,8 @@ static void decrypt(struct stream *stream, struct slice ciphertext)
 /* The number of bytes read, or 0 with the status updated. */
 static size_t receive(struct stream *stream, char *room)
 {
-    ssize_t count = recv(stream->descriptor, room, READ_SIZE, 0);
+    ssize_t count = stream->envelope ? envelope_receive(stream->envelope, room, READ_SIZE)
+                                     : recv(stream->descriptor, room, READ_SIZE, 0);
     if (count > 0)
         return (size_t)count;
     if (count < 0 && errno != EAGAIN && errno != EINTR)
@@ -136,6 +138,12 @@ static void linger(struct stream *stream)
         return;
     }
     if (!stream->shut_down) {
+        if (stream->finishes_envelope && !stream->write_failed &&
+            !envelope_finish(stream->envelope)) {
+            watch_start(&stream->writable);
+            timer_set(&stream->timer, FLUSH_SILENCE);
+            return;
+        }
         stream->shut_down = true;
         stream->linger_until = clock_now() + LINGER_LIMIT;
         (void)shutdown(stream->descriptor, SHUT_WR);
@@ -191,6 +199,12 @@ static void encrypt(struct stream *stream)
     buffer_free(&stream->output);
 }
 
+static ssize_t transmit(struct stream *stream, struct slice bytes)
+{
+    return stream->envelope ? envelope_send(stream->envelope, bytes)
+                            : send(stream->descriptor, bytes.data, bytes.length, MSG_NOSIGNAL);
+}
+
 static void flush(struct stream *stream)
 {
     if (stream->write_failed)
@@ -200,8 +214,7 @@ static void flush(struct stream *stream)
 
     struct buffer *pending = stream->tls ? &stream->sealed : &stream->output;
     struct slice bytes = buffer_slice(pending);
-    ssize_t count =
-        bytes.length ? send(stream->descriptor, bytes.data, bytes.length, MSG_NOSIGNAL) : 0;
+    ssize_t count = bytes.length ? transmit(stream, bytes) : 0;
     if (count >= 0)
         buffer_consume(pending, (size_t)count);
     else if (errno != EAGAIN && errno != EINTR)
@@ -254,6 +267,7 @@ static void on_release(struct task *task)
     task_cancel(&stream->wake);
     task_cancel(&stream->flush);
     SSL_free(stream->tls);
+    SSL_free(stream->envelope);
     descriptor_close(&stream->descriptor);
     buffer_free(&stream->input);
     buffer_free(&stream->output);
@@ -307,6 +321,7 @@ void stream_close(struct stream *stream, enum stream_closing how)
         task_schedule(stream->loop, &stream->release);
         return;
     }
+    stream->finishes_envelope = how == STREAM_FINISH && stream->envelope;
     if (how == STREAM_FINISH && stream_tls_is_ready(stream)) {
         encrypt(stream);
         if (SSL_shutdown(stream->tls) < 0)
@@ -316,7 +331,8 @@ void stream_close(struct stream *stream, enum stream_closing how)
     task_schedule(stream->loop, &stream->flush);
 }
 
-int stream_detach(struct stream *stream, struct buffer *received, struct buffer *unsent)
+int stream_detach(struct stream *stream, struct buffer *received, struct buffer *unsent,
+                  SSL **envelope)
 {
     REQUIRE(!stream->tls);
     int descriptor = stream->descriptor;
@@ -324,6 +340,8 @@ int stream_detach(struct stream *stream, struct buffer *received, struct buffer 
     watch_stop(&stream->writable);
     task_cancel(&stream->flush);
     stream->descriptor = -1;
+    *envelope = stream->envelope;
+    stream->envelope = NULL;
     *received = stream->input;
     *unsent = stream->output;
     stream->input = stream->output = (struct buffer){0};

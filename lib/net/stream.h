@@ -38,6 +38,7 @@ struct stream {
     bool write_failed;   /* output is being thrown away; input may still come */
     bool timed_out;
     SSL *tls;
+    SSL *envelope; /* or null: see envelope.h. Set it before the first use; the stream frees it */
     struct lease *lease; /* or null; ended when the socket is closed, unless it is taken away */
 
     /* Private. */
@@ -57,6 +58,7 @@ struct stream {
     bool congested;
     bool closed;
     bool shut_down;
+    bool finishes_envelope;
     uint64_t linger_until;
     size_t *tally;
 };
@@ -69,9 +71,11 @@ void stream_own(struct stream *stream, void (*notify)(void *owner), void *owner)
 void stream_close(struct stream *stream, enum stream_closing how);
 /*
  * Instead of closing a stream without TLS: gives up its socket, and moves what is unconsumed and
- * what is unsent into two empty buffers. The tally no longer counts it.
+ * what is unsent into two empty buffers. The tally no longer counts it, and its envelope is the
+ * caller's.
  */
-int stream_detach(struct stream *stream, struct buffer *received, struct buffer *unsent);
+int stream_detach(struct stream *stream, struct buffer *received, struct buffer *unsent,
+                  SSL **envelope);
 
 /* Takes `tls`, set to accept or to connect. Unconsumed input is the start of the handshake. */
 void stream_start_tls(struct stream *stream, SSL *tls);

@@ -33,6 +33,7 @@ struct opening {
     uint32_t generation;
     bool secure;         /* https, not http */
     struct slice ticket; /* may be empty. With one, the broker ignores the two names */
+    struct slice client; /* its address, for the log alone; may be empty */
 };
 
 struct frame {

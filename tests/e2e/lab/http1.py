@@ -77,7 +77,8 @@ class Stream:
 
     def __init__(self, connection):
         connection.settimeout(DEADLINE)
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if connection.family != socket.AF_UNIX:
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.socket = connection
         self.pending = bytearray()
 

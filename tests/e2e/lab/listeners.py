@@ -4,7 +4,12 @@ import ipaddress
 import socket
 import struct
 
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
 from lab import DEADLINE, HOST, http1, namespace
+from lab.certificates import PEM, alternative_name, draft
 from lab.client import Client
 
 SIGNATURE = b"\r\n\r\n\0\r\nQUIT\n"
@@ -54,3 +59,15 @@ def binary_header(source, extensions=b""):
     packed = ipaddress.ip_address(source).packed
     block = packed + bytes(len(packed)) + struct.pack("!HH", 40000, 3128) + extensions
     return SIGNATURE + struct.pack("!BBH", 0x21, 0x11 if len(packed) == 4 else 0x21, len(block)) + block
+
+
+def write_identity(folder, authority):
+    """A new key and certificate for the proxy's port, and the flags that name them."""
+    key = ec.generate_private_key(ec.SECP256R1())
+    names = x509.SubjectAlternativeName([alternative_name("127.0.0.1")])
+    certificate = draft("proxy", authority.name, key, (-1, 1)).add_extension(names, critical=False)
+    signed = certificate.sign(authority.key, hashes.SHA256())
+    (folder / "port.pem").write_bytes(signed.public_bytes(PEM) + authority.pem)
+    form = serialization.PrivateFormat.PKCS8
+    (folder / "port.key").write_bytes(key.private_bytes(PEM, form, serialization.NoEncryption()))
+    return ("--tls-cert", folder / "port.pem", "--tls-key", folder / "port.key")

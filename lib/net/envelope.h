@@ -1,0 +1,40 @@
+/*
+ * TLS directly on a socket, around all else that a connection carries: the TLS of an https://
+ * proxy. It stands in for recv() and send(), and holds at most one record each way, so whoever uses
+ * it keeps their own buffers, their backpressure, and any TLS of their own inside.
+ */
+#pragma once
+
+#include <openssl/ssl.h>
+
+#include "lib/base/slice.h"
+
+enum {
+    ENVELOPE_RECORD_SIZE = SSL3_RT_MAX_PLAIN_LENGTH,
+};
+
+enum envelope_handshake {
+    ENVELOPE_READY,
+    ENVELOPE_WANTS_READ,
+    ENVELOPE_WANTS_WRITE,
+    ENVELOPE_FAILED,
+};
+
+/* Both are PEM, with the chain after the certificate. Threads may share the result. */
+MUST_CHECK SSL_CTX *envelope_context_new(struct slice certificates, struct slice key,
+                                         struct error *error);
+
+/* For the server's side of a non-blocking socket, which stays the caller's. Free with SSL_free().
+ */
+SSL *envelope_new(SSL_CTX *context, int descriptor);
+enum envelope_handshake envelope_shake_hands(SSL *envelope);
+
+/*
+ * As recv(), with room for ENVELOPE_RECORD_SIZE or more, so that nothing is left but in the socket.
+ * Only close_notify gives 0: any other end is ECONNRESET.
+ */
+ssize_t envelope_receive(SSL *envelope, char *room, size_t size);
+/* As send(). The next call must begin with the bytes that this one did not take. */
+ssize_t envelope_send(SSL *envelope, struct slice bytes);
+/* Sends close_notify, after which input may still come. False: call again once it is writable. */
+MUST_CHECK bool envelope_finish(SSL *envelope);
