@@ -13,6 +13,14 @@ FETCHER = """while read -r url; do
     curl -sm15 -o /dev/null -w '%{http_code} %header{keyhole-reason}\\n' -H "X-Api-Key: $KEY" $url
 done"""
 
+# An OpenSSL configuration under which no role can start.
+NO_ALGORITHMS = """openssl_conf = main
+[main]
+alg_section = algorithms
+[algorithms]
+default_properties = provider=absent
+"""
+
 
 @pytest.mark.parametrize("role", ["proxy", "broker"])
 def test_a_sandbox_still_trusts_its_ca_after_a_restart(keyhole, policy, origin, role):
@@ -38,12 +46,13 @@ def test_a_sandbox_still_trusts_its_ca_after_a_restart(keyhole, policy, origin, 
 def test_a_broker_that_keeps_dying_is_retried_ever_more_slowly(keyhole, policy, origin):
     secret = policy.secret()
     policy.allow(OTHER_HOST)
+    configuration = keyhole.folder / "openssl.cnf"
+    configuration.touch()
+    keyhole.environment["OPENSSL_CONF"] = str(configuration)
     server = keyhole.serve()
     bound, direct = server.connect(), server.connect(OTHER_HOST)
     fields = {"X-Api-Key": secret.placeholder}
-    authority = keyhole.state / "ca" / "key.pem"
-    key = authority.read_bytes()
-    authority.write_bytes(b"not a key")
+    configuration.write_text(NO_ALGORITHMS)
 
     server.kill_role("broker")
     wait_for(lambda: "in 200 ms" in server.output, "the fourth attempt")
@@ -56,7 +65,7 @@ def test_a_broker_that_keeps_dying_is_retried_ever_more_slowly(keyhole, policy, 
     assert origin.requests == []
     assert direct.get().body == b"ok"
 
-    authority.write_bytes(key)
+    configuration.write_text("")
     wait_for(lambda: bound.get("/", fields).status == 200, "the broker to come back")
     assert origin.requests[-1]["X-Api-Key"] == secret.value
     server.expected_restarts = server.output.count("restarting")

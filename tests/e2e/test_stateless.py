@@ -64,7 +64,9 @@ def test_a_state_folder_of_roots_may_be_open_to_all_only_if_read_only(keyhole):
 )
 def test_what_is_missing_is_named(keyhole, given, advice):
     flags = mount_secret(keyhole.folder / "secret")
-    result = keyhole.command("serve", *(flags[i] for i in given), env={"KEYHOLE_STATE_DIR": NOWHERE})
+    result = keyhole.command(
+        "serve", *(flags[i] for i in given), env={"KEYHOLE_STATE_DIR": NOWHERE}
+    )
     assert result.returncode == 1 and advice in result.stderr
 
 
