@@ -47,12 +47,15 @@ static bool on_mint(void *context, const struct frame *request)
     struct broker_worker *worker = context;
     struct buffer leaf = {0};
     /* The proxy's word is enough here: the policy only says which budget pays. */
-    const struct realm *realm = realm_named(&worker->worker, request->policy);
-    bool ok = mint_leaf(worker->authority, (realm ? realm : worker->worker.realm)->policy,
-                        &worker->budgets, request->name, request->bytes, &leaf);
+    struct realm *named = realm_named(&worker->worker, request->policy);
+    struct broker_realm *payer =
+        CONTAINER_OF(named ? named : worker->worker.realm, struct broker_realm, realm);
+    bool ok = mint_leaf(worker->authority, payer->realm.policy, &payer->budgets, request->name,
+                        request->bytes, &leaf);
     if (ok)
         wire_send(worker->worker.wire,
-                  &(struct frame){FRAME_LEAF, .name = request->name, .bytes = buffer_slice(&leaf)});
+                  &(struct frame){FRAME_LEAF, .name = request->name, .bytes = buffer_slice(&leaf),
+                                  .policy = request->policy});
     buffer_free(&leaf);
     return ok;
 }

@@ -19,7 +19,6 @@ struct broker {
 struct broker_worker {
     struct worker worker;
     struct authority *authority;
-    struct mint_budgets budgets;
 };
 
 struct broker_edition {
@@ -34,6 +33,7 @@ struct broker_realm {
     struct realm realm;
     struct supply supply;
     struct login login;
+    struct mint_budgets budgets;
 };
 
 static inline struct broker *broker_of(const struct worker *worker)

@@ -22,8 +22,9 @@ struct leaf {
 struct order {
     struct link link;
     struct list waits;
-    struct buffer name;
-    struct buffer policy;
+    struct buffer key; /* ends with the two below */
+    struct slice policy;
+    struct slice name;
 };
 
 static int choose_protocol(SSL *tls, const unsigned char **chosen, unsigned char *chosen_length,
@@ -115,9 +116,35 @@ static void ask(struct leaves *leaves, const struct order *order)
     if (!leaves->worker->wire)
         return;
     leaves->unanswered++;
-    wire_send(leaves->worker->wire,
-              &(struct frame){FRAME_MINT, .name = buffer_slice(&order->name), .bytes = key,
-                              .policy = buffer_slice(&order->policy)});
+    wire_send(leaves->worker->wire, &(struct frame){FRAME_MINT, .name = order->name, .bytes = key,
+                                                    .policy = order->policy});
+}
+
+/* Policies do not share an order, or one that is over its budget would fail the other's. */
+static void write_key(struct slice policy, struct slice name, struct buffer *key)
+{
+    buffer_put_string(key, policy);
+    buffer_append(key, name);
+}
+
+static struct order *place_order(struct leaves *leaves, struct slice policy, struct slice name)
+{
+    struct buffer key = {0};
+    write_key(policy, name, &key);
+    struct order *order = table_get(&leaves->orders, buffer_slice(&key));
+    if (order) {
+        buffer_free(&key);
+        return order;
+    }
+    order = allocate(sizeof *order);
+    order->key = key;
+    struct slice whole = buffer_slice(&order->key);
+    order->name = slice_drop(whole, whole.length - name.length);
+    order->policy = slice_bytes(order->name.data - policy.length, policy.length);
+    table_put(&leaves->orders, whole, order);
+    list_append(&leaves->order_list, &order->link);
+    ask(leaves, order);
+    return order;
 }
 
 void leaves_get(struct leaves *leaves, const struct destination *name, struct slice policy,
@@ -132,19 +159,9 @@ void leaves_get(struct leaves *leaves, const struct destination *name, struct sl
         return;
     }
 
-    struct order *order = table_get(&leaves->orders, buffer_slice(&key));
-    if (order) {
-        buffer_free(&key);
-    } else {
-        order = allocate(sizeof *order);
-        order->name = key;
-        buffer_append(&order->policy, policy);
-        table_put(&leaves->orders, buffer_slice(&order->name), order);
-        list_append(&leaves->order_list, &order->link);
-        ask(leaves, order);
-    }
-    wait->order = order;
-    list_append(&order->waits, &wait->link);
+    wait->order = place_order(leaves, policy, buffer_slice(&key));
+    list_append(&wait->order->waits, &wait->link);
+    buffer_free(&key);
 }
 
 void leaves_cancel(struct leaves *leaves, struct leaf_wait *wait)
@@ -154,14 +171,13 @@ void leaves_cancel(struct leaves *leaves, struct leaf_wait *wait)
     list_remove(&wait->link);
     if (!order || order->waits.count > 0)
         return;
-    table_remove(&leaves->orders, buffer_slice(&order->name));
+    table_remove(&leaves->orders, buffer_slice(&order->key));
     list_remove(&order->link);
-    buffer_free(&order->name);
-    buffer_free(&order->policy);
+    buffer_free(&order->key);
     free(order);
 }
 
-bool leaves_receive(struct leaves *leaves, struct slice name, struct slice der)
+bool leaves_receive(struct leaves *leaves, const struct frame *frame)
 {
     if (leaves->unanswered)
         leaves->unanswered--;
@@ -169,16 +185,19 @@ bool leaves_receive(struct leaves *leaves, struct slice name, struct slice der)
         leaves->stale--;
         return true;
     }
-    struct leaf *leaf = der.length ? decode_leaf(leaves, der) : NULL;
-    if (der.length && !leaf)
+    struct leaf *leaf = frame->bytes.length ? decode_leaf(leaves, frame->bytes) : NULL;
+    if (frame->bytes.length && !leaf)
         return false;
     if (leaf)
-        cache_put(&leaves->cache, name, leaf, clock_now() + (uint64_t)KEEP_SECONDS * 1000);
-    for (struct order *order = NULL; (order = table_get(&leaves->orders, name));) {
+        cache_put(&leaves->cache, frame->name, leaf, clock_now() + (uint64_t)KEEP_SECONDS * 1000);
+    struct buffer key = {0};
+    write_key(frame->policy, frame->name, &key);
+    for (struct order *order = NULL; (order = table_get(&leaves->orders, buffer_slice(&key)));) {
         struct leaf_wait *wait = CONTAINER_OF(order->waits.first, struct leaf_wait, link);
         leaves_cancel(leaves, wait);
         wait->ready(wait, leaf ? accept_with(leaves, leaf) : NULL);
     }
+    buffer_free(&key);
     return true;
 }
 

@@ -22,7 +22,7 @@ struct leaves {
     const struct interception *interception;
     struct worker *worker;
     struct cache cache;
-    struct table orders; /* by host and port */
+    struct table orders; /* by policy, host and port */
     struct list order_list;
     uint32_t epoch;    /* of the CA: a session resumes only in the one that it began in */
     size_t unanswered; /* requests on the wire, which the broker answers in order */
@@ -48,7 +48,7 @@ void leaves_get(struct leaves *leaves, const struct destination *name, struct sl
 void leaves_cancel(struct leaves *leaves, struct leaf_wait *wait);
 
 /* The broker's answer. False if it is not a certificate for our key. */
-MUST_CHECK bool leaves_receive(struct leaves *leaves, struct slice name, struct slice der);
+MUST_CHECK bool leaves_receive(struct leaves *leaves, const struct frame *frame);
 /* The broker has another CA, so no leaf or session of the old one is used again. */
 void leaves_forget(struct leaves *leaves, uint32_t epoch);
 /* For a new wire: repeats the requests that the last broker left unanswered. */

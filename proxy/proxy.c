@@ -115,7 +115,7 @@ static void drain(struct worker *worker)
 
 static bool on_leaf(void *worker, const struct frame *frame)
 {
-    return leaves_receive(&proxy_worker_of(worker)->leaves, frame->name, frame->bytes);
+    return leaves_receive(&proxy_worker_of(worker)->leaves, frame);
 }
 
 static void on_wire_attached(struct worker *worker)

@@ -1,0 +1,106 @@
+"""`--gateway IFACE=POLICY`: two tenants, each behind an interface of its own."""
+
+import socket
+import struct
+
+import pytest
+
+from lab import HOST, OTHER_HOST, wait_for, wire
+from lab.guest import STUB_ADDRESS
+from lab.reloading import begin_reload, key, reload
+from lab.tunnels import BANNER, RawServer, receive
+
+OK, REFUSED = (200, None), (403, "not-allowed")
+
+
+def test_the_interface_picks_the_policy_and_names_the_sandbox(team, red, blue, keyhole, origin):
+    red_key, blue_key = red.policy.secret(), blue.policy.secret()
+    red.policy.allow(OTHER_HOST)
+    server = team.serve("--workers", "2")
+    for tenant, secret in ((red, red_key), (blue, blue_key), (blue, red_key)):
+        tenant.connect().get("/", key(secret))
+    sent = [request["X-Api-Key"] for request in origin.requests]
+    assert sent[:2] == [red_key.value, blue_key.value] and red_key.value not in sent[2:]
+    assert red.connect(OTHER_HOST).get().outcome == OK
+    assert blue.connect(OTHER_HOST).get().outcome == REFUSED
+    assert server.get(fields=key(red_key)).outcome == REFUSED
+    assert {(each["sandbox"], each["policy"]) for each in keyhole.records(6)} == {
+        (red.interface, "red"),
+        (blue.interface, "blue"),
+        ("serve", "(none)"),
+    }
+
+
+def look_up(tenant, name):
+    labels = b"".join(bytes([len(label)]) + label.encode() for label in name.split("."))
+    query = struct.pack("!6H", 7, 0x100, 1, 0, 0, 0) + labels + b"\0\0\1\0\1"
+    client = tenant.dial(53)
+    client.send(struct.pack("!H", len(query)) + query)
+    (length,) = struct.unpack("!H", receive(client.socket, 2))
+    return socket.inet_ntoa(receive(client.socket, length)[-4:])
+
+
+def test_each_has_its_own_tcp_hosts_and_a_tunnel_counts_as_a_connection(team, red, blue, request):
+    database = RawServer()
+    request.addfinalizer(database.close)
+    database.listen(5432)
+    red.policy.allow(f"tcp://{HOST}:5432")
+    team.serve("--tenant-connections", "1")
+    address = look_up(red, HOST)
+    assert address != STUB_ADDRESS == look_up(blue, HOST)
+
+    def tunnel(tenant):
+        try:
+            client = tenant.dial(5432, address=address)
+            return receive(client.socket, len(BANNER)) == BANNER and client
+        except ConnectionResetError:
+            return False
+
+    assert not tunnel(blue)
+    first = tunnel(red)
+    assert first and not tunnel(red)
+    first.close()
+    wait_for(lambda: tunnel(red), "the tunnel's place")
+
+
+def test_a_reload_takes_all_of_a_full_folder_or_nothing(team, red, blue, origin):
+    secret = red.policy.secret()
+    for number in range(254):
+        team.policy(f"p{number}").secret()
+    server = team.serve()
+    client = red.connect()
+    blue.policy.allow(HOST)
+    team.policies["p9"].allow("not a rule")
+    team.write()
+    assert "not reloaded" in begin_reload(server)()
+    assert (client.get().outcome, blue.connect().get().outcome) == (OK, REFUSED)
+
+    (team.folder / "p9.yaml").unlink()
+    (team.folder / "red.yaml").rename(team.folder / ".red.yaml")
+    reload(server)
+    assert (client.get().outcome, blue.connect().get().outcome) == (REFUSED, OK)
+    wait_for(lambda: "red.yaml has gone" in server.output, "the caveat")
+
+    (team.folder / ".red.yaml").rename(team.folder / "red.yaml")
+    reload(server)
+    assert client.get("/", key(secret)).outcome == OK
+    assert origin.requests[-1]["X-Api-Key"] == secret.value
+
+
+@pytest.mark.parametrize(
+    "sandbox, policy, is_served",
+    [("team0", "red", True), ("team0", "vault", False), ("serve", "vault", False)],
+)
+def test_the_broker_serves_no_ticketless_policy_but_a_gateways(
+    team, red, keyhole, origin, sandbox, policy, is_served
+):
+    keyhole.binary = keyhole.binary.parent.parent / "tests" / "keyhole-puppet"
+    secret = {"red": red.policy.secret(), "vault": team.policy("vault").secret()}[policy]
+    server = team.serve()
+    client = red.dial(53)  # The puppet listens on the last socket that it is given.
+    client.send(b"wire\n")
+    start = wire.opening(1, sandbox, policy, generation={"red": 2, "vault": 3}[policy])
+    client.send(start + wire.head(1, key(secret).items()) + wire.finish(1))
+    wait_for(lambda: origin.requests or "restarting" in server.output, "the broker's answer")
+    server.expected_restarts = int(not is_served)
+    assert bool(origin.requests) == is_served
