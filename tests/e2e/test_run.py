@@ -335,7 +335,7 @@ def test_status_is_a_shells(keyhole, command, status, message):
 @pytest.mark.parametrize(
     "flags, cause",
     [
-        (["--learn"], "unknown flag '--learn'"),
+        (["--lern"], "unknown flag '--lern'"),
         (["--workers", "0"], "--workers takes a number"),
         (["--share"], "--share needs a value"),
         (["--allow", f"{HOST}:53"], "port 53"),
