@@ -247,6 +247,31 @@ static bool may_lack_ticket(const struct worker *worker, const struct opening *o
             gates_have(&role->gates, opening->sandbox, (struct slice){0}));
 }
 
+/*
+ * The sandbox and the policy are the ticket's, whatever the proxy says. A bad one is no breach,
+ * since the proxy hears of a reload later: its exchange is refused when it is judged.
+ */
+static struct realm *find_by_ticket(struct worker *worker, struct opening opening,
+                                    struct tenant **tenant)
+{
+    if (!worker->holders.verifier)
+        return NULL;
+    if (holders_admit(worker, opening.ticket, tenant).refusal)
+        return tenant_realm(worker, *tenant);
+    opening.policy = (*tenant)->policy;
+    struct realm *realm = find_realm(worker, &opening);
+    return realm ? realm : tenant_realm(worker, *tenant);
+}
+
+static struct realm *find_by_name(const struct worker *worker, const struct opening *opening,
+                                  struct tenant **tenant)
+{
+    struct realm *realm = may_lack_ticket(worker, opening) ? find_realm(worker, opening) : NULL;
+    if (realm && worker->role->tenant_connections)
+        *tenant = tenant_new(opening->policy, opening->sandbox);
+    return realm;
+}
+
 struct http_end *broker_exchange_accept(void *worker, const struct opening *opening)
 {
     static const struct exchange_type type = {
@@ -259,12 +284,11 @@ struct http_end *broker_exchange_accept(void *worker, const struct opening *open
         .ending = on_ending,
         .release = on_release,
     };
-    struct realm *realm = find_realm(worker, opening);
-    if (!realm || !may_lack_ticket(worker, opening))
+    struct tenant *tenant = NULL;
+    struct realm *realm = opening->ticket.length ? find_by_ticket(worker, *opening, &tenant)
+                                                 : find_by_name(worker, opening, &tenant);
+    if (!realm)
         return NULL;
-    struct tenant *tenant = realm->worker->role->tenant_connections
-                                ? tenant_new(opening->policy, opening->sandbox)
-                                : NULL;
     struct exchange *exchange = exchange_new(realm, tenant, &type);
     tenant_release(tenant);
     exchange->record.id = realm->worker->next_wire_id++;

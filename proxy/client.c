@@ -9,6 +9,7 @@
 #include "proxy/client_hello.h"
 #include "proxy/exchange.h"
 #include "proxy/http1_server.h"
+#include "proxy/password.h"
 #include "proxy/proxy.h"
 #include "proxy/socks.h"
 #include "proxy/tunnel.h"
@@ -17,6 +18,7 @@
 enum state {
     STATE_IDENTIFY,
     STATE_SOCKS_GREETING,
+    STATE_SOCKS_PASSWORD,
     STATE_SOCKS_REQUEST,
     STATE_HELLO,
     STATE_LEAF,
@@ -36,6 +38,7 @@ struct client {
     struct proxy_worker *owner;
     struct stream *stream;
     enum state state;
+    bool has_lapsed; /* its ticket, before it came to HTTP */
     struct route route;
     struct leaf_wait leaf;
     struct http1_server http1;
@@ -122,10 +125,28 @@ static enum state run_identify(struct client *client)
 static enum state run_socks_greeting(struct client *client)
 {
     struct stream *stream = client->stream;
-    enum socks_result result = socks_read_greeting(&stream->input, stream_output(stream));
+    bool needs_password = password_is_needed(worker_of(client), &client->route);
+    enum socks_result result =
+        socks_read_greeting(&stream->input, stream_output(stream), needs_password);
     if (result == SOCKS_INCOMPLETE)
         return keep_waiting(client);
-    return result == SOCKS_REFUSED ? hang_up(client, REFUSAL_MALFORMED) : STATE_SOCKS_REQUEST;
+    if (result == SOCKS_REFUSED)
+        return hang_up(client, needs_password ? REFUSAL_TICKET_REQUIRED : REFUSAL_MALFORMED);
+    return needs_password ? STATE_SOCKS_PASSWORD : STATE_SOCKS_REQUEST;
+}
+
+static enum state run_socks_password(struct client *client)
+{
+    struct stream *stream = client->stream;
+    struct slice password;
+    enum socks_result result = socks_read_password(&stream->input, stream_output(stream), &password);
+    if (result == SOCKS_INCOMPLETE)
+        return keep_waiting(client);
+    if (result == SOCKS_REFUSED)
+        return hang_up(client, REFUSAL_MALFORMED);
+    bool is_accepted = password_admit_socks(worker_of(client), &client->route, password);
+    socks_write_verdict(stream_output(stream), is_accepted);
+    return is_accepted ? STATE_SOCKS_REQUEST : hang_up(client, REFUSAL_NONE);
 }
 
 static enum state run_socks_request(struct client *client)
@@ -158,6 +179,9 @@ static void on_leaf(struct leaf_wait *wait, SSL *tls)
 
 static enum state run_hello(struct client *client)
 {
+    /* With no CONNECT before it, it has had no way to show one. */
+    if (password_is_needed(worker_of(client), &client->route))
+        return hang_up(client, REFUSAL_TICKET_REQUIRED);
     struct client_hello hello;
     enum client_hello_result result =
         client_hello_parse(buffer_slice(&client->stream->input), &hello);
@@ -237,6 +261,7 @@ static void advance(void *owner)
     static enum state (*const run[])(struct client *) = {
         [STATE_IDENTIFY] = run_identify,
         [STATE_SOCKS_GREETING] = run_socks_greeting,
+        [STATE_SOCKS_PASSWORD] = run_socks_password,
         [STATE_SOCKS_REQUEST] = run_socks_request,
         [STATE_HELLO] = run_hello,
         [STATE_LEAF] = run_leaf,
@@ -245,6 +270,8 @@ static void advance(void *owner)
         [STATE_HTTP2] = run_http2,
     };
     struct client *client = owner;
+    if (client->has_lapsed)
+        client->state = hang_up(client, REFUSAL_TICKET_REQUIRED);
     while (client->state != STATE_CLOSED) {
         enum state next = run[client->state](client);
         if (next == client->state) {
@@ -333,6 +360,23 @@ void client_accept_transparent(struct worker *worker, int descriptor)
 void client_accept_diverted(struct worker *worker, int descriptor, const struct gate *gate)
 {
     accept_as_origin(worker, descriptor, gate, socket_original_endpoint);
+}
+
+void clients_review_tickets(struct worker *worker)
+{
+    LIST_EACH (link, &proxy_worker_of(worker)->clients) {
+        struct client *client = CONTAINER_OF(link, struct client, link);
+        const struct tenant *tenant = client->route.tenant;
+        if (!tenant || tenant_review(worker, tenant).refusal != REFUSAL_TICKET_REQUIRED)
+            continue;
+        if (client->state == STATE_HTTP1)
+            http1_server_dismiss(&client->http1);
+        else if (client->state == STATE_HTTP2)
+            http2_session_retire(client->http2);
+        else
+            client->has_lapsed = true;
+        stream_wake(client->stream);
+    }
 }
 
 void clients_drain(struct worker *worker)

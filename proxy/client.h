@@ -11,5 +11,8 @@ void client_accept_transparent(struct worker *worker, int descriptor);
 /* The same for a socket that nftables has diverted from an origin. */
 void client_accept_diverted(struct worker *worker, int descriptor, const struct gate *gate);
 
+/* Closes the connections whose ticket has lapsed. Their exchanges are reviewed apart. */
+void clients_review_tickets(struct worker *worker);
+
 /* For a worker that is draining: lets idle clients go. */
 void clients_drain(struct worker *worker);

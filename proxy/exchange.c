@@ -24,6 +24,8 @@ static void delegate(struct exchange *exchange, struct http_head *head)
                               exchange->realm->edition->generation,
                               exchange->destination.scheme == SCHEME_HTTPS, .ticket = {0}};
     opening.client = exchange->record.client;
+    if (exchange->tenant)
+        opening.ticket = exchange->tenant->ticket;
     struct http_end *broker = wire ? wire_open(wire, &opening) : NULL;
     if (!broker) {
         exchange_end(exchange, failure_of(wire ? REFUSAL_OVERLOADED : REFUSAL_BROKER_DOWN, NULL));
@@ -148,6 +150,24 @@ bool proxy_exchange_connect(struct worker *worker, const struct route *route,
     }
     exchange_end(exchange, failure);
     return false;
+}
+
+void proxy_exchange_turn_away(struct worker *worker, const struct route *route,
+                              struct http_end *client, struct http_head *head,
+                              struct failure failure)
+{
+    struct exchange *exchange = start(worker, route, client);
+    if (head) {
+        /* Only so that the record says where it was going, if that can be told. */
+        struct destination *wanted = &exchange->destination;
+        (void)!(slice_is(head->method, "CONNECT")
+                    ? route_connect(route, head, wanted)
+                    : route_request(route, head, &exchange->arena, wanted))
+                   .refusal;
+        ours(exchange)->form = refusal_choose_form(head);
+        exchange_note_request(exchange, head);
+    }
+    exchange_end(exchange, failure);
 }
 
 void proxy_record_refusal(struct worker *worker, const struct route *route, enum refusal refusal)

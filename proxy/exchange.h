@@ -25,5 +25,10 @@ MUST_CHECK bool proxy_exchange_connect(struct worker *worker, const struct route
                                        struct http_end *client, const struct http_head *head,
                                        struct destination *tunnel);
 
+/* Refuses a request or a CONNECT unjudged. With no `client` and no `head`, it only records. */
+void proxy_exchange_turn_away(struct worker *worker, const struct route *route,
+                              struct http_end *client, struct http_head *head,
+                              struct failure failure);
+
 /* Records a connection that was refused before it came to HTTP. */
 void proxy_record_refusal(struct worker *worker, const struct route *route, enum refusal refusal);

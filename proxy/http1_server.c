@@ -1,6 +1,7 @@
 #include "proxy/http1_server.h"
 
 #include "proxy/exchange.h"
+#include "proxy/password.h"
 #include "role/tenant.h"
 
 enum state {
@@ -152,6 +153,10 @@ static enum state begin_exchange(struct http1_server *server, struct http1_event
         .expects_continue = head->has_body && http_fields_find(&head->fields, FIELD_EXPECT),
         .unread = head->has_body ? head->length : 0,
     };
+    if (password_is_needed(server->worker, server->route) &&
+        !password_admit_request(server->worker, server->route, event->proxy_credentials,
+                                &server->end, head))
+        return STATE_EXCHANGE;
     if (slice_equal(head->method, SLICE("CONNECT")))
         return begin_tunnel(server, head);
     note_activity(server);
@@ -163,6 +168,8 @@ static enum state begin_exchange(struct http1_server *server, struct http1_event
 static enum state run_head(struct http1_server *server)
 {
     struct stream *stream = server->stream;
+    if (server->is_dismissed)
+        return close_stream(server, STREAM_FINISH);
     /* A client that does not read its replies gets no new ones. */
     bool congested = stream_is_congested(stream);
     stream_pause(stream, congested);
@@ -326,6 +333,12 @@ enum http1_server_result http1_server_advance(struct http1_server *server)
     }
     http1_parser_free(&server->parser);
     return state == STATE_TUNNEL ? HTTP1_SERVER_TUNNEL : HTTP1_SERVER_CLOSED;
+}
+
+void http1_server_dismiss(struct http1_server *server)
+{
+    server->is_dismissed = true;
+    server->current.keep_alive = false;
 }
 
 bool http1_server_is_unused(const struct http1_server *server)

@@ -22,6 +22,7 @@ struct http1_server {
     int state;
     bool head_begun;
     bool half_closed;
+    bool is_dismissed;
     bool has_replied; /* a client retries on a used connection that closes, but not on a new one */
 
     struct http1_exchange {
@@ -43,5 +44,7 @@ void http1_server_start(struct http1_server *server, struct worker *worker, stru
                         struct route *route);
 /* Call this whenever the stream calls back. Unless it is waiting, the server holds nothing more. */
 enum http1_server_result http1_server_advance(struct http1_server *server);
+/* It takes no further request, and closes once the current exchange has ended. */
+void http1_server_dismiss(struct http1_server *server);
 /* Whether no request has begun yet. */
 bool http1_server_is_unused(const struct http1_server *server);

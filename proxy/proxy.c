@@ -172,6 +172,7 @@ int proxy_main(int argc, char **argv)
         .certificate = on_leaf,
         .attach_channel = attach_channel,
         .wire_attached = on_wire_attached,
+        .review_tickets = clients_review_tickets,
         .drain = drain,
     };
     (void)argc;

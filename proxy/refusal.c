@@ -29,6 +29,7 @@ static const char *const advice[REFUSAL_COUNT] = {
     [REFUSAL_TIMEOUT] = "The operator can change `timeouts` in the policy.",
     [REFUSAL_BROKER_DOWN] = "It is being restarted; try again.",
     [REFUSAL_AUDIT_FAILED] = "The operator must make room for the log.",
+    [REFUSAL_TICKET_REQUIRED] = "Give one from `keyhole ticket issue` as the proxy password.",
     [REFUSAL_OVERLOADED] = "Try again with fewer requests at once.",
 };
 
@@ -280,6 +281,8 @@ void refusal_reply_write(struct refusal_reply *reply, enum refusal_form form,
     add_field(reply, "Keyhole-Reason", slice_of(code));
     add_field(reply, "Proxy-Status", buffer_slice(&reply->proxy_status));
     add_field(reply, "Cache-Control", SLICE("no-store"));
+    if (failure.refusal == REFUSAL_TICKET_REQUIRED) /* RFC 9110 section 11.7.1 */
+        add_field(reply, "Proxy-Authenticate", SLICE("Basic realm=\"keyhole\""));
     if (failure.retry_after) { /* RFC 9110 section 10.2.3 */
         buffer_printf(&reply->retry_after, "%" PRIu32, failure.retry_after);
         add_field(reply, "Retry-After", buffer_slice(&reply->retry_after));

@@ -4,7 +4,9 @@
 
 enum {
     METHOD_NO_AUTHENTICATION = 0,
+    METHOD_PASSWORD = 2,
     METHOD_NONE_ACCEPTABLE = 0xff,
+    PASSWORD_VERSION = 1,
     COMMAND_CONNECT = 1,
     TYPE_IPV4 = 1,
     TYPE_NAME = 3,
@@ -42,18 +44,43 @@ static enum socks_result refuse(struct buffer *output, enum reply reply)
 }
 
 /* RFC 1928 section 3. */
-enum socks_result socks_read_greeting(struct buffer *input, struct buffer *output)
+enum socks_result socks_read_greeting(struct buffer *input, struct buffer *output,
+ bool needs_password)
 {
     struct reader reader = reader_of(buffer_slice(input));
     uint8_t version = reader_u8(&reader);
     struct slice methods = reader_bytes(&reader, reader_u8(&reader));
     if (reader.failed)
         return SOCKS_INCOMPLETE;
-    bool agreed = version == SOCKS_VERSION && slice_has(methods, METHOD_NO_AUTHENTICATION);
+    uint8_t method = needs_password ? METHOD_PASSWORD : METHOD_NO_AUTHENTICATION;
+    bool agreed = version == SOCKS_VERSION && slice_has(methods, (char)method);
     buffer_consume(input, buffer_length(input) - reader.rest.length);
     buffer_put_u8(output, SOCKS_VERSION);
-    buffer_put_u8(output, agreed ? METHOD_NO_AUTHENTICATION : METHOD_NONE_ACCEPTABLE);
+    buffer_put_u8(output, agreed ? method : METHOD_NONE_ACCEPTABLE);
     return agreed ? SOCKS_COMPLETE : SOCKS_REFUSED;
+}
+
+/* RFC 1929 section 2. */
+enum socks_result socks_read_password(struct buffer *input, struct buffer *output,
+                                      struct slice *password)
+{
+    struct reader reader = reader_of(buffer_slice(input));
+    if (reader_u8(&reader) != PASSWORD_VERSION && !reader.failed) {
+        socks_write_verdict(output, false);
+        return SOCKS_REFUSED;
+    }
+    reader_bytes(&reader, reader_u8(&reader)); /* the user name */
+    *password = reader_bytes(&reader, reader_u8(&reader));
+    if (reader.failed)
+        return SOCKS_INCOMPLETE;
+    buffer_consume(input, buffer_length(input) - reader.rest.length);
+    return SOCKS_COMPLETE;
+}
+
+void socks_write_verdict(struct buffer *output, bool is_accepted)
+{
+    buffer_put_u8(output, PASSWORD_VERSION);
+    buffer_put_u8(output, !is_accepted);
 }
 
 static bool read_host(uint8_t type, struct slice host, uint16_t port,
@@ -112,6 +139,7 @@ void socks_write_reply(struct buffer *output, enum refusal refusal)
         [REFUSAL_DENIED] = REPLY_NOT_ALLOWED,
         [REFUSAL_ADDRESS_BLOCKED] = REPLY_NOT_ALLOWED,
         [REFUSAL_NOT_APPROVED] = REPLY_NOT_ALLOWED,
+        [REFUSAL_TICKET_REQUIRED] = REPLY_NOT_ALLOWED,
         [REFUSAL_DNS_FAILED] = REPLY_HOST_UNREACHABLE,
         [REFUSAL_TIMEOUT] = REPLY_HOST_UNREACHABLE,
         [REFUSAL_CONNECT_FAILED] = REPLY_CONNECTION_REFUSED,

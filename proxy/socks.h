@@ -1,4 +1,4 @@
-/* A SOCKS5 server's messages (RFC 1928): no authentication, and CONNECT only. No I/O. */
+/* A SOCKS5 server's messages (RFC 1928 and 1929), for CONNECT only. No I/O. */
 #pragma once
 
 #include "config/destination.h"
@@ -11,8 +11,14 @@ enum socks_result {
     SOCKS_REFUSED,  /* `output` tells the client so */
 };
 
-/* Adds the choice of method to `output`. */
-enum socks_result socks_read_greeting(struct buffer *input, struct buffer *output);
+/* Adds the choice of method to `output`: a password, or else no authentication. */
+enum socks_result socks_read_greeting(struct buffer *input, struct buffer *output,
+                                      bool needs_password);
+
+/* The password lasts until `input` is next added to. A complete message awaits a verdict. */
+enum socks_result socks_read_password(struct buffer *input, struct buffer *output,
+                                      struct slice *password);
+void socks_write_verdict(struct buffer *output, bool is_accepted);
 
 /* The scheme is HTTPS until the caller knows better. A complete request awaits a reply. */
 enum socks_result socks_read_request(struct buffer *input, struct buffer *output,

@@ -40,6 +40,8 @@ static void write_record(struct exchange *exchange, enum refusal refusal)
         record->time = audit_clock() - record->duration;
     record->sandbox = exchange->sandbox;
     record->policy = exchange->tenant ? exchange->tenant->policy : exchange->policy->name;
+    if (exchange->tenant)
+        record->ticket = slice_of(exchange->tenant->checked.ticket.id);
     record->refusal = refusal;
     /* Whatever may have reached the origin was allowed, however it ended. */
     record->allowed = record->is_early || exchange->report.sent || exchange->delegated ||
@@ -120,6 +122,13 @@ void exchange_note_client(struct exchange *exchange, struct slice address)
     exchange->record.client = slice_of(exchange->client_address);
 }
 
+/* A script may put its proxy's URL where another belongs. */
+static size_t find_ticket(const struct exchange *exchange, struct slice text)
+{
+    size_t at = exchange->worker->holders.verifier ? ticket_search(text) : text.length;
+    return text.length - at > TICKET_NAME_LIMIT ? at : text.length;
+}
+
 void exchange_note_request(struct exchange *exchange, const struct http_head *head)
 {
     /* Any other form of target may hold a password. */
@@ -127,6 +136,7 @@ void exchange_note_request(struct exchange *exchange, const struct http_head *he
     if (slice_starts_with(head->target, SLICE("/")) || slice_equal(head->target, SLICE("*")))
         path = slice_take(head->target, slice_find(head->target, '?'));
     path = slice_take(path, size_min(slice_find(path, '#'), AUDIT_TEXT_LIMIT));
+    path = slice_take(path, find_ticket(exchange, path) + SLICE(TICKET_PREFIX).length);
     exchange->record.path = arena_copy(&exchange->arena, path);
     exchange->record.method = arena_copy(&exchange->arena, slice_take(head->method, 64));
     exchange->record.has_body = head->has_body;
@@ -138,7 +148,8 @@ void exchange_suggest(struct exchange *exchange, const struct request *request)
     struct buffer rule = {0};
     policy_suggest(exchange->policy, request, &rule);
     /* The record would cut a longer one, and half a rule is another rule. */
-    if (buffer_length(&rule) <= AUDIT_TEXT_LIMIT)
+    if (buffer_length(&rule) <= AUDIT_TEXT_LIMIT &&
+        find_ticket(exchange, buffer_slice(&rule)) == buffer_length(&rule))
         exchange->record.suggestion = arena_copy(&exchange->arena, buffer_slice(&rule));
     buffer_free(&rule);
 }

@@ -56,6 +56,9 @@ static bool configure(struct role *role, struct control_message *message, struct
     case CONTROL_KEEP:
         edition_keep(role, message->generation, message->number != 0);
         return true;
+    case CONTROL_VERIFIER:
+        editions_take_verifier(role, message->descriptor);
+        return true;
     case CONTROL_COMMIT:
         editions_commit(role);
         return true;
@@ -151,6 +154,7 @@ static void obey(struct role *role, struct control_message *message)
     case CONTROL_AUTHORITY_CERTIFICATE:
     case CONTROL_AUTHORITY_SWITCH:
     case CONTROL_KEEP:
+    case CONTROL_VERIFIER:
     case CONTROL_COMMIT:
         reconfigure(role, message);
         break;

@@ -47,6 +47,7 @@ struct role_type {
     void (*attach_token_channel)(struct realm *realm, int descriptor);
     /* On the worker's own thread. Each may be null. */
     void (*wire_attached)(struct worker *worker);
+    void (*review_tickets)(struct worker *worker); /* some may have lapsed */
     void (*drain)(struct worker *worker); /* end what is idle */
 };
 
@@ -69,6 +70,7 @@ struct role {
     struct watch control;
     struct list editions;
     uint32_t default_generation;
+    struct verifier *verifier; /* for the next commit; null without tickets */
     struct buffer system_roots;
     SSL_CTX *tls; /* that trusts them alone; null until a policy needs it */
 };

@@ -21,6 +21,7 @@ void tenant_release(struct tenant *tenant)
 {
     if (!tenant || --tenant->references > 0)
         return;
+    timer_cancel(&tenant->expiry);
     arena_free(&tenant->arena);
     free(tenant);
 }
@@ -31,8 +32,21 @@ struct realm *tenant_realm(const struct worker *worker, const struct tenant *ten
     return realm ? realm : worker->realm;
 }
 
+static struct failure review_ticket(const struct worker *worker, const struct tenant *tenant)
+{
+    const char *problem =
+        verifier_judge(worker->holders.verifier, &tenant->checked, audit_clock() / 1000);
+    if (!problem && !realm_named(worker, tenant->policy))
+        problem = "the ticket is for a policy that this proxy does not have";
+    return problem ? failure_of(REFUSAL_TICKET_REQUIRED, problem) : (struct failure){0};
+}
+
 struct failure tenant_review(const struct worker *worker, const struct tenant *tenant)
 {
+    if (!tenant && worker->holders.verifier)
+        return failure_of(REFUSAL_TICKET_REQUIRED, NULL);
+    if (tenant && tenant->ticket.length)
+        return review_ticket(worker, tenant);
     if (tenant && !realm_named(worker, tenant->policy))
         return failure_of(REFUSAL_NOT_ALLOWED, "its policy has been removed");
     return (struct failure){0};

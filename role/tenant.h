@@ -12,6 +12,11 @@
 struct tenant {
     struct slice policy;
     struct slice sandbox;
+    /* For a ticket's holder: see role/holders.h. */
+    struct slice ticket; /* its text, for the broker; empty for any other tenant */
+    struct signed_ticket checked;
+    struct worker *worker;
+    struct timer expiry;
 
     /* Private. */
     size_t references;
@@ -28,5 +33,5 @@ void tenant_release(struct tenant *tenant);
  * and to record: tenant_review() fails.
  */
 struct realm *tenant_realm(const struct worker *worker, const struct tenant *tenant);
-/* {0} while it may be served. */
+/* {0} while it may be served. Where tickets are required, the null tenant never may. */
 struct failure tenant_review(const struct worker *worker, const struct tenant *tenant);

@@ -8,6 +8,7 @@
 #include "lib/net/stream.h"
 #include "lib/wire/wire.h"
 #include "role/ask.h"
+#include "role/holders.h"
 #include "role/census.h"
 #include "role/portion.h"
 #include "role/realm.h"
@@ -28,6 +29,7 @@ struct worker {
     struct portions portions;
     uint64_t next_id;
     struct asker asker;
+    struct holders holders;
     /* Both roles count the wire's exchanges, so that either's record of one has the same id. */
     uint64_t next_wire_id;
 

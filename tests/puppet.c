@@ -44,7 +44,7 @@ static void hear_supervisor(void)
     else if (message.type == CONTROL_CHANNEL)
         descriptors[CONTROL_CHANNEL] = message.descriptor;
     else if (message.type != CONTROL_POLICY && message.type != CONTROL_KEEP &&
-             message.type != CONTROL_COMMIT)
+             message.type != CONTROL_VERIFIER && message.type != CONTROL_COMMIT)
         _exit(EXIT_SUCCESS);
 }
 

@@ -1,7 +1,8 @@
 /*
  * What crosses a control socket: one JSON object a line, each with "version".
  *
- * The instance speaks first, with {"sandbox": NAME, "pid": N}. The client then sends
+ * The instance speaks first, with {"sandbox": NAME, "pid": N, "revocations": PATH}; the path is
+ * percent-encoded, and empty without --tickets. The client then sends
  * {"command": NAME, ...}, one at a time, and each gets one reply. A greeting or a reply that has
  * "error" is a failure. actions.c lists the commands. After "watch", messages that have "event"
  * come unasked, and are not replies.

@@ -7,6 +7,7 @@
 
 #include "cli/control/actions.h"
 #include "cli/control/socket.h"
+#include "lib/base/encoding.h"
 #include "lib/base/file.h"
 #include "lib/net/socket.h"
 
@@ -97,8 +98,11 @@ static void greet(struct control_server *server, struct stream *stream, const st
     client->caller = (struct caller){
         .supervisor = server->supervisor, .stream = stream, .identity = identify(peer)};
     list_append(&server->clients, &client->link);
-    protocol_send(stream, json_pack("{sosi}", "sandbox", protocol_text(slice_of(server->sandbox)),
-                                    "pid", getpid()));
+    struct buffer revocations = {0};
+    encode_percent(&revocations, slice_of(supervisor_revocations(server->supervisor)));
+    protocol_send(stream, json_pack("{sosiss}", "sandbox", protocol_text(slice_of(server->sandbox)),
+                                    "pid", getpid(), "revocations", buffer_string(&revocations)));
+    buffer_free(&revocations);
     stream_set_timeout(stream, CLIENT_PATIENCE);
     stream_own(stream, on_client, client);
 }

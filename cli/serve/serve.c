@@ -10,6 +10,7 @@
 #include "cli/serve/interfaces.h"
 #include "cli/serve/listening.h"
 #include "cli/serve/monitoring.h"
+#include "cli/serve/tickets.h"
 #include "cli/supervisor/supervisor.h"
 #include "lib/base/file.h"
 #include "lib/net/socket.h"
@@ -21,7 +22,7 @@ static const char help[] =
     "are\n"
     "behind --gateway; see also `keyhole run`. SIGTERM lets open requests finish.\n"
     "SIGHUP or `keyhole reload` reads the policy again; if it is bad, the old one stays.\n"
-    "\n" POLICY_OPTIONS_HELP POLICY_FOLDER_HELP LISTENING_HELP INTERFACES_HELP FAIRNESS_HELP
+    "\n" POLICY_OPTIONS_HELP POLICY_FOLDER_HELP TICKETS_HELP LISTENING_HELP INTERFACES_HELP FAIRNESS_HELP
     "  --audit FILE         the audit log, or - for standard output (default: audit.jsonl in the\n"
     "                       state folder)\n"
     "  --workers N          threads in each of proxy and broker (default: one per "
@@ -40,6 +41,7 @@ struct serve_flags {
     struct listening listening;
     struct interfaces interfaces;
     struct fairness fairness;
+    struct tickets tickets;
     const char *audit;
     unsigned workers;
     struct monitoring monitoring;
@@ -75,6 +77,7 @@ static void read_flags(int argc, char **argv, struct serve_flags *flags)
             !policy_folder_take(&flags->policy, &arguments) &&
             !listening_take(&flags->listening, &arguments) &&
             !interfaces_take(&flags->interfaces, &arguments) &&
+            !tickets_take(&flags->tickets, &arguments) &&
             !fairness_take(&flags->fairness, &arguments) &&
             !installation_take_for_serve(&flags->installation, &arguments) &&
             !monitoring_take(&flags->monitoring, &arguments) &&
@@ -85,12 +88,14 @@ static void read_flags(int argc, char **argv, struct serve_flags *flags)
     arguments_end(&arguments);
     installation_check_serve_flags(&flags->installation, &arguments);
     policy_folder_check_flags(&flags->policy, &arguments);
-    if (flags->policy.folder && !flags->interfaces.count)
+    tickets_check(&flags->tickets, &arguments);
+    bool has_tickets = flags->tickets.are_required;
+    if (flags->policy.folder && !has_tickets && !flags->interfaces.count)
         arguments_fail(&arguments, "--policies needs --tickets or --gateway, to pick a policy");
     interfaces_check(&flags->interfaces, flags->policy.folder != NULL, &arguments);
-    fairness_check(&flags->fairness, flags->policy.folder != NULL, &arguments);
+    fairness_check(&flags->fairness, flags->policy.folder || has_tickets, &arguments);
     flags->workers = flags->workers ? flags->workers : count_cores();
-    listening_settle(&flags->listening, &arguments, false);
+    listening_settle(&flags->listening, &arguments, has_tickets);
 }
 
 static void on_notice(void *context, const char *text)
@@ -148,6 +153,11 @@ static bool open_authority(void *context, struct authority_files *files, struct 
 {
     const struct service *service = context;
     return installation_open_authority(&service->flags.installation, files, warnings, error);
+}
+
+static int open_verifier(void *context, struct error *error)
+{
+    return tickets_read(&((struct service *)context)->flags.tickets, error);
 }
 
 static bool open_installation(struct service *service, struct error *error)
@@ -230,6 +240,8 @@ static bool serve(struct service *service, struct policy_set policies, struct er
         .policies = policies,
         .authority = &service->authority,
         .open_authority = open_authority,
+        .open_verifier = flags->tickets.are_required ? open_verifier : NULL,
+        .revocations = flags->tickets.revocations,
         .listeners = listeners,
         .sandbox = "serve",
         .audit = &audit,
@@ -270,7 +282,7 @@ int command_serve(int argc, char **argv)
         if (!load_first(&service, &policies, &error) ||
             !interfaces_bind(&service.flags.interfaces, &policies, &error))
             status = EXIT_USAGE;
-        else if (serve(&service, policies, &error))
+        else if (tickets_open(&service.flags.tickets, &error) && serve(&service, policies, &error))
             status = EXIT_FINE;
     }
     if (status != EXIT_FINE)
@@ -278,6 +290,7 @@ int command_serve(int argc, char **argv)
 
     policy_set_free(&policies);
     authority_files_close(&service.authority);
+    tickets_close(&service.flags.tickets);
     policy_options_free(&service.flags.policy);
     return status;
 }

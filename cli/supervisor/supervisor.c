@@ -382,6 +382,16 @@ static bool propose_authority(struct supervisor *supervisor, struct error *error
     return true;
 }
 
+static bool propose_verifier(struct supervisor *supervisor, struct error *error)
+{
+    const struct supervisor_options *options = &supervisor->options;
+    if (!options->open_verifier)
+        return true;
+    int file = options->open_verifier(options->context, error);
+    catalogue_propose_verifier(&supervisor->catalogue, file);
+    return file >= 0;
+}
+
 static void on_reload_due(struct timer *timer)
 {
     struct supervisor *supervisor = CONTAINER_OF(timer, struct supervisor, reload_due);
@@ -403,7 +413,7 @@ static void on_reload_due(struct timer *timer)
     else if (!supervisor->options.load(supervisor->options.context, &policies, &supervisor->caveats,
                                        &error))
         refuse_policy(supervisor, error.message);
-    else if (!propose_authority(supervisor, &error))
+    else if (!propose_verifier(supervisor, &error) || !propose_authority(supervisor, &error))
         on_reloaded(&supervisor->reload, error.message);
     else
         reload_begin(&supervisor->reload, &policies);
@@ -480,7 +490,8 @@ struct supervisor *supervisor_start(struct loop *loop, const struct supervisor_o
     reload_init(&supervisor->reload);
     timer_init(&supervisor->reload_due, loop, on_reload_due);
 
-    bool ok = catalogue_propose(&supervisor->catalogue, &supervisor->options.policies, error);
+    bool ok = propose_verifier(supervisor, error) &&
+              catalogue_propose(&supervisor->catalogue, &supervisor->options.policies, error);
     catalogue_settle(&supervisor->catalogue, ok);
     if (ok && start_roles(supervisor, error))
         return supervisor;
@@ -495,6 +506,11 @@ const char *supervisor_why_unready(const struct supervisor *supervisor)
     if (!supervisor->broker.ready)
         return "the broker is restarting";
     return audit_log_problem(supervisor->log) ? "the audit log cannot be written" : NULL;
+}
+
+const char *supervisor_revocations(const struct supervisor *supervisor)
+{
+    return supervisor->options.revocations;
 }
 
 struct approvals *supervisor_approvals(struct supervisor *supervisor)

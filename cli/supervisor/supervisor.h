@@ -40,6 +40,7 @@ struct supervisor_options {
     const char *sandbox;      /* the name in audit records */
     const struct gate_plan *gates;
     size_t gate_count;
+    const char *revocations; /* the absolute path that `open_verifier` reads; or null */
     struct audit_file *audit;
     struct metrics *metrics; /* or null */
     unsigned workers;
@@ -50,7 +51,8 @@ struct supervisor_options {
     /* Loads the policies anew, into an empty set. `caveats` says what of them cannot apply. */
     bool (*load)(void *context, struct policy_set *policies, struct words *caveats,
                  struct error *error);
-    /* Each may be null. */
+    /* Each may be null. With the first, clients need tickets: it gives CONTROL_VERIFIER's file. */
+    int (*open_verifier)(void *context, struct error *error);
     bool (*open_authority)(void *context, struct authority_files *files, struct words *caveats,
                            struct error *error);
     void (*on_reload_begun)(void *context);
@@ -71,6 +73,9 @@ const char *supervisor_why_unready(const struct supervisor *supervisor);
 
 /* Ahead of a stop: all is still served, but clients are asked not to use a connection again. */
 void supervisor_withdraw(struct supervisor *supervisor);
+
+/* As in the options. */
+const char *supervisor_revocations(const struct supervisor *supervisor);
 
 /* The requests that wait for the operator. It goes with the supervisor. */
 struct approvals *supervisor_approvals(struct supervisor *supervisor);

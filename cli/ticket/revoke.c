@@ -12,6 +12,7 @@
 #include "cli/ticket/files.h"
 #include "cli/ticket/input.h"
 #include "lib/audit/record.h"
+#include "lib/base/encoding.h"
 #include "lib/base/file.h"
 
 struct order {
@@ -132,7 +133,10 @@ static bool add_under_lock(const char *path, const struct ticket *target, struct
 
 static bool reads_list(const struct instance *instance, const void *path)
 {
-    char *theirs = realpath(protocol_string(instance->greeting, "revocations"), NULL);
+    struct buffer named = {0};
+    decode_percent(&named, slice_of(protocol_string(instance->greeting, "revocations")), false);
+    char *theirs = realpath(buffer_string(&named), NULL);
+    buffer_free(&named);
     /* One that has not greeted may read it, and so is reported. */
     bool is_reader = !instance->greeting || (theirs && strcmp(theirs, path) == 0);
     free(theirs);

@@ -31,7 +31,7 @@ static struct buffer transcribe(struct slice input, enum cutting cutting)
     for (struct slice piece; pieces_next(&pieces, &piece);) {
         buffer_append(&arrived, piece);
         if (greeting == SOCKS_INCOMPLETE)
-            greeting = socks_read_greeting(&arrived, &transcript);
+            greeting = socks_read_greeting(&arrived, &transcript, false);
         if (greeting == SOCKS_COMPLETE && request == SOCKS_INCOMPLETE)
             request = socks_read_request(&arrived, &transcript, &destination);
     }

@@ -10,9 +10,11 @@ struct survey {
     size_t hosts;
     size_t lengths;
     size_t codings;
+    size_t proxy_authorizations;
     struct slice host;
     struct slice length;
     struct slice coding;
+    struct slice proxy_credentials;
     bool says_close;
     bool says_keep_alive;
     bool says_upgrade;
@@ -98,6 +100,10 @@ static const char *survey_fields(const struct http_fields *fields, struct survey
         } else if (field->kind == FIELD_HOP_BY_HOP) {
             survey->names_websocket |= field_says(field, SLICE("Upgrade"), SLICE("websocket"));
             survey->wants_trailers |= field_says(field, SLICE("TE"), SLICE("trailers"));
+            if (slice_equal_fold(field->name, SLICE("Proxy-Authorization"))) {
+                survey->proxy_authorizations++;
+                survey->proxy_credentials = field->value;
+            }
         } else if (field->kind == FIELD_CONNECTION && !survey_options(field->value, survey)) {
             return "Connection has too many options";
         }
@@ -127,6 +133,8 @@ static const char *finish_request(const struct survey *survey, struct http1_even
     head->authority = survey->host;
     head->has_body = survey->codings || (survey->lengths && head->length > 0);
     head->wants_trailers = survey->wants_trailers;
+    if (survey->proxy_authorizations == 1)
+        event->proxy_credentials = survey->proxy_credentials;
     /* RFC 6455 section 4.1. Any other upgrade is dropped. */
     head->is_websocket = survey->says_upgrade && survey->names_websocket && !head->has_body &&
                          !event->is_version_1_0 && slice_is(head->method, "GET");

@@ -1,0 +1,115 @@
+#include "cli/serve/tickets.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "cli/state.h"
+#include "cli/ticket/files.h"
+#include "lib/base/file.h"
+#include "lib/ticket/verifier.h"
+
+bool tickets_take(struct tickets *tickets, struct arguments *arguments)
+{
+    const char *path = NULL;
+    if (arguments_value(arguments, "--ticket-key", &path)) {
+        if (tickets->key_file_count == TICKET_KEY_LIMIT)
+            arguments_fail(arguments, "--ticket-key may be given %d times", TICKET_KEY_LIMIT);
+        tickets->key_files[tickets->key_file_count++] = path;
+    } else if (arguments_value(arguments, "--revocations", &path)) {
+        if (tickets->revocations)
+            arguments_fail(arguments, "--revocations is given twice; name one list");
+        tickets->revocations = path;
+    }
+    return path || arguments_switch(arguments, "--tickets", &tickets->are_required);
+}
+
+void tickets_check(const struct tickets *tickets, const struct arguments *arguments)
+{
+    if (!tickets->are_required && (tickets->key_file_count || tickets->revocations))
+        arguments_fail(arguments, "--ticket-key and --revocations need --tickets");
+}
+
+/* Not realpath: a link may lead elsewhere at the next reload. */
+static char *make_absolute(const char *path, struct error *error)
+{
+    if (path[0] == '/')
+        return copy_string(path);
+    char *folder = getcwd(NULL, 0);
+    char *absolute = folder ? format_string("%s/%s", folder, path) : NULL;
+    if (!folder)
+        error_format_system(error, "cannot find the working folder");
+    free(folder);
+    return absolute;
+}
+
+static bool use_state_folder(struct tickets *tickets, struct error *error)
+{
+    char *state = NULL;
+    if (!state_folder_find(&state, error))
+        return false;
+    if (!state && tickets->key_file_count)
+        return error_set(error, "--tickets needs --revocations where there is no state folder");
+    if (!state && !(state = state_folder(error)))
+        return error_wrap(error, "--tickets needs --ticket-key, or a state folder");
+    char *key_file = tickets->own_key_file = format_string("%s/" TICKET_KEY_FILE, state);
+    bool ok = tickets->key_file_count || ticket_files_make(state, error);
+    if (!tickets->key_file_count)
+        tickets->key_files[tickets->key_file_count++] = key_file;
+    if (!tickets->revocations) {
+        tickets->own_revocations = format_string("%s/" REVOCATIONS_FILE, state);
+        /* The list is made with the keys, so where they are, it must be too. */
+        tickets->may_lack_revocations = ticket_file_is_absent(key_file);
+    }
+    free(state);
+    return ok;
+}
+
+bool tickets_open(struct tickets *tickets, struct error *error)
+{
+    if (!tickets->are_required)
+        return true;
+    if ((!tickets->key_file_count || !tickets->revocations) && !use_state_folder(tickets, error))
+        return false;
+    if (tickets->revocations)
+        tickets->own_revocations = make_absolute(tickets->revocations, error);
+    tickets->revocations = tickets->own_revocations;
+    if (tickets->may_lack_revocations && ticket_file_is_absent(tickets->revocations))
+        report("warning: no ticket counts as revoked, since there is no %s; see --revocations",
+               tickets->revocations);
+    return tickets->revocations != NULL;
+}
+
+void tickets_close(struct tickets *tickets)
+{
+    free(tickets->own_key_file);
+    free(tickets->own_revocations);
+}
+
+static bool read_revocations(struct tickets *tickets, struct buffer *text, struct error *error)
+{
+    if (tickets->may_lack_revocations && ticket_file_is_absent(tickets->revocations)) {
+        buffer_append(text, SLICE(REVOCATIONS_EMPTY));
+        return true;
+    }
+    tickets->may_lack_revocations = false;
+    struct revocations parsed = {0};
+    bool ok = ticket_files_read_revocations(tickets->revocations, text, &parsed, error);
+    revocations_free(&parsed);
+    return ok;
+}
+
+int tickets_read(struct tickets *tickets, struct error *error)
+{
+    struct ticket_keys keys = {0};
+    struct buffer revocations = {0};
+    struct buffer encoded = {0};
+    bool ok = true;
+    for (size_t i = 0; ok && i < tickets->key_file_count; i++)
+        ok = ticket_files_read_keys(tickets->key_files[i], &keys, error);
+    ok = ok && read_revocations(tickets, &revocations, error);
+    verifier_encode(&keys, buffer_slice(&revocations), &encoded);
+    int file = ok ? memory_file("verifier", buffer_slice(&encoded), error) : -1;
+    buffer_free(&encoded);
+    buffer_free(&revocations);
+    return file;
+}

@@ -1,0 +1,81 @@
+#include "role/holders.h"
+
+#include "role/review.h"
+#include "role/role.h"
+
+enum {
+    CACHE_LIMIT = 1024,
+    /* Milliseconds. Timers follow neither a change of the date nor the machine's sleep. */
+    LONGEST_WAIT = 10 * 1000,
+};
+
+static void release_tenant(void *tenant)
+{
+    tenant_release(tenant);
+}
+
+static void review(struct task *task)
+{
+    struct worker *worker = CONTAINER_OF(task, struct worker, holders.review);
+    review_exchanges(worker);
+    if (worker->role->type->review_tickets)
+        worker->role->type->review_tickets(worker);
+}
+
+void holders_trust(struct worker *worker, struct verifier *verifier)
+{
+    struct holders *holders = &worker->holders;
+    verifier_release(holders->verifier);
+    holders->verifier = verifier;
+    holders->tenants.limit = CACHE_LIMIT;
+    holders->tenants.release = release_tenant;
+    holders->review.run = review;
+    if (verifier)
+        task_schedule(worker->loop, &holders->review);
+}
+
+/* False if it has expired. */
+static bool await_expiry(struct tenant *tenant)
+{
+    uint64_t now = audit_clock() / 1000;
+    uint64_t expires = tenant->checked.ticket.expires;
+    if (now < expires)
+        timer_set(&tenant->expiry, size_min(expires - now, LONGEST_WAIT));
+    return now < expires;
+}
+
+static void on_expiry_due(struct timer *timer)
+{
+    struct tenant *tenant = CONTAINER_OF(timer, struct tenant, expiry);
+    if (!await_expiry(tenant))
+        task_schedule(tenant->worker->loop, &tenant->worker->holders.review);
+}
+
+static struct tenant *make_tenant(struct worker *worker, struct slice text,
+                                  const struct signed_ticket *checked)
+{
+    struct tenant *tenant =
+        tenant_new(slice_of(checked->ticket.policy), slice_of(checked->ticket.holder));
+    tenant->ticket = arena_copy(&tenant->arena, text);
+    tenant->checked = *checked;
+    tenant->worker = worker;
+    timer_init(&tenant->expiry, worker->loop, on_expiry_due);
+    await_expiry(tenant);
+    return tenant;
+}
+
+struct failure holders_admit(struct worker *worker, struct slice text, struct tenant **tenant)
+{
+    struct holders *holders = &worker->holders;
+    REQUIRE(holders->verifier);
+    *tenant = cache_get(&holders->tenants, text, 0);
+    if (!*tenant) {
+        struct signed_ticket checked;
+        const char *problem = verifier_authenticate(holders->verifier, text, &checked);
+        if (problem)
+            return failure_of(REFUSAL_TICKET_REQUIRED, problem);
+        *tenant = make_tenant(worker, text, &checked);
+        cache_put(&holders->tenants, text, *tenant, UINT64_MAX);
+    }
+    return tenant_review(worker, tenant_hold(*tenant));
+}
