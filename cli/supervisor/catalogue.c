@@ -148,13 +148,16 @@ static bool open_listing(struct catalogue *catalogue, struct listing *listing,
     listing->provision = (struct provision){.policy = listing->policy,
                                             .generation = listing->generation,
                                             .broker = catalogue->broker,
+                                            .names_policy = catalogue->names_policies,
                                             .withholds = catalogue->withholds,
                                             .metrics = catalogue->metrics,
                                             .notice = catalogue->notice,
                                             .context = catalogue->context};
     listing->file = memory_file("policy", encoded, error);
-    return listing->file >= 0 && provision_open(&listing->provision, catalogue->loop, listing->file,
-                                                &catalogue->store, error);
+    if (listing->file >= 0 && provision_open(&listing->provision, catalogue->loop, listing->file,
+                                             &catalogue->store, error))
+        return true;
+    return catalogue->names_policies && error_wrap(error, "policy %s", listing->policy->name.data);
 }
 
 static bool propose(struct catalogue *catalogue, struct loaded_policy *loaded, struct error *error)

@@ -16,6 +16,7 @@ struct catalogue {
     struct child *proxy;
     struct child *broker;
     unsigned workers;
+    bool names_policies;     /* in messages about their secrets */
     bool withholds;          /* every request for a secret is turned down */
     struct metrics *metrics; /* or null */
     void (*notice)(void *context, const char *text);

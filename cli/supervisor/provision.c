@@ -78,6 +78,8 @@ static void note_outcome(struct provision *provision, size_t index, const char *
         error_format(&text, "secret %s: %s", name, problem);
     else
         error_format(&text, "secret %s is available again", name);
+    if (provision->names_policy)
+        error_format_context(&text, "policy %s", provision->policy->name.data);
 
     metrics_count(provision->metrics, failed ? METRICS_SECRET_FAILED : METRICS_SECRET_REFRESHED);
     if (failed && !provision->failing)

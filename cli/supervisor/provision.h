@@ -10,6 +10,7 @@ struct provision {
     const struct policy *policy;
     uint32_t generation;
     struct child *broker;
+    bool names_policy;       /* in messages, since others may have secrets of the same names */
     bool withholds;          /* every request for a secret is turned down */
     struct sources *sources; /* null if so */
     struct metrics *metrics; /* or null */

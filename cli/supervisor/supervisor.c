@@ -479,6 +479,7 @@ struct supervisor *supervisor_start(struct loop *loop, const struct supervisor_o
                                                .proxy = &supervisor->proxy.child,
                                                .broker = &supervisor->broker.child,
                                                .workers = options->workers,
+                                               .names_policies = options->tenant_connections > 0,
                                                .withholds = options->without_secrets,
                                                .metrics = options->metrics,
                                                .notice = pass_notice,

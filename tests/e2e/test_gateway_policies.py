@@ -1,5 +1,6 @@
 """`--gateway IFACE=POLICY`: two tenants, each behind an interface of its own."""
 
+import json
 import socket
 import struct
 
@@ -74,6 +75,11 @@ def test_a_reload_takes_all_of_a_full_folder_or_nothing(team, red, blue, origin)
     team.write()
     assert "not reloaded" in begin_reload(server)()
     assert (client.get().outcome, blue.connect().get().outcome) == (OK, REFUSED)
+
+    (team.folder / "p9.yaml").write_text(
+        json.dumps({"upstream": red.policy.upstream, "secrets": {"KEY": {"to": [HOST]}}})
+    )
+    assert "not reloaded: policy p9: the store has no secret KEY" in begin_reload(server)()
 
     (team.folder / "p9.yaml").unlink()
     (team.folder / "red.yaml").rename(team.folder / ".red.yaml")
