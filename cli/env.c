@@ -21,7 +21,8 @@ static const char help[] =
     "Prints the variables that a client of `keyhole serve` needs: the proxy, the CA, and the\n"
     "policy's placeholders. It writes the files that they name, and reads no secret.\n"
     "\n" POLICY_OPTIONS_HELP
-    "  --listen ADDR:PORT   where `serve` listens (default: " DEFAULT_LISTEN ")\n"
+    "  --listen ADDR:PORT   where `serve` listens (default: " DEFAULT_LISTEN "); or\n"
+    "                       http://HOST:PORT, or https://HOST:PORT if it has --tls-cert\n"
     "  --format FORMAT      shell (the default), dotenv, or docker for --env-file\n"
     "  --folder DIR         where the files go (default: the state folder)\n"
     "  --as PATH            where a container mounts that folder\n" ANCHORS_HELP SEED_HELP "\n"
@@ -37,7 +38,7 @@ struct format {
 struct settings {
     struct installation installation;
     struct policy_options policy;
-    struct endpoint listen;
+    struct destination proxy;
     const struct format *format;
     const char *folder;
     const char *seen_as;
@@ -83,6 +84,22 @@ static const struct format *find_format(const char *name)
     return NULL;
 }
 
+/* A URL may have a name, as a certificate or a Kubernetes Service needs. */
+static bool read_proxy(struct slice text, struct destination *proxy, struct error *error)
+{
+    bool is_secure = slice_starts_with(text, SLICE("https://"));
+    if (is_secure || slice_starts_with(text, SLICE("http://"))) {
+        struct slice authority = slice_drop(text, slice_search(text, SLICE("//")) + 2);
+        return !destination_parse(is_secure ? SCHEME_HTTPS : SCHEME_HTTP, authority, proxy) ||
+               error_set(error, "write the URL with only a host and a port");
+    }
+    struct endpoint endpoint;
+    if (!endpoint_parse(text, 0, &endpoint, error))
+        return false;
+    destination_from_endpoint(SCHEME_HTTP, &endpoint, proxy);
+    return true;
+}
+
 static void read_flags(struct settings *settings, int argc, char **argv)
 {
     struct arguments arguments = {argc, argv, help, .usage_status = EXIT_USAGE};
@@ -100,7 +117,7 @@ static void read_flags(struct settings *settings, int argc, char **argv)
     arguments_end(&arguments);
 
     struct error error;
-    if (!endpoint_parse(slice_of(listen ? listen : DEFAULT_LISTEN), 0, &settings->listen, &error))
+    if (!read_proxy(slice_of(listen ? listen : DEFAULT_LISTEN), &settings->proxy, &error))
         arguments_fail(&arguments, "--listen: %s", error.message);
     settings->format = find_format(format ? format : "shell");
     if (!settings->format)
@@ -156,16 +173,15 @@ static bool set_up(const struct settings *settings, const struct policy *policy,
     struct buffer authority = {0};
     struct buffer bundle = {0};
     struct words environment = {0};
-    struct destination proxy;
-    destination_from_endpoint(SCHEME_HTTP, &settings->listen, &proxy);
     char *folder = find_folder(settings, error);
     bool ok = folder && installation_read_anchors(&settings->installation, &authority, error) &&
               bundle_make(buffer_slice(&authority), &bundle, error);
     struct client_setup setup = {
         .policy = policy,
         .bundle_pem = buffer_slice(&bundle),
-        .proxy_host = proxy.host,
-        .proxy_port = proxy.port,
+        .proxy_host = settings->proxy.host,
+        .proxy_port = settings->proxy.port,
+        .proxy_speaks_tls = settings->proxy.scheme == SCHEME_HTTPS,
         .folder = folder,
         .seen_as = settings->seen_as ? settings->seen_as : folder,
     };

@@ -81,7 +81,8 @@ static bool set_up_common(const struct output *output, struct error *error)
 {
     const struct client_setup *setup = output->setup;
     for (size_t i = 0; i < COUNT_OF(proxy_variables); i++)
-        set(output, proxy_variables[i], "http://%s:%u", setup->proxy_host, setup->proxy_port);
+        set(output, proxy_variables[i], "%s://%s:%u", setup->proxy_speaks_tls ? "https" : "http",
+            setup->proxy_host, setup->proxy_port);
     /* Without this Node's fetch ignores the variables above. */
     set(output, "NODE_USE_ENV_PROXY", "1");
     for (size_t i = 0; i < trust_variable_count; i++)

@@ -9,6 +9,7 @@ struct client_setup {
     struct slice bundle_pem;
     const char *proxy_host; /* IPv6 in brackets */
     unsigned proxy_port;
+    bool proxy_speaks_tls;
     const char *folder;  /* exists; the client may be able to write there */
     const char *seen_as; /* the absolute path at which the client finds `folder` */
 };
