@@ -14,6 +14,7 @@ both_roles = declare_dependency(dependencies: [proxy, broker, confine],
     '-Wl,--wrap=loop_new,--wrap=upstream_open'])
 
 fuzz_targets += {
+  'balancer_header': [proxy],
   'client_hello': [proxy],
   'dns_stub': [proxy],
   'exchange': [both_roles, own_namespace],

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from lab import DEADLINE, HOST, wait_for
+from lab.client import trusting
 from lab.keyhole import ports
 from lab.listeners import LOCAL, binary_header, dial_from, text_header
 
@@ -14,7 +15,7 @@ WELCOME, STRANGER, BALANCER = "127.0.1.1", "127.0.2.1", "127.0.3.1"
 BEHIND_BALANCER = ("--proxy-protocol", BALANCER, "--clients", "127.0.1.0/24")
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def allowed(policy, origin):
     policy.allow(f"http://{HOST}")
 
@@ -41,7 +42,7 @@ def test_flags_that_would_not_guard_the_port_are_refused(keyhole):
         assert result.returncode == 2 and cause in result.stderr, result.stderr
 
 
-def test_only_named_clients_are_served_on_every_port(keyhole):
+def test_only_named_clients_are_served_on_every_port(keyhole, allowed):
     port = next(ports)
     others = [f"--clients=2001:db8:aaaa:bbbb:cccc:dddd:eeee:{n:x}" for n in range(63)]
     server = keyhole.serve("--listen", f"[::]:{port}", *others, "--clients", "127.0.1.0/24")
@@ -64,7 +65,7 @@ def test_a_stranger_cannot_fill_the_log(keyhole):
     assert recorded[-1] == ("client-not-allowed", "127.0.2.2")
 
 
-def test_a_balancer_must_name_a_welcome_client(keyhole):
+def test_a_balancer_must_name_a_welcome_client(keyhole, allowed):
     server = keyhole.serve(*BEHIND_BALANCER, "--clients", "2001:db8::/32")
     for header in [
         text_header(WELCOME),
@@ -109,7 +110,7 @@ def test_health_checks_are_not_refusals(keyhole):
 
 
 @pytest.mark.parametrize("keyword", ["send-proxy", "send-proxy-v2 proxy-v2-options crc32c"])
-def test_haproxy_names_its_clients(keyhole, folder, keyword):
+def test_haproxy_names_its_clients(keyhole, allowed, folder, keyword):
     server = keyhole.serve(*BEHIND_BALANCER)
     with socket.create_server(("127.0.0.1", next(ports))) as front:
         (folder / "haproxy.cfg").write_text(
@@ -129,3 +130,43 @@ def test_haproxy_names_its_clients(keyhole, folder, keyword):
         assert dial_from(server, WELCOME, front.getsockname()).fetch().status == 200
         assert dial_from(server, STRANGER, front.getsockname()).is_shut_out()
     assert refusals(keyhole, server) == [("client-not-allowed", STRANGER)]
+
+
+def test_a_header_must_be_exactly_as_specified(keyhole):
+    good = binary_header(WELCOME)
+    headers = [
+        *(
+            f"PROXY {rest}".encode()
+            for rest in [
+                f"TCP4 {WELCOME} 127.0.0.1 1 2\n",
+                f"TCP4 {WELCOME} 127.0.0.1 1 2 \r\n",
+                f"TCP4  {WELCOME} 127.0.0.1 1 2\r\n",
+                f"TCP4 {WELCOME} 127.0.0.1 01 2\r\n",
+                f"TCP4 {WELCOME} 127.0.0.1 1 65536\r\n",
+                f"TCP4 {WELCOME} 127.0.0.1 1\r\n",
+                f"TCP4 {WELCOME} ::1 1 2\r\n",
+                f"TCP6 {WELCOME} 127.0.0.1 1 2\r\n",
+                f"UDP4 {WELCOME} 127.0.0.1 1 2\r\n",
+                "TCP4 127.0.01.1 127.0.0.1 1 2\r\n",
+                f"UNKNOWN {'x' * 92}\r\n",
+            ]
+        ),
+        *(good[:12] + bytes([command]) + good[13:] for command in (0x11, 0x22)),
+        *(good[:13] + bytes([protocol]) + good[14:] for protocol in (0x41, 0x13, 0x21)),
+        binary_header(WELCOME, b"\4\0\3ab"),
+        binary_header(WELCOME, b"\4\x10\0" + bytes(4096)),
+    ]
+    server = keyhole.serve(*BEHIND_BALANCER)
+    for header in headers:
+        assert dial_from(server, BALANCER).is_shut_out(header), header
+    assert refusals(keyhole, server) == [("malformed", BALANCER)] * len(headers)
+
+
+def test_records_name_the_client_whichever_role_writes_them(keyhole, path, origin):
+    server = keyhole.serve(*BEHIND_BALANCER)
+    client = dial_from(server, BALANCER)
+    client.send(binary_header(WELCOME))
+    assert client.tunnel(f"{HOST}:443").status == 200
+    client.start_tls(trusting(server.ca), HOST)
+    assert client.get().status == 200
+    assert keyhole.records(1)[0]["client"] == WELCOME

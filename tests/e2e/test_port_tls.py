@@ -232,3 +232,14 @@ def test_bad_files_stop_the_start(keyhole, folder, flags):
     ]:
         result = keyhole.command("serve", "-c", keyhole.policy.write(), *arguments)
         assert result.returncode != 0 and cause in result.stderr, result.stderr
+
+
+def test_env_names_an_https_proxy(keyhole):
+    def env(url):
+        return keyhole.command("env", "-c", keyhole.policy.write(), "--listen", url)
+
+    for url in ("https://keyhole.example.com:3128", "https://[::1]:1", "http://keyhole:3128"):
+        assert f"HTTPS_PROXY={url}\n" in env(url).stdout.replace("'", "")
+    for url in ("https://", "https://name:word@keyhole:1", "https://keyhole:1/path"):
+        result = env(url)
+        assert (result.returncode, result.stdout) == (2, "") and "word" not in result.stderr
