@@ -1,79 +1,67 @@
-"""Measures keyhole beside other proxies: wrk -> TLS -> proxy -> verified TLS -> nginx.
-
-Each proxy has one worker and logs every request. All but keyhole-plain, which goes to a host with
-no secret, swap a placeholder for the key that the origin demands. Contestants take turns within
-each round, and a figure is the median of the rounds. One failed request fails the run. Compare
-only figures from the same run.
-"""
+"""Sets the stage, runs the chosen workloads and writes out the results."""
 
 import argparse
 import json
-import sys
+import resource
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
-from .contestants import CONTESTANTS, Contestant, nginx
-from .measure import Sample, check_origin_wants_key, measure
-from .report import Result, describe_machine, format_table, summarise
-from .rig.binary import find_or_build
+from . import chart, footprint
+from .contestants import line_up
+from .measure import Meter
+from .options import parse_options
+from .origin import running_origin
+from .races import run_race, run_series
+from .report import Section, describe_machine, format_goals, format_section
+from .rig.binary import build, find_or_install
 from .rig.command import run_main
 from .rig.namespace import seal
-from .server import serving
-from .site import ORIGIN_PORT, TLS_CIPHER, TLS_GROUP, Site
-from .workloads import WORKLOADS, Workload
+from .site import TLS_CIPHER, TLS_GROUP, Site
+from .workloads import KIB, RACES, SERIES
+
+JSON_VERSION = 1
 
 
-def up_to(limit: int) -> Callable[[str], int]:
-    def number(text: str) -> int:
-        if not 1 <= int(text) <= limit:
-            raise argparse.ArgumentTypeError(f"must be from 1 to {limit}")
-        return int(text)
+def run_workloads(options: argparse.Namespace, folder: Path) -> Iterator[Section]:
+    builds = dict(options.keyhole) or {"": find_or_install(folder / "installed")}
+    decider = build("bench/bench-decide") if "decide" in options.workload else None
+    contestants = [each for each in line_up(builds) if each.kind in options.contestant]
+    races = [each for each in RACES if each.name in options.workload]
+    series = [each for each in SERIES if each.name in options.workload]
+    loads = [race.load for race in races] + [load for s in series for load in s.loads.values()]
 
-    return number
-
-
-def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
-    for flag, names in (
-        ("--workload", [workload.name for workload in WORKLOADS]),
-        ("--contestant", [contestant.name for contestant in CONTESTANTS]),
-    ):
-        parser.add_argument(flag, action="append", choices=names, help="repeatable (default: all)")
-    parser.add_argument("--seconds", type=up_to(60), default=5, help="of each turn (default: 5)")
-    parser.add_argument("--rounds", type=up_to(15), default=3, help="(default: 3)")
-    parser.add_argument("--json", action="store_true", help="print JSON, with every sample")
-    return parser.parse_args()
-
-
-def compete(
-    site: Site, workload: Workload, contestants: Sequence[Contestant], seconds: int, rounds: int
-) -> list[Result]:
-    """Interleaves the turns, so that a slow spell of the machine does not fall on one alone."""
-    samples: dict[Contestant, list[Sample]] = {contestant: [] for contestant in contestants}
-    for number in range(1, rounds + 1):
-        print(f"{workload.name}: round {number} of {rounds}", file=sys.stderr)
-        for contestant in contestants:
-            samples[contestant].append(measure(site, contestant, workload, seconds))
-    return summarise(workload, samples)
+    seal()
+    _, descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (descriptors, descriptors))
+    site = Site(folder, {KIB, *(load.reply_size for load in loads)})
+    with running_origin(site, loads) as origin:
+        meter = Meter(site, origin, options.seconds, options.perf)
+        meter.check_swap_is_needed(loads)
+        for race in races:
+            yield run_race(meter, race, contestants, options.rounds)
+        for each in series:
+            yield run_series(meter, each, contestants, options.rounds)
+        if "held" in options.workload:
+            yield footprint.measure_held(site, contestants)
+        if "idle" in options.workload:
+            yield footprint.measure_idle(site, builds, contestants)
+    if "start" in options.workload:
+        yield footprint.measure_start(site, builds, options.rounds)
+    if decider:
+        yield footprint.measure_decide(decider)
 
 
 def main() -> None:
     options = parse_options()
-    workloads = [w for w in WORKLOADS if not options.workload or w.name in options.workload]
-    contestants = [c for c in CONTESTANTS if not options.contestant or c.name in options.contestant]
-    keyhole = find_or_build()
-    seal()
-
+    sections = []
     with tempfile.TemporaryDirectory(prefix="keyhole-bench-") as folder:
-        site = Site(Path(folder), keyhole, {workload.reply_size for workload in workloads})
-        with serving(site, nginx(site, "origin.conf"), ORIGIN_PORT, site.folder / "origin.log"):
-            check_origin_wants_key(site)
-            results = {
-                workload: compete(site, workload, contestants, options.seconds, options.rounds)
-                for workload in workloads
-            }
+        for section in run_workloads(options, Path(folder)):
+            print(format_section(section), end="\n\n", flush=True)
+            sections.append(section)
+    if goals := [goal for section in sections for goal in section.goals]:
+        print(format_goals(goals), end="\n\n")
 
     method = {
         "machine": describe_machine(),
@@ -81,13 +69,12 @@ def main() -> None:
         "seconds": options.seconds,
         "rounds": options.rounds,
     }
+    print("{machine}. {tls}. Medians of {rounds} × {seconds:g} s.".format(**method))
     if options.json:
-        rows = [asdict(result) for group in results.values() for result in group]
-        print(json.dumps({**method, "results": rows}, indent=2))
-        return
-    print("{machine}\n{tls}; median of {rounds} × {seconds} s".format(**method))
-    for workload, group in results.items():
-        print(f"\n{format_table(workload, group)}")
+        results = {"version": JSON_VERSION, **method, "workloads": [asdict(s) for s in sections]}
+        options.json.write_text(json.dumps(results, indent=2) + "\n")
+    if options.chart:
+        options.chart.write_text(chart.draw(sections), encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -1,54 +1,113 @@
 """Who is measured, and how each is started."""
 
-from collections.abc import Callable
+import shutil
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from .rig.command import find_program
-from .site import ADDRESS, ORIGIN_PORT, PLACEHOLDER, PLAIN_HOST, PROXY_PORT, SECRET_HOST, Site
+from .site import (
+    ADDRESS,
+    ORIGIN_HTTP2_PORT,
+    ORIGIN_PORT,
+    PLACEHOLDER,
+    PLAIN_HOST,
+    PROXY_PORT,
+    SECRET_HOST,
+    Site,
+)
+from .workloads import KIB, Load
 
 Command = list[str | Path]
+
+KINDS = ("direct", "haproxy", "nginx", "mitmproxy", "keyhole-plain", "keyhole-swap")
+PEERS = ("haproxy", "nginx")
 
 
 @dataclass(frozen=True)
 class Contestant:
-    name: str
-    command: Callable[[Site], Command] | None  # none: the load goes straight to the origin
+    kind: str
+    command: Callable[[Site, Load], Command] | None  # none: the load goes straight to the origin
     swaps: bool
     host: str = SECRET_HOST
+    build: str = ""  # the label of one of several builds of keyhole
 
     @property
-    def port(self) -> int:
-        return PROXY_PORT if self.command else ORIGIN_PORT
+    def name(self) -> str:
+        return labelled(self.kind, self.build)
+
+    @property
+    def is_keyhole(self) -> bool:
+        return self.kind.startswith("keyhole")
+
+    def port(self, load: Load) -> int:
+        if self.command:
+            return PROXY_PORT
+        return ORIGIN_HTTP2_PORT if load.http2 else ORIGIN_PORT
 
     def credential(self, site: Site) -> str:
         """What the client sends. The origin wants the real key whoever stands in between."""
         return PLACEHOLDER if self.swaps else site.key
 
 
-def nginx(site: Site, configuration: str = "nginx.conf") -> Command:
-    path = site.configure(configuration)
-    return [find_program("nginx"), "-e", "stderr", "-p", site.folder, "-c", path]
+def labelled(name: str, build: str) -> str:
+    return f"{name} ({build})" if build else name
 
 
-def haproxy(site: Site) -> Command:
-    return [find_program("haproxy"), "-db", "-f", site.configure("haproxy.cfg")]
+def line_up(builds: Mapping[str, Path]) -> list[Contestant]:
+    contestants = [
+        Contestant("direct", None, swaps=False),
+        Contestant("haproxy", _haproxy, swaps=True),
+        Contestant("nginx", _nginx, swaps=True),
+    ]
+    if shutil.which("mitmdump"):
+        contestants.append(Contestant("mitmproxy", _mitmproxy, swaps=True))
+    for kind, host in (("keyhole-plain", PLAIN_HOST), ("keyhole-swap", SECRET_HOST)):
+        for label, binary in builds.items():
+            command = partial(keyhole, binary)
+            contestants.append(Contestant(kind, command, host == SECRET_HOST, host, label))
+    return contestants
 
 
-def keyhole(site: Site) -> Command:
+def keyhole(binary: Path, site: Site, load: Load) -> Command:
     # wrk cannot send CONNECT, but this port also takes a ClientHello, as TLS to its SNI on 443.
     return [
-        *(site.keyhole, "serve", "-c", site.configure("policy.yaml")),
-        *("--listen", f"{ADDRESS}:{PROXY_PORT}", "--audit", site.log, "--workers", "1"),
+        *(binary, "serve", "-c", site.configure("policy.yaml"), "--audit", site.log),
+        *("--listen", f"{ADDRESS}:{PROXY_PORT}", "--workers", str(load.workers)),
     ]
 
 
-DIRECT = Contestant("direct", None, swaps=False)
-HAPROXY = Contestant("haproxy", haproxy, swaps=True)
-CONTESTANTS = (
-    DIRECT,
-    Contestant("nginx", nginx, swaps=True),
-    HAPROXY,
-    Contestant("keyhole-swap", keyhole, swaps=True),
-    Contestant("keyhole-plain", keyhole, swaps=False, host=PLAIN_HOST),
-)
+def nginx_with(site: Site, configuration: Path) -> Command:
+    return [find_program("nginx"), "-e", "stderr", "-p", site.folder, "-c", configuration]
+
+
+def _sizing(load: Load) -> dict[str, str]:
+    """Tables and buffers to suit the load: too small costs a peer time, and too large, memory."""
+    return {
+        "connection_limit": str(2 * load.connections + 256),
+        "buffer_size": str(128 * KIB if load.reply_size > 16 * KIB else 16 * KIB),
+    }
+
+
+def _nginx(site: Site, load: Load) -> Command:
+    return nginx_with(site, site.configure("nginx.conf", **_sizing(load)))
+
+
+def _haproxy(site: Site, load: Load) -> Command:
+    return [find_program("haproxy"), "-db", "-f", site.configure("haproxy.cfg", **_sizing(load))]
+
+
+def _mitmproxy(site: Site, _: Load) -> Command:
+    settings = (
+        f"confdir={site.folder / 'mitmproxy'}",
+        f"ssl_verify_upstream_trusted_ca={site.certificates.authority}",
+        "connection_strategy=lazy",  # or it offers the client only the origin's protocol
+        "stream_large_bodies=64k",
+    )
+    return [
+        *(find_program("mitmdump"), "--mode", f"reverse:https://{SECRET_HOST}:{ORIGIN_PORT}"),
+        *("--listen-host", ADDRESS, "--listen-port", str(PROXY_PORT)),
+        *("--certs", site.certificates.server, "--scripts", site.configure("addon.py")),
+        *(word for setting in settings for word in ("--set", setting)),
+    ]

@@ -1,117 +1,118 @@
-"""One contestant on one workload, with the checks that make the figures count."""
+"""One turn: one contestant under one load."""
 
-import json
-import subprocess
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
+from .checks import check_log, check_origin_wants_key, check_tls
 from .contestants import Contestant
-from .rig.command import Failure, find_program
-from .server import PATIENCE_SECONDS, cpu_microseconds, family, pss_kib, serving
-from .site import ADDRESS, ORIGIN_PORT, PLACEHOLDER, SECRET_HOST, TLS_CIPHER, TLS_GROUP, Site
-from .workloads import Workload
+from .generators import BadReplies, Generator, generating
+from .origin import Origin
+from .processes import accepted_sockets, cpu_microseconds, family, pss_kib, sockets_per_loop
+from .rig.command import Failure, run
+from .server import PATIENCE_SECONDS, serving
+from .site import Site
+from .workloads import Load
+
+WARM_UP_REQUESTS = 3  # for each connection
+POLL_SECONDS = 0.001
 
 
 @dataclass(frozen=True)
 class Sample:
-    requests: int
+    requests: int  # the warm-up's included
     requests_per_second: float
     p50_us: float
     p99_us: float
     cpu_us: float  # for each request
     pss_kib: float
+    connections_per_worker: list[int]  # empty with one worker
 
 
-def check_origin_wants_key(site: Site) -> None:
-    if "HTTP/1.1 401 " not in _probe(site, SECRET_HOST, ORIGIN_PORT, PLACEHOLDER):
-        raise Failure("the origin did not reject the placeholder")
+@dataclass(frozen=True)
+class Meter:
+    site: Site
+    origin: Origin
+    seconds: float
+    profile: Path | None = None
 
+    def check_swap_is_needed(self, loads: list[Load]) -> None:
+        """Each generator in use must notice when placeholders reach the origin."""
+        check_origin_wants_key(self.site)
+        cheat = Contestant("no swap", None, swaps=True)
+        for load in {Load(each.reply_size, 1, True, each.generator, each.http2) for each in loads}:
+            try:
+                replace(self, seconds=0)._load(cheat, load, [])
+            except BadReplies:
+                continue
+            raise Failure(f"{load.generator} counted a run that skipped the swap")
 
-def measure(site: Site, contestant: Contestant, workload: Workload, seconds: int) -> Sample:
-    """Starts the contestant afresh, so that earlier work leaves no mark on its memory."""
-    if contestant.command is None:
-        _check_tls(site, contestant)
-        return _load(site, contestant, workload, seconds, [])
+    def measure(self, contestant: Contestant, load: Load) -> Sample:
+        """Starts the contestant afresh, so that earlier work leaves no mark on its memory."""
+        site = self.site
+        if contestant.command is None:
+            check_tls(site, contestant)
+            return self._load(contestant, load, [])
 
-    with serving(site, contestant.command(site), contestant.port, site.log) as process_id:
-        _check_tls(site, contestant)
-        processes = family(process_id)
-        sample = _load(site, contestant, workload, seconds, processes)
-        if family(process_id) != processes:
-            raise Failure(f"the processes of {contestant.name} changed during the run")
+        with serving(site, contestant.command(site, load), contestant.port(load), site.log) as root:
+            check_tls(site, contestant)
+            processes = family(root)
+            sample = self._load(contestant, load, processes)
+            if family(root) != processes:
+                raise Failure(f"the processes of {contestant.name} changed during the run")
+        check_log(site, contestant, sample.requests + 1, load.connections)
+        return sample
 
-    with site.log.open("rb") as log:
-        lines = sum(1 for _ in log)
-    site.log.unlink()
-    if lines < sample.requests:
-        raise Failure(f"{contestant.name} logged {lines} of {sample.requests} requests")
-    return sample
+    def _load(self, contestant: Contestant, load: Load, processes: list[int]) -> Sample:
+        with generating(self.site, contestant, load) as generator:
+            self._warm_up(generator, contestant, load)
+            warm = time.time()
+            first = self._await_requests(generator, 1)
+            started, cpu_before = time.monotonic(), cpu_microseconds(processes)
+            self._let_it_run(contestant, processes)
+            requests = self._await_requests(generator, 1) - first
+            elapsed, cpu = time.monotonic() - started, cpu_microseconds(processes) - cpu_before
 
-
-def _probe(site: Site, host: str, port: int, credential: str) -> str:
-    """Sends one request. Returns the client's account of the handshake, and the response."""
-    head = f"Host: {host}\r\nAuthorization: Bearer {credential}\r\nConnection: close\r\n"
-    client = [find_program("openssl"), "s_client", "-brief", "-ign_eof"]
-    return subprocess.run(
-        [*client, "-connect", f"{ADDRESS}:{port}", "-servername", host],
-        env=site.environment,
-        input=f"GET /tls HTTP/1.1\r\n{head}\r\n",
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        timeout=PATIENCE_SECONDS,
-    ).stdout
-
-
-def _check_tls(site: Site, contestant: Contestant) -> None:
-    """Both hops must use the agreed group and cipher. This also warms the contestant up."""
-    output = _probe(site, contestant.host, contestant.port, contestant.credential(site))
-    for expected in (
-        "HTTP/1.1 200 ",
-        f"Temp Key: {TLS_GROUP}",
-        f"Ciphersuite: {TLS_CIPHER}",
-        f"origin: {TLS_GROUP} {TLS_CIPHER}",
-    ):
-        if expected not in output:
-            raise Failure(f"{contestant.name}: expected {expected!r} in:\n{output}")
-
-
-def _load(
-    site: Site, contestant: Contestant, workload: Workload, seconds: int, processes: list[int]
-) -> Sample:
-    script = site.configure(
-        "load.lua",
-        host=contestant.host,
-        credential=contestant.credential(site),
-        keep_alive=str(workload.keep_alive).lower(),
-    )
-    command = [
-        *(find_program("wrk"), "--threads", "1", "--connections", str(workload.connections)),
-        *("--duration", str(seconds), "--timeout", "10", "--script", str(script)),
-        f"https://{contestant.host}:{contestant.port}/{workload.reply_size}",
-    ]
-
-    cpu_before = cpu_microseconds(processes)
-    with subprocess.Popen(command, env=site.environment, stdout=subprocess.PIPE, text=True) as wrk:
-        try:
-            time.sleep(seconds * 0.75)  # memory is read while the connections are open
             memory = pss_kib(processes)
-            output, _ = wrk.communicate(timeout=seconds + PATIENCE_SECONDS)
-        finally:
-            wrk.kill()
-    cpu = cpu_microseconds(processes) - cpu_before
+            sockets = accepted_sockets(contestant.port(load))
+            shares = []
+            if load.workers > 1:
+                shares = sockets_per_loop(processes, sockets)
+                shares += [0] * (load.workers - len(shares))
+            totals = generator.finish(since=warm)
+        if load.keep_alive and len(sockets) < load.connections:
+            raise Failure(
+                f"{contestant.name} kept {len(sockets)} of {load.connections} connections"
+            )
+        rate, cost = requests / elapsed, cpu / requests
+        return Sample(totals.requests, rate, totals.p50_us, totals.p99_us, cost, memory, shares)
 
-    if wrk.returncode != 0:
-        raise Failure(f"wrk failed against {contestant.name}:\n{output}")
-    totals = json.loads(output.splitlines()[-1])
-    requests = totals["requests"]
-    if totals["failures"] or not requests or totals["bytes"] < requests * workload.reply_size:
-        raise Failure(f"{contestant.name} did not answer every request in full:\n{output}")
-    return Sample(
-        requests=requests,
-        requests_per_second=requests / totals["duration_us"] * 1e6,
-        p50_us=totals["p50_us"],
-        p99_us=totals["p99_us"],
-        cpu_us=cpu / requests,
-        pss_kib=memory,
-    )
+    def _warm_up(self, generator: Generator, contestant: Contestant, load: Load) -> None:
+        """Keeps the handshakes of lasting connections out of the cost of a request."""
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while load.keep_alive and len(accepted_sockets(contestant.port(load))) < load.connections:
+            generator.require_running()
+            if time.monotonic() > deadline:
+                raise Failure(f"{contestant.name} did not accept {load.connections} connections")
+            time.sleep(0.02)
+        self._await_requests(generator, WARM_UP_REQUESTS * load.connections)
+
+    def _await_requests(self, generator: Generator, more: int) -> int:
+        """Returns the origin's count just as it rises, so that slow requests are counted whole."""
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        goal = self.origin.requests() + more
+        while (count := self.origin.requests()) < goal:
+            generator.require_running()
+            if time.monotonic() > deadline:
+                generator.finish()
+                raise Failure("requests stopped reaching the origin")
+            time.sleep(POLL_SECONDS)
+        return count
+
+    def _let_it_run(self, contestant: Contestant, processes: list[int]) -> None:
+        if self.profile and contestant.is_keyhole:
+            targets = ",".join(map(str, processes))
+            record = ("record", "-g", "--output", str(self.profile), "--pid", targets)
+            run("perf", *record, "--", "sleep", str(self.seconds))
+        else:
+            time.sleep(self.seconds)

@@ -1,4 +1,4 @@
-"""Starting and stopping a server, and what its processes cost."""
+"""Starting and stopping a server."""
 
 import socket
 import subprocess
@@ -18,6 +18,7 @@ PATIENCE_SECONDS = 30
 @contextmanager
 def serving(site: Site, command: Command, port: int, output: Path) -> Iterator[int]:
     """Runs a server for the length of the block, which gets its process id once it listens."""
+    output.unlink(missing_ok=True)
     with output.open("ab") as log, tempfile.TemporaryFile("w+", dir=site.folder) as errors:
         process = subprocess.Popen(
             command, env=site.environment, stdin=subprocess.DEVNULL, stdout=log, stderr=errors
@@ -49,28 +50,3 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
     except subprocess.TimeoutExpired:
         process.kill()
         process.wait()
-
-
-def family(process_id: int) -> list[int]:
-    """A process and all its descendants."""
-    members = [process_id]
-    for thread in Path(f"/proc/{process_id}/task").iterdir():
-        for child in (thread / "children").read_text().split():
-            members += family(int(child))
-    return members
-
-
-def cpu_microseconds(process_ids: list[int]) -> float:
-    """Time on a CPU so far, in the kernel or not, of every thread of these processes."""
-    threads = [path for each in process_ids for path in Path(f"/proc/{each}/task").iterdir()]
-    return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1000
-
-
-def pss_kib(process_ids: list[int]) -> int:
-    """Resident memory, with each shared page divided among those who share it."""
-    return sum(
-        int(line.split()[1])
-        for each in process_ids
-        for line in Path(f"/proc/{each}/smaps_rollup").read_text().splitlines()
-        if line.startswith("Pss:")
-    )

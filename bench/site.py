@@ -1,13 +1,12 @@
 """What all contestants share: names, ports, the key, certificates, TLS settings and replies."""
 
-import base64
 import os
-import random
 import secrets
 from collections.abc import Iterable
 from pathlib import Path
 from string import Template
 
+from .replies import make_reply
 from .rig.certificates import make_certificates
 from .rig.command import run
 
@@ -18,6 +17,8 @@ ADDRESS = "127.0.0.1"
 SECRET_HOST = "api.example.com"
 PLAIN_HOST = "plain.example.com"
 ORIGIN_PORT = 443
+ORIGIN_HTTP2_PORT = 8443  # for the direct connection alone: every proxy speaks HTTP/1.1 onward
+STATUS_PORT = 8080
 PROXY_PORT = 3128
 
 PLACEHOLDER = "placeholder-0123456789abcdef0123456789abcdef"
@@ -26,10 +27,9 @@ TLS_CIPHER = "TLS_AES_128_GCM_SHA256"
 
 
 class Site:
-    def __init__(self, folder: Path, keyhole: Path, reply_sizes: Iterable[int]) -> None:
+    def __init__(self, folder: Path, reply_sizes: Iterable[int]) -> None:
         """Fills the empty folder and replaces /etc/hosts. The namespaces must be sealed."""
         self.folder = folder
-        self.keyhole = keyhole
         self.key = "sk-" + secrets.token_urlsafe(36)
         self.certificates = make_certificates(folder, [SECRET_HOST, PLAIN_HOST])
         self.log = folder / "requests.log"
@@ -38,9 +38,7 @@ class Site:
         (folder / "key").write_text(self.key)
         (folder / "replies").mkdir()
         for size in reply_sizes:
-            # Text in the key's own alphabet, which gives the scrubber no easy way to skip it.
-            text = base64.urlsafe_b64encode(random.Random(size).randbytes(size))
-            (folder / "replies" / str(size)).write_bytes(text[:size])
+            (folder / "replies" / str(size)).write_bytes(make_reply(size))
 
         run("mount", "--bind", self.configure("hosts"), "/etc/hosts")
         self.environment = {
@@ -63,6 +61,8 @@ class Site:
             secret_host=SECRET_HOST,
             plain_host=PLAIN_HOST,
             origin_port=ORIGIN_PORT,
+            origin_http2_port=ORIGIN_HTTP2_PORT,
+            status_port=STATUS_PORT,
             proxy_port=PROXY_PORT,
             group=TLS_GROUP,
             cipher=TLS_CIPHER,

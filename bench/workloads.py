@@ -1,25 +1,67 @@
-"""The kinds of work that every contestant is given."""
+"""The kinds of load, and the goals that keyhole has for them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 KIB = 1024
 MIB = 1024 * KIB
 
 
 @dataclass(frozen=True)
-class Workload:
+class Load:
+    reply_size: int = KIB
+    connections: int = 32
+    keep_alive: bool = True
+    # h2load times each request, so the warm-up can be left out. wrk reads large replies faster,
+    # and resumes TLS sessions wherever the server lets it, which h2load never does.
+    generator: str = "h2load"
+    http2: bool = False
+    workers: int = 1  # of keyhole
+
+
+@dataclass(frozen=True)
+class Race:
+    """Everyone gets the same load. Goals are ratios to the better of HAProxy and nginx."""
+
     name: str
     title: str
-    reply_size: int
-    connections: int
-    keep_alive: bool = True
+    load: Load
+    plain_goal: float
+    swap_goal: float
     about_latency: bool = False  # compared by the median latency added, not by CPU
 
 
-WORKLOADS = (
-    Workload("small", "1 KiB reply, 32 keep-alive connections", KIB, 32),
-    Workload("download", "16 MiB reply, one connection", 16 * MIB, 1),
-    # wrk resumes its TLS session wherever the server lets it, as nginx and HAProxy do.
-    Workload("connect", "1 KiB reply, a new connection each, 8 at once", KIB, 8, keep_alive=False),
-    Workload("latency", "1 KiB reply, one keep-alive connection", KIB, 1, about_latency=True),
+@dataclass(frozen=True)
+class Series:
+    """keyhole alone gets several loads. The goal is a ratio to its own CPU under the first."""
+
+    name: str
+    title: str
+    loads: dict[str, Load]
+    goal: float
+
+
+_CHURN = Load(connections=8, keep_alive=False)
+
+RACES = (
+    Race("small", "1 KiB reply, 32 connections", Load(), 0.8, 1.0),
+    Race("h2", "The same over HTTP/2", Load(http2=True), 0.8, 1.0),
+    Race("download", "16 MiB download", Load(16 * MIB, connections=1, generator="wrk"), 0.9, 1.3),
+    Race("connect", "New connection, resumed", replace(_CHURN, generator="wrk"), 1.0, 1.0),
+    Race("handshake", "New connection, full handshake", _CHURN, 1.0, 1.0),
+    Race("latency", "Latency added, one connection", Load(connections=1), 1.0, 1.7, True),
+)
+
+SERIES = (
+    Series(
+        "scale",
+        "1 KiB reply, more connections",
+        {f"{count:,} connections": Load(connections=count) for count in (100, 1000, 5000)},
+        1.15,
+    ),
+    Series(
+        "workers",
+        "1 KiB reply, 32 connections, more workers",
+        {"1 worker": Load(), "2 workers": Load(workers=2)},
+        1.15,
+    ),
 )

@@ -17,8 +17,22 @@ def find_or_build() -> Path:
             raise Failure(f"KEYHOLE is {named!r}, which is not an executable file")
         return Path(named).resolve()
 
-    print(f"Building keyhole in {BUILD}", file=sys.stderr)
+    return build("cli/keyhole")
+
+
+def build(target: str) -> Path:
+    """Brings one file of the build with the default options up to date."""
+    print(f"Building {target} in {BUILD}", file=sys.stderr)
     if not (ROOT / BUILD / "build.ninja").exists():
         run("meson", "setup", BUILD, folder=ROOT)
-    run("meson", "compile", "-C", BUILD, folder=ROOT)
-    return ROOT / BUILD / "cli/keyhole"
+    run("ninja", "-C", BUILD, target, folder=ROOT)
+    return ROOT / BUILD / target
+
+
+def find_or_install(folder: Path) -> Path:
+    """The binary that KEYHOLE names, or else that build as installed under the folder."""
+    binary = find_or_build()
+    if os.environ.get("KEYHOLE"):
+        return binary
+    run("meson", "install", "-C", BUILD, "--destdir", folder, folder=ROOT)
+    return next(folder.glob("**/bin/keyhole"))

@@ -1,0 +1,32 @@
+"""The origin, whose count of requests lets a measurement start and end in mid-load."""
+
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from .contestants import nginx_with
+from .server import PATIENCE_SECONDS, serving
+from .site import ADDRESS, ORIGIN_PORT, STATUS_PORT, Site
+from .workloads import Load
+
+
+class Origin:
+    def __init__(self) -> None:
+        self._questions = 0
+
+    def requests(self) -> int:
+        """How many have arrived so far, these questions aside."""
+        with socket.create_connection((ADDRESS, STATUS_PORT), PATIENCE_SECONDS) as connection:
+            connection.sendall(b"GET / HTTP/1.0\r\n\r\n")
+            with connection.makefile() as reply:
+                _accepted, _handled, requests = reply.readlines()[-2].split()
+        self._questions += 1
+        return int(requests) - self._questions
+
+
+@contextmanager
+def running_origin(site: Site, loads: list[Load]) -> Iterator[Origin]:
+    limit = 2 * max((load.connections for load in loads), default=0) + 1024
+    command = nginx_with(site, site.configure("origin.conf", connection_limit=str(limit)))
+    with serving(site, command, ORIGIN_PORT, site.folder / "origin.log"):
+        yield Origin()
