@@ -58,7 +58,11 @@ def text_header(source):
 def binary_header(source, extensions=b""):
     packed = ipaddress.ip_address(source).packed
     block = packed + bytes(len(packed)) + struct.pack("!HH", 40000, 3128) + extensions
-    return SIGNATURE + struct.pack("!BBH", 0x21, 0x11 if len(packed) == 4 else 0x21, len(block)) + block
+    return (
+        SIGNATURE
+        + struct.pack("!BBH", 0x21, 0x11 if len(packed) == 4 else 0x21, len(block))
+        + block
+    )
 
 
 def write_identity(folder, authority):
