@@ -7,7 +7,8 @@
 #define POLICY_FOLDER_LIMIT 256 /* policies */
 #define POLICY_NAME_LIMIT 63
 
-#define POLICY_FOLDER_HELP "  --policies DIR       in place of -c: each NAME.yaml there is a policy\n"
+#define POLICY_FOLDER_HELP                                                                         \
+    "  --policies DIR       in place of -c: each NAME.yaml there is a policy\n"
 
 /* False if the current flag is another one. */
 bool policy_folder_take(struct policy_options *options, struct arguments *arguments);

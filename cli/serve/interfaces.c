@@ -60,6 +60,7 @@ void interfaces_check(struct interfaces *interfaces, bool has_folder,
 static const struct loaded_policy *find_policy(const struct guarded_interface *interface,
                                                const struct policy_set *policies)
 {
+    REQUIRE(policies->each);
     for (size_t i = 0; i < policies->count; i++) {
         if (!interface->policy || slice_is(policies->each[i].source.name, interface->policy))
             return &policies->each[i];

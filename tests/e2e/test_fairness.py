@@ -1,12 +1,13 @@
 """Red takes all that it can get of something, and blue is still served."""
 
+import base64
 import resource
 import signal
 import threading
 
 import pytest
 
-from lab import DEADLINE, HOST, wait_for
+from lab import DEADLINE, HOST, http1, wait_for
 from lab.dns import SILENT
 from lab.faults import limit
 from lab.tunnels import client_hello
@@ -40,6 +41,24 @@ def test_the_connection_cap_is_exact_across_workers(team, red, blue):
     assert len(fill(blue, 10)[0]) == 5
     clients.pop().close()
     wait_for(lambda: red.dial().get().outcome == OK, "room for one more")
+
+
+def test_holders_of_one_policy_have_a_cap_each(team, keyhole):
+    server = team.serve("--tickets", "--tenant-connections", "2")
+
+    def issue(name):
+        result = keyhole.command("ticket", "issue", "--policy=red", f"--name={name}", "--ttl=1h")
+        return base64.b64encode(f"agent:{result.stdout.strip()}".encode()).decode()
+
+    def visit(login):
+        client = server.dial()
+        fields = {"Host": f"{HOST}:80", "Proxy-Authorization": f"Basic {login}"}
+        client.send(http1.encode(f"CONNECT {HOST}:80 HTTP/1.1", fields))
+        assert client.read_head().status == 200
+        return client.get().outcome
+
+    first, renewed, other = issue("one"), issue("one"), issue("two")
+    assert [visit(each) for each in (first, renewed, renewed, other)] == [OK, OK, OVERLOADED, OK]
 
 
 def test_neither_a_tenant_nor_silent_strangers_take_all_client_slots(team, red, blue, keyhole):
