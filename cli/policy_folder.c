@@ -164,12 +164,3 @@ bool policy_folder_load(const char *folder, const uint8_t *seed, struct policy_s
         return error_set(error, "%s has no policy; add a file named NAME" EXTENSION, folder);
     return ok && check_same_dns(set, error) && make_empty(set->each, set->each[1].policy, error);
 }
-
-const struct policy *policy_set_find(const struct policy_set *set, struct slice name)
-{
-    for (size_t i = 0; i < set->count; i++) {
-        if (slice_equal(set->each[i].policy->name, name))
-            return set->each[i].policy;
-    }
-    return NULL;
-}

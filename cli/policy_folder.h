@@ -30,6 +30,3 @@ MUST_CHECK bool policy_folder_load(const char *folder, const uint8_t *seed, stru
 /* Loads one of them alone, with the placeholders that it has in the set. Free it in any case. */
 MUST_CHECK bool policy_folder_load_one(const char *folder, struct slice name, const uint8_t *seed,
                                        struct loaded_policy *loaded, struct error *error);
-
-/* Null if the set has none of this name. */
-const struct policy *policy_set_find(const struct policy_set *set, struct slice name);
