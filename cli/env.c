@@ -7,8 +7,10 @@
 #include "ca/bundle.h"
 #include "cli/commands.h"
 #include "cli/installation.h"
-#include "cli/policy_options.h"
+#include "cli/policy_folder.h"
 #include "cli/state.h"
+#include "cli/ticket/client.h"
+#include "cli/ticket/input.h"
 #include "config/destination.h"
 #include "config/preset.h"
 #include "lib/base/encoding.h"
@@ -20,14 +22,16 @@ static const char help[] =
     "\n"
     "Prints the variables that a client of `keyhole serve` needs: the proxy, the CA, and the\n"
     "policy's placeholders. It writes the files that they name, and reads no secret.\n"
-    "\n" POLICY_OPTIONS_HELP
-    "  --listen ADDR:PORT   where `serve` listens (default: " DEFAULT_LISTEN "); or\n"
+    "\n" POLICY_OPTIONS_HELP CLIENT_TICKET_HELP
+    "  --listen HOST:PORT   where clients find `serve` (default: " DEFAULT_LISTEN "); or\n"
     "                       http://HOST:PORT, or https://HOST:PORT if it has --tls-cert\n"
     "  --format FORMAT      shell (the default), dotenv, or docker for --env-file\n"
     "  --folder DIR         where the files go (default: the state folder)\n"
     "  --as PATH            where a container mounts that folder\n" ANCHORS_HELP SEED_HELP "\n"
     "example:\n"
-    "  eval \"$(keyhole env -c policy.yaml)\"\n";
+    "  eval \"$(keyhole env -c policy.yaml)\"\n"
+    "  keyhole ticket issue --policy ci --name job-7 --ttl 2h |\n"
+    "      keyhole env --policies policies --listen keyhole.example.com:3128\n";
 
 struct format {
     const char *name;
@@ -38,6 +42,7 @@ struct format {
 struct settings {
     struct installation installation;
     struct policy_options policy;
+    struct client_ticket ticket;
     struct destination proxy;
     const struct format *format;
     const char *folder;
@@ -84,7 +89,7 @@ static const struct format *find_format(const char *name)
     return NULL;
 }
 
-/* A URL may have a name, as a certificate or a Kubernetes Service needs. */
+/* It may have a name, as a certificate or a Kubernetes Service needs. */
 static bool read_proxy(struct slice text, struct destination *proxy, struct error *error)
 {
     bool is_secure = slice_starts_with(text, SLICE("https://"));
@@ -93,11 +98,8 @@ static bool read_proxy(struct slice text, struct destination *proxy, struct erro
         return !destination_parse(is_secure ? SCHEME_HTTPS : SCHEME_HTTP, authority, proxy) ||
                error_set(error, "write the URL with only a host and a port");
     }
-    struct endpoint endpoint;
-    if (!endpoint_parse(text, 0, &endpoint, error))
-        return false;
-    destination_from_endpoint(SCHEME_HTTP, &endpoint, proxy);
-    return true;
+    return (!destination_parse(SCHEME_HTTP, text, proxy) && proxy->port_was_written) ||
+           error_set(error, "\"%.*s\" is not HOST:PORT, with IPv6 in brackets", SLICE_PRINT(text));
 }
 
 static void read_flags(struct settings *settings, int argc, char **argv)
@@ -105,8 +107,11 @@ static void read_flags(struct settings *settings, int argc, char **argv)
     struct arguments arguments = {argc, argv, help, .usage_status = EXIT_USAGE};
     const char *listen = NULL;
     const char *format = NULL;
+    ticket_refuse_in_arguments(&arguments);
     while (arguments_next(&arguments)) {
         if (!policy_options_take(&settings->policy, &arguments) &&
+            !policy_folder_take(&settings->policy, &arguments) &&
+            !client_ticket_take(&settings->ticket, &arguments) &&
             !arguments_value(&arguments, "--listen", &listen) &&
             !installation_take_for_env(&settings->installation, &arguments) &&
             !arguments_value(&arguments, "--format", &format) &&
@@ -115,6 +120,7 @@ static void read_flags(struct settings *settings, int argc, char **argv)
             arguments_reject(&arguments);
     }
     arguments_end(&arguments);
+    policy_folder_check_flags(&settings->policy, &arguments);
 
     struct error error;
     if (!read_proxy(slice_of(listen ? listen : DEFAULT_LISTEN), &settings->proxy, &error))
@@ -182,6 +188,7 @@ static bool set_up(const struct settings *settings, const struct policy *policy,
         .proxy_host = settings->proxy.host,
         .proxy_port = settings->proxy.port,
         .proxy_speaks_tls = settings->proxy.scheme == SCHEME_HTTPS,
+        .ticket = buffer_slice(&settings->ticket.text),
         .folder = folder,
         .seen_as = settings->seen_as ? settings->seen_as : folder,
     };
@@ -201,9 +208,11 @@ int command_env(int argc, char **argv)
 
     struct error error;
     struct loaded_policy loaded = {0};
-    int status = installation_read_seed(&settings.installation, &error) ? EXIT_FINE : EXIT_FAILED;
+    bool ok = client_ticket_read(&settings.ticket, &settings.policy, &settings.installation, &error) &&
+              installation_read_seed(&settings.installation, &error);
+    int status = ok ? EXIT_FINE : EXIT_FAILED;
     if (status == EXIT_FINE &&
-        !policy_load(&settings.policy, settings.installation.seed, &loaded, &error))
+        !client_ticket_load_policy(&settings.ticket, &settings.policy, settings.installation.seed, &loaded, &error))
         status = EXIT_USAGE;
     if (status == EXIT_FINE && (!presets_check_secrets(loaded.policy, &error) ||
                                 !set_up(&settings, loaded.policy, &error)))
@@ -212,6 +221,7 @@ int command_env(int argc, char **argv)
         report("%s", error.message);
 
     loaded_policy_free(&loaded);
+    buffer_free(&settings.ticket.text);
     policy_options_free(&settings.policy);
     return status;
 }

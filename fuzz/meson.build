@@ -11,6 +11,7 @@ fuzz_targets = {
   'question': [config, declare_dependency(sources: files('../role/question.c'))],
   'rule': [config],
   'store': [broker],
+  'ticket': [ticket],
   'url': [config],
 }
 subdir('targets')

@@ -14,6 +14,7 @@
 
 #define BUNDLE_FILE "bundle.pem"
 #define JAVA_STORE_FILE "cacerts"
+#define PROXY_USER "keyhole" /* any name will do, but some clients need one */
 #define APT_FILE "keyhole-apt.conf"
 
 /* apt and curl read only the lower-case names, some others only the upper-case ones. */
@@ -80,9 +81,14 @@ static void set(const struct output *output, const char *name, const char *forma
 static bool set_up_common(const struct output *output, struct error *error)
 {
     const struct client_setup *setup = output->setup;
+    struct buffer url = {0};
+    buffer_printf(&url, "%s://", setup->proxy_speaks_tls ? "https" : "http");
+    if (setup->ticket.length)
+        buffer_printf(&url, PROXY_USER ":%.*s@", SLICE_PRINT(setup->ticket));
+    buffer_printf(&url, "%s:%u", setup->proxy_host, setup->proxy_port);
     for (size_t i = 0; i < COUNT_OF(proxy_variables); i++)
-        set(output, proxy_variables[i], "%s://%s:%u", setup->proxy_speaks_tls ? "https" : "http",
-            setup->proxy_host, setup->proxy_port);
+        set(output, proxy_variables[i], "%s", buffer_string(&url));
+    buffer_free(&url);
     /* Without this Node's fetch ignores the variables above. */
     set(output, "NODE_USE_ENV_PROXY", "1");
     for (size_t i = 0; i < trust_variable_count; i++)
@@ -90,13 +96,28 @@ static bool set_up_common(const struct output *output, struct error *error)
     return save(output, BUNDLE_FILE, setup->bundle_pem, error);
 }
 
+/* Since version 8u111, Java sends no Basic credentials with a CONNECT unless it is told to. */
+static void write_java_login(struct slice ticket, struct buffer *options)
+{
+    buffer_printf(options,
+                  " -Dhttps.proxyUser=" PROXY_USER " -Dhttps.proxyPassword=%.*s"
+                  " -Dhttp.proxyUser=" PROXY_USER " -Dhttp.proxyPassword=%.*s"
+                  " -Djdk.http.auth.tunneling.disabledSchemes=",
+                  SLICE_PRINT(ticket), SLICE_PRINT(ticket));
+}
+
 static bool set_up_java(const struct output *output, struct error *error)
 {
     const struct client_setup *setup = output->setup;
+    struct buffer login = {0};
+    if (setup->ticket.length)
+        write_java_login(setup->ticket, &login);
     set(output, "JAVA_TOOL_OPTIONS",
         "-Dhttps.proxyHost=%s -Dhttps.proxyPort=%u -Dhttp.proxyHost=%s -Dhttp.proxyPort=%u "
-        "-Djavax.net.ssl.trustStore=\"%s/" JAVA_STORE_FILE "\"",
-        setup->proxy_host, setup->proxy_port, setup->proxy_host, setup->proxy_port, setup->seen_as);
+        "-Djavax.net.ssl.trustStore=\"%s/" JAVA_STORE_FILE "\"%s",
+        setup->proxy_host, setup->proxy_port, setup->proxy_host, setup->proxy_port, setup->seen_as,
+        buffer_string(&login));
+    buffer_free(&login);
     struct buffer store = {0};
     bool ok = java_store_make(setup->bundle_pem, &store, error) &&
               save(output, JAVA_STORE_FILE, buffer_slice(&store), error);

@@ -10,6 +10,7 @@
 
 enum {
     LINE_LIMIT = 2 * TICKET_TEXT_LIMIT,
+    PIPE_PATIENCE = 1000, /* milliseconds; a script may hand down a pipe that nobody writes to */
 };
 
 void ticket_refuse_in_arguments(const struct arguments *arguments)
@@ -64,11 +65,13 @@ bool ticket_read_input(struct buffer *text, struct ticket *ticket, struct error 
 }
 
 /* tee(2) copies from a pipe and leaves it as it was. */
-static ssize_t peek_at_pipe(char *start, size_t size, int patience)
+static ssize_t peek_at_pipe(char *start, size_t size)
 {
     int copy[2];
-    if (poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, patience) <= 0 ||
-        pipe2(copy, O_CLOEXEC) < 0)
+    int ready = poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, PIPE_PATIENCE);
+    if (ready == 0)
+        report("standard input is silent, so there is no ticket; `--ticket -` waits for one");
+    if (ready <= 0 || pipe2(copy, O_CLOEXEC) < 0)
         return -1;
     ssize_t count = tee(STDIN_FILENO, copy[1], size, SPLICE_F_NONBLOCK);
     if (count > 0)
@@ -78,7 +81,7 @@ static ssize_t peek_at_pipe(char *start, size_t size, int patience)
     return count;
 }
 
-bool ticket_is_on_input(int patience)
+bool ticket_is_on_input(void)
 {
     struct stat status;
     char start[sizeof TICKET_PREFIX - 1];
@@ -88,6 +91,6 @@ bool ticket_is_on_input(int patience)
     if (S_ISREG(status.st_mode))
         count = pread(STDIN_FILENO, start, sizeof start, lseek(STDIN_FILENO, 0, SEEK_CUR));
     else if (S_ISFIFO(status.st_mode))
-        count = peek_at_pipe(start, sizeof start, patience);
+        count = peek_at_pipe(start, sizeof start);
     return count > 0 && ticket_search(slice_bytes(start, (size_t)count)) == 0;
 }

@@ -12,6 +12,6 @@ MUST_CHECK bool ticket_read_input(struct buffer *text, struct ticket *ticket, st
 
 /*
  * Whether standard input is a file or a pipe that starts like a ticket. It consumes nothing, and
- * waits for a silent pipe for at most `patience` milliseconds.
+ * waits for a silent pipe for a second at most.
  */
-bool ticket_is_on_input(int patience);
+bool ticket_is_on_input(void);

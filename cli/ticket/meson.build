@@ -1,1 +1,2 @@
-cli_sources += files('command.c', 'event.c', 'files.c', 'input.c', 'issue.c', 'revoke.c')
+cli_sources += files('client.c', 'command.c', 'event.c', 'files.c', 'input.c', 'issue.c',
+  'revoke.c')

@@ -1,5 +1,5 @@
 /*
- * A SOCKS5 greeting and request. Any split gives the same answer, and a canonical destination. No
+ * A SOCKS5 greeting, password and request. Any split gives the same answer, and a canonical destination. No
  * refusal reads as success.
  */
 #include "proxy/socks.h"
@@ -19,20 +19,32 @@ static void note_destination(const struct destination *destination, struct buffe
     buffer_free(&authority);
 }
 
+static enum socks_result note_password(struct buffer *arrived, struct buffer *transcript)
+{
+    struct slice password;
+    enum socks_result result = socks_read_password(arrived, transcript, &password);
+    if (result == SOCKS_COMPLETE)
+        buffer_put_string(transcript, password);
+    return result;
+}
+
 /* What the client is told, then the destination and the bytes that are left for the tunnel. */
-static struct buffer transcribe(struct slice input, enum cutting cutting)
+static struct buffer transcribe(struct slice input, enum cutting cutting, bool needs_password)
 {
     struct buffer transcript = {0};
     struct buffer arrived = {0};
     struct destination destination = {0};
     enum socks_result greeting = SOCKS_INCOMPLETE;
+    enum socks_result login = needs_password ? SOCKS_INCOMPLETE : SOCKS_COMPLETE;
     enum socks_result request = SOCKS_INCOMPLETE;
     struct pieces pieces = pieces_of(input, cutting);
     for (struct slice piece; pieces_next(&pieces, &piece);) {
         buffer_append(&arrived, piece);
         if (greeting == SOCKS_INCOMPLETE)
-            greeting = socks_read_greeting(&arrived, &transcript, false);
-        if (greeting == SOCKS_COMPLETE && request == SOCKS_INCOMPLETE)
+            greeting = socks_read_greeting(&arrived, &transcript, needs_password);
+        if (greeting == SOCKS_COMPLETE && login == SOCKS_INCOMPLETE)
+            login = note_password(&arrived, &transcript);
+        if (greeting == SOCKS_COMPLETE && login == SOCKS_COMPLETE && request == SOCKS_INCOMPLETE)
             request = socks_read_request(&arrived, &transcript, &destination);
     }
     if (request == SOCKS_COMPLETE) {
@@ -54,15 +66,21 @@ static void check_reply(enum refusal refusal)
     buffer_free(&reply);
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+static void check_splits(struct slice input, bool needs_password)
 {
-    struct buffer whole = transcribe(fuzz_input(data, size), CUT_NOWHERE);
+    struct buffer whole = transcribe(input, CUT_NOWHERE, needs_password);
     for (enum cutting cutting = CUT_EVERYWHERE; cutting < CUTTING_COUNT; cutting++) {
-        struct buffer split = transcribe(fuzz_input(data, size), cutting);
+        struct buffer split = transcribe(input, cutting, needs_password);
         PROPERTY(slice_equal(buffer_slice(&split), buffer_slice(&whole)));
         buffer_free(&split);
     }
     buffer_free(&whole);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    check_splits(fuzz_input(data, size), false);
+    check_splits(fuzz_input(data, size), true);
     check_reply(size % REFUSAL_COUNT);
     return 0;
 }
