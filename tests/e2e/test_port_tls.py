@@ -1,5 +1,6 @@
 """`serve --tls-cert`: an https:// proxy, with intercepted TLS and tunnels inside its own."""
 
+import base64
 import os
 import socket
 import ssl
@@ -156,7 +157,7 @@ def test_a_tunnel_passes_on_an_end_and_a_cut_as_such(keyhole, raw, authority, fl
     raw.handler = lambda connection: connection.recv(1)
     client = Enveloped(server, authority)
     client.send(b"two")
-    with pytest.raises((ConnectionResetError, ssl.SSLEOFError)):
+    with pytest.raises((ConnectionResetError, ssl.SSLError), match="EOF|reset|pipe"):
         receive(client)
 
 
@@ -194,7 +195,7 @@ def test_only_a_whole_reply_ends_with_close_notify(keyhole, policy, raw, authori
         return receive(client.socket)
 
     assert fetch(b"2\r\nhi\r\n0\r\n\r\n").endswith(b"\r\n\r\nhi")
-    with pytest.raises((ConnectionResetError, ssl.SSLEOFError)):
+    with pytest.raises((ConnectionResetError, ssl.SSLError), match="EOF|reset|pipe"):
         fetch(b"2\r\nhi\r\n")
 
 
@@ -243,3 +244,19 @@ def test_env_names_an_https_proxy(keyhole):
     for url in ("https://", "https://name:word@keyhole:1", "https://keyhole:1/path"):
         result = env(url)
         assert (result.returncode, result.stdout) == (2, "") and "word" not in result.stderr
+
+
+def test_a_client_needs_both_its_ticket_and_its_address(keyhole, policy, origin, authority, flags):
+    policy.allow(f"http://{HOST}")
+    holder = ("--policy", os.path.basename(policy.write()).split(".")[0], "--name", "agent")
+    ticket = keyhole.command("ticket", "issue", *holder, "--ttl", "1h").stdout.strip()
+    login = {"Proxy-Authorization": "Basic " + base64.b64encode(f"x:{ticket}".encode()).decode()}
+    server = keyhole.serve(*flags, "--tickets", "--clients", "127.0.1.1")
+    client = secure(dial_from(server, "127.0.1.1"), authority)
+    assert client.fetch().status == 407
+    assert client.get(f"http://{HOST}/", login).status == 200
+    with pytest.raises((ConnectionError, ssl.SSLError), match="EOF|reset|pipe"):
+        secure(dial_from(server, "127.0.2.1"), authority)
+    server.stop()
+    last = keyhole.records()[-1]
+    assert (last["reason"], last["client"]) == ("client-not-allowed", "127.0.2.1")
