@@ -33,7 +33,7 @@ enum control_type {
     CONTROL_AUTHORITY_KEY,         /* descriptor */
     CONTROL_AUTHORITY_CERTIFICATE, /* descriptor; number: 1 if the operator supplied it */
     CONTROL_KEEP,          /* * for the next commit; number: 1 if it is the default policy */
-    CONTROL_VERIFIER, /* descriptor: keys and revocations, for the next commit */
+    CONTROL_VERIFIER,      /* descriptor: keys and revocations, for the next commit */
     CONTROL_COMMIT,        /* put the kept policies in force, and retire all others */
     CONTROL_PORT_IDENTITY, /* to the proxy; descriptor: two strings, PEM certificates and key */
     /* To a role that is running. */

@@ -48,7 +48,7 @@ struct role_type {
     /* On the worker's own thread. Each may be null. */
     void (*wire_attached)(struct worker *worker);
     void (*review_tickets)(struct worker *worker); /* some may have lapsed */
-    void (*drain)(struct worker *worker); /* end what is idle */
+    void (*drain)(struct worker *worker);          /* end what is idle */
 };
 
 struct role {

@@ -8,8 +8,8 @@
 #include "lib/net/stream.h"
 #include "lib/wire/wire.h"
 #include "role/ask.h"
-#include "role/holders.h"
 #include "role/census.h"
+#include "role/holders.h"
 #include "role/portion.h"
 #include "role/realm.h"
 
