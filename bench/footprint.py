@@ -150,13 +150,11 @@ def measure_decide(program: Path) -> Section:
     headings = ["Rules", "Among 10", "Among 100,000", "Ratio", "With all of them in use"]
     section = Section("decide", "One decision", headings)
     first_table = run(str(program)).partition("\n\n")[0]
-    ratios = []
     for shape, *cells in re.findall(r"^(.+?) +(\d+) +(\d+) +(\d+)$", first_table, re.MULTILINE):
         few, many, scattered = section.samples[shape] = [int(cell) for cell in cells]
-        ratios.append(many / few)
         shape = shape.replace("*", r"\*")
         section.rows.append(
             [shape, f"{few} ns", f"{many} ns", f"{many/few:.2f}×", f"{scattered} ns"]
         )
-    section.goals.append(Goal("100,000 rules against 10", "the worst shape", max(ratios), 2))
+        section.goals.append(Goal("100,000 rules against 10", shape, many / few, 2))
     return section

@@ -1,12 +1,14 @@
-"""wrk and h2load. Each runs until it is interrupted, and then answers for every request."""
+"""The clients. Each runs until it is interrupted, and then answers for every request."""
 
 import json
 import re
 import signal
 import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from .contestants import Command, Contestant
 from .rig.command import Failure, find_program
@@ -35,9 +37,10 @@ class Generator:
         self._output = site.folder / "generator.out"
         self._timings = site.folder / "generator.tsv"
         self._timings.write_text("")
+        commands = {"wrk": self._wrk, "h2load": self._h2load, "handshakes": self._handshakes}
         with self._output.open("w") as output:
             self.process = subprocess.Popen(
-                self._wrk() if load.generator == "wrk" else self._h2load(),
+                commands[load.generator](),
                 env=site.environment,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
@@ -49,11 +52,13 @@ class Generator:
             raise Failure(self._complaint("the load ended early"))
 
     def finish(self, since: float = 0) -> Totals:
-        """h2load's percentiles cover only the requests that ended after this time of day."""
+        """Except with wrk, percentiles cover only requests that ended after this time of day."""
         self.require_running()
         self.process.send_signal(signal.SIGINT if self._load.generator == "wrk" else signal.SIGTERM)
         self.process.wait(PATIENCE_SECONDS)
-        return self._wrk_totals() if self._load.generator == "wrk" else self._h2load_totals(since)
+        if self._load.generator == "h2load":
+            self._check_h2load()
+        return self._wrk_totals() if self._load.generator == "wrk" else self._logged_totals(since)
 
     def _complaint(self, what: str) -> str:
         return f"{self._contestant.name}: {what}:\n{self._output.read_text()[-2000:]}"
@@ -84,7 +89,6 @@ class Generator:
         headers = [
             f":authority: {self._contestant.host}",
             f"authorization: Bearer {self._contestant.credential(self._site)}",
-            *([] if self._load.keep_alive else ["connection: close"]),
         ]
         return [
             *(find_program("h2load"), "--clients", str(self._load.connections)),
@@ -95,13 +99,24 @@ class Generator:
             self._url,
         ]
 
-    def _h2load_totals(self, since: float) -> Totals:
+    def _check_h2load(self) -> None:
         protocol = "h2" if self._load.http2 else "http/1.1"
         output = self._output.read_text()
         if f"Application protocol: {protocol}\n" not in output:
             raise Failure(self._complaint(f"the protocol was not {protocol}"))
+        if re.search("Failure|could not connect", output):
+            raise BadReplies(self._complaint("a connection failed"))
+
+    def _handshakes(self) -> Command:
+        return [
+            *(sys.executable, "-I", Path(__file__).with_name("handshakes.py"), self._url),
+            f"Bearer {self._contestant.credential(self._site)}",
+            *(str(self._load.connections), str(LONGEST_SECONDS), self._timings),
+        ]
+
+    def _logged_totals(self, since: float) -> Totals:
         rows = [line.split() for line in self._timings.read_text().splitlines()]
-        if {row[1] for row in rows} != {"200"} or re.search("Failure|could not connect", output):
+        if {row[1] for row in rows} != {"200"}:
             raise BadReplies(self._complaint("not every request was answered with 200"))
         recent = [row for row in rows if int(row[0]) + int(row[2]) >= since * 1e6]
         times = sorted(int(row[2]) for row in recent or rows)

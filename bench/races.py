@@ -5,7 +5,7 @@ from functools import partial
 from statistics import median
 from typing import TypeVar
 
-from .contestants import PEERS, Contestant
+from .contestants import PEERS, Contestant, labelled
 from .measure import Meter, Sample
 from .report import Goal, Section, duration, mebibytes, spread
 from .workloads import Race, Series
@@ -44,7 +44,19 @@ def run_race(meter: Meter, race: Race, contestants: Sequence[Contestant], rounds
                 limit = race.swap_goal if each.swaps else race.plain_goal
                 section.goals.append(Goal(race.title, each.name, cost / best, limit))
         section.rows.append(cells + ["-"] * (len(section.headings) - len(cells)))
+    _compare_builds(section, contestants)
     return section
+
+
+def _compare_builds(section: Section, contestants: Sequence[Contestant]) -> None:
+    """With several builds of keyhole, adds a column that sets each against the first."""
+    builds = [each.build for each in contestants if each.is_keyhole]
+    if len(set(builds)) < 2:
+        return
+    section.headings.append("Against the first build")
+    for row, each in zip(section.rows, contestants, strict=True):
+        first = section.costs_us.get(labelled(each.kind, builds[0]), 0) if each.is_keyhole else 0
+        row.append(f"{section.costs_us[each.name] / first:.2f}×" if first > 0 else "-")
 
 
 def run_series(

@@ -11,8 +11,8 @@ class Load:
     reply_size: int = KIB
     connections: int = 32
     keep_alive: bool = True
-    # h2load times each request, so the warm-up can be left out. wrk reads large replies faster,
-    # and resumes TLS sessions wherever the server lets it, which h2load never does.
+    # h2load times each request, so the warm-up can be left out. wrk reads large replies faster.
+    # Both resume TLS sessions wherever the server lets them; "handshakes" never does.
     generator: str = "h2load"
     http2: bool = False
     workers: int = 1  # of keyhole
@@ -40,14 +40,15 @@ class Series:
     goal: float
 
 
-_CHURN = Load(connections=8, keep_alive=False)
+_RETURNING = Load(connections=8, keep_alive=False, generator="wrk")
+_STRANGERS = replace(_RETURNING, generator="handshakes")
 
 RACES = (
     Race("small", "1 KiB reply, 32 connections", Load(), 0.8, 1.0),
     Race("h2", "The same over HTTP/2", Load(http2=True), 0.8, 1.0),
     Race("download", "16 MiB download", Load(16 * MIB, connections=1, generator="wrk"), 0.9, 1.3),
-    Race("connect", "New connection, resumed", replace(_CHURN, generator="wrk"), 1.0, 1.0),
-    Race("handshake", "New connection, full handshake", _CHURN, 1.0, 1.0),
+    Race("connect", "New connection, resumed", _RETURNING, 1.0, 1.0),
+    Race("handshake", "New connection, full handshake", _STRANGERS, 1.0, 1.0),
     Race("latency", "Latency added, one connection", Load(connections=1), 1.0, 1.7, True),
 )
 
