@@ -2,6 +2,10 @@
 #include "broker/scrub/patterns.h"
 #include "lib/base/memory.h"
 
+enum {
+    SLIP = ESCAPE_GROWTH, /* decoded bytes by which a misread escape can move a secret's start */
+};
+
 struct search {
     const struct scrubber *scrubber;
     struct slice text;
@@ -16,6 +20,7 @@ struct reading {
     struct slice bytes;
     size_t offset;           /* of the run in the text */
     const uint32_t *origins; /* null if it is as it stands */
+    unsigned kinds;          /* of the escapes undone */
 };
 
 static size_t offset_in_text(const struct reading *reading, size_t index)
@@ -54,6 +59,27 @@ static void overwrite(struct search *search, size_t secret, size_t start, size_t
     search->reach = size_max(search->reach, end);
 }
 
+/*
+ * Half an escape before a secret, such as %4, swallows the secret's first characters. So when only
+ * the end of one has been found, the text is decoded again from each place where it might begin.
+ */
+static void confirm_afresh(struct search *search, const struct reading *reading,
+                           const struct pattern *pattern, size_t end)
+{
+    size_t length = pattern->text.length;
+    size_t first = offset_in_text(reading, end - size_min(end, length + SLIP));
+    size_t last = offset_in_text(reading, size_min(end, end + SLIP - size_min(end, length)));
+    struct slice text = slice_take(search->text, offset_in_text(reading, end));
+    struct unescaped again = {0};
+    for (size_t start = first; start < last; start++) {
+        unescape(&again, slice_drop(text, start), reading->kinds);
+        struct slice bytes = buffer_slice(&again.bytes);
+        if (bytes.length == length && equal_in_constant_time(pattern->text, bytes.data))
+            overwrite(search, pattern->secret, start, text.length);
+    }
+    unescaped_free(&again);
+}
+
 /* Tries the patterns whose window has this hash, ending at `end`. */
 __attribute__((noinline)) static void confirm(struct search *search, const struct reading *reading,
                                               size_t end, uint64_t hash)
@@ -62,11 +88,15 @@ __attribute__((noinline)) static void confirm(struct search *search, const struc
     struct slice bytes = reading->bytes;
     for (size_t i = scrubber->buckets[pattern_bucket(hash)]; i; i = scrubber->patterns[i].next) {
         const struct pattern *pattern = &scrubber->patterns[i];
-        if (pattern->hash != hash || pattern->text.length > end)
+        if (pattern->hash != hash)
             continue;
-        size_t start = end - pattern->text.length;
-        if (!equal_in_constant_time(pattern->text, bytes.data + start))
+        size_t start = end - size_min(end, pattern->text.length);
+        if (pattern->text.length > end ||
+            !equal_in_constant_time(pattern->text, bytes.data + start)) {
+            if (reading->origins)
+                confirm_afresh(search, reading, pattern, end);
             continue;
+        }
         size_t before = 0;
         while (before < size_min(pattern->leading_edge, start) &&
                is_base64(bytes.data[start - before - 1]))
@@ -87,8 +117,8 @@ search_windows(struct search *search, const struct reading *reading, unsigned or
     struct slice bytes = reading->bytes;
     size_t window = (size_t)1 << order;
     uint64_t hash = 0;
-    /* No pattern can end before the shortest does. */
-    size_t first = size_max(scrubber->shortest, window) - 1;
+    /* No pattern can end before the shortest does, unless an escape has swallowed its start. */
+    size_t first = size_max(reading->origins ? 0 : scrubber->shortest, window) - 1;
     if (first >= bytes.length)
         return;
 #pragma GCC unroll 16
@@ -117,7 +147,7 @@ static void search_reading(struct search *search, const struct reading *reading)
 static void search_run(struct search *search, struct slice run, struct unescaped *scratch)
 {
     size_t offset = (size_t)(run.data - search->text.data);
-    search_reading(search, &(struct reading){run, offset, NULL});
+    search_reading(search, &(struct reading){run, offset, NULL, 0});
     unsigned present = escapes_in(run);
     for (unsigned kinds = 1; kinds <= present; kinds++) {
         if (kinds & ~present)
@@ -125,7 +155,7 @@ static void search_run(struct search *search, struct slice run, struct unescaped
         unescape(scratch, run, kinds);
         struct slice bytes = buffer_slice(&scratch->bytes);
         if (bytes.length < run.length)
-            search_reading(search, &(struct reading){bytes, offset, scratch->origins});
+            search_reading(search, &(struct reading){bytes, offset, scratch->origins, kinds});
     }
 }
 

@@ -42,7 +42,7 @@ static void put_form(struct buffer *text, struct slice key, enum form form)
 
 void echo_require_absent(const struct echo *echo, struct slice text)
 {
-    static const enum form whole_forms[] = {FORM_PLAIN, FORM_JSON, FORM_BASE64};
+    static const enum form whole_forms[] = {FORM_PLAIN, FORM_PERCENT, FORM_JSON, FORM_BASE64};
     struct buffer scratch = {0};
     for (size_t i = 0; i < COUNT_OF(whole_forms); i++) {
         put_form(&scratch, echo->key, whole_forms[i]);

@@ -107,6 +107,13 @@ static void each_form_is_overwritten_at_every_split(UNUSED void **state)
         {"holds\\n/an-escape", "<holds\\n%2Fan-escape> <holds\\\\n/an-escape>", 2},
         {"cl\xc3\xa9-\xe2\x82\xac\xf0\x9f\x94\x91", "<cl\\u00e9-\\u20AC\\ud83d\\udd11>", 1},
         {"secret-cl\xc3\xa9", "<secret-cl\\u00c3\\u00a9> <secret-cl%C3%A9>", 2},
+        /* Half an escape swallows the first characters, or the backslash of the first escape. */
+        {"beef" KEY, "%4<beefsk-Test%2F0123456789%2BabcdefXYZ>", 1},
+        {"beef" KEY, "%<beefsk-Test%2F0123456789%2BabcdefXYZ>", 1},
+        {"beef" KEY, "\\<beefsk-Test\\/0123456789+abcdefXYZ>", 1},
+        {"beef" KEY, "\\u<beefsk-Test\\/0123456789+abcdefXYZ>", 1},
+        {"beef" KEY, "\\<\\u0062eefsk-Test\\/0123456789+abcdefXYZ>", 1},
+        {"beef" KEY, "%4aeefsk-Test%2F0123456789%2BabcdefXYZ", 0},
         {"abababab", "x<abababababab>x", 3},
         {"!", "<!> <%21> <\\u0021> 0", 3},
         /* "user:" and the secret as base64, and then as base64url and in a query */
