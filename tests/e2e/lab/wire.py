@@ -22,9 +22,9 @@ def frame(kind, number, payload=b""):
     return string(struct.pack("!BQ", kind, number) + payload)
 
 
-def opening(number, sandbox="serve", policy="policy", generation=1, secure=True):
+def opening(number, sandbox="serve", policy="policy", generation=1, secure=True, ticket=""):
     payload = string(sandbox) + string(policy) + struct.pack("!I?", generation, secure)
-    return frame(OPEN, number, payload)
+    return frame(OPEN, number, payload + (string(ticket) if ticket else b""))
 
 
 def head(number, fields=(), method="GET", authority=HOST, target="/", length=None, upgrade=False):
