@@ -208,11 +208,13 @@ int command_env(int argc, char **argv)
 
     struct error error;
     struct loaded_policy loaded = {0};
-    bool ok = client_ticket_read(&settings.ticket, &settings.policy, &settings.installation, &error) &&
-              installation_read_seed(&settings.installation, &error);
+    bool ok =
+        client_ticket_read(&settings.ticket, &settings.policy, &settings.installation, &error) &&
+        installation_read_seed(&settings.installation, &error);
     int status = ok ? EXIT_FINE : EXIT_FAILED;
     if (status == EXIT_FINE &&
-        !client_ticket_load_policy(&settings.ticket, &settings.policy, settings.installation.seed, &loaded, &error))
+        !client_ticket_load_policy(&settings.ticket, &settings.policy, settings.installation.seed,
+                                   &loaded, &error))
         status = EXIT_USAGE;
     if (status == EXIT_FINE && (!presets_check_secrets(loaded.policy, &error) ||
                                 !set_up(&settings, loaded.policy, &error)))

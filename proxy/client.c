@@ -139,7 +139,8 @@ static enum state run_socks_password(struct client *client)
 {
     struct stream *stream = client->stream;
     struct slice password;
-    enum socks_result result = socks_read_password(&stream->input, stream_output(stream), &password);
+    enum socks_result result =
+        socks_read_password(&stream->input, stream_output(stream), &password);
     if (result == SOCKS_INCOMPLETE)
         return keep_waiting(client);
     if (result == SOCKS_REFUSED)

@@ -163,7 +163,7 @@ void proxy_exchange_turn_away(struct worker *worker, const struct route *route,
         (void)!(slice_is(head->method, "CONNECT")
                     ? route_connect(route, head, wanted)
                     : route_request(route, head, &exchange->arena, wanted))
-                   .refusal;
+            .refusal;
         ours(exchange)->form = refusal_choose_form(head);
         exchange_note_request(exchange, head);
     }

@@ -45,7 +45,7 @@ static enum socks_result refuse(struct buffer *output, enum reply reply)
 
 /* RFC 1928 section 3. */
 enum socks_result socks_read_greeting(struct buffer *input, struct buffer *output,
- bool needs_password)
+                                      bool needs_password)
 {
     struct reader reader = reader_of(buffer_slice(input));
     uint8_t version = reader_u8(&reader);

@@ -52,8 +52,8 @@ void instances_keep(struct instances *instances,
                     const void *context);
 
 /*
- * Instead of gathering, between turns of the loop: connects to those that have started, has each keep its
- * `queue` up to date, and forgets those that have gone, reporting any that failed.
+ * Instead of gathering, between turns of the loop: connects to those that have started, has each
+ * keep its `queue` up to date, and forgets those that have gone, reporting any that failed.
  */
 MUST_CHECK bool instances_follow(struct instances *instances, struct error *error);
 

@@ -22,7 +22,8 @@ static const char help[] =
     "are\n"
     "behind --gateway; see also `keyhole run`. SIGTERM lets open requests finish.\n"
     "SIGHUP or `keyhole reload` reads the policy again; if it is bad, the old one stays.\n"
-    "\n" POLICY_OPTIONS_HELP POLICY_FOLDER_HELP TICKETS_HELP LISTENING_HELP INTERFACES_HELP FAIRNESS_HELP
+    "\n" POLICY_OPTIONS_HELP POLICY_FOLDER_HELP TICKETS_HELP LISTENING_HELP INTERFACES_HELP
+        FAIRNESS_HELP
     "  --audit FILE         the audit log, or - for standard output (default: audit.jsonl in the\n"
     "                       state folder)\n"
     "  --workers N          threads in each of proxy and broker (default: one per "

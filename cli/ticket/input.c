@@ -55,9 +55,10 @@ bool ticket_read_input(struct buffer *text, struct ticket *ticket, struct error 
     if (ok && !ticket_next_line(&rest, &line, &number))
         ok = error_set(error, "there is no ticket on standard input");
     if (ok && !ticket_parse(line, ticket))
-        ok = error_set(error, ticket_search(line) == 0
-                                  ? "the ticket on standard input is damaged or from a newer keyhole"
-                                  : "standard input is not a ticket, which starts " TICKET_PREFIX);
+        ok =
+            error_set(error, ticket_search(line) == 0
+                                 ? "the ticket on standard input is damaged or from a newer keyhole"
+                                 : "standard input is not a ticket, which starts " TICKET_PREFIX);
     if (ok)
         buffer_append(text, line);
     buffer_free(&input);

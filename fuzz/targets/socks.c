@@ -1,6 +1,6 @@
 /*
- * A SOCKS5 greeting, password and request. Any split gives the same answer, and a canonical destination. No
- * refusal reads as success.
+ * A SOCKS5 greeting, password and request. Any split gives the same answer, and a canonical
+ * destination. No refusal reads as success.
  */
 #include "proxy/socks.h"
 

@@ -23,9 +23,9 @@ struct http1_event {
     enum http1_event_kind kind;
     size_t consumed; /* input to drop before the next call, whatever the kind */
 
-    struct http_head head; /* HTTP1_HEAD */
-    bool is_version_1_0;   /* HTTP1_HEAD */
-    bool keep_alive;       /* HTTP1_HEAD: another message may follow this one */
+    struct http_head head;          /* HTTP1_HEAD */
+    bool is_version_1_0;            /* HTTP1_HEAD */
+    bool keep_alive;                /* HTTP1_HEAD: another message may follow this one */
     struct slice proxy_credentials; /* HTTP1_HEAD: Proxy-Authorization, if there is just one */
 
     struct slice data;           /* HTTP1_DATA: never empty */

@@ -357,7 +357,9 @@ def test_curl_and_git_work_with_what_env_makes_of_a_ticket(team, keyhole, origin
     secret = team.policy("ci").secret(placeholder=None, places=["header:Authorization"])
     subprocess.run(["git", "init", "-q", "--bare", keyhole.folder / "repo.git"], check=True)
     backend = git_server(keyhole.folder, f"Bearer {secret.value}")
-    origin.routes.update({f"/repo.git/{each}": backend for each in ("info/refs", "git-upload-pack")})
+    origin.routes.update(
+        {f"/repo.git/{each}": backend for each in ("info/refs", "git-upload-pack")}
+    )
     server = team.serve("--tickets")
     script = f"""
         ticket=$("$0" ticket issue --policy ci --name job-7 --ttl 2h)
