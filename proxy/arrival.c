@@ -34,6 +34,7 @@ struct arrival {
     struct buffer header;
     SSL_CTX *tls; /* a reference, or null */
     SSL *envelope;
+    struct lease *standing; /* of its seat, while it waits; or null */
     struct watch readable;
     struct watch writable;
     struct timer deadline;
@@ -168,6 +169,8 @@ static void stop_waiting(struct arrival *arrival)
     timer_cancel(&arrival->deadline);
     list_remove(&arrival->link);
     arrival->worker->client_count--;
+    if (arrival->standing)
+        arrival->standing->end(arrival->standing);
     conclude(arrival);
 }
 
@@ -210,6 +213,7 @@ static void start_waiting(struct arrival *arrival)
 {
     struct worker *worker = arrival->worker;
     worker->client_count++;
+    seat_open(worker, &arrival->standing, arrival->descriptor);
     list_append(&proxy_worker_of(worker)->arrivals, &arrival->link);
     watch_init(&arrival->readable, worker->loop, arrival->descriptor, WATCH_READ, on_readable);
     watch_init(&arrival->writable, worker->loop, arrival->descriptor, WATCH_WRITE, on_writable);

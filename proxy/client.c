@@ -299,7 +299,7 @@ static void accept_client(struct worker *worker, int descriptor, SSL *envelope, 
     }
     struct stream *stream = stream_new(worker->loop, descriptor, &worker->client_count);
     stream->envelope = envelope;
-    route->seat = seat_open(worker, stream, descriptor);
+    route->seat = seat_open(worker, &stream->lease, descriptor);
     seat_take(route->seat, route->tenant);
     /* The server may be the first to speak. */
     if (route->destination.scheme == SCHEME_TCP) {

@@ -69,14 +69,14 @@ static void close_seat(struct lease *lease)
     free(seat);
 }
 
-struct seat *seat_open(struct worker *worker, struct stream *stream, int descriptor)
+struct seat *seat_open(struct worker *worker, struct lease **lease, int descriptor)
 {
     if (!worker->role->tenant_connections)
         return NULL;
     struct seat *seat = allocate(sizeof *seat);
     *seat = (struct seat){.lease.end = close_seat, .worker = worker, .descriptor = descriptor};
     timer_init(&seat->deadline, worker->loop, show_out);
-    stream->lease = &seat->lease;
+    *lease = &seat->lease;
     stand(seat);
     return seat;
 }

@@ -19,8 +19,8 @@ struct seating {
 
 struct seat;
 
-/* For a new client. The seat goes with the stream's lease. */
-struct seat *seat_open(struct worker *worker, struct stream *stream, int descriptor);
+/* For a new socket. The seat goes with `*lease`, which its holder ends when the socket closes. */
+struct seat *seat_open(struct worker *worker, struct lease **lease, int descriptor);
 
 /*
  * A refusal if the tenant has no room. It may be asked again, and for another tenant. With no

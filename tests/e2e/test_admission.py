@@ -1,5 +1,6 @@
 """Who may connect to `serve`: several ports, --clients and the PROXY protocol."""
 
+import resource
 import shutil
 import socket
 import subprocess
@@ -8,8 +9,9 @@ import pytest
 
 from lab import DEADLINE, HOST, wait_for
 from lab.client import trusting
+from lab.faults import limit
 from lab.keyhole import ports
-from lab.listeners import LOCAL, binary_header, dial_from, text_header
+from lab.listeners import LOCAL, binary_header, dial_from, text_header, verifying, write_identity
 
 WELCOME, STRANGER, BALANCER = "127.0.1.1", "127.0.2.1", "127.0.3.1"
 BEHIND_BALANCER = ("--proxy-protocol", BALANCER, "--clients", "127.0.1.0/24")
@@ -170,3 +172,18 @@ def test_records_name_the_client_whichever_role_writes_them(keyhole, path, origi
     client.start_tls(trusting(server.ca), HOST)
     assert client.get().status == 200
     assert keyhole.records(1)[0]["client"] == WELCOME
+
+
+@pytest.mark.parametrize("awaited", ["header", "handshake"])
+def test_silent_arrivals_make_way_for_a_client(keyhole, folder, authority, awaited):
+    limit(keyhole, resource.RLIMIT_NOFILE, 256)  # This makes 144 client slots.
+    flags = BEHIND_BALANCER if awaited == "header" else write_identity(folder, authority)
+    server = keyhole.serve("--tickets", *flags)
+    for _ in range(200):
+        dial_from(server, BALANCER)
+    client = dial_from(server, BALANCER)
+    if awaited == "header":
+        client.send(text_header(WELCOME))
+    else:
+        client.start_tls(verifying(authority), "127.0.0.1")
+    assert client.fetch().status == 407

@@ -11,17 +11,10 @@ import pytest
 
 from lab import DEADLINE, HOST, http1, wait_for
 from lab.certificates import Authority
-from lab.client import trusting
-from lab.listeners import dial_from, dial_unix, text_header, write_identity
+from lab.listeners import dial_from, dial_unix, text_header, verifying, write_identity
 from lab.tunnels import BANNER, FAREWELL, RawServer, receive
 
 PORT = 5432
-
-
-def verifying(authority):
-    context = trusting(authority.pem.decode())
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    return context
 
 
 class Enveloped:

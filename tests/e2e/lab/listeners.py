@@ -2,6 +2,7 @@
 
 import ipaddress
 import socket
+import ssl
 import struct
 
 from cryptography import x509
@@ -10,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from lab import DEADLINE, HOST, http1, namespace
 from lab.certificates import PEM, alternative_name, draft
-from lab.client import Client
+from lab.client import Client, trusting
 
 SIGNATURE = b"\r\n\r\n\0\r\nQUIT\n"
 LOCAL = SIGNATURE + b"\x20\0\0\0"
@@ -63,6 +64,12 @@ def binary_header(source, extensions=b""):
         + struct.pack("!BBH", 0x21, 0x11 if len(packed) == 4 else 0x21, len(block))
         + block
     )
+
+
+def verifying(authority):
+    context = trusting(authority.pem.decode())
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return context
 
 
 def write_identity(folder, authority):
