@@ -232,7 +232,8 @@ static enum state choose_first_state(struct arrival *arrival)
 static void begin(void *argument)
 {
     struct arrival *arrival = argument;
-    const struct worker *worker = arrival->worker;
+    struct worker *worker = arrival->worker;
+    census_note_arrival(&worker->census);
     arrival->state = choose_first_state(arrival);
     if (arrival->state < STATE_ADMITTED && worker->client_count >= proxy_of(worker)->client_limit)
         arrival->state = refuse(arrival, REFUSAL_OVERLOADED);

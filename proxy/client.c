@@ -290,7 +290,6 @@ static void advance(void *owner)
 
 static void accept_client(struct worker *worker, int descriptor, SSL *envelope, struct route *route)
 {
-    census_note_arrival(&worker->census);
     if (worker->client_count >= proxy_of(worker)->client_limit) {
         proxy_record_refusal(worker, route, REFUSAL_OVERLOADED);
         SSL_free(envelope);
@@ -337,6 +336,7 @@ static struct tenant *tenant_behind(const struct worker *worker, const struct ga
 static void accept_as_origin(struct worker *worker, int descriptor, const struct gate *gate,
                              bool (*find_dialled)(int descriptor, struct endpoint *dialled))
 {
+    census_note_arrival(&worker->census);
     struct endpoint dialled;
     if (!find_dialled(descriptor, &dialled)) {
         descriptor_close(&descriptor);

@@ -12,6 +12,7 @@ from lab.client import trusting
 from lab.faults import limit
 from lab.keyhole import ports
 from lab.listeners import LOCAL, binary_header, dial_from, text_header, verifying, write_identity
+from lab.monitoring import Monitor
 
 WELCOME, STRANGER, BALANCER = "127.0.1.1", "127.0.2.1", "127.0.3.1"
 BEHIND_BALANCER = ("--proxy-protocol", BALANCER, "--clients", "127.0.1.0/24")
@@ -187,3 +188,12 @@ def test_silent_arrivals_make_way_for_a_client(keyhole, folder, authority, await
     else:
         client.start_tls(verifying(authority), "127.0.0.1")
     assert client.fetch().status == 407
+
+
+def test_each_connection_is_counted_once_whether_or_not_it_is_admitted(keyhole, allowed):
+    monitor = Monitor()
+    server = keyhole.serve(*BEHIND_BALANCER, *monitor.flags)
+    assert dial_from(server, STRANGER).is_shut_out()
+    assert dial_from(server, BALANCER).is_shut_out(text_header(STRANGER))
+    assert dial_from(server, WELCOME).fetch().status == 200
+    assert monitor.scrape()["connections_total"] == 3
