@@ -109,15 +109,19 @@ static void write_java_login(struct slice ticket, struct buffer *options)
 static bool set_up_java(const struct output *output, struct error *error)
 {
     const struct client_setup *setup = output->setup;
-    struct buffer login = {0};
-    if (setup->ticket.length)
-        write_java_login(setup->ticket, &login);
-    set(output, "JAVA_TOOL_OPTIONS",
-        "-Dhttps.proxyHost=%s -Dhttps.proxyPort=%u -Dhttp.proxyHost=%s -Dhttp.proxyPort=%u "
-        "-Djavax.net.ssl.trustStore=\"%s/" JAVA_STORE_FILE "\"%s",
-        setup->proxy_host, setup->proxy_port, setup->proxy_host, setup->proxy_port, setup->seen_as,
-        buffer_string(&login));
-    buffer_free(&login);
+    struct buffer options = {0};
+    /* Java would speak cleartext to an https:// proxy, and so give its ticket away. */
+    if (!setup->proxy_speaks_tls)
+        buffer_printf(&options,
+                      "-Dhttps.proxyHost=%s -Dhttps.proxyPort=%u -Dhttp.proxyHost=%s "
+                      "-Dhttp.proxyPort=%u ",
+                      setup->proxy_host, setup->proxy_port, setup->proxy_host, setup->proxy_port);
+    buffer_printf(&options, "-Djavax.net.ssl.trustStore=\"%s/" JAVA_STORE_FILE "\"",
+                  setup->seen_as);
+    if (!setup->proxy_speaks_tls && setup->ticket.length)
+        write_java_login(setup->ticket, &options);
+    set(output, "JAVA_TOOL_OPTIONS", "%s", buffer_string(&options));
+    buffer_free(&options);
     struct buffer store = {0};
     bool ok = java_store_make(setup->bundle_pem, &store, error) &&
               save(output, JAVA_STORE_FILE, buffer_slice(&store), error);
