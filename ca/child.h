@@ -2,10 +2,7 @@
 #pragma once
 
 #include "ca/authority.h"
-
-typedef bool child_job(const void *argument, struct error *error);
-
-MUST_CHECK bool run_in_child(child_job *job, const void *argument, struct error *error);
+#include "lib/base/forked.h"
 
 /* Adds the contents of a new CA's two files. Only for a child. */
 MUST_CHECK bool child_generate(struct buffer *key_file, struct buffer *certificate_file,

@@ -1,6 +1,9 @@
 #include "cli/serve/port_identity.h"
 
+#include <sys/mman.h>
+
 #include "lib/base/file.h"
+#include "lib/base/forked.h"
 #include "lib/net/envelope.h"
 
 enum {
@@ -40,24 +43,34 @@ static bool check_pair(const struct port_identity *identity, struct slice certif
                            identity->key_path, cause.message);
 }
 
+static bool fill_staged(const void *argument, struct error *error)
+{
+    const struct port_identity *identity = argument;
+    struct buffer certificates = {0};
+    struct buffer key = {0};
+    struct buffer both = {0};
+    bool ok = file_read(identity->certificate_path, PEM_LIMIT, &certificates, error) &&
+              file_read(identity->key_path, PEM_LIMIT, &key, error) &&
+              check_pair(identity, buffer_slice(&certificates), buffer_slice(&key), error);
+    buffer_put_string(&both, buffer_slice(&certificates));
+    buffer_put_string(&both, buffer_slice(&key));
+    ok = ok && write_and_seal(identity->staged, &both, error);
+    buffer_free(&both);
+    buffer_free(&key);
+    buffer_free(&certificates);
+    return ok;
+}
+
 bool port_identity_stage(struct port_identity *identity, struct error *error)
 {
     if (!identity->key_path)
         return true;
-    struct buffer certificates = {0};
-    struct buffer key = {0};
-    struct buffer both = {0};
     descriptor_close(&identity->staged);
-    if (file_read(identity->certificate_path, PEM_LIMIT, &certificates, error) &&
-        file_read(identity->key_path, PEM_LIMIT, &key, error) &&
-        check_pair(identity, buffer_slice(&certificates), buffer_slice(&key), error)) {
-        buffer_put_string(&both, buffer_slice(&certificates));
-        buffer_put_string(&both, buffer_slice(&key));
-        identity->staged = memory_file("port-identity", buffer_slice(&both), error);
-    }
-    buffer_free(&both);
-    buffer_free(&key);
-    buffer_free(&certificates);
+    identity->staged = memfd_create("port-identity", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (identity->staged < 0)
+        return error_system(error, "cannot make a file in memory");
+    if (!run_in_child(fill_staged, identity, error))
+        descriptor_close(&identity->staged);
     return identity->staged >= 0;
 }
 

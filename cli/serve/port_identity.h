@@ -1,5 +1,5 @@
 /*
- * `serve --tls-cert` and `--tls-key`. Both files are read and checked here, and the proxy gets a
+ * `serve --tls-cert` and `--tls-key`. A child reads and checks both files, and the proxy gets a
  * sealed copy: so a bad pair never reaches it, and after a restart it has the pair that was in
  * force.
  */

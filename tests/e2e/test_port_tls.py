@@ -228,6 +228,20 @@ def test_bad_files_stop_the_start(keyhole, folder, flags):
         assert result.returncode != 0 and cause in result.stderr, result.stderr
 
 
+def test_the_supervisor_leaves_the_key_to_a_child(keyhole, folder, flags):
+    key, trace = flags[3], folder / "trace"
+    key.write_text("no key")
+    command = ["strace", "-o", trace, "-e", "trace=%file", keyhole.binary, "serve"]
+    command += ["-c", path := keyhole.policy.write(), *flags]
+    environment = {**keyhole.environment, "ASAN_OPTIONS": "detect_leaks=0"}  # It needs ptrace.
+    result = subprocess.run(
+        command, env=environment, capture_output=True, text=True, timeout=DEADLINE
+    )
+    assert "no private key" in result.stderr
+    opened = [line for line in trace.read_text().splitlines() if line.startswith("open")]
+    assert str(path) in str(opened) and key.name not in str(opened)
+
+
 def test_env_names_an_https_proxy(keyhole):
     def env(url):
         return keyhole.command("env", "-c", keyhole.policy.write(), "--listen", url)

@@ -1,0 +1,56 @@
+#include "lib/base/forked.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+
+struct outcome {
+    bool ok;
+    struct error error;
+};
+
+static _Noreturn void be_child(child_job *job, const void *argument, int channel)
+{
+    struct outcome outcome = {0};
+    outcome.ok = prctl(PR_SET_DUMPABLE, 0) == 0
+                     ? job(argument, &outcome.error)
+                     : error_system(&outcome.error, "cannot protect a key");
+    /* Smaller than PIPE_BUF, so it arrives whole or not at all. */
+    _exit(write(channel, &outcome, sizeof outcome) == sizeof outcome ? 0 : 1);
+}
+
+static bool await_child(pid_t child, int channel, struct error *error)
+{
+    struct outcome outcome = {0};
+    ssize_t count = TEMP_FAILURE_RETRY(read(channel, &outcome, sizeof outcome));
+    (void)TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+    if (count != sizeof outcome)
+        return error_set(error, "the process that handles the key died");
+    return outcome.ok || error_set(error, "%s", outcome.error.message);
+}
+
+bool run_in_child(child_job *job, const void *argument, struct error *error)
+{
+    int channel[2] = {-1, -1};
+    pid_t child = pipe2(channel, O_CLOEXEC) == 0 ? fork() : -1;
+    if (child == 0)
+        be_child(job, argument, channel[1]);
+    descriptor_close(&channel[1]);
+    bool ok = child > 0 ? await_child(child, channel[0], error)
+                        : error_system(error, "cannot start a process to handle the key");
+    descriptor_close(&channel[0]);
+    return ok;
+}
+
+bool write_and_seal(int descriptor, const struct buffer *contents, struct error *error)
+{
+    int seals = F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE;
+    if (!descriptor_write_all(descriptor, buffer_slice(contents), error))
+        return error_wrap(error, "a file in memory");
+    return (fcntl(descriptor, F_ADD_SEALS, seals) == 0 && lseek(descriptor, 0, SEEK_SET) == 0) ||
+           error_system(error, "cannot seal a file in memory");
+}
