@@ -195,6 +195,13 @@ bool stored_prepare(const char *state_folder, struct error *error)
 
 static bool exchange_folders(const struct layout *layout, struct error *error)
 {
+    if (renameat2(AT_FDCWD, layout->next, AT_FDCWD, layout->current, RENAME_EXCHANGE) < 0)
+        return error_system(error, "cannot exchange %s and %s", layout->next, layout->current);
+    return sync_folder(layout->state, error);
+}
+
+static bool promote_next(const struct layout *layout, struct error *error)
+{
     if (!exists(layout->next))
         return error_set(error, "there is no next CA; run `keyhole ca --prepare` first");
     struct buffer previous = {0};
@@ -203,9 +210,7 @@ static bool exchange_folders(const struct layout *layout, struct error *error)
                               &previous, error) &&
               save(layout->next, PREVIOUS_FILE, &previous, error);
     buffer_free(&previous);
-    if (ok && renameat2(AT_FDCWD, layout->next, AT_FDCWD, layout->current, RENAME_EXCHANGE) < 0)
-        return error_system(error, "cannot exchange %s and %s", layout->next, layout->current);
-    return ok && sync_folder(layout->state, error);
+    return ok && exchange_folders(layout, error);
 }
 
 /* It must be gone for good before previous.pem goes, or it would pass for the next CA. */
@@ -222,8 +227,19 @@ bool stored_switch(const char *state_folder, struct error *error)
 {
     struct layout layout;
     bool ok = layout_open(&layout, state_folder, LOCK_EX, error) &&
-              (exists(layout.previous) || exchange_folders(&layout, error)) &&
-              discard_old_key(&layout, error);
+              (exists(layout.previous) || promote_next(&layout, error));
+    layout_close(&layout);
+    return ok;
+}
+
+bool stored_revert(const char *state_folder, struct error *error)
+{
+    struct layout layout;
+    bool ok = layout_open(&layout, state_folder, LOCK_EX, error);
+    if (ok && !exists(layout.next))
+        ok = error_set(error, "there is no old CA to go back to");
+    else if (ok && exists(layout.previous))
+        ok = check_folder(layout.next, error) && exchange_folders(&layout, error);
     layout_close(&layout);
     return ok;
 }

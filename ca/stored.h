@@ -6,7 +6,7 @@
  *     ca.next/                         will sign after the next switch
  *
  * Each step takes effect in one rename or unlink. A switch exchanges the two folders, so beside
- * ca/previous.pem, ca.next is only what a crash left of the old CA.
+ * ca/previous.pem, ca.next is the old CA, which stays until it is retired.
  */
 #pragma once
 
@@ -24,3 +24,5 @@ MUST_CHECK bool stored_read_anchors(const char *state_folder, struct buffer *pem
 MUST_CHECK bool stored_prepare(const char *state_folder, struct error *error);
 MUST_CHECK bool stored_switch(const char *state_folder, struct error *error);
 MUST_CHECK bool stored_retire(const char *state_folder, struct error *error);
+/* Undoes a switch, until the old CA is retired. */
+MUST_CHECK bool stored_revert(const char *state_folder, struct error *error);

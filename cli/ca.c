@@ -9,13 +9,14 @@
 
 static const char help[] =
     "usage: keyhole ca [--ca-cert FILE]...\n"
-    "       keyhole ca --prepare | --switch | --retire\n"
+    "       keyhole ca --prepare | --switch | --revert | --retire\n"
     "\n"
     "Prints the certificates that clients of `keyhole serve` must trust, as PEM. Without\n"
     "--ca-cert that is the generated CA, which is made on first use and rotated in three steps.\n"
     "\n" ANCHORS_HELP "  --prepare            make the next CA; `ca` and `env` then give both\n"
     "  --switch             sign with the next CA, from the next reload or start of `serve`\n"
-    "  --retire             stop giving out the old CA\n"
+    "  --revert             undo --switch\n"
+    "  --retire             stop giving out the old CA, and delete its key\n"
     "\n"
     "examples:\n"
     "  keyhole ca > keyhole-ca.pem\n"
@@ -34,6 +35,8 @@ static const struct step steps[] = {
      "the next CA is ready; once every client trusts both, run `keyhole ca --switch`"},
     {"--switch", stored_switch,
      "switched; run `keyhole reload` to sign with the new CA, and then `keyhole ca --retire`"},
+    {"--revert", stored_revert,
+     "run `keyhole reload` to sign with the old CA; the next one is kept"},
     {"--retire", stored_retire, "one CA is left; give it to clients in place of both"},
 };
 

@@ -123,15 +123,27 @@ def test_steps_out_of_turn_are_refused_and_repeats_are_harmless(keyhole):
 def test_a_crash_in_the_switch_leaves_both_trusted_and_the_old_one_never_returns(keyhole):
     old, both = step(keyhole), step(keyhole, "--prepare")
     new = both.removeprefix(old)
-    state, saved = keyhole.state, keyhole.folder / "saved"
-    shutil.copytree(state / "ca", saved)
-    shutil.copy(saved / "certificate.pem", state / "ca.next/previous.pem")
+    state = keyhole.state
+    shutil.copy(state / "ca/certificate.pem", state / "ca.next/previous.pem")
     assert step(keyhole) == both
     assert step(keyhole, "--switch") == new + old
-    assert not (state / "ca.next").exists()
-    shutil.copytree(saved, state / "ca.next")
-    assert step(keyhole) == new + old
     assert step(keyhole, "--retire") == new
+    assert not (state / "ca.next").exists()
+
+
+def test_a_switch_can_be_undone_until_the_old_ca_is_retired(keyhole):
+    old, both = step(keyhole), step(keyhole, "--prepare")
+    switched = step(keyhole, "--switch")
+    server = keyhole.serve()
+    assert step(keyhole, "--revert") == step(keyhole, "--revert") == both
+    reload(server)
+    server.ca = old
+    assert server.get().status == 403
+    assert step(keyhole, "--switch") == switched
+    new = step(keyhole, "--retire")
+    result = keyhole.command("ca", "--revert")
+    assert result.returncode == 1 and "no old CA" in result.stderr
+    assert step(keyhole) == new == both.removeprefix(old)
 
 
 def test_a_ca_in_the_first_format_opens_unchanged(keyhole):
