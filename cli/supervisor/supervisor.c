@@ -7,11 +7,9 @@
 
 #include "cli/process.h"
 #include "cli/supervisor/audit_log.h"
+#include "cli/supervisor/briefing.h"
 #include "cli/supervisor/child.h"
-#include "cli/supervisor/gates.h"
 #include "cli/supervisor/reload.h"
-#include "config/rule_tunnels.h"
-#include "lib/base/file.h"
 
 enum {
     START_PATIENCE = 30 * 1000, /* all in milliseconds */
@@ -75,82 +73,12 @@ static struct supervised *other_than(struct supervised *role)
     return is_broker(role) ? &role->supervisor->proxy : &role->supervisor->broker;
 }
 
-static bool make_pair(int type, int pair[2], struct error *error)
-{
-    return socketpair(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) == 0 ||
-           error_system(error, "cannot make a socket pair");
-}
-
-static void send_ranges(struct child *proxy, enum control_type type, const struct ranges *ranges)
-{
-    for (size_t next = 0; next < ranges->count;) {
-        struct buffer text = {0};
-        ranges_write(ranges, &next, &text);
-        child_send(proxy, type, 0, buffer_string(&text), -1);
-        buffer_free(&text);
-    }
-}
-
-static void send_port_identity(struct supervisor *supervisor)
-{
-    const int *identity = supervisor->options.port_identity;
-    if (identity)
-        child_send(&supervisor->proxy.child, CONTROL_PORT_IDENTITY, 0, NULL, *identity);
-}
-
-static void brief_proxy(struct supervised *role)
-{
-    const struct supervisor_options *options = &role->supervisor->options;
-    if (options->gateway.family != ADDRESS_NONE) {
-        char text[ADDRESS_TEXT_SIZE];
-        struct tcp_host host;
-        bool has_tcp = policy_tcp_host(options->policies.each->policy, &options->gateway, 0, &host);
-        child_send(&role->child, CONTROL_GATEWAY, 0, address_format(&options->gateway, text).data,
-                   has_tcp ? catalogue_first_file(&role->supervisor->catalogue) : -1);
-    }
-    if (options->metrics)
-        child_send(&role->child, CONTROL_CENSUS, 0, NULL, metrics_census_file(options->metrics));
-    send_port_identity(role->supervisor);
-    if (options->admission) {
-        send_ranges(&role->child, CONTROL_CLIENTS, &options->admission->clients);
-        send_ranges(&role->child, CONTROL_BALANCERS, &options->admission->balancers);
-    }
-    for (size_t i = 0; i < options->listener_count; i++)
-        child_send(&role->child, CONTROL_LISTENER, options->listeners[i].kind, NULL,
-                   options->listeners[i].descriptor);
-}
-
-static void brief_broker(struct supervised *role)
-{
-    rotation_brief(&role->supervisor->reload.rotation, &role->child);
-}
-
 static bool brief(struct supervised *role, struct error *error)
 {
     struct supervisor *supervisor = role->supervisor;
-    child_send(&role->child, CONTROL_SANDBOX, 0, supervisor->options.sandbox, -1);
-    child_send(&role->child, CONTROL_TENANTS, supervisor->options.tenant_connections, NULL, -1);
-    child_send(&role->child, CONTROL_RESERVED_PORT, supervisor->options.reserved_port, NULL, -1);
-    for (unsigned i = 0; i < supervisor->options.workers; i++) {
-        int feed[2];
-        if (!make_pair(SOCK_STREAM, feed, error))
-            return false;
-        audit_log_add_feed(supervisor->log, feed[0], is_broker(role));
-        child_send(&role->child, CONTROL_WORKER, 0, NULL, feed[1]);
-        descriptor_close(&feed[1]);
-        if (!make_pair(SOCK_STREAM, feed, error))
-            return false;
-        approvals_add_feed(supervisor->approvals, feed[0], is_broker(role));
-        child_send(&role->child, CONTROL_QUESTIONS, 0, NULL, feed[1]);
-        descriptor_close(&feed[1]);
-    }
-    catalogue_stage(&supervisor->catalogue, SELECT_IN_FORCE, &role->child);
-    catalogue_commit(&supervisor->catalogue, &role->child);
-    (is_broker(role) ? brief_broker : brief_proxy)(role);
-    if (!gates_brief(&supervisor->options, &role->child, !is_broker(role), error))
-        return false;
-    child_send(&role->child, CONTROL_START, 0, NULL, -1);
-    return true;
+    struct briefing briefing = {&supervisor->options, supervisor->log, supervisor->approvals,
+                                &supervisor->catalogue, &supervisor->reload.rotation};
+    return briefing_give(&briefing, &role->child, is_broker(role), error);
 }
 
 /* Ends in the role's being ready, or else in on_child_exit(). False if there is no process. */
@@ -351,7 +279,7 @@ static void on_reloaded(struct reload *reload, const char *problem)
     if (supervisor->options.on_reload_ended)
         supervisor->options.on_reload_ended(supervisor->options.context, !problem);
     if (!problem)
-        send_port_identity(supervisor);
+        briefing_send_port_identity(&supervisor->options, &supervisor->proxy.child);
     answer_all(supervisor, &supervisor->reloading, problem);
     if (supervisor->next_reload.first)
         timer_set(&supervisor->reload_due, 0);
