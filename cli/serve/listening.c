@@ -158,8 +158,6 @@ void listening_settle(struct listening *listening, const struct arguments *argum
 bool listening_open(struct listening *listening, struct listener *listeners,
                     struct supervisor_options *options, struct error *error)
 {
-    if (!port_identity_stage(&listening->identity, error))
-        return false;
     port_identity_settle(&listening->identity, true);
     if (listening->identity.key_path)
         options->port_identity = &listening->identity.in_force;

@@ -1,5 +1,6 @@
 #include "cli/serve/port_identity.h"
 
+#include <openssl/pem.h>
 #include <sys/mman.h>
 
 #include "lib/base/file.h"
@@ -32,26 +33,48 @@ void port_identity_check_flags(struct port_identity *identity, const struct argu
         arguments_fail(arguments, "--tls-cert and --tls-key go together");
 }
 
-static bool check_pair(const struct port_identity *identity, struct slice certificates,
-                       struct slice key, struct error *error)
+struct staging {
+    const struct port_identity *identity;
+    const struct authority_files *authority;
+};
+
+/* The proxy gets this key, and must never hold a CA's. */
+static bool check_apart(EVP_PKEY *key, const struct authority_files *authority, struct error *error)
 {
-    struct error cause;
-    SSL_CTX *context = envelope_context_new(certificates, key, &cause);
-    bool ok = context != NULL;
+    struct buffer pem = {0};
+    bool ok = authority_files_read_certificate(authority, &pem, error);
+    BIO *input = BIO_new_mem_buf(buffer_string(&pem), -1);
+    REQUIRE(input);
+    for (X509 *each = NULL; ok && (each = PEM_read_bio_X509(input, NULL, NULL, NULL));) {
+        ok = X509_check_private_key(each, key) != 1 ||
+             error_set(error, "this is the CA's key; give the port a key of its own");
+        X509_free(each);
+    }
+    BIO_free(input);
+    buffer_free(&pem);
+    return ok;
+}
+
+static bool check_pair(const struct staging *staging, struct slice certificates, struct slice key,
+                       struct error *error)
+{
+    SSL_CTX *context = envelope_context_new(certificates, key, error);
+    bool ok = context && check_apart(SSL_CTX_get0_privatekey(context), staging->authority, error);
     SSL_CTX_free(context);
-    return ok || error_set(error, "--tls-cert %s, --tls-key %s: %s", identity->certificate_path,
-                           identity->key_path, cause.message);
+    return ok || error_wrap(error, "--tls-cert %s, --tls-key %s",
+                            staging->identity->certificate_path, staging->identity->key_path);
 }
 
 static bool fill_staged(const void *argument, struct error *error)
 {
-    const struct port_identity *identity = argument;
+    const struct staging *staging = argument;
+    const struct port_identity *identity = staging->identity;
     struct buffer certificates = {0};
     struct buffer key = {0};
     struct buffer both = {0};
     bool ok = file_read(identity->certificate_path, PEM_LIMIT, &certificates, error) &&
               file_read(identity->key_path, PEM_LIMIT, &key, error) &&
-              check_pair(identity, buffer_slice(&certificates), buffer_slice(&key), error);
+              check_pair(staging, buffer_slice(&certificates), buffer_slice(&key), error);
     buffer_put_string(&both, buffer_slice(&certificates));
     buffer_put_string(&both, buffer_slice(&key));
     ok = ok && write_and_seal(identity->staged, &both, error);
@@ -61,7 +84,8 @@ static bool fill_staged(const void *argument, struct error *error)
     return ok;
 }
 
-bool port_identity_stage(struct port_identity *identity, struct error *error)
+bool port_identity_stage(struct port_identity *identity, const struct authority_files *authority,
+                         struct error *error)
 {
     if (!identity->key_path)
         return true;
@@ -69,7 +93,7 @@ bool port_identity_stage(struct port_identity *identity, struct error *error)
     identity->staged = memfd_create("port-identity", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (identity->staged < 0)
         return error_system(error, "cannot make a file in memory");
-    if (!run_in_child(fill_staged, identity, error))
+    if (!run_in_child(fill_staged, &(struct staging){identity, authority}, error))
         descriptor_close(&identity->staged);
     return identity->staged >= 0;
 }

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "ca/authority.h"
 #include "cli/arguments.h"
 
 /* {0} has neither flag. It lives in its owner. */
@@ -20,8 +21,9 @@ struct port_identity {
 bool port_identity_take(struct port_identity *identity, struct arguments *arguments);
 void port_identity_check_flags(struct port_identity *identity, const struct arguments *arguments);
 
-/* Reads the files, if there are any. Nothing changes until they are settled. */
-MUST_CHECK bool port_identity_stage(struct port_identity *identity, struct error *error);
+/* Reads the files, if any, and refuses the CA's key. Nothing changes until they are settled. */
+MUST_CHECK bool port_identity_stage(struct port_identity *identity,
+                                    const struct authority_files *authority, struct error *error);
 /* Puts what is staged in force, or forgets it. */
 void port_identity_settle(struct port_identity *identity, bool keep);
 void port_identity_close(struct port_identity *identity);

@@ -130,8 +130,7 @@ static bool load_again(void *context, struct policy_set *policies, struct words 
                        struct error *error)
 {
     struct service *service = context;
-    if (!port_identity_stage(&service->flags.listening.identity, error) ||
-        !policy_options_check_rereadable(&service->flags.policy, error) ||
+    if (!policy_options_check_rereadable(&service->flags.policy, error) ||
         !load_policies(service, policies, caveats, error))
         return false;
     return interfaces_review(&service->flags.interfaces, policies, caveats, error);
@@ -152,8 +151,13 @@ static void on_reload_ended(void *context, bool succeeded)
 static bool open_authority(void *context, struct authority_files *files, struct words *warnings,
                            struct error *error)
 {
-    const struct service *service = context;
-    return installation_open_authority(&service->flags.installation, files, warnings, error);
+    struct serve_flags *flags = &((struct service *)context)->flags;
+    if (!installation_open_authority(&flags->installation, files, warnings, error))
+        return false;
+    bool ok = port_identity_stage(&flags->listening.identity, files, error);
+    if (!ok)
+        authority_files_close(files);
+    return ok;
 }
 
 static int open_verifier(void *context, struct error *error)

@@ -2,6 +2,7 @@
 
 import base64
 import os
+import shutil
 import socket
 import ssl
 import subprocess
@@ -11,6 +12,7 @@ import pytest
 
 from lab import DEADLINE, HOST, http1, wait_for
 from lab.certificates import Authority
+from lab.issuers import Issuer
 from lab.listeners import dial_from, dial_unix, text_header, verifying, write_identity
 from lab.tunnels import BANNER, FAREWELL, RawServer, receive
 
@@ -228,18 +230,28 @@ def test_bad_files_stop_the_start(keyhole, folder, flags):
         assert result.returncode != 0 and cause in result.stderr, result.stderr
 
 
+def test_the_proxy_is_never_given_the_cas_key(keyhole, folder, flags):
+    signing = Issuer("Ours").install(folder)
+    keyhole.serve(*signing, *flags)
+    for ours, ports in zip(signing[1::2], flags[1::2], strict=True):
+        shutil.copy(ours, ports)
+    for command in (["reload"], ["serve", "-c", keyhole.policy.write(), *signing, *flags]):
+        result = keyhole.command(*command)
+        assert result.returncode == 1 and "is the CA's key" in result.stdout + result.stderr
+
+
 def test_the_supervisor_leaves_the_key_to_a_child(keyhole, folder, flags):
     key, trace = flags[3], folder / "trace"
     key.write_text("no key")
     command = ["strace", "-o", trace, "-e", "trace=%file", keyhole.binary, "serve"]
-    command += ["-c", path := keyhole.policy.write(), *flags]
+    command += ["-c", keyhole.policy.write(), *flags]
     environment = {**keyhole.environment, "ASAN_OPTIONS": "detect_leaks=0"}  # It needs ptrace.
     result = subprocess.run(
         command, env=environment, capture_output=True, text=True, timeout=DEADLINE
     )
     assert "no private key" in result.stderr
     opened = [line for line in trace.read_text().splitlines() if line.startswith("open")]
-    assert str(path) in str(opened) and key.name not in str(opened)
+    assert "key.pem" in str(opened) and key.name not in str(opened)
 
 
 def test_env_names_an_https_proxy(keyhole):
