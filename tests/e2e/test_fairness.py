@@ -1,6 +1,7 @@
 """Red takes all that it can get of something, and blue is still served."""
 
 import base64
+import contextlib
 import resource
 import signal
 import threading
@@ -40,7 +41,13 @@ def test_the_connection_cap_is_exact_across_workers(team, red, blue):
     assert b"--tenant-connections" in refusal.body
     assert len(fill(blue, 10)[0]) == 5
     clients.pop().close()
-    wait_for(lambda: red.dial().get().outcome == OK, "room for one more")
+
+    def is_served():
+        # Left open, a connection that was just refused could take the seat that comes free.
+        with contextlib.closing(red.dial()) as client:
+            return client.get().outcome == OK
+
+    wait_for(is_served, "room for one more")
 
 
 def test_holders_of_one_policy_have_a_cap_each(team, keyhole):
