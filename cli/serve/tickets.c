@@ -55,11 +55,8 @@ static bool use_state_folder(struct tickets *tickets, struct error *error)
     bool ok = tickets->key_file_count || ticket_files_make(state, error);
     if (!tickets->key_file_count)
         tickets->key_files[tickets->key_file_count++] = key_file;
-    if (!tickets->revocations) {
+    if (!tickets->revocations)
         tickets->own_revocations = format_string("%s/" REVOCATIONS_FILE, state);
-        /* The list is made with the keys, so where they are, it must be too. */
-        tickets->may_lack_revocations = ticket_file_is_absent(key_file);
-    }
     free(state);
     return ok;
 }
@@ -73,9 +70,6 @@ bool tickets_open(struct tickets *tickets, struct error *error)
     if (tickets->revocations)
         tickets->own_revocations = make_absolute(tickets->revocations, error);
     tickets->revocations = tickets->own_revocations;
-    if (tickets->may_lack_revocations && ticket_file_is_absent(tickets->revocations))
-        report("warning: no ticket counts as revoked, since there is no %s; see --revocations",
-               tickets->revocations);
     return tickets->revocations != NULL;
 }
 
@@ -85,28 +79,17 @@ void tickets_close(struct tickets *tickets)
     free(tickets->own_revocations);
 }
 
-static bool read_revocations(struct tickets *tickets, struct buffer *text, struct error *error)
-{
-    if (tickets->may_lack_revocations && ticket_file_is_absent(tickets->revocations)) {
-        buffer_append(text, SLICE(REVOCATIONS_EMPTY));
-        return true;
-    }
-    tickets->may_lack_revocations = false;
-    struct revocations parsed = {0};
-    bool ok = ticket_files_read_revocations(tickets->revocations, text, &parsed, error);
-    revocations_free(&parsed);
-    return ok;
-}
-
 int tickets_read(struct tickets *tickets, struct error *error)
 {
     struct ticket_keys keys = {0};
     struct buffer revocations = {0};
+    struct revocations parsed = {0};
     struct buffer encoded = {0};
     bool ok = true;
     for (size_t i = 0; ok && i < tickets->key_file_count; i++)
         ok = ticket_files_read_keys(tickets->key_files[i], &keys, error);
-    ok = ok && read_revocations(tickets, &revocations, error);
+    ok = ok && ticket_files_read_revocations(tickets->revocations, &revocations, &parsed, error);
+    revocations_free(&parsed);
     verifier_encode(&keys, buffer_slice(&revocations), &encoded);
     int file = ok ? memory_file("verifier", buffer_slice(&encoded), error) : -1;
     buffer_free(&encoded);

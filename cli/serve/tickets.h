@@ -20,7 +20,6 @@ struct tickets {
 
     char *own_key_file;
     char *own_revocations;
-    bool may_lack_revocations;
 };
 
 /* False if the current flag is another one. */

@@ -89,3 +89,11 @@ def test_env_takes_a_ticket_from_its_input_and_leaves_all_else(keyhole, policy):
     written = [each for each in (keyhole.work / "out").rglob("*") if each.is_file()]
     assert written and not any(ticket.encode() in each.read_bytes() for each in written)
     assert "issued elsewhere" in keyhole.command(*arguments, input=craft()).stderr
+
+
+def test_a_replica_with_a_key_and_no_list_does_not_start(keyhole, policy):
+    issuer = {"KEYHOLE_STATE_DIR": str(keyhole.folder / "issuer")}
+    public = keyhole.folder / "public"
+    public.write_text(keyhole.command("ticket", "key", env=issuer).stdout)
+    result = keyhole.command("serve", "-c", policy.write(), "--tickets", "--ticket-key", public)
+    assert result.returncode == 1 and "ticket revoke --create" in result.stderr
