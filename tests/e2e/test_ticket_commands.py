@@ -97,3 +97,17 @@ def test_a_replica_with_a_key_and_no_list_does_not_start(keyhole, policy):
     public.write_text(keyhole.command("ticket", "key", env=issuer).stdout)
     result = keyhole.command("serve", "-c", policy.write(), "--tickets", "--ticket-key", public)
     assert result.returncode == 1 and "ticket revoke --create" in result.stderr
+
+
+def test_env_in_a_loop_leaves_the_loop_its_lines(keyhole, policy):
+    loop = 'while read -r line; do "$0" env -c "$1" --folder out >/dev/null; echo "$line"; done'
+    script = f"printf 'a\\nb\\n' >list; {loop} <list; cat list | {loop}"
+    result = subprocess.run(
+        ["sh", "-ec", script, keyhole.binary, policy.write()],
+        env=keyhole.environment,
+        cwd=keyhole.work,
+        capture_output=True,
+        text=True,
+        timeout=DEADLINE,
+    )
+    assert (result.returncode, result.stdout) == (0, "a\nb\n" * 2), result.stderr
