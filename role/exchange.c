@@ -125,8 +125,7 @@ void exchange_note_client(struct exchange *exchange, struct slice address)
 /* A script may put its proxy's URL where another belongs. */
 static size_t find_ticket(const struct exchange *exchange, struct slice text)
 {
-    size_t at = exchange->worker->holders.verifier ? ticket_search(text) : text.length;
-    return text.length - at > TICKET_NAME_LIMIT ? at : text.length;
+    return exchange->worker->holders.verifier ? ticket_cut_off(text).length : text.length;
 }
 
 void exchange_note_request(struct exchange *exchange, const struct http_head *head)

@@ -5,6 +5,7 @@
 
 #include "cli/supervisor/grants.h"
 #include "lib/net/stream.h"
+#include "lib/ticket/ticket.h"
 
 enum {
     COUNT_LIMIT = 256,
@@ -225,8 +226,10 @@ static void record_answer(struct approvals *approvals, const struct approval *ap
     struct slice url = slice_take(question->url, slice_find(question->url, '?'));
     char *detail = format_string("%s %.*s %.*s", approval->id, SLICE_PRINT(question->method),
                                  SLICE_PRINT(url));
+    detail[ticket_cut_off(slice_of(detail)).length] = '\0';
     audit_log_action(approvals->log, &(struct audit_action){.event = "approval",
                                                             .sandbox = question->sandbox,
+                                                            .policy = question->policy,
                                                             .detail = slice_of(detail),
                                                             .outcome = words[answer],
                                                             .by = by});

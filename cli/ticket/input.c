@@ -17,8 +17,7 @@ void ticket_refuse_in_arguments(const struct arguments *arguments)
 {
     for (int i = 1; i < arguments->count; i++) {
         struct slice argument = slice_of(arguments->items[i]);
-        /* A name may happen to have the prefix, but is shorter than any ticket. */
-        if (argument.length - ticket_search(argument) > TICKET_NAME_LIMIT)
+        if (ticket_cut_off(argument).length < argument.length)
             arguments_fail(arguments, "other processes can read arguments, so a ticket is taken "
                                       "only on standard input");
     }

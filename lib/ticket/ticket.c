@@ -68,6 +68,12 @@ size_t ticket_search(struct slice text)
     }
 }
 
+struct slice ticket_cut_off(struct slice text)
+{
+    size_t at = ticket_search(text);
+    return text.length - at > TICKET_NAME_LIMIT ? slice_take(text, at) : text;
+}
+
 static bool is_valid(const struct ticket *ticket)
 {
     struct slice policy = slice_of(ticket->policy);

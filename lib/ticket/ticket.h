@@ -37,6 +37,8 @@ bool ticket_id_is_valid(struct slice id);
 void ticket_choose_id(struct ticket *ticket);
 /* The index at which a ticket of any version seems to start, or the text's length. */
 size_t ticket_search(struct slice text);
+/* What comes before a ticket. A name may happen to have the prefix, but is shorter than any. */
+struct slice ticket_cut_off(struct slice text);
 
 /* Adds its text. Its fields must be valid. */
 void ticket_sign(const struct ticket *ticket, const struct ticket_secret_key *key,
