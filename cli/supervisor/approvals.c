@@ -85,7 +85,7 @@ static void make_id(char id[APPROVAL_ID_LENGTH + 1])
     id[APPROVAL_ID_LENGTH] = '\0';
 }
 
-static bool has_room(const struct approvals *approvals, struct slice sandbox, size_t size)
+static bool has_room(const struct approvals *approvals, const struct question *question, size_t size)
 {
     size_t total_size = size;
     size_t own_size = size;
@@ -93,7 +93,8 @@ static bool has_room(const struct approvals *approvals, struct slice sandbox, si
     LIST_EACH (link, &approvals->queue) {
         const struct entry *entry = entry_of(link);
         total_size += buffer_length(&entry->message);
-        if (slice_equal(entry->approval.question.sandbox, sandbox)) {
+        if (slice_equal(entry->approval.question.sandbox, question->sandbox) &&
+            slice_equal(entry->approval.question.policy, question->policy)) {
             own_size += buffer_length(&entry->message);
             own_count++;
         }
@@ -129,7 +130,7 @@ static void take_question(struct feed *feed, const struct question_message *mess
     const char *grant = grants_find(&approvals->grants, &message->question, feed->from_broker);
     if (grant)
         send_verdict(feed, message->number, VERDICT_APPROVED, grant);
-    else if (!has_room(approvals, message->question.sandbox, encoded.length))
+    else if (!has_room(approvals, &message->question, encoded.length))
         send_verdict(feed, message->number, VERDICT_QUEUE_FULL, NULL);
     else
         enqueue(feed, encoded);

@@ -22,3 +22,24 @@ def test_an_approval_logs_its_policy_and_no_ticket(keyhole, policy, origin):
     assert (event["sandbox"], event["policy"]) == ("alice", "policy")
     assert event["detail"].endswith(f"GET https://{HOST}/a/")
     assert ticket[-40:] not in keyhole.audit.read_text() + server.output
+
+
+def test_one_name_under_two_policies_shares_no_approval_and_no_queue(team, keyhole, origin):
+    for policy in map(team.policy, "ab"):
+        policy.allow(HOST)
+        policy.document["ask"] = [f"https://{HOST}"]
+    first, second = (issue(keyhole, "alice", name) for name in "ab")
+    server, operator = team.serve("--tickets"), Operator(keyhole)
+    client = connect(server, first)
+    client.begin()
+    operator.settle("--for-run")
+    assert client.read_reply().outcome == OK
+
+    waiting = [connect(server, first) for _ in range(32)]
+    for each in waiting:
+        each.begin(target="/other")
+    operator.waiting(32)
+    assert client.get("/other").outcome == OVERLOADED
+    namesake = connect(server, second)
+    namesake.begin()
+    assert [each["policy"] for each in operator.waiting(33)].count("b") == 1
