@@ -242,9 +242,7 @@ static bool may_lack_ticket(const struct worker *worker, const struct opening *o
     const struct role *role = worker->role;
     if (!role->tenant_connections)
         return slice_is(opening->sandbox, role->sandbox);
-    return gates_have(&role->gates, opening->sandbox, opening->policy) ||
-           (slice_equal(opening->policy, worker->realm->policy->name) &&
-            gates_have(&role->gates, opening->sandbox, (struct slice){0}));
+    return tenant_is_interface(worker, opening->policy, opening->sandbox);
 }
 
 /*

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "role/role.h"
+
 struct tenant *tenant_new(struct slice policy, struct slice sandbox)
 {
     struct tenant *tenant = allocate(sizeof *tenant);
@@ -26,6 +28,13 @@ void tenant_release(struct tenant *tenant)
     free(tenant);
 }
 
+bool tenant_is_interface(const struct worker *worker, struct slice policy, struct slice sandbox)
+{
+    const struct list *gates = &worker->role->gates;
+    return gates_have(gates, sandbox, policy) || (gates_have(gates, sandbox, (struct slice){0}) &&
+                                                  slice_equal(policy, worker->realm->policy->name));
+}
+
 struct realm *tenant_realm(const struct worker *worker, const struct tenant *tenant)
 {
     struct realm *realm = tenant ? realm_named(worker, tenant->policy) : NULL;
@@ -38,6 +47,9 @@ static struct failure review_ticket(const struct worker *worker, const struct te
         verifier_judge(worker->holders.verifier, &tenant->checked, audit_clock() / 1000);
     if (!problem && !realm_named(worker, tenant->policy))
         problem = "the ticket is for a policy that this proxy does not have";
+    /* It would get that interface's approvals, and use up its limits. */
+    if (!problem && tenant_is_interface(worker, tenant->policy, tenant->sandbox))
+        problem = "the ticket has the name and the policy of a gateway; issue it to another name";
     return problem ? failure_of(REFUSAL_TICKET_REQUIRED, problem) : (struct failure){0};
 }
 

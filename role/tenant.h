@@ -28,6 +28,9 @@ struct tenant *tenant_new(struct slice policy, struct slice sandbox);
 struct tenant *tenant_hold(struct tenant *tenant);
 void tenant_release(struct tenant *tenant);
 
+/* Whether the supervisor has named a gateway's interface with this pair of names. */
+bool tenant_is_interface(const struct worker *worker, struct slice policy, struct slice sandbox);
+
 /*
  * Never null. If its policy has gone this is the default realm, which then serves only to refuse
  * and to record: tenant_review() fails.

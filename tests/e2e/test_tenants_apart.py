@@ -43,3 +43,17 @@ def test_one_name_under_two_policies_shares_no_approval_and_no_queue(team, keyho
     namesake = connect(server, second)
     namesake.begin()
     assert [each["policy"] for each in operator.waiting(33)].count("b") == 1
+
+
+def test_tickets_and_gateways_work_together_and_stay_apart(team, red, keyhole, origin):
+    own, vault = red.policy.secret(), team.policy("vault").secret()
+    team.policies["vault"].allow(OTHER_HOST)
+    ticket, namesake = issue(keyhole, "alice", "vault"), issue(keyhole, red.interface, "red")
+    server = team.serve("--tickets")
+    assert connect(server, ticket).get("/", key(vault)).outcome == OK
+    assert red.connect().get("/", {**key(own), **basic(ticket)}).outcome == OK
+    assert red.connect(OTHER_HOST).get("/", basic(ticket)).outcome == (403, "not-allowed")
+    assert [each["X-Api-Key"] for each in origin.requests] == [vault.value, own.value]
+    assert "proxy-authorization" not in repr(origin.requests).lower()
+    reply = server.dial().get(f"http://{HOST}/", basic(namesake))
+    assert reply.status == 407 and b"gateway" in reply.body
