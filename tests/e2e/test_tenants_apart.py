@@ -57,3 +57,24 @@ def test_tickets_and_gateways_work_together_and_stay_apart(team, red, keyhole, o
     assert "proxy-authorization" not in repr(origin.requests).lower()
     reply = server.dial().get(f"http://{HOST}/", basic(namesake))
     assert reply.status == 407 and b"gateway" in reply.body
+
+
+def test_a_tenant_gets_half_of_the_memory_for_held_bodies(team, red, blue, keyhole, origin):
+    for tenant in (red, blue):
+        tenant.policy.allow(f"http://{HOST}")
+        tenant.policy.document["ask"] = [f"http://{HOST}"]
+    team.serve("--workers", "1")
+    size = 1024 * 1024  # The most that is held for a question; a worker holds 256 of them.
+    for _ in range(130):
+        client = red.dial()
+        client.begin("POST", "/", {"Content-Length": size})
+        client.send(bytes(size - 1))
+    wait_for(lambda: keyhole.records(), "the refusal")
+    assert {(each["policy"], each["reason"]) for each in keyhole.records()} == {
+        ("red", "overloaded")
+    }
+    client = blue.dial()
+    client.begin("POST", "/", {"Content-Length": size})
+    client.send(bytes(size))
+    Operator(keyhole).settle()
+    assert client.read_reply("POST").outcome == OK
