@@ -1,5 +1,7 @@
 #include "cli/serve/announcer.h"
 
+#include "lib/ticket/ticket.h"
+
 enum {
     QUIET = 5 * 1000, /* milliseconds between lines: an agent can ask and withdraw without end */
     METHOD_WIDTH = 16,
@@ -16,7 +18,7 @@ static void on_change(struct approvals_watch *watch, const struct approval *appr
 
     /* The output may be kept as a log, and a query may hold a credential. */
     const struct question *question = &approval->question;
-    size_t shown = size_min(slice_find(question->url, '?'), URL_WIDTH);
+    size_t shown = size_min(slice_find(ticket_cut_off(question->url), '?'), URL_WIDTH);
     report("waiting for `keyhole approve`: %.*s %.*s%s",
            SLICE_PRINT(slice_take(question->method, METHOD_WIDTH)),
            SLICE_PRINT(slice_take(question->url, shown)),

@@ -85,7 +85,8 @@ static void make_id(char id[APPROVAL_ID_LENGTH + 1])
     id[APPROVAL_ID_LENGTH] = '\0';
 }
 
-static bool has_room(const struct approvals *approvals, const struct question *question, size_t size)
+static bool has_room(const struct approvals *approvals, const struct question *question,
+                     size_t size)
 {
     size_t total_size = size;
     size_t own_size = size;
