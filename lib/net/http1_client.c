@@ -15,6 +15,7 @@ enum state {
 struct progress {
     enum http1_framing framing;
     bool request_done;
+    bool logs_in; /* the connection, and not only this request */
     bool heard;   /* any byte of a reply */
     bool interim; /* the head being read is a 1xx */
     bool reply_done;
@@ -40,11 +41,26 @@ static struct http1_client *client_of(struct http_end *end)
     return CONTAINER_OF(end, struct http1_client, end);
 }
 
+/* RFC 4559 section 6: the origin may take all that follows on the connection to be that user's. */
+static bool logs_connection_in(const struct http_fields *fields)
+{
+    for (size_t i = 0; i < fields->count; i++) {
+        if (fields->items[i].kind != FIELD_AUTHORIZATION)
+            continue;
+        struct slice scheme = fields->items[i].value;
+        scheme = slice_take(scheme, slice_find(scheme, ' '));
+        if (slice_equal_fold(scheme, SLICE("NTLM")) || slice_equal_fold(scheme, SLICE("Negotiate")))
+            return true;
+    }
+    return false;
+}
+
 static void on_head(struct http_end *end, struct http_head *head)
 {
     struct http1_client *client = client_of(end);
     bool chunked = head->has_body && head->length == HTTP_LENGTH_UNKNOWN;
     client->progress.framing = chunked ? HTTP1_CHUNKED : HTTP1_PLAIN;
+    client->progress.logs_in = logs_connection_in(&head->fields);
     client->parser.answers_head = slice_equal(head->method, SLICE("HEAD"));
     client->parser.answers_websocket = head->is_websocket;
     if (head->is_websocket)
@@ -97,7 +113,8 @@ static void take_head(struct http1_client *client, struct http1_event *event)
         return;
     }
     progress->interim = http_is_interim(&event->head);
-    progress->keep_alive = event->keep_alive;
+    /* The pool serves every holder of the policy. After a 401, nobody is logged in yet. */
+    progress->keep_alive = event->keep_alive && (!progress->logs_in || event->head.status == 401);
     progress->rejected = event->head.status >= 300;
     progress->switched = event->head.is_websocket;
     http_send_head(&client->end, &event->head);

@@ -78,3 +78,15 @@ def test_a_tenant_gets_half_of_the_memory_for_held_bodies(team, red, blue, keyho
     client.send(bytes(size))
     Operator(keyhole).settle()
     assert client.read_reply("POST").outcome == OK
+
+
+def test_a_connection_that_one_holder_has_logged_in_is_not_anothers(keyhole, policy, origin):
+    policy.allow(HOST)
+    tickets = [issue(keyhole, name) for name in ("alice", "bob")]
+    server = keyhole.serve("--tickets", "--workers", "1")
+    alice, bob = (connect(server, each) for each in tickets)
+    for scheme, is_shared in [("NTLM", False), ("negotiate", False), ("Bearer", True)]:
+        assert alice.get("/", {"Authorization": f"{scheme} YWxpY2U="}).outcome == OK
+        assert bob.get().outcome == OK
+        first, second = origin.requests[-2:]
+        assert (first.connection == second.connection) == is_shared, scheme
