@@ -57,6 +57,13 @@ void cache_put(struct cache *cache, struct slice key, void *value, uint64_t expi
     list_append(&cache->by_use, &entry->link);
 }
 
+void cache_remove(struct cache *cache, struct slice key)
+{
+    struct entry *entry = table_get(&cache->table, key);
+    if (entry)
+        evict(cache, entry);
+}
+
 void cache_clear(struct cache *cache)
 {
     while (cache->by_use.first)

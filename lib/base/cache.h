@@ -19,5 +19,7 @@ struct cache {
 void *cache_get(struct cache *cache, struct slice key, uint64_t now);
 /* Adds or replaces. `expiry` is on the same clock as `now`. */
 void cache_put(struct cache *cache, struct slice key, void *value, uint64_t expiry);
+/* Does nothing if it is absent. */
+void cache_remove(struct cache *cache, struct slice key);
 /* Leaves an empty cache that can be used again. */
 void cache_clear(struct cache *cache);

@@ -5,6 +5,7 @@
 #include "lib/net/dialer.h"
 #include "lib/net/http1_client.h"
 #include "lib/net/http2_client.h"
+#include "lib/net/sessions.h"
 #include "lib/net/tls.h"
 
 enum {
@@ -19,6 +20,7 @@ struct upstream {
     struct dialer *dialer;
     SSL_CTX *tls;
     struct pool pool;
+    struct sessions sessions;
 };
 
 /* One request, held until it has a connection, and for as long as it may have to be sent again. */
@@ -40,6 +42,8 @@ struct fetch {
 
     struct dial *dial;
     struct stream *handshake;
+    const SSL *new_tls; /* of the connection, if that was made for this request; until the reply */
+    time_t dialled_at;
     struct task release;
 };
 
@@ -106,20 +110,27 @@ static void use_new_stream(struct fetch *fetch, struct stream *stream)
     send_request(fetch, connection->type->open(connection, false));
 }
 
+static void fail_handshake(struct fetch *fetch, struct failure failure)
+{
+    sessions_forget(&fetch->upstream->sessions, fetch->destination);
+    end_fetch(fetch, failure);
+}
+
 static void on_handshake(void *owner)
 {
     struct fetch *fetch = owner;
     struct stream *stream = fetch->handshake;
     const char *problem = tls_verify_problem(stream->tls);
     if (problem) {
-        end_fetch(fetch, failure_of(REFUSAL_ORIGIN_UNTRUSTED, problem));
+        fail_handshake(fetch, failure_of(REFUSAL_ORIGIN_UNTRUSTED, problem));
     } else if (stream_tls_is_ready(stream)) {
         fetch->handshake = NULL;
+        fetch->new_tls = stream->tls;
         use_new_stream(fetch, stream);
     } else if (stream->status != STREAM_OPEN) {
-        end_fetch(fetch, failure_of(REFUSAL_CONNECT_FAILED, stream->problem));
+        fail_handshake(fetch, failure_of(REFUSAL_CONNECT_FAILED, stream->problem));
     } else if (stream->timed_out) {
-        end_fetch(fetch, failure_of(REFUSAL_TIMEOUT, "the TLS handshake did not finish"));
+        fail_handshake(fetch, failure_of(REFUSAL_TIMEOUT, "the TLS handshake did not finish"));
     }
 }
 
@@ -146,13 +157,16 @@ static void on_dialled(void *context, const struct dial_result *result)
     fetch->handshake = stream;
     stream_own(stream, on_handshake, fetch);
     stream_set_timeout(stream, upstream->policy->timeouts.connect);
-    stream_start_tls(stream,
-                     tls_origin_new(upstream->tls, fetch->destination, !fetch->head.is_websocket));
+    SSL *tls = tls_origin_new(upstream->tls, fetch->destination, !fetch->head.is_websocket);
+    fetch->dialled_at = time(NULL);
+    sessions_offer(&upstream->sessions, fetch->destination, tls, fetch->dialled_at);
+    stream_start_tls(stream, tls);
 }
 
 static void start_dial(struct fetch *fetch)
 {
     fetch->is_pooled = false;
+    fetch->new_tls = NULL;
     http_set_full(&fetch->client, fetch->head.has_body);
     fetch->dial = dial_start(fetch->upstream->dialer, fetch->destination, on_dialled, fetch);
 }
@@ -229,8 +243,14 @@ static struct fetch *from_origin(struct http_end *end)
 
 static void on_reply_head(struct http_end *end, struct http_head *head)
 {
-    give_up_replay(from_origin(end));
-    http_send_head(&from_origin(end)->client, head);
+    struct fetch *fetch = from_origin(end);
+    /* Origins send their tickets ahead of the first reply. */
+    if (fetch->new_tls)
+        sessions_keep(&fetch->upstream->sessions, fetch->destination, fetch->new_tls,
+                      fetch->dialled_at);
+    fetch->new_tls = NULL;
+    give_up_replay(fetch);
+    http_send_head(&fetch->client, head);
 }
 
 static void on_reply_data(struct http_end *end, struct slice data)
@@ -285,6 +305,7 @@ struct upstream *upstream_new(const struct surroundings *surroundings, const str
     struct upstream *upstream = allocate(sizeof *upstream);
     *upstream = (struct upstream){surroundings->loop, policy, dialer_new(surroundings, policy), tls,
                                   .pool.limit = POOL_LIMIT};
+    sessions_init(&upstream->sessions);
     return upstream;
 }
 
@@ -298,6 +319,7 @@ void upstream_free(struct upstream *upstream)
     if (!upstream)
         return;
     pool_clear(&upstream->pool);
+    sessions_free(&upstream->sessions);
     dialer_free(upstream->dialer);
     free(upstream);
 }
