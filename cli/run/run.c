@@ -141,7 +141,7 @@ static void run_free(struct run *run)
 
 int command_run(int argc, char **argv)
 {
-    struct run run = {.workers = 1, .authority = {-1, -1}};
+    struct run run = {.workers = 1, .authority = {.key = -1, .certificate = -1}};
     run_read_flags(&run, argc, argv);
     /* Ignored by the caller, it would have the kernel throw our children's statuses away. */
     (void)signal(SIGCHLD, SIG_DFL);
