@@ -6,6 +6,12 @@
 #include "config/decision.h"
 #include "config/rule_index.h"
 #include "fuzz/fuzz.h"
+#include "lib/base/memory.h"
+
+struct history {
+    struct destination *destinations;
+    size_t count;
+};
 
 static bool next_observation(struct slice *rest, struct observation *seen)
 {
@@ -25,18 +31,28 @@ static bool next_observation(struct slice *rest, struct observation *seen)
     return true;
 }
 
-static bool was_observed(struct slice input, const struct rule *rule)
+/* Each host is parsed once, since the rules are looked up here one by one. */
+static void remember(struct history *history, const struct observation *seen)
 {
-    for (struct observation seen; next_observation(&input, &seen);) {
-        struct destination destination;
-        if (seen.port == rule->port && !destination_parse(rule->scheme, seen.host, &destination) &&
-            slice_equal(destination_host(&destination), rule->host.name))
+    enum scheme scheme;
+    struct destination destination;
+    if (!scheme_parse(seen->scheme, &scheme) || destination_parse(scheme, seen->host, &destination))
+        return;
+    destination.port = seen->port;
+    history->destinations[history->count++] = destination;
+}
+
+static bool was_observed(const struct history *history, const struct rule *rule)
+{
+    for (size_t i = 0; i < history->count; i++) {
+        const struct destination *seen = &history->destinations[i];
+        if (seen->port == rule->port && slice_equal(destination_host(seen), rule->host.name))
             return true;
     }
     return false;
 }
 
-static void check(struct slice input, struct slice yaml)
+static void check(const struct history *history, struct slice yaml)
 {
     for (size_t i = 0; i < yaml.length; i++)
         PROPERTY(yaml.data[i] == '\n' || (yaml.data[i] >= ' ' && yaml.data[i] <= '~'));
@@ -45,7 +61,7 @@ static void check(struct slice input, struct slice yaml)
         policy_parse(&(struct policy_source){.file = SLICE("fuzz.yaml"), .text = yaml}, &error);
     PROPERTY(policy && !policy->secret_count);
     for (const struct rule *rule = policy->index->first_written; rule; rule = rule->next_written)
-        PROPERTY(rule->host.kind == HOST_EXACT && was_observed(input, rule));
+        PROPERTY(rule->host.kind == HOST_EXACT && was_observed(history, rule));
     policy_free(policy);
 }
 
@@ -53,12 +69,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct slice rest = fuzz_input(data, size);
     struct proposal *proposal = proposal_new();
-    for (struct observation seen; next_observation(&rest, &seen);)
+    /* A request has five spaces. */
+    struct history history = {.destinations =
+                                  resize_array(NULL, size / 5 + 1, sizeof(struct destination))};
+    for (struct observation seen; next_observation(&rest, &seen);) {
         proposal_add(proposal, &seen);
+        remember(&history, &seen);
+    }
     struct buffer yaml = {0};
     proposal_write(proposal, &yaml);
-    check(fuzz_input(data, size), buffer_slice(&yaml));
+    check(&history, buffer_slice(&yaml));
     buffer_free(&yaml);
+    free(history.destinations);
     proposal_free(proposal);
     return 0;
 }
