@@ -14,6 +14,8 @@ from lab.keyhole import ports
 from lab.listeners import LOCAL, binary_header, dial_from, text_header, verifying, write_identity
 from lab.monitoring import Monitor
 
+pytestmark = pytest.mark.any_user
+
 WELCOME, STRANGER, BALANCER = "127.0.1.1", "127.0.2.1", "127.0.3.1"
 BEHIND_BALANCER = ("--proxy-protocol", BALANCER, "--clients", "127.0.1.0/24")
 

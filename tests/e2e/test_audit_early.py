@@ -2,8 +2,12 @@
 
 import json
 
+import pytest
+
 from lab import HOST, OTHER_HOST, wait_for
 from lab.tunnels import RawServer
+
+pytestmark = pytest.mark.any_user
 
 TUNNEL_HOST = "db.example.com"
 

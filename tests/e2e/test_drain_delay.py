@@ -4,6 +4,8 @@ import pytest
 
 from lab import HOST, http2, wait_for
 
+pytestmark = pytest.mark.any_user
+
 EVERY_STREAM = 2**31 - 1
 
 

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.any_user
+
 POLICY = """
 allow: [open.test, GET repo.test/acme/**, 10.0.0.1, 10.2.0.1]
 deny: [repo.test/acme/private/**]

@@ -13,6 +13,8 @@ from lab.dns import SILENT
 from lab.faults import limit
 from lab.tunnels import client_hello
 
+pytestmark = pytest.mark.any_user
+
 OK, OVERLOADED, REFUSED = (200, None), (503, "overloaded"), (403, "not-allowed")
 DESCRIPTORS = 256  # This makes 144 client slots, 108 of them for tenants, and 64 open requests.
 

@@ -10,6 +10,8 @@ import pytest
 from lab import DEADLINE, HOST, http1, http2, namespace, wait_for
 from lab.faults import CUT, OK, fetch
 
+pytestmark = pytest.mark.any_user
+
 GARBAGE = bytes(range(256))
 MALFORMED = (502, "origin-malformed")
 BROKEN = (502, "connect-failed")

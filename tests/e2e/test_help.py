@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+pytestmark = pytest.mark.any_user
+
 
 def help_of(keyhole, *words):
     result = keyhole.command(*words, "--help")

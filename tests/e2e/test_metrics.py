@@ -13,6 +13,8 @@ from lab.monitoring import Monitor
 from lab.reloading import begin_reload, key, reload
 from lab.tunnels import RawServer
 
+pytestmark = pytest.mark.any_user
+
 BLOCKED = (403, "address-blocked")
 EVERYWHERE = ["0.0.0.0/0", "::/0"]
 MANUAL = Path(__file__).parents[2] / "docs" / "metrics.md"

@@ -16,6 +16,8 @@ from lab.issuers import Issuer
 from lab.listeners import dial_from, dial_unix, text_header, verifying, write_identity
 from lab.tunnels import BANNER, FAREWELL, RawServer, receive
 
+pytestmark = pytest.mark.any_user
+
 PORT = 5432
 
 

@@ -13,6 +13,8 @@ from lab.monitoring import Monitor
 from lab.reloading import Gate
 from lab.tunnels import receive
 
+pytestmark = pytest.mark.any_user
+
 OK, DRAINING = (200, "ok\n"), (503, "draining\n")
 CLIENT_LIMIT, HEAD_LIMIT = 64, 8192
 

@@ -10,6 +10,8 @@ from lab import HOST, OTHER_HOST, aws, wait_for
 from lab.reloading import begin_reload, reload
 from lab.tokens import TokenServer
 
+pytestmark = pytest.mark.any_user
+
 OK, DENIED = (200, None), (403, "denied")
 
 

@@ -9,6 +9,8 @@ from websockets.frames import Opcode
 from lab import HOST, OTHER_HOST, http1, processes, wait_for, websocket, wire
 from lab.websocket import OFFER, frame
 
+pytestmark = pytest.mark.any_user
+
 SMUGGLED = f"GET /private HTTP/1.1\r\nHost: {HOST}\r\n\r\n".encode()
 
 
