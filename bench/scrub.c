@@ -1,5 +1,5 @@
 /*
- * How fast one core scrubs a stream with ten secrets loaded.  usage: bench-scrub [FILE]...
+ * How fast one core scrubs a stream with secrets loaded.  usage: bench-scrub [FILE]...
  * Each file, repeated, is measured after the built-in inputs. Build it without sanitizers.
  */
 #include <sodium.h>
@@ -15,7 +15,8 @@
 
 #define INPUT_SIZE ((size_t)16 * 1024 * 1024)
 #define WRITE_SIZE ((size_t)16 * 1024) /* a TLS record */
-#define ROUNDS 9
+#define ROUNDS 5
+#define LONG_SHAPES 4 /* the first so many have 40 bytes or more */
 
 /* The shapes of common keys. */
 static const struct {
@@ -62,26 +63,26 @@ static void fill_at_random(struct buffer *input, size_t size)
     buffer_commit(input, size);
 }
 
-/* With `odd_ending`, the last secret ends in that text. */
-static struct scrubber *load_secrets(const char *odd_ending)
+/* The first `count` shapes. With `odd_ending`, the last secret ends in that text. */
+static struct scrubber *load_secrets(size_t count, const char *odd_ending)
 {
     struct arena arena = {0};
     struct scrub_value values[COUNT_OF(shapes)];
-    for (size_t i = 0; i < COUNT_OF(shapes); i++) {
+    for (size_t i = 0; i < count; i++) {
         struct buffer noise = {0};
         struct buffer value = {0};
         fill_at_random(&noise, shapes[i].length);
         buffer_append(&value, slice_of(shapes[i].prefix));
         encode_base64(&value, buffer_slice(&noise));
         buffer_truncate(&value, shapes[i].length);
-        if (i + 1 == COUNT_OF(shapes))
+        if (i + 1 == count)
             buffer_append(&value, slice_of(odd_ending));
         values[i] = (struct scrub_value){arena_copy(&arena, buffer_slice(&value)), i};
         buffer_free(&noise);
         buffer_free(&value);
     }
     struct error error;
-    struct scrubber *scrubber = scrubber_new(values, COUNT_OF(values), &error);
+    struct scrubber *scrubber = scrubber_new(values, count, &error);
     if (!scrubber)
         fatal("%s", error.message);
     arena_free(&arena);
@@ -114,13 +115,19 @@ static int compare_rates(const void *a, const void *b)
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-/* Prints the median for each alphabet, and empties the input. */
+/* Prints the median for each set of secrets, and empties the input. */
 static void measure(const char *name, struct buffer *input)
 {
-    static const char *const endings[] = {NULL, "!x", " x"};
+    static const struct {
+        size_t count;
+        const char *odd_ending;
+    } columns[] = {{LONG_SHAPES, NULL},
+                   {COUNT_OF(shapes), NULL},
+                   {COUNT_OF(shapes), "!x"},
+                   {COUNT_OF(shapes), " x"}};
     printf("%-24s", name);
-    for (size_t i = 0; i < COUNT_OF(endings); i++) {
-        struct scrubber *scrubber = load_secrets(endings[i]);
+    for (size_t i = 0; i < COUNT_OF(columns); i++) {
+        struct scrubber *scrubber = load_secrets(columns[i].count, columns[i].odd_ending);
         double rates[ROUNDS];
         for (size_t round = 0; round < ROUNDS; round++)
             rates[round] = gigabytes_a_second(scrubber, buffer_slice(input));
@@ -139,6 +146,11 @@ static void measure_blobs(void)
     fill_at_random(&noise, INPUT_SIZE / 4 * 3);
     encode_base64(&input, buffer_slice(&noise));
     measure("base64", &input);
+    for (struct slice rest = buffer_slice(&noise); rest.length; rest = slice_drop(rest, 45)) {
+        encode_base64(&input, slice_take(rest, 45));
+        buffer_append(&input, SLICE("\\n"));
+    }
+    measure("base64 lines in JSON", &input);
     encode_percent(&input, slice_take(buffer_slice(&noise), INPUT_SIZE / 8));
     measure("percent escapes", &input);
     measure("random bytes", &noise);
@@ -163,7 +175,8 @@ int main(int count, char **arguments)
 {
     static const char *const texts[][2] = {{"prose", prose}, {"JSON", json}, {"source", source}};
     REQUIRE(sodium_init() >= 0);
-    printf("%-24s%14s%14s%14s\n", "GB/s", "all tokens", "one has a !", "one has a gap");
+    printf("%-24s%14s%14s%14s%14s\n", "GB/s", "four tokens", "ten tokens", "one has a !",
+           "one has a gap");
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         struct buffer input = {0};
         fill_from_pieces(&input, texts[i][1]);

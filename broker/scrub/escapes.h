@@ -1,4 +1,4 @@
-/* Undoes one layer of escapes, and remembers where in the text each decoded byte came from. */
+/* Undoes one layer of escapes, and can tell where in the text each decoded byte came from. */
 #pragma once
 
 #include "lib/base/buffer.h"
@@ -14,8 +14,9 @@ enum escapes {
 /* {0} is empty. It can be used for one text after another. */
 struct unescaped {
     struct buffer bytes;
-    uint32_t *origins; /* the offset of each byte's escape, and then the text's length */
-    size_t capacity;   /* of `origins` */
+    struct slice text; /* borrowed */
+    unsigned kinds;
+    uint32_t *origins; /* null until one is asked for, which takes a hit */
 };
 
 /* The set of `enum escapes` that the text may hold. */
@@ -23,4 +24,6 @@ unsigned escapes_in(struct slice text);
 
 /* What is not a whole escape of one of those `kinds` stays as it is. */
 void unescape(struct unescaped *result, struct slice text, unsigned kinds);
+/* The offset in the text of a byte's escape; for the index after the last, the text's length. */
+size_t unescaped_origin(struct unescaped *result, size_t index);
 void unescaped_free(struct unescaped *result);

@@ -127,7 +127,20 @@ static void install(struct scrubber *scrubber, struct pattern pattern, char *roo
     scrubber->patterns[*bucket] = pattern;
 }
 
-static struct scrubber *compile(const struct draft *draft, struct error *error)
+/* After half an escape, a pattern's own backslashes can spoil more of it than a sieve allows for.
+ */
+static struct sieve *make_sieve(const struct scrubber *scrubber, struct arena *arena)
+{
+    struct slice *texts = arena_array(arena, scrubber->count, sizeof *texts);
+    for (size_t i = 0; i < scrubber->count; i++) {
+        texts[i] = scrubber->patterns[i + 1].text;
+        if (slice_has(texts[i], '\\'))
+            return NULL;
+    }
+    return sieve_new(texts, scrubber->count);
+}
+
+static struct scrubber *compile(struct draft *draft, struct error *error)
 {
     size_t size = sizeof(struct scrubber) + (draft->count + 1) * sizeof(struct pattern);
     struct scrubber *scrubber = locked_allocate(size + draft->bytes, error);
@@ -140,6 +153,7 @@ static struct scrubber *compile(const struct draft *draft, struct error *error)
         install(scrubber, draft->patterns[i], room);
         room += draft->patterns[i].text.length;
     }
+    scrubber->sieve = make_sieve(scrubber, &draft->arena);
     return scrubber;
 }
 
@@ -167,5 +181,7 @@ struct scrubber *scrubber_new(const struct scrub_value *values, size_t count, st
 
 void scrubber_free(struct scrubber *scrubber)
 {
+    if (scrubber)
+        sieve_free(scrubber->sieve);
     locked_free(scrubber);
 }

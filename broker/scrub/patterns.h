@@ -10,6 +10,7 @@
 
 #include "broker/scrub/alphabet.h"
 #include "broker/scrub/scrubber.h"
+#include "broker/scrub/sieve.h"
 
 enum {
     WINDOW_ORDERS = 5, /* a window of order N has 2^N bytes; a pattern has the longest that fits */
@@ -27,9 +28,10 @@ struct pattern {
 
 struct scrubber {
     enum alphabet alphabet;
-    unsigned orders; /* bit N: some pattern has a window of order N */
-    size_t shortest; /* of the patterns */
-    size_t longest;  /* of the texts that a hit can cover */
+    unsigned orders;     /* bit N: some pattern has a window of order N */
+    size_t shortest;     /* of the patterns */
+    size_t longest;      /* of the texts that a hit can cover */
+    struct sieve *sieve; /* or null */
     uint64_t key[256];
     uint16_t buckets[1 << BUCKET_BITS]; /* indexes of patterns; 0 is none */
     size_t count;

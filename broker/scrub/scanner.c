@@ -44,11 +44,26 @@ static void pass_held(struct scanner *scanner, size_t count)
     buffer_consume(&scanner->held, count);
 }
 
+/* Copies only as much of a long run as settles all that is held, and gives the rest. */
+static struct slice bridge_held(struct scanner *scanner, struct slice piece, size_t needed)
+{
+    size_t before = buffer_length(&scanner->held);
+    buffer_append(&scanner->held, slice_take(piece, needed));
+    size_t count = count_settled(scanner->scrubber, buffer_slice(&scanner->held));
+    REQUIRE(count >= before);
+    pass_held(scanner, count);
+    buffer_clear(&scanner->held);
+    return slice_drop(piece, count - before);
+}
+
 /* Takes the bytes that continue the held run, and gives the rest. */
 static struct slice extend_held(struct scanner *scanner, struct slice piece, bool is_last)
 {
     const struct scrubber *scrubber = scanner->scrubber;
-    size_t count = alphabet_leading(scrubber->alphabet, piece);
+    size_t needed = scrubber->longest + 1; /* count_settled() may keep back a backslash */
+    size_t count = alphabet_leading(scrubber->alphabet, slice_take(piece, 2 * needed));
+    if (count == 2 * needed)
+        return bridge_held(scanner, piece, needed);
     buffer_append(&scanner->held, slice_take(piece, count));
     struct slice held = buffer_slice(&scanner->held);
     if (is_last || count < piece.length)

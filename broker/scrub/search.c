@@ -18,14 +18,13 @@ struct search {
 /* A run of the text, as it stands or with escapes undone. */
 struct reading {
     struct slice bytes;
-    size_t offset;           /* of the run in the text */
-    const uint32_t *origins; /* null if it is as it stands */
-    unsigned kinds;          /* of the escapes undone */
+    size_t offset;             /* of the run in the text */
+    struct unescaped *decoded; /* null if it is as it stands */
 };
 
 static size_t offset_in_text(const struct reading *reading, size_t index)
 {
-    return reading->offset + (reading->origins ? reading->origins[index] : index);
+    return reading->offset + (reading->decoded ? unescaped_origin(reading->decoded, index) : index);
 }
 
 static bool is_base64(char byte)
@@ -72,7 +71,7 @@ static void confirm_afresh(struct search *search, const struct reading *reading,
     struct slice text = slice_take(search->text, offset_in_text(reading, end));
     struct unescaped again = {0};
     for (size_t start = first; start < last; start++) {
-        unescape(&again, slice_drop(text, start), reading->kinds);
+        unescape(&again, slice_drop(text, start), reading->decoded->kinds);
         struct slice bytes = buffer_slice(&again.bytes);
         if (bytes.length == length && equal_in_constant_time(pattern->text, bytes.data))
             overwrite(search, pattern->secret, start, text.length);
@@ -93,7 +92,7 @@ __attribute__((noinline)) static void confirm(struct search *search, const struc
         size_t start = end - size_min(end, pattern->text.length);
         if (pattern->text.length > end ||
             !equal_in_constant_time(pattern->text, bytes.data + start)) {
-            if (reading->origins)
+            if (reading->decoded)
                 confirm_afresh(search, reading, pattern, end);
             continue;
         }
@@ -111,14 +110,13 @@ __attribute__((noinline)) static void confirm(struct search *search, const struc
 }
 
 __attribute__((always_inline)) static inline void
-search_windows(struct search *search, const struct reading *reading, unsigned order)
+search_windows(struct search *search, const struct reading *reading, size_t clean, unsigned order)
 {
     const struct scrubber *scrubber = search->scrubber;
     struct slice bytes = reading->bytes;
     size_t window = (size_t)1 << order;
     uint64_t hash = 0;
-    /* No pattern can end before the shortest does, unless an escape has swallowed its start. */
-    size_t first = size_max(reading->origins ? 0 : scrubber->shortest, window) - 1;
+    size_t first = size_max(clean, window - 1);
     if (first >= bytes.length)
         return;
 #pragma GCC unroll 16
@@ -133,13 +131,18 @@ search_windows(struct search *search, const struct reading *reading, unsigned or
 
 static void search_reading(struct search *search, const struct reading *reading)
 {
-    unsigned orders = search->scrubber->orders;
+    const struct scrubber *scrubber = search->scrubber;
+    unsigned orders = scrubber->orders;
+    size_t clean = sieve_count_clean(scrubber->sieve, reading->bytes, reading->decoded ? SLIP : 0);
+    /* No pattern can end before the shortest does, unless an escape has swallowed its start. */
+    if (!reading->decoded)
+        clean = size_max(clean, scrubber->shortest - 1);
     /* Nearly every pattern has the longest window, and a constant shift is faster. */
     if (orders >> (WINDOW_ORDERS - 1))
-        search_windows(search, reading, WINDOW_ORDERS - 1);
+        search_windows(search, reading, clean, WINDOW_ORDERS - 1);
     for (unsigned order = 0; order < WINDOW_ORDERS - 1; order++) {
         if (orders >> order & 1)
-            search_windows(search, reading, order);
+            search_windows(search, reading, clean, order);
     }
 }
 
@@ -147,7 +150,7 @@ static void search_reading(struct search *search, const struct reading *reading)
 static void search_run(struct search *search, struct slice run, struct unescaped *scratch)
 {
     size_t offset = (size_t)(run.data - search->text.data);
-    search_reading(search, &(struct reading){run, offset, NULL, 0});
+    search_reading(search, &(struct reading){run, offset, NULL});
     unsigned present = escapes_in(run);
     for (unsigned kinds = 1; kinds <= present; kinds++) {
         if (kinds & ~present)
@@ -155,7 +158,7 @@ static void search_run(struct search *search, struct slice run, struct unescaped
         unescape(scratch, run, kinds);
         struct slice bytes = buffer_slice(&scratch->bytes);
         if (bytes.length < run.length)
-            search_reading(search, &(struct reading){bytes, offset, scratch->origins, kinds});
+            search_reading(search, &(struct reading){bytes, offset, scratch});
     }
 }
 

@@ -247,7 +247,7 @@ static void expect_found_in_a_long_run(struct rig *rig, struct slice secret, siz
 
 static void a_secret_of_any_length_is_found_within_an_unbroken_run(UNUSED void **state)
 {
-    static const size_t lengths[] = {6, 7, 8, 15, 16, 17, 31, 63, 64, 65, 200, 16384};
+    static const size_t lengths[] = {6, 7, 8, 15, 16, 17, 21, 27, 31, 63, 64, 65, 200, 16384};
     for (size_t i = 0; i < COUNT_OF(lengths); i++) {
         struct buffer secret = {0};
         while (buffer_length(&secret) < lengths[i])

@@ -1,0 +1,224 @@
+#include "broker/scrub/sieve.h"
+
+#include <sodium.h>
+#include <stdlib.h>
+
+#include "lib/base/locked.h"
+#include "lib/base/memory.h"
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+enum {
+    WINDOW = 16,
+    STRIDE_LEAST = 6,    /* below this, hashing every byte is as fast */
+    STRIDE_LIMIT = 64,   /* a power of two: a slot's low bits are its distance */
+    ENTRY_LIMIT = 2048,  /* there are two to four slots for each */
+    SLOTS_PER_GROUP = 4, /* a window's hash names its group, whose multiplier finds the slot */
+    WAY_LIMIT = 3,       /* patterns that share a window and end differently need a slot each */
+    BATCH = 32,
+    MULTIPLIER_TRIES = 20000,
+};
+
+struct sieve {
+    uint32_t key[WINDOW / sizeof(uint32_t)];
+    size_t stride;
+    size_t ways;
+    unsigned slot_shift;
+    size_t group_mask;
+    uint32_t multipliers[2 * ENTRY_LIMIT / SLOTS_PER_GROUP];
+    uint64_t slots[]; /* 0 is free */
+};
+
+struct entry {
+    uint64_t hash;
+    uint64_t slot;      /* what to put there */
+    struct entry *next; /* in its group */
+    uint64_t *taken;
+};
+
+/* The compiler's portable vectors. */
+typedef char byte_lanes __attribute__((vector_size(WINDOW)));
+typedef uint32_t word_lanes __attribute__((vector_size(WINDOW)));
+
+/* Folds as pattern_fold() does, and then multiplies keyed words in pairs, like NH in RFC 4418. */
+static inline uint64_t hash_window(const struct sieve *sieve, const char *window)
+{
+    byte_lanes bytes;
+    word_lanes key;
+    memcpy(&bytes, window, WINDOW);
+    memcpy(&key, sieve->key, WINDOW);
+    bytes ^= (byte_lanes)(((bytes == '-') & ('-' ^ '+')) | ((bytes == ' ') & (' ' ^ '+')) |
+                          ((bytes == '_') & ('_' ^ '/')));
+    word_lanes words = (word_lanes)bytes + key;
+#ifdef __x86_64__
+    __m128i products = _mm_mul_epu32((__m128i)words, _mm_srli_epi64((__m128i)words, 32));
+    return (uint64_t)_mm_cvtsi128_si64(_mm_add_epi64(products, _mm_srli_si128(products, 8)));
+#else
+    return (uint64_t)words[0] * words[1] + (uint64_t)words[2] * words[3];
+#endif
+}
+
+static inline size_t group_of(const struct sieve *sieve, uint64_t hash)
+{
+    return (size_t)(hash >> 32) & sieve->group_mask;
+}
+
+static inline size_t first_slot(const struct sieve *sieve, uint64_t hash)
+{
+    return (size_t)(hash * sieve->multipliers[group_of(sieve, hash)] >> sieve->slot_shift);
+}
+
+static bool place_entry(struct sieve *sieve, struct entry *entry)
+{
+    uint64_t *slots = &sieve->slots[first_slot(sieve, entry->hash)];
+    for (size_t way = 0; way < sieve->ways; way++) {
+        if (slots[way] == 0) {
+            entry->taken = &slots[way];
+            *entry->taken = entry->slot;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* All of it, or none. */
+static bool place_group(struct sieve *sieve, struct entry *group)
+{
+    struct entry *unplaced = group;
+    while (unplaced && place_entry(sieve, unplaced))
+        unplaced = unplaced->next;
+    for (struct entry *entry = group; unplaced && entry != unplaced; entry = entry->next)
+        *entry->taken = 0;
+    return !unplaced;
+}
+
+static bool find_multiplier(struct sieve *sieve, size_t index, struct entry *group)
+{
+    for (uint32_t attempt = 1; attempt <= MULTIPLIER_TRIES; attempt++) {
+        /* 2^32 over the golden ratio, so that one attempt is unlike the last. */
+        sieve->multipliers[index] = attempt * 2654435769U | 1;
+        if (place_group(sieve, group))
+            return true;
+    }
+    return false;
+}
+
+/* Leaves out an entry that is there already, and makes a way for each other with its hash. */
+static void join_group(struct sieve *sieve, struct entry **groups, struct entry *entry)
+{
+    struct entry **group = &groups[group_of(sieve, entry->hash)];
+    size_t ways = 1;
+    for (const struct entry *other = *group; other; other = other->next) {
+        if (other->hash == entry->hash && other->slot == entry->slot)
+            return;
+        ways += other->hash == entry->hash;
+    }
+    sieve->ways = size_max(sieve->ways, ways);
+    entry->next = *group;
+    *group = entry;
+}
+
+static bool fill(struct sieve *sieve, const struct slice *patterns, size_t count)
+{
+    size_t size = count * sieve->stride * sizeof(struct entry);
+    struct entry *entries = allocate(size);
+    struct entry **groups = allocate((sieve->group_mask + 1) * sizeof(struct entry *));
+    for (size_t i = 0; i < count; i++) {
+        const char *last = patterns[i].data + patterns[i].length - WINDOW;
+        uint64_t check = hash_window(sieve, last) & ~(uint64_t)(STRIDE_LIMIT - 1);
+        for (size_t distance = 0; distance < sieve->stride; distance++) {
+            struct entry *entry = &entries[i * sieve->stride + distance];
+            entry->hash = hash_window(sieve, last - distance);
+            entry->slot = check | distance;
+            join_group(sieve, groups, entry);
+        }
+    }
+    bool ok = sieve->ways <= WAY_LIMIT;
+    for (size_t i = 0; ok && i < count * sieve->stride; i++)
+        ok = entries[i].slot != 0;
+    for (size_t i = 0; ok && i <= sieve->group_mask; i++)
+        ok = find_multiplier(sieve, i, groups[i]);
+    explicit_bzero(entries, size);
+    explicit_bzero(groups, (sieve->group_mask + 1) * sizeof(struct entry *));
+    free(entries);
+    free(groups);
+    return ok;
+}
+
+static size_t longest_stride(const struct slice *patterns, size_t count)
+{
+    size_t stride = count ? size_min(STRIDE_LIMIT, ENTRY_LIMIT / count) : 0;
+    for (size_t i = 0; i < count; i++)
+        stride = size_min(stride, slice_drop(patterns[i], WINDOW - 1).length);
+    return stride;
+}
+
+struct sieve *sieve_new(const struct slice *patterns, size_t count)
+{
+    size_t stride = longest_stride(patterns, count);
+    if (stride < STRIDE_LEAST)
+        return NULL;
+    unsigned bits = 1;
+    while (((size_t)1 << bits) < 2 * count * stride)
+        bits++;
+    size_t slot_count = (size_t)1 << bits;
+    struct error ignored;
+    struct sieve *sieve =
+        locked_allocate(sizeof *sieve + (slot_count + WAY_LIMIT) * sizeof(uint64_t), &ignored);
+    if (!sieve)
+        return NULL;
+    randombytes_buf(sieve->key, sizeof sieve->key);
+    sieve->stride = stride;
+    sieve->slot_shift = 64 - bits;
+    sieve->group_mask = slot_count / SLOTS_PER_GROUP - 1;
+    if (fill(sieve, patterns, count))
+        return sieve;
+    sieve_free(sieve);
+    return NULL;
+}
+
+void sieve_free(struct sieve *sieve)
+{
+    locked_free(sieve);
+}
+
+static inline bool leads_to_an_end(const struct sieve *sieve, const char *window, uint64_t slot)
+{
+    return (hash_window(sieve, window + slot % STRIDE_LIMIT) ^ slot) < STRIDE_LIMIT;
+}
+
+/*
+ * The start of the first stride that may lead to a pattern's end, or that leads past the text. Each
+ * step waits long for the one before it, so the processor is given a batch of each at a time.
+ */
+__attribute__((always_inline)) static inline size_t
+pass_over(const struct sieve *sieve, struct slice text, size_t stride, size_t ways)
+{
+    size_t reach = sieve->stride - 1 + WINDOW;
+    uint16_t firsts[BATCH];
+    size_t start = 0;
+    while (start + reach <= text.length) {
+        size_t count = 0;
+        for (size_t at = start; count < BATCH && at + reach <= text.length; at += stride)
+            firsts[count++] = (uint16_t)first_slot(sieve, hash_window(sieve, text.data + at));
+        for (size_t i = 0; i < count; i++, start += stride) {
+            for (size_t way = 0; way < ways; way++) {
+                if (leads_to_an_end(sieve, text.data + start, sieve->slots[firsts[i] + way]))
+                    return start;
+            }
+        }
+    }
+    return start;
+}
+
+size_t sieve_count_clean(const struct sieve *sieve, struct slice text, size_t spoilt)
+{
+    if (!sieve || sieve->stride < STRIDE_LEAST + spoilt)
+        return 0;
+    size_t stride = sieve->stride - spoilt;
+    size_t start = sieve->ways == 1 ? pass_over(sieve, text, stride, 1)
+                                    : pass_over(sieve, text, stride, sieve->ways);
+    return size_min(start + WINDOW - 1, text.length);
+}
