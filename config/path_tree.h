@@ -1,7 +1,8 @@
 /*
- * Rules filed by the leading segments of their patterns, so that a path meets only those that might
- * match it. The tree narrows the search and decides nothing: it ignores case and trailing slashes,
- * takes a segment with a * for any segment, stops at a **, and holds a rule once for each reading.
+ * Rules filed by the segments of their patterns, so that a path meets only those that might match
+ * it: first by those before any **, and then, from the end backwards, by those after the last. The
+ * tree narrows the search and decides nothing: it ignores case and trailing slashes, takes a
+ * segment with a * for any segment, and holds a rule once for each reading.
  */
 #pragma once
 
@@ -19,6 +20,8 @@ struct filed_rule {
 struct path_node {
     const struct filed_rule *rules;
     struct path_node *starred;
+    struct path_node *endings; /* of the patterns that have a ** here */
+    bool is_backward;          /* its branches are for the last segment that is left */
     bool has_literal_branches;
 };
 
@@ -34,7 +37,7 @@ struct path_visit {
 /* Set `branches`, the root and the path as the first of `pending`, and a `count` of 1. */
 struct path_cursor {
     const struct table *branches;
-    struct path_visit pending[PATH_TREE_DEPTH + 1];
+    struct path_visit pending[PATH_TREE_DEPTH + 3];
     size_t count;
     const struct filed_rule *next;
 };

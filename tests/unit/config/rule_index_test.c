@@ -230,10 +230,16 @@ static void a_path_visits_only_the_rules_along_it(void **state UNUSED)
     buffer_printf(&text, "deny:\n");
     for (int i = 0; i < 500; i++)
         buffer_printf(&text, "- a.test/repos/R%d/**\n- a.test/users/*/k%d;v\n", i, i);
+    for (int i = 0; i < 500; i++)
+        buffer_printf(&text, "- a.test/**/E%d\n- a.test/files/**/x/**/d%d/*/\n", i, i);
     struct policy *policy = policy_of(buffer_string(&text));
     assert_int_equal(count_visited(policy, "/REPOS/r7/issues"), 1);
     assert_int_equal(count_visited(policy, "/users/someone/k7"), 1);
     assert_int_equal(count_visited(policy, "/repos/other"), 0);
+    assert_int_equal(count_visited(policy, "/e7"), 1);
+    assert_int_equal(count_visited(policy, "/repos/r7/issues/e7//"), 2);
+    assert_int_equal(count_visited(policy, "/files/x/d7/any"), 1);
+    assert_int_equal(count_visited(policy, "/files/e7/d7"), 0);
     policy_free(policy);
     buffer_free(&text);
 }
@@ -259,6 +265,67 @@ static void rules_deeper_than_the_tree_still_apply(void **state UNUSED)
     buffer_free(&path);
 }
 
+/* The same on both sides of a **, wherever it is. */
+static void endings_deeper_than_the_tree_still_apply(void **state UNUSED)
+{
+    struct buffer path = {0};
+    for (int depth = 0; depth < 3 * PATH_TREE_DEPTH; depth++)
+        buffer_printf(&path, "/a");
+    const char *same = buffer_string(&path);
+    struct buffer text = {0};
+    buffer_printf(&text, "allow: a.test\ndeny:\n");
+    for (int before = 0; before <= 2 * PATH_TREE_DEPTH; before += 2) {
+        buffer_printf(&text, "- a.test%.*s/*/c\n", before, same);
+        for (int after = 0; after <= 2 * PATH_TREE_DEPTH; after += 2)
+            buffer_printf(&text, "- a.test%.*s/**/c/*%.*s\n", before, same, after, same);
+    }
+    buffer_printf(&text, "- a.test/**/b%s\n", same);
+    struct policy *policy = policy_of(buffer_string(&text));
+    for (const char *middle = "ab"; *middle; middle++) {
+        buffer_truncate(&text, 0);
+        buffer_printf(&text, "https://a.test%s/%c%s", same, *middle, same);
+        assert_int_equal(decide(policy, "GET", buffer_string(&text)).refusal,
+                         *middle == 'b' ? REFUSAL_DENIED : REFUSAL_NONE);
+    }
+    policy_free(policy);
+    buffer_free(&text);
+    buffer_free(&path);
+}
+
+/* The tree alone, where no rule can hide the loss of another. */
+static void the_tree_offers_every_pattern_that_matches(void **state UNUSED)
+{
+    size_t matches = 0;
+    for (size_t round = 0; round < ROUNDS * REQUESTS; round++) {
+        struct buffer pattern = {0};
+        struct buffer path = {0};
+        for (size_t count = 1 + random_below(round % 20 ? 5 : 40); count; count--) {
+            const char *const *piece = RANDOM_ITEM(pieces);
+            buffer_append(&pattern, slice_of(piece[0]));
+            buffer_append(&path, slice_of(piece[1 + random_below(random_below(8) ? 2 : 3)]));
+        }
+        buffer_append(&path, random_below(4) ? SLICE("") : SLICE("//"));
+        struct slice reading = buffer_slice(&pattern);
+        struct rule rule = {.path.readings = &reading};
+        struct path_node root = {0};
+        struct table branches = {0};
+        struct arena arena = {0};
+        path_tree_add(&root, &branches, &arena, &rule);
+        struct path_cursor cursor = {
+            .branches = &branches, .pending = {{&root, buffer_slice(&path)}}, .count = 1};
+        if (wildcards_match(reading, buffer_slice(&path), random_below(2))) {
+            matches++;
+            if (path_cursor_next(&cursor) != &rule)
+                fail_msg("%s against %s", buffer_string(&pattern), buffer_string(&path));
+        }
+        table_free(&branches);
+        arena_free(&arena);
+        buffer_free(&pattern);
+        buffer_free(&path);
+    }
+    assert_true(matches > ROUNDS * 10);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -267,6 +334,8 @@ int main(void)
         cmocka_unit_test(the_index_decides_as_a_scan_of_every_rule_does),
         cmocka_unit_test(a_path_visits_only_the_rules_along_it),
         cmocka_unit_test(rules_deeper_than_the_tree_still_apply),
+        cmocka_unit_test(endings_deeper_than_the_tree_still_apply),
+        cmocka_unit_test(the_tree_offers_every_pattern_that_matches),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
