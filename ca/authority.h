@@ -1,7 +1,7 @@
 /* The certificate authority that signs the leaves with which the proxy intercepts TLS. */
 #pragma once
 
-#include "lib/base/buffer.h"
+#include "lib/base/forked.h"
 
 /* How long a leaf is valid from when it is minted, in seconds, unless an issuer ends sooner. */
 #define LEAF_LIFETIME (24 * 60 * 60)
@@ -15,8 +15,16 @@ struct authority_files {
     bool is_supplied; /* by the operator: plain PEM, and perhaps a chain */
 };
 
-/* A CA that exists only in memory, made in a short-lived child. See also stored.h, supplied.h. */
-MUST_CHECK bool authority_files_make_ephemeral(struct authority_files *files, struct error *error);
+/*
+ * A CA that exists only in memory, made in a short-lived child while the caller does other work.
+ * Once begun it must be finished, which adds the certificate as plain PEM. The caller closes the
+ * files, whatever the result. See also stored.h, supplied.h.
+ */
+MUST_CHECK bool authority_files_begin_ephemeral(struct authority_files *files, struct forked *maker,
+                                                struct error *error);
+MUST_CHECK bool authority_files_finish_ephemeral(const struct authority_files *files,
+                                                 struct forked *maker, struct buffer *pem,
+                                                 struct error *error);
 void authority_files_close(struct authority_files *files);
 
 /* Adds the certificate as plain PEM. */

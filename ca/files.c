@@ -36,23 +36,34 @@ static bool fill_ephemeral(const void *argument, struct error *error)
     return ok;
 }
 
-static bool make_in_memory(struct authority_files *files, child_job *fill, const void *argument,
-                           struct error *error)
+static bool open_in_memory(struct authority_files *files, struct error *error)
 {
     files->key = memfd_create("keyhole-ca-key", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     files->certificate = memfd_create("keyhole-ca-certificate", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    bool ok = files->key >= 0 && files->certificate >= 0
-                  ? run_in_child(fill, argument, error)
-                  : error_system(error, "cannot make a file in memory");
-    if (!ok)
-        authority_files_close(files);
-    return ok;
+    return (files->key >= 0 && files->certificate >= 0) ||
+           error_system(error, "cannot make a file in memory");
 }
 
-bool authority_files_make_ephemeral(struct authority_files *files, struct error *error)
+bool authority_files_begin_ephemeral(struct authority_files *files, struct forked *maker,
+                                     struct error *error)
 {
     files->is_supplied = false;
-    return make_in_memory(files, fill_ephemeral, files, error);
+    return open_in_memory(files, error) && forked_start(maker, fill_ephemeral, files, error);
+}
+
+/* Our child has just encoded it, so this process need not start OpenSSL to do so again. */
+bool authority_files_finish_ephemeral(const struct authority_files *files, struct forked *maker,
+                                      struct buffer *pem, struct error *error)
+{
+    struct buffer file = {0};
+    bool ok = forked_finish(maker, error) &&
+              descriptor_read_all(files->certificate, CA_FILE_LIMIT, &file, error);
+    struct slice version;
+    struct slice rest;
+    if (ok && slice_cut(buffer_slice(&file), '\n', &version, &rest))
+        buffer_append(pem, rest);
+    buffer_free(&file);
+    return ok;
 }
 
 struct copying {
@@ -97,7 +108,11 @@ bool child_copy_files(const struct authority_files *originals, struct authority_
                       struct error *error)
 {
     files->is_supplied = originals->is_supplied;
-    return make_in_memory(files, copy_and_check, &(struct copying){originals, files}, error);
+    bool ok = open_in_memory(files, error) &&
+              run_in_child(copy_and_check, &(struct copying){originals, files}, error);
+    if (!ok)
+        authority_files_close(files);
+    return ok;
 }
 
 void authority_files_close(struct authority_files *files)

@@ -16,9 +16,11 @@ enum note_kind {
     NOTE_STOPPED,     /* value: the signal */
     NOTE_CONTINUED,   /* answers each SIGCONT; a stop that it finds is reported anew */
     NOTE_EXITED,      /* value: the status, as a shell gives it */
+    NOTE_EXITED_LAST, /* in its place, if only the shim is left */
     NOTE_FAILED,      /* with a message */
 
     /* To the sandbox. */
+    NOTE_BUILD,          /* the view is complete */
     NOTE_STANDARD_ERROR, /* with the descriptor */
     NOTE_START,          /* with the descriptor of a launch file */
     NOTE_SIGNAL,         /* value: the signal */

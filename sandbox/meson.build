@@ -4,7 +4,7 @@ sandbox_sources = files(
 sandbox_sources += files('devices.c', 'drift.c', 'group.c', 'resets.c')
 sandbox_sources += files(
   'hint.c', 'pin.c', 'survey.c', 'toolchains.c', 'view_etc.c', 'view_programs.c', 'walk.c')
-sandbox_sources += files('client_files.c', 'client_setup.c', 'view_clients.c')
+sandbox_sources += files('client_files.c', 'client_setup.c', 'view_clients.c', 'view_trust.c')
 subdir('interface')
 subdir('precautions')
 

@@ -27,9 +27,16 @@ int path_resolve(const char *path, char **canonical)
         return -1;
 
     char *link = format_string("/proc/self/fd/%d", descriptor);
-    *canonical = realpath(link, NULL);
+    char name[PATH_MAX + 1] = {0};
+    bool has_name = readlink(link, name, PATH_MAX) > 0;
     free(link);
-    if (!*canonical)
+    /* The kernel's name has no links in it. But a pipe has no path, and a removed file a false one.
+     */
+    struct stat status;
+    errno = has_name ? ENOENT : errno;
+    if (name[0] == '/' && lstat(name, &status) == 0)
+        *canonical = copy_string(name);
+    else
         descriptor_close(&descriptor);
     return descriptor;
 }

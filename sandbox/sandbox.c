@@ -23,6 +23,7 @@ struct sandbox {
     int complaints; /* what bubblewrap wrote to standard error */
     struct gateway_socket *sockets;
     size_t socket_count;
+    bool is_empty; /* but for the shim, which is on its way out */
 };
 
 /* A folder's descriptor leads out of the view, by way of "..". */
@@ -45,8 +46,10 @@ static _Noreturn void become_sandbox(const struct words *command, const struct v
     sigprocmask(SIG_SETMASK, &all, NULL);
 
     struct error error = {0};
+    struct note note;
     if (gateway_enter(policy, channel, &error) && devices_protect(&error) &&
-        channel_send(channel, NOTE_GATEWAY_READY, 0, -1))
+        channel_send(channel, NOTE_GATEWAY_READY, 0, -1) &&
+        channel_expect(channel, NOTE_BUILD, &note, &error))
         bubblewrap_execute(command, view, channel, complaints, &error);
     channel_send_failure(channel, &error);
     _exit(EXIT_FAILURE);
@@ -94,8 +97,11 @@ static bool explain_failure(struct sandbox *sandbox, struct error *error)
     return false;
 }
 
-static bool collect_sockets(struct sandbox *sandbox, struct error *error)
+bool sandbox_build(struct sandbox *sandbox, struct error *error)
 {
+    /* If the child has failed, its note says why. */
+    if (!channel_send(sandbox->channel, NOTE_BUILD, 0, -1) && errno != EPIPE && errno != ECONNRESET)
+        return error_system(error, "cannot reach the sandbox");
     struct note note;
     while (channel_receive(sandbox->channel, &note, error)) {
         if (note.kind == NOTE_GATEWAY_READY)
@@ -114,8 +120,7 @@ struct sandbox *sandbox_new(const struct view *view, const struct policy *policy
 {
     struct sandbox *sandbox = allocate(sizeof *sandbox);
     *sandbox = (struct sandbox){.channel = -1, .complaints = -1};
-    if (check_standard_streams(error) && spawn(sandbox, view, policy, error) &&
-        collect_sockets(sandbox, error))
+    if (check_standard_streams(error) && spawn(sandbox, view, policy, error))
         return sandbox;
     sandbox_free(sandbox);
     return NULL;
@@ -170,6 +175,8 @@ bool sandbox_next_event(struct sandbox *sandbox, struct sandbox_event *event, st
         event->kind = SANDBOX_CONTINUED;
         return true;
     case NOTE_EXITED:
+    case NOTE_EXITED_LAST:
+        sandbox->is_empty = note.kind == NOTE_EXITED_LAST;
         event->kind = SANDBOX_EXITED;
         return true;
     default:
@@ -191,6 +198,12 @@ void sandbox_end(struct sandbox *sandbox)
     while (waitpid(sandbox->process, NULL, 0) < 0 && errno == EINTR)
         continue;
     sandbox->process = 0;
+}
+
+void sandbox_empty(struct sandbox *sandbox)
+{
+    if (!sandbox->is_empty)
+        sandbox_end(sandbox);
 }
 
 void sandbox_free(struct sandbox *sandbox)

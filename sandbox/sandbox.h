@@ -1,6 +1,6 @@
 /*
- * One sandbox, seen from outside. It is built in two steps, so that the proxy can start while
- * bubblewrap works, and so that the command runs only once the proxy is there:
+ * One sandbox, seen from outside. It is built in steps, so that the CA is made while the network
+ * is, the proxy starts while bubblewrap works, and the command runs only once the proxy is there:
  *
  *     keyhole run ── bubblewrap ── shim ── command
  *
@@ -15,11 +15,14 @@
 struct sandbox;
 
 /*
- * Returns as soon as the gateway listens. Call it while the process has one thread, descriptors 0
+ * Starts on the gateway, and does not wait. Call it while the process has one thread, descriptors 0
  * to 2 are open, and SIGCHLD is not ignored.
  */
 MUST_CHECK struct sandbox *sandbox_new(const struct view *view, const struct policy *policy,
                                        struct error *error);
+
+/* Starts bubblewrap, after view_fill_trust(). Returns as soon as the gateway listens. */
+MUST_CHECK bool sandbox_build(struct sandbox *sandbox, struct error *error);
 
 /* They stay the sandbox's. */
 const struct gateway_socket *sandbox_sockets(const struct sandbox *sandbox, size_t *count);
@@ -51,7 +54,9 @@ MUST_CHECK bool sandbox_next_event(struct sandbox *sandbox, struct sandbox_event
 /* For a signal that this process got. The command gets it, unless it has by the process group. */
 void sandbox_pass_signal(struct sandbox *sandbox, int number);
 
-/* Ends every process in the sandbox, and waits until they have gone. */
+/* Ends all that the command has left running, and waits until that has gone. */
+void sandbox_empty(struct sandbox *sandbox);
+/* The same, and waits for the kernel to take the mounts apart too. */
 void sandbox_end(struct sandbox *sandbox);
 /* Ends it too. Takes null. */
 void sandbox_free(struct sandbox *sandbox);

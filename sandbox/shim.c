@@ -124,7 +124,8 @@ static bool reap(pid_t command, int *stop)
         }
         int result =
             WIFEXITED(status) ? WEXITSTATUS(status) : STATUS_SIGNAL_BASE + WTERMSIG(status);
-        channel_send(CHANNEL, NOTE_EXITED, result, -1);
+        bool was_last = waitpid(-1, NULL, WNOHANG | __WALL) < 0 && errno == ECHILD;
+        channel_send(CHANNEL, was_last ? NOTE_EXITED_LAST : NOTE_EXITED, result, -1);
         return true;
     }
     return false;

@@ -140,7 +140,7 @@ void view_sort(struct view *view)
 
 bool view_make(const struct view_options *options, struct view *view, struct error *error)
 {
-    if (!view_add_system(view, options, error))
+    if (!view_add_system(view, error))
         return false;
     view->system_count = view->count;
     if (!add_chosen(view, options, error))

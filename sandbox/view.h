@@ -32,9 +32,19 @@ enum entry_origin {
     ORIGIN_PIN, /* pin.h */
 };
 
+/* What view_fill_trust() is to write to an entry's descriptor. */
+enum entry_trust {
+    TRUST_NONE,
+    TRUST_AUTHORITY,
+    TRUST_BUNDLE,
+    TRUST_JAVA_STORE,
+    TRUST_KIND_COUNT,
+};
+
 struct view_entry {
     enum entry_kind kind;
     enum entry_origin origin;
+    enum entry_trust trust;
     char *target;              /* inside */
     char *source;              /* on the host, canonical; or null */
     int descriptor;            /* or -1 */
@@ -62,8 +72,6 @@ struct view_options {
     const char *home; /* the user's, whose place the sandbox's own home takes */
     const struct share *shares;
     size_t share_count;
-    struct slice authority_pem;
-    struct slice bundle_pem;
     const struct variable *files; /* client_files.h */
     size_t file_count;
 };
@@ -71,6 +79,9 @@ struct view_options {
 /* For the current working folder. Whether or not this succeeds, free `view`. */
 MUST_CHECK bool view_make(const struct view_options *options, struct view *view,
                           struct error *error);
+/* The files that hold our CA are empty until this, so that the CA can be made meanwhile. */
+MUST_CHECK bool view_fill_trust(const struct view *view, struct slice authority_pem,
+                                struct error *error);
 void view_free(struct view *view);
 
 /* The entry through which the host's file or folder at a canonical path shows, or null. */
@@ -98,6 +109,8 @@ MUST_CHECK struct view_entry *view_add_from_host(struct view *view, enum entry_k
                                                  const char *target, struct error *error);
 MUST_CHECK bool view_add_text(struct view *view, enum entry_kind kind, const char *target,
                               struct slice text, struct error *error);
+MUST_CHECK bool view_add_trust(struct view *view, enum entry_kind kind, const char *target,
+                               enum entry_trust trust, struct error *error);
 /* `folder` is taken literally. The caller frees `matches` with globfree(). */
 void view_glob(const char *folder, const char *pattern, glob_t *matches);
 /* Does nothing unless the host has a link at `path`. */
@@ -113,5 +126,4 @@ void view_add_programs(struct view *view, const struct view_options *options);
 MUST_CHECK bool view_add_for_clients(struct view *view, const struct view_options *options,
                                      struct error *error);
 /* All that is the same for every working folder. */
-MUST_CHECK bool view_add_system(struct view *view, const struct view_options *options,
-                                struct error *error);
+MUST_CHECK bool view_add_system(struct view *view, struct error *error);

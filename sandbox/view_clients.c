@@ -2,7 +2,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "ca/java_store.h"
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
 #include "sandbox/client_files.h"
@@ -93,7 +92,7 @@ static void find_stores(const struct view *view, const char *folder, const char 
 }
 
 /* JAVA_TOOL_OPTIONS could name a store instead, but every JVM then prints a line about it. */
-static bool cover_java_stores(struct view *view, struct slice bundle_pem, struct error *error)
+static bool cover_java_stores(struct view *view, struct error *error)
 {
     struct words targets = {0};
     find_stores(view, "", system_stores, &targets);
@@ -101,11 +100,9 @@ static bool cover_java_stores(struct view *view, struct slice bundle_pem, struct
         if (view->entries[i].kind == ENTRY_READ_ONLY)
             find_stores(view, view->entries[i].source, other_stores, &targets);
     }
-    struct buffer store = {0};
-    bool ok = targets.count == 0 || java_store_make(bundle_pem, &store, error);
+    bool ok = true;
     for (size_t i = 0; ok && i < targets.count; i++)
-        ok = view_add_text(view, ENTRY_OVERLAY, targets.items[i], buffer_slice(&store), error);
-    buffer_free(&store);
+        ok = view_add_trust(view, ENTRY_OVERLAY, targets.items[i], TRUST_JAVA_STORE, error);
     words_free(&targets);
     return ok;
 }
@@ -157,6 +154,5 @@ bool view_add_for_clients(struct view *view, const struct view_options *options,
         if (!add_file(view, &options->files[i], error))
             return false;
     }
-    return name_home_in_accounts(view, error) &&
-           cover_java_stores(view, options->bundle_pem, error);
+    return name_home_in_accounts(view, error) && cover_java_stores(view, error);
 }

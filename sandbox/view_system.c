@@ -127,20 +127,20 @@ static bool add_name_service(struct view *view, struct error *error)
     return ok;
 }
 
-static bool add_trust(struct view *view, const struct view_options *options, struct error *error)
+static bool add_trust(struct view *view, struct error *error)
 {
-    bool ok = view_add_text(view, ENTRY_FILE, TRUST_BUNDLE_PATH, options->bundle_pem, error) &&
-              view_add_text(view, ENTRY_FILE, TRUST_AUTHORITY_PATH, options->authority_pem, error);
+    bool ok = view_add_trust(view, ENTRY_FILE, TRUST_BUNDLE_PATH, TRUST_BUNDLE, error) &&
+              view_add_trust(view, ENTRY_FILE, TRUST_AUTHORITY_PATH, TRUST_AUTHORITY, error);
     for (size_t i = 0; ok && i < COUNT_OF(system_bundles); i++) {
         char *canonical = realpath(system_bundles[i], NULL);
         if (canonical && view_find(view, canonical))
-            ok = view_add_text(view, ENTRY_OVERLAY, canonical, options->bundle_pem, error);
+            ok = view_add_trust(view, ENTRY_OVERLAY, canonical, TRUST_BUNDLE, error);
         free(canonical);
     }
     return ok;
 }
 
-bool view_add_system(struct view *view, const struct view_options *options, struct error *error)
+bool view_add_system(struct view *view, struct error *error)
 {
     view_add(view, ENTRY_PROCESSES, "/proc");
     view_add(view, ENTRY_DEVICES, "/dev");
@@ -153,6 +153,5 @@ bool view_add_system(struct view *view, const struct view_options *options, stru
     /* Run from a descriptor, the shim would leave a writable way to the binary in /proc. */
     return view_add_from_host(view, ENTRY_READ_ONLY, ORIGIN_SYSTEM, "/proc/self/exe", SHIM_PATH,
                               error) &&
-           add_system_paths(view, error) && add_name_service(view, error) &&
-           add_trust(view, options, error);
+           add_system_paths(view, error) && add_name_service(view, error) && add_trust(view, error);
 }

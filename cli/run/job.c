@@ -149,7 +149,7 @@ bool job_run(struct loop *loop, struct sandbox *sandbox, const struct launch *la
     bool had_terminal = is_in_foreground(&job);
     int signals = catch_signals(error);
     bool ok = signals >= 0 && sandbox_start(sandbox, launch, error) && attend(&job, loop, signals);
-    sandbox_end(sandbox);
+    sandbox_empty(sandbox);
     if (had_terminal)
         reclaim_terminal(job.terminal);
     descriptor_close(&signals);

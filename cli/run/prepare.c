@@ -1,7 +1,6 @@
 /* From the flags of `keyhole run` to a sandbox that is ready for the command. */
 #include <stdlib.h>
 
-#include "ca/bundle.h"
 #include "cli/control/server.h"
 #include "cli/run/run.h"
 #include "cli/state.h"
@@ -25,28 +24,19 @@ static bool make_view(struct run *run, struct error *error)
     for (size_t i = 0; i < run->policy.policy->share_count; i++)
         run_add_share(run, run->policy.policy->shares[i]);
 
-    struct buffer authority = {0};
-    struct buffer bundle = {0};
     char *control_folder = control_folder_path(error);
-    bool ok = control_folder &&
-              authority_files_read_certificate(&run->authority, &authority, error) &&
-              bundle_make(buffer_slice(&authority), &bundle, error);
     struct view_options options = {
         .state_folder = run->state,
         .control_folder = control_folder,
         .home = run->home,
         .shares = run->shares,
         .share_count = run->share_count,
-        .authority_pem = buffer_slice(&authority),
-        .bundle_pem = buffer_slice(&bundle),
         .files = run->policy.policy->files,
         .file_count = run->policy.policy->file_count,
     };
-    ok = ok && view_make(&options, &run->view, error) &&
-         exposure_check(&run->view, &options, run->policy.policy, error);
+    bool ok = control_folder && view_make(&options, &run->view, error) &&
+              exposure_check(&run->view, &options, run->policy.policy, error);
     free(control_folder);
-    buffer_free(&bundle);
-    buffer_free(&authority);
     return ok;
 }
 
@@ -105,11 +95,27 @@ static bool make_environment(struct run *run, struct error *error)
     return environment_make(&options, &run->launch.environment, error);
 }
 
-bool run_prepare(struct run *run, struct error *error)
+static bool begin_sandbox(struct run *run, struct error *error)
 {
-    if (!load_policy(run, error) || !authority_files_make_ephemeral(&run->authority, error) ||
-        !make_view(run, error) || !make_environment(run, error) || !secure_files(run, error))
+    if (!load_policy(run, error) || !make_view(run, error) || !make_environment(run, error) ||
+        !secure_files(run, error))
         return false;
     run->sandbox = sandbox_new(&run->view, run->policy.policy, error);
     return run->sandbox != NULL;
+}
+
+bool run_prepare(struct run *run, struct error *error)
+{
+    struct forked maker;
+    if (!authority_files_begin_ephemeral(&run->authority, &maker, error))
+        return false;
+    bool ok = begin_sandbox(run, error);
+
+    struct buffer pem = {0};
+    struct error later;
+    ok = authority_files_finish_ephemeral(&run->authority, &maker, &pem, ok ? error : &later) && ok;
+    ok = ok && view_fill_trust(&run->view, buffer_slice(&pem), error) &&
+         sandbox_build(run->sandbox, error);
+    buffer_free(&pem);
+    return ok;
 }

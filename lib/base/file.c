@@ -61,6 +61,10 @@ bool file_read(const char *path, size_t limit, struct buffer *contents, struct e
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     if (descriptor < 0)
         return error_system(error, "%s", path);
+    /* Growing step by step would copy and wipe the system's roots several times over. */
+    struct stat status;
+    if (fstat(descriptor, &status) == 0 && (uint64_t)status.st_size <= limit)
+        buffer_reserve(contents, (size_t)status.st_size + READ_STEP);
     bool ok =
         descriptor_read_all(descriptor, limit, contents, error) || error_wrap(error, "%s", path);
     descriptor_close(&descriptor);

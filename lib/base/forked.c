@@ -23,11 +23,25 @@ static _Noreturn void be_child(child_job *job, const void *argument, int channel
     _exit(write(channel, &outcome, sizeof outcome) == sizeof outcome ? 0 : 1);
 }
 
-static bool await_child(pid_t child, int channel, struct error *error)
+bool forked_start(struct forked *forked, child_job *job, const void *argument, struct error *error)
+{
+    int channel[2] = {-1, -1};
+    pid_t child = pipe2(channel, O_CLOEXEC) == 0 ? fork() : -1;
+    if (child == 0)
+        be_child(job, argument, channel[1]);
+    descriptor_close(&channel[1]);
+    if (child < 0)
+        descriptor_close(&channel[0]);
+    *forked = (struct forked){child, channel[0]};
+    return child > 0 || error_system(error, "cannot start a process to handle the key");
+}
+
+bool forked_finish(struct forked *forked, struct error *error)
 {
     struct outcome outcome = {0};
-    ssize_t count = TEMP_FAILURE_RETRY(read(channel, &outcome, sizeof outcome));
-    (void)TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+    ssize_t count = TEMP_FAILURE_RETRY(read(forked->channel, &outcome, sizeof outcome));
+    (void)TEMP_FAILURE_RETRY(waitpid(forked->child, NULL, 0));
+    descriptor_close(&forked->channel);
     if (count != sizeof outcome)
         return error_set(error, "the process that handles the key died");
     return outcome.ok || error_set(error, "%s", outcome.error.message);
@@ -35,15 +49,8 @@ static bool await_child(pid_t child, int channel, struct error *error)
 
 bool run_in_child(child_job *job, const void *argument, struct error *error)
 {
-    int channel[2] = {-1, -1};
-    pid_t child = pipe2(channel, O_CLOEXEC) == 0 ? fork() : -1;
-    if (child == 0)
-        be_child(job, argument, channel[1]);
-    descriptor_close(&channel[1]);
-    bool ok = child > 0 ? await_child(child, channel[0], error)
-                        : error_system(error, "cannot start a process to handle the key");
-    descriptor_close(&channel[0]);
-    return ok;
+    struct forked forked;
+    return forked_start(&forked, job, argument, error) && forked_finish(&forked, error);
 }
 
 bool write_and_seal(int descriptor, const struct buffer *contents, struct error *error)

@@ -1,12 +1,24 @@
 /* Work on a private key, in a process that ends at once, so that the caller never holds the key. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "lib/base/buffer.h"
 
 typedef bool child_job(const void *argument, struct error *error);
 
 /* Blocks until the job is over. Only its result and its error come back. */
 MUST_CHECK bool run_in_child(child_job *job, const void *argument, struct error *error);
+
+/* The same in two steps, with other work between. A job that has started must be finished. */
+struct forked {
+    pid_t child;
+    int channel;
+};
+
+MUST_CHECK bool forked_start(struct forked *forked, child_job *job, const void *argument,
+                             struct error *error);
+MUST_CHECK bool forked_finish(struct forked *forked, struct error *error);
 
 /* How a job hands something on: in a memfd that the caller made with MFD_ALLOW_SEALING. */
 MUST_CHECK bool write_and_seal(int descriptor, const struct buffer *contents, struct error *error);

@@ -322,7 +322,15 @@ static void mint_confined(const void *argument UNUSED)
 static void ephemeral_authority_serves_successive_confined_brokers(void **state UNUSED)
 {
     authority_files_close(&files);
-    assert_true(authority_files_make_ephemeral(&files, &error));
+    struct forked maker;
+    struct buffer given = {0};
+    struct buffer encoded_anew = {0};
+    assert_true(authority_files_begin_ephemeral(&files, &maker, &error));
+    assert_true(authority_files_finish_ephemeral(&files, &maker, &given, &error));
+    assert_true(authority_files_read_certificate(&files, &encoded_anew, &error));
+    assert_slice(buffer_slice(&given), buffer_string(&encoded_anew));
+    buffer_free(&encoded_anew);
+    buffer_free(&given);
     assert_int_equal(write(files.key, "x", 1), -1);
     assert_int_equal(write(files.certificate, "x", 1), -1);
     assert_int_equal(status_of_child(mint_confined, NULL), 0);
