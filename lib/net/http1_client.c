@@ -224,7 +224,7 @@ static void retire(struct origin_connection *connection)
 static struct http_end *open_exchange(struct origin_connection *connection, bool careful)
 {
     struct http1_client *client = CONTAINER_OF(connection, struct http1_client, connection);
-    pool_remove(client->pool, connection);
+    pool_remove(connection);
     if (careful && !stream_is_quiet(client->stream)) {
         retire(connection);
         return NULL;

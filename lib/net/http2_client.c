@@ -15,8 +15,8 @@ static void advance(void *owner)
     struct http2_client *client = owner;
     bool is_open = http2_session_advance(client->session) == HTTP2_WAITING;
     if (!is_open || !http2_session_has_room(client->session))
-        pool_remove(client->pool, &client->connection);
-    else if (!client->connection.shelf)
+        pool_remove(&client->connection);
+    else
         pool_add(client->pool, &client->connection);
 
     if (!is_open) {
@@ -33,7 +33,7 @@ static struct http_end *open_exchange(struct origin_connection *connection, bool
     struct http2_client *client = CONTAINER_OF(connection, struct http2_client, connection);
     if (http2_session_has_room(client->session))
         return http2_session_open(client->session);
-    pool_remove(client->pool, connection);
+    pool_remove(connection);
     return NULL;
 }
 

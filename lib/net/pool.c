@@ -9,8 +9,10 @@ struct key {
     char bytes[3 + HOST_LIMIT];
 };
 
+/* It outlasts its connections' requests, so that taking one and putting it back needs no hash. */
 struct pool_shelf {
     struct list connections;
+    size_t users; /* members that have been on it */
     struct key key;
 };
 
@@ -25,11 +27,33 @@ static struct slice make_key(const struct destination *destination, bool multipl
     return slice_bytes(key->bytes, key->length);
 }
 
+static struct pool_shelf *hold_shelf(struct pool *pool, const struct origin_connection *connection)
+{
+    const struct destination *destination = &connection->destination;
+    bool multiplexes = connection->type->multiplexes;
+    struct key key;
+    struct pool_shelf *shelf = table_get(&pool->shelves, make_key(destination, multiplexes, &key));
+    if (!shelf) {
+        shelf = allocate(sizeof *shelf);
+        table_put(&pool->shelves, make_key(destination, multiplexes, &shelf->key), shelf);
+    }
+    shelf->users++;
+    return shelf;
+}
+
+static void release_shelf(struct pool *pool, struct pool_shelf *shelf)
+{
+    if (!shelf || --shelf->users > 0)
+        return;
+    table_remove(&pool->shelves, slice_bytes(shelf->key.bytes, shelf->key.length));
+    free(shelf);
+}
+
 static void retire_oldest(struct pool *pool)
 {
     struct origin_connection *oldest =
         CONTAINER_OF(pool->by_age.first, struct origin_connection, by_age);
-    pool_remove(pool, oldest);
+    pool_remove(oldest);
     oldest->type->retire(oldest);
 }
 
@@ -40,41 +64,28 @@ void pool_join(struct pool *pool, struct origin_connection *connection)
 
 void pool_leave(struct pool *pool, struct origin_connection *connection)
 {
-    pool_remove(pool, connection);
+    pool_remove(connection);
     list_remove(&connection->member);
+    release_shelf(pool, connection->shelf);
+    connection->shelf = NULL;
 }
 
 void pool_add(struct pool *pool, struct origin_connection *connection)
 {
+    if (connection->on_shelf.list)
+        return;
     if (pool->by_age.count >= pool->limit)
         retire_oldest(pool);
-
-    struct key key;
-    struct pool_shelf *shelf = table_get(
-        &pool->shelves, make_key(&connection->destination, connection->type->multiplexes, &key));
-    if (!shelf) {
-        shelf = allocate(sizeof *shelf);
-        table_put(&pool->shelves,
-                  make_key(&connection->destination, connection->type->multiplexes, &shelf->key),
-                  shelf);
-    }
-    connection->shelf = shelf;
-    list_append(&shelf->connections, &connection->on_shelf);
+    if (!connection->shelf)
+        connection->shelf = hold_shelf(pool, connection);
+    list_append(&connection->shelf->connections, &connection->on_shelf);
     list_append(&pool->by_age, &connection->by_age);
 }
 
-void pool_remove(struct pool *pool, struct origin_connection *connection)
+void pool_remove(struct origin_connection *connection)
 {
-    struct pool_shelf *shelf = connection->shelf;
-    if (!shelf)
-        return;
-    connection->shelf = NULL;
     list_remove(&connection->on_shelf);
     list_remove(&connection->by_age);
-    if (shelf->connections.count == 0) {
-        table_remove(&pool->shelves, slice_bytes(shelf->key.bytes, shelf->key.length));
-        free(shelf);
-    }
 }
 
 struct origin_connection *pool_find(const struct pool *pool, const struct destination *destination,
@@ -82,7 +93,8 @@ struct origin_connection *pool_find(const struct pool *pool, const struct destin
 {
     struct key key;
     struct pool_shelf *shelf = table_get(&pool->shelves, make_key(destination, multiplexes, &key));
-    return shelf ? CONTAINER_OF(shelf->connections.last, struct origin_connection, on_shelf) : NULL;
+    struct link *last = shelf ? shelf->connections.last : NULL;
+    return last ? CONTAINER_OF(last, struct origin_connection, on_shelf) : NULL;
 }
 
 void pool_clear(struct pool *pool)

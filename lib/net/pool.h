@@ -6,7 +6,7 @@
 #include "lib/base/table.h"
 #include "lib/http/end.h"
 
-#define POOL_LIMIT 1024
+#define POOL_LIMIT 8192
 
 /* Empty when all but `limit` is zero. */
 struct pool {
@@ -44,9 +44,11 @@ struct origin_connection_type {
 void pool_join(struct pool *pool, struct origin_connection *connection);
 void pool_leave(struct pool *pool, struct origin_connection *connection);
 
+/* Does nothing to a connection that is in the pool. Its destination must never change after this.
+ */
 void pool_add(struct pool *pool, struct origin_connection *connection);
 /* Does nothing to a connection that is not in the pool. */
-void pool_remove(struct pool *pool, struct origin_connection *connection);
+void pool_remove(struct origin_connection *connection);
 /* The connection to `destination` that was added last, or null. It stays in the pool. */
 struct origin_connection *pool_find(const struct pool *pool, const struct destination *destination,
                                     bool multiplexes);
