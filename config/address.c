@@ -75,13 +75,27 @@ bool address_parse(struct slice text, struct address *address)
     return true;
 }
 
+/* Every audit record has one, and inet_ntop goes through printf. */
+static void format_ipv4(const uint8_t bytes[4], char text[ADDRESS_TEXT_SIZE])
+{
+    size_t length = 0;
+    for (size_t i = 0; i < 4; i++) {
+        if (bytes[i] >= 100)
+            text[length++] = (char)('0' + bytes[i] / 100);
+        if (bytes[i] >= 10)
+            text[length++] = (char)('0' + bytes[i] / 10 % 10);
+        text[length++] = (char)('0' + bytes[i] % 10);
+        text[length++] = i < 3 ? '.' : '\0';
+    }
+}
+
 struct slice address_format(const struct address *address, char text[ADDRESS_TEXT_SIZE])
 {
     text[0] = '\0';
-    if (address->family != ADDRESS_NONE) {
-        int family = address->family == ADDRESS_IPV6 ? AF_INET6 : AF_INET;
-        REQUIRE(inet_ntop(family, address->bytes, text, ADDRESS_TEXT_SIZE));
-    }
+    if (address->family == ADDRESS_IPV4)
+        format_ipv4(address->bytes, text);
+    else if (address->family == ADDRESS_IPV6)
+        REQUIRE(inet_ntop(AF_INET6, address->bytes, text, ADDRESS_TEXT_SIZE));
     return slice_of(text);
 }
 

@@ -69,8 +69,8 @@ void buffer_end_string(struct buffer *buffer, size_t begun)
 {
     REQUIRE(begun + 4 <= buffer_length(buffer));
     size_t length = buffer_length(buffer) - begun - 4;
-    for (size_t i = 0; i < 4; i++)
-        buffer->data[buffer->start + begun + i] = (char)(length >> (24 - 8 * i));
+    uint32_t bytes = htobe32((uint32_t)length);
+    memcpy(buffer->data + buffer->start + begun, &bytes, sizeof bytes);
 }
 
 const char *buffer_string(struct buffer *buffer)
@@ -105,6 +105,8 @@ void buffer_shrink(struct buffer *buffer)
 
 void buffer_free(struct buffer *buffer)
 {
+    if (!buffer->data)
+        return;
     buffer_clear(buffer);
     free(buffer->data);
     *buffer = (struct buffer){0};

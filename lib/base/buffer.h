@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include <endian.h>
 #include <stdarg.h>
 
 #include "lib/base/slice.h"
@@ -60,13 +61,11 @@ void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2
 void buffer_vprintf(struct buffer *buffer, const char *format, va_list arguments) PRINTF_LIKE(2, 0);
 void buffer_put_decimal(struct buffer *buffer, uint64_t number);
 
-/* Big-endian numbers and length-prefixed strings, as reader.h reads them. */
+/* Big-endian numbers and length-prefixed strings, as reader.h reads them. Widths go up to 8. */
 static inline void buffer_put_number(struct buffer *buffer, uint64_t number, size_t width)
 {
-    char *bytes = buffer_reserve(buffer, width);
-    for (size_t i = 0; i < width; i++)
-        bytes[i] = (char)(number >> (8 * (width - 1 - i)));
-    buffer->end += width;
+    uint64_t bytes = htobe64(number);
+    buffer_append(buffer, slice_drop(slice_bytes(&bytes, sizeof bytes), sizeof bytes - width));
 }
 
 static inline void buffer_put_u8(struct buffer *buffer, uint8_t number)

@@ -31,8 +31,11 @@ static inline struct slice reader_bytes(struct reader *reader, size_t count)
 static inline uint64_t reader_number(struct reader *reader, size_t width)
 {
     struct slice bytes = reader_bytes(reader, width);
+    if (bytes.length != width)
+        return 0;
     uint64_t number = 0;
-    for (size_t i = 0; i < bytes.length; i++)
+#pragma GCC unroll 8
+    for (size_t i = 0; i < width; i++)
         number = number << 8 | (uint8_t)bytes.data[i];
     return number;
 }

@@ -9,17 +9,6 @@ size_t slice_search(struct slice slice, struct slice needle)
     return found ? (size_t)(found - slice.data) : slice.length;
 }
 
-bool slice_equal_fold(struct slice a, struct slice b)
-{
-    if (a.length != b.length)
-        return false;
-    for (size_t i = 0; i < a.length; i++) {
-        if (ascii_lower(a.data[i]) != ascii_lower(b.data[i]))
-            return false;
-    }
-    return true;
-}
-
 bool slice_cut(struct slice slice, char separator, struct slice *before, struct slice *after)
 {
     size_t at = slice_find(slice, separator);
@@ -76,10 +65,13 @@ bool slice_to_string(struct slice slice, char *string, size_t size)
 
 bool slice_is_http_token(struct slice text)
 {
+    /* ASCII from the space on, with a blank for each character that is not allowed. */
+    static const char allowed[] = " ! #$%&'  *+ -. 0123456789      "
+                                  " ABCDEFGHIJKLMNOPQRSTUVWXYZ   ^_"
+                                  "`abcdefghijklmnopqrstuvwxyz | ~";
     for (size_t i = 0; i < text.length; i++) {
-        char c = text.data[i];
-        if (!ascii_is_letter(c) && c != '-' && !ascii_is_digit(c) &&
-            !slice_has(SLICE("!#$%&'*+.^_`|~"), c))
+        uint8_t index = (uint8_t)(text.data[i] - ' ');
+        if (index >= sizeof allowed - 1 || allowed[index] == ' ')
             return false;
     }
     return text.length > 0;

@@ -98,7 +98,16 @@ static inline bool slice_has(struct slice slice, char byte)
 size_t slice_search(struct slice slice, struct slice needle);
 
 /* Ignores ASCII case. */
-bool slice_equal_fold(struct slice a, struct slice b);
+static inline bool slice_equal_fold(struct slice a, struct slice b)
+{
+    if (a.length != b.length)
+        return false;
+    for (size_t i = 0; i < a.length; i++) {
+        if (a.data[i] != b.data[i] && ascii_lower(a.data[i]) != ascii_lower(b.data[i]))
+            return false;
+    }
+    return true;
+}
 
 /* Splits at the first `separator`. With none: false, `before` is the whole and `after` is empty. */
 bool slice_cut(struct slice slice, char separator, struct slice *before, struct slice *after);

@@ -1,40 +1,36 @@
 #include "lib/http/message.h"
 
 struct known_field {
-    struct slice name;
+    const char *name;
     enum http_field_kind kind;
 };
 
-/* In lower case, and shortest first, so that a search can stop early. */
-static const struct known_field known_fields[] = {
-    {SLICE_INIT("te"), FIELD_HOP_BY_HOP},
-    {SLICE_INIT("host"), FIELD_HOST},
-    {SLICE_INIT("cookie"), FIELD_COOKIE},
-    {SLICE_INIT("expect"), FIELD_EXPECT},
-    {SLICE_INIT("upgrade"), FIELD_HOP_BY_HOP},
-    {SLICE_INIT("alt-svc"),
-     FIELD_HOP_BY_HOP}, /* it would send clients to QUIC, which has no route */
-    {SLICE_INIT("connection"), FIELD_CONNECTION},
-    {SLICE_INIT("keep-alive"), FIELD_HOP_BY_HOP},
-    {SLICE_INIT("set-cookie"), FIELD_SET_COOKIE},
-    {SLICE_INIT("authorization"), FIELD_AUTHORIZATION},
-    {SLICE_INIT("x-http-method"), FIELD_OVERRIDE},
-    {SLICE_INIT("x-rewrite-url"), FIELD_OVERRIDE},
-    {SLICE_INIT("content-length"), FIELD_CONTENT_LENGTH},
-    {SLICE_INIT("http2-settings"), FIELD_HOP_BY_HOP},
-    {SLICE_INIT("x-original-uri"), FIELD_OVERRIDE},
-    {SLICE_INIT("x-original-url"), FIELD_OVERRIDE},
-    {SLICE_INIT("x-override-url"), FIELD_OVERRIDE},
-    {SLICE_INIT("x-forwarded-uri"), FIELD_OVERRIDE},
-    {SLICE_INIT("proxy-connection"), FIELD_HOP_BY_HOP},
-    {SLICE_INIT("transfer-encoding"), FIELD_TRANSFER_ENCODING},
-    {SLICE_INIT("x-method-override"), FIELD_OVERRIDE},
-    {SLICE_INIT("x-original-method"), FIELD_OVERRIDE},
-    {SLICE_INIT("proxy-authenticate"), FIELD_HOP_BY_HOP},
-    {SLICE_INIT("x-forwarded-method"), FIELD_OVERRIDE},
-    {SLICE_INIT("proxy-authorization"), FIELD_HOP_BY_HOP},
-    {SLICE_INIT("x-http-method-override"), FIELD_OVERRIDE},
-    {SLICE_INIT("proxy-authentication-info"), FIELD_HOP_BY_HOP},
+/* In lower case, by length. Alt-Svc would send clients to QUIC, which has no route. */
+static const struct known_field known_fields[][5] = {
+    [2] = {{"te", FIELD_HOP_BY_HOP}},
+    [4] = {{"host", FIELD_HOST}},
+    [6] = {{"cookie", FIELD_COOKIE}, {"expect", FIELD_EXPECT}},
+    [7] = {{"upgrade", FIELD_HOP_BY_HOP}, {"alt-svc", FIELD_HOP_BY_HOP}},
+    [10] = {{"connection", FIELD_CONNECTION},
+            {"keep-alive", FIELD_HOP_BY_HOP},
+            {"set-cookie", FIELD_SET_COOKIE}},
+    [13] = {{"authorization", FIELD_AUTHORIZATION},
+            {"x-http-method", FIELD_OVERRIDE},
+            {"x-rewrite-url", FIELD_OVERRIDE}},
+    [14] = {{"content-length", FIELD_CONTENT_LENGTH},
+            {"http2-settings", FIELD_HOP_BY_HOP},
+            {"x-original-uri", FIELD_OVERRIDE},
+            {"x-original-url", FIELD_OVERRIDE},
+            {"x-override-url", FIELD_OVERRIDE}},
+    [15] = {{"x-forwarded-uri", FIELD_OVERRIDE}},
+    [16] = {{"proxy-connection", FIELD_HOP_BY_HOP}},
+    [17] = {{"transfer-encoding", FIELD_TRANSFER_ENCODING},
+            {"x-method-override", FIELD_OVERRIDE},
+            {"x-original-method", FIELD_OVERRIDE}},
+    [18] = {{"proxy-authenticate", FIELD_HOP_BY_HOP}, {"x-forwarded-method", FIELD_OVERRIDE}},
+    [19] = {{"proxy-authorization", FIELD_HOP_BY_HOP}},
+    [22] = {{"x-http-method-override", FIELD_OVERRIDE}},
+    [25] = {{"proxy-authentication-info", FIELD_HOP_BY_HOP}},
 };
 
 /* `name` has the known name's length. CGI and its heirs turn any punctuation into _. */
@@ -42,9 +38,10 @@ static bool spells(struct slice name, const struct known_field *known)
 {
     for (size_t i = 0; i < name.length; i++) {
         char c = ascii_lower(name.data[i]);
-        if (known->kind == FIELD_OVERRIDE && !ascii_is_letter(c) && !ascii_is_digit(c))
-            c = '-';
-        if (c != known->name.data[i])
+        if (c == known->name[i])
+            continue;
+        if (known->name[i] != '-' || known->kind != FIELD_OVERRIDE || ascii_is_letter(c) ||
+            ascii_is_digit(c))
             return false;
     }
     return true;
@@ -52,12 +49,12 @@ static bool spells(struct slice name, const struct known_field *known)
 
 static enum http_field_kind kind_of(struct slice name)
 {
-    for (size_t i = 0; i < COUNT_OF(known_fields); i++) {
-        const struct known_field *known = &known_fields[i];
-        if (known->name.length > name.length)
-            break;
-        if (known->name.length == name.length && spells(name, known))
-            return known->kind;
+    if (name.length >= COUNT_OF(known_fields))
+        return FIELD_OTHER;
+    const struct known_field *known = known_fields[name.length];
+    for (size_t i = 0; i < COUNT_OF(known_fields[0]) && known[i].name; i++) {
+        if (spells(name, &known[i]))
+            return known[i].kind;
     }
     return FIELD_OTHER;
 }

@@ -60,6 +60,17 @@ static void a_cut_string_is_terminated_and_reported(UNUSED void **state)
     assert_string_equal(string, "ab");
 }
 
+static void a_token_has_only_the_characters_of_rfc_9110(UNUSED void **state)
+{
+    for (unsigned byte = 0; byte < 256; byte++) {
+        char c = (char)byte;
+        bool allowed =
+            ascii_is_letter(c) || ascii_is_digit(c) || slice_has(SLICE("!#$%&'*+-.^_`|~"), c);
+        assert_int_equal(slice_is_http_token(slice_bytes((char[]){'a', c}, 2)), allowed);
+    }
+    assert_false(slice_is_http_token(SLICE("")));
+}
+
 static void a_reader_reads_what_a_buffer_wrote(UNUSED void **state)
 {
     struct buffer buffer = {0};
@@ -97,6 +108,7 @@ int main(void)
         cmocka_unit_test(splitting_keeps_inner_empty_pieces),
         cmocka_unit_test(a_number_is_digits_within_a_maximum),
         cmocka_unit_test(a_cut_string_is_terminated_and_reported),
+        cmocka_unit_test(a_token_has_only_the_characters_of_rfc_9110),
         cmocka_unit_test(a_reader_reads_what_a_buffer_wrote),
         cmocka_unit_test(a_failed_reader_stays_failed_and_gives_zeros),
     };

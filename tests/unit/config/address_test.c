@@ -8,6 +8,16 @@ static struct address address_of(struct slice text)
     return address;
 }
 
+static void an_address_is_written_as_it_was_read(void **state UNUSED)
+{
+    struct slice rest = SLICE("0.0.0.0 9.10.99.100 101.200.1.20 255.255.255.255 2001:db8::1");
+    for (struct slice text; slice_next(&rest, ' ', &text);) {
+        struct address address = address_of(text);
+        char written[ADDRESS_TEXT_SIZE];
+        assert_true(slice_equal(address_format(&address, written), text));
+    }
+}
+
 static void addresses_fall_into_their_classes(void **state UNUSED)
 {
     static const char *const lists[] = {
@@ -117,6 +127,7 @@ static void private_addresses_open_only_for_their_names(void **state UNUSED)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(an_address_is_written_as_it_was_read),
         cmocka_unit_test(addresses_fall_into_their_classes),
         cmocka_unit_test(only_canonical_addresses_parse),
         cmocka_unit_test(loopback_is_only_this_machine),

@@ -15,12 +15,13 @@ static struct http_head request_with(struct http_field *fields, size_t count)
 static void knows_field_names_in_any_case(UNUSED void **state)
 {
     static const char *const names[] = {
-        [FIELD_OTHER] = "Hos Hosts Trailer Content_Length X-Api-Key",
+        [FIELD_OTHER] = ("Hos Hosts Trailer Content_Length X-Api-Key X0Rewrite-URL X-Rewrite-U.L "
+                         "Proxy-Authentication-Infos"),
         [FIELD_HOST] = "hOST",
         [FIELD_CONTENT_LENGTH] = "Content-Length",
         [FIELD_TRANSFER_ENCODING] = "Transfer-Encoding",
         [FIELD_CONNECTION] = "Connection",
-        [FIELD_HOP_BY_HOP] = ("TE Upgrade Keep-Alive HTTP2-Settings Proxy-Connection "
+        [FIELD_HOP_BY_HOP] = ("TE Upgrade Alt-Svc Keep-Alive HTTP2-Settings Proxy-Connection "
                               "Proxy-Authenticate Proxy-Authorization Proxy-Authentication-Info"),
         [FIELD_OVERRIDE] = ("X-HTTP-Method X_HTTP_Method-Override X-Method-Override X-Rewrite-URL "
                             "X-Original-URL X-Original-URI X-Original-Method X-Override-URL "
