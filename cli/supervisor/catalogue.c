@@ -93,8 +93,8 @@ void catalogue_close(struct catalogue *catalogue)
 {
     timer_cancel(&catalogue->provide);
     timer_cancel(&catalogue->tidy);
-    while (catalogue->listings.first)
-        listing_free(listing_of(catalogue->listings.first));
+    LIST_EACH (link, &catalogue->listings)
+        listing_free(listing_of(link));
     descriptor_close(&catalogue->store.key);
     descriptor_close(&catalogue->verifier_in_force);
     descriptor_close(&catalogue->verifier_proposed);
