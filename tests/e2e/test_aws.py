@@ -151,16 +151,16 @@ def test_the_aws_cli_works_in_the_sandbox(keyhole, key, service):
     content = os.urandom(1_500_000)
     (keyhole.work / "up").write_bytes(content)
     name = "odd//a b+c%20é&=(~)"
-    script = f"""
-        export AWS_EC2_METADATA_DISABLED=true
-        aws() {{ /usr/bin/aws --endpoint-url https://{HOST} "$@"; }}
-        aws s3 cp --quiet up "s3://bucket/$1"
-        aws s3 cp --quiet "s3://bucket/$1" down
-        aws s3api put-object --bucket bucket --key trailer --body up --checksum-algorithm CRC32
-        aws sts get-caller-identity
-    """
-    result = keyhole.run("sh", "-ec", script, "sh", name)
-    assert result.returncode == 0, result.stderr
+    aws = f"AWS_EC2_METADATA_DISABLED=true /usr/bin/aws --endpoint-url https://{HOST}"
+    # The CLI is slow to start, so each command gets a run, and so a deadline, of its own.
+    for command in (
+        's3 cp --quiet up "s3://bucket/$1"',
+        's3 cp --quiet "s3://bucket/$1" down',
+        "s3api put-object --bucket bucket --key trailer --body up --checksum-algorithm CRC32",
+        "sts get-caller-identity",
+    ):
+        result = keyhole.run("sh", "-c", f"{aws} {command}", "sh", name)
+        assert result.returncode == 0, result.stderr
     assert json.loads(result.stdout) == {"Account": "123456789012"}
     assert service.objects == {f"/bucket/{name}": content, "/bucket/trailer": content}
     assert (keyhole.work / "down").read_bytes() == content

@@ -129,7 +129,7 @@ def test_serve_starts_without_a_socket_if_its_folder_is_unfit(keyhole):
 
 
 def test_serve_starts_without_a_socket_if_the_state_folder_is_read_only(keyhole):
-    assert keyhole.command("ca").returncode == 0
+    assert keyhole.command("env").returncode == 0  # makes the CA and the seed
     locked = os.statvfs(keyhole.state).f_flag & (os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC)
     with namespace.replaced_file(keyhole.state, keyhole.state):
         namespace.call("mount", None, bytes(keyhole.state), None, REMOUNT_READ_ONLY | locked, None)

@@ -217,7 +217,7 @@ def test_expiry_ends_open_connections_in_both_roles(keyhole, policy, origin):
             clients = [connect(server, ticket, host) for host in (HOST, HOST, OTHER_HOST)]
             for client in clients[1:]:
                 client.begin(target="/slow")
-                client.read_head()
+                assert client.read_head().status == 200
             return ticket, clients
 
     ticket, clients = next(filter(None, map(open_before_expiry, (1, 3, 9))))
