@@ -79,7 +79,10 @@ static void on_head(struct http_end *end, struct http_head *head)
 static void on_data(struct http_end *end, struct slice data)
 {
     struct http1_server *server = server_of(end);
-    http1_write_data(stream_output(server->stream), server->current.framing, data);
+    struct buffer *output = stream_output(server->stream);
+    http1_begin_data(output, server->current.framing, data.length);
+    stream_write(server->stream, data);
+    http1_end_data(output, server->current.framing);
     note_activity(server);
     http_set_full(end, stream_is_congested(server->stream));
 }

@@ -90,15 +90,26 @@ static void write_chunk_size(struct buffer *output, size_t size)
     buffer_append(output, LINE_END);
 }
 
+void http1_begin_data(struct buffer *output, enum http1_framing framing, size_t length)
+{
+    REQUIRE(length > 0);
+    if (framing == HTTP1_CHUNKED)
+        write_chunk_size(output, length);
+}
+
+void http1_end_data(struct buffer *output, enum http1_framing framing)
+{
+    if (framing == HTTP1_CHUNKED)
+        buffer_append(output, LINE_END);
+}
+
 void http1_write_data(struct buffer *output, enum http1_framing framing, struct slice data)
 {
     if (data.length == 0)
         return;
-    if (framing == HTTP1_CHUNKED)
-        write_chunk_size(output, data.length);
+    http1_begin_data(output, framing, data.length);
     buffer_append(output, data);
-    if (framing == HTTP1_CHUNKED)
-        buffer_append(output, LINE_END);
+    http1_end_data(output, framing);
 }
 
 void http1_write_end(struct buffer *output, enum http1_framing framing,

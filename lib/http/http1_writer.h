@@ -21,6 +21,9 @@ void http1_write_head(struct buffer *output, const struct http_head *head,
                       enum http1_framing framing, enum http1_connection connection);
 /* Empty data writes nothing. */
 void http1_write_data(struct buffer *output, enum http1_framing framing, struct slice data);
+/* What goes before and after data, not empty, that the caller writes in its own way. */
+void http1_begin_data(struct buffer *output, enum http1_framing framing, size_t length);
+void http1_end_data(struct buffer *output, enum http1_framing framing);
 /* Trailers may be null, and only chunked framing can carry them. */
 void http1_write_end(struct buffer *output, enum http1_framing framing,
                      const struct http_fields *trailers);

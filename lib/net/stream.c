@@ -12,6 +12,7 @@
 enum {
     READ_SIZE = 128 * 1024,
     CONGESTION = 160 * 1024, /* above one read, so that a peer that keeps up causes no pause */
+    LARGE_PIECE = 8 * 1024,  /* is worth a record or a system call of its own, to save a copy */
     UNREAD_LIMIT = 4 * 1024 * 1024,
     LINGER_SILENCE = 2000,
     LINGER_LIMIT = 30 * 1000,
@@ -81,6 +82,26 @@ static void note_tls_result(struct stream *stream, int result)
               reason ? reason : "TLS failed");
 }
 
+/*
+ * OpenSSL decrypts each record in one buffer, which it wipes twice, frees and allocates again.
+ * While another record is sure to follow in the same call, all that is left to the last one.
+ */
+static int read_record(struct stream *stream, size_t room, size_t *count)
+{
+    SSL *tls = stream->tls;
+    char *plain = buffer_reserve(&stream->input, room);
+    if (stream->ciphertext.length < 2 * (size_t)SSL3_RT_MAX_PACKET_SIZE)
+        return SSL_read_ex(tls, plain, room, count);
+    uint64_t wiping = SSL_get_options(tls) & SSL_OP_CLEANSE_PLAINTEXT;
+    long releasing = SSL_get_mode(tls) & (long)SSL_MODE_RELEASE_BUFFERS;
+    SSL_clear_options(tls, wiping);
+    SSL_clear_mode(tls, releasing);
+    int result = SSL_read_ex(tls, plain, room, count);
+    SSL_set_options(tls, wiping);
+    SSL_set_mode(tls, releasing);
+    return result;
+}
+
 /* OpenSSL keeps a partial record itself, so none of `ciphertext` is needed afterwards. */
 static void decrypt(struct stream *stream, struct slice ciphertext)
 {
@@ -88,10 +109,13 @@ static void decrypt(struct stream *stream, struct slice ciphertext)
     stream->ciphertext = ciphertext;
     int result = SSL_is_init_finished(stream->tls) ? 1 : SSL_do_handshake(stream->tls);
     size_t room = ciphertext.length;
+    /* A record that the last read began comes on top, and growing would copy all before it. */
+    if (room > LARGE_PIECE)
+        room += SSL3_RT_MAX_PLAIN_LENGTH;
     while (result == 1 && (stream->ciphertext.length || SSL_pending(stream->tls))) {
         size_t count = 0;
         room = size_max(room, size_max((size_t)SSL_pending(stream->tls), 1));
-        result = SSL_read_ex(stream->tls, buffer_reserve(&stream->input, room), room, &count);
+        result = read_record(stream, room, &count);
         buffer_commit(&stream->input, count);
         room = stream->ciphertext.length;
     }
@@ -184,9 +208,8 @@ static void fail_output(struct stream *stream)
     buffer_free(&stream->sealed);
 }
 
-static void encrypt(struct stream *stream)
+static void seal(struct stream *stream, struct slice plain)
 {
-    struct slice plain = buffer_slice(&stream->output);
     if (plain.length == 0)
         return;
     /* One allocation for all the records: each adds well under 1/128 to a full one. */
@@ -196,6 +219,11 @@ static void encrypt(struct stream *stream)
         ERR_clear_error();
         fail_output(stream);
     }
+}
+
+static void encrypt(struct stream *stream)
+{
+    seal(stream, buffer_slice(&stream->output));
     buffer_free(&stream->output);
 }
 
@@ -203,6 +231,13 @@ static ssize_t transmit(struct stream *stream, struct slice bytes)
 {
     return stream->envelope ? envelope_send(stream->envelope, bytes)
                             : send(stream->descriptor, bytes.data, bytes.length, MSG_NOSIGNAL);
+}
+
+/* What anybody on the network may read needs no wipe. */
+static void free_sealed(struct stream *stream)
+{
+    free(stream->sealed.data);
+    stream->sealed = (struct buffer){0};
 }
 
 static void flush(struct stream *stream)
@@ -224,7 +259,8 @@ static void flush(struct stream *stream)
         watch_start(&stream->writable);
     } else {
         watch_stop(&stream->writable);
-        buffer_free(pending);
+        buffer_free(&stream->output);
+        free_sealed(stream);
     }
 
     if (stream->closed) {
@@ -362,8 +398,9 @@ void stream_start_tls(struct stream *stream, SSL *tls)
 
     /* What was written before now, such as the answer to a CONNECT, goes out in the clear. */
     struct buffer received = stream->input;
-    stream->sealed = stream->output;
-    stream->input = stream->output = (struct buffer){0};
+    stream->input = (struct buffer){0};
+    buffer_append(&stream->sealed, buffer_slice(&stream->output));
+    buffer_free(&stream->output);
     decrypt(stream, buffer_slice(&received));
     buffer_free(&received);
 }
@@ -377,6 +414,37 @@ struct buffer *stream_output(struct stream *stream)
 {
     task_schedule(stream->loop, &stream->flush);
     return &stream->output;
+}
+
+/* Sends `output` and then `bytes` in one call, and gives the rest. A flush will meet any error. */
+static struct slice send_behind_output(struct stream *stream, struct slice bytes)
+{
+    struct slice first = buffer_slice(&stream->output);
+    struct iovec parts[] = {{(void *)first.data, first.length}, {(void *)bytes.data, bytes.length}};
+    struct msghdr message = {.msg_iov = parts, .msg_iovlen = COUNT_OF(parts)};
+    ssize_t count = sendmsg(stream->descriptor, &message, MSG_NOSIGNAL);
+    if (count < 0)
+        return bytes;
+    size_t of_first = size_min((size_t)count, first.length);
+    buffer_consume(&stream->output, of_first);
+    return slice_drop(bytes, (size_t)count - of_first);
+}
+
+void stream_write(struct stream *stream, struct slice bytes)
+{
+    struct buffer *output = stream_output(stream);
+    if (bytes.length < LARGE_PIECE || stream->write_failed) {
+        buffer_append(output, bytes);
+    } else if (stream_tls_is_ready(stream)) {
+        /* The rest of one read is likely to follow, and growing would copy all before it. */
+        if (buffer_length(&stream->sealed) == 0)
+            buffer_reserve(&stream->sealed, CONGESTION);
+        encrypt(stream);
+        seal(stream, bytes);
+    } else {
+        bool is_direct = !stream->tls && !stream->envelope && !stream->writable.started;
+        buffer_append(output, is_direct ? send_behind_output(stream, bytes) : bytes);
+    }
 }
 
 size_t stream_backlog(const struct stream *stream)

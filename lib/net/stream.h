@@ -1,6 +1,6 @@
 /*
  * A connected socket with our own buffers, and TLS over them if asked. It reads at most once and
- * writes at most once per turn, and holds no buffer while idle.
+ * writes at most once per turn, large pieces aside, and holds no buffer while idle.
  *
  * The owner has one callback, which means "look again": input came or ended, the backlog drained,
  * the timeout passed, or stream_wake() was called. The callback may close the stream.
@@ -83,6 +83,8 @@ bool stream_tls_is_ready(const struct stream *stream);
 
 /* Whatever is added to this buffer now is sent at the end of the turn. */
 struct buffer *stream_output(struct stream *stream);
+/* The same for a body's bytes. A large piece is not copied, but encrypted or sent at once. */
+void stream_write(struct stream *stream, struct slice bytes);
 size_t stream_backlog(const struct stream *stream);
 /* Whether the backlog is long. Once this has said so, the owner is told when it has drained. */
 bool stream_is_congested(struct stream *stream);

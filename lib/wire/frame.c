@@ -2,6 +2,10 @@
 
 #include "lib/base/reader.h"
 
+enum {
+    DATA_OVERHEAD = 1 + 8 + 4, /* the type, the exchange, and the length of the bytes */
+};
+
 static void put_fields(const struct http_fields *fields, struct buffer *output)
 {
     buffer_put_u16(output, (uint16_t)fields->count);
@@ -186,4 +190,27 @@ enum frame_result frame_decode(struct slice input, struct http_field fields[HTTP
     frame->exchange = reader_u64(&reader);
     get_payload(&reader, fields, frame);
     return reader_done(&reader) ? FRAME_COMPLETE : FRAME_INVALID;
+}
+
+void frame_encode_data_start(uint64_t exchange, size_t length, struct buffer *output)
+{
+    REQUIRE(length <= FRAME_DATA_LIMIT);
+    buffer_put_u32(output, (uint32_t)(DATA_OVERHEAD + length));
+    buffer_put_u8(output, FRAME_DATA);
+    buffer_put_u64(output, exchange);
+    buffer_put_u32(output, (uint32_t)length);
+}
+
+size_t frame_decode_data_start(struct slice input, uint64_t *exchange, size_t *length)
+{
+    struct reader reader = reader_of(input);
+    uint32_t whole = reader_u32(&reader);
+    bool is_data = reader_choice(&reader, FRAME_TYPE_COUNT) == FRAME_DATA;
+    uint64_t number = reader_u64(&reader);
+    uint64_t count = reader_u32(&reader);
+    if (reader.failed || !is_data || whole > FRAME_LIMIT || whole != DATA_OVERHEAD + count)
+        return 0;
+    *exchange = number;
+    *length = (size_t)count;
+    return input.length - reader.rest.length;
 }

@@ -11,8 +11,7 @@
 #include "lib/http/end.h"
 
 #define FRAME_LIMIT ((size_t)256 * 1024)
-/* Of a DATA frame's payload: small enough that a partial frame is cheap to carry over. */
-#define FRAME_DATA_LIMIT ((size_t)32 * 1024)
+#define FRAME_DATA_LIMIT ((size_t)192 * 1024) /* of the bytes in a DATA frame that we send */
 
 enum frame_type {
     FRAME_OPEN,   /* proxy to broker: `opening` */
@@ -68,3 +67,10 @@ size_t frame_encode(const struct frame *frame, struct buffer *output);
  */
 enum frame_result frame_decode(struct slice input, struct http_field fields[HTTP_FIELD_LIMIT],
                                struct frame *frame);
+
+/*
+ * All of a DATA frame but its `length` bytes, which follow, so that they need no copy. Decoding
+ * gives the size of that much, or 0 if the input does not begin with a valid one.
+ */
+void frame_encode_data_start(uint64_t exchange, size_t length, struct buffer *output);
+size_t frame_decode_data_start(struct slice input, uint64_t *exchange, size_t *length);

@@ -23,6 +23,8 @@ struct wire {
     struct list waiting; /* channels that have credit, and are paused by the backlog */
     struct timer next_turn;
     uint64_t last_number;
+    uint64_t data_number; /* of the exchange whose DATA frame has come in part */
+    size_t data_missing;  /* of that frame, or 0 */
     bool jammed;
     struct http_field fields[HTTP_FIELD_LIMIT];
 };
@@ -50,13 +52,18 @@ static struct slice key_of(const uint64_t *number)
     return slice_bytes(number, sizeof *number);
 }
 
-static size_t put_frame(struct wire *wire, const struct frame *frame)
+static bool is_jammed(struct wire *wire)
 {
     if (stream_backlog(wire->stream) > BACKLOG_LIMIT) {
         wire->jammed = true;
         stream_wake(wire->stream);
     }
-    return wire->jammed ? 0 : frame_encode(frame, stream_output(wire->stream));
+    return wire->jammed;
+}
+
+static size_t put_frame(struct wire *wire, const struct frame *frame)
+{
+    return is_jammed(wire) ? 0 : frame_encode(frame, stream_output(wire->stream));
 }
 
 void wire_send(struct wire *wire, const struct frame *frame)
@@ -108,17 +115,11 @@ static void resume_some(struct timer *timer)
 }
 
 /* Data counts without its framing, since a source bounds its bytes and not its pieces. */
-static size_t cost_of(const struct frame *frame, size_t size)
+static size_t cost_of(const struct frame *frame)
 {
     if (frame->type == FRAME_DATA)
         return frame->bytes.length;
-    return frame->type == FRAME_HEAD ? size : 0;
-}
-
-static void send_counted(struct channel *channel, const struct frame *frame)
-{
-    channel->sent += cost_of(frame, put_frame(channel->wire, frame));
-    update_flow(channel);
+    return frame->type == FRAME_HEAD ? frame->size : 0;
 }
 
 static void on_head(struct http_end *end, struct http_head *head)
@@ -127,16 +128,22 @@ static void on_head(struct http_end *end, struct http_head *head)
     /* Only the origin's 101 lets the proxy send bytes that are not a request. */
     if (head->status == 101)
         channel->incoming = (struct http_sequence){SEQUENCE_BODY, HTTP_LENGTH_UNKNOWN};
-    send_counted(channel, &(struct frame){FRAME_HEAD, channel->number, .head = *head});
+    channel->sent +=
+        put_frame(channel->wire, &(struct frame){FRAME_HEAD, channel->number, .head = *head});
+    update_flow(channel);
 }
 
 static void on_data(struct http_end *end, struct slice data)
 {
     struct channel *channel = channel_of(end);
-    for (; data.length; data = slice_drop(data, FRAME_DATA_LIMIT)) {
+    struct wire *wire = channel->wire;
+    channel->sent += data.length;
+    for (; data.length && !is_jammed(wire); data = slice_drop(data, FRAME_DATA_LIMIT)) {
         struct slice piece = slice_take(data, FRAME_DATA_LIMIT);
-        send_counted(channel, &(struct frame){FRAME_DATA, channel->number, .bytes = piece});
+        frame_encode_data_start(channel->number, piece.length, stream_output(wire->stream));
+        stream_write(wire->stream, piece);
     }
+    update_flow(channel);
 }
 
 static void on_finish(struct http_end *end, struct http_fields *trailers)
@@ -285,12 +292,28 @@ static const char *take_frame(struct wire *wire, struct frame *frame)
     struct channel *channel = table_get(&wire->by_number, key_of(&frame->exchange));
     if (!channel)
         return NULL;
-    channel->received += cost_of(frame, frame->size);
+    channel->received += cost_of(frame);
     if (channel->received > WIRE_WINDOW + HTTP_BURST_LIMIT)
         return "more data than it had credit for";
     const char *breach = takers[frame->type](channel, frame);
     give_credit(&channel->end);
     return breach;
+}
+
+/* What has come of a DATA frame counts as a frame, since keeping it would mean copying it. */
+static enum frame_result next_frame(struct wire *wire, struct buffer *input, struct frame *frame)
+{
+    if (!wire->data_missing) {
+        enum frame_result result = frame_decode(buffer_slice(input), wire->fields, frame);
+        if (result != FRAME_INCOMPLETE || buffer_length(input) == 0)
+            return result;
+        buffer_consume(input, frame_decode_data_start(buffer_slice(input), &wire->data_number,
+                                                      &wire->data_missing));
+    }
+    struct slice part = slice_take(buffer_slice(input), wire->data_missing);
+    wire->data_missing -= part.length;
+    *frame = (struct frame){FRAME_DATA, wire->data_number, part.length, .bytes = part};
+    return part.length ? FRAME_COMPLETE : FRAME_INCOMPLETE;
 }
 
 static void advance(void *owner)
@@ -300,7 +323,7 @@ static void advance(void *owner)
     const char *breach = NULL;
     while (!breach) {
         struct frame frame;
-        enum frame_result result = frame_decode(buffer_slice(input), wire->fields, &frame);
+        enum frame_result result = next_frame(wire, input, &frame);
         if (result == FRAME_INCOMPLETE)
             break;
         if (result == FRAME_INVALID) {

@@ -167,7 +167,7 @@ static void a_head_that_is_not_http_ends_only_its_exchange(void **state UNUSED)
 
 static void a_sender_that_ignores_its_credit_is_cut_off(void **state UNUSED)
 {
-    static const char piece[FRAME_DATA_LIMIT];
+    static const char piece[32 * 1024];
     struct bench bench;
     bench_open(&bench);
     deliver(&bench, open_frame(1));
@@ -213,6 +213,91 @@ static void sources_with_credit_wait_while_the_wire_is_backlogged(void **state U
     bench_close(&bench);
 }
 
+static void write_and_turn(struct bench *bench, struct slice bytes)
+{
+    assert_int_equal(write(bench->proxy, bytes.data, bytes.length), bytes.length);
+    loop_turn(bench->loop);
+}
+
+static void data_is_passed_on_as_it_comes_wherever_its_frame_is_cut(void **state UNUSED)
+{
+    struct buffer bytes = {0};
+    struct frame frames[] = {data(1, "abcdef"), data(2, "uvw")};
+    size_t first_size = frame_encode(&frames[0], &bytes);
+    frame_encode(&frames[1], &bytes);
+    for (size_t cut = 1; cut < buffer_length(&bytes); cut++) {
+        struct bench bench;
+        bench_open(&bench);
+        for (uint64_t number = 1; number <= 2; number++) {
+            deliver(&bench, open_frame(number));
+            deliver(&bench, post(number, HTTP_LENGTH_UNKNOWN));
+        }
+        write_and_turn(&bench, slice_take(buffer_slice(&bytes), cut));
+        size_t missing = size_min(6, first_size - size_min(cut, first_size));
+        assert_int_equal(buffer_length(&bench.exchanges[0].body), 6 - missing);
+        write_and_turn(&bench, slice_drop(buffer_slice(&bytes), cut));
+        deliver(&bench, data(1, "g"));
+        assert_slice(buffer_slice(&bench.exchanges[0].body), "abcdefg");
+        assert_slice(buffer_slice(&bench.exchanges[1].body), "uvw");
+        bench_close(&bench);
+    }
+    buffer_free(&bytes);
+}
+
+static void no_part_is_taken_of_data_whose_two_lengths_differ(void **state UNUSED)
+{
+    struct bench bench;
+    bench_open(&bench);
+    deliver(&bench, open_frame(1));
+    deliver(&bench, post(1, HTTP_LENGTH_UNKNOWN));
+    struct buffer bytes = {0};
+    struct frame frame = data(1, "abcdef");
+    frame_encode(&frame, &bytes);
+    bytes.data[3]++;
+    write_and_turn(&bench, buffer_slice(&bytes));
+    write_and_turn(&bench, SLICE("g"));
+    assert_int_equal(buffer_length(&bench.exchanges[0].body), 0);
+    assert_slice(slice_of(bench.breach), "a malformed frame");
+    buffer_free(&bytes);
+    bench_close(&bench);
+}
+
+/* Together they overfill the socket, so that some are sent at once, some in part, and some later.
+ */
+static void large_and_small_pieces_leave_in_order(void **state UNUSED)
+{
+    static const size_t sizes[] = {5, 70001, 3, 300007, 9000, 1, 250000, 8192};
+    static struct http_field fields[HTTP_FIELD_LIMIT];
+    struct bench bench;
+    bench_open(&bench);
+    deliver(&bench, open_frame(1));
+    struct buffer body = {0};
+    struct buffer received = {0};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        size_t start = buffer_length(&body);
+        for (size_t j = 0; j < sizes[i]; j++)
+            buffer_put_u8(&body, (uint8_t)((start + j) % 251));
+        http_send_data(&bench.exchanges[0].end, slice_drop(buffer_slice(&body), start));
+    }
+    for (struct slice rest = buffer_slice(&body); rest.length;) {
+        struct frame frame;
+        if (frame_decode(buffer_slice(&received), fields, &frame) == FRAME_COMPLETE) {
+            assert_true(frame.type == FRAME_DATA && slice_starts_with(rest, frame.bytes));
+            rest = slice_drop(rest, frame.bytes.length);
+            buffer_consume(&received, frame.size);
+            continue;
+        }
+        ssize_t count = read(bench.proxy, buffer_reserve(&received, 50000), 50000);
+        if (count > 0)
+            buffer_commit(&received, (size_t)count);
+        else
+            loop_turn(bench.loop);
+    }
+    buffer_free(&body);
+    buffer_free(&received);
+    bench_close(&bench);
+}
+
 static void a_frame_is_incomplete_until_its_last_byte(void **state UNUSED)
 {
     static struct http_field fields[HTTP_FIELD_LIMIT];
@@ -244,6 +329,9 @@ int main(void)
         cmocka_unit_test(a_sender_that_ignores_its_credit_is_cut_off),
         cmocka_unit_test(a_source_is_paused_until_credit_comes),
         cmocka_unit_test(sources_with_credit_wait_while_the_wire_is_backlogged),
+        cmocka_unit_test(data_is_passed_on_as_it_comes_wherever_its_frame_is_cut),
+        cmocka_unit_test(no_part_is_taken_of_data_whose_two_lengths_differ),
+        cmocka_unit_test(large_and_small_pieces_leave_in_order),
         cmocka_unit_test(a_frame_is_incomplete_until_its_last_byte),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
