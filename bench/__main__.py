@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
-from . import chart, footprint
+from . import chart, footprint, held
 from .contestants import line_up
 from .measure import Meter
 from .options import parse_options
@@ -44,7 +44,7 @@ def run_workloads(options: argparse.Namespace, folder: Path) -> Iterator[Section
         for each in series:
             yield run_series(meter, each, contestants, options.rounds)
         if "held" in options.workload:
-            yield footprint.measure_held(site, contestants)
+            yield held.measure_held(site, contestants)
         if "idle" in options.workload:
             yield footprint.measure_idle(site, builds, contestants)
     if "start" in options.workload:

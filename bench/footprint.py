@@ -1,30 +1,26 @@
-"""The workloads with no load: starting, resting, holding connections and deciding."""
+"""The workloads with no load: starting, resting and deciding."""
 
-import http.client
 import re
-import ssl
 import subprocess
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from statistics import median
 
 from .checks import check_tls
 from .contestants import Command, Contestant, labelled
-from .processes import accepted_sockets, context_switches, family, name_of, pss_kib
+from .processes import context_switches, family, name_of, pss_kib
 from .races import interleave
 from .report import Goal, Section, duration, mebibytes, spread
 from .rig.command import Failure, find_program, run
 from .server import PATIENCE_SECONDS, serving
 from .site import PROXY_PORT, Site
-from .workloads import KIB, Load
+from .workloads import Load
 
 STARTS_PER_ROUND = 7
 SETTLING_SECONDS = 1
 RESTING_SECONDS = 3
-IDLE_CONNECTIONS = 500
 
 
 def measure_start(site: Site, builds: Mapping[str, Path], rounds: int) -> Section:
@@ -104,46 +100,6 @@ def _rest(processes: list[int]) -> tuple[int, int]:
     before = context_switches(processes)
     time.sleep(RESTING_SECONDS)
     return pss_kib(processes), context_switches(processes) - before
-
-
-def measure_held(site: Site, contestants: Sequence[Contestant]) -> Section:
-    section = Section("held", "An idle TLS connection", ["", "PSS for each"])
-    for each in contestants:
-        if each.command:
-            section.samples[each.name] = kib = _hold(site, each)
-            section.rows.append([each.name, f"{kib:.1f} KiB"])
-            if each.is_keyhole:
-                section.goals.append(Goal(section.title, each.name, kib, 24, " KiB"))
-    return section
-
-
-def _hold(site: Site, contestant: Contestant) -> float:
-    """The growth for each connection that has made one request and stays open."""
-    assert contestant.command
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE  # as wrk and h2load
-    credential = f"Bearer {contestant.credential(site)}"
-    command = contestant.command(site, Load(connections=IDLE_CONNECTIONS))
-    with serving(site, command, PROXY_PORT, site.log) as root, ExitStack() as held:
-
-        def add(count: int) -> int:
-            for _ in range(count):
-                connection = http.client.HTTPSConnection(
-                    contestant.host, PROXY_PORT, timeout=PATIENCE_SECONDS, context=context
-                )
-                held.enter_context(closing(connection))
-                headers = {"Host": contestant.host, "Authorization": credential}
-                connection.request("GET", f"/{KIB}", headers=headers)
-                if len(connection.getresponse().read()) != KIB:
-                    raise Failure(f"{contestant.name} did not answer a request in full")
-            time.sleep(SETTLING_SECONDS / 2)
-            return pss_kib(family(root))
-
-        before = add(1)
-        growth = add(IDLE_CONNECTIONS) - before
-        if len(accepted_sockets(PROXY_PORT)) <= IDLE_CONNECTIONS:
-            raise Failure(f"{contestant.name} closed idle connections")
-    return growth / IDLE_CONNECTIONS
 
 
 def measure_decide(program: Path) -> Section:

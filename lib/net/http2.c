@@ -3,6 +3,8 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "lib/net/http2_stream.h"
 
@@ -10,6 +12,7 @@ enum {
     STREAM_WINDOW = 512 * 1024,
     CONNECTION_WINDOW = 16 * 1024 * 1024,
     FRAME_HEAD_SIZE = 9,
+    FRAME_SIZE = 16 * 1024,
     /* Floods. nghttp2 has limits of its own, but which ones depends on its version. */
     BLOCK_FRAME_LIMIT = 32,
     BLOCK_SIZE_LIMIT = 2 * HTTP_HEAD_LIMIT, /* up to here, a head that is too large gets a reply */
@@ -19,10 +22,23 @@ enum {
 
 /* Fields pass through nghttp2's own memory, so that is wiped too. */
 
+/* Makes the whole pages of a new block cost nothing until they are written. */
+static void leave_unbacked(char *block, size_t size)
+{
+    size_t page = (size_t)getpagesize();
+    size_t lead = (page - (uintptr_t)block % page) % page;
+    if (size >= lead + page)
+        (void)madvise(block + lead, (size - lead) / page * page, MADV_DONTNEED);
+}
+
 static void *memory_allocate(size_t size, void *unused)
 {
     (void)unused;
-    return allocate_raw(size);
+    char *block = allocate_raw(size);
+    /* Each session keeps room for a whole frame. Bodies go around it, so little of it is used. */
+    if (size >= FRAME_SIZE)
+        leave_unbacked(block, size);
+    return block;
 }
 
 static void memory_free(void *memory, void *unused)
@@ -41,7 +57,7 @@ static void *memory_allocate_zeroed(size_t count, size_t size, void *unused)
 
 static void *memory_resize(void *memory, size_t size, void *unused)
 {
-    void *moved = allocate_raw(size);
+    void *moved = memory_allocate(size, unused);
     if (memory)
         memcpy(moved, memory, size_min(size, malloc_usable_size(memory)));
     memory_free(memory, unused);
