@@ -36,6 +36,7 @@ def fill(tenant, attempts):
     pytest.fail("nothing was refused")
 
 
+@pytest.mark.threads
 def test_the_connection_cap_is_exact_across_workers(team, red, blue):
     team.serve("--tenant-connections", "5", "--workers", "3")
     clients, refusal = fill(red, 10)

@@ -128,6 +128,7 @@ def test_a_name_resolves_again_once_the_resolver_recovers(proxy, dns, monkeypatc
 
 
 @pytest.mark.parametrize("role, failure", [("proxy", CUT), ("broker", (503, "broker-down"))])
+@pytest.mark.threads
 def test_a_role_killed_under_load_repeats_and_leaks_nothing(keyhole, policy, origin, role, failure):
     secret = policy.secret()
     server = keyhole.serve("--workers", "2")

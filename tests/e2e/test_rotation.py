@@ -105,6 +105,7 @@ def test_a_kubernetes_mount_is_followed_through_its_swap(keyhole, policy, origin
         wait_until_sent(server, origin, rotated)
 
 
+@pytest.mark.threads
 def test_concurrent_requests_share_one_refresh(keyhole, policy, origin, folder):
     helper = GatedHelper(policy, folder, ttl="1h")
     server = keyhole.serve("--workers", "2")

@@ -50,6 +50,7 @@ def test_the_roles_end_with_the_supervisor(keyhole, number, status):
 
 @pytest.mark.parametrize("workers", ["1", "2"])
 @pytest.mark.parametrize("role", ROLES)
+@pytest.mark.threads
 def test_a_killed_role_is_restarted(keyhole, policy, origin, role, workers):
     secret = policy.secret()
     server = keyhole.serve("--workers", workers)

@@ -33,6 +33,7 @@ def get_cleartext(server, host):
 
 @pytest.mark.leakcheck
 @pytest.mark.parametrize("source", [None, "store", "command"])
+@pytest.mark.threads
 def test_both_roles_go_through_it_but_for_direct_hosts(
     keyhole, policy, corporate, origin, dns, source
 ):
