@@ -1,6 +1,7 @@
 #include "ca/certificate.h"
 
 #include <arpa/inet.h>
+#include <openssl/core_names.h>
 #include <openssl/ec.h>
 #include <openssl/err.h>
 #include <openssl/rand.h>
@@ -63,6 +64,18 @@ static bool add_extension(X509 *certificate, X509 *issuer, int kind, const char 
     return ok;
 }
 
+/* RFC 5480 section 2. X509_set_pubkey() would encode and decode the key, at many times the cost. */
+static bool set_public_key(X509 *certificate, struct slice point)
+{
+    unsigned char *copy = OPENSSL_memdup(point.data, point.length);
+    if (copy && X509_PUBKEY_set0_param(X509_get_X509_PUBKEY(certificate),
+                                       OBJ_nid2obj(NID_X9_62_id_ecPublicKey), V_ASN1_OBJECT,
+                                       OBJ_nid2obj(NID_X9_62_prime256v1), copy, (int)point.length))
+        return true;
+    OPENSSL_free(copy);
+    return false;
+}
+
 X509 *certificate_make_root(EVP_PKEY *key, struct error *error)
 {
     /* Clients find an issuer by name, and one client may trust several installations. */
@@ -72,9 +85,17 @@ X509 *certificate_make_root(EVP_PKEY *key, struct error *error)
     buffer_append(&name, SLICE("keyhole CA "));
     encode_hex(&name, slice_bytes(tag, sizeof tag));
 
+    uint8_t point[POINT_SIZE];
+    size_t length = 0;
+    ok = ok &&
+         EVP_PKEY_get_octet_string_param(key, OSSL_PKEY_PARAM_PUB_KEY, point, sizeof point,
+                                         &length) &&
+         length == sizeof point;
+
     X509 *root = X509_new();
     ok = ok && root && set_basics(root, buffer_slice(&name), ROOT_LIFETIME) &&
-         X509_set_issuer_name(root, X509_get_subject_name(root)) && X509_set_pubkey(root, key) &&
+         X509_set_issuer_name(root, X509_get_subject_name(root)) &&
+         set_public_key(root, slice_bytes(point, length)) &&
          add_extension(root, root, NID_basic_constraints, "critical,CA:TRUE,pathlen:0") &&
          add_extension(root, root, NID_key_usage, "critical,keyCertSign,cRLSign") &&
          add_extension(root, root, NID_subject_key_identifier, "hash") &&
@@ -142,18 +163,6 @@ static bool is_p256_point(struct slice bytes)
     EC_GROUP_free(group);
     ERR_clear_error();
     return ok;
-}
-
-/* RFC 5480 section 2. X509_set_pubkey() would encode and decode the key, at many times the cost. */
-static bool set_public_key(X509 *leaf, struct slice point)
-{
-    unsigned char *copy = OPENSSL_memdup(point.data, point.length);
-    if (copy && X509_PUBKEY_set0_param(X509_get_X509_PUBKEY(leaf),
-                                       OBJ_nid2obj(NID_X9_62_id_ecPublicKey), V_ASN1_OBJECT,
-                                       OBJ_nid2obj(NID_X9_62_prime256v1), copy, (int)point.length))
-        return true;
-    OPENSSL_free(copy);
-    return false;
 }
 
 static bool add_leaf_extensions(X509 *leaf, X509 *issuer)

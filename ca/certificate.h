@@ -5,7 +5,7 @@
 
 #include "ca/chain.h"
 
-/* A self-signed CA that can sign leaves only; or null. */
+/* For a P-256 key: a self-signed CA that can sign leaves only; or null. */
 MUST_CHECK X509 *certificate_make_root(EVP_PKEY *key, struct error *error);
 
 /* Checks the host and the public key, which are as for authority_mint(). */

@@ -79,9 +79,11 @@ struct view_options {
 /* For the current working folder. Whether or not this succeeds, free `view`. */
 MUST_CHECK bool view_make(const struct view_options *options, struct view *view,
                           struct error *error);
-/* The files that hold our CA are empty until this, so that the CA can be made meanwhile. */
-MUST_CHECK bool view_fill_trust(const struct view *view, struct slice authority_pem,
-                                struct error *error);
+/*
+ * The files that hold our CA are empty until this, so that the CA can be made meanwhile. It closes
+ * them, so call it after sandbox_new().
+ */
+MUST_CHECK bool view_fill_trust(struct view *view, struct slice authority_pem, struct error *error);
 void view_free(struct view *view);
 
 /* The entry through which the host's file or folder at a canonical path shows, or null. */

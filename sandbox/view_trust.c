@@ -3,6 +3,7 @@
 
 #include "ca/bundle.h"
 #include "ca/java_store.h"
+#include "lib/base/file.h"
 #include "lib/base/forked.h"
 #include "sandbox/view.h"
 
@@ -24,7 +25,7 @@ static bool has_java_store(const struct view *view)
     return false;
 }
 
-bool view_fill_trust(const struct view *view, struct slice authority_pem, struct error *error)
+bool view_fill_trust(struct view *view, struct slice authority_pem, struct error *error)
 {
     struct buffer contents[TRUST_KIND_COUNT] = {0};
     struct buffer *bundle = &contents[TRUST_BUNDLE];
@@ -33,9 +34,11 @@ bool view_fill_trust(const struct view *view, struct slice authority_pem, struct
               (!has_java_store(view) ||
                java_store_make(buffer_slice(bundle), &contents[TRUST_JAVA_STORE], error));
     for (size_t i = 0; ok && i < view->count; i++) {
-        const struct view_entry *entry = &view->entries[i];
-        if (entry->trust != TRUST_NONE)
-            ok = write_and_seal(entry->descriptor, &contents[entry->trust], error);
+        struct view_entry *entry = &view->entries[i];
+        if (entry->trust == TRUST_NONE)
+            continue;
+        ok = write_and_seal(entry->descriptor, &contents[entry->trust], error);
+        descriptor_close(&entry->descriptor);
     }
     for (size_t i = 0; i < TRUST_KIND_COUNT; i++)
         buffer_free(&contents[i]);
