@@ -15,6 +15,8 @@ enum state {
 
 enum {
     DISCARD_LIMIT = 256 * 1024, /* of a refused body, to keep the connection */
+    SHORT_BODY = 8 * 1024,
+    USUAL_HEAD = 1024,
     GRACE = 2000,               /* milliseconds by which the origin's timeouts come first */
 };
 
@@ -67,6 +69,9 @@ static void on_head(struct http_end *end, struct http_head *head)
         current->framing = unknown && !current->ends_at_close ? HTTP1_CHUNKED : HTTP1_PLAIN;
         if (current->switched)
             stream_wake(server->stream);
+        /* A short body is likely to follow in this turn, and growing would copy the head. */
+        if (head->has_body && head->length < SHORT_BODY)
+            buffer_reserve(output, USUAL_HEAD + (size_t)head->length);
         http1_write_head(output, head, current->framing, plan_connection(server, head->status));
     } else if (!current->is_version_1_0) { /* RFC 9110 section 15.2 */
         current->expects_continue &= head->status != 100;

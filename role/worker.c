@@ -49,7 +49,7 @@ static void send_records(struct timer *timer)
     timer_cancel(timer);
     if (worker->lost_records)
         report_losses(worker);
-    buffer_append(stream_output(worker->audit), buffer_slice(&worker->records));
+    stream_write(worker->audit, buffer_slice(&worker->records));
     buffer_free(&worker->records);
 }
 
@@ -80,8 +80,10 @@ void worker_record(struct worker *worker, const struct audit_record *record)
             timer_set(&worker->records_due, RECORD_DELAY);
         return;
     }
-    if (buffer_length(&worker->records) == 0)
+    if (buffer_length(&worker->records) == 0) {
         timer_set(&worker->records_due, RECORD_DELAY);
+        buffer_reserve(&worker->records, RECORD_BATCH + RECORD_BATCH / 8);
+    }
     put_record(worker, record);
     if (buffer_length(&worker->records) > RECORD_BATCH)
         send_records(&worker->records_due);

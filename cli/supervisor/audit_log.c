@@ -8,6 +8,7 @@
 
 enum {
     RECORD_LIMIT = 64 * 1024,
+    JSON_GROWTH = 3,                  /* a usual line is under so many times its record */
     PENDING_LIMIT = 4 * 1024 * 1024,  /* above this, records wait in the roles */
     CLOSING_LIMIT = 64 * 1024 * 1024, /* they cannot while stopping, so refusals are dropped */
     RETRY = 100,                      /* milliseconds */
@@ -87,6 +88,7 @@ static bool read_records(struct feed *feed)
 {
     struct audit_log *log = feed->log;
     struct buffer *input = &feed->stream->input;
+    buffer_reserve(&log->pending, JSON_GROWTH * buffer_length(input));
     for (;;) {
         struct reader reader = reader_of(buffer_slice(input));
         uint32_t length = reader_u32(&reader);

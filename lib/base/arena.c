@@ -17,7 +17,7 @@ enum {
     LARGEST_STEP = 64 * 1024,
 };
 
-static char *take(struct arena *arena, size_t size, size_t alignment)
+static inline char *take(struct arena *arena, size_t size, size_t alignment)
 {
     REQUIRE(size <= BUFFER_LIMIT);
     struct arena_block *block = arena->block;
@@ -45,7 +45,9 @@ void *arena_array(struct arena *arena, size_t count, size_t size)
 struct slice arena_copy(struct arena *arena, struct slice bytes)
 {
     char *copy = take(arena, bytes.length + 1, 1);
-    slice_to_string(bytes, copy, bytes.length + 1);
+    if (bytes.length)
+        memcpy(copy, bytes.data, bytes.length);
+    copy[bytes.length] = '\0';
     return (struct slice){copy, bytes.length};
 }
 

@@ -11,6 +11,7 @@ struct loop {
     struct list tasks;
     struct task *last_task; /* or null */
     bool stopping;
+    char *scratch; /* or null */
 
     struct watch doorbell;
     pthread_mutex_t mail_lock;
@@ -99,6 +100,7 @@ void loop_free(struct loop *loop)
     close(watch_descriptor(&loop->doorbell));
     event_base_free(loop->base);
     pthread_mutex_destroy(&loop->mail_lock);
+    free(loop->scratch);
     free(loop);
 }
 
@@ -127,6 +129,13 @@ void loop_run(struct loop *loop)
 void loop_stop(struct loop *loop)
 {
     loop->stopping = true;
+}
+
+char *loop_scratch(struct loop *loop)
+{
+    if (!loop->scratch)
+        loop->scratch = allocate_raw(LOOP_SCRATCH_SIZE);
+    return loop->scratch;
 }
 
 uint64_t clock_now(void)

@@ -10,7 +10,7 @@
 #include "lib/net/envelope.h"
 
 enum {
-    READ_SIZE = 128 * 1024,
+    READ_SIZE = LOOP_SCRATCH_SIZE,
     CONGESTION = 160 * 1024, /* above one read, so that a peer that keeps up causes no pause */
     LARGE_PIECE = 8 * 1024,  /* is worth a record or a system call of its own, to save a copy */
     UNREAD_LIMIT = 4 * 1024 * 1024,
@@ -86,12 +86,8 @@ static void note_tls_result(struct stream *stream, int result)
  * OpenSSL decrypts each record in one buffer, which it wipes twice, frees and allocates again.
  * While another record is sure to follow in the same call, all that is left to the last one.
  */
-static int read_record(struct stream *stream, size_t room, size_t *count)
+static int read_early_record(SSL *tls, char *plain, size_t room, size_t *count)
 {
-    SSL *tls = stream->tls;
-    char *plain = buffer_reserve(&stream->input, room);
-    if (stream->ciphertext.length < 2 * (size_t)SSL3_RT_MAX_PACKET_SIZE)
-        return SSL_read_ex(tls, plain, room, count);
     uint64_t wiping = SSL_get_options(tls) & SSL_OP_CLEANSE_PLAINTEXT;
     long releasing = SSL_get_mode(tls) & (long)SSL_MODE_RELEASE_BUFFERS;
     SSL_clear_options(tls, wiping);
@@ -100,6 +96,35 @@ static int read_record(struct stream *stream, size_t room, size_t *count)
     SSL_set_options(tls, wiping);
     SSL_set_mode(tls, releasing);
     return result;
+}
+
+/*
+ * The first of those wipes is of the plaintext, and the second of all 16 KiB. Where every record
+ * has had the first, and none is there in part (CVE-2024-4741), the buffer goes without the second.
+ */
+static int read_small_record(SSL *tls, char *plain, size_t room, size_t *count)
+{
+    SSL_clear_mode(tls, SSL_MODE_RELEASE_BUFFERS);
+    int result = SSL_read_ex(tls, plain, room, count);
+    SSL_set_mode(tls, SSL_MODE_RELEASE_BUFFERS);
+    if (result == 1 && !SSL_has_pending(tls)) {
+        SSL_clear_options(tls, SSL_OP_CLEANSE_PLAINTEXT);
+        (void)SSL_free_buffers(tls);
+        SSL_set_options(tls, SSL_OP_CLEANSE_PLAINTEXT);
+    }
+    return result;
+}
+
+/* `received` is how much ciphertext came at once. */
+static int read_record(struct stream *stream, size_t received, size_t room, size_t *count)
+{
+    SSL *tls = stream->tls;
+    char *plain = buffer_reserve(&stream->input, room);
+    if (stream->ciphertext.length >= 2 * (size_t)SSL3_RT_MAX_PACKET_SIZE)
+        return read_early_record(tls, plain, room, count);
+    if (received < LARGE_PIECE && SSL_get_options(tls) & SSL_OP_CLEANSE_PLAINTEXT)
+        return read_small_record(tls, plain, room, count);
+    return SSL_read_ex(tls, plain, room, count);
 }
 
 /* OpenSSL keeps a partial record itself, so none of `ciphertext` is needed afterwards. */
@@ -115,7 +140,7 @@ static void decrypt(struct stream *stream, struct slice ciphertext)
     while (result == 1 && (stream->ciphertext.length || SSL_pending(stream->tls))) {
         size_t count = 0;
         room = size_max(room, size_max((size_t)SSL_pending(stream->tls), 1));
-        result = read_record(stream, room, &count);
+        result = read_record(stream, ciphertext.length, room, &count);
         buffer_commit(&stream->input, count);
         room = stream->ciphertext.length;
     }
@@ -182,11 +207,10 @@ static void on_readable(struct watch *watch)
 {
     struct stream *stream = CONTAINER_OF(watch, struct stream, readable);
     if (stream->tls) {
-        char *room = allocate_raw(READ_SIZE);
+        char *room = loop_scratch(stream->loop);
         size_t count = receive(stream, room);
         if (count && !stream->closed)
             decrypt(stream, slice_bytes(room, count));
-        free(room);
     } else {
         buffer_commit(&stream->input, receive(stream, buffer_reserve(&stream->input, READ_SIZE)));
     }

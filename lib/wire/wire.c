@@ -10,6 +10,7 @@ enum {
     BACKLOG_FULL = 4 * 1024 * 1024,    /* above this, sources wait their turn */
     BACKLOG_BUSY = 256 * 1024 * 1024,  /* no new exchanges */
     BACKLOG_LIMIT = 768 * 1024 * 1024, /* the peer has stopped reading */
+    BATCH_ROOM = 32 * 1024,            /* spares a turn's frames from being copied as they grow */
     RESUMED_AT_ONCE = 32,
     DETAIL_LIMIT = 4096,
 };
@@ -19,6 +20,7 @@ struct wire {
     struct stream *stream;
     struct wire_owner owner;
     struct table by_number;
+    struct channel *latest; /* or null; an exchange's frames mostly come together */
     struct list channels;
     struct list waiting; /* channels that have credit, and are paused by the backlog */
     struct timer next_turn;
@@ -63,7 +65,12 @@ static bool is_jammed(struct wire *wire)
 
 static size_t put_frame(struct wire *wire, const struct frame *frame)
 {
-    return is_jammed(wire) ? 0 : frame_encode(frame, stream_output(wire->stream));
+    if (is_jammed(wire))
+        return 0;
+    struct buffer *output = stream_output(wire->stream);
+    if (!output->data)
+        buffer_reserve(output, BATCH_ROOM);
+    return frame_encode(frame, output);
 }
 
 void wire_send(struct wire *wire, const struct frame *frame)
@@ -76,8 +83,16 @@ static void release_channel(struct task *task)
     free(CONTAINER_OF(task, struct channel, release));
 }
 
+static struct channel *find_channel(struct wire *wire, uint64_t number)
+{
+    if (!wire->latest || wire->latest->number != number)
+        wire->latest = table_get(&wire->by_number, key_of(&number));
+    return wire->latest;
+}
+
 static void forget_channel(struct channel *channel)
 {
+    channel->wire->latest = NULL;
     table_remove(&channel->wire->by_number, key_of(&channel->number));
     list_remove(&channel->link);
     list_remove(&channel->waiting);
@@ -182,6 +197,7 @@ static struct channel *add_channel(struct wire *wire)
     channel->release.run = release_channel;
     table_put(&wire->by_number, key_of(&channel->number), channel);
     list_append(&wire->channels, &channel->link);
+    wire->latest = channel;
     return channel;
 }
 
@@ -289,7 +305,7 @@ static const char *take_frame(struct wire *wire, struct frame *frame)
         return "an unexpected frame";
 
     /* Frames may still be on their way for an exchange that this side has closed. */
-    struct channel *channel = table_get(&wire->by_number, key_of(&frame->exchange));
+    struct channel *channel = find_channel(wire, frame->exchange);
     if (!channel)
         return NULL;
     channel->received += cost_of(frame);

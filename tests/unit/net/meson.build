@@ -3,5 +3,6 @@ unit_tests += {
   'dialer': [files('dialer_test.c', 'name_server.c', 'namespace.c'), [net, confine]],
   'hosts': [files('hosts_test.c'), [net]],
   'roots': [files('roots_test.c'), [net]],
+  'stream': [files('stream_test.c'), [net]],
   'sessions': [files('sessions_test.c'), [net]],
 }

@@ -1,0 +1,131 @@
+#include "lib/net/stream.h"
+
+#include <malloc.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "lib/net/tls.h"
+#include "tests/unit/unit.h"
+
+#define MARK SLICE("a key that the origin echoes;")
+
+static size_t marked_blocks;
+
+static void *give(size_t size, UNUSED const char *file, UNUSED int line)
+{
+    return calloc(1, size);
+}
+
+static void *resize(void *block, size_t size, UNUSED const char *file, UNUSED int line)
+{
+    return realloc(block, size);
+}
+
+static void inspect_and_free(void *block, UNUSED const char *file, UNUSED int line)
+{
+    struct slice bytes = slice_bytes(block, block ? malloc_usable_size(block) : 0);
+    marked_blocks += slice_search(bytes, MARK) < bytes.length;
+    free(block);
+}
+
+/* A stream, and a peer whose records stay in memory until they are delivered. */
+struct pair {
+    struct loop *loop;
+    struct stream *stream;
+    SSL *peer;
+    int socket; /* the peer's */
+};
+
+/* Anonymous key exchange, which needs no certificate. */
+static SSL *make_tls(const SSL_METHOD *method)
+{
+    struct error error;
+    SSL_CTX *context = tls_context_new(method, &error);
+    SSL *tls = SSL_new(context);
+    SSL_CTX_free(context);
+    assert_true(SSL_set_max_proto_version(tls, TLS1_2_VERSION));
+    assert_true(SSL_set_cipher_list(tls, "AECDH-AES128-SHA:@SECLEVEL=0"));
+    return tls;
+}
+
+static void deliver(struct pair *pair, size_t piece)
+{
+    static char bytes[64 * 1024];
+    for (int count = 0; (count = BIO_read(SSL_get_wbio(pair->peer), bytes, (int)piece)) > 0;) {
+        assert_int_equal(write(pair->socket, bytes, (size_t)count), count);
+        while (!stream_is_quiet(pair->stream))
+            loop_turn(pair->loop);
+    }
+}
+
+static struct pair connect_pair(bool wipes)
+{
+    struct error error;
+    int sockets[2];
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, sockets), 0);
+    struct pair pair = {loop_new(&error), NULL, make_tls(TLS_server_method()), sockets[1]};
+    SSL_set_bio(pair.peer, BIO_new_socket(pair.socket, BIO_NOCLOSE), BIO_new(BIO_s_mem()));
+    SSL_set_accept_state(pair.peer);
+
+    SSL *tls = make_tls(TLS_client_method());
+    SSL_set_options(tls, wipes ? SSL_OP_CLEANSE_PLAINTEXT : 0);
+    SSL_set_connect_state(tls);
+    pair.stream = stream_new(pair.loop, sockets[0], NULL);
+    stream_own(pair.stream, NULL, NULL);
+    stream_start_tls(pair.stream, tls);
+    while (!stream_tls_is_ready(pair.stream)) {
+        assert_int_equal(pair.stream->status, STREAM_OPEN);
+        loop_run_tasks(pair.loop);
+        (void)SSL_do_handshake(pair.peer);
+        deliver(&pair, 4096);
+    }
+    return pair;
+}
+
+/* The number of blocks that OpenSSL freed with plaintext in them. */
+static size_t count_leftovers(bool wipes, size_t length, size_t piece)
+{
+    marked_blocks = 0;
+    struct pair pair = connect_pair(wipes);
+    struct buffer text = {0};
+    while (buffer_length(&text) < length)
+        buffer_append(&text, MARK);
+    for (size_t round = 0; round < 2; round++) {
+        assert_int_equal(SSL_write(pair.peer, text.data, (int)text.end), text.end);
+        assert_int_equal(SSL_write(pair.peer, "!", 1), 1);
+        deliver(&pair, piece);
+        struct slice input = buffer_slice(&pair.stream->input);
+        assert_int_equal(input.length, text.end + 1);
+        assert_true(slice_starts_with(input, buffer_slice(&text)));
+        buffer_consume(&pair.stream->input, input.length);
+    }
+    buffer_free(&text);
+    stream_close(pair.stream, STREAM_DROP);
+    loop_free(pair.loop);
+    SSL_free(pair.peer);
+    close(pair.socket);
+    return marked_blocks;
+}
+
+static void plaintext_is_wiped_however_its_records_arrive(UNUSED void **state)
+{
+    static const size_t lengths[] = {100, 5000, 16384, 40000, 150000};
+    static const size_t pieces[] = {3, 1000, 9000, 40000, 65536};
+    assert_int_not_equal(count_leftovers(false, 100, 1000), 0);
+    for (size_t i = 0; i < COUNT_OF(lengths); i++) {
+        for (size_t j = lengths[i] > 5000 ? 1 : 0; j < COUNT_OF(pieces); j++) {
+            if (count_leftovers(true, lengths[i], pieces[j]))
+                fail_msg("%zu bytes in pieces of %zu", lengths[i], pieces[j]);
+        }
+    }
+}
+
+int main(void)
+{
+    REQUIRE(CRYPTO_set_mem_functions(give, resize, inspect_and_free));
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(plaintext_is_wiped_however_its_records_arrive),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
