@@ -17,7 +17,7 @@ enum {
     DISCARD_LIMIT = 256 * 1024, /* of a refused body, to keep the connection */
     SHORT_BODY = 8 * 1024,
     USUAL_HEAD = 1024,
-    GRACE = 2000,               /* milliseconds by which the origin's timeouts come first */
+    GRACE = 2000, /* milliseconds by which the origin's timeouts come first */
 };
 
 static const struct timeouts *timeouts_of(const struct http1_server *server)

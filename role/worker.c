@@ -22,6 +22,7 @@ enum {
     RATION_INTERVAL = 10, /* milliseconds in which a policy earns one more record */
     RATION_BURST = 128,
     DRAIN_INTERVAL = 5,
+    READ_BATCH = 64, /* sockets whose data is still in the processor's cache when it is written */
 };
 
 static void put_record(struct worker *worker, const struct audit_record *record)
@@ -155,6 +156,7 @@ struct worker *worker_new(struct role *role, int audit, struct error *error)
     struct worker *worker = allocate(role->type->worker_size);
     worker->role = role;
     worker->loop = loop;
+    loop_limit_batches(loop, READ_BATCH);
     worker->audit = stream_new(loop, audit, NULL);
     randombytes_buf(&worker->next_id, sizeof worker->next_id);
     timer_init(&worker->records_due, loop, send_records);

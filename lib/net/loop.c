@@ -10,6 +10,8 @@ struct loop {
     struct event_base *base;
     struct list tasks;
     struct task *last_task; /* or null */
+    size_t batch_limit;     /* or 0 */
+    size_t batch;           /* callbacks since the tasks last ran */
     bool stopping;
     char *scratch; /* or null */
 
@@ -83,6 +85,7 @@ struct loop *loop_new(struct error *error)
 
 void loop_run_tasks(struct loop *loop)
 {
+    loop->batch = 0;
     for (struct link *link = NULL; (link = list_shift(&loop->tasks));) {
         struct task *task = CONTAINER_OF(link, struct task, link);
         task->run(task);
@@ -117,6 +120,11 @@ void loop_turn(struct loop *loop)
 void loop_end_turns_with(struct loop *loop, struct task *task)
 {
     loop->last_task = task;
+}
+
+void loop_limit_batches(struct loop *loop, size_t count)
+{
+    loop->batch_limit = count;
 }
 
 void loop_run(struct loop *loop)
@@ -205,13 +213,16 @@ static void on_ready(evutil_socket_t descriptor, short what, void *argument)
     (void)descriptor;
     (void)what;
     struct watch *watch = argument;
+    struct loop *loop = watch->loop;
     watch->ready(watch);
+    if (++loop->batch == loop->batch_limit)
+        loop_run_tasks(loop);
 }
 
 void watch_init(struct watch *watch, struct loop *loop, int descriptor, enum watch_kind kind,
                 void (*ready)(struct watch *watch))
 {
-    *watch = (struct watch){.ready = ready};
+    *watch = (struct watch){.loop = loop, .ready = ready};
     short what = (short)((int)kind | EV_PERSIST);
     REQUIRE(event_assign(&watch->event, loop->base, descriptor, what, on_ready, watch) == 0);
 }

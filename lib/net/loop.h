@@ -40,6 +40,7 @@ enum watch_kind {
 /* Level-triggered, and on until it is stopped. */
 struct watch {
     struct event event;
+    struct loop *loop;
     void (*ready)(struct watch *watch);
     bool started;
 };
@@ -51,6 +52,11 @@ void loop_free(struct loop *loop);
 void loop_turn(struct loop *loop);
 /* Runs this one task last in every turn from now on. It must schedule nothing. */
 void loop_end_turns_with(struct loop *loop, struct task *task);
+/*
+ * From now on, a long turn also runs the tasks after every `count` callbacks of descriptors, so
+ * that output does not pile up behind thousands of reads. No task may then call loop_turn().
+ */
+void loop_limit_batches(struct loop *loop, size_t count);
 /* Runs tasks until there are none. For tearing down; never from inside a turn. */
 void loop_run_tasks(struct loop *loop);
 /* Runs turns until loop_stop(). */
