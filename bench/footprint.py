@@ -10,6 +10,7 @@ from statistics import median
 
 from .checks import check_tls
 from .contestants import Command, Contestant, labelled
+from .generators import generating
 from .processes import context_switches, family, name_of, pss_kib
 from .races import interleave
 from .report import Goal, Section, duration, mebibytes, spread
@@ -19,6 +20,7 @@ from .site import PROXY_PORT, Site
 from .workloads import Load
 
 STARTS_PER_ROUND = 7
+BUSY_SECONDS = 0.5
 SETTLING_SECONDS = 1
 RESTING_SECONDS = 3
 
@@ -80,6 +82,9 @@ def _rest_serving(site: Site, contestant: Contestant) -> tuple[int, int]:
     assert contestant.command
     with serving(site, contestant.command(site, Load()), PROXY_PORT, site.log) as root:
         check_tls(site, contestant)
+        with generating(site, contestant, Load()) as generator:
+            time.sleep(BUSY_SECONDS)
+            generator.finish()
         return _rest(family(root))
 
 

@@ -3,6 +3,6 @@ role_library = static_library('role',
   'ask.c', 'census.c', 'control.c', 'credential.c', 'delegate.c', 'early_record.c', 'edition.c', 'exchange.c',
   'gate.c', 'graphql.c', 'hold.c', 'holders.c',
   'ledger.c', 'meter.c', 'portion.c', 'question.c', 'realm.c', 'review.c', 'role.c', 'tenant.c',
-  'window.c', 'worker.c',
+  'trimmer.c', 'window.c', 'worker.c',
   c_args: strict, dependencies: role_dependencies)
 role = declare_dependency(link_with: role_library, dependencies: role_dependencies)

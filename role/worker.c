@@ -161,6 +161,7 @@ struct worker *worker_new(struct role *role, int audit, struct error *error)
     randombytes_buf(&worker->next_id, sizeof worker->next_id);
     timer_init(&worker->records_due, loop, send_records);
     early_records_init(worker);
+    trimmer_start(&worker->trimmer, loop);
     timer_init(&worker->drain_check, loop, check_drained);
     return worker;
 }

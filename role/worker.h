@@ -12,6 +12,7 @@
 #include "role/holders.h"
 #include "role/portion.h"
 #include "role/realm.h"
+#include "role/trimmer.h"
 
 struct worker {
     struct role *role;
@@ -26,6 +27,7 @@ struct worker {
     size_t client_count; /* of open client sockets */
     size_t held_bytes;   /* of the bodies of held requests */
     struct census_taker census;
+    struct trimmer trimmer;
     struct portions portions;
     uint64_t next_id;
     struct asker asker;

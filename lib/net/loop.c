@@ -9,9 +9,9 @@
 struct loop {
     struct event_base *base;
     struct list tasks;
-    struct task *last_task; /* or null */
-    size_t batch_limit;     /* or 0 */
-    size_t batch;           /* callbacks since the tasks last ran */
+    struct list last_tasks;
+    size_t batch_limit; /* or 0 */
+    size_t batch;       /* callbacks since the tasks last ran */
     bool stopping;
     char *scratch; /* or null */
 
@@ -113,13 +113,15 @@ void loop_turn(struct loop *loop)
     if (!loop->tasks.first)
         REQUIRE(event_base_loop(loop->base, EVLOOP_ONCE) >= 0);
     loop_run_tasks(loop);
-    if (loop->last_task)
-        loop->last_task->run(loop->last_task);
+    LIST_EACH (link, &loop->last_tasks) {
+        struct task *task = CONTAINER_OF(link, struct task, link);
+        task->run(task);
+    }
 }
 
 void loop_end_turns_with(struct loop *loop, struct task *task)
 {
-    loop->last_task = task;
+    list_append(&loop->last_tasks, &task->link);
 }
 
 void loop_limit_batches(struct loop *loop, size_t count)

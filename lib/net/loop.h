@@ -50,7 +50,7 @@ void loop_free(struct loop *loop);
 
 /* Waits for something to happen, unless tasks are waiting already, and runs one turn. */
 void loop_turn(struct loop *loop);
-/* Runs this one task last in every turn from now on. It must schedule nothing. */
+/* Runs the task at the very end of every turn from now on. It must schedule no task. */
 void loop_end_turns_with(struct loop *loop, struct task *task);
 /*
  * From now on, a long turn also runs the tasks after every `count` callbacks of descriptors, so

@@ -9,13 +9,14 @@ from pathlib import Path
 
 import pytest
 
-from lab import http1, processes
+from lab import http1, processes, wait_for
 
 pytestmark = pytest.mark.release
 
 BLOCK = bytes(range(256)) * 4096
 GIBIBYTE = 1 << 30
 GROWTH_LIMIT_KIB = 8 * 1024
+BURST = 200
 
 EXAMPLE = Path(__file__).parents[2] / "config/example/decide.c"
 LIBRARY_POLICY = """
@@ -80,6 +81,19 @@ def test_a_gibibyte_crosses_each_way_in_constant_memory(proxy, origin):
 
     assert received == [sent, sent]
     assert sum(processes.kibibytes(pid, "VmHWM") for pid in pids) - before < GROWTH_LIMIT_KIB
+
+
+def test_the_memory_of_a_burst_is_given_back(proxy):
+    assert proxy.get().status == 200
+    pid = proxy.pid("proxy")
+    before = processes.kibibytes(pid, "RssAnon")
+    *burst, last = [proxy.connect() for _ in range(BURST)]
+    assert all(client.get().status == 200 for client in burst)
+    assert last.get().status == 200  # It stays, and holds the top of the heap.
+    growth = processes.kibibytes(pid, "RssAnon") - before
+    for client in burst:
+        client.close()
+    wait_for(lambda: processes.kibibytes(pid, "RssAnon") - before < growth / 2, "it to shrink")
 
 
 @pytest.mark.parametrize(
