@@ -75,34 +75,34 @@ void refusal_explain(struct failure failure, const struct destination *destinati
 
 /* By how User-Agent starts. */
 static const struct {
-    const char *product;
+    struct slice product;
     enum refusal_form form;
 } products[] = {
-    {"git/", FORM_TEXT},
-    {"GitHub CLI", FORM_JSON},
-    {"npm/", FORM_NPM},
-    {"pnpm/", FORM_NPM},
-    {"yarn/", FORM_NPM},
-    {"Java", FORM_PHRASE},
-    {"Apache-Maven/", FORM_PHRASE},
-    {"Gradle/", FORM_PHRASE},
-    {"Debian APT", FORM_PHRASE},
-    {"Python-urllib/", FORM_PHRASE},
-    {"pip/", FORM_PHRASE},
+    {SLICE_INIT("git/"), FORM_TEXT},
+    {SLICE_INIT("GitHub CLI"), FORM_JSON},
+    {SLICE_INIT("npm/"), FORM_NPM},
+    {SLICE_INIT("pnpm/"), FORM_NPM},
+    {SLICE_INIT("yarn/"), FORM_NPM},
+    {SLICE_INIT("Java"), FORM_PHRASE},
+    {SLICE_INIT("Apache-Maven/"), FORM_PHRASE},
+    {SLICE_INIT("Gradle/"), FORM_PHRASE},
+    {SLICE_INIT("Debian APT"), FORM_PHRASE},
+    {SLICE_INIT("Python-urllib/"), FORM_PHRASE},
+    {SLICE_INIT("pip/"), FORM_PHRASE},
 };
 
-static struct slice field_value(const struct http_head *head, const char *name)
+static struct slice field_value(const struct http_head *head, struct slice name)
 {
     for (size_t i = 0; i < head->fields.count; i++) {
-        if (slice_equal_fold(head->fields.items[i].name, slice_of(name)))
+        if (slice_equal_fold(head->fields.items[i].name, name))
             return head->fields.items[i].value;
     }
     return (struct slice){0};
 }
 
-static bool begins(struct slice value, const char *prefix)
+static bool begins(struct slice value, struct slice prefix)
 {
-    return slice_equal_fold(slice_take(value, strlen(prefix)), slice_of(prefix));
+    return slice_equal_fold(slice_take(value, prefix.length), prefix);
 }
 
 static bool names_json(struct slice media_types)
@@ -112,28 +112,30 @@ static bool names_json(struct slice media_types)
 
 static enum refusal_form choose_aws_form(struct slice type)
 {
-    if (begins(type, "application/x-amz-json"))
+    if (begins(type, SLICE("application/x-amz-json")))
         return FORM_AWS_JSON;
-    return begins(type, "application/x-www-form-urlencoded") ? FORM_AWS_QUERY : FORM_AWS_REST;
+    return begins(type, SLICE("application/x-www-form-urlencoded")) ? FORM_AWS_QUERY
+                                                                    : FORM_AWS_REST;
 }
 
 enum refusal_form refusal_choose_form(const struct http_head *request)
 {
-    struct slice agent = field_value(request, "User-Agent");
-    struct slice type = field_value(request, "Content-Type");
+    struct slice agent = field_value(request, SLICE("User-Agent"));
+    struct slice type = field_value(request, SLICE("Content-Type"));
     /* POST alone: to a CONNECT, this form's 200 would say that the tunnel is open. */
-    if (slice_is(request->method, "POST") && begins(type, "application/grpc"))
+    if (slice_is(request->method, "POST") && begins(type, SLICE("application/grpc")))
         return FORM_GRPC;
-    if (begins(agent, "aws-") || begins(agent, "Boto"))
+    if (begins(agent, SLICE("aws-")) || begins(agent, SLICE("Boto")))
         return choose_aws_form(type);
     /* From an index or a download, cargo shows the body as it is. */
-    if (begins(agent, "cargo"))
+    if (begins(agent, SLICE("cargo")))
         return slice_starts_with(request->target, SLICE("/api/")) ? FORM_CARGO : FORM_TEXT;
     for (size_t i = 0; i < COUNT_OF(products); i++) {
         if (begins(agent, products[i].product))
             return products[i].form;
     }
-    if (names_json(field_value(request, "Accept")) || (names_json(type) && !begins(agent, "curl/")))
+    if (names_json(field_value(request, SLICE("Accept"))) ||
+        (names_json(type) && !begins(agent, SLICE("curl/"))))
         return FORM_JSON;
     return FORM_TEXT;
 }

@@ -96,7 +96,8 @@ static bool names_header(const struct place *places, size_t count, struct slice 
                          bool (*equal)(struct slice, struct slice))
 {
     for (size_t i = 0; i < count; i++) {
-        if (places[i].kind == PLACE_HEADER && equal(places[i].name, name))
+        if (places[i].name.length == name.length && places[i].kind == PLACE_HEADER &&
+            equal(places[i].name, name))
             return true;
     }
     return false;

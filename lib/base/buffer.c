@@ -49,13 +49,13 @@ void buffer_printf(struct buffer *buffer, const char *format, ...)
 
 void buffer_put_decimal(struct buffer *buffer, uint64_t number)
 {
-    char digits[20];
-    size_t at = sizeof digits;
-    do {
-        digits[--at] = (char)('0' + number % 10);
-        number /= 10;
-    } while (number);
-    buffer_append(buffer, slice_bytes(digits + at, sizeof digits - at));
+    size_t length = 1;
+    for (uint64_t rest = number; rest >= 10; rest /= 10)
+        length++;
+    char *digits = buffer_reserve(buffer, length);
+    for (size_t i = length; i > 0; i--, number /= 10)
+        digits[i - 1] = (char)('0' + number % 10);
+    buffer_commit(buffer, length);
 }
 
 size_t buffer_begin_string(struct buffer *buffer)
