@@ -9,7 +9,7 @@
 #include "cli/supervisor/audit_log.h"
 #include "cli/supervisor/briefing.h"
 #include "cli/supervisor/child.h"
-#include "cli/supervisor/reload.h"
+#include "cli/supervisor/reload_queue.h"
 
 enum {
     START_PATIENCE = 30 * 1000, /* all in milliseconds */
@@ -42,11 +42,7 @@ struct supervisor {
     struct audit_log *log;
     struct approvals *approvals;
     struct catalogue catalogue;
-    struct reload reload;
-    struct list reloading;   /* those who wait for the reload that is under way */
-    struct list next_reload; /* and for the one after it */
-    struct timer reload_due;
-    struct words caveats; /* of the reload that is under way */
+    struct reload_queue reloads;
     struct supervised proxy;
     struct supervised broker;
 };
@@ -77,7 +73,7 @@ static bool brief(struct supervised *role, struct error *error)
 {
     struct supervisor *supervisor = role->supervisor;
     struct briefing briefing = {&supervisor->options, supervisor->log, supervisor->approvals,
-                                &supervisor->catalogue, &supervisor->reload.rotation};
+                                &supervisor->catalogue, &supervisor->reloads.reload.rotation};
     return briefing_give(&briefing, &role->child, is_broker(role), error);
 }
 
@@ -162,8 +158,8 @@ static void on_child_message(struct child *child, const struct control_message *
                message->text);
         child_kill(&role->supervisor->proxy.child);
     } else if (is_broker(role) && catalogue_take(&role->supervisor->catalogue, message)) {
-        reload_advance(&role->supervisor->reload);
-    } else if (!reload_take(&role->supervisor->reload, child, message)) {
+        reload_advance(&role->supervisor->reloads.reload);
+    } else if (!reload_take(&role->supervisor->reloads.reload, child, message)) {
         child_kill(child);
     }
 }
@@ -200,7 +196,7 @@ static void on_child_exit(struct child *child, int status)
         catalogue_lose_broker(&role->supervisor->catalogue);
     else
         metrics_lose_proxy(role->supervisor->options.metrics);
-    reload_lose_role(&role->supervisor->reload, child);
+    reload_lose_role(&role->supervisor->reloads.reload, child);
     if (!role->failure.message[0])
         process_describe_end(is_broker(role) ? "the broker" : "the proxy", status, &role->failure);
 
@@ -214,7 +210,7 @@ static void on_restart(struct timer *timer)
 {
     struct supervised *role = CONTAINER_OF(timer, struct supervised, restart);
     /* It would start with policies that the other role is about to drop, or does not have yet. */
-    if (role->supervisor->reload.state != RELOAD_IDLE)
+    if (role->supervisor->reloads.reload.state != RELOAD_IDLE)
         timer_set(timer, FIRST_BACK_OFF);
     else if (!launch(role))
         schedule_restart(role);
@@ -253,107 +249,15 @@ static void pass_notice(void *context, const char *text)
     notice(context, "%s", text);
 }
 
-static void answer_all(struct supervisor *supervisor, struct list *waits, const char *problem)
+static bool roles_are_ready(struct reload_queue *queue)
 {
-    if (problem)
-        words_free(&supervisor->caveats);
-    for (struct link *link = NULL; (link = list_shift(waits));) {
-        struct reload_wait *wait = CONTAINER_OF(link, struct reload_wait, link);
-        audit_log_action(supervisor->log,
-                         &(struct audit_action){.event = "reload",
-                                                .sandbox = slice_of(supervisor->options.sandbox),
-                                                .detail = slice_of(problem),
-                                                .outcome = problem ? "failed" : "reloaded",
-                                                .by = &wait->by});
-        metrics_count(supervisor->options.metrics,
-                      problem ? METRICS_RELOAD_FAILED : METRICS_RELOADED);
-        wait->caveats = &supervisor->caveats;
-        wait->done(wait, problem);
-    }
-    words_free(&supervisor->caveats);
-}
-
-static void on_reloaded(struct reload *reload, const char *problem)
-{
-    struct supervisor *supervisor = CONTAINER_OF(reload, struct supervisor, reload);
-    if (supervisor->options.on_reload_ended)
-        supervisor->options.on_reload_ended(supervisor->options.context, !problem);
-    if (!problem)
-        briefing_send_port_identity(&supervisor->options, &supervisor->proxy.child);
-    answer_all(supervisor, &supervisor->reloading, problem);
-    if (supervisor->next_reload.first)
-        timer_set(&supervisor->reload_due, 0);
-}
-
-static void refuse_policy(struct supervisor *supervisor, const char *problem)
-{
-    LIST_EACH (link, &supervisor->reloading)
-        CONTAINER_OF(link, struct reload_wait, link)->bad_policy = true;
-    on_reloaded(&supervisor->reload, problem);
-}
-
-static void keep_old_log(struct supervisor *supervisor, const char *problem)
-{
-    notice(supervisor, "the audit log stays in its old file: %s", problem);
-    audit_log_event(supervisor->log, "reopen-failed", supervisor->options.sandbox, problem);
-}
-
-static bool propose_authority(struct supervisor *supervisor, struct error *error)
-{
-    const struct supervisor_options *options = &supervisor->options;
-    struct authority_files files;
-    if (!options->open_authority)
-        return true;
-    if (!options->open_authority(options->context, &files, &supervisor->caveats, error))
-        return false;
-    rotation_propose(&supervisor->reload.rotation, &files);
-    return true;
-}
-
-static bool propose_verifier(struct supervisor *supervisor, struct error *error)
-{
-    const struct supervisor_options *options = &supervisor->options;
-    if (!options->open_verifier)
-        return true;
-    int file = options->open_verifier(options->context, error);
-    catalogue_propose_verifier(&supervisor->catalogue, file);
-    return file >= 0;
-}
-
-static void on_reload_due(struct timer *timer)
-{
-    struct supervisor *supervisor = CONTAINER_OF(timer, struct supervisor, reload_due);
-    if (supervisor->reload.state != RELOAD_IDLE)
-        return;
-    for (struct link *link = NULL; (link = list_shift(&supervisor->next_reload));)
-        list_append(&supervisor->reloading, link);
-    if (supervisor->options.on_reload_begun)
-        supervisor->options.on_reload_begun(supervisor->options.context);
-
-    struct error error;
-    struct policy_set policies = {0};
-    if (!audit_log_reopen(supervisor->log, &error))
-        keep_old_log(supervisor, error.message);
-    if (!supervisor->options.load)
-        on_reloaded(&supervisor->reload, "this instance cannot read its policy again; restart it");
-    else if (!supervisor->proxy.ready || !supervisor->broker.ready)
-        on_reloaded(&supervisor->reload, "the proxy or the broker is restarting; try again");
-    else if (!supervisor->options.load(supervisor->options.context, &policies, &supervisor->caveats,
-                                       &error))
-        refuse_policy(supervisor, error.message);
-    else if (!propose_verifier(supervisor, &error) || !propose_authority(supervisor, &error))
-        on_reloaded(&supervisor->reload, error.message);
-    else
-        reload_begin(&supervisor->reload, &policies);
-    policy_set_free(&policies);
+    const struct supervisor *supervisor = CONTAINER_OF(queue, struct supervisor, reloads);
+    return supervisor->proxy.ready && supervisor->broker.ready;
 }
 
 void supervisor_reload(struct supervisor *supervisor, struct reload_wait *wait)
 {
-    wait->bad_policy = false;
-    list_append(&supervisor->next_reload, &wait->link);
-    if (supervisor->phase == PHASE_RUNNING)
-        timer_set(&supervisor->reload_due, 0);
+    reload_queue_add(&supervisor->reloads, wait, supervisor->phase == PHASE_RUNNING);
 }
 
 static void init_role(struct supervisor *supervisor, struct supervised *role, const char *name)
@@ -413,13 +317,12 @@ struct supervisor *supervisor_start(struct loop *loop, const struct supervisor_o
                                                .notice = pass_notice,
                                                .context = supervisor};
     catalogue_open(&supervisor->catalogue);
-    supervisor->reload = (struct reload){.catalogue = &supervisor->catalogue,
-                                         .done = on_reloaded,
-                                         .rotation.in_force = options->authority};
-    reload_init(&supervisor->reload);
-    timer_init(&supervisor->reload_due, loop, on_reload_due);
+    supervisor->reloads = (struct reload_queue){.options = &supervisor->options,
+                                                .log = supervisor->log,
+                                                .roles_are_ready = roles_are_ready};
+    reload_queue_init(&supervisor->reloads, &supervisor->catalogue);
 
-    bool ok = propose_verifier(supervisor, error) &&
+    bool ok = reload_queue_propose_verifier(&supervisor->reloads, error) &&
               catalogue_propose(&supervisor->catalogue, &supervisor->options.policies, error);
     catalogue_settle(&supervisor->catalogue, ok);
     if (ok && start_roles(supervisor, error))
@@ -472,9 +375,7 @@ void supervisor_stop(struct supervisor *supervisor, uint32_t grace)
     bool was_running = supervisor->phase == PHASE_RUNNING;
     supervisor->phase = PHASE_STOPPING;
     audit_log_begin_closing(supervisor->log);
-    timer_cancel(&supervisor->reload_due);
-    reload_abandon(&supervisor->reload);
-    answer_all(supervisor, &supervisor->reloading, "keyhole is stopping");
+    reload_queue_abandon(&supervisor->reloads);
     timer_cancel(&supervisor->proxy.restart);
     timer_cancel(&supervisor->broker.restart);
     /* The proxy first: its open exchanges need the broker. */
@@ -482,7 +383,7 @@ void supervisor_stop(struct supervisor *supervisor, uint32_t grace)
     stop_role(&supervisor->broker, 0);
     approvals_free(supervisor->approvals);
     catalogue_close(&supervisor->catalogue);
-    answer_all(supervisor, &supervisor->next_reload, "keyhole is stopping");
+    reload_queue_close(&supervisor->reloads);
     if (!audit_log_close(supervisor->log) && was_running)
         notice(supervisor, "some audit records could not be written");
     free(supervisor);
