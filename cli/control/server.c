@@ -1,12 +1,12 @@
 #include "cli/control/server.h"
 
-#include <errno.h>
 #include <pwd.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "cli/control/actions.h"
 #include "cli/control/socket.h"
+#include "cli/reception.h"
 #include "lib/base/encoding.h"
 #include "lib/base/file.h"
 #include "lib/net/socket.h"
@@ -14,7 +14,6 @@
 enum {
     CLIENT_LIMIT = 32,
     CLIENT_PATIENCE = 30 * 1000, /* milliseconds, for each request of one that does not watch */
-    SHORTAGE_PAUSE = 1000,
 };
 
 struct control_server {
@@ -24,8 +23,7 @@ struct control_server {
     struct control_folder folder;
     char *name;
     int listener;
-    struct watch acceptable;
-    struct timer pause;
+    struct reception reception;
     struct list clients;
 };
 
@@ -118,17 +116,9 @@ static void turn_away(int connection, const char *why)
     close(connection);
 }
 
-static void on_acceptable(struct watch *watch)
+static void on_accepted(struct reception *reception, int connection)
 {
-    struct control_server *server = CONTAINER_OF(watch, struct control_server, acceptable);
-    int connection = accept4(server->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (connection < 0) {
-        if (socket_error_is_shortage(errno)) {
-            watch_stop(watch);
-            timer_set(&server->pause, SHORTAGE_PAUSE);
-        }
-        return;
-    }
+    struct control_server *server = CONTAINER_OF(reception, struct control_server, reception);
     struct error error;
     struct ucred peer;
     if (!control_socket_admits(server->listener, connection, &peer, &error))
@@ -137,11 +127,6 @@ static void on_acceptable(struct watch *watch)
         turn_away(connection, "too many clients are connected");
     else
         greet(server, stream_new(server->loop, connection, NULL), &peer);
-}
-
-static void on_pause_over(struct timer *timer)
-{
-    watch_start(&CONTAINER_OF(timer, struct control_server, pause)->acceptable);
 }
 
 struct control_server *control_server_start(struct loop *loop, struct supervisor *supervisor,
@@ -160,9 +145,7 @@ struct control_server *control_server_start(struct loop *loop, struct supervisor
         control_server_stop(server);
         return NULL;
     }
-    timer_init(&server->pause, loop, on_pause_over);
-    watch_init(&server->acceptable, loop, server->listener, WATCH_READ, on_acceptable);
-    watch_start(&server->acceptable);
+    reception_start(&server->reception, loop, server->listener, on_accepted);
     return server;
 }
 
@@ -172,8 +155,7 @@ void control_server_stop(struct control_server *server)
         return;
     LIST_EACH (link, &server->clients)
         client_free(CONTAINER_OF(link, struct client, link), STREAM_DROP);
-    watch_stop(&server->acceptable);
-    timer_cancel(&server->pause);
+    reception_stop(&server->reception);
     if (server->listener >= 0)
         (void)unlinkat(server->folder.descriptor, server->name, 0);
     descriptor_close(&server->listener);

@@ -2,22 +2,21 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "cli/monitor/request.h"
-#include "lib/net/socket.h"
+#include "cli/reception.h"
 
 enum {
     CLIENT_LIMIT = 64,
     CLIENT_PATIENCE = 5 * 1000, /* milliseconds, from accepting to the last byte of the reply */
-    SHORTAGE_PAUSE = 100,
 };
 
 struct monitor_server {
     struct loop *loop;
     struct monitor_source source;
-    struct watch acceptable;
-    struct timer pause;
+    struct reception reception;
     struct list clients; /* oldest first */
 };
 
@@ -129,17 +128,9 @@ static void on_deadline(struct timer *timer)
     client_free(CONTAINER_OF(timer, struct client, deadline));
 }
 
-static void on_acceptable(struct watch *watch)
+static void on_accepted(struct reception *reception, int descriptor)
 {
-    struct monitor_server *server = CONTAINER_OF(watch, struct monitor_server, acceptable);
-    int descriptor = accept4(watch_descriptor(watch), NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (descriptor < 0) {
-        if (socket_error_is_shortage(errno)) {
-            watch_stop(watch);
-            timer_set(&server->pause, SHORTAGE_PAUSE);
-        }
-        return;
-    }
+    struct monitor_server *server = CONTAINER_OF(reception, struct monitor_server, reception);
     /* Were the newest turned away, idle connections could fail a probe and get us killed. */
     if (server->clients.count == CLIENT_LIMIT)
         client_free(CONTAINER_OF(server->clients.first, struct client, link));
@@ -153,19 +144,12 @@ static void on_acceptable(struct watch *watch)
     watch_start(&client->watch);
 }
 
-static void on_pause_over(struct timer *timer)
-{
-    watch_start(&CONTAINER_OF(timer, struct monitor_server, pause)->acceptable);
-}
-
 struct monitor_server *monitor_server_new(struct loop *loop, int listener,
                                           struct monitor_source source)
 {
     struct monitor_server *server = allocate(sizeof *server);
     *server = (struct monitor_server){.loop = loop, .source = source};
-    timer_init(&server->pause, loop, on_pause_over);
-    watch_init(&server->acceptable, loop, listener, WATCH_READ, on_acceptable);
-    watch_start(&server->acceptable);
+    reception_start(&server->reception, loop, listener, on_accepted);
     return server;
 }
 
@@ -175,8 +159,7 @@ void monitor_server_free(struct monitor_server *server)
         return;
     LIST_EACH (link, &server->clients)
         client_free(CONTAINER_OF(link, struct client, link));
-    timer_cancel(&server->pause);
-    watch_stop(&server->acceptable);
-    close(watch_descriptor(&server->acceptable));
+    reception_stop(&server->reception);
+    close(watch_descriptor(&server->reception.acceptable));
     free(server);
 }
