@@ -34,6 +34,8 @@ static const struct field record_fields[] = {
     {SLICE_INIT("suggestion"), JSON_STRING, AT(suggestion)},
     {SLICE_INIT("has_body"), JSON_TRUE, AT(has_body)},
     {SLICE_INIT("websocket"), JSON_TRUE, AT(websocket)},
+    {SLICE_INIT("learned"), JSON_TRUE, AT(learned)},
+    {SLICE_INIT("learning"), JSON_TRUE, AT(learning)},
     {SLICE_INIT("event"), JSON_STRING, AT(event)},
     {SLICE_INIT("detail"), JSON_STRING, AT(detail)},
     {SLICE_INIT("outcome"), JSON_STRING, AT(outcome)},

@@ -22,6 +22,8 @@ struct entry {
     struct slice id, sandbox, decision, reason, rule, suggestion;
     struct slice method, scheme, host, path;
     bool has_body, websocket;
+    bool learned;         /* an exchange that passed only because of `run --learn` */
+    bool learning;        /* the start of such a run */
     struct slice secrets; /* names, separated by commas */
     struct slice event, detail, outcome;
     struct {

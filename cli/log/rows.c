@@ -147,10 +147,16 @@ static void add_origin(struct screen *screen, const struct entry *entry, size_t 
     }
 }
 
+static struct slice learned_mark(const struct entry *entry)
+{
+    return entry->learned ? SLICE("learned") : SLICE("");
+}
+
 /* The path gives way to the note, and the note to the host. */
 static void put_request(struct screen *screen, const struct layout *at, const struct entry *entry)
 {
-    size_t note = size_min(entry->reason.length + entry->secrets.length, NOTE_WIDTH);
+    size_t note = size_min(
+        learned_mark(entry).length + entry->reason.length + entry->secrets.length, NOTE_WIDTH);
     size_t width = room_from(screen, at->request + (note ? note + 1 : 0));
     add_origin(screen, entry, width);
     size_t origin = buffer_length(&screen->cell);
@@ -187,9 +193,8 @@ static void put_note(struct screen *screen, const struct layout *at, struct slic
 static void put_exchange(struct screen *screen, const struct layout *at, const struct entry *entry)
 {
     bool open = entry->kind == ENTRY_OPEN;
-    enum colour colour = entry->denied                  ? COLOUR_RED
-                         : open || entry->reason.length ? COLOUR_YELLOW
-                                                        : COLOUR_GREEN;
+    bool notable = open || entry->learned || entry->reason.length;
+    enum colour colour = entry->denied ? COLOUR_RED : notable ? COLOUR_YELLOW : COLOUR_GREEN;
     put_word(screen, open ? entry->event : entry->decision, at->result, at->status, colour);
     if (entry->status)
         buffer_put_decimal(&screen->cell, entry->status);
@@ -200,6 +205,7 @@ static void put_exchange(struct screen *screen, const struct layout *at, const s
     if (at->has_amounts)
         put_amounts(screen, at, entry);
     put_request(screen, at, entry);
+    put_note(screen, at, learned_mark(entry), colour);
     put_note(screen, at, entry->reason, colour);
     put_note(screen, at, entry->secrets, COLOUR_MAGENTA);
 }
@@ -234,6 +240,8 @@ static void put_actor(struct screen *screen, const struct layout *at, const stru
 static void put_event(struct screen *screen, const struct layout *at, const struct entry *entry)
 {
     put_word(screen, entry->event, at->result, at->request, COLOUR_CYAN);
+    if (entry->learning)
+        put_sentence(screen, at, SLICE("learning"), COLOUR_YELLOW);
     put_sentence(screen, at, entry->outcome, COLOUR_CYAN);
     if (entry->by.is_named)
         put_actor(screen, at, entry);

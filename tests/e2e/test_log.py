@@ -192,6 +192,18 @@ def test_bad_lines_are_passed_over_with_a_warning(keyhole):
     assert len(errors) == 11 and "1000 lines in all" in errors[-1]
 
 
+def test_a_run_that_learns_and_what_it_let_through_are_marked(keyhole):
+    text = event("start", detail="a.yaml", learning=True) + event("start", detail="a.yaml")
+    text += line(learned=True) + line(learned=True, reason="dns-failed") + line()
+    rows = [" ".join(row.split()[3:]) for row in show(keyhole, text).stdout.splitlines()[1:]]
+    assert rows[:2] == ["start learning - a.yaml", "start - a.yaml"]
+    notes = [row.partition("example.com/")[2].split() for row in rows[2:]]
+    assert notes == [["learned"], ["learned", "dns-failed"], []]
+    narrow = on_terminal(keyhole, line(learned=True, path="/" + "x" * 200))
+    last_row = COLOUR.sub("", narrow).splitlines()[-1]
+    assert "example.com/x" in last_row and last_row.endswith(" learned") and len(last_row) <= 80
+
+
 def test_the_summary_counts_each_exchange_once(keyhole):
     text = event("start") + line(event="open", id="1", secrets=["A"]) + line(id="1", secrets=["A"])
     text += line(event="open", id="2", secrets=["A", "B"]) + line(id="3", **REFUSED)
