@@ -8,8 +8,7 @@
 #include "ca/format.h"
 #include "lib/base/file.h"
 
-/* The group may read: that is how Kubernetes gives a Secret to a user other than root. */
-static bool check_private(int key, const char *path, struct error *error)
+bool supplied_check_private(int key, const char *path, struct error *error)
 {
     struct stat status;
     if (fstat(key, &status) < 0)
@@ -28,7 +27,7 @@ bool supplied_open(const char *certificate_path, const char *key_path,
     *files = originals;
     bool ok = format_open(certificate_path, &originals.certificate, error) &&
               format_open(key_path, &originals.key, error) &&
-              check_private(originals.key, key_path, error) &&
+              supplied_check_private(originals.key, key_path, error) &&
               child_copy_files(&originals, files, error);
     authority_files_close(&originals);
     return ok || error_wrap(error, "cannot use the CA in %s", certificate_path);

@@ -3,6 +3,12 @@
 
 #include "ca/authority.h"
 
+/*
+ * Refuses a key file that others can read or change. The group may read: that is how Kubernetes
+ * gives a Secret to a user other than root.
+ */
+MUST_CHECK bool supplied_check_private(int key, const char *path, struct error *error);
+
 /* Checks the pair in a short-lived child, so that the caller never holds the key. */
 MUST_CHECK bool supplied_open(const char *certificate_path, const char *key_path,
                               struct authority_files *files, struct error *error);

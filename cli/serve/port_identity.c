@@ -1,8 +1,10 @@
 #include "cli/serve/port_identity.h"
 
+#include <fcntl.h>
 #include <openssl/pem.h>
 #include <sys/mman.h>
 
+#include "ca/supplied.h"
 #include "lib/base/file.h"
 #include "lib/base/forked.h"
 #include "lib/net/envelope.h"
@@ -65,6 +67,18 @@ static bool check_pair(const struct staging *staging, struct slice certificates,
                             staging->identity->certificate_path, staging->identity->key_path);
 }
 
+static bool read_key(const char *path, struct buffer *key, struct error *error)
+{
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    if (descriptor < 0)
+        return error_system(error, "%s", path);
+    bool ok =
+        supplied_check_private(descriptor, path, error) &&
+        (descriptor_read_all(descriptor, PEM_LIMIT, key, error) || error_wrap(error, "%s", path));
+    descriptor_close(&descriptor);
+    return ok;
+}
+
 static bool fill_staged(const void *argument, struct error *error)
 {
     const struct staging *staging = argument;
@@ -73,7 +87,7 @@ static bool fill_staged(const void *argument, struct error *error)
     struct buffer key = {0};
     struct buffer both = {0};
     bool ok = file_read(identity->certificate_path, PEM_LIMIT, &certificates, error) &&
-              file_read(identity->key_path, PEM_LIMIT, &key, error) &&
+              read_key(identity->key_path, &key, error) &&
               check_pair(staging, buffer_slice(&certificates), buffer_slice(&key), error);
     buffer_put_string(&both, buffer_slice(&certificates));
     buffer_put_string(&both, buffer_slice(&key));

@@ -232,6 +232,18 @@ def test_bad_files_stop_the_start(keyhole, folder, flags):
         assert result.returncode != 0 and cause in result.stderr, result.stderr
 
 
+def test_a_key_that_others_can_read_or_change_is_refused(keyhole, flags):
+    key = flags[3]
+    key.chmod(0o440)
+    keyhole.serve(*flags)
+    start = ["serve", "-c", keyhole.policy.write(), *flags]
+    for mode, command in [(0o604, start), (0o620, ["reload"]), (0o602, ["reload"])]:
+        key.chmod(mode)
+        result = keyhole.command(*command)
+        assert result.returncode == 1
+        assert f"others can read or change {key}" in result.stdout + result.stderr
+
+
 def test_the_proxy_is_never_given_the_cas_key(keyhole, folder, flags):
     signing = Issuer("Ours").install(folder)
     keyhole.serve(*signing, *flags)

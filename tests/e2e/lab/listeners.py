@@ -81,4 +81,5 @@ def write_identity(folder, authority):
     (folder / "port.pem").write_bytes(signed.public_bytes(PEM) + authority.pem)
     form = serialization.PrivateFormat.PKCS8
     (folder / "port.key").write_bytes(key.private_bytes(PEM, form, serialization.NoEncryption()))
+    (folder / "port.key").chmod(0o600)
     return ("--tls-cert", folder / "port.pem", "--tls-key", folder / "port.key")
