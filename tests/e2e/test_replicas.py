@@ -2,8 +2,10 @@
 
 import base64
 import contextlib
+import ipaddress
 import os
 import queue
+import re
 import shutil
 import signal
 import subprocess
@@ -13,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import pytest
+import yaml
 
 from lab import DEADLINE, HOST, cluster, http1, processes, wait_for
 from lab.client import Client, trusting
@@ -240,3 +243,17 @@ def test_the_grace_period_outlasts_the_drain():
     probe = cluster.CONTAINER["readinessProbe"]
     assert probe["periodSeconds"] * probe["failureThreshold"] < delay
     assert delay + DRAIN_GRACE < cluster.POD["terminationGracePeriodSeconds"]
+
+
+def test_the_network_policy_shuts_out_every_address_that_keyhole_never_opens():
+    source = (cluster.MANIFESTS.parent.parent / "config" / "address.c").read_text()
+    ranges = re.findall(r"IPV4\((\d+), ([\d, ]+)\), ADDRESS_FORBIDDEN", source)
+    policies = yaml.safe_load_all((cluster.MANIFESTS / "network-policy.yaml").read_text())
+    rules = [rule for each in policies for rule in each["spec"].get("egress", [])]
+    blocks = [peer["ipBlock"] for rule in rules for peer in rule["to"] if "ipBlock" in peer]
+    [excepted] = [block["except"] for block in blocks if block["cidr"] == "0.0.0.0/0"]
+    assert len(ranges) >= 4
+    for bits, octets in ranges:
+        address = ".".join([*octets.split(", "), "0", "0", "0"][:4])
+        forbidden = ipaddress.ip_network(f"{address}/{bits}")
+        assert any(forbidden.subnet_of(ipaddress.ip_network(each)) for each in excepted), forbidden
