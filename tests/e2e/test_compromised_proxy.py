@@ -94,6 +94,23 @@ def test_it_cannot_get_a_key_or_send_one_elsewhere(keyhole, secret, origin, dns)
     assert [record["secrets"] for record in keyhole.records(18) if record["secrets"]] == [["KEY"]]
 
 
+def test_it_can_blame_a_cut_upload_only_on_a_limit_of_that_exchange(
+    keyhole, policy, secret, origin
+):
+    own, unrelated = f"{HOST}/v1/**", OTHER_HOST
+    policy.document["limits"] = [
+        {"rule": rule, "per": "1h", "bytes_up": "1MB"} for rule in (own, unrelated)
+    ]
+    link = take_wire(keyhole.serve())
+    cases = [(own, own), (unrelated, None), ("invented.example.com", None), (own[:-1], None)]
+    for number, (named, logged) in enumerate(cases, 1):
+        head = wire.head(number, method="POST", target="/v1/x", length=wire.UNKNOWN_LENGTH)
+        link.stream.send(wire.opening(number) + head + wire.data(number, "part"))
+        link.stream.send(wire.close(number, wire.REFUSAL_LIMIT, named))
+        record = keyhole.records(number)[-1]
+        assert (record["reason"], record["rule"]) == ("limit", logged), named
+
+
 def question(number, sandbox="serve", secrets="", body=""):
     """As role/question.c writes one."""
     texts = [sandbox, "policy", HOST, "GET", f"https://{HOST}/v1/x", "", "", secrets, body]

@@ -6,6 +6,7 @@ import struct
 from lab import HOST
 
 OPEN, HEAD, DATA, FINISH, CREDIT, CLOSE, MINT, LEAF = range(8)
+REFUSAL_LIMIT = 14  # as in lib/base/refusal.h
 UNKNOWN_LENGTH = 2**64 - 1
 
 
@@ -39,6 +40,12 @@ def data(number, content):
 
 def finish(number):
     return frame(FINISH, number, fields_of(()))
+
+
+def close(number, refusal, detail):
+    return frame(
+        CLOSE, number, bytes([refusal]) + string(detail) + struct.pack("!II?", 0, 0, False)
+    )
 
 
 @dataclasses.dataclass
