@@ -218,8 +218,10 @@ const struct approval *approvals_find(const struct approvals *approvals, struct 
     return approval;
 }
 
-static void record_answer(struct approvals *approvals, const struct approval *approval,
-                          enum approval_answer answer, const struct audit_actor *by)
+/* False if it is a yes that cannot be logged. The log then gets the refusal in its place. */
+static bool record_answer(struct approvals *approvals, const struct approval *approval,
+                          enum approval_answer answer, const struct audit_actor *by,
+                          struct error *error)
 {
     static const char *const words[] = {
         [APPROVAL_ONCE] = "once", [APPROVAL_RUN] = "run", [APPROVAL_NO] = "no"};
@@ -229,13 +231,22 @@ static void record_answer(struct approvals *approvals, const struct approval *ap
     char *detail = format_string("%s %.*s %.*s", approval->id, SLICE_PRINT(question->method),
                                  SLICE_PRINT(url));
     detail[ticket_cut_off(slice_of(detail)).length] = '\0';
-    audit_log_action(approvals->log, &(struct audit_action){.event = "approval",
-                                                            .sandbox = question->sandbox,
-                                                            .policy = question->policy,
-                                                            .detail = slice_of(detail),
-                                                            .outcome = words[answer],
-                                                            .by = by});
+    struct audit_action action = {.event = "approval",
+                                  .sandbox = question->sandbox,
+                                  .policy = question->policy,
+                                  .detail = slice_of(detail),
+                                  .outcome = words[answer],
+                                  .by = by};
+    bool stands = true;
+    if (answer == APPROVAL_NO) {
+        audit_log_action(approvals->log, &action);
+    } else if (!audit_log_try_action(approvals->log, &action, error)) {
+        stands = false;
+        action.outcome = refusal_code(REFUSAL_AUDIT_FAILED);
+        audit_log_action(approvals->log, &action);
+    }
     free(detail);
+    return stands;
 }
 
 static void release_covered(struct approvals *approvals)
@@ -267,14 +278,12 @@ bool approvals_answer(struct approvals *approvals, struct slice id, enum approva
     if (answer == APPROVAL_RUN && !grants_admit(&approvals->grants, &approval->question, error))
         return false;
 
-    record_answer(approvals, approval, answer, by);
-    const char *problem = audit_log_problem(approvals->log);
+    if (!record_answer(approvals, approval, answer, by, error)) {
+        settle(entry, VERDICT_UNRECORDED);
+        return error_wrap(error, "the audit log cannot be written, so the request was refused");
+    }
     if (answer == APPROVAL_NO) {
         settle(entry, VERDICT_REFUSED);
-    } else if (problem) {
-        settle(entry, VERDICT_UNRECORDED);
-        return error_set(error, "the audit log cannot be written, so the request was refused: %s",
-                         problem);
     } else if (answer == APPROVAL_ONCE) {
         settle(entry, VERDICT_APPROVED);
     } else {

@@ -154,6 +154,24 @@ void audit_log_action(struct audit_log *log, const struct audit_action *action)
     write_pending(log);
 }
 
+bool audit_log_try_action(struct audit_log *log, const struct audit_action *action,
+                          struct error *error)
+{
+    size_t before = buffer_length(&log->pending);
+    audit_action_write_json(action, &log->pending);
+    size_t size = buffer_length(&log->pending) - before;
+    write_pending(log);
+    /* A full disk takes what fits, and says so only to the next write. */
+    if (!log->problem && buffer_length(&log->pending))
+        write_pending(log);
+    if (!log->problem)
+        return true;
+    size_t pending = buffer_length(&log->pending);
+    if (pending >= log->file->begun + size)
+        buffer_truncate(&log->pending, pending - size);
+    return error_set(error, "%s", log->problem);
+}
+
 const char *audit_log_problem(const struct audit_log *log)
 {
     return log->problem;

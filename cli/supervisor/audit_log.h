@@ -35,6 +35,12 @@ void audit_log_start(struct audit_log *log, const char *sandbox, const char *pol
 void audit_log_event(struct audit_log *log, const char *event, const char *sandbox,
                      const char *detail);
 void audit_log_action(struct audit_log *log, const struct audit_action *action);
+/*
+ * For an action that happens only if it is logged. False if the log is failing, and then the line
+ * is taken back, unless its start is in the file already.
+ */
+MUST_CHECK bool audit_log_try_action(struct audit_log *log, const struct audit_action *action,
+                                     struct error *error);
 
 /* Null while all is well. */
 const char *audit_log_problem(const struct audit_log *log);

@@ -250,13 +250,19 @@ def test_socks_gets_its_reply_only_after_the_answer(keyhole, policy, operator, d
 def test_an_approval_that_cannot_be_logged_lets_nothing_out(keyhole, operator, origin, flags):
     os.mkfifo(keyhole.audit)
     reader = os.open(keyhole.audit, os.O_RDONLY | os.O_NONBLOCK)
-    client = begin(keyhole.serve(), "POST", "/pay")
+    server = keyhole.serve()
+    client = begin(server, "POST", "/pay")
     [question] = operator.waiting(1)
     os.close(reader)
     result = keyhole.command("approve", *flags, question["id"])
     assert result.returncode == 1 and "audit log cannot be written" in result.stderr
     assert client.read_reply().outcome == (503, "audit-failed")
     assert origin.connections == []
+
+    with open(os.open(keyhole.audit, os.O_RDONLY | os.O_NONBLOCK)) as recovered:
+        server.stop()
+        lines = [json.loads(line) for line in recovered]
+    assert [line["outcome"] for line in lines if "outcome" in line] == ["audit-failed"]
 
 
 def test_a_reload_keeps_what_it_asks_about_and_ends_what_went_unasked(

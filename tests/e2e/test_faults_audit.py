@@ -9,6 +9,7 @@ import resource
 import pytest
 
 from lab import HOST, wait_for
+from lab.approvals import Operator
 from lab.faults import OK, fetch, limit, small_disk
 
 AUDIT_FAILED = (503, "audit-failed")
@@ -115,6 +116,24 @@ def test_records_lost_at_exit_are_reported_and_spoil_no_later_one(keyhole, polic
     keyhole.serve().stop()
     last_line = keyhole.audit.read_bytes().splitlines()[len(before.splitlines())]
     assert json.loads(last_line)["event"] == "start"
+
+
+def test_an_approval_that_is_half_written_is_followed_by_its_refusal(keyhole, policy, origin):
+    policy.document["ask"] = [HOST]
+    policy.allow(HOST)
+    server, operator = keyhole.serve(), Operator(keyhole)
+    client = server.connect()
+    client.begin("POST", "/", (), b"x")
+    [question] = operator.waiting(1)
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    room = keyhole.audit.stat().st_size + 20
+    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (room, usual[1]))
+    assert operator.answer(question) == 1
+    assert client.read_reply().outcome == AUDIT_FAILED
+    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, usual)
+    server.stop()
+    outcomes = [line["outcome"] for line in keyhole.audit_lines() if "outcome" in line]
+    assert outcomes == ["once", "audit-failed"] and origin.connections == []
 
 
 def test_no_command_runs_on_a_full_disk(keyhole, policy, filler):
