@@ -1,6 +1,6 @@
 /*
  * A connected socket with our own buffers, and TLS over them if asked. It reads at most once and
- * writes at most once per turn, large pieces aside, and holds no buffer while idle.
+ * writes at most once per turn, large pieces and long turns aside, and holds no buffer while idle.
  *
  * The owner has one callback, which means "look again": input came or ended, the backlog drained,
  * the timeout passed, or stream_wake() was called. The callback may close the stream.

@@ -91,12 +91,15 @@ static size_t count_leftovers(bool wipes, size_t length, size_t piece)
     struct buffer text = {0};
     while (buffer_length(&text) < length)
         buffer_append(&text, MARK);
-    for (size_t round = 0; round < 2; round++) {
+    /* Short records leave the end of a long one in OpenSSL's buffer. */
+    static const char filler[1000];
+    for (size_t fillers = 0; fillers <= 40; fillers += 40) {
         assert_int_equal(SSL_write(pair.peer, text.data, (int)text.end), text.end);
-        assert_int_equal(SSL_write(pair.peer, "!", 1), 1);
+        for (size_t i = 0; i < fillers; i++)
+            assert_int_equal(SSL_write(pair.peer, filler, sizeof filler), sizeof filler);
         deliver(&pair, piece);
         struct slice input = buffer_slice(&pair.stream->input);
-        assert_int_equal(input.length, text.end + 1);
+        assert_int_equal(input.length, text.end + fillers * sizeof filler);
         assert_true(slice_starts_with(input, buffer_slice(&text)));
         buffer_consume(&pair.stream->input, input.length);
     }
@@ -111,7 +114,7 @@ static size_t count_leftovers(bool wipes, size_t length, size_t piece)
 static void plaintext_is_wiped_however_its_records_arrive(UNUSED void **state)
 {
     static const size_t lengths[] = {100, 5000, 16384, 40000, 150000};
-    static const size_t pieces[] = {3, 1000, 9000, 40000, 65536};
+    static const size_t pieces[] = {7, 1000, 9000, 40000, 65536};
     assert_int_not_equal(count_leftovers(false, 100, 1000), 0);
     for (size_t i = 0; i < COUNT_OF(lengths); i++) {
         for (size_t j = lengths[i] > 5000 ? 1 : 0; j < COUNT_OF(pieces); j++) {
