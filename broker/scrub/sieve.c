@@ -12,7 +12,6 @@
 
 enum {
     WINDOW = 16,
-    STRIDE_LEAST = 6,    /* below this, hashing every byte is as fast */
     STRIDE_LIMIT = 64,   /* a power of two: a slot's low bits are its distance */
     ENTRY_LIMIT = 2048,  /* there are two to four slots for each */
     SLOTS_PER_GROUP = 4, /* a window's hash names its group, whose multiplier finds the slot */
@@ -147,6 +146,12 @@ static bool fill(struct sieve *sieve, const struct slice *patterns, size_t count
     return ok;
 }
 
+/* Otherwise hashing every byte is as fast. */
+static bool stride_pays(size_t stride, size_t ways)
+{
+    return stride >= 4 + 2 * ways;
+}
+
 static size_t longest_stride(const struct slice *patterns, size_t count)
 {
     size_t stride = count ? size_min(STRIDE_LIMIT, ENTRY_LIMIT / count) : 0;
@@ -158,7 +163,7 @@ static size_t longest_stride(const struct slice *patterns, size_t count)
 struct sieve *sieve_new(const struct slice *patterns, size_t count)
 {
     size_t stride = longest_stride(patterns, count);
-    if (stride < STRIDE_LEAST)
+    if (!stride_pays(stride, 1))
         return NULL;
     unsigned bits = 1;
     while (((size_t)1 << bits) < 2 * count * stride)
@@ -215,7 +220,7 @@ pass_over(const struct sieve *sieve, struct slice text, size_t stride, size_t wa
 
 size_t sieve_count_clean(const struct sieve *sieve, struct slice text, size_t spoilt)
 {
-    if (!sieve || sieve->stride < STRIDE_LEAST + spoilt)
+    if (!sieve || sieve->stride < spoilt || !stride_pays(sieve->stride - spoilt, sieve->ways))
         return 0;
     size_t stride = sieve->stride - spoilt;
     size_t start = sieve->ways == 1 ? pass_over(sieve, text, stride, 1)

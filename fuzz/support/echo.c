@@ -6,12 +6,12 @@
 #include "lib/base/encoding.h"
 #include "lib/base/memory.h"
 
-/* One for each alphabet. */
+/* One for each alphabet. The last is long enough for a sieve, with escapes undone too. */
 static const struct slice keys[ECHO_KEY_COUNT] = {
     SLICE_INIT("sk-0123/4567+89ab_cdef="),
     SLICE_INIT("pw:\"01\\23\"&4567!89ab"),
     SLICE_INIT("correct horse battery"),
-    SLICE_INIT("cl\u00e9-\u20ac-\U0001f511-0123456789"),
+    SLICE_INIT("cl\u00e9-\u20ac-\U0001f511-0123456789abcdefghijklmn"),
 };
 
 enum form {

@@ -71,7 +71,10 @@ static void on_head(struct http_end *end, struct http_head *head)
 static void on_data(struct http_end *end, struct slice data)
 {
     struct http1_client *client = client_of(end);
-    http1_write_data(stream_output(client->stream), client->progress.framing, data);
+    struct buffer *output = stream_output(client->stream);
+    http1_begin_data(output, client->progress.framing, data.length);
+    stream_write(client->stream, data);
+    http1_end_data(output, client->progress.framing);
     stream_set_timeout(client->stream, client->timeouts.reply);
     http_set_full(end, stream_is_congested(client->stream));
 }
