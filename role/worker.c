@@ -4,6 +4,7 @@
 #include <semaphore.h>
 #include <sodium.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "lib/base/file.h"
@@ -111,6 +112,9 @@ void worker_attach_wire(struct worker *worker, int descriptor, uint64_t first_id
     const struct role_type *type = worker->role->type;
     drop_wire(worker, NULL);
     worker->next_wire_id = first_id;
+    /* So that the socket takes a download's whole window at once. Any size works. */
+    int room = WIRE_WINDOW;
+    (void)setsockopt(descriptor, SOL_SOCKET, SO_SNDBUF, &room, sizeof room);
     worker->wire =
         wire_new(worker->loop, descriptor,
                  (struct wire_owner){worker, type->accept, type->certificate, drop_wire});

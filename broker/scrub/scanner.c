@@ -3,8 +3,8 @@
 #include "broker/scrub/patterns.h"
 #include "lib/base/memory.h"
 
-/* Bounds the copies that a hit or an escape makes necessary. */
-#define PIECE_LIMIT ((size_t)128 * 1024)
+/* Bounds the copies that a hit or an escape makes necessary. One read fits. */
+#define PIECE_LIMIT ((size_t)288 * 1024)
 
 /* Emits the first `count` bytes. Every secret that begins in them must lie whole in `text`. */
 static void pass(struct scanner *scanner, struct slice text, size_t count)

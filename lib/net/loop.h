@@ -66,7 +66,7 @@ void loop_stop(struct loop *loop);
 /* The only call that another thread may make: runs `function` on the loop's thread. */
 void loop_post(struct loop *loop, void (*function)(void *argument), void *argument);
 
-#define LOOP_SCRATCH_SIZE (128 * 1024)
+#define LOOP_SCRATCH_SIZE (256 * 1024)
 /* Memory that a callback may use until it returns. It is never wiped, so it is for ciphertext. */
 char *loop_scratch(struct loop *loop);
 

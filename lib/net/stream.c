@@ -11,8 +11,8 @@
 
 enum {
     READ_SIZE = LOOP_SCRATCH_SIZE,
-    CONGESTION = 160 * 1024, /* above one read, so that a peer that keeps up causes no pause */
-    LARGE_PIECE = 8 * 1024,  /* is worth a record or a system call of its own, to save a copy */
+    CONGESTION = 160 * 1024,
+    LARGE_PIECE = 8 * 1024, /* is worth a record or a system call of its own, to save a copy */
     UNREAD_LIMIT = 4 * 1024 * 1024,
     LINGER_SILENCE = 2000,
     LINGER_LIMIT = 30 * 1000,
@@ -462,13 +462,16 @@ void stream_write(struct stream *stream, struct slice bytes)
     } else if (stream_tls_is_ready(stream)) {
         /* The rest of one read is likely to follow, and growing would copy all before it. */
         if (buffer_length(&stream->sealed) == 0)
-            buffer_reserve(&stream->sealed, CONGESTION);
+            buffer_reserve(&stream->sealed, READ_SIZE + READ_SIZE / 8);
         encrypt(stream);
         seal(stream, bytes);
     } else {
         bool is_direct = !stream->tls && !stream->envelope && !stream->writable.started;
         buffer_append(output, is_direct ? send_behind_output(stream, bytes) : bytes);
     }
+    /* One read can make a long backlog, which is no reason to pause for a peer that keeps up. */
+    if (stream_backlog(stream) > CONGESTION && !stream->writable.started)
+        flush(stream);
 }
 
 size_t stream_backlog(const struct stream *stream)

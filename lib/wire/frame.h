@@ -10,8 +10,8 @@
 #include "lib/base/buffer.h"
 #include "lib/http/end.h"
 
-#define FRAME_LIMIT ((size_t)256 * 1024)
-#define FRAME_DATA_LIMIT ((size_t)192 * 1024) /* of the bytes in a DATA frame that we send */
+#define FRAME_LIMIT ((size_t)320 * 1024)
+#define FRAME_DATA_LIMIT ((size_t)288 * 1024) /* of a DATA frame that we send: one read fits */
 
 enum frame_type {
     FRAME_OPEN,   /* proxy to broker: `opening` */

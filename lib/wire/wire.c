@@ -171,7 +171,7 @@ static void on_finish(struct http_end *end, struct http_fields *trailers)
 static void give_credit(struct http_end *end)
 {
     struct channel *channel = channel_of(end);
-    if (!end->peer || end->paused || channel->received < WIRE_WINDOW / 4)
+    if (!end->peer || end->paused || channel->received < WIRE_WINDOW / 2)
         return;
     uint32_t credit = (uint32_t)channel->received;
     channel->received = 0;

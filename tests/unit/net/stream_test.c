@@ -83,6 +83,14 @@ static struct pair connect_pair(bool wipes)
     return pair;
 }
 
+static void free_pair(struct pair *pair)
+{
+    stream_close(pair->stream, STREAM_DROP);
+    loop_free(pair->loop);
+    SSL_free(pair->peer);
+    close(pair->socket);
+}
+
 /* The number of blocks that OpenSSL freed with plaintext in them. */
 static size_t count_leftovers(bool wipes, size_t length, size_t piece)
 {
@@ -104,10 +112,7 @@ static size_t count_leftovers(bool wipes, size_t length, size_t piece)
         buffer_consume(&pair.stream->input, input.length);
     }
     buffer_free(&text);
-    stream_close(pair.stream, STREAM_DROP);
-    loop_free(pair.loop);
-    SSL_free(pair.peer);
-    close(pair.socket);
+    free_pair(&pair);
     return marked_blocks;
 }
 
@@ -124,11 +129,41 @@ static void plaintext_is_wiped_however_its_records_arrive(UNUSED void **state)
     }
 }
 
+/* Together they overfill the socket, and the peer reads nothing until all are written. */
+static void large_and_small_pieces_are_encrypted_in_order(UNUSED void **state)
+{
+    static const size_t sizes[] = {5, 70001, 3, 300007, 9000, 1, 250000, 8192, 2};
+    struct pair pair = connect_pair(true);
+    struct buffer text = {0};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        size_t start = buffer_length(&text);
+        for (size_t j = 0; j < sizes[i]; j++)
+            buffer_put_u8(&text, (uint8_t)((start + j) % 251));
+        stream_write(pair.stream, slice_drop(buffer_slice(&text), start));
+    }
+    assert_true(stream_is_congested(pair.stream));
+    for (struct slice rest = buffer_slice(&text); rest.length;) {
+        char bytes[4096];
+        size_t count = 0;
+        if (!SSL_read_ex(pair.peer, bytes, sizeof bytes, &count)) {
+            assert_int_equal(SSL_get_error(pair.peer, 0), SSL_ERROR_WANT_READ);
+            loop_turn(pair.loop);
+            continue;
+        }
+        assert_true(slice_starts_with(rest, slice_bytes(bytes, count)));
+        rest = slice_drop(rest, count);
+    }
+    assert_false(stream_is_congested(pair.stream));
+    buffer_free(&text);
+    free_pair(&pair);
+}
+
 int main(void)
 {
     REQUIRE(CRYPTO_set_mem_functions(give, resize, inspect_and_free));
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(plaintext_is_wiped_however_its_records_arrive),
+        cmocka_unit_test(large_and_small_pieces_are_encrypted_in_order),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
