@@ -14,6 +14,7 @@
 #include "cli/supervisor/supervisor.h"
 #include "lib/base/file.h"
 #include "lib/net/socket.h"
+#include "role/trimmer.h"
 
 static const char help[] =
     "usage: keyhole serve [OPTION...]\n"
@@ -262,6 +263,9 @@ static bool serve(struct service *service, struct policy_set policies, struct er
     ok = ok && interfaces_open(&service->flags.interfaces, &options, error);
     fairness_apply(&flags->fairness, &options);
     service->loop = ok ? loop_new(error) : NULL;
+    struct trimmer trimmer;
+    if (service->loop)
+        trimmer_start(&trimmer, service->loop);
     ok = service->loop &&
          monitoring_open(&service->flags.monitoring, service->loop, &options, error) &&
          supervise(service, &options, error);
