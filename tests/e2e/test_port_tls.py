@@ -279,7 +279,7 @@ def test_env_names_an_https_proxy(keyhole):
         assert (result.returncode, result.stdout) == (2, "") and "word" not in result.stderr
 
 
-def test_env_never_has_java_send_a_ticket_in_cleartext_to_a_tls_port(keyhole):
+def test_env_never_points_java_at_a_tls_port_as_if_it_were_cleartext(keyhole):
     path = keyhole.policy.write()
     holder = ("--policy", os.path.basename(path).split(".")[0], "--name", "agent")
     ticket = keyhole.command("ticket", "issue", *holder, "--ttl", "1h").stdout.strip()
@@ -287,7 +287,8 @@ def test_env_never_has_java_send_a_ticket_in_cleartext_to_a_tls_port(keyhole):
         flags = ("-c", path, "--ticket", "-", "--listen", f"{scheme}://keyhole:3128")
         lines = keyhole.command("env", *flags, input=ticket).stdout.splitlines()
         [java] = [line for line in lines if "JAVA_TOOL_OPTIONS" in line]
-        assert "trustStore" in java and ("proxyHost" in java) == (ticket in java) == is_given
+        assert "trustStore" in java and ticket not in java
+        assert ("proxyHost" in java) == is_given
 
 
 def test_a_client_needs_both_its_ticket_and_its_address(keyhole, policy, origin, authority, flags):
