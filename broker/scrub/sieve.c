@@ -12,10 +12,11 @@
 
 enum {
     WINDOW = 16,
-    STRIDE_LIMIT = 64,   /* a power of two: a slot's low bits are its distance */
-    ENTRY_LIMIT = 2048,  /* there are two to four slots for each */
-    SLOTS_PER_GROUP = 4, /* a window's hash names its group, whose multiplier finds the slot */
-    WAY_LIMIT = 3,       /* patterns that share a window and end differently need a slot each */
+    LEAST_STRIDE = WINDOW, /* a window_loader reads before the first window */
+    STRIDE_LIMIT = 64,     /* a power of two: a slot's low bits are its distance */
+    ENTRY_LIMIT = 2048,    /* there are two to four slots for each */
+    SLOTS_PER_GROUP = 4,   /* a window's hash names its group, whose multiplier finds the slot */
+    WAY_LIMIT = 3,         /* patterns that share a window and end differently need a slot each */
     BATCH = 32,
     MULTIPLIER_TRIES = 20000,
 };
@@ -42,11 +43,9 @@ typedef char byte_lanes __attribute__((vector_size(WINDOW)));
 typedef uint32_t word_lanes __attribute__((vector_size(WINDOW)));
 
 /* Folds as pattern_fold() does, and then multiplies keyed words in pairs, like NH in RFC 4418. */
-static inline uint64_t hash_window(const struct sieve *sieve, const char *window)
+static inline uint64_t hash_lanes(const struct sieve *sieve, byte_lanes bytes)
 {
-    byte_lanes bytes;
     word_lanes key;
-    memcpy(&bytes, window, WINDOW);
     memcpy(&key, sieve->key, WINDOW);
     bytes ^= (byte_lanes)(((bytes == '-') & ('-' ^ '+')) | ((bytes == ' ') & (' ' ^ '+')) |
                           ((bytes == '_') & ('_' ^ '/')));
@@ -57,6 +56,13 @@ static inline uint64_t hash_window(const struct sieve *sieve, const char *window
 #else
     return (uint64_t)words[0] * words[1] + (uint64_t)words[2] * words[3];
 #endif
+}
+
+static inline uint64_t hash_window(const struct sieve *sieve, const char *window)
+{
+    byte_lanes bytes;
+    memcpy(&bytes, window, WINDOW);
+    return hash_lanes(sieve, bytes);
 }
 
 static inline size_t group_of(const struct sieve *sieve, uint64_t hash)
@@ -146,12 +152,6 @@ static bool fill(struct sieve *sieve, const struct slice *patterns, size_t count
     return ok;
 }
 
-/* Otherwise hashing every byte is as fast. */
-static bool stride_pays(size_t stride, size_t ways)
-{
-    return stride >= 4 + 2 * ways;
-}
-
 static size_t longest_stride(const struct slice *patterns, size_t count)
 {
     size_t stride = count ? size_min(STRIDE_LIMIT, ENTRY_LIMIT / count) : 0;
@@ -163,7 +163,7 @@ static size_t longest_stride(const struct slice *patterns, size_t count)
 struct sieve *sieve_new(const struct slice *patterns, size_t count)
 {
     size_t stride = longest_stride(patterns, count);
-    if (!stride_pays(stride, 1))
+    if (stride < LEAST_STRIDE)
         return NULL;
     unsigned bits = 1;
     while (((size_t)1 << bits) < 2 * count * stride)
@@ -189,28 +189,43 @@ void sieve_free(struct sieve *sieve)
     locked_free(sieve);
 }
 
-static inline bool leads_to_an_end(const struct sieve *sieve, const char *window, uint64_t slot)
+/*
+ * For a window whose place is secret. A load across two cache lines takes longer, so these make
+ * none. They may read from 15 bytes before the window to 16 after it.
+ */
+typedef byte_lanes window_loader(const char *window);
+
+static inline byte_lanes load_bytewise(const char *window)
 {
-    return (hash_window(sieve, window + slot % STRIDE_LIMIT) ^ slot) < STRIDE_LIMIT;
+    char copy[WINDOW];
+    for (size_t i = 0; i < WINDOW; i++)
+        copy[i] = ((const volatile char *)window)[i];
+    byte_lanes bytes;
+    memcpy(&bytes, copy, WINDOW);
+    return bytes;
 }
 
 /*
  * The start of the first stride that may lead to a pattern's end, or that leads past the text. Each
  * step waits long for the one before it, so the processor is given a batch of each at a time.
  */
-__attribute__((always_inline)) static inline size_t
-pass_over(const struct sieve *sieve, struct slice text, size_t stride, size_t ways)
+__attribute__((always_inline)) static inline size_t pass_over(window_loader *load,
+                                                              const struct sieve *sieve,
+                                                              struct slice text, size_t stride,
+                                                              size_t ways)
 {
-    size_t reach = sieve->stride - 1 + WINDOW;
+    size_t reach = sieve->stride - 1 + 2 * (size_t)WINDOW;
     uint16_t firsts[BATCH];
-    size_t start = 0;
+    size_t start = stride - 1; /* no pattern's last window begins sooner */
     while (start + reach <= text.length) {
         size_t count = 0;
         for (size_t at = start; count < BATCH && at + reach <= text.length; at += stride)
             firsts[count++] = (uint16_t)first_slot(sieve, hash_window(sieve, text.data + at));
         for (size_t i = 0; i < count; i++, start += stride) {
             for (size_t way = 0; way < ways; way++) {
-                if (leads_to_an_end(sieve, text.data + start, sieve->slots[firsts[i] + way]))
+                uint64_t slot = sieve->slots[firsts[i] + way];
+                byte_lanes last = load(text.data + start + slot % STRIDE_LIMIT);
+                if ((hash_lanes(sieve, last) ^ slot) < STRIDE_LIMIT)
                     return start;
             }
         }
@@ -218,12 +233,39 @@ pass_over(const struct sieve *sieve, struct slice text, size_t stride, size_t wa
     return start;
 }
 
+#ifdef __x86_64__
+/* The two aligned blocks that hold it. A shuffle gives zero where a place has its top bit set. */
+__attribute__((target("avx2"))) static inline byte_lanes load_by_avx2(const char *window)
+{
+    size_t lead = (uintptr_t)window % WINDOW;
+    const __m128i *blocks = (const void *)(window - lead);
+    byte_lanes places = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    __m128i moved = _mm_add_epi8((__m128i)places, _mm_set1_epi8((char)lead));
+    __m128i front = _mm_shuffle_epi8(blocks[0], _mm_add_epi8(moved, _mm_set1_epi8(0x80 - WINDOW)));
+    __m128i back = _mm_shuffle_epi8(blocks[1], _mm_sub_epi8(moved, _mm_set1_epi8(WINDOW)));
+    return (byte_lanes)(front | back);
+}
+
+__attribute__((target("avx2"))) static size_t pass_over_by_avx2(const struct sieve *sieve,
+                                                                struct slice text, size_t stride)
+{
+    return sieve->ways == 1 ? pass_over(load_by_avx2, sieve, text, stride, 1)
+                            : pass_over(load_by_avx2, sieve, text, stride, sieve->ways);
+}
+#endif
+
+static size_t find_suspect(const struct sieve *sieve, struct slice text, size_t stride)
+{
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2"))
+        return pass_over_by_avx2(sieve, text, stride);
+#endif
+    return pass_over(load_bytewise, sieve, text, stride, sieve->ways);
+}
+
 size_t sieve_count_clean(const struct sieve *sieve, struct slice text, size_t spoilt)
 {
-    if (!sieve || sieve->stride < spoilt || !stride_pays(sieve->stride - spoilt, sieve->ways))
+    if (!sieve || sieve->stride < LEAST_STRIDE + spoilt)
         return 0;
-    size_t stride = sieve->stride - spoilt;
-    size_t start = sieve->ways == 1 ? pass_over(sieve, text, stride, 1)
-                                    : pass_over(sieve, text, stride, sieve->ways);
-    return size_min(start + WINDOW - 1, text.length);
+    return size_min(find_suspect(sieve, text, sieve->stride - spoilt) + WINDOW - 1, text.length);
 }

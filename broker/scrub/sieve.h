@@ -6,7 +6,8 @@
  * Every stride looks up its window, hashes the text at whatever distance the slot gives, and
  * compares. So the work is the same whether the first window was a pattern's or not, and the one
  * branch needs the whole last window, as patterns.h requires. Only the place of that second load,
- * less than a stride ahead, depends on the table.
+ * less than a stride ahead, depends on the table. It must take as long at one place as at another,
+ * or an agent who knows 15 bytes of a key could test guesses at the next.
  */
 #pragma once
 
