@@ -84,7 +84,7 @@ static void note_tls_result(struct stream *stream, int result)
 
 /*
  * OpenSSL decrypts each record in one buffer, which it wipes twice, frees and allocates again.
- * While another record is sure to follow in the same call, all that is left to the last one.
+ * While another record is sure to follow in the same call, all that is left to a later one.
  */
 static int read_early_record(SSL *tls, char *plain, size_t room, size_t *count)
 {
@@ -120,11 +120,17 @@ static int read_record(struct stream *stream, size_t received, size_t room, size
 {
     SSL *tls = stream->tls;
     char *plain = buffer_reserve(&stream->input, room);
-    if (stream->ciphertext.length >= 2 * (size_t)SSL3_RT_MAX_PACKET_SIZE)
+    if (stream->ciphertext.length >= 2 * (size_t)SSL3_RT_MAX_PACKET_SIZE) {
+        stream->owes_wipe = true;
         return read_early_record(tls, plain, room, count);
-    if (received < LARGE_PIECE && SSL_get_options(tls) & SSL_OP_CLEANSE_PLAINTEXT)
+    }
+    if (received < LARGE_PIECE && !stream->owes_wipe &&
+        SSL_get_options(tls) & SSL_OP_CLEANSE_PLAINTEXT)
         return read_small_record(tls, plain, room, count);
-    return SSL_read_ex(tls, plain, room, count);
+    int result = SSL_read_ex(tls, plain, room, count);
+    if (stream->owes_wipe && result == 1 && !SSL_has_pending(tls))
+        stream->owes_wipe = false;
+    return result;
 }
 
 /* OpenSSL keeps a partial record itself, so none of `ciphertext` is needed afterwards. */

@@ -55,6 +55,7 @@ struct stream {
     struct task wake;
     struct task flush;
     struct task release;
+    bool owes_wipe; /* OpenSSL's buffer may hold an earlier record's plaintext */
     bool congested;
     bool closed;
     bool shut_down;

@@ -9,6 +9,7 @@
 #include "tests/unit/unit.h"
 
 #define MARK SLICE("a key that the origin echoes;")
+#define KEY_SIZE 32
 
 static size_t marked_blocks;
 
@@ -37,15 +38,31 @@ struct pair {
     int socket; /* the peer's */
 };
 
-/* Anonymous key exchange, which needs no certificate. */
-static SSL *make_tls(const SSL_METHOD *method)
+static unsigned accept_key(UNUSED SSL *tls, UNUSED const char *name, unsigned char *key,
+                           UNUSED unsigned room)
+{
+    memset(key, 1, KEY_SIZE);
+    return KEY_SIZE;
+}
+
+static unsigned offer_key(SSL *tls, UNUSED const char *hint, char *name, UNUSED unsigned name_room,
+                          unsigned char *key, unsigned room)
+{
+    memcpy(name, "a", sizeof "a");
+    return accept_key(tls, name, key, room);
+}
+
+/* With a shared key, which needs no certificate. */
+static SSL *make_tls(const SSL_METHOD *method, int version)
 {
     struct error error;
     SSL_CTX *context = tls_context_new(method, &error);
     SSL *tls = SSL_new(context);
     SSL_CTX_free(context);
-    assert_true(SSL_set_max_proto_version(tls, TLS1_2_VERSION));
-    assert_true(SSL_set_cipher_list(tls, "AECDH-AES128-SHA:@SECLEVEL=0"));
+    assert_true(SSL_set_max_proto_version(tls, version));
+    assert_true(SSL_set_cipher_list(tls, "PSK-AES128-CBC-SHA"));
+    SSL_set_psk_server_callback(tls, accept_key);
+    SSL_set_psk_client_callback(tls, offer_key);
     return tls;
 }
 
@@ -59,16 +76,16 @@ static void deliver(struct pair *pair, size_t piece)
     }
 }
 
-static struct pair connect_pair(bool wipes)
+static struct pair connect_pair(bool wipes, int version)
 {
     struct error error;
     int sockets[2];
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, sockets), 0);
-    struct pair pair = {loop_new(&error), NULL, make_tls(TLS_server_method()), sockets[1]};
+    struct pair pair = {loop_new(&error), NULL, make_tls(TLS_server_method(), version), sockets[1]};
     SSL_set_bio(pair.peer, BIO_new_socket(pair.socket, BIO_NOCLOSE), BIO_new(BIO_s_mem()));
     SSL_set_accept_state(pair.peer);
 
-    SSL *tls = make_tls(TLS_client_method());
+    SSL *tls = make_tls(TLS_client_method(), version);
     SSL_set_options(tls, wipes ? SSL_OP_CLEANSE_PLAINTEXT : 0);
     SSL_set_connect_state(tls);
     pair.stream = stream_new(pair.loop, sockets[0], NULL);
@@ -80,6 +97,9 @@ static struct pair connect_pair(bool wipes)
         (void)SSL_do_handshake(pair.peer);
         deliver(&pair, 4096);
     }
+    loop_run_tasks(pair.loop);
+    assert_int_equal(SSL_do_handshake(pair.peer), 1);
+    deliver(&pair, 4096);
     return pair;
 }
 
@@ -95,7 +115,7 @@ static void free_pair(struct pair *pair)
 static size_t count_leftovers(bool wipes, size_t length, size_t piece)
 {
     marked_blocks = 0;
-    struct pair pair = connect_pair(wipes);
+    struct pair pair = connect_pair(wipes, TLS1_2_VERSION);
     struct buffer text = {0};
     while (buffer_length(&text) < length)
         buffer_append(&text, MARK);
@@ -129,11 +149,36 @@ static void plaintext_is_wiped_however_its_records_arrive(UNUSED void **state)
     }
 }
 
+/* One read has a record of data, many without any, and the start of a small one. */
+static void plaintext_is_wiped_when_only_key_updates_follow_it(UNUSED void **state)
+{
+    static char bytes[64 * 1024];
+    marked_blocks = 0;
+    struct pair pair = connect_pair(true, TLS1_3_VERSION);
+    struct buffer text = {0};
+    while (buffer_length(&text) < 10000)
+        buffer_append(&text, MARK);
+    assert_int_equal(SSL_write(pair.peer, text.data, (int)text.end), text.end);
+    while (BIO_ctrl_pending(SSL_get_wbio(pair.peer)) < 60000) {
+        assert_true(SSL_key_update(pair.peer, SSL_KEY_UPDATE_NOT_REQUESTED));
+        assert_int_equal(SSL_do_handshake(pair.peer), 1);
+    }
+    assert_int_equal(SSL_write(pair.peer, "end", 3), 3);
+    int count = BIO_read(SSL_get_wbio(pair.peer), bytes, BIO_pending(SSL_get_wbio(pair.peer)) - 1);
+    assert_int_equal(write(pair.socket, bytes, (size_t)count), count);
+    loop_turn(pair.loop);
+    deliver(&pair, 1);
+    assert_int_equal(buffer_length(&pair.stream->input), text.end + 3);
+    assert_int_equal(marked_blocks, 0);
+    buffer_free(&text);
+    free_pair(&pair);
+}
+
 /* Together they overfill the socket, and the peer reads nothing until all are written. */
 static void large_and_small_pieces_are_encrypted_in_order(UNUSED void **state)
 {
     static const size_t sizes[] = {5, 70001, 3, 300007, 9000, 1, 250000, 8192, 2};
-    struct pair pair = connect_pair(true);
+    struct pair pair = connect_pair(true, TLS1_3_VERSION);
     struct buffer text = {0};
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         size_t start = buffer_length(&text);
@@ -163,6 +208,7 @@ int main(void)
     REQUIRE(CRYPTO_set_mem_functions(give, resize, inspect_and_free));
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(plaintext_is_wiped_however_its_records_arrive),
+        cmocka_unit_test(plaintext_is_wiped_when_only_key_updates_follow_it),
         cmocka_unit_test(large_and_small_pieces_are_encrypted_in_order),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
