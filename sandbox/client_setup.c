@@ -100,13 +100,21 @@ static bool set_up_common(const struct output *output, struct error *error)
 static bool set_up_java(const struct output *output, struct error *error)
 {
     const struct client_setup *setup = output->setup;
+    struct buffer options = {0};
+    /* Java would speak cleartext to an https:// proxy. */
+    if (!setup->proxy_speaks_tls)
+        buffer_printf(&options,
+                      "-Dhttps.proxyHost=%s -Dhttps.proxyPort=%u -Dhttp.proxyHost=%s "
+                      "-Dhttp.proxyPort=%u ",
+                      setup->proxy_host, setup->proxy_port, setup->proxy_host, setup->proxy_port);
+    buffer_printf(&options, "-Djavax.net.ssl.trustStore=\"%s/" JAVA_STORE_FILE "\"",
+                  setup->seen_as);
     /* Since version 8u111, Java sends no Basic credentials with a CONNECT unless it is told to. */
-    const char *basic = setup->ticket.length ? " -Djdk.http.auth.tunneling.disabledSchemes=" : "";
-    set(output, "JAVA_TOOL_OPTIONS",
-        "-Dhttps.proxyHost=%s -Dhttps.proxyPort=%u -Dhttp.proxyHost=%s -Dhttp.proxyPort=%u "
-        "-Djavax.net.ssl.trustStore=\"%s/" JAVA_STORE_FILE "\"%s",
-        setup->proxy_host, setup->proxy_port, setup->proxy_host, setup->proxy_port, setup->seen_as,
-        basic);
+    if (!setup->proxy_speaks_tls && setup->ticket.length)
+        buffer_printf(&options, " -Djdk.http.auth.tunneling.disabledSchemes=");
+    set(output, "JAVA_TOOL_OPTIONS", "%s", buffer_string(&options));
+    buffer_free(&options);
+
     struct buffer store = {0};
     bool ok = java_store_make(setup->bundle_pem, &store, error) &&
               save(output, JAVA_STORE_FILE, buffer_slice(&store), error);
