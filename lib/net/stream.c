@@ -98,39 +98,12 @@ static int read_early_record(SSL *tls, char *plain, size_t room, size_t *count)
     return result;
 }
 
-/*
- * The first of those wipes is of the plaintext, and the second of all 16 KiB. Where every record
- * has had the first, and none is there in part (CVE-2024-4741), the buffer goes without the second.
- */
-static int read_small_record(SSL *tls, char *plain, size_t room, size_t *count)
+static int read_record(struct stream *stream, size_t room, size_t *count)
 {
-    SSL_clear_mode(tls, SSL_MODE_RELEASE_BUFFERS);
-    int result = SSL_read_ex(tls, plain, room, count);
-    SSL_set_mode(tls, SSL_MODE_RELEASE_BUFFERS);
-    if (result == 1 && !SSL_has_pending(tls)) {
-        SSL_clear_options(tls, SSL_OP_CLEANSE_PLAINTEXT);
-        (void)SSL_free_buffers(tls);
-        SSL_set_options(tls, SSL_OP_CLEANSE_PLAINTEXT);
-    }
-    return result;
-}
-
-/* `received` is how much ciphertext came at once. */
-static int read_record(struct stream *stream, size_t received, size_t room, size_t *count)
-{
-    SSL *tls = stream->tls;
     char *plain = buffer_reserve(&stream->input, room);
-    if (stream->ciphertext.length >= 2 * (size_t)SSL3_RT_MAX_PACKET_SIZE) {
-        stream->owes_wipe = true;
-        return read_early_record(tls, plain, room, count);
-    }
-    if (received < LARGE_PIECE && !stream->owes_wipe &&
-        SSL_get_options(tls) & SSL_OP_CLEANSE_PLAINTEXT)
-        return read_small_record(tls, plain, room, count);
-    int result = SSL_read_ex(tls, plain, room, count);
-    if (stream->owes_wipe && result == 1 && !SSL_has_pending(tls))
-        stream->owes_wipe = false;
-    return result;
+    if (stream->ciphertext.length >= 2 * (size_t)SSL3_RT_MAX_PACKET_SIZE)
+        return read_early_record(stream->tls, plain, room, count);
+    return SSL_read_ex(stream->tls, plain, room, count);
 }
 
 /* OpenSSL keeps a partial record itself, so none of `ciphertext` is needed afterwards. */
@@ -146,7 +119,7 @@ static void decrypt(struct stream *stream, struct slice ciphertext)
     while (result == 1 && (stream->ciphertext.length || SSL_pending(stream->tls))) {
         size_t count = 0;
         room = size_max(room, size_max((size_t)SSL_pending(stream->tls), 1));
-        result = read_record(stream, ciphertext.length, room, &count);
+        result = read_record(stream, room, &count);
         buffer_commit(&stream->input, count);
         room = stream->ciphertext.length;
     }

@@ -55,7 +55,6 @@ struct stream {
     struct task wake;
     struct task flush;
     struct task release;
-    bool owes_wipe; /* OpenSSL's buffer may hold an earlier record's plaintext */
     bool congested;
     bool closed;
     bool shut_down;
