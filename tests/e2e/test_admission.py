@@ -117,23 +117,23 @@ def test_health_checks_are_not_refusals(keyhole):
 @pytest.mark.parametrize("keyword", ["send-proxy", "send-proxy-v2 proxy-v2-options crc32c"])
 def test_haproxy_names_its_clients(keyhole, allowed, folder, keyword):
     server = keyhole.serve(*BEHIND_BALANCER)
-    with socket.create_server(("127.0.0.1", next(ports))) as front:
-        (folder / "haproxy.cfg").write_text(
-            "global\n maxconn 16\n nbthread 1\n"
-            "listen keyhole\n mode tcp\n option log-health-checks\n log stdout format raw daemon\n"
-            " timeout connect 30s\n timeout client 30s\n timeout server 30s\n"
-            f" bind fd@{front.fileno()}\n"
-            f" server one {server.listen} source {BALANCER} check inter 30s {keyword}\n"
-        )
-        program = shutil.which("haproxy") or "/usr/sbin/haproxy"
-        log = folder / "haproxy.log"
-        with log.open("wb") as output:
-            command = [program, "-db", "-f", folder / "haproxy.cfg"]
-            haproxy = subprocess.Popen(command, pass_fds=[front.fileno()], stdout=output)
-        keyhole.children.append(haproxy)
-        wait_for(lambda: "check passed" in log.read_text(), "a health check")
-        assert dial_from(server, WELCOME, front.getsockname()).fetch().status == 200
-        assert dial_from(server, STRANGER, front.getsockname()).is_shut_out()
+    front = ("127.0.0.1", next(ports))
+    (folder / "haproxy.cfg").write_text(
+        "global\n maxconn 16\n nbthread 1\n"
+        "listen keyhole\n mode tcp\n option log-health-checks\n log stdout format raw daemon\n"
+        " timeout connect 30s\n timeout client 30s\n timeout server 30s\n"
+        f" bind {front[0]}:{front[1]}\n"
+        f" server one {server.listen} source {BALANCER} check inter 30s {keyword}\n"
+    )
+    program = shutil.which("haproxy") or "/usr/sbin/haproxy"
+    log = folder / "haproxy.log"
+    with log.open("wb") as output:
+        command = [program, "-db", "-f", folder / "haproxy.cfg"]
+        haproxy = subprocess.Popen(command, stdout=output)
+    keyhole.children.append(haproxy)
+    wait_for(lambda: "check passed" in log.read_text(), "a health check")
+    assert dial_from(server, WELCOME, front).fetch().status == 200
+    assert dial_from(server, STRANGER, front).is_shut_out()
     assert refusals(keyhole, server) == [("client-not-allowed", STRANGER)]
 
 
