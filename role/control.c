@@ -1,6 +1,7 @@
 #include "role/control.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -8,10 +9,30 @@
 #include "lib/base/file.h"
 #include "lib/base/reader.h"
 
+enum {
+    CROWD_PAUSE = 10, /* milliseconds */
+    CROWD_PATIENCE = 5 * 1000,
+};
+
 union rights {
     struct cmsghdr header;
     char bytes[CMSG_SPACE(sizeof(int))];
 };
+
+/*
+ * The kernel counts the descriptors in flight over all of a user's processes, and refuses more than
+ * the sender may have open. Another instance that is starting can use that up for a moment.
+ */
+static bool send_patiently(int socket, const struct msghdr *header)
+{
+    for (int waited = 0; TEMP_FAILURE_RETRY(sendmsg(socket, header, MSG_NOSIGNAL)) < 0;
+         waited += CROWD_PAUSE) {
+        if (errno != ETOOMANYREFS || waited >= CROWD_PATIENCE)
+            return false;
+        (void)poll(NULL, 0, CROWD_PAUSE);
+    }
+    return true;
+}
 
 bool control_send_about(int socket, uint32_t generation, enum control_type type, uint32_t number,
                         const char *text, int descriptor)
@@ -33,9 +54,9 @@ bool control_send_about(int socket, uint32_t generation, enum control_type type,
         header.msg_control = &rights;
         header.msg_controllen = sizeof rights;
     }
-    ssize_t sent = TEMP_FAILURE_RETRY(sendmsg(socket, &header, MSG_NOSIGNAL));
+    bool sent = send_patiently(socket, &header);
     buffer_free(&packet);
-    return sent >= 0;
+    return sent;
 }
 
 bool control_send(int socket, enum control_type type, uint32_t number, const char *text,
