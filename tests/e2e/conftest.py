@@ -130,7 +130,7 @@ def blue(team):
     return team.tenant("blue")
 
 
-@pytest.fixture(params=["direct", "brokered"])
+@pytest.fixture(params=[pytest.param("direct", marks=pytest.mark.direct), "brokered"])
 def path(request, policy):
     """Allows HOST twice over: reached by the proxy, and, with a secret bound, by the broker."""
     if request.param == "direct":

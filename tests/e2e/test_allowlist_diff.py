@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.any_user
+
 FUZZ = Path(__file__).resolve().parents[2] / "fuzz"
 EVERY_CLIENT = ("curl", "node", "urllib")
 

@@ -11,6 +11,8 @@ from lab import DEADLINE, HOST, OTHER_HOST, http1, http2, websocket
 from lab.approvals import Operator
 from lab.tunnels import BANNER, SOCKS_GREETING, RawServer, client_hello, receive, socks_request
 
+pytestmark = pytest.mark.any_user
+
 PAY = f"https://{HOST}/pay"
 OK = (200, None)
 NOT_APPROVED = (403, "not-approved")

@@ -7,6 +7,8 @@ import pytest
 
 from lab import HOST, OTHER_HOST, aws, http1, wait_for
 
+pytestmark = pytest.mark.any_user
+
 HASH = "X-Amz-Content-SHA256"
 OK = (200, None)
 MALFORMED = (400, "malformed")

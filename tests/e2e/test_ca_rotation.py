@@ -13,6 +13,8 @@ from lab.client import trusting
 from lab.issuers import Issuer
 from lab.reloading import begin_reload, reload
 
+pytestmark = pytest.mark.any_user
+
 
 def step(keyhole, *flags):
     result = keyhole.command("ca", *flags)

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.any_user
+
 MANUAL = Path(__file__).resolve().parents[2] / "docs" / "policy.md"
 
 

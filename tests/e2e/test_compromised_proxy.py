@@ -11,6 +11,8 @@ from lab import HOST, ORIGIN_IPV4, OTHER_HOST, wait_for, wire
 from lab.approvals import Operator
 from lab.tunnels import receive
 
+pytestmark = pytest.mark.any_user
+
 
 @pytest.fixture
 def keyhole_binary(keyhole_binary):

@@ -12,6 +12,8 @@ from lab import HOST, OTHER_HOST, http1, processes, wait_for
 from lab.dns import read_question
 from lab.faults import CUT, OK, Load, fetch, limit
 
+pytestmark = pytest.mark.any_user
+
 OVERLOADED = (503, "overloaded")
 DESCRIPTORS = 64
 CLIENT_LIMIT = 32  # what the proxy admits with so few

@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.any_user
+
 
 def write_program(folder, name, script):
     folder.mkdir(parents=True, exist_ok=True)

@@ -12,6 +12,8 @@ from lab import HOST, OTHER_HOST, http1, http2, wait_for, websocket, wire
 from lab.approvals import Operator
 from lab.tunnels import BANNER, RawServer, receive
 
+pytestmark = pytest.mark.any_user
+
 PASSED, LIMITED = (200, None), (429, "limit")
 CHUNKED = {"Transfer-Encoding": "chunked"}
 

@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.any_user
+
 GOOD = "allow: [example.com]\n"
 
 

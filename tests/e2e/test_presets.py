@@ -5,6 +5,8 @@ import shlex
 
 import pytest
 
+pytestmark = pytest.mark.any_user
+
 ALL = (
     "anthropic openai gemini github npm=npm.example.com pypi crates go maven"
     " apt=apt.example.com huggingface"

@@ -8,6 +8,8 @@ import pytest
 
 from lab import HOST, OTHER_HOST
 
+pytestmark = pytest.mark.any_user
+
 PATH = "/api/\"'</Message>&amp;%0d%0aX:1"
 AWS = "aws-cli/2.9.19 Python/3.11.2"
 

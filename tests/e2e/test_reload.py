@@ -17,6 +17,8 @@ from lab.guest import INTERFACE, Guest, capabilities
 from lab.reloading import begin_reload, key, reload
 from lab.tunnels import BANNER, RawServer, receive
 
+pytestmark = pytest.mark.any_user
+
 PORT = 7000
 INTERNAL = "10.2.0.7"
 THIRD_HOST = "third.example.com"

@@ -8,6 +8,8 @@ from lab import HOST, OTHER_HOST, http1, wait_for, wire
 from lab.corporate import CorporateProxy
 from lab.reloading import Gate, begin_reload, key, reload
 
+pytestmark = pytest.mark.any_user
+
 
 @pytest.mark.parametrize("role", ["proxy", "broker"])
 def test_a_role_comes_back_with_the_policy_in_force(keyhole, policy, origin, role):

@@ -10,6 +10,8 @@ import pytest
 from lab import OTHER_HOST, http1, wait_for
 from lab.policy import random_value
 
+pytestmark = pytest.mark.any_user
+
 UNAVAILABLE = (503, "secret-unavailable")
 REQUEST_LIMIT = 20000
 

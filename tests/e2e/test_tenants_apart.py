@@ -1,9 +1,13 @@
 """What tenants must not share, whether they come with a ticket or by an interface."""
 
+import pytest
+
 from lab import HOST, OTHER_HOST, wait_for
 from lab.approvals import Operator
 from lab.reloading import key
 from lab.tickets import basic, connect, issue
+
+pytestmark = pytest.mark.any_user
 
 OK, OVERLOADED = (200, None), (503, "overloaded")
 

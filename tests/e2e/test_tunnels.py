@@ -19,6 +19,8 @@ from lab import namespace, wait_for
 from lab.guest import INTERFACE, ROUTER, STUB_ADDRESS, Guest, capabilities
 from lab.tunnels import BANNER, FAREWELL, RawServer, client_hello, finish, receive
 
+pytestmark = pytest.mark.any_user
+
 PORT = 7000
 RULE = f"tcp://{HOST}:{PORT}"
 ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"

@@ -10,6 +10,8 @@ from lab import DEADLINE, HOST, ORIGIN_IPV4, OTHER_HOST, OWN_ADDRESS, http1, pro
 from lab.corporate import ADDRESS, ESTABLISHED, PORT, CorporateProxy, basic
 from lab.tokens import TokenServer
 
+pytestmark = pytest.mark.any_user
+
 OK = (200, None)
 FAILED = (502, "connect-failed")
 

@@ -15,7 +15,7 @@ from lab.issuers import Issuer
 from lab.monitoring import Monitor
 from lab.reloading import key, reload
 
-pytestmark = pytest.mark.threads
+pytestmark = [pytest.mark.any_user, pytest.mark.threads]
 
 WORKERS = 3
 ROUND_LIMIT = 2000
