@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
-from .contestants import Contestant
+from .contestants import PEERS, Contestant
 from .processes import accepted_sockets, family, pss_kib
 from .report import Goal, Section
 from .rig.command import Failure
@@ -68,7 +68,7 @@ PROTOCOLS: dict[str, Fetch] = {"http/1.1": _fetch_in_http1, "h2": _fetch_in_http
 def measure_held(site: Site, contestants: Sequence[Contestant]) -> Section:
     section = Section("held", "An idle TLS connection", ["PSS for each", "HTTP/1.1", "HTTP/2"])
     for each in contestants:
-        if each.command:
+        if each.is_keyhole or each.name in PEERS:
             sizes = {protocol: _hold(site, each, protocol) for protocol in PROTOCOLS}
             section.samples[each.name] = sizes
             section.rows.append([each.name, *(f"{kib:.1f} KiB" for kib in sizes.values())])
