@@ -7,7 +7,7 @@ config_library = static_library('config', preset_table,
   'relays.c', 'rule.c', 'rule_index.c', 'rule_tunnels.c', 'section.c', 'section_graphql.c',
   'section_limits.c', 'section_places.c', 'section_sandbox.c', 'section_secrets.c',
   'section_sources.c', 'section_timeouts.c', 'section_upstream.c', 'succession.c', 'suggestion.c',
-  'token_recipe.c', 'url.c', 'warnings.c', 'wildcard.c',
+  'token_recipe.c', 'unbound.c', 'url.c', 'warnings.c', 'wildcard.c',
   c_args: strict, dependencies: [base, libyaml])
 config = declare_dependency(link_with: config_library, dependencies: [base, libyaml])
 

@@ -6,6 +6,7 @@ sandbox_sources += files(
   'hint.c', 'pin.c', 'survey.c', 'toolchains.c', 'view_etc.c', 'view_programs.c', 'walk.c')
 sandbox_sources += files('client_files.c', 'client_setup.c', 'view_clients.c', 'view_trust.c')
 subdir('interface')
+subdir('keys')
 subdir('precautions')
 
 sandbox_library = static_library('sandbox', sandbox_sources,
