@@ -1,1 +1,2 @@
-cli_sources += files('flags.c', 'job.c', 'learn.c', 'prepare.c', 'reread.c', 'run.c', 'summary.c')
+cli_sources += files(
+  'bindings.c', 'flags.c', 'job.c', 'learn.c', 'prepare.c', 'reread.c', 'run.c', 'summary.c')

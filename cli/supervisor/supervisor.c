@@ -1,5 +1,6 @@
 #include "cli/supervisor/supervisor.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <sodium.h>
 #include <stdlib.h>
@@ -317,6 +318,8 @@ struct supervisor *supervisor_start(struct loop *loop, const struct supervisor_o
                                                .notice = pass_notice,
                                                .context = supervisor};
     catalogue_open(&supervisor->catalogue);
+    if (options->store && options->store->key >= 0)
+        supervisor->catalogue.store.key = fcntl(options->store->key, F_DUPFD_CLOEXEC, 0);
     supervisor->reloads = (struct reload_queue){.options = &supervisor->options,
                                                 .log = supervisor->log,
                                                 .roles_are_ready = roles_are_ready};

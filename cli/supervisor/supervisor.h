@@ -12,6 +12,7 @@
 #include "cli/policy_options.h"
 #include "cli/supervisor/approvals.h"
 #include "cli/supervisor/audit_file.h"
+#include "cli/supervisor/sources.h"
 #include "lib/audit/record.h"
 #include "lib/net/loop.h"
 #include "proxy/admission.h"
@@ -47,6 +48,8 @@ struct supervisor_options {
     unsigned tenant_connections; /* the cap for each; 0 unless there are several tenants */
     uint16_t reserved_port;      /* of this machine, to which no role connects; or 0 */
     bool without_secrets;        /* no source is opened or run, so no secret is ever available */
+    /* Or null. If the caller has unlocked the store already, nobody is asked a second time. */
+    const struct store_access *store;
 
     /* Loads the policies anew, into an empty set. `caveats` says what of them cannot apply. */
     bool (*load)(void *context, struct policy_set *policies, struct words *caveats,

@@ -1,0 +1,125 @@
+#include "cli/run/bindings.h"
+
+#include <fcntl.h>
+#include <sodium.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "broker/value.h"
+#include "cli/state.h"
+#include "lib/base/file.h"
+#include "lib/base/forked.h"
+#include "sandbox/keys/bindings.h"
+
+struct job {
+    const struct policy *policy;
+    const uint8_t *seed;
+    const char *state;
+    int store_key;
+    int output;
+};
+
+/* An AWS secret is several values, which files have under the names that match it anyway. */
+static bool is_matched_by_value(const struct secret *secret)
+{
+    return !secret_has_helper(secret) && !secret->aws;
+}
+
+/* Even opening a pipe would wake its writer, so the kind of file is checked first. */
+static int open_regular_file(const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) < 0 || !S_ISREG(status.st_mode))
+        return -1;
+    return open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+}
+
+/* Leaves `value` empty on failure, which the supervisor reports when it meets the same. */
+static void read_secret(const struct job *job, const struct secret *secret, struct buffer *value)
+{
+    struct error ignored;
+    struct lifetime lifetime;
+    uint8_t entry_key[STORE_KEY_SIZE] = {0};
+    int descriptor = -1;
+    if (secret->source == SOURCE_FILE)
+        descriptor = open_regular_file(secret->file);
+    else if (job->store_key >= 0 &&
+             store_derive_entry_key(job->store_key, secret->store_name, entry_key, &ignored))
+        descriptor = store_open(job->state, &ignored);
+    if (descriptor >= 0 && !value_read(secret, descriptor, entry_key, value, &lifetime, &ignored))
+        buffer_clear(value);
+    descriptor_close(&descriptor);
+    sodium_memzero(entry_key, sizeof entry_key);
+}
+
+static bool make_in_child(const void *argument, struct error *error)
+{
+    const struct job *job = argument;
+    struct buffer buffers[POLICY_SECRET_LIMIT] = {0};
+    struct slice values[POLICY_SECRET_LIMIT] = {0};
+    for (size_t i = 0; i < job->policy->secret_count; i++) {
+        if (is_matched_by_value(&job->policy->secrets[i]))
+            read_secret(job, &job->policy->secrets[i], &buffers[i]);
+        values[i] = buffer_slice(&buffers[i]);
+    }
+
+    struct buffer bindings = {0};
+    bindings_make(job->policy, job->seed, values, &bindings);
+    bool ok = write_and_seal(job->output, &bindings, error);
+    buffer_free(&bindings);
+    for (size_t i = 0; i < job->policy->secret_count; i++)
+        buffer_free(&buffers[i]);
+    return ok;
+}
+
+/* Not if a secret is missing: nobody should type a passphrase only to be told that. */
+static bool is_store_worth_unlocking(const struct policy *policy, const char *state)
+{
+    bool is_needed = false;
+    for (size_t i = 0; state && i < policy->secret_count; i++) {
+        const struct secret *secret = &policy->secrets[i];
+        struct error ignored;
+        bool found = false;
+        if (secret->source != SOURCE_STORE)
+            continue;
+        if (!store_has(state, secret->store_name, &found, &ignored) || !found)
+            return false;
+        is_needed |= is_matched_by_value(secret);
+    }
+    return is_needed;
+}
+
+static bool read_and_make(const struct policy *policy, const uint8_t *seed,
+                          struct store_access *store, struct buffer *bindings, struct error *error)
+{
+    char *state = NULL;
+    bool ok = state_folder_find(&state, error);
+    if (ok && store->key < 0 && store->may_prompt && is_store_worth_unlocking(policy, state)) {
+        store->key = store_open_key(state, error);
+        ok = store->key >= 0;
+    }
+    struct job job = {policy, seed, state, store->key, .output = -1};
+    if (ok) {
+        job.output = memfd_create("keyhole-bindings", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+        ok = job.output >= 0 || error_system(error, "cannot make a file in memory");
+    }
+    ok = ok && run_in_child(make_in_child, &job, error) &&
+         descriptor_read_all(job.output, POLICY_FILE_LIMIT, bindings, error);
+    descriptor_close(&job.output);
+    free(state);
+    return ok;
+}
+
+bool run_make_bindings(const struct policy *policy, const uint8_t seed[POLICY_SEED_SIZE],
+                       struct store_access *store, bool without_secrets, struct buffer *bindings,
+                       struct error *error)
+{
+    for (size_t i = 0; !without_secrets && i < policy->secret_count; i++) {
+        if (is_matched_by_value(&policy->secrets[i]))
+            return read_and_make(policy, seed, store, bindings, error);
+    }
+    if (policy->secret_count)
+        bindings_make(policy, seed, NULL, bindings);
+    return true;
+}
