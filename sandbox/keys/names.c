@@ -96,7 +96,7 @@ static bool matches(const struct pattern *pattern, struct slice folder, struct s
 }
 
 /* The stem alone, or with more after a dot, a dash or an underscore. */
-static bool has_stem(struct slice name, struct slice stem)
+static inline bool has_stem(struct slice name, struct slice stem)
 {
     return slice_starts_with(name, stem) &&
            (name.length == stem.length || slice_has(SLICE(".-_"), name.data[stem.length]));
@@ -118,13 +118,13 @@ static bool is_ssh_key(struct slice name)
            !slice_ends_with(name, SLICE(".pub"));
 }
 
+/* Looking for one rare letter first spares most JSON files the searches. */
 static bool is_service_account(struct slice name)
 {
-    return slice_ends_with(name, SLICE(".json")) &&
-           name.length >= sizeof "serviceaccount.json" - 1 &&
-           (contains(name, "service-account") || contains(name, "service_account") ||
-            contains(name, "serviceAccount") || contains(name, "serviceaccount") ||
-            contains(name, "firebase-adminsdk"));
+    if (!slice_ends_with(name, SLICE(".json")))
+        return false;
+    return (slice_has(name, 'v') && contains(name, "ervice") && contains(name, "ccount")) ||
+           (slice_has(name, '-') && contains(name, "firebase-adminsdk"));
 }
 
 static enum key_format format_of(struct slice folder, struct slice name)
@@ -137,8 +137,9 @@ static enum key_format format_of(struct slice folder, struct slice name)
     if (is_ssh_key(name))
         return FORMAT_PEM;
 
-    /* Nearly every pattern is ruled out by the last two bytes, which are one comparison. */
+    /* Nearly every pattern is ruled out by the last two bytes, which unrolled are a constant. */
     const char *last = name.data + name.length - 2;
+#pragma GCC unroll 64
     for (size_t i = 0; i < COUNT_OF(patterns); i++) {
         struct slice end = patterns[i].end;
         if (memcmp(end.data + end.length - 2, last, 2) == 0 && matches(&patterns[i], folder, name))
@@ -174,6 +175,7 @@ static bool drop_copy_ending(struct slice *name)
     if (name->length == 0)
         return false;
     char last = name->data[name->length - 1];
+#pragma GCC unroll 32
     for (size_t i = 0; i < COUNT_OF(endings); i++) {
         if (endings[i].data[endings[i].length - 1] == last && slice_ends_with(*name, endings[i])) {
             name->length -= endings[i].length;

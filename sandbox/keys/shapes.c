@@ -84,17 +84,22 @@ enum name_kind name_kind(struct slice name)
     if (slice_is(name, "GOOGLE_APPLICATION_CREDENTIALS"))
         return NAME_SETTING;
     bool is_secret = false;
+    bool is_password = false;
     struct slice first = {0};
     struct slice last = {0};
     for (struct slice word; (word = next_word(&name)).length; last = word) {
         first = first.length ? first : word;
         is_secret = is_secret || says_secret(word);
+        is_password = is_password || is_listed(word, "password passwd pass pwd pin secret token");
     }
-    if (is_listed(first, "max min") ||
-        is_listed(last, "url uri host hostname port domain endpoint server issuer audience region "
-                        "file path dir ttl timeout expiry expiration in seconds minutes days "
-                        "length size limit rounds algorithm type method mode provider name "
-                        "username user email version"))
+    if ((is_listed(first, "max min") && is_listed(last, "tokens keys")) ||
+        is_listed(last, "url uri port endpoint issuer audience file path dir ttl timeout expiry "
+                        "expiration in seconds minutes days length size limit rounds algorithm "
+                        "type method mode"))
+        return NAME_SETTING;
+    /* AUTH_USER is a user, but PASSWORD_USER may be that user's password. */
+    if (!is_password && is_listed(last, "host hostname domain server region provider name "
+                                        "username user email version"))
         return NAME_SETTING;
     return is_secret ? NAME_SECRET : NAME_NEUTRAL;
 }

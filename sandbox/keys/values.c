@@ -59,7 +59,7 @@ void find_in_value(struct finder *finder, struct label label, struct slice value
 
 static struct slice without_punctuation(struct slice word)
 {
-    while (word.length && slice_has(SLICE("\"'`([{<#"), word.data[0]))
+    while (word.length && slice_has(SLICE("\"'`([{<#!"), word.data[0]))
         word = slice_drop(word, 1);
     while (word.length && slice_has(SLICE("\"'`)]}>.,;:!?"), word.data[word.length - 1]))
         word.length--;
