@@ -4,6 +4,7 @@ fuzz_targets = {
   'dotenv': [broker, declare_dependency(sources: files('../cli/secret/dotenv.c'))],
   'graphql': [config],
   'inquiry': [config, declare_dependency(sources: files('../config/library.c'))],
+  'mask': [sandbox],
   'monitor_request': [base, declare_dependency(sources: files('../cli/monitor/request.c'))],
   'path': [config],
   'policy': [config],
