@@ -1,5 +1,6 @@
 #include "config/unbound.h"
 
+#include "config/destination.h"
 #include "lib/base/encoding.h"
 
 enum {
@@ -11,16 +12,20 @@ static bool is_name_character(char c)
     return ascii_is_letter(c) || ascii_is_digit(c) || c == '_';
 }
 
-void unbound_write(struct buffer *output, struct slice name,
-                   const uint8_t digest[UNBOUND_DIGEST_SIZE])
+static void write_name(struct buffer *output, struct slice name)
 {
     while (name.length && !ascii_is_letter(name.data[0]) && name.data[0] != '_')
         name = slice_drop(name, 1);
     name = name.length ? slice_take(name, UNBOUND_NAME_LIMIT) : SLICE("SECRET");
-
-    buffer_append(output, SLICE(UNBOUND_PREFIX));
     for (size_t i = 0; i < name.length; i++)
         buffer_put_u8(output, is_name_character(name.data[i]) ? (uint8_t)name.data[i] : '_');
+}
+
+void unbound_write(struct buffer *output, struct slice name,
+                   const uint8_t digest[UNBOUND_DIGEST_SIZE])
+{
+    buffer_append(output, SLICE(UNBOUND_PREFIX));
+    write_name(output, name);
     buffer_put_u8(output, '-');
     encode_hex(output, slice_bytes(digest, UNBOUND_DIGEST_SIZE));
 }
@@ -58,4 +63,21 @@ struct slice unbound_find_name(struct slice text)
         text = slice_drop(text, 1);
     }
     return (struct slice){0};
+}
+
+void unbound_write_advice(struct buffer *output, struct slice name, struct slice host,
+                          uint16_t port, bool is_cleartext)
+{
+    buffer_append(output, SLICE("if that host should get the key, run `keyhole secret set "));
+    write_name(output, name);
+    buffer_append(output, SLICE("` (or `keyhole secret import .env`) and add to the policy "
+                                "`secrets: {"));
+    write_name(output, name);
+    buffer_append(output, SLICE(": {to: [\""));
+    encode_ascii(output, slice_take(host, HOST_LIMIT), SLICE("\"\\`* "));
+    if (!is_cleartext && port != scheme_default_port(SCHEME_HTTPS))
+        buffer_printf(output, ":%u", port);
+    buffer_append(output, SLICE("\"]}}`"));
+    if (is_cleartext)
+        buffer_append(output, SLICE(", and send it over HTTPS"));
 }

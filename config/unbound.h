@@ -19,3 +19,10 @@ size_t unbound_length(struct slice text);
 
 /* The name in the first placeholder in `text`, or empty. It has only letters, digits and _. */
 struct slice unbound_find_name(struct slice text);
+
+/*
+ * Adds one line that tells the operator how to bind NAME to a host, with no capital and no full
+ * stop. The client chose the name and the host, so both are made safe to paste.
+ */
+void unbound_write_advice(struct buffer *output, struct slice name, struct slice host,
+                          uint16_t port, bool is_cleartext);

@@ -2,6 +2,7 @@
 
 #include "proxy/refusal.h"
 #include "proxy/seat.h"
+#include "proxy/unbound.h"
 #include "role/exchange.h"
 #include "role/hold.h"
 #include "role/meter.h"
@@ -60,7 +61,7 @@ static void on_request_head(struct exchange *exchange, struct http_head *head)
     if (failure.refusal) {
         exchange_note_request(exchange, head);
         exchange_end(exchange, failure);
-    } else if (!exchange_judge(exchange, head)) {
+    } else if (!unbound_check_request(exchange, head) || !exchange_judge(exchange, head)) {
         return;
     } else if (exchange->decision.bound) {
         delegate(exchange, head);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "config/decision.h"
+#include "config/unbound.h"
 #include "lib/base/encoding.h"
 #include "lib/base/memory.h"
 
@@ -68,6 +69,11 @@ void refusal_explain(struct failure failure, const struct destination *destinati
     if (record->suggestion.length) {
         buffer_append(text, SLICE(" The operator can allow it with "));
         suggestion_write_flag(record->suggestion, text);
+    } else if (record->unbound.length) {
+        buffer_append(text, SLICE(" For the operator: "));
+        unbound_write_advice(text, record->unbound, destination_host(destination),
+                             destination->port, destination->scheme == SCHEME_HTTP);
+        buffer_put_u8(text, '.');
     } else if (advice[refusal]) {
         buffer_printf(text, " %s", advice[refusal]);
     }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "config/decision.h"
+#include "config/unbound.h"
 #include "lib/base/encoding.h"
 #include "lib/base/memory.h"
 
@@ -114,6 +115,10 @@ void summary_add_record(void *context, const struct audit_record *record)
     if (has_advice) {
         buffer_append(&advice, SLICE("to allow it: "));
         suggestion_write_flag(record->suggestion, &advice);
+    } else if (record->unbound.length) {
+        buffer_append(&line, SLICE(", it carries a masked value"));
+        unbound_write_advice(&advice, record->unbound, record->host, record->port,
+                             slice_is(record->scheme, "http"));
     } else if (record->refusal == REFUSAL_LIMIT && record->rule.length) {
         buffer_append(&advice, SLICE("to allow more, raise the limit on \""));
         put_clipped(&advice, record->rule, SUGGESTION_LIMIT);

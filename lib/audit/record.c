@@ -32,6 +32,7 @@ void audit_record_encode(const struct audit_record *record, struct buffer *outpu
     buffer_put_u8(output, (uint8_t)record->refusal);
     put_text(output, record->rule);
     put_text(output, record->suggestion);
+    put_text(output, record->unbound);
     put_text(output, record->approval);
     put_text(output, record->client);
     put_text(output, record->method);
@@ -66,6 +67,7 @@ bool audit_record_decode(struct slice input, struct audit_record *record)
     record->refusal = reader_choice(&reader, REFUSAL_COUNT);
     record->rule = read_text(&reader);
     record->suggestion = read_text(&reader);
+    record->unbound = read_text(&reader);
     record->approval = read_text(&reader);
     record->client = read_text(&reader);
     record->method = read_text(&reader);
@@ -240,6 +242,8 @@ void audit_record_write_json(const struct audit_record *record, struct buffer *o
     }
     if (record->suggestion.length)
         write_text(output, KEY("suggestion"), record->suggestion);
+    if (record->unbound.length)
+        write_text(output, KEY("unbound"), record->unbound);
     buffer_append(output, SLICE("}\n"));
 }
 

@@ -26,6 +26,7 @@ struct audit_record {
     enum refusal refusal; /* on an allowed exchange: why it failed */
     struct slice rule;
     struct slice suggestion; /* with not-allowed: a rule that would allow it */
+    struct slice unbound;    /* with secret-not-bound: the name in an unbound placeholder */
     struct slice approval;   /* the id of the operator's answer, if there was one */
     struct slice client;     /* the address that it came from, on the proxy's own TCP ports */
     struct slice method;
