@@ -48,6 +48,10 @@ def openai_events(generate=True):
 
 def send_events(stream, request, events):
     stream.read_body(request)
+    stream_events(stream, events)
+
+
+def stream_events(stream, events):
     fields = {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"}
     stream.send(http1.encode("HTTP/1.1 200 OK", fields))
     for each in events:

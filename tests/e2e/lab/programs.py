@@ -9,11 +9,11 @@ import termios
 import time
 from pathlib import Path
 
-from lab import DEADLINE, ORIGIN_IPV4
+from lab import DEADLINE, ORIGIN_IPV4, models
 from lab.origin import Origin
 from lab.policy import Secret, random_value
 
-FETCHED = Path(__file__).parents[3] / ".cache/clients"
+FETCHED = (Path(__file__).parents[3] / ".cache/clients").resolve()
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 INVISIBLE = re.compile(rb"\x1b\[[0-?]*[ -/]*[@-~]|\s")  # ECMA-48, section 5.4
@@ -77,16 +77,29 @@ class Programs:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
 
-    def run(self, *command, preset=None, succeeds=True):
-        """Returns all that the program itself printed, which must hold no key."""
-        flags, path = flags_and_path(command[0], [preset] if preset else [])
+    def launch(self, command, presets):
+        flags, path = flags_and_path(command[0], presets)
         # keyhole's summary names refusals too, so the program's errors go to standard output.
         merged = ("sh", "-c", 'exec "$@" 2>&1 </dev/null', "sh", *command)
         result = self.keyhole.run(*merged, flags=flags, env={"PATH": path})
         self.keyhole.check_output(result.stdout)
         assert result.returncode < 125, result.stdout + result.stderr
+        return result
+
+    def run(self, *command, preset=None, succeeds=True):
+        """Returns all that the program itself printed, which must hold no key."""
+        result = self.launch(command, [preset] if preset else [])
         assert (result.returncode == 0) == succeeds, result.stdout + result.stderr
         return result.stdout
+
+    def run_agent(self, model, *presets):
+        """Runs the agent through all of `model`'s script. Returns keyhole's standard error."""
+        self.store_key(model.KEY)
+        self.origin.routes[model.PATH] = model.answer
+        result = self.launch(model.COMMAND, [model.PRESET, *presets])
+        assert result.returncode == 0 and models.ANSWER in result.stdout, result
+        assert len(model.results) == len(model.calls), result
+        return result.stderr
 
     def run_on_terminal(self, *command, presets, until):
         """Runs an interactive program, presses no key, and ends it once it shows `until`."""
