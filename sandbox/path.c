@@ -3,9 +3,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <mntent.h>
+#include <sodium.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "lib/base/encoding.h"
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
 
@@ -26,10 +29,8 @@ int path_resolve(const char *path, char **canonical)
     if (descriptor < 0)
         return -1;
 
-    char *link = format_string("/proc/self/fd/%d", descriptor);
     char name[PATH_MAX + 1] = {0};
-    bool has_name = readlink(link, name, PATH_MAX) > 0;
-    free(link);
+    bool has_name = readlink(descriptor_path(descriptor).text, name, PATH_MAX) > 0;
     /* The kernel's name has no links in it. But a pipe has no path, and a removed file a false one.
      */
     struct stat status;
@@ -51,6 +52,66 @@ char *path_parent(const char *path)
 {
     const char *slash = strrchr(path, '/');
     return format_string("%.*s", slash > path ? (int)(slash - path) : 1, path);
+}
+
+const char *path_name(const char *path)
+{
+    return strrchr(path, '/') + 1;
+}
+
+const char *path_find_folder(const struct words *folders, const char *path)
+{
+    const char *found = NULL;
+    for (size_t i = 0; i < folders->count; i++) {
+        const char *folder = folders->items[i];
+        if (path_is_within(path, folder) && (!found || strlen(folder) > strlen(found)))
+            found = folder;
+    }
+    return found;
+}
+
+char *path_in_state(const char *state_folder, const char *kind, const char *working_folder)
+{
+    uint8_t digest[crypto_generichash_BYTES_MIN];
+    crypto_generichash(digest, sizeof digest, (const uint8_t *)working_folder,
+                       strlen(working_folder), NULL, 0);
+    struct buffer name = {0};
+    encode_hex(&name, slice_bytes(digest, sizeof digest));
+    char *path = format_string("%s/%s/%s", state_folder, kind, buffer_string(&name));
+    buffer_free(&name);
+    return path;
+}
+
+char *path_normalize(const char *path)
+{
+    char *normal = allocate(strlen(path) + 2);
+    size_t length = 0;
+    for (struct slice rest = slice_of(path), name; slice_next(&rest, '/', &name);) {
+        if (slice_is(name, "..")) {
+            while (length && normal[--length] != '/')
+                continue;
+        } else if (name.length && !slice_is(name, ".")) {
+            normal[length++] = '/';
+            memcpy(normal + length, name.data, name.length);
+            length += name.length;
+        }
+    }
+    normal[0] = '/';
+    normal[length ? length : 1] = '\0';
+    return normal;
+}
+
+char *path_find_mount(const char *folder)
+{
+    FILE *mounts = setmntent("/proc/self/mounts", "re");
+    char *found = NULL;
+    for (const struct mntent *mount; mounts && !found && (mount = getmntent(mounts));) {
+        if (path_is_within(mount->mnt_dir, folder) && strcmp(mount->mnt_dir, folder) != 0)
+            found = copy_string(mount->mnt_dir);
+    }
+    if (mounts)
+        endmntent(mounts);
+    return found;
 }
 
 bool same_file(const struct stat *a, const struct stat *b)

@@ -31,4 +31,14 @@ static inline const char *path_end(const struct words *steps)
 bool path_is_link(const char *path);
 /* The folder that holds an absolute path, for the caller to free. That of / is /. */
 char *path_parent(const char *path);
+/* The last component of an absolute path. */
+const char *path_name(const char *path);
+/* The innermost of these folders that `path` is within, or null. */
+const char *path_find_folder(const struct words *folders, const char *path);
+/* STATE/KIND/HASH, where keyhole keeps something for a working folder. The caller frees it. */
+char *path_in_state(const char *state_folder, const char *kind, const char *working_folder);
+/* An absolute path without ".", ".." and repeated slashes, to be freed. Links are not looked at. */
+char *path_normalize(const char *path);
+/* A mount point below a canonical folder, to be freed; or null. */
+char *path_find_mount(const char *folder);
 bool same_file(const struct stat *a, const struct stat *b);

@@ -68,15 +68,6 @@ static char *locate_store(const struct view *view, const char *path)
     return target;
 }
 
-static bool has_word(const struct words *words, const char *word)
-{
-    for (size_t i = 0; i < words->count; i++) {
-        if (strcmp(words->items[i], word) == 0)
-            return true;
-    }
-    return false;
-}
-
 static void find_stores(const struct view *view, const char *folder, const char *pattern,
                         struct words *targets)
 {
@@ -84,7 +75,7 @@ static void find_stores(const struct view *view, const char *folder, const char 
     view_glob(folder, pattern, &matches);
     for (size_t i = 0; i < matches.gl_pathc; i++) {
         char *target = locate_store(view, matches.gl_pathv[i]);
-        if (target && !has_word(targets, target))
+        if (target && !words_have(targets, target))
             WORDS_ADD(targets, target);
         free(target);
     }

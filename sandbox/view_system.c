@@ -45,9 +45,7 @@ static void add_link(struct view *view, const char *target, const char *destinat
 /* A copy starts sooner than a mount, and needs a descriptor that can be read. */
 static bool reopen_for_copying(struct view_entry *entry, struct error *error)
 {
-    char *link = format_string("/proc/self/fd/%d", entry->descriptor);
-    int readable = open(link, O_RDONLY | O_CLOEXEC);
-    free(link);
+    int readable = open(descriptor_path(entry->descriptor).text, O_RDONLY | O_CLOEXEC);
     if (readable < 0)
         return error_system(error, "%s", entry->source);
     descriptor_close(&entry->descriptor);

@@ -13,6 +13,10 @@ void words_add(struct words *words, struct slice word);
 #define WORDS_ADD(words, ...) words_add_all(words, (const char *const[]){__VA_ARGS__, NULL})
 void words_add_all(struct words *words, const char *const *list);
 void words_add_number(struct words *words, int number);
+void words_add_format(struct words *words, const char *format, ...) PRINTF_LIKE(2, 3);
+bool words_have(const struct words *words, const char *word);
+/* Sorts by bytes, and drops repeats. */
+void words_sort(struct words *words);
 /* For an environment: adds NAME=VALUE, in place of any entry with that name. */
 void words_set(struct words *environment, struct slice name, struct slice value);
 void words_free(struct words *words);

@@ -51,6 +51,19 @@ struct slice arena_copy(struct arena *arena, struct slice bytes)
     return (struct slice){copy, bytes.length};
 }
 
+char *arena_format(struct arena *arena, const char *format, ...)
+{
+    struct buffer text = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_vprintf(&text, format, arguments);
+    va_end(arguments);
+    char *copy = arena_array(arena, buffer_length(&text) + 1, 1);
+    memcpy(copy, buffer_string(&text), buffer_length(&text));
+    buffer_free(&text);
+    return copy;
+}
+
 void arena_free(struct arena *arena)
 {
     while (arena->block) {

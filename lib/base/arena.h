@@ -13,4 +13,5 @@ struct arena {
 ALLOCATES void *arena_array(struct arena *arena, size_t count, size_t size);
 /* A NUL follows the copy, so its data is also a C string. */
 struct slice arena_copy(struct arena *arena, struct slice bytes);
+ALLOCATES char *arena_format(struct arena *arena, const char *format, ...) PRINTF_LIKE(2, 3);
 void arena_free(struct arena *arena);

@@ -24,6 +24,13 @@ void descriptor_close(int *descriptor)
     errno = cause;
 }
 
+struct descriptor_path descriptor_path(int descriptor)
+{
+    struct descriptor_path path;
+    (void)snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", descriptor);
+    return path;
+}
+
 bool descriptor_read_all(int descriptor, size_t limit, struct buffer *contents, struct error *error)
 {
     for (size_t total = 0; total <= limit;) {

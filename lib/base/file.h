@@ -8,6 +8,12 @@
 /* Closes a descriptor unless it is negative, and sets it to -1. */
 void descriptor_close(int *descriptor);
 
+/* The path in /proc by which this process can name an open file. */
+struct descriptor_path {
+    char text[32];
+};
+struct descriptor_path descriptor_path(int descriptor);
+
 /*
  * Adds all of a descriptor's contents to `contents`; more than `limit` bytes is an error. A file is
  * read from its start without moving its offset, which other processes may share.

@@ -29,6 +29,12 @@ void *resize_array(void *array, size_t count, size_t size)
     return checked(reallocarray(array, size_max(count, 1), size));
 }
 
+void *grow_array(void *array, size_t count, size_t size)
+{
+    bool is_full = !array || (count & (count - 1)) == 0;
+    return is_full ? resize_array(array, 2 * count + 1, size) : array;
+}
+
 char *copy_string(const char *text)
 {
     return checked(strdup(text));

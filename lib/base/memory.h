@@ -15,6 +15,8 @@ ALLOCATES void *allocate(size_t size);
 ALLOCATES void *allocate_raw(size_t size);
 /* Like realloc, so not for secrets. New elements are not zeroed. */
 ALLOCATES void *resize_array(void *array, size_t count, size_t size);
+/* Makes room for one more element, in an array of `count` that nothing else has resized. */
+ALLOCATES void *grow_array(void *array, size_t count, size_t size);
 ALLOCATES char *copy_string(const char *text);
 ALLOCATES char *format_string(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
