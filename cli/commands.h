@@ -9,6 +9,10 @@ enum exit_status {
 };
 
 int command_run(int argc, char **argv);
+int command_diff(int argc, char **argv);
+int command_apply(int argc, char **argv);
+int command_discard(int argc, char **argv);
+int command_undo(int argc, char **argv);
 int command_serve(int argc, char **argv);
 int command_approve(int argc, char **argv);
 int command_reload(int argc, char **argv);

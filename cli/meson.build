@@ -1,6 +1,7 @@
 cli_sources = files('arguments.c', 'ca.c', 'check.c', 'env.c', 'explain.c', 'installation.c',
   'help.c', 'main.c', 'policy_folder.c', 'policy_options.c', 'process.c', 'reception.c', 'state.c')
 subdir('approve')
+subdir('changes')
 subdir('control')
 subdir('init')
 subdir('log')

@@ -147,6 +147,9 @@ struct policy {
     struct timeouts timeouts;
     const struct share *shares; /* with absolute paths */
     size_t share_count;
+    const char *const *hide; /* these two are patterns as written; a null ends each, or is none */
+    const char *const *reveal;
+    bool is_reviewed;
     const uint16_t *ports; /* that allow and ask rules name or imply: ascending, each once */
     size_t port_count;
     size_t allow_count; /* of rules, with those of secrets and flags */

@@ -28,13 +28,13 @@ static const struct {
                    "systempaths=unconfined)"},
 };
 
-static const char *locate(void)
+const char *bubblewrap_locate(void)
 {
     for (size_t i = 0; i < COUNT_OF(locations); i++) {
         if (access(locations[i], X_OK) == 0)
             return locations[i];
     }
-    return NULL;
+    return locations[0];
 }
 
 static void add_entry(struct words *command, const struct view_entry *entry)
@@ -59,8 +59,8 @@ static bool owns_kernel_settings(void)
 bool bubblewrap_make_command(const struct view *view, int channel, struct words *command,
                              struct error *error)
 {
-    const char *program = locate();
-    if (!program)
+    const char *program = bubblewrap_locate();
+    if (access(program, X_OK) < 0)
         return error_set(error, "%s is missing; install the package bubblewrap", locations[0]);
     if (!exposure_check_unwritable(view, "bubblewrap", program, error))
         return false;
@@ -77,11 +77,8 @@ bool bubblewrap_make_command(const struct view *view, int channel, struct words 
      * file system that it mounts in a user namespace of its own. A nested bubblewrap needs both
      * such a namespace and a fresh, writable /proc, so root cannot have one.
      */
-    bool is_root = owns_kernel_settings();
-    if (is_root)
-        WORDS_ADD(command, "--remount-ro", "/proc");
-    if (is_root || view->has_pins)
-        WORDS_ADD(command, "--disable-userns");
+    if (owns_kernel_settings())
+        WORDS_ADD(command, "--remount-ro", "/proc", "--disable-userns");
 
     WORDS_ADD(command, "--remount-ro", "/", "--chdir", view->working_folder);
     WORDS_ADD(command, "--", SHIM_PATH, SHIM_COMMAND);

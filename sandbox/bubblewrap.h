@@ -9,6 +9,9 @@
     "where kernel.apparmor_restrict_unprivileged_userns is 1 (Ubuntu), install the profile "       \
     "packaging/apparmor/keyhole"
 
+/* Where it is, or should be. */
+const char *bubblewrap_locate(void);
+
 /* Adds bubblewrap's absolute path and its arguments. Call this outside the new user namespace. */
 MUST_CHECK bool bubblewrap_make_command(const struct view *view, int channel, struct words *command,
                                         struct error *error);

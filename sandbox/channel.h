@@ -25,6 +25,9 @@ enum note_kind {
     NOTE_START,          /* with the descriptor of a launch file */
     NOTE_SIGNAL,         /* value: the signal */
 
+    /* On a channel of its own, from the process of workspace/workspace.h. */
+    NOTE_WORKSPACE_READY, /* with the lock that says that the run is going */
+
     NOTE_KIND_COUNT,
 };
 

@@ -2,19 +2,7 @@
 
 #include "config/decision.h"
 #include "config/rule_tunnels.h"
-#include "lib/base/buffer.h"
 #include "sandbox/gateway.h"
-
-PRINTF_LIKE(2, 3) static void add(struct words *caveats, const char *format, ...)
-{
-    struct buffer text = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    buffer_vprintf(&text, format, arguments);
-    va_end(arguments);
-    words_add(caveats, buffer_slice(&text));
-    buffer_free(&text);
-}
 
 static bool has_tcp_host(const struct policy *policy, struct slice name)
 {
@@ -32,8 +20,8 @@ void drift_in_gateway(const struct policy *first, const struct policy *next, str
     for (size_t i = 0; policy_tcp_host(next, &gateway_address, i, &host); i++) {
         struct slice name = destination_host(&host.destination);
         if (!has_tcp_host(first, name))
-            add(caveats, "tcp://%.*s has no address in the sandbox until a restart",
-                SLICE_PRINT(name));
+            words_add_format(caveats, "tcp://%.*s has no address in the sandbox until a restart",
+                             SLICE_PRINT(name));
     }
 }
 
@@ -43,14 +31,14 @@ static void compare_port(const struct policy *first, const struct policy *next, 
     if (port == scheme_default_port(SCHEME_HTTP) || port == scheme_default_port(SCHEME_HTTPS))
         return;
     if (policy_shares_port(next, port) && !policy_shares_port(first, port))
-        add(caveats, "port %u stays closed in the sandbox until a restart", port);
+        words_add_format(caveats, "port %u stays closed in the sandbox until a restart", port);
     struct tcp_host host;
     for (size_t i = 0; policy_tcp_host(first, &gateway_address, i, &host); i++) {
         host.destination.port = port;
         if (policy_names_destination(next, &host.destination) &&
             !policy_names_destination(first, &host.destination))
-            add(caveats, "port %u of %.*s stays closed in the sandbox until a restart", port,
-                SLICE_PRINT(destination_host(&host.destination)));
+            words_add_format(caveats, "port %u of %.*s stays closed in the sandbox until a restart",
+                             port, SLICE_PRINT(destination_host(&host.destination)));
     }
 }
 
@@ -79,26 +67,36 @@ static void list_missing_shares(const struct policy *from, const struct policy *
     for (size_t i = 0; i < from->share_count; i++) {
         const struct share *share = &from->shares[i];
         if (!has_share(in, share))
-            add(caveats, "%s %s shared %s until a restart", share->path, verb,
-                share->writable ? "writable" : "read-only");
+            words_add_format(caveats, "%s %s shared %s until a restart", share->path, verb,
+                             share->writable ? "writable" : "read-only");
     }
+}
+
+static bool are_same(const char *const *a, const char *const *b)
+{
+    for (; a && b && *a && *b && strcmp(*a, *b) == 0; a++)
+        b++;
+    return !(a && *a) && !(b && *b);
 }
 
 void drift_in_sandbox(const struct policy *first, const struct policy *next, struct words *caveats)
 {
     list_missing_shares(first, next, "is still", caveats);
     list_missing_shares(next, first, "is not", caveats);
+    if (!are_same(first->hide, next->hide) || !are_same(first->reveal, next->reveal) ||
+        first->is_reviewed != next->is_reviewed)
+        WORDS_ADD(caveats, "sandbox.hide, reveal and review stay as they were until a restart");
     drift_in_gateway(first, next, caveats);
     for (size_t i = 0; i < next->port_count; i++)
         compare_port(first, next, next->ports[i], caveats);
     for (size_t i = 0; i < next->variable_count; i++) {
         if (!has_variable(first->variables, first->variable_count, &next->variables[i]))
-            add(caveats, "the command does not get the new $%.*s until a restart",
-                SLICE_PRINT(next->variables[i].name));
+            words_add_format(caveats, "the command does not get the new $%.*s until a restart",
+                             SLICE_PRINT(next->variables[i].name));
     }
     for (size_t i = 0; i < next->file_count; i++) {
         if (!has_variable(first->files, first->file_count, &next->files[i]))
-            add(caveats, "the command does not get the new file %.*s until a restart",
-                SLICE_PRINT(next->files[i].name));
+            words_add_format(caveats, "the command does not get the new file %.*s until a restart",
+                             SLICE_PRINT(next->files[i].name));
     }
 }

@@ -1,6 +1,7 @@
 #include "sandbox/environment.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "lib/base/buffer.h"
 #include "sandbox/client_files.h"
@@ -11,9 +12,28 @@
 
 /* Who the user is, and how their terminal and language work. */
 static const char *const inherited[] = {
-    "PATH",     "USER",        "LOGNAME",     "SHELL",      "TERM",    "COLORTERM",
-    "NO_COLOR", "TZ",          "LANG",        "LANGUAGE",   "LC_ALL",  "LC_COLLATE",
-    "LC_CTYPE", "LC_MESSAGES", "LC_MONETARY", "LC_NUMERIC", "LC_TIME",
+    "PATH",
+    "USER",
+    "LOGNAME",
+    "SHELL",
+    "TERM",
+    "COLORTERM",
+    "NO_COLOR",
+    "TZ",
+    "LANG",
+    "LANGUAGE",
+    "LC_ALL",
+    "LC_COLLATE",
+    "LC_CTYPE",
+    "LC_MESSAGES",
+    "LC_MONETARY",
+    "LC_NUMERIC",
+    "LC_TIME",
+    "EMAIL",
+    "GIT_AUTHOR_NAME",
+    "GIT_AUTHOR_EMAIL",
+    "GIT_COMMITTER_NAME",
+    "GIT_COMMITTER_EMAIL",
 };
 
 /* Which of a toolchain's versions to run. */
@@ -90,6 +110,9 @@ bool environment_make(const struct environment_options *options, struct words *e
     inherit_toolchains(environment);
     words_set(environment, SLICE("HOME"), slice_of(options->home));
     words_set(environment, SLICE("PWD"), slice_of(options->working_folder));
+    /* Without this, Claude Code refuses to run unattended as uid 0. */
+    if (getuid() == 0)
+        words_set(environment, SLICE("IS_SANDBOX"), SLICE("1"));
 
     for (size_t i = 0; i < trust_variable_count; i++)
         words_set(environment, slice_of(trust_variables[i]), SLICE(TRUST_BUNDLE_PATH));

@@ -28,8 +28,8 @@ static bool refuse_to(const char *verb, const struct view_entry *entry, const ch
         through = "its home";
     } else if (entry->origin == ORIGIN_PROGRAMS) {
         through = "the programs in";
-    } else if (entry->origin == ORIGIN_PIN) {
-        through = "the writable folder";
+    } else if (entry->origin == ORIGIN_REPOSITORY) {
+        through = "the repository";
     }
     return error_set(error, "the sandbox would %s %s (%s) through %s %s; %s", verb, what, path,
                      through, entry->source, fix);
@@ -139,8 +139,8 @@ static bool check_mount_point(const struct view *view, const struct view_entry *
     return ok;
 }
 
-static bool check_chosen(const struct view *view, const struct view_entry *entry,
-                         const char *state_folder, struct error *error)
+static bool check_chosen(const struct view_entry *entry, const char *state_folder,
+                         struct error *error)
 {
     if (!S_ISDIR(entry->status.st_mode) && !S_ISREG(entry->status.st_mode))
         return error_set(error, "cannot share %s: it is neither a folder nor a regular file",
@@ -152,7 +152,18 @@ static bool check_chosen(const struct view *view, const struct view_entry *entry
                                       : strcmp(entry->source, reserved[i].path) == 0)
             return refuse(entry, "a folder of the host's system", reserved[i].path, error);
     }
-    return check_mount_point(view, entry, error);
+    return true;
+}
+
+bool exposure_check_mount_points(const struct view *view, struct error *error)
+{
+    bool ok = true;
+    for (size_t i = 0; ok && i < view->count; i++) {
+        const struct view_entry *entry = &view->entries[i];
+        if (view_entry_is_chosen(entry) || entry->origin == ORIGIN_PROGRAMS)
+            ok = check_mount_point(view, entry, error);
+    }
+    return ok;
 }
 
 /* The file is opened anew for each refresh, so its path must stay out of reach as well. */
@@ -208,9 +219,7 @@ bool exposure_check(const struct view *view, const struct view_options *options,
         ok = check_share(view, &options->shares[i], error);
     for (size_t i = 0; ok && i < view->count; i++) {
         if (view_entry_is_chosen(&view->entries[i]))
-            ok = check_chosen(view, &view->entries[i], options->state_folder, error);
-        else if (view->entries[i].origin == ORIGIN_PROGRAMS)
-            ok = check_mount_point(view, &view->entries[i], error);
+            ok = check_chosen(&view->entries[i], options->state_folder, error);
     }
     return ok;
 }

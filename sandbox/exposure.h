@@ -11,7 +11,10 @@
 MUST_CHECK bool exposure_check(const struct view *view, const struct view_options *options,
                                const struct policy *policy, struct error *error);
 
-/* The part of that which is about the files and helpers of secrets. */
+/* Refuses a link in the sandbox's home that would divert a mount. Call it on the complete view. */
+MUST_CHECK bool exposure_check_mount_points(const struct view *view, struct error *error);
+
+/* The part of exposure_check() that is about the files and helpers of secrets. */
 MUST_CHECK bool exposure_check_secrets(const struct view *view, const struct policy *policy,
                                        struct error *error);
 

@@ -8,6 +8,8 @@
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "lib/base/confine.h"
 #include "lib/base/memory.h"
@@ -95,11 +97,36 @@ static int refuse_group_priorities(scmp_filter_ctx filter)
     return result ? result : refuse_pair(filter, SCMP_SYS(ioprio_set), IOPRIO_WHO_PGRP, 0);
 }
 
+/*
+ * Modes are stripped on the way to the host's folders, but root's command also owns what it was
+ * given directly, such as the file that its output goes to.
+ */
+static int refuse_set_id_modes(scmp_filter_ctx filter)
+{
+    const struct {
+        int call;
+        unsigned argument;
+    } calls[] = {
+        {SCMP_SYS(chmod), 1},
+        {SCMP_SYS(fchmod), 1},
+        {SCMP_SYS(fchmodat), 2},
+        {seccomp_syscall_resolve_name("fchmodat2"), 2},
+    };
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < 2 * COUNT_OF(calls); i++) {
+        unsigned bit = i % 2 ? S_ISUID : S_ISGID;
+        result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), calls[i / 2].call, 1,
+                                  SCMP_CMP(calls[i / 2].argument, SCMP_CMP_MASKED_EQ, bit, bit));
+    }
+    return result;
+}
+
 static int add_common_rules(scmp_filter_ctx filter)
 {
     int result = refuse_terminal_input(filter);
     result = result ? result : refuse_absent_calls(filter);
     result = result ? result : refuse_other_families(filter);
+    result = result || geteuid() != 0 ? result : refuse_set_id_modes(filter);
     return result ? result : refuse_group_priorities(filter);
 }
 
@@ -127,6 +154,9 @@ static bool load(int (*add_rules)(scmp_filter_ctx), struct error *error)
 
 bool filter_load(struct error *error)
 {
+    if (geteuid() == 0 && seccomp_syscall_resolve_name("fchmodat2") == __NR_SCMP_ERROR)
+        return error_set(error,
+                         "a run as root needs a libseccomp that knows fchmodat2, as 2.5.5 does");
     return load(add_common_rules, error);
 }
 

@@ -2,6 +2,7 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -139,7 +140,8 @@ bool gateway_check_policy(const struct policy *policy, struct error *error)
 bool gateway_enter(const struct policy *policy, int channel, struct error *error)
 {
     bool has_ipv6 = false;
-    if (!namespaces_enter(error) || !routes_make_all_local(&gateway_address, &has_ipv6, error))
+    if (!namespaces_enter(CLONE_NEWNET, error) ||
+        !routes_make_all_local(&gateway_address, &has_ipv6, error))
         return error_set(error, "%s; " NAMESPACE_ADVICE, error->message);
     return gateway_check_policy(policy, error) &&
            hand_out(channel, GATEWAY_DNS_UDP, &gateway_address, PORT_DNS, error) &&

@@ -25,12 +25,13 @@ static bool map_to_itself(const char *path, unsigned id, struct error *error)
     return ok;
 }
 
-bool namespaces_enter(struct error *error)
+bool namespaces_enter(int kind, struct error *error)
 {
     uid_t user = geteuid();
     gid_t group = getegid();
-    if (unshare(CLONE_NEWUSER | CLONE_NEWNET) < 0)
-        return error_system(error, "cannot make user and network namespaces");
+    if (unshare(CLONE_NEWUSER | kind) < 0)
+        return error_system(error, "cannot make user and %s namespaces",
+                            kind == CLONE_NEWNET ? "network" : "mount");
     return write_setting("/proc/self/setgroups", "deny", error) &&
            map_to_itself("/proc/self/uid_map", user, error) &&
            map_to_itself("/proc/self/gid_map", group, error);

@@ -1,6 +1,7 @@
 #include "sandbox/sandbox.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -37,6 +38,12 @@ static bool check_standard_streams(struct error *error)
     return true;
 }
 
+static bool join_overlays(const struct view *view, struct error *error)
+{
+    return setns(view->namespaces, CLONE_NEWUSER | CLONE_NEWNS) == 0 ||
+           error_system(error, "cannot reach the overlays");
+}
+
 static _Noreturn void become_sandbox(const struct words *command, const struct view *view,
                                      const struct policy *policy, int channel, int complaints)
 {
@@ -47,8 +54,8 @@ static _Noreturn void become_sandbox(const struct words *command, const struct v
 
     struct error error = {0};
     struct note note;
-    if (gateway_enter(policy, channel, &error) && devices_protect(&error) &&
-        channel_send(channel, NOTE_GATEWAY_READY, 0, -1) &&
+    if (join_overlays(view, &error) && gateway_enter(policy, channel, &error) &&
+        devices_protect(&error) && channel_send(channel, NOTE_GATEWAY_READY, 0, -1) &&
         channel_expect(channel, NOTE_BUILD, &note, &error))
         bubblewrap_execute(command, view, channel, complaints, &error);
     channel_send_failure(channel, &error);

@@ -16,6 +16,7 @@
 #include "sandbox/filter.h"
 #include "sandbox/group.h"
 #include "sandbox/launch.h"
+#include "sandbox/renames.h"
 
 enum {
     CHANNEL = STDERR_FILENO + 1,
@@ -190,8 +191,9 @@ int sandbox_shim_main(int argc, char **argv)
     struct launch launch = {0};
     struct group group;
     bool ok = seclude((int)channel, &error) && group_prepare(&group, &error) &&
-              channel_send(CHANNEL, NOTE_SHIM_READY, 0, -1) && take_standard_error(&error) &&
-              await_start(&launch, &error) && run(&launch, &group, &error);
+              renames_assist(&error) && channel_send(CHANNEL, NOTE_SHIM_READY, 0, -1) &&
+              take_standard_error(&error) && await_start(&launch, &error) &&
+              run(&launch, &group, &error);
     if (!ok)
         channel_send_failure(CHANNEL, &error);
     launch_free(&launch);

@@ -6,10 +6,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "lib/base/file.h"
 #include "lib/base/memory.h"
 #include "sandbox/exposure.h"
 #include "sandbox/path.h"
-#include "sandbox/pin.h"
 #include "sandbox/walk.h"
 
 enum {
@@ -20,12 +20,12 @@ enum {
 struct watched_file {
     char *path; /* canonical */
     struct stat status;
-    const struct secret *secret; /* or null, for a pinned file */
+    const struct secret *secret; /* or null, for a file of keyhole's own */
 };
 
 struct survey {
     struct view *view;
-    bool is_in_use; /* so it is too late to cover or pin */
+    struct words *own_files; /* gets their other names; null once the view is in use */
     struct watched_file *watched;
     size_t watched_count;
     size_t cover_count;
@@ -87,7 +87,7 @@ static bool cover(struct survey *survey, const char *path, struct error *error)
     bool ok = true;
     for (size_t i = 0; ok && i < survey->view->count; i++) {
         const struct view_entry *entry = &survey->view->entries[i];
-        if (!shows(entry, path))
+        if (!shows(entry, path) || view_entry_is_chosen(entry))
             continue;
         char *target = format_string("%s%s", entry->target, path + strlen(entry->source));
         ok = cover_at(survey, target, error);
@@ -100,7 +100,7 @@ static bool judge(struct survey *survey, const char *path, const struct stat *st
                   struct error *error)
 {
     if (S_ISSOCK(status->st_mode) || S_ISFIFO(status->st_mode))
-        return survey->is_in_use || cover(survey, path, error);
+        return !survey->own_files || cover(survey, path, error);
     for (size_t i = 0; i < survey->watched_count; i++) {
         const struct watched_file *file = &survey->watched[i];
         if (same_file(&file->status, status) && file->secret)
@@ -108,10 +108,10 @@ static bool judge(struct survey *survey, const char *path, const struct stat *st
                              "the sandbox would see the file of the secret %.*s under a second "
                              "name (%s); remove that name",
                              SLICE_PRINT(file->secret->name), path);
-        if (same_file(&file->status, status) && survey->is_in_use)
+        if (same_file(&file->status, status) && !survey->own_files)
             return exposure_check_unwritable(survey->view, file->path, path, error);
         if (same_file(&file->status, status))
-            return pin_file(survey->view, path, error);
+            WORDS_ADD(survey->own_files, path);
     }
     return true;
 }
@@ -204,10 +204,10 @@ static bool survey_bound_sockets(struct survey *survey, struct error *error)
 
 static bool needs_walk(const struct survey *survey, const struct view_entry *entry)
 {
-    if (entry->origin == ORIGIN_KEYHOLE || entry->origin == ORIGIN_PIN ||
+    if (entry->origin == ORIGIN_KEYHOLE || entry->origin == ORIGIN_OBJECTS ||
         !S_ISDIR(entry->status.st_mode))
         return false;
-    return view_entry_is_chosen(entry) || survey->has_secret_aliases;
+    return view_entry_is_chosen(entry) ? survey->has_aliases : survey->has_secret_aliases;
 }
 
 /* Over a copy of the entries, since what is found adds to them and changes their order. */
@@ -218,8 +218,12 @@ static bool survey_folders(struct survey *survey, struct error *error)
     memcpy(entries, survey->view->entries, count * sizeof *entries);
     bool ok = true;
     for (size_t i = 0; ok && i < count; i++) {
-        if (needs_walk(survey, &entries[i]))
-            ok = walk(entries[i].descriptor, entries[i].source, visit, survey, error);
+        if (!needs_walk(survey, &entries[i]))
+            continue;
+        /* Not the entry's descriptor, which may be an overlay's by now. */
+        int folder = open(entries[i].source, O_PATH | O_CLOEXEC);
+        ok = walk(folder, entries[i].source, visit, survey, error);
+        descriptor_close(&folder);
     }
     free(entries);
     return ok;
@@ -234,6 +238,15 @@ static void watch_secrets(struct survey *survey, const struct policy *policy)
     }
 }
 
+/* It may be named by way of a bind mount, or be shared by itself under another name. */
+static void note_shared_file(struct survey *survey, const struct watched_file *file)
+{
+    char *target = file->secret ? NULL : view_writable_target(survey->view, file->path);
+    if (target)
+        WORDS_ADD(survey->own_files, target);
+    free(target);
+}
+
 static void survey_free(struct survey *survey)
 {
     for (size_t i = 0; i < survey->watched_count; i++)
@@ -241,13 +254,15 @@ static void survey_free(struct survey *survey)
     free(survey->watched);
 }
 
-bool survey_view(struct view *view, const struct policy *policy, const struct words *pinned,
+bool survey_view(struct view *view, const struct policy *policy, struct words *own_files,
                  struct error *error)
 {
-    struct survey survey = {.view = view};
+    struct survey survey = {.view = view, .own_files = own_files};
     watch_secrets(&survey, policy);
-    for (size_t i = 0; i < pinned->count; i++)
-        watch(&survey, pinned->items[i], NULL);
+    for (size_t i = 0; i < own_files->count; i++)
+        watch(&survey, own_files->items[i], NULL);
+    for (size_t i = 0; i < survey.watched_count; i++)
+        note_shared_file(&survey, &survey.watched[i]);
     bool ok = survey_mounts(&survey, error) && survey_bound_sockets(&survey, error) &&
               survey_folders(&survey, error);
     view_sort(view);
@@ -257,7 +272,7 @@ bool survey_view(struct view *view, const struct policy *policy, const struct wo
 
 bool survey_again(struct view *view, const struct policy *policy, struct error *error)
 {
-    struct survey survey = {.view = view, .is_in_use = true};
+    struct survey survey = {.view = view};
     watch_secrets(&survey, policy);
     if (policy->ca_file)
         watch(&survey, policy->ca_file, NULL);

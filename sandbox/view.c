@@ -2,11 +2,9 @@
 
 #include <libgen.h>
 #include <limits.h>
-#include <sodium.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "lib/base/encoding.h"
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
 #include "sandbox/path.h"
@@ -70,23 +68,10 @@ void view_copy_link(struct view *view, const char *path, const char *target)
         view_add(view, ENTRY_LINK, target)->source = copy_string(destination);
 }
 
-/* Each working folder has a home of its own, so one project's agent cannot plant files for another.
- */
-static char *home_in_state(const char *state_folder, const char *working_folder)
-{
-    uint8_t digest[crypto_generichash_BYTES_MIN];
-    crypto_generichash(digest, sizeof digest, (const uint8_t *)working_folder,
-                       strlen(working_folder), NULL, 0);
-    struct buffer name = {0};
-    encode_hex(&name, slice_bytes(digest, sizeof digest));
-    char *path = format_string("%s/homes/%s", state_folder, buffer_string(&name));
-    buffer_free(&name);
-    return path;
-}
-
+/* Each working folder has its own, so one project's agent cannot plant files for another. */
 static bool add_home(struct view *view, const struct view_options *options, struct error *error)
 {
-    char *source = home_in_state(options->state_folder, view->working_folder);
+    char *source = path_in_state(options->state_folder, "homes", view->working_folder);
     char *host_home = realpath(options->home, NULL);
     const char *target = host_home && strcmp(host_home, "/") != 0 ? host_home : SPARE_HOME;
 
@@ -120,6 +105,11 @@ static bool add_chosen(struct view *view, const struct view_options *options, st
         if (!view_keep_public(view, error))
             return false;
     }
+    if (options->repository && !view_find(view, options->repository) &&
+        !(view_add_from_host(view, ENTRY_READ_ONLY, ORIGIN_REPOSITORY, options->repository, NULL,
+                             error) &&
+          view_keep_public(view, error)))
+        return false;
     return add_home(view, options, error);
 }
 
@@ -253,5 +243,7 @@ void view_free(struct view *view)
     for (size_t i = 0; i < view->count; i++)
         view_entry_free(&view->entries[i]);
     free(view->entries);
+    if (view->namespaces > 0)
+        close(view->namespaces);
     *view = (struct view){0};
 }

@@ -29,7 +29,8 @@ enum entry_origin {
     ORIGIN_HOME,
     ORIGIN_WORKING_FOLDER,
     ORIGIN_SHARE,
-    ORIGIN_PIN, /* pin.h */
+    ORIGIN_REPOSITORY, /* the rest of the working folder's repository, or a git folder */
+    ORIGIN_OBJECTS,    /* git's, on the host */
 };
 
 /* What view_fill_trust() is to write to an entry's descriptor. */
@@ -59,17 +60,14 @@ struct view {
     size_t system_count;        /* they come first */
     const char *working_folder; /* these two are targets of entries */
     const char *home;
-    /*
-     * A pin holds only while the command cannot make a user namespace: from another mount
-     * namespace, a mount point can be renamed (mount_namespaces(7)).
-     */
-    bool has_pins;
+    int namespaces; /* a pidfd for the process in whose namespaces the overlays are; else 0 */
 };
 
 struct view_options {
     const char *state_folder; /* canonical */
     const char *control_folder;
-    const char *home; /* the user's, whose place the sandbox's own home takes */
+    const char *home;       /* the user's, whose place the sandbox's own home takes */
+    const char *repository; /* the top of the work tree that holds the working folder, or null */
     const struct share *shares;
     size_t share_count;
     const struct variable *files; /* client_files.h */
@@ -99,7 +97,8 @@ bool view_has_target(const struct view *view, const char *target);
 
 static inline bool view_entry_is_chosen(const struct view_entry *entry)
 {
-    return entry->origin == ORIGIN_WORKING_FOLDER || entry->origin == ORIGIN_SHARE;
+    return entry->origin == ORIGIN_WORKING_FOLDER || entry->origin == ORIGIN_SHARE ||
+           entry->origin == ORIGIN_REPOSITORY;
 }
 
 /* For the files that build a view. A new entry is valid until the next is added. */

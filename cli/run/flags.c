@@ -1,14 +1,21 @@
 /* The command line of `keyhole run`. */
 #include "cli/commands.h"
 #include "cli/run/run.h"
+#include "sandbox/workspace/storage.h"
 
 static const char help[] =
     "usage: keyhole run [FLAG]... -- COMMAND [ARGUMENT]...\n"
     "\n"
     "Runs a command in a sandbox whose only way out is the proxy. It sees the system's\n"
     "folders, the working folder and a home of its own, and gets placeholders for secrets.\n"
+    "Afterwards `keyhole diff` shows what it changed, and `keyhole undo` puts that back.\n"
     "\n" POLICY_OPTIONS_HELP "  --share PATH         also show this, read-only; may be repeated\n"
     "  --share-rw PATH      the same, writable\n"
+    "  --review             hold every change until `keyhole apply`\n"
+    "  --name NAME          the run's name in the log; each name has a review of its own\n"
+    "  --hide PATH          keep this from the command; a pattern such as '*.pem'; may be "
+    "repeated\n"
+    "  --reveal PATH        show this as it is, keys and all; may be repeated\n"
     "  --env NAME[=VALUE]   pass on or set a variable; may be repeated\n"
     "  --learn              let EVERY public host through on ports 80 and 443, and afterwards\n"
     "                       print rules for what was used; only for a command that you trust\n"
@@ -44,10 +51,16 @@ void run_read_flags(struct run *run, int argc, char **argv)
     struct arguments arguments = {
         .count = argc, .items = argv, .help = help, .usage_status = EXIT_RUN_FAILED};
     while (arguments_next(&arguments)) {
-        const char *variable = NULL;
-        if (arguments_value(&arguments, "--env", &variable))
-            WORDS_ADD(&run->variables, variable);
-        else if (!policy_options_take(&run->policy_options, &arguments) &&
+        const char *value = NULL;
+        if (arguments_value(&arguments, "--env", &value))
+            WORDS_ADD(&run->variables, value);
+        else if (arguments_value(&arguments, "--hide", &value))
+            WORDS_ADD(&run->hide, value);
+        else if (arguments_value(&arguments, "--reveal", &value))
+            WORDS_ADD(&run->reveal, value);
+        else if (!arguments_switch(&arguments, "--review", &run->is_reviewed) &&
+                 !arguments_value(&arguments, "--name", &run->name) &&
+                 !policy_options_take(&run->policy_options, &arguments) &&
                  !take_share(run, &arguments, "--share", false) &&
                  !take_share(run, &arguments, "--share-rw", true) &&
                  !arguments_switch(&arguments, "--learn", &run->policy_options.is_learning) &&
@@ -56,6 +69,8 @@ void run_read_flags(struct run *run, int argc, char **argv)
                  !arguments_number(&arguments, "--workers", 1, WORKER_LIMIT, &run->workers))
             arguments_reject(&arguments);
     }
+    if (run->name && !is_review_name(run->name))
+        arguments_fail(&arguments, REVIEW_NAME_ADVICE);
     if (arguments.next >= argc)
         arguments_fail(&arguments, "no command to run");
     for (int i = arguments.next; i < argc; i++)

@@ -1,14 +1,20 @@
 /* From the flags of `keyhole run` to a sandbox that is ready for the command. */
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "cli/control/server.h"
+#include "cli/run/bindings.h"
+#include "cli/run/patterns.h"
 #include "cli/run/run.h"
 #include "cli/state.h"
 #include "lib/base/file.h"
 #include "sandbox/environment.h"
 #include "sandbox/exposure.h"
-#include "sandbox/pin.h"
+#include "sandbox/git/repository.h"
+#include "sandbox/path.h"
 #include "sandbox/survey.h"
+#include "sandbox/workspace/storage.h"
+#include "sandbox/workspace/workspace.h"
 
 static bool load_policy(struct run *run, struct error *error)
 {
@@ -19,16 +25,26 @@ static bool load_policy(struct run *run, struct error *error)
            policy_load(&run->policy_options, seed, &run->policy, error);
 }
 
-static bool make_view(struct run *run, struct error *error)
+static void add_policy_to_flags(struct run *run)
 {
-    for (size_t i = 0; i < run->policy.policy->share_count; i++)
-        run_add_share(run, run->policy.policy->shares[i]);
+    const struct policy *policy = run->policy.policy;
+    for (size_t i = 0; i < policy->share_count; i++)
+        run_add_share(run, policy->shares[i]);
+    if (policy->hide)
+        words_add_all(&run->hide, policy->hide);
+    if (policy->reveal)
+        words_add_all(&run->reveal, policy->reveal);
+    run->is_reviewed |= policy->is_reviewed;
+}
 
+static bool try_view(struct run *run, const char *repository, struct error *error)
+{
     char *control_folder = control_folder_path(error);
     struct view_options options = {
         .state_folder = run->state,
         .control_folder = control_folder,
         .home = run->home,
+        .repository = repository,
         .shares = run->shares,
         .share_count = run->share_count,
         .files = run->policy.policy->files,
@@ -37,6 +53,31 @@ static bool make_view(struct run *run, struct error *error)
     bool ok = control_folder && view_make(&options, &run->view, error) &&
               exposure_check(&run->view, &options, run->policy.policy, error);
     free(control_folder);
+    return ok;
+}
+
+/* From a subfolder, git needs the rest of the work tree. One that would show too much is left out.
+ */
+static bool make_view(struct run *run, struct error *error)
+{
+    add_policy_to_flags(run);
+    char *here = getcwd(NULL, 0);
+    char *home = realpath(run->home, NULL);
+    char *top = here ? repository_find_top(here) : NULL;
+    bool is_wanted = top && strcmp(top, here) != 0 && !(home && path_is_within(home, top));
+    char *mount = is_wanted ? path_find_mount(top) : NULL;
+    struct error cause;
+    bool is_shown = is_wanted && (mount ? error_set(&cause, "it has a mount inside, %s", mount)
+                                        : try_view(run, top, &cause));
+    if (!is_shown)
+        view_free(&run->view);
+    bool ok = is_shown || try_view(run, NULL, error);
+    if (ok && is_wanted && !is_shown)
+        report("the command cannot use the repository in %s: %s", top, cause.message);
+    free(mount);
+    free(top);
+    free(home);
+    free(here);
     return ok;
 }
 
@@ -61,27 +102,46 @@ static bool open_audit(struct run *run, struct error *error)
     return true;
 }
 
-/* The log is opened once no planted link can divert it, and must exist before it is pinned. */
-static bool secure_files(struct run *run, struct error *error)
+/* The log is opened once no planted link can divert it. */
+static bool secure_files(struct run *run, struct words *files, struct error *error)
 {
     struct view *view = &run->view;
-    struct words files = {0};
-    list_own_files(run, &files);
+    list_own_files(run, files);
     char *default_policy = default_policy_path(error);
     bool ok = default_policy &&
               exposure_check_unwritable(view, "the default policy", default_policy, error);
     if (ok)
-        WORDS_ADD(&files, default_policy);
-    for (size_t i = 0; ok && i < files.count; i++)
-        ok = exposure_check_links(view, files.items[i], error);
-
-    ok = ok && open_audit(run, error);
-    for (size_t i = 0; ok && i < files.count; i++)
-        ok = pin_file(view, files.items[i], error);
-    ok = ok && survey_view(view, run->policy.policy, &files, error);
+        WORDS_ADD(files, default_policy);
+    for (size_t i = 0; ok && i < files->count; i++)
+        ok = exposure_check_links(view, files->items[i], error);
     free(default_policy);
-    words_free(&files);
-    return ok;
+    return ok && open_audit(run, error) && survey_view(view, run->policy.policy, files, error);
+}
+
+static bool start_workspace(struct run *run, struct error *error)
+{
+    struct words own_files = {0};
+    struct words hide = {0};
+    struct words reveal = {0};
+    struct buffer bindings = {0};
+    char *review = run->is_reviewed ? storage_review_set(run->name) : NULL;
+    const uint8_t *seed = run->policy.source.seed;
+    bool ok = patterns_make(&run->view, run->view.home, &run->hide, true, &hide, error) &&
+              patterns_make(&run->view, run->view.home, &run->reveal, false, &reveal, error) &&
+              secure_files(run, &own_files, error) &&
+              run_make_bindings(run->policy.policy, seed, &run->secrets, run->without_secrets,
+                                &bindings, error);
+    struct workspace_options options = {
+        &run->view, run->state, seed, buffer_slice(&bindings), &hide, &reveal, &own_files, review,
+    };
+    run->workspace = ok ? workspace_start(&options, error) : NULL;
+    free(review);
+    buffer_free(&bindings);
+    words_free(&reveal);
+    words_free(&hide);
+    words_free(&own_files);
+    return run->workspace && workspace_fill_view(run->workspace, &run->view, error) &&
+           exposure_check_mount_points(&run->view, error);
 }
 
 static bool make_environment(struct run *run, struct error *error)
@@ -98,7 +158,7 @@ static bool make_environment(struct run *run, struct error *error)
 static bool begin_sandbox(struct run *run, struct error *error)
 {
     if (!load_policy(run, error) || !make_view(run, error) || !make_environment(run, error) ||
-        !secure_files(run, error))
+        !start_workspace(run, error))
         return false;
     run->sandbox = sandbox_new(&run->view, run->policy.policy, error);
     return run->sandbox != NULL;

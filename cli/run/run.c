@@ -13,8 +13,9 @@
 #include "cli/run/summary.h"
 #include "cli/state.h"
 #include "cli/supervisor/supervisor.h"
+#include "lib/base/file.h"
 #include "sandbox/hint.h"
-#include "sandbox/precautions/precautions.h"
+#include "sandbox/workspace/workspace.h"
 
 enum {
     NAME_WIDTH = 48,
@@ -43,12 +44,6 @@ static char *make_sandbox_name(const char *working_folder)
                          randombytes_uniform(1U << 24));
 }
 
-static void print_warning(void *context, const char *text)
-{
-    (void)context;
-    report("%s", text);
-}
-
 static bool load_again(void *summary, struct policy_set *policies, struct words *caveats,
                        struct error *error)
 {
@@ -67,7 +62,7 @@ static void note_record(void *summary, const struct audit_record *record)
 
 static bool supervise(struct run *run, struct job_result *result, struct error *error)
 {
-    char *name = make_sandbox_name(run->view.working_folder);
+    char *name = run->name ? copy_string(run->name) : make_sandbox_name(run->view.working_folder);
     size_t listener_count = 0;
     struct listener *listeners = list_listeners(run->sandbox, &listener_count);
     struct supervisor_options options = {
@@ -80,6 +75,7 @@ static bool supervise(struct run *run, struct job_result *result, struct error *
         .audit = &run->audit,
         .workers = run->workers,
         .without_secrets = run->without_secrets,
+        .store = &run->secrets,
         .load = load_again,
         .on_record = note_record,
         .on_notice = summary_add_notice,
@@ -87,9 +83,6 @@ static bool supervise(struct run *run, struct job_result *result, struct error *
     };
     struct loop *loop = loop_new(error);
     struct supervisor *supervisor = loop ? supervisor_start(loop, &options, error) : NULL;
-    if (supervisor)
-        run->precautions =
-            precautions_begin(run->view.working_folder, run->policy.path, print_warning, NULL);
     struct control_server *control =
         supervisor ? control_server_start(loop, supervisor, name, error) : NULL;
     if (supervisor && !control)
@@ -134,6 +127,9 @@ static void run_free(struct run *run)
     loaded_policy_free(&run->policy);
     free(run->home);
     free(run->state);
+    descriptor_close(&run->secrets.key);
+    words_free(&run->reveal);
+    words_free(&run->hide);
     words_free(&run->variables);
     free(run->shares);
     policy_options_free(&run->policy_options);
@@ -141,7 +137,11 @@ static void run_free(struct run *run)
 
 int command_run(int argc, char **argv)
 {
-    struct run run = {.workers = 1, .authority = {.key = -1, .certificate = -1}};
+    struct run run = {
+        .workers = 1,
+        .authority = {.key = -1, .certificate = -1},
+        .secrets = {.key = -1, .may_prompt = true},
+    };
     run_read_flags(&run, argc, argv);
     /* Ignored by the caller, it would have the kernel throw our children's statuses away. */
     (void)signal(SIGCHLD, SIG_DFL);
@@ -152,7 +152,7 @@ int command_run(int argc, char **argv)
     if (run.sandbox)
         sandbox_end(run.sandbox);
     summary_print(&run.summary);
-    precautions_end(run.precautions);
+    bool is_saved = workspace_finish(run.workspace);
     if (run.proposal)
         learn_conclude(run.proposal);
     if (!ok)
@@ -160,5 +160,5 @@ int command_run(int argc, char **argv)
     else if (result.exec_errno)
         report_exec_failure(&run, result.exec_errno);
     run_free(&run);
-    return ok ? result.status : EXIT_RUN_FAILED;
+    return ok && is_saved ? result.status : EXIT_RUN_FAILED;
 }

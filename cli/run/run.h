@@ -11,6 +11,10 @@ struct run {
     struct share *shares;
     size_t share_count;
     struct words variables;
+    struct words hide;
+    struct words reveal;
+    bool is_reviewed;
+    const char *name;
     const char *audit_path;
     unsigned workers;
     bool without_secrets;
@@ -22,10 +26,11 @@ struct run {
     struct view view;
     struct launch launch;
     struct audit_file audit;
+    struct store_access secrets;
+    struct workspace *workspace;
     struct sandbox *sandbox;
     struct summary summary;
     struct proposal *proposal; /* once learning has begun */
-    struct precautions *precautions;
 };
 
 /* Exits on bad usage. */

@@ -118,7 +118,8 @@ static bool is_hidden(struct stage *stage, const char *path, bool must_exist, st
         return false;
     if (said(&outside, PROBE_NO))
         return !must_exist || error_set(error, "the control failed: cannot find %s", path);
-    return !said(&inside, outside.text) || error_set(error, "the sandbox sees the host's %s", path);
+    return !(said(&inside, outside.text) || said(&inside, PROBE_OVERLAY)) ||
+           error_set(error, "the sandbox sees the host's %s", path);
 }
 
 static bool file_is_hidden(struct stage *stage, const char *path, struct error *error)

@@ -34,7 +34,7 @@ static struct address decoy_address(void)
 /* In a user namespace root would lose other users' files, and its roles their own uid. */
 static bool enter_namespaces(struct error *error)
 {
-    return (geteuid() == 0 && unshare(CLONE_NEWNET) == 0) || namespaces_enter(error);
+    return (geteuid() == 0 && unshare(CLONE_NEWNET) == 0) || namespaces_enter(CLONE_NEWNET, error);
 }
 
 /* On failure errno says why. */

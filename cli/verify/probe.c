@@ -3,10 +3,12 @@
 #include <errno.h>
 #include <glob.h>
 #include <ifaddrs.h>
+#include <linux/magic.h>
 #include <net/if.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
 #include "cli/commands.h"
@@ -189,7 +191,10 @@ static void answer_unix(const char *argument, struct buffer *answer)
 static void answer_identify(const char *argument, struct buffer *answer)
 {
     struct stat status;
-    if (stat(argument, &status) == 0)
+    struct statfs system;
+    if (statfs(argument, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC)
+        buffer_append(answer, SLICE(PROBE_OVERLAY));
+    else if (stat(argument, &status) == 0)
         buffer_printf(answer, "%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
     else
         say_whether(answer, false);

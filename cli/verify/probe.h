@@ -23,6 +23,8 @@
 
 #define PROBE_COMMAND "internal-probe"
 #define PROBE_YES "yes"
+/* In place of an identity: an overlay gives the host's files other numbers, at the same paths. */
+#define PROBE_OVERLAY "overlay"
 #define PROBE_NO "no"
 
 /* Refuses to start in a network that has any link but `lo`. Arguments are only there to be found.

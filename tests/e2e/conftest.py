@@ -14,6 +14,7 @@ from lab.certificates import Authority  # noqa: E402
 from lab.dns import Resolver  # noqa: E402
 from lab.keyhole import Keyhole  # noqa: E402
 from lab.origin import Decoys, Origin  # noqa: E402
+from lab.project import Project  # noqa: E402
 from lab.team import Team  # noqa: E402
 
 
@@ -111,6 +112,14 @@ def keyhole(keyhole_binary, folder, authority, dns):
 @pytest.fixture
 def policy(keyhole):
     return keyhole.policy
+
+
+@pytest.fixture
+def project(keyhole):
+    """The working folder, with an identity in the home's .gitconfig. init() makes a repository."""
+    previous = os.umask(0o022)
+    yield Project(keyhole)
+    os.umask(previous)
 
 
 @pytest.fixture

@@ -211,18 +211,10 @@ def test_run_refuses_to_share_the_sockets(keyhole):
         assert "the control sockets" in refusal_to_start(keyhole, "--share", shared)
 
 
-def test_a_sandbox_that_is_shown_another_installations_socket_is_turned_away(keyhole):
-    """Only sockets that are in a share at the start are covered, so this one comes later."""
-    runtime = keyhole.folder / "runtime"
-    runtime.mkdir(0o700)
-    script = 'echo ready; read path; exec "$@" "$path"'
-    command = ["sh", "-c", script, "sh", PYTHON, "-c", KNOCK]
-    arguments = keyhole.run_arguments(*command, flags=["--share", runtime])
-    job = keyhole.start(*arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-    assert job.stdout.readline() == "ready\n"
-
-    keyhole.environment["KEYHOLE_RUNTIME_DIR"] = str(runtime)
+def test_a_client_in_another_network_namespace_is_turned_away(keyhole):
+    """As a container would be that is shown the folder."""
     keyhole.serve()
-    [path] = (runtime / "control").iterdir()
-    answer = job.communicate(f"{path}\n", timeout=DEADLINE)[0]
+    [path] = sockets(keyhole)
+    with namespace.visiting("far"):
+        answer = subprocess.check_output([PYTHON, "-c", KNOCK, path], timeout=DEADLINE)
     assert "another network namespace" in json.loads(answer)["error"]

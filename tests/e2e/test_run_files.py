@@ -4,6 +4,7 @@ import os
 import shlex
 import shutil
 import socket
+import subprocess
 
 import pytest
 
@@ -161,39 +162,6 @@ def test_writable_bubblewrap_is_refused(keyhole):
     assert "replace bubblewrap" in refusal(keyhole, "--share-rw", "/usr/bin/bwrap")
 
 
-TAMPER = """
-for file; do
-    echo changed >>$file; chmod 0 $file; rm -f $file; mv $file $file.old
-    echo changed >new; mv -f new $file; ln $file hard && echo changed >>hard
-    mv ${file%/*} ${file%/*}.old; mv ${file%%/*} ${file%%/*}.old
-    touch ${file%/*}/beside || exit
-done 2>/dev/null
-"""
-
-
-def test_keyholes_own_files_in_a_writable_share_stay_as_and_where_they_are(keyhole, authority):
-    work = keyhole.work
-    policy = write(work / "a/b/policy.yaml", "upstream: {ca_file: ../../c/d/ca.pem}\n")
-    roots = write(work / "c/d/ca.pem", authority.pem.decode())
-    audit = write(work / "e/f/audit.jsonl", "")
-    keyhole.binary = shutil.copy(keyhole.binary, program(work / "g/h/keyhole"))
-    os.link(policy, write(work / "i/j/other").with_name("second-name"))
-    files = [policy, roots, keyhole.binary, work / "i/j/second-name"]
-    before = [(each.read_bytes(), each.stat().st_mode) for each in files]
-
-    names = [each.relative_to(work) for each in (*files, audit)]
-    flags = ["-c", names[0], "--audit", names[-1]]
-    result = keyhole.command("run", *flags, "--", "sh", "-c", TAMPER, "sh", *names)
-    assert result.returncode == 0, result
-    assert [(each.read_bytes(), each.stat().st_mode) for each in files] == before
-    assert "changed" not in audit.read_text() and not list(work.rglob("*.old"))
-
-
-def test_pinned_file_rules_out_user_namespaces(keyhole):
-    keyhole.audit = keyhole.work / "audit.jsonl"
-    assert "unshare failed" in shell(keyhole, "unshare --user true 2>&1; true")
-
-
 @pytest.mark.parametrize("flag", ["-c", "--audit"])
 def test_own_file_behind_a_chain_with_a_changeable_link_is_refused(keyhole, folder, flag):
     planted = link(keyhole.work / "planted", write(folder / "file", ""))
@@ -279,7 +247,7 @@ for path in ["own", *sys.argv[1:]]:
     assert os.path.lexists(path), path
     try:
         if path.endswith("fifo"):
-            os.open(path, os.O_RDWR)
+            os.open(path, os.O_WRONLY | os.O_NONBLOCK)  # This fails unless it has a reader.
         else:
             socket.socket(socket.AF_UNIX).connect(path)
         print(path)
@@ -314,14 +282,15 @@ def test_sockets_and_fifos_that_are_there_at_start_are_unreachable(keyhole, fold
     paths += [work / "a/fifo", folder / "data/fifo"]
     for fifo in paths[-2:]:
         os.mkfifo(fifo)
-    paths.append(write(work / "mounted"))
-    keyhole.audit = work / "a/b/audit.jsonl"  # The mounts that pin it must not uncover anything.
-    with namespace.replaced_file(paths[-1], listen(folder / "outside")):
-        flags = ["--share", folder / "data"]
-        result = keyhole.run("/usr/bin/python3", "-c", REACH, *paths, flags=flags)
+    ends = [os.open(fifo, os.O_RDONLY | os.O_NONBLOCK) for fifo in paths[-2:]]
+    result = keyhole.run(
+        "/usr/bin/python3", "-c", REACH, *paths, flags=["--share", folder / "data"]
+    )
+    for end in ends:
+        os.close(end)
     assert (result.returncode, result.stdout) == (0, "own\n"), result
 
 
 def test_tree_that_cannot_be_searched_is_refused(keyhole):
-    shell(keyhole, f"mkdir -p {'/'.join(['x' * 200] * 21)}")
+    subprocess.run(["mkdir", "-p", "/".join(["x" * 200] * 21)], cwd=keyhole.work, check=True)
     assert "nested too deeply" in refusal(keyhole)

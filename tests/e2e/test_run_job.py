@@ -228,5 +228,5 @@ def test_nothing_outlives_the_run(keyhole, policy, victim, number, status):
     shim, command, _ = descendants(bubblewrap)
     pids = {"supervisor": job.pid, "bubblewrap": bubblewrap, "shim": shim, "command": command}
     os.kill(pids[victim], number)
-    assert job.wait(DEADLINE) == status and len(family) == 6
+    assert job.wait(DEADLINE) == status and len(family) == 7
     wait_for(lambda: not any(map(processes.is_running, family)), "every process to end")

@@ -1,0 +1,1 @@
+cli_sources += files('apply.c', 'diff.c', 'session.c', 'undo.c')

@@ -1,0 +1,161 @@
+#include "sandbox/workspace/storage.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "sandbox/path.h"
+
+#define NANOSECONDS 1000000000ULL
+#define CHECKPOINT_AGE_LIMIT (14ULL * 24 * 3600 * NANOSECONDS)
+/* For all but the newest, which is kept whatever its size. */
+#define CHECKPOINT_SIZE_LIMIT (2ULL << 30)
+
+bool storage_exists(const char *state_folder, const char *working_folder)
+{
+    char *path = path_in_state(state_folder, "workspaces", working_folder);
+    bool exists = access(path, F_OK) == 0;
+    free(path);
+    return exists;
+}
+
+bool storage_open(const char *state_folder, const char *working_folder,
+                  const uint8_t seed[POLICY_SEED_SIZE], struct storage *storage,
+                  struct error *error)
+{
+    *storage = (struct storage){
+        .working_folder = copy_string(working_folder),
+        .path = path_in_state(state_folder, "workspaces", working_folder),
+        .root = -1,
+    };
+    memcpy(storage->seed, seed, POLICY_SEED_SIZE);
+    return folder_make(storage->path, error) &&
+           (storage->root = tree_open_root(storage->path, error)) >= 0;
+}
+
+void storage_close(struct storage *storage)
+{
+    descriptor_close(&storage->root);
+    free(storage->path);
+    free(storage->working_folder);
+    *storage = (struct storage){.root = -1};
+}
+
+int storage_lock(const struct storage *storage, const char *path, bool waits)
+{
+    int lock = tree_open(storage->root, path, O_RDONLY);
+    if (lock >= 0 && TEMP_FAILURE_RETRY(flock(lock, LOCK_EX | (waits ? 0 : LOCK_NB))) < 0)
+        descriptor_close(&lock);
+    return lock;
+}
+
+void storage_list(const struct storage *storage, const char *folder, struct words *paths)
+{
+    tree_list(storage->root, folder, paths);
+    words_sort(paths);
+}
+
+static uint64_t now(void)
+{
+    struct timespec time;
+    REQUIRE(clock_gettime(CLOCK_REALTIME, &time) == 0);
+    return (uint64_t)time.tv_sec * NANOSECONDS + (uint64_t)time.tv_nsec;
+}
+
+char *storage_new_id(void)
+{
+    return format_string("%020" PRIu64, now());
+}
+
+bool is_review_name(const char *name)
+{
+    size_t length = 0;
+    while (ascii_is_letter(name[length]) || ascii_is_digit(name[length]) ||
+           (name[length] && strchr("._-", name[length])))
+        length++;
+    return !name[length] && length > 0 && length <= 48;
+}
+
+char *storage_review_set(const char *name)
+{
+    return name ? format_string("review-%s", name) : copy_string("review");
+}
+
+bool storage_open_held(const struct storage *storage, const char *set, struct changes *held,
+                       struct error *error)
+{
+    char *path = format_string("/held/%s", set);
+    bool ok = changes_open(storage->root, path, true, held, error);
+    free(path);
+    return ok;
+}
+
+void storage_close_held(const struct storage *storage, const char *set, struct changes *held)
+{
+    char *path = format_string("/held/%s", set);
+    if (held->journal >= 0 && changes_are_empty(held))
+        tree_remove(storage->root, path);
+    changes_close(held);
+    free(path);
+}
+
+static uint64_t measure(int root, const char *folder)
+{
+    struct words paths = {0};
+    tree_list_all(root, folder, &paths);
+    uint64_t size = 0;
+    for (size_t i = 0; i < paths.count; i++) {
+        struct stat status;
+        if (tree_stat(root, paths.items[i], &status))
+            size += (uint64_t)status.st_blocks * 512;
+    }
+    words_free(&paths);
+    return size;
+}
+
+static bool is_running(int root, const char *workspace, const char *checkpoint)
+{
+    char *run = format_string("%s/runs/%s", workspace, path_name(checkpoint));
+    bool exists = tree_type(root, run);
+    free(run);
+    return exists;
+}
+
+static void prune_workspace(int root, const char *workspace, bool is_ours)
+{
+    char *folder = format_string("%s/checkpoints", workspace);
+    struct words paths = {0};
+    tree_list(root, folder, &paths);
+    words_sort(&paths);
+    uint64_t size = 0;
+    for (size_t age = 0; age < paths.count; age++) {
+        const char *path = paths.items[paths.count - 1 - age];
+        uint64_t started = 0;
+        if (!slice_to_number(slice_of(path_name(path)), UINT64_MAX, &started) ||
+            is_running(root, workspace, path))
+            continue;
+        size += is_ours && age ? measure(root, path) : 0;
+        if (started + CHECKPOINT_AGE_LIMIT < now() || age >= CHECKPOINT_LIMIT ||
+            size > CHECKPOINT_SIZE_LIMIT)
+            tree_remove(root, path);
+    }
+    words_free(&paths);
+    free(folder);
+}
+
+void storage_prune(const struct storage *storage)
+{
+    int root = openat(storage->root, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct words workspaces = {0};
+    tree_list(root, "/", &workspaces);
+    for (size_t i = 0; i < workspaces.count; i++)
+        prune_workspace(root, workspaces.items[i],
+                        strcmp(workspaces.items[i] + 1, path_name(storage->path)) == 0);
+    words_free(&workspaces);
+    descriptor_close(&root);
+}
