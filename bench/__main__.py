@@ -10,6 +10,7 @@ from pathlib import Path
 
 from . import chart, footprint, held
 from .contestants import line_up
+from .folder import measure_folder
 from .measure import Meter
 from .options import parse_options
 from .origin import running_origin
@@ -49,6 +50,8 @@ def run_workloads(options: argparse.Namespace, folder: Path) -> Iterator[Section
             yield footprint.measure_idle(site, builds, contestants)
     if "start" in options.workload:
         yield footprint.measure_start(site, builds, options.rounds)
+    if "folder" in options.workload:
+        yield measure_folder(site, builds, options.rounds)
     if decider:
         yield footprint.measure_decide(decider)
 
