@@ -259,6 +259,8 @@ static bool print_set(struct listing *listing, const char *path, bool is_held, s
 static bool print_all(struct listing *listing, struct error *error)
 {
     struct session *session = &listing->session;
+    /* A pager may keep us here for long, and a run that ends meanwhile needs the lock. */
+    descriptor_close(&session->lock);
     /* What waits for review is news. What an earlier run did to the folder is not. */
     bool is_reviewing = session->name || words_have(&session->sets, "review");
     bool is_running = false;

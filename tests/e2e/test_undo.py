@@ -157,6 +157,13 @@ def test_killed_at_any_step_it_goes_on_where_it_was(project, keyhole, before, af
     assert snapshot(project.folder) == start
 
 
+def test_diff_that_waits_for_its_reader_holds_up_no_run(project, keyhole):
+    project.run("seq 100000 >long")
+    reader = keyhole.start("diff", stdout=subprocess.PIPE)
+    assert reader.stdout.readline() == b"added   long\n"
+    assert "1 file added" in project.run("touch other").stderr and reader.poll() is None
+
+
 def test_commands_do_no_harm_where_nothing_has_run(project):
     assert project.command("diff") == ""
     assert "nothing" in project.command("undo") + project.command("apply") + project.command(
