@@ -255,3 +255,27 @@ def test_tree_deeper_than_any_path_neither_stops_this_run_nor_the_next(project, 
     assert "too long" in project.run(f'touch file; /usr/bin/python3 -c "{deep}"').stderr
     project.run("test -e file")
     assert list(keyhole.state.glob("workspaces/*/runs/*")) == []
+
+
+def test_state_folder_may_be_on_another_file_system(project, keyhole):
+    namespace.call("mount", b"tmpfs", bytes(project.folder), b"tmpfs", 0, b"size=8m")
+    try:
+        before = project.init().state()
+        project.run("echo a >>notes.txt; git mv src lib; git commit -qam work; git init -q new")
+        assert project.log() == ["work", "first"] and text_of(project / "lib/a.c") == "a\n"
+        project.command("undo")
+        assert project.state() == before
+    finally:
+        namespace.call("umount2", bytes(project.folder), namespace.MNT_DETACH)
+
+
+if os.getuid() == 0:  # No other user can give a file to a group that is not theirs.
+
+    def test_files_of_another_group_can_be_changed_and_keep_it(project):
+        file = project.write("team/file", "old\n", 0o664)
+        for each in (file.parent, file):
+            os.chown(each, -1, 54321)
+        file.parent.chmod(0o2775)
+        project.run("echo new >>team/file; touch team/added")
+        assert text_of(file) == "old\nnew\n" and project.held() == []
+        assert {each.stat().st_gid for each in file.parent.iterdir()} == {54321}
