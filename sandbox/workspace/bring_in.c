@@ -312,13 +312,14 @@ void sync_bring_in(struct sync *sync, const struct look *first)
     struct look look = *first;
     const char *path = look.record->path;
     bool is_folder = S_ISDIR(look.host.st_mode);
-    /* The host may have put another folder in the place of one, which its signature does not show.
-     */
+    /* A folder's signature does not show that the host has put another in its place. */
     bool is_replaced =
         look.events & EVENT_DEEP &&
         (look.events & EVENT_WRITTEN || (is_folder && look.view == SIGNATURE_INHERITED));
-    if (look.record->flags & RECORD_HELD ||
-        (!look.is_host_changed && !is_replaced && look.view == look.record->view))
+    /* A held change stays in front of the host's file, but two folders show as one. */
+    bool is_behind = look.record->flags & RECORD_HELD &&
+                     !(is_folder && tree_type(sync->plan->base, path) == S_IFDIR);
+    if (is_behind || (!look.is_host_changed && !is_replaced && look.view == look.record->view))
         return;
     if (is_open_for_writing(sync, &look))
         return;

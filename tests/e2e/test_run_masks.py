@@ -157,6 +157,13 @@ def test_key_files_and_repositories_that_the_host_adds_are_covered_too(project):
     assert (project / "new/id_rsa").exists() and project.log(cwd=project / "clone") == ["first"]
 
 
+def test_key_file_that_the_host_adds_to_a_held_folder_is_masked(project):
+    project.run("mkdir new", "--review")
+    shell = project.shell("--review")
+    project.write("new/.env", ENV)
+    shell.wait_until("grep unbound new/.env")
+
+
 def test_hide_and_reveal(project, policy):
     hidden = ["secrets/a", "deep/secrets/b", "a.sql", "x/b.sql", "x/y/c", "app/[id]"]
     for name in hidden:
