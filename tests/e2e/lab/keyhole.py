@@ -1,5 +1,7 @@
 """Runs the real binary with a home and a state folder of its own, and watches it for faults."""
 
+import contextlib
+import fcntl
 import functools
 import itertools
 import json
@@ -87,6 +89,14 @@ class Keyhole:
         for secret in self.policy.secrets:
             assert secret.value not in text, f"keyhole wrote out the value of {secret.name}"
 
+    def wait_for_killed_runs(self):
+        """The helper of a killed run still saves its work, and has the run's folder locked."""
+        for run in self.folder.glob("*/workspaces/*/runs/*"):
+            with contextlib.suppress(FileNotFoundError):
+                folder = os.open(run, os.O_RDONLY)
+                fcntl.flock(folder, fcntl.LOCK_EX)
+                os.close(folder)
+
     def finish(self):
         try:
             for server in self.servers:
@@ -95,6 +105,7 @@ class Keyhole:
             for child in self.children:
                 child.kill()
                 child.wait()
+            self.wait_for_killed_runs()
         for secret in self.policy.secrets if self.audit.is_file() else ():
             assert secret.value.encode() not in self.audit.read_bytes()
 
