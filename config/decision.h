@@ -56,8 +56,11 @@ bool policy_permits_address(const struct policy *policy, const struct destinatio
  */
 void policy_suggest_rule(const struct policy *policy, const struct request *request,
                          struct buffer *rule);
-/* That rule, or "--preset NAME" if a wider preset allows the request: no rule binds a secret. */
+/*
+ * That rule, or, since it binds no secret: "--preset NAME" if a wider preset allows the request, or
+ * "RULE in secrets.NAME.to" if the request is below a path in that secret's `to`.
+ */
 void policy_suggest(const struct policy *policy, const struct request *request,
                     struct buffer *suggestion);
-/* Adds a suggestion as the flag that applies it, quoted for a shell. */
+/* Adds a suggestion as the flag or the edit that applies it, quoted for a shell. */
 void suggestion_write_flag(struct slice suggestion, struct buffer *output);

@@ -50,7 +50,7 @@ static void write_rule(const struct destination *destination, const struct line 
     method_set_write(line->methods, &rule);
     buffer_put_u8(&rule, ' ');
     suggestion_write_destination(destination, &rule);
-    suggestion_write_pattern(slice_of(line->pattern), &rule);
+    suggestion_write_pattern(destination, slice_of(line->pattern), &rule);
 
     struct slice text = buffer_slice(&rule);
     struct error error;

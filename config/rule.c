@@ -1,5 +1,6 @@
 #include "config/rule.h"
 
+#include "config/foreign_pattern.h"
 #include "config/url.h"
 
 enum {
@@ -46,8 +47,8 @@ static bool parse_scheme(struct slice *text, struct rule *rule, struct error *er
                      "the scheme is unknown; write https://, http://, tls://, tcp:// or none");
 }
 
-bool host_pattern_parse(struct slice text, struct arena *arena, struct host_pattern *host,
-                        struct error *error)
+static bool parse_host(struct slice text, struct arena *arena, struct host_pattern *host,
+                       struct error *error)
 {
     if (slice_is(text, "*")) {
         *host = (struct host_pattern){.kind = HOST_ANY};
@@ -68,6 +69,19 @@ bool host_pattern_parse(struct slice text, struct arena *arena, struct host_patt
     return true;
 }
 
+/* Without the space, YAML takes a list's dash for a part of the text. */
+static bool check_no_dash(struct slice text, struct error *error)
+{
+    return !slice_starts_with(text, SLICE("-")) ||
+           error_set(error, "it starts with a dash; put a space after the dash of a list item");
+}
+
+bool host_pattern_parse(struct slice text, struct arena *arena, struct host_pattern *host,
+                        struct error *error)
+{
+    return check_no_dash(text, error) && parse_host(text, arena, host, error);
+}
+
 static bool parse_authority(struct slice authority, struct arena *arena, struct rule *rule,
                             struct error *error)
 {
@@ -79,7 +93,7 @@ static bool parse_authority(struct slice authority, struct arena *arena, struct 
                                 "IPv6 in brackets");
     if (rule->port == 0 && rule->effect == EFFECT_ALLOW)
         rule->port = scheme_default_port(rule->scheme);
-    return host_pattern_parse(host, arena, &rule->host, error);
+    return parse_host(host, arena, &rule->host, error);
 }
 
 static struct parts split(struct slice text)
@@ -98,6 +112,60 @@ static struct parts split(struct slice text)
     return parts;
 }
 
+/* Whoever refuses /admin/, or a star after the host, means all that is below. */
+static void widen(struct parts *parts, struct arena *arena)
+{
+    if (slice_is(parts->path, "/*")) {
+        parts->path.length = 0;
+    } else if (parts->path.length > 1 && slice_ends_with(parts->path, SLICE("/"))) {
+        struct buffer path = {0};
+        buffer_printf(&path, "%.*s**", SLICE_PRINT(parts->path));
+        parts->path = arena_copy(arena, buffer_slice(&path));
+        buffer_free(&path);
+    }
+}
+
+static bool check_not_range(const struct rule *rule, struct slice path, struct error *error)
+{
+    struct destination host;
+    if (rule->host.kind != HOST_EXACT || destination_parse(SCHEME_HTTPS, rule->host.name, &host))
+        return true;
+    bool allows = rule->effect == EFFECT_ALLOW;
+    bool is_range = host.address.family == ADDRESS_NONE
+                        ? !allows && name_is_like_range(rule->host.name)
+                        : path_is_like_netmask(path) &&
+                              (!allows || rule->port == scheme_default_port(rule->scheme));
+    return !is_range ||
+           error_set(error, "a rule takes no range of addresses; name each address, or leave a "
+                            "private range out of upstream.private, which keeps it closed. In a "
+                            "real path, escape the first digit: /%%324 is /24");
+}
+
+/* `start` is the rule up to its path. */
+static bool check_own_syntax(const struct rule *rule, struct slice start, struct slice target,
+                             struct error *error)
+{
+    struct buffer fixed = {0};
+    buffer_append(&fixed, start);
+    bool is_foreign = foreign_pattern_find(target, rule->effect != EFFECT_ALLOW, &fixed);
+    if (is_foreign) {
+        struct slice advice = buffer_slice(&fixed);
+        error_format(error,
+                     "it has pattern syntax that would be matched as plain text, since only * and "
+                     "** in a path are wildcards; write \"%.*s\", or %%XX for a plain character",
+                     SLICE_PRINT(slice_take(advice, slice_find(advice, '?'))));
+    }
+    buffer_free(&fixed);
+    return !is_foreign;
+}
+
+static bool check_bytes(struct slice text, struct error *error)
+{
+    return (url_has_only_safe_bytes(text) && !slice_has(text, '#')) ||
+           error_set(error, "it has a backslash, a #, or a character that is not printable "
+                            "ASCII; write a host in its xn-- form and a path with %%XX escapes");
+}
+
 static void write_canonical(const struct rule *rule, const struct parts *parts, struct buffer *text)
 {
     bool allows = rule->effect == EFFECT_ALLOW;
@@ -105,7 +173,8 @@ static void write_canonical(const struct rule *rule, const struct parts *parts, 
         method_set_write(rule->methods, text);
         buffer_put_u8(text, ' ');
     }
-    if (allows ? rule->scheme != SCHEME_HTTPS : !rule->any_scheme)
+    bool has_dash = slice_starts_with(rule->host.name, SLICE("-"));
+    if (allows ? rule->scheme != SCHEME_HTTPS || has_dash : !rule->any_scheme)
         buffer_printf(text, "%s://", scheme_name(rule->scheme));
     if (rule->host.kind != HOST_EXACT)
         buffer_append(text, rule->host.kind == HOST_ANY ? SLICE("*") : SLICE("*."));
@@ -150,17 +219,21 @@ static bool parse(struct slice text, struct arena *arena, struct rule *rule, str
     while (start > 0 && text.data[start - 1] != ' ' && text.data[start - 1] != '\t')
         start--;
     struct slice location = slice_drop(text, start);
-    if (!parse_methods(slice_trim(slice_take(text, start)), rule, error))
-        return false;
-    if (!url_has_only_safe_bytes(location) || slice_has(location, '#'))
-        return error_set(error,
-                         "it has a backslash, a #, or a character that is not printable "
-                         "ASCII; write a host in its xn-- form and a path with %%XX escapes");
-    if (!parse_scheme(&location, rule, error))
+    if (!check_no_dash(text, error) || !check_no_dash(location, error) ||
+        !parse_methods(slice_trim(slice_take(text, start)), rule, error) ||
+        !parse_scheme(&location, rule, error))
         return false;
 
     struct parts parts = split(location);
-    if (!parse_authority(parts.authority, arena, rule, error) ||
+    struct slice target = slice_drop(location, parts.authority.length);
+    if (!check_bytes(parts.authority, error) ||
+        !parse_authority(parts.authority, arena, rule, error) ||
+        !check_not_range(rule, parts.path, error) ||
+        !check_own_syntax(rule, slice_take(text, text.length - target.length), target, error))
+        return false;
+    if (rule->effect != EFFECT_ALLOW)
+        widen(&parts, arena);
+    if (!check_bytes(target, error) ||
         (parts.path.length && !path_pattern_parse(parts.path, arena, &rule->path, error)) ||
         (parts.query.length > 1 &&
          !query_condition_parse(slice_drop(parts.query, 1), arena, &rule->query, error)))

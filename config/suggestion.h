@@ -1,7 +1,7 @@
 /* The parts of a rule, spelt from the agent's text so that none of it acts as syntax. */
 #pragma once
 
-#include "config/destination.h"
+#include "config/rule.h"
 
 void suggestion_write_destination(const struct destination *destination, struct buffer *rule);
 
@@ -11,4 +11,8 @@ void suggestion_write_destination(const struct destination *destination, struct 
  */
 MUST_CHECK bool suggestion_spell_path(struct slice path, struct buffer *pattern);
 /* Adds a pattern to a rule that has its destination. */
-void suggestion_write_pattern(struct slice pattern, struct buffer *rule);
+void suggestion_write_pattern(const struct destination *destination, struct slice pattern,
+                              struct buffer *rule);
+
+/* For a rule that may be a pasted base URL: adds the rule for all that is below its path. */
+MUST_CHECK bool suggestion_write_below(const struct rule *rule, struct buffer *wider);

@@ -9,6 +9,7 @@
 #include "config/preset.h"
 #include "config/relays.h"
 #include "config/rule_index.h"
+#include "config/suggestion.h"
 
 struct review {
     const struct policy *policy;
@@ -142,6 +143,72 @@ static void review_asking_rule(struct review *review, const struct rule *rule)
              rule->text.data);
 }
 
+static struct slice written_path(const struct rule *rule)
+{
+    if (!rule_has_path(rule))
+        return (struct slice){0};
+    struct slice text = slice_take(rule->text, slice_find(rule->text, '?'));
+    size_t slash = slice_find(text, '/');
+    if (slash > 0 && text.data[slash - 1] == ':') /* of the scheme */
+        text = slice_drop(text, slash + 2);
+    return slice_drop(text, slice_find(text, '/'));
+}
+
+/* Like OWNER or PROJECT_ID, which API docs write for a value. */
+static bool is_in_capitals(struct slice segment)
+{
+    for (size_t i = 0; i < segment.length; i++) {
+        char c = segment.data[i];
+        if ((c < 'A' || c > 'Z') && c != '_' && !(c == '-' && i > 0))
+            return false;
+    }
+    return segment.length > 1 && !slice_is(segment, "HEAD");
+}
+
+/* These forms are valid, but often match less than their writer thinks. */
+static void review_refused_path(struct review *review, const struct rule *rule)
+{
+    struct slice path = written_path(rule);
+    if (slice_ends_with(path, SLICE("*")) && !slice_ends_with(path, SLICE("**")))
+        warn(review, rule->position,
+             "\"%s\" matches nothing deeper, as * stays within one segment; end the path in /** "
+             "for all that is below",
+             rule->text.data);
+    while (path.length) {
+        struct slice segment = next_segment(&path);
+        if (is_in_capitals(segment)) {
+            warn(review, rule->position,
+                 "\"%s\" matches %.*s as plain text; write * for any value, or lower case for "
+                 "that very word",
+                 rule->text.data, SLICE_PRINT(segment));
+            return;
+        }
+    }
+}
+
+/* Like /v1, /api/v1beta or /api/. */
+static bool is_like_base_path(struct slice path)
+{
+    if (slice_is(path, "/*") || slice_ends_with(path, SLICE("/")))
+        return true;
+    struct slice last = {0};
+    while (path.length)
+        last = next_segment(&path);
+    return slice_is(last, "api") || (last.length > 1 && last.data[0] == 'v' &&
+                                     ascii_is_digit(last.data[1]) && !slice_has(last, '*'));
+}
+
+static void review_allowed_path(struct review *review, const struct rule *rule)
+{
+    struct buffer wider = {0};
+    if (is_like_base_path(written_path(rule)) && suggestion_write_below(rule, &wider))
+        warn(review, rule->position,
+             "\"%s\" allows nothing deeper; if it is a base URL, write \"%s\", and otherwise name "
+             "its methods",
+             rule->text.data, buffer_string(&wider));
+    buffer_free(&wider);
+}
+
 static void review_file(struct review *review, const struct secret *secret, const char *file)
 {
     const char *name = secret->name.data;
@@ -176,6 +243,7 @@ static void review_secret(struct review *review, const struct secret *secret)
 
 static void review_limit(struct review *review, const struct limit *limit)
 {
+    review_refused_path(review, &limit->rule);
     if (!limit_may_apply(review->policy, limit))
         warn(review, limit->rule.position,
              "the limit on \"%s\" counts nothing, as no rule allows what it matches; check its "
@@ -191,6 +259,10 @@ size_t policy_warn(const struct policy *policy, warning_handler *handler, void *
             review_allowing_rule(&review, rule);
         else if (rule->effect == EFFECT_ASK)
             review_asking_rule(&review, rule);
+        if (rule->effect == EFFECT_ALLOW)
+            review_allowed_path(&review, rule);
+        else
+            review_refused_path(&review, rule);
     }
     for (size_t i = 0; i < policy->secret_count; i++)
         review_secret(&review, &policy->secrets[i]);

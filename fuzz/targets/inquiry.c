@@ -57,7 +57,8 @@ static void check_suggestion(const struct policy *policy, const struct request *
     if (slice_starts_with(text, SLICE("--preset "))) {
         PROPERTY(slice_starts_with(buffer_slice(&flag), SLICE("--preset ")));
         check_suggested_preset(slice_drop(text, strlen("--preset ")), request);
-    } else {
+    } else if (!slice_ends_with(text, SLICE(".to")) ||
+               slice_search(text, SLICE("/** in secrets.")) == text.length) {
         PROPERTY(slice_starts_with(buffer_slice(&flag), SLICE("--allow ")));
         check_suggested_rule(text, request);
     }

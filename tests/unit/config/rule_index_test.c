@@ -231,7 +231,7 @@ static void a_path_visits_only_the_rules_along_it(void **state UNUSED)
     for (int i = 0; i < 500; i++)
         buffer_printf(&text, "- a.test/repos/R%d/**\n- a.test/users/*/k%d;v\n", i, i);
     for (int i = 0; i < 500; i++)
-        buffer_printf(&text, "- a.test/**/E%d\n- a.test/files/**/x/**/d%d/*/\n", i, i);
+        buffer_printf(&text, "- a.test/**/E%d\n- a.test/files/**/x/**/d%d/*\n", i, i);
     struct policy *policy = policy_of(buffer_string(&text));
     assert_int_equal(count_visited(policy, "/REPOS/r7/issues"), 1);
     assert_int_equal(count_visited(policy, "/users/someone/k7"), 1);
