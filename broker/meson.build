@@ -1,5 +1,5 @@
 broker_sources = files('broker.c', 'exchange.c', 'keyring.c', 'login.c', 'mint.c', 'signer.c',
-  'supply.c', 'value.c')
+  'pasted_key.c', 'supply.c', 'value.c')
 foreach folder : ['aws', 'request', 'scrub', 'store', 'token']
   subdir(folder)
 endforeach

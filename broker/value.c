@@ -4,6 +4,7 @@
 
 #include "broker/aws/signing.h"
 #include "broker/keyring.h"
+#include "broker/pasted_key.h"
 #include "lib/base/file.h"
 #include "lib/http/message.h"
 
@@ -14,16 +15,6 @@ enum {
 
 /* Asking costs one open, and only while the secret is in use. */
 static const struct lifetime of_a_file = {.refresh = 500, .expiry = 1000};
-
-/* What an editor or `echo` adds. */
-static struct slice without_wrapping(struct slice text)
-{
-    if (slice_starts_with(text, SLICE("\xef\xbb\xbf")))
-        text = slice_drop(text, 3);
-    while (slice_ends_with(text, SLICE("\n")) || slice_ends_with(text, SLICE("\r")))
-        text.length--;
-    return text;
-}
 
 static bool take_token_lifetime(struct slice *text, struct lifetime *lifetime, struct error *error)
 {
@@ -45,8 +36,7 @@ static bool check(struct slice value, struct error *error)
     if (value.length > SECRET_LIMIT)
         return error_set(error, "it is longer than %zu bytes", SECRET_LIMIT);
     return http_is_field_value(value) ||
-           error_set(error, "it must be one line, with no control character and no space at "
-                            "either end");
+           error_set(error, "it must be one line, with no control character");
 }
 
 static bool interpret(const struct secret *secret, struct slice text, struct buffer *value,
@@ -56,7 +46,12 @@ static bool interpret(const struct secret *secret, struct slice text, struct buf
         secret->source == SOURCE_COMMAND ? (struct lifetime){secret->ttl, secret->ttl} : of_a_file;
     if (secret->token && !take_token_lifetime(&text, lifetime, error))
         return false;
-    text = without_wrapping(text);
+    text = pasted_key_trim(text);
+    /* `secret set` has judged a stored value, or was told not to. */
+    bool is_pasted = secret->source != SOURCE_STORE && !secret->token;
+    const char *doubt = is_pasted ? pasted_key_doubt(text, secret->name) : NULL;
+    if (doubt)
+        return error_set(error, "%s", doubt);
     if (!secret->aws)
         buffer_append(value, text);
     else if (!aws_credentials_normalise(text, value, error))

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "broker/pasted_key.h"
 #include "broker/store/store.h"
 #include "broker/token/helper.h"
 #include "lib/base/file.h"
@@ -56,11 +57,12 @@ bool keeping_read(const struct keeping *keeping, struct buffer *credential, stru
 {
     if (!read_raw(keeping, credential, error))
         return false;
-    if (slice_starts_with(buffer_slice(credential), SLICE("\xef\xbb\xbf")))
-        buffer_consume(credential, 3);
-    struct slice text = buffer_slice(credential);
-    while (slice_ends_with(text, SLICE("\n")) || slice_ends_with(text, SLICE("\r")))
-        text.length--;
+    struct slice text = pasted_key_trim(buffer_slice(credential));
+    const char *doubt = keeping->store_name.length ? NULL : pasted_key_doubt(text, SLICE(""));
+    if (doubt)
+        return error_set(error, "%s: %s", keeping->file ? keeping->file : "the credential", doubt);
+    if (text.length)
+        buffer_consume(credential, (size_t)(text.data - buffer_slice(credential).data));
     buffer_truncate(credential, text.length);
     return text.length > 0 ||
            error_set(error, "%s is empty", keeping->file ? keeping->file : "the credential");

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "broker/pasted_key.h"
 #include "broker/store/prompt.h"
 #include "broker/store/store.h"
 #include "broker/store/update.h"
@@ -57,20 +58,31 @@ static bool read_value(const char *name, struct buffer *value, struct error *err
         free(question);
         return ok;
     }
-    if (!read_standard_input(DOTENV_LIMIT, value, error))
-        return false;
-    struct slice text = buffer_slice(value);
-    if (slice_ends_with(text, SLICE("\n")))
-        buffer_truncate(value, text.length - (slice_ends_with(text, SLICE("\r\n")) ? 2 : 1));
-    return true;
+    return read_standard_input(DOTENV_LIMIT, value, error);
+}
+
+/* Only JSON and PEM have several lines. Anything else is a key that was wrapped, or two. */
+static bool check_pasted(const struct store_change *change, struct error *error)
+{
+    struct slice value = change->value;
+    const char *doubt = pasted_key_doubt(value, change->name);
+    if (slice_has(value, '\n') && !slice_starts_with(value, SLICE("{")) &&
+        slice_search(value, SLICE("-----BEGIN ")) == value.length)
+        doubt = "it has several lines, and is neither PEM nor JSON; give the key on one line";
+    return !doubt || error_set(error,
+                               "the value is not stored: %s, or use `secret set --verbatim` if "
+                               "all of it is meant",
+                               doubt);
 }
 
 bool action_set(const struct secret_request *request, struct error *error)
 {
     struct buffer value = {0};
     bool ok = read_value(request->operand, &value, error);
-    struct store_change change = {slice_of(request->operand), .value = buffer_slice(&value)};
+    struct store_change change = {slice_of(request->operand),
+                                  .value = pasted_key_trim(buffer_slice(&value))};
     ok = ok && store_check_value(change.value, error) &&
+         (request->is_verbatim || check_pasted(&change, error)) &&
          save(request->state_folder, &change, 1, error);
     if (ok)
         print_change(&change);
@@ -100,7 +112,11 @@ static const char *reason_to_skip(const struct dotenv *dotenv, size_t index)
         if (slice_equal(dotenv->entries[later].name, dotenv->entries[index].name))
             return "set again further down";
     }
-    return dotenv->entries[index].value.length ? NULL : "empty";
+    const struct dotenv_entry *entry = &dotenv->entries[index];
+    struct slice value = pasted_key_trim(entry->value);
+    if (entry->doubt)
+        return entry->doubt;
+    return value.length ? pasted_key_doubt(value, entry->name) : "empty";
 }
 
 static bool choose_changes(const struct dotenv *dotenv, struct store_change *changes, size_t *count,
@@ -110,9 +126,15 @@ static bool choose_changes(const struct dotenv *dotenv, struct store_change *cha
         const struct dotenv_entry *entry = &dotenv->entries[i];
         if (reason_to_skip(dotenv, i))
             continue;
-        if (!store_check_value(entry->value, error))
+        struct slice value = pasted_key_trim(entry->value);
+        if (!store_check_value(value, error))
             return error_wrap(error, "line %zu", entry->line);
-        changes[(*count)++] = (struct store_change){entry->name, .value = entry->value};
+        changes[(*count)++] = (struct store_change){entry->name, .value = value};
+    }
+    for (size_t i = dotenv->count; *count == 0 && i-- > 0;) {
+        if (dotenv->entries[i].value.length)
+            return error_set(error, "no name has a value to store; line %zu: %s",
+                             dotenv->entries[i].line, reason_to_skip(dotenv, i));
     }
     return *count > 0 || error_set(error, "no name has a value");
 }

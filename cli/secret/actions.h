@@ -7,6 +7,7 @@ struct secret_request {
     const char *state_folder;
     const char *operand; /* a valid name, or the file to import */
     enum store_key_source key_source;
+    bool is_verbatim;
     const char *credential;
 };
 

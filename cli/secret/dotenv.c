@@ -11,6 +11,7 @@ struct parser {
     struct slice rest;
     size_t line;
     struct buffer value;
+    const char *doubt;
 };
 
 static bool is_blank(char c)
@@ -92,7 +93,7 @@ static bool read_quoted(struct parser *parser, struct error *error)
         if (c == quote)
             return true;
         if (quote == '"' && starts_expansion(parser, c))
-            return error_set(error, NOT_EXPANDED);
+            parser->doubt = NOT_EXPANDED;
         if (quote == '"' && c == '\\' && at_line_end(parser))
             return error_set(error, "a backslash ends a line; join the lines");
         if (quote == '"' && c == '\\')
@@ -102,38 +103,65 @@ static bool read_quoted(struct parser *parser, struct error *error)
     return error_set(error, "the quote is never closed");
 }
 
-/* What a word processor or a web page makes of quotes and spaces. */
-static bool has_typographic_edge(struct slice value)
+/* Passes a semicolon that ends the line's last statement, or comes before another export. */
+static bool skip_terminator(struct parser *parser)
 {
-    static const char *const marks[] = {"\u2018", "\u2019", "\u201c", "\u201d", "\u201e",
-                                        "\u00a0", "\u200b", "\u202f", "\u3000", "\ufeff"};
-    for (size_t i = 0; i < COUNT_OF(marks); i++) {
-        struct slice mark = slice_of(marks[i]);
-        if (slice_starts_with(value, mark) || slice_ends_with(value, mark))
-            return true;
-    }
-    return false;
+    struct parser ahead = {.rest = parser->rest};
+    skip_blanks(&ahead);
+    if (!skip(&ahead, SLICE(";")))
+        return false;
+    skip_blanks(&ahead);
+    if (!at_line_end(&ahead) && !next_is_one_of(&ahead, SLICE("#")) &&
+        !slice_starts_with(ahead.rest, SLICE("export ")))
+        return false;
+    parser->rest = ahead.rest;
+    return true;
+}
+
+/* A shell ends the value at a semicolon, and dotenv libraries keep it, as in a=1;b=2; */
+static bool has_doubtful_semicolon(struct slice value, bool is_exported)
+{
+    struct slice after = slice_drop(value, slice_find(value, ';') + 1);
+    return slice_has(value, ';') && (is_exported || !after.length || is_blank(after.data[0]));
 }
 
 /* A # begins a comment only after a blank. */
-static bool read_bare(struct parser *parser, bool after_blank, struct error *error)
+static bool read_bare(struct parser *parser, bool after_blank, bool is_exported,
+                      struct error *error)
 {
     size_t length = 0;
     while (!at_line_end(parser) && !(after_blank && next_is_one_of(parser, SLICE("#")))) {
+        struct parser ahead = {.rest = parser->rest};
+        if (is_exported && next_is_one_of(parser, SLICE(";")) && skip_terminator(&ahead))
+            break;
         char c = take(parser);
         if (starts_expansion(parser, c))
-            return error_set(error, NOT_EXPANDED);
+            parser->doubt = NOT_EXPANDED;
+        if (c == '\\' && at_line_end(parser))
+            return error_set(error, "a backslash ends a line; join the lines");
         if (c == '\\')
-            return error_set(error, "a backslash outside quotes is ambiguous; use single quotes");
+            parser->doubt = "a backslash outside quotes is ambiguous; use single quotes";
+        if (is_exported && (c == '&' || c == '|'))
+            parser->doubt = "a shell would end the value at & or |; put it in quotes";
         buffer_put_u8(&parser->value, (uint8_t)c);
         after_blank = is_blank(c);
         if (!after_blank)
             length = buffer_length(&parser->value);
     }
     buffer_truncate(&parser->value, length);
-    return !has_typographic_edge(buffer_slice(&parser->value)) ||
-           error_set(error, "the value has a curly quote or an unusual space at one end; "
-                            "remove it, or use plain quotes");
+    if (has_doubtful_semicolon(buffer_slice(&parser->value), is_exported))
+        parser->doubt = "a semicolon outside quotes is ambiguous; remove it, or use quotes";
+    return true;
+}
+
+/* Quotes nest within $( ), so the rest of such a line belongs to the value. */
+static bool finish_assignment(struct parser *parser, struct error *error)
+{
+    if (skip_terminator(parser))
+        return true;
+    while (parser->doubt && !at_line_end(parser))
+        take(parser);
+    return finish_line(parser) || error_set(error, "text follows the closing quote");
 }
 
 static struct slice read_word(struct parser *parser)
@@ -148,7 +176,8 @@ static struct slice read_word(struct parser *parser)
 static bool read_assignment(struct parser *parser, struct slice *name, struct error *error)
 {
     *name = read_word(parser);
-    if (slice_is(*name, "export") && !next_is_one_of(parser, SLICE("=")))
+    bool is_exported = slice_is(*name, "export") && !next_is_one_of(parser, SLICE("="));
+    if (is_exported)
         *name = read_word(parser);
     if (!skip(parser, SLICE("=")))
         return error_set(error, "expected NAME=VALUE; a value of several lines needs quotes");
@@ -156,10 +185,12 @@ static bool read_assignment(struct parser *parser, struct slice *name, struct er
         return error_set(error, "a name has letters, digits and _, and no digit first");
 
     buffer_clear(&parser->value);
+    parser->doubt = NULL;
     bool after_blank = skip_blanks(parser);
-    bool ok = next_is_one_of(parser, SLICE("'\"")) ? read_quoted(parser, error)
-                                                   : read_bare(parser, after_blank, error);
-    return ok && (finish_line(parser) || error_set(error, "text follows the closing quote"));
+    bool ok = next_is_one_of(parser, SLICE("'\""))
+                  ? read_quoted(parser, error)
+                  : read_bare(parser, after_blank, is_exported, error);
+    return ok && finish_assignment(parser, error);
 }
 
 static bool check_encoding(struct slice text, struct error *error)
@@ -183,6 +214,7 @@ bool dotenv_parse(struct slice text, struct dotenv *dotenv, struct error *error)
         ok = read_assignment(&parser, &entry.name, error) ||
              error_wrap(error, "line %zu", entry.line);
         if (ok) {
+            entry.doubt = parser.doubt;
             entry.name = arena_copy(&dotenv->arena, entry.name);
             entry.value = arena_copy(&dotenv->arena, buffer_slice(&parser.value));
             dotenv->entries = resize_array(dotenv->entries, dotenv->count + 1, sizeof entry);

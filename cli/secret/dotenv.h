@@ -1,6 +1,6 @@
 /*
  * Reads a .env file as people write them. No I/O. Nothing is expanded: where a shell or a dotenv
- * library would compute the value, that is an error, so that a wrong value is never stored.
+ * library would compute the value, the entry has a doubt, so that a wrong value is never stored.
  */
 #pragma once
 
@@ -11,6 +11,7 @@
 struct dotenv_entry {
     struct slice name;
     struct slice value; /* may be empty */
+    const char *doubt;  /* null, or "cause; fix" if the value may not be what was meant */
     size_t line;
 };
 

@@ -21,6 +21,10 @@ static const char help[] =
     "  --passphrase       ask for a passphrase whenever the store is unlocked\n"
     "  --credential NAME  use this systemd credential, of at least 32 random bytes\n"
     "\n"
+    "`set` drops white space around a value, and refuses one that looks like more than a key:\n"
+    "\n"
+    "  --verbatim         with `set`: accept quotes, NAME=, Bearer and the like as part of it\n"
+    "\n"
     "examples:\n"
     "  keyhole secret init --passphrase\n"
     "  gh auth token | keyhole secret set GITHUB_TOKEN\n"
@@ -84,6 +88,9 @@ static void read_request(struct arguments *arguments, const struct action *actio
                          struct secret_request *request)
 {
     while (arguments_next(arguments)) {
+        if (action->run == action_set &&
+            arguments_switch(arguments, "--verbatim", &request->is_verbatim))
+            continue;
         if (action->run != action_init || !take_key_source(arguments, request))
             arguments_fail(arguments, "%s", action->misuse);
     }

@@ -66,8 +66,8 @@ def test_secrets_are_set_listed_replaced_and_removed(keyhole):
         assert file.stat().st_mode & 0o777 == 0o600 and b"second" not in file.read_bytes()
 
 
-def test_only_one_line_end_is_dropped(keyhole):
-    cases = {"a\n": "a", "a\r\n": "a", "a\n\n": "a\n", PEM: PEM, "x" * 16384 + "\n": "x" * 16384}
+def test_line_ends_are_dropped(keyhole):
+    cases = {"a\n": "a", "a\r\n": "a", "a\n\n": "a", PEM: PEM, "x" * 16384 + "\n": "x" * 16384}
     for given, kept in cases.items():
         store.put(keyhole, "A", given)
         assert store.contents(keyhole) == {"A": kept}
@@ -99,7 +99,7 @@ def test_import_says_what_it_stored_and_skipped(keyhole):
     assert store.contents(keyhole) == {"A": "1", "B": PEM}
 
 
-@pytest.mark.parametrize("line", ["B=${canary}", "B=" + "canary" * 3000], ids=["dollar", "long"])
+@pytest.mark.parametrize("line", ["B='canary", "B=" + "canary" * 3000], ids=["quote", "long"])
 def test_import_is_all_or_nothing(keyhole, line):
     store.put(keyhole, "A", "old")
     message = failure(keyhole, "import", "-", input=f"A=new\n{line}\n")
@@ -177,7 +177,7 @@ def test_a_damaged_store_is_reported_and_never_overwritten(keyhole, change, caus
     damaged = change(file.read_bytes())
     file.write_bytes(damaged)
     for words in ("set A", "rm KEY", "list", "import -", "init"):
-        assert cause in failure(keyhole, *words.split(), input="A=1")
+        assert cause in failure(keyhole, *words.split(), input="B=1")
     result = keyhole.run("true")
     assert result.returncode == 125 and cause in result.stderr
     assert file.read_bytes() == damaged

@@ -24,6 +24,12 @@ static void values_are_read_as_people_write_them(UNUSED void **state)
         {"A=\"\\n\\r\\t\\\\\\\"\\$B\\`\\d'\"", "1:A<\n\r\t\\\"$B`\\d'>"},
         {"A=\"one\r\n# two\r\n\"\r\nB='x\ny'", "1:A<one\n# two\n>4:B<x\ny>"},
         {"A=1\nA=2", "1:A<1>2:A<2>"},
+        {"export A=one;\nexport B='two' ; # c\nC=\"3\";", "1:A<one>2:B<two>3:C<3>"},
+        {"export A=one; export B=two;\r\nC=a=1;b=2;", "1:A<one>1:B<two>2:C<a=1;b=2;>"},
+        /* A doubt stays with its entry. */
+        {"A=one;\nB=1; export B\nexport C=1;D=2\nE=5", "1:A<?>2:B<?>3:C<?>4:E<5>"},
+        {"A=${B}\nB=x$C\nC=\"$(d \"e\")\"\nD=`e`\nE=5", "1:A<?>2:B<?>3:C<?>4:D<?>5:E<5>"},
+        {"A=C:\\bin\nexport B=1 && c\nC=1&2", "1:A<?>2:B<?>3:C<1&2>"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct dotenv dotenv;
@@ -33,8 +39,9 @@ static void values_are_read_as_people_write_them(UNUSED void **state)
             fail_msg("%s: %s", cases[i].text, error.message);
         for (size_t j = 0; j < dotenv.count; j++) {
             const struct dotenv_entry *entry = &dotenv.entries[j];
+            struct slice value = entry->doubt ? SLICE("?") : entry->value;
             buffer_printf(&found, "%zu:%.*s<%.*s>", entry->line, SLICE_PRINT(entry->name),
-                          SLICE_PRINT(entry->value));
+                          SLICE_PRINT(value));
         }
         assert_slice(buffer_slice(&found), cases[i].entries);
         buffer_free(&found);
@@ -56,14 +63,8 @@ static void what_is_unclear_is_an_error_that_names_only_the_line(UNUSED void **s
         {SLICE_INIT("\nA='canary\nB=2\n"), "line 2: the quote is never closed"},
         {SLICE_INIT("A=\"canary\\\""), "line 1: the quote is never closed"},
         {SLICE_INIT("A='x'canary"), "line 1: text follows"},
-        {SLICE_INIT("A=${canary}"), "line 1: $ and `"},
-        {SLICE_INIT("A=x$canary"), "line 1: $ and `"},
-        {SLICE_INIT("A=\"$(canary)\""), "line 1: $ and `"},
-        {SLICE_INIT("A=`canary`"), "line 1: $ and `"},
         {SLICE_INIT("A=canary\\\nB=2"), "line 1: a backslash"},
         {SLICE_INIT("A=\"canary\\\nmore\""), "line 1: a backslash"},
-        {SLICE_INIT("A=\u201ccanary\u201d"), "line 1: the value has a curly quote"},
-        {SLICE_INIT("A=canary\u00a0"), "line 1: the value has a curly quote"},
         {SLICE_INIT("\xff\xfe"), "line 1: the file is UTF-16"},
         {SLICE_INIT("A\0=\0x\0"), "line 1: the file is UTF-16"},
     };
