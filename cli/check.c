@@ -7,6 +7,7 @@
 #include "config/warnings.h"
 #include "lib/base/encoding.h"
 #include "lib/base/file.h"
+#include "lib/net/roots.h"
 
 static const char help[] =
     "usage: keyhole check [OPTION...]\n"
@@ -95,6 +96,20 @@ static bool print_summary(const struct loaded_policy *loaded, bool in_full, stru
     return printed;
 }
 
+/* With the code that the child processes use, so that what passes here also starts. */
+static bool check_ca_file(const struct loaded_policy *loaded, struct error *error)
+{
+    if (!loaded->policy->ca_file)
+        return true;
+    struct buffer pem = {0};
+    bool ok = policy_read_ca_file(loaded->policy, &pem, error);
+    X509_STORE *store = ok ? roots_new(SLICE(""), buffer_slice(&pem), error) : NULL;
+    ok = ok && (store || error_wrap(error, "upstream.ca_file: %s", loaded->policy->ca_file));
+    X509_STORE_free(store);
+    buffer_free(&pem);
+    return ok || error_wrap(error, "%s", loaded->source.file.data);
+}
+
 static bool load(const struct policy_options *options, struct policy_set *set, struct error *error)
 {
     if (!options->folder)
@@ -124,6 +139,8 @@ int command_check(int argc, char **argv)
     struct policy_set set = {0};
     struct error error;
     int status = load(&options, &set, &error) ? EXIT_FINE : EXIT_USAGE;
+    for (size_t i = 0; status == EXIT_FINE && i < set.count; i++)
+        status = check_ca_file(&set.each[i], &error) ? EXIT_FINE : EXIT_USAGE;
     for (size_t i = options.folder ? 1 : 0; status == EXIT_FINE && i < set.count; i++)
         status = print_summary(&set.each[i], in_full, &error) ? EXIT_FINE : EXIT_FAILED;
     if (status != EXIT_FINE)

@@ -111,33 +111,42 @@ static bool take_file(const char *folder, const char *file, const uint8_t *seed,
     return policy_folder_load_one(folder, name, seed, grow(set), error);
 }
 
-/* The roles make their one resolver from the first policy, so it has the others' name servers. */
-static bool make_empty(struct loaded_policy *empty, const struct policy *model, struct error *error)
+static void write_servers(const struct policy *policy, struct buffer *text)
 {
-    struct buffer text = {0};
-    for (size_t i = 0; i < model->dns_count; i++) {
+    for (size_t i = 0; i < policy->dns_count; i++) {
         char room[ADDRESS_TEXT_SIZE];
-        struct slice address = address_format(&model->dns[i].address, room);
-        bool is_ipv6 = memchr(address.data, ':', address.length) != NULL;
-        buffer_printf(&text, "%s  - \"%s%.*s%s:%u\"\n", i ? "" : "upstream:\n  dns:\n",
-                      is_ipv6 ? "[" : "", SLICE_PRINT(address), is_ipv6 ? "]" : "",
-                      model->dns[i].port);
+        struct slice address = address_format(&policy->dns[i].address, room);
+        bool is_ipv6 = slice_has(address, ':');
+        buffer_printf(text, "%s%s%.*s%s:%u", i ? " " : "", is_ipv6 ? "[" : "", SLICE_PRINT(address),
+                      is_ipv6 ? "]" : "", policy->dns[i].port);
     }
-    empty->source.name = SLICE("(none)");
-    empty->source.text = arena_copy(&empty->arena, buffer_slice(&text));
-    buffer_free(&text);
-    empty->policy = policy_parse(&empty->source, error);
-    return empty->policy != NULL;
 }
 
-static bool check_same_dns(const struct policy_set *set, struct error *error)
+/* A service has one resolver. Policies that name none get it, and so does the empty first one. */
+static bool share_dns(struct policy_set *set, struct error *error)
 {
-    for (size_t i = 2; i < set->count; i++) {
-        if (!policies_have_same_dns(set->each[1].policy, set->each[i].policy))
-            return error_set(error, "%s: upstream.dns must be the same as in %s",
-                             set->each[i].source.file.data, set->each[1].source.file.data);
+    const struct loaded_policy *model = NULL;
+    for (size_t i = 1; i < set->count; i++) {
+        const struct loaded_policy *loaded = &set->each[i];
+        if (!loaded->policy->dns_count)
+            continue;
+        if (!model)
+            model = loaded;
+        if (!policies_have_same_dns(model->policy, loaded->policy))
+            return error_set(error, "%s: upstream.dns must be the same as in %s, or left out",
+                             loaded->source.file.data, model->source.file.data);
     }
-    return true;
+    struct buffer servers = {0};
+    if (model)
+        write_servers(model->policy, &servers);
+    set->each[0].source.name = SLICE("(none)");
+    bool ok = policy_inherit_dns(&set->each[0], buffer_slice(&servers), error);
+    for (size_t i = 1; ok && model && i < set->count; i++) {
+        if (!set->each[i].policy->dns_count)
+            ok = policy_inherit_dns(&set->each[i], buffer_slice(&servers), error);
+    }
+    buffer_free(&servers);
+    return ok;
 }
 
 static int is_visible(const struct dirent *entry)
@@ -162,5 +171,5 @@ bool policy_folder_load(const char *folder, const uint8_t *seed, struct policy_s
     free(entries);
     if (ok && set->count == 1)
         return error_set(error, "%s has no policy; add a file named NAME" EXTENSION, folder);
-    return ok && check_same_dns(set, error) && make_empty(set->each, set->each[1].policy, error);
+    return ok && share_dns(set, error);
 }

@@ -8,6 +8,10 @@
 #include "cli/state.h"
 #include "lib/base/file.h"
 
+enum {
+    CA_FILE_LIMIT = 16 * 1024 * 1024
+};
+
 static void append(struct slice **items, size_t *count, const char *value)
 {
     *items = resize_array(*items, *count + 1, sizeof **items);
@@ -166,6 +170,24 @@ bool policy_load(const struct policy_options *options, const uint8_t *seed,
     if (seed)
         memcpy(source->seed, seed, sizeof source->seed);
     return parse(loaded, !seed, error);
+}
+
+bool policy_inherit_dns(struct loaded_policy *loaded, struct slice servers, struct error *error)
+{
+    loaded->source.dns = arena_copy(&loaded->arena, servers);
+    policy_free(loaded->policy);
+    loaded->policy = policy_parse(&loaded->source, error);
+    return loaded->policy != NULL;
+}
+
+bool policy_read_ca_file(const struct policy *policy, struct buffer *roots, struct error *error)
+{
+    if (!policy->ca_file)
+        return true;
+    if (!file_read(policy->ca_file, CA_FILE_LIMIT, roots, error))
+        return error_wrap(error, "upstream.ca_file");
+    return buffer_length(roots) ||
+           error_set(error, "upstream.ca_file: %s is empty", policy->ca_file);
 }
 
 void loaded_policy_free(struct loaded_policy *loaded)

@@ -3,6 +3,7 @@
 
 #include "cli/arguments.h"
 #include "config/policy.h"
+#include "lib/base/buffer.h"
 
 /* The lines of --help for these flags. */
 #define POLICY_OPTIONS_HELP                                                                        \
@@ -55,3 +56,10 @@ MUST_CHECK bool policy_set_add(struct policy_set *set, const struct policy_optio
 void policy_set_free(struct policy_set *set);
 
 bool policies_have_same_dns(const struct policy *a, const struct policy *b);
+/* Parses the policy again, with `servers` as the `dns` of its source. */
+MUST_CHECK bool policy_inherit_dns(struct loaded_policy *loaded, struct slice servers,
+                                   struct error *error);
+
+/* Adds the contents of upstream.ca_file, if the policy has one. */
+MUST_CHECK bool policy_read_ca_file(const struct policy *policy, struct buffer *roots,
+                                    struct error *error);

@@ -103,6 +103,22 @@ static bool read_flags(struct policy_draft *draft, struct error *error)
     return true;
 }
 
+static bool inherit_dns(struct policy *policy, struct slice servers, struct error *error)
+{
+    if (policy->dns_count || !servers.length)
+        return true;
+    size_t count = 1;
+    for (size_t i = 0; i < servers.length; i++)
+        count += servers.data[i] == ' ';
+    struct endpoint *dns = arena_array(&policy->arena, count, sizeof *dns);
+    policy->dns = dns;
+    for (struct slice server; slice_next(&servers, ' ', &server);) {
+        if (!endpoint_parse(server, 0, &dns[policy->dns_count++], error))
+            return false;
+    }
+    return true;
+}
+
 static void count_rules_and_ports(struct policy *policy)
 {
     bool *is_named = allocate((UINT16_MAX + 1) * sizeof *is_named);
@@ -139,7 +155,8 @@ struct policy *policy_parse(const struct policy_source *source, struct error *er
     struct policy_draft draft = {policy, source, secrets};
     if (!read_file(&draft, error) || !read_flags(&draft, error) || !presets_apply(&draft, error) ||
         !draft_check_bindings(&draft, error) || !chain_add_login(policy, error) ||
-        !policy_settle_tunnels(policy, error) || !learning_check_policy(policy, error)) {
+        !policy_settle_tunnels(policy, error) || !learning_check_policy(policy, error) ||
+        !inherit_dns(policy, source->dns, error)) {
         policy_free(policy);
         return NULL;
     }

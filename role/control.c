@@ -124,6 +124,7 @@ void control_write_policy(const struct policy_source *source, struct slice roots
     buffer_put_string(output, source->text);
     buffer_put_string(output, source->folder);
     buffer_put_string(output, source->home);
+    buffer_put_string(output, source->dns);
     buffer_append(output, slice_bytes(source->seed, sizeof source->seed));
     buffer_put_u8(output, source->is_learning);
     write_strings(source->allow, source->allow_count, output);
@@ -152,6 +153,7 @@ static struct policy *decode_policy(struct slice encoded, struct error *error)
     source.text = reader_string(&reader);
     source.folder = reader_string(&reader);
     source.home = reader_string(&reader);
+    source.dns = reader_string(&reader);
     for (size_t i = 0; i < sizeof source.seed; i++)
         source.seed[i] = reader_u8(&reader);
     source.is_learning = reader_choice(&reader, 2);

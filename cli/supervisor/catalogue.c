@@ -8,7 +8,6 @@
 #include "lib/base/file.h"
 
 enum {
-    ROOTS_LIMIT = 16 * 1024 * 1024,
     TIDY_PAUSE = 1000, /* milliseconds, while a retired policy's helper finishes */
 };
 
@@ -102,12 +101,8 @@ void catalogue_close(struct catalogue *catalogue)
 
 static bool encode(const struct loaded_policy *loaded, struct buffer *encoded, struct error *error)
 {
-    const char *ca_file = loaded->policy->ca_file;
     struct buffer roots = {0};
-    bool ok = !ca_file || file_read(ca_file, ROOTS_LIMIT, &roots, error) ||
-              error_wrap(error, "upstream.ca_file");
-    if (ok && ca_file && buffer_length(&roots) == 0)
-        ok = error_set(error, "upstream.ca_file: %s is empty", ca_file);
+    bool ok = policy_read_ca_file(loaded->policy, &roots, error);
     control_write_policy(&loaded->source, buffer_slice(&roots), encoded);
     buffer_free(&roots);
     return ok;

@@ -182,6 +182,9 @@ X509_STORE *roots_new(struct slice system, struct slice extra, struct error *err
     pthread_mutex_init(&roots->lock, NULL);
     roots->unindexed = system;
     X509_LOOKUP_set_method_data(lookup, roots);
+    /* As in curl, a listed certificate ends a chain even if it is not self-signed. */
+    if (extra.length)
+        REQUIRE(X509_STORE_set_flags(store, X509_V_FLAG_PARTIAL_CHAIN));
     if (!extra.length || add_extra(roots, extra, error))
         return store;
     X509_STORE_free(store);

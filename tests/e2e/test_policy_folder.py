@@ -40,7 +40,10 @@ def test_check_lists_each_policy_and_names_what_it_passes_over(keyhole, policies
         ({"(none).yaml": GOOD}, "cannot name a policy"),
         ({"b\x1b[2J.yaml": GOOD}, "cannot name a policy"),
         ({"b" * 64 + ".yaml": GOOD}, "cannot name a policy"),
-        ({"b.yaml": "upstream: {dns: [10.0.0.2]}"}, "b.yaml: upstream.dns must be the same"),
+        (
+            {"b.yaml": "upstream: {dns: [10.0.0.2]}", "c.yaml": "upstream: {dns: [10.0.0.3]}"},
+            "c.yaml: upstream.dns must be the same",
+        ),
         ({f"p{n}.yaml": "" for n in range(256)}, "more than 256 policies"),
     ],
 )
