@@ -1,5 +1,6 @@
 #include "config/rule_tunnels.h"
 
+#include "config/decision.h"
 #include "config/graphql_policy.h"
 #include "config/rule_index.h"
 
@@ -108,20 +109,38 @@ struct address policy_address_of(const struct policy *policy, const struct addre
     return synthetic_address(gateway, number);
 }
 
+struct address destination_fixed_address(const struct destination *destination)
+{
+    static const struct address loopback_ipv4 = {ADDRESS_IPV4, {127, 0, 0, 1}};
+    static const struct address loopback_ipv6 = {ADDRESS_IPV6, {[15] = 1}};
+    if (slice_is(destination_host(destination), "localhost"))
+        return loopback_ipv4;
+    struct address address = address_unmap(&destination->address);
+    /* Linux takes a connection to 0.0.0.0 or :: as one to loopback. */
+    if (address.family && address_equal(&address, &(struct address){.family = address.family}))
+        return address.family == ADDRESS_IPV4 ? loopback_ipv4 : loopback_ipv6;
+    return address;
+}
+
 bool policy_find_dialled(const struct policy *policy, const struct address *gateway,
                          const struct endpoint *dialled, struct destination *destination)
 {
     if (address_equal(&dialled->address, gateway))
         return false;
+    bool is_found = false;
     struct tcp_host host;
     for (size_t number = 0; policy_tcp_host(policy, gateway, number, &host); number++) {
-        if (address_equal(&host.address, &dialled->address)) {
+        struct address fixed = destination_fixed_address(&host.destination);
+        if (!address_equal(&host.address, &dialled->address) &&
+            !address_equal(&fixed, &dialled->address))
+            continue;
+        /* Hosts such as localhost and 127.0.0.1 share an address, so the port tells them apart. */
+        host.destination.port = dialled->port;
+        if (!is_found || !policy_names_destination(policy, destination))
             *destination = host.destination;
-            destination->port = dialled->port;
-            return true;
-        }
+        is_found = true;
     }
-    return false;
+    return is_found;
 }
 
 bool policy_shares_port(const struct policy *policy, uint16_t port)

@@ -28,6 +28,11 @@ MUST_CHECK bool policy_tcp_host(const struct policy *policy, const struct addres
 /* The address of any name: the gateway's, unless it is a tcp:// host. */
 struct address policy_address_of(const struct policy *policy, const struct address *gateway,
                                  struct slice name);
+/*
+ * Where a client's connection to this host arrives if no DNS server has a say: the address of a
+ * literal or of localhost, as the kernel dials it. None for any other name.
+ */
+struct address destination_fixed_address(const struct destination *destination);
 /* False, with `destination` untouched, unless the address is a tcp:// host's. */
 bool policy_find_dialled(const struct policy *policy, const struct address *gateway,
                          const struct endpoint *dialled, struct destination *destination);

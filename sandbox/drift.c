@@ -3,6 +3,7 @@
 #include "config/decision.h"
 #include "config/rule_tunnels.h"
 #include "sandbox/gateway.h"
+#include "sandbox/literals.h"
 
 static bool has_tcp_host(const struct policy *policy, struct slice name)
 {
@@ -35,11 +36,28 @@ static void compare_port(const struct policy *first, const struct policy *next, 
     struct tcp_host host;
     for (size_t i = 0; policy_tcp_host(first, &gateway_address, i, &host); i++) {
         host.destination.port = port;
-        if (policy_names_destination(next, &host.destination) &&
+        if (destination_fixed_address(&host.destination).family == ADDRESS_NONE &&
+            policy_names_destination(next, &host.destination) &&
             !policy_names_destination(first, &host.destination))
             words_add_format(caveats, "port %u of %.*s stays closed in the sandbox until a restart",
                              port, SLICE_PRINT(destination_host(&host.destination)));
     }
+}
+
+static void compare_literals(const struct policy *first, const struct policy *next,
+                             struct words *caveats)
+{
+    struct literals open = literals_find(first);
+    struct literals wanted = literals_find(next);
+    for (size_t i = 0; i < wanted.count; i++) {
+        struct destination host;
+        destination_from_endpoint(SCHEME_TCP, &wanted.items[i], &host);
+        if (!literals_contain(&open, &wanted.items[i]))
+            words_add_format(caveats, "port %u of %s stays closed in the sandbox until a restart",
+                             host.port, host.host);
+    }
+    literals_free(&wanted);
+    literals_free(&open);
 }
 
 static bool has_variable(const struct variable *list, size_t count, const struct variable *wanted)
@@ -89,6 +107,7 @@ void drift_in_sandbox(const struct policy *first, const struct policy *next, str
     drift_in_gateway(first, next, caveats);
     for (size_t i = 0; i < next->port_count; i++)
         compare_port(first, next, next->ports[i], caveats);
+    compare_literals(first, next, caveats);
     for (size_t i = 0; i < next->variable_count; i++) {
         if (!has_variable(first->variables, first->variable_count, &next->variables[i]))
             words_add_format(caveats, "the command does not get the new $%.*s until a restart",

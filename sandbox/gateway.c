@@ -1,5 +1,6 @@
 #include "sandbox/gateway.h"
 
+#include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sched.h>
@@ -12,6 +13,7 @@
 #include "lib/base/file.h"
 #include "sandbox/bubblewrap.h"
 #include "sandbox/channel.h"
+#include "sandbox/literals.h"
 #include "sandbox/namespaces.h"
 #include "sandbox/resets.h"
 #include "sandbox/routes.h"
@@ -81,17 +83,6 @@ static bool hand_out_policy_ports(int channel, const struct policy *policy, stru
     return true;
 }
 
-/* A literal gets no socket if the address guard would refuse it, or the sandbox cannot dial it. */
-static bool is_dialable(const struct policy *policy, const struct tcp_host *host, bool has_ipv6)
-{
-    const struct address *literal = &host->destination.address;
-    if (literal->family == ADDRESS_IPV6 &&
-        (!has_ipv6 || address_unwrap(literal).family != ADDRESS_IPV6))
-        return false;
-    return literal->family == ADDRESS_NONE ||
-           policy_permits_address(policy, &host->destination, literal, false);
-}
-
 /* Every port that is allowed for the host, since its name leads to no other address. */
 static bool hand_out_host_ports(int channel, const struct policy *policy, struct tcp_host *host,
                                 struct error *error)
@@ -106,16 +97,31 @@ static bool hand_out_host_ports(int channel, const struct policy *policy, struct
     return true;
 }
 
-static bool hand_out_tcp_hosts(int channel, const struct policy *policy, bool has_ipv6,
-                               struct error *error)
+static bool hand_out_tcp_names(int channel, const struct policy *policy, struct error *error)
 {
     struct tcp_host host;
     for (size_t i = 0; policy_tcp_host(policy, &gateway_address, i, &host); i++) {
-        if (is_dialable(policy, &host, has_ipv6) &&
+        if (host.destination.address.family == ADDRESS_NONE &&
             !hand_out_host_ports(channel, policy, &host, error))
             return false;
     }
     return true;
+}
+
+static bool hand_out_literals(int channel, const struct policy *policy, bool has_ipv6,
+                              struct error *error)
+{
+    struct literals literals = literals_find(policy);
+    bool ok = true;
+    for (size_t i = 0; ok && i < literals.count; i++) {
+        const struct endpoint *literal = &literals.items[i];
+        /* A rule may name one of the stub's addresses, where we listen already. */
+        ok = (literal->address.family == ADDRESS_IPV6 && !has_ipv6) ||
+             hand_out(channel, GATEWAY_TRAFFIC, &literal->address, literal->port, error) ||
+             errno == EADDRINUSE;
+    }
+    literals_free(&literals);
+    return ok;
 }
 
 static bool hand_out_resets(int channel, enum address_family family, struct error *error)
@@ -149,7 +155,8 @@ bool gateway_enter(const struct policy *policy, int channel, struct error *error
            hand_out_everywhere(channel, PORT_HTTP, has_ipv6, error) &&
            hand_out_everywhere(channel, PORT_HTTPS, has_ipv6, error) &&
            hand_out_policy_ports(channel, policy, error) &&
-           hand_out_tcp_hosts(channel, policy, has_ipv6, error) &&
+           hand_out_tcp_names(channel, policy, error) &&
+           hand_out_literals(channel, policy, has_ipv6, error) &&
            hand_out_resets(channel, ADDRESS_IPV4, error) &&
            (!has_ipv6 || hand_out_resets(channel, ADDRESS_IPV6, error));
 }

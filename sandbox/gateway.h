@@ -7,8 +7,8 @@
 #include "config/policy.h"
 
 /*
- * What every name but a tcp:// host resolves to. It lies outside 127/8, or getaddrinfo() would find
- * no usable network, and in the range for benchmarks (RFC 2544), which no real host has.
+ * Where the DNS stub and the ports that rules name listen. It lies outside 127/8, or getaddrinfo()
+ * would find no usable network, and in the range for benchmarks (RFC 2544), which no real host has.
  */
 extern const struct address gateway_address;
 
