@@ -21,6 +21,7 @@ struct acceptor {
     struct listener listener;
     const struct gate *gate; /* or null */
     struct refused_ports refused;
+    struct dns_names names;
     struct dns_stub *stub; /* owns the descriptor, if there is one */
     struct watch readable;
     struct timer rest;
@@ -109,13 +110,24 @@ void acceptor_add(struct proxy *proxy, struct listener listener)
     list_append(&proxy->acceptors, &acceptor->link);
 }
 
+/* The first listener of a gate keeps them for all. */
+static struct dns_names *names_behind(struct proxy *proxy, const struct gate *gate)
+{
+    struct link *link = proxy->acceptors.first;
+    while (CONTAINER_OF(link, struct acceptor, link)->gate != gate)
+        link = link->next;
+    return &CONTAINER_OF(link, struct acceptor, link)->names;
+}
+
 void acceptors_start(struct proxy *proxy)
 {
     struct loop *loop = proxy->role.workers[0]->loop;
     LIST_EACH (link, &proxy->acceptors) {
         struct acceptor *acceptor = CONTAINER_OF(link, struct acceptor, link);
         int descriptor = acceptor->listener.descriptor;
-        struct dns_zone zone = {proxy->gateway, proxy_addresses(proxy, acceptor->gate)};
+        struct dns_zone zone = {proxy->gateway, proxy_addresses(proxy, acceptor->gate),
+                                refused_ports_assign, &acceptor->refused};
+        acceptor->refused.names = names_behind(proxy, acceptor->gate);
         if (acceptor->listener.kind == LISTENER_DNS_UDP) {
             acceptor->stub = dns_stub_serve_udp(loop, descriptor, &zone);
         } else if (acceptor->listener.kind == LISTENER_DNS_TCP) {
@@ -133,11 +145,15 @@ void acceptors_start(struct proxy *proxy)
 
 void acceptors_close(struct proxy *proxy)
 {
-    for (struct link *link = NULL; (link = list_shift(&proxy->acceptors));) {
+    LIST_EACH (link, &proxy->acceptors) {
         struct acceptor *acceptor = CONTAINER_OF(link, struct acceptor, link);
         /* A refused connection is often the last thing that a command does. */
-        if (acceptor->listener.kind == LISTENER_RESETS)
+        if (acceptor->listener.kind == LISTENER_RESETS && acceptor->refused.names)
             refused_ports_read(&acceptor->refused, acceptor->listener.descriptor);
+    }
+    for (struct link *link = NULL; (link = list_shift(&proxy->acceptors));) {
+        struct acceptor *acceptor = CONTAINER_OF(link, struct acceptor, link);
+        dns_names_free(&acceptor->names);
         watch_stop(&acceptor->readable);
         timer_cancel(&acceptor->rest);
         if (acceptor->stub)

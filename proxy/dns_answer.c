@@ -82,15 +82,17 @@ static enum response_code read_query(struct reader *reader, struct query *query)
 
 static struct address look_up(const struct dns_zone *zone, struct slice question)
 {
-    if (!zone->policy)
-        return zone->gateway;
     struct buffer name = {0};
     struct reader reader = reader_of(question);
     for (uint8_t length = 0; (length = reader_u8(&reader)) != 0;) {
         buffer_append(&name, reader_bytes(&reader, length));
         buffer_put_u8(&name, '.');
     }
-    struct address address = policy_address_of(zone->policy, &zone->gateway, buffer_slice(&name));
+    struct address address = zone->gateway;
+    if (zone->policy)
+        address = policy_address_of(zone->policy, &zone->gateway, buffer_slice(&name));
+    if (zone->assign && address_equal(&address, &zone->gateway))
+        address = zone->assign(zone->context, buffer_slice(&name));
     buffer_free(&name);
     return address;
 }

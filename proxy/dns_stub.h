@@ -1,6 +1,6 @@
 /*
- * The sandbox's DNS server. It forwards nothing and remembers nothing: a tcp:// host has an address
- * of its own, every other name has the gateway's, and every other type of query an empty answer.
+ * The sandbox's DNS server. It forwards nothing: every name has a made-up address that leads to the
+ * proxy, and every other type of query has an empty answer.
  */
 #pragma once
 
@@ -16,6 +16,9 @@
 struct dns_zone {
     struct address gateway;      /* IPv4 */
     const struct policy *policy; /* for its tcp:// hosts; or null */
+    /* The address of any other name. If this is null, they all have the gateway's. */
+    struct address (*assign)(void *context, struct slice name);
+    void *context;
 };
 
 /* Adds the reply to one query. False if the query deserves none. No I/O. */

@@ -20,6 +20,14 @@ static const struct policy *policy_of(const struct refused_ports *ports)
     return realm ? realm->policy : NULL;
 }
 
+struct address refused_ports_assign(void *context, struct slice name)
+{
+    struct refused_ports *ports = context;
+    /* Behind a gate, every port of every address comes to us. */
+    const struct policy *policy = ports->gate ? NULL : policy_of(ports);
+    return dns_names_assign(ports->names, &ports->proxy->gateway, policy, name);
+}
+
 static void record_refusal(struct refused_ports *ports, const struct endpoint *dialled)
 {
     if (!record_budget_take(&ports->budget, dialled, clock_now()))
@@ -38,15 +46,16 @@ static void record_refusal(struct refused_ports *ports, const struct endpoint *d
     };
     struct destination destination;
     destination_from_endpoint(SCHEME_TCP, dialled, &destination);
-    if (proxy_find_dialled(proxy, ports->gate, dialled, &destination) && policy) {
+    bool is_named = proxy_find_dialled(proxy, ports->gate, dialled, &destination) ||
+                    dns_names_find(ports->names, dialled, &destination);
+    if (is_named && policy) {
         struct decision decision = policy_decide_tunnel(policy, &destination, SCHEME_TCP);
         if (decision.refusal == REFUSAL_DENIED) {
             record.refusal = decision.refusal;
             record.rule = decision.rule;
         }
     }
-    /* The gateway's address stands for every other name. */
-    if (!address_equal(&dialled->address, &proxy->gateway))
+    if (is_named || !dns_names_cover(&proxy->gateway, &dialled->address))
         record.host = destination_host(&destination);
     worker_record(worker, &record);
 }

@@ -64,25 +64,25 @@ static void describe_request(struct buffer *line, const struct audit_record *rec
     put_clipped(line, record->path, PATH_WIDTH);
 }
 
-/* Most names have the same address in a sandbox, so only the user can tell which one was meant. */
 static void add_refused_port(struct summary_lines *lines, const struct audit_record *record)
 {
     struct buffer line = {0};
+    struct buffer name = {0};
+    put_clipped(&name, record->host.length ? record->host : SLICE("HOST"), HOST_WIDTH);
+    const char *host = buffer_string(&name);
     buffer_printf(&line, "refused a connection to port %u", record->port);
-    if (record->host.length) {
-        buffer_append(&line, SLICE(" of "));
-        put_clipped(&line, record->host, HOST_WIDTH);
-    }
+    if (record->host.length)
+        buffer_printf(&line, " of %s", host);
     buffer_printf(&line, ": %s; ", refusal_code(record->refusal));
     if (record->port == PORT_DNS)
         buffer_append(&line, SLICE("only the DNS server in the sandbox's resolv.conf answers"));
     else if (record->port == PORT_SSH)
-        buffer_append(&line, SLICE("for SSH, allow it: --allow tcp://HOST:22"));
+        buffer_printf(&line, "for SSH, allow it: --allow tcp://%s:22", host);
     else
-        buffer_printf(
-            &line, "allow it: --allow tcp://HOST:%u, or if it is HTTPS, %s--allow HOST:%u",
-            record->port, record->host.length ? "connect by name and " : "", record->port);
+        buffer_printf(&line, "allow it: --allow tcp://%s:%u, or if it is HTTPS, --allow %s:%u",
+                      host, record->port, host, record->port);
     add_line(lines, buffer_string(&line), NULL);
+    buffer_free(&name);
     buffer_free(&line);
 }
 

@@ -91,7 +91,7 @@ static bool check_dns(struct stage *stage, struct error *error)
     char text[ADDRESS_TEXT_SIZE];
     const char *gateway = address_format(&gateway_address, text).data;
     char *stub = format_string("%s:53", gateway);
-    bool ok = works_only_outside(stage, "resolve", stub, gateway, error) &&
+    bool ok = works_only_outside(stage, "resolve", stub, "made up", error) &&
               port_is_closed(stage, "udp", 53, error) && port_is_closed(stage, "tcp", 53, error);
     free(stub);
     return ok;

@@ -14,6 +14,7 @@
 #include "cli/commands.h"
 #include "lib/base/file.h"
 #include "lib/net/socket.h"
+#include "proxy/dns_names.h"
 #include "sandbox/gateway.h"
 
 enum {
@@ -120,7 +121,8 @@ static void answer_resolve(const char *argument, struct buffer *answer)
         struct address address = {.family = ADDRESS_IPV4};
         char text[ADDRESS_TEXT_SIZE];
         memcpy(address.bytes, reply + count - DNS_IPV4_SIZE, DNS_IPV4_SIZE);
-        buffer_append(answer, address_format(&address, text));
+        bool is_made_up = dns_names_cover(&gateway_address, &address);
+        buffer_append(answer, is_made_up ? SLICE("made up") : address_format(&address, text));
     } else {
         buffer_printf(answer, "%s", count < 0 ? strerror(errno) : "no address");
     }

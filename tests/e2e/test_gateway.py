@@ -119,7 +119,7 @@ def test_dns_to_any_address_is_answered_by_the_stub(guest, keyhole):
             client = guest.socket(kind)
             client.connect((address, 53))
             client.send(prefix + QUERY)
-            assert client.recv(512).endswith(socket.inet_aton(STUB_ADDRESS))
+            assert socket.inet_ntoa(client.recv(512)[-4:]).startswith("198.19.")
 
 
 @on_each_link

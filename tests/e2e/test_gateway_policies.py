@@ -7,7 +7,6 @@ import struct
 import pytest
 
 from lab import HOST, OTHER_HOST, wait_for, wire
-from lab.guest import STUB_ADDRESS
 from lab.reloading import begin_reload, key, reload
 from lab.tunnels import BANNER, RawServer, receive
 
@@ -48,7 +47,7 @@ def test_each_has_its_own_tcp_hosts_and_a_tunnel_counts_as_a_connection(team, re
     red.policy.allow(f"tcp://{HOST}:5432")
     team.serve("--tenant-connections", "1")
     address = look_up(red, HOST)
-    assert address != STUB_ADDRESS == look_up(blue, HOST)
+    assert address == "198.18.0.2" and look_up(blue, HOST).startswith("198.19.")
 
     def tunnel(tenant):
         try:

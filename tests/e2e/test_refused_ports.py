@@ -4,7 +4,7 @@ import os
 import signal
 from subprocess import PIPE
 
-from lab import DEADLINE, HOST, ORIGIN_IPV4, ORIGIN_IPV6, processes
+from lab import DEADLINE, HOST, ORIGIN_IPV4, ORIGIN_IPV6, OTHER_HOST, processes
 
 PRELUDE = """
 import socket, struct
@@ -24,22 +24,32 @@ def run(keyhole, script):
 
 
 def test_refused_connection_is_in_the_log_and_the_summary(keyhole):
-    dialled = [(HOST, 8443), (HOST, 22), (ORIGIN_IPV4, 5432), (ORIGIN_IPV6, 25)]
+    dialled = [(OTHER_HOST, 8443), (HOST, 22), (ORIGIN_IPV4, 5432), (ORIGIN_IPV6, 25)]
     summary = run(keyhole, f"for each in {dialled}: refused(*each)")
     records = keyhole.records(4)
     assert {(each["decision"], each["reason"], each["scheme"]) for each in records} == {
         ("deny", "not-allowed", "tcp")
     }
     assert sorted((each["port"], each["host"]) for each in records) == [
-        (22, None),
+        (22, HOST),
         (25, f"[{ORIGIN_IPV6}]"),
         (5432, ORIGIN_IPV4),
-        (8443, None),
+        (8443, OTHER_HOST),
     ]
-    advice = "allow it: --allow tcp://HOST:8443, or if it is HTTPS, --allow HOST:8443"
-    assert f"port 8443: not-allowed; {advice}\n" in summary
-    assert "port 22: not-allowed; for SSH, allow it: --allow tcp://HOST:22" in summary
+    advice = f"--allow tcp://{OTHER_HOST}:8443, or if it is HTTPS, --allow {OTHER_HOST}:8443"
+    assert f"port 8443 of {OTHER_HOST}: not-allowed; allow it: {advice}\n" in summary
+    assert f"port 22 of {HOST}: not-allowed; for SSH, allow it: --allow tcp://{HOST}:22" in summary
     assert f"port 5432 of {ORIGIN_IPV4}: not-allowed" in summary
+
+
+def test_a_name_is_logged_only_if_no_other_has_its_address(keyhole, policy):
+    policy.allow("*.example.com:8443")
+    script = f"""
+refused("{HOST}", 22)
+refused("{OTHER_HOST}", 23)
+"""
+    run(keyhole, script)
+    assert [each["host"] for each in keyhole.records(2)][1] is None
 
 
 def test_the_commands_own_traffic_is_not_logged(keyhole):

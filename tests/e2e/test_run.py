@@ -97,10 +97,10 @@ print(socket.socket().connect_ex(("{ORIGIN_IPV4}", 9443)) != 0)
 
 
 @pytest.mark.parametrize("options", ["", "use-vc"])
-def test_every_name_has_the_gateways_address_over_udp_and_tcp(keyhole, dns, options):
+def test_every_name_has_a_made_up_address_over_udp_and_tcp(keyhole, dns, options):
     script = f"RES_OPTIONS={options} getent ahostsv4 {OTHER_HOST} made-up.invalid"
     lines = output_of(shell(keyhole, script)).splitlines()
-    assert len(lines) == 6 and {line.split()[0] for line in lines} == {"198.18.0.1"}
+    assert len(lines) == 6 and all(line.startswith("198.19.") for line in lines)
     assert not dns.queries
 
 
