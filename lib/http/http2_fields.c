@@ -119,9 +119,17 @@ struct failure http2_block_read_request(struct http2_block *block, bool is_last)
     return (struct failure){0};
 }
 
+/* RFC 9110 section 5.5: white space around a value is no part of it. */
+static void trim_values(struct http_fields *fields)
+{
+    for (size_t i = 0; i < fields->count; i++)
+        fields->items[i].value = slice_trim(fields->items[i].value);
+}
+
 bool http2_block_read_reply(struct http2_block *block, bool is_last, bool answers_head)
 {
     struct http_head *head = &block->head;
+    trim_values(&head->fields);
     if (block->is_too_large || !read_length(head))
         return false;
     head->reason = slice_of(http_reason_phrase(head->status));
@@ -138,6 +146,7 @@ bool http2_block_read_reply(struct http2_block *block, bool is_last, bool answer
 
 bool http2_block_read_trailers(struct http2_block *block)
 {
+    trim_values(&block->head.fields);
     return !block->is_too_large && http_trailers_are_valid(&block->head.fields);
 }
 

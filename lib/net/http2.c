@@ -183,11 +183,24 @@ static int on_stream_close(nghttp2_session *nghttp2, int32_t id, uint32_t code, 
 }
 
 static nghttp2_session_callbacks *callbacks;
-static nghttp2_option *options;
+static nghttp2_option *client_options;
+static nghttp2_option *server_options;
+
+static nghttp2_option *make_options(void)
+{
+    nghttp2_option *options = NULL;
+    REQUIRE(nghttp2_option_new(&options) == 0);
+    nghttp2_option_set_no_auto_window_update(options, 1);
+    nghttp2_option_set_no_closed_streams(options, 1);
+    nghttp2_option_set_peer_max_concurrent_streams(options, 100);
+    /* nghttp2 counts each field as longer than we do, and a swap may lengthen one. */
+    nghttp2_option_set_max_send_header_block_length(options, 4 * HTTP_HEAD_LIMIT);
+    return options;
+}
 
 static void make_callbacks(void)
 {
-    REQUIRE(nghttp2_session_callbacks_new(&callbacks) == 0 && nghttp2_option_new(&options) == 0);
+    REQUIRE(nghttp2_session_callbacks_new(&callbacks) == 0);
     nghttp2_session_callbacks_set_send_callback(callbacks, on_send);
     nghttp2_session_callbacks_set_send_data_callback(callbacks, on_send_data);
     nghttp2_session_callbacks_set_on_begin_frame_callback(callbacks, on_begin_frame);
@@ -198,11 +211,10 @@ static void make_callbacks(void)
     nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
     nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, on_frame_sent);
     nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_close);
-    nghttp2_option_set_no_auto_window_update(options, 1);
-    nghttp2_option_set_no_closed_streams(options, 1);
-    nghttp2_option_set_peer_max_concurrent_streams(options, 100);
-    /* nghttp2 counts each field as longer than we do, and a swap may lengthen one. */
-    nghttp2_option_set_max_send_header_block_length(options, 4 * HTTP_HEAD_LIMIT);
+    server_options = make_options();
+    client_options = make_options();
+    /* RFC 9113 section 8.2.1 forbids it, but origins send it and browsers take it. We trim it. */
+    nghttp2_option_set_no_rfc9113_leading_and_trailing_ws_validation(client_options, 1);
 }
 
 struct http2_session *http2_session_new(struct stream *stream, const struct timeouts *timeouts,
@@ -224,7 +236,8 @@ struct http2_session *http2_session_new(struct stream *stream, const struct time
     if (service)
         session->service = *service;
     REQUIRE((service ? nghttp2_session_server_new3 : nghttp2_session_client_new3)(
-                &session->nghttp2, callbacks, session, options, &memory) == 0);
+                &session->nghttp2, callbacks, session, service ? server_options : client_options,
+                &memory) == 0);
     REQUIRE(nghttp2_submit_settings(session->nghttp2, NGHTTP2_FLAG_NONE, settings,
                                     COUNT_OF(settings) - (service != NULL)) == 0);
     REQUIRE(nghttp2_session_set_local_window_size(session->nghttp2, NGHTTP2_FLAG_NONE, 0,
