@@ -140,6 +140,8 @@ static enum state run_handshake(struct arrival *arrival)
     enum envelope_handshake result = envelope_shake_hands(arrival->envelope);
     if (result == ENVELOPE_READY)
         return STATE_ADMITTED;
+    if (result == ENVELOPE_DISTRUSTED)
+        return refuse(arrival, REFUSAL_CA_UNTRUSTED);
     if (result == ENVELOPE_FAILED)
         return refuse(arrival, REFUSAL_MALFORMED);
     bool reads = result == ENVELOPE_WANTS_READ;

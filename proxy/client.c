@@ -222,8 +222,19 @@ static enum state run_leaf(struct client *client)
     return STATE_LEAF;
 }
 
+/* Node sends no alert: it hangs up on seeing the certificate, while we wait for its answer. */
+static bool rejects_certificate(const struct stream *stream)
+{
+    if (stream->tls_error)
+        return tls_error_is_distrust(stream->tls_error);
+    return stream->status != STREAM_OPEN && !stream_tls_is_ready(stream) &&
+           !SSL_session_reused(stream->tls);
+}
+
 static enum state run_handshake(struct client *client)
 {
+    if (rejects_certificate(client->stream))
+        return hang_up(client, REFUSAL_CA_UNTRUSTED);
     if (!stream_tls_is_ready(client->stream))
         return keep_waiting(client);
     return tls_speaks_http2(client->stream->tls) ? begin_http2(client) : begin_http1(client);

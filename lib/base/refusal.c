@@ -56,6 +56,9 @@ static const struct description descriptions[REFUSAL_COUNT] = {
                                     "the client's address is not in --clients"},
     [REFUSAL_TICKET_REQUIRED] = {"ticket-required", 407, "http_request_denied",
                                  "this proxy needs a valid ticket"},
+    [REFUSAL_CA_UNTRUSTED] = {"ca-untrusted", 400, "tls_alert_received",
+                              "the client broke off TLS at keyhole's certificate; have it trust "
+                              "the CA that `keyhole ca` prints, or use a tls:// rule if it pins"},
 };
 
 static const struct description *describe(enum refusal refusal)

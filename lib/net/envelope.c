@@ -87,7 +87,9 @@ static int take_error(SSL *envelope, int result)
 
 enum envelope_handshake envelope_shake_hands(SSL *envelope)
 {
-    switch (take_error(envelope, SSL_do_handshake(envelope))) {
+    int result = SSL_do_handshake(envelope);
+    bool is_distrusted = tls_error_is_distrust(ERR_peek_error());
+    switch (take_error(envelope, result)) {
     case SSL_ERROR_NONE:
         return ENVELOPE_READY;
     case SSL_ERROR_WANT_READ:
@@ -95,7 +97,7 @@ enum envelope_handshake envelope_shake_hands(SSL *envelope)
     case SSL_ERROR_WANT_WRITE:
         return ENVELOPE_WANTS_WRITE;
     default:
-        return ENVELOPE_FAILED;
+        return is_distrusted ? ENVELOPE_DISTRUSTED : ENVELOPE_FAILED;
     }
 }
 

@@ -17,6 +17,7 @@ enum envelope_handshake {
     ENVELOPE_READY,
     ENVELOPE_WANTS_READ,
     ENVELOPE_WANTS_WRITE,
+    ENVELOPE_DISTRUSTED, /* the client rejected the certificate */
     ENVELOPE_FAILED,
 };
 

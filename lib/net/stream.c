@@ -77,6 +77,8 @@ static void note_tls_result(struct stream *stream, int result)
     if (kind == SSL_ERROR_WANT_READ)
         return;
     const char *reason = ERR_reason_error_string(ERR_peek_error());
+    if (!stream->tls_error)
+        stream->tls_error = ERR_peek_error();
     ERR_clear_error();
     end_input(stream, kind == SSL_ERROR_ZERO_RETURN ? STREAM_ENDED : STREAM_BROKEN,
               reason ? reason : "TLS failed");

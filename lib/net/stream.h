@@ -34,8 +34,9 @@ struct stream {
     /* For the owner. */
     struct buffer input; /* consume from it; what is left stays for next time */
     enum stream_status status;
-    const char *problem; /* with STREAM_BROKEN: a fixed clause */
-    bool write_failed;   /* output is being thrown away; input may still come */
+    const char *problem;     /* with STREAM_BROKEN: a fixed clause */
+    unsigned long tls_error; /* with STREAM_BROKEN: from OpenSSL's queue; 0 if TLS did not fail */
+    bool write_failed;       /* output is being thrown away; input may still come */
     bool timed_out;
     SSL *tls;
     SSL *envelope; /* or null: see envelope.h. Set it before the first use; the stream frees it */

@@ -74,3 +74,14 @@ const char *tls_verify_problem(const SSL *tls)
     long result = SSL_get_verify_result(tls);
     return result == X509_V_OK ? NULL : X509_verify_cert_error_string(result);
 }
+
+/* RFC 8446 section 6.2. Libraries differ in which they send for an issuer that they do not know. */
+bool tls_error_is_distrust(unsigned long error)
+{
+    int alert = ERR_GET_REASON(error) - SSL_AD_REASON_OFFSET;
+    return ERR_GET_LIB(error) == ERR_LIB_SSL &&
+           (alert == SSL_AD_UNKNOWN_CA || alert == SSL_AD_BAD_CERTIFICATE ||
+            alert == SSL_AD_CERTIFICATE_UNKNOWN || alert == SSL_AD_CERTIFICATE_EXPIRED ||
+            alert == SSL_AD_UNSUPPORTED_CERTIFICATE || alert == SSL_AD_CERTIFICATE_REVOKED ||
+            alert == SSL_AD_DECRYPT_ERROR); /* it knows another CA of the same name */
+}

@@ -107,6 +107,13 @@ def test_curl_nests_every_protocol_in_it(keyhole, path, policy, origin, authorit
     assert outcomes == [(None, "127.0.0.1")] * 4
 
 
+def test_a_client_that_distrusts_the_ports_certificate_is_logged_as_such(keyhole, flags):
+    client = keyhole.serve(*flags).dial()
+    with pytest.raises(ssl.SSLCertVerificationError):
+        client.start_tls(verifying(Authority("Another CA")), "127.0.0.1")
+    assert keyhole.records(1)[0]["reason"] == "ca-untrusted"
+
+
 def test_cleartext_is_refused_but_on_unix(keyhole, policy, origin, authority, folder, flags):
     policy.allow(f"http://{HOST}")
     path = folder / "socket"
