@@ -17,6 +17,14 @@ MUST_CHECK bool chain_add_login(struct policy *policy, struct error *error);
 /* Whether connections to this host go through the upstream proxy. Takes null. */
 bool chain_carries(const struct chain *chain, const struct destination *destination);
 
+/*
+ * Whether requests go to the upstream proxy as they are, with no CONNECT. Each then carries the
+ * login, so the broker must send it, and the broker talks to no host that only a wildcard covers.
+ */
+bool chain_forwards(const struct policy *policy, const struct destination *destination);
+/* The login, if requests to this destination carry it. */
+secret_set chain_login_sent_to(const struct policy *policy, const struct destination *destination);
+
 /* Whether some request or tunnel to this host and port could be allowed. */
 bool chain_may_log_in(const struct policy *policy, const struct destination *destination);
 

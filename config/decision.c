@@ -1,5 +1,6 @@
 #include "config/decision.h"
 
+#include "config/chain.h"
 #include "config/learning.h"
 #include "config/rule_index.h"
 
@@ -271,7 +272,7 @@ struct decision policy_decide(const struct policy *policy, const struct request 
     if (decision.refusal == REFUSAL_NOT_ALLOWED &&
         learning_covers(policy, request->destination, survey.bound))
         decision = judge_as_learned(&question);
-    decision.bound = survey.bound;
+    decision.bound = survey.bound | chain_login_sent_to(policy, request->destination);
     if (method_is_echoed(request->method))
         decision.usable = 0;
     return decision;
@@ -327,4 +328,9 @@ bool policy_permits_address(const struct policy *policy, const struct destinatio
         }
     }
     return false;
+}
+
+bool policy_names_host(const struct policy *policy, const struct destination *destination)
+{
+    return table_get(&policy->index->exact, destination_host(destination)) != NULL;
 }

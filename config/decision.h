@@ -64,3 +64,6 @@ void policy_suggest(const struct policy *policy, const struct request *request,
                     struct buffer *suggestion);
 /* Adds a suggestion as the flag or the edit that applies it, quoted for a shell. */
 void suggestion_write_flag(struct slice suggestion, struct buffer *output);
+
+/* Whether the policy spells this host out somewhere, and does not just cover it by a wildcard. */
+bool policy_names_host(const struct policy *policy, const struct destination *destination);

@@ -105,7 +105,7 @@ static bool read_proxy(void *context, const struct node *node, struct error *err
            error_at(error, node->position, "this is not a proxy's URL; write http://HOST:PORT");
 }
 
-/* No rule binds the login and it has no place, so no request can use it. */
+/* No rule binds the login and it has no place, so no request can have it swapped in. */
 static bool read_proxy_login(void *context, const struct node *node, struct error *error)
 {
     static const struct key keys[] = {
@@ -118,7 +118,6 @@ static bool read_proxy_login(void *context, const struct node *node, struct erro
     *entry.secret = (struct secret){
         .name = SLICE("upstream.proxy_login"),
         .placeholder = SLICE("upstream.proxy_login: none"), /* an empty one would match "" */
-        .exclusive = true,
         .position = node->key->position,
     };
     if (!node_read_keys(node, keys, COUNT_OF(keys), &entry, error))
@@ -214,4 +213,16 @@ static bool is_denied(const struct policy *policy, const struct destination *des
 bool chain_may_log_in(const struct policy *policy, const struct destination *destination)
 {
     return policy_names_destination(policy, destination) && !is_denied(policy, destination);
+}
+
+bool chain_forwards(const struct policy *policy, const struct destination *destination)
+{
+    return destination->scheme == SCHEME_HTTP && chain_carries(policy->chain, destination) &&
+           (!policy->chain->login || policy_names_host(policy, destination));
+}
+
+secret_set chain_login_sent_to(const struct policy *policy, const struct destination *destination)
+{
+    bool is_sent = chain_has_login(policy->chain) && chain_forwards(policy, destination);
+    return is_sent ? (secret_set)1 << policy->chain->login_index : 0;
 }

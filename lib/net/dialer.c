@@ -85,6 +85,12 @@ void dialer_set_keeper(struct dialer *dialer, struct login_keeper *keeper)
     dialer->keeper = keeper;
 }
 
+static struct dial_result result_of(int descriptor, struct address address, enum refusal refusal,
+                                    const char *detail)
+{
+    return (struct dial_result){descriptor, address, refusal, detail, .is_forwarding = false};
+}
+
 static void wake(struct dial *dial)
 {
     task_schedule(dial->dialer->loop, &dial->step);
@@ -131,14 +137,14 @@ static void note_failure(struct dial *dial, const struct address *address, int c
         socket_error_is_shortage(cause) ? REFUSAL_OVERLOADED : REFUSAL_CONNECT_FAILED;
     /* The address that we lacked the means to try may be the one that works. */
     if (dial->result.refusal != REFUSAL_OVERLOADED)
-        dial->result = (struct dial_result){-1, *address, refusal, describe_failure(cause)};
+        dial->result = result_of(-1, *address, refusal, describe_failure(cause));
 }
 
 /* The result is address-blocked only if no address passed. */
 static void note_blocked(struct dial *dial, const struct address *address, const char *detail)
 {
     if (dial->result.refusal == REFUSAL_NONE || dial->result.refusal == REFUSAL_ADDRESS_BLOCKED)
-        dial->result = (struct dial_result){-1, *address, REFUSAL_ADDRESS_BLOCKED, detail};
+        dial->result = result_of(-1, *address, REFUSAL_ADDRESS_BLOCKED, detail);
 }
 
 /* Linux takes a connection to 0.0.0.0 or :: as one to loopback. */
@@ -209,8 +215,7 @@ static void on_attempt_settled(struct watch *watch)
         note_failure(dial, attempt_address(attempt), cause);
         dial->next_is_due = true;
     } else {
-        dial->result =
-            (struct dial_result){descriptor, *attempt_address(attempt), REFUSAL_NONE, NULL};
+        dial->result = result_of(descriptor, *attempt_address(attempt), REFUSAL_NONE, NULL);
     }
     wake(dial);
 }
@@ -267,12 +272,12 @@ static void finish(struct dial *dial)
 static void note_timeout(struct dial *dial)
 {
     if (dial->result.refusal == REFUSAL_NONE)
-        dial->result =
-            (struct dial_result){-1, {0}, REFUSAL_TIMEOUT, "the name was not resolved in time"};
+        dial->result = result_of(-1, (struct address){0}, REFUSAL_TIMEOUT,
+                                 "the name was not resolved in time");
     for (size_t i = 0; i < dial->answer.addresses.count; i++) {
         if (dial->attempts[i].state == ATTEMPT_CONNECTING)
-            dial->result = (struct dial_result){-1, dial->answer.addresses.members[i],
-                                                REFUSAL_TIMEOUT, "the address did not answer"};
+            dial->result = result_of(-1, dial->answer.addresses.members[i], REFUSAL_TIMEOUT,
+                                     "the address did not answer");
     }
 }
 
@@ -293,7 +298,8 @@ static void step(struct task *task)
     if (dial->connecting || !dial->answer.complete)
         return;
     if (!dial->answer.addresses.count)
-        dial->result = (struct dial_result){-1, {0}, dial->answer.refusal, dial->answer.detail};
+        dial->result =
+            result_of(-1, (struct address){0}, dial->answer.refusal, dial->answer.detail);
     finish(dial);
 }
 
@@ -317,7 +323,7 @@ static void on_passage(void *context, const struct dial_result *result)
     wake(dial);
 }
 
-static void start_chained(struct dial *dial)
+static void start_chained(struct dial *dial, bool is_forwarding)
 {
     struct dialer *dialer = dial->dialer;
     const struct address *literal = &dial->destination.address;
@@ -327,7 +333,7 @@ static void start_chained(struct dial *dial)
     else
         dial->passage = passage_start(
             &(struct passage_plan){dialer->loop, dialer, dialer->policy->chain, &dial->destination,
-                                   dialer->keeper, on_passage, dial});
+                                   is_forwarding, dialer->keeper, on_passage, dial});
 }
 
 static void on_answer(struct resolution *resolution, const struct answer *answer)
@@ -377,9 +383,19 @@ struct dial *dial_start(struct dialer *dialer, const struct destination *destina
 {
     struct dial *dial = dial_new(dialer, destination, callback, context);
     if (chain_carries(dialer->policy->chain, destination))
-        start_chained(dial);
+        start_chained(dial, false);
     else
         resolution_start(dialer->resolver, &dial->destination, &dial->resolution);
+    return dial;
+}
+
+struct dial *dial_for_requests(struct dialer *dialer, const struct destination *destination,
+                               dial_callback *callback, void *context)
+{
+    if (!chain_forwards(dialer->policy, destination))
+        return dial_start(dialer, destination, callback, context);
+    struct dial *dial = dial_new(dialer, destination, callback, context);
+    start_chained(dial, true);
     return dial;
 }
 

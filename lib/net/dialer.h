@@ -17,6 +17,9 @@ struct dial_result {
     struct address address; /* connected to, or last blocked or failed; none for a chained name */
     enum refusal refusal;   /* with -1 */
     const char *detail;     /* with a refusal: a clause, valid during the callback */
+    bool is_forwarding;     /* it leads to upstream.proxy itself: see dial_for_requests() */
+    struct slice
+        authorization; /* then: Proxy-Authorization or nothing; valid during the callback */
 };
 
 typedef void dial_callback(void *context, const struct dial_result *result);
@@ -49,6 +52,9 @@ void dialer_set_keeper(struct dialer *dialer, struct login_keeper *keeper);
 /* Calls back once, and never before it returns. The dial is gone from the callback on. */
 struct dial *dial_start(struct dialer *dialer, const struct destination *destination,
                         dial_callback *callback, void *context);
+/* The same, but where chain_forwards() says so, it stops short of the CONNECT. */
+struct dial *dial_for_requests(struct dialer *dialer, const struct destination *destination,
+                               dial_callback *callback, void *context);
 /* The same, to `upstream.proxy` itself. The operator chose it, so the guard does not apply. */
 struct dial *dial_upstream_proxy(struct dialer *dialer, dial_callback *callback, void *context);
 /* No callback follows. Takes null. */

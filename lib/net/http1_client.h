@@ -2,7 +2,8 @@
  * HTTP/1.1 towards an origin, one exchange at a time. The connection puts itself into the pool
  * between exchanges, and frees itself when it cannot be used again.
  *
- * It closes an exchange with connect-failed exactly when the origin hung up without sending a byte.
+ * It closes an exchange with connect-failed exactly when the origin hung up without sending a byte,
+ * or upstream.proxy asked for a login.
  */
 #pragma once
 
@@ -13,3 +14,9 @@
 /* Takes a stream that is ready for requests. The caller opens an exchange on it at once. */
 struct origin_connection *http1_client_new(struct stream *stream, struct pool *pool,
                                            const struct timeouts *timeouts);
+
+/*
+ * Before its first exchange: the peer is upstream.proxy, which is to forward the requests. With an
+ * `authorization`, which is copied, the connection serves one exchange, so no old login lingers.
+ */
+void http1_client_forward(struct origin_connection *connection, struct slice authorization);

@@ -19,6 +19,7 @@ struct passage {
     struct dial *dial;
     int descriptor;
     struct watch watch;
+    struct buffer authorization;
     struct buffer request;
     struct buffer head; /* of the reply, which could echo the login */
     size_t reply_length;
@@ -40,9 +41,11 @@ static void fail(struct passage *passage, enum refusal refusal, const char *form
                                                  .detail = buffer_string(&passage->detail)});
 }
 
-static void succeed(struct passage *passage)
+static void succeed(struct passage *passage, bool is_forwarding)
 {
-    struct dial_result result = {.descriptor = passage->descriptor};
+    struct dial_result result = {.descriptor = passage->descriptor,
+                                 .is_forwarding = is_forwarding,
+                                 .authorization = buffer_slice(&passage->authorization)};
     watch_stop(&passage->watch);
     passage->descriptor = -1;
     passage->plan.callback(passage->plan.context, &result);
@@ -67,13 +70,19 @@ static void judge_head(struct passage *passage)
     if (status / 100 == 1 && status != 101) /* RFC 9110 section 15.2: another follows */
         return;
     if (status / 100 == 2)
-        succeed(passage);
+        succeed(passage, false);
     else if (status == 0)
         fail(passage, REFUSAL_CONNECT_FAILED, "upstream.proxy did not answer in HTTP");
     else if (status == 407)
         fail(passage, REFUSAL_CONNECT_FAILED,
              "upstream.proxy answered 407; %s upstream.proxy_login",
              passage->plan.chain->login ? "check" : "set");
+    else if (passage->plan.destination->port == scheme_default_port(SCHEME_HTTP) &&
+             passage->plan.chain->login)
+        fail(passage, REFUSAL_CONNECT_FAILED,
+             "upstream.proxy answered CONNECT with %u; with a login, only a host that a rule names "
+             "without a wildcard is reached without CONNECT",
+             status);
     else
         fail(passage, REFUSAL_CONNECT_FAILED, "upstream.proxy answered CONNECT with %u", status);
 }
@@ -147,7 +156,9 @@ static void on_reached(void *context, const struct dial_result *result)
     struct passage *passage = context;
     passage->dial = NULL;
     passage->descriptor = result->descriptor;
-    if (result->descriptor >= 0)
+    if (result->descriptor >= 0 && passage->plan.is_forwarding)
+        succeed(passage, true);
+    else if (result->descriptor >= 0)
         await(passage, WATCH_WRITE, on_writable);
     else
         fail(passage,
@@ -155,18 +166,29 @@ static void on_reached(void *context, const struct dial_result *result)
              "upstream.proxy cannot be reached: %s", result->detail);
 }
 
-static void reach_proxy(struct passage *passage, struct slice login)
+static void write_connect(struct passage *passage)
 {
     const struct destination *to = passage->plan.destination;
     struct buffer *request = &passage->request;
     buffer_printf(request, "CONNECT %s:%u HTTP/1.1\r\nHost: %s:%u\r\nUser-Agent: keyhole\r\n",
                   to->host, to->port, to->host, to->port);
-    if (login.length) {
-        buffer_append(request, SLICE("Proxy-Authorization: Basic ")); /* RFC 7617 section 2 */
-        encode_base64(request, login);
+    if (buffer_length(&passage->authorization)) {
+        buffer_append(request, SLICE("Proxy-Authorization: "));
+        buffer_append(request, buffer_slice(&passage->authorization));
         buffer_append(request, SLICE("\r\n"));
+        buffer_free(&passage->authorization);
     }
     buffer_append(request, SLICE("\r\n"));
+}
+
+static void reach_proxy(struct passage *passage, struct slice login)
+{
+    if (login.length) {
+        buffer_append(&passage->authorization, SLICE("Basic ")); /* RFC 7617 section 2 */
+        encode_base64(&passage->authorization, login);
+    }
+    if (!passage->plan.is_forwarding)
+        write_connect(passage);
     passage->dial = dial_upstream_proxy(passage->plan.dialer, on_reached, passage);
 }
 
@@ -186,7 +208,7 @@ void login_wait_settle(struct login_wait *wait, int descriptor, enum refusal ref
     if (refusal)
         fail(passage, refusal, "%s", detail);
     else
-        succeed(passage);
+        succeed(passage, false);
 }
 
 struct passage *passage_start(const struct passage_plan *plan)
@@ -213,6 +235,7 @@ void passage_free(struct passage *passage)
     dial_cancel(passage->dial);
     watch_stop(&passage->watch);
     descriptor_close(&passage->descriptor);
+    buffer_free(&passage->authorization);
     buffer_free(&passage->request);
     buffer_free(&passage->head);
     buffer_free(&passage->detail);

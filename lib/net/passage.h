@@ -13,6 +13,7 @@ struct passage_plan {
     struct dialer *dialer;
     const struct chain *chain;
     const struct destination *destination; /* outlives the passage */
+    bool is_forwarding;                    /* no CONNECT: the caller sends its requests there */
     struct login_keeper *keeper;           /* needed if the chain has a login */
     /* Called once, perhaps before passage_start() returns. It must not free the passage. */
     dial_callback *callback;

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "config/chain.h"
 #include "lib/net/dialer.h"
 #include "lib/net/http1_client.h"
 #include "lib/net/http2_client.h"
@@ -99,7 +100,9 @@ static void send_request(struct fetch *fetch, struct http_end *connection)
     http_set_full(&fetch->origin, fetch->client.paused);
 }
 
-static void use_new_stream(struct fetch *fetch, struct stream *stream)
+/* `forwarding` is the dial's result if that leads to upstream.proxy itself, or else null. */
+static void use_new_stream(struct fetch *fetch, struct stream *stream,
+                           const struct dial_result *forwarding)
 {
     struct upstream *upstream = fetch->upstream;
     struct origin_connection *connection =
@@ -107,6 +110,8 @@ static void use_new_stream(struct fetch *fetch, struct stream *stream)
             stream, &upstream->pool, &upstream->policy->timeouts);
     connection->destination = *fetch->destination;
     connection->address = fetch->report->address;
+    if (forwarding)
+        http1_client_forward(connection, forwarding->authorization);
     send_request(fetch, connection->type->open(connection, false));
 }
 
@@ -126,7 +131,7 @@ static void on_handshake(void *owner)
     } else if (stream_tls_is_ready(stream)) {
         fetch->handshake = NULL;
         fetch->new_tls = stream->tls;
-        use_new_stream(fetch, stream);
+        use_new_stream(fetch, stream, NULL);
     } else if (stream->status != STREAM_OPEN) {
         fail_handshake(fetch, failure_of(REFUSAL_CONNECT_FAILED, stream->problem));
     } else if (stream->timed_out) {
@@ -151,7 +156,7 @@ static void on_dialled(void *context, const struct dial_result *result)
         return;
     }
     if (fetch->destination->scheme == SCHEME_HTTP) {
-        use_new_stream(fetch, stream);
+        use_new_stream(fetch, stream, result->is_forwarding ? result : NULL);
         return;
     }
     fetch->handshake = stream;
@@ -163,12 +168,21 @@ static void on_dialled(void *context, const struct dial_result *result)
     stream_start_tls(stream, tls);
 }
 
+/* A proxy drops Upgrade (RFC 6455 section 4.1), and may answer TRACE with the login in it. */
+static bool needs_connect(const struct fetch *fetch)
+{
+    return (fetch->head.is_websocket || slice_equal_fold(fetch->head.method, SLICE("TRACE")) ||
+            slice_equal_fold(fetch->head.method, SLICE("TRACK"))) &&
+           chain_forwards(fetch->upstream->policy, fetch->destination);
+}
+
 static void start_dial(struct fetch *fetch)
 {
     fetch->is_pooled = false;
     fetch->new_tls = NULL;
     http_set_full(&fetch->client, fetch->head.has_body);
-    fetch->dial = dial_start(fetch->upstream->dialer, fetch->destination, on_dialled, fetch);
+    fetch->dial = (needs_connect(fetch) ? dial_start : dial_for_requests)(
+        fetch->upstream->dialer, fetch->destination, on_dialled, fetch);
 }
 
 static struct fetch *from_client(struct http_end *end)
@@ -203,7 +217,8 @@ static void on_request_head(struct http_end *end, struct http_head *head)
 {
     struct fetch *fetch = from_client(end);
     fetch->head = http_head_copy(head, &fetch->arena);
-    if ((head->is_websocket || !use_pool(fetch, true)) && !use_pool(fetch, false))
+    if (needs_connect(fetch) ||
+        ((head->is_websocket || !use_pool(fetch, true)) && !use_pool(fetch, false)))
         start_dial(fetch);
 }
 

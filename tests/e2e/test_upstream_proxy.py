@@ -51,7 +51,8 @@ def test_both_roles_go_through_it_but_for_direct_hosts(
     assert server.get("/", {"Authorization": secret.placeholder}).outcome == OK
     assert server.get(host=OTHER_HOST).outcome == OK
     assert {get_cleartext(server, host).outcome for host in chained + direct} == {OK}
-    assert corporate.targets == [f"{HOST}:443", f"{OTHER_HOST}:443", *(f"{h}:80" for h in chained)]
+    cleartext = [f"{host}:80" if source else f"http://{host}/" for host in chained]
+    assert corporate.targets == [f"{HOST}:443", f"{OTHER_HOST}:443", *cleartext]
     assert set(dns.names) == set(direct)
     assert origin.requests[0]["Authorization"] == secret.value
     assert not any(request.values("Proxy-Authorization") for request in origin.requests)
@@ -77,16 +78,16 @@ def test_its_failure_is_told_in_our_words_and_nothing_goes_direct(
 ):
     if has_login:
         corporate.require_login()
-    policy.allow("http://*.example.com")
+    policy.allow("*.example.com")
     server = keyhole.serve()
     for name, (answer, clause) in FAULTS.items():
-        corporate.routes[f"{name}.example.com:80"] = answer
-        reply = get_cleartext(server, f"{name}.example.com")
+        corporate.routes[f"{name}.example.com:443"] = answer
+        reply = server.get(host=f"{name}.example.com")
         assert reply.outcome == FAILED and clause.encode() in reply.body, name
         assert "private words" not in repr(reply)
 
     corporate.stop()
-    reply = get_cleartext(server, HOST)
+    reply = server.get()
     assert reply.outcome == FAILED and b"upstream.proxy cannot be reached" in reply.body
     assert origin.connections == []
 
@@ -94,7 +95,7 @@ def test_its_failure_is_told_in_our_words_and_nothing_goes_direct(
 def test_a_silent_one_times_out(keyhole, policy, corporate):
     corporate.require_login()
     corporate.routes[f"{HOST}:80"] = lambda stream, request: stream.read_to_end()
-    policy.allow(f"http://{HOST}")
+    policy.allow("http://*.example.com")
     policy.timeouts(connect="200ms")
     reply = get_cleartext(keyhole.serve(), HOST)
     assert reply.outcome == (504, "timeout") and b"upstream.proxy" in reply.body
@@ -125,7 +126,7 @@ def test_its_own_name_is_exempt_from_the_guard_and_literals_are_not(
     server = keyhole.serve()
     assert {get_cleartext(server, each).outcome for each in blocked} == {(403, "address-blocked")}
     assert get_cleartext(server, ORIGIN_IPV4).outcome == OK
-    assert corporate.targets == [f"{ORIGIN_IPV4}:80"]
+    assert corporate.targets == [f"http://{ORIGIN_IPV4}/"]
 
 
 @pytest.mark.leakcheck
@@ -138,7 +139,7 @@ def test_more_dials_than_slots_wait_their_turn(keyhole, policy, corporate):
         stream.send(http1.reply(status="403 No"))
 
     corporate.routes[f"{HOST}:80"] = linger
-    policy.allow(f"http://{HOST}", OTHER_HOST)
+    policy.allow("http://*.example.com", OTHER_HOST)
     server = keyhole.serve()
     clients = [begin_cleartext(server, HOST) for _ in range(140)]
     wait_for(lambda: len(corporate.requests) >= 128, "every slot to be taken")

@@ -1,8 +1,9 @@
-"""A stand-in for a company's CONNECT proxy. Whatever it is asked for, it reaches only stand-ins."""
+"""A stand-in for a company's proxy. Whatever it is asked for, it reaches only stand-ins."""
 
 import base64
 import contextlib
 import socket
+from urllib.parse import urlsplit
 
 from lab import ORIGIN_IPV4, http1
 from lab.origin import Origin, shut_down
@@ -17,7 +18,7 @@ def basic(login):
 
 
 class CorporateProxy(Origin):
-    """`routes` maps host:port to a function (stream, request), or to bytes to send and hang up."""
+    """`routes` maps a target to a function (stream, request), or to bytes to send and hang up."""
 
     def __init__(self, policy):
         super().__init__(None)
@@ -40,7 +41,9 @@ class CorporateProxy(Origin):
     def serve_request(self, stream):
         request = stream.read_head()
         self.requests.append(request)
-        route = self.routes.get(request.target, self.relay)
+        route = self.routes.get(
+            request.target, self.relay if request.method == "CONNECT" else self.forward
+        )
         if self.login and request.values("Proxy-Authorization") != [basic(self.login)]:
             route = http1.reply(b"private words", status="407 private words")
         if callable(route):
@@ -48,6 +51,17 @@ class CorporateProxy(Origin):
         else:
             stream.send(route)
         shut_down(stream.socket)
+
+    def forward(self, stream, request):
+        url = urlsplit(request.target)
+        target = request.target.removeprefix(f"http://{url.netloc}")
+        dropped = ("proxy-authorization", "content-length")
+        fields = [each for each in request.fields if each[0].lower() not in dropped]
+        body = stream.read_body(request).body or None
+        with socket.create_connection((ORIGIN_IPV4, url.port or 80)) as far:
+            far.sendall(http1.encode(f"{request.method} {target} HTTP/1.1", fields, body))
+            far.shutdown(socket.SHUT_WR)
+            copy(far, stream.socket)
 
     def relay(self, stream, request, answer=(ESTABLISHED,)):
         port = int(request.target.rpartition(":")[2])
