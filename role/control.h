@@ -45,6 +45,7 @@ enum control_type {
     CONTROL_SECRET,           /* * number: its index; descriptor, or else text: why there is none */
     CONTROL_SERVE,            /* begin to accept */
     CONTROL_AUDIT_STATE,      /* number: 1 while the log cannot be written */
+    CONTROL_RESOLV_CONF,      /* descriptor: the present text of /etc/resolv.conf */
     CONTROL_WITHDRAW,         /* a drain is coming: go on serving, but ask clients to leave */
     CONTROL_DRAIN,            /* number: milliseconds for open exchanges; then exit */
     /* From a role. */

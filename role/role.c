@@ -9,6 +9,7 @@
 
 #include "ca/bundle.h"
 #include "lib/base/file.h"
+#include "role/resolvers.h"
 
 static void tune_process(struct role *role)
 {
@@ -185,6 +186,9 @@ static void obey(struct role *role, struct control_message *message)
         break;
     case CONTROL_AUDIT_STATE:
         atomic_store(&role->audit_is_failing, message->number != 0);
+        break;
+    case CONTROL_RESOLV_CONF:
+        resolvers_update(role, message->descriptor);
         break;
     case CONTROL_WITHDRAW:
         atomic_store(&role->is_withdrawn, true);

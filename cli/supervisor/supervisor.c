@@ -11,6 +11,7 @@
 #include "cli/supervisor/briefing.h"
 #include "cli/supervisor/child.h"
 #include "cli/supervisor/reload_queue.h"
+#include "cli/supervisor/resolv_watch.h"
 
 enum {
     START_PATIENCE = 30 * 1000, /* all in milliseconds */
@@ -44,6 +45,7 @@ struct supervisor {
     struct approvals *approvals;
     struct catalogue catalogue;
     struct reload_queue reloads;
+    struct resolv_watch resolv_watch;
     struct supervised proxy;
     struct supervised broker;
 };
@@ -126,12 +128,22 @@ static void tell_if_withdrawn(struct supervised *role)
         child_send(&role->child, CONTROL_WITHDRAW, 0, NULL, -1);
 }
 
+static void on_resolv_conf(struct resolv_watch *watch)
+{
+    struct supervisor *supervisor = CONTAINER_OF(watch, struct supervisor, resolv_watch);
+    if (supervisor->proxy.ready)
+        resolv_watch_tell(watch, &supervisor->proxy.child);
+    if (supervisor->broker.ready)
+        resolv_watch_tell(watch, &supervisor->broker.child);
+}
+
 static void become_ready(struct supervised *role)
 {
     role->ready = true;
     timer_cancel(&role->deadline);
     tell_audit_state(role);
     tell_if_withdrawn(role);
+    resolv_watch_tell(&role->supervisor->resolv_watch, &role->child);
     if (is_broker(role))
         catalogue_provide(&role->supervisor->catalogue, SELECT_IN_FORCE);
     if (other_than(role)->ready)
@@ -291,6 +303,8 @@ static bool start_roles(struct supervisor *supervisor, struct error *error)
     const char *problem = audit_log_problem(supervisor->log);
     if (problem)
         return error_set(error, "cannot write the audit log: %s", problem);
+    if (policy->policy->dns_count == 0)
+        resolv_watch_start(&supervisor->resolv_watch, supervisor->loop, on_resolv_conf);
     supervisor->phase = PHASE_RUNNING;
     child_send(&proxy->child, CONTROL_SERVE, 0, NULL, -1);
     return true;
@@ -379,6 +393,7 @@ void supervisor_stop(struct supervisor *supervisor, uint32_t grace)
     supervisor->phase = PHASE_STOPPING;
     audit_log_begin_closing(supervisor->log);
     reload_queue_abandon(&supervisor->reloads);
+    resolv_watch_stop(&supervisor->resolv_watch);
     timer_cancel(&supervisor->proxy.restart);
     timer_cancel(&supervisor->broker.restart);
     /* The proxy first: its open exchanges need the broker. */

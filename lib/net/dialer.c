@@ -382,6 +382,8 @@ struct dial *dial_start(struct dialer *dialer, const struct destination *destina
                         dial_callback *callback, void *context)
 {
     struct dial *dial = dial_new(dialer, destination, callback, context);
+    /* Under a wildcard, "wiki" would get round a rule that denies wiki.corp.example. */
+    dial->resolution.may_search = policy_names_host(dialer->policy, destination);
     if (chain_carries(dialer->policy->chain, destination))
         start_chained(dial, false);
     else
@@ -403,6 +405,7 @@ struct dial *dial_upstream_proxy(struct dialer *dialer, dial_callback *callback,
 {
     struct dial *dial = dial_new(dialer, &dialer->policy->chain->proxy, callback, context);
     dial->is_exempt = true;
+    dial->resolution.may_search = true;
     resolution_start(dialer->resolver, &dial->destination, &dial->resolution);
     return dial;
 }

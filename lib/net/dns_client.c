@@ -160,6 +160,14 @@ void dns_client_free(struct dns_client *client)
     free(client);
 }
 
+void dns_client_set_servers(struct dns_client *client, const struct endpoint *servers, size_t count)
+{
+    /* c-ares 1.18 keeps its servers while a query is open. After that only memory can be short. */
+    ares_cancel(client->channel);
+    REQUIRE(set_servers(client->channel, servers, count) == ARES_SUCCESS);
+    schedule_retry(client);
+}
+
 /* c-ares has already lowered `ttl` to that of the shortest-lived alias. */
 static void add_record(struct dns_reply *reply, enum address_family family, const void *bytes,
                        int ttl)
@@ -209,6 +217,8 @@ static enum dns_status translate_status(int status)
         return DNS_NO_SUCH_NAME;
     case ARES_ETIMEOUT:
         return DNS_SILENT;
+    case ARES_ECANCELLED:
+        return DNS_INTERRUPTED;
     case ARES_ECONNREFUSED:
         return is_out_of_sockets() ? DNS_OVERLOADED : DNS_FAILED;
     default:

@@ -14,6 +14,7 @@ enum dns_status {
     DNS_FAILED,
     DNS_SILENT,
     DNS_OVERLOADED,
+    DNS_INTERRUPTED, /* by dns_client_set_servers() */
 };
 
 struct dns_reply {
@@ -33,6 +34,10 @@ MUST_CHECK struct dns_client *dns_client_new(struct loop *loop, const struct pol
                                              struct error *error);
 /* Open questions fail first. Takes null. */
 void dns_client_free(struct dns_client *client);
+
+/* Open questions end first, as DNS_INTERRUPTED. */
+void dns_client_set_servers(struct dns_client *client, const struct endpoint *servers,
+                            size_t count);
 
 /* Calls back once, perhaps before it returns. The callback must not call into the client. */
 void dns_client_ask(struct dns_client *client, const char *name, struct dns_question *question);

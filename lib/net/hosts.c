@@ -20,8 +20,7 @@ static bool is_blank(char c)
     return c == ' ' || c == '\t' || c == '\r';
 }
 
-/* Empty at the end of the line. */
-static struct slice next_word(struct slice *line)
+struct slice hosts_next_word(struct slice *line)
 {
     while (line->length && is_blank(line->data[0]))
         *line = slice_drop(*line, 1);
@@ -56,9 +55,10 @@ void hosts_parse(struct hosts *hosts, struct slice text)
     for (struct slice line = {0}; slice_next(&text, '\n', &line);) {
         struct slice words = slice_take(line, slice_find(line, '#'));
         struct address address;
-        if (!address_parse(next_word(&words), &address))
+        if (!address_parse(hosts_next_word(&words), &address))
             continue;
-        for (struct slice word = next_word(&words); word.length; word = next_word(&words))
+        for (struct slice word = hosts_next_word(&words); word.length;
+             word = hosts_next_word(&words))
             add_name(hosts, word, &address);
     }
 }

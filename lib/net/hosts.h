@@ -19,3 +19,6 @@ void hosts_free(struct hosts *hosts);
 
 /* Adds the addresses of a canonical name. False if the file does not have it. */
 bool hosts_find(const struct hosts *hosts, struct slice name, struct address_set *addresses);
+
+/* Takes the next word off a line of this file or of resolv.conf. Empty at the line's end. */
+struct slice hosts_next_word(struct slice *line);

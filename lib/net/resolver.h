@@ -25,6 +25,7 @@ struct answer {
 struct resolution {
     struct link link;
     uintptr_t asker; /* see resolver_be_fair() */
+    bool may_search; /* a name of one label is first tried under resolv.conf's search domains */
     void (*answered)(struct resolution *resolution, const struct answer *answer);
 };
 
@@ -33,6 +34,12 @@ MUST_CHECK struct resolver *resolver_new(struct loop *loop, const struct policy 
                                          struct error *error);
 /* Every resolution must be complete or cancelled. Takes null. */
 void resolver_free(struct resolver *resolver);
+
+/*
+ * Takes the present text of resolv.conf, unless `upstream.dns` replaces that file. If it has
+ * changed, the cache is emptied and open look-ups start again.
+ */
+void resolver_follow(struct resolver *resolver, struct slice text);
 
 /* From now on, each `asker` gets only its fair share of the look-ups in flight. */
 void resolver_be_fair(struct resolver *resolver);

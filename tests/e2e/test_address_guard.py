@@ -2,7 +2,7 @@
 
 import pytest
 
-from lab import HOST, ORIGIN_IPV4, ORIGIN_IPV6, OTHER_HOST, RESOLVER, http1, namespace, wait_for
+from lab import HOST, ORIGIN_IPV4, ORIGIN_IPV6, OTHER_HOST, http1, wait_for
 from lab.origin import Decoys, black_hole
 
 pytestmark = [pytest.mark.leakcheck, pytest.mark.usefixtures("decoys")]
@@ -144,15 +144,3 @@ def test_a_refused_request_is_never_resolved(keyhole, policy, dns):
     server.connect()
     server.stop()
     assert dns.queries == []
-
-
-def test_the_system_resolver_is_the_default_without_its_search_list(keyhole, path, origin, dns):
-    del keyhole.policy.upstream["dns"]
-    keyhole.policy.allow("api")
-    configuration = keyhole.folder / "resolv.conf"
-    configuration.write_text(f"nameserver {RESOLVER}\nsearch example.com\n")
-    with namespace.replaced_file("/etc/resolv.conf", configuration):
-        server = keyhole.serve()
-        assert server.get().outcome == (200, None)
-        assert server.get(host="api").outcome == (502, "dns-failed")
-    assert dns.names == {HOST, "api"}
