@@ -1,6 +1,4 @@
-/*
- * Passes changes of /etc/resolv.conf to the roles. It reads the file once a second: programs
- * replace it, a link on the way to it, or a mount over it, and no one inotify watch sees all three.
+/* Passes changes of /etc/resolv.conf to the roles. An idle instance is not woken to look for one.
  */
 #pragma once
 
@@ -9,6 +7,8 @@
 /* {0} is stopped. It lives in its owner. */
 struct resolv_watch {
     void (*changed)(struct resolv_watch *watch);
+    int inotify; /* or -1 */
+    struct watch events;
     struct timer timer;
     struct buffer text;
     int file; /* holds `text`; or -1 */

@@ -58,6 +58,6 @@ bool resolv_conf_equal(const struct resolv_conf *a, const struct resolv_conf *b)
 void resolv_conf_read_system(struct buffer *text)
 {
     struct error error;
-    if (!file_read("/etc/resolv.conf", RESOLV_CONF_FILE_LIMIT, text, &error))
+    if (!file_read(RESOLV_CONF_PATH, RESOLV_CONF_FILE_LIMIT, text, &error))
         buffer_clear(text);
 }

@@ -4,6 +4,7 @@
 #include "config/destination.h"
 #include "lib/base/error.h"
 
+#define RESOLV_CONF_PATH "/etc/resolv.conf"
 #define RESOLV_CONF_FILE_LIMIT ((size_t)64 * 1024)
 #define RESOLV_CONF_SERVER_LIMIT 8
 #define RESOLV_CONF_DOMAIN_LIMIT 8

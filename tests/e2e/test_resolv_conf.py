@@ -32,6 +32,21 @@ def test_a_new_name_server_is_used_without_a_restart(keyhole, path, resolv_conf)
     assert {server.get().outcome for _ in range(2)} == {OK}
 
 
+def test_a_file_that_is_replaced_behind_a_link_is_followed(keyhole, path, origin, folder):
+    """As systemd-resolved and NetworkManager do it."""
+    del keyhole.policy.upstream["dns"]
+    etc, file, draft = folder / "etc", folder / "resolv.conf", folder / "draft"
+    etc.mkdir()
+    (etc / "resolv.conf").symlink_to(file)
+    file.write_text(f"nameserver {NOWHERE}\n")
+    with namespace.replaced_file("/etc", etc):
+        server = keyhole.serve()
+        assert server.get().outcome == (502, "dns-failed")
+        draft.write_text(f"nameserver {RESOLVER}\n")
+        draft.rename(file)
+        wait_for(lambda: server.get().outcome == OK, "the new name server")
+
+
 @pytest.mark.leakcheck
 def test_a_look_up_under_way_starts_again_after_a_change(keyhole, policy, dns, resolv_conf):
     policy.allow("http://wiki")
