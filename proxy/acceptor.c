@@ -3,8 +3,10 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "lib/base/file.h"
+#include "lib/net/peer_user.h"
 #include "lib/net/socket.h"
 #include "proxy/arrival.h"
 #include "proxy/client.h"
@@ -20,6 +22,8 @@ struct acceptor {
     struct proxy *proxy;
     struct listener listener;
     const struct gate *gate; /* or null */
+    uid_t owner;             /* these two are for LISTENER_OWN_PROXY */
+    int socket_table;
     struct refused_ports refused;
     struct dns_names names;
     struct dns_stub *stub; /* owns the descriptor, if there is one */
@@ -32,11 +36,24 @@ static struct worker *next_worker(struct proxy *proxy)
     return proxy->role.workers[proxy->next_worker++ % proxy->role.worker_count];
 }
 
-static void deal_explicit(struct proxy *proxy, int descriptor, const struct sockaddr *from)
+static bool is_stranger(const struct acceptor *acceptor, int descriptor,
+                        const struct endpoint *peer)
+{
+    if (acceptor->listener.kind != LISTENER_OWN_PROXY)
+        return false;
+    uid_t user = 0;
+    bool is_known = peer->address.family == ADDRESS_NONE
+                        ? peer_user_of_unix(descriptor, &user)
+                        : peer_user_of_tcp(acceptor->socket_table, descriptor, peer, &user);
+    return !is_known || (user != acceptor->owner && user != 0);
+}
+
+static void deal_explicit(struct acceptor *acceptor, int descriptor, const struct sockaddr *from)
 {
     struct endpoint peer = {0};
     if (from->sa_family == AF_UNIX || endpoint_from_socket_address(from, &peer))
-        arrival_give(next_worker(proxy), descriptor, &peer.address);
+        arrival_give(next_worker(acceptor->proxy), descriptor, &peer.address,
+                     is_stranger(acceptor, descriptor, &peer));
     else
         descriptor_close(&descriptor);
 }
@@ -65,8 +82,8 @@ static void deal(struct acceptor *acceptor, int descriptor, const struct sockadd
 {
     struct proxy *proxy = acceptor->proxy;
     enum listener_kind kind = acceptor->listener.kind;
-    if (kind == LISTENER_PROXY)
-        deal_explicit(proxy, descriptor, from);
+    if (kind == LISTENER_PROXY || kind == LISTENER_OWN_PROXY)
+        deal_explicit(acceptor, descriptor, from);
     else if (kind == LISTENER_TRANSPARENT)
         worker_give(next_worker(proxy), client_accept_transparent, descriptor);
     else if (refused_ports_admit(&acceptor->refused, descriptor))
@@ -99,7 +116,7 @@ static void on_rested(struct timer *timer)
     watch_start(&CONTAINER_OF(timer, struct acceptor, rest)->readable);
 }
 
-void acceptor_add(struct proxy *proxy, struct listener listener)
+bool acceptor_add(struct proxy *proxy, struct listener listener, struct error *error)
 {
     struct acceptor *acceptor = allocate(sizeof *acceptor);
     acceptor->proxy = proxy;
@@ -108,6 +125,10 @@ void acceptor_add(struct proxy *proxy, struct listener listener)
     acceptor->gate = latest ? CONTAINER_OF(latest, struct gate, link) : NULL;
     acceptor->refused = (struct refused_ports){.proxy = proxy, .gate = acceptor->gate};
     list_append(&proxy->acceptors, &acceptor->link);
+    acceptor->owner = geteuid();
+    bool needs_table = listener.kind == LISTENER_OWN_PROXY;
+    acceptor->socket_table = needs_table ? peer_user_open_table(error) : -1;
+    return !needs_table || acceptor->socket_table >= 0;
 }
 
 /* The first listener of a gate keeps them for all. */
@@ -156,6 +177,7 @@ void acceptors_close(struct proxy *proxy)
         dns_names_free(&acceptor->names);
         watch_stop(&acceptor->readable);
         timer_cancel(&acceptor->rest);
+        descriptor_close(&acceptor->socket_table);
         if (acceptor->stub)
             dns_stub_free(acceptor->stub);
         else

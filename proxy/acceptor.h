@@ -5,6 +5,6 @@
 #include "role/listener.h"
 
 /* Takes the descriptor. */
-void acceptor_add(struct proxy *proxy, struct listener listener);
+MUST_CHECK bool acceptor_add(struct proxy *proxy, struct listener listener, struct error *error);
 void acceptors_start(struct proxy *proxy);
 void acceptors_close(struct proxy *proxy);

@@ -30,6 +30,7 @@ struct arrival {
     struct worker *worker;
     int descriptor;
     struct address client; /* the peer, until a balancer names another */
+    bool is_stranger;
     enum state state;
     struct buffer header;
     SSL_CTX *tls; /* a reference, or null */
@@ -226,6 +227,8 @@ static void start_waiting(struct arrival *arrival)
 
 static enum state choose_first_state(struct arrival *arrival)
 {
+    if (arrival->is_stranger)
+        return refuse(arrival, REFUSAL_CLIENT_NOT_ALLOWED);
     if (ranges_contain(&proxy_of(arrival->worker)->admission.balancers, &arrival->client))
         return STATE_HEADER;
     return judge_client(arrival);
@@ -245,12 +248,14 @@ static void begin(void *argument)
         conclude(arrival);
 }
 
-void arrival_give(struct worker *worker, int descriptor, const struct address *peer)
+void arrival_give(struct worker *worker, int descriptor, const struct address *peer,
+                  bool is_stranger)
 {
     struct arrival *arrival = allocate(sizeof *arrival);
     arrival->worker = worker;
     arrival->descriptor = descriptor;
     arrival->client = *peer;
+    arrival->is_stranger = is_stranger;
     if (peer->family != ADDRESS_NONE)
         arrival->tls = proxy_of(worker)->port_tls;
     REQUIRE(!arrival->tls || SSL_CTX_up_ref(arrival->tls));

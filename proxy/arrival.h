@@ -9,9 +9,11 @@
 
 /*
  * From the first worker's thread, for any worker. Takes the socket. `peer` has ADDRESS_NONE for a
- * Unix socket, which its file's mode guards instead of all this.
+ * Unix socket, which its file's mode guards instead of all this. A stranger, who is not a user that
+ * the listener is for, is only recorded.
  */
-void arrival_give(struct worker *worker, int descriptor, const struct address *peer);
+void arrival_give(struct worker *worker, int descriptor, const struct address *peer,
+                  bool is_stranger);
 
 /* For a worker that is draining: gives each only a moment more. */
 void arrivals_drain(struct worker *worker);

@@ -57,9 +57,9 @@ static bool configure(struct role *role, struct control_message *message, struct
         return proxy->gateway_policy != NULL;
     case CONTROL_LISTENER:
         REQUIRE(message->number < LISTENER_KIND_COUNT && message->descriptor >= 0);
-        acceptor_add(proxy, (struct listener){message->number, message->descriptor});
+        struct listener listener = {message->number, message->descriptor};
         message->descriptor = -1;
-        return true;
+        return acceptor_add(proxy, listener, error);
     case CONTROL_PORT_IDENTITY:
         return take_port_identity(proxy, message->descriptor, error);
     case CONTROL_CLIENTS:

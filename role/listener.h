@@ -3,6 +3,7 @@
 
 enum listener_kind {
     LISTENER_PROXY,       /* TCP or Unix: clients know that they speak to a proxy */
+    LISTENER_OWN_PROXY,   /* the same, for keyhole's own user and root alone */
     LISTENER_TRANSPARENT, /* TCP: clients believe that they speak to the origin */
     LISTENER_DNS_UDP,
     LISTENER_DNS_TCP,

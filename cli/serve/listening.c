@@ -1,8 +1,11 @@
 #include "cli/serve/listening.h"
 
 #include <grp.h>
+#include <sys/stat.h>
+#include <sys/un.h>
 
 #include "lib/base/file.h"
+#include "lib/net/peer_user.h"
 #include "lib/net/socket.h"
 
 #define UNIX_PREFIX "unix:"
@@ -127,6 +130,24 @@ static void check_guarded(const struct port *port, const struct arguments *argum
                    describe(port, &text));
 }
 
+/* systemd's default mode admits everybody, so that mode does not show what the operator wants. */
+static bool is_open_to_all(int descriptor)
+{
+    struct sockaddr_un address = {0};
+    struct stat status;
+    return getsockname(descriptor, (struct sockaddr *)&address, &(socklen_t){sizeof address - 1}) <
+               0 ||
+           stat(address.sun_path, &status) < 0 || (status.st_mode & S_IWOTH);
+}
+
+/* Whether nothing else says who may use the port. */
+static bool needs_owner(const struct listening *listening, const struct port *port)
+{
+    if (is_tcp(port))
+        return listening->admission.clients.count == 0;
+    return port->kind == PORT_INHERITED && is_open_to_all(port->descriptor);
+}
+
 void listening_settle(struct listening *listening, const struct arguments *arguments,
                       bool has_tickets)
 {
@@ -142,7 +163,9 @@ void listening_settle(struct listening *listening, const struct arguments *argum
     bool has_tcp = false;
     bool has_file = false;
     for (size_t i = 0; i < listening->port_count; i++) {
-        if (!has_tickets && admission->clients.count == 0)
+        listening->ports[i].is_for_owner =
+            !has_tickets && needs_owner(listening, &listening->ports[i]);
+        if (listening->ports[i].is_for_owner)
             check_guarded(&listening->ports[i], arguments);
         has_tcp |= is_tcp(&listening->ports[i]);
         has_file |= listening->ports[i].kind == PORT_UNIX;
@@ -171,7 +194,14 @@ bool listening_open(struct listening *listening, struct listener *listeners,
             port->descriptor = unix_socket_listen(&port->file, group, error);
         if (port->descriptor < 0)
             return false;
-        listeners[options->listener_count++] = (struct listener){LISTENER_PROXY, port->descriptor};
+        if (port->is_for_owner && is_tcp(port) &&
+            !peer_user_check_listener(port->descriptor, error))
+            return error_set(error,
+                             "cannot tell which user a client is: %s; use --tickets, --clients "
+                             "or --listen unix:PATH",
+                             error->message);
+        listeners[options->listener_count++] = (struct listener){
+            port->is_for_owner ? LISTENER_OWN_PROXY : LISTENER_PROXY, port->descriptor};
     }
     options->admission = &listening->admission;
     return true;

@@ -11,8 +11,8 @@
 #define LISTENING_HELP                                                                             \
     "  --listen WHERE       ADDR:PORT, unix:PATH, or systemd for the sockets that it passes;\n"    \
     "                       may be repeated (default: systemd's, or else " DEFAULT_LISTEN ")\n"    \
-    "  --clients CIDR       take TCP clients from this range only; may be repeated. An address\n"  \
-    "                       other than loopback needs this or --tickets\n"                         \
+    "  --clients CIDR       take any TCP client in this range, and no other; may be repeated.\n" \
+    "                       Without this or --tickets, only you and root are served, on loopback\n" \
     "  --proxy-protocol CIDR\n"                                                                    \
     "                       balancers, which must send a PROXY header; may be repeated\n"          \
     "  --tls-cert FILE --tls-key FILE\n"                                                           \
@@ -34,6 +34,7 @@ struct port {
     struct endpoint endpoint;
     struct socket_file file;
     int descriptor;
+    bool is_for_owner; /* and root: any other user is refused */
 };
 
 /* {0} has no flags. It lives in its owner. */

@@ -53,7 +53,7 @@ static const struct description descriptions[REFUSAL_COUNT] = {
     [REFUSAL_OVERLOADED] = {"overloaded", 503, "connection_limit_reached",
                             "keyhole is at one of its limits"},
     [REFUSAL_CLIENT_NOT_ALLOWED] = {"client-not-allowed", 403, "http_request_denied",
-                                    "the client's address is not in --clients"},
+                                    "the client is another user, or is not in --clients"},
     [REFUSAL_TICKET_REQUIRED] = {"ticket-required", 407, "http_request_denied",
                                  "this proxy needs a valid ticket"},
     [REFUSAL_CA_UNTRUSTED] = {"ca-untrusted", 400, "tls_alert_received",

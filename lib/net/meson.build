@@ -7,6 +7,6 @@ net_library = static_library('net',
   'dialer.c', 'dns_client.c', 'envelope.c', 'hosts.c',
   'own_addresses.c', 'resolv_conf.c', 'resolver.c', 'roots.c', 'sessions.c', 'socket.c',
   'http1_client.c', 'http2.c', 'http2_client.c', 'http2_stream.c',
-  'passage.c', 'pool.c', 'stream.c', 'surroundings.c', 'tls.c', 'upstream.c',
+  'passage.c', 'peer_user.c', 'pool.c', 'stream.c', 'surroundings.c', 'tls.c', 'upstream.c',
   c_args: strict, dependencies: net_dependencies)
 net = declare_dependency(link_with: net_library, dependencies: net_dependencies)
