@@ -33,7 +33,7 @@ enum control_type {
     CONTROL_AUTHORITY_KEY,         /* descriptor */
     CONTROL_AUTHORITY_CERTIFICATE, /* descriptor; number: 1 if the operator supplied it */
     CONTROL_KEEP,          /* * for the next commit; number: 1 if it is the default policy */
-    CONTROL_VERIFIER,      /* descriptor: keys and revocations, for the next commit */
+    CONTROL_VERIFIER,      /* descriptor: keys and revocations; number: 1 to have it confirmed */
     CONTROL_COMMIT,        /* put the kept policies in force, and retire all others */
     CONTROL_PORT_IDENTITY, /* to the proxy; descriptor: two strings, PEM certificates and key */
     /* To a role that is running. */
@@ -52,10 +52,11 @@ enum control_type {
     CONTROL_READY,
     CONTROL_FAILED, /* text: why it cannot start, or cannot take a policy */
     CONTROL_SYNCED,
-    CONTROL_RELEASED,     /* * from the broker: it was retired, and needs no more secrets */
-    CONTROL_BREACH,       /* text: how the other role broke the wire's rules */
-    CONTROL_REFRESH,      /* * number: from control_refresh_number() */
-    CONTROL_SECRET_TAKEN, /* * number: its index; text: why it is not a value, if it is not */
+    CONTROL_VERIFIER_TAKEN, /* every worker judges by it */
+    CONTROL_RELEASED,       /* * from the broker: it was retired, and needs no more secrets */
+    CONTROL_BREACH,         /* text: how the other role broke the wire's rules */
+    CONTROL_REFRESH,        /* * number: from control_refresh_number() */
+    CONTROL_SECRET_TAKEN,   /* * number: its index; text: why it is not a value, if it is not */
     /* To the broker and back, on a channel: see role/delegate.h. */
     CONTROL_DIAL,    /* number: a slot; text: host:port */
     CONTROL_DIALLED, /* number: from delegate_answer_number(); descriptor, or else text: why not */

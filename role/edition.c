@@ -88,23 +88,8 @@ void edition_keep(struct role *role, uint32_t generation, bool is_default)
         role->default_generation = generation;
 }
 
-/* The supervisor has parsed it already, and going on with the last one would undo a revocation. */
-void editions_take_verifier(struct role *role, int descriptor)
-{
-    struct error error;
-    struct buffer encoded = {0};
-    verifier_release(role->verifier);
-    role->verifier = descriptor_read_all(descriptor, BUFFER_LIMIT / 4, &encoded, &error)
-                         ? verifier_decode(buffer_slice(&encoded), &error)
-                         : NULL;
-    if (!role->verifier)
-        fatal("cannot take the keys and revocations: %s", error.message);
-    buffer_free(&encoded);
-}
-
 struct commit_order {
     struct worker *worker;
-    struct verifier *verifier;
     uint32_t default_generation;
     size_t count;
     uint32_t generations[];
@@ -113,7 +98,7 @@ struct commit_order {
 static void commit_realms(void *argument)
 {
     struct commit_order *order = argument;
-    holders_trust(order->worker, order->verifier);
+    holders_review(order->worker);
     realms_commit(order->worker, order->generations, order->count, order->default_generation);
     free(order);
 }
@@ -124,7 +109,6 @@ void editions_commit(struct role *role)
         struct commit_order *order =
             allocate(sizeof *order + role->editions.count * sizeof *order->generations);
         order->worker = role->workers[i];
-        order->verifier = verifier_hold(role->verifier);
         order->default_generation = role->default_generation;
         LIST_EACH (link, &role->editions) {
             const struct edition *edition = CONTAINER_OF(link, struct edition, link);

@@ -32,8 +32,6 @@ MUST_CHECK bool edition_stage(struct role *role, const struct control_message *m
 struct edition *edition_find(const struct role *role, uint32_t generation);
 
 void edition_keep(struct role *role, uint32_t generation, bool is_default);
-/* Takes a CONTROL_VERIFIER. Each worker changes to it and to the kept editions in one step. */
-void editions_take_verifier(struct role *role, int descriptor);
 void editions_commit(struct role *role);
 
 /* From any worker, whose realm has gone. */

@@ -1,5 +1,8 @@
 #include "role/holders.h"
 
+#include <stdlib.h>
+
+#include "lib/base/file.h"
 #include "role/review.h"
 #include "role/role.h"
 
@@ -22,16 +25,63 @@ static void review(struct task *task)
         worker->role->type->review_tickets(worker);
 }
 
-void holders_trust(struct worker *worker, struct verifier *verifier)
+void holders_review(struct worker *worker)
 {
+    if (worker->holders.verifier)
+        task_schedule(worker->loop, &worker->holders.review);
+}
+
+/* A verifier on its way to every worker. The last one to take it frees this. */
+struct change {
+    struct verifier *verifier;
+    bool must_confirm;
+    atomic_size_t pending;
+    struct delivery {
+        struct change *change;
+        struct worker *worker;
+    } deliveries[WORKER_LIMIT];
+};
+
+static void take_change(void *argument)
+{
+    struct change *change = ((struct delivery *)argument)->change;
+    struct worker *worker = ((struct delivery *)argument)->worker;
     struct holders *holders = &worker->holders;
     verifier_release(holders->verifier);
-    holders->verifier = verifier;
+    holders->verifier = verifier_hold(change->verifier);
     holders->tenants.limit = CACHE_LIMIT;
     holders->tenants.release = release_tenant;
     holders->review.run = review;
-    if (verifier)
-        task_schedule(worker->loop, &holders->review);
+    holders_review(worker);
+    if (atomic_fetch_sub(&change->pending, 1) > 1)
+        return;
+    if (change->must_confirm)
+        control_tell(CONTROL_VERIFIER_TAKEN, 0, NULL);
+    verifier_release(change->verifier);
+    free(change);
+}
+
+/* The supervisor has parsed it already, and going on with the last one would undo a revocation. */
+void holders_take_verifier(struct role *role, int descriptor, bool must_confirm)
+{
+    struct error error;
+    struct buffer encoded = {0};
+    struct verifier *verifier = descriptor_read_all(descriptor, BUFFER_LIMIT / 4, &encoded, &error)
+                                    ? verifier_decode(buffer_slice(&encoded), &error)
+                                    : NULL;
+    if (!verifier)
+        fatal("cannot take the keys and revocations: %s", error.message);
+    buffer_free(&encoded);
+
+    REQUIRE(role->worker_count > 0);
+    struct change *change = allocate(sizeof *change);
+    change->verifier = verifier;
+    change->must_confirm = must_confirm;
+    atomic_init(&change->pending, role->worker_count);
+    for (size_t i = 0; i < role->worker_count; i++) {
+        change->deliveries[i] = (struct delivery){change, role->workers[i]};
+        worker_post(role->workers[i], take_change, &change->deliveries[i]);
+    }
 }
 
 /* False if it has expired. */

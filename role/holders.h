@@ -9,6 +9,7 @@
 #include "lib/net/loop.h"
 #include "lib/ticket/verifier.h"
 
+struct role;
 struct tenant;
 struct worker;
 
@@ -19,8 +20,11 @@ struct holders {
     struct task review;
 };
 
-/* Takes a reference, or null. What it does not accept is ended in this turn of the loop. */
-void holders_trust(struct worker *worker, struct verifier *verifier);
+/* Takes a CONTROL_VERIFIER, on the first worker's thread. Each worker ends what it does not accept.
+ */
+void holders_take_verifier(struct role *role, int descriptor, bool must_confirm);
+/* Ends, in this turn of the loop, the work of tickets that are no longer good. */
+void holders_review(struct worker *worker);
 
 /*
  * {0} if the ticket may be used now. `tenant` is a new reference whenever the signature is good,

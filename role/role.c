@@ -58,7 +58,7 @@ static bool configure(struct role *role, struct control_message *message, struct
         edition_keep(role, message->generation, message->number != 0);
         return true;
     case CONTROL_VERIFIER:
-        editions_take_verifier(role, message->descriptor);
+        holders_take_verifier(role, message->descriptor, message->number != 0);
         return true;
     case CONTROL_COMMIT:
         editions_commit(role);

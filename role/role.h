@@ -70,7 +70,6 @@ struct role {
     struct watch control;
     struct list editions;
     uint32_t default_generation;
-    struct verifier *verifier; /* for the next commit; null without tickets */
     struct buffer system_roots;
     SSL_CTX *tls; /* that trusts them alone; null until a policy needs it */
 };

@@ -39,12 +39,14 @@ static void hear_supervisor(void)
         _exit(EXIT_SUCCESS);
     if (message.type == CONTROL_SYNC)
         control_tell(CONTROL_SYNCED, 0, NULL);
+    else if (message.type == CONTROL_VERIFIER)
+        control_tell(CONTROL_VERIFIER_TAKEN, 0, NULL);
     else if (message.type == CONTROL_POLICY && vetoes)
         control_tell(CONTROL_FAILED, 0, "a veto");
     else if (message.type == CONTROL_CHANNEL)
         descriptors[CONTROL_CHANNEL] = message.descriptor;
     else if (message.type != CONTROL_POLICY && message.type != CONTROL_KEEP &&
-             message.type != CONTROL_VERIFIER && message.type != CONTROL_COMMIT)
+             message.type != CONTROL_COMMIT)
         _exit(EXIT_SUCCESS);
 }
 

@@ -49,6 +49,20 @@ static json_t *reload(struct caller *caller, const json_t *request)
     return NULL;
 }
 
+static json_t *revocations(struct caller *caller, const json_t *request)
+{
+    (void)request;
+    struct error error;
+    struct reload_call *call = allocate(sizeof *call);
+    *call = (struct reload_call){{.done = on_reloaded}, caller};
+    if (!supervisor_read_revocations(caller->supervisor, &call->wait, &error)) {
+        free(call);
+        return protocol_failure(error.message);
+    }
+    caller->reload = call;
+    return NULL;
+}
+
 static json_t *list(struct caller *caller, const json_t *request)
 {
     (void)request;
@@ -122,6 +136,7 @@ static const struct {
     json_t *(*perform)(struct caller *caller, const json_t *request); /* null: it replies later */
 } actions[] = {
     {"reload", reload},
+    {"revocations", revocations},
     {"list", list},
     {"watch", watch},
     /* These take an "id". */

@@ -1,11 +1,10 @@
 /* keyhole reload: has the user's running instances read their policies again. */
-#include "cli/control/reload.h"
-
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "cli/arguments.h"
 #include "cli/commands.h"
+#include "cli/control/instances.h"
 #include "lib/base/encoding.h"
 
 enum {
@@ -53,7 +52,7 @@ static int print_outcome(const struct instance *instance)
     return json_is_true(json_object_get(instance->reply, "bad_policy")) ? EXIT_USAGE : EXIT_FAILED;
 }
 
-int instances_reload(struct instances *instances)
+static int instances_reload(struct instances *instances)
 {
     if (instances->all.count == 0) {
         if (instances->sandbox)

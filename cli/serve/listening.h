@@ -11,8 +11,9 @@
 #define LISTENING_HELP                                                                             \
     "  --listen WHERE       ADDR:PORT, unix:PATH, or systemd for the sockets that it passes;\n"    \
     "                       may be repeated (default: systemd's, or else " DEFAULT_LISTEN ")\n"    \
-    "  --clients CIDR       take any TCP client in this range, and no other; may be repeated.\n" \
-    "                       Without this or --tickets, only you and root are served, on loopback\n" \
+    "  --clients CIDR       take any TCP client in this range, and no other; may be repeated.\n"   \
+    "                       Without this or --tickets, only you and root are served, on "          \
+    "loopback\n"                                                                                   \
     "  --proxy-protocol CIDR\n"                                                                    \
     "                       balancers, which must send a PROXY header; may be repeated\n"          \
     "  --tls-cert FILE --tls-key FILE\n"                                                           \

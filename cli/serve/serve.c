@@ -161,11 +161,6 @@ static bool open_authority(void *context, struct authority_files *files, struct 
     return ok;
 }
 
-static int open_verifier(void *context, struct error *error)
-{
-    return tickets_read(&((struct service *)context)->flags.tickets, error);
-}
-
 static bool open_installation(struct service *service, struct error *error)
 {
     struct words warnings = {0};
@@ -246,7 +241,8 @@ static bool serve(struct service *service, struct policy_set policies, struct er
         .policies = policies,
         .authority = &service->authority,
         .open_authority = open_authority,
-        .open_verifier = flags->tickets.are_required ? open_verifier : NULL,
+        .ticket_keys = flags->tickets.key_files,
+        .ticket_key_count = flags->tickets.key_file_count,
         .revocations = flags->tickets.revocations,
         .listeners = listeners,
         .sandbox = "serve",

@@ -5,8 +5,7 @@
 
 #include "cli/state.h"
 #include "cli/ticket/files.h"
-#include "lib/base/file.h"
-#include "lib/ticket/verifier.h"
+#include "lib/base/memory.h"
 
 bool tickets_take(struct tickets *tickets, struct arguments *arguments)
 {
@@ -77,22 +76,4 @@ void tickets_close(struct tickets *tickets)
 {
     free(tickets->own_key_file);
     free(tickets->own_revocations);
-}
-
-int tickets_read(struct tickets *tickets, struct error *error)
-{
-    struct ticket_keys keys = {0};
-    struct buffer revocations = {0};
-    struct revocations parsed = {0};
-    struct buffer encoded = {0};
-    bool ok = true;
-    for (size_t i = 0; ok && i < tickets->key_file_count; i++)
-        ok = ticket_files_read_keys(tickets->key_files[i], &keys, error);
-    ok = ok && ticket_files_read_revocations(tickets->revocations, &revocations, &parsed, error);
-    revocations_free(&parsed);
-    verifier_encode(&keys, buffer_slice(&revocations), &encoded);
-    int file = ok ? memory_file("verifier", buffer_slice(&encoded), error) : -1;
-    buffer_free(&encoded);
-    buffer_free(&revocations);
-    return file;
 }

@@ -30,6 +30,3 @@ void tickets_check(const struct tickets *tickets, const struct arguments *argume
 /* Settles where the files are, and makes the default ones on first use. Close it in any case. */
 MUST_CHECK bool tickets_open(struct tickets *tickets, struct error *error);
 void tickets_close(struct tickets *tickets);
-
-/* Reads the files as they are now. A descriptor for CONTROL_VERIFIER, or -1. */
-MUST_CHECK int tickets_read(struct tickets *tickets, struct error *error);

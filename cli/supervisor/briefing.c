@@ -72,6 +72,7 @@ bool briefing_give(const struct briefing *briefing, struct child *child, bool is
         descriptor_close(&feed[1]);
     }
     catalogue_stage(briefing->catalogue, SELECT_IN_FORCE, child);
+    ticket_watch_brief(briefing->tickets, child);
     catalogue_commit(briefing->catalogue, child);
     if (is_broker)
         rotation_brief(briefing->rotation, child);

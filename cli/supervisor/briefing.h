@@ -5,6 +5,7 @@
 #include "cli/supervisor/catalogue.h"
 #include "cli/supervisor/rotation.h"
 #include "cli/supervisor/supervisor.h"
+#include "cli/supervisor/ticket_watch.h"
 
 struct briefing {
     const struct supervisor_options *options;
@@ -12,6 +13,7 @@ struct briefing {
     struct approvals *approvals;
     struct catalogue *catalogue;
     const struct rotation *rotation;
+    const struct ticket_watch *tickets;
 };
 
 MUST_CHECK bool briefing_give(const struct briefing *briefing, struct child *child, bool is_broker,

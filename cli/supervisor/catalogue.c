@@ -83,7 +83,6 @@ static void provide_next(struct timer *timer)
 void catalogue_open(struct catalogue *catalogue)
 {
     catalogue->store = (struct store_access){.key = -1, .may_prompt = true};
-    catalogue->verifier_in_force = catalogue->verifier_proposed = -1;
     timer_init(&catalogue->provide, catalogue->loop, provide_next);
     timer_init(&catalogue->tidy, catalogue->loop, tidy);
 }
@@ -95,8 +94,6 @@ void catalogue_close(struct catalogue *catalogue)
     LIST_EACH (link, &catalogue->listings)
         listing_free(listing_of(link));
     descriptor_close(&catalogue->store.key);
-    descriptor_close(&catalogue->verifier_in_force);
-    descriptor_close(&catalogue->verifier_proposed);
 }
 
 static bool encode(const struct loaded_policy *loaded, struct buffer *encoded, struct error *error)
@@ -188,24 +185,8 @@ bool catalogue_propose(struct catalogue *catalogue, struct policy_set *set, stru
     return ok;
 }
 
-void catalogue_propose_verifier(struct catalogue *catalogue, int file)
-{
-    descriptor_close(&catalogue->verifier_proposed);
-    catalogue->verifier_proposed = file;
-}
-
-static void settle_verifier(struct catalogue *catalogue, bool adopt)
-{
-    int unwanted = adopt ? catalogue->verifier_in_force : catalogue->verifier_proposed;
-    if (adopt)
-        catalogue->verifier_in_force = catalogue->verifier_proposed;
-    catalogue->verifier_proposed = -1;
-    descriptor_close(&unwanted);
-}
-
 void catalogue_settle(struct catalogue *catalogue, bool adopt)
 {
-    settle_verifier(catalogue, adopt);
     LIST_EACH (link, &catalogue->listings) {
         struct listing *listing = listing_of(link);
         if (adopt)
@@ -261,8 +242,6 @@ void catalogue_commit(struct catalogue *catalogue, struct child *role)
             child_send_about(role, listing->generation, CONTROL_KEEP,
                              listing == catalogue->default_in_force, NULL, -1);
     }
-    if (catalogue->verifier_in_force >= 0)
-        child_send(role, CONTROL_VERIFIER, 0, NULL, catalogue->verifier_in_force);
     child_send(role, CONTROL_COMMIT, 0, NULL, -1);
 }
 

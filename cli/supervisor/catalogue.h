@@ -26,8 +26,6 @@ struct catalogue {
     struct listing *default_in_force;
     struct listing *default_proposed;
     uint32_t last_generation;
-    int verifier_in_force; /* these two are -1 without tickets */
-    int verifier_proposed;
     struct store_access store;
     struct timer provide;
     struct timer tidy;
@@ -43,8 +41,6 @@ void catalogue_close(struct catalogue *catalogue);
  */
 MUST_CHECK bool catalogue_propose(struct catalogue *catalogue, struct policy_set *set,
                                   struct error *error);
-/* Before that: takes the contents of CONTROL_VERIFIER, which are settled with the policies. */
-void catalogue_propose_verifier(struct catalogue *catalogue, int file);
 void catalogue_settle(struct catalogue *catalogue, bool adopt);
 
 enum selection {
@@ -56,7 +52,7 @@ void catalogue_stage(struct catalogue *catalogue, enum selection selection, stru
 /* Gives the two roles a channel for each worker and each policy that has a proxy login. */
 MUST_CHECK bool catalogue_connect(struct catalogue *catalogue, enum selection selection,
                                   struct error *error);
-/* Tells a role which policies, keys and revocations are in force. */
+/* Tells a role which policies are in force. */
 void catalogue_commit(struct catalogue *catalogue, struct child *role);
 
 /* The broker has these policies, and gets their secrets. */

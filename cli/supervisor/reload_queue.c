@@ -63,16 +63,6 @@ static bool propose_authority(struct reload_queue *queue, struct error *error)
     return true;
 }
 
-bool reload_queue_propose_verifier(struct reload_queue *queue, struct error *error)
-{
-    const struct supervisor_options *options = queue->options;
-    if (!options->open_verifier)
-        return true;
-    int file = options->open_verifier(options->context, error);
-    catalogue_propose_verifier(queue->reload.catalogue, file);
-    return file >= 0;
-}
-
 static void on_due(struct timer *timer)
 {
     struct reload_queue *queue = CONTAINER_OF(timer, struct reload_queue, due);
@@ -87,13 +77,18 @@ static void on_due(struct timer *timer)
     struct policy_set policies = {0};
     if (!audit_log_reopen(queue->log, &error))
         keep_old_log(queue, error.message);
+    /* Before all that can fail, since a key that is removed must go in any case. */
+    if (!ticket_watch_read_all(queue->tickets, &error)) {
+        on_reloaded(&queue->reload, error.message);
+        return;
+    }
     if (!queue->options->load)
         on_reloaded(&queue->reload, "this instance cannot read its policy again; restart it");
     else if (!queue->roles_are_ready(queue))
         on_reloaded(&queue->reload, "the proxy or the broker is restarting; try again");
     else if (!queue->options->load(queue->options->context, &policies, &queue->caveats, &error))
         refuse_policy(queue, error.message);
-    else if (!reload_queue_propose_verifier(queue, &error) || !propose_authority(queue, &error))
+    else if (!propose_authority(queue, &error))
         on_reloaded(&queue->reload, error.message);
     else
         reload_begin(&queue->reload, &policies);

@@ -6,11 +6,13 @@
 
 #include "cli/supervisor/reload.h"
 #include "cli/supervisor/supervisor.h"
+#include "cli/supervisor/ticket_watch.h"
 
-/* Set the first three, and call reload_queue_init(). It lives in the supervisor. */
+/* Set the first four, and call reload_queue_init(). It lives in the supervisor. */
 struct reload_queue {
     const struct supervisor_options *options;
     struct audit_log *log;
+    struct ticket_watch *tickets;
     bool (*roles_are_ready)(struct reload_queue *queue);
 
     struct reload reload;
@@ -21,8 +23,6 @@ struct reload_queue {
 };
 
 void reload_queue_init(struct reload_queue *queue, struct catalogue *catalogue);
-/* Gives the catalogue the verifier's file, if tickets are in use. The start needs this too. */
-MUST_CHECK bool reload_queue_propose_verifier(struct reload_queue *queue, struct error *error);
 /* Never calls back before it returns. */
 void reload_queue_add(struct reload_queue *queue, struct reload_wait *wait, bool may_begin);
 

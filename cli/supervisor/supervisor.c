@@ -46,6 +46,7 @@ struct supervisor {
     struct catalogue catalogue;
     struct reload_queue reloads;
     struct resolv_watch resolv_watch;
+    struct ticket_watch tickets;
     struct supervised proxy;
     struct supervised broker;
 };
@@ -75,8 +76,12 @@ static struct supervised *other_than(struct supervised *role)
 static bool brief(struct supervised *role, struct error *error)
 {
     struct supervisor *supervisor = role->supervisor;
-    struct briefing briefing = {&supervisor->options, supervisor->log, supervisor->approvals,
-                                &supervisor->catalogue, &supervisor->reloads.reload.rotation};
+    struct briefing briefing = {&supervisor->options,
+                                supervisor->log,
+                                supervisor->approvals,
+                                &supervisor->catalogue,
+                                &supervisor->reloads.reload.rotation,
+                                &supervisor->tickets};
     return briefing_give(&briefing, &role->child, is_broker(role), error);
 }
 
@@ -172,7 +177,8 @@ static void on_child_message(struct child *child, const struct control_message *
         child_kill(&role->supervisor->proxy.child);
     } else if (is_broker(role) && catalogue_take(&role->supervisor->catalogue, message)) {
         reload_advance(&role->supervisor->reloads.reload);
-    } else if (!reload_take(&role->supervisor->reloads.reload, child, message)) {
+    } else if (!ticket_watch_take(&role->supervisor->tickets, child, message) &&
+               !reload_take(&role->supervisor->reloads.reload, child, message)) {
         child_kill(child);
     }
 }
@@ -209,6 +215,7 @@ static void on_child_exit(struct child *child, int status)
         catalogue_lose_broker(&role->supervisor->catalogue);
     else
         metrics_lose_proxy(role->supervisor->options.metrics);
+    ticket_watch_lose_role(&role->supervisor->tickets, child);
     reload_lose_role(&role->supervisor->reloads.reload, child);
     if (!role->failure.message[0])
         process_describe_end(is_broker(role) ? "the broker" : "the proxy", status, &role->failure);
@@ -273,6 +280,12 @@ void supervisor_reload(struct supervisor *supervisor, struct reload_wait *wait)
     reload_queue_add(&supervisor->reloads, wait, supervisor->phase == PHASE_RUNNING);
 }
 
+bool supervisor_read_revocations(struct supervisor *supervisor, struct reload_wait *wait,
+                                 struct error *error)
+{
+    return ticket_watch_await_list(&supervisor->tickets, wait, error);
+}
+
 static void init_role(struct supervisor *supervisor, struct supervised *role, const char *name)
 {
     static const struct child_events events = {on_child_message, on_child_line, on_child_exit};
@@ -334,12 +347,16 @@ struct supervisor *supervisor_start(struct loop *loop, const struct supervisor_o
     catalogue_open(&supervisor->catalogue);
     if (options->store && options->store->key >= 0)
         supervisor->catalogue.store.key = fcntl(options->store->key, F_DUPFD_CLOEXEC, 0);
+    supervisor->tickets = (struct ticket_watch){
+        .options = &supervisor->options,
+        .roles = {{.child = &supervisor->proxy.child}, {.child = &supervisor->broker.child}}};
     supervisor->reloads = (struct reload_queue){.options = &supervisor->options,
                                                 .log = supervisor->log,
+                                                .tickets = &supervisor->tickets,
                                                 .roles_are_ready = roles_are_ready};
     reload_queue_init(&supervisor->reloads, &supervisor->catalogue);
 
-    bool ok = reload_queue_propose_verifier(&supervisor->reloads, error) &&
+    bool ok = ticket_watch_open(&supervisor->tickets, loop, error) &&
               catalogue_propose(&supervisor->catalogue, &supervisor->options.policies, error);
     catalogue_settle(&supervisor->catalogue, ok);
     if (ok && start_roles(supervisor, error))
@@ -401,6 +418,7 @@ void supervisor_stop(struct supervisor *supervisor, uint32_t grace)
     stop_role(&supervisor->broker, 0);
     approvals_free(supervisor->approvals);
     catalogue_close(&supervisor->catalogue);
+    ticket_watch_close(&supervisor->tickets);
     reload_queue_close(&supervisor->reloads);
     if (!audit_log_close(supervisor->log) && was_running)
         notice(supervisor, "some audit records could not be written");

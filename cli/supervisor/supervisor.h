@@ -41,7 +41,9 @@ struct supervisor_options {
     const char *sandbox;      /* the name in audit records */
     const struct gate_plan *gates;
     size_t gate_count;
-    const char *revocations; /* the absolute path that `open_verifier` reads; or null */
+    const char *revocations;        /* an absolute path, if clients need tickets; or null */
+    const char *const *ticket_keys; /* with that: the files of public keys */
+    size_t ticket_key_count;
     struct audit_file *audit;
     struct metrics *metrics; /* or null */
     unsigned workers;
@@ -54,8 +56,7 @@ struct supervisor_options {
     /* Loads the policies anew, into an empty set. `caveats` says what of them cannot apply. */
     bool (*load)(void *context, struct policy_set *policies, struct words *caveats,
                  struct error *error);
-    /* Each may be null. With the first, clients need tickets: it gives CONTROL_VERIFIER's file. */
-    int (*open_verifier)(void *context, struct error *error);
+    /* Each may be null. */
     bool (*open_authority)(void *context, struct authority_files *files, struct words *caveats,
                            struct error *error);
     void (*on_reload_begun)(void *context);
@@ -96,6 +97,13 @@ struct reload_wait {
 /* Reads the policies again, after any reload that is under way. Never calls back before it returns.
  */
 void supervisor_reload(struct supervisor *supervisor, struct reload_wait *wait);
+
+/*
+ * Reads the revocations now, whatever a reload is doing. Unless that fails, `done` follows once no
+ * role accepts what they revoke. Never calls back before it returns.
+ */
+MUST_CHECK bool supervisor_read_revocations(struct supervisor *supervisor, struct reload_wait *wait,
+                                            struct error *error);
 
 /*
  * Stops accepting and gives open exchanges `grace` milliseconds. Runs the loop until the roles have

@@ -52,17 +52,14 @@ bool ticket_files_read_keys(const char *path, struct ticket_keys *keys, struct e
     return ok || error_wrap(error, "%s", path);
 }
 
-bool ticket_files_read_revocations(const char *path, struct buffer *text,
-                                   struct revocations *revocations, struct error *error)
+bool ticket_files_read_list(const char *path, struct buffer *text, struct error *error)
 {
     if (ticket_file_is_absent(path))
         return error_set(error,
                          "%s: the list of revocations is missing; restore it, or start an empty "
                          "one with `keyhole ticket revoke --create --revocations FILE`",
                          path);
-    return (read_regular(path, REVOCATIONS_SIZE_LIMIT, text, error) &&
-            revocations_parse(buffer_slice(text), revocations, error)) ||
-           error_wrap(error, "%s", path);
+    return read_regular(path, REVOCATIONS_SIZE_LIMIT, text, error) || error_wrap(error, "%s", path);
 }
 
 static bool read_pair(const char *path, struct ticket_secret_key *secret, struct ticket_key *key,

@@ -21,9 +21,8 @@ MUST_CHECK bool ticket_files_read_keys(const char *path, struct ticket_keys *key
 /* For `ticket issue` alone. */
 MUST_CHECK bool ticket_files_read_secret_key(const char *state, struct ticket_secret_key *secret,
                                              struct error *error);
-/* Whether or not this succeeds, free `text` and `revocations`. */
-MUST_CHECK bool ticket_files_read_revocations(const char *path, struct buffer *text,
-                                              struct revocations *revocations, struct error *error);
+/* Adds the text of a list of revocations, unparsed. */
+MUST_CHECK bool ticket_files_read_list(const char *path, struct buffer *text, struct error *error);
 
 /* Waits for the other writers of files in this folder. Closing the result lets the next one in. */
 MUST_CHECK int ticket_files_lock(const char *folder, struct error *error);

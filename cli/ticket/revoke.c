@@ -1,11 +1,11 @@
-/* keyhole ticket revoke: adds to the list, and has the instances that read it reload. */
+/* keyhole ticket revoke: adds to the list, and has the instances that read it do so now. */
 #include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/control/reload.h"
+#include "cli/control/instances.h"
 #include "cli/state.h"
 #include "cli/ticket/actions.h"
 #include "cli/ticket/event.h"
@@ -14,6 +14,10 @@
 #include "lib/audit/record.h"
 #include "lib/base/encoding.h"
 #include "lib/base/file.h"
+
+enum {
+    CONFIRMATION_PATIENCE = 30 * 1000, /* milliseconds */
+};
 
 struct order {
     struct ticket target; /* with no id, all of the holder's; with neither, nothing */
@@ -105,7 +109,9 @@ static bool add_entry(const char *path, const struct ticket *target, struct erro
     struct buffer old = {0};
     struct buffer new = {0};
     struct revocations revocations = {0};
-    bool ok = ticket_files_read_revocations(path, &old, &revocations, error);
+    bool ok = ticket_files_read_list(path, &old, error) &&
+              (revocations_parse(buffer_slice(&old), &revocations, error) ||
+               error_wrap(error, "%s", path));
     if (ok && !table_get(&revocations.ids, slice_of(target->id))) {
         buffer_append(&new, slice_take(buffer_slice(&old), revocations.end));
         if (target->id[0])
@@ -143,19 +149,36 @@ static bool reads_list(const struct instance *instance, const void *path)
     return is_reader;
 }
 
-static bool reload_readers(const char *path, struct error *error)
+static bool confirm(struct instances *instances, struct error *error)
+{
+    instances_ask(instances, json_pack("{ss}", "command", "revocations"), CONFIRMATION_PATIENCE);
+    bool ok = true;
+    LIST_EACH (link, &instances->all) {
+        const char *failure = instance_failure(INSTANCE_OF(link));
+        char *name = instance_describe(INSTANCE_OF(link));
+        if (failure)
+            report("%s: not confirmed: %s", name, failure);
+        else
+            (void)printf("%s: in force\n", name);
+        free(name);
+        ok &= !failure;
+    }
+    return ok || error_set(error, "the list has the revocation, but an instance that has not "
+                                  "confirmed it may still accept what was revoked");
+}
+
+static bool tell_readers(const char *path, struct error *error)
 {
     struct instances instances;
     bool ok = instances_open(&instances, NULL, error) && instances_gather(&instances, error);
     if (ok)
         instances_keep(&instances, reads_list, path);
     if (ok && instances.all.count == 0)
-        report("no running instance of yours reads %s; any other learns of this when it has "
-               "that file and reloads",
+        report("no running instance of yours reads %s; any other learns of this within a second "
+               "of having that file",
                path);
-    else if (ok && instances_reload(&instances) != EXIT_FINE)
-        ok = error_set(error, "an instance that has not reloaded still accepts what was revoked; "
-                              "mend the fault and run `keyhole reload`");
+    else if (ok)
+        ok = confirm(&instances, error);
     instances_close(&instances);
     return ok;
 }
@@ -175,7 +198,7 @@ static bool revoke_in(const char *path, const struct order *order, struct error 
     free(what);
     if (!is_logged)
         report("%s", unlogged.message);
-    return reload_readers(path, error) &&
+    return tell_readers(path, error) &&
            (is_logged || error_set(error, "the revocation holds, but is not in the audit log"));
 }
 

@@ -271,22 +271,6 @@ def test_a_damaged_or_vanished_list_changes_nothing_and_stops_start_up(keyhole, 
     assert_nowhere(good, server, origin)
 
 
-def test_revoke_fails_aloud_while_a_bad_policy_keeps_it_from_taking_effect(keyhole, policy, origin):
-    policy.allow(f"http://{HOST}")
-    secret = policy.secret(to=[OTHER_HOST])
-    ticket = issue(keyhole)
-    server = keyhole.serve("--tickets")
-    policy.allow("more.example.com")
-    policy.write()
-    secret.file.write_text("")  # It fails late, in the broker.
-    result = keyhole.command("ticket", "revoke", id_of(ticket))
-    assert result.returncode == 1 and "still accepts" in result.stderr
-    assert outcome(server, ticket) == OK
-    policy.save(secret)
-    reload(server)
-    assert outcome(server, ticket) == REFUSED
-
-
 def test_public_keys_alone_accept_a_stored_ticket_and_can_be_rotated(keyhole, policy, origin):
     policy.allow(HOST, f"http://{HOST}")
     issuer = {"KEYHOLE_STATE_DIR": str(keyhole.folder / "issuer")}
