@@ -52,14 +52,15 @@ static bool is_welcome(const struct arrival *arrival)
 static enum state refuse(struct arrival *arrival, enum refusal refusal)
 {
     struct worker *worker = arrival->worker;
-    if (!record_budget_take(&proxy_worker_of(worker)->refused_arrivals,
-                            &(struct endpoint){.address = arrival->client}, clock_now()))
-        return STATE_CLOSED;
+    bool is_listed =
+        record_budget_take(&proxy_worker_of(worker)->refused_arrivals,
+                           &(struct endpoint){.address = arrival->client}, clock_now());
     char client[ADDRESS_TEXT_SIZE];
     worker_record(worker, &(struct audit_record){
                               .time = audit_clock(),
                               .id = worker->next_id++,
                               .sandbox = slice_of(worker->role->sandbox),
+                              .is_unlisted = !is_listed,
                               .refusal = refusal,
                               .client = address_format(&arrival->client, client),
                           });

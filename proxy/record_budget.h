@@ -1,4 +1,4 @@
-/* Bounds how many refused connections are logged, so that a port scan cannot fill the disk. */
+/* Bounds how many refused connections are listed, so that a port scan hides no refused request. */
 #pragma once
 
 #include "config/address.h"
@@ -15,7 +15,7 @@ struct record_budget {
 };
 
 /*
- * Whether to log a connection, at `now` in milliseconds. Repeats of the last one get only half of
+ * Whether to list a connection, at `now` in milliseconds. Repeats of the last one get only half of
  * the burst, so that a client that keeps retrying does not hide the others.
  */
 MUST_CHECK bool record_budget_take(struct record_budget *budget, const struct endpoint *dialled,

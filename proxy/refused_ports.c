@@ -30,8 +30,6 @@ struct address refused_ports_assign(void *context, struct slice name)
 
 static void record_refusal(struct refused_ports *ports, const struct endpoint *dialled)
 {
-    if (!record_budget_take(&ports->budget, dialled, clock_now()))
-        return;
     struct proxy *proxy = ports->proxy;
     struct worker *worker = proxy->role.workers[0];
     const struct policy *policy = policy_of(ports);
@@ -40,6 +38,7 @@ static void record_refusal(struct refused_ports *ports, const struct endpoint *d
         .id = worker->next_id++,
         .sandbox = ports->gate ? ports->gate->sandbox : slice_of(proxy->role.sandbox),
         .policy = policy ? policy->name : ports->gate->policy,
+        .is_unlisted = !record_budget_take(&ports->budget, dialled, clock_now()),
         .refusal = REFUSAL_NOT_ALLOWED,
         .scheme = SLICE("tcp"),
         .port = dialled->port,

@@ -38,6 +38,8 @@ static const struct field record_fields[] = {
     {SLICE_INIT("learning"), JSON_TRUE, AT(learning)},
     {SLICE_INIT("event"), JSON_STRING, AT(event)},
     {SLICE_INIT("detail"), JSON_STRING, AT(detail)},
+    {SLICE_INIT("count"), JSON_REAL, AT(count)},
+    {SLICE_INIT("until"), JSON_STRING, AT(until)},
     {SLICE_INIT("outcome"), JSON_STRING, AT(outcome)},
     {SLICE_INIT("by"), JSON_OBJECT, AT(by.is_named)},
     {{0}, JSON_NULL, 0},

@@ -26,6 +26,8 @@ struct entry {
     bool learning;        /* the start of such a run */
     struct slice secrets; /* names, separated by commas */
     struct slice event, detail, outcome;
+    uint64_t count;     /* of a flood's refusals */
+    struct slice until; /* the time of the last record that was discarded */
     struct {
         bool is_named;
         struct slice signal, user;

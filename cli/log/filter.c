@@ -70,10 +70,15 @@ static bool is_chosen(const struct filter_choices *choices, struct slice text,
     return choices->count == 0;
 }
 
+bool filter_has_sandbox(const struct filter *filter, struct slice sandbox)
+{
+    return is_chosen(&filter->sandboxes, sandbox, slice_equal);
+}
+
 bool filter_passes(const struct filter *filter, const struct entry *entry)
 {
     return (!filter->denied || entry->denied) &&
            (!filter->has_since || entry->time >= filter->since) &&
-           is_chosen(&filter->sandboxes, entry->sandbox, slice_equal) &&
+           filter_has_sandbox(filter, entry->sandbox) &&
            is_chosen(&filter->hosts, entry->host, host_matches);
 }

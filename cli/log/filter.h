@@ -23,4 +23,5 @@ struct filter {
 
 /* False if the current flag is not a filter's. */
 bool filter_take(struct filter *filter, struct arguments *arguments);
+bool filter_has_sandbox(const struct filter *filter, struct slice sandbox);
 bool filter_passes(const struct filter *filter, const struct entry *entry);

@@ -6,6 +6,7 @@
 
 #include "cli/commands.h"
 #include "cli/log/filter.h"
+#include "cli/log/gaps.h"
 #include "cli/log/rows.h"
 #include "cli/log/source.h"
 #include "cli/log/totals.h"
@@ -54,6 +55,7 @@ struct viewer {
     struct unfinished unfinished;
     bool live; /* following, and past what was in the log already */
     uint64_t bad_lines;
+    struct gaps gaps;
 
     struct buffer output;
     bool unread; /* the reader of the output has left */
@@ -89,7 +91,10 @@ static void show_proposal(struct viewer *viewer)
 
 static void show(struct viewer *viewer, const struct entry *entry)
 {
-    if (!filter_passes(&viewer->filter, entry))
+    bool passes = filter_passes(&viewer->filter, entry);
+    if (!passes || viewer->suggest || viewer->summary)
+        gaps_add(&viewer->gaps, &viewer->filter, entry);
+    if (!passes)
         return;
     if (viewer->suggest)
         propose(viewer->proposal, entry);
@@ -184,6 +189,7 @@ static bool wait_for_more(struct viewer *viewer, struct error *error)
         return false;
     if (viewer->input.follow) {
         report_bad_lines(viewer);
+        gaps_report(&viewer->gaps);
         viewer->live = true;
     }
     viewer->unread = viewer->unread || !source_wait(viewer->source);
@@ -198,6 +204,7 @@ static bool finish(struct viewer *viewer, struct error *error)
     show_ending(viewer);
     bool flushed = flush(viewer, error);
     report_bad_lines(viewer);
+    gaps_report(&viewer->gaps);
     return flushed;
 }
 

@@ -93,7 +93,8 @@ static bool supervise(struct run *run, struct job_result *result, struct error *
     }
     bool ok = supervisor && job_run(loop, run->sandbox, &run->launch, result, error);
     control_server_stop(control);
-    supervisor_stop(supervisor, STOP_GRACE);
+    if (!supervisor_stop(supervisor, STOP_GRACE) && ok)
+        ok = error_set(error, "the command has ended, but the audit log is incomplete");
     loop_free(loop);
     free(listeners);
     free(name);

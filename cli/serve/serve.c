@@ -209,8 +209,8 @@ static bool supervise(struct service *service, const struct supervisor_options *
     }
 
     struct supervisor *supervisor = supervisor_start(loop, options, error);
-    bool started = supervisor != NULL;
-    if (started) {
+    bool ok = supervisor != NULL;
+    if (ok) {
         struct control_server *control =
             control_server_start(loop, supervisor, options->sandbox, error);
         if (!control)
@@ -225,11 +225,12 @@ static bool supervise(struct service *service, const struct supervisor_options *
         control_server_stop(control);
         listening_stop(&service->flags.listening);
         interfaces_stop_listening(&flags->interfaces);
-        supervisor_stop(supervisor, DRAIN_GRACE);
+        ok = supervisor_stop(supervisor, DRAIN_GRACE) ||
+             error_set(error, "stopped with the audit log incomplete");
     }
     for (size_t i = 0; i < COUNT_OF(signals); i++)
         watch_stop(&signals[i].watch);
-    return started;
+    return ok;
 }
 
 static bool serve(struct service *service, struct policy_set policies, struct error *error)

@@ -12,6 +12,7 @@
 
 #include "cli/state.h"
 #include "lib/audit/files.h"
+#include "lib/audit/record.h"
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
 
@@ -123,6 +124,7 @@ static bool change_to(struct audit_file *file, int descriptor)
     REQUIRE(dup3(descriptor, file->descriptor, O_CLOEXEC) >= 0);
     close(descriptor);
     file->begun = 0;
+    file->changes++;
     return true;
 }
 
@@ -137,6 +139,20 @@ bool audit_file_reopen(struct audit_file *file, struct error *error)
     return change_to(file, open_at_new_line(file->path, error));
 }
 
+/* A log that cannot take this line fails the write that follows too, which is reported. */
+static void note_discarded(const char *path, const struct stat *discarded)
+{
+    struct buffer line = {0};
+    struct timespec last = discarded->st_mtim;
+    audit_discard_write_json((uint64_t)last.tv_sec * 1000000 + (uint64_t)last.tv_nsec / 1000,
+                             &line);
+    int descriptor = open_for_appending(path);
+    if (descriptor >= 0)
+        (void)!write(descriptor, buffer_slice(&line).data, buffer_length(&line));
+    descriptor_close(&descriptor);
+    buffer_free(&line);
+}
+
 /* Stops at the first gap, so that a rotation that keeps failing does not eat the old files. */
 static void shift_files(const char *path)
 {
@@ -147,8 +163,12 @@ static void shift_files(const char *path)
     unsigned age = 1;
     while (age < AUDIT_OLD_FILES && access(names[age], F_OK) == 0)
         age++;
+    struct stat oldest;
+    bool discards = stat(names[age], &oldest) == 0;
     while (age > 0 && rename(names[age - 1], names[age]) == 0)
         age--;
+    if (discards && age < AUDIT_OLD_FILES)
+        note_discarded(path, &oldest);
 
     for (size_t i = 0; i < COUNT_OF(names); i++)
         free(names[i]);

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "lib/base/slice.h"
@@ -17,6 +18,7 @@ struct audit_file {
     bool is_standard; /* standard output or error, which is never reopened */
     bool is_exposed;  /* set by the owner: a sandbox can change what the path leads to */
     bool is_shared;   /* a standard stream that can block, and whose flags are not ours to change */
+    uint64_t changes; /* of file, so far */
     size_t begun;     /* bytes of the next line that this file has already */
 };
 

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "cli/supervisor/floods.h"
 #include "lib/base/reader.h"
 #include "lib/net/stream.h"
 
@@ -10,7 +11,7 @@ enum {
     RECORD_LIMIT = 64 * 1024,
     JSON_GROWTH = 3,                  /* a usual line is under so many times its record */
     PENDING_LIMIT = 4 * 1024 * 1024,  /* above this, records wait in the roles */
-    CLOSING_LIMIT = 64 * 1024 * 1024, /* they cannot while stopping, so refusals are dropped */
+    CLOSING_LIMIT = 64 * 1024 * 1024, /* they cannot while stopping, so refusals are counted */
     RETRY = 100,                      /* milliseconds */
     PATIENCE = 1000,                  /* for a pipe whose reader is slow */
 };
@@ -21,6 +22,7 @@ struct audit_log {
     struct audit_log_owner owner;
     struct list feeds;
     struct buffer pending;
+    struct floods floods;
     struct watch writable;
     struct timer retry;
     uint64_t stuck_since; /* 0 while writes go through */
@@ -83,6 +85,11 @@ static void on_writable(struct watch *watch)
     write_pending(CONTAINER_OF(watch, struct audit_log, writable));
 }
 
+static void on_counted(struct floods *floods)
+{
+    write_pending(CONTAINER_OF(floods, struct audit_log, floods));
+}
+
 /* False if the feed holds something that is not a record. */
 static bool read_records(struct feed *feed)
 {
@@ -100,10 +107,11 @@ static bool read_records(struct feed *feed)
         if (!audit_record_decode(encoded, &record) ||
             (record.secrets.length + record.scrubbed.length > 0 && !feed->from_broker))
             return false;
-        if (record.allowed || buffer_length(&log->pending) < CLOSING_LIMIT)
-            audit_record_write_json(&record, &log->pending);
+        bool has_room = !record.is_unlisted && buffer_length(&log->pending) < CLOSING_LIMIT;
+        if (record.lost || (!record.allowed && !has_room))
+            floods_count(&log->floods, &record);
         else
-            log->lost = true;
+            floods_write(&log->floods, &record, log->file->rotates ? log->file->changes + 1 : 0);
         log->owner.on_record(log->owner.context, &record);
         buffer_consume(input, sizeof length + length);
     }
@@ -184,6 +192,8 @@ struct audit_log *audit_log_new(struct loop *loop, struct audit_file *file,
     log->loop = loop;
     log->file = file;
     log->owner = owner;
+    log->floods = (struct floods){.loop = loop, .lines = &log->pending, .on_counted = on_counted};
+    floods_open(&log->floods);
     watch_init(&log->writable, loop, file->descriptor, WATCH_WRITE, on_writable);
     timer_init(&log->retry, loop, on_retry);
     return log;
@@ -206,7 +216,11 @@ void audit_log_begin_closing(struct audit_log *log)
 bool audit_log_close(struct audit_log *log)
 {
     audit_log_begin_closing(log);
-    while (log->feeds.count || (buffer_length(&log->pending) && !log->problem))
+    while (log->feeds.count)
+        loop_turn(log->loop);
+    floods_close(&log->floods);
+    write_pending(log);
+    while (buffer_length(&log->pending) && !log->problem)
         loop_turn(log->loop);
 
     bool complete = !log->lost && buffer_length(&log->pending) == 0;

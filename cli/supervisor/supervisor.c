@@ -41,6 +41,7 @@ struct supervisor {
         PHASE_STOPPING
     } phase;
     bool is_withdrawn;
+    bool has_lost_role; /* while stopping, and with it the records that it held */
     struct audit_log *log;
     struct approvals *approvals;
     struct catalogue catalogue;
@@ -222,8 +223,10 @@ static void on_child_exit(struct child *child, int status)
 
     if (role->supervisor->phase == PHASE_RUNNING)
         schedule_restart(role);
-    else if (role->supervisor->phase == PHASE_STOPPING && was_ready && status != 0)
+    if (role->supervisor->phase == PHASE_STOPPING && was_ready && status != 0) {
         notice(role->supervisor, "%s", role->failure.message);
+        role->supervisor->has_lost_role = true;
+    }
 }
 
 static void on_restart(struct timer *timer)
@@ -247,7 +250,7 @@ static void on_record(void *context, const struct audit_record *record)
 {
     const struct supervisor_options *options = &((struct supervisor *)context)->options;
     metrics_count_record(options->metrics, record);
-    if (options->on_record && !record->lost && !record->is_early)
+    if (options->on_record && !record->lost && !record->is_early && !record->is_unlisted)
         options->on_record(options->context, record);
 }
 
@@ -361,7 +364,7 @@ struct supervisor *supervisor_start(struct loop *loop, const struct supervisor_o
     catalogue_settle(&supervisor->catalogue, ok);
     if (ok && start_roles(supervisor, error))
         return supervisor;
-    supervisor_stop(supervisor, 0);
+    (void)supervisor_stop(supervisor, 0);
     return NULL;
 }
 
@@ -402,10 +405,10 @@ static void stop_role(struct supervised *role, uint32_t grace)
     timer_cancel(&role->deadline);
 }
 
-void supervisor_stop(struct supervisor *supervisor, uint32_t grace)
+bool supervisor_stop(struct supervisor *supervisor, uint32_t grace)
 {
     if (!supervisor)
-        return;
+        return true;
     bool was_running = supervisor->phase == PHASE_RUNNING;
     supervisor->phase = PHASE_STOPPING;
     audit_log_begin_closing(supervisor->log);
@@ -420,7 +423,11 @@ void supervisor_stop(struct supervisor *supervisor, uint32_t grace)
     catalogue_close(&supervisor->catalogue);
     ticket_watch_close(&supervisor->tickets);
     reload_queue_close(&supervisor->reloads);
-    if (!audit_log_close(supervisor->log) && was_running)
-        notice(supervisor, "some audit records could not be written");
+    bool is_written = audit_log_close(supervisor->log);
+    bool is_complete = is_written && !supervisor->has_lost_role;
+    if (was_running && !is_complete)
+        notice(supervisor, is_written ? "its last audit records may be missing"
+                                      : "some audit records could not be written");
     free(supervisor);
+    return is_complete;
 }

@@ -107,6 +107,7 @@ MUST_CHECK bool supervisor_read_revocations(struct supervisor *supervisor, struc
 
 /*
  * Stops accepting and gives open exchanges `grace` milliseconds. Runs the loop until the roles have
- * gone and all records are written, and frees the supervisor. Takes null.
+ * gone and all records are written, and frees the supervisor. Takes null. False, after a notice,
+ * if records may be missing from the log.
  */
-void supervisor_stop(struct supervisor *supervisor, uint32_t grace);
+bool supervisor_stop(struct supervisor *supervisor, uint32_t grace);

@@ -1,2 +1,3 @@
-audit_library = static_library('audit', 'record.c', c_args: strict, dependencies: base)
+audit_library = static_library('audit', 'ration.c', 'record.c',
+  c_args: strict, dependencies: base)
 audit = declare_dependency(link_with: audit_library, dependencies: base)

@@ -1,5 +1,6 @@
 #include "lib/audit/record.h"
 
+#include <inttypes.h>
 #include <time.h>
 
 #include "lib/base/encoding.h"
@@ -52,6 +53,7 @@ void audit_record_encode(const struct audit_record *record, struct buffer *outpu
     buffer_put_u64(output, record->bytes_down);
     buffer_put_u64(output, record->lost);
     buffer_put_u8(output, record->is_early);
+    buffer_put_u8(output, record->is_unlisted);
 }
 
 bool audit_record_decode(struct slice input, struct audit_record *record)
@@ -87,6 +89,7 @@ bool audit_record_decode(struct slice input, struct audit_record *record)
     record->bytes_down = reader_u64(&reader);
     record->lost = reader_u64(&reader);
     record->is_early = reader_choice(&reader, 2);
+    record->is_unlisted = reader_choice(&reader, 2);
     return reader_done(&reader);
 }
 
@@ -270,6 +273,50 @@ void audit_start_write_json(struct slice sandbox, struct slice policy_path, bool
     open_event(output, "start", sandbox, policy_path);
     write_if_set(output, KEY("learning"), is_learning);
     buffer_append(output, SLICE("}\n"));
+}
+
+static void write_time(struct buffer *output, struct slice key, uint64_t time)
+{
+    buffer_append(output, key);
+    buffer_put_u8(output, '"');
+    audit_write_time(output, time);
+    buffer_put_u8(output, '"');
+}
+
+void audit_flood_write_json(const struct audit_flood *flood, struct buffer *output)
+{
+    struct buffer detail = {0};
+    uint64_t total = 0;
+    uint64_t of_code = 0;
+    buffer_append(&detail, SLICE("refusals not listed:"));
+    for (enum refusal each = REFUSAL_NONE; each < REFUSAL_COUNT; each++) {
+        struct slice code = slice_of(refusal_code(each));
+        of_code += flood->counts[each];
+        /* Reasons that share a code are neighbours. */
+        if (!of_code || (each + 1 < REFUSAL_COUNT && slice_is(code, refusal_code(each + 1))))
+            continue;
+        buffer_printf(&detail, "%s %" PRIu64 " %s", total ? "," : "", of_code,
+                      code.length ? code.data : "unfinished");
+        total += of_code;
+        of_code = 0;
+    }
+    open_event(output, "flood", flood->sandbox, buffer_slice(&detail));
+    write_text(output, KEY("policy"), flood->policy);
+    write_number(output, KEY("count"), total);
+    write_time(output, KEY("since"), flood->since);
+    buffer_append(output, SLICE("}\n"));
+    buffer_free(&detail);
+}
+
+void audit_discard_write_json(uint64_t until, struct buffer *output)
+{
+    struct buffer detail = {0};
+    buffer_append(&detail, SLICE("rotation removed the records up to "));
+    audit_write_time(&detail, until);
+    open_event(output, "discarded", SLICE(""), buffer_slice(&detail));
+    write_time(output, KEY("until"), until);
+    buffer_append(output, SLICE("}\n"));
+    buffer_free(&detail);
 }
 
 static void write_actor(struct buffer *output, const struct audit_actor *actor)

@@ -23,6 +23,7 @@ struct audit_record {
     struct slice ticket; /* the id of the client's, if its signature is good */
     bool is_early; /* of an exchange that is still open: its line has "event", not "decision" */
     bool allowed;
+    bool is_unlisted;     /* a refusal past its role's own budget, which the log only counts */
     enum refusal refusal; /* on an allowed exchange: why it failed */
     struct slice rule;
     struct slice suggestion; /* with not-allowed: a rule that would allow it */
@@ -62,6 +63,18 @@ void audit_event_write_json(const char *event, struct slice sandbox, struct slic
 /* The same for "start", which also says whether the run is learning. */
 void audit_start_write_json(struct slice sandbox, struct slice policy_path, bool is_learning,
                             struct buffer *output);
+
+/* Refusals that the log does not list. */
+struct audit_flood {
+    struct slice sandbox;
+    struct slice policy;
+    uint64_t since; /* when the first was counted */
+    uint64_t counts[REFUSAL_COUNT];
+};
+
+void audit_flood_write_json(const struct audit_flood *flood, struct buffer *output);
+/* Adds the line which says that rotation has removed the records up to this time. */
+void audit_discard_write_json(uint64_t until, struct buffer *output);
 
 /* Who asked for a control action: a signal, or else a process on the control socket. */
 struct audit_actor {

@@ -29,7 +29,7 @@ def paths_in(log):
 
 
 def logged_paths(keyhole):
-    shown = keyhole.command("log", "--json", "--denied").stdout.splitlines()
+    shown = keyhole.command("log", "--json", "--host", HOST).stdout.splitlines()
     return [json.loads(line)["path"] for line in shown]
 
 
@@ -40,7 +40,8 @@ def reload(server):
 
 
 @pytest.mark.release
-def test_instances_that_share_the_default_log_rotate_it_once_and_lose_nothing(keyhole):
+def test_instances_that_share_the_default_log_rotate_it_once_and_lose_nothing(keyhole, origin):
+    keyhole.policy.allow(f"http://{HOST}")
     servers = [keyhole.serve(default_log=True) for _ in range(3)]
     log = keyhole.state / "audit.jsonl"
     rotations = []
@@ -49,7 +50,7 @@ def test_instances_that_share_the_default_log_rotate_it_once_and_lose_nothing(ke
         client, sent = servers[index].dial(), []
         while len(rotations) < OLD_FILES and len(sent) < 20_000:
             sent.append(f"/{index}/{len(sent)}")
-            client.get(f"https://{HOST}{sent[-1]}")
+            client.get(f"http://{HOST}{sent[-1]}")
         return sent
 
     with concurrent.futures.ThreadPoolExecutor() as pool:
@@ -124,5 +125,6 @@ def test_serve_stops_by_itself_with_an_unwritable_log_and_a_full_backlog(keyhole
         client.send(client.encode(target=f"https://{HOST}/".ljust(2048, "x")) * 50)
         for _ in range(50):
             client.read_reply()
+    server.expected_status = 1
     server.stop()
     assert os.path.getsize(keyhole.audit) < 4096

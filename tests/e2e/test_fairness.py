@@ -154,4 +154,6 @@ def test_a_flood_of_refusals_neither_stops_nor_hides_another_tenant(team, red, b
     lines = keyhole.audit_lines()
     assert [each["status"] for each in lines if each.get("policy") == "blue"] == [200, 403]
     lost = sum(int(each["detail"]) for each in lines if each.get("event") == "records-lost")
-    assert lost > 0 and lost + sum(each.get("policy") == "red" for each in lines) == 5000
+    kept = sum(each.get("count", 1) for each in lines if each.get("policy") == "red")
+    assert lost > 0 and lost + kept == 5000
+    assert sum(each.get("event") == "records-lost" for each in lines) < 5

@@ -5,6 +5,7 @@ import fcntl
 import json
 import os
 import resource
+import signal
 
 import pytest
 
@@ -100,6 +101,7 @@ def test_a_restarted_proxy_knows_that_the_log_is_failing(keyhole, path, origin, 
     fill(filler)
     Visitor(server).visit_until(AUDIT_FAILED)
     server.kill_role("proxy")
+    server.expected_status = 1
     assert fetch(server) == AUDIT_FAILED
 
 
@@ -108,6 +110,7 @@ def test_records_lost_at_exit_are_reported_and_spoil_no_later_one(keyhole, polic
     server = keyhole.serve()
     fill(filler)
     Visitor(server).visit_until(AUDIT_FAILED)
+    server.expected_status = 1
     server.stop()
     assert "some audit records could not be written" in server.output
 
@@ -164,17 +167,17 @@ def test_refusals_that_outgrow_the_backlog_are_counted(keyhole, policy):
     server = keyhole.serve()
     client = server.dial()
     request = client.encode(target=f"https://{HOST}/".ljust(2048, "x"))
-    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (0, usual[1]))
-    for _ in range(FLOOD // BURST):
-        client.send(request * BURST)
-        outcomes = {client.read_reply().outcome for _ in range(BURST)}
-    assert outcomes == {(403, "not-allowed")}
-
-    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, usual)
+    server.process.send_signal(signal.SIGSTOP)
+    try:
+        for _ in range(FLOOD // BURST):
+            client.send(request * BURST)
+            assert {client.read_reply().outcome for _ in range(BURST)} == {(403, "not-allowed")}
+    finally:
+        server.process.send_signal(signal.SIGCONT)
     wait_for(lambda: b"records-lost" in keyhole.audit.read_bytes(), "the count")
     server.stop()
     lines = keyhole.audit_lines()
     (loss,) = [line for line in lines if line.get("event") == "records-lost"]
     assert loss["sandbox"] == lines[0]["sandbox"]
-    assert sum("decision" in line for line in lines) + int(loss["detail"]) == FLOOD
+    listed_or_counted = sum(line.get("count", "decision" in line) for line in lines)
+    assert listed_or_counted + int(loss["detail"]) == FLOOD

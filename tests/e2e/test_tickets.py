@@ -197,7 +197,7 @@ def test_revoking_ends_all_that_a_ticket_has_open_and_nothing_else(keyhole, poli
     bystander = connect(server, other)
     assert {each["sandbox"] for each in Operator(keyhole).waiting(2)} == {"alice"}
 
-    assert "reloaded" in revoke(keyhole, "-", input=ticket)
+    assert "in force" in revoke(keyhole, "-", input=ticket)
     assert [each.read_reply("GET").outcome for each in asking] == [REFUSED] * 2
     assert all(each.is_closed() for each in idle + downloads + asking)
     peer.read_to_end()
@@ -289,8 +289,8 @@ def test_public_keys_alone_accept_a_stored_ticket_and_can_be_rotated(keyhole, po
     reload(server)
     assert client.is_closed()
     assert [outcome(server, each) for each in (STORED_TICKET, new)] == [REFUSED, OK]
-    assert "reloaded" not in revoke(keyhole, id_of(new))  # That is another list.
-    assert "reloaded" in revoke(keyhole, id_of(new), "--revocations", revocations)
+    assert "in force" not in revoke(keyhole, id_of(new))  # That is another list.
+    assert "in force" in revoke(keyhole, id_of(new), "--revocations", revocations)
     assert outcome(server, new) == REFUSED
 
 

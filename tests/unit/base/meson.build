@@ -1,5 +1,6 @@
 unit_tests += {
   'audit_record': [files('audit_record_test.c'), [audit]],
+  'audit_ration': [files('audit_ration_test.c'), [audit]],
   'buffer': [files('buffer_test.c'), [base, declare_dependency(link_args: '-Wl,--wrap=free')]],
   'encoding': [files('encoding_test.c'), [base]],
   'file': [files('file_test.c'), [base]],
