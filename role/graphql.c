@@ -1,11 +1,8 @@
 #include "role/graphql.h"
 
-#include <jansson.h>
-#include <pthread.h>
-#include <sodium.h>
-
 #include "config/graphql.h"
 #include "config/graphql_policy.h"
+#include "role/json.h"
 
 enum {
     QUOTE_LIMIT = 80
@@ -59,8 +56,11 @@ static bool check_form(struct exchange *exchange, const struct http_head *head)
 
 enum graphql_step graphql_check_head(struct exchange *exchange, const struct http_head *head)
 {
-    struct request request = exchange_request(exchange, head);
-    struct decision match = graphql_policy_match(exchange->policy, &request);
+    /* A rule may spell the path as the agent sent it, or as it is with a key in it. */
+    struct request sent = exchange_request(exchange, head);
+    struct decision match = graphql_policy_match(exchange->policy, &exchange->request);
+    if (match.refusal == REFUSAL_NOT_ALLOWED && !slice_equal(sent.target, exchange->request.target))
+        match = graphql_policy_match(exchange->policy, &sent);
     if (match.refusal == REFUSAL_NOT_ALLOWED)
         return GRAPHQL_STEP_FORWARD;
     if (match.refusal != REFUSAL_DENIED) {
@@ -71,19 +71,28 @@ enum graphql_step graphql_check_head(struct exchange *exchange, const struct htt
     return check_form(exchange, head) ? GRAPHQL_STEP_READ_BODY : GRAPHQL_STEP_ENDED;
 }
 
-/* Left to itself jansson opens /dev/urandom, which a confined role may not. */
-static void seed_jansson(void)
+/*
+ * Any other member might name a stored document, or be "query" to a server that ignores case.
+ * Parsers differ on which of two members with one name counts (RFC 8259 section 4).
+ */
+static bool find_document(struct slice body, struct buffer *document)
 {
-    json_object_seed(randombytes_random() | 1);
-}
-
-/* Any other member might name a stored document, or be "query" to a server that ignores case. */
-static const json_t *find_document(const json_t *request)
-{
-    const json_t *document = json_object_get(request, "query");
-    size_t known = 1 + (size_t)(json_object_get(request, "variables") != NULL) +
-                   (size_t)(json_object_get(request, "operationName") != NULL);
-    return json_is_string(document) && json_object_size(request) == known ? document : NULL;
+    static const char *const names[] = {"query", "variables", "operationName"};
+    struct slice values[COUNT_OF(names)] = {0};
+    struct slice rest = json_text_check(body, JSON_STRINGS_VALID);
+    struct buffer name = {0};
+    bool ok = slice_starts_with(rest, SLICE("{"));
+    for (struct json_item member; ok && json_text_next(&rest, &member);) {
+        ok = json_text_decode(member.name, &name);
+        size_t index = 0;
+        while (index < COUNT_OF(names) && !slice_is(buffer_slice(&name), names[index]))
+            index++;
+        ok = ok && index < COUNT_OF(names) && values[index].length == 0;
+        if (ok)
+            values[index] = member.value;
+    }
+    buffer_free(&name);
+    return ok && json_text_decode(values[0], document);
 }
 
 static bool check_document(struct exchange *exchange, struct slice document)
@@ -106,19 +115,12 @@ static bool check_document(struct exchange *exchange, struct slice document)
 
 bool graphql_check_body(struct exchange *exchange, struct slice body)
 {
-    static pthread_once_t seeded = PTHREAD_ONCE_INIT;
-    pthread_once(&seeded, seed_jansson);
-
-    /* Parsers differ on which of two members with one name counts (RFC 8259 section 4). */
-    json_t *request =
-        json_loadb(body.data, body.length, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, NULL);
-    const json_t *document = find_document(request);
-    bool permitted = document
-                         ? check_document(exchange, slice_bytes(json_string_value(document),
-                                                                json_string_length(document)))
+    struct buffer document = {0};
+    bool permitted = find_document(body, &document)
+                         ? check_document(exchange, buffer_slice(&document))
                          : deny(exchange, "takes only one JSON object, with a query and at most "
                                           "variables and an operationName");
-    json_decref(request);
+    buffer_free(&document);
     if (permitted)
         exchange->record.rule = exchange->decision.rule;
     return permitted;

@@ -1,21 +1,19 @@
-/*
- * jansson does not say where in the text a value was. So it parses an outline of the document, in
- * which every string value is replaced by its own offset. As none is spared, none can be forged.
- */
+/* One walk serves all places. It enters only the values that some pointer leads into. */
 #include "broker/request/json.h"
 
-#include <jansson.h>
-#include <pthread.h>
-#include <sodium.h>
 #include <stdlib.h>
 
 #include "broker/request/place.h"
 #include "lib/base/encoding.h"
+#include "role/json.h"
 
-struct document {
-    const struct policy *policy;
-    struct slice text;
-    json_t *outline;
+/* A place whose pointer has led to the value at hand. */
+struct trail {
+    const struct place *place;
+    size_t secret;
+    struct slice rest; /* of the pointer */
+    bool is_exact;     /* and not only as some server might read the names */
+    bool was_followed; /* exactly, into a member of this value */
 };
 
 struct edit {
@@ -23,113 +21,15 @@ struct edit {
     size_t secret;
 };
 
-/* Left to itself jansson opens /dev/urandom, which the broker may not. */
-static void seed_jansson(void)
-{
-    json_object_seed(randombytes_random() | 1);
-}
-
-/* The string at the start of `text`, with its quotes (RFC 8259 section 7); empty if it is open. */
-static struct slice take_literal(struct slice text)
-{
-    for (size_t i = 1; i < text.length; i += text.data[i] == '\\' ? 2 : 1) {
-        if (text.data[i] == '"')
-            return slice_take(text, i + 1);
-    }
-    return (struct slice){0};
-}
-
-static bool starts_with_colon(struct slice text)
-{
-    while (text.length && slice_has(SLICE(" \t\r\n"), text.data[0]))
-        text = slice_drop(text, 1);
-    return slice_starts_with(text, SLICE(":"));
-}
-
-static bool write_outline(struct slice text, struct buffer *outline)
-{
-    for (struct slice rest = text;;) {
-        size_t quote = slice_find(rest, '"');
-        buffer_append(outline, slice_take(rest, quote));
-        rest = slice_drop(rest, quote);
-        struct slice literal = take_literal(rest);
-        if (literal.length == 0)
-            return rest.length == 0;
-        size_t offset = text.length - rest.length;
-        rest = slice_drop(rest, literal.length);
-        if (starts_with_colon(rest))
-            buffer_append(outline, literal);
-        else
-            buffer_printf(outline, "\"%zu\"", offset);
-    }
-}
-
-/* Parsers differ on which of two members with one name counts (RFC 8259 section 4). */
-static json_t *parse_outline(struct slice text)
-{
-    static pthread_once_t seeded = PTHREAD_ONCE_INIT;
-    pthread_once(&seeded, seed_jansson);
-    struct buffer outline = {0};
-    json_t *root = NULL;
-    if (!slice_has(text, '\0') && write_outline(text, &outline))
-        root = json_loadb(buffer_slice(&outline).data, buffer_length(&outline),
-                          JSON_REJECT_DUPLICATES | JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL, NULL);
-    buffer_free(&outline);
-    return root;
-}
-
-/* The original text of a string in the outline; empty for any other value. */
-static struct slice find_literal(const struct document *document, const json_t *value)
-{
-    uint64_t offset = 0;
-    if (!slice_to_number(slice_of(json_string_value(value)), document->text.length, &offset))
-        return (struct slice){0};
-    return take_literal(slice_drop(document->text, offset));
-}
-
-static size_t find_placeholder(const struct document *document, struct slice literal)
-{
-    json_t *string = json_loadb(literal.data, literal.length, JSON_DECODE_ANY, NULL);
-    size_t index = placeholder_find(document->policy, slice_of(json_string_value(string)));
-    json_decref(string);
-    return index;
-}
-
-/* Moves the first reference token out of a pointer, and unescapes it (RFC 6901 section 4). */
-static void take_token(struct slice *pointer, struct buffer *token)
-{
-    struct slice rest = slice_drop(*pointer, 1);
-    struct slice escaped = slice_take(rest, slice_find(rest, '/'));
-    *pointer = slice_drop(rest, escaped.length);
-    for (struct slice plain; slice_cut(escaped, '~', &plain, &rest);) {
-        buffer_append(token, plain);
-        buffer_put_u8(token, slice_starts_with(rest, SLICE("1")) ? '/' : '~');
-        escaped = slice_drop(rest, 1);
-    }
-    buffer_append(token, escaped);
-}
-
-static bool read_index(struct slice token, uint64_t *index)
-{
-    return slice_to_number(token, UINT32_MAX, index) &&
-           (token.length == 1 || !slice_starts_with(token, SLICE("0")));
-}
-
-/* Null if nothing is there. */
-static json_t *resolve(json_t *value, struct slice pointer)
-{
-    while (value && pointer.length) {
-        struct buffer token = {0};
-        take_token(&pointer, &token);
-        uint64_t index = 0;
-        if (json_is_array(value) && read_index(buffer_slice(&token), &index))
-            value = json_array_get(value, index);
-        else
-            value = json_object_get(value, buffer_string(&token));
-        buffer_free(&token);
-    }
-    return value;
-}
+struct search {
+    struct rewrite *rewrite;
+    struct buffer text;    /* a decoded string */
+    struct buffer escaped; /* a member's name as a pointer spells it */
+    bool is_unreadable;
+    const struct place *foreign;
+    struct edit *edits; /* in the order of the text; at most one for each place */
+    size_t edit_count;
+};
 
 /* Go matches names in any case, and so reads the Kelvin sign as k and the long s as s. */
 static char take_folded(struct slice *name)
@@ -156,54 +56,113 @@ static bool may_be_read_as(struct slice name, struct slice known)
     return name.length == known.length;
 }
 
-static bool is_foreign(const struct document *document, const json_t *value)
+static void reach_place(struct search *search, struct slice value, const struct trail *trail)
 {
-    if (!json_is_string(value))
-        return !json_is_null(value);
-    struct slice literal = find_literal(document, value);
-    return !slice_is(literal, "\"\"") && find_placeholder(document, literal) == NO_SECRET;
+    const struct rewrite *rewrite = search->rewrite;
+    size_t secret = json_text_decode(value, &search->text)
+                        ? placeholder_find(rewrite->policy, buffer_slice(&search->text))
+                        : NO_SECRET;
+    if (secret == NO_SECRET && !slice_is(value, "null") && !slice_is(value, "\"\""))
+        search->foreign = trail->place;
+    if (trail->is_exact && secret == trail->secret &&
+        secret_set_has(rewrite->decision->usable, secret))
+        search->edits[search->edit_count++] = (struct edit){value, secret};
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): each call takes a token from the policy's pointer. */
-static bool leads_to_foreign(const struct document *document, json_t *value, struct slice pointer)
+/* RFC 6901 section 3. */
+static struct slice spell_name(struct search *search, struct slice literal)
 {
-    if (!value || pointer.length == 0)
-        return value && is_foreign(document, value);
-
-    struct buffer token = {0};
-    take_token(&pointer, &token);
-    uint64_t index = 0;
-    bool found = json_is_array(value) && read_index(buffer_slice(&token), &index) &&
-                 leads_to_foreign(document, json_array_get(value, index), pointer);
-    for (void *member = json_object_iter(value); member && !found;
-         member = json_object_iter_next(value, member)) {
-        found = may_be_read_as(slice_of(json_object_iter_key(member)), buffer_slice(&token)) &&
-                leads_to_foreign(document, json_object_iter_value(member), pointer);
+    search->is_unreadable |= !json_text_decode(literal, &search->text);
+    struct slice name = buffer_slice(&search->text);
+    if (!slice_has(name, '~') && !slice_has(name, '/'))
+        return name;
+    buffer_clear(&search->escaped);
+    for (size_t i = 0; i < name.length; i++) {
+        if (name.data[i] == '~' || name.data[i] == '/')
+            buffer_append(&search->escaped, slice_of(name.data[i] == '~' ? "~0" : "~1"));
+        else
+            buffer_put_u8(&search->escaped, (uint8_t)name.data[i]);
     }
-    buffer_free(&token);
-    return found;
+    return buffer_slice(&search->escaped);
 }
 
-static struct failure check_foreign(struct rewrite *rewrite, const struct document *document)
+static bool is_index(struct slice token, size_t index)
 {
-    struct place_walk walk =
-        place_walk_begin(rewrite->policy, rewrite->decision->bound, PLACE_JSON);
-    for (const struct place *place; (place = place_walk_next(&walk));) {
-        bool found = leads_to_foreign(document, document->outline, place->name);
-        /* An array of requests is a batch to JSON-RPC and GraphQL servers. */
-        for (size_t i = 0; !found && i < json_array_size(document->outline); i++)
-            found = leads_to_foreign(document, json_array_get(document->outline, i), place->name);
-        if (found)
-            return place_refuse_foreign(rewrite, "json:", place->name);
+    uint64_t number = 0;
+    return slice_to_number(token, UINT32_MAX, &number) && number == index &&
+           (token.length == 1 || !slice_starts_with(token, SLICE("0")));
+}
+
+/* Writes the trails that lead on into this item to `next`, and returns how many there are. */
+static size_t follow(struct search *search, struct trail *trails, size_t count,
+                     struct slice literal, size_t index, struct trail *next)
+{
+    size_t next_count = 0;
+    struct slice name = literal.length ? spell_name(search, literal) : literal;
+    for (struct trail *trail = trails; trail < trails + count; trail++) {
+        struct slice token = slice_drop(trail->rest, 1);
+        token = slice_take(token, slice_find(token, '/'));
+        if (trail->rest.length == 0 ||
+            !(literal.length ? may_be_read_as(name, token) : is_index(token, index)))
+            continue;
+        bool is_exact = trail->is_exact && (!literal.length || slice_equal(name, token));
+        /* Parsers differ on which of two members with one name counts (RFC 8259 section 4). */
+        search->is_unreadable |= is_exact && trail->was_followed;
+        trail->was_followed |= is_exact;
+        next[next_count++] =
+            (struct trail){trail->place, trail->secret, slice_drop(trail->rest, 1 + token.length),
+                           is_exact, false};
     }
-    return (struct failure){0};
+    return next_count;
 }
 
-static int compare_edits(const void *first, const void *second)
+/*
+ * The room after `trails` is for those of the values inside. An array of requests is a batch to
+ * JSON-RPC and GraphQL servers, so each pointer also starts anew at its elements.
+ */
+/* NOLINTNEXTLINE(misc-no-recursion): each call takes a token from the policy's pointers. */
+static void visit(struct search *search, struct slice value, struct trail *trails, size_t count,
+                  bool is_batch)
 {
-    const char *a = ((const struct edit *)first)->literal.data;
-    const char *b = ((const struct edit *)second)->literal.data;
-    return (a > b) - (a < b);
+    bool leads_inside = false;
+    for (size_t i = 0; i < count; i++) {
+        leads_inside |= trails[i].rest.length > 0;
+        if (trails[i].rest.length == 0)
+            reach_place(search, value, &trails[i]);
+    }
+    if (!leads_inside || (value.data[0] != '{' && value.data[0] != '['))
+        return;
+
+    struct trail *next = trails + count;
+    struct json_item item;
+    for (size_t index = 0; !search->is_unreadable && json_text_next(&value, &item); index++) {
+        size_t next_count = follow(search, trails, count, item.name, index, next);
+        for (size_t i = 0; is_batch && i < count; i++)
+            next[next_count++] =
+                (struct trail){trails[i].place, trails[i].secret, trails[i].rest, false, false};
+        if (!search->is_unreadable)
+            visit(search, item.value, next, next_count, false);
+    }
+}
+
+static void search_document(struct search *search, struct slice root)
+{
+    const struct rewrite *rewrite = search->rewrite;
+    struct place_walk all = place_walk_begin(rewrite->policy, rewrite->decision->bound, PLACE_JSON);
+    /* A place has a trail at the root and at most one for each token; in a batch, twice that. */
+    size_t room = 0;
+    struct place_walk walk = all;
+    for (const struct place *place; (place = place_walk_next(&walk));)
+        room += 2 * (1 + place->name.length);
+    REQUIRE(room);
+
+    struct trail *trails = resize_array(NULL, room, sizeof *trails);
+    size_t count = 0;
+    for (const struct place *place; (place = place_walk_next(&all));)
+        trails[count++] = (struct trail){place, all.secret, place->name, true, false};
+    search->edits = resize_array(NULL, count, sizeof *search->edits);
+    visit(search, root, trails, count, root.data[0] == '[');
+    free(trails);
 }
 
 /* A value that is not UTF-8 would go out altered, in a form that scrubbing does not know. */
@@ -215,10 +174,9 @@ static bool put_secret(struct buffer *result, struct slice value)
     return slice_search(written, SLICE("\\ufffd")) == written.length;
 }
 
-static struct failure apply_edits(struct rewrite *rewrite, struct slice *text, struct edit *edits,
-                                  size_t count)
+static struct failure apply_edits(struct rewrite *rewrite, struct slice *text,
+                                  const struct edit *edits, size_t count)
 {
-    qsort(edits, count, sizeof *edits, compare_edits);
     struct buffer result = {0};
     struct slice uncopied = *text;
     for (size_t i = 0; i < count; i++) {
@@ -238,37 +196,25 @@ static struct failure apply_edits(struct rewrite *rewrite, struct slice *text, s
     return (struct failure){0};
 }
 
-static struct failure swap(struct rewrite *rewrite, const struct document *document,
-                           struct slice *text)
-{
-    struct edit *edits = NULL;
-    size_t count = 0;
-    struct place_walk walk =
-        place_walk_begin(rewrite->policy, rewrite->decision->usable, PLACE_JSON);
-    for (const struct place *place; (place = place_walk_next(&walk));) {
-        struct slice literal = find_literal(document, resolve(document->outline, place->name));
-        if (literal.length && find_placeholder(document, literal) == walk.secret) {
-            edits = resize_array(edits, count + 1, sizeof *edits);
-            edits[count++] = (struct edit){literal, walk.secret};
-        }
-    }
-    struct failure failure = count ? apply_edits(rewrite, text, edits, count) : (struct failure){0};
-    free(edits);
-    return failure;
-}
-
 struct failure json_rewrite(struct rewrite *rewrite, struct slice *text)
 {
-    struct document document = {rewrite->policy, *text, parse_outline(*text)};
+    struct slice root = json_text_check(*text, JSON_STRINGS_CLOSED);
+    struct search search = {.rewrite = rewrite, .is_unreadable = root.length == 0};
+    if (root.length)
+        search_document(&search, root);
+
     struct failure failure = {0};
-    if (rewrite_is_exclusive(rewrite))
-        failure = document.outline
-                      ? check_foreign(rewrite, &document)
-                      : failure_of(REFUSAL_FOREIGN_CREDENTIAL,
-                                   "its body cannot be checked for other keys; send valid JSON "
-                                   "that repeats no member's name");
-    if (document.outline && !failure.refusal)
-        failure = swap(rewrite, &document, text);
-    json_decref(document.outline);
+    bool exclusive = rewrite_is_exclusive(rewrite);
+    if (exclusive && search.foreign)
+        failure = place_refuse_foreign(rewrite, "json:", search.foreign->name);
+    else if (exclusive && search.is_unreadable)
+        failure = failure_of(REFUSAL_FOREIGN_CREDENTIAL,
+                             "its body cannot be checked for other keys; send valid JSON that "
+                             "repeats no member's name");
+    else if (search.edit_count && !search.is_unreadable)
+        failure = apply_edits(rewrite, text, search.edits, search.edit_count);
+    buffer_free(&search.text);
+    buffer_free(&search.escaped);
+    free(search.edits);
     return failure;
 }

@@ -1,0 +1,32 @@
+/*
+ * Reads JSON (RFC 8259) where it lies. A value is the slice of the text that spells it, so nothing
+ * is allocated for a document's structure, however many values it has. No I/O.
+ */
+#pragma once
+
+#include "lib/base/buffer.h"
+
+enum json_strings {
+    JSON_STRINGS_CLOSED, /* a string only has to end, and to hold no NUL byte */
+    JSON_STRINGS_VALID,  /* json_text_decode() has to take each */
+};
+
+/* The one value in `text`, without the space around it. Empty if the text is not JSON. */
+struct slice json_text_check(struct slice text, enum json_strings strings);
+
+struct json_item {
+    struct slice name; /* with its quotes; empty in an array */
+    struct slice value;
+};
+
+/*
+ * Moves the next member or element out of `rest`, which starts as a whole object or array from
+ * checked text. False after the last.
+ */
+bool json_text_next(struct slice *rest, struct json_item *item);
+
+/*
+ * Replaces the buffer's contents with the text of a string. False for any other value, and for a
+ * string that is not UTF-8 or has a bad escape, a NUL or half a surrogate pair.
+ */
+MUST_CHECK bool json_text_decode(struct slice value, struct buffer *text);
