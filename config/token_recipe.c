@@ -14,6 +14,7 @@ struct recipe_draft {
     struct secret *secret;
     struct token_recipe *recipe;
     struct buffer scopes;
+    struct slice *resources;
     struct slice *repositories;
     struct token_permission *permissions;
     struct slice installation;
@@ -67,6 +68,24 @@ static bool read_audience(void *context, const struct node *node, struct error *
 {
     struct recipe_draft *entry = context;
     return copy_text(entry, node, &entry->recipe->audience, error);
+}
+
+/* RFC 8707 section 2 wants a URI with no fragment. Microsoft also takes an application's id. */
+static bool read_resource(void *context, const struct node *node, struct error *error)
+{
+    struct recipe_draft *entry = context;
+    if (!url_has_only_safe_bytes(node->text) || slice_has(node->text, '#'))
+        return error_at(error, node->position,
+                        "a resource is one URI with no fragment; write several as a list");
+    return copy_text(entry, node, &entry->resources[entry->recipe->resource_count++], error);
+}
+
+static bool read_resources(void *context, const struct node *node, struct error *error)
+{
+    struct recipe_draft *entry = context;
+    entry->recipe->resources = entry->resources =
+        arena_array(entry->arena, node_text_count(node), sizeof *entry->resources);
+    return node_read_texts(node, read_resource, entry, error);
 }
 
 static bool read_subject(void *context, const struct node *node, struct error *error)
@@ -146,6 +165,7 @@ static bool read_oauth(struct recipe_draft *entry, const struct node *node, stru
         {"grant", read_grant},
         {"scopes", read_scopes},
         {"audience", read_audience},
+        {"resource", read_resources},
         {"auth", read_auth},
         {"client_secret_file", read_client_secret},
         {"client_secret_store", read_client_secret},

@@ -22,6 +22,8 @@ struct token_recipe {
     struct slice client; /* OAuth's client_id, or the App's id */
     struct slice scopes; /* with spaces between them */
     struct slice audience;
+    const struct slice *resources;
+    size_t resource_count;
     struct slice subject;
     bool secret_in_body; /* rather than in Basic authentication */
 

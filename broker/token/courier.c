@@ -48,6 +48,7 @@ static bool send_answer(int socket, const struct tokens *tokens, const char *pro
     struct error ignored;
     struct buffer message = {0};
     buffer_put_u32(&message, tokens->lifetime);
+    buffer_put_u32(&message, tokens->retry_after);
     buffer_put_string(&message, buffer_slice(&tokens->access));
     buffer_put_string(&message, buffer_slice(&tokens->refresh));
     buffer_put_string(&message, slice_of(problem));
@@ -59,6 +60,7 @@ static bool decode_answer(struct slice message, struct tokens *tokens, struct er
 {
     struct reader reader = reader_of(message);
     tokens->lifetime = reader_u32(&reader);
+    tokens->retry_after = (uint32_t)size_min(reader_u32(&reader), TOKEN_RETRY_LIMIT);
     struct slice access = reader_string(&reader);
     struct slice refresh = reader_string(&reader);
     struct slice problem = reader_string(&reader);

@@ -41,6 +41,8 @@ static void make_oauth(const struct token_recipe *recipe, struct slice refresh_t
     add_parameter(form, "refresh_token", refresh_token);
     add_parameter(form, "scope", recipe->scopes);
     add_parameter(form, "audience", recipe->audience);
+    for (size_t i = 0; i < recipe->resource_count; i++)
+        add_parameter(form, "resource", recipe->resources[i]);
     if (client_secret.length && !recipe->secret_in_body) {
         add_basic(&request->authorization, recipe->client, client_secret);
         return;

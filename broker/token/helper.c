@@ -1,5 +1,6 @@
 #include "broker/token/helper.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -91,6 +92,8 @@ static bool run(const struct policy *policy, const char *which, const char *stat
         return false;
     bool ok = obtain(&trade, error) && print_token(&trade.tokens, error);
     courier_finish(&trade.courier);
+    if (!ok && trade.tokens.retry_after)
+        (void)fprintf(stderr, "%u\n", trade.tokens.retry_after);
     buffer_free(&trade.credential);
     buffer_free(&trade.client_secret);
     tokens_free(&trade.tokens);

@@ -6,7 +6,8 @@
  *
  * It reads the credential from the secret's file or the store, or from standard input if a command
  * supplies it. It prints the token's lifetime in seconds, a newline and the token. On failure it
- * exits with 1, and standard error has one line that holds no secret.
+ * exits with 1, and standard error has one line that holds no secret. If the endpoint asked for a
+ * pause, a line with only its seconds comes first.
  */
 #pragma once
 

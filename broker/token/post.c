@@ -16,6 +16,7 @@ struct post {
     struct url url;
     struct upstream_report report;
     unsigned status;
+    uint32_t retry_after;
     struct buffer body;
     bool finished;
     struct error *error;
@@ -29,6 +30,10 @@ static struct post *post_of(struct http_end *end)
 static void on_head(struct http_end *end, struct http_head *head)
 {
     post_of(end)->status = head->status;
+    for (size_t i = 0; head->status >= 400 && i < head->fields.count; i++) {
+        if (slice_equal_fold(head->fields.items[i].name, SLICE("Retry-After")))
+            post_of(end)->retry_after = token_retry_after(head->fields.items[i].value, time(NULL));
+    }
 }
 
 static void on_data(struct http_end *end, struct slice data)
@@ -123,6 +128,7 @@ bool post_confined(const struct policy *policy, enum token_grant grant,
             loop_turn(loop);
         delegate_detach(&delegate);
         upstream_free(upstream);
+        tokens->retry_after = post.retry_after;
         ok = (post.finished && token_reply_read(grant, post.status, buffer_slice(&post.body),
                                                 time(NULL), tokens, error)) ||
              error_wrap(error, "the token endpoint at %s", post.url.destination.host);

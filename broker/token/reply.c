@@ -18,13 +18,14 @@ bool token_is_valid(struct slice token)
            slice_trim(token).length == token.length;
 }
 
-/* RFC 6749 sections 4.1.2.1 and 5.2. Any other text could be an echo of the credential. */
+/* RFC 6749 sections 4.1.2.1 and 5.2, and RFC 8707. Any other text could be an echo of the
+ * credential. */
 static bool describe_refusal(unsigned status, const json_t *reply, struct error *error)
 {
     static const char *const codes[] = {
-        "invalid_request",     "invalid_client",         "invalid_grant",
-        "unauthorized_client", "unsupported_grant_type", "invalid_scope",
-        "access_denied",       "server_error",           "temporarily_unavailable",
+        "invalid_request",         "invalid_client", "invalid_grant", "unauthorized_client",
+        "unsupported_grant_type",  "invalid_scope",  "access_denied", "server_error",
+        "temporarily_unavailable", "invalid_target",
     };
     for (size_t i = 0; i < COUNT_OF(codes); i++) {
         if (slice_is(member_text(reply, "error"), codes[i]))
@@ -89,6 +90,21 @@ bool token_reply_read(enum token_grant grant, unsigned status, struct slice body
     bool ok = read_tokens(grant, reply, status, now, tokens, error);
     json_decref(reply);
     return ok;
+}
+
+/* RFC 9110 section 10.2.3. */
+uint32_t token_retry_after(struct slice value, time_t now)
+{
+    uint64_t seconds = 0;
+    if (!slice_to_number(value, INT64_MAX, &seconds)) {
+        char text[64];
+        struct tm date = {0};
+        slice_to_string(value, text, sizeof text);
+        const char *rest = strptime(text, "%a, %d %b %Y %H:%M:%S GMT", &date);
+        time_t then = rest && !*rest ? timegm(&date) : now;
+        seconds = then > now ? (uint64_t)(then - now) : 0;
+    }
+    return seconds < TOKEN_RETRY_LIMIT ? (uint32_t)seconds : TOKEN_RETRY_LIMIT;
 }
 
 void tokens_free(struct tokens *tokens)

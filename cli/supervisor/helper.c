@@ -36,11 +36,17 @@ static void on_check(struct timer *timer)
     timer_set(timer, CHECK_INTERVAL);
 }
 
-static void describe_failure(const struct helper *helper, int status, struct error *problem)
+static void describe_failure(struct helper *helper, int status, struct error *problem)
 {
     char said[512];
     ssize_t count = helper->complaint < 0 ? 0 : read(helper->complaint, said, sizeof said);
     struct slice line = slice_bytes(said, count > 0 ? (size_t)count : 0);
+    struct slice first = slice_take(line, slice_find(line, '\n'));
+    uint64_t seconds = 0;
+    if (slice_to_number(first, UINT32_MAX, &seconds)) {
+        helper->retry_at = clock_now() + seconds * 1000;
+        line = slice_drop(line, first.length + 1);
+    }
     if (slice_starts_with(line, SLICE("keyhole: ")))
         line = slice_drop(line, SLICE("keyhole: ").length);
     if (helper->killed_for)

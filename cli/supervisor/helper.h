@@ -19,6 +19,7 @@ struct helper {
     int complaint;
     uint64_t deadline;
     const char *killed_for;
+    uint64_t retry_at; /* the token helper failed, and its endpoint wants no request until then */
     struct watch ended;
     struct timer check;
 };

@@ -196,7 +196,9 @@ void sources_fetch(struct sources *sources, size_t index)
     warn_if_public(source);
 
     struct error error;
-    if (secret->source == SOURCE_COMMAND)
+    if (clock_now() < source->token.retry_at)
+        deliver(source, -1, "the token endpoint has asked for a pause, with Retry-After");
+    else if (secret->source == SOURCE_COMMAND)
         fetch_command(source);
     else if (secret->token)
         fetch_token(source, -1);

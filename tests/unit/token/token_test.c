@@ -84,9 +84,19 @@ static void a_bad_key_file_is_an_error(void **state UNUSED)
     }
 }
 
+static void retry_after_is_seconds_or_a_date_within_a_limit(UNUSED void **state)
+{
+    assert_int_equal(token_retry_after(SLICE("120"), 100), 120);
+    assert_int_equal(token_retry_after(SLICE("99999999999"), 100), TOKEN_RETRY_LIMIT);
+    assert_int_equal(token_retry_after(SLICE("Thu, 01 Jan 1970 00:02:00 GMT"), 100), 20);
+    assert_int_equal(token_retry_after(SLICE("Thu, 01 Jan 1970 00:01:00 GMT"), 100), 0);
+    assert_int_equal(token_retry_after(SLICE("-1"), 100), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(retry_after_is_seconds_or_a_date_within_a_limit),
         cmocka_unit_test(a_recipe_that_cannot_work_is_an_error),
         cmocka_unit_test(a_lifetime_is_read_defaulted_and_bounded),
         cmocka_unit_test(a_bad_key_file_is_an_error),
