@@ -3,6 +3,26 @@
 #include "broker/request/place.h"
 #include "lib/base/encoding.h"
 
+enum {
+    PREFIX_LIMIT = 8, /* room for a word, and too little for somebody else's key */
+};
+
+/*
+ * The secret whose placeholder is this segment, or follows a few letters in it, as in Telegram's
+ * /botKEY/getMe; or NO_SECRET. `prefix` gets the letters.
+ */
+static size_t find_placeholder(const struct policy *policy, struct slice segment,
+                               struct slice *prefix)
+{
+    for (size_t length = 0;; length++) {
+        *prefix = slice_take(segment, length);
+        size_t index = placeholder_find_escaped(policy, slice_drop(segment, length), false);
+        if (index != NO_SECRET || length == size_min(segment.length, PREFIX_LIMIT) ||
+            !ascii_is_letter(segment.data[length]))
+            return index;
+    }
+}
+
 /* Counts from 1. Empty if the path is shorter. */
 static struct slice find_segment(struct slice path, size_t number)
 {
@@ -48,7 +68,8 @@ static struct failure check_place(struct rewrite *rewrite, struct slice path,
                                   const struct place *place, size_t secret)
 {
     struct slice segment = find_segment(path, place->segment);
-    size_t found = placeholder_find_escaped(rewrite->policy, segment, false);
+    struct slice prefix;
+    size_t found = find_placeholder(rewrite->policy, segment, &prefix);
     bool exclusive = rewrite_is_exclusive(rewrite);
     if (exclusive && segment.length && found == NO_SECRET)
         return place_refuse_foreign(rewrite, "path:", place->name);
@@ -59,9 +80,10 @@ static struct failure check_place(struct rewrite *rewrite, struct slice path,
 }
 
 /* The secret that goes into this segment, or NO_SECRET. */
-static size_t find_secret(const struct rewrite *rewrite, struct slice segment, size_t number)
+static size_t find_secret(const struct rewrite *rewrite, struct slice segment, size_t number,
+                          struct slice *prefix)
 {
-    size_t index = placeholder_find_escaped(rewrite->policy, segment, false);
+    size_t index = find_placeholder(rewrite->policy, segment, prefix);
     if (!secret_set_has(rewrite->decision->usable, index))
         return NO_SECRET;
     struct place_walk walk = place_walk_begin(rewrite->policy, (secret_set)1 << index, PLACE_PATH);
@@ -80,7 +102,8 @@ static struct failure swap(struct rewrite *rewrite, struct slice *path)
     for (size_t number = 0; more; number++) {
         struct slice segment;
         more = slice_cut(rest, '/', &segment, &rest);
-        size_t index = find_secret(rewrite, segment, number);
+        struct slice prefix;
+        size_t index = find_secret(rewrite, segment, number, &prefix);
         if (index == NO_SECRET) {
             buffer_append(&result, segment);
         } else if (is_dot_segment(rewrite->values[index])) {
@@ -88,6 +111,7 @@ static struct failure swap(struct rewrite *rewrite, struct slice *path)
             buffer_free(&result);
             return failure_of(REFUSAL_SECRET_UNAVAILABLE, "its value cannot be part of a path");
         } else {
+            buffer_append(&result, prefix);
             encode_percent(&result, place_use_secret(rewrite, index));
         }
         if (more)
