@@ -12,6 +12,8 @@ struct broker_exchange {
     struct supply_wait wait;
     secret_set wanted; /* while waiting: the secrets that would go in */
     struct keyring *keyring;
+    struct rewrite_stream stream;
+    uint64_t sent_at; /* the supply's `update_count` when the secrets went in */
     struct reply_scrub scrub;
 };
 
@@ -24,9 +26,11 @@ static struct rewrite rewrite_of(struct exchange *exchange)
 {
     static const struct slice no_values[POLICY_SECRET_LIMIT];
     const struct keyring *keyring = ours(exchange)->keyring;
-    return (struct rewrite){exchange->policy,    &exchange->destination,
-                            &exchange->decision, keyring ? keyring->values[0] : no_values,
-                            &exchange->arena,    0};
+    return (struct rewrite){.policy = exchange->policy,
+                            .destination = &exchange->destination,
+                            .decision = &exchange->decision,
+                            .values = keyring ? keyring->values[0] : no_values,
+                            .arena = &exchange->arena};
 }
 
 static bool survives(struct exchange *exchange, struct failure failure)
@@ -62,6 +66,8 @@ static void send_request(struct exchange *exchange, struct http_head *head)
         return;
     if (own->has_body)
         hold_replace_body(exchange, body);
+    own->stream = rewrite.stream;
+    own->sent_at = supply->update_count;
     exchange->swapped = rewrite.swapped;
     supply_refresh(supply, rewrite.swapped);
     exchange_forward_to_origin(exchange, head);
@@ -172,7 +178,7 @@ static void on_request_head(struct exchange *exchange, struct http_head *head)
     if (ask_is_owed(exchange))
         ask_about_request(exchange, head, &steps);
     else if (rewrite_needs_body(&rewrite, head))
-        hold_whole_request(exchange, head, REWRITE_BODY_LIMIT, on_body);
+        hold_whole_request(exchange, head, rewrite_body_limit(&rewrite, head), on_body);
     else
         proceed(exchange, head);
 }
@@ -181,6 +187,27 @@ static void on_request_trailers(struct exchange *exchange, struct http_fields *t
 {
     struct rewrite rewrite = rewrite_of(exchange);
     survives(exchange, rewrite_trailers(&rewrite, trailers));
+}
+
+static void on_request_data(struct exchange *exchange, struct slice data)
+{
+    if (exchange->origin.peer)
+        survives(exchange, rewrite_stream_data(&ours(exchange)->stream, data, &exchange->origin));
+}
+
+static void on_request_finish(struct exchange *exchange, struct http_fields *trailers)
+{
+    if (survives(exchange, rewrite_stream_finish(&ours(exchange)->stream)))
+        http_send_finish(&exchange->origin, trailers);
+}
+
+/* The origin has turned down what was sent. A token that is still the current one is replaced. */
+static void doubt_tokens(struct exchange *exchange)
+{
+    for (size_t i = 0; i < exchange->policy->secret_count; i++) {
+        if ((exchange->swapped >> i & 1) && exchange->policy->secrets[i].token)
+            supply_doubt(supply_of(exchange->realm), i, ours(exchange)->sent_at);
+    }
 }
 
 static void drop_cookies(struct exchange *exchange, struct http_fields *fields)
@@ -192,6 +219,8 @@ static void drop_cookies(struct exchange *exchange, struct http_fields *fields)
 
 static bool on_reply_head(struct exchange *exchange, struct http_head *head)
 {
+    if (head->status == 401)
+        doubt_tokens(exchange);
     drop_cookies(exchange, &head->fields);
     return survives(exchange, reply_scrub_head(&ours(exchange)->scrub, head));
 }
@@ -217,6 +246,7 @@ static void on_ending(struct exchange *exchange)
 
 static void on_release(struct exchange *exchange)
 {
+    rewrite_stream_free(&ours(exchange)->stream);
     reply_scrub_free(&ours(exchange)->scrub);
     keyring_release(ours(exchange)->keyring);
 }
@@ -276,6 +306,8 @@ struct http_end *broker_exchange_accept(void *worker, const struct opening *open
         .size = sizeof(struct broker_exchange),
         .request_head = on_request_head,
         .request_trailers = on_request_trailers,
+        .request_data = on_request_data,
+        .request_finish = on_request_finish,
         .reply_head = on_reply_head,
         .reply_data = on_reply_data,
         .reply_finish = on_reply_finish,

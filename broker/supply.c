@@ -11,6 +11,8 @@
 enum {
     /* Milliseconds for which a failure stands, so that an agent cannot set off helpers at will. */
     FAILURE_LIFETIME = 1000,
+    /* And between renewals for a 401, which an agent can also bring about. */
+    DOUBT_INTERVAL = 10 * 1000,
 };
 
 struct update {
@@ -48,7 +50,8 @@ secret_set supply_find_expired(const struct supply *supply, secret_set secrets)
     uint64_t now = secrets ? clock_with_sleep() : 0;
     secret_set expired = 0;
     for (; secrets; secrets &= secrets - 1) {
-        if (now >= supply->freshness[lowest(secrets)].expires_at)
+        const struct freshness *freshness = &supply->freshness[lowest(secrets)];
+        if (now >= freshness->expires_at || freshness->doubted)
             expired |= bit(lowest(secrets));
     }
     return expired;
@@ -80,10 +83,22 @@ secret_set supply_refresh(struct supply *supply, secret_set secrets)
             freshness->asked = true;
             ask(supply->generation, index, freshness->answers);
         }
-        if (freshness->asked && now >= freshness->expires_at)
+        if (freshness->asked && (now >= freshness->expires_at || freshness->doubted))
             coming |= bit(index);
     }
     return coming;
+}
+
+void supply_doubt(struct supply *supply, size_t index, uint64_t update_count)
+{
+    struct freshness *freshness = &supply->freshness[index];
+    uint64_t now = clock_with_sleep();
+    if (freshness->renewed_at > update_count || freshness->failed || now < freshness->trusted_until)
+        return;
+    freshness->trusted_until = now + DOUBT_INTERVAL;
+    freshness->doubted = true;
+    freshness->refresh_at = now;
+    supply_refresh(supply, bit(index));
 }
 
 void supply_await(struct supply *supply, secret_set missing, struct supply_wait *wait)
@@ -129,6 +144,8 @@ static void apply(struct supply *supply, const struct update *update)
     freshness->answers++;
     freshness->asked = update->answer == ANSWER_PUT_OFF;
     if (!freshness->asked) {
+        freshness->doubted = false;
+        freshness->renewed_at = ++supply->update_count;
         renew(freshness, update);
         wake(supply, update->index);
     }

@@ -12,9 +12,12 @@
 struct freshness {
     uint64_t refresh_at;
     uint64_t expires_at;
-    uint32_t answers; /* how many the supervisor has sent */
+    uint64_t trusted_until; /* no 401 renews it before then */
+    uint64_t renewed_at;    /* the supply's `update_count` when the value came */
+    uint32_t answers;       /* how many the supervisor has sent */
     bool asked;
-    bool failed; /* the last answer was not a value */
+    bool doubted; /* an origin answered 401, so requests wait for the next answer */
+    bool failed;  /* the last answer was not a value */
 };
 
 /* One per realm. */
@@ -22,6 +25,7 @@ struct supply {
     uint32_t generation;
     struct keyring *keyring; /* null until a secret has been loaded */
     struct freshness freshness[POLICY_SECRET_LIMIT];
+    uint64_t update_count;
     struct list waits;
 };
 
@@ -39,6 +43,8 @@ secret_set supply_find_failed(const struct supply *supply, secret_set secrets);
 
 /* Asks for those of `secrets` that are due, and returns the expired ones that are on their way. */
 secret_set supply_refresh(struct supply *supply, secret_set secrets);
+/* Asks for a new value, unless one has come since `update_count` or this was done a moment ago. */
+void supply_doubt(struct supply *supply, size_t index, uint64_t update_count);
 /* Calls back once each of `missing` has had an answer, good or bad. */
 void supply_await(struct supply *supply, secret_set missing, struct supply_wait *wait);
 

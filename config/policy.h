@@ -83,6 +83,8 @@ struct secret {
 
     const struct place *places; /* the credential headers, unless `in` names others */
     size_t place_count;
+    const struct slice *users; /* all that may stand beside it in Basic, if there are any */
+    size_t user_count;
     bool exclusive;
     bool wildcard;
     bool has_own_rules; /* in `to`; otherwise a preset gives it some */

@@ -8,6 +8,7 @@ struct secret_draft {
     struct policy_draft *draft;
     struct secret *secrets;
     struct secret *secret;
+    struct slice *users;
     struct place *places;
     struct aws_scope *aws;
     const struct node *to;
@@ -30,6 +31,7 @@ MUST_CHECK bool draft_bind_secret(struct policy_draft *draft, struct secret *sec
 MUST_CHECK bool draft_check_bindings(const struct policy_draft *draft, struct error *error);
 
 node_reader secret_read_in;
+node_reader secret_read_users;
 node_reader secret_read_file;
 node_reader secret_read_store;
 node_reader secret_read_command;

@@ -1,4 +1,4 @@
-/* A secret's "in": where in a request its placeholder is swapped. */
+/* A secret's "in" and "users": where in a request its placeholder is swapped, and beside what. */
 #include "config/secret_draft.h"
 
 enum {
@@ -109,4 +109,27 @@ bool secret_read_in(void *context, const struct node *node, struct error *error)
     entry->secret->places = entry->places;
     entry->secret->place_count = 0;
     return node_read_texts(node, read_place, entry, error);
+}
+
+static bool read_user(void *context, const struct node *node, struct error *error)
+{
+    struct secret_draft *entry = context;
+    if (slice_has(node->text, ':'))
+        return error_at(error, node->position,
+                        "a user name has no colon; write the name without a password");
+    entry->users[entry->secret->user_count++] =
+        arena_copy(&entry->draft->policy->arena, node->text);
+    return true;
+}
+
+bool secret_read_users(void *context, const struct node *node, struct error *error)
+{
+    struct secret_draft *entry = context;
+    size_t count = node_text_count(node);
+    if (count == 0)
+        return error_at(error, node->key->position,
+                        "\"users\" takes a list of names; remove it to allow any ordinary name");
+    entry->users = arena_array(&entry->draft->policy->arena, count, sizeof *entry->users);
+    entry->secret->users = entry->users;
+    return node_read_texts(node, read_user, entry, error);
 }

@@ -196,6 +196,7 @@ static bool read_secret(void *context, const struct node *node, struct error *er
         {"google", secret_read_token},
         {"aws", secret_read_aws},
         {"in", secret_read_in},
+        {"users", secret_read_users},
         {"placeholder", read_placeholder},
         {"exclusive", read_exclusive},
         {"wildcard", read_wildcard},

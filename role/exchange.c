@@ -294,6 +294,22 @@ void exchange_forward_to_origin(struct exchange *exchange, struct http_head *hea
         hold_whole_request(exchange, head, GRAPHQL_BODY_LIMIT, on_graphql_body);
 }
 
+void exchange_forward_data(struct exchange *exchange, struct slice data)
+{
+    if (exchange->type->request_data)
+        exchange->type->request_data(exchange, data);
+    else
+        http_send_data(&exchange->origin, data);
+}
+
+void exchange_forward_finish(struct exchange *exchange, struct http_fields *trailers)
+{
+    if (exchange->type->request_finish)
+        exchange->type->request_finish(exchange, trailers);
+    else
+        http_send_finish(&exchange->origin, trailers);
+}
+
 static struct exchange *from_client(struct http_end *end)
 {
     return CONTAINER_OF(end, struct exchange, client);
@@ -314,7 +330,7 @@ static void on_request_data(struct http_end *end, struct slice data)
     if (exchange->hold)
         hold_take_data(exchange, data);
     else
-        http_send_data(&exchange->origin, data);
+        exchange_forward_data(exchange, data);
 }
 
 static void on_request_finish(struct http_end *end, struct http_fields *trailers)
@@ -327,7 +343,7 @@ static void on_request_finish(struct http_end *end, struct http_fields *trailers
     if (exchange->hold && end->peer)
         hold_take_finish(exchange, trailers);
     else
-        http_send_finish(&exchange->origin, trailers);
+        exchange_forward_finish(exchange, trailers);
 }
 
 static void on_client_flow(struct http_end *end)
@@ -382,6 +398,8 @@ static void on_reply_finish(struct http_end *end, struct http_fields *trailers)
 static void on_origin_flow(struct http_end *end)
 {
     http_set_full(&from_origin(end)->client, end->paused);
+    if (from_origin(end)->hold)
+        hold_resume(from_origin(end));
 }
 
 static void on_origin_closed(struct http_end *end, struct failure failure)

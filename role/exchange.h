@@ -16,6 +16,9 @@ struct exchange_type {
     void (*request_head)(struct exchange *exchange, struct http_head *head);
     /* The rest may be null. This one may change the trailers, or end the exchange. */
     void (*request_trailers)(struct exchange *exchange, struct http_fields *trailers);
+    /* These pass the body to `origin` themselves, or end the exchange. */
+    void (*request_data)(struct exchange *exchange, struct slice data);
+    void (*request_finish)(struct exchange *exchange, struct http_fields *trailers);
     /* These pass the reply to `client` themselves, or end the exchange. The first says which. */
     bool (*reply_head)(struct exchange *exchange, struct http_head *head);
     void (*reply_data)(struct exchange *exchange, struct slice data);
@@ -88,6 +91,10 @@ MUST_CHECK bool exchange_check_binding(struct exchange *exchange, const struct h
  * is not for one that still needs approval. */
 void exchange_forward(struct exchange *exchange, struct http_end *next, struct http_head *head);
 void exchange_forward_to_origin(struct exchange *exchange, struct http_head *head);
+
+/* The body of a request that has been sent on. */
+void exchange_forward_data(struct exchange *exchange, struct slice data);
+void exchange_forward_finish(struct exchange *exchange, struct http_fields *trailers);
 
 /* Says what is known so far, under the id that the final record will have. */
 void exchange_write_early_record(struct exchange *exchange);

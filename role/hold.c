@@ -2,13 +2,17 @@
 
 enum {
     WORKER_BUDGET = 256 * 1024 * 1024, /* of all the bodies that one worker holds */
+    PIECE_SIZE = 256 * 1024,           /* of a whole body, as it goes to the origin */
 };
 
 struct hold {
+    struct exchange *exchange;
     struct http_head head;
     struct buffer body;
     size_t charged; /* to the worker's budget */
     bool finished;
+    bool is_stalled; /* some has been sent, and the origin is full */
+    struct task resumption;
     struct http_fields trailers;
     size_t limit;
     void (*complete)(struct exchange *exchange); /* null unless the body is wanted whole */
@@ -17,6 +21,7 @@ struct hold {
 static struct hold *begin(struct exchange *exchange, const struct http_head *head)
 {
     exchange->hold = arena_array(&exchange->arena, 1, sizeof *exchange->hold);
+    exchange->hold->exchange = exchange;
     exchange->hold->head = http_head_copy(head, &exchange->arena);
     return exchange->hold;
 }
@@ -77,13 +82,15 @@ const struct http_fields *hold_trailers(const struct exchange *exchange)
 void hold_replace_body(struct exchange *exchange, struct slice body)
 {
     struct hold *hold = exchange->hold;
-    struct buffer replaced = {0};
-    buffer_append(&replaced, body);
-    buffer_free(&hold->body);
-    hold->body = replaced;
+    if (body.data != hold_body(exchange).data || body.length != buffer_length(&hold->body)) {
+        struct buffer replaced = {0};
+        buffer_append(&replaced, body);
+        buffer_free(&hold->body);
+        hold->body = replaced;
+    }
     /* Only a body of unknown length can have trailers. */
     if (hold->head.has_body && hold->trailers.count == 0) {
-        hold->head.length = buffer_length(&replaced);
+        hold->head.length = body.length;
         hold->head.has_body = hold->head.length > 0;
     }
 }
@@ -126,15 +133,40 @@ void hold_take_finish(struct exchange *exchange, const struct http_fields *trail
 void hold_send_rest(struct exchange *exchange)
 {
     struct hold *hold = exchange->hold;
-    http_send_data(&exchange->origin, buffer_slice(&hold->body));
+    hold->is_stalled = false;
+    while (hold->finished && buffer_length(&hold->body) > PIECE_SIZE && exchange->origin.peer) {
+        if (exchange->origin.paused) {
+            hold->is_stalled = true;
+            return;
+        }
+        exchange_forward_data(exchange, slice_take(buffer_slice(&hold->body), PIECE_SIZE));
+        buffer_consume(&hold->body, PIECE_SIZE);
+    }
+    exchange_forward_data(exchange, buffer_slice(&hold->body));
     if (hold->finished)
-        http_send_finish(&exchange->origin, &hold->trailers);
+        exchange_forward_finish(exchange, &hold->trailers);
     hold_drop(exchange);
     http_set_full(&exchange->client, exchange->origin.paused);
 }
 
+static void resume(struct task *task)
+{
+    hold_send_rest(CONTAINER_OF(task, struct hold, resumption)->exchange);
+}
+
+/* In a task, since the next stage may report room before it has sent the head. */
+void hold_resume(struct exchange *exchange)
+{
+    struct hold *hold = exchange->hold;
+    if (!hold->is_stalled)
+        return;
+    hold->resumption.run = resume;
+    task_schedule(exchange->worker->loop, &hold->resumption);
+}
+
 void hold_drop(struct exchange *exchange)
 {
+    task_cancel(&exchange->hold->resumption);
     exchange->worker->held_bytes -= exchange->hold->charged;
     if (exchange->portion)
         portion_give_back(exchange->portion, RESOURCE_HELD_BYTES, exchange->hold->charged);

@@ -28,4 +28,6 @@ void hold_replace_body(struct exchange *exchange, struct slice body);
 void hold_take_data(struct exchange *exchange, struct slice data);
 void hold_take_finish(struct exchange *exchange, const struct http_fields *trailers);
 void hold_send_rest(struct exchange *exchange);
+/* A long body goes in pieces. This sends more of it, if the origin has room again. */
+void hold_resume(struct exchange *exchange);
 void hold_drop(struct exchange *exchange);

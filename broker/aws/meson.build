@@ -1,1 +1,1 @@
-broker_sources += files('authorization.c', 'canonical.c', 'credentials.c', 'signature.c', 'signing.c')
+broker_sources += files('authorization.c', 'canonical.c', 'chunks.c', 'credentials.c', 'signature.c', 'signing.c')

@@ -1,5 +1,6 @@
 #include "broker/aws/signature.h"
 
+#include <openssl/sha.h>
 #include <sodium.h>
 
 #include "broker/aws/authorization.h"
@@ -7,8 +8,9 @@
 
 void aws_write_digest(struct buffer *output, struct slice bytes)
 {
-    uint8_t digest[crypto_hash_sha256_BYTES];
-    crypto_hash_sha256(digest, (const uint8_t *)bytes.data, bytes.length);
+    /* OpenSSL uses the processor's SHA instructions, which matters for a body of megabytes. */
+    uint8_t digest[SHA256_DIGEST_LENGTH];
+    REQUIRE(SHA256((const uint8_t *)bytes.data, bytes.length, digest));
     encode_hex(output, slice_bytes(digest, sizeof digest));
 }
 
@@ -26,17 +28,21 @@ static void chain(struct buffer *key, struct slice text)
     sodium_memzero(&state, sizeof state);
 }
 
-static void write_signature(struct buffer *output, struct slice secret_key, struct slice scope,
-                            struct slice text)
+void aws_write_signature(struct buffer *output, const struct aws_signer *signer,
+                         const char *algorithm, struct slice digests)
 {
+    struct buffer text = {0};
+    buffer_printf(&text, "%s\n%.*s\n%.*s\n%.*s", algorithm, SLICE_PRINT(signer->timestamp),
+                  SLICE_PRINT(signer->scope), SLICE_PRINT(digests));
     struct buffer key = {0};
     buffer_append(&key, SLICE("AWS4"));
-    buffer_append(&key, secret_key);
-    for (struct slice part; slice_next(&scope, '/', &part);)
+    buffer_append(&key, signer->secret_key);
+    for (struct slice part, rest = signer->scope; slice_next(&rest, '/', &part);)
         chain(&key, part);
-    chain(&key, text);
+    chain(&key, buffer_slice(&text));
     encode_hex(output, buffer_slice(&key));
     buffer_free(&key);
+    buffer_free(&text);
 }
 
 void aws_write_authorization(struct buffer *output, const struct aws_request *request,
@@ -46,15 +52,14 @@ void aws_write_authorization(struct buffer *output, const struct aws_request *re
     struct buffer canonical = {0};
     struct buffer text = {0};
     aws_write_canonical_request(&canonical, request);
-    buffer_printf(&text, AWS_ALGORITHM "\n%.*s\n%.*s\n", SLICE_PRINT(timestamp),
-                  SLICE_PRINT(scope));
     aws_write_digest(&text, buffer_slice(&canonical));
 
     buffer_append(output, SLICE(AWS_ALGORITHM " Credential="));
     buffer_append(output, credentials->access_key);
     buffer_printf(output, "/%.*s, SignedHeaders=%.*s, Signature=", SLICE_PRINT(scope),
                   SLICE_PRINT(request->signed_headers));
-    write_signature(output, credentials->secret_key, scope, buffer_slice(&text));
+    aws_write_signature(output, &(struct aws_signer){credentials->secret_key, timestamp, scope},
+                        AWS_ALGORITHM, buffer_slice(&text));
     buffer_free(&canonical);
     buffer_free(&text);
 }

@@ -3,12 +3,14 @@
 #include <time.h>
 
 #include "broker/aws/authorization.h"
+#include "broker/aws/chunks.h"
 #include "broker/aws/signature.h"
 #include "lib/base/encoding.h"
 #include "role/credential.h"
 
 #define DATE_FIELD SLICE("x-amz-date")
 #define PAYLOAD_FIELD SLICE("x-amz-content-sha256")
+#define SIGNED_CHUNKS "STREAMING-" AWS_ALGORITHM "-PAYLOAD"
 #define TOKEN_FIELD SLICE("x-amz-security-token")
 
 /* In seconds. An origin may echo a signature, so none is made that would be of use later on. */
@@ -27,7 +29,7 @@ struct claim {
 
 static const char *const object_services[] = {"s3", "s3-object-lambda", "s3-outposts", "s3express",
                                               NULL};
-/* The other modes sign each chunk, with a key that the agent does not have. */
+static const char *const chunked_payloads[] = {SIGNED_CHUNKS, SIGNED_CHUNKS "-TRAILER", NULL};
 static const char *const unsigned_payloads[] = {"UNSIGNED-PAYLOAD",
                                                 "STREAMING-UNSIGNED-PAYLOAD-TRAILER", NULL};
 
@@ -122,11 +124,13 @@ static const char *read_timestamp(const struct http_head *head, struct claim *cl
 static const char *read_payload_hash(const struct http_head *head, struct claim *claim)
 {
     size_t count = count_fields(head, PAYLOAD_FIELD, &claim->payload_hash);
+    if (count == 1 && is_listed(chunked_payloads, claim->payload_hash))
+        return head->has_body ? NULL : "it announces signed chunks, and has no body";
     if (count == 0 || (count == 1 && (aws_is_digest(claim->payload_hash) ||
                                       is_listed(unsigned_payloads, claim->payload_hash))))
         return NULL;
-    return "keyhole cannot sign chunks or events; X-Amz-Content-SHA256 must be one hex digest, "
-           "UNSIGNED-PAYLOAD or STREAMING-UNSIGNED-PAYLOAD-TRAILER";
+    return "keyhole cannot sign events; X-Amz-Content-SHA256 must be one hex digest, "
+           "UNSIGNED-PAYLOAD, or one of S3's words for chunks";
 }
 
 /* Leaves the buffer empty. */
@@ -204,7 +208,21 @@ static struct slice list_signed_headers(const struct http_head *head, struct sli
     return move_to_arena(&list, arena);
 }
 
-static void sign(const struct rewrite *rewrite, const struct claim *claim, struct http_head *head,
+/* `authorization` ends in the signature that the first chunk's builds on. */
+static struct aws_chunks *begin_chunks(const struct claim *claim, struct slice secret_key,
+                                       struct slice authorization, struct arena *arena)
+{
+    struct aws_chunks *chunks = arena_array(arena, 1, sizeof *chunks);
+    chunks->signer = (struct aws_signer){secret_key, arena_copy(arena, claim->timestamp),
+                                         arena_copy(arena, claim->authorization.scope)};
+    memcpy(chunks->signature,
+           slice_drop(authorization, authorization.length - AWS_DIGEST_LENGTH).data,
+           AWS_DIGEST_LENGTH);
+    chunks->has_trailer = !slice_is(claim->payload_hash, SIGNED_CHUNKS);
+    return chunks;
+}
+
+static void sign(struct rewrite *rewrite, const struct claim *claim, struct http_head *head,
                  const struct slice *body)
 {
     struct arena *arena = rewrite->arena;
@@ -232,6 +250,9 @@ static void sign(const struct rewrite *rewrite, const struct claim *claim, struc
     }
     aws_write_authorization(&text, &request, &credentials, claim->timestamp,
                             claim->authorization.scope);
+    if (is_listed(chunked_payloads, claim->payload_hash))
+        rewrite->stream.chunks =
+            begin_chunks(claim, credentials.secret_key, buffer_slice(&text), arena);
     http_fields_find(&head->fields, FIELD_AUTHORIZATION)->value = move_to_arena(&text, arena);
 }
 
@@ -250,9 +271,11 @@ struct failure aws_sign(struct rewrite *rewrite, struct http_head *head, const s
     if (claim.secret == NO_SECRET)
         return (struct failure){0};
     struct failure failure = read_claim(rewrite, head, &claim);
-    if (!failure.refusal) {
+    if (failure.refusal)
+        return failure;
+    /* A trial has no values, and need not hash the body. */
+    if (rewrite->values[claim.secret].length)
         sign(rewrite, &claim, head, body);
-        rewrite->swapped |= (secret_set)1 << claim.secret;
-    }
+    rewrite->swapped |= (secret_set)1 << claim.secret;
     return failure;
 }

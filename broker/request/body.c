@@ -1,6 +1,7 @@
 #include "broker/request/body.h"
 
 #include "broker/request/json.h"
+#include "broker/request/multipart.h"
 #include "broker/request/parameters.h"
 #include "broker/request/place.h"
 
@@ -8,7 +9,8 @@ enum format {
     FORMAT_NONE, /* none that a secret has a place in */
     FORMAT_FORM,
     FORMAT_JSON,
-    FORMAT_UNREADABLE, /* one of those two, but compressed, in a strange charset or of two types */
+    FORMAT_MULTIPART,  /* on an exclusive host; it is checked, and nothing is swapped in it */
+    FORMAT_UNREADABLE, /* one of those, but compressed, in a strange charset or of two types */
 };
 
 /* Of the secrets that may go in, and of those whose places are checked for foreign keys. */
@@ -36,6 +38,8 @@ static enum format read_type(const struct rewrite *rewrite, struct slice value)
     type = slice_take(type, slice_find(type, ' '));
     if (slice_equal_fold(type, SLICE("application/x-www-form-urlencoded")))
         return has_place(rewrite, PLACE_FORM) ? FORMAT_FORM : FORMAT_NONE;
+    if (slice_equal_fold(type, SLICE("multipart/form-data")))
+        return rewrite_is_exclusive(rewrite) ? FORMAT_MULTIPART : FORMAT_NONE;
     return is_json_type(type) && has_place(rewrite, PLACE_JSON) ? FORMAT_JSON : FORMAT_NONE;
 }
 
@@ -88,7 +92,28 @@ static enum format find_format(const struct rewrite *rewrite, const struct http_
 bool body_is_needed(const struct rewrite *rewrite, const struct http_head *head)
 {
     enum format format = find_format(rewrite, head);
+    /* A short form is held, so that the origin hears nothing of one that is refused. */
+    if (format == FORMAT_MULTIPART)
+        return head->length != HTTP_LENGTH_UNKNOWN && head->length <= REWRITE_BODY_LIMIT;
     return format == FORMAT_FORM || format == FORMAT_JSON;
+}
+
+static struct failure check_multipart(struct rewrite *rewrite, const struct http_head *head,
+                                      const struct slice *body)
+{
+    struct multipart *form = NULL;
+    for (size_t i = 0; !form && i < head->fields.count; i++) {
+        if (slice_equal_fold(head->fields.items[i].name, SLICE("Content-Type")))
+            form = multipart_new(rewrite, head->fields.items[i].value);
+    }
+    if (!form)
+        return failure_of(REFUSAL_FOREIGN_CREDENTIAL,
+                          "its form cannot be checked for other keys; name one plain boundary in "
+                          "its Content-Type");
+    if (body)
+        return multipart_check(form, *body);
+    rewrite->stream.form = form;
+    return (struct failure){0};
 }
 
 struct failure body_rewrite(struct rewrite *rewrite, const struct http_head *head,
@@ -102,6 +127,8 @@ struct failure body_rewrite(struct rewrite *rewrite, const struct http_head *hea
             "one Content-Type");
     if (format == FORMAT_NONE || format == FORMAT_UNREADABLE)
         return (struct failure){0};
+    if (format == FORMAT_MULTIPART)
+        return check_multipart(rewrite, head, body);
     REQUIRE(body);
     if (body->length == 0)
         return (struct failure){0};

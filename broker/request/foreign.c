@@ -1,39 +1,55 @@
 #include "broker/request/foreign.h"
 
+#include "broker/request/basic.h"
 #include "broker/request/place.h"
 #include "lib/base/encoding.h"
 
 /* API keys, RFC 6750 section 2.3, and the presigned URLs of AWS, Google Cloud and Azure. */
 static const struct slice credential_parameters[] = {
-    SLICE_INIT("key"),
-    SLICE_INIT("access_token"),
-    SLICE_INIT("X-Amz-Credential"),
-    SLICE_INIT("X-Amz-Signature"),
-    SLICE_INIT("X-Amz-Security-Token"),
-    SLICE_INIT("AWSAccessKeyId"),
-    SLICE_INIT("Key-Pair-Id"),
-    SLICE_INIT("X-Goog-Credential"),
-    SLICE_INIT("X-Goog-Signature"),
+    SLICE_INIT("access_token"),      SLICE_INIT("X-Amz-Credential"),
+    SLICE_INIT("X-Amz-Signature"),   SLICE_INIT("X-Amz-Security-Token"),
+    SLICE_INIT("AWSAccessKeyId"),    SLICE_INIT("Key-Pair-Id"),
+    SLICE_INIT("X-Goog-Credential"), SLICE_INIT("X-Goog-Signature"),
     SLICE_INIT("GoogleAccessId"),
+};
+/* These are ordinary names in a form. */
+static const struct slice credential_query_parameters[] = {
+    SLICE_INIT("key"),
     SLICE_INIT("Signature"),
     SLICE_INIT("sig"),
 };
 
-struct slice foreign_find_field(const struct policy *policy, secret_set bound,
-                                const struct http_fields *fields)
+static struct failure check_field(struct rewrite *rewrite, const struct http_field *field)
 {
-    for (size_t i = 0; i < fields->count; i++) {
-        const struct http_field *field = &fields->items[i];
-        if (field->value.length == 0 || !header_holds_credentials(policy, bound, field->name))
-            continue;
-        struct credential credential;
-        credential_read(policy, field, &credential);
-        bool ours = credential.secrets[0] != NO_SECRET || credential.secrets[1] != NO_SECRET;
-        credential_free(&credential);
-        if (!ours)
-            return field->name;
+    struct credential credential;
+    credential_read(rewrite->policy, field, &credential);
+    size_t ours = credential.secrets[0] == NO_SECRET;
+    size_t index = credential.secrets[ours];
+    struct failure failure = {0};
+    if (index == NO_SECRET) {
+        failure = place_refuse_foreign(rewrite, "", field->name);
+    } else if (credential.is_basic && credential.secrets[!ours] == NO_SECRET &&
+               !basic_half_is_name(&rewrite->policy->secrets[index], credential.parts[!ours])) {
+        failure = failure_of(REFUSAL_FOREIGN_CREDENTIAL,
+                             arena_format(rewrite->arena,
+                                          "the other half of its Basic login may be a key; if it "
+                                          "is a name, list it in secrets.%s.users",
+                                          rewrite->policy->secrets[index].name.data));
     }
-    return (struct slice){0};
+    credential_free(&credential);
+    return failure;
+}
+
+struct failure foreign_check_fields(struct rewrite *rewrite, const struct http_fields *fields)
+{
+    struct failure failure = {0};
+    for (size_t i = 0; !failure.refusal && i < fields->count; i++) {
+        const struct http_field *field = &fields->items[i];
+        if (field->value.length &&
+            header_holds_credentials(rewrite->policy, rewrite->decision->bound, field->name))
+            failure = check_field(rewrite, field);
+    }
+    return failure;
 }
 
 /* PHP reads a dot, a space or an unclosed bracket in a name as an underscore. */
@@ -72,14 +88,26 @@ static struct slice find_among_places(struct place_walk walk, struct slice name)
     return (struct slice){0};
 }
 
+static struct slice find_among(const struct slice *known, size_t count, struct slice name)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (may_be_read_as(name, known[i]))
+            return known[i];
+    }
+    return (struct slice){0};
+}
+
 static struct slice find_credential_name(const struct policy *policy, secret_set bound,
                                          enum place_kind kind, struct slice name)
 {
-    for (size_t i = 0; kind == PLACE_QUERY && i < COUNT_OF(credential_parameters); i++) {
-        if (may_be_read_as(name, credential_parameters[i]))
-            return credential_parameters[i];
-    }
-    struct slice found = find_among_places(place_walk_begin(policy, bound, PLACE_QUERY), name);
+    struct slice found = {0};
+    if (kind == PLACE_QUERY)
+        found = find_among(credential_parameters, COUNT_OF(credential_parameters), name);
+    if (kind == PLACE_QUERY && !found.length)
+        found =
+            find_among(credential_query_parameters, COUNT_OF(credential_query_parameters), name);
+    if (!found.length)
+        found = find_among_places(place_walk_begin(policy, bound, PLACE_QUERY), name);
     return found.length ? found
                         : find_among_places(place_walk_begin(policy, bound, PLACE_FORM), name);
 }
@@ -116,5 +144,18 @@ struct slice foreign_find_parameter(const struct policy *policy, secret_set boun
         for (struct slice piece; !found.length && slice_next(&group, ';', &piece);)
             found = check_parameter(policy, bound, kind, piece);
     }
+    return found;
+}
+
+struct slice foreign_find_part(const struct policy *policy, secret_set bound, struct slice name)
+{
+    struct buffer decoded = {0};
+    decode_percent(&decoded, name, false);
+    name = buffer_slice(&decoded);
+    name = slice_trim(slice_take(name, slice_find(name, '\0')));
+    struct slice found = find_among(credential_parameters, COUNT_OF(credential_parameters), name);
+    if (!found.length)
+        found = find_credential_name(policy, bound, PLACE_FORM, name);
+    buffer_free(&decoded);
     return found;
 }

@@ -4,16 +4,20 @@
  */
 #pragma once
 
-#include "config/policy.h"
-#include "lib/http/message.h"
+#include "broker/request/rewrite.h"
 
-/* The name of the first field that holds a credential other than a placeholder; or empty. */
-struct slice foreign_find_field(const struct policy *policy, secret_set bound,
-                                const struct http_fields *fields);
+/* Refuses a field that holds a credential other than a placeholder. */
+MUST_CHECK struct failure foreign_check_fields(struct rewrite *rewrite,
+                                               const struct http_fields *fields);
 
 /*
- * The same for the parameters of a query (PLACE_QUERY) or a form (PLACE_FORM). Frameworks merge the
- * two, so the places of either kind count in both. The well-known names count in a query only.
+ * The name of the first such parameter of a query (PLACE_QUERY) or a form (PLACE_FORM); or empty.
+ * Frameworks merge the two, so the places of either kind count in both. The well-known names count
+ * in a query only.
  */
 struct slice foreign_find_parameter(const struct policy *policy, secret_set bound,
                                     enum place_kind kind, struct slice parameters);
+
+/* The credential's name that a server may take this name of a multipart form's part for; or empty.
+ */
+struct slice foreign_find_part(const struct policy *policy, secret_set bound, struct slice name);

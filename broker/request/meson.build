@@ -1,3 +1,4 @@
 broker_sources += files(
-  'body.c', 'foreign.c', 'json.c', 'parameters.c', 'path.c', 'place.c', 'rewrite.c', 'swap.c',
+  'basic.c', 'body.c', 'foreign.c', 'json.c', 'multipart.c', 'parameters.c', 'path.c', 'place.c',
+  'rewrite.c', 'swap.c',
 )

@@ -1,8 +1,10 @@
 #include "broker/request/rewrite.h"
 
+#include "broker/aws/chunks.h"
 #include "broker/aws/signing.h"
 #include "broker/request/body.h"
 #include "broker/request/foreign.h"
+#include "broker/request/multipart.h"
 #include "broker/request/parameters.h"
 #include "broker/request/path.h"
 #include "broker/request/place.h"
@@ -23,13 +25,17 @@ bool rewrite_needs_body(const struct rewrite *rewrite, const struct http_head *h
     return body_is_needed(rewrite, head) || aws_needs_body(rewrite, head);
 }
 
+size_t rewrite_body_limit(const struct rewrite *rewrite, const struct http_head *head)
+{
+    return body_is_needed(rewrite, head) ? REWRITE_BODY_LIMIT : REWRITE_HASHED_BODY_LIMIT;
+}
+
 static struct failure check_fields(struct rewrite *rewrite, struct http_fields *fields)
 {
     if (!rewrite_is_exclusive(rewrite))
         return (struct failure){0};
     http_fields_remove(fields, FIELD_COOKIE);
-    struct slice name = foreign_find_field(rewrite->policy, rewrite->decision->bound, fields);
-    return name.length ? place_refuse_foreign(rewrite, "", name) : (struct failure){0};
+    return foreign_check_fields(rewrite, fields);
 }
 
 static struct failure rewrite_target(struct rewrite *rewrite, struct slice *target)
@@ -70,4 +76,30 @@ struct failure rewrite_request(struct rewrite *rewrite, struct http_head *head, 
 struct failure rewrite_trailers(struct rewrite *rewrite, struct http_fields *trailers)
 {
     return check_fields(rewrite, trailers);
+}
+
+struct failure rewrite_stream_data(struct rewrite_stream *stream, struct slice data,
+                                   struct http_end *origin)
+{
+    struct buffer signed_again = {0};
+    struct failure failure =
+        stream->form ? multipart_check(stream->form, data) : (struct failure){0};
+    if (!failure.refusal && stream->chunks) {
+        failure = aws_chunks_sign(stream->chunks, data, &signed_again);
+        data = buffer_slice(&signed_again);
+    }
+    if (!failure.refusal)
+        http_send_data(origin, data);
+    buffer_free(&signed_again);
+    return failure;
+}
+
+struct failure rewrite_stream_finish(const struct rewrite_stream *stream)
+{
+    return stream->chunks ? aws_chunks_finish(stream->chunks) : (struct failure){0};
+}
+
+void rewrite_stream_free(struct rewrite_stream *stream)
+{
+    aws_chunks_free(stream->chunks);
 }

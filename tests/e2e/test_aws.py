@@ -77,8 +77,27 @@ def test_a_payload_with_no_stated_hash_is_held_and_hashed(keyhole, key, service)
     assert client.read_reply().outcome == OK
     assert service.objects == {"/a": b"onetwo"}
 
-    client.begin("PUT", "/", aws.sign(key.placeholder, fields={"Content-Length": str(2 << 20)}))
+    client.begin("PUT", "/", aws.sign(key.placeholder, fields={"Content-Length": str(33 << 20)}))
     assert client.read_reply().outcome == (400, "too-large")
+
+
+@pytest.mark.parametrize("size", [1_500_000, 25_000_000])
+def test_a_long_call_with_no_stated_hash_is_signed(keyhole, key, service, size):
+    body = os.urandom(size)
+    fields = aws.sign(key.placeholder, "PUT", "/a", body=body, service="sts")
+    assert keyhole.serve().connect().request("PUT", "/a", fields, body).outcome == OK
+    assert service.objects["/a"] == body
+
+
+@pytest.mark.leakcheck
+def test_signed_chunks_are_signed_again(keyhole, key, service):
+    server, pieces = keyhole.serve(), [os.urandom(128 << 10) for _ in range(20)]
+    fields = aws.sign(key.placeholder, "PUT", "/a", {HASH: aws.CHUNKS})
+    body = aws.sign_chunks(dict(fields), key.placeholder, pieces)
+    assert server.connect().request("PUT", "/a", fields, body).outcome == OK
+    assert service.objects.pop("/a") == b"".join(pieces)
+    for bad in [body[:1000], b"not chunks\r\n"]:
+        assert server.connect().request("PUT", "/a", fields, bad).outcome == MALFORMED
 
 
 def test_what_may_not_be_signed_is_refused_with_a_reason(keyhole, policy, origin):
@@ -104,8 +123,8 @@ def test_what_may_not_be_signed_is_refused_with_a_reason(keyhole, policy, origin
         (edited(good, ", Signature", ", Credential=X, Signature"), MALFORMED, "well-formed"),
         (edited(good, "HMAC", "ECDSA-P256"), MALFORMED, "SigV4a"),
         ([*good, ("Authorization", "Bearer other")], MALFORMED, "one Authorization"),
-        (sign(fields={HASH: "STREAMING-AWS4-HMAC-SHA256-PAYLOAD"}), MALFORMED, "chunks"),
-        (sign(fields={HASH: "STREAMING-AWS4-HMAC-SHA256-EVENTS"}), MALFORMED, "chunks"),
+        (sign(fields={HASH: "STREAMING-AWS4-HMAC-SHA256-PAYLOAD"}), MALFORMED, "no body"),
+        (sign(fields={HASH: "STREAMING-AWS4-HMAC-SHA256-EVENTS"}), MALFORMED, "events"),
         (sign(fields=[(HASH, aws.UNSIGNED)] * 2), MALFORMED, "one hex digest"),
         (sign(fields={"X-Amz-Security-Token": "other"}), FOREIGN, "X-Amz-Security-Token"),
     ]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -34,6 +35,7 @@ GOOGLE_CLAIMS = {"iss": ACCOUNT, "aud": TOKEN_URL, "scope": "read write"}
     [
         ("oauth", {"scopes": ["a", "b"]}, {**CLIENT_GRANT, "scope": "a b", "basic": True}),
         ("oauth", {"auth": "post", "audience": "x&y"}, {**CLIENT_GRANT, "audience": "x&y"}),
+        ("oauth", {"auth": "post", "resource": "urn:a&b"}, {**CLIENT_GRANT, "resource": "urn:a&b"}),
         ("refresh", {}, {"grant_type": "refresh_token"}),
         ("github_app", {"source": "store"}, {"iss": "7", **NARROWING}),
         ("google", {"source": "command", "subject": "a@b"}, {**GOOGLE_CLAIMS, "sub": "a@b"}),
@@ -70,6 +72,45 @@ def test_a_failing_endpoint_refuses_requests_until_it_recovers(keyhole, origin, 
     tokens.failure = None
     wait_for(lambda: use(server, secret) == (200, None), "a new token")
     assert secret.placeholder not in repr(origin.requests)
+
+
+def test_a_401_renews_the_token_but_not_each_time(keyhole, origin, tokens):
+    secret = tokens.oauth()
+    origin.routes["/no"] = lambda stream, _: stream.send(http1.reply(status="401 No"))
+    server = keyhole.serve()
+    assert server.get("/no").status == 401
+    assert use(server, secret) == (200, None) and len(tokens.issued) == 1
+    for _ in range(3):
+        assert server.get("/no", {"Authorization": f"Bearer {secret.placeholder}"}).status == 401
+        assert use(server, secret) == (200, None)
+        assert origin.requests[-1]["Authorization"] == f"Bearer {tokens.issued[1]}"
+    assert len(tokens.issued) == 2
+
+
+def test_a_token_outlives_a_401_if_no_other_can_be_had(keyhole, origin, tokens):
+    secret = tokens.oauth()
+    origin.routes["/no"] = lambda stream, _: stream.send(http1.reply(status="401 No"))
+    server = keyhole.serve()
+    tokens.failure = http1.reply(status="500 Oops")
+    assert server.get("/no", {"Authorization": f"Bearer {secret.placeholder}"}).status == 401
+    assert use(server, secret) == (200, None)
+    assert origin.targets.count("/token") == 2
+
+
+def test_an_endpoint_is_left_alone_for_as_long_as_it_asks(keyhole, origin, tokens):
+    tokens.lifetime = 1
+    secret = tokens.oauth()
+    server = keyhole.serve()
+    asked_at, answer = [], origin.routes["/token"]
+
+    def note(stream, request):
+        asked_at.append(time.monotonic())
+        tokens.failure = None if asked_at[1:] else http1.reply(b"", {"Retry-After": "3"}, "429 No")
+        answer(stream, request)
+
+    origin.routes["/token"] = note
+    wait_for(lambda: use(server, secret) == (200, None) and asked_at[1:], "a second attempt")
+    assert asked_at[1] - asked_at[0] > 2.9
 
 
 @pytest.mark.parametrize("source", ["file", "store"])

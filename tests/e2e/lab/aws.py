@@ -15,6 +15,7 @@ from lab import HOST, http1
 
 REGION = "eu-west-1"
 UNSIGNED = "UNSIGNED-PAYLOAD"
+CHUNKS = "STREAMING-AWS4-HMAC-SHA256-PAYLOAD"
 TRAILER = "STREAMING-UNSIGNED-PAYLOAD-TRAILER"
 AUTHORIZATION = re.compile(
     r"AWS4-HMAC-SHA256 Credential=([^/]+)/(\S+), SignedHeaders=(\S+), Signature=([0-9a-f]{64})"
@@ -68,6 +69,10 @@ def signature(request, secret, scope, names):
         lines.append(name + ":" + ",".join(" ".join(v.split()) for v in request.values(name)))
     lines += ["", names, (request.values("X-Amz-Content-SHA256") or [digest(request.body)])[0]]
     text = ["AWS4-HMAC-SHA256", request["X-Amz-Date"], scope, digest("\n".join(lines).encode())]
+    return sign_text(secret, scope, text)
+
+
+def sign_text(secret, scope, text):
     key = b"AWS4" + secret.encode()
     for part in [*scope.split("/"), "\n".join(text)]:
         key = hmac.digest(key, part.encode(), "sha256")
@@ -90,6 +95,26 @@ def sign(
     return [*fields, ("Authorization", value)]
 
 
+def sign_chunks(fields, secret, pieces):
+    """The body that follows a head with these signed fields."""
+    _, scope, _, latest = AUTHORIZATION.fullmatch(fields["Authorization"]).groups()
+    body = b""
+    for piece in [*pieces, b""]:
+        text = ["AWS4-HMAC-SHA256-PAYLOAD", fields["X-Amz-Date"], scope, latest]
+        latest = sign_text(secret, scope, [*text, digest(b""), digest(piece)])
+        body += b"%x;chunk-signature=%b\r\n%b\r\n" % (len(piece), latest.encode(), piece)
+    return body
+
+
+def split_signed_chunks(body):
+    pieces = []
+    while size := int(body[: body.index(b";")], 16):
+        body = body.partition(b"\r\n")[2]
+        pieces.append(body[:size])
+        body = body[size + 2 :]
+    return pieces
+
+
 def find_fault(request, key):
     """The error code that AWS would answer a whole request with, or None."""
     match = AUTHORIZATION.fullmatch(request["Authorization"] or "")
@@ -102,7 +127,10 @@ def find_fault(request, key):
         return "AccessDenied"
     if (request["X-Amz-Security-Token"] or "") != key.token:
         return "InvalidToken"
-    if request["X-Amz-Content-SHA256"] not in (None, UNSIGNED, TRAILER, digest(request.body)):
+    if request["X-Amz-Content-SHA256"] == CHUNKS:
+        if request.body != sign_chunks(request, key.secret, split_signed_chunks(request.body)):
+            return "SignatureDoesNotMatch"
+    elif request["X-Amz-Content-SHA256"] not in (None, UNSIGNED, TRAILER, digest(request.body)):
         return "XAmzContentSHA256Mismatch"
     if not all(map(request.values, signed)) or given != signature(
         request, key.secret, scope, names
@@ -149,6 +177,9 @@ class Service:
         name = unquote(request.target.partition("?")[0])
         if request.method == "POST":
             return http1.reply(IDENTITY)
+        if request["X-Amz-Content-SHA256"] == CHUNKS:
+            self.objects[name] = b"".join(split_signed_chunks(request.body))
+            return http1.reply(b"")
         if request.method == "PUT":
             is_chunked = request["X-Amz-Content-SHA256"] == TRAILER
             self.objects[name] = decode_chunks(request.body) if is_chunked else request.body

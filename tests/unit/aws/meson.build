@@ -6,3 +6,4 @@ unit_tests += {
   'aws_credentials': [files('credentials_test.c'), [broker]],
   'aws_signature': [files('signature_test.c'), [broker, aws_suite]],
 }
+unit_tests += {'aws_chunks': [files('chunks_test.c'), [broker]]}

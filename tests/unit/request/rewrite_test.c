@@ -79,7 +79,7 @@ static void check(const struct example *example)
     struct decision decision = {.bound = 3, .usable = example->method ? 0 : 3};
     struct slice values[] = {slice_of(example->value ? example->value : VALUE), SLICE("second")};
     struct arena arena = {0};
-    struct rewrite rewrite = {policy, &destination, &decision, values, &arena, 0};
+    struct rewrite rewrite = {policy, &destination, &decision, values, &arena, 0, {0}};
 
     bool needed = rewrite_needs_body(&rewrite, &head);
     assert_int_equal(needed, example->type && !example->streams);
@@ -159,6 +159,8 @@ static void a_path_keeps_its_structure(UNUSED void **state)
         {"/" KEY "/" KEY "//a%2fb", .result = "/" KEY "/" IN_URL "//a%2fb"},
         {"/hooks/placeholder%2dof-key", .result = "/hooks/" IN_URL},
         {"/" KEY, .result = "/" IN_URL, .places = "'path:1'"},
+        {"/bot" KEY "/getMe", .result = "/bot" IN_URL "/getMe", .places = "'path:1'"},
+        {"/hooks/bot" KEY "x", .shared = true},
         {"/hooks/" KEY, .value = "..", .refusal = REFUSAL_SECRET_UNAVAILABLE},
         {"/hooks/" KEY, .value = ".", .refusal = REFUSAL_SECRET_UNAVAILABLE},
         {.text = "/"},
@@ -177,6 +179,10 @@ static void another_key_in_a_path_is_refused_under_any_reading(UNUSED void **sta
     static const struct example examples[] = {
         {"/hooks/theirs", FOREIGN},
         {"/hooks/" KEY ";theirs", FOREIGN},
+        {"/hooks/bottheirs", FOREIGN},
+        {"/hooks/bottheirs" KEY, FOREIGN},
+        {"/hooks/bot1:" KEY, FOREIGN},
+        {"/hooks/%4" KEY, FOREIGN},
         {"/hooks//theirs", AMBIGUOUS},
         {"/hooks%2ftheirs", AMBIGUOUS},
         {"/hooks\\theirs/" KEY, AMBIGUOUS},
@@ -262,6 +268,8 @@ static void json_that_could_hold_another_key_is_refused(UNUSED void **state)
         {AUTH(QUOTED ",\"KEY\":\"theirs\""), FOREIGN},
         {AUTH(QUOTED ",\"\\u212aey\":\"theirs\""), FOREIGN},
         {"{\"\\u017f\":\"theirs\"}", FOREIGN, .places = "'json:/s'"},
+        {AUTH(QUOTED ",\"key\":" QUOTED), FOREIGN},
+        {AUTH(QUOTED ",\"key\\u0000\":\"theirs\""), FOREIGN},
         {"[0,\"theirs\"]", FOREIGN, .places = "'json:/1'"},
         {"[{}," AUTH("\"theirs\"") "]", FOREIGN},
         {"{}" AUTH("\"theirs\""), FOREIGN},
