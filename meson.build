@@ -41,6 +41,8 @@ libnghttp2 = dependency('libnghttp2', version: '>= 1.52')
 libsodium = dependency('libsodium')
 jansson = dependency('jansson')
 zlib = dependency('zlib')
+libbrotlidec = dependency('libbrotlidec')
+libzstd = dependency('libzstd', version: '>= 1.4')
 libyaml = dependency('yaml-0.1')
 libseccomp = dependency('libseccomp', version: '>= 2.5')
 # Only its header is used here: `keyhole check` loads the library, so that no role maps it.

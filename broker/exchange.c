@@ -3,8 +3,16 @@
 #include "broker/broker.h"
 #include "broker/request/rewrite.h"
 #include "broker/scrub/reply.h"
+#include "broker/scrub/valve.h"
+#include "config/succession.h"
 #include "role/exchange.h"
 #include "role/hold.h"
+
+/* Milliseconds for which a stream's last line waits, in case a secret is wrapped onto the next. */
+enum {
+    LINE_WAIT = 200,
+    LINE_WAIT_AFTER_PAUSE = 1000, /* the origin needs a round trip to start again */
+};
 
 struct broker_exchange {
     struct exchange exchange;
@@ -15,6 +23,11 @@ struct broker_exchange {
     struct rewrite_stream stream;
     uint64_t sent_at; /* the supply's `update_count` when the secrets went in */
     struct reply_scrub scrub;
+    struct keyring *later_keyring; /* the newest, if it is not `keyring` */
+    struct http_head *repeatable;  /* a GET for a range, as it was before the swap; or null */
+    struct valve *valve;           /* null unless the reply is compressed */
+    struct timer line_wait;
+    bool was_paused;
 };
 
 static struct broker_exchange *ours(struct exchange *exchange)
@@ -50,6 +63,18 @@ static secret_set find_unknown(const struct exchange *exchange)
     return unknown & exchange->decision.bound;
 }
 
+static void prepare_for_reply(struct exchange *exchange, struct http_head *head)
+{
+    struct broker_exchange *own = ours(exchange);
+    head->is_sensitive = true;
+    reply_scrub_prepare_request(&own->scrub, head, &exchange->arena);
+    if (own->scrub.range.kind == RANGE_WIDENED && slice_is(head->method, "GET") &&
+        !head->has_body) {
+        own->repeatable = arena_array(&exchange->arena, 1, sizeof *own->repeatable);
+        *own->repeatable = http_head_copy(head, &exchange->arena);
+    }
+}
+
 static void send_request(struct exchange *exchange, struct http_head *head)
 {
     struct broker_exchange *own = ours(exchange);
@@ -61,7 +86,7 @@ static void send_request(struct exchange *exchange, struct http_head *head)
 
     struct rewrite rewrite = rewrite_of(exchange);
     struct slice body = own->has_body ? hold_body(exchange) : (struct slice){0};
-    reply_scrub_prepare_request(head, &exchange->arena);
+    prepare_for_reply(exchange, head);
     if (!survives(exchange, rewrite_request(&rewrite, head, own->has_body ? &body : NULL)))
         return;
     if (own->has_body)
@@ -217,29 +242,127 @@ static void drop_cookies(struct exchange *exchange, struct http_fields *fields)
         http_fields_remove(fields, FIELD_SET_COOKIE);
 }
 
+/* A rotation or a reload may have brought values since the request went out. */
+static struct reply_scrub *updated_scrub(struct exchange *exchange)
+{
+    struct broker_exchange *own = ours(exchange);
+    struct realm *realm = exchange->realm;
+    struct realm *successor =
+        realm->is_retired ? realm_named(exchange->worker, exchange->policy->name) : NULL;
+    if (successor && supply_of(successor)->keyring)
+        realm = successor;
+    struct keyring *newest = supply_of(realm)->keyring;
+    if (newest == own->keyring || newest == own->later_keyring)
+        return &own->scrub;
+
+    keyring_release(own->later_keyring);
+    own->later_keyring = keyring_hold(newest);
+    own->scrub.later.scrubber = newest->scrubber;
+    for (size_t i = 0; i < realm->policy->secret_count; i++) {
+        const struct secret *same = succession_find_secret(exchange->policy, ~(secret_set)0,
+                                                           realm->policy->secrets[i].name);
+        own->scrub.later.secrets[i] =
+            (uint8_t)(same ? same - exchange->policy->secrets : POLICY_SECRET_LIMIT);
+    }
+    return &own->scrub;
+}
+
+/* Follows each piece of work on the body: arranges for whatever has been put off. */
+static void follow_up(struct exchange *exchange, struct failure failure)
+{
+    struct broker_exchange *own = ours(exchange);
+    if (!survives(exchange, failure) || !exchange->client.peer)
+        return;
+    if (reply_scrub_has_enough(&own->scrub)) {
+        http_send_finish(&exchange->client, &(struct http_fields){0});
+        exchange_end(exchange, (struct failure){0});
+        return;
+    }
+    own->was_paused |= exchange->client.paused;
+    if (reply_scrub_holds_lines(&own->scrub))
+        timer_set(&own->line_wait, LINE_WAIT);
+    else
+        timer_cancel(&own->line_wait);
+    if (own->valve)
+        valve_set(own->valve, reply_scrub_is_busy(&own->scrub));
+}
+
+static void catch_up(void *exchange)
+{
+    follow_up(exchange, reply_scrub_resume(updated_scrub(exchange)));
+}
+
+/* Only the origin's own silence counts. A client could otherwise cause one by not reading. */
+static void on_line_wait(struct timer *timer)
+{
+    struct broker_exchange *own = CONTAINER_OF(timer, struct broker_exchange, line_wait);
+    struct exchange *exchange = &own->exchange;
+    if (own->was_paused || exchange->client.paused) {
+        own->was_paused = exchange->client.paused;
+        timer_set(timer, LINE_WAIT_AFTER_PAUSE);
+    } else {
+        follow_up(exchange, reply_scrub_release_lines(updated_scrub(exchange)));
+    }
+}
+
+/* Drops the reply, and sends the request again for the whole object. */
+static void fetch_from_start(struct exchange *exchange)
+{
+    struct http_head *head = ours(exchange)->repeatable;
+    struct rewrite rewrite = rewrite_of(exchange);
+    struct slice body = {0};
+    range_restart(&ours(exchange)->scrub.range, head);
+    if (!survives(exchange,
+                  rewrite_request(&rewrite, head, ours(exchange)->has_body ? &body : NULL)))
+        return;
+    struct buffer authority = {0};
+    destination_write_authority(&exchange->destination, &authority);
+    head->authority = arena_copy(&exchange->arena, buffer_slice(&authority));
+    buffer_free(&authority);
+
+    http_close(&exchange->origin, (struct failure){0});
+    http_link(&exchange->origin,
+              upstream_open(exchange->realm->upstream, &exchange->destination, &exchange->report));
+    http_send_head(&exchange->origin, head);
+    http_send_finish(&exchange->origin, &(struct http_fields){0});
+    http_set_full(&exchange->origin, exchange->client.paused);
+}
+
 static bool on_reply_head(struct exchange *exchange, struct http_head *head)
 {
+    struct broker_exchange *own = ours(exchange);
+    if (own->repeatable && reply_scrub_needs_start(&own->scrub, head)) {
+        fetch_from_start(exchange);
+        return false;
+    }
     if (head->status == 401)
         doubt_tokens(exchange);
     drop_cookies(exchange, &head->fields);
-    return survives(exchange, reply_scrub_head(&ours(exchange)->scrub, head));
+    if (!survives(exchange, reply_scrub_head(updated_scrub(exchange), head)))
+        return false;
+    timer_init(&own->line_wait, exchange->worker->loop, on_line_wait);
+    if (own->scrub.compressed && exchange->origin.peer)
+        own->valve = valve_insert(&exchange->origin, exchange->worker->loop, catch_up, exchange);
+    return true;
 }
 
 static void on_reply_data(struct exchange *exchange, struct slice data)
 {
-    survives(exchange, reply_scrub_data(&ours(exchange)->scrub, data));
+    follow_up(exchange, reply_scrub_data(updated_scrub(exchange), data));
 }
 
 static void on_reply_finish(struct exchange *exchange, struct http_fields *trailers)
 {
+    timer_cancel(&ours(exchange)->line_wait);
     drop_cookies(exchange, trailers);
-    survives(exchange, reply_scrub_finish(&ours(exchange)->scrub, trailers));
+    survives(exchange, reply_scrub_finish(updated_scrub(exchange), trailers));
 }
 
 static void on_ending(struct exchange *exchange)
 {
     struct broker_exchange *own = ours(exchange);
     list_remove(&own->wait.link);
+    timer_cancel(&own->line_wait);
     exchange->scrubbed = own->scrub.hits.secrets;
     exchange->record.scrub_hits = own->scrub.hits.count;
 }
@@ -248,6 +371,8 @@ static void on_release(struct exchange *exchange)
 {
     rewrite_stream_free(&ours(exchange)->stream);
     reply_scrub_free(&ours(exchange)->scrub);
+    valve_free(ours(exchange)->valve);
+    keyring_release(ours(exchange)->later_keyring);
     keyring_release(ours(exchange)->keyring);
 }
 

@@ -4,7 +4,7 @@ foreach folder : ['aws', 'request', 'scrub', 'store', 'token']
   subdir(folder)
 endforeach
 
-broker_dependencies = [role, jansson, zlib]
+broker_dependencies = [role, jansson, zlib, libbrotlidec, libzstd]
 broker_library = static_library('broker', broker_sources,
   c_args: strict, dependencies: broker_dependencies)
 broker = declare_dependency(link_with: broker_library, dependencies: broker_dependencies)

@@ -1,26 +1,16 @@
 #include "broker/scrub/compressed.h"
 
 #include <stdlib.h>
-#define ZLIB_CONST
-#include <zlib.h>
-
-#include "broker/scrub/scanner.h"
 
 /* The input is decoded, and forwarded, in steps of this size. */
 #define STEP ((size_t)16 * 1024)
 /* More than a stream needs to get past the longest secret, unless it is padded with nothing. */
 #define PENDING_LIMIT ((size_t)768 * 1024)
-
-enum {
-    GZIP_FIRST_BYTE = 0x1f,      /* RFC 1952 section 2.3.1 */
-    GZIP_WINDOW = MAX_WBITS + 16 /* zlib's way to ask for the gzip wrapper */
-};
-
-enum state {
-    STATE_NEW,
-    STATE_INFLATING,
-    STATE_ENDED, /* with gzip, another member may follow */
-};
+/* Of input and output together. The first ration comes without waiting. */
+#define FIRST_RATION ((size_t)64 * 1024)
+#define RATION ((size_t)256 * 1024)
+/* What a step costs even if it yields nothing. */
+#define STEP_COST ((size_t)256)
 
 /* The first `input` bytes of the body decode to `output` bytes. */
 struct mark {
@@ -29,118 +19,40 @@ struct mark {
 };
 
 struct compressed {
-    enum coding coding;
-    enum state state;
-    struct http_end *client;
-    struct scrub_hits *reported;
+    struct decoder *decoder;
+    struct scanner model;
     struct scrub_hits hits;
     struct scanner decoded;
     struct scanner verbatim; /* for gzip's name and comment, and what follows the end */
-    struct buffer pending;
+    struct buffer pending;   /* all from `forwarded` on, decoded or not */
     uint64_t forwarded;
-    struct mark now;
+    uint64_t step_end; /* of the input that the decoder has been offered */
+    size_t ration;
+    bool has_more;
+    struct mark now;     /* what the decoder has taken and given */
+    struct mark settled; /* the latest place where the two were known to agree */
     struct mark waiting; /* an earlier one, whose output may not all be judged yet */
-    struct arena arena;  /* all of zlib's memory */
-    z_stream zlib;
-    gz_header header;
-    char output[32 * 1024];
 };
 
-/* zlib's window holds decoded text, so its memory comes from an arena, which is wiped. */
-static void *zlib_allocate(void *arena, unsigned count, unsigned size)
+struct compressed *compressed_new(enum coding coding, const struct scanner *model)
 {
-    return arena_array(arena, count, size);
-}
-
-static void zlib_free(void *arena, void *memory)
-{
-    (void)arena;
-    (void)memory;
-}
-
-struct compressed *compressed_new(enum coding coding, const struct scrubber *scrubber,
-                                  struct scrub_hits *hits, struct http_end *client)
-{
-    REQUIRE(coding == CODING_GZIP || coding == CODING_DEFLATE);
     struct compressed *body = allocate(sizeof *body);
-    body->coding = coding;
-    body->client = client;
-    body->reported = hits;
-    body->decoded = (struct scanner){.scrubber = scrubber, .hits = &body->hits};
+    body->decoder = decoder_new(coding);
+    body->model = *model;
+    body->decoded =
+        (struct scanner){.scrubber = model->scrubber, .later = model->later, .hits = &body->hits};
     body->verbatim = body->decoded;
-    body->zlib = (z_stream){.zalloc = zlib_allocate, .zfree = zlib_free, .opaque = &body->arena};
+    body->ration = FIRST_RATION;
     return body;
-}
-
-/* RFC 1950 section 2.2. As bare deflate, such a byte would have a padding bit set. */
-static int choose_window(enum coding coding, char first)
-{
-    if (coding == CODING_GZIP)
-        return GZIP_WINDOW;
-    return (first & 0x8f) == Z_DEFLATED ? MAX_WBITS : -MAX_WBITS;
-}
-
-static void begin_member(struct compressed *body, char first)
-{
-    int status = body->state == STATE_NEW
-                     ? inflateInit2(&body->zlib, choose_window(body->coding, first))
-                     : inflateReset(&body->zlib);
-    if (status == Z_OK && body->coding == CODING_GZIP)
-        status = inflateGetHeader(&body->zlib, &body->header);
-    REQUIRE(status == Z_OK);
-    body->state = STATE_INFLATING;
-}
-
-/* Consumes all of `input`, or as far as the end of the member. False if it is damaged. */
-static bool inflate_member(struct compressed *body, struct slice *input)
-{
-    z_stream *zlib = &body->zlib;
-    zlib->next_in = (const unsigned char *)input->data;
-    zlib->avail_in = (unsigned)input->length;
-    int status;
-    do {
-        zlib->next_out = (unsigned char *)body->output;
-        zlib->avail_out = sizeof body->output;
-        status = inflate(zlib, Z_SYNC_FLUSH);
-        size_t count = sizeof body->output - zlib->avail_out;
-        body->now.output += count;
-        scanner_write(&body->decoded, slice_bytes(body->output, count));
-    } while (status == Z_OK && (zlib->avail_in > 0 || zlib->avail_out == 0));
-    *input = slice_drop(*input, input->length - zlib->avail_in);
-    if (status == Z_STREAM_END)
-        body->state = STATE_ENDED;
-    return status == Z_OK || status == Z_STREAM_END || (status == Z_BUF_ERROR && !input->length);
-}
-
-static bool decode(struct compressed *body, struct slice input)
-{
-    while (input.length) {
-        if (body->state == STATE_ENDED) {
-            /* Some clients look for a member beyond padding. */
-            input = slice_drop(input, slice_find(input, GZIP_FIRST_BYTE));
-            if (body->coding != CODING_GZIP || !input.length)
-                break;
-        }
-        if (body->state != STATE_INFLATING)
-            begin_member(body, input.data[0]);
-        if (!inflate_member(body, &input))
-            return false;
-    }
-    return true;
-}
-
-static bool is_within_blocks(const struct compressed *body)
-{
-    return body->state == STATE_INFLATING && (body->coding != CODING_GZIP || body->header.done);
 }
 
 static struct failure check_hits(struct compressed *body)
 {
-    if (!body->hits.secrets)
+    if (!body->hits.secrets && !body->hits.count)
         return (struct failure){0};
     /* A stored block shows one echo to both scanners, and the first echo ends the reply. */
-    body->reported->secrets |= body->hits.secrets;
-    body->reported->count++;
+    body->model.hits->secrets |= body->hits.secrets;
+    body->model.hits->count++;
     return failure_of(REFUSAL_SECRET_ECHOED, "a compressed reply holds a secret");
 }
 
@@ -149,60 +61,112 @@ static void forward_until(struct compressed *body, uint64_t offset)
     if (offset <= body->forwarded)
         return;
     size_t count = (size_t)(offset - body->forwarded);
-    http_send_data(body->client, slice_take(buffer_slice(&body->pending), count));
+    body->model.emit(body->model.context, slice_take(buffer_slice(&body->pending), count));
     buffer_consume(&body->pending, count);
     body->forwarded = offset;
 }
 
 static void forward_clean(struct compressed *body)
 {
-    if (body->now.output <= body->decoded.passed)
-        body->waiting = body->now;
-    if (body->waiting.output > body->decoded.passed)
+    uint64_t clean = body->decoded.passed + body->decoded.released;
+    if (body->settled.output <= clean)
+        body->waiting = body->settled;
+    if (body->waiting.output > clean)
         return;
     uint64_t judged = body->verbatim.passed;
     forward_until(body, body->waiting.input < judged ? body->waiting.input : judged);
-    body->waiting = body->now;
+    body->waiting = body->settled;
 }
 
-static struct failure take_step(struct compressed *body, struct slice input)
+static struct slice undecoded(const struct compressed *body)
 {
-    buffer_append(&body->pending, input);
-    body->now.input += input.length;
-    bool is_readable = decode(body, input);
-    if (is_within_blocks(body))
-        scanner_flush(&body->verbatim, input);
+    return slice_drop(buffer_slice(&body->pending), (size_t)(body->now.input - body->forwarded));
+}
+
+static struct failure take_step(struct compressed *body)
+{
+    /* A decoder settles when its input runs out, so it gets no more until then. */
+    if (body->now.input == body->step_end && !body->has_more)
+        body->step_end += size_min(undecoded(body).length, STEP);
+    struct slice input = slice_take(undecoded(body), (size_t)(body->step_end - body->now.input));
+    struct decoded step = decoder_step(body->decoder, input);
+    body->has_more = step.has_more;
+    body->ration -= size_min(body->ration, STEP_COST + step.consumed + step.text.length);
+    body->now.input += step.consumed;
+    body->now.output += step.text.length;
+    if (step.is_settled)
+        body->settled = body->now;
+    scanner_write(&body->decoded, step.text);
+    if (step.is_in_data)
+        scanner_flush(&body->verbatim, slice_take(input, step.consumed));
     else
-        scanner_write(&body->verbatim, input);
+        scanner_write(&body->verbatim, slice_take(input, step.consumed));
 
     struct failure failure = check_hits(body);
     if (failure.refusal)
         return failure;
-    if (!is_readable)
+    if (step.fault == DECODER_NO_MEMORY)
+        return failure_of(REFUSAL_OVERLOADED, "too many compressed replies are being searched");
+    if (step.fault)
         return failure_of(REFUSAL_ORIGIN_MALFORMED, "its compressed body is damaged");
     forward_clean(body);
-    if (buffer_length(&body->pending) > PENDING_LIMIT)
+    if (body->now.input - body->forwarded > PENDING_LIMIT)
         return failure_of(REFUSAL_ORIGIN_MALFORMED, "its compressed body decodes to too little");
+    return failure;
+}
+
+bool compressed_is_busy(const struct compressed *body)
+{
+    return body->has_more || undecoded(body).length;
+}
+
+static struct failure work(struct compressed *body)
+{
+    struct failure failure = {0};
+    while (!failure.refusal && body->ration && compressed_is_busy(body))
+        failure = take_step(body);
     return failure;
 }
 
 struct failure compressed_write(struct compressed *body, struct slice data)
 {
-    struct failure failure = {0};
-    for (; data.length && !failure.refusal; data = slice_drop(data, STEP))
-        failure = take_step(body, slice_take(data, STEP));
+    buffer_append(&body->pending, data);
+    return work(body);
+}
+
+struct failure compressed_resume(struct compressed *body)
+{
+    body->ration = RATION;
+    return work(body);
+}
+
+bool compressed_holds_lines(const struct compressed *body)
+{
+    return !compressed_is_busy(body) && scanner_holds_lines(&body->decoded);
+}
+
+struct failure compressed_release_lines(struct compressed *body)
+{
+    scanner_release_lines(&body->decoded);
+    struct failure failure = check_hits(body);
+    if (!failure.refusal)
+        forward_clean(body);
     return failure;
 }
 
 struct failure compressed_finish(struct compressed *body)
 {
+    body->ration = SIZE_MAX;
+    struct failure failure = work(body);
+    if (failure.refusal)
+        return failure;
     scanner_flush(&body->decoded, (struct slice){0});
     scanner_flush(&body->verbatim, (struct slice){0});
-    struct failure failure = check_hits(body);
+    failure = check_hits(body);
     if (failure.refusal)
         return failure;
     /* What is held back may be the start of a secret whose end was lost. */
-    if (body->state == STATE_INFLATING && buffer_length(&body->pending))
+    if (decoder_is_unfinished(body->decoder) && buffer_length(&body->pending))
         return failure_of(REFUSAL_ORIGIN_MALFORMED, "its compressed body is cut short");
     forward_until(body, body->now.input);
     return failure;
@@ -215,7 +179,6 @@ void compressed_free(struct compressed *body)
     scanner_free(&body->decoded);
     scanner_free(&body->verbatim);
     buffer_free(&body->pending);
-    arena_free(&body->arena);
-    explicit_bzero(body, sizeof *body);
+    decoder_free(body->decoder);
     free(body);
 }

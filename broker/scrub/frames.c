@@ -82,7 +82,7 @@ static void take_control(struct frame_scrub *scrub, struct slice payload)
     buffer_append(&frame, payload);
     struct slice whole = buffer_slice(&frame);
     struct slice text = slice_drop(whole, skipped);
-    if (scrubber_mask(scrub->scanner.scrubber, text, text.length, &masked, scrub->scanner.hits))
+    if (scanner_mask(&scrub->scanner, text, text.length, &masked))
         text = buffer_slice(&masked);
     buffer_append(&scrub->output, slice_take(whole, kept));
     buffer_append(&scrub->output, slice_drop(text, kept - skipped));
@@ -104,13 +104,13 @@ static void take_event(struct frame_scrub *scrub, const struct websocket_event *
     }
 }
 
-struct frame_scrub *frame_scrub_new(const struct scrubber *scrubber, struct scrub_hits *hits,
-                                    struct http_end *client)
+struct frame_scrub *frame_scrub_new(const struct scanner *model, struct http_end *client)
 {
     struct frame_scrub *scrub = allocate(sizeof *scrub);
     scrub->client = client;
-    scrub->scanner =
-        (struct scanner){.scrubber = scrubber, .hits = hits, .emit = put_text, .context = scrub};
+    scrub->scanner = *model;
+    scrub->scanner.emit = put_text;
+    scrub->scanner.context = scrub;
     return scrub;
 }
 

@@ -84,13 +84,13 @@ static const char *take_messages(struct grpc_scrub *scrub, struct slice data)
     return NULL;
 }
 
-struct grpc_scrub *grpc_scrub_new(const struct scrubber *scrubber, struct scrub_hits *hits,
-                                  struct http_end *client)
+struct grpc_scrub *grpc_scrub_new(const struct scanner *model, struct http_end *client)
 {
     struct grpc_scrub *scrub = allocate(sizeof *scrub);
     scrub->client = client;
-    scrub->scanner =
-        (struct scanner){.scrubber = scrubber, .hits = hits, .emit = put_text, .context = scrub};
+    scrub->scanner = *model;
+    scrub->scanner.emit = put_text;
+    scrub->scanner.context = scrub;
     return scrub;
 }
 

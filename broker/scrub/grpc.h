@@ -11,9 +11,8 @@
 
 struct grpc_scrub;
 
-/* The pointers must outlive it. */
-ALLOCATES struct grpc_scrub *grpc_scrub_new(const struct scrubber *scrubber,
-                                            struct scrub_hits *hits, struct http_end *client);
+/* `model` is an unused scanner, which says what to search for and where hits go. */
+ALLOCATES struct grpc_scrub *grpc_scrub_new(const struct scanner *model, struct http_end *client);
 MUST_CHECK struct failure grpc_scrub_write(struct grpc_scrub *scrub, struct slice data);
 /* What is held back of an unfinished message is never sent. */
 MUST_CHECK struct failure grpc_scrub_finish(const struct grpc_scrub *scrub);

@@ -1,2 +1,3 @@
-broker_sources += files('alphabet.c', 'compressed.c', 'escapes.c', 'frames.c', 'grpc.c',
-  'patterns.c', 'reply.c', 'scanner.c', 'search.c', 'sieve.c')
+broker_sources += files('alphabet.c', 'compressed.c', 'decoder.c', 'escapes.c', 'fields.c',
+  'frames.c', 'grpc.c', 'patterns.c', 'range.c', 'reply.c', 'scanner.c', 'search.c', 'sieve.c',
+  'valve.c', 'wraps.c')

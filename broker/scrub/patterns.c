@@ -10,7 +10,7 @@
 enum {
     ALIGNMENTS = 3,
     SENT_FORMS = 3 + ALIGNMENTS,         /* as it is, percent, JSON, and in Basic */
-    FORMS = 2 + SENT_FORMS * ALIGNMENTS, /* as it is, Latin-1, and base64 of each sent form */
+    FORMS = 4 + SENT_FORMS * ALIGNMENTS, /* as it is, Latin-1, hex twice, and base64 of those */
 };
 
 /* The patterns, gathered in ordinary memory until their size is known. */
@@ -93,6 +93,17 @@ static void add_latin1(struct draft *draft, const struct scrub_value *value)
     buffer_free(&text);
 }
 
+static void add_hex(struct draft *draft, const struct scrub_value *value)
+{
+    struct buffer text = {0};
+    encode_hex(&text, value->value);
+    add(draft, (struct pattern){.text = buffer_slice(&text), .secret = value->secret});
+    for (size_t i = 0; i < buffer_length(&text); i++)
+        text.data[i] = (char)(text.data[i] - (text.data[i] >= 'a') * ('a' - 'A'));
+    add(draft, (struct pattern){.text = buffer_slice(&text), .secret = value->secret});
+    buffer_free(&text);
+}
+
 static void make_key(struct scrubber *scrubber)
 {
     randombytes_buf(scrubber->key, sizeof scrubber->key);
@@ -169,6 +180,7 @@ struct scrubber *scrubber_new(const struct scrub_value *values, size_t count, st
         struct pattern plain = {.text = value->value, .secret = value->secret};
         add(&draft, plain);
         add_latin1(&draft, value);
+        add_hex(&draft, value);
         add_base64_of_escaped(&draft, value);
         /* Basic sends it as base64, which an origin may encode once more. */
         for (size_t offset = 0; offset < ALIGNMENTS; offset++)
@@ -177,6 +189,11 @@ struct scrubber *scrubber_new(const struct scrub_value *values, size_t count, st
     struct scrubber *scrubber = compile(&draft, error);
     arena_free(&draft.arena);
     return scrubber;
+}
+
+size_t scrubber_longest(const struct scrubber *scrubber)
+{
+    return scrubber->longest;
 }
 
 void scrubber_free(struct scrubber *scrubber)

@@ -1,40 +1,20 @@
 #include "broker/scrub/reply.h"
 
 #include "broker/scrub/compressed.h"
+#include "broker/scrub/fields.h"
 
 enum {
     STATUS_PARTIAL_CONTENT = 206,
+    LEAST_MARGIN = 4096, /* leaves room for a longer value that is loaded meanwhile */
 };
 
 static const struct slice extensions_name = SLICE_INIT("Sec-WebSocket-Extensions");
 
-static bool has_field(const struct http_fields *fields, struct slice name)
-{
-    for (size_t i = 0; i < fields->count; i++) {
-        if (slice_equal_fold(fields->items[i].name, name))
-            return true;
-    }
-    return false;
-}
-
-static void drop_field(struct http_fields *fields, struct slice name)
-{
-    size_t kept = 0;
-    for (size_t i = 0; i < fields->count; i++) {
-        if (!slice_equal_fold(fields->items[i].name, name))
-            fields->items[kept++] = fields->items[i];
-    }
-    fields->count = kept;
-}
-
 static void ask_for_identity(struct http_fields *fields, struct slice name, struct arena *arena)
 {
     const struct http_field wish = {name, SLICE("identity"), FIELD_OTHER};
-    for (size_t i = 0; i < fields->count; i++) {
-        if (slice_equal_fold(fields->items[i].name, name))
-            fields->items[i].value = wish.value;
-    }
-    if (has_field(fields, name))
+    fields_replace(fields, name, wish.value);
+    if (fields_count(fields, name, NULL))
         return;
     /* RFC 9110 section 12.5.3: without the field, any coding is acceptable. */
     struct http_field *items = arena_array(arena, fields->count + 1, sizeof *items);
@@ -54,10 +34,13 @@ static bool has_type_prefix(const struct http_fields *fields, struct slice prefi
     return false;
 }
 
-void reply_scrub_prepare_request(struct http_head *request, struct arena *arena)
+void reply_scrub_prepare_request(struct reply_scrub *scrub, struct http_head *request,
+                                 struct arena *arena)
 {
     struct http_fields *fields = &request->fields;
-    drop_field(fields, extensions_name);
+    range_widen(&scrub->range, request, size_max(scrubber_longest(scrub->scrubber), LEAST_MARGIN),
+                arena);
+    fields_drop(fields, extensions_name);
     ask_for_identity(fields, SLICE("Accept-Encoding"), arena);
     if (has_type_prefix(fields, SLICE("application/grpc")))
         ask_for_identity(fields, SLICE("grpc-accept-encoding"), arena);
@@ -77,6 +60,10 @@ static enum coding coding_named(struct slice name)
         return CODING_IDENTITY;
     if (slice_equal_fold(name, SLICE("gzip")) || slice_equal_fold(name, SLICE("x-gzip")))
         return CODING_GZIP;
+    if (slice_equal_fold(name, SLICE("br")))
+        return CODING_BROTLI;
+    if (slice_equal_fold(name, SLICE("zstd")))
+        return CODING_ZSTD;
     return slice_equal_fold(name, SLICE("deflate")) ? CODING_DEFLATE : CODING_UNREADABLE;
 }
 
@@ -95,10 +82,40 @@ static enum coding coding_of(const struct http_fields *fields)
     return coding;
 }
 
+bool reply_scrub_needs_start(const struct reply_scrub *scrub, const struct http_head *head)
+{
+    enum coding coding = coding_of(&head->fields);
+    if (scrub->range.kind != RANGE_WIDENED || coding == CODING_IDENTITY ||
+        coding == CODING_UNREADABLE)
+        return false;
+    struct arena arena = {0};
+    struct range range = scrub->range;
+    struct http_head copy = http_head_copy(head, &arena);
+    bool is_part = !range_narrow(&range, &copy, &arena).refusal && range.to_send && !range.is_whole;
+    arena_free(&arena);
+    return is_part;
+}
+
+static void send_to_client(void *context, struct slice text)
+{
+    struct reply_scrub *scrub = context;
+    http_send_data(scrub->client, range_trim(&scrub->range, text));
+}
+
+static struct scanner new_scanner(struct reply_scrub *scrub)
+{
+    return (struct scanner){.scrubber = scrub->scrubber,
+                            .later = &scrub->later,
+                            .hits = &scrub->hits,
+                            .emit = send_to_client,
+                            .context = scrub};
+}
+
 static void mask_text(struct reply_scrub *scrub, struct slice *text)
 {
     struct buffer masked = {0};
-    if (scrubber_mask(scrub->scrubber, *text, text->length, &masked, &scrub->hits)) {
+    struct scanner scanner = new_scanner(scrub);
+    if (scanner_mask(&scanner, *text, text->length, &masked)) {
         *text = arena_copy(&scrub->arena, buffer_slice(&masked));
         buffer_free(&masked);
     }
@@ -115,52 +132,47 @@ static void mask_fields(struct reply_scrub *scrub, struct http_fields *fields)
     }
 }
 
-static void send_to_client(void *client, struct slice text)
-{
-    http_send_data(client, text);
-}
-
 static struct failure begin_websocket(struct reply_scrub *scrub, const struct http_head *head)
 {
     /* RFC 6455 section 4.1: none was offered. */
-    if (has_field(&head->fields, extensions_name))
+    if (fields_count(&head->fields, extensions_name, NULL))
         return failure_of(REFUSAL_ORIGIN_MALFORMED,
                           "its WebSocket extension cannot be searched for secrets");
-    scrub->frames = frame_scrub_new(scrub->scrubber, &scrub->hits, scrub->client);
+    scrub->frames = frame_scrub_new(&scrub->scanner, scrub->client);
     return (struct failure){0};
 }
 
-static struct failure begin_body(struct reply_scrub *scrub, const struct http_head *head)
+static struct failure begin_body(struct reply_scrub *scrub, struct http_head *head)
 {
     REQUIRE(!scrub->scanner.scrubber);
-    scrub->scanner = (struct scanner){.scrubber = scrub->scrubber,
-                                      .hits = &scrub->hits,
-                                      .emit = send_to_client,
-                                      .context = scrub->client};
-    scrub->remaining = head->length;
+    scrub->scanner = new_scanner(scrub);
+    struct failure failure = range_narrow(&scrub->range, head, &scrub->arena);
+    if (failure.refusal)
+        return failure;
+    scrub->remaining = scrub->range.is_trimmed ? scrub->range.fetched : head->length;
     if (head->is_websocket)
         return begin_websocket(scrub, head);
     enum coding coding = head->has_body ? coding_of(&head->fields) : CODING_IDENTITY;
-    if (has_grpc_messages(head))
-        scrub->grpc = grpc_scrub_new(scrub->scrubber, &scrub->hits, scrub->client);
+    if (has_grpc_messages(head) && !scrub->range.is_trimmed)
+        scrub->grpc = grpc_scrub_new(&scrub->scanner, scrub->client);
     if (coding == CODING_IDENTITY)
         return (struct failure){0};
     if (coding == CODING_UNREADABLE || scrub->grpc)
         return failure_of(REFUSAL_ORIGIN_MALFORMED,
                           "its Content-Encoding cannot be searched for secrets");
-    if (head->status == STATUS_PARTIAL_CONTENT)
+    if (scrub->range.is_trimmed ? !scrub->range.is_whole : head->status == STATUS_PARTIAL_CONTENT)
         return failure_of(REFUSAL_ORIGIN_MALFORMED,
                           "a part of a compressed body cannot be searched for secrets");
-    scrub->compressed = compressed_new(coding, scrub->scrubber, &scrub->hits, scrub->client);
+    scrub->compressed = compressed_new(coding, &scrub->scanner);
     return (struct failure){0};
 }
 
 struct failure reply_scrub_head(struct reply_scrub *scrub, struct http_head *head)
 {
+    arena_free(&scrub->arena);
     struct failure failure = http_is_interim(head) ? (struct failure){0} : begin_body(scrub, head);
     if (failure.refusal)
         return failure;
-    arena_free(&scrub->arena);
     mask_text(scrub, &head->reason);
     mask_fields(scrub, &head->fields);
     http_send_head(scrub->client, head);
@@ -169,7 +181,9 @@ struct failure reply_scrub_head(struct reply_scrub *scrub, struct http_head *hea
 
 struct failure reply_scrub_data(struct reply_scrub *scrub, struct slice data)
 {
-    REQUIRE(scrub->scanner.scrubber && data.length <= scrub->remaining);
+    REQUIRE(scrub->scanner.scrubber);
+    if (data.length > scrub->remaining)
+        return failure_of(REFUSAL_ORIGIN_MALFORMED, "it is longer than its Content-Range");
     if (scrub->remaining != HTTP_LENGTH_UNKNOWN)
         scrub->remaining -= data.length;
     if (scrub->compressed)
@@ -188,6 +202,8 @@ struct failure reply_scrub_data(struct reply_scrub *scrub, struct slice data)
 struct failure reply_scrub_finish(struct reply_scrub *scrub, struct http_fields *trailers)
 {
     REQUIRE(scrub->scanner.scrubber);
+    if (scrub->range.is_trimmed && scrub->remaining)
+        return failure_of(REFUSAL_ORIGIN_MALFORMED, "it is shorter than its Content-Range");
     struct failure failure = {0};
     if (scrub->compressed)
         failure = compressed_finish(scrub->compressed);
@@ -202,6 +218,37 @@ struct failure reply_scrub_finish(struct reply_scrub *scrub, struct http_fields 
     mask_fields(scrub, trailers);
     http_send_finish(scrub->client, trailers);
     return failure;
+}
+
+bool reply_scrub_is_busy(const struct reply_scrub *scrub)
+{
+    return scrub->compressed && compressed_is_busy(scrub->compressed);
+}
+
+struct failure reply_scrub_resume(struct reply_scrub *scrub)
+{
+    return compressed_resume(scrub->compressed);
+}
+
+bool reply_scrub_has_enough(const struct reply_scrub *scrub)
+{
+    return scrub->compressed && scrub->range.is_trimmed && scrub->range.to_send == 0;
+}
+
+bool reply_scrub_holds_lines(const struct reply_scrub *scrub)
+{
+    if (scrub->remaining != HTTP_LENGTH_UNKNOWN)
+        return false;
+    return scrub->compressed ? compressed_holds_lines(scrub->compressed)
+                             : scanner_holds_lines(&scrub->scanner);
+}
+
+struct failure reply_scrub_release_lines(struct reply_scrub *scrub)
+{
+    if (scrub->compressed)
+        return compressed_release_lines(scrub->compressed);
+    scanner_release_lines(&scrub->scanner);
+    return (struct failure){0};
 }
 
 void reply_scrub_free(struct reply_scrub *scrub)

@@ -6,12 +6,15 @@
 
 #include "broker/scrub/frames.h"
 #include "broker/scrub/grpc.h"
+#include "broker/scrub/range.h"
 
 /* Set the first two; the rest starts as zero. */
 struct reply_scrub {
     const struct scrubber *scrubber;
     struct http_end *client;
+    struct later_values later; /* the caller keeps it up to date */
     struct scrub_hits hits;
+    struct range range;
 
     struct arena arena;            /* the overwritten text of the latest head or trailers */
     struct compressed *compressed; /* null unless the body is */
@@ -22,11 +25,25 @@ struct reply_scrub {
 };
 
 /* Asks the origin for a reply that can be read. New fields are made in `arena`. */
-void reply_scrub_prepare_request(struct http_head *request, struct arena *arena);
+void reply_scrub_prepare_request(struct reply_scrub *scrub, struct http_head *request,
+                                 struct arena *arena);
+/* Whether this is a part of a compressed body. If so, use range_restart() and ask again. */
+bool reply_scrub_needs_start(const struct reply_scrub *scrub, const struct http_head *head);
 
 MUST_CHECK struct failure reply_scrub_head(struct reply_scrub *scrub, struct http_head *head);
 MUST_CHECK struct failure reply_scrub_data(struct reply_scrub *scrub, struct slice data);
 MUST_CHECK struct failure reply_scrub_finish(struct reply_scrub *scrub,
                                              struct http_fields *trailers);
+
+/* Whether it has work left that waits for reply_scrub_resume(). See compressed.h. */
+bool reply_scrub_is_busy(const struct reply_scrub *scrub);
+MUST_CHECK struct failure reply_scrub_resume(struct reply_scrub *scrub);
+/* Whether the client has all of its range of a compressed body, so that the rest is of no use. */
+bool reply_scrub_has_enough(const struct reply_scrub *scrub);
+
+/* Whether a stream of unknown length has finished lines that wait. See scanner.h. */
+bool reply_scrub_holds_lines(const struct reply_scrub *scrub);
+MUST_CHECK struct failure reply_scrub_release_lines(struct reply_scrub *scrub);
+
 /* Drops what is still held back. */
 void reply_scrub_free(struct reply_scrub *scrub);

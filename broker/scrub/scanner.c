@@ -1,36 +1,81 @@
 #include "broker/scrub/scanner.h"
 
 #include "broker/scrub/patterns.h"
+#include "broker/scrub/wraps.h"
 #include "lib/base/memory.h"
 
 /* Bounds the copies that a hit or an escape makes necessary. One read fits. */
 #define PIECE_LIMIT ((size_t)288 * 1024)
+
+static const struct scrubber *later_scrubber(const struct scanner *scanner)
+{
+    return scanner->later && scanner->later->scrubber ? scanner->later->scrubber
+                                                      : scanner->scrubber;
+}
+
+static size_t longest_of(const struct scanner *scanner)
+{
+    return size_max(scanner->scrubber->longest, later_scrubber(scanner)->longest);
+}
+
+static enum alphabet widest_alphabet(const struct scanner *scanner)
+{
+    enum alphabet later = later_scrubber(scanner)->alphabet;
+    return later > scanner->scrubber->alphabet ? later : scanner->scrubber->alphabet;
+}
+
+size_t scanner_mask(const struct scanner *scanner, struct slice text, size_t limit,
+                    struct buffer *masked)
+{
+    size_t reach = scrubber_mask(scanner->scrubber, text, limit, masked, scanner->hits);
+    if (later_scrubber(scanner) == scanner->scrubber)
+        return reach;
+    struct scrub_hits hits = {0};
+    reach = size_max(reach, scrubber_mask(later_scrubber(scanner), text, limit, masked, &hits));
+    scanner->hits->count += hits.count;
+    for (; hits.secrets; hits.secrets &= hits.secrets - 1) {
+        size_t index = scanner->later->secrets[__builtin_ctzll(hits.secrets)];
+        if (index < POLICY_SECRET_LIMIT)
+            scanner->hits->secrets |= (secret_set)1 << index;
+    }
+    return reach;
+}
+
+/* Searches the first `count` bytes and emits them. What is overwritten from `kept` on is saved. */
+static void search_and_emit(struct scanner *scanner, struct slice text, size_t count, size_t kept)
+{
+    struct buffer masked = {0};
+    size_t reach = buffer_length(&scanner->masked_ahead);
+    REQUIRE(reach <= text.length);
+    if (reach) {
+        buffer_append(&masked, buffer_slice(&scanner->masked_ahead));
+        buffer_append(&masked, slice_drop(text, reach));
+        buffer_clear(&scanner->masked_ahead);
+    }
+    reach = size_max(reach, scanner_mask(scanner, text, count, &masked));
+    if (reach)
+        text = buffer_slice(&masked);
+    buffer_append(&scanner->masked_ahead, slice_drop(slice_take(text, reach), kept));
+    if (scanner->emit && count > scanner->released)
+        scanner->emit(scanner->context, slice_drop(slice_take(text, count), scanner->released));
+    buffer_free(&masked);
+}
 
 /* Emits the first `count` bytes. Every secret that begins in them must lie whole in `text`. */
 static void pass(struct scanner *scanner, struct slice text, size_t count)
 {
     if (count == 0)
         return;
-    struct buffer masked = {0};
-    REQUIRE(scanner->masked_ahead <= text.length);
-    if (scanner->masked_ahead) {
-        buffer_append(&masked, text);
-        memset(masked.data, '*', scanner->masked_ahead);
-    }
-    size_t reach = size_max(scanner->masked_ahead,
-                            scrubber_mask(scanner->scrubber, text, count, &masked, scanner->hits));
-    scanner->masked_ahead = reach > count ? reach - count : 0;
+    search_and_emit(scanner, text, count, count);
+    scanner->released -= size_min(scanner->released, count);
     scanner->passed += count;
-    if (scanner->emit)
-        scanner->emit(scanner->context, slice_take(reach ? buffer_slice(&masked) : text, count));
-    buffer_free(&masked);
 }
 
 /* How much of the text can be judged whatever follows it. */
-static size_t count_settled(const struct scrubber *scrubber, struct slice text)
+static size_t count_settled(const struct scanner *scanner, struct slice text)
 {
-    struct slice tail = slice_drop(text, text.length - size_min(text.length, scrubber->longest));
-    size_t count = text.length - alphabet_trailing(scrubber->alphabet, tail);
+    struct slice tail = slice_drop(text, text.length - size_min(text.length, longest_of(scanner)));
+    size_t count = text.length - wraps_trailing(widest_alphabet(scanner), tail);
     /* Parting a \\ would turn its second half into the start of another escape. */
     size_t backslashes = 0;
     while (backslashes < count && text.data[count - backslashes - 1] == '\\')
@@ -49,36 +94,36 @@ static struct slice bridge_held(struct scanner *scanner, struct slice piece, siz
 {
     size_t before = buffer_length(&scanner->held);
     buffer_append(&scanner->held, slice_take(piece, needed));
-    size_t count = count_settled(scanner->scrubber, buffer_slice(&scanner->held));
+    size_t count = count_settled(scanner, buffer_slice(&scanner->held));
     REQUIRE(count >= before);
     pass_held(scanner, count);
     buffer_clear(&scanner->held);
     return slice_drop(piece, count - before);
 }
 
-/* Takes the bytes that continue the held run, and gives the rest. */
+/* Takes as much of the piece as it needs to settle what is held, and gives the rest. */
 static struct slice extend_held(struct scanner *scanner, struct slice piece, bool is_last)
 {
-    const struct scrubber *scrubber = scanner->scrubber;
-    size_t needed = scrubber->longest + 1; /* count_settled() may keep back a backslash */
-    size_t count = alphabet_leading(scrubber->alphabet, slice_take(piece, 2 * needed));
-    if (count == 2 * needed)
+    size_t longest = longest_of(scanner);
+    size_t needed = longest + 1; /* count_settled() may keep back a backslash */
+    if (piece.length >= 2 * needed)
         return bridge_held(scanner, piece, needed);
-    buffer_append(&scanner->held, slice_take(piece, count));
+    buffer_append(&scanner->held, piece);
     struct slice held = buffer_slice(&scanner->held);
-    if (is_last || count < piece.length)
+    if (is_last)
         pass_held(scanner, held.length);
     /* Without the slack, a run that came byte by byte would be searched again for each. */
-    else if (held.length > scrubber->longest + scrubber->longest / 8)
-        pass_held(scanner, count_settled(scrubber, held));
-    return slice_drop(piece, count);
+    else if (alphabet_leading(widest_alphabet(scanner), piece) < piece.length ||
+             held.length > longest + longest / 8)
+        pass_held(scanner, count_settled(scanner, held));
+    return (struct slice){0};
 }
 
 static void take_piece(struct scanner *scanner, struct slice piece, bool is_last)
 {
     if (buffer_length(&scanner->held))
         piece = extend_held(scanner, piece, is_last);
-    size_t count = is_last ? piece.length : count_settled(scanner->scrubber, piece);
+    size_t count = is_last ? piece.length : count_settled(scanner, piece);
     pass(scanner, piece, count);
     buffer_append(&scanner->held, slice_drop(piece, count));
 }
@@ -100,8 +145,29 @@ void scanner_flush(struct scanner *scanner, struct slice last)
     take(scanner, last, true);
 }
 
+static size_t count_held_lines(const struct scanner *scanner)
+{
+    struct slice held = buffer_slice(&scanner->held);
+    return held.length - alphabet_trailing(ALPHABET_LINE, held);
+}
+
+bool scanner_holds_lines(const struct scanner *scanner)
+{
+    return count_held_lines(scanner) > scanner->released;
+}
+
+void scanner_release_lines(struct scanner *scanner)
+{
+    size_t count = count_held_lines(scanner);
+    if (count <= scanner->released)
+        return;
+    search_and_emit(scanner, buffer_slice(&scanner->held), count, 0);
+    scanner->released = count;
+}
+
 void scanner_free(struct scanner *scanner)
 {
     buffer_free(&scanner->held);
-    scanner->masked_ahead = 0;
+    buffer_free(&scanner->masked_ahead);
+    scanner->released = 0;
 }

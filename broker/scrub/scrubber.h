@@ -22,6 +22,9 @@ MUST_CHECK struct scrubber *scrubber_new(const struct scrub_value *values, size_
 /* Takes null. */
 void scrubber_free(struct scrubber *scrubber);
 
+/* The most text that one echo can cover. */
+size_t scrubber_longest(const struct scrubber *scrubber);
+
 /*
  * Overwrites with * each secret that begins in the first `limit` bytes of `text`. `masked` is empty
  * or holds a copy of the text; the first hit makes that copy, so clean text costs none. Gives the

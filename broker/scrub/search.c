@@ -1,5 +1,6 @@
 #include "broker/scrub/escapes.h"
 #include "broker/scrub/patterns.h"
+#include "broker/scrub/wraps.h"
 #include "lib/base/memory.h"
 
 enum {
@@ -8,7 +9,9 @@ enum {
 
 struct search {
     const struct scrubber *scrubber;
-    struct slice text;
+    struct slice whole;
+    struct slice text;           /* the whole, or the bytes of `unwrapped` */
+    struct unwrapped *unwrapped; /* a part of the whole, or null */
     size_t limit;
     struct buffer *masked;
     struct scrub_hits *hits;
@@ -40,22 +43,30 @@ static bool equal_in_constant_time(struct slice folded, const char *text)
     return difference == 0;
 }
 
+static size_t offset_in_whole(const struct search *search, size_t index)
+{
+    struct unwrapped *part = search->unwrapped;
+    return part ? (size_t)(part->text.data - search->whole.data) + unwrapped_origin(part, index)
+                : index;
+}
+
 static void overwrite(struct search *search, size_t secret, size_t start, size_t end)
 {
-    if (start >= search->limit)
+    if (start >= end || offset_in_whole(search, start) >= search->limit)
         return;
     if (buffer_length(search->masked) == 0)
-        buffer_append(search->masked, search->text);
+        buffer_append(search->masked, search->whole);
     char *copy = search->masked->data + search->masked->start;
     /* Several readings of a run may find the same echo. */
     bool is_new = false;
     for (size_t i = start; i < end; i++) {
-        is_new |= copy[i] != '*';
-        copy[i] = '*';
+        char *byte = &copy[offset_in_whole(search, i)];
+        is_new |= *byte != '*';
+        *byte = '*';
     }
     search->hits->count += is_new;
     search->hits->secrets |= (secret_set)1 << secret;
-    search->reach = size_max(search->reach, end);
+    search->reach = size_max(search->reach, offset_in_whole(search, end - 1) + 1);
 }
 
 /*
@@ -162,16 +173,32 @@ static void search_run(struct search *search, struct slice run, struct unescaped
     }
 }
 
+static void search_wrapped_runs(struct search *search, struct unescaped *scratch)
+{
+    const struct scrubber *scrubber = search->scrubber;
+    struct unwrapped unwrapped = {0};
+    search->unwrapped = &unwrapped;
+    for (struct slice run, rest = search->whole;
+         wraps_next_run(scrubber->alphabet, scrubber->shortest, &rest, &run);) {
+        unwrap(&unwrapped, run);
+        search->text = buffer_slice(&unwrapped.bytes);
+        search_run(search, search->text, scratch);
+    }
+    search->unwrapped = NULL;
+    unwrapped_free(&unwrapped);
+}
+
 size_t scrubber_mask(const struct scrubber *scrubber, struct slice text, size_t limit,
                      struct buffer *masked, struct scrub_hits *hits)
 {
     REQUIRE(buffer_length(masked) == 0 || buffer_length(masked) == text.length);
     if (text.length < scrubber->shortest)
         return 0;
-    struct search search = {scrubber, text, limit, masked, hits, 0};
+    struct search search = {scrubber, text, text, NULL, limit, masked, hits, 0};
     struct unescaped scratch = {0};
     for (struct slice run; alphabet_next_run(scrubber->alphabet, scrubber->shortest, &text, &run);)
         search_run(&search, run, &scratch);
+    search_wrapped_runs(&search, &scratch);
     unescaped_free(&scratch);
     return search.reach;
 }

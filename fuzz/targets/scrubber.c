@@ -6,6 +6,7 @@
 #include "broker/scrub/alphabet.h"
 #include "broker/scrub/escapes.h"
 #include "broker/scrub/scanner.h"
+#include "broker/scrub/wraps.h"
 #include "fuzz/fuzz.h"
 #include "fuzz/support/echo.h"
 #include "fuzz/support/pieces.h"
@@ -24,7 +25,7 @@ static struct buffer scrub(const struct echo *echo, struct slice text, enum cutt
     struct pieces pieces = pieces_of(text, cutting);
     for (struct slice piece; pieces_next(&pieces, &piece);) {
         scanner_write(&scanner, piece);
-        if (slice_ends_with(piece, SLICE("\n")))
+        if (slice_ends_with(piece, SLICE("\n\n")))
             PROPERTY(buffer_length(&output) == text.length - pieces.rest.length);
     }
     scanner_flush(&scanner, SLICE(""));
@@ -40,6 +41,10 @@ static struct buffer scrub(const struct echo *echo, struct slice text, enum cutt
 static bool may_part_an_escape(const struct echo *echo, struct slice text)
 {
     size_t minimum = ESCAPE_GROWTH * echo->key.length;
+    for (struct slice run, rest = text; wraps_next_run(ALPHABET_LINE, 1, &rest, &run);) {
+        if (run.length >= minimum && escapes_in(run))
+            return true;
+    }
     for (struct slice run; alphabet_next_run(alphabet_of(echo->key), minimum, &text, &run);) {
         if (escapes_in(run))
             return true;

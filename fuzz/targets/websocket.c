@@ -80,7 +80,8 @@ static void check_scrubbed(const struct scrubber *scrubber, struct slice input,
     struct http_end broker = {0};
     http_link(&broker, &client.end);
     struct scrub_hits hits = {0};
-    struct frame_scrub *scrub = frame_scrub_new(scrubber, &hits, &broker);
+    struct frame_scrub *scrub =
+        frame_scrub_new(&(struct scanner){.scrubber = scrubber, .hits = &hits}, &broker);
     struct pieces pieces = pieces_of(input, cutting);
     for (struct slice piece; pieces_next(&pieces, &piece);) {
         if (frame_scrub_write(scrub, piece).refusal)

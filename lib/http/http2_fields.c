@@ -4,6 +4,7 @@
 
 enum {
     FIRST_CAPACITY = 12,
+    FIELDS_BEFORE_PATH = 3,
     EXTRA_ITEMS = 6, /* the pseudo-fields, content-length and te */
 };
 
@@ -193,6 +194,9 @@ struct http2_list http2_list_head(const struct http_head *head, struct arena *ar
         put(&list, SLICE(":path"), head->target);
     }
     put_fields(&list, &head->fields);
+    /* RFC 7541 section 7.1.3. The fields from :path on can hold a secret. */
+    for (size_t i = FIELDS_BEFORE_PATH; head->is_sensitive && i < list.count; i++)
+        list.items[i].flags |= NGHTTP2_NV_FLAG_NO_INDEX;
     if (head->wants_trailers)
         put(&list, SLICE("te"), SLICE("trailers"));
     if (head->length != HTTP_LENGTH_UNKNOWN &&

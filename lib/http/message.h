@@ -56,6 +56,8 @@ struct http_head {
     bool has_body;   /* false if no content can follow, as with a length of 0 or a reply to HEAD */
     uint64_t length; /* as declared, even with no body; or HTTP_LENGTH_UNKNOWN */
 
+    bool is_sensitive; /* any field may hold a secret, so none may enter a compression table */
+
     /* What is left of hop-by-hop fields. */
     bool wants_trailers; /* a request's TE, without which gRPC servers do not answer */
     bool is_websocket;   /* a GET that asks for that upgrade, or the 101 that grants it */

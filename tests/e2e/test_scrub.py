@@ -132,7 +132,7 @@ def test_a_compressed_reply_passes_unless_it_holds_a_key(keyhole, policy, origin
 
 def test_a_reply_in_a_coding_that_cannot_be_read_is_refused(keyhole, policy, origin):
     policy.secret()
-    origin.routes["/br"] = http1.reply(b"opaque", {"Content-Encoding": "br"})
+    origin.routes["/lzw"] = http1.reply(b"opaque", {"Content-Encoding": "compress"})
     origin.routes["/twice"] = http1.reply(b"opaque", [("Content-Encoding", "gzip")] * 2)
     server = keyhole.serve()
     for target in origin.routes:

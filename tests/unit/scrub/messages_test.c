@@ -194,7 +194,7 @@ static void grpc_messages_are_scrubbed_however_they_are_split(UNUSED void **stat
         SAMPLE("\0\0\0\0\020" KEY "\x80\0\0\0\020" KEY, "\0\0\0\0\020" STARS "\x80\0\0\0\020" STARS,
                NULL),
         /* The length is the key's first letter. */
-        SAMPLE("\0\0\0\0" KEY "\n", "\0\0\0\0s***************\n", "cut short"),
+        SAMPLE("\0\0\0\0" KEY " ", "\0\0\0\0s*************** ", "cut short"),
         SAMPLE("\0\0\0\0\002ok\001\0\0\0\001x", "\0\0\0\0\002ok", "compressed"),
         SAMPLE("\x81\0\0\0\001x", "", "compressed"),
         SAMPLE(KEY, "", "unknown flags"),
@@ -213,7 +213,7 @@ static void a_false_grpc_length_does_not_cut_a_piece_from_a_secret(UNUSED void *
 static void the_text_form_of_grpc_web_is_an_ordinary_body(UNUSED void **state)
 {
     begin(200, "Content-Type", "application/grpc-web-text");
-    expect(&(struct sample)SAMPLE("AAAA " KEY "\n", "AAAA " STARS "\n", NULL), 1);
+    expect(&(struct sample)SAMPLE("AAAA " KEY " ", "AAAA " STARS " ", NULL), 1);
 }
 
 static void compression_of_messages_is_refused_before_the_head(UNUSED void **state)
@@ -239,7 +239,7 @@ static void a_request_offers_no_compression_of_messages(UNUSED void **state)
     };
     struct arena arena = {0};
     struct http_head head = {.fields = {fields, COUNT_OF(fields)}};
-    reply_scrub_prepare_request(&head, &arena);
+    reply_scrub_prepare_request(&(struct reply_scrub){.scrubber = scrubber}, &head, &arena);
     assert_int_equal(head.fields.count, 3);
     assert_slice(head.fields.items[0].value, "identity");
     assert_slice(head.fields.items[1].name, "content-type");

@@ -1,8 +1,10 @@
 #include "broker/scrub/reply.h"
 
+#include <brotli/encode.h>
 #include <sodium.h>
 #define ZLIB_CONST
 #include <zlib.h>
+#include <zstd.h>
 
 #include "tests/unit/recorder.h"
 #include "tests/unit/unit.h"
@@ -154,13 +156,74 @@ static void a_secret_beside_the_compressed_data_is_found(UNUSED void **state)
     }
 }
 
-static void a_flushed_line_is_not_held_back(UNUSED void **state)
+static void a_flushed_line_goes_out_when_it_is_released(UNUSED void **state)
 {
     buffer_clear(&body);
     put_stream(GZIP, Z_BEST_SPEED, SLICE("data: one\n"), Z_SYNC_FLUSH, NULL);
     assert_int_equal(begin(200, "gzip", HTTP_LENGTH_UNKNOWN), REFUSAL_NONE);
     assert_int_equal(reply_scrub_data(&scrub, buffer_slice(&body)).refusal, REFUSAL_NONE);
+    assert_true(reply_scrub_holds_lines(&scrub));
+    assert_int_equal(reply_scrub_release_lines(&scrub).refusal, REFUSAL_NONE);
     assert_int_equal(buffer_length(&client.body), buffer_length(&body));
+}
+
+static void put_coded(const char *coding, struct slice text)
+{
+    size_t size = text.length + 1024;
+    uint8_t *room = (uint8_t *)buffer_reserve(&body, size);
+    if (strcmp(coding, "br") == 0)
+        assert_true(BrotliEncoderCompress(2, 18, BROTLI_MODE_GENERIC, text.length,
+                                          (const uint8_t *)text.data, &size, room));
+    else
+        size = ZSTD_compress(room, size, text.data, text.length, 1);
+    buffer_commit(&body, size);
+}
+
+static void br_and_zstd_pass_unless_they_hold_a_secret(UNUSED void **state)
+{
+    static const char *const names[] = {"br", "zstd"};
+    for (size_t i = 0; i < 2 * COUNT_OF(names); i++) {
+        struct buffer text = {0};
+        buffer_append(&text, i % 2 ? SLICE("is " KEY " and") : SLICE("is sk-Test/0123 and"));
+        while (buffer_length(&text) < (size_t)32 * 1024)
+            buffer_put_u8(&text, ' ');
+        buffer_clear(&body);
+        put_coded(names[i / 2], buffer_slice(&text));
+        for (size_t step = 1; step <= buffer_length(&body); step++)
+            (i % 2 ? expect_cut_off : expect_unchanged)(names[i / 2], step);
+        buffer_free(&text);
+    }
+}
+
+static void no_part_of_a_zstd_block_goes_out_before_all_of_it_is_searched(UNUSED void **state)
+{
+    buffer_clear(&body);
+    put_coded("zstd", SLICE("is not a key                                                "));
+    assert_int_equal(begin(200, "zstd", HTTP_LENGTH_UNKNOWN), REFUSAL_NONE);
+    struct slice part = slice_take(buffer_slice(&body), buffer_length(&body) - 1);
+    assert_int_equal(reply_scrub_data(&scrub, part).refusal, REFUSAL_NONE);
+    assert_int_equal(buffer_length(&client.body), 0);
+}
+
+static void one_call_decodes_a_bounded_amount(UNUSED void **state)
+{
+    static const char zeros[8 * 1024 * 1024];
+    static const char *const names[] = {"gzip", "br", "zstd"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        buffer_clear(&body);
+        if (i == 0)
+            put_stream(GZIP, Z_BEST_SPEED, slice_bytes(zeros, sizeof zeros), Z_FINISH, NULL);
+        else
+            put_coded(names[i], slice_bytes(zeros, sizeof zeros));
+        assert_int_equal(begin(200, names[i], HTTP_LENGTH_UNKNOWN), REFUSAL_NONE);
+        assert_int_equal(reply_scrub_data(&scrub, buffer_slice(&body)).refusal, REFUSAL_NONE);
+        size_t turns = 0;
+        for (; reply_scrub_is_busy(&scrub); turns++)
+            assert_int_equal(reply_scrub_resume(&scrub).refusal, REFUSAL_NONE);
+        assert_in_range(turns, 28, 40);
+        assert_int_equal(reply_scrub_finish(&scrub, &(struct http_fields){0}).refusal, 0);
+        assert_true(slice_equal(buffer_slice(&client.body), buffer_slice(&body)));
+    }
 }
 
 static void a_large_unbroken_compressed_body_streams(UNUSED void **state)
@@ -208,7 +271,8 @@ static void a_body_that_cannot_be_read_fails_before_its_head(UNUSED void **state
     static const struct {
         unsigned status;
         const char *coding;
-    } cases[] = {{200, "br"}, {200, "zstd"}, {200, "gzip, gzip"}, {200, "gzip;q=1"}, {206, "gzip"}};
+    } cases[] = {
+        {200, "compress"}, {206, "zstd"}, {200, "gzip, gzip"}, {200, "gzip;q=1"}, {206, "gzip"}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         assert_int_equal(begin(cases[i].status, cases[i].coding, 9), REFUSAL_ORIGIN_MALFORMED);
         assert_int_equal(client.heads, 0);
@@ -231,7 +295,10 @@ int main(void)
         cmocka_unit_test(no_byte_of_a_compressed_secret_can_be_decoded),
         cmocka_unit_test(a_secret_across_members_and_padding_is_found),
         cmocka_unit_test(a_secret_beside_the_compressed_data_is_found),
-        cmocka_unit_test(a_flushed_line_is_not_held_back),
+        cmocka_unit_test(a_flushed_line_goes_out_when_it_is_released),
+        cmocka_unit_test(br_and_zstd_pass_unless_they_hold_a_secret),
+        cmocka_unit_test(no_part_of_a_zstd_block_goes_out_before_all_of_it_is_searched),
+        cmocka_unit_test(one_call_decodes_a_bounded_amount),
         cmocka_unit_test(a_large_unbroken_compressed_body_streams),
         cmocka_unit_test(endless_empty_blocks_are_not_kept),
         cmocka_unit_test(a_damaged_or_unfinished_compressed_body_fails),

@@ -114,8 +114,14 @@ static void each_form_is_overwritten_at_every_split(UNUSED void **state)
         {"beef" KEY, "\\u<beefsk-Test\\/0123456789+abcdefXYZ>", 1},
         {"beef" KEY, "\\<\\u0062eefsk-Test\\/0123456789+abcdefXYZ>", 1},
         {"beef" KEY, "%4aeefsk-Test%2F0123456789%2BabcdefXYZ", 0},
+        {KEY, "<736b2d546573742f303132333435363738392b61626364656658595a>\n", 1},
+        {KEY, "0x<736B2D546573742F30313233343536>\n<3738392B61626364656658595A>", 1},
+        {KEY, "a <sk-Test/01>\n<23456789+a>\r\n\t <bcdefXYZ>\nb", 1},
+        {KEY, "\"<sk-Test\\/01>\\n<23456789%2Ba>\\r\\n  <bcdef>%0A<XYZ>\\n\"", 1},
+        {KEY, "a\n<" KEY ">\nb\n<s>\n<k-Test/0123456789+abcdefXY>\n<Z>\n", 2},
+        {KEY, "sk-Test/01\n23456789+abcdefXY\nz sk-Test/01\n\n23456789+abcdefXYZ", 0},
         {"abababab", "x<abababababab>x", 3},
-        {"!", "<!> <%21> <\\u0021> 0", 3},
+        {"!", "<!> <%21> <\\u0021> 0", 5}, /* 21 is also its hex */
         /* "user:" and the secret as base64, and then as base64url and in a query */
         {"hunter2?\?\?>>>!", "Basic dXNlcj<podW50ZXIyPz8/Pj4+IQ>==", 1},
         {"hunter2?\?\?>>>!", "dXNlcj<podW50ZXIyPz8_Pj4-IQ>", 1},
@@ -261,6 +267,33 @@ static void a_secret_of_any_length_is_found_within_an_unbroken_run(UNUSED void *
     }
 }
 
+static void a_secret_is_found_within_endless_wrapped_lines(UNUSED void **state)
+{
+    static const char *const wraps[] = {"\n", "\r\n", "\n  ", "\\n"};
+    struct rig rig;
+    rig_start(&rig, SLICE(KEY), (struct slice){0});
+    for (size_t round = 0; round < 400; round++) {
+        struct buffer text = {0};
+        struct buffer expected = {0};
+        size_t start = draw(1000);
+        size_t width = 1 + draw(40);
+        for (size_t i = 0; i < 2000; i++) {
+            struct slice key = slice_take(slice_drop(SLICE(KEY), i - start), 1);
+            struct slice wrap = slice_of(i % width ? "" : wraps[round % COUNT_OF(wraps)]);
+            buffer_append(&text, key.length ? key : SLICE("x"));
+            buffer_append(&expected, key.length ? SLICE("*") : SLICE("x"));
+            buffer_append(&text, wrap);
+            buffer_append(&expected, wrap);
+        }
+        size_t step = 1 + draw(draw(2) ? 9 : 2000);
+        assert_slice(scrub(&rig, buffer_slice(&text), step, step), buffer_string(&expected));
+        assert_int_equal(rig.hits.count, 1);
+        buffer_free(&text);
+        buffer_free(&expected);
+    }
+    rig_stop(&rig);
+}
+
 static void a_long_run_is_never_cut_inside_an_escaped_backslash(UNUSED void **state)
 {
     struct rig rig;
@@ -281,10 +314,13 @@ static void what_is_held_back_does_not_tell_a_right_guess_from_a_wrong_one(UNUSE
         {KEY, "say sk-Test/01234", "say "},
         {KEY, "say no-Such/prefix", "say "},
         {KEY, "{\"a\":\"sk-Test\"}", "{\"a\":\"sk-Test\"}"},
-        {KEY, "data: sk-Test\n", "data: sk-Test\n"},
+        {KEY, "data: sk-Test\n", "data: "},
+        {KEY, "data: no-Such\n", "data: "},
+        {KEY, "data: sk-Test\n\n", "data: sk-Test\n\n"},
+        {KEY, "{\"a\":1}\n", "{\"a\":1}\n"},
         {"odd!secret", "say {\"a\"}", "say "},
-        {"with a space", "one\ntwo three", "one\n"},
-        {"with a space", "with a\r", "with a\r"},
+        {"with a space", "one\n\ntwo three", "one\n\n"},
+        {"with a space", "with a\r", ""},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct rig rig;
@@ -301,7 +337,7 @@ static void an_endless_run_takes_constant_memory(UNUSED void **state)
     rig_start(&rig, SLICE(KEY), (struct slice){0});
     for (int i = 0; i < 50000; i++) {
         scanner_write(&rig.scanner, SLICE("0123456789"));
-        assert_in_range(buffer_length(&rig.scanner.held), 10, 13 * sizeof KEY);
+        assert_in_range(buffer_length(&rig.scanner.held), 10, 14 * sizeof KEY);
         assert_in_range(rig.scanner.held.capacity, 10, 4096);
     }
     rig_stop(&rig);
@@ -375,6 +411,7 @@ int main(void)
         cmocka_unit_test(base64_of_an_escaped_secret_is_overwritten),
         cmocka_unit_test(base64_of_basic_credentials_keeps_no_bit_of_a_secret),
         cmocka_unit_test(a_secret_of_any_length_is_found_within_an_unbroken_run),
+        cmocka_unit_test(a_secret_is_found_within_endless_wrapped_lines),
         cmocka_unit_test(a_long_run_is_never_cut_inside_an_escaped_backslash),
         cmocka_unit_test(what_is_held_back_does_not_tell_a_right_guess_from_a_wrong_one),
         cmocka_unit_test(an_endless_run_takes_constant_memory),
