@@ -58,14 +58,34 @@ __attribute__((always_inline)) static inline uint64_t members_of_block(enum alph
     return members;
 }
 
-static uint64_t members_of_remnant(enum alphabet alphabet, struct slice text)
+/*
+ * The bytes that could be part of a wrap: line ends, and blanks that follow one, or follow an
+ * escape that could be one, or whose cause could lie in the block before. A carry runs through the
+ * blanks.
+ */
+static inline uint64_t possible_wraps(uint64_t ends, uint64_t escapes, uint64_t blanks)
 {
-    char block[BLOCK] = {0};
-    if (text.length)
-        memcpy(block, text.data, text.length);
-    uint64_t members = members_of_block(alphabet, block);
-    explicit_bzero(block, sizeof block);
-    return members;
+    uint64_t starts = (ends << 1 | escapes << 2 | escapes << 3 | 7) & blanks;
+    return ends | starts | (((blanks + starts) ^ blanks) & blanks);
+}
+
+static inline uint64_t either_byte(const char *block, unsigned char one, unsigned char other)
+{
+    uint64_t found = 0;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < BLOCK; i += LANES) {
+        byte_lanes bytes;
+        memcpy(&bytes, block + i, LANES);
+        found |= gather_bits((bytes == one) | (bytes == other)) << i;
+    }
+    return found;
+}
+
+static inline uint64_t members_or_wraps(enum alphabet alphabet, const char *block)
+{
+    return members_of_block(alphabet, block) |
+           possible_wraps(either_byte(block, '\r', '\n'), either_byte(block, '\\', '%'),
+                          either_byte(block, ' ', '\t'));
 }
 
 typedef uint64_t block_classifier(enum alphabet alphabet, const char *block);
@@ -74,8 +94,14 @@ typedef uint64_t block_classifier(enum alphabet alphabet, const char *block);
 __attribute__((always_inline)) static inline uint64_t
 members_at(block_classifier *classifier, enum alphabet alphabet, struct slice text, size_t offset)
 {
-    return offset + BLOCK <= text.length ? classifier(alphabet, text.data + offset)
-                                         : members_of_remnant(alphabet, slice_drop(text, offset));
+    if (offset + BLOCK <= text.length)
+        return classifier(alphabet, text.data + offset);
+    char block[BLOCK] = {0};
+    if (offset < text.length)
+        memcpy(block, text.data + offset, text.length - offset);
+    uint64_t members = classifier(alphabet, block);
+    explicit_bzero(block, sizeof block);
+    return members;
 }
 
 static size_t low_ones(uint64_t bits)
@@ -190,31 +216,68 @@ __attribute__((target("avx2,bmi2"))) static inline uint64_t members_by_avx2(enum
     return members;
 }
 
-__attribute__((target("avx2,bmi2"))) static struct slice
-find_run_by_avx2(enum alphabet alphabet, size_t minimum, struct slice text)
+__attribute__((target("avx2,bmi2"))) static inline uint64_t
+either_byte_by_avx2(const char *block, char one, char other)
 {
-    return find_run_with(members_by_avx2, alphabet, minimum, text);
+    uint64_t found = 0;
+#pragma GCC unroll 2
+    for (size_t i = 0; i < BLOCK; i += sizeof(__m256i)) {
+        __m256i bytes = _mm256_loadu_si256((const void *)(block + i));
+        __m256i equal = _mm256_cmpeq_epi8(bytes, _mm256_set1_epi8(one)) |
+                        _mm256_cmpeq_epi8(bytes, _mm256_set1_epi8(other));
+        found |= (uint64_t)(uint32_t)_mm256_movemask_epi8(equal) << i;
+    }
+    return found;
+}
+
+__attribute__((target("avx2,bmi2"))) static inline uint64_t
+members_or_wraps_by_avx2(enum alphabet alphabet, const char *block)
+{
+    return members_by_avx2(alphabet, block) | possible_wraps(either_byte_by_avx2(block, '\r', '\n'),
+                                                             either_byte_by_avx2(block, '\\', '%'),
+                                                             either_byte_by_avx2(block, ' ', '\t'));
+}
+
+__attribute__((target("avx2,bmi2"))) static struct slice
+find_run_by_avx2(enum alphabet alphabet, bool with_wraps, size_t minimum, struct slice text)
+{
+    return with_wraps ? find_run_with(members_or_wraps_by_avx2, alphabet, minimum, text)
+                      : find_run_with(members_by_avx2, alphabet, minimum, text);
 }
 #endif
 
-static struct slice find_run(enum alphabet alphabet, size_t minimum, struct slice text)
+static struct slice find_run(enum alphabet alphabet, bool with_wraps, size_t minimum,
+                             struct slice text)
 {
 #ifdef __x86_64__
     if (has_avx2)
-        return find_run_by_avx2(alphabet, minimum, text);
+        return find_run_by_avx2(alphabet, with_wraps, minimum, text);
 #endif
-    return find_run_with(members_of_block, alphabet, minimum, text);
+    return with_wraps ? find_run_with(members_or_wraps, alphabet, minimum, text)
+                      : find_run_with(members_of_block, alphabet, minimum, text);
 }
 
-bool alphabet_next_run(enum alphabet alphabet, size_t minimum, struct slice *rest,
-                       struct slice *run)
+static bool next_run(enum alphabet alphabet, bool with_wraps, size_t minimum, struct slice *rest,
+                     struct slice *run)
 {
     REQUIRE(minimum > 0);
     while (rest->length >= minimum) {
-        *run = find_run(alphabet, size_min(minimum, BLOCK), *rest);
+        *run = find_run(alphabet, with_wraps, size_min(minimum, BLOCK), *rest);
         *rest = slice_drop(*rest, (size_t)(run->data - rest->data) + run->length);
         if (run->length >= minimum)
             return true;
     }
     return false;
+}
+
+bool alphabet_next_run(enum alphabet alphabet, size_t minimum, struct slice *rest,
+                       struct slice *run)
+{
+    return next_run(alphabet, false, minimum, rest, run);
+}
+
+bool alphabet_next_region(enum alphabet alphabet, size_t minimum, struct slice *rest,
+                          struct slice *region)
+{
+    return next_run(alphabet, true, minimum, rest, region);
 }

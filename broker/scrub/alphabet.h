@@ -25,3 +25,9 @@ size_t alphabet_trailing(enum alphabet alphabet, struct slice text);
 /* Moves the next whole run of at least `minimum` bytes out of `rest`. False if there is none. */
 bool alphabet_next_run(enum alphabet alphabet, size_t minimum, struct slice *rest,
                        struct slice *run);
+/*
+ * The same for a region: runs, together with all that might be wraps between them (wraps.h). No
+ * secret lies outside the regions, so most text needs no other pass.
+ */
+bool alphabet_next_region(enum alphabet alphabet, size_t minimum, struct slice *rest,
+                          struct slice *region);

@@ -173,19 +173,21 @@ static void search_run(struct search *search, struct slice run, struct unescaped
     }
 }
 
-static void search_wrapped_runs(struct search *search, struct unescaped *scratch)
+static void search_region(struct search *search, struct slice region, struct unescaped *scratch,
+                          struct unwrapped *unwrapped)
 {
-    const struct scrubber *scrubber = search->scrubber;
-    struct unwrapped unwrapped = {0};
-    search->unwrapped = &unwrapped;
-    for (struct slice run, rest = search->whole;
-         wraps_next_run(scrubber->alphabet, scrubber->shortest, &rest, &run);) {
-        unwrap(&unwrapped, run);
-        search->text = buffer_slice(&unwrapped.bytes);
+    enum alphabet alphabet = search->scrubber->alphabet;
+    size_t shortest = search->scrubber->shortest;
+    search->text = search->whole;
+    search->unwrapped = NULL;
+    for (struct slice run, rest = region; alphabet_next_run(alphabet, shortest, &rest, &run);)
+        search_run(search, run, scratch);
+    search->unwrapped = unwrapped;
+    for (struct slice run, rest = region; wraps_next_run(alphabet, shortest, &rest, &run);) {
+        unwrap(unwrapped, run);
+        search->text = buffer_slice(&unwrapped->bytes);
         search_run(search, search->text, scratch);
     }
-    search->unwrapped = NULL;
-    unwrapped_free(&unwrapped);
 }
 
 size_t scrubber_mask(const struct scrubber *scrubber, struct slice text, size_t limit,
@@ -196,9 +198,11 @@ size_t scrubber_mask(const struct scrubber *scrubber, struct slice text, size_t 
         return 0;
     struct search search = {scrubber, text, text, NULL, limit, masked, hits, 0};
     struct unescaped scratch = {0};
-    for (struct slice run; alphabet_next_run(scrubber->alphabet, scrubber->shortest, &text, &run);)
-        search_run(&search, run, &scratch);
-    search_wrapped_runs(&search, &scratch);
+    struct unwrapped unwrapped = {0};
+    for (struct slice region;
+         alphabet_next_region(scrubber->alphabet, scrubber->shortest, &text, &region);)
+        search_region(&search, region, &scratch, &unwrapped);
+    unwrapped_free(&unwrapped);
     unescaped_free(&scratch);
     return search.reach;
 }

@@ -23,8 +23,9 @@ static bool is_blank(char byte)
 /* The length of the wrap with which the text begins, or 0. */
 static size_t leading_wrap(struct slice text)
 {
-    for (size_t i = 0; text.length && i < COUNT_OF(line_ends); i++) {
-        if (text.data[0] != line_ends[i].data[0] || !slice_starts_with(text, line_ends[i]))
+#pragma GCC unroll 16
+    for (size_t i = 0; i < COUNT_OF(line_ends); i++) {
+        if (!slice_starts_with(text, line_ends[i]))
             continue;
         size_t length = line_ends[i].length;
         size_t limit = size_min(text.length, length + INDENT_LIMIT);
