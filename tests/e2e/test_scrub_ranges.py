@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from lab import HOST, aws, http1
+from lab import HOST, ORIGIN_IPV4, ORIGIN_IPV6, aws, http1, http2
 from lab.codings import CODINGS
 
 pytestmark = pytest.mark.leakcheck
@@ -140,3 +140,24 @@ def test_curl_resumes_a_download(keyhole, policy, origin):
     result = keyhole.run("curl", "-fsS", "-C", "-", "-o", "file", f"https://{HOST}/")
     assert result.returncode == 0, result.stderr
     assert (keyhole.work / "file").read_bytes() == TEXT
+
+
+def test_a_compressed_range_works_over_http2(keyhole, policy, authority):
+    policy.secret()
+    body = CODINGS["zstd"](TEXT + bytes(1 << 22))
+    origin = http2.Http2Origin(authority.server_context())
+    for address in (ORIGIN_IPV4, ORIGIN_IPV6):
+        origin.listen(address, 443)
+    try:
+        client = http2.connect(keyhole.serve())
+        asked = client.open(http2.request_fields(fields=[("range", "bytes=-10")]))
+        peer = origin.next_peer()
+        for number, first, wanted in [(1, len(body) - 4106, "bytes=-4106"), (3, 0, "bytes=0-")]:
+            assert peer.whole(number)["range"] == wanted
+            part = ("content-range", f"bytes {first}-{len(body) - 1}/{len(body)}")
+            peer.send_fields(number, [(":status", "206"), ("content-encoding", "zstd"), part])
+        peer.send_data(3, body, end=True)
+        reply = client.whole(asked)
+        assert (reply.status, reply.body, reply.ended) == (206, body[-10:], True)
+    finally:
+        origin.stop()
