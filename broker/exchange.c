@@ -362,6 +362,10 @@ static void on_ending(struct exchange *exchange)
 {
     struct broker_exchange *own = ours(exchange);
     list_remove(&own->wait.link);
+    /* An origin that breaks off has fallen silent too. A hit in its last lines keeps them back. */
+    if (own->line_wait.deadline && !exchange->origin.peer && !own->was_paused &&
+        !exchange->client.paused)
+        survives(exchange, reply_scrub_release_lines(updated_scrub(exchange)));
     timer_cancel(&own->line_wait);
     exchange->scrubbed = own->scrub.hits.secrets;
     exchange->record.scrub_hits = own->scrub.hits.count;

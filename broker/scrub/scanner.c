@@ -148,7 +148,10 @@ void scanner_flush(struct scanner *scanner, struct slice last)
 static size_t count_held_lines(const struct scanner *scanner)
 {
     struct slice held = buffer_slice(&scanner->held);
-    return held.length - alphabet_trailing(ALPHABET_LINE, held);
+    size_t unfinished = alphabet_trailing(ALPHABET_LINE, held);
+    /* A stream that stops in the middle of a word has more likely stalled than had its say. */
+    bool is_in_word = slice_trim(slice_drop(held, held.length - unfinished)).length > 0;
+    return is_in_word ? 0 : held.length - unfinished;
 }
 
 bool scanner_holds_lines(const struct scanner *scanner)

@@ -36,6 +36,7 @@ struct scanner {
 void scanner_write(struct scanner *scanner, struct slice data);
 /* Ends a message with `last`, which may be empty, and holds nothing back. Another may follow. */
 void scanner_flush(struct scanner *scanner, struct slice last);
+/* Whether it holds finished lines, and no unfinished word after them. */
 bool scanner_holds_lines(const struct scanner *scanner);
 /* Emits the finished lines that are held. The rest of a secret that begins in them is still found.
  */

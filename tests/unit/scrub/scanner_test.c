@@ -294,6 +294,16 @@ static void a_secret_is_found_within_endless_wrapped_lines(UNUSED void **state)
     rig_stop(&rig);
 }
 
+static void lines_are_not_released_in_the_middle_of_a_word(UNUSED void **state)
+{
+    struct rig rig;
+    rig_start(&rig, SLICE(KEY), (struct slice){0});
+    scanner_write(&rig.scanner, SLICE("is sk-Test/012\n345"));
+    scanner_release_lines(&rig.scanner);
+    assert_slice(buffer_slice(&rig.output), "is ");
+    rig_stop(&rig);
+}
+
 static void a_long_run_is_never_cut_inside_an_escaped_backslash(UNUSED void **state)
 {
     struct rig rig;
@@ -412,6 +422,7 @@ int main(void)
         cmocka_unit_test(base64_of_basic_credentials_keeps_no_bit_of_a_secret),
         cmocka_unit_test(a_secret_of_any_length_is_found_within_an_unbroken_run),
         cmocka_unit_test(a_secret_is_found_within_endless_wrapped_lines),
+        cmocka_unit_test(lines_are_not_released_in_the_middle_of_a_word),
         cmocka_unit_test(a_long_run_is_never_cut_inside_an_escaped_backslash),
         cmocka_unit_test(what_is_held_back_does_not_tell_a_right_guess_from_a_wrong_one),
         cmocka_unit_test(an_endless_run_takes_constant_memory),
