@@ -18,7 +18,7 @@ from lab.tickets import basic, issue
 
 STRANGER, OWNER = 4242, 54321
 HAS_OTHER_UIDS = os.getuid() == 0 and Path("/proc/self/uid_map").read_text().split()[2] != "1"
-pytestmark = pytest.mark.skipif(not HAS_OTHER_UIDS, reason="needs root, to be other users")
+__test__ = HAS_OTHER_UIDS  # In the pass as an ordinary user, there is nobody else to be.
 
 
 @pytest.fixture(autouse=True)

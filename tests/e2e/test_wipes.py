@@ -11,7 +11,11 @@ from lab.codings import CODINGS
 from lab.policy import random_value
 from test_canaries import read_memory
 
-reads_memory = pytest.mark.skipif(os.getuid() != 0, reason="only root can read the broker's memory")
+
+def reads_memory(test):
+    """Only root can read the broker's memory, so the ordinary user's pass has no such test."""
+    test.__test__ = os.getuid() == 0
+    return test
 
 
 @pytest.fixture
