@@ -20,6 +20,7 @@ from .rig.binary import build, find_or_install
 from .rig.command import run_main
 from .rig.namespace import seal
 from .site import TLS_CIPHER, TLS_GROUP, Site
+from .tenants import measure_tenants
 from .workloads import KIB, RACES, SERIES
 
 JSON_VERSION = 1
@@ -52,6 +53,8 @@ def run_workloads(options: argparse.Namespace, folder: Path) -> Iterator[Section
         yield footprint.measure_start(site, builds, options.rounds)
     if "folder" in options.workload:
         yield measure_folder(site, builds, options.rounds)
+    if "tenants" in options.workload:
+        yield measure_tenants(site, builds)
     if decider:
         yield footprint.measure_decide(decider)
 

@@ -36,7 +36,7 @@ def _fetch_in_http1(connection: ssl.SSLSocket, host: str, credential: str) -> by
         return reply.read()
 
 
-def _frame(kind: int, flags: int, stream: int, payload: bytes = b"") -> bytes:
+def frame(kind: int, flags: int, stream: int, payload: bytes = b"") -> bytes:
     return len(payload).to_bytes(3) + bytes([kind, flags]) + stream.to_bytes(4) + payload
 
 
@@ -47,14 +47,14 @@ def _fetch_in_http2(connection: ssl.SSLSocket, host: str, credential: str) -> by
         f"\x40{chr(len(name))}{name}{chr(len(value))}{value}"
         for name, value in {**fields, "authorization": credential}.items()
     )
-    request = _frame(HEADERS, END_STREAM | END_HEADERS, 1, block.encode())
-    connection.sendall(PREFACE + _frame(SETTINGS, 0, 0) + request)
+    request = frame(HEADERS, END_STREAM | END_HEADERS, 1, block.encode())
+    connection.sendall(PREFACE + frame(SETTINGS, 0, 0) + request)
     body = b""
     with connection.makefile("rb") as frames:
         while head := frames.read(9):
             kind, flags, payload = head[3], head[4], frames.read(int.from_bytes(head[:3]))
             if kind == SETTINGS and not flags & ACK:
-                connection.sendall(_frame(SETTINGS, ACK, 0))
+                connection.sendall(frame(SETTINGS, ACK, 0))
             if kind == DATA:
                 body += payload
             if kind in (DATA, HEADERS) and flags & END_STREAM:

@@ -10,7 +10,7 @@ static bool derive_entry_keys(struct edition *edition, int store_key, struct err
         return error_set(error, "the store's key came for a policy that was not taken");
     const struct policy *policy = edition->policy;
     struct broker_edition *own = broker_edition_of(edition);
-    own->entry_keys = locked_allocate(policy->secret_count * STORE_KEY_SIZE, error);
+    own->entry_keys = keyring_allocate_locked(policy->secret_count * STORE_KEY_SIZE, error);
     bool ok = own->entry_keys != NULL;
     for (size_t i = 0; ok && i < policy->secret_count; i++) {
         if (secret_is_read_from_store(&policy->secrets[i]))

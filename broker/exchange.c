@@ -80,9 +80,14 @@ static void send_request(struct exchange *exchange, struct http_head *head)
     struct broker_exchange *own = ours(exchange);
     struct supply *supply = supply_of(exchange->realm);
     REQUIRE(!exchange->decision.usable || exchange->destination.scheme == SCHEME_HTTPS);
+    struct error error;
+    const struct scrubber *scrubber = keyring_borrow_scrubber(supply->keyring, &error);
+    if (!scrubber) {
+        exchange_end(exchange, failure_of(REFUSAL_OVERLOADED, error.message));
+        return;
+    }
     own->keyring = keyring_hold(supply->keyring);
-    own->scrub =
-        (struct reply_scrub){.scrubber = own->keyring->scrubber, .client = &exchange->client};
+    own->scrub = (struct reply_scrub){.scrubber = scrubber, .client = &exchange->client};
 
     struct rewrite rewrite = rewrite_of(exchange);
     struct slice body = own->has_body ? hold_body(exchange) : (struct slice){0};
@@ -242,8 +247,18 @@ static void drop_cookies(struct exchange *exchange, struct http_fields *fields)
         http_fields_remove(fields, FIELD_SET_COOKIE);
 }
 
-/* A rotation or a reload may have brought values since the request went out. */
-static struct reply_scrub *updated_scrub(struct exchange *exchange)
+static void let_go(struct keyring *keyring)
+{
+    if (keyring)
+        keyring_return_scrubber(keyring);
+    keyring_release(keyring);
+}
+
+/*
+ * A rotation or a reload may have brought values since the request went out. False, with the
+ * exchange ended, if the reply cannot be searched for them.
+ */
+static bool update_scrub(struct exchange *exchange)
 {
     struct broker_exchange *own = ours(exchange);
     struct realm *realm = exchange->realm;
@@ -253,18 +268,22 @@ static struct reply_scrub *updated_scrub(struct exchange *exchange)
         realm = successor;
     struct keyring *newest = supply_of(realm)->keyring;
     if (newest == own->keyring || newest == own->later_keyring)
-        return &own->scrub;
+        return true;
 
-    keyring_release(own->later_keyring);
+    struct error error;
+    const struct scrubber *scrubber = keyring_borrow_scrubber(newest, &error);
+    if (!scrubber)
+        return survives(exchange, failure_of(REFUSAL_OVERLOADED, error.message));
+    let_go(own->later_keyring);
     own->later_keyring = keyring_hold(newest);
-    own->scrub.later.scrubber = newest->scrubber;
+    own->scrub.later.scrubber = scrubber;
     for (size_t i = 0; i < realm->policy->secret_count; i++) {
         const struct secret *same = succession_find_secret(exchange->policy, ~(secret_set)0,
                                                            realm->policy->secrets[i].name);
         own->scrub.later.secrets[i] =
             (uint8_t)(same ? same - exchange->policy->secrets : POLICY_SECRET_LIMIT);
     }
-    return &own->scrub;
+    return true;
 }
 
 /* Follows each piece of work on the body: arranges for whatever has been put off. */
@@ -289,7 +308,8 @@ static void follow_up(struct exchange *exchange, struct failure failure)
 
 static void catch_up(void *exchange)
 {
-    follow_up(exchange, reply_scrub_resume(updated_scrub(exchange)));
+    if (update_scrub(exchange))
+        follow_up(exchange, reply_scrub_resume(&ours(exchange)->scrub));
 }
 
 /* Only the origin's own silence counts. A client could otherwise cause one by not reading. */
@@ -300,8 +320,8 @@ static void on_line_wait(struct timer *timer)
     if (own->was_paused || exchange->client.paused) {
         own->was_paused = exchange->client.paused;
         timer_set(timer, LINE_WAIT_AFTER_PAUSE);
-    } else {
-        follow_up(exchange, reply_scrub_release_lines(updated_scrub(exchange)));
+    } else if (update_scrub(exchange)) {
+        follow_up(exchange, reply_scrub_release_lines(&own->scrub));
     }
 }
 
@@ -323,6 +343,7 @@ static void fetch_from_start(struct exchange *exchange)
     http_close(&exchange->origin, (struct failure){0});
     http_link(&exchange->origin,
               upstream_open(exchange->realm->upstream, &exchange->destination, &exchange->report));
+    pace_forward(exchange);
     http_send_head(&exchange->origin, head);
     http_send_finish(&exchange->origin, &(struct http_fields){0});
     http_set_full(&exchange->origin, exchange->client.paused);
@@ -338,7 +359,7 @@ static bool on_reply_head(struct exchange *exchange, struct http_head *head)
     if (head->status == 401)
         doubt_tokens(exchange);
     drop_cookies(exchange, &head->fields);
-    if (!survives(exchange, reply_scrub_head(updated_scrub(exchange), head)))
+    if (!update_scrub(exchange) || !survives(exchange, reply_scrub_head(&own->scrub, head)))
         return false;
     timer_init(&own->line_wait, exchange->worker->loop, on_line_wait);
     if (own->scrub.compressed && exchange->origin.peer)
@@ -348,14 +369,16 @@ static bool on_reply_head(struct exchange *exchange, struct http_head *head)
 
 static void on_reply_data(struct exchange *exchange, struct slice data)
 {
-    follow_up(exchange, reply_scrub_data(updated_scrub(exchange), data));
+    if (update_scrub(exchange))
+        follow_up(exchange, reply_scrub_data(&ours(exchange)->scrub, data));
 }
 
 static void on_reply_finish(struct exchange *exchange, struct http_fields *trailers)
 {
     timer_cancel(&ours(exchange)->line_wait);
     drop_cookies(exchange, trailers);
-    survives(exchange, reply_scrub_finish(updated_scrub(exchange), trailers));
+    if (update_scrub(exchange))
+        survives(exchange, reply_scrub_finish(&ours(exchange)->scrub, trailers));
 }
 
 static void on_ending(struct exchange *exchange)
@@ -364,8 +387,8 @@ static void on_ending(struct exchange *exchange)
     list_remove(&own->wait.link);
     /* An origin that breaks off has fallen silent too. A hit in its last lines keeps them back. */
     if (own->line_wait.deadline && !exchange->origin.peer && !own->was_paused &&
-        !exchange->client.paused)
-        survives(exchange, reply_scrub_release_lines(updated_scrub(exchange)));
+        !exchange->client.paused && update_scrub(exchange))
+        survives(exchange, reply_scrub_release_lines(&own->scrub));
     timer_cancel(&own->line_wait);
     exchange->scrubbed = own->scrub.hits.secrets;
     exchange->record.scrub_hits = own->scrub.hits.count;
@@ -376,8 +399,8 @@ static void on_release(struct exchange *exchange)
     rewrite_stream_free(&ours(exchange)->stream);
     reply_scrub_free(&ours(exchange)->scrub);
     valve_free(ours(exchange)->valve);
-    keyring_release(ours(exchange)->later_keyring);
-    keyring_release(ours(exchange)->keyring);
+    let_go(ours(exchange)->later_keyring);
+    let_go(ours(exchange)->keyring);
 }
 
 /*

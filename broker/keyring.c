@@ -1,5 +1,6 @@
 #include "broker/keyring.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 
 #include "config/succession.h"
@@ -9,6 +10,35 @@ enum {
     AWS_PARTS = 3,
 };
 
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct list idle; /* keyrings whose scrubber nobody has borrowed, longest idle first */
+
+static void drop_scrubber(struct keyring *keyring)
+{
+    list_remove(&keyring->idle);
+    scrubber_free(keyring->cached);
+    keyring->cached = NULL;
+}
+
+/* False if there is none. */
+static bool drop_idle_scrubber(void)
+{
+    pthread_mutex_lock(&lock);
+    struct link *oldest = idle.first;
+    if (oldest)
+        drop_scrubber(CONTAINER_OF(oldest, struct keyring, idle));
+    pthread_mutex_unlock(&lock);
+    return oldest != NULL;
+}
+
+void *keyring_allocate_locked(size_t size, struct error *error)
+{
+    void *memory = locked_allocate(size, error);
+    while (!memory && drop_idle_scrubber())
+        memory = locked_allocate(size, error);
+    return memory;
+}
+
 /* Until this, the values still lie in the previous keyring and with the caller. */
 static bool copy_values(struct keyring *keyring, size_t count, struct error *error)
 {
@@ -17,7 +47,7 @@ static bool copy_values(struct keyring *keyring, size_t count, struct error *err
         for (size_t i = 0; i < count; i++)
             size += keyring->values[age][i].length;
     }
-    char *room = keyring->memory = locked_allocate(size, error);
+    char *room = keyring->memory = keyring_allocate_locked(size, error);
     for (size_t age = 0; room && age < KEYRING_DEPTH; age++) {
         for (size_t i = 0; i < count; i++) {
             struct slice *value = &keyring->values[age][i];
@@ -29,24 +59,64 @@ static bool copy_values(struct keyring *keyring, size_t count, struct error *err
     return room != NULL;
 }
 
-static bool make_scrubber(struct keyring *keyring, const struct policy *policy, struct error *error)
+static struct scrubber *make_scrubber(const struct keyring *keyring, struct error *error)
 {
     struct scrub_value *list =
-        resize_array(NULL, policy->secret_count * KEYRING_DEPTH * AWS_PARTS, sizeof *list);
+        resize_array(NULL, keyring->count * KEYRING_DEPTH * AWS_PARTS, sizeof *list);
     size_t count = 0;
     for (size_t age = 0; age < KEYRING_DEPTH; age++) {
-        for (size_t i = 0; i < policy->secret_count; i++) {
+        for (size_t i = 0; i < keyring->count; i++) {
             /* The parts of AWS credentials travel apart. No other value holds a newline. */
-            char separator = policy->secrets[i].aws ? ':' : '\n';
+            char separator = (keyring->aws >> i & 1) ? ':' : '\n';
             struct slice rest = keyring->values[age][i];
             struct slice part;
             for (size_t j = 0; j < AWS_PARTS && slice_next(&rest, separator, &part); j++)
                 list[count++] = (struct scrub_value){part, i};
         }
     }
-    keyring->scrubber = scrubber_new(list, count, error);
+    struct scrubber *scrubber = scrubber_new(list, count, error);
+    while (!scrubber && drop_idle_scrubber())
+        scrubber = scrubber_new(list, count, error);
     free(list);
-    return keyring->scrubber != NULL;
+    return scrubber;
+}
+
+/* Keeps `made`, which may be null, unless there is one already. */
+static const struct scrubber *lend(struct keyring *keyring, struct scrubber *made)
+{
+    pthread_mutex_lock(&lock);
+    if (!keyring->cached)
+        keyring->cached = made;
+    const struct scrubber *scrubber = keyring->cached;
+    keyring->borrowers += scrubber != NULL;
+    list_remove(&keyring->idle);
+    pthread_mutex_unlock(&lock);
+    if (made != scrubber)
+        scrubber_free(made);
+    return scrubber;
+}
+
+const struct scrubber *keyring_borrow_scrubber(struct keyring *keyring, struct error *error)
+{
+    const struct scrubber *scrubber = lend(keyring, NULL);
+    return scrubber ? scrubber : lend(keyring, make_scrubber(keyring, error));
+}
+
+void keyring_return_scrubber(struct keyring *keyring)
+{
+    pthread_mutex_lock(&lock);
+    if (--keyring->borrowers == 0)
+        list_append(&idle, &keyring->idle);
+    pthread_mutex_unlock(&lock);
+}
+
+/* So that values which could never be scrubbed fail when they are loaded, and not when used. */
+static bool scrubber_fits(const struct keyring *keyring, struct error *error)
+{
+    struct scrubber *scrubber = make_scrubber(keyring, error);
+    bool fits = scrubber != NULL;
+    scrubber_free(scrubber);
+    return fits;
 }
 
 static struct keyring *keyring_new(void)
@@ -60,7 +130,10 @@ static struct keyring *keyring_new(void)
 static struct keyring *complete(struct keyring *keyring, const struct policy *policy,
                                 struct error *error)
 {
-    if (copy_values(keyring, policy->secret_count, error) && make_scrubber(keyring, policy, error))
+    keyring->count = policy->secret_count;
+    for (size_t i = 0; i < keyring->count; i++)
+        keyring->aws |= (secret_set)(policy->secrets[i].aws != NULL) << i;
+    if (copy_values(keyring, keyring->count, error) && scrubber_fits(keyring, error))
         return keyring;
     keyring_release(keyring);
     return NULL;
@@ -108,7 +181,10 @@ void keyring_release(struct keyring *keyring)
 {
     if (!keyring || atomic_fetch_sub_explicit(&keyring->references, 1, memory_order_acq_rel) > 1)
         return;
-    scrubber_free(keyring->scrubber);
+    pthread_mutex_lock(&lock);
+    REQUIRE(keyring->borrowers == 0);
+    drop_scrubber(keyring);
+    pthread_mutex_unlock(&lock);
     locked_free(keyring->memory);
     free(keyring);
 }

@@ -2,12 +2,16 @@
  * The secrets' values at one moment, in locked memory, with a scrubber for them and for those that
  * they replaced. A keyring never changes: rotation makes a new one, and an exchange keeps the one
  * that it began with. Threads may share it.
+ *
+ * A scrubber takes far more locked memory than its values do. So it is made when an exchange first
+ * needs it, and while none does, it is given up if that memory runs out.
  */
 #pragma once
 
 #include <stdatomic.h>
 
 #include "broker/scrub/scrubber.h"
+#include "lib/base/list.h"
 
 #define SECRET_LIMIT ((size_t)16 * 1024)
 /* The current value and those before it, which an origin may still echo. */
@@ -16,8 +20,14 @@
 struct keyring {
     atomic_size_t references;
     struct slice values[KEYRING_DEPTH][POLICY_SECRET_LIMIT]; /* newest first; empty if none */
-    struct scrubber *scrubber;
+
+    /* Private. */
     char *memory;
+    size_t count;
+    secret_set aws;
+    struct scrubber *cached; /* or null; these three are under one lock for all keyrings */
+    size_t borrowers;
+    struct link idle;
 };
 
 /* `previous` with one value replaced. It may be null, and stays the caller's. */
@@ -32,6 +42,14 @@ MUST_CHECK struct keyring *keyring_rotate(const struct keyring *previous,
 MUST_CHECK bool keyring_inherit(const struct keyring *previous,
                                 const struct policy *previous_policy, const struct policy *policy,
                                 struct keyring **result, struct error *error);
+
+/* For one who holds the keyring, and returns it before letting go. Null if it cannot be locked. */
+MUST_CHECK const struct scrubber *keyring_borrow_scrubber(struct keyring *keyring,
+                                                          struct error *error);
+void keyring_return_scrubber(struct keyring *keyring);
+
+/* Like locked_allocate(), but idle scrubbers make way for it. */
+MUST_CHECK void *keyring_allocate_locked(size_t size, struct error *error);
 
 /* Both take null. */
 struct keyring *keyring_hold(struct keyring *keyring);

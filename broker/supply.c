@@ -241,7 +241,8 @@ void supply_receive(struct edition *edition, const struct control_message *messa
     REQUIRE(index < edition->policy->secret_count);
     struct update update = {.generation = edition->generation, .index = index};
     struct error error;
-    error_format(&error, "%s", message->text);
+    error_format(&error, "%s",
+                 message->text[0] ? message->text : "the broker is out of descriptors");
     if (message->descriptor < 0 || !load(own, message->descriptor, &update, &error))
         update.answer = deserves_second_look(own, message) ? ANSWER_PUT_OFF : ANSWER_FAILURE;
     own->answers[index]++;

@@ -4,7 +4,7 @@
 #include "cli/policy_options.h"
 #include "sandbox/words.h"
 
-#define POLICY_FOLDER_LIMIT 256 /* policies */
+#define POLICY_FOLDER_LIMIT 1024 /* policies */
 #define POLICY_NAME_LIMIT 63
 
 #define POLICY_FOLDER_HELP                                                                         \

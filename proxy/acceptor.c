@@ -8,6 +8,7 @@
 #include "lib/base/file.h"
 #include "lib/net/peer_user.h"
 #include "lib/net/socket.h"
+#include "lib/net/spare.h"
 #include "proxy/arrival.h"
 #include "proxy/client.h"
 #include "proxy/dns_stub.h"
@@ -103,6 +104,7 @@ static void on_readable(struct watch *watch)
     socklen_t length = sizeof from;
     int descriptor = accept4(acceptor->listener.descriptor, (struct sockaddr *)&from, &length,
                              SOCK_NONBLOCK | SOCK_CLOEXEC);
+    descriptor = descriptor_unless_last(descriptor);
     if (descriptor >= 0) {
         deal(acceptor, descriptor, (struct sockaddr *)&from);
     } else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {

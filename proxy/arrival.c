@@ -241,7 +241,7 @@ static void begin(void *argument)
     struct worker *worker = arrival->worker;
     census_note_arrival(&worker->census);
     arrival->state = choose_first_state(arrival);
-    if (arrival->state < STATE_ADMITTED && worker->client_count >= proxy_of(worker)->client_limit)
+    if (arrival->state < STATE_ADMITTED && !seat_make_room(worker))
         arrival->state = refuse(arrival, REFUSAL_OVERLOADED);
     if (arrival->state < STATE_ADMITTED)
         start_waiting(arrival);

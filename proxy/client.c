@@ -301,7 +301,7 @@ static void advance(void *owner)
 
 static void accept_client(struct worker *worker, int descriptor, SSL *envelope, struct route *route)
 {
-    if (worker->client_count >= proxy_of(worker)->client_limit) {
+    if (!seat_make_room(worker)) {
         proxy_record_refusal(worker, route, REFUSAL_OVERLOADED);
         SSL_free(envelope);
         descriptor_close(&descriptor);

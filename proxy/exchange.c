@@ -57,7 +57,7 @@ static void on_request_head(struct exchange *exchange, struct http_head *head)
     const struct route *route = ours(exchange)->route;
     struct failure failure = route_request(route, head, &exchange->arena, &exchange->destination);
     if (!failure.refusal)
-        failure = seat_take(route->seat, route->tenant);
+        failure = seat_use(route->seat, route->tenant);
     if (failure.refusal) {
         exchange_note_request(exchange, head);
         exchange_end(exchange, failure);

@@ -37,6 +37,10 @@ static void show_out(struct timer *timer)
 static void stand(struct seat *seat)
 {
     struct list *standing = &proxy_worker_of(seat->worker)->standing;
+    if (!seat->worker->role->tenant_connections) {
+        list_append(standing, &seat->standing);
+        return;
+    }
     /* Half is left for those who have been shown out and are not yet closed. */
     if (standing->count > count_standing_room(seat->worker) / 2)
         show_out(&CONTAINER_OF(standing->first, struct seat, standing)->deadline);
@@ -48,6 +52,7 @@ static void vacate(struct seat *seat)
 {
     if (!seat->here)
         return;
+    charge_move(&seat->lease.unsent, &seat->worker->role->accounts.common);
     struct seating *seating = &proxy_of(seat->worker)->seating;
     pthread_mutex_lock(&seating->lock);
     portion_give_back(seat->overall, RESOURCE_CONNECTIONS, 1);
@@ -63,18 +68,31 @@ static void vacate(struct seat *seat)
 static void close_seat(struct lease *lease)
 {
     struct seat *seat = CONTAINER_OF(lease, struct seat, lease);
+    charge_set(&lease->unsent, 0);
     vacate(seat);
     list_remove(&seat->standing);
     timer_cancel(&seat->deadline);
     free(seat);
 }
 
+bool seat_make_room(struct worker *worker)
+{
+    size_t limit = proxy_of(worker)->client_limit;
+    struct link *oldest = proxy_worker_of(worker)->standing.first;
+    if (worker->client_count < limit)
+        return true;
+    /* One that is shown out keeps its descriptor until the next turn. */
+    if (!oldest || worker->client_count > limit + limit / 8)
+        return false;
+    show_out(&CONTAINER_OF(oldest, struct seat, standing)->deadline);
+    return true;
+}
+
 struct seat *seat_open(struct worker *worker, struct lease **lease, int descriptor)
 {
-    if (!worker->role->tenant_connections)
-        return NULL;
     struct seat *seat = allocate(sizeof *seat);
     *seat = (struct seat){.lease.end = close_seat, .worker = worker, .descriptor = descriptor};
+    seat->lease.unsent.account = &worker->role->accounts.common;
     timer_init(&seat->deadline, worker->loop, show_out);
     *lease = &seat->lease;
     stand(seat);
@@ -113,6 +131,7 @@ static struct failure sit(struct seat *seat, struct portion *here, struct tenant
     seat->tenant = tenant_hold(tenant);
     seat->here = here;
     seat->overall = overall;
+    charge_move(&seat->lease.unsent, here->account);
     list_remove(&seat->standing);
     timer_cancel(&seat->deadline);
     return (struct failure){0};
@@ -120,7 +139,7 @@ static struct failure sit(struct seat *seat, struct portion *here, struct tenant
 
 struct failure seat_take(struct seat *seat, struct tenant *tenant)
 {
-    if (!seat || !tenant || tenant == seat->tenant)
+    if (!seat || !tenant || tenant == seat->tenant || !seat->worker->role->tenant_connections)
         return (struct failure){0};
     struct portion *here = portion_hold(&seat->worker->portions, tenant->policy, tenant->sandbox);
     bool is_seated = here == seat->here;
@@ -128,4 +147,11 @@ struct failure seat_take(struct seat *seat, struct tenant *tenant)
     if (is_seated || failure.refusal)
         portion_release(here);
     return failure;
+}
+
+struct failure seat_use(struct seat *seat, struct tenant *tenant)
+{
+    if (seat && !seat->worker->role->tenant_connections)
+        list_remove(&seat->standing);
+    return seat_take(seat, tenant);
 }

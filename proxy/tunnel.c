@@ -186,7 +186,7 @@ void tunnel_start(struct worker *worker, struct stream *client, const struct rou
     stream_pause(client, true);
 
     struct failure failure =
-        refusal ? failure_of(refusal, NULL) : seat_take(route->seat, route->tenant);
+        refusal ? failure_of(refusal, NULL) : seat_use(route->seat, route->tenant);
     if (failure.refusal) {
         exchange_end(exchange, failure);
         return;

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "lib/base/file.h"
+#include "lib/net/spare.h"
 
 enum {
     STEP_SIZE = 1024 * 1024, /* the pipe's capacity is the real limit */
@@ -82,7 +83,7 @@ static enum step copy(struct splice_side *side)
 /* Only ever an empty one, so EAGAIN is always about the socket. */
 static enum step fill_pipe(struct splice_side *side)
 {
-    if (side->pipe[0] < 0 && pipe2(side->pipe, O_NONBLOCK | O_CLOEXEC) < 0)
+    if (side->pipe[0] < 0 && !pipe_unless_spare(side->pipe))
         return STEP_NO_PIPE;
     int source = watch_descriptor(&side->source_readable);
     ssize_t count = splice(source, NULL, side->pipe[1], NULL, STEP_SIZE, SPLICE_F_NONBLOCK);

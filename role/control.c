@@ -100,8 +100,9 @@ enum control_result control_receive(int socket, bool wait, struct control_messag
     message->type = reader_choice(&reader, CONTROL_TYPE_COUNT);
     message->generation = reader_u32(&reader);
     message->number = reader_u32(&reader);
-    /* Being out of descriptors costs one connection, and not the channel. */
-    int faults = message->type == CONTROL_DIALLED ? MSG_TRUNC : MSG_TRUNC | MSG_CTRUNC;
+    /* Being out of descriptors costs one connection or one refresh, and not the channel. */
+    bool may_lose = message->type == CONTROL_DIALLED || message->type == CONTROL_SECRET;
+    int faults = may_lose ? MSG_TRUNC : MSG_TRUNC | MSG_CTRUNC;
     if (slice_to_string(reader_string(&reader), message->text, sizeof message->text) &&
         reader_done(&reader) && !(header.msg_flags & faults))
         return CONTROL_RECEIVED;

@@ -18,15 +18,15 @@ static void open_realm(void *argument)
     free(order);
 }
 
-/* Most policies trust the system's roots alone, and share one index of them. */
+/* Policies that trust the same roots share one context, and so one index of them. */
 static SSL_CTX *make_tls(struct role *role, const struct policy *policy, struct error *error)
 {
-    struct slice system = buffer_slice(&role->system_roots);
-    if (policy->roots.length)
-        return tls_origin_context_new(system, policy->roots, error);
-    if (!role->tls)
-        role->tls = tls_origin_context_new(system, policy->roots, error);
-    return role->tls && SSL_CTX_up_ref(role->tls) ? role->tls : NULL;
+    LIST_EACH (link, &role->editions) {
+        const struct edition *other = CONTAINER_OF(link, struct edition, link);
+        if (slice_equal(other->policy->roots, policy->roots) && SSL_CTX_up_ref(other->tls))
+            return other->tls;
+    }
+    return tls_origin_context_new(buffer_slice(&role->system_roots), policy->roots, error);
 }
 
 /* The first policy comes before confinement. All others have the same `upstream.dns`. */
@@ -61,6 +61,7 @@ bool edition_stage(struct role *role, const struct control_message *message, str
                                 .tls = tls,
                                 .realm_count = role->worker_count};
     list_append(&role->editions, &edition->link);
+    table_put(&role->by_generation, edition_key(&edition->generation), edition);
     for (size_t i = 0; i < role->worker_count; i++) {
         struct opening_order *order = allocate(sizeof *order);
         *order = (struct opening_order){role->workers[i], edition};
@@ -71,12 +72,7 @@ bool edition_stage(struct role *role, const struct control_message *message, str
 
 struct edition *edition_find(const struct role *role, uint32_t generation)
 {
-    LIST_EACH (link, &role->editions) {
-        struct edition *edition = CONTAINER_OF(link, struct edition, link);
-        if (edition->generation == generation)
-            return edition;
-    }
-    return NULL;
+    return table_get(&role->by_generation, edition_key(&generation));
 }
 
 void edition_keep(struct role *role, uint32_t generation, bool is_default)
@@ -129,6 +125,7 @@ static void count_down(void *argument)
     if (edition->role->type->close_edition)
         edition->role->type->close_edition(edition);
     list_remove(&edition->link);
+    table_remove(&edition->role->by_generation, edition_key(&edition->generation));
     SSL_CTX_free(edition->tls);
     policy_free(edition->policy);
     free(edition);

@@ -25,6 +25,12 @@ struct edition {
     size_t realm_count;
 };
 
+/* For tables by generation. */
+static inline struct slice edition_key(const uint32_t *generation)
+{
+    return slice_bytes(generation, sizeof *generation);
+}
+
 /* Takes a CONTROL_POLICY. */
 MUST_CHECK bool edition_stage(struct role *role, const struct control_message *message,
                               struct error *error);

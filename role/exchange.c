@@ -11,6 +11,8 @@
 #include "role/review.h"
 #include "role/role.h"
 
+static const char memory_is_spent[] = "this client's transfers fill its share of --memory";
+
 static uint64_t microseconds(void)
 {
     struct timespec now;
@@ -203,6 +205,8 @@ static bool judge(struct exchange *exchange)
         failure = failure_of(REFUSAL_OVERLOADED, "too many requests are open");
     if (!failure.refusal && !take_portion(exchange))
         failure = failure_of(REFUSAL_OVERLOADED, "this tenant has its share of the requests open");
+    if (!failure.refusal && !pace_admit(exchange))
+        failure = failure_of(REFUSAL_OVERLOADED, memory_is_spent);
     if (!failure.refusal && worker_audit_is_failing(exchange->worker))
         failure = failure_of(REFUSAL_AUDIT_FAILED, NULL);
     if (failure.refusal)
@@ -247,6 +251,7 @@ void exchange_forward(struct exchange *exchange, struct http_end *next, struct h
     if (!exchange->delegated)
         meter_depart(exchange);
     http_link(&exchange->origin, next);
+    pace_forward(exchange);
 
     /* The origin is told the host that was judged, not the text that named it. */
     struct buffer authority = {0};
@@ -327,7 +332,9 @@ static void on_request_data(struct http_end *end, struct slice data)
     if (!meter_take(exchange, data.length))
         return;
     exchange->record.bytes_up += data.length;
-    if (exchange->hold)
+    if (!pace_request_data(exchange, data.length))
+        exchange_end(exchange, failure_of(REFUSAL_OVERLOADED, memory_is_spent));
+    else if (exchange->hold)
         hold_take_data(exchange, data);
     else
         exchange_forward_data(exchange, data);
@@ -338,6 +345,7 @@ static void on_request_finish(struct http_end *end, struct http_fields *trailers
     struct exchange *exchange = from_client(end);
     if (!meter_take_trailers(exchange, trailers))
         return;
+    pace_request_finish(exchange);
     if (trailers->count && exchange->type->request_trailers)
         exchange->type->request_trailers(exchange, trailers);
     if (exchange->hold && end->peer)
@@ -380,6 +388,7 @@ static void on_reply_data(struct http_end *end, struct slice data)
 {
     struct exchange *exchange = from_origin(end);
     exchange->record.bytes_down += data.length;
+    pace_reply_data(exchange, data.length);
     if (exchange->type->reply_data)
         exchange->type->reply_data(exchange, data);
     else
@@ -397,6 +406,7 @@ static void on_reply_finish(struct http_end *end, struct http_fields *trailers)
 
 static void on_origin_flow(struct http_end *end)
 {
+    pace_origin_flow(from_origin(end));
     http_set_full(&from_origin(end)->client, end->paused);
     if (from_origin(end)->hold)
         hold_resume(from_origin(end));
@@ -414,6 +424,7 @@ static void release(struct task *task)
         hold_drop(exchange);
     if (exchange->type->release)
         exchange->type->release(exchange);
+    pace_close(exchange);
     if (exchange->portion)
         portion_give_back(exchange->portion, RESOURCE_EXCHANGES, 1);
     portion_release(exchange->portion);

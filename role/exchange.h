@@ -5,6 +5,7 @@
 #pragma once
 
 #include "config/decision.h"
+#include "role/pace.h"
 #include "role/tenant.h"
 
 struct exchange;
@@ -48,6 +49,7 @@ struct exchange {
     struct hold *hold;       /* while the request is kept back */
     struct meter *meter;     /* while a limit counts it */
     struct portion *portion; /* its tenant's, once admitted; null if there are no tenants */
+    struct pace pace;
     struct ask ask;
     secret_set swapped;
     secret_set scrubbed;

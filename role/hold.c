@@ -1,15 +1,13 @@
 #include "role/hold.h"
 
 enum {
-    WORKER_BUDGET = 256 * 1024 * 1024, /* of all the bodies that one worker holds */
-    PIECE_SIZE = 256 * 1024,           /* of a whole body, as it goes to the origin */
+    PIECE_SIZE = 256 * 1024, /* of a whole body, as it goes to the origin */
 };
 
 struct hold {
     struct exchange *exchange;
     struct http_head head;
     struct buffer body;
-    size_t charged; /* to the worker's budget */
     bool finished;
     bool is_stalled; /* some has been sent, and the origin is full */
     struct task resumption;
@@ -97,14 +95,8 @@ void hold_replace_body(struct exchange *exchange, struct slice body)
 
 static bool charge(struct exchange *exchange, size_t size)
 {
-    struct worker *worker = exchange->worker;
-    if (worker->held_bytes + size > WORKER_BUDGET ||
-        (exchange->portion &&
-         !portion_take(exchange->portion, RESOURCE_HELD_BYTES, size, WORKER_BUDGET)))
-        return false;
-    exchange->hold->charged += size;
-    worker->held_bytes += size;
-    return true;
+    struct charge *held = &exchange->pace.held;
+    return charge_try(held, held->bytes + size, BUDGET_KEEP);
 }
 
 void hold_take_data(struct exchange *exchange, struct slice data)
@@ -167,9 +159,7 @@ void hold_resume(struct exchange *exchange)
 void hold_drop(struct exchange *exchange)
 {
     task_cancel(&exchange->hold->resumption);
-    exchange->worker->held_bytes -= exchange->hold->charged;
-    if (exchange->portion)
-        portion_give_back(exchange->portion, RESOURCE_HELD_BYTES, exchange->hold->charged);
+    charge_set(&exchange->pace.held, 0);
     buffer_free(&exchange->hold->body);
     exchange->hold = NULL;
 }

@@ -16,6 +16,8 @@ struct portion *portion_hold(struct portions *all, struct slice policy, struct s
     } else {
         portion = allocate(sizeof *portion);
         *portion = (struct portion){.all = all, .tenant = tenant};
+        if (all->accounts)
+            portion->account = accounts_hold(all->accounts, buffer_slice(&tenant));
         table_put(&all->by_tenant, buffer_slice(&portion->tenant), portion);
     }
     portion->holder_count++;
@@ -28,6 +30,8 @@ void portion_release(struct portion *portion)
         return;
     for (size_t i = 0; i < RESOURCE_COUNT; i++)
         REQUIRE(portion->used[i] == 0);
+    if (portion->account)
+        accounts_release(portion->all->accounts, portion->account);
     table_remove(&portion->all->by_tenant, buffer_slice(&portion->tenant));
     buffer_free(&portion->tenant);
     free(portion);

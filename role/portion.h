@@ -7,16 +7,17 @@
 
 #include "lib/base/buffer.h"
 #include "lib/base/table.h"
+#include "role/accounts.h"
 
 enum resource {
     RESOURCE_CONNECTIONS,
     RESOURCE_EXCHANGES,
-    RESOURCE_HELD_BYTES,
     RESOURCE_COUNT,
 };
 
 /* {0} is empty. */
 struct portions {
+    struct accounts *accounts; /* or null, and then no portion has an account */
     struct table by_tenant;
     size_t used[RESOURCE_COUNT];
 };
@@ -24,6 +25,7 @@ struct portions {
 struct portion {
     struct portions *all;
     struct buffer tenant;
+    struct budget_account *account;
     size_t holder_count;
     size_t used[RESOURCE_COUNT];
 };

@@ -19,6 +19,7 @@ static void close_if_unused(struct timer *timer)
     realm->worker->role->type->close_realm(realm);
     upstream_free(realm->upstream);
     list_remove(&realm->link);
+    table_remove(&realm->worker->by_generation, edition_key(&realm->edition->generation));
     edition_release(realm->edition);
     free(realm);
 }
@@ -33,6 +34,7 @@ void realm_open(struct worker *worker, struct edition *edition)
     realm->upstream = upstream_new(&worker->surroundings, edition->policy, edition->tls);
     timer_init(&realm->linger, worker->loop, close_if_unused);
     list_append(&worker->realms, &realm->link);
+    table_put(&worker->by_generation, edition_key(&edition->generation), realm);
     type->open_realm(realm);
 }
 
@@ -76,12 +78,7 @@ struct realm *realm_named(const struct worker *worker, struct slice name)
 
 struct realm *realm_find(const struct worker *worker, uint32_t generation)
 {
-    LIST_EACH (link, &worker->realms) {
-        struct realm *realm = CONTAINER_OF(link, struct realm, link);
-        if (realm->edition->generation == generation)
-            return realm;
-    }
-    return NULL;
+    return table_get(&worker->by_generation, edition_key(&generation));
 }
 
 bool realm_has_just_retired(const struct realm *realm)

@@ -9,6 +9,7 @@
 
 #include "ca/bundle.h"
 #include "lib/base/file.h"
+#include "lib/net/spare.h"
 #include "role/resolvers.h"
 
 static void tune_process(struct role *role)
@@ -20,6 +21,7 @@ static void tune_process(struct role *role)
         files.rlim_cur = files.rlim_max;
         (void)setrlimit(RLIMIT_NOFILE, &files);
         role->descriptor_limit = files.rlim_max;
+        descriptors_keep_spare(files.rlim_max);
     }
 
     /* Buffers are freed every turn; without these each one would cost system calls. */
@@ -48,6 +50,9 @@ static bool configure(struct role *role, struct control_message *message, struct
         return gates_add(&role->gates, message, error);
     case CONTROL_TENANTS:
         role->tenant_connections = message->number;
+        return true;
+    case CONTROL_MEMORY:
+        accounts_open(&role->accounts, (size_t)message->number << 20, role->tenant_connections > 0);
         return true;
     case CONTROL_RESERVED_PORT:
         role->reserved_port = (uint16_t)message->number;

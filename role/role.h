@@ -62,6 +62,7 @@ struct role {
     struct worker *workers[WORKER_LIMIT];
     size_t worker_count;
     struct ledger ledger;
+    struct accounts accounts;
     atomic_bool audit_is_failing;
     atomic_bool is_withdrawn; /* see CONTROL_WITHDRAW */
     atomic_size_t unsynced;   /* workers that have yet to see a CONTROL_SYNC */
@@ -69,9 +70,9 @@ struct role {
     /* The first worker's. */
     struct watch control;
     struct list editions;
+    struct table by_generation; /* the same */
     uint32_t default_generation;
     struct buffer system_roots;
-    SSL_CTX *tls; /* that trusts them alone; null until a policy needs it */
 };
 
 /* The whole life of a role's process. `role` is zeroed, and outlives it. */

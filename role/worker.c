@@ -160,6 +160,7 @@ struct worker *worker_new(struct role *role, int audit, struct error *error)
     struct worker *worker = allocate(role->type->worker_size);
     worker->role = role;
     worker->loop = loop;
+    worker->portions.accounts = &role->accounts;
     loop_limit_batches(loop, READ_BATCH);
     worker->audit = stream_new(loop, audit, NULL);
     randombytes_buf(&worker->next_id, sizeof worker->next_id);

@@ -20,12 +20,12 @@ struct worker {
     pthread_t thread;
     struct surroundings surroundings;
     struct list realms;
-    struct table in_force; /* realms, by their policy's name */
-    struct realm *realm;   /* the default policy's */
-    struct wire *wire;     /* null while the other role is down */
+    struct table by_generation; /* the same */
+    struct table in_force;      /* realms, by their policy's name */
+    struct realm *realm;        /* the default policy's */
+    struct wire *wire;          /* null while the other role is down */
     struct list exchanges;
     size_t client_count; /* of open client sockets */
-    size_t held_bytes;   /* of the bodies of held requests */
     struct census_taker census;
     struct trimmer trimmer;
     struct portions portions;

@@ -1,6 +1,7 @@
 #include "broker/scrub/patterns.h"
 
 #include <sodium.h>
+#include <stdlib.h>
 
 #include "broker/scrub/escapes.h"
 #include "lib/base/encoding.h"
@@ -158,6 +159,7 @@ static struct scrubber *compile(struct draft *draft, struct error *error)
     if (!scrubber)
         return NULL;
     scrubber->shortest = SIZE_MAX;
+    scrubber->buckets = allocate(sizeof *scrubber->buckets << BUCKET_BITS);
     make_key(scrubber);
     char *room = (char *)scrubber + size;
     for (size_t i = 0; i < draft->count; i++) {
@@ -198,7 +200,10 @@ size_t scrubber_longest(const struct scrubber *scrubber)
 
 void scrubber_free(struct scrubber *scrubber)
 {
-    if (scrubber)
-        sieve_free(scrubber->sieve);
+    if (!scrubber)
+        return;
+    sieve_free(scrubber->sieve);
+    explicit_bzero(scrubber->buckets, sizeof *scrubber->buckets << BUCKET_BITS);
+    free(scrubber->buckets);
     locked_free(scrubber);
 }

@@ -169,9 +169,8 @@ struct sieve *sieve_new(const struct slice *patterns, size_t count)
     while (((size_t)1 << bits) < 2 * count * stride)
         bits++;
     size_t slot_count = (size_t)1 << bits;
-    struct error ignored;
     struct sieve *sieve =
-        locked_allocate(sizeof *sieve + (slot_count + WAY_LIMIT) * sizeof(uint64_t), &ignored);
+        locked_allocate_optional(sizeof *sieve + (slot_count + WAY_LIMIT) * sizeof(uint64_t));
     if (!sieve)
         return NULL;
     randombytes_buf(sieve->key, sizeof sieve->key);

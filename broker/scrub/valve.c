@@ -82,6 +82,7 @@ static void on_request_finish(struct http_end *end, struct http_fields *trailers
 static void on_client_flow(struct http_end *end)
 {
     struct valve *valve = from_client(end);
+    http_set_narrow(&valve->origin, end->is_narrow);
     http_set_full(&valve->origin, valve->link.list || end->paused);
 }
 
@@ -113,6 +114,7 @@ static void on_reply_finish(struct http_end *end, struct http_fields *trailers)
 
 static void on_origin_flow(struct http_end *end)
 {
+    http_set_narrow(&from_origin(end)->client, end->is_narrow);
     http_set_full(&from_origin(end)->client, end->paused);
 }
 
@@ -137,8 +139,8 @@ struct valve *valve_insert(struct http_end *end, struct loop *loop, void (*catch
     struct http_end *origin = end->peer;
     REQUIRE(origin);
     struct valve *valve = allocate(sizeof *valve);
-    valve->client = (struct http_end){.handlers = &requests, .peer = end, .paused = origin->paused};
-    valve->origin = (struct http_end){.handlers = &replies, .peer = origin, .paused = end->paused};
+    valve->client = (struct http_end){&requests, end, origin->paused, origin->is_narrow};
+    valve->origin = (struct http_end){&replies, origin, end->paused, end->is_narrow};
     end->peer = &valve->client;
     origin->peer = &valve->origin;
     valve->catch_up = catch_up;

@@ -2,6 +2,11 @@
 
 #include <sys/resource.h>
 
+#include "cli/supervisor/memory_limit.h"
+#include "config/limit.h"
+
+#define MEMORY_MOST ((uint64_t)1 << 40)
+
 enum {
     DEFAULT_CONNECTIONS = 1024,
     MOST_CONNECTIONS = 65536,
@@ -9,6 +14,13 @@ enum {
 
 bool fairness_take(struct fairness *fairness, struct arguments *arguments)
 {
+    const char *size = NULL;
+    if (arguments_value(arguments, "--memory", &size)) {
+        if (!limit_parse_size(slice_of(size), &fairness->memory) ||
+            fairness->memory < MEMORY_LEAST || fairness->memory > MEMORY_MOST)
+            arguments_fail(arguments, "--memory takes a size from 16MiB to 1TiB, such as 512MiB");
+        return true;
+    }
     return arguments_number(arguments, "--tenant-connections", 1, MOST_CONNECTIONS,
                             &fairness->connections);
 }
@@ -24,6 +36,7 @@ void fairness_check(struct fairness *fairness, bool has_tenants, const struct ar
 void fairness_apply(const struct fairness *fairness, struct supervisor_options *options)
 {
     options->tenant_connections = fairness->connections;
+    options->memory = fairness->memory;
 
     /* Each policy takes a descriptor, two during a reload, and more while its helpers run. */
     struct rlimit files;

@@ -1,4 +1,5 @@
-/* `serve --tenant-connections`, and what else a service with several tenants needs. */
+/* `serve --tenant-connections` and `--memory`, and what else a service with several tenants needs.
+ */
 #pragma once
 
 #include "cli/arguments.h"
@@ -7,11 +8,14 @@
 #define FAIRNESS_HELP                                                                              \
     "  --tenant-connections N\n"                                                                   \
     "                       how many one ticket's name or one gateway may keep open\n"             \
-    "                       (default: 1024)\n"
+    "                       (default: 1024)\n"                                                     \
+    "  --memory SIZE        for requests and replies on their way, shared fairly\n"                \
+    "                       (default: 512MiB, or half of a cgroup's limit if less)\n"
 
 /* {0} is no flags. */
 struct fairness {
     unsigned connections; /* once checked: 0 if there are no tenants */
+    uint64_t memory;      /* or 0 */
 };
 
 /* False if the current flag is another one. */

@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include "cli/supervisor/gates.h"
+#include "cli/supervisor/memory_limit.h"
 #include "config/rule_tunnels.h"
 #include "lib/base/file.h"
 
@@ -57,6 +58,9 @@ bool briefing_give(const struct briefing *briefing, struct child *child, bool is
     const struct supervisor_options *options = briefing->options;
     child_send(child, CONTROL_SANDBOX, 0, options->sandbox, -1);
     child_send(child, CONTROL_TENANTS, options->tenant_connections, NULL, -1);
+    size_t memory =
+        options->memory ? options->memory : memory_default("/proc/self/cgroup", "/sys/fs/cgroup");
+    child_send(child, CONTROL_MEMORY, (uint32_t)(memory >> 20), NULL, -1);
     child_send(child, CONTROL_RESERVED_PORT, options->reserved_port, NULL, -1);
     for (unsigned i = 0; i < options->workers; i++) {
         int feed[2];

@@ -48,6 +48,7 @@ struct supervisor_options {
     struct metrics *metrics; /* or null */
     unsigned workers;
     unsigned tenant_connections; /* the cap for each; 0 unless there are several tenants */
+    size_t memory;               /* the budget of --memory, or 0 for the default */
     uint16_t reserved_port;      /* of this machine, to which no role connects; or 0 */
     bool without_secrets;        /* no source is opened or run, so no secret is ever available */
     /* Or null. If the caller has unlocked the store already, nobody is asked a second time. */

@@ -65,6 +65,7 @@ static struct stream *start_role(struct role *role, const struct role_type *type
     struct error error;
     make_pair(pair);
     role->type = type;
+    accounts_open(&role->accounts, (size_t)512 << 20, false);
     role->sandbox = copy_string("fuzz");
     role->workers[role->worker_count++] = worker_new(role, pair[0], &error);
     if (!role->workers[0])
@@ -140,7 +141,7 @@ bool roles_are_idle(void)
 {
     for (size_t i = 0; i < COUNT_OF(roles); i++) {
         const struct worker *worker = roles[i]->workers[0];
-        if (worker->client_count || worker->exchanges.count || worker->held_bytes ||
+        if (worker->client_count || worker->exchanges.count || worker->role->accounts.budget.used ||
             buffer_length(&worker->records) || stream_backlog(worker->audit) ||
             !stream_is_quiet(audit[i]))
             return false;

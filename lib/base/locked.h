@@ -5,7 +5,9 @@
 
 #include "lib/base/error.h"
 
-/* Zeroed, and aligned for any type. Each call costs whole pages and several system calls. */
+/* Zeroed, and aligned for any type. Pieces under 2 KiB share pages; others cost whole ones. */
 MUST_CHECK void *locked_allocate(size_t size, struct error *error);
+/* For what only adds speed. Null once a quarter of `ulimit -l` is in use. */
+MUST_CHECK void *locked_allocate_optional(size_t size);
 /* Wipes it. Takes null. */
 void locked_free(void *memory);

@@ -21,6 +21,10 @@
 /* The most that a paused end may still send, because it had already read it. */
 #define HTTP_BURST_LIMIT ((size_t)2 * 1024 * 1024)
 
+/* How far a source may read ahead of the next stage: at first, and once it has been given room. */
+#define HTTP_NARROW_WINDOW ((size_t)32 * 1024)
+#define HTTP_WIDE_WINDOW ((size_t)512 * 1024)
+
 /* Why an exchange ended. {0} means that it completed, or that the client went away. */
 struct failure {
     enum refusal refusal;
@@ -36,14 +40,15 @@ struct http_handlers {
     void (*head)(struct http_end *end, struct http_head *head);
     void (*data)(struct http_end *end, struct slice data);
     void (*finish)(struct http_end *end, struct http_fields *trailers);
-    void (*flow)(struct http_end *end); /* `paused` has changed */
+    void (*flow)(struct http_end *end); /* `paused` or `is_narrow` has changed */
     void (*closed)(struct http_end *end, struct failure failure);
 };
 
 struct http_end {
     const struct http_handlers *handlers;
     struct http_end *peer;
-    bool paused; /* the peer is full: stop reading what would go to it */
+    bool paused;    /* the peer is full: stop reading what would go to it */
+    bool is_narrow; /* what goes to the peer has the narrow window */
 };
 
 static inline struct failure failure_of(enum refusal refusal, const char *detail)
@@ -59,8 +64,8 @@ static inline bool http_is_interim(const struct http_head *head)
 static inline void http_link(struct http_end *a, struct http_end *b)
 {
     REQUIRE(!a->peer && !b->peer);
-    *a = (struct http_end){a->handlers, b, false};
-    *b = (struct http_end){b->handlers, a, false};
+    *a = (struct http_end){.handlers = a->handlers, .peer = b};
+    *b = (struct http_end){.handlers = b->handlers, .peer = a};
 }
 
 static inline void http_send_head(struct http_end *end, struct http_head *head)
@@ -87,6 +92,15 @@ static inline void http_set_full(struct http_end *end, bool full)
 {
     if (end->peer && end->peer->paused != full) {
         end->peer->paused = full;
+        end->peer->handlers->flow(end->peer);
+    }
+}
+
+/* Says how far the peer may read ahead of this end. */
+static inline void http_set_narrow(struct http_end *end, bool is_narrow)
+{
+    if (end->peer && end->peer->is_narrow != is_narrow) {
+        end->peer->is_narrow = is_narrow;
         end->peer->handlers->flow(end->peer);
     }
 }

@@ -10,6 +10,7 @@
 #include "lib/base/file.h"
 #include "lib/net/passage.h"
 #include "lib/net/socket.h"
+#include "lib/net/spare.h"
 
 enum {
     STAGGER = 250, /* milliseconds; RFC 8305 section 5 */
@@ -186,7 +187,8 @@ static int begin_connecting(const struct endpoint *endpoint)
 {
     struct sockaddr_storage address;
     socklen_t length = endpoint_to_socket_address(endpoint, &address);
-    int descriptor = socket(address.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int descriptor = descriptor_unless_spare(
+        socket(address.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
     bool ok =
         descriptor >= 0 && socket_set_option(descriptor, IPPROTO_TCP, TCP_NODELAY, 1) &&
         socket_set_option(descriptor, SOL_SOCKET, SO_KEEPALIVE, 1) &&

@@ -125,6 +125,7 @@ static void on_finish(struct http_end *end, struct http_fields *trailers)
 
 static void on_flow(struct http_end *end)
 {
+    client_of(end)->stream->read_limit = end->is_narrow ? HTTP_NARROW_WINDOW : 0;
     stream_pause(client_of(end)->stream, end->paused);
 }
 

@@ -9,7 +9,6 @@
 #include "lib/net/http2_stream.h"
 
 enum {
-    STREAM_WINDOW = 512 * 1024,
     CONNECTION_WINDOW = 16 * 1024 * 1024,
     FRAME_HEAD_SIZE = 9,
     FRAME_SIZE = 16 * 1024,
@@ -226,7 +225,9 @@ struct http2_session *http2_session_new(struct stream *stream, const struct time
                           memory_resize};
     const nghttp2_settings_entry settings[] = {
         {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, HTTP2_STREAM_LIMIT},
-        {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, STREAM_WINDOW},
+        /* A client sends before it has read this, and some fail if their window turns negative. */
+        {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE,
+         service ? NGHTTP2_INITIAL_WINDOW_SIZE : HTTP_NARROW_WINDOW},
         {NGHTTP2_SETTINGS_ENABLE_PUSH, 0}, /* the last: only a client says this */
     };
 
@@ -299,8 +300,17 @@ enum http2_result http2_session_advance(struct http2_session *session)
     if (healthy && !timed_out && stream->status == STREAM_OPEN && !stream->write_failed &&
         (nghttp2_session_want_read(session->nghttp2) ||
          nghttp2_session_want_write(session->nghttp2))) {
-        LIST_EACH (link, &session->streams)
-            http2_stream_settle(CONTAINER_OF(link, struct http2_stream, link));
+        size_t queued = 0;
+        bool is_wide = http2_is_server(session);
+        LIST_EACH (link, &session->streams) {
+            struct http2_stream *each = CONTAINER_OF(link, struct http2_stream, link);
+            queued += buffer_length(&each->body);
+            is_wide |= each->is_wide && !each->end.paused;
+            http2_stream_settle(each);
+        }
+        /* Hundreds of origins with a full read each would make one turn of the loop long. */
+        stream->read_limit = is_wide ? 0 : HTTP_NARROW_WINDOW;
+        stream_note_queued(stream, queued);
         http2_session_set_timeout(session);
         return HTTP2_WAITING;
     }

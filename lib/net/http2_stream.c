@@ -81,13 +81,21 @@ static ssize_t provide(nghttp2_session *nghttp2, int32_t id, uint8_t *unused, si
     return (ssize_t)size_min(waiting, room);
 }
 
+/* The bytes of a body that may wait before its source is paused. */
+static size_t count_room(const struct http2_stream *stream)
+{
+    if (stream_is_short_of_memory(stream->session->stream))
+        return 0;
+    return stream->end.peer && stream->end.peer->is_narrow ? HTTP_NARROW_WINDOW : CONGESTION;
+}
+
 void http2_stream_give_data(struct http2_stream *stream, size_t length, struct buffer *output)
 {
     buffer_append(output, slice_take(buffer_slice(&stream->body), length));
     buffer_consume(&stream->body, length);
     if (buffer_length(&stream->body) == 0)
         buffer_free(&stream->body);
-    if (buffer_length(&stream->body) < CONGESTION / 2)
+    if (buffer_length(&stream->body) <= count_room(stream) / 2)
         http_set_full(&stream->end, false);
     note_activity(stream);
 }
@@ -135,7 +143,7 @@ static void on_data(struct http_end *end, struct slice data)
     struct http2_stream *stream = stream_of(end);
     buffer_append(&stream->body, data);
     resume(stream);
-    if (buffer_length(&stream->body) > CONGESTION)
+    if (buffer_length(&stream->body) > count_room(stream))
         http_set_full(end, true);
 }
 
@@ -166,6 +174,11 @@ static void on_flow(struct http_end *end)
     struct http2_stream *stream = stream_of(end);
     if (end->paused || stream->unconsumed == 0)
         return;
+    if (end->peer && !end->is_narrow && !stream->is_wide) {
+        stream->is_wide = true;
+        (void)nghttp2_session_set_local_window_size(for_sending(stream), NGHTTP2_FLAG_NONE,
+                                                    stream->id, HTTP_WIDE_WINDOW);
+    }
     (void)nghttp2_session_consume_stream(for_sending(stream), stream->id, stream->unconsumed);
     stream->unconsumed = 0;
 }

@@ -30,6 +30,7 @@ struct http2_stream {
 
     struct http_sequence incoming;
     size_t unconsumed; /* received while paused */
+    bool is_wide;      /* its window for receiving */
     bool answers_head;
     bool rejected; /* the status says that the rest of the request is not wanted */
     bool reset_by_peer;

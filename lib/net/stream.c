@@ -140,8 +140,9 @@ static void decrypt(struct stream *stream, struct slice ciphertext)
 /* The number of bytes read, or 0 with the status updated. */
 static size_t receive(struct stream *stream, char *room)
 {
+    size_t size = stream->read_limit ? size_min(stream->read_limit, READ_SIZE) : READ_SIZE;
     ssize_t count = stream->envelope ? envelope_receive(stream->envelope, room, READ_SIZE)
-                                     : recv(stream->descriptor, room, READ_SIZE, 0);
+                                     : recv(stream->descriptor, room, size, 0);
     if (count > 0)
         return (size_t)count;
     if (count < 0 && errno != EAGAIN && errno != EINTR)
@@ -213,6 +214,46 @@ static void fail_output(struct stream *stream)
     buffer_free(&stream->sealed);
 }
 
+static void reset_on_close(struct stream *stream)
+{
+    struct linger reset = {.l_onoff = 1, .l_linger = 0};
+    (void)setsockopt(stream->descriptor, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
+    /* A flush may be due in this turn, and must not end with a FIN. */
+    stream->shut_down = true;
+}
+
+static void charge_lease(struct stream *stream)
+{
+    size_t bytes = stream_backlog(stream) + stream->queued;
+    if (!stream->lease || charge_try(&stream->lease->unsent, bytes, BUDGET_KEEP))
+        return;
+    reset_on_close(stream);
+    fail_output(stream);
+    end_input(stream, STREAM_BROKEN, "the peer does not read");
+    stream->queued = 0;
+    charge_set(&stream->lease->unsent, 0);
+}
+
+void stream_note_queued(struct stream *stream, size_t bytes)
+{
+    if (bytes == stream->queued)
+        return;
+    stream->queued = bytes;
+    /* The backlog is charged once the socket has had its chance to take it. */
+    task_schedule(stream->loop, &stream->flush);
+}
+
+bool stream_is_short_of_memory(const struct stream *stream)
+{
+    return stream->lease && !charge_has_room(&stream->lease->unsent, 0, BUDGET_BUFFER);
+}
+
+static bool has_drained(const struct stream *stream)
+{
+    size_t backlog = stream_backlog(stream);
+    return backlog == 0 || (backlog < CONGESTION / 2 && !stream_is_short_of_memory(stream));
+}
+
 static void seal(struct stream *stream, struct slice plain)
 {
     if (plain.length == 0)
@@ -259,6 +300,7 @@ static void flush(struct stream *stream)
         buffer_consume(pending, (size_t)count);
     else if (errno != EAGAIN && errno != EINTR)
         fail_output(stream);
+    charge_lease(stream);
 
     if (buffer_length(pending)) {
         watch_start(&stream->writable);
@@ -270,7 +312,7 @@ static void flush(struct stream *stream)
 
     if (stream->closed) {
         linger(stream);
-    } else if (stream->congested && stream_backlog(stream) < CONGESTION / 2) {
+    } else if (stream->congested && has_drained(stream)) {
         stream->congested = false;
         stream_wake(stream);
     }
@@ -352,12 +394,9 @@ void stream_close(struct stream *stream, enum stream_closing how)
     stream->closed = true;
     stream->notify = NULL;
 
-    if (how == STREAM_RESET) {
-        struct linger reset = {.l_onoff = 1, .l_linger = 0};
-        (void)setsockopt(stream->descriptor, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
-        /* A flush may be due in this turn, and must not end with a FIN. */
-        stream->shut_down = true;
-    }
+    stream->queued = 0;
+    if (how == STREAM_RESET)
+        reset_on_close(stream);
     if (how == STREAM_DROP || how == STREAM_RESET) {
         task_schedule(stream->loop, &stream->release);
         return;
@@ -462,7 +501,8 @@ size_t stream_backlog(const struct stream *stream)
 
 bool stream_is_congested(struct stream *stream)
 {
-    if (stream_backlog(stream) > CONGESTION)
+    if (stream_backlog(stream) > CONGESTION ||
+        (stream->writable.started && stream_backlog(stream) && stream_is_short_of_memory(stream)))
         stream->congested = true;
     return stream->congested;
 }

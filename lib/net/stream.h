@@ -9,6 +9,7 @@
 
 #include <openssl/ssl.h>
 
+#include "lib/base/budget.h"
 #include "lib/base/buffer.h"
 #include "lib/net/loop.h"
 
@@ -28,6 +29,7 @@ enum stream_closing {
 /* Something that lasts as long as a socket does. It lives in its owner. */
 struct lease {
     void (*end)(struct lease *lease);
+    struct charge unsent; /* the stream keeps this up to date, and resets the socket if it cannot */
 };
 
 struct stream {
@@ -41,6 +43,7 @@ struct stream {
     SSL *tls;
     SSL *envelope; /* or null: see envelope.h. Set it before the first use; the stream frees it */
     struct lease *lease; /* or null; ended when the socket is closed, unless it is taken away */
+    size_t read_limit;   /* for one read, if less than usual; or 0 */
 
     /* Private. */
     struct loop *loop;
@@ -62,6 +65,7 @@ struct stream {
     bool finishes_envelope;
     uint64_t linger_until;
     size_t *tally;
+    size_t queued;
 };
 
 /* Takes a non-blocking socket. `tally`, if given, counts this stream until its socket is closed. */
@@ -89,6 +93,10 @@ void stream_write(struct stream *stream, struct slice bytes);
 size_t stream_backlog(const struct stream *stream);
 /* Whether the backlog is long. Once this has said so, the owner is told when it has drained. */
 bool stream_is_congested(struct stream *stream);
+/* Says how much more the owner has waiting for this socket, so that the lease pays for it too. */
+void stream_note_queued(struct stream *stream, size_t bytes);
+/* Whether whoever pays for the lease is short of memory, so that nothing more should wait. */
+bool stream_is_short_of_memory(const struct stream *stream);
 
 void stream_pause(struct stream *stream, bool paused);
 void stream_wake(struct stream *stream);

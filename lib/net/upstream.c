@@ -88,6 +88,7 @@ static void send_request(struct fetch *fetch, struct http_end *connection)
     fetch->report->sent = true;
     fetch->attempts++;
     http_link(&fetch->origin, connection);
+    http_set_narrow(&fetch->origin, fetch->client.is_narrow);
     http_set_full(&fetch->client, false);
     http_send_head(&fetch->origin, &fetch->head);
     if (!fetch->origin.peer)
@@ -243,6 +244,7 @@ static void on_request_finish(struct http_end *end, struct http_fields *trailers
 
 static void on_client_flow(struct http_end *end)
 {
+    http_set_narrow(&from_client(end)->origin, end->is_narrow);
     http_set_full(&from_client(end)->origin, end->paused);
 }
 

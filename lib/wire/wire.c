@@ -112,7 +112,9 @@ static bool is_backlogged(struct wire *wire)
 /* Credit bounds one exchange. Thousands of them are bounded by taking turns. */
 static void update_flow(struct channel *channel)
 {
-    bool has_credit = channel->sent < WIRE_WINDOW;
+    const struct http_end *source = channel->end.peer;
+    bool is_narrow = source && source->is_narrow;
+    bool has_credit = channel->sent < (is_narrow ? HTTP_NARROW_WINDOW : WIRE_WINDOW);
     if (has_credit && !channel->waiting.list && is_backlogged(channel->wire))
         list_append(&channel->wire->waiting, &channel->waiting);
     http_set_full(&channel->end, !has_credit || channel->waiting.list);
@@ -171,7 +173,7 @@ static void on_finish(struct http_end *end, struct http_fields *trailers)
 static void give_credit(struct http_end *end)
 {
     struct channel *channel = channel_of(end);
-    if (!end->peer || end->paused || channel->received < WIRE_WINDOW / 2)
+    if (!end->peer || end->paused || channel->received < HTTP_NARROW_WINDOW / 2)
         return;
     uint32_t credit = (uint32_t)channel->received;
     channel->received = 0;
@@ -266,7 +268,8 @@ static bool proxy_may_close_with(enum refusal refusal)
 {
     return refusal == REFUSAL_NONE || refusal == REFUSAL_MALFORMED || refusal == REFUSAL_TIMEOUT ||
            refusal == REFUSAL_BODY_TOO_LARGE || refusal == REFUSAL_HEAD_TOO_LARGE ||
-           refusal == REFUSAL_ORIGIN_MALFORMED || refusal == REFUSAL_LIMIT;
+           refusal == REFUSAL_ORIGIN_MALFORMED || refusal == REFUSAL_LIMIT ||
+           refusal == REFUSAL_OVERLOADED;
 }
 
 static const char *take_close(struct channel *channel, struct frame *frame)

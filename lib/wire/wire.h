@@ -11,8 +11,11 @@
 #include "lib/wire/frame.h"
 
 #define WIRE_EXCHANGE_LIMIT 16384
-/* Bytes that may be on their way in one direction of an exchange before its source is paused. */
-#define WIRE_WINDOW ((size_t)512 * 1024)
+/*
+ * Bytes that may be on their way in one direction of an exchange before its source is paused. A
+ * narrow source is paused at HTTP_NARROW_WINDOW.
+ */
+#define WIRE_WINDOW HTTP_WIDE_WINDOW
 
 struct wire;
 

@@ -39,8 +39,10 @@ def test_clients_past_the_limit_are_turned_away_until_others_leave(keyhole, path
     limit(keyhole, resource.RLIMIT_NOFILE, DESCRIPTORS)
     server = keyhole.serve()
     admitted = [server.dial() for _ in range(CLIENT_LIMIT)]
+    for client in admitted:  # A silent one would make way.
+        assert client.get(f"https://{HOST}/").outcome == OK
     assert server.dial().is_closed()
-    assert keyhole.records(1)[0]["reason"] == "overloaded"
+    assert "overloaded" in [each.get("reason") for each in keyhole.records(CLIENT_LIMIT + 1)]
     assert admitted[0].get(f"https://{HOST}/").outcome == OK
     admitted[1].close()
     wait_for(lambda: fetch(server) == OK, "a place to come free")

@@ -44,7 +44,7 @@ def test_check_lists_each_policy_and_names_what_it_passes_over(keyhole, policies
             {"b.yaml": "upstream: {dns: [10.0.0.2]}", "c.yaml": "upstream: {dns: [10.0.0.3]}"},
             "c.yaml: upstream.dns must be the same",
         ),
-        ({f"p{n}.yaml": "" for n in range(256)}, "more than 256 policies"),
+        ({f"p{n}.yaml": "" for n in range(1024)}, "more than 1024 policies"),
     ],
 )
 def test_one_bad_file_stops_the_start(keyhole, policies, files, message):

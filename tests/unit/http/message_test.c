@@ -44,7 +44,7 @@ static void a_copy_outlives_its_original_and_can_be_edited(UNUSED void **state)
     struct slice word = slice_of(text);
     struct http_field fields[] = {http_field_make(word, word), http_field_make(SLICE("A"), word),
                                   http_field_make(word, word), http_field_make(SLICE("B"), word)};
-    struct http_head head = {word, word, word, 0, word, {fields, 4}, true, 3, false, false};
+    struct http_head head = {word, word, word, 0, word, {fields, 4}, true, 3, false, false, false};
     struct arena arena = {0};
     struct http_head copy = http_head_copy(&head, &arena);
     text[0] = '!';
