@@ -109,7 +109,7 @@ static struct failure check_multipart(struct rewrite *rewrite, const struct http
     if (!form)
         return failure_of(REFUSAL_FOREIGN_CREDENTIAL,
                           "its form cannot be checked for other keys; name one plain boundary in "
-                          "its Content-Type");
+                          "its Content-Type, in quotes if it has any of ()/:=?");
     if (body)
         return multipart_check(form, *body);
     rewrite->stream.form = form;

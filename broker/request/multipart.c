@@ -77,8 +77,9 @@ static struct slice find_boundary(struct slice type)
         boundary = value;
     }
     if (slice_starts_with(boundary, SLICE("\"")) && slice_ends_with(boundary, SLICE("\"")))
-        boundary = slice_drop(slice_take(boundary, boundary.length - 1), 1);
-    return boundary;
+        return slice_drop(slice_take(boundary, boundary.length - 1), 1);
+    /* Some servers end a bare value at the first byte that no token has, and others read on. */
+    return slice_is_http_token(boundary) ? boundary : (struct slice){0};
 }
 
 struct multipart *multipart_new(const struct rewrite *rewrite, struct slice content_type)

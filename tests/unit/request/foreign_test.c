@@ -132,12 +132,18 @@ static void a_boundary_must_be_beyond_doubt(UNUSED void **state)
         TYPE "; boundary=other",
         TYPE "; boundary*=utf-8''other",
         TYPE " other",
+        TYPE "/x",
+        TYPE "=x",
+        TYPE ":x",
+        TYPE "?x",
+        TYPE "(x)",
         "multipart/form-data; xboundary=other; boundary=edge",
         "multipart/form-data; charset=boundary=other; boundary=edge",
         "multipart/form-data; BOUNDARY=boundary=edge",
     };
     for (size_t i = 0; i < COUNT_OF(types); i++)
         assert_int_equal(count_passed(types[i], SLICE(PART("name=a", "b") END), 1), 0);
+    assert_int_equal(count_passed("multipart/form-data; boundary=\"=_a/b\"", SLICE("--"), 1), 2);
 }
 
 int main(void)
