@@ -150,15 +150,29 @@ static bool read_name(struct multipart *form, struct slice text)
     return name.length > 0;
 }
 
+/* Rack names a part after this field if it finds no name, and looks for it anywhere in a line.
+ * False if the field is there but empty. */
+static bool read_fallback_name(struct multipart *form, struct slice line, struct slice label)
+{
+    while (line.length && !starts_with_fold(line, label))
+        line = slice_drop(line, 1);
+    if (line.length == 0)
+        return true;
+    struct slice name = slice_trim(slice_drop(line, label.length));
+    if (form->credential.length == 0)
+        form->credential = foreign_find_part(form->policy, form->bound, name);
+    return name.length > 0;
+}
+
 /* Each name= counts, even inside quotes or in another field: some servers only search for it. */
 static bool read_field(struct multipart *form, struct slice line)
 {
-    if (!slice_is_http_token(slice_take(line, slice_find(line, ':'))))
+    if (!slice_has(line, ':') || !slice_is_http_token(slice_take(line, slice_find(line, ':'))))
         return false;
-    /* Rack takes this for the name, if it finds no other. */
-    if (starts_with_fold(line, SLICE("Content-ID:")) && form->credential.length == 0)
-        form->credential = foreign_find_part(form->policy, form->bound,
-                                             slice_drop(line, SLICE("Content-ID:").length));
+    /* After an empty Content-ID, Rack takes the next line for its value. */
+    if (!read_fallback_name(form, line, SLICE("Content-ID:")))
+        return false;
+    read_fallback_name(form, line, SLICE("Content-Type:"));
     size_t count = 0;
     for (size_t i = 1; i < line.length; i++) {
         struct slice rest = slice_drop(line, i);
@@ -183,7 +197,7 @@ static bool read_fields(struct multipart *form)
     struct slice line = kept(form);
     char last = line.data[line.length - 1];
     bool follows_return = line.length > 1 && line.data[line.length - 2] == '\r';
-    if (follows_return != (last == '\n') || last == '\0')
+    if (follows_return != (last == '\n') || last == '\0' || last == '\v' || last == '\f')
         return false;
     if (last != '\n')
         return true;
