@@ -40,6 +40,12 @@ static enum format read_type(const struct rewrite *rewrite, struct slice value)
         return has_place(rewrite, PLACE_FORM) ? FORMAT_FORM : FORMAT_NONE;
     if (slice_equal_fold(type, SLICE("multipart/form-data")))
         return rewrite_is_exclusive(rewrite) ? FORMAT_MULTIPART : FORMAT_NONE;
+    /* Rack reads these as forms too. Elsewhere they are uploads and batches. */
+    if (slice_equal_fold(type, SLICE("multipart/mixed")) ||
+        slice_equal_fold(type, SLICE("multipart/related"))) {
+        bool takes_parameter = has_place(rewrite, PLACE_FORM) || has_place(rewrite, PLACE_QUERY);
+        return rewrite_is_exclusive(rewrite) && takes_parameter ? FORMAT_MULTIPART : FORMAT_NONE;
+    }
     return is_json_type(type) && has_place(rewrite, PLACE_JSON) ? FORMAT_JSON : FORMAT_NONE;
 }
 

@@ -21,7 +21,10 @@ struct multipart {
     struct arena *arena;
     struct slice delimiter; /* two hyphens and the boundary */
     enum state state;
-    bool is_named;           /* the part has had its Content-Disposition */
+    bool is_form_data;        /* the other types may have parts with no name, and bare line feeds */
+    struct slice line_end;    /* that of the first delimiter; empty until then */
+    size_t blank_line_length; /* how much of CRLF CRLF the content ends with */
+    bool is_named; /* the part has had its Content-Disposition, or any field if it needs no name */
     struct slice credential; /* the name that the part may be read as, or empty */
     size_t length;
     char kept[LINE_LIMIT]; /* the line so far, or content that may begin a delimiter */
@@ -62,6 +65,16 @@ static bool is_boundary(struct slice text)
     return text.length > 0 && text.length <= BOUNDARY_LIMIT;
 }
 
+/* RFC 2387 section 3 has all but the first. */
+static bool is_harmless_parameter(struct slice name, struct slice value)
+{
+    static const char *const names[] = {"charset", "type", "start", "start-info"};
+    bool is_known = false;
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        is_known |= slice_equal_fold(name, slice_of(names[i]));
+    return is_known && !slice_has(value, '=');
+}
+
 static struct slice find_boundary(struct slice type)
 {
     struct slice boundary = {0};
@@ -69,8 +82,7 @@ static struct slice find_boundary(struct slice type)
     type = slice_drop(type, slice_find(type, ';') + 1);
     for (struct slice parameter, name, value; slice_next(&type, ';', &parameter);) {
         slice_cut(slice_trim(parameter), '=', &name, &value);
-        if (parameter.length == 0 ||
-            (slice_equal_fold(name, SLICE("charset")) && !slice_has(value, '=')))
+        if (parameter.length == 0 || is_harmless_parameter(name, value))
             continue;
         if (!slice_equal_fold(name, SLICE("boundary")) || ++count > 1)
             return (struct slice){0};
@@ -91,6 +103,7 @@ struct multipart *multipart_new(const struct rewrite *rewrite, struct slice cont
     form->policy = rewrite->policy;
     form->bound = rewrite->decision->bound;
     form->arena = rewrite->arena;
+    form->is_form_data = starts_with_fold(content_type, SLICE("multipart/form-data"));
     form->delimiter = slice_of(arena_format(rewrite->arena, "--%.*s", SLICE_PRINT(boundary)));
     return form;
 }
@@ -118,16 +131,36 @@ static void read_content(struct multipart *form, struct slice *data)
     *data = (struct slice){0};
 }
 
+static bool has_bare_line_feeds(const struct multipart *form)
+{
+    return slice_is(form->line_end, "\n");
+}
+
+/* Rack ends a header only at CRLF CRLF. After bare line feeds, it takes content for a header. */
+static bool may_end_header(struct multipart *form, struct slice content)
+{
+    struct slice blank_line = SLICE("\r\n\r\n");
+    size_t *matched = &form->blank_line_length;
+    for (size_t i = 0; i < content.length && *matched < blank_line.length; i++) {
+        char c = content.data[i];
+        *matched = c == blank_line.data[*matched] ? *matched + 1 : c == '\r';
+    }
+    return *matched == blank_line.length;
+}
+
 /* Some servers read on after the last delimiter, so only a line's end may follow it. */
 static bool read_delimiter(struct multipart *form)
 {
-    if (slice_is(kept(form), "\r\n")) {
+    if (form->line_end.length == 0)
+        form->line_end =
+            slice_of(!form->is_form_data && slice_is(kept(form), "\n") ? "\n" : "\r\n");
+    if (slice_equal(kept(form), form->line_end)) {
         form->is_named = false;
         form->credential = (struct slice){0};
         enter(form, STATE_FIELDS);
         return true;
     }
-    return slice_starts_with(SLICE("\r\n"), kept(form)) ||
+    return slice_starts_with(form->line_end, kept(form)) ||
            slice_starts_with(SLICE("--\r\n\r\n"), kept(form)) || slice_is(kept(form), "--\n");
 }
 
@@ -186,6 +219,7 @@ static bool read_field(struct multipart *form, struct slice line)
             (++count > 2 || !read_name(form, slice_drop(rest, 1))))
             return false;
     }
+    form->is_named |= !form->is_form_data;
     if (!starts_with_fold(line, SLICE("Content-Disposition:")))
         return true;
     form->is_named = true;
@@ -197,11 +231,12 @@ static bool read_fields(struct multipart *form)
     struct slice line = kept(form);
     char last = line.data[line.length - 1];
     bool follows_return = line.length > 1 && line.data[line.length - 2] == '\r';
-    if (follows_return != (last == '\n') || last == '\0' || last == '\v' || last == '\f')
+    bool is_stray = has_bare_line_feeds(form) ? last == '\r' : follows_return != (last == '\n');
+    if (is_stray || last == '\0' || last == '\v' || last == '\f')
         return false;
     if (last != '\n')
         return true;
-    line.length -= 2;
+    line.length -= form->line_end.length;
     form->length = 0;
     if (line.length)
         return read_field(form, line);
@@ -246,14 +281,17 @@ struct failure multipart_check(struct multipart *form, struct slice data)
 {
     while (data.length) {
         enum state state = form->state;
+        struct slice before = data;
+        bool ok = true;
         if (state == STATE_CONTENT)
             read_content(form, &data);
-        else if (read_byte(form, &data))
-            continue;
-        else if (state == STATE_KEY)
+        else
+            ok = read_byte(form, &data);
+        if (!ok && state == STATE_KEY)
             return place_refuse_foreign(&(struct rewrite){.arena = form->arena},
                                         "form:", form->credential);
-        else
+        if (!ok || (has_bare_line_feeds(form) &&
+                    may_end_header(form, slice_take(before, before.length - data.length))))
             return failure_of(REFUSAL_FOREIGN_CREDENTIAL,
                               "its form cannot be checked for other keys; give each part one "
                               "plain name, and end its header's lines with CRLF");

@@ -1,6 +1,6 @@
 /*
- * Finds foreign keys in multipart/form-data (RFC 7578) as it streams. It changes nothing, and keeps
- * at most a line. What servers could read in different ways is refused. No I/O.
+ * Finds foreign keys in a multipart body (RFC 7578, RFC 2046) as it streams. It changes nothing,
+ * and keeps at most a line. What servers could read in different ways is refused. No I/O.
  */
 #pragma once
 

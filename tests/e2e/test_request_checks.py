@@ -59,6 +59,19 @@ def test_another_key_in_a_multipart_form_is_refused(keyhole, policy, origin):
     assert not any(THEIRS.encode() in (request.body or b"") for request in origin.requests)
 
 
+@pytest.mark.parametrize("place", ["form:token", "query:token", "header:Authorization"])
+def test_mixed_and_related_are_checked_where_a_key_is_a_parameter(keyhole, policy, origin, place):
+    policy.secret(places=[place])
+    server = keyhole.serve()
+    upload = b"--==1==\nContent-Type: application/json\nMIME-Version: 1.0\n\n{}\n--==1==--\n"
+    for kind in ("mixed", "related"):
+        fields = {"Content-Type": f"multipart/{kind}; boundary=edge"}
+        reply = server.connect().request("POST", "/", fields, form(token=THEIRS))
+        assert reply.outcome == (OK if place.startswith("header") else FOREIGN)
+        fields = {"Content-Type": f'multipart/{kind}; boundary="==1=="'}
+        assert server.connect().request("POST", "/", fields, upload).outcome == OK
+
+
 def test_a_shared_host_takes_other_keys_in_both(keyhole, policy, origin):
     key = policy.secret(places=["header:Authorization", "form:token"], exclusive=False).placeholder
     fields = {**MULTIPART, **basic(THEIRS, key)}

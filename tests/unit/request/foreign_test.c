@@ -131,6 +131,31 @@ static void no_byte_of_another_key_passes_under_any_reading(UNUSED void **state)
     }
 }
 
+static void other_types_may_have_nameless_parts_and_bare_line_feeds(UNUSED void **state)
+{
+    static const char *const bodies[] = {
+        "--edge\r\nContent-Type: application/json\r\n\r\n{}\r\n\r\n--edge--",
+        "--edge\nContent-ID: <a + 1>\n\nGET /\r\n\n--edge\nA: b\n\nc\n--edge--\n",
+        PART("name=token", "THEIRS"),
+        "--edge\r\nContent-ID: token\r\n\r\nTHEIRS",
+        "--edge\nContent-ID: token\n\nTHEIRS",
+        "--edge\r\n\r\nContent-ID: token\r\n\r\nTHEIRS",
+        "--edge\nA: b\n\n" DISPOSITION "name=token\r\n\r\nTHEIRS",
+        "--edge\r\nA: b\n\n" DISPOSITION "name=token\r\n\r\nTHEIRS",
+        PART("name=token", "") "--edge\nA: b\n\nTHEIRS",
+    };
+    const char *type = "multipart/related; type=\"text/xml\"; start=\"<a@b>\"; boundary=edge";
+    for (size_t i = 0; i < COUNT_OF(bodies); i++) {
+        struct slice body = slice_of(bodies[i]);
+        size_t clean = slice_search(body, SLICE("THEIRS"));
+        for (size_t step = 1; step <= body.length; step++) {
+            size_t passed = count_passed(type, body, step);
+            if (clean == body.length ? passed < clean : passed > clean)
+                fail_msg("in pieces of %zu: %s", step, bodies[i]);
+        }
+    }
+}
+
 static void a_boundary_must_be_beyond_doubt(UNUSED void **state)
 {
     static const char *const types[] = {
@@ -158,6 +183,7 @@ int main(void)
         cmocka_unit_test(user_names_pass_and_keys_do_not),
         cmocka_unit_test(ordinary_forms_pass_however_they_are_split),
         cmocka_unit_test(no_byte_of_another_key_passes_under_any_reading),
+        cmocka_unit_test(other_types_may_have_nameless_parts_and_bare_line_feeds),
         cmocka_unit_test(a_boundary_must_be_beyond_doubt),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
