@@ -2,6 +2,8 @@
 
 #include <jansson.h>
 
+#include "lib/base/encoding.h"
+
 enum {
     DEPTH_LIMIT = 2048,
 };
@@ -76,6 +78,19 @@ static bool take_number(struct scan *scan)
     return take_digits(scan);
 }
 
+/* What follows a backslash. */
+static bool take_escape(struct scan *scan)
+{
+    if (!take(scan, 'u'))
+        return slice_has(SLICE("\"\\/bfnrt"), peek(scan)) && take(scan, peek(scan));
+    for (size_t i = 0; i < 4; i++) {
+        if (hex_digit_value(peek(scan)) < 0)
+            return false;
+        scan->at++;
+    }
+    return true;
+}
+
 /* Section 7. */
 static bool take_string(struct scan *scan)
 {
@@ -83,12 +98,14 @@ static bool take_string(struct scan *scan)
     if (!take(scan, '"'))
         return false;
     while (!take(scan, '"')) {
-        take(scan, '\\');
-        if (!peek(scan))
+        char c = peek(scan);
+        if ((uint8_t)c < ' ')
             return false;
         scan->at++;
+        if (c == '\\' && !take_escape(scan))
+            return false;
     }
-    return scan->strings == JSON_STRINGS_CLOSED ||
+    return scan->strings == JSON_STRINGS_WELL_FORMED ||
            json_text_decode(taken_since(scan, start), &scan->decoded);
 }
 
@@ -126,10 +143,19 @@ static struct slice read_value(struct scan *scan)
     return take_value(scan, 0) ? taken_since(scan, start) : (struct slice){0};
 }
 
+/* Section 8.1. */
+static bool is_utf8(struct slice text)
+{
+    json_t *string = json_stringn(text.data, text.length);
+    bool ok = string != NULL;
+    json_decref(string);
+    return ok;
+}
+
 struct slice json_text_check(struct slice text, enum json_strings strings)
 {
-    if (text.length == 0)
-        return text;
+    if (text.length == 0 || !is_utf8(text))
+        return (struct slice){0};
     struct scan scan = scan_of(text, strings);
     struct slice value = read_value(&scan);
     buffer_free(&scan.decoded);
@@ -140,7 +166,7 @@ struct slice json_text_check(struct slice text, enum json_strings strings)
 bool json_text_next(struct slice *rest, struct json_item *item)
 {
     /* The first byte is the opening bracket, a comma or the closing bracket. */
-    struct scan scan = scan_of(slice_drop(*rest, 1), JSON_STRINGS_CLOSED);
+    struct scan scan = scan_of(slice_drop(*rest, 1), JSON_STRINGS_WELL_FORMED);
     *item = (struct json_item){.value = read_value(&scan)};
     if (take_punctuation(&scan, ':')) {
         item->name = item->value;

@@ -7,8 +7,8 @@
 #include "lib/base/buffer.h"
 
 enum json_strings {
-    JSON_STRINGS_CLOSED, /* a string only has to end, and to hold no NUL byte */
-    JSON_STRINGS_VALID,  /* json_text_decode() has to take each */
+    JSON_STRINGS_WELL_FORMED, /* an escape may stand for NUL or half a surrogate pair */
+    JSON_STRINGS_VALID,       /* json_text_decode() has to take each */
 };
 
 /* The one value in `text`, without the space around it. Empty if the text is not JSON. */

@@ -198,7 +198,7 @@ static struct failure apply_edits(struct rewrite *rewrite, struct slice *text,
 
 struct failure json_rewrite(struct rewrite *rewrite, struct slice *text)
 {
-    struct slice root = json_text_check(*text, JSON_STRINGS_CLOSED);
+    struct slice root = json_text_check(*text, JSON_STRINGS_WELL_FORMED);
     struct search search = {.rewrite = rewrite, .is_unreadable = root.length == 0};
     if (root.length)
         search_document(&search, root);

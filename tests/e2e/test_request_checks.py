@@ -92,6 +92,20 @@ def test_a_graphql_endpoint_with_a_key_in_its_path_is_read_only(keyhole, policy,
     assert origin.targets == [f"/{secret.value}/graphql"]
 
 
+def test_a_key_goes_only_into_valid_json(keyhole, policy, origin):
+    secret, server = policy.secret(places=["json:/key"]), keyhole.serve()
+
+    def post(value):
+        body = b'{"key":"%b","x":%b}' % (secret.placeholder.encode(), value)
+        return server.connect().request("POST", "/", JSON, body).outcome
+
+    for value in [rb'"\q"', b'"\x01"', b'"\n"', rb'"\u12"', rb'"\u123g"', b'"\xff"', b"01", b"1."]:
+        assert post(value) == FOREIGN, value
+    assert origin.requests == []
+    assert post(r'"\"\\\/\b\f\n\r\t\u0000\uD83d é"'.encode()) == OK
+    assert json.loads(origin.only_request.body)["key"] == secret.value
+
+
 def test_json_of_many_values_takes_little_memory(keyhole, policy, origin):
     secret = policy.secret(places=["json:/variables/key"])
     policy.document["graphql_read_only"] = [f"{HOST}/graphql"]
