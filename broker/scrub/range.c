@@ -87,6 +87,9 @@ void range_widen(struct range *range, struct http_head *request, uint64_t margin
     *range = (struct range){.kind = RANGE_UNTOUCHED, .margin = margin};
     if (!downloads || !is_in_bytes(value))
         return;
+    /* The digest would be of other bytes, and Azure refuses to make one of more than 4 MiB. */
+    fields_drop(fields, SLICE("x-ms-range-get-content-md5"));
+    fields_drop(fields, SLICE("x-ms-range-get-content-crc64"));
     if (count == 1 && read_range(value, range)) {
         range->kind = RANGE_WIDENED;
         ask_for(request, format_widened(range, arena));

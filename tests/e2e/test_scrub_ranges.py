@@ -161,3 +161,11 @@ def test_a_compressed_range_works_over_http2(keyhole, policy, authority):
         assert (reply.status, reply.body, reply.ended) == (206, body[-10:], True)
     finally:
         origin.stop()
+
+
+def test_no_digest_is_asked_of_a_widened_range(keyhole, policy, origin):
+    policy.secret()
+    origin.routes["/"] = stored(TEXT)
+    digests = {f"x-ms-range-get-content-{kind}": "true" for kind in ("md5", "crc64")}
+    assert keyhole.serve().get("/", {"x-ms-range": "bytes=0-9", **digests}).body == TEXT[:10]
+    assert not any(origin.only_request[name] for name in digests)
