@@ -227,6 +227,9 @@ static void on_request_data(struct exchange *exchange, struct slice data)
 
 static void on_request_finish(struct exchange *exchange, struct http_fields *trailers)
 {
+    /* fetch_from_start() has finished its request, and an HTTP/2 client may end its own later. */
+    if (ours(exchange)->scrub.range.kind == RANGE_FROM_START)
+        return;
     if (survives(exchange, rewrite_stream_finish(&ours(exchange)->stream)))
         http_send_finish(&exchange->origin, trailers);
 }

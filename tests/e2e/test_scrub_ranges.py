@@ -169,3 +169,34 @@ def test_no_digest_is_asked_of_a_widened_range(keyhole, policy, origin):
     digests = {f"x-ms-range-get-content-{kind}": "true" for kind in ("md5", "crc64")}
     assert keyhole.serve().get("/", {"x-ms-range": "bytes=0-9", **digests}).body == TEXT[:10]
     assert not any(origin.only_request[name] for name in digests)
+
+
+def test_a_request_may_end_after_it_was_sent_again(keyhole, policy, authority):
+    policy.secret()
+    body = CODINGS["gzip"](TEXT[:20_000])
+    origin = http2.Http2Origin(authority.server_context())
+    for address in (ORIGIN_IPV4, ORIGIN_IPV6):
+        origin.listen(address, 443)
+
+    def answer(number, first):
+        part = ("content-range", f"bytes {first}-{len(body) - 1}/{len(body)}")
+        peer.send_fields(number, [(":status", "206"), ("content-encoding", "gzip"), part])
+
+    try:
+        client = http2.connect(keyhole.serve())
+        fields = http2.request_fields(fields=[("range", "bytes=-10"), ("content-length", "0")])
+        asked = client.open(fields, end=False)
+        peer = origin.next_peer()
+        peer.whole(1)
+        answer(1, len(body) - 4106)
+        peer.whole(3)
+        client.send_fields(asked, [("late", "trailer")], end=True)
+        # Once a later request has arrived, the broker has seen that end.
+        client.open(http2.request_fields())
+        peer.whole(5)
+        answer(3, 0)
+        peer.send_data(3, body, end=True)
+        reply = client.whole(asked)
+        assert (reply.status, reply.body, reply.ended) == (206, body[-10:], True)
+    finally:
+        origin.stop()
