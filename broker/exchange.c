@@ -1,5 +1,6 @@
 #include "broker/exchange.h"
 
+#include "broker/aws/chunks.h"
 #include "broker/broker.h"
 #include "broker/request/rewrite.h"
 #include "broker/scrub/reply.h"
@@ -87,7 +88,9 @@ static void send_request(struct exchange *exchange, struct http_head *head)
         return;
     }
     own->keyring = keyring_hold(supply->keyring);
-    own->scrub = (struct reply_scrub){.scrubber = scrubber, .client = &exchange->client};
+    own->scrub = (struct reply_scrub){.scrubber = scrubber,
+                                      .client = &exchange->client,
+                                      .account = exchange->pace.itself.account};
 
     struct rewrite rewrite = rewrite_of(exchange);
     struct slice body = own->has_body ? hold_body(exchange) : (struct slice){0};
@@ -97,6 +100,8 @@ static void send_request(struct exchange *exchange, struct http_head *head)
     if (own->has_body)
         hold_replace_body(exchange, body);
     own->stream = rewrite.stream;
+    if (own->stream.chunks)
+        own->stream.chunks->memory.account = exchange->pace.itself.account;
     own->sent_at = supply->update_count;
     exchange->swapped = rewrite.swapped;
     supply_refresh(supply, rewrite.swapped);

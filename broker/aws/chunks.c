@@ -144,6 +144,8 @@ struct failure aws_chunks_sign(struct aws_chunks *chunks, struct slice data, str
             return failure_of(REFUSAL_MALFORMED, "its body is not made of signed AWS chunks");
         if (chunks->size > AWS_CHUNK_LIMIT)
             return failure_of(REFUSAL_BODY_TOO_LARGE, "keyhole signs chunks of at most 1 MiB");
+        if (!charge_try(&chunks->memory, chunks->held.capacity, BUDGET_KEEP))
+            return failure_of(REFUSAL_OVERLOADED, "its share of --memory has no room for a chunk");
     }
     return (struct failure){0};
 }
@@ -159,6 +161,7 @@ void aws_chunks_free(struct aws_chunks *chunks)
 {
     if (!chunks)
         return;
+    charge_set(&chunks->memory, 0);
     buffer_free(&chunks->held);
     buffer_free(&chunks->trailer);
 }

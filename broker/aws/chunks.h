@@ -6,15 +6,17 @@
 #pragma once
 
 #include "broker/aws/signature.h"
+#include "lib/base/budget.h"
 #include "lib/http/end.h"
 
 #define AWS_CHUNK_LIMIT ((size_t)1024 * 1024)
 
-/* Set the first three; the rest starts as zero. */
+/* Set the first three, and the account that pays; the rest starts as zero. */
 struct aws_chunks {
     struct aws_signer signer;
     char signature[AWS_DIGEST_LENGTH]; /* the latest; at first that of the request's head */
     bool has_trailer;
+    struct charge memory; /* for `held` */
 
     enum {
         AWS_CHUNKS_HEADER,

@@ -34,10 +34,11 @@ struct compressed {
     struct mark waiting; /* an earlier one, whose output may not all be judged yet */
 };
 
-struct compressed *compressed_new(enum coding coding, const struct scanner *model)
+struct compressed *compressed_new(enum coding coding, const struct scanner *model,
+                                  struct budget_account *account)
 {
     struct compressed *body = allocate(sizeof *body);
-    body->decoder = decoder_new(coding);
+    body->decoder = decoder_new(coding, account);
     body->model = *model;
     body->decoded =
         (struct scanner){.scrubber = model->scrubber, .later = model->later, .hits = &body->hits};
@@ -106,7 +107,8 @@ static struct failure take_step(struct compressed *body)
     if (failure.refusal)
         return failure;
     if (step.fault == DECODER_NO_MEMORY)
-        return failure_of(REFUSAL_OVERLOADED, "too many compressed replies are being searched");
+        return failure_of(REFUSAL_OVERLOADED,
+                          "its share of --memory has no room to decode the reply");
     if (step.fault)
         return failure_of(REFUSAL_ORIGIN_MALFORMED, "its compressed body is damaged");
     forward_clean(body);

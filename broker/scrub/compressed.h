@@ -16,7 +16,8 @@
 struct compressed;
 
 /* `model` is an unused scanner. It says what to search for, where hits go and who gets the body. */
-ALLOCATES struct compressed *compressed_new(enum coding coding, const struct scanner *model);
+ALLOCATES struct compressed *compressed_new(enum coding coding, const struct scanner *model,
+                                            struct budget_account *account);
 MUST_CHECK struct failure compressed_write(struct compressed *body, struct slice data);
 bool compressed_is_busy(const struct compressed *body);
 /* Gives it a new ration. */

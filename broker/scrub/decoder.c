@@ -2,15 +2,13 @@
 
 #include <brotli/decode.h>
 #include <malloc.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #define ZLIB_CONST
 #include <zlib.h>
 #define ZSTD_STATIC_LINKING_ONLY /* for an allocator of our own */
 #include <zstd.h>
 
-/* A few bytes of br or zstd can ask for a window of megabytes. This is for all such together. */
-#define LARGE_BLOCKS_LIMIT ((size_t)128 * 1024 * 1024)
+/* A few bytes of br or zstd can ask for a window of megabytes. Only such blocks are refused. */
 #define LARGE_BLOCK ((size_t)256 * 1024)
 
 enum {
@@ -30,6 +28,7 @@ struct decoder {
     enum state state;
     bool has_more;
     bool lacks_memory;
+    struct charge memory; /* all that the library has taken */
     z_stream zlib;
     gz_header header;
     BrotliDecoderState *brotli;
@@ -38,24 +37,16 @@ struct decoder {
     unsigned char output[32 * 1024];
 };
 
-static atomic_size_t large_blocks;
-
-static size_t counted_size(void *memory)
+static void *take_memory(void *opaque, size_t size)
 {
-    size_t size = malloc_usable_size(memory);
-    return size >= LARGE_BLOCK ? size : 0;
-}
-
-static void *take_memory(void *decoder, size_t size)
-{
+    struct decoder *decoder = opaque;
+    if (size >= LARGE_BLOCK && !charge_has_room(&decoder->memory, size, BUDGET_KEEP)) {
+        decoder->lacks_memory = true;
+        return NULL;
+    }
     void *memory = allocate_raw(size);
-    size_t counted = counted_size(memory);
-    if (!counted || atomic_fetch_add(&large_blocks, counted) + counted <= LARGE_BLOCKS_LIMIT)
-        return memory;
-    atomic_fetch_sub(&large_blocks, counted);
-    free(memory);
-    ((struct decoder *)decoder)->lacks_memory = true;
-    return NULL;
+    charge_set(&decoder->memory, decoder->memory.bytes + malloc_usable_size(memory));
+    return memory;
 }
 
 static void *take_array(void *decoder, unsigned count, unsigned size)
@@ -64,12 +55,12 @@ static void *take_array(void *decoder, unsigned count, unsigned size)
 }
 
 /* A window holds decoded text. */
-static void wipe_and_free(void *decoder, void *memory)
+static void wipe_and_free(void *opaque, void *memory)
 {
-    (void)decoder;
+    struct decoder *decoder = opaque;
     if (!memory)
         return;
-    atomic_fetch_sub(&large_blocks, counted_size(memory));
+    charge_set(&decoder->memory, decoder->memory.bytes - malloc_usable_size(memory));
     explicit_bzero(memory, malloc_usable_size(memory));
     free(memory);
 }
@@ -183,11 +174,12 @@ static struct decoded step_zstd(struct decoder *decoder, struct slice input)
     };
 }
 
-struct decoder *decoder_new(enum coding coding)
+struct decoder *decoder_new(enum coding coding, struct budget_account *account)
 {
     REQUIRE(coding != CODING_IDENTITY && coding != CODING_UNREADABLE);
     struct decoder *decoder = allocate(sizeof *decoder);
     decoder->coding = coding;
+    decoder->memory.account = account;
     decoder->zlib = (z_stream){.zalloc = take_array, .zfree = wipe_and_free, .opaque = decoder};
     if (coding == CODING_BROTLI) {
         decoder->brotli = BrotliDecoderCreateInstance(take_memory, wipe_and_free, decoder);
@@ -226,5 +218,6 @@ void decoder_free(struct decoder *decoder)
         ZSTD_freeDCtx(decoder->zstd);
     else
         inflateEnd(&decoder->zlib);
-    wipe_and_free(NULL, decoder);
+    explicit_bzero(decoder, sizeof *decoder);
+    free(decoder);
 }

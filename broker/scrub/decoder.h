@@ -1,6 +1,7 @@
 /* The content codings behind one interface. All of a decoder's memory is wiped. No I/O. */
 #pragma once
 
+#include "lib/base/budget.h"
 #include "lib/base/memory.h"
 #include "lib/base/slice.h"
 
@@ -16,7 +17,7 @@ enum coding {
 enum decoder_fault {
     DECODER_OK,
     DECODER_DAMAGED,
-    DECODER_NO_MEMORY, /* the process's decoders have all that they may have together */
+    DECODER_NO_MEMORY, /* the account has no room for the window */
 };
 
 /* The result of one step. */
@@ -31,7 +32,8 @@ struct decoded {
 
 struct decoder;
 
-ALLOCATES struct decoder *decoder_new(enum coding coding);
+/* Its memory is charged to `account`, which may be null. */
+ALLOCATES struct decoder *decoder_new(enum coding coding, struct budget_account *account);
 /* Gives at most 32 KiB. `input` may be empty only if the last step had more. */
 struct decoded decoder_step(struct decoder *decoder, struct slice input);
 /* Whether the input so far ends in the middle of a stream. */

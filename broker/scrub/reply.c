@@ -163,7 +163,7 @@ static struct failure begin_body(struct reply_scrub *scrub, struct http_head *he
     if (scrub->range.is_trimmed ? !scrub->range.is_whole : head->status == STATUS_PARTIAL_CONTENT)
         return failure_of(REFUSAL_ORIGIN_MALFORMED,
                           "a part of a compressed body cannot be searched for secrets");
-    scrub->compressed = compressed_new(coding, &scrub->scanner);
+    scrub->compressed = compressed_new(coding, &scrub->scanner, scrub->account);
     return (struct failure){0};
 }
 

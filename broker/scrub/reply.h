@@ -12,7 +12,8 @@
 struct reply_scrub {
     const struct scrubber *scrubber;
     struct http_end *client;
-    struct later_values later; /* the caller keeps it up to date */
+    struct budget_account *account; /* pays for a decoder; may be null */
+    struct later_values later;      /* the caller keeps it up to date */
     struct scrub_hits hits;
     struct range range;
 

@@ -1,5 +1,6 @@
 """The broker signs AWS requests again, for a stand-in that verifies them with code of its own."""
 
+import contextlib
 import json
 import os
 
@@ -98,6 +99,21 @@ def test_signed_chunks_are_signed_again(keyhole, key, service):
     assert service.objects.pop("/a") == b"".join(pieces)
     for bad in [body[:1000], b"not chunks\r\n"]:
         assert server.connect().request("PUT", "/a", fields, bad).outcome == MALFORMED
+
+
+def test_a_held_chunk_counts_as_memory(keyhole, key, service):
+    server = keyhole.serve("--memory", "16MiB")
+    fields = aws.sign(key.placeholder, "PUT", "/a", {HASH: aws.CHUNKS})
+    body = aws.sign_chunks(dict(fields), key.placeholder, [bytes(1 << 20)])
+    with contextlib.ExitStack() as clients:
+        for _ in range(8):
+            client = clients.enter_context(contextlib.closing(server.connect()))
+            with contextlib.suppress(OSError):
+                client.begin("PUT", "/a", [*fields, ("Content-Length", str(len(body)))])
+                client.send(body[:1_000_000])
+        assert keyhole.records(1)[0]["reason"] == "overloaded"
+    keyhole.records(8)
+    assert server.connect().request("PUT", "/a", fields, body).outcome == OK
 
 
 def test_what_may_not_be_signed_is_refused_with_a_reason(keyhole, policy, origin):

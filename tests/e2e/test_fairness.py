@@ -157,3 +157,18 @@ def test_a_flood_of_refusals_neither_stops_nor_hides_another_tenant(team, red, b
     kept = sum(each.get("count", 1) for each in lines if each.get("policy") == "red")
     assert lost > 0 and lost + kept == 5000
     assert sum(each.get("event") == "records-lost" for each in lines) < 5
+
+
+def test_a_tenant_pays_for_the_windows_of_its_compressed_replies(team, red, blue, keyhole, origin):
+    frame = b"\x28\xb5\x2f\xfd\x00\x68" + b"\x18\x00\x00ok."  # 8 MiB of window, and a raw block.
+    coding = {"Content-Encoding": "zstd"}
+    head = http1.encode("HTTP/1.1 200 OK", {**coding, "Transfer-Encoding": "chunked"})
+    origin.routes["/open"] = head + http1.chunk(frame)
+    origin.routes["/"] = http1.reply(frame + b"\x01\x00\x00", coding)
+    for tenant in (red, blue):
+        tenant.policy.secret()
+    team.serve()
+    for _ in range(16):
+        red.connect().begin("GET", "/open")
+    assert {each["reason"] for each in keyhole.records(5)} == {"overloaded"}
+    assert blue.connect().get().body.startswith(frame)

@@ -131,14 +131,14 @@ def test_others_are_served_while_a_huge_reply_is_decoded(keyhole, policy, origin
     assert [each["path"] for each in keyhole.records(1)] == ["/"]
 
 
-def test_the_windows_of_decoders_share_a_limit(keyhole, policy, origin):
+def test_the_windows_of_decoders_count_as_memory(keyhole, policy, origin):
     policy.secret()
     frame = b"\x28\xb5\x2f\xfd\x00\x68" + b"\x18\x00\x00ok."  # 8 MiB of window, and a raw block.
     fields = {"Content-Encoding": "zstd", "Transfer-Encoding": "chunked"}
     origin.routes["/open"] = http1.encode("HTTP/1.1 200 OK", fields) + http1.chunk(frame)
     origin.routes["/"] = http1.reply(zstd(bytes(1 << 21)), {"Content-Encoding": "zstd"})
-    server = keyhole.serve()
-    clients = [server.connect() for _ in range(16)]
+    server = keyhole.serve("--memory", "64MiB")
+    clients = [server.connect() for _ in range(4)]
     for client in clients:
         client.begin("GET", "/open")
     assert keyhole.records(1)[0]["reason"] == "overloaded"
