@@ -46,7 +46,8 @@ static void write_record(struct exchange *exchange, enum refusal refusal)
         record->ticket = slice_of(exchange->tenant->checked.ticket.id);
     record->refusal = refusal;
     /* Whatever may have reached the origin was allowed, however it ended. */
-    record->allowed = record->is_early || exchange->report.sent || exchange->delegated ||
+    record->is_sent = exchange->report.sent || exchange->delegated;
+    record->allowed = record->is_early || record->is_sent ||
                       (exchange->forwarded && (!refusal || refusal_blames_origin(refusal)));
     record->learned = record->allowed && exchange->decision.is_learned;
     if (record->status == 0)

@@ -96,12 +96,11 @@ static bool take_ration(struct floods *floods, const struct audit_record *record
     return true;
 }
 
-/* An exchange that has reached nobody yet may still be refused, and costs an agent no more. */
+/* One that was allowed but reached nobody, as for a name that does not exist, costs an agent no
+ * more. */
 static bool is_rationed(const struct audit_record *record)
 {
-    if (record->secrets.length)
-        return false;
-    return record->is_early ? !record->address.length : !record->allowed;
+    return !record->is_sent && !record->secrets.length;
 }
 
 void floods_write(struct floods *floods, const struct audit_record *record, uint64_t file)

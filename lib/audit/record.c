@@ -54,6 +54,7 @@ void audit_record_encode(const struct audit_record *record, struct buffer *outpu
     buffer_put_u64(output, record->lost);
     buffer_put_u8(output, record->is_early);
     buffer_put_u8(output, record->is_unlisted);
+    buffer_put_u8(output, record->is_sent);
 }
 
 bool audit_record_decode(struct slice input, struct audit_record *record)
@@ -90,6 +91,7 @@ bool audit_record_decode(struct slice input, struct audit_record *record)
     record->lost = reader_u64(&reader);
     record->is_early = reader_choice(&reader, 2);
     record->is_unlisted = reader_choice(&reader, 2);
+    record->is_sent = reader_choice(&reader, 2);
     return reader_done(&reader);
 }
 

@@ -23,7 +23,8 @@ struct audit_record {
     struct slice ticket; /* the id of the client's, if its signature is good */
     bool is_early; /* of an exchange that is still open: its line has "event", not "decision" */
     bool allowed;
-    bool is_unlisted;     /* a refusal past its role's own budget, which the log only counts */
+    bool is_sent;     /* some of the request has left for the origin; the line does not say this */
+    bool is_unlisted; /* a refusal past its role's own budget, which the log only counts */
     enum refusal refusal; /* on an allowed exchange: why it failed */
     struct slice rule;
     struct slice suggestion; /* with not-allowed: a rule that would allow it */

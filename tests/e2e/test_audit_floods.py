@@ -16,12 +16,12 @@ FLOOD, BURST = 2000, 50  # records of 2 KiB, which is twice the ration
 REFUSED = (403, "not-allowed")
 
 
-def flood(server, fields=()):
+def flood(server, fields=(), outcome=REFUSED):
     client = server.dial("example.org")
     request = client.encode(target="http://example.org/".ljust(2048, "x"), fields=fields)
     for _ in range(FLOOD // BURST):
         client.send(request * BURST)
-        assert {client.read_reply().outcome for _ in range(BURST)} == {REFUSED}
+        assert {client.read_reply().outcome for _ in range(BURST)} == {outcome}
 
 
 def counted(lines):
@@ -57,6 +57,15 @@ def test_a_flood_is_counted_and_pushes_no_record_out(keyhole, policy, origin):
     for flags in (["--denied"], ["--summary"], ["--suggest"], ["--host", HOST, "--json"]):
         assert warning in keyhole.command("log", *flags).stderr
     assert "gap" not in keyhole.command("log", "--sandbox", "other").stderr
+
+
+def test_allowed_requests_that_reach_nobody_are_counted_too(keyhole, policy, dns):
+    policy.allow("http://example.org")
+    dns.zone = {}
+    server = keyhole.serve()
+    flood(server, outcome=(502, "dns-failed"))
+    server.stop()
+    assert 0 < counted(keyhole.audit_lines()) == FLOOD - len(keyhole.records())
 
 
 def test_one_tenants_flood_leaves_anothers_refusals_listed(keyhole):
