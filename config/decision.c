@@ -332,5 +332,12 @@ bool policy_permits_address(const struct policy *policy, const struct destinatio
 
 bool policy_names_host(const struct policy *policy, const struct destination *destination)
 {
-    return table_get(&policy->index->exact, destination_host(destination)) != NULL;
+    const struct host_entry *entry =
+        table_get(&policy->index->exact, destination_host(destination));
+    for (const struct rule_group *group = entry ? entry->groups : NULL; group;
+         group = group->next) {
+        if (group->first->effect != EFFECT_DENY)
+            return true;
+    }
+    return false;
 }

@@ -28,9 +28,18 @@ static void set_domains(struct resolv_conf *conf, struct slice words)
     }
 }
 
+static void read_ndots(struct slice options, bool *is_zero)
+{
+    for (struct slice word; (word = hosts_next_word(&options)).length;) {
+        if (slice_starts_with(word, SLICE("ndots:")))
+            *is_zero = slice_is(word, "ndots:0");
+    }
+}
+
 void resolv_conf_parse(struct slice text, struct resolv_conf *conf)
 {
     *conf = (struct resolv_conf){0};
+    bool is_bare_first = false;
     for (struct slice line = {0}; slice_next(&text, '\n', &line);) {
         line = slice_take(line, size_min(slice_find(line, '#'), slice_find(line, ';')));
         struct slice keyword = hosts_next_word(&line);
@@ -40,7 +49,12 @@ void resolv_conf_parse(struct slice text, struct resolv_conf *conf)
             set_domains(conf, line);
         else if (slice_is(keyword, "domain"))
             set_domains(conf, hosts_next_word(&line));
+        else if (slice_is(keyword, "options"))
+            read_ndots(line, &is_bare_first);
     }
+    /* As on Docker's networks, where a name with no dot is a container's. */
+    if (is_bare_first)
+        conf->domain_count = 0;
     if (conf->server_count == 0)
         add_server(conf, SLICE("127.0.0.1"));
 }

@@ -72,6 +72,20 @@ def test_one_label_is_searched_and_judged_as_written(keyhole, policy, origin, dn
     assert get(server, "a.b") == (502, "dns-failed")
 
 
+def test_no_search_where_ndots_is_zero(keyhole, policy, dns, resolv_conf):
+    resolv_conf.write_text(resolv_conf.read_text() + "options edns0 ndots:0\n")
+    policy.allow("http://db")
+    dns.zone = dict.fromkeys(["db", "db.corp.test"], [ORIGIN_IPV4])
+    assert get(keyhole.serve(), "db") == OK and dns.names == {"db"}
+
+
+def test_a_deny_rule_does_not_have_its_host_searched_for(keyhole, policy, dns, resolv_conf):
+    policy.allow("http://*")
+    policy.deny("wiki.corp.test", "DELETE wiki")
+    dns.zone = {"wiki.corp.test": [ORIGIN_IPV4]}
+    assert get(keyhole.serve(), "wiki") == (502, "dns-failed")
+
+
 def test_the_guard_judges_what_a_search_finds(keyhole, policy, dns, decoys, resolv_conf):
     policy.allow("http://wiki")
     policy.upstream["private"] = {"wiki.corp.test": "10.0.0.0/8"}
