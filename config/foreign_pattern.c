@@ -156,13 +156,21 @@ static bool query_is_foreign(struct slice query, bool is_strict)
             (!slice_has(value, '*') && is_foreign(value, is_strict)));
 }
 
+/* Such as .* or .env.* in a path that has **, which no regular expression does. */
+static bool is_dotfile_glob(struct slice segment, bool is_strict)
+{
+    return slice_starts_with(segment, SLICE(".")) && slice_ends_with(segment, SLICE(".*")) &&
+           !is_foreign(slice_take(segment, segment.length - 2), is_strict);
+}
+
 bool foreign_pattern_find(struct slice target, bool is_strict, struct buffer *fixed)
 {
+    bool is_glob = contains(target, "**");
     bool found = false;
     while (slice_starts_with(target, SLICE("/"))) {
         struct slice segment = take_segment(&target);
         buffer_put_u8(fixed, '/');
-        if (is_foreign(segment, is_strict)) {
+        if (is_foreign(segment, is_strict) && !(is_glob && is_dotfile_glob(segment, is_strict))) {
             write_fixed(segment, fixed);
             found = true;
         } else {

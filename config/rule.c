@@ -148,8 +148,12 @@ static bool check_own_syntax(const struct rule *rule, struct slice start, struct
     struct buffer fixed = {0};
     buffer_append(&fixed, start);
     bool is_foreign = foreign_pattern_find(target, rule->effect != EFFECT_ALLOW, &fixed);
-    if (is_foreign) {
-        struct slice advice = buffer_slice(&fixed);
+    struct slice advice = buffer_slice(&fixed);
+    if (is_foreign && slice_equal(slice_drop(advice, start.length),
+                                  slice_take(target, slice_find(target, '?')))) {
+        error_format(error, "its query has pattern syntax that would be matched as plain text; "
+                            "write one value, with %%XX for a plain character");
+    } else if (is_foreign) {
         error_format(error,
                      "it has pattern syntax that would be matched as plain text, since only * and "
                      "** in a path are wildcards; write \"%.*s\", or %%XX for a plain character",

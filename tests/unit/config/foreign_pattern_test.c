@@ -56,8 +56,7 @@ static void another_syntax_is_an_error_that_gives_the_rule(void **state UNUSED)
         {"/admin.*", "/admin*/**"},
         {"/admin$", "/admin"},
         {"/admin,", "/admin"},
-        {"/a?id={id}", "/a"},
-        {"/a?op=put|delete", "/a"},
+
     };
     struct buffer text = {0};
     struct buffer fixed = {0};
@@ -74,6 +73,10 @@ static void another_syntax_is_an_error_that_gives_the_rule(void **state UNUSED)
     }
     buffer_free(&text);
     buffer_free(&fixed);
+    expect_error("a.test/a?id={id}", EFFECT_DENY, "its query has pattern syntax");
+    expect_error("a.test/a?op=put|delete", EFFECT_DENY, "its query has pattern syntax");
+    expect_valid("a.test/**/.*", EFFECT_DENY);
+    expect_valid("a.test/**/.env.*", EFFECT_DENY);
     expect_error("a.test/repos/{owner}", EFFECT_ALLOW, "write \"a.test/repos/*\"");
 }
 
