@@ -67,9 +67,17 @@ struct buffer echo_expand(const struct echo *echo, struct slice input)
     return text;
 }
 
+static struct scrubber *scrubbers[ECHO_KEY_COUNT];
+
+/* LeakSanitizer does not follow pointers in locked memory. */
+__attribute__((destructor)) static void free_scrubbers(void)
+{
+    for (size_t i = 0; i < ECHO_KEY_COUNT; i++)
+        scrubber_free(scrubbers[i]);
+}
+
 struct echo echo_choose(size_t choice)
 {
-    static struct scrubber *scrubbers[ECHO_KEY_COUNT];
     size_t index = choice % ECHO_KEY_COUNT;
     if (!scrubbers[index]) {
         struct error error;

@@ -95,14 +95,21 @@ static void check_scrubbed(const struct scrubber *scrubber, struct slice input,
     buffer_free(&client.received);
 }
 
+static struct scrubber *the_scrubber;
+
+/* LeakSanitizer does not follow pointers in locked memory. */
+__attribute__((destructor)) static void free_scrubber(void)
+{
+    scrubber_free(the_scrubber);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static struct scrubber *scrubber;
     struct error error;
     REQUIRE(sodium_init() >= 0);
-    if (!scrubber)
-        scrubber = scrubber_new(&(struct scrub_value){SLICE(KEY), 0}, 1, &error);
-    if (!scrubber)
+    if (!the_scrubber)
+        the_scrubber = scrubber_new(&(struct scrub_value){SLICE(KEY), 0}, 1, &error);
+    if (!the_scrubber)
         fatal("%s", error.message);
 
     struct slice input = fuzz_input(data, size);
@@ -113,7 +120,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         PROPERTY(slice_equal(buffer_slice(&split.written), buffer_slice(&whole.written)));
         PROPERTY(slice_equal(buffer_slice(&split.messages), buffer_slice(&whole.messages)));
         transcript_free(&split);
-        check_scrubbed(scrubber, input, cutting);
+        check_scrubbed(the_scrubber, input, cutting);
     }
     transcript_free(&whole);
     return 0;

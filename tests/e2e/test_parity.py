@@ -25,8 +25,13 @@ SERVERS = {
     "127.0.0.1": "127.0.0.1",
 }
 PORTS = {"http": (80, 8080), "tcp": (8080, 5432), "https": (443, 8443), "tls": (443, 8443)}
+DECOYS = {("127.0.0.1", 80), ("127.0.0.1", 443)}  # Other tests keep listeners there.
 URLS = [
-    f"{scheme}://{host}:{port}" for host in SERVERS for scheme in PORTS for port in PORTS[scheme]
+    f"{scheme}://{host}:{port}"
+    for host in SERVERS
+    for scheme in PORTS
+    for port in PORTS[scheme]
+    if (SERVERS[host], port) not in DECOYS
 ]
 VISITOR = Path(__file__).with_name("lab").joinpath("visitor.py").read_text()
 
@@ -37,7 +42,8 @@ def servers(authority):
     server = Origin(authority.server_context(names))
     for address in set(SERVERS.values()):
         for port in (80, 8080, 5432, 443, 8443):
-            server.listen(address, port, tls=port in PORTS["https"])
+            if (address, port) not in DECOYS:
+                server.listen(address, port, tls=port in PORTS["https"])
     yield server
     server.stop()
 

@@ -160,6 +160,7 @@ def test_no_tunnel_opens_while_the_log_is_failing(keyhole, policy, raw):
     os.mkfifo(keyhole.audit)
     reader = os.open(keyhole.audit, os.O_RDONLY | os.O_NONBLOCK)
     server = keyhole.serve()
+    server.expected_status = 1
     os.close(reader)
     wait_for(lambda: is_refused_unlogged(server), "the log to fail")
 
@@ -195,7 +196,9 @@ def test_draining_lets_a_tunnel_finish(keyhole, policy, raw):
     wait_for(has_stopped_listening, "the drain")
     assert finish(connection, b"late") == BANNER + b"late" + FAREWELL
     server.wait()
-    assert [each["reason"] for each in keyhole.records(1)] == [None]
+    # A probe that has closed can no longer be told from another user's.
+    tunnels = [each for each in keyhole.records(1) if each["reason"] != "client-not-allowed"]
+    assert [each["reason"] for each in tunnels] == [None]
 
 
 def test_tls_is_not_decrypted_unless_its_host_is_denied(keyhole, policy, authority, origin):
