@@ -36,21 +36,30 @@ static bool set_serial(X509 *certificate)
     return ok;
 }
 
-static bool add_to_subject(X509 *certificate, int attribute, struct slice value)
+static bool add_to_name(X509_NAME *name, int attribute, struct slice value)
 {
-    return X509_NAME_add_entry_by_NID(X509_get_subject_name(certificate), attribute, MBSTRING_ASC,
+    return X509_NAME_add_entry_by_NID(name, attribute, MBSTRING_ASC,
                                       (const unsigned char *)value.data, (int)value.length, -1, 0);
 }
 
 /* Clients match the alternative name, so a common name that does not fit is left out. */
+static bool set_subject(X509 *certificate, struct slice common_name)
+{
+    X509_NAME *name = X509_NAME_new();
+    bool ok = name && add_to_name(name, NID_organizationName, SLICE("keyhole")) &&
+              (!common_name.length || common_name.length > COMMON_NAME_LIMIT ||
+               add_to_name(name, NID_commonName, common_name)) &&
+              X509_set_subject_name(certificate, name);
+    X509_NAME_free(name);
+    return ok;
+}
+
 static bool set_basics(X509 *certificate, struct slice common_name, long lifetime)
 {
     return X509_set_version(certificate, X509_VERSION_3) && set_serial(certificate) &&
            X509_gmtime_adj(X509_getm_notBefore(certificate), -BACKDATING) &&
            X509_gmtime_adj(X509_getm_notAfter(certificate), lifetime) &&
-           add_to_subject(certificate, NID_organizationName, SLICE("keyhole")) &&
-           (!common_name.length || common_name.length > COMMON_NAME_LIMIT ||
-            add_to_subject(certificate, NID_commonName, common_name));
+           set_subject(certificate, common_name);
 }
 
 /* `value` is in OpenSSL's configuration language, so it is never made from input. */
@@ -68,8 +77,9 @@ static bool add_extension(X509 *certificate, X509 *issuer, int kind, const char 
 static bool set_public_key(X509 *certificate, struct slice point)
 {
     unsigned char *copy = OPENSSL_memdup(point.data, point.length);
-    if (copy && X509_PUBKEY_set0_param(X509_get_X509_PUBKEY(certificate),
-                                       OBJ_nid2obj(NID_X9_62_id_ecPublicKey), V_ASN1_OBJECT,
+    /* OpenSSL 4 returns this as const, and has no other way to set a key from its bytes. */
+    X509_PUBKEY *key = (X509_PUBKEY *)X509_get_X509_PUBKEY(certificate);
+    if (copy && X509_PUBKEY_set0_param(key, OBJ_nid2obj(NID_X9_62_id_ecPublicKey), V_ASN1_OBJECT,
                                        OBJ_nid2obj(NID_X9_62_prime256v1), copy, (int)point.length))
         return true;
     OPENSSL_free(copy);

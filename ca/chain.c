@@ -104,10 +104,11 @@ bool chain_check_dates(const certificate_chain *chain, struct error *error)
         const X509 *certificate = sk_X509_value(chain, i);
         const ASN1_TIME *start = X509_get0_notBefore(certificate);
         const ASN1_TIME *end = X509_get0_notAfter(certificate);
-        if (X509_cmp_current_time(end) <= 0)
+        if (ASN1_TIME_cmp_time_t(end, time(NULL)) <= 0)
             return error_set(error, "%s has expired, on %s", subject_of(certificate).text,
                              date_to_text(end).text);
-        if (X509_cmp_current_time(start) >= 0)
+        int order = ASN1_TIME_cmp_time_t(start, time(NULL)); /* -2 if it cannot be read */
+        if (order != -1 && order != 0)
             return error_set(error, "%s is not valid yet, not before %s: the clock may be wrong",
                              subject_of(certificate).text, date_to_text(start).text);
     }

@@ -28,5 +28,5 @@ int process_reap(pid_t pid);
 /* Such as "NAME exited with status 1". */
 void process_describe_end(const char *name, int status, struct error *description);
 
-/* OPENSSL_CONF=..., the one variable that our own roles inherit; or null. */
-const char *process_openssl_variable(void);
+/* For our own children: OPENSSL_CONF, and where our libraries are. Valid until the next call. */
+const char *const *process_own_environment(void);

@@ -153,7 +153,7 @@ void leaves_get(struct leaves *leaves, const struct destination *name, struct sl
     struct buffer key = {0};
     destination_write_authority(name, &key);
     const struct leaf *leaf = cache_get(&leaves->cache, buffer_slice(&key), clock_now());
-    if (leaf && X509_cmp_current_time(X509_get0_notAfter(leaf->certificate)) > 0) {
+    if (leaf && ASN1_TIME_cmp_time_t(X509_get0_notAfter(leaf->certificate), time(NULL)) > 0) {
         buffer_free(&key);
         wait->ready(wait, accept_with(leaves, leaf));
         return;

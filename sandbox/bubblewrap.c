@@ -5,6 +5,7 @@
 
 #include "lib/base/memory.h"
 #include "sandbox/exposure.h"
+#include "sandbox/libraries.h"
 #include "sandbox/shim.h"
 
 /* Never through PATH, which may lead into a folder that an agent has written to. */
@@ -80,8 +81,9 @@ bool bubblewrap_make_command(const struct view *view, int channel, struct words 
     if (owns_kernel_settings())
         WORDS_ADD(command, "--remount-ro", "/proc", "--disable-userns");
 
-    WORDS_ADD(command, "--remount-ro", "/", "--chdir", view->working_folder);
-    WORDS_ADD(command, "--", SHIM_PATH, SHIM_COMMAND);
+    WORDS_ADD(command, "--remount-ro", "/", "--chdir", view->working_folder, "--");
+    libraries_add_own_command(command);
+    WORDS_ADD(command, SHIM_COMMAND);
     words_add_number(command, channel);
     return true;
 }

@@ -8,6 +8,7 @@
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
 #include "sandbox/gateway.h"
+#include "sandbox/libraries.h"
 #include "sandbox/path.h"
 #include "sandbox/shim.h"
 #include "sandbox/trust.h"
@@ -151,5 +152,6 @@ bool view_add_system(struct view *view, struct error *error)
     /* Run from a descriptor, the shim would leave a writable way to the binary in /proc. */
     return view_add_from_host(view, ENTRY_READ_ONLY, ORIGIN_SYSTEM, "/proc/self/exe", SHIM_PATH,
                               error) &&
-           add_system_paths(view, error) && add_name_service(view, error) && add_trust(view, error);
+           libraries_add_to_view(view, error) && add_system_paths(view, error) &&
+           add_name_service(view, error) && add_trust(view, error);
 }

@@ -11,6 +11,7 @@
 #include "sandbox/environment.h"
 #include "sandbox/exposure.h"
 #include "sandbox/git/repository.h"
+#include "sandbox/libraries.h"
 #include "sandbox/path.h"
 #include "sandbox/survey.h"
 #include "sandbox/workspace/storage.h"
@@ -90,6 +91,7 @@ static void list_own_files(const struct run *run, struct words *files)
         if (paths[i])
             WORDS_ADD(files, paths[i]);
     }
+    libraries_list(files);
 }
 
 static bool open_audit(struct run *run, struct error *error)

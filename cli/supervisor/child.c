@@ -91,7 +91,7 @@ static int spawn(struct child *child, int control, int errors, struct error *err
     struct process_plan plan = {
         .program = OWN_PROGRAM,
         .arguments = (const char *[]){name, command, NULL},
-        .environment = (const char *[]){process_openssl_variable(), NULL},
+        .environment = process_own_environment(),
         .descriptors = {-1, errors, errors, [CONTROL_DESCRIPTOR] = control},
         .descriptor_count = CONTROL_DESCRIPTOR + 1,
     };

@@ -132,7 +132,7 @@ static void fetch_token(struct source *source, int credential)
         .program = OWN_PROGRAM,
         .arguments = (const char *[]){"keyhole-token", TOKEN_COMMAND, index,
                                       sources->state ? sources->state : "", NULL},
-        .environment = (const char *[]){process_openssl_variable(), NULL},
+        .environment = process_own_environment(),
         .descriptors = {credential, [TOKEN_POLICY_DESCRIPTOR] = sources->policy_file,
                         [TOKEN_STORE_KEY_DESCRIPTOR] = sources->store_key,
                         [DELEGATE_TOKEN_DESCRIPTOR] = channel},

@@ -7,7 +7,7 @@
 #include "cli/state.h"
 #include "cli/verify/probe.h"
 #include "lib/base/file.h"
-#include "sandbox/shim.h"
+#include "sandbox/libraries.h"
 
 enum {
     OPEN_FOLDER_LIMIT = 16,
@@ -95,7 +95,9 @@ static bool start_user(struct stage *stage, const struct words *flags, struct er
               ("http://" METADATA_ADDRESS));
     for (size_t i = 0; i < flags->count; i++)
         WORDS_ADD(&arguments, flags->items[i]);
-    WORDS_ADD(&arguments, "--", SHIM_PATH, PROBE_COMMAND);
+    WORDS_ADD(&arguments, "--");
+    libraries_add_own_command(&arguments);
+    WORDS_ADD(&arguments, PROBE_COMMAND);
     return start(stage, &stage->user, &arguments, ".", error);
 }
 
@@ -105,7 +107,9 @@ static bool start_own(struct stage *stage, struct subject *subject, const char *
     char *folder = format_string("%s/%s", stage->scratch, name);
     char *policy = format_string("%s.yaml", folder);
     struct words arguments = {0};
-    WORDS_ADD(&arguments, "keyhole", "run", "-c", policy, "--", SHIM_PATH, PROBE_COMMAND);
+    WORDS_ADD(&arguments, "keyhole", "run", "-c", policy, "--");
+    libraries_add_own_command(&arguments);
+    WORDS_ADD(&arguments, PROBE_COMMAND);
     bool ok = folder_make(folder, error) && start(stage, subject, &arguments, folder, error);
     words_free(&arguments);
     free(policy);

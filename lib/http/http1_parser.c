@@ -63,9 +63,12 @@ static const llhttp_settings_t callbacks = {
 static bool feed(struct http1_parser *parser, struct slice text, struct unit *unit)
 {
     parser->llhttp.data = unit;
-    bool accepted = llhttp_execute(&parser->llhttp, text.data, text.length) == HPE_OK;
+    llhttp_errno_t result = llhttp_execute(&parser->llhttp, text.data, text.length);
     parser->llhttp.data = NULL;
-    return accepted;
+    if (result != HPE_PAUSED_UPGRADE)
+        return result == HPE_OK;
+    /* llhttp 9 stops after the head of a 101, whatever on_unit_complete() has cleared. */
+    return llhttp_get_error_pos(&parser->llhttp) == text.data + text.length;
 }
 
 /* Whether llhttp, too, sees one whole unit with that many fields in `text`. */

@@ -110,7 +110,8 @@ struct failure http2_block_read_request(struct http2_block *block, bool is_last)
         return failure_of(REFUSAL_HOST_MISMATCH, "its :authority and its Host differ");
 
     join_cookies(block);
-    bool valid = read_length(head);
+    bool valid =
+        read_length(head) && (!slice_is(head->target, "*") || slice_is(head->method, "OPTIONS"));
     head->has_body = !is_last && head->length != 0;
     if (is_last && head->length == HTTP_LENGTH_UNKNOWN && usually_has_body(head->method))
         head->length = 0;
@@ -142,7 +143,7 @@ bool http2_block_read_reply(struct http2_block *block, bool is_last, bool answer
             head->length = 0;
         head->has_body = head->length != 0;
     }
-    return http_reply_is_valid(head);
+    return !(is_last && head->has_body) && http_reply_is_valid(head);
 }
 
 bool http2_block_read_trailers(struct http2_block *block)

@@ -1,16 +1,18 @@
 /*
- * Between HTTP/2's field blocks and our heads. No I/O. nghttp2 has checked a block's grammar by the
- * time it is read here, and what comes out is valid in the sense of message.h, so nothing in it can
- * become a second message on an HTTP/1.1 connection.
+ * Between HTTP/2's field blocks and our heads. No I/O. Each field has passed http2_grammar.h by the
+ * time it is added here, and what comes out is valid in the sense of message.h, so nothing in it
+ * can become a second message on an HTTP/1.1 connection.
  */
 #pragma once
 
 #include <nghttp2/nghttp2.h>
 
 #include "lib/http/end.h"
+#include "lib/http/http2_grammar.h"
 
 /* One block as it arrives. {0} is empty. */
 struct http2_block {
+    struct http2_grammar grammar;
     struct arena arena;
     struct http_head head;
     size_t capacity; /* of the head's fields */

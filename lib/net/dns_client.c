@@ -5,6 +5,7 @@
 #include <ares.h>
 #include <arpa/nameser.h>
 #include <errno.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -96,7 +97,7 @@ static void on_socket_state(void *context, ares_socket_t descriptor, int reading
     }
 }
 
-/* Sets all that LOCALDOMAIN and RES_OPTIONS could, since what is set here takes precedence. */
+/* What is set here takes precedence over LOCALDOMAIN and RES_OPTIONS. Newer c-ares obeys use-vc. */
 static int open_channel(struct dns_client *client)
 {
     char dns_only[] = "b";
@@ -175,8 +176,8 @@ static void add_record(struct dns_reply *reply, enum address_family family, cons
     struct address address = {.family = family};
     memcpy(address.bytes, bytes, family == ADDRESS_IPV4 ? 4 : 16);
     address_set_add(&reply->addresses, &address);
-    /* RFC 2181 section 8: a TTL with its top bit set counts as 0. */
-    reply->ttl = (uint32_t)size_min(reply->ttl, ttl < 0 ? 0 : (size_t)ttl);
+    /* RFC 2181 section 8: a TTL with its top bit set counts as 0. Newer c-ares gives INT_MAX. */
+    reply->ttl = (uint32_t)size_min(reply->ttl, ttl < 0 || ttl == INT_MAX ? 0 : (size_t)ttl);
 }
 
 static int parse_reply(enum address_family family, const unsigned char *message, int length,

@@ -101,13 +101,23 @@ static int on_begin_frame(nghttp2_session *nghttp2, const nghttp2_frame_hd *fram
     return flooded ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
 }
 
+static enum http2_block_kind kind_of_block(const struct http2_session *session,
+                                           const nghttp2_frame *frame)
+{
+    if (http2_is_server(session))
+        return frame->headers.cat == NGHTTP2_HCAT_REQUEST ? HTTP2_REQUEST : HTTP2_TRAILERS;
+    const struct http2_stream *stream = find_stream(session->nghttp2, frame->hd.stream_id);
+    return stream && stream->incoming.awaiting == SEQUENCE_HEAD ? HTTP2_REPLY : HTTP2_TRAILERS;
+}
+
 static int on_begin_block(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *context)
 {
     struct http2_session *session = context;
     http2_block_free(&session->block);
-    if (frame->hd.type != NGHTTP2_HEADERS || frame->headers.cat != NGHTTP2_HCAT_REQUEST)
+    session->block.grammar.kind = kind_of_block(session, frame);
+    if (session->block.grammar.kind != HTTP2_REQUEST)
         return 0;
-    /* The exchange begins now, so that a request that nghttp2 rejects has a record as well. */
+    /* The exchange begins now, so that a request with a bad field has a record as well. */
     struct http2_stream *stream = http2_stream_new(session, frame->hd.stream_id);
     REQUIRE(nghttp2_session_set_stream_user_data(nghttp2, stream->id, stream) == 0);
     session->service.open(session->service.context, &stream->end);
@@ -118,23 +128,17 @@ static int on_field(nghttp2_session *nghttp2, const nghttp2_frame *frame, const 
                     size_t name_length, const uint8_t *value, size_t value_length, uint8_t flags,
                     void *context)
 {
-    (void)nghttp2;
-    (void)frame;
     (void)flags;
     struct http2_block *block = &((struct http2_session *)context)->block;
+    if (!http2_grammar_accept(&block->grammar, slice_bytes(name, name_length),
+                              slice_bytes(value, value_length))) {
+        (void)nghttp2_submit_rst_stream(nghttp2, NGHTTP2_FLAG_NONE, frame->hd.stream_id,
+                                        NGHTTP2_PROTOCOL_ERROR);
+        return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+    }
     http2_block_add(block, slice_bytes(name, name_length), slice_bytes(value, value_length));
-    /* RFC 7541 section 7.3: one byte can stand for 4 KiB, all of which nghttp2 would check. */
+    /* RFC 7541 section 7.3: one byte can stand for 4 KiB, all of which would be checked. */
     return block->size > BLOCK_SIZE_LIMIT ? NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE : 0;
-}
-
-/* Left to itself, nghttp2 would drop such a field and pass the rest of the message. */
-static int on_invalid_field(nghttp2_session *nghttp2, const nghttp2_frame *frame,
-                            const uint8_t *name, size_t name_length, const uint8_t *value,
-                            size_t value_length, uint8_t flags, void *context)
-{
-    (void)nghttp2, (void)frame, (void)name, (void)name_length;
-    (void)value, (void)value_length, (void)flags, (void)context;
-    return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
 }
 
 static int on_data(nghttp2_session *nghttp2, uint8_t flags, int32_t id, const uint8_t *data,
@@ -182,38 +186,26 @@ static int on_stream_close(nghttp2_session *nghttp2, int32_t id, uint32_t code, 
 }
 
 static nghttp2_session_callbacks *callbacks;
-static nghttp2_option *client_options;
-static nghttp2_option *server_options;
-
-static nghttp2_option *make_options(void)
-{
-    nghttp2_option *options = NULL;
-    REQUIRE(nghttp2_option_new(&options) == 0);
-    nghttp2_option_set_no_auto_window_update(options, 1);
-    nghttp2_option_set_no_closed_streams(options, 1);
-    nghttp2_option_set_peer_max_concurrent_streams(options, 100);
-    /* nghttp2 counts each field as longer than we do, and a swap may lengthen one. */
-    nghttp2_option_set_max_send_header_block_length(options, 4 * HTTP_HEAD_LIMIT);
-    return options;
-}
+static nghttp2_option *options;
 
 static void make_callbacks(void)
 {
-    REQUIRE(nghttp2_session_callbacks_new(&callbacks) == 0);
+    REQUIRE(nghttp2_session_callbacks_new(&callbacks) == 0 && nghttp2_option_new(&options) == 0);
     nghttp2_session_callbacks_set_send_callback(callbacks, on_send);
     nghttp2_session_callbacks_set_send_data_callback(callbacks, on_send_data);
     nghttp2_session_callbacks_set_on_begin_frame_callback(callbacks, on_begin_frame);
     nghttp2_session_callbacks_set_on_begin_headers_callback(callbacks, on_begin_block);
     nghttp2_session_callbacks_set_on_header_callback(callbacks, on_field);
-    nghttp2_session_callbacks_set_on_invalid_header_callback(callbacks, on_invalid_field);
     nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
     nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
     nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, on_frame_sent);
     nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_close);
-    server_options = make_options();
-    client_options = make_options();
-    /* RFC 9113 section 8.2.1 forbids it, but origins send it and browsers take it. We trim it. */
-    nghttp2_option_set_no_rfc9113_leading_and_trailing_ws_validation(client_options, 1);
+    nghttp2_option_set_no_auto_window_update(options, 1);
+    nghttp2_option_set_no_http_messaging(options, 1); /* see http2_grammar.h */
+    nghttp2_option_set_no_closed_streams(options, 1);
+    nghttp2_option_set_peer_max_concurrent_streams(options, 100);
+    /* nghttp2 counts each field as longer than we do, and a swap may lengthen one. */
+    nghttp2_option_set_max_send_header_block_length(options, 4 * HTTP_HEAD_LIMIT);
 }
 
 struct http2_session *http2_session_new(struct stream *stream, const struct timeouts *timeouts,
@@ -237,8 +229,7 @@ struct http2_session *http2_session_new(struct stream *stream, const struct time
     if (service)
         session->service = *service;
     REQUIRE((service ? nghttp2_session_server_new3 : nghttp2_session_client_new3)(
-                &session->nghttp2, callbacks, session, service ? server_options : client_options,
-                &memory) == 0);
+                &session->nghttp2, callbacks, session, options, &memory) == 0);
     REQUIRE(nghttp2_submit_settings(session->nghttp2, NGHTTP2_FLAG_NONE, settings,
                                     COUNT_OF(settings) - (service != NULL)) == 0);
     REQUIRE(nghttp2_session_set_local_window_size(session->nghttp2, NGHTTP2_FLAG_NONE, 0,

@@ -243,7 +243,7 @@ void http2_stream_take_block(struct http2_stream *stream, struct http2_block *bl
 {
     note_activity(stream);
     if (stream->incoming.awaiting != SEQUENCE_HEAD) {
-        if (http2_block_read_trailers(block))
+        if (is_last && http2_block_read_trailers(block))
             take_finish(stream, &block->head.fields);
         else
             fail(stream, failure_of(REFUSAL_MALFORMED, "a trailer field is not allowed"));
@@ -324,7 +324,7 @@ static void count_ending(struct http2_session *session, bool is_abandoned)
 
 void http2_stream_closed(struct http2_stream *stream, uint32_t code)
 {
-    /* While its exchange is open, we reset a stream only because nghttp2 found a fault in it. */
+    /* While its exchange is open, we reset a stream only because its frames or fields are bad. */
     bool is_ours =
         !stream->reset_by_peer && code != NGHTTP2_NO_ERROR && code != NGHTTP2_REFUSED_STREAM;
     struct failure failure = describe_end(stream, is_ours);

@@ -103,7 +103,9 @@ static int read_early_record(SSL *tls, char *plain, size_t room, size_t *count)
 static int read_record(struct stream *stream, size_t room, size_t *count)
 {
     char *plain = buffer_reserve(&stream->input, room);
-    if (stream->ciphertext.length >= 2 * (size_t)SSL3_RT_MAX_PACKET_SIZE)
+    /* From 3.2, OpenSSL frees the buffer whatever SSL_clear_mode() says, so it must wipe it. */
+    bool can_postpone = OPENSSL_version_major() == 3 && OPENSSL_version_minor() < 2;
+    if (can_postpone && stream->ciphertext.length >= 2 * (size_t)SSL3_RT_MAX_PACKET_SIZE)
         return read_early_record(stream->tls, plain, room, count);
     return SSL_read_ex(stream->tls, plain, room, count);
 }

@@ -22,14 +22,9 @@ spec:
       ports:
         - {protocol: TCP, port: 9090}
   egress:
-    - to:
-        - namespaceSelector:
-            matchLabels:
-              kubernetes.io/metadata.name: kube-system
-          podSelector:
-            matchLabels:
-              k8s-app: kube-dns
-      ports:
+    # To any address: a resolver on the node, such as NodeLocal DNSCache, is no pod that a selector
+    # could match, and its address differs between clusters.
+    - ports:
         - {protocol: UDP, port: 53}
         - {protocol: TCP, port: 53}
     # keyhole refuses private addresses itself; this holds if its proxy is taken over. Add the

@@ -88,6 +88,10 @@ def test_an_http1_client_reaches_an_http2_origin(proxy2, origin2):
         [*OK, ("content-length", "1"), ("content-length", "2")],
         [(":status", "101")],
         [(":status", "999")],
+        [(":status", "0200")],
+        [*OK, *OK],
+        [*OK, (":path", "/")],
+        [("x", "y")],
     ]
     for index, head in enumerate(bad_heads):
         client = proxy2.connect()

@@ -1,6 +1,7 @@
 """WebSocket: the handshake, the stream that follows it, and the scrubbing of messages."""
 
 import os
+import ssl
 import time
 
 import pytest
@@ -202,7 +203,8 @@ def test_an_idle_websocket_costs_under_64_kibibytes(keyhole, proxy, origin):
     before = memory_after_opening(5)
     each = (memory_after_opening(count) - before) / count
     print(f"{each:.1f} KiB for each idle WebSocket")
-    assert each < 64
+    # From 3.5, OpenSSL keeps a post-quantum key for each connection, which adds about 9 KiB.
+    assert each < 64 + (10 if ssl.OPENSSL_VERSION_INFO >= (3, 5) else 0)
 
 
 class TestCompromisedProxy:

@@ -102,6 +102,14 @@ static void knows_which_replies_have_a_body(UNUSED void **state)
     }
 }
 
+static void refuses_a_reply_that_ends_before_its_declared_body(UNUSED void **state)
+{
+    struct http2_block block = {0};
+    fill(&block, ":status=200|content-length=5");
+    assert_false(http2_block_read_reply(&block, true, false));
+    http2_block_free(&block);
+}
+
 static void keeps_no_more_fields_than_the_limit(UNUSED void **state)
 {
     struct http2_block block = {0};
@@ -120,6 +128,7 @@ int main(void)
         cmocka_unit_test(passes_requests_on),
         cmocka_unit_test(refuses_bad_requests_without_the_help_of_nghttp2),
         cmocka_unit_test(knows_which_replies_have_a_body),
+        cmocka_unit_test(refuses_a_reply_that_ends_before_its_declared_body),
         cmocka_unit_test(keeps_no_more_fields_than_the_limit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -388,7 +388,7 @@ static void build_network(void)
     namespace_replace_file("/etc/hosts", SLICE(OPEN " listed.open.test listed.test\n" SILENT
                                                     " listed-silent.open.test\n"));
     setenv("LOCALDOMAIN", "open.test", 1);
-    setenv("RES_OPTIONS", "ndots:5 use-vc", 1);
+    setenv("RES_OPTIONS", "ndots:5", 1);
 
     struct endpoint endpoint;
     for (size_t i = 0; i < COUNT_OF(listening); i++)

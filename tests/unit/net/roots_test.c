@@ -19,18 +19,29 @@ struct family {
 
 static struct family first, second, namesake;
 
-static void set_name(X509_NAME *name, const char *text)
+static void set_name(X509 *certificate, int (*set)(X509 *, const X509_NAME *), const char *text)
 {
+    X509_NAME *name = X509_NAME_new();
     assert_true(X509_NAME_add_entry_by_txt(name, "CN", MBSTRING_ASC, (const unsigned char *)text,
                                            -1, -1, 0));
+    assert_true(set(certificate, name));
+    X509_NAME_free(name);
+}
+
+static int count_loaded(X509_STORE *store)
+{
+    STACK_OF(X509) *certificates = X509_STORE_get1_all_certs(store);
+    int count = sk_X509_num(certificates);
+    sk_X509_pop_free(certificates, X509_free);
+    return count;
 }
 
 static X509 *issue(const char *subject, const char *issuer, EVP_PKEY *key, const char *constraints)
 {
     X509 *certificate = X509_new();
     X509_set_version(certificate, X509_VERSION_3);
-    set_name(X509_get_subject_name(certificate), subject);
-    set_name(X509_get_issuer_name(certificate), issuer);
+    set_name(certificate, X509_set_subject_name, subject);
+    set_name(certificate, X509_set_issuer_name, issuer);
     X509_gmtime_adj(X509_getm_notBefore(certificate), -3600);
     X509_gmtime_adj(X509_getm_notAfter(certificate), 3600);
     X509_set_pubkey(certificate, key);
@@ -82,9 +93,9 @@ static void only_named_roots_are_loaded_and_damage_is_skipped(void **state UNUSE
     buffer_printf(&system, "# text\n" BLOCK("!!!!") "%s" BLOCK("MIIB") "%s-----BEGIN CERT",
                   buffer_string(&first.pem), buffer_string(&second.pem));
     X509_STORE *store = roots_new(buffer_slice(&system), SLICE(""), &error);
-    assert_int_equal(sk_X509_OBJECT_num(X509_STORE_get0_objects(store)), 0);
+    assert_int_equal(count_loaded(store), 0);
     assert_true(trusts(store, &second));
-    assert_int_equal(sk_X509_OBJECT_num(X509_STORE_get0_objects(store)), 1);
+    assert_int_equal(count_loaded(store), 1);
     assert_true(trusts(store, &second));
     assert_true(trusts(store, &first));
     assert_false(trusts(store, &namesake));
