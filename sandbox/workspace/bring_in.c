@@ -128,15 +128,15 @@ static bool deliver(struct sync *sync, const struct look *look, const struct con
     }
     char *temporary = plan_temporary(sync->plan, plan_find_layer(sync->plan, record->path));
 
+    bool is_same_file =
+        new->status.st_ino == record->host_inode && look->upper.st_ino == record->upper_inode;
     struct replacement replacement = {
         sync->view,
         record->path,
         &old,
         new,
         .keeps_time = true,
-        .is_in_place = new->status.st_ino == record->host_inode &&
-                       look->upper.st_ino ==
-                           record->upper_inode &&may_write_in_place(&new->status, &look->upper) &&
+        .is_in_place = is_same_file &&may_write_in_place(&new->status, &look->upper) &&
                        !is_key_file_name(record->path),
         .temporary = temporary,
         .is_still_wanted = is_view_unchanged,
@@ -248,7 +248,7 @@ static void bring_in_children(struct sync *sync, const char *path)
     struct words children = {0};
     tree_list(sync->plan->host, path, &children);
     tree_list(sync->view, path, &children);
-    sync_paths(sync, &children, EVENT_HOST | EVENT_DEEP);
+    sync_paths(sync, &children, EVENT_HOST | EVENT_DEEP | EVENT_BELOW);
 }
 
 static void bring_in_folder(struct sync *sync, const struct look *look)
@@ -266,7 +266,9 @@ static void bring_in_folder(struct sync *sync, const struct look *look)
 static bool clear_folder(struct sync *sync, struct look *look)
 {
     bring_in_children(sync, look->record->path);
-    return tree_stat(sync->plan->upper, look->record->path, &look->upper);
+    /* That may have copied the folder up. A folder that the command has just made is not ours. */
+    return tree_stat(sync->plan->upper, look->record->path, &look->upper) &&
+           (!S_ISDIR(look->upper.st_mode) || upper_signature(&look->upper) == look->record->view);
 }
 
 /*
@@ -281,16 +283,6 @@ static bool is_open_for_writing(const struct sync *sync, const struct look *look
     bool is_open = fcntl(file, F_SETLEASE, F_RDLCK) < 0 && errno == EAGAIN;
     descriptor_close(&file);
     return is_open;
-}
-
-/* So that a folder's new times are not taken for a sign that the host made it. */
-static void know_parent(struct sync *sync, const char *parent)
-{
-    struct record *record = records_get(&sync->records, parent);
-    struct stat host;
-    if (!(record->flags & RECORD_AGREED) && !(record->events & EVENT_HOST) &&
-        tree_stat(sync->plan->host, parent, &host))
-        sync_agree(sync, record, host_signature(&host), SIGNATURE_INHERITED);
 }
 
 /*
@@ -313,9 +305,10 @@ void sync_bring_in(struct sync *sync, const struct look *first)
     const char *path = look.record->path;
     bool is_folder = S_ISDIR(look.host.st_mode);
     /* A folder's signature does not show that the host has put another in its place. */
-    bool is_replaced =
-        look.events & EVENT_DEEP &&
-        (look.events & EVENT_WRITTEN || (is_folder && look.view == SIGNATURE_INHERITED));
+    bool is_replaced = look.events & EVENT_DEEP &&
+                       (look.host.st_mode || look.view != SIGNATURE_ABSENT) &&
+                       (look.events & (EVENT_WRITTEN | EVENT_BELOW) ||
+                        (is_folder && look.view == SIGNATURE_INHERITED));
     /* A held change stays in front of the host's file, but two folders show as one. */
     bool is_behind = look.record->flags & RECORD_HELD &&
                      !(is_folder && tree_type(sync->plan->base, path) == S_IFDIR);
@@ -330,7 +323,7 @@ void sync_bring_in(struct sync *sync, const struct look *first)
     if (look.events & EVENT_DEEP && is_dead_folder(sync, path))
         sync_retry(sync, look.record);
     char *parent = path_parent(path);
-    know_parent(sync, parent);
+    sync_know_folder(sync, parent);
     bool is_in_sight = tree_type(sync->view, parent) == S_IFDIR;
     free(parent);
     if (!is_in_sight || !get_past_stale(sync, &look) ||

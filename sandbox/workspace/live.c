@@ -107,7 +107,7 @@ static void search(struct sync *sync, bool includes_host)
         if (includes_host) {
             tree_list(sync->plan->host, layers->items[i], &paths);
             tree_list(sync->view, layers->items[i], &paths);
-            sync_paths(sync, &paths, EVENT_HOST | EVENT_DEEP);
+            sync_paths(sync, &paths, EVENT_HOST | EVENT_DEEP | EVENT_BELOW);
         }
     }
 }

@@ -77,6 +77,15 @@ void sync_agree(struct sync *sync, struct record *record, uint64_t host, uint64_
         return; /* Whoever recovers the run then takes the path for a clash, which loses nothing. */
 }
 
+void sync_know_folder(struct sync *sync, const char *path)
+{
+    struct record *record = records_get(&sync->records, path);
+    struct stat host;
+    if (!(record->flags & RECORD_AGREED) && !(record->events & EVENT_HOST) &&
+        tree_stat(sync->plan->host, path, &host))
+        sync_agree(sync, record, host_signature(&host), SIGNATURE_INHERITED);
+}
+
 bool may_write_in_place(const struct stat *original, const struct stat *copy)
 {
     return S_ISREG(original->st_mode) && S_ISREG(copy->st_mode) && copy->st_nlink == 1 &&
@@ -271,6 +280,29 @@ static bool is_clash(const struct sync *sync, const struct look *look)
             nanoseconds(look->upper.st_ctim) < nanoseconds(look->host.st_ctim));
 }
 
+/* Each gets a record, so that it goes again if the command has just moved it away. */
+/* NOLINTNEXTLINE(misc-no-recursion): TREE_PATH_LIMIT bounds the depth. */
+static bool publish_parents(struct sync *sync, const char *path, struct error *error)
+{
+    const struct plan *plan = sync->plan;
+    char *parent = path_parent(path);
+    bool ok = true;
+    if (strcmp(parent, plan_find_layer(plan, path)) != 0 && !tree_type(plan->host, parent)) {
+        struct look look = {.record = records_get(&sync->records, parent)};
+        struct content folder = NO_CONTENT;
+        ok = publish_parents(sync, parent, error) &&
+             ((tree_stat(plan->upper, parent, &folder.status) && S_ISDIR(folder.status.st_mode)) ||
+              error_set(error, "its folder has gone")) &&
+             publish(sync, &look, &NO_CONTENT, &folder, error);
+        if (ok)
+            agree_on_copy(sync, &look, &folder);
+    }
+    if (ok)
+        sync_know_folder(sync, parent);
+    free(parent);
+    return ok;
+}
+
 static void settle(struct sync *sync, const struct look *look, struct content *new)
 {
     struct record *record = look->record;
@@ -298,7 +330,8 @@ static void settle(struct sync *sync, const struct look *look, struct content *n
         if (!(record->flags & RECORD_AGREED) && !look->is_host_changed)
             sync_agree(sync, record, host_signature(&look->host), SIGNATURE_INHERITED);
         const char *reason = why_held(sync, look, new);
-        if (!reason && is_open && publish(sync, look, &old, new, &error))
+        if (!reason && is_open && publish_parents(sync, record->path, &error) &&
+            publish(sync, look, &old, new, &error))
             agree_on_copy(sync, look, new);
         else
             hold(sync, look, new, reason ? reason : error.message);

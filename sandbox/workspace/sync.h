@@ -73,5 +73,7 @@ void await_next_tick(struct timespec changed);
 /* Whether a file that was just written, or removed, still is as it was meant to be. */
 bool is_copy_of(const struct stat *copy, const struct stat *original);
 void sync_agree(struct sync *sync, struct record *record, uint64_t host, uint64_t view);
+/* Call before changing what it holds, so that its new times are not taken for the host's work. */
+void sync_know_folder(struct sync *sync, const char *path);
 /* Not if that would change another name of the copy, or fill holes. */
 bool may_write_in_place(const struct stat *original, const struct stat *copy);
