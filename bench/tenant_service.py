@@ -65,9 +65,10 @@ class Service:
             draft.write_text("sk-" + secrets.token_urlsafe(78))
             draft.rename(self.policies / "keys" / name)
             secret = {"to": hosts, "file": f"keys/{name}", "placeholder": PLACEHOLDER}
+            secret["in"] = ["header:Authorization", "json:/key"]
             policy = {
                 "allow": [f"v{self._versions}.example.com"],
-                "secrets": {"KEY": {**secret, "in": ["header:Authorization", "json:/key"]}},
+                "secrets": {"KEY": secret},
                 "upstream": {
                     "ca_file": str(self.site.certificates.authority),
                     "private": {SECRET_HOST: [f"{ADDRESS}/32"]},

@@ -151,9 +151,10 @@ static bool write_index(struct group *group, struct error *error)
                           change->name, '\0');
         struct slice rest = target_of(group, change);
         for (struct slice line; slice_next(&rest, '\n', &line);) {
+            bool is_skipped = slice_has(slice_take(line, 1), 'S');
             buffer_printf(&entries, "%.*s\t%s%c", SLICE_PRINT(slice_drop(line, 2)), change->name,
                           '\0');
-            if (slice_has(slice_take(line, 1), 'S'))
+            if (is_skipped)
                 buffer_printf(&skipped, "%s%c", change->name, '\0');
         }
     }
