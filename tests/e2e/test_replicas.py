@@ -250,7 +250,7 @@ def test_the_network_policy_shuts_out_every_address_that_keyhole_never_opens():
     ranges = re.findall(r"IPV4\((\d+), ([\d, ]+)\), ADDRESS_FORBIDDEN", source)
     policies = yaml.safe_load_all((cluster.MANIFESTS / "network-policy.yaml").read_text())
     rules = [rule for each in policies for rule in each["spec"].get("egress", [])]
-    blocks = [peer["ipBlock"] for rule in rules for peer in rule["to"] if "ipBlock" in peer]
+    blocks = [peer["ipBlock"] for rule in rules for peer in rule.get("to", []) if "ipBlock" in peer]
     [excepted] = [block["except"] for block in blocks if block["cidr"] == "0.0.0.0/0"]
     assert len(ranges) >= 4
     for bits, octets in ranges:

@@ -138,14 +138,19 @@ def test_a_connection_that_outgrows_its_tenants_share_is_reset(team, red, blue, 
     for tenant in (red, blue):
         tenant.policy.allow(HOST)
     team.serve("--memory", "16MiB")  # A tenant may keep 3 MiB.
-    client = connect_in_http2(red)
-    client.h2.update_settings({4: 0})
-    client.ping()
     with pytest.raises((ConnectionError, ssl.SSLError, http1.Truncated)):
-        for _ in range(120):
-            client.open(http2.request_fields(target="/late"))
-        client.until(lambda: sum(bool(each.fields) for each in client.messages.values()) == 120)
-        client.ping()
+        # Now and then the replies are paused early enough to fit, and the client starts over.
+        for _ in range(5):
+            client = connect_in_http2(red)
+            client.h2.update_settings({4: 0})
+            client.ping()
+            for _ in range(120):
+                client.open(http2.request_fields(target="/late"))
+            client.until(lambda: sum(bool(each.fields) for each in client.messages.values()) == 120)
+            client.ping()
+            for number in list(client.messages):
+                client.h2.reset_stream(number)
+            client.ping()
     assert blue.connect().get().outcome == OK
     assert red.connect().get().outcome == OK
 

@@ -51,6 +51,7 @@ class CorporateProxy(Origin):
         else:
             stream.send(route)
         shut_down(stream.socket)
+        stream.close()  # A request that crossed the hang-up stays unread.
 
     def forward(self, stream, request):
         url = urlsplit(request.target)
