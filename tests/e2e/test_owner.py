@@ -42,6 +42,11 @@ def dial_as(server, user, address=None, prepare=lambda connection: None):
     return Connected(server, connection)
 
 
+def take_unused_port(connection):
+    """connect() alone may pick one that an earlier test's connection still shares."""
+    connection.bind(("127.0.0.1", 0))
+
+
 @contextlib.contextmanager
 def not_accepting(server):
     proxy = server.pid("proxy")
@@ -102,7 +107,7 @@ def test_a_balancers_header_does_not_let_another_user_in(keyhole):
 def test_a_client_that_has_gone_is_not_taken_for_root(keyhole, origin, ending):
     server = keyhole.serve()
     with not_accepting(server), contextlib.ExitStack() as listeners:
-        client = dial_as(server, STRANGER)
+        client = dial_as(server, STRANGER, prepare=take_unused_port)
         client.send(client.encode(target=f"http://{HOST}/"))
         source = client.socket.getsockname()
         if ending != "close":
@@ -121,7 +126,7 @@ def test_a_client_that_has_gone_is_not_taken_for_root(keyhole, origin, ending):
 def test_a_reset_connection_is_not_credited_to_the_next_user_of_its_ports(keyhole, origin):
     server = keyhole.serve()
     with not_accepting(server):
-        client = dial_as(server, STRANGER)
+        client = dial_as(server, STRANGER, prepare=take_unused_port)
         client.send(client.encode(target=f"http://{HOST}/stranger"))
         source = client.socket.getsockname()
         client.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))

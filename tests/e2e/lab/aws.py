@@ -140,7 +140,7 @@ def find_fault(request, key):
 
 
 def decode_chunks(body):
-    """The content of an aws-chunked body, whose CRC32 trailer must hold."""
+    """The content of an aws-chunked body, whose trailer must hold if it is a CRC32."""
     content = b""
     while True:
         line, _, body = body.partition(b"\r\n")
@@ -148,7 +148,8 @@ def decode_chunks(body):
             break
         content, body = content + body[:size], body[size:].removeprefix(b"\r\n")
     checksum = base64.b64encode(zlib.crc32(content).to_bytes(4, "big"))
-    assert body.strip() == b"x-amz-checksum-crc32:" + checksum
+    name, _, value = body.strip().partition(b":")
+    assert (name, value) == (b"x-amz-checksum-crc32", checksum) or name.endswith(b"-crc64nvme")
     return content
 
 

@@ -46,6 +46,10 @@ class Authority:
         certificate = draft(name, name, self.key, (-9, 9)).add_extension(
             x509.BasicConstraints(ca=True, path_length=None), critical=True
         )
+        # Python 3.13 verifies strictly, and wants key usage and key identifiers.
+        certificate = certificate.add_extension(
+            x509.KeyUsage(*[False] * 5, True, True, False, False), critical=True
+        ).add_extension(x509.SubjectKeyIdentifier.from_public_key(self.key.public_key()), False)
         self.pem = certificate.sign(self.key, hashes.SHA256()).public_bytes(PEM)
 
     def server_context(self, names=ORIGIN_NAMES, days=(-1, 1), self_signed=False):
@@ -54,6 +58,9 @@ class Authority:
         issuer, signer = ("origin", key) if self_signed else (self.name, self.key)
         certificate = draft("origin", issuer, key, days).add_extension(
             x509.SubjectAlternativeName([alternative_name(name) for name in names]), critical=False
+        )
+        certificate = certificate.add_extension(
+            x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), critical=False
         )
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         with tempfile.NamedTemporaryFile() as file:
