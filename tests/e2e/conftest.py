@@ -12,6 +12,7 @@ pytest.register_assert_rewrite("lab")
 from lab import HOST, ORIGIN_IPV4, ORIGIN_IPV6, namespace  # noqa: E402
 from lab.certificates import Authority  # noqa: E402
 from lab.dns import Resolver  # noqa: E402
+from lab.http2 import Http2Origin  # noqa: E402
 from lab.keyhole import Keyhole  # noqa: E402
 from lab.origin import Decoys, Origin  # noqa: E402
 from lab.project import Project  # noqa: E402
@@ -90,6 +91,16 @@ def origin(authority):
     for address in (ORIGIN_IPV4, ORIGIN_IPV6):
         server.listen(address, 443)
         server.listen(address, 80, tls=False)
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def origin2(authority):
+    """The same names in HTTP/2, on 443 only."""
+    server = Http2Origin(authority.server_context())
+    for address in (ORIGIN_IPV4, ORIGIN_IPV6):
+        server.listen(address, 443)
     yield server
     server.stop()
 

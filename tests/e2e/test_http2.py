@@ -11,7 +11,7 @@ from pathlib import Path
 import h2.events
 import pytest
 
-from lab import DEADLINE, HOST, ORIGIN_IPV4, ORIGIN_IPV6, OTHER_HOST, http1, http2, namespace
+from lab import DEADLINE, HOST, OTHER_HOST, http1, http2, namespace
 from lab.http2 import CANCEL, ENHANCE_YOUR_CALM, INTERNAL_ERROR, REFUSED_STREAM, request_fields
 
 pytestmark = pytest.mark.leakcheck
@@ -20,15 +20,6 @@ OK = [(":status", "200")]
 ALT_SVC = ("alt-svc", 'h3=":443"')
 GRPC_PORT = 8443  # A child of the tests may not have the right to bind 443.
 BLOCK = bytes(1 << 18)
-
-
-@pytest.fixture
-def origin2(authority):
-    server = http2.Http2Origin(authority.server_context())
-    for address in (ORIGIN_IPV4, ORIGIN_IPV6):
-        server.listen(address, 443)
-    yield server
-    server.stop()
 
 
 @pytest.fixture

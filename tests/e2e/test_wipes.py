@@ -6,7 +6,7 @@ import os
 import pytest
 from hpack import NeverIndexedHeaderTuple
 
-from lab import ORIGIN_IPV4, ORIGIN_IPV6, aws, http1, http2, wait_for
+from lab import aws, http1, wait_for
 from lab.codings import CODINGS
 from lab.policy import random_value
 from test_canaries import read_memory
@@ -16,15 +16,6 @@ def reads_memory(test):
     """Only root can read the broker's memory, so the ordinary user's pass has no such test."""
     test.__test__ = os.getuid() == 0
     return test
-
-
-@pytest.fixture
-def origin2(authority):
-    server = http2.Http2Origin(authority.server_context())
-    for address in (ORIGIN_IPV4, ORIGIN_IPV6):
-        server.listen(address, 443)
-    yield server
-    server.stop()
 
 
 def padded(marker):
