@@ -22,9 +22,24 @@ spec:
       ports:
         - {protocol: TCP, port: 9090}
   egress:
-    # To any address: a resolver on the node, such as NodeLocal DNSCache, is no pod that a selector
-    # could match, and its address differs between clusters.
-    - ports:
+    - to:
+        - namespaceSelector:
+            matchLabels:
+              kubernetes.io/metadata.name: kube-system
+          podSelector:
+            matchLabels:
+              k8s-app: kube-dns
+        # NodeLocal DNSCache is no pod that a selector could match. It listens on a link-local
+        # address or on the kube-dns Service's, which differs between clusters. Replace these
+        # ranges with the `nameserver` in a pod's /etc/resolv.conf.
+        - ipBlock: {cidr: 169.254.0.0/16}
+        - ipBlock: {cidr: 10.0.0.0/8}
+        - ipBlock: {cidr: 100.64.0.0/10}
+        - ipBlock: {cidr: 172.16.0.0/12}
+        - ipBlock: {cidr: 192.168.0.0/16}
+        - ipBlock: {cidr: 34.118.224.0/20}  # GKE's default range for Services
+        - ipBlock: {cidr: "fd00::/8"}
+      ports:
         - {protocol: UDP, port: 53}
         - {protocol: TCP, port: 53}
     # keyhole refuses private addresses itself; this holds if its proxy is taken over. Add the

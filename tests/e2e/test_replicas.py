@@ -245,6 +245,17 @@ def test_the_grace_period_outlasts_the_drain():
     assert delay + DRAIN_GRACE < cluster.POD["terminationGracePeriodSeconds"]
 
 
+def test_the_network_policy_lets_dns_reach_the_clusters_resolvers_and_no_public_one():
+    policy = yaml.safe_load((cluster.MANIFESTS / "network-policy.yaml").read_text())
+    [rule] = [each for each in policy["spec"]["egress"] if each["ports"][0]["port"] == 53]
+    pods, *blocks = rule["to"]
+    assert pods["podSelector"]["matchLabels"] == {"k8s-app": "kube-dns"}
+    ranges = [ipaddress.ip_network(each["ipBlock"]["cidr"]) for each in blocks]
+    local = ["169.254.20.10", "10.96.0.10", "172.20.0.10", "34.118.224.10", "fd00::a"]
+    for address in [*local, "8.8.8.8", "2001:4860:4860::8888"]:
+        assert any(ipaddress.ip_address(address) in each for each in ranges) == (address in local)
+
+
 def test_the_network_policy_shuts_out_every_address_that_keyhole_never_opens():
     source = (cluster.MANIFESTS.parent.parent / "config" / "address.c").read_text()
     ranges = re.findall(r"IPV4\((\d+), ([\d, ]+)\), ADDRESS_FORBIDDEN", source)
