@@ -9,6 +9,7 @@
 
 enum {
     NAME_LIMIT = 1024,
+    ATTEMPT_LIMIT = 8,
     LIFETIME = 60 * 60 * 1000, /* milliseconds; clients keep answers for longer than their TTL */
 };
 
@@ -17,15 +18,29 @@ static struct slice key_of(const struct address *address)
     return slice_bytes(address->bytes, sizeof address->bytes);
 }
 
-static struct address derive_address(const struct address *gateway, struct slice name)
+static struct address derive_address(const struct address *gateway, struct slice name,
+                                     uint8_t attempt)
 {
-    static const uint8_t key[crypto_shorthash_KEYBYTES];
+    const uint8_t key[crypto_shorthash_KEYBYTES] = {attempt};
     uint8_t hash[crypto_shorthash_BYTES];
     crypto_shorthash(hash, (const uint8_t *)name.data, name.length, key);
     /* Some clients take a final 0 or 255 for a network or a broadcast. */
     return (struct address){ADDRESS_IPV4,
                             {gateway->bytes[0], (uint8_t)(gateway->bytes[1] + 1), hash[0],
                              (uint8_t)(1 + hash[1] % 254)}};
+}
+
+/* Passes over addresses that other names have. */
+static struct address choose_address(struct dns_names *names, const struct address *gateway,
+                                     struct slice name)
+{
+    for (int attempt = 0; attempt < ATTEMPT_LIMIT; attempt++) {
+        struct address address = derive_address(gateway, name, (uint8_t)attempt);
+        const char *known = cache_get(&names->by_address, key_of(&address), clock_now());
+        if (!known || slice_is(name, known))
+            return address;
+    }
+    return *gateway;
 }
 
 static bool needs_named_port(const struct policy *policy, struct destination host)
@@ -61,7 +76,7 @@ struct address dns_names_assign(struct dns_names *names, const struct address *g
     }
     struct address address = needs_named_port(policy, host)
                                  ? *gateway
-                                 : derive_address(gateway, destination_host(&host));
+                                 : choose_address(names, gateway, destination_host(&host));
     remember(names, &address, host.host);
     return address;
 }

@@ -15,9 +15,9 @@ struct dns_names {
 };
 
 /*
- * An address in the /16 after the gateway's, which depends on the name alone and so outlasts a
- * restart. Only the gateway's own address has the ports that rules name, so a host that `policy`
- * allows on one of them gets that. `policy` is null if every address has every port.
+ * An address in the /16 after the gateway's, which depends on the name alone unless another name
+ * has it already. Only the gateway's own address has the ports that rules name, so a host that
+ * `policy` allows on one of them gets that. `policy` is null if every address has every port.
  */
 struct address dns_names_assign(struct dns_names *names, const struct address *gateway,
                                 const struct policy *policy, struct slice name);

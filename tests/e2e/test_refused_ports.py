@@ -52,6 +52,15 @@ refused("{OTHER_HOST}", 23)
     assert [each["host"] for each in keyhole.records(2)][1] is None
 
 
+def test_names_whose_hashes_collide_are_told_apart(keyhole):
+    script = """
+names = [f"n{number}.example.com" for number in range(500)]
+addresses = list(map(socket.gethostbyname, names))
+assert len(set(addresses)) == len(names) and addresses == list(map(socket.gethostbyname, names))
+"""
+    run(keyhole, script)
+
+
 def test_the_commands_own_traffic_is_not_logged(keyhole):
     script = f"""
 for host in ("127.0.0.1", "127.9.9.9", "::1", "0.0.0.0"):
