@@ -146,17 +146,37 @@ static size_t parse_literal(struct slice host, unsigned char address[16])
     return bracketed ? 16 : 4;
 }
 
-static bool add_alternative_name(X509 *leaf, int type, struct slice value)
+static bool add_alternative_name(GENERAL_NAMES *names, int type, struct slice value)
 {
-    GENERAL_NAMES *names = sk_GENERAL_NAME_new_null();
     ASN1_STRING *string = type == GEN_DNS ? ASN1_IA5STRING_new() : ASN1_OCTET_STRING_new();
-    GENERAL_NAME name = {0};
-    GENERAL_NAME_set0_value(&name, type, string);
-    bool ok = names && string && ASN1_STRING_set(string, value.data, (int)value.length) &&
-              sk_GENERAL_NAME_push(names, &name) > 0 &&
-              X509_add1_ext_i2d(leaf, NID_subject_alt_name, names, 0, X509V3_ADD_DEFAULT) == 1;
-    sk_GENERAL_NAME_free(names);
+    GENERAL_NAME *name = GENERAL_NAME_new();
+    if (name && string && ASN1_STRING_set(string, value.data, (int)value.length) &&
+        sk_GENERAL_NAME_push(names, name) > 0) {
+        GENERAL_NAME_set0_value(name, type, string);
+        return true;
+    }
+    GENERAL_NAME_free(name);
     ASN1_STRING_free(string);
+    return false;
+}
+
+/*
+ * A client that dialled an IPv4 address may have written it as [::ffff:a.b.c.d], so that form is
+ * named too, unless name constraints might forbid it.
+ */
+static bool add_alternative_names(X509 *leaf, const certificate_chain *chain, struct slice host,
+                                  struct slice address)
+{
+    GENERAL_NAMES *names = GENERAL_NAMES_new();
+    bool ok = names && (address.length ? add_alternative_name(names, GEN_IPADD, address)
+                                       : add_alternative_name(names, GEN_DNS, host));
+    if (ok && address.length == 4 && !chain_has_name_constraints(chain)) {
+        unsigned char mapped[16] = {[10] = 0xff, 0xff};
+        memcpy(&mapped[12], address.data, address.length);
+        ok = add_alternative_name(names, GEN_IPADD, slice_bytes(mapped, sizeof mapped));
+    }
+    ok = ok && X509_add1_ext_i2d(leaf, NID_subject_alt_name, names, 0, X509V3_ADD_DEFAULT) == 1;
+    GENERAL_NAMES_free(names);
     return ok;
 }
 
@@ -217,8 +237,7 @@ X509 *certificate_make_leaf(const certificate_chain *chain, EVP_PKEY *issuer_key
     if (leaf && set_basics(leaf, common_name, LEAF_LIFETIME) && end_with_issuers(leaf, chain) &&
         X509_set_issuer_name(leaf, X509_get_subject_name(issuer)) &&
         set_public_key(leaf, public_key) && add_leaf_extensions(leaf, issuer) &&
-        (address.length ? add_alternative_name(leaf, GEN_IPADD, address)
-                        : add_alternative_name(leaf, GEN_DNS, host)) &&
+        add_alternative_names(leaf, chain, host, address) &&
         X509_sign(leaf, issuer_key, EVP_sha256()) > 0)
         return leaf;
     error_format_openssl(error, "cannot mint a certificate");

@@ -28,6 +28,13 @@ static bool same_host(const struct destination *a, const struct destination *b)
     return slice_equal(destination_host(a), destination_host(b));
 }
 
+/* A connection to a mapped address arrives as IPv4. The request is judged as it spells the host. */
+static bool is_mapped_form(const struct destination *asked, const struct destination *dialled)
+{
+    struct address address = address_unmap(&asked->address);
+    return address.family == ADDRESS_IPV4 && address_equal(&address, &dialled->address);
+}
+
 /* RFC 9112 section 3.2.2 lets a proxy ignore Host. We do not guess which was meant. */
 static struct failure read_absolute(struct http_head *head, struct arena *arena,
                                     struct destination *destination)
@@ -83,7 +90,8 @@ struct failure route_request(const struct route *route, struct http_head *head, 
     const struct destination *expected = &route->destination;
     if (route->contradicted)
         return failure_of(REFUSAL_HOST_MISMATCH, "its CONNECT and its TLS server name differ");
-    if (route->kind == ROUTE_FIXED && !same_host(destination, expected))
+    if (route->kind == ROUTE_FIXED && !same_host(destination, expected) &&
+        !is_mapped_form(destination, expected))
         return failure_of(REFUSAL_HOST_MISMATCH, "its connection was made for another host");
     if (destination->scheme != expected->scheme || destination->port != expected->port)
         return failure_of(REFUSAL_HOST_MISMATCH, "its connection has another scheme or port");
