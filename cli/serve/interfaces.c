@@ -4,6 +4,8 @@
 #include <sys/socket.h>
 
 #include "cli/policy_folder.h"
+#include "config/rule_index.h"
+#include "config/rule_tunnels.h"
 #include "sandbox/drift.h"
 #include "sandbox/gateway.h"
 #include "sandbox/interface/diversion.h"
@@ -99,6 +101,7 @@ static bool divert(struct guarded_interface *interface, struct gate_plan *gate, 
     if (!diversion)
         return false;
     gate->traffic = diversion->traffic.descriptor;
+    gate->traffic_ipv6 = diversion->traffic_ipv6.descriptor;
     gate->dns_udp = diversion->dns_udp.descriptor;
     gate->dns_tcp = diversion->dns_tcp.descriptor;
     return true;
@@ -119,6 +122,29 @@ bool interfaces_open(struct interfaces *interfaces, struct supervisor_options *o
     return diversions_give_up_capabilities(error);
 }
 
+/* Adds a sentence for each rule whose host no packet from a guest can bring to us. */
+static void list_unreachable(const char *name, const struct gate_plan *gate,
+                             const struct policy *policy, struct words *caveats)
+{
+    for (const struct rule *rule = policy->index->first_written; rule; rule = rule->next_written) {
+        struct destination host;
+        if (rule->host.kind != HOST_EXACT || !rule_opened_port(rule) ||
+            destination_parse(SCHEME_TCP, rule->host.name, &host))
+            continue;
+        struct address address = destination_fixed_address(&host);
+        if (address_is_loopback(&address))
+            words_add_format(caveats,
+                             "guests of %s cannot reach %s, which is their own loopback; "
+                             "allow a name that leads there",
+                             name, host.host);
+        else if (address.family == ADDRESS_IPV6 && gate->traffic_ipv6 < 0)
+            words_add_format(caveats,
+                             "guests of %s cannot reach %s; give %s an IPv6 address that "
+                             "is not link-local, and restart",
+                             name, host.host, name);
+    }
+}
+
 void interfaces_announce(const struct interfaces *interfaces)
 {
     for (size_t i = 0; i < interfaces->count; i++) {
@@ -126,6 +152,13 @@ void interfaces_announce(const struct interfaces *interfaces)
         const char *policy = interfaces->each[i].policy;
         report("the gateway for %s%s%s, until `keyhole gateway remove %s`", name,
                policy ? " with the policy " : "", policy ? policy : "", name);
+        struct words caveats = {0};
+        list_unreachable(name, &interfaces->gates[i], interfaces->gates[i].policy->policy,
+                         &caveats);
+        words_sort(&caveats);
+        for (size_t j = 0; j < caveats.count; j++)
+            report("%s", caveats.items[j]);
+        words_free(&caveats);
     }
 }
 
@@ -139,6 +172,7 @@ bool interfaces_review(const struct interfaces *interfaces, const struct policy_
             return false;
         if (next) {
             drift_in_gateway(interfaces->gates[i].policy->policy, next->policy, caveats);
+            list_unreachable(interface->name, &interfaces->gates[i], next->policy, caveats);
             continue;
         }
         char *caveat = format_string("%s.yaml has gone, so everything from %s is refused",
@@ -151,8 +185,11 @@ bool interfaces_review(const struct interfaces *interfaces, const struct policy_
 
 void interfaces_stop_listening(const struct interfaces *interfaces)
 {
-    for (size_t i = 0; i < interfaces->count; i++)
+    for (size_t i = 0; i < interfaces->count; i++) {
         (void)shutdown(interfaces->gates[i].traffic, SHUT_RD);
+        if (interfaces->gates[i].traffic_ipv6 >= 0)
+            (void)shutdown(interfaces->gates[i].traffic_ipv6, SHUT_RD);
+    }
 }
 
 void interfaces_close(struct interfaces *interfaces)

@@ -22,6 +22,8 @@ static bool write_addresses(const struct loaded_policy *loaded, const struct add
 static void send_listeners(const struct gate_plan *gate, struct child *proxy)
 {
     child_send(proxy, CONTROL_LISTENER, LISTENER_DIVERTED, NULL, gate->traffic);
+    if (gate->traffic_ipv6 >= 0)
+        child_send(proxy, CONTROL_LISTENER, LISTENER_DIVERTED, NULL, gate->traffic_ipv6);
     child_send(proxy, CONTROL_LISTENER, LISTENER_DNS_UDP, NULL, gate->dns_udp);
     child_send(proxy, CONTROL_LISTENER, LISTENER_DNS_TCP, NULL, gate->dns_tcp);
 }

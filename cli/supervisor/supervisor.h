@@ -25,6 +25,7 @@ struct gate_plan {
     const char *sandbox; /* null for the instance's own name and its default policy */
     const struct loaded_policy *policy; /* in the first set */
     int traffic;
+    int traffic_ipv6; /* or -1 */
     int dns_udp;
     int dns_tcp;
 };

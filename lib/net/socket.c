@@ -58,7 +58,12 @@ bool socket_original_endpoint(int descriptor, struct endpoint *endpoint)
 {
     struct sockaddr_storage address = {0};
     socklen_t length = sizeof address;
-    return getsockopt(descriptor, IPPROTO_IP, SO_ORIGINAL_DST, &address, &length) == 0 &&
+    struct endpoint local;
+    if (!socket_local_endpoint(descriptor, &local))
+        return false;
+    /* IP6T_SO_ORIGINAL_DST has the same number. */
+    int level = local.address.family == ADDRESS_IPV4 ? IPPROTO_IP : IPPROTO_IPV6;
+    return getsockopt(descriptor, level, SO_ORIGINAL_DST, &address, &length) == 0 &&
            endpoint_from_socket_address((struct sockaddr *)&address, endpoint);
 }
 

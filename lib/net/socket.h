@@ -13,7 +13,7 @@ MUST_CHECK bool endpoint_from_socket_address(const struct sockaddr *address,
                                              struct endpoint *endpoint);
 /* The local end of a socket: for an accepted one, what the client dialled. */
 MUST_CHECK bool socket_local_endpoint(int descriptor, struct endpoint *endpoint);
-/* What the client of an accepted IPv4 socket dialled, before netfilter changed the destination. */
+/* What the client of an accepted socket dialled, before netfilter changed the destination. */
 MUST_CHECK bool socket_original_endpoint(int descriptor, struct endpoint *endpoint);
 
 /* A listening TCP socket with TCP_NODELAY, which accepted sockets inherit; or -1. */

@@ -9,6 +9,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
+#include "lib/net/socket.h"
 #include "sandbox/interface/interface.h"
 #include "sandbox/interface/nft.h"
 #include "sandbox/interface/ruleset.h"
@@ -16,19 +17,16 @@
 static bool open_socket(const char *name, const struct address *address, int type,
                         struct diversion_socket *result, struct error *error)
 {
-    struct sockaddr_in local = {.sin_family = AF_INET};
-    socklen_t length = sizeof local;
-    memcpy(&local.sin_addr, address->bytes, sizeof local.sin_addr);
-    int descriptor = socket(AF_INET, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    struct sockaddr_storage local;
+    socklen_t length = endpoint_to_socket_address(&(struct endpoint){*address, 0}, &local);
+    int descriptor = socket(local.ss_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     result->descriptor = descriptor;
-    /* The table knows our sockets by IP_TRANSPARENT. */
-    if (descriptor >= 0 && bind(descriptor, (struct sockaddr *)&local, length) == 0 &&
-        getsockname(descriptor, (struct sockaddr *)&local, &length) == 0 &&
-        setsockopt(descriptor, SOL_SOCKET, SO_BINDTODEVICE, name, (socklen_t)strlen(name)) == 0 &&
-        setsockopt(descriptor, IPPROTO_IP, IP_TRANSPARENT, &(int){1}, sizeof(int)) == 0) {
-        result->port = ntohs(local.sin_port);
+    /* The table knows our sockets by IP_TRANSPARENT. It also lets us bind a tentative address. */
+    if (descriptor >= 0 && socket_set_option(descriptor, IPPROTO_IP, IP_TRANSPARENT, 1) &&
+        bind(descriptor, (struct sockaddr *)&local, length) == 0 &&
+        socket_local_endpoint(descriptor, &result->local) &&
+        setsockopt(descriptor, SOL_SOCKET, SO_BINDTODEVICE, name, (socklen_t)strlen(name)) == 0)
         return true;
-    }
     if (errno == EPERM)
         return error_set(error,
                          "no permission to be the gateway for %s; start keyhole as root, or with "
@@ -62,17 +60,20 @@ bool diversions_give_up_capabilities(struct error *error)
 struct diversion *diversion_start(const char *name, struct error *error)
 {
     struct diversion *diversion = allocate(sizeof *diversion);
-    diversion->traffic.descriptor = diversion->dns_udp.descriptor = diversion->dns_tcp.descriptor =
-        -1;
+    diversion->traffic.descriptor = diversion->traffic_ipv6.descriptor = -1;
+    diversion->dns_udp.descriptor = diversion->dns_tcp.descriptor = -1;
     diversion->lock = interface_lock(name, error);
-    struct address *address = &diversion->address;
+    struct address ipv4;
+    struct address ipv6;
     /* Listening comes after the table, which keeps everybody else away from the sockets. */
-    if (diversion->lock >= 0 && interface_inspect(name, address, error) &&
-        open_socket(name, address, SOCK_STREAM, &diversion->traffic, error) &&
-        open_socket(name, address, SOCK_DGRAM, &diversion->dns_udp, error) &&
-        open_socket(name, address, SOCK_STREAM, &diversion->dns_tcp, error) &&
+    if (diversion->lock >= 0 && interface_inspect(name, &ipv4, &ipv6, error) &&
+        open_socket(name, &ipv4, SOCK_STREAM, &diversion->traffic, error) &&
+        (!ipv6.family || open_socket(name, &ipv6, SOCK_STREAM, &diversion->traffic_ipv6, error)) &&
+        open_socket(name, &ipv4, SOCK_DGRAM, &diversion->dns_udp, error) &&
+        open_socket(name, &ipv4, SOCK_STREAM, &diversion->dns_tcp, error) &&
         install_table(name, diversion, error) &&
         start_listening(diversion->traffic.descriptor, error) &&
+        (!ipv6.family || start_listening(diversion->traffic_ipv6.descriptor, error)) &&
         start_listening(diversion->dns_tcp.descriptor, error))
         return diversion;
     diversion_free(diversion);
@@ -84,6 +85,7 @@ void diversion_free(struct diversion *diversion)
     if (!diversion)
         return;
     descriptor_close(&diversion->traffic.descriptor);
+    descriptor_close(&diversion->traffic_ipv6.descriptor);
     descriptor_close(&diversion->dns_udp.descriptor);
     descriptor_close(&diversion->dns_tcp.descriptor);
     descriptor_close(&diversion->lock);

@@ -1,6 +1,6 @@
 /*
  * Makes keyhole the only way out for what is behind an interface: an nftables table sends TCP and
- * DNS from there to three sockets, and drops the rest. The table outlives the process, and with no
+ * DNS from there to our sockets, and drops the rest. The table outlives the process, and with no
  * sockets behind it lets nothing through. Every `name` must have passed interface_check_name().
  */
 #pragma once
@@ -9,13 +9,13 @@
 
 struct diversion_socket {
     int descriptor; /* non-blocking */
-    uint16_t port;
+    struct endpoint local;
 };
 
 struct diversion {
     int lock;
-    struct address address;          /* the interface's, which the sockets are bound to */
-    struct diversion_socket traffic; /* TCP to any port but 53 */
+    struct diversion_socket traffic;      /* TCP to any port but 53 */
+    struct diversion_socket traffic_ipv6; /* -1 if the interface has no IPv6 address */
     struct diversion_socket dns_udp;
     struct diversion_socket dns_tcp;
 };

@@ -4,12 +4,12 @@
 #include <ifaddrs.h>
 #include <linux/rtnetlink.h>
 #include <net/if.h>
-#include <netinet/in.h>
 #include <stdio.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
 #include "lib/base/file.h"
+#include "lib/net/socket.h"
 
 enum {
     LINK_REPLY_LIMIT = 32 * 1024,
@@ -83,30 +83,33 @@ static bool ask_about_link(unsigned index, struct link_facts *facts, struct erro
            error_set(error, "the kernel did not describe the interface");
 }
 
-static bool find_address(const char *name, struct address *address, struct error *error)
+static bool find_addresses(const char *name, struct address *ipv4, struct address *ipv6,
+                           struct error *error)
 {
     struct ifaddrs *all = NULL;
     if (getifaddrs(&all) < 0)
         return error_system(error, "cannot list this machine's addresses");
-    *address = (struct address){0};
-    for (const struct ifaddrs *each = all; each && !address->family; each = each->ifa_next) {
-        if (!each->ifa_addr || each->ifa_addr->sa_family != AF_INET ||
-            strcmp(each->ifa_name, name) != 0)
+    static const struct address_range link_local = {{ADDRESS_IPV6, {0xfe, 0x80}}, 10};
+    *ipv4 = *ipv6 = (struct address){0};
+    for (const struct ifaddrs *each = all; each; each = each->ifa_next) {
+        struct endpoint found;
+        if (!each->ifa_addr || strcmp(each->ifa_name, name) != 0 ||
+            !endpoint_from_socket_address(each->ifa_addr, &found))
             continue;
-        struct sockaddr_in found;
-        memcpy(&found, each->ifa_addr, sizeof found);
-        address->family = ADDRESS_IPV4;
-        memcpy(address->bytes, &found.sin_addr, sizeof found.sin_addr);
+        struct address *first = found.address.family == ADDRESS_IPV4 ? ipv4 : ipv6;
+        if (!first->family && !address_range_contains(&link_local, &found.address))
+            *first = found.address;
     }
     freeifaddrs(all);
-    return address->family != ADDRESS_NONE ||
+    return ipv4->family != ADDRESS_NONE ||
            error_set(error,
                      "%s has no IPv4 address; add the one that its clients have as their default "
                      "gateway: ip address add ADDRESS/BITS dev %s",
                      name, name);
 }
 
-bool interface_inspect(const char *name, struct address *address, struct error *error)
+bool interface_inspect(const char *name, struct address *ipv4, struct address *ipv6,
+                       struct error *error)
 {
     char other[IF_NAMESIZE];
     unsigned index = if_nametoindex(name);
@@ -127,7 +130,7 @@ bool interface_inspect(const char *name, struct address *address, struct error *
         return error_set(
             error, "%s is a port of another interface, which gets its traffic; use --gateway %s",
             name, if_indextoname(facts.master, other) ? other : "with that one");
-    return find_address(name, address, error);
+    return find_addresses(name, ipv4, ipv6, error);
 }
 
 /* An abstract socket's name belongs to the network namespace, and goes when its process does. */

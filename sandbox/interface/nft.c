@@ -42,7 +42,8 @@ static bool explain_failure(int output, struct error *error)
         const char *advice =
             strstr(buffer_string(&text), "Operation not permitted")
                 ? "start keyhole as root, or with CAP_NET_ADMIN as an ambient capability"
-                : "the kernel needs nf_tables with its inet family, and the modules nft_chain_nat, "
+                : "the kernel needs nf_tables with its inet family, conntrack zones, and the "
+                  "modules nft_chain_nat, "
                   "nft_nat, nft_ct, nft_fib_inet, nft_reject_inet and nft_socket";
         struct slice all = buffer_slice(&text);
         struct slice line = slice_take(all, size_min(slice_find(all, '\n'), QUOTE_LIMIT));

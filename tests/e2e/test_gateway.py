@@ -11,12 +11,22 @@ from pathlib import Path
 
 import pytest
 
-from lab import HOST, ORIGIN_IPV4, OTHER_HOST, OWN_ADDRESS, namespace, processes, wait_for
+from lab import (
+    HOST,
+    ORIGIN_IPV4,
+    ORIGIN_IPV6,
+    OTHER_HOST,
+    OWN_ADDRESS,
+    namespace,
+    processes,
+    wait_for,
+)
 from lab.guest import (
     ADDRESS,
     INTERFACE,
     LINKS,
     ROUTER,
+    ROUTER_IPV6,
     ROUTER_LINK_LOCAL,
     STUB_ADDRESS,
     Guest,
@@ -177,6 +187,51 @@ def test_host_port_is_out_of_reach_over_link_local_ipv6(guest, keyhole):
         assert not is_waiting(listener)
     open_up(keyhole, server)
     guest.socket(family=socket.AF_INET6).connect(address)
+
+
+@on_each_link
+def test_ipv6_carries_only_tcp_to_the_proxy(guest, keyhole):
+    guest.add_ipv6()
+    listeners = [listen(guest, "::", 2222), listen(guest, "::", 4001, UDP)]
+    serve(keyhole)
+    assert_refused(guest.socket(family=socket.AF_INET6), (ORIGIN_IPV6, 22))
+    guest.socket(UDP, socket.AF_INET6).sendto(b"out", (ROUTER_IPV6, 4001))
+    assert_refused(guest.socket(family=socket.AF_INET6), (ROUTER_IPV6, 2222))
+    dialled = [(each["host"], each["port"]) for each in keyhole.records(2)]
+    assert dialled == [(f"[{ORIGIN_IPV6}]", 22), (f"[{ROUTER_IPV6}]", 2222)]
+    assert not any(map(is_waiting, listeners))
+
+
+def test_ipv6_listener_serves_neither_the_host_nor_a_new_owner_of_its_port(guest, keyhole):
+    guest.add_ipv6()
+    server = serve(keyhole)
+    port = int(re.search(r"dnat ip6 to \S+:(\d+)", nft("list", "ruleset"))[1])
+    with pytest.raises(ConnectionRefusedError):
+        guest.socket(family=socket.AF_INET6, network="near").connect((ROUTER_IPV6, port))
+    server.stop()
+    listen(guest, ROUTER_IPV6, port)
+    with pytest.raises(ConnectionRefusedError):
+        guest.socket(family=socket.AF_INET6).connect((ORIGIN_IPV6, 443))
+
+
+def test_rules_out_of_a_guests_reach_are_named_at_the_start_and_on_reload(guest, keyhole, policy):
+    policy.allow(HOST, ORIGIN_IPV4, f"[::ffff:{ORIGIN_IPV4}]", f"[{ORIGIN_IPV6}]", "[::1]")
+    output = serve(keyhole).output
+    assert re.findall(r"cannot reach (\S+)[,;]", output) == [f"[{ORIGIN_IPV6}]", "[::1]"]
+    assert f"give {INTERFACE} an IPv6 address" in output
+    policy.allow("localhost:8443")
+    policy.write()
+    result = keyhole.command("reload")
+    assert "cannot reach localhost" in result.stdout + result.stderr, result
+
+
+def test_resolver_that_keeps_its_port_is_answered_after_a_restart(guest, keyhole):
+    client = guest.socket(UDP)
+    for _ in range(2):
+        server = serve(keyhole)
+        client.sendto(QUERY, (ROUTER, 53))
+        assert client.recv(512)
+        server.stop()
 
 
 @pytest.mark.parametrize("tracked", [False, True])

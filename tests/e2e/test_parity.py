@@ -1,7 +1,11 @@
-"""Whatever `explain` allows works under `run`, `serve` and the gateway alike."""
+"""Whatever `explain` allows works under `run`, `serve` and the gateway alike.
+
+A guest's loopback never leaves the guest, so there `serve` must have said so at its start.
+"""
 
 import json
 import random
+import re
 import subprocess
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -38,7 +42,7 @@ VISITOR = Path(__file__).with_name("lab").joinpath("visitor.py").read_text()
 
 @pytest.fixture
 def servers(authority):
-    names = ("*.example.com", "localhost", *set(SERVERS.values()))
+    names = ("*.example.com", "localhost", f"::ffff:{PRIVATE}", *set(SERVERS.values()))
     server = Origin(authority.server_context(names))
     for address in set(SERVERS.values()):
         for port in (80, 8080, 5432, 443, 8443):
@@ -51,6 +55,7 @@ def servers(authority):
 @pytest.fixture
 def guest():
     instance = Guest("veth")
+    instance.add_ipv6()
     yield instance
     instance.remove()
 
@@ -63,17 +68,9 @@ def draw_rules(seed):
         schemes = ["http", "https"]
         schemes += ["tls"] if host.endswith("example.com") else []
         schemes += ["tcp"] if host[0] != "*" else []
-        # On the wire it is plain IPv4, and only a Host field can say otherwise.
-        schemes = ["http"] if "ffff" in host else schemes
         scheme = choose(schemes)
         rules.append(f"{scheme}://{host}:{choose(PORTS[scheme])}")
     return rules
-
-
-def is_out_of_a_guests_reach(url):
-    """A guest's loopback is its own, and the gateway carries no IPv6."""
-    host = urlsplit(url).hostname
-    return host in ("localhost", "127.0.0.1") or (":" in host and "ffff" not in host)
 
 
 def visit(urls, roots, **way):
@@ -86,9 +83,16 @@ def failures(command):
 
 
 DOCUMENTED = [f"http://{PRIVATE}:8080", "http://localhost:8080", "tcp://localhost:5432"]
+LITERALS = [
+    [f"{scheme}://{host}:{PORTS[scheme][1]}" for host in hosts for scheme in schemes]
+    for hosts, schemes in [
+        ([f"[::ffff:{PRIVATE}]", f"[{ORIGIN_IPV6}]"], ["http", "https", "tcp"]),
+        ([f"[::ffff:{PRIVATE}]", PRIVATE], ["https"]),
+    ]
+]
 
 
-@pytest.mark.parametrize("rules", [DOCUMENTED, *map(draw_rules, range(4))])
+@pytest.mark.parametrize("rules", [DOCUMENTED, *LITERALS, *map(draw_rules, range(4))])
 def test_what_explain_allows_works_everywhere(keyhole, policy, authority, servers, guest, rules):
     policy.allow(*rules)
     policy.upstream["private"] = {
@@ -102,11 +106,20 @@ def test_what_explain_allows_works_everywhere(keyhole, policy, authority, server
         server = keyhole.serve("--gateway", INTERFACE)
     roots = server.ca + authority.pem.decode()
     assert failures(visit(urls, roots, proxy=server.address)) == {}
-    routed = [url for url in urls if not is_out_of_a_guests_reach(url)]
     with namespace.visiting("guest"):
-        assert failures(visit(routed, roots, resolver=ROUTER)) == {}
+        failed = failures(visit(urls, roots, resolver=ROUTER))
+    announced = re.findall(r"cannot reach (\S+), which is their own loopback", server.output)
+    assert list(failed) == [url for url in urls if urlsplit(url).hostname in announced], failed
     assert json.loads(keyhole.run(*visit(urls, roots)).stdout) == {}
-    assert len(servers.requests) == 2 * len(urls) + len(routed)
+    assert len(servers.requests) == 3 * len(urls) - len(failed)
+
+
+def test_a_mapped_host_is_judged_by_its_own_rule_and_address(keyhole, policy, authority, servers):
+    policy.allow(f"https://{ORIGIN_IPV4}", f"https://[::ffff:{PRIVATE}]")
+    policy.upstream["private"] = {f"[::ffff:{PRIVATE}]": PRIVATE}
+    for host in (ORIGIN_IPV4, PRIVATE):
+        keyhole.run("curl", "-sS", "-H", f"Host: [::ffff:{host}]", f"https://{ORIGIN_IPV4}/")
+    assert [each["reason"] for each in keyhole.records(2)] == ["not-allowed", "host-mismatch"]
 
 
 def test_a_rule_alone_takes_no_port_of_the_sandboxs_localhost(keyhole, policy):

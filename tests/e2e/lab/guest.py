@@ -13,6 +13,7 @@ from lab.client import Client, trusting
 INTERFACE = "gate0"
 ROUTER, ADDRESS = "10.9.0.1", "10.9.0.2"
 ROUTER_LINK_LOCAL = "fe80::1"
+ROUTER_IPV6, ADDRESS_IPV6 = "fd09::1", "fd09::2"
 STUB_ADDRESS = "198.18.0.1"
 
 PEER = "type veth peer name eth0 index 21 address 02:00:00:00:01:02 netns /proc/self/fd/{guest}"
@@ -76,6 +77,14 @@ class Guest:
         with namespace.visiting("far"):
             namespace.configure_network(f"route add 10.9.0.0/24 via {OWN_ADDRESS}")
         wait_for_link()
+
+    def add_ipv6(self):
+        """The router is not a fixed neighbour at this address, and nor is the guest."""
+        namespace.configure_network(f"address add {ROUTER_IPV6}/64 dev {INTERFACE} nodad")
+        with namespace.visiting("guest"):
+            namespace.configure_network(
+                f"address add {ADDRESS_IPV6}/64 dev eth0 nodad\nroute add ::/0 via {ROUTER_IPV6}"
+            )
 
     def remove(self):
         self.sockets.close()
