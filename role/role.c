@@ -199,7 +199,6 @@ static void obey(struct role *role, struct control_message *message)
         atomic_store(&role->is_withdrawn, true);
         break;
     case CONTROL_DRAIN:
-        watch_stop(&role->control);
         if (type->stop_serving)
             type->stop_serving(role);
         for (size_t i = 0; i < role->worker_count; i++)

@@ -66,6 +66,7 @@ struct role {
     atomic_bool audit_is_failing;
     atomic_bool is_withdrawn; /* see CONTROL_WITHDRAW */
     atomic_size_t unsynced;   /* workers that have yet to see a CONTROL_SYNC */
+    atomic_size_t drained;    /* workers that have finished their drain */
 
     /* The first worker's. */
     struct watch control;

@@ -130,7 +130,13 @@ static void check_drained(struct timer *timer)
         exchange_end(CONTAINER_OF(worker->exchanges.first, struct exchange, link),
                      failure_of(REFUSAL_TIMEOUT, "keyhole is shutting down"));
 
-    if (worker->exchanges.count == 0 && (late || worker->client_count == 0))
+    bool is_done = worker->exchanges.count == 0 && (late || worker->client_count == 0);
+    if (is_done && !worker->has_drained) {
+        worker->has_drained = true;
+        atomic_fetch_add(&worker->role->drained, 1);
+    }
+    /* All stop together: a revocation comes through the first worker, and each must confirm it. */
+    if (is_done && atomic_load(&worker->role->drained) == worker->role->worker_count)
         loop_stop(worker->loop);
     else
         timer_set(timer, DRAIN_INTERVAL);

@@ -42,13 +42,14 @@ struct worker {
     uint64_t lost_records; /* that the log has yet to be told of */
 
     bool draining;
+    bool has_drained;
     uint64_t drain_deadline;
     struct timer drain_check;
 };
 
 /* Takes the socket for audit records. */
 MUST_CHECK struct worker *worker_new(struct role *role, int audit, struct error *error);
-/* Runs until the worker has drained. */
+/* Runs until every worker has drained. */
 void worker_run(struct worker *worker);
 MUST_CHECK bool worker_start_thread(struct worker *worker, struct error *error);
 

@@ -2,10 +2,12 @@
 
 import os
 import signal
+import socket
+import threading
 
 import pytest
 
-from lab import HOST, OTHER_HOST, wait_for
+from lab import DEADLINE, HOST, OTHER_HOST, http1, wait_for
 from lab.reloading import Gate, answers, begin_reload
 from lab.tickets import basic, connect, id_of, issue, revoke
 
@@ -92,3 +94,33 @@ def test_a_role_that_does_not_confirm_is_killed(keyhole):
     revoke(keyhole, id_of(ticket))
     assert "restarting the proxy" in server.output
     assert outcome(server, ticket) == REFUSED
+
+
+@pytest.mark.parametrize("idle_workers", [0, 2])
+def test_a_revocation_during_a_drain_ends_only_its_own_requests(keyhole, origin, idle_workers):
+    release = threading.Event()
+    origin.routes["/slow"] = lambda stream, _: (release.wait(DEADLINE), stream.send(http1.reply()))
+    ticket, other = issue(keyhole), issue(keyhole, "bob")
+    server = keyhole.serve("--tickets", "--workers", str(idle_workers + 2))
+    for _ in range(idle_workers):  # Workers take turns, so the first has nothing to wait for.
+        server.dial().close()
+    revoked, kept = connect(server, ticket), connect(server, other)
+    for client in (revoked, kept):
+        client.begin(target="/slow")
+    wait_for(lambda: len(origin.requests) == 2, "both requests")
+    server.process.terminate()
+
+    def has_stopped_listening():
+        with socket.socket() as probe:
+            return probe.connect_ex(server.address) != 0
+
+    wait_for(has_stopped_listening, "the drain")
+    revoke(keyhole, id_of(ticket))
+    assert revoked.read_reply().status == 407
+    release.set()
+    assert kept.read_reply().outcome == OK
+    server.wait()
+    assert sorted((each["sandbox"], each["reason"]) for each in keyhole.records(2)) == [
+        ("alice", "ticket-required"),
+        ("bob", None),
+    ]
