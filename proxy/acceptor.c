@@ -49,14 +49,23 @@ static bool is_stranger(const struct acceptor *acceptor, int descriptor,
     return !is_known || (user != acceptor->owner && user != 0);
 }
 
+static bool has_left_in_silence(int descriptor)
+{
+    char byte = 0;
+    ssize_t count = recv(descriptor, &byte, 1, MSG_PEEK);
+    return count == 0 || (count < 0 && errno == ECONNRESET);
+}
+
 static void deal_explicit(struct acceptor *acceptor, int descriptor, const struct sockaddr *from)
 {
     struct endpoint peer = {0};
-    if (from->sa_family == AF_UNIX || endpoint_from_socket_address(from, &peer))
-        arrival_give(next_worker(acceptor->proxy), descriptor, &peer.address,
-                     is_stranger(acceptor, descriptor, &peer));
-    else
+    bool has_peer = from->sa_family == AF_UNIX || endpoint_from_socket_address(from, &peer);
+    bool is_unwanted = has_peer && is_stranger(acceptor, descriptor, &peer);
+    /* A closed socket has no user any more, so this may be the owner's probe of the port. */
+    if (!has_peer || (is_unwanted && has_left_in_silence(descriptor)))
         descriptor_close(&descriptor);
+    else
+        arrival_give(next_worker(acceptor->proxy), descriptor, &peer.address, is_unwanted);
 }
 
 struct diverted {

@@ -217,27 +217,25 @@ static enum state run_leaf(struct client *client)
         return STATE_HANDSHAKE;
     if (!client->leaf.order)
         return hang_up(client, REFUSAL_OVERLOADED);
-    if (stream->timed_out || stream->status != STREAM_OPEN)
-        return hang_up(client, worker_of(client)->wire ? REFUSAL_TIMEOUT : REFUSAL_BROKER_DOWN);
-    return STATE_LEAF;
-}
-
-/* Node sends no alert: it hangs up on seeing the certificate, while we wait for its answer. */
-static bool rejects_certificate(const struct stream *stream)
-{
-    if (stream->tls_error)
-        return tls_error_is_distrust(stream->tls_error);
-    return stream->status != STREAM_OPEN && !stream_tls_is_ready(stream) &&
-           !SSL_session_reused(stream->tls);
+    if (!stream->timed_out && stream->status == STREAM_OPEN)
+        return STATE_LEAF;
+    if (!worker_of(client)->wire)
+        return hang_up(client, REFUSAL_BROKER_DOWN);
+    return hang_up(client, stream->timed_out ? REFUSAL_TIMEOUT : REFUSAL_NONE);
 }
 
 static enum state run_handshake(struct client *client)
 {
-    if (rejects_certificate(client->stream))
+    struct stream *stream = client->stream;
+    if (tls_error_is_distrust(stream->tls_error))
         return hang_up(client, REFUSAL_CA_UNTRUSTED);
-    if (!stream_tls_is_ready(client->stream))
+    if (stream_tls_is_ready(stream))
+        return tls_speaks_http2(stream->tls) ? begin_http2(client) : begin_http1(client);
+    if (stream->tls_error || stream->status == STREAM_OPEN)
         return keep_waiting(client);
-    return tls_speaks_http2(client->stream->tls) ? begin_http2(client) : begin_http1(client);
+    /* Node sends no alert: it hangs up on reading the certificate. Any other merely went away. */
+    bool has_seen_it = tls_has_sent_certificate(stream->tls) && stream_was_read(stream);
+    return hang_up(client, has_seen_it ? REFUSAL_CA_UNTRUSTED : REFUSAL_NONE);
 }
 
 static enum state run_http1(struct client *client)

@@ -1,6 +1,8 @@
 #include "lib/net/stream.h"
 
 #include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <openssl/err.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -147,7 +149,8 @@ static size_t receive(struct stream *stream, char *room)
                                      : recv(stream->descriptor, room, size, 0);
     if (count > 0)
         return (size_t)count;
-    if (count < 0 && errno != EAGAIN && errno != EINTR)
+    stream->was_reset |= count < 0 && errno != EAGAIN && errno != EINTR;
+    if (stream->was_reset)
         end_input(stream, STREAM_BROKEN, "the connection was reset");
     else if (count == 0)
         end_input(stream, stream->tls ? STREAM_BROKEN : STREAM_ENDED, "the connection was closed");
@@ -499,6 +502,18 @@ void stream_write(struct stream *stream, struct slice bytes)
 size_t stream_backlog(const struct stream *stream)
 {
     return buffer_length(&stream->output) + buffer_length(&stream->sealed);
+}
+
+/* A peer that closes with bytes unread, or gets some afterwards, resets the connection. */
+bool stream_was_read(const struct stream *stream)
+{
+    struct tcp_info tcp;
+    if (stream->write_failed || stream_backlog(stream) > 0)
+        return false;
+    /* On a Unix socket, there is no more to be learnt. */
+    if (getsockopt(stream->descriptor, IPPROTO_TCP, TCP_INFO, &tcp, &(socklen_t){sizeof tcp}) < 0)
+        return !stream->was_reset;
+    return tcp.tcpi_state == TCP_CLOSE_WAIT && tcp.tcpi_unacked == 0;
 }
 
 bool stream_is_congested(struct stream *stream)

@@ -61,6 +61,7 @@ struct stream {
     struct task release;
     bool congested;
     bool closed;
+    bool was_reset;
     bool shut_down;
     bool finishes_envelope;
     uint64_t linger_until;
@@ -91,6 +92,8 @@ struct buffer *stream_output(struct stream *stream);
 /* The same for a body's bytes. A large piece is not copied, but encrypted or sent at once. */
 void stream_write(struct stream *stream, struct slice bytes);
 size_t stream_backlog(const struct stream *stream);
+/* For a peer that has closed: whether it read all that was written before it did. */
+bool stream_was_read(const struct stream *stream);
 /* Whether the backlog is long. Once this has said so, the owner is told when it has drained. */
 bool stream_is_congested(struct stream *stream);
 /* Says how much more the owner has waiting for this socket, so that the lease pays for it too. */

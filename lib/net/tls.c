@@ -75,6 +75,15 @@ const char *tls_verify_problem(const SSL *tls)
     return result == X509_V_OK ? NULL : X509_verify_cert_error_string(result);
 }
 
+/* Its flight ends with ServerHelloDone in TLS 1.2, and with Finished in 1.3. A retry has neither.
+ */
+bool tls_has_sent_certificate(const SSL *tls)
+{
+    char byte = 0;
+    return !SSL_session_reused(tls) &&
+           (SSL_get_state(tls) == TLS_ST_SW_SRVR_DONE || SSL_get_finished(tls, &byte, 1) > 0);
+}
+
 /* RFC 8446 section 6.2. Libraries differ in which they send for an issuer that they do not know. */
 bool tls_error_is_distrust(unsigned long error)
 {

@@ -24,5 +24,7 @@ bool tls_speaks_http2(const SSL *tls);
 /* Why the certificate was not accepted, or null if that was not the trouble. */
 const char *tls_verify_problem(const SSL *tls);
 
+/* For a server whose handshake is not finished. */
+bool tls_has_sent_certificate(const SSL *tls);
 /* Whether this error from OpenSSL's queue is the peer's alert that it rejects our certificate. */
 bool tls_error_is_distrust(unsigned long error);

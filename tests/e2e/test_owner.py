@@ -123,6 +123,18 @@ def test_a_client_that_has_gone_is_not_taken_for_root(keyhole, origin, ending):
     assert origin.connections == []
 
 
+@pytest.mark.parametrize("resets", [False, True])
+def test_a_probe_of_the_port_is_not_recorded(keyhole, resets):
+    server = keyhole.serve()
+    with not_accepting(server):
+        probe = dial_as(server, 0)
+        probe.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", resets, 0))
+        probe.close()
+    assert dial_as(server, 0).fetch().status == 200
+    server.stop()
+    assert [each["reason"] for each in keyhole.records(1)] == [None]
+
+
 def test_a_reset_connection_is_not_credited_to_the_next_user_of_its_ports(keyhole, origin):
     server = keyhole.serve()
     with not_accepting(server):

@@ -38,22 +38,49 @@ def test_a_client_that_distrusts_the_ca_is_logged_as_such(keyhole, policy, versi
     ]
 
 
+def client_hello(server, version=ssl.TLSVersion.TLSv1_3):
+    context, hello = trusting(server.ca), ssl.MemoryBIO()
+    context.maximum_version = version
+    with pytest.raises(ssl.SSLWantReadError):
+        context.wrap_bio(ssl.MemoryBIO(), hello, server_hostname=HOST).do_handshake()
+    return hello.read()
+
+
+@pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3])
 @pytest.mark.parametrize(
     "last_words, reason", [(b"", "ca-untrusted"), (b"this is not a TLS record", "malformed")]
 )
-def test_hanging_up_at_the_certificate_is_distrust_too(keyhole, policy, last_words, reason):
+def test_hanging_up_at_the_certificate_is_distrust_too(
+    keyhole, policy, version, last_words, reason
+):
     policy.allow(HOST)
     server = keyhole.serve()
     client = server.dial()
     client.tunnel(f"{HOST}:443")
-    hello = ssl.MemoryBIO()
-    with pytest.raises(ssl.SSLWantReadError):
-        trusting(server.ca).wrap_bio(ssl.MemoryBIO(), hello, server_hostname=HOST).do_handshake()
-    client.send(hello.read())
+    client.send(client_hello(server, version))
     assert client.socket.recv(65536)
     client.send(last_words)
     client.socket.shutdown(socket.SHUT_WR)
     assert keyhole.records(1)[0]["reason"] == reason
+
+
+@pytest.mark.parametrize("moment", ["before it is made", "before it is sent", "with it unread"])
+def test_leaving_without_the_certificate_is_not_a_refusal(keyhole, policy, origin, moment):
+    policy.allow(HOST)
+    server = keyhole.serve()
+    if moment != "before it is made":
+        server.connect()
+    client = server.dial()
+    client.tunnel(f"{HOST}:443")
+    if moment == "with it unread":
+        client.send(client_hello(server))
+        assert client.socket.recv(1, socket.MSG_PEEK)
+    else:  # The hello is held back until the socket closes.
+        client.socket.send(client_hello(server), socket.MSG_MORE)
+    client.close()
+    assert server.get().status == 200
+    server.stop()
+    assert [each["reason"] for each in keyhole.records(1)] == [None]
 
 
 def test_the_summary_says_how_to_trust_the_ca(keyhole, policy):

@@ -196,9 +196,7 @@ def test_draining_lets_a_tunnel_finish(keyhole, policy, raw):
     wait_for(has_stopped_listening, "the drain")
     assert finish(connection, b"late") == BANNER + b"late" + FAREWELL
     server.wait()
-    # A probe that has closed can no longer be told from another user's.
-    tunnels = [each for each in keyhole.records(1) if each["reason"] != "client-not-allowed"]
-    assert [each["reason"] for each in tunnels] == [None]
+    assert [each["reason"] for each in keyhole.records(1)] == [None]
 
 
 def test_tls_is_not_decrypted_unless_its_host_is_denied(keyhole, policy, authority, origin):
