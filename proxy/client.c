@@ -242,8 +242,11 @@ static enum state run_http1(struct client *client)
 {
     switch (http1_server_advance(&client->http1)) {
     case HTTP1_SERVER_WAITING:
+        /* What is left is part of a head, or requests that were sent ahead. */
+        stream_note_queued(client->stream, buffer_length(&client->stream->input));
         return STATE_HTTP1;
     case HTTP1_SERVER_TUNNEL:
+        stream_note_queued(client->stream, 0);
         if (client->route.destination.scheme == SCHEME_TCP)
             return begin_tunnel(client, SCHEME_TCP, TUNNEL_CONNECT, REFUSAL_NONE);
         start_clock(client);

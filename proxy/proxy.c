@@ -12,6 +12,7 @@
 
 enum {
     CLIENT_LIMIT = 65536,
+    CLIENT_COST = 32 * 1024, /* of --memory, for one that is idle */
     SPARE_DESCRIPTORS = 64,
 };
 
@@ -89,7 +90,8 @@ static size_t count_affordable_clients(void)
 static bool prepare(struct role *role, struct error *error)
 {
     struct proxy *proxy = proxy_from(role);
-    proxy->client_limit = size_max(1, count_affordable_clients() / role->worker_count);
+    size_t clients = size_min(count_affordable_clients(), role->memory / CLIENT_COST);
+    proxy->client_limit = size_max(1, clients / role->worker_count);
     for (size_t i = 0; i < role->worker_count; i++) {
         struct worker *worker = role->workers[i];
         leaves_init(&proxy_worker_of(worker)->leaves, &proxy->interception, worker);

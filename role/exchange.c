@@ -185,7 +185,7 @@ static bool take_portion(struct exchange *exchange)
     return exchange->portion != NULL;
 }
 
-static bool judge(struct exchange *exchange)
+static bool judge(struct exchange *exchange, size_t head_size)
 {
     struct failure failure = review_tenant(exchange);
     if (failure.refusal) {
@@ -206,7 +206,7 @@ static bool judge(struct exchange *exchange)
         failure = failure_of(REFUSAL_OVERLOADED, "too many requests are open");
     if (!failure.refusal && !take_portion(exchange))
         failure = failure_of(REFUSAL_OVERLOADED, "this tenant has its share of the requests open");
-    if (!failure.refusal && !pace_admit(exchange))
+    if (!failure.refusal && !pace_admit(exchange, head_size))
         failure = failure_of(REFUSAL_OVERLOADED, memory_is_spent);
     if (!failure.refusal && worker_audit_is_failing(exchange->worker))
         failure = failure_of(REFUSAL_AUDIT_FAILED, NULL);
@@ -221,7 +221,8 @@ bool exchange_judge(struct exchange *exchange, const struct http_head *head)
     exchange->request = exchange_request(exchange, head);
     exchange->request.method = arena_copy(&exchange->arena, head->method);
     exchange->request.target = arena_copy(&exchange->arena, head->target);
-    if (!judge(exchange) || !meter_admit(exchange, head))
+    size_t size = head->method.length + head->target.length + http_fields_size(&head->fields);
+    if (!judge(exchange, size) || !meter_admit(exchange, head))
         return false;
     if (exchange->decision.usable && request_overrides_to_trace(head))
         exchange->decision.usable = 0;
@@ -231,7 +232,7 @@ bool exchange_judge(struct exchange *exchange, const struct http_head *head)
 bool exchange_judge_tunnel(struct exchange *exchange)
 {
     exchange->request = (struct request){.destination = &exchange->destination};
-    return judge(exchange) && meter_admit(exchange, NULL);
+    return judge(exchange, 0) && meter_admit(exchange, NULL);
 }
 
 bool exchange_check_binding(struct exchange *exchange, const struct http_head *head)
@@ -346,7 +347,10 @@ static void on_request_finish(struct http_end *end, struct http_fields *trailers
     struct exchange *exchange = from_client(end);
     if (!meter_take_trailers(exchange, trailers))
         return;
-    pace_request_finish(exchange);
+    if (!pace_request_finish(exchange, http_fields_size(trailers))) {
+        exchange_end(exchange, failure_of(REFUSAL_OVERLOADED, memory_is_spent));
+        return;
+    }
     if (trailers->count && exchange->type->request_trailers)
         exchange->type->request_trailers(exchange, trailers);
     if (exchange->hold && end->peer)

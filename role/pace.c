@@ -4,7 +4,8 @@
 #include "role/role.h"
 
 enum {
-    EXCHANGE_COST = 4 * 1024,         /* its stages, with a usual head */
+    EXCHANGE_COST = 4 * 1024,         /* its stages */
+    HEAD_COPIES = 3,                  /* for reviews or a hold, for a retry, and on its way out */
     WIDE_COST = 2 * HTTP_WIDE_WINDOW, /* the source's window, and the wire's */
     /* Milliseconds. A stream of events takes longer to fill half a window, and stays narrow. */
     BULK_PERIOD = 1000,
@@ -32,7 +33,7 @@ static void note_data(struct flow *flow, size_t length, struct http_end *from, s
         apply(flow, from, to);
 }
 
-bool pace_admit(struct exchange *exchange)
+bool pace_admit(struct exchange *exchange, size_t head_size)
 {
     struct pace *pace = &exchange->pace;
     struct charge nothing = {.account = exchange->portion
@@ -40,7 +41,7 @@ bool pace_admit(struct exchange *exchange)
                                             : &exchange->worker->role->accounts.common};
     pace->itself = pace->held = pace->unsent = pace->up.window = pace->down.window = nothing;
     apply(&pace->up, &exchange->client, &exchange->origin);
-    return charge_try(&pace->itself, EXCHANGE_COST, BUDGET_ADMIT);
+    return charge_try(&pace->itself, EXCHANGE_COST + HEAD_COPIES * head_size, BUDGET_ADMIT);
 }
 
 void pace_forward(struct exchange *exchange)
@@ -72,9 +73,11 @@ void pace_reply_data(struct exchange *exchange, size_t length)
     note_data(&exchange->pace.down, length, &exchange->origin, &exchange->client);
 }
 
-void pace_request_finish(struct exchange *exchange)
+bool pace_request_finish(struct exchange *exchange, size_t trailers_size)
 {
-    charge_set(&exchange->pace.up.window, 0);
+    struct pace *pace = &exchange->pace;
+    charge_set(&pace->up.window, 0);
+    return charge_try(&pace->itself, pace->itself.bytes + HEAD_COPIES * trailers_size, BUDGET_KEEP);
 }
 
 void pace_origin_flow(struct exchange *exchange)

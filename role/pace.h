@@ -30,13 +30,13 @@ struct pace {
 };
 
 /* False if its tenant has no memory left for another request. */
-MUST_CHECK bool pace_admit(struct exchange *exchange);
+MUST_CHECK bool pace_admit(struct exchange *exchange, size_t head_size);
 /* Once `origin` is linked. */
 void pace_forward(struct exchange *exchange);
-/* Before passing on that many bytes. The first is false if there is no room for them. */
+/* Before passing on that many bytes. False if there is no room for them. */
 MUST_CHECK bool pace_request_data(struct exchange *exchange, size_t length);
+MUST_CHECK bool pace_request_finish(struct exchange *exchange, size_t trailers_size);
 void pace_reply_data(struct exchange *exchange, size_t length);
-void pace_request_finish(struct exchange *exchange);
 /* When `origin.paused` has changed. */
 void pace_origin_flow(struct exchange *exchange);
 void pace_close(struct exchange *exchange);

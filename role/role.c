@@ -52,7 +52,8 @@ static bool configure(struct role *role, struct control_message *message, struct
         role->tenant_connections = message->number;
         return true;
     case CONTROL_MEMORY:
-        accounts_open(&role->accounts, (size_t)message->number << 20, role->tenant_connections > 0);
+        role->memory = (size_t)message->number << 20;
+        accounts_open(&role->accounts, role->memory, role->tenant_connections > 0);
         return true;
     case CONTROL_RESERVED_PORT:
         role->reserved_port = (uint16_t)message->number;

@@ -58,6 +58,7 @@ struct role {
     uint16_t reserved_port;
     size_t tenant_connections; /* the cap for each; 0 unless it serves several tenants */
     size_t descriptor_limit;
+    size_t memory; /* the whole service's budget */
     struct list gates;
     struct worker *workers[WORKER_LIMIT];
     size_t worker_count;

@@ -83,6 +83,14 @@ void http_fields_remove(struct http_fields *fields, enum http_field_kind kind)
     fields->count = kept;
 }
 
+size_t http_fields_size(const struct http_fields *fields)
+{
+    size_t size = fields->count * sizeof *fields->items;
+    for (size_t i = 0; i < fields->count; i++)
+        size += fields->items[i].name.length + fields->items[i].value.length;
+    return size;
+}
+
 struct http_fields http_fields_copy(const struct http_fields *fields, struct arena *arena)
 {
     struct http_fields copy = {arena_array(arena, fields->count, sizeof *copy.items),

@@ -72,6 +72,8 @@ struct http_field *http_fields_find(const struct http_fields *fields, enum http_
 /* Removes every field of a kind, and keeps the order of the rest. */
 void http_fields_remove(struct http_fields *fields, enum http_field_kind kind);
 
+/* The memory that a copy takes. */
+size_t http_fields_size(const struct http_fields *fields);
 struct http_fields http_fields_copy(const struct http_fields *fields, struct arena *arena);
 struct http_head http_head_copy(const struct http_head *head, struct arena *arena);
 

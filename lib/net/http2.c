@@ -291,11 +291,11 @@ enum http2_result http2_session_advance(struct http2_session *session)
     if (healthy && !timed_out && stream->status == STREAM_OPEN && !stream->write_failed &&
         (nghttp2_session_want_read(session->nghttp2) ||
          nghttp2_session_want_write(session->nghttp2))) {
-        size_t queued = 0;
+        size_t queued = session->block.size;
         bool is_wide = http2_is_server(session);
         LIST_EACH (link, &session->streams) {
             struct http2_stream *each = CONTAINER_OF(link, struct http2_stream, link);
-            queued += buffer_length(&each->body);
+            queued += buffer_length(&each->body) + each->fields_size;
             is_wide |= each->is_wide && !each->end.paused;
             http2_stream_settle(each);
         }

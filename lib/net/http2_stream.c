@@ -121,6 +121,7 @@ static void on_head(struct http_end *end, struct http_head *head)
 {
     struct http2_stream *stream = stream_of(end);
     struct arena arena = {0};
+    stream->fields_size += http_fields_size(&head->fields);
     int32_t result = submit_head(stream, head, http2_list_head(head, &arena));
     arena_free(&arena);
     note_activity(stream);
@@ -162,6 +163,7 @@ static void on_finish(struct http_end *end, struct http_fields *trailers)
 {
     struct http2_stream *stream = stream_of(end);
     if (trailers->count) {
+        stream->fields_size += http_fields_size(trailers);
         struct http_fields kept = http_fields_copy(trailers, &stream->arena);
         stream->trailers = http2_list_trailers(&kept, &stream->arena);
     }

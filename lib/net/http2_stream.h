@@ -29,8 +29,9 @@ struct http2_stream {
     struct task release;
 
     struct http_sequence incoming;
-    size_t unconsumed; /* received while paused */
-    bool is_wide;      /* its window for receiving */
+    size_t fields_size; /* of the heads and trailers to send, which nghttp2 may still hold */
+    size_t unconsumed;  /* received while paused */
+    bool is_wide;       /* its window for receiving */
     bool answers_head;
     bool rejected; /* the status says that the rest of the request is not wanted */
     bool reset_by_peer;

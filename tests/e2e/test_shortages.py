@@ -1,13 +1,15 @@
 """Memory, locked memory, descriptors or client slots run short, and others are still served."""
 
 import base64
+import functools
 import resource
+import select
 import ssl
 import threading
 
 import pytest
 
-from lab import DEADLINE, HOST, ORIGIN_IPV4, OTHER_HOST, http1, http2, processes
+from lab import DEADLINE, HOST, ORIGIN_IPV4, OTHER_HOST, http1, http2, processes, wait_for
 from lab.client import trusting
 from lab.faults import OK, fetch, limit
 from lab.reloading import key, reload
@@ -153,6 +155,63 @@ def test_a_connection_that_outgrows_its_tenants_share_is_reset(team, red, blue, 
             client.ping()
     assert blue.connect().get().outcome == OK
     assert red.connect().get().outcome == OK
+
+
+@pytest.mark.parametrize("place", ["target", "field", "trailer"])
+def test_the_heads_of_open_requests_count(team, red, h2_origin, place):
+    red.policy.allow(HOST)
+    team.serve("--memory", "16MiB")  # A tenant may keep 3 MiB.
+    client = connect_in_http2(red)
+    client.h2.encoder.encode = functools.partial(client.h2.encoder.encode, huffman=False)  # Speed.
+    large = [("large", "x" * 60 * KIB)]
+    target = "/?" + large[0][1] * (place == "target")
+    fields = http2.request_fields("POST", target, large * (place == "field"))
+    for _ in range(24):
+        number = client.open(fields, end=False)
+        client.send_fields(number, large if place == "trailer" else [("a", "b")], end=True)
+        client.ping()
+        if client.messages[number].fields:
+            break
+    assert client.messages[number].fields and client.messages[number].outcome == OVERLOADED
+
+
+@pytest.mark.parametrize("in_http2", [False, True])
+def test_heads_that_never_end_count(team, red, blue, origin, in_http2):
+    for tenant in (red, blue):
+        tenant.policy.allow(HOST)
+    team.serve("--memory", "16MiB")
+    large = "x" * 60 * KIB
+    block = http2.literal([(f"f{number}", large[:KIB]) for number in range(60)])
+    frames = [block[start:][: 15 * KIB] for start in range(0, 60 * KIB, 15 * KIB)]
+    clients = [connect_in_http2(red).stream if in_http2 else red.connect() for _ in range(64)]
+    for client in clients:
+        if in_http2:  # HEADERS, then CONTINUATION, and no END_HEADERS.
+            kinds = zip((1, 9, 9, 9), frames, strict=True)
+            client.send(b"".join(http2.frame(kind, 0, 1, part) for kind, part in kinds))
+        else:
+            client.send(f"GET /{large}".encode())
+    ends = select.poll()
+    for client in clients:
+        ends.register(client.socket, select.POLLHUP)
+    wait_for(lambda: len(ends.poll(0)) >= 8, "those past 3 MiB to be reset")
+    assert blue.connect().get().outcome == OK
+
+
+def test_the_heads_of_unread_replies_count(team, red, origin):
+    origin.routes["/"] = http1.reply(b"body", fields=[("large", "x" * 60 * KIB)])
+    red.policy.allow(HOST)
+    team.serve("--memory", "16MiB")
+    client = connect_in_http2(red)
+    client.h2.update_settings({4: 0})
+    assert any(client.head(client.open(http2.request_fields())).outcome != OK for _ in range(60))
+
+
+def test_the_budget_sets_the_number_of_client_slots(keyhole, policy, origin):
+    policy.allow(HOST)
+    server = keyhole.serve("--memory", "16MiB")  # This makes 512.
+    silent = [server.dial() for _ in range(520)]
+    assert fetch(server) == OK
+    assert select.select([silent[0].socket], [], [], 2)[0] and silent[0].read_to_end() == b""
 
 
 @pytest.mark.parametrize("size", ["512", "15MiB", "2TiB", "lots", "-1GiB"])
