@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "config/decision.h"
-#include "config/path.h"
-#include "config/url.h"
+#include "lib/url/url.h"
+#include "policy/decision.h"
+#include "policy/path.h"
 
 #define FEW 10
 #define MANY 100000

@@ -6,10 +6,10 @@
 
 #include "broker/login.h"
 #include "broker/mint.h"
+#include "broker/secret_cache.h"
 #include "broker/signer.h"
-#include "broker/store/store.h"
-#include "broker/supply.h"
-#include "role/role.h"
+#include "credentials/store/store.h"
+#include "worker/child_process.h"
 
 struct broker {
     struct role role;

@@ -5,9 +5,9 @@
 #include "broker/request/rewrite.h"
 #include "broker/scrub/reply.h"
 #include "broker/scrub/valve.h"
-#include "config/succession.h"
-#include "role/exchange.h"
-#include "role/hold.h"
+#include "filter/exchange.h"
+#include "filter/hold.h"
+#include "policy/policy_diff.h"
 
 /* Milliseconds for which a stream's last line waits, in case a secret is wrapped onto the next. */
 enum {

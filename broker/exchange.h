@@ -1,7 +1,7 @@
 /* The broker's part in an exchange: judge again, wait for secrets, swap, send and scrub. */
 #pragma once
 
-#include "lib/wire/frame.h"
+#include "ipc/frame.h"
 
 /* For the wire. Null if the opening names a sandbox or a policy that the broker does not have. */
 struct http_end *broker_exchange_accept(void *worker, const struct opening *opening);

@@ -3,8 +3,8 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "config/succession.h"
 #include "lib/base/locked.h"
+#include "policy/policy_diff.h"
 
 enum {
     AWS_PARTS = 3,

@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "broker/broker.h"
-#include "config/chain.h"
 #include "lib/base/file.h"
-#include "role/delegate.h"
+#include "policy/upstream_proxy.h"
+#include "worker/delegate.h"
 
 struct order {
     struct desk *desk;

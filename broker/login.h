@@ -1,11 +1,11 @@
 /*
  * The broker's use of `upstream.proxy_login`: for its own connections, and for those that it makes
- * for other processes, which never see the login (role/delegate.h is their side).
+ * for other processes, which never see the login (worker/delegate.h is their side).
  */
 #pragma once
 
-#include "broker/supply.h"
-#include "lib/net/dialer.h"
+#include "broker/secret_cache.h"
+#include "connector/dialer.h"
 
 /* One per realm. */
 struct login {

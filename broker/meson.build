@@ -1,10 +1,43 @@
-broker_sources = files('broker.c', 'exchange.c', 'keyring.c', 'login.c', 'mint.c', 'signer.c',
-  'pasted_key.c', 'supply.c', 'value.c')
-foreach folder : ['aws', 'request', 'scrub', 'store', 'token']
-  subdir(folder)
-endforeach
-
-broker_dependencies = [role, jansson, zlib, libbrotlidec, libzstd]
-broker_library = static_library('broker', broker_sources,
+broker_dependencies = [credentials, zlib, libbrotlidec, libzstd]
+broker_library = static_library('broker',
+  'broker.c',
+  'exchange.c',
+  'keyring.c',
+  'login.c',
+  'mint.c',
+  'secret_cache.c',
+  'signer.c',
+  'value.c',
+  'aws/authorization.c',
+  'aws/canonical.c',
+  'aws/chunks.c',
+  'aws/credentials.c',
+  'aws/signature.c',
+  'aws/signing.c',
+  'request/basic.c',
+  'request/body.c',
+  'request/foreign.c',
+  'request/json.c',
+  'request/multipart.c',
+  'request/parameters.c',
+  'request/path.c',
+  'request/place.c',
+  'request/rewrite.c',
+  'request/swap.c',
+  'scrub/alphabet.c',
+  'scrub/compressed.c',
+  'scrub/decoder.c',
+  'scrub/escapes.c',
+  'scrub/fields.c',
+  'scrub/frames.c',
+  'scrub/grpc.c',
+  'scrub/patterns.c',
+  'scrub/range.c',
+  'scrub/reply.c',
+  'scrub/scanner.c',
+  'scrub/search.c',
+  'scrub/sieve.c',
+  'scrub/valve.c',
+  'scrub/wraps.c',
   c_args: strict, dependencies: broker_dependencies)
 broker = declare_dependency(link_with: broker_library, dependencies: broker_dependencies)

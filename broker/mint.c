@@ -1,7 +1,7 @@
 #include "broker/mint.h"
 
-#include "config/decision.h"
 #include "lib/net/loop.h"
+#include "policy/decision.h"
 
 enum {
     NAMED_COST = 2,    /* milliseconds: 500 a second */

@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "ca/authority.h"
-#include "config/policy.h"
+#include "credentials/ca/authority.h"
+#include "policy/policy.h"
 
 /* {0} is a full budget. */
 struct mint_budgets {

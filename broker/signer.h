@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "ca/authority.h"
-#include "role/role.h"
+#include "credentials/ca/authority.h"
+#include "worker/child_process.h"
 
 /* Starts with `key` at -1. */
 struct signer {

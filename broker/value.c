@@ -4,7 +4,7 @@
 
 #include "broker/aws/signing.h"
 #include "broker/keyring.h"
-#include "broker/pasted_key.h"
+#include "credentials/pasted_key.h"
 #include "lib/base/file.h"
 #include "lib/http/message.h"
 

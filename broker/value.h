@@ -1,8 +1,8 @@
 /* Turns what a source delivered into a secret's value. */
 #pragma once
 
-#include "broker/store/store.h"
-#include "config/policy.h"
+#include "credentials/store/store.h"
+#include "policy/policy.h"
 
 /* In milliseconds from now. */
 struct lifetime {

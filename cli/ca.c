@@ -1,10 +1,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "ca/stored.h"
 #include "cli/commands.h"
 #include "cli/installation.h"
-#include "cli/state.h"
+#include "config/state.h"
+#include "credentials/ca/stored.h"
 #include "lib/base/file.h"
 
 static const char help[] =

@@ -1,13 +1,13 @@
 #include <unistd.h>
 
+#include "cli/advice/warnings.h"
 #include "cli/commands.h"
 #include "cli/policy_folder.h"
-#include "config/limit.h"
 #include "config/preset.h"
-#include "config/warnings.h"
 #include "lib/base/encoding.h"
 #include "lib/base/file.h"
 #include "lib/net/roots.h"
+#include "policy/limit.h"
 
 static const char help[] =
     "usage: keyhole check [OPTION...]\n"

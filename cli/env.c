@@ -4,18 +4,18 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "ca/bundle.h"
 #include "cli/commands.h"
 #include "cli/installation.h"
 #include "cli/policy_folder.h"
-#include "cli/state.h"
 #include "cli/ticket/client.h"
 #include "cli/ticket/input.h"
-#include "config/destination.h"
 #include "config/preset.h"
+#include "config/state.h"
 #include "lib/base/encoding.h"
 #include "lib/base/file.h"
-#include "sandbox/client_setup.h"
+#include "lib/net/bundle.h"
+#include "lib/url/destination.h"
+#include "sandbox/files/client_setup.h"
 
 static const char help[] =
     "usage: keyhole env [OPTION...]\n"

@@ -3,10 +3,10 @@
 
 #include "cli/commands.h"
 #include "cli/policy_options.h"
-#include "config/inquiry.h"
-#include "config/method.h"
 #include "lib/base/encoding.h"
 #include "lib/base/file.h"
+#include "policy/inquiry.h"
+#include "policy/method.h"
 
 enum {
     SHOWN_LIMIT = 200,

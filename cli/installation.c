@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
-#include "ca/stored.h"
-#include "ca/supplied.h"
-#include "cli/state.h"
+#include "config/state.h"
+#include "credentials/ca/stored.h"
+#include "credentials/ca/supplied.h"
 
 bool installation_take_for_ca(struct installation *installation, struct arguments *arguments)
 {

@@ -4,10 +4,10 @@
  */
 #pragma once
 
-#include "ca/authority.h"
 #include "cli/arguments.h"
-#include "config/policy.h"
-#include "sandbox/words.h"
+#include "credentials/ca/authority.h"
+#include "lib/base/words.h"
+#include "policy/policy.h"
 
 #define DEFAULT_LISTEN "127.0.0.1:3128"
 #define CA_CERTIFICATE_LIMIT 8

@@ -6,13 +6,13 @@
 #include <unistd.h>
 
 #include "broker/broker.h"
-#include "broker/token/helper.h"
 #include "cli/commands.h"
 #include "cli/serve/gateway.h"
 #include "cli/verify/probe.h"
+#include "credentials/token/helper.h"
 #include "lib/base/spelling.h"
 #include "proxy/proxy.h"
-#include "sandbox/shim.h"
+#include "sandbox/runner/shim.h"
 
 struct command {
     const char *name;

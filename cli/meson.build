@@ -1,21 +1,81 @@
-cli_sources = files('arguments.c', 'ca.c', 'check.c', 'env.c', 'explain.c', 'installation.c',
-  'help.c', 'main.c', 'policy_folder.c', 'policy_options.c', 'process.c', 'reception.c', 'state.c')
-subdir('approve')
-subdir('changes')
-subdir('control')
-subdir('init')
-subdir('log')
-subdir('monitor')
-subdir('run')
-subdir('secret')
-subdir('serve')
-subdir('supervisor')
-subdir('ticket')
-subdir('verify')
+cli_dependencies = [broker, proxy, supervisor]
+cli_library = static_library('cli',
+  'arguments.c',
+  'ca.c',
+  'check.c',
+  'env.c',
+  'explain.c',
+  'help.c',
+  'installation.c',
+  'policy_folder.c',
+  'policy_options.c',
+  'advice/path_fold.c',
+  'advice/proposal.c',
+  'advice/proposal_yaml.c',
+  'advice/relays.c',
+  'advice/warnings.c',
+  'approve/approve.c',
+  'approve/dialogue.c',
+  'approve/display.c',
+  'approve/listing.c',
+  'approve/queue.c',
+  'approve/terminal.c',
+  'changes/apply.c',
+  'changes/diff.c',
+  'changes/session.c',
+  'changes/undo.c',
+  'init/ask.c',
+  'init/init.c',
+  'instances/instances.c',
+  'instances/reload.c',
+  'log/cells.c',
+  'log/entry.c',
+  'log/filter.c',
+  'log/gaps.c',
+  'log/log.c',
+  'log/moment.c',
+  'log/rows.c',
+  'log/source.c',
+  'log/totals.c',
+  'log/unfinished.c',
+  'run/bindings.c',
+  'run/flags.c',
+  'run/job.c',
+  'run/learn.c',
+  'run/patterns.c',
+  'run/prepare.c',
+  'run/reread.c',
+  'run/run.c',
+  'run/summary.c',
+  'secret/actions.c',
+  'secret/dotenv.c',
+  'secret/secret.c',
+  'serve/announcer.c',
+  'serve/fairness.c',
+  'serve/gateway.c',
+  'serve/interfaces.c',
+  'serve/listening.c',
+  'serve/monitoring.c',
+  'serve/port_identity.c',
+  'serve/serve.c',
+  'serve/systemd.c',
+  'serve/tickets.c',
+  'serve/unix_socket.c',
+  'ticket/client.c',
+  'ticket/command.c',
+  'ticket/event.c',
+  'ticket/input.c',
+  'ticket/issue.c',
+  'ticket/revoke.c',
+  'verify/checks.c',
+  'verify/decoys.c',
+  'verify/probe.c',
+  'verify/stage.c',
+  'verify/subject.c',
+  'verify/verify.c',
+  c_args: strict, dependencies: cli_dependencies)
+cli = declare_dependency(link_with: cli_library, dependencies: cli_dependencies)
 
-cli_library = static_library('cli', cli_sources,
-  c_args: strict, dependencies: [broker, proxy, sandbox])
-cli = declare_dependency(link_whole: cli_library, dependencies: [broker, proxy, sandbox])
-
-keyhole = executable('keyhole', sanitized ? ['sanitizer.c'] : [],
+cli_main = files('main.c')
+keyhole = executable('keyhole', cli_main, sanitized ? ['sanitizer.c'] : [],
   c_args: strict, dependencies: [cli, confine], install: true)

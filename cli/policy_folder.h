@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/policy_options.h"
-#include "sandbox/words.h"
+#include "lib/base/words.h"
 
 #define POLICY_FOLDER_LIMIT 1024 /* policies */
 #define POLICY_NAME_LIMIT 63

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "broker/store/update.h"
-#include "cli/state.h"
+#include "config/state.h"
+#include "credentials/store/update.h"
 #include "lib/base/file.h"
 
 enum {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "cli/arguments.h"
-#include "config/policy.h"
 #include "lib/base/buffer.h"
+#include "policy/policy.h"
 
 /* The lines of --help for these flags. */
 #define POLICY_OPTIONS_HELP                                                                        \

@@ -1,14 +1,14 @@
-#include "config/policy.h"
-#include "config/chain.h"
+#include "policy/policy.h"
+#include "policy/upstream_proxy.h"
 
 #include <stdlib.h>
 
-#include "config/graphql_policy.h"
-#include "config/learning.h"
-#include "config/limit.h"
 #include "config/preset.h"
-#include "config/rule_tunnels.h"
 #include "config/secret_draft.h"
+#include "policy/graphql_policy.h"
+#include "policy/learning.h"
+#include "policy/limit.h"
+#include "policy/rule_tunnels.h"
 
 /* Models think for minutes before their first byte. */
 static const struct timeouts default_timeouts = {

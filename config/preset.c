@@ -1,5 +1,5 @@
-#include "config/graphql_policy.h"
 #include "config/preset_draft.h"
+#include "policy/graphql_policy.h"
 
 /* A preset's "host" key. */
 struct host_terms {

@@ -1,7 +1,7 @@
 /* A preset's "credential": which secret it uses, if any, and what follows from that. */
-#include "config/graphql_policy.h"
 #include "config/preset_draft.h"
 #include "config/secret_draft.h"
+#include "policy/graphql_policy.h"
 
 struct credential {
     const struct node *names; /* a list, the preferred name first */

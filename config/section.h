@@ -2,7 +2,7 @@
 #pragma once
 
 #include "config/node.h"
-#include "config/rule_index.h"
+#include "policy/rule_index.h"
 
 /* The context of each section's reader. */
 struct policy_draft {

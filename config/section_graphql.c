@@ -1,6 +1,6 @@
-#include "config/graphql.h"
-#include "config/graphql_policy.h"
 #include "config/section.h"
+#include "policy/graphql.h"
+#include "policy/graphql_policy.h"
 
 struct graphql_policy {
     struct rule_index endpoints;

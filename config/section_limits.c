@@ -1,6 +1,6 @@
-#include "config/limit.h"
 #include "config/section.h"
 #include "lib/base/memory.h"
+#include "policy/limit.h"
 
 #define EXAMPLE "{rule: api.example.com, requests: 600, per: 1h}"
 

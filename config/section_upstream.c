@@ -1,6 +1,6 @@
-#include "config/chain.h"
-#include "config/decision.h"
 #include "config/secret_draft.h"
+#include "policy/decision.h"
+#include "policy/upstream_proxy.h"
 
 enum {
     DNS_PORT = 53

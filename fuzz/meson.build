@@ -1,18 +1,18 @@
 # {name: dependencies} for targets/NAME.c, whose seeds are in corpus/NAME.
 fuzz_targets = {
   'decision': [config],
-  'dotenv': [broker, declare_dependency(sources: files('../cli/secret/dotenv.c'))],
+  'dotenv': [cli],
   'graphql': [config],
-  'inquiry': [config, declare_dependency(sources: files('../config/library.c'))],
+  'inquiry': [config, declare_dependency(sources: files('../libkeyhole/library.c'))],
   'mask': [sandbox],
-  'monitor_request': [base, declare_dependency(sources: files('../cli/monitor/request.c'))],
+  'monitor_request': [supervisor],
   'path': [config],
-  'policy': [config],
-  'proposal': [config],
-  'question': [config, declare_dependency(sources: files('../role/question.c'))],
+  'policy': [cli],
+  'proposal': [cli],
+  'question': [ipc],
   'rule': [config],
-  'store': [broker],
-  'ticket': [ticket],
+  'store': [credentials],
+  'ticket': [policy],
   'url': [config],
 }
 subdir('targets')

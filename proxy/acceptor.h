@@ -1,8 +1,8 @@
 /* The proxy's listening sockets. The first worker accepts, and deals connections out in turn. */
 #pragma once
 
+#include "ipc/listener.h"
 #include "proxy/proxy.h"
-#include "role/listener.h"
 
 /* Takes the descriptor. */
 MUST_CHECK bool acceptor_add(struct proxy *proxy, struct listener listener, struct error *error);

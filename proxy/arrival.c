@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 
 #include "lib/base/file.h"
-#include "lib/net/envelope.h"
+#include "lib/net/outer_tls.h"
 #include "proxy/balancer_header.h"
 #include "proxy/client.h"
 

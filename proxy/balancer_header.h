@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "config/address.h"
+#include "lib/url/address.h"
 
 enum {
     BALANCER_HEADER_LIMIT = 4096, /* version 2 allows 64 KiB, but a header fits in one segment */

@@ -13,7 +13,7 @@
 #include "proxy/proxy.h"
 #include "proxy/socks.h"
 #include "proxy/tunnel.h"
-#include "role/tenant.h"
+#include "worker/tenant.h"
 
 enum state {
     STATE_IDENTIFY,

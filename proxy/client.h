@@ -1,8 +1,8 @@
 /* One accepted connection: identifies its protocol, and runs its codec or starts its tunnel. */
 #pragma once
 
-#include "role/gate.h"
-#include "role/worker.h"
+#include "worker/gate.h"
+#include "worker/worker.h"
 
 /* Each takes a connected socket: from the proxy's own port, or one that stands in for an origin. */
 void client_accept_explicit(struct worker *worker, int descriptor, SSL *envelope,

@@ -1,8 +1,8 @@
 /* The DNS stub's messages (RFC 1035 section 4.1). dns_stub.c carries them. */
 #include "proxy/dns_stub.h"
 
-#include "config/rule_tunnels.h"
 #include "lib/base/reader.h"
+#include "policy/rule_tunnels.h"
 
 enum {
     FLAG_RESPONSE = 0x8000,

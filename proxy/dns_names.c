@@ -3,9 +3,9 @@
 #include <sodium.h>
 #include <stdlib.h>
 
-#include "config/decision.h"
 #include "lib/base/memory.h"
 #include "lib/net/loop.h"
+#include "policy/decision.h"
 
 enum {
     NAME_LIMIT = 1024,

@@ -5,9 +5,9 @@
  */
 #pragma once
 
-#include "config/destination.h"
-#include "config/policy.h"
 #include "lib/base/cache.h"
+#include "lib/url/destination.h"
+#include "policy/policy.h"
 
 /* {0} remembers nothing yet. */
 struct dns_names {

@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "config/policy.h"
 #include "lib/base/buffer.h"
 #include "lib/net/loop.h"
+#include "policy/policy.h"
 
 /* A longer datagram is a format error, and a longer query over TCP ends its connection. */
 #define DNS_QUERY_LIMIT 1232

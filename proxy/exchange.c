@@ -1,11 +1,11 @@
 #include "proxy/exchange.h"
 
+#include "filter/exchange.h"
+#include "filter/hold.h"
+#include "filter/meter.h"
+#include "proxy/connection_slot.h"
 #include "proxy/refusal.h"
-#include "proxy/seat.h"
 #include "proxy/unbound.h"
-#include "role/exchange.h"
-#include "role/hold.h"
-#include "role/meter.h"
 
 struct proxy_exchange {
     struct exchange exchange;

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "proxy/route.h"
-#include "role/worker.h"
+#include "worker/worker.h"
 
 /* Links `client` to a new exchange. `route` must last until the head has been sent. */
 void proxy_exchange_open(struct worker *worker, const struct route *route, struct http_end *client);

@@ -2,7 +2,7 @@
 
 #include "proxy/exchange.h"
 #include "proxy/password.h"
-#include "role/tenant.h"
+#include "worker/tenant.h"
 
 enum state {
     STATE_HEAD,     /* between exchanges */

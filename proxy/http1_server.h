@@ -4,7 +4,7 @@
 #include "lib/http/http1_parser.h"
 #include "lib/http/http1_writer.h"
 #include "proxy/route.h"
-#include "role/worker.h"
+#include "worker/worker.h"
 
 enum http1_server_result {
     HTTP1_SERVER_WAITING,

@@ -4,7 +4,7 @@
 #include <openssl/err.h>
 #include <stdlib.h>
 
-#include "ca/authority.h"
+#include "credentials/ca/authority.h"
 #include "lib/net/tls.h"
 
 enum {

@@ -6,9 +6,9 @@
 
 #include <openssl/ssl.h>
 
-#include "config/destination.h"
 #include "lib/base/cache.h"
-#include "role/worker.h"
+#include "lib/url/destination.h"
+#include "worker/worker.h"
 
 /* Shared by the workers, so that a session resumes on any of them. */
 struct interception {

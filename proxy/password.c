@@ -2,7 +2,7 @@
 
 #include "lib/base/encoding.h"
 #include "proxy/exchange.h"
-#include "role/tenant.h"
+#include "worker/tenant.h"
 
 /* RFC 7617 section 2. The password points into `decoded`. */
 static struct failure read_basic(struct slice credentials, struct buffer *decoded,

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "proxy/route.h"
-#include "role/worker.h"
+#include "worker/worker.h"
 
 /* Whether the client must show a ticket before it names a destination. */
 static inline bool password_is_needed(const struct worker *worker, const struct route *route)

@@ -2,10 +2,10 @@
 
 #include <sys/resource.h>
 
-#include "config/rule_tunnels.h"
 #include "lib/base/file.h"
 #include "lib/base/reader.h"
-#include "lib/net/envelope.h"
+#include "lib/net/outer_tls.h"
+#include "policy/rule_tunnels.h"
 #include "proxy/acceptor.h"
 #include "proxy/arrival.h"
 #include "proxy/client.h"

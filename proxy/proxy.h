@@ -1,12 +1,12 @@
 /* The proxy: the process that parses what agents send. It holds no secret and no CA key. */
 #pragma once
 
-#include "proxy/admission.h"
+#include "ipc/admission.h"
+#include "proxy/connection_slot.h"
 #include "proxy/leaves.h"
 #include "proxy/record_budget.h"
-#include "proxy/seat.h"
-#include "role/delegate.h"
-#include "role/role.h"
+#include "worker/child_process.h"
+#include "worker/delegate.h"
 
 struct proxy {
     struct role role;

@@ -1,7 +1,7 @@
 /* Bounds how many refused connections are listed, so that a port scan hides no refused request. */
 #pragma once
 
-#include "config/address.h"
+#include "lib/url/address.h"
 
 enum {
     RECORD_BURST = 128,

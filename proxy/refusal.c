@@ -2,10 +2,10 @@
 
 #include <inttypes.h>
 
-#include "config/decision.h"
-#include "config/unbound.h"
 #include "lib/base/encoding.h"
 #include "lib/base/memory.h"
+#include "policy/decision.h"
+#include "policy/unbound.h"
 
 enum {
     SHOWN_PATH_LIMIT = 256,

@@ -1,9 +1,9 @@
 /* What a client is told when keyhole answers in the origin's place. No I/O. */
 #pragma once
 
-#include "config/destination.h"
-#include "lib/audit/record.h"
+#include "ipc/audit_record.h"
 #include "lib/http/end.h"
+#include "lib/url/destination.h"
 
 /* Each client shows its user one part of a failed reply, and drops the rest. */
 enum refusal_form {

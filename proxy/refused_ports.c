@@ -1,9 +1,9 @@
 #include "proxy/refused_ports.h"
 
-#include "config/decision.h"
-#include "config/rule_tunnels.h"
 #include "lib/base/file.h"
 #include "lib/net/socket.h"
+#include "policy/decision.h"
+#include "policy/rule_tunnels.h"
 #include "proxy/reset.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* Reads the TCP reset with which a kernel refuses a connection. No I/O. */
 #pragma once
 
-#include "config/address.h"
+#include "lib/url/address.h"
 
 /*
  * Gives the port that was dialled, or false for any other packet. `packet` is as a raw socket has

@@ -1,6 +1,6 @@
 #include "proxy/route.h"
 
-#include "config/url.h"
+#include "lib/url/url.h"
 
 static const struct failure fine = {0};
 

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "config/decision.h"
 #include "lib/http/end.h"
+#include "policy/decision.h"
 
 /* What a client's connection says about where its requests go. */
 struct route {

@@ -1,7 +1,7 @@
 /* A SOCKS5 server's messages (RFC 1928 and 1929), for CONNECT only. No I/O. */
 #pragma once
 
-#include "config/destination.h"
+#include "lib/url/destination.h"
 
 #define SOCKS_VERSION 5
 

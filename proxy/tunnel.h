@@ -6,7 +6,7 @@
 #pragma once
 
 #include "proxy/route.h"
-#include "role/worker.h"
+#include "worker/worker.h"
 
 /* How the client asked, and so how it is told the outcome. */
 enum tunnel_entrance {

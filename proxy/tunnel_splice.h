@@ -8,8 +8,8 @@
 
 #include "lib/base/buffer.h"
 #include "lib/base/refusal.h"
-#include "lib/net/envelope.h"
 #include "lib/net/loop.h"
+#include "lib/net/outer_tls.h"
 
 /* One of the two sockets, and what is on its way to it. */
 struct splice_side {

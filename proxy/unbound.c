@@ -1,8 +1,8 @@
 #include "proxy/unbound.h"
 
-#include "config/unbound.h"
-#include "role/credential.h"
-#include "role/review.h"
+#include "filter/credential.h"
+#include "filter/review.h"
+#include "policy/unbound.h"
 
 static struct slice keep_name(struct exchange *exchange, struct slice text)
 {

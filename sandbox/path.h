@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "lib/base/error.h"
-#include "sandbox/words.h"
+#include "lib/base/words.h"
 
 /* Whether `path` is `folder` or lies under it. Both are canonical. */
 bool path_is_within(const char *path, const char *folder);

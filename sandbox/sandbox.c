@@ -10,9 +10,9 @@
 #include <unistd.h>
 
 #include "lib/base/file.h"
-#include "sandbox/bubblewrap.h"
-#include "sandbox/channel.h"
-#include "sandbox/devices.h"
+#include "sandbox/files/devices.h"
+#include "sandbox/runner/bubblewrap.h"
+#include "sandbox/runner/channel.h"
 
 enum {
     COMPLAINT_LIMIT = 64 * 1024,

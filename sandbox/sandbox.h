@@ -8,9 +8,9 @@
  */
 #pragma once
 
-#include "sandbox/gateway.h"
-#include "sandbox/launch.h"
-#include "sandbox/view.h"
+#include "sandbox/files/view.h"
+#include "sandbox/network/gateway.h"
+#include "sandbox/runner/launch.h"
 
 struct sandbox;
 

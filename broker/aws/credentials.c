@@ -1,6 +1,6 @@
 #include "broker/aws/credentials.h"
 
-#include "broker/token/json.h"
+#include "credentials/token/json.h"
 
 struct aws_credentials aws_credentials_split(struct slice value)
 {

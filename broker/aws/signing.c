@@ -5,8 +5,8 @@
 #include "broker/aws/authorization.h"
 #include "broker/aws/chunks.h"
 #include "broker/aws/signature.h"
+#include "filter/credential.h"
 #include "lib/base/encoding.h"
-#include "role/credential.h"
 
 #define DATE_FIELD SLICE("x-amz-date")
 #define PAYLOAD_FIELD SLICE("x-amz-content-sha256")

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "config/policy.h"
+#include "policy/policy.h"
 
 /* Whether `half` is one of the secret's `users`; or, if it lists none, has the shape of a name. */
 bool basic_half_is_name(const struct secret *secret, struct slice half);

@@ -5,7 +5,7 @@
 
 #include "broker/request/place.h"
 #include "lib/base/encoding.h"
-#include "role/json.h"
+#include "lib/http/json_text.h"
 
 /* A place whose pointer has led to the value at hand. */
 struct trail {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "broker/request/rewrite.h"
-#include "role/credential.h"
+#include "filter/credential.h"
 
 /* Goes through the places of one kind that some secrets have. */
 struct place_walk {

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "config/decision.h"
 #include "lib/http/end.h"
+#include "policy/decision.h"
 
 /* Of a body that has to be read whole, and of one that is only hashed. Bedrock takes 25 MB. */
 #define REWRITE_BODY_LIMIT ((size_t)1024 * 1024)

@@ -1,8 +1,8 @@
 /* Finds secrets in text, in the forms that an origin might echo them. No I/O. */
 #pragma once
 
-#include "config/policy.h"
 #include "lib/base/buffer.h"
+#include "policy/policy.h"
 
 struct scrub_value {
     struct slice value; /* not empty, and with no control character but tab */

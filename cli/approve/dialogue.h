@@ -1,7 +1,7 @@
 /* keyhole approve on a terminal: shows one waiting request at a time, and takes the answer. */
 #pragma once
 
-#include "cli/control/instances.h"
+#include "cli/instances/instances.h"
 
 bool dialogue_is_possible(void);
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "cli/control/request.h"
+#include "supervisor/control/request.h"
 
 struct display {
     size_t columns;

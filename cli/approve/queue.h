@@ -1,8 +1,8 @@
 /* The requests that wait in other processes. These calls turn the loop until they have a reply. */
 #pragma once
 
-#include "cli/control/instances.h"
-#include "cli/control/request.h"
+#include "cli/instances/instances.h"
+#include "supervisor/control/request.h"
 
 /* A request's place in some instance's queue. It lasts until the loop next turns. */
 struct queue_entry {

@@ -6,10 +6,10 @@
 #include "cli/commands.h"
 #include "lib/base/encoding.h"
 #include "lib/base/file.h"
-#include "sandbox/confined.h"
-#include "sandbox/git/values.h"
 #include "sandbox/path.h"
+#include "sandbox/runner/confined.h"
 #include "sandbox/workspace/apply.h"
+#include "sandbox/workspace/git/values.h"
 #include "sandbox/workspace/summary.h"
 
 static const char help[] =

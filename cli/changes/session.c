@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
-#include "cli/state.h"
+#include "config/state.h"
 #include "lib/base/file.h"
 #include "sandbox/path.h"
 #include "sandbox/workspace/finish.h"

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cli/arguments.h"
-#include "sandbox/keys/mask.h"
+#include "sandbox/workspace/keys/mask.h"
 #include "sandbox/workspace/storage.h"
 
 #define NAME_HELP "  --name NAME          the held changes of `run --review --name NAME`\n"

@@ -7,10 +7,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "cli/process.h"
-#include "cli/state.h"
+#include "config/state.h"
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
+#include "supervisor/process.h"
 
 enum {
     ANSWER_LIMIT = 1 << 20,

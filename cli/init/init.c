@@ -7,8 +7,8 @@
 #include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/init/ask.h"
-#include "cli/state.h"
 #include "config/preset.h"
+#include "config/state.h"
 #include "lib/base/encoding.h"
 #include "lib/base/file.h"
 

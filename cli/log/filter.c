@@ -1,7 +1,7 @@
 #include "cli/log/filter.h"
 
 #include "cli/log/moment.h"
-#include "lib/audit/record.h"
+#include "ipc/audit_record.h"
 
 static void add_choice(struct filter_choices *choices, struct slice text,
                        const struct arguments *arguments)

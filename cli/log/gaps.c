@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "cli/log/moment.h"
-#include "lib/audit/record.h"
+#include "ipc/audit_record.h"
 
 static void add_unlisted(struct gaps *gaps, uint64_t count)
 {

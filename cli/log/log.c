@@ -4,6 +4,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "cli/advice/proposal.h"
 #include "cli/commands.h"
 #include "cli/log/filter.h"
 #include "cli/log/gaps.h"
@@ -11,11 +12,10 @@
 #include "cli/log/source.h"
 #include "cli/log/totals.h"
 #include "cli/log/unfinished.h"
-#include "cli/supervisor/audit_file.h"
-#include "config/proposal.h"
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
 #include "lib/base/refusal.h"
+#include "supervisor/audit_file.h"
 
 enum {
     WARNING_LIMIT = 10,

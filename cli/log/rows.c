@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <time.h>
 
-#include "config/destination.h"
 #include "lib/base/memory.h"
+#include "lib/url/destination.h"
 
 enum {
     DATE_WIDTH = 10,

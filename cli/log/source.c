@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "lib/audit/files.h"
+#include "ipc/audit_files.h"
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
 

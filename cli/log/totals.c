@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
-#include "config/destination.h"
 #include "lib/base/encoding.h"
 #include "lib/base/memory.h"
+#include "lib/url/destination.h"
 
 enum {
     /* Refused hosts cost an agent nothing, so they cannot use up the room of allowed ones. */

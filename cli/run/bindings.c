@@ -7,10 +7,10 @@
 #include <sys/stat.h>
 
 #include "broker/value.h"
-#include "cli/state.h"
+#include "config/state.h"
 #include "lib/base/file.h"
 #include "lib/base/forked.h"
-#include "sandbox/keys/bindings.h"
+#include "sandbox/workspace/keys/bindings.h"
 
 struct job {
     const struct policy *policy;

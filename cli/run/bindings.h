@@ -1,8 +1,8 @@
 /* Tells the masker which values are the policy's secrets, without this process holding one. */
 #pragma once
 
-#include "cli/supervisor/sources.h"
 #include "lib/base/buffer.h"
+#include "supervisor/sources.h"
 
 /*
  * Adds the bytes for `struct masker`; none for a policy without secrets. Files and the store are

@@ -1,8 +1,8 @@
 /* What `run --learn` tells the user. All of it goes to standard error. */
 #pragma once
 
-#include "config/proposal.h"
-#include "lib/audit/record.h"
+#include "cli/advice/proposal.h"
+#include "ipc/audit_record.h"
 
 /* Before the command starts. */
 void learn_announce(void);

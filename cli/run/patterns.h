@@ -2,8 +2,8 @@
  */
 #pragma once
 
-#include "sandbox/view.h"
-#include "sandbox/words.h"
+#include "lib/base/words.h"
+#include "sandbox/files/view.h"
 
 /* As in gitignore(5), a name alone matches at any depth, and a path starts at the working folder.
  */

@@ -2,20 +2,20 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cli/control/server.h"
 #include "cli/run/bindings.h"
 #include "cli/run/patterns.h"
 #include "cli/run/run.h"
-#include "cli/state.h"
+#include "config/state.h"
 #include "lib/base/file.h"
-#include "sandbox/environment.h"
-#include "sandbox/exposure.h"
-#include "sandbox/git/repository.h"
-#include "sandbox/libraries.h"
+#include "sandbox/files/exposure.h"
+#include "sandbox/files/libraries.h"
+#include "sandbox/files/survey.h"
 #include "sandbox/path.h"
-#include "sandbox/survey.h"
+#include "sandbox/runner/environment.h"
+#include "sandbox/workspace/git/repository.h"
 #include "sandbox/workspace/storage.h"
 #include "sandbox/workspace/workspace.h"
+#include "supervisor/control/server.h"
 
 static bool load_policy(struct run *run, struct error *error)
 {

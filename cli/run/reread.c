@@ -3,11 +3,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cli/state.h"
-#include "sandbox/drift.h"
-#include "sandbox/exposure.h"
-#include "sandbox/gateway.h"
-#include "sandbox/survey.h"
+#include "config/state.h"
+#include "sandbox/files/exposure.h"
+#include "sandbox/files/survey.h"
+#include "sandbox/network/drift.h"
+#include "sandbox/network/gateway.h"
 
 /* Hard links are not searched for: the command could make that search fail, and so keep its rules.
  */

@@ -6,8 +6,8 @@
 #pragma once
 
 #include "cli/policy_options.h"
-#include "sandbox/view.h"
-#include "sandbox/words.h"
+#include "lib/base/words.h"
+#include "sandbox/files/view.h"
 
 struct reread {
     const struct policy_options *options;

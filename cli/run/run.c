@@ -5,17 +5,17 @@
 #include <stdlib.h>
 
 #include "cli/commands.h"
-#include "cli/control/server.h"
 #include "cli/run/job.h"
 #include "cli/run/learn.h"
 #include "cli/run/reread.h"
 #include "cli/run/run.h"
 #include "cli/run/summary.h"
-#include "cli/state.h"
-#include "cli/supervisor/supervisor.h"
+#include "config/state.h"
 #include "lib/base/file.h"
-#include "sandbox/hint.h"
+#include "sandbox/files/hint.h"
 #include "sandbox/workspace/workspace.h"
+#include "supervisor/control/server.h"
+#include "supervisor/supervisor.h"
 
 enum {
     NAME_WIDTH = 48,

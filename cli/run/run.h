@@ -3,7 +3,7 @@
 
 #include "cli/run/job.h"
 #include "cli/run/summary.h"
-#include "cli/supervisor/supervisor.h"
+#include "supervisor/supervisor.h"
 
 struct run {
     /* From the flags. */

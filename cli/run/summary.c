@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "config/decision.h"
-#include "config/unbound.h"
 #include "lib/base/encoding.h"
 #include "lib/base/memory.h"
+#include "policy/decision.h"
+#include "policy/unbound.h"
 
 enum {
     METHOD_WIDTH = 16,

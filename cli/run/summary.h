@@ -1,7 +1,7 @@
 /* What `run` keeps while the command owns the terminal, to tell the user afterwards. */
 #pragma once
 
-#include "lib/audit/record.h"
+#include "ipc/audit_record.h"
 
 enum {
     SUMMARY_LINE_LIMIT = 8,

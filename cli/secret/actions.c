@@ -4,11 +4,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "broker/pasted_key.h"
-#include "broker/store/prompt.h"
-#include "broker/store/store.h"
-#include "broker/store/update.h"
 #include "cli/secret/dotenv.h"
+#include "credentials/pasted_key.h"
+#include "credentials/store/prompt.h"
+#include "credentials/store/store.h"
+#include "credentials/store/update.h"
 #include "lib/base/file.h"
 
 bool action_init(const struct secret_request *request, struct error *error)

@@ -1,7 +1,7 @@
 /* What `keyhole secret` does once its arguments are checked. Only names are ever printed. */
 #pragma once
 
-#include "broker/store/format.h"
+#include "credentials/store/format.h"
 
 struct secret_request {
     const char *state_folder;

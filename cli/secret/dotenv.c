@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "broker/store/format.h"
+#include "credentials/store/format.h"
 
 #define BYTE_ORDER_MARK SLICE("\xef\xbb\xbf")
 #define NOT_EXPANDED "$ and ` are not expanded; write the value itself, in single quotes"

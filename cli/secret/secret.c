@@ -4,7 +4,7 @@
 #include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/secret/actions.h"
-#include "cli/state.h"
+#include "config/state.h"
 #include "lib/base/confine.h"
 #include "lib/base/memory.h"
 

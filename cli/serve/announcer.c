@@ -1,6 +1,6 @@
 #include "cli/serve/announcer.h"
 
-#include "lib/ticket/ticket.h"
+#include "policy/ticket/ticket.h"
 
 enum {
     QUIET = 5 * 1000, /* milliseconds between lines: an agent can ask and withdraw without end */

@@ -1,7 +1,7 @@
 /* Tells whoever reads serve's output that a request waits for approval. */
 #pragma once
 
-#include "cli/supervisor/approvals.h"
+#include "supervisor/approvals.h"
 
 /* {0} until it is started. It must outlive the queue. */
 struct announcer {

@@ -2,8 +2,8 @@
 
 #include <sys/resource.h>
 
-#include "cli/supervisor/memory_limit.h"
-#include "config/limit.h"
+#include "policy/limit.h"
+#include "supervisor/memory_limit.h"
 
 #define MEMORY_MOST ((uint64_t)1 << 40)
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cli/arguments.h"
-#include "cli/supervisor/supervisor.h"
+#include "supervisor/supervisor.h"
 
 #define FAIRNESS_HELP                                                                              \
     "  --tenant-connections N\n"                                                                   \

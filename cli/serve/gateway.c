@@ -2,8 +2,8 @@
 
 #include "cli/arguments.h"
 #include "cli/commands.h"
-#include "sandbox/interface/diversion.h"
-#include "sandbox/interface/interface.h"
+#include "sandbox/network/interface/diversion.h"
+#include "sandbox/network/interface/interface.h"
 
 static const char help[] = "usage: keyhole gateway remove IFACE\n"
                            "\n"

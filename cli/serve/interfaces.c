@@ -4,12 +4,12 @@
 #include <sys/socket.h>
 
 #include "cli/policy_folder.h"
-#include "config/rule_index.h"
-#include "config/rule_tunnels.h"
-#include "sandbox/drift.h"
-#include "sandbox/gateway.h"
-#include "sandbox/interface/diversion.h"
-#include "sandbox/interface/interface.h"
+#include "policy/rule_index.h"
+#include "policy/rule_tunnels.h"
+#include "sandbox/network/drift.h"
+#include "sandbox/network/gateway.h"
+#include "sandbox/network/interface/diversion.h"
+#include "sandbox/network/interface/interface.h"
 
 static bool add(struct interfaces *interfaces, const char *name, const char *policy,
                 struct error *error)

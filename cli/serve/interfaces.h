@@ -4,7 +4,7 @@
 #include <net/if.h>
 
 #include "cli/arguments.h"
-#include "cli/supervisor/supervisor.h"
+#include "supervisor/supervisor.h"
 
 #define INTERFACE_LIMIT 64
 

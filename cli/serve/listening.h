@@ -6,7 +6,7 @@
 #include "cli/serve/port_identity.h"
 #include "cli/serve/systemd.h"
 #include "cli/serve/unix_socket.h"
-#include "cli/supervisor/supervisor.h"
+#include "supervisor/supervisor.h"
 
 #define LISTENING_HELP                                                                             \
     "  --listen WHERE       ADDR:PORT, unix:PATH, or systemd for the sockets that it passes;\n"    \

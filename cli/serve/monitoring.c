@@ -2,9 +2,9 @@
 
 #include <signal.h>
 
-#include "cli/monitor/server.h"
 #include "config/node.h"
 #include "lib/net/socket.h"
+#include "supervisor/monitor/server.h"
 
 /* As in a policy, except that it may be zero. */
 static bool read_delay(struct slice text, uint32_t *milliseconds, struct error *error)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/arguments.h"
-#include "cli/supervisor/supervisor.h"
+#include "supervisor/supervisor.h"
 
 #define MONITORING_HELP                                                                            \
     "  --metrics ADDR:PORT  answer /metrics (Prometheus), /healthz and /readyz there\n"            \

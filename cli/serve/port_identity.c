@@ -4,10 +4,10 @@
 #include <openssl/pem.h>
 #include <sys/mman.h>
 
-#include "ca/supplied.h"
+#include "credentials/ca/supplied.h"
 #include "lib/base/file.h"
 #include "lib/base/forked.h"
-#include "lib/net/envelope.h"
+#include "lib/net/outer_tls.h"
 
 enum {
     PEM_LIMIT = 64 * 1024,

@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "ca/authority.h"
 #include "cli/arguments.h"
+#include "credentials/ca/authority.h"
 
 /* {0} has neither flag. It lives in its owner. */
 struct port_identity {

@@ -2,7 +2,6 @@
 #include <signal.h>
 
 #include "cli/commands.h"
-#include "cli/control/server.h"
 #include "cli/installation.h"
 #include "cli/policy_folder.h"
 #include "cli/serve/announcer.h"
@@ -11,10 +10,11 @@
 #include "cli/serve/listening.h"
 #include "cli/serve/monitoring.h"
 #include "cli/serve/tickets.h"
-#include "cli/supervisor/supervisor.h"
 #include "lib/base/file.h"
 #include "lib/net/socket.h"
-#include "role/trimmer.h"
+#include "supervisor/control/server.h"
+#include "supervisor/supervisor.h"
+#include "worker/trimmer.h"
 
 static const char help[] =
     "usage: keyhole serve [OPTION...]\n"

@@ -3,7 +3,7 @@
 
 #include <sys/un.h>
 
-#include "config/address.h"
+#include "lib/url/address.h"
 
 enum {
     SYSTEMD_FIRST_DESCRIPTOR = 3,

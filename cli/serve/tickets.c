@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cli/state.h"
-#include "cli/ticket/files.h"
+#include "config/state.h"
 #include "lib/base/memory.h"
+#include "supervisor/ticket_files.h"
 
 bool tickets_take(struct tickets *tickets, struct arguments *arguments)
 {

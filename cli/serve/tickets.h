@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/arguments.h"
-#include "lib/ticket/key.h"
+#include "policy/ticket/key.h"
 
 #define TICKETS_HELP                                                                               \
     "  --tickets            serve only clients whose proxy password is a ticket, each under the\n" \

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 
 #include "cli/policy_folder.h"
-#include "cli/state.h"
-#include "cli/ticket/files.h"
 #include "cli/ticket/input.h"
-#include "lib/audit/record.h"
+#include "config/state.h"
+#include "ipc/audit_record.h"
+#include "supervisor/ticket_files.h"
 
 bool client_ticket_take(struct client_ticket *client, struct arguments *arguments)
 {

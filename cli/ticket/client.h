@@ -3,7 +3,7 @@
 
 #include "cli/installation.h"
 #include "cli/policy_options.h"
-#include "lib/ticket/ticket.h"
+#include "policy/ticket/ticket.h"
 
 #define CLIENT_TICKET_HELP                                                                         \
     "  --policies DIR       in place of -c: the one there that the ticket names\n"                 \

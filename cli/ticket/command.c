@@ -2,12 +2,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "cli/state.h"
 #include "cli/ticket/actions.h"
-#include "cli/ticket/files.h"
 #include "cli/ticket/input.h"
-#include "lib/audit/record.h"
+#include "config/state.h"
+#include "ipc/audit_record.h"
 #include "lib/base/confine.h"
+#include "supervisor/ticket_files.h"
 
 static const char help[] =
     "usage: keyhole ticket issue --policy NAME --name WHO --ttl TIME [--audit FILE]\n"

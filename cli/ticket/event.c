@@ -3,8 +3,8 @@
 #include <pwd.h>
 #include <unistd.h>
 
-#include "cli/supervisor/audit_file.h"
-#include "lib/audit/record.h"
+#include "ipc/audit_record.h"
+#include "supervisor/audit_file.h"
 
 static struct audit_actor identify_self(void)
 {

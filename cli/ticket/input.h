@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/arguments.h"
-#include "lib/ticket/ticket.h"
+#include "policy/ticket/ticket.h"
 
 /* Fails as bad usage, without quoting it, if any argument holds a ticket. */
 void ticket_refuse_in_arguments(const struct arguments *arguments);

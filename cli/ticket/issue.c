@@ -3,12 +3,12 @@
 #include <unistd.h>
 
 #include "cli/policy_folder.h"
-#include "cli/state.h"
 #include "cli/ticket/actions.h"
 #include "cli/ticket/event.h"
-#include "cli/ticket/files.h"
-#include "lib/audit/record.h"
+#include "config/state.h"
+#include "ipc/audit_record.h"
 #include "lib/base/file.h"
+#include "supervisor/ticket_files.h"
 
 #define DAY UINT64_C(86400000) /* milliseconds */
 #define LONGEST_DAYS 366

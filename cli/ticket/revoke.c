@@ -5,15 +5,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/control/instances.h"
-#include "cli/state.h"
+#include "cli/instances/instances.h"
 #include "cli/ticket/actions.h"
 #include "cli/ticket/event.h"
-#include "cli/ticket/files.h"
 #include "cli/ticket/input.h"
-#include "lib/audit/record.h"
+#include "config/state.h"
+#include "ipc/audit_record.h"
 #include "lib/base/encoding.h"
 #include "lib/base/file.h"
+#include "supervisor/ticket_files.h"
 
 enum {
     CONFIRMATION_PATIENCE = 30 * 1000, /* milliseconds */

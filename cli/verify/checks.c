@@ -8,7 +8,7 @@
 #include "cli/verify/probe.h"
 #include "lib/base/buffer.h"
 #include "lib/net/loop.h"
-#include "sandbox/gateway.h"
+#include "sandbox/network/gateway.h"
 
 enum {
     RETRY_PAUSE = 20, /* milliseconds */

@@ -13,9 +13,9 @@
 #include "lib/base/file.h"
 #include "lib/net/socket.h"
 #include "proxy/dns_stub.h"
-#include "sandbox/bubblewrap.h"
-#include "sandbox/namespaces.h"
-#include "sandbox/routes.h"
+#include "sandbox/network/routes.h"
+#include "sandbox/runner/bubblewrap.h"
+#include "sandbox/runner/namespaces.h"
 
 enum {
     PORT_DNS = 53,

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "config/policy.h"
+#include "policy/policy.h"
 
 /* Addresses for documentation (RFC 5737, RFC 3849). The DNS decoy gives the first for any name. */
 #define DECOY_IPV4 "203.0.113.1"

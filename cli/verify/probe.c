@@ -15,7 +15,7 @@
 #include "lib/base/file.h"
 #include "lib/net/socket.h"
 #include "proxy/dns_names.h"
-#include "sandbox/gateway.h"
+#include "sandbox/network/gateway.h"
 
 enum {
     PORT_HTTP = 80,

@@ -4,10 +4,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "cli/state.h"
 #include "cli/verify/probe.h"
+#include "config/state.h"
 #include "lib/base/file.h"
-#include "sandbox/libraries.h"
+#include "sandbox/files/libraries.h"
 
 enum {
     OPEN_FOLDER_LIMIT = 16,

@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "cli/verify/decoys.h"
-#include "sandbox/words.h"
+#include "lib/base/words.h"
 
 #define SUBJECT_PATIENCE 20000 /* milliseconds */
 

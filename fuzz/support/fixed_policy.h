@@ -1,7 +1,7 @@
 /* For targets whose input is traffic, and whose policy is a constant. */
 #pragma once
 
-#include "config/policy.h"
+#include "policy/policy.h"
 
 static inline struct policy *fixed_policy(const char *text)
 {

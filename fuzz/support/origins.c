@@ -5,7 +5,7 @@
 #include "fuzz/fuzz.h"
 #include "fuzz/support/stand_in.h"
 #include "lib/net/http1_client.h"
-#include "lib/net/upstream.h"
+#include "worker/upstream.h"
 
 enum {
     ECHO_BUDGET = 1024 * 1024, /* for all of one input's replies */

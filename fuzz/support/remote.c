@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 
 #include "lib/base/file.h"
-#include "tests/unit/net/namespace.h"
+#include "tests/unit/support/namespace.h"
 
 /* Before the fuzzer starts a thread, after which the kernel would refuse. */
 __attribute__((constructor)) static void isolate(void)

@@ -5,11 +5,11 @@
 
 #include "broker/broker.h"
 #include "broker/exchange.h"
+#include "filter/exchange.h"
 #include "fuzz/fuzz.h"
 #include "fuzz/support/fixed_policy.h"
 #include "fuzz/support/stand_in.h"
 #include "proxy/proxy.h"
-#include "role/exchange.h"
 
 static struct loop *loop;
 static struct timer tick;

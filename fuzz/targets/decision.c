@@ -3,10 +3,10 @@
  * a host that its rule names. The input is four lines: a method, a URL, an allowing rule, and a
  * rule that is tried under both deny and ask.
  */
-#include "config/decision.h"
-#include "config/rule.h"
-#include "config/url.h"
+#include "policy/decision.h"
 #include "fuzz/fuzz.h"
+#include "lib/url/url.h"
+#include "policy/rule.h"
 
 /* Adds one line of YAML: `key`, and the rule in single quotes. */
 static void write_rule(struct buffer *text, const char *key, const struct rule *rule)

@@ -4,10 +4,10 @@
  */
 #include "proxy/dns_stub.h"
 
-#include "config/rule_tunnels.h"
 #include "fuzz/fuzz.h"
 #include "fuzz/support/fixed_policy.h"
 #include "lib/base/reader.h"
+#include "policy/rule_tunnels.h"
 
 enum {
     DATAGRAM_LIMIT = 512, /* RFC 1035 section 2.3.4 */

@@ -13,7 +13,7 @@
 #include "fuzz/support/roles.h"
 #include "lib/base/encoding.h"
 #include "lib/base/reader.h"
-#include "tests/unit/net/namespace.h"
+#include "tests/unit/support/namespace.h"
 
 enum {
     INPUT_LIMIT = 16 * 1024,

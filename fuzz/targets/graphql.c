@@ -1,5 +1,5 @@
 /* No permitted document hides a mutation that is put before it or after it. */
-#include "config/graphql.h"
+#include "policy/graphql.h"
 #include "fuzz/fuzz.h"
 #include "lib/base/buffer.h"
 

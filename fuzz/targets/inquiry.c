@@ -2,12 +2,12 @@
  * All that can be asked of a policy about a request agrees with the decision. The input is a policy
  * whose first lines are comments that hold requests: #METHOD URL
  */
-#include "config/inquiry.h"
-#include "config/chain.h"
-#include "config/graphql.h"
-#include "config/graphql_policy.h"
-#include "config/include/keyhole.h"
+#include "policy/inquiry.h"
 #include "fuzz/fuzz.h"
+#include "libkeyhole/include/keyhole.h"
+#include "policy/graphql.h"
+#include "policy/graphql_policy.h"
+#include "policy/upstream_proxy.h"
 
 static struct policy *parse(struct slice text, const struct slice *rule, const struct slice *preset)
 {

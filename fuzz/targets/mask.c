@@ -1,5 +1,5 @@
 /* In every format, unmasking a masked file gives the file back, and masking has one result. */
-#include "sandbox/keys/mask.h"
+#include "sandbox/workspace/keys/mask.h"
 #include "fuzz/fuzz.h"
 
 static void check_format(const char *path, struct slice input)

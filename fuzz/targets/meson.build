@@ -2,7 +2,7 @@
 http1_check = declare_dependency(dependencies: http,
   link_with: static_library('http1_check', '../support/http1_check.c', c_args: strict,
     dependencies: http))
-own_namespace = declare_dependency(sources: files('../../tests/unit/net/namespace.c'))
+own_namespace = declare_dependency(sources: files('../../tests/unit/support/namespace.c'))
 hostile_peer = declare_dependency(dependencies: [net, own_namespace],
   link_with: static_library('hostile_peer', '../support/party.c', '../support/remote.c',
     c_args: strict, dependencies: net))
@@ -26,5 +26,5 @@ fuzz_targets += {
   'scrubber': [key_echo],
   'socks': [proxy],
   'websocket': [broker],
-  'wire': [wire, hostile_peer],
+  'wire': [ipc, hostile_peer],
 }

@@ -1,7 +1,7 @@
 /* The answer to a scraper does not depend on how its bytes arrive, and only our paths get a page.
  */
-#include "cli/monitor/request.h"
 #include "fuzz/fuzz.h"
+#include "supervisor/monitor/request.h"
 
 static void check_path(struct slice input, bool is_head, const char *path)
 {

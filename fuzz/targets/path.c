@@ -1,5 +1,5 @@
 /* The readings that a decision skips, as unable to change a path, indeed do not change it. */
-#include "config/path.h"
+#include "policy/path.h"
 #include "fuzz/fuzz.h"
 
 static bool has_control_byte(struct slice text)

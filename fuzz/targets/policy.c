@@ -1,10 +1,10 @@
 /* A policy file is refused with a message, or every role that parses it gets the same policy. */
-#include "config/policy.h"
+#include "policy/policy.h"
+#include "cli/advice/warnings.h"
 #include "config/preset.h"
-#include "config/rule_index.h"
-#include "config/rule_tunnels.h"
-#include "config/warnings.h"
 #include "fuzz/fuzz.h"
+#include "policy/rule_index.h"
+#include "policy/rule_tunnels.h"
 
 static void check_same(const struct policy *a, const struct policy *b)
 {

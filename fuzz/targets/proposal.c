@@ -2,11 +2,11 @@
  * Proposed rules are printable ASCII, parse, and name only what was observed. Each line of the
  * input is a request: FLAGS METHOD SCHEME HOST PORT PATH, with b for a body and w for a WebSocket.
  */
-#include "config/proposal.h"
-#include "config/decision.h"
-#include "config/rule_index.h"
+#include "cli/advice/proposal.h"
 #include "fuzz/fuzz.h"
 #include "lib/base/memory.h"
+#include "policy/decision.h"
+#include "policy/rule_index.h"
 
 struct history {
     struct destination *destinations;

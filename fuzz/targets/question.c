@@ -1,6 +1,6 @@
 /* A message about a question encodes back to its bytes, and no part of it passes for one. */
-#include "role/question.h"
 #include "fuzz/fuzz.h"
+#include "ipc/approval_request.h"
 
 static void check(struct slice encoded, const struct question_message *message)
 {

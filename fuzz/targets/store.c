@@ -4,7 +4,7 @@
  */
 #include <sodium.h>
 
-#include "broker/store/format.h"
+#include "credentials/store/format.h"
 #include "fuzz/fuzz.h"
 
 static void check(struct slice bytes)

@@ -1,6 +1,6 @@
 /* A ticket has one spelling and cannot be forged, and a list of revocations can be added to. */
 #include "fuzz/fuzz.h"
-#include "lib/ticket/revocations.h"
+#include "policy/ticket/revocations.h"
 
 /* Of the signature, with any of the body's bits that share its first digit. */
 enum {

@@ -1,5 +1,5 @@
 /* A URL that is accepted has one canonical host, and written out it leads to the same place. */
-#include "config/url.h"
+#include "lib/url/url.h"
 #include "fuzz/fuzz.h"
 
 static void check_host(const struct destination *destination)

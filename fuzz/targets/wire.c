@@ -4,7 +4,7 @@
  * out is one valid message on HTTP/1.1, of the declared length; a full stage gets no more than its
  * credit; all that we send decodes; and every exchange that opens is closed.
  */
-#include "lib/wire/wire.h"
+#include "ipc/wire.h"
 
 #include "fuzz/fuzz.h"
 #include "fuzz/support/party.h"

@@ -5,9 +5,9 @@
  */
 #pragma once
 
-#include "config/policy.h"
 #include "lib/http/end.h"
 #include "lib/net/stream.h"
+#include "policy/policy.h"
 
 #define HTTP2_STREAM_LIMIT 128
 

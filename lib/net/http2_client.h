@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "config/policy.h"
 #include "lib/net/pool.h"
 #include "lib/net/stream.h"
+#include "policy/policy.h"
 
 /* Takes a stream that has agreed on h2. The caller opens an exchange on it at once. */
 struct origin_connection *http2_client_new(struct stream *stream, struct pool *pool,

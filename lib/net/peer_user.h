@@ -6,8 +6,8 @@
 
 #include <sys/types.h>
 
-#include "config/address.h"
 #include "lib/base/error.h"
+#include "lib/url/address.h"
 
 /* A descriptor for asking about this network namespace's sockets, from one thread; or -1. */
 MUST_CHECK int peer_user_open_table(struct error *error);

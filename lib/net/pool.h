@@ -1,10 +1,10 @@
 /* Connections that could take another request, by destination. Bounded: the oldest goes first. */
 #pragma once
 
-#include "config/destination.h"
 #include "lib/base/list.h"
 #include "lib/base/table.h"
 #include "lib/http/end.h"
+#include "lib/url/destination.h"
 
 #define POOL_LIMIT 8192
 

@@ -13,8 +13,8 @@
 #include <openssl/ssl.h>
 #include <time.h>
 
-#include "config/destination.h"
 #include "lib/base/cache.h"
+#include "lib/url/destination.h"
 
 #define SESSION_LIMIT 128
 #define SESSION_LIFETIME 600 /* no session is kept if a certificate would expire sooner */

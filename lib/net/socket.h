@@ -4,7 +4,7 @@
 
 #include <sys/socket.h>
 
-#include "config/address.h"
+#include "lib/url/address.h"
 
 socklen_t endpoint_to_socket_address(const struct endpoint *endpoint,
                                      struct sockaddr_storage *address);

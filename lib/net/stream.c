@@ -9,7 +9,7 @@
 #include <sys/socket.h>
 
 #include "lib/base/file.h"
-#include "lib/net/envelope.h"
+#include "lib/net/outer_tls.h"
 
 enum {
     READ_SIZE = LOOP_SCRATCH_SIZE,

@@ -3,7 +3,7 @@
 
 #include <openssl/ssl.h>
 
-#include "config/destination.h"
+#include "lib/url/destination.h"
 
 /* For ALPN, best first. */
 #define TLS_HTTP1 "\x08http/1.1"

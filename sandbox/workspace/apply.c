@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "lib/base/file.h"
-#include "sandbox/git/import.h"
 #include "sandbox/path.h"
+#include "sandbox/workspace/git/import.h"
 #include "sandbox/workspace/replace.h"
 
 bool content_mask(const struct masker *masker, const char *path, struct content *content,

@@ -1,8 +1,8 @@
 /* Makes the pending changes of a set on the host, or takes them back. */
 #pragma once
 
-#include "sandbox/keys/mask.h"
 #include "sandbox/workspace/changes.h"
+#include "sandbox/workspace/keys/mask.h"
 
 struct application {
     struct changes *changes;

@@ -2,9 +2,9 @@
 #include <stdlib.h>
 
 #include "lib/base/file.h"
-#include "sandbox/git/copy.h"
-#include "sandbox/git/import.h"
 #include "sandbox/path.h"
+#include "sandbox/workspace/git/copy.h"
+#include "sandbox/workspace/git/import.h"
 #include "sandbox/workspace/masks.h"
 #include "sandbox/workspace/prepare.h"
 #include "sandbox/workspace/rules.h"

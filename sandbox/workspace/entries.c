@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "lib/base/file.h"
-#include "sandbox/git/copy.h"
 #include "sandbox/path.h"
+#include "sandbox/workspace/git/copy.h"
 #include "sandbox/workspace/prepare.h"
 #include "sandbox/workspace/rules.h"
 

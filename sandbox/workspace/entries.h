@@ -1,7 +1,7 @@
 /* Turns a run's plan into entries of the sandbox's view. */
 #pragma once
 
-#include "sandbox/view.h"
+#include "sandbox/files/view.h"
 #include "sandbox/workspace/plan.h"
 
 /*

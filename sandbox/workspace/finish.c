@@ -4,9 +4,9 @@
 #include <stdlib.h>
 
 #include "lib/base/file.h"
-#include "sandbox/git/export.h"
 #include "sandbox/path.h"
 #include "sandbox/workspace/apply.h"
+#include "sandbox/workspace/git/export.h"
 #include "sandbox/workspace/prepare.h"
 #include "sandbox/workspace/rules.h"
 #include "sandbox/workspace/summary.h"

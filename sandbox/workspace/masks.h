@@ -1,7 +1,7 @@
 /* Decides what the command sees of a key file. Those that read one need a short-lived process. */
 #pragma once
 
-#include "sandbox/git/tracked.h"
+#include "sandbox/workspace/git/tracked.h"
 #include "sandbox/workspace/records.h"
 
 /* A larger file is hidden even if git tracks it. */

@@ -12,8 +12,8 @@
 #pragma once
 
 #include "lib/base/arena.h"
-#include "sandbox/keys/mask.h"
-#include "sandbox/words.h"
+#include "lib/base/words.h"
+#include "sandbox/workspace/keys/mask.h"
 
 /* These numbers are stored. Paths are canonical. */
 enum plan_list {

@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "config/policy.h"
+#include "policy/policy.h"
 #include "sandbox/workspace/changes.h"
 
 /* The held set of runs without --review. */

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "sandbox/git/import.h"
 #include "sandbox/path.h"
+#include "sandbox/workspace/git/import.h"
 
 enum {
     NAME_LIMIT = 5,

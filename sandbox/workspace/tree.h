@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 
 #include "lib/base/buffer.h"
-#include "sandbox/words.h"
+#include "lib/base/words.h"
 
 /* For a root that is not needed. */
 #define NO_TREE (-1)

@@ -12,10 +12,10 @@
 #include <unistd.h>
 
 #include "lib/base/file.h"
-#include "sandbox/bubblewrap.h"
-#include "sandbox/channel.h"
-#include "sandbox/namespaces.h"
 #include "sandbox/path.h"
+#include "sandbox/runner/bubblewrap.h"
+#include "sandbox/runner/channel.h"
+#include "sandbox/runner/namespaces.h"
 #include "sandbox/workspace/entries.h"
 #include "sandbox/workspace/finish.h"
 #include "sandbox/workspace/prepare.h"

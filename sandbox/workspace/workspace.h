@@ -7,8 +7,8 @@
  */
 #pragma once
 
-#include "sandbox/view.h"
-#include "sandbox/words.h"
+#include "lib/base/words.h"
+#include "sandbox/files/view.h"
 
 struct workspace_options {
     const struct view *view;

@@ -38,7 +38,7 @@ def id_of(ticket):
 
 
 def craft(keyhole=None, lifetime=3600, name="alice", domain=b"keyhole ticket 1\0"):
-    """Written from lib/ticket/ticket.h. With no keyhole, a stranger's key signs it."""
+    """Written from policy/ticket/ticket.h. With no keyhole, a stranger's key signs it."""
     key = Ed25519PrivateKey.generate()
     if keyhole:
         seed = base64.b64decode((keyhole.state / "ticket.key").read_text().split()[-1])

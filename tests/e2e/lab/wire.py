@@ -1,4 +1,4 @@
-"""The wire between proxy and broker, written from lib/wire/frame.h, for playing a hostile proxy."""
+"""The wire between proxy and broker, written from ipc/frame.h, for playing a hostile proxy."""
 
 import dataclasses
 import struct

@@ -1,4 +1,4 @@
-#include "tests/unit/config/fixture.h"
+#include "tests/unit/support/fixture.h"
 
 #define SECRET(keys) "secrets: {K: {to: a.test, file: k, " keys "}}"
 #define SOURCELESS(keys) "secrets: {K: {to: a.test, " keys "}}"

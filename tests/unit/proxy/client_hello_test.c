@@ -4,7 +4,7 @@
 
 #include "lib/base/buffer.h"
 #include "lib/base/memory.h"
-#include "tests/unit/unit.h"
+#include "tests/unit/support/unit.h"
 
 #define NAME_AB "\0\0\0\7\0\5\0\0\2ab"
 

@@ -6,7 +6,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "tests/unit/unit.h"
+#include "tests/unit/support/unit.h"
 
 #define NAME "\3aPi\2Io\0"
 #define ASK "id\1\0\0\1\0\0\0\0\0\0"

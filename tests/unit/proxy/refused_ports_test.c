@@ -1,7 +1,7 @@
 #include "lib/base/memory.h"
 #include "proxy/record_budget.h"
 #include "proxy/reset.h"
-#include "tests/unit/unit.h"
+#include "tests/unit/support/unit.h"
 
 #define IPV4_REST "\0\0\x28\0\0\x40\0\x40\6\0\0\xc6\x12\0\1\xc6\x12\0\1"
 #define FROM_PORT_22 "\0\x16\x9c\x40"

@@ -11,8 +11,8 @@
 #include <unistd.h>
 
 #include "lib/base/memory.h"
-#include "sandbox/filter.h"
-#include "tests/unit/unit.h"
+#include "sandbox/runner/filter.h"
+#include "tests/unit/support/unit.h"
 
 #define BAD_TYPE 0x7fff
 

@@ -1,7 +1,7 @@
-#include "config/unbound.h"
-#include "sandbox/keys/bindings.h"
-#include "sandbox/keys/mask.h"
-#include "tests/unit/policy_text.h"
+#include "policy/unbound.h"
+#include "sandbox/workspace/keys/bindings.h"
+#include "sandbox/workspace/keys/mask.h"
+#include "tests/unit/support/policy_text.h"
 
 #define TOKEN "x7Kq9ZpL2mVt8RbN4cWy6HdJ"
 #define BOUND "placeholder-of-service"

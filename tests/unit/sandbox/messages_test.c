@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "lib/base/file.h"
-#include "sandbox/channel.h"
-#include "sandbox/launch.h"
-#include "tests/unit/unit.h"
+#include "sandbox/runner/channel.h"
+#include "sandbox/runner/launch.h"
+#include "tests/unit/support/unit.h"
 
 static void make_channel(int ends[2])
 {

@@ -1,0 +1,259 @@
+#include "broker/secret_cache.h"
+
+#include <sodium.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "broker/broker.h"
+#include "broker/value.h"
+#include "policy/upstream_proxy.h"
+
+enum {
+    /* Milliseconds for which a failure stands, so that an agent cannot set off helpers at will. */
+    FAILURE_LIFETIME = 1000,
+    /* And between renewals for a 401, which an agent can also bring about. */
+    DOUBT_INTERVAL = 10 * 1000,
+};
+
+struct update {
+    struct worker *worker;
+    uint32_t generation;
+    struct keyring *keyring;
+    size_t index;
+    enum {
+        ANSWER_VALUE,
+        ANSWER_FAILURE,
+        ANSWER_PUT_OFF, /* another has been asked for */
+    } answer;
+    struct lifetime lifetime;
+};
+
+static uint64_t clock_with_sleep(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_BOOTTIME, &now);
+    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+}
+
+static secret_set bit(size_t index)
+{
+    return (secret_set)1 << index;
+}
+
+static size_t lowest(secret_set secrets)
+{
+    return (size_t)__builtin_ctzll(secrets);
+}
+
+secret_set supply_find_expired(const struct supply *supply, secret_set secrets)
+{
+    uint64_t now = secrets ? clock_with_sleep() : 0;
+    secret_set expired = 0;
+    for (; secrets; secrets &= secrets - 1) {
+        const struct freshness *freshness = &supply->freshness[lowest(secrets)];
+        if (now >= freshness->expires_at || freshness->doubted)
+            expired |= bit(lowest(secrets));
+    }
+    return expired;
+}
+
+secret_set supply_find_failed(const struct supply *supply, secret_set secrets)
+{
+    secret_set failed = 0;
+    for (; secrets; secrets &= secrets - 1) {
+        if (supply->freshness[lowest(secrets)].failed)
+            failed |= bit(lowest(secrets));
+    }
+    return supply_find_expired(supply, failed);
+}
+
+static void ask(uint32_t generation, size_t index, uint32_t answers)
+{
+    control_tell_about(generation, CONTROL_REFRESH, control_refresh_number(index, answers), NULL);
+}
+
+secret_set supply_refresh(struct supply *supply, secret_set secrets)
+{
+    uint64_t now = secrets ? clock_with_sleep() : 0;
+    secret_set coming = 0;
+    for (; secrets; secrets &= secrets - 1) {
+        size_t index = lowest(secrets);
+        struct freshness *freshness = &supply->freshness[index];
+        if (!freshness->asked && now >= freshness->refresh_at) {
+            freshness->asked = true;
+            ask(supply->generation, index, freshness->answers);
+        }
+        if (freshness->asked && (now >= freshness->expires_at || freshness->doubted))
+            coming |= bit(index);
+    }
+    return coming;
+}
+
+void supply_doubt(struct supply *supply, size_t index, uint64_t update_count)
+{
+    struct freshness *freshness = &supply->freshness[index];
+    uint64_t now = clock_with_sleep();
+    if (freshness->renewed_at > update_count || freshness->failed || now < freshness->trusted_until)
+        return;
+    freshness->trusted_until = now + DOUBT_INTERVAL;
+    freshness->doubted = true;
+    freshness->refresh_at = now;
+    supply_refresh(supply, bit(index));
+}
+
+void supply_await(struct supply *supply, secret_set missing, struct supply_wait *wait)
+{
+    REQUIRE(missing);
+    wait->missing = missing;
+    list_append(&supply->waits, &wait->link);
+}
+
+static void wake(struct supply *supply, size_t index)
+{
+    struct list ready = {0};
+    LIST_EACH (link, &supply->waits) {
+        struct supply_wait *wait = CONTAINER_OF(link, struct supply_wait, link);
+        wait->missing &= ~bit(index);
+        if (!wait->missing) {
+            list_remove(link);
+            list_append(&ready, link);
+        }
+    }
+    for (struct link *link = NULL; (link = list_shift(&ready));) {
+        struct supply_wait *wait = CONTAINER_OF(link, struct supply_wait, link);
+        wait->ready(wait);
+    }
+}
+
+/* After a failure, the old value still serves until it expires. */
+static void renew(struct freshness *freshness, const struct update *update)
+{
+    uint64_t now = clock_with_sleep();
+    freshness->failed = update->answer == ANSWER_FAILURE;
+    freshness->refresh_at = now + (freshness->failed ? FAILURE_LIFETIME : update->lifetime.refresh);
+    if (!freshness->failed)
+        freshness->expires_at = now + update->lifetime.expiry;
+}
+
+static void apply(struct supply *supply, const struct update *update)
+{
+    keyring_release(supply->keyring);
+    supply->keyring = keyring_hold(update->keyring);
+
+    struct freshness *freshness = &supply->freshness[update->index];
+    freshness->answers++;
+    freshness->asked = update->answer == ANSWER_PUT_OFF;
+    if (!freshness->asked) {
+        freshness->doubted = false;
+        freshness->renewed_at = ++supply->update_count;
+        renew(freshness, update);
+        wake(supply, update->index);
+    }
+}
+
+static void take_update(void *argument)
+{
+    struct update *update = argument;
+    struct realm *realm = realm_find(update->worker, update->generation);
+    if (realm)
+        apply(supply_of(realm), update);
+    keyring_release(update->keyring);
+    free(update);
+}
+
+static bool is_current(const struct keyring *keyring, size_t index, struct slice value)
+{
+    return keyring && keyring->values[0][index].length == value.length &&
+           sodium_memcmp(keyring->values[0][index].data, value.data, value.length) == 0;
+}
+
+/* RFC 7617 section 2. */
+static bool check_login(const struct chain *chain, size_t index, struct slice value,
+                        struct error *error)
+{
+    return !chain_has_login(chain) || index != chain->login_index || slice_has(value, ':') ||
+           error_set(error, "it must have the form name:password");
+}
+
+/* An origin may still echo what it was sent under the last policy. What is inherited is expired. */
+static bool inherit(struct broker_edition *own, struct error *error)
+{
+    const struct policy *policy = own->edition.policy;
+    const struct realm *in_force = realm_named(own->edition.role->workers[0], policy->name);
+    const struct keyring *previous =
+        in_force ? broker_edition_of(in_force->edition)->keyring : NULL;
+    return own->keyring || !previous ||
+           keyring_inherit(previous, in_force->policy, policy, &own->keyring, error);
+}
+
+/* Replaces the edition's keyring if the value is a new one. */
+static bool load(struct broker_edition *own, int descriptor, struct update *update,
+                 struct error *error)
+{
+    const struct policy *policy = own->edition.policy;
+    const uint8_t *entry_key = own->entry_keys ? own->entry_keys[update->index] : NULL;
+    if (!entry_key && secret_is_read_from_store(&policy->secrets[update->index]))
+        return error_set(error, "the broker could not take the store's key");
+    struct buffer value = {0};
+    bool ok = value_read(&policy->secrets[update->index], descriptor, entry_key, &value,
+                         &update->lifetime, error) &&
+              check_login(policy->chain, update->index, buffer_slice(&value), error) &&
+              inherit(own, error);
+    if (ok && !is_current(own->keyring, update->index, buffer_slice(&value))) {
+        struct keyring *rotated =
+            keyring_rotate(own->keyring, policy, update->index, buffer_slice(&value), error);
+        ok = rotated != NULL;
+        if (ok) {
+            keyring_release(own->keyring);
+            own->keyring = rotated;
+        }
+    }
+    buffer_free(&value);
+    return ok;
+}
+
+/* A file that is rewritten in place may have been emptied since the supervisor opened it. */
+static bool deserves_second_look(const struct broker_edition *own,
+                                 const struct control_message *message)
+{
+    const struct secret *secret = &own->edition.policy->secrets[message->number];
+    return message->descriptor >= 0 && secret->file && !secret->token &&
+           !(own->reread & bit(message->number));
+}
+
+/* The first worker comes last: it sends a new value at once, and the others must scrub it. */
+static void publish(const struct broker_edition *own, const struct update *update)
+{
+    const struct role *role = own->edition.role;
+    for (size_t i = role->worker_count; i-- > 0;) {
+        struct update *copy = allocate(sizeof *copy);
+        *copy = *update;
+        copy->worker = role->workers[i];
+        copy->keyring = keyring_hold(own->keyring);
+        worker_post(role->workers[i], take_update, copy);
+    }
+}
+
+void supply_receive(struct edition *edition, const struct control_message *message)
+{
+    struct broker_edition *own = broker_edition_of(edition);
+    size_t index = message->number;
+    REQUIRE(index < edition->policy->secret_count);
+    struct update update = {.generation = edition->generation, .index = index};
+    struct error error;
+    error_format(&error, "%s",
+                 message->text[0] ? message->text : "the broker is out of descriptors");
+    if (message->descriptor < 0 || !load(own, message->descriptor, &update, &error))
+        update.answer = deserves_second_look(own, message) ? ANSWER_PUT_OFF : ANSWER_FAILURE;
+    own->answers[index]++;
+    publish(own, &update);
+
+    if (update.answer == ANSWER_PUT_OFF) {
+        own->reread |= bit(index);
+        ask(edition->generation, index, own->answers[index]);
+    } else {
+        own->reread &= ~bit(index);
+        control_tell_about(edition->generation, CONTROL_SECRET_TAKEN, message->number,
+                           update.answer == ANSWER_FAILURE ? error.message : NULL);
+    }
+}

@@ -1,0 +1,52 @@
+/*
+ * Keeps a realm's secrets fresh. Nothing is polled: a use of an ageing value asks the supervisor
+ * to fetch it again, and the first worker reads the answer and gives every worker a new keyring.
+ */
+#pragma once
+
+#include "broker/keyring.h"
+#include "ipc/control.h"
+#include "worker/worker.h"
+
+/* On a clock that goes on while the machine sleeps, as a token's does. */
+struct freshness {
+    uint64_t refresh_at;
+    uint64_t expires_at;
+    uint64_t trusted_until; /* no 401 renews it before then */
+    uint64_t renewed_at;    /* the supply's `update_count` when the value came */
+    uint32_t answers;       /* how many the supervisor has sent */
+    bool asked;
+    bool doubted; /* an origin answered 401, so requests wait for the next answer */
+    bool failed;  /* the last answer was not a value */
+};
+
+/* One per realm. */
+struct supply {
+    uint32_t generation;
+    struct keyring *keyring; /* null until a secret has been loaded */
+    struct freshness freshness[POLICY_SECRET_LIMIT];
+    uint64_t update_count;
+    struct list waits;
+};
+
+/* It lives in its owner, who may remove the link to stop waiting. */
+struct supply_wait {
+    struct link link;
+    secret_set missing;
+    void (*ready)(struct supply_wait *wait);
+};
+
+/* Those of `secrets` whose value may not be used as it is. */
+secret_set supply_find_expired(const struct supply *supply, secret_set secrets);
+/* Those of `secrets` that have expired and whose source failed when last asked. */
+secret_set supply_find_failed(const struct supply *supply, secret_set secrets);
+
+/* Asks for those of `secrets` that are due, and returns the expired ones that are on their way. */
+secret_set supply_refresh(struct supply *supply, secret_set secrets);
+/* Asks for a new value, unless one has come since `update_count` or this was done a moment ago. */
+void supply_doubt(struct supply *supply, size_t index, uint64_t update_count);
+/* Calls back once each of `missing` has had an answer, good or bad. */
+void supply_await(struct supply *supply, secret_set missing, struct supply_wait *wait);
+
+/* On the first worker's thread: takes a CONTROL_SECRET, and tells the supervisor how it went. */
+void supply_receive(struct edition *edition, const struct control_message *message);

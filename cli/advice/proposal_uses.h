@@ -1,0 +1,26 @@
+/* The inside of a proposal, which proposal.c gathers and proposal_yaml.c writes out. */
+#pragma once
+
+#include "cli/advice/path_fold.h"
+#include "cli/advice/proposal.h"
+#include "policy/decision.h"
+#include "policy/method.h"
+
+/* Bit N stands for presets[N]. */
+typedef uint64_t preset_set;
+
+/* Each method's paths are folded apart, so that many reads do not widen one write. */
+struct use {
+    struct destination destination;
+    method_set methods; /* none for the requests that no narrow rule can spell */
+    struct path_fold paths;
+    preset_set presets; /* that allow every one of them */
+    uint64_t count;
+};
+
+struct proposal {
+    struct use uses[PROPOSAL_USE_LIMIT];
+    size_t use_count;
+    uint64_t dropped;
+    struct policy *presets[8 * sizeof(preset_set)]; /* null for one that needs a host */
+};

@@ -1,1 +1,0 @@
-cli_sources += files('apply.c', 'diff.c', 'session.c', 'undo.c')

@@ -1,0 +1,290 @@
+#include "cli/instances/instances.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/inotify.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+
+static struct instances *owner_of(const struct instance *instance)
+{
+    return CONTAINER_OF(instance->link.list, struct instances, all);
+}
+
+static void hang_up(struct instance *instance)
+{
+    stream_close(instance->stream, STREAM_DROP);
+    instance->stream = NULL;
+    instance->state = INSTANCE_GONE;
+}
+
+static bool take_greeting(struct instance *instance, json_t *greeting)
+{
+    const char *wanted = owner_of(instance)->sandbox;
+    if (json_object_get(greeting, "error"))
+        return error_set(&instance->problem, "%s", protocol_string(greeting, "error"));
+    instance->greeting = json_incref(greeting);
+    instance->state = INSTANCE_IDLE;
+    return !wanted || strcmp(wanted, protocol_string(greeting, "sandbox")) == 0;
+}
+
+static bool take_message(struct instance *instance, json_t *message)
+{
+    if (instance->state == INSTANCE_GREETING)
+        return take_greeting(instance, message);
+    json_t *queue = json_object_get(message, "queue");
+    if (queue) {
+        json_decref(instance->queue);
+        instance->queue = json_incref(queue);
+    }
+    if (json_object_get(message, "event"))
+        return true;
+    if (instance->state != INSTANCE_ASKED)
+        return error_set(&instance->problem, "it spoke out of turn");
+    instance->reply = json_incref(message);
+    instance->state = INSTANCE_IDLE;
+    return true;
+}
+
+static void on_stream(void *owner)
+{
+    struct instance *instance = owner;
+    bool ok = true;
+    for (bool more = true; ok && more;) {
+        json_t *message = NULL;
+        ok = protocol_receive(instance->stream, PROTOCOL_REPLY_LIMIT, &message, &instance->problem);
+        more = message != NULL;
+        ok = ok && (!message || take_message(instance, message));
+        json_decref(message);
+    }
+    if (!ok || instance->stream->status != STREAM_OPEN)
+        hang_up(instance);
+}
+
+static void instance_send(struct instance *instance, json_t *request)
+{
+    REQUIRE(instance->state == INSTANCE_IDLE);
+    json_decref(instance->reply);
+    instance->reply = NULL;
+    instance->state = INSTANCE_ASKED;
+    protocol_send(instance->stream, request);
+}
+
+const char *instance_failure(const struct instance *instance)
+{
+    if (instance->reply)
+        return json_string_value(json_object_get(instance->reply, "error"));
+    if (instance->state != INSTANCE_GONE)
+        return "it does not answer, and may be suspended";
+    return instance->problem.message[0] ? instance->problem.message : "it has ended";
+}
+
+char *instance_describe(const struct instance *instance)
+{
+    if (!instance->greeting)
+        return copy_string(instance->socket);
+    return format_string("%s (pid %" PRIu64 ")", protocol_string(instance->greeting, "sandbox"),
+                         protocol_number(instance->greeting, "pid"));
+}
+
+bool instance_has_ended(const struct instance *instance)
+{
+    return instance->state == INSTANCE_GONE && !instance->problem.message[0];
+}
+
+void instance_report(const struct instance *instance)
+{
+    char *name = instance_describe(instance);
+    const char *failure = instance_failure(instance);
+    report("%s: %s", name, failure ? failure : "its reply makes no sense");
+    free(name);
+}
+
+bool instance_call(struct instance *instance, json_t *request, struct error *error)
+{
+    struct instances *instances = owner_of(instance);
+    if (instance->state != INSTANCE_IDLE) {
+        json_decref(request);
+        return error_set(error, "the instance does not answer");
+    }
+    instance_send(instance, request);
+    timer_set(&instances->patience, INSTANCE_PATIENCE);
+    while (instances->patience.deadline && instance->state == INSTANCE_ASKED)
+        loop_turn(instances->loop);
+    timer_cancel(&instances->patience);
+    const char *failure = instance_failure(instance);
+    return !failure || error_set(error, "%s", failure);
+}
+
+static void instance_free(struct instance *instance)
+{
+    hang_up(instance);
+    list_remove(&instance->link);
+    json_decref(instance->greeting);
+    json_decref(instance->reply);
+    json_decref(instance->queue);
+    free(instance->socket);
+    free(instance);
+}
+
+static void connect_to(struct instances *instances, const char *socket)
+{
+    LIST_EACH (link, &instances->all) {
+        if (strcmp(INSTANCE_OF(link)->socket, socket) == 0)
+            return;
+    }
+    struct error error;
+    int connection = control_socket_connect(&instances->folder, socket, &error);
+    if (connection < 0 && errno == ENOENT)
+        return;
+    struct instance *instance = allocate(sizeof *instance);
+    instance->socket = copy_string(socket);
+    list_append(&instances->all, &instance->link);
+    if (connection < 0) {
+        instance->state = INSTANCE_GONE;
+        instance->problem = error;
+    } else {
+        instance->stream = stream_new(instances->loop, connection, NULL);
+        stream_own(instance->stream, on_stream, instance);
+    }
+}
+
+static int is_socket_name(const struct dirent *entry)
+{
+    return slice_ends_with(slice_of(entry->d_name), SLICE(CONTROL_SOCKET_SUFFIX));
+}
+
+static bool instances_discover(struct instances *instances, struct error *error)
+{
+    struct dirent **entries = NULL;
+    int count = scandirat(instances->folder.descriptor, ".", &entries, is_socket_name, versionsort);
+    if (count < 0)
+        return error_system(error, "cannot list %s", instances->folder.path);
+    for (int i = 0; i < count; i++) {
+        connect_to(instances, entries[i]->d_name);
+        free(entries[i]);
+    }
+    free(entries);
+    return true;
+}
+
+static bool has_any(const struct instances *instances, unsigned state)
+{
+    LIST_EACH (link, &instances->all) {
+        if (INSTANCE_OF(link)->state == state)
+            return true;
+    }
+    return false;
+}
+
+static void wait_while_any(struct instances *instances, unsigned state, uint64_t patience)
+{
+    timer_set(&instances->patience, patience);
+    while (instances->patience.deadline && has_any(instances, state))
+        loop_turn(instances->loop);
+    timer_cancel(&instances->patience);
+}
+
+bool instances_gather(struct instances *instances, struct error *error)
+{
+    if (!instances_discover(instances, error))
+        return false;
+    wait_while_any(instances, INSTANCE_GREETING, INSTANCE_PATIENCE);
+    LIST_EACH (link, &instances->all) {
+        if (instance_has_ended(INSTANCE_OF(link)))
+            instance_free(INSTANCE_OF(link));
+    }
+    return true;
+}
+
+void instances_keep(struct instances *instances,
+                    bool (*is_wanted)(const struct instance *instance, const void *context),
+                    const void *context)
+{
+    LIST_EACH (link, &instances->all) {
+        if (!is_wanted(INSTANCE_OF(link), context))
+            instance_free(INSTANCE_OF(link));
+    }
+}
+
+static void on_arrivals(struct watch *watch)
+{
+    char events[sizeof(struct inotify_event) + NAME_MAX + 1];
+    if (read(watch_descriptor(watch), events, sizeof events) > 0)
+        CONTAINER_OF(watch, struct instances, arrivals)->has_arrivals = true;
+}
+
+static bool watch_folder(struct instances *instances, struct error *error)
+{
+    int descriptor = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+    if (descriptor < 0 || inotify_add_watch(descriptor, instances->folder.path, IN_MOVED_TO) < 0) {
+        descriptor_close(&descriptor);
+        return error_system(error, "cannot watch %s", instances->folder.path);
+    }
+    watch_init(&instances->arrivals, instances->loop, descriptor, WATCH_READ, on_arrivals);
+    watch_start(&instances->arrivals);
+    instances->has_arrivals = true;
+    return true;
+}
+
+bool instances_follow(struct instances *instances, struct error *error)
+{
+    if (!instances->arrivals.started && !watch_folder(instances, error))
+        return false;
+    if (instances->has_arrivals && !instances_discover(instances, error))
+        return false;
+    instances->has_arrivals = false;
+    LIST_EACH (link, &instances->all) {
+        struct instance *instance = INSTANCE_OF(link);
+        if (instance->state == INSTANCE_IDLE && !instance->reply) {
+            instance_send(instance, json_pack("{ss}", "command", "watch"));
+        } else if (instance->state == INSTANCE_GONE ||
+                   (instance->state == INSTANCE_IDLE && !instance->queue)) {
+            if (!instance_has_ended(instance))
+                instance_report(instance);
+            instance_free(instance);
+        }
+    }
+    return true;
+}
+
+void instances_ask(struct instances *instances, json_t *request, uint64_t patience)
+{
+    LIST_EACH (link, &instances->all) {
+        if (INSTANCE_OF(link)->state == INSTANCE_IDLE)
+            instance_send(INSTANCE_OF(link), json_incref(request));
+    }
+    json_decref(request);
+    wait_while_any(instances, INSTANCE_ASKED, patience);
+}
+
+static void on_patience_over(struct timer *timer)
+{
+    (void)timer;
+}
+
+bool instances_open(struct instances *instances, const char *sandbox, struct error *error)
+{
+    *instances = (struct instances){.sandbox = sandbox};
+    if (control_folder_open(&instances->folder, error))
+        instances->loop = loop_new(error);
+    if (instances->loop)
+        timer_init(&instances->patience, instances->loop, on_patience_over);
+    return instances->loop != NULL;
+}
+
+void instances_close(struct instances *instances)
+{
+    LIST_EACH (link, &instances->all)
+        instance_free(INSTANCE_OF(link));
+    if (instances->arrivals.started) {
+        watch_stop(&instances->arrivals);
+        close(watch_descriptor(&instances->arrivals));
+    }
+    loop_free(instances->loop);
+    control_folder_close(&instances->folder);
+}

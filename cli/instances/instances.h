@@ -1,0 +1,72 @@
+/*
+ * A command's connections to the user's running instances. Nothing here calls back: the caller
+ * turns the loop, and then looks at each instance.
+ */
+#pragma once
+
+#include "supervisor/control/protocol.h"
+#include "supervisor/control/socket.h"
+
+/* In milliseconds. Only an instance that is suspended takes this long over a simple request. */
+#define INSTANCE_PATIENCE 5000
+
+struct instance {
+    struct link link;
+    enum {
+        INSTANCE_GREETING,
+        INSTANCE_IDLE,
+        INSTANCE_ASKED,
+        INSTANCE_GONE,
+    } state;
+    char *socket;
+    json_t *greeting;     /* null until it has come */
+    json_t *reply;        /* to the last request; null until it has come */
+    json_t *queue;        /* its waiting requests, as it last listed them; or null */
+    struct error problem; /* once it has gone: why, or nothing if it just ended */
+    struct stream *stream;
+};
+
+#define INSTANCE_OF(each) CONTAINER_OF(each, struct instance, link)
+
+struct instances {
+    struct loop *loop;
+    struct control_folder folder;
+    const char *sandbox; /* if not null, instances with another name count as having ended */
+    struct list all;
+    struct timer patience;
+    struct watch arrivals; /* on the folder, once they are followed */
+    bool has_arrivals;
+};
+
+/* Connects to none yet. Whether or not this succeeds, close them. */
+MUST_CHECK bool instances_open(struct instances *instances, const char *sandbox,
+                               struct error *error);
+void instances_close(struct instances *instances);
+
+/* Connects to those that run now, and waits for their greetings. */
+MUST_CHECK bool instances_gather(struct instances *instances, struct error *error);
+
+/* After that: forgets each for which `is_wanted` is false. */
+void instances_keep(struct instances *instances,
+                    bool (*is_wanted)(const struct instance *instance, const void *context),
+                    const void *context);
+
+/*
+ * Instead of gathering, between turns of the loop: connects to those that have started, has each
+ * keep its `queue` up to date, and forgets those that have gone, reporting any that failed.
+ */
+MUST_CHECK bool instances_follow(struct instances *instances, struct error *error);
+
+/* Sends a request, which it takes, to each idle instance, and waits for their replies. */
+void instances_ask(struct instances *instances, json_t *request, uint64_t patience);
+
+/* Sends a request, which it takes, and waits for a `reply` that is not a failure. */
+MUST_CHECK bool instance_call(struct instance *instance, json_t *request, struct error *error);
+/* Whether it has gone, and not through a fault. */
+bool instance_has_ended(const struct instance *instance);
+/* Null if its last request succeeded. */
+const char *instance_failure(const struct instance *instance);
+/* Its sandbox and pid, or else its socket. The caller frees this. */
+char *instance_describe(const struct instance *instance);
+/* Reports its failure. */
+void instance_report(const struct instance *instance);

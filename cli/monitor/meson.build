@@ -1,1 +1,0 @@
-cli_sources += files('metrics.c', 'request.c', 'server.c')

@@ -1,1 +1,0 @@
-cli_sources += files('actions.c', 'dotenv.c', 'secret.c')

@@ -1,2 +1,0 @@
-cli_sources += files('client.c', 'command.c', 'event.c', 'files.c', 'input.c', 'issue.c',
-  'revoke.c')

@@ -1,1 +1,0 @@
-cli_sources += files('checks.c', 'decoys.c', 'probe.c', 'stage.c', 'subject.c', 'verify.c')

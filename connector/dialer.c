@@ -1,0 +1,431 @@
+#include "connector/dialer.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "connector/proxy_connect.h"
+#include "lib/base/file.h"
+#include "lib/net/socket.h"
+#include "lib/net/spare.h"
+#include "policy/upstream_proxy.h"
+
+enum {
+    STAGGER = 250, /* milliseconds; RFC 8305 section 5 */
+    /* Seconds. A NAT forgets a connection that is silent while a model thinks. */
+    KEEPALIVE_IDLE = 30,
+    KEEPALIVE_INTERVAL = 15,
+};
+
+struct dialer {
+    struct loop *loop;
+    const struct policy *policy;
+    struct resolver *resolver;
+    const struct own_addresses *own;
+    uint16_t reserved_port;
+    struct login_keeper *keeper;
+    size_t dial_count;
+};
+
+enum attempt_state {
+    ATTEMPT_UNTRIED,
+    ATTEMPT_CONNECTING,
+    ATTEMPT_OVER,
+};
+
+struct attempt {
+    struct dial *dial;
+    enum attempt_state state;
+    struct watch writable;
+};
+
+/* Events only take note and schedule `step`, which alone starts attempts and ends the dial. */
+struct dial {
+    struct dialer *dialer;
+    struct destination destination;
+    dial_callback *callback;
+    void *context;
+    struct task step;
+    struct timer deadline;
+    bool timed_out;
+    bool is_exempt;          /* from the guard */
+    struct passage *passage; /* through upstream.proxy, in place of an answer and attempts */
+
+    struct resolution resolution;
+    struct answer answer;
+
+    struct attempt attempts[ADDRESS_SET_LIMIT]; /* one for each of the answer's addresses */
+    size_t connecting;
+    enum address_family last_family;
+    struct timer stagger;
+    bool next_is_due;
+    struct dial_result result; /* if the dial were to end now */
+};
+
+struct dialer *dialer_new(const struct surroundings *surroundings, const struct policy *policy)
+{
+    struct dialer *dialer = allocate(sizeof *dialer);
+    *dialer =
+        (struct dialer){surroundings->loop, policy, surroundings->resolver,
+                        .own = &surroundings->own, .reserved_port = surroundings->reserved_port};
+    return dialer;
+}
+
+void dialer_free(struct dialer *dialer)
+{
+    if (!dialer)
+        return;
+    REQUIRE(dialer->dial_count == 0);
+    free(dialer);
+}
+
+void dialer_set_keeper(struct dialer *dialer, struct login_keeper *keeper)
+{
+    dialer->keeper = keeper;
+}
+
+static struct dial_result result_of(int descriptor, struct address address, enum refusal refusal,
+                                    const char *detail)
+{
+    return (struct dial_result){descriptor, address, refusal, detail, .is_forwarding = false};
+}
+
+static void wake(struct dial *dial)
+{
+    task_schedule(dial->dialer->loop, &dial->step);
+}
+
+static const struct address *attempt_address(const struct attempt *attempt)
+{
+    return &attempt->dial->answer.addresses.members[attempt - attempt->dial->attempts];
+}
+
+/* Gives up the attempt's descriptor. */
+static int attempt_end(struct attempt *attempt)
+{
+    watch_stop(&attempt->writable);
+    attempt->state = ATTEMPT_OVER;
+    attempt->dial->connecting--;
+    return watch_descriptor(&attempt->writable);
+}
+
+static const char *describe_failure(int cause)
+{
+    switch (cause) {
+    case ECONNREFUSED:
+        return "the connection was refused";
+    case ENETUNREACH:
+    case EHOSTUNREACH:
+    case EADDRNOTAVAIL:
+    case EAFNOSUPPORT:
+        return "there is no route to the address";
+    case ETIMEDOUT:
+        return "the address did not answer";
+    case EACCES:
+    case EPERM:
+        return "this machine does not permit the connection";
+    default:
+        return socket_error_is_shortage(cause) ? "there is no socket left for the connection"
+                                               : "the connection failed";
+    }
+}
+
+static void note_failure(struct dial *dial, const struct address *address, int cause)
+{
+    enum refusal refusal =
+        socket_error_is_shortage(cause) ? REFUSAL_OVERLOADED : REFUSAL_CONNECT_FAILED;
+    /* The address that we lacked the means to try may be the one that works. */
+    if (dial->result.refusal != REFUSAL_OVERLOADED)
+        dial->result = result_of(-1, *address, refusal, describe_failure(cause));
+}
+
+/* The result is address-blocked only if no address passed. */
+static void note_blocked(struct dial *dial, const struct address *address, const char *detail)
+{
+    if (dial->result.refusal == REFUSAL_NONE || dial->result.refusal == REFUSAL_ADDRESS_BLOCKED)
+        dial->result = result_of(-1, *address, REFUSAL_ADDRESS_BLOCKED, detail);
+}
+
+/* Linux takes a connection to 0.0.0.0 or :: as one to loopback. */
+static bool leads_to_loopback(const struct address *address)
+{
+    struct address inner = address_unwrap(address);
+    return address_is_loopback(&inner) ||
+           address_equal(&inner, &(struct address){.family = inner.family});
+}
+
+static bool passes_guard(struct dial *dial, const struct address *address)
+{
+    const struct dialer *dialer = dial->dialer;
+    if (!policy_permits_address(dialer->policy, &dial->destination, address, false)) {
+        note_blocked(dial, address,
+                     address_classify(address) == ADDRESS_FORBIDDEN
+                         ? "it is a link-local or cloud metadata address"
+                         : "it is not a public address");
+        return false;
+    }
+    bool is_own = true;
+    if (!own_addresses_judge(dialer->own, address, &is_own)) {
+        note_failure(dial, address, errno);
+        return false;
+    }
+    if (dial->destination.port == dialer->reserved_port && (is_own || leads_to_loopback(address))) {
+        note_blocked(dial, address, "it is this machine, and the port is that of --metrics");
+        return false;
+    }
+    if (is_own && !policy_permits_address(dialer->policy, &dial->destination, address, true)) {
+        note_blocked(dial, address, "it is an address of this machine");
+        return false;
+    }
+    return true;
+}
+
+/* A socket that is connecting, or -1 with errno. */
+static int begin_connecting(const struct endpoint *endpoint)
+{
+    struct sockaddr_storage address;
+    socklen_t length = endpoint_to_socket_address(endpoint, &address);
+    int descriptor = descriptor_unless_spare(
+        socket(address.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    bool ok =
+        descriptor >= 0 && socket_set_option(descriptor, IPPROTO_TCP, TCP_NODELAY, 1) &&
+        socket_set_option(descriptor, SOL_SOCKET, SO_KEEPALIVE, 1) &&
+        socket_set_option(descriptor, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE) &&
+        socket_set_option(descriptor, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_INTERVAL) &&
+        (connect(descriptor, (struct sockaddr *)&address, length) == 0 || errno == EINPROGRESS);
+    if (!ok)
+        descriptor_close(&descriptor);
+    return descriptor;
+}
+
+static void on_attempt_settled(struct watch *watch)
+{
+    struct attempt *attempt = CONTAINER_OF(watch, struct attempt, writable);
+    struct dial *dial = attempt->dial;
+    int descriptor = attempt_end(attempt);
+    int cause = 0;
+    socklen_t length = sizeof cause;
+    if (getsockopt(descriptor, SOL_SOCKET, SO_ERROR, &cause, &length) < 0)
+        cause = errno;
+
+    if (dial->result.descriptor >= 0) {
+        close(descriptor); /* another attempt won in this same turn */
+    } else if (cause) {
+        close(descriptor);
+        note_failure(dial, attempt_address(attempt), cause);
+        dial->next_is_due = true;
+    } else {
+        dial->result = result_of(descriptor, *attempt_address(attempt), REFUSAL_NONE, NULL);
+    }
+    wake(dial);
+}
+
+static void attempt_start(struct dial *dial, struct attempt *attempt)
+{
+    *attempt = (struct attempt){.dial = dial, .state = ATTEMPT_OVER};
+    const struct address *address = attempt_address(attempt);
+    if (!dial->is_exempt && !passes_guard(dial, address))
+        return;
+    dial->last_family = address->family;
+    int descriptor = begin_connecting(&(struct endpoint){*address, dial->destination.port});
+    if (descriptor < 0) {
+        note_failure(dial, address, errno);
+        return;
+    }
+    attempt->state = ATTEMPT_CONNECTING;
+    dial->connecting++;
+    watch_init(&attempt->writable, dial->dialer->loop, descriptor, WATCH_WRITE, on_attempt_settled);
+    watch_start(&attempt->writable);
+    dial->next_is_due = false;
+    timer_set(&dial->stagger, STAGGER);
+}
+
+/* RFC 8305 section 4: the families take turns. Null if every address has been tried. */
+static struct attempt *choose_attempt(struct dial *dial)
+{
+    struct attempt *of_last_family = NULL;
+    for (size_t i = 0; i < dial->answer.addresses.count; i++) {
+        if (dial->attempts[i].state != ATTEMPT_UNTRIED)
+            continue;
+        if (dial->answer.addresses.members[i].family != dial->last_family)
+            return &dial->attempts[i];
+        if (!of_last_family)
+            of_last_family = &dial->attempts[i];
+    }
+    return of_last_family;
+}
+
+static void finish(struct dial *dial)
+{
+    struct dial_result result = dial->result;
+    dial_callback *callback = dial->callback;
+    void *context = dial->context;
+    struct passage *passage = dial->passage; /* holds the detail */
+    dial->passage = NULL;
+    dial->result.descriptor = -1;
+    dial_cancel(dial);
+    callback(context, &result);
+    passage_free(passage);
+}
+
+/* If every address so far has been blocked or has failed, that says more than a timeout. */
+static void note_timeout(struct dial *dial)
+{
+    if (dial->result.refusal == REFUSAL_NONE)
+        dial->result = result_of(-1, (struct address){0}, REFUSAL_TIMEOUT,
+                                 "the name was not resolved in time");
+    for (size_t i = 0; i < dial->answer.addresses.count; i++) {
+        if (dial->attempts[i].state == ATTEMPT_CONNECTING)
+            dial->result = result_of(-1, dial->answer.addresses.members[i], REFUSAL_TIMEOUT,
+                                     "the address did not answer");
+    }
+}
+
+static void step(struct task *task)
+{
+    struct dial *dial = CONTAINER_OF(task, struct dial, step);
+    if (dial->result.descriptor >= 0) {
+        finish(dial);
+        return;
+    }
+    if (dial->timed_out) {
+        note_timeout(dial);
+        finish(dial);
+        return;
+    }
+    for (struct attempt *attempt = NULL; dial->next_is_due && (attempt = choose_attempt(dial));)
+        attempt_start(dial, attempt);
+    if (dial->connecting || !dial->answer.complete)
+        return;
+    if (!dial->answer.addresses.count)
+        dial->result =
+            result_of(-1, (struct address){0}, dial->answer.refusal, dial->answer.detail);
+    finish(dial);
+}
+
+static void step_chained(struct task *task)
+{
+    struct dial *dial = CONTAINER_OF(task, struct dial, step);
+    if (dial->result.descriptor < 0 && !dial->result.refusal) {
+        passage_free(dial->passage);
+        dial->passage = NULL;
+        dial->result.refusal = REFUSAL_TIMEOUT;
+        dial->result.detail = "upstream.proxy did not make the connection in time";
+    }
+    dial->result.address = dial->destination.address;
+    finish(dial);
+}
+
+static void on_passage(void *context, const struct dial_result *result)
+{
+    struct dial *dial = context;
+    dial->result = *result;
+    wake(dial);
+}
+
+static void start_chained(struct dial *dial, bool is_forwarding)
+{
+    struct dialer *dialer = dial->dialer;
+    const struct address *literal = &dial->destination.address;
+    dial->step.run = step_chained;
+    if (literal->family != ADDRESS_NONE && !passes_guard(dial, literal))
+        wake(dial);
+    else
+        dial->passage = passage_start(
+            &(struct passage_plan){dialer->loop, dialer, dialer->policy->chain, &dial->destination,
+                                   is_forwarding, dialer->keeper, on_passage, dial});
+}
+
+static void on_answer(struct resolution *resolution, const struct answer *answer)
+{
+    struct dial *dial = CONTAINER_OF(resolution, struct dial, resolution);
+    dial->answer = *answer;
+    wake(dial);
+}
+
+static void on_stagger(struct timer *timer)
+{
+    struct dial *dial = CONTAINER_OF(timer, struct dial, stagger);
+    dial->next_is_due = true;
+    wake(dial);
+}
+
+static void on_deadline(struct timer *timer)
+{
+    struct dial *dial = CONTAINER_OF(timer, struct dial, deadline);
+    dial->timed_out = true;
+    wake(dial);
+}
+
+static struct dial *dial_new(struct dialer *dialer, const struct destination *destination,
+                             dial_callback *callback, void *context)
+{
+    struct dial *dial = allocate(sizeof *dial);
+    dial->dialer = dialer;
+    dial->destination = *destination;
+    dial->callback = callback;
+    dial->context = context;
+    dial->step.run = step;
+    dial->resolution.answered = on_answer;
+    dial->resolution.asker = (uintptr_t)dialer;
+    dial->last_family = ADDRESS_IPV4; /* so that IPv6 goes first */
+    dial->next_is_due = true;
+    dial->result.descriptor = -1;
+    dialer->dial_count++;
+    timer_init(&dial->stagger, dialer->loop, on_stagger);
+    timer_init(&dial->deadline, dialer->loop, on_deadline);
+    timer_set(&dial->deadline, dialer->policy->timeouts.connect);
+    return dial;
+}
+
+struct dial *dial_start(struct dialer *dialer, const struct destination *destination,
+                        dial_callback *callback, void *context)
+{
+    struct dial *dial = dial_new(dialer, destination, callback, context);
+    /* Under a wildcard, "wiki" would get round a rule that denies wiki.corp.example. */
+    dial->resolution.may_search = policy_names_host(dialer->policy, destination);
+    if (chain_carries(dialer->policy->chain, destination))
+        start_chained(dial, false);
+    else
+        resolution_start(dialer->resolver, &dial->destination, &dial->resolution);
+    return dial;
+}
+
+struct dial *dial_for_requests(struct dialer *dialer, const struct destination *destination,
+                               dial_callback *callback, void *context)
+{
+    if (!chain_forwards(dialer->policy, destination))
+        return dial_start(dialer, destination, callback, context);
+    struct dial *dial = dial_new(dialer, destination, callback, context);
+    start_chained(dial, true);
+    return dial;
+}
+
+struct dial *dial_upstream_proxy(struct dialer *dialer, dial_callback *callback, void *context)
+{
+    struct dial *dial = dial_new(dialer, &dialer->policy->chain->proxy, callback, context);
+    dial->is_exempt = true;
+    dial->resolution.may_search = true;
+    resolution_start(dialer->resolver, &dial->destination, &dial->resolution);
+    return dial;
+}
+
+void dial_cancel(struct dial *dial)
+{
+    if (!dial)
+        return;
+    for (size_t i = 0; i < dial->answer.addresses.count; i++) {
+        if (dial->attempts[i].state == ATTEMPT_CONNECTING)
+            close(attempt_end(&dial->attempts[i]));
+    }
+    descriptor_close(&dial->result.descriptor);
+    passage_free(dial->passage);
+    resolution_cancel(&dial->resolution);
+    timer_cancel(&dial->stagger);
+    timer_cancel(&dial->deadline);
+    task_cancel(&dial->step);
+    dial->dialer->dial_count--;
+    free(dial);
+}

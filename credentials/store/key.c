@@ -1,0 +1,223 @@
+#include "credentials/store/key.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sodium.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "credentials/store/prompt.h"
+#include "credentials/store/seal.h"
+#include "lib/base/confine.h"
+#include "lib/base/encoding.h"
+#include "lib/base/file.h"
+#include "lib/base/memory.h"
+
+enum {
+    MATERIAL_LIMIT = 4096,
+    /* RFC 9106 section 4's second choice, in the one lane that libsodium has. */
+    NEW_PASSES = 3,
+    NEW_MEMORY_KIBIBYTES = 64 * 1024,
+};
+
+static char *key_file_path(const char *state_folder)
+{
+    return format_string("%s/store.key", state_folder);
+}
+
+/* Null outside a systemd service that has credentials. */
+static char *credential_path(struct slice name)
+{
+    const char *folder = getenv("CREDENTIALS_DIRECTORY");
+    return folder && folder[0] == '/' ? format_string("%s/%.*s", folder, SLICE_PRINT(name)) : NULL;
+}
+
+/* A line end that an editor adds or drops must not change the key. */
+static bool read_material(const char *path, size_t minimum, struct buffer *material,
+                          struct error *error)
+{
+    if (!file_read(path, MATERIAL_LIMIT, material, error))
+        return error_wrap(error, "cannot read the store's key");
+    struct slice text = buffer_slice(material);
+    if (text.length < minimum)
+        return error_set(error, "%s is too short for the store's key, which needs %zu random bytes",
+                         path, minimum);
+    while (slice_ends_with(text, SLICE("\n")) || slice_ends_with(text, SLICE("\r")))
+        text.length--;
+    buffer_truncate(material, text.length);
+    return true;
+}
+
+static bool read_key_file(const char *state_folder, struct buffer *material, struct error *error)
+{
+    char *path = key_file_path(state_folder);
+    struct stat status;
+    if (stat(path, &status) == 0 && (status.st_mode & (S_IRGRP | S_IROTH)))
+        report("warning: others can read %s; give it mode 0600", path);
+    bool ok = read_material(path, STORE_KEY_SIZE, material, error);
+    free(path);
+    return ok;
+}
+
+static bool read_credential(struct slice name, struct buffer *material, struct error *error)
+{
+    char *path = credential_path(name);
+    bool ok = path ? read_material(path, STORE_KEY_SIZE, material, error)
+                   : error_set(error,
+                               "the store's key is the systemd credential %.*s, "
+                               "but CREDENTIALS_DIRECTORY names no folder",
+                               SLICE_PRINT(name));
+    free(path);
+    return ok;
+}
+
+static bool ask_new_passphrase(struct buffer *passphrase, struct error *error)
+{
+    struct buffer again = {0};
+    bool ok = prompt_hidden("New passphrase for the store: ", MATERIAL_LIMIT, passphrase, error) &&
+              prompt_hidden("The same again: ", MATERIAL_LIMIT, &again, error) &&
+              (slice_equal(buffer_slice(passphrase), buffer_slice(&again)) ||
+               error_set(error, "the two answers differ"));
+    buffer_free(&again);
+    return ok;
+}
+
+static bool read_passphrase(bool is_new, struct buffer *passphrase, struct error *error)
+{
+    char *path = credential_path(SLICE(STORE_PASSPHRASE_CREDENTIAL));
+    bool ok = false;
+    if (path && access(path, F_OK) == 0)
+        ok = read_material(path, 0, passphrase, error);
+    else if (is_new)
+        ok = ask_new_passphrase(passphrase, error);
+    else
+        ok = prompt_hidden("Passphrase for the store: ", MATERIAL_LIMIT, passphrase, error);
+    free(path);
+    if (!ok)
+        return error_wrap(error, "the store needs a passphrase, typed or in the systemd "
+                                 "credential " STORE_PASSPHRASE_CREDENTIAL);
+    return buffer_length(passphrase) > 0 || error_set(error, "the passphrase is empty");
+}
+
+static bool obtain(const char *state_folder, const struct store_header *header, bool is_new,
+                   uint8_t key[STORE_KEY_SIZE], struct error *error)
+{
+    struct buffer material = {0};
+    bool ok = false;
+    if (header->source == STORE_KEY_PASSPHRASE)
+        ok = read_passphrase(is_new, &material, error);
+    else if (header->source == STORE_KEY_CREDENTIAL)
+        ok = read_credential(header->credential, &material, error);
+    else
+        ok = read_key_file(state_folder, &material, error);
+    ok = ok && seal_store_key(header, buffer_slice(&material), key, error);
+    buffer_free(&material);
+    return ok;
+}
+
+/* One that is already there is kept: a backup of an earlier store may need it. */
+static bool make_key_file(const char *state_folder, struct error *error)
+{
+    char *path = key_file_path(state_folder);
+    struct stat status;
+    bool ok = lstat(path, &status) == 0 || errno != ENOENT;
+    if (!ok) {
+        uint8_t random[STORE_KEY_SIZE];
+        struct buffer text = {0};
+        randombytes_buf(random, sizeof random);
+        encode_base64(&text, slice_bytes(random, sizeof random));
+        buffer_put_u8(&text, '\n');
+        ok = file_replace(path, buffer_slice(&text), 0600, error);
+        sodium_memzero(random, sizeof random);
+        buffer_free(&text);
+    }
+    free(path);
+    return ok;
+}
+
+bool store_key_create(const char *state_folder, struct store_header *header, struct error *error)
+{
+    randombytes_buf(header->salt, sizeof header->salt);
+    if (header->source == STORE_KEY_PASSPHRASE) {
+        header->passes = NEW_PASSES;
+        header->memory_kibibytes = NEW_MEMORY_KIBIBYTES;
+    }
+    uint8_t key[STORE_KEY_SIZE];
+    bool ok = (header->source != STORE_KEY_FILE || make_key_file(state_folder, error)) &&
+              obtain(state_folder, header, true, key, error);
+    if (ok)
+        seal_key_check(key, header->key_check);
+    sodium_memzero(key, sizeof key);
+    return ok;
+}
+
+static bool write_checked_key(const char *state_folder, const struct store_header *header,
+                              int output, struct error *error)
+{
+    static const char *const sources[] = {
+        [STORE_KEY_FILE] = "key in store.key",
+        [STORE_KEY_PASSPHRASE] = "passphrase",
+        [STORE_KEY_CREDENTIAL] = "credential",
+    };
+    uint8_t key[STORE_KEY_SIZE];
+    bool ok = obtain(state_folder, header, false, key, error) &&
+              (seal_key_fits(key, header) ||
+               error_set(error, "wrong %s for %s/store", sources[header->source], state_folder)) &&
+              descriptor_write_all(output, slice_bytes(key, sizeof key), error);
+    sodium_memzero(key, sizeof key);
+    int seals = F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE;
+    return ok && (fcntl(output, F_ADD_SEALS, seals) == 0 ||
+                  error_system(error, "cannot seal the store's key"));
+}
+
+/* `shared` is mapped in both processes. Its first message stands if a signal ends the child. */
+static bool unlock_in_child(const char *state_folder, const struct store_header *header, int output,
+                            struct error *shared)
+{
+    error_format(shared, "interrupted while unlocking the store");
+    pid_t parent = getpid();
+    pid_t child = fork();
+    if (child < 0)
+        return error_system(shared, "cannot start a process to unlock the store");
+    if (child == 0) {
+        /* Not SIGKILL, so that a prompt can restore the terminal. */
+        bool ok = prctl(PR_SET_PDEATHSIG, SIGTERM) == 0 && getppid() == parent &&
+                  confine_memory(shared) && write_checked_key(state_folder, header, output, shared);
+        _exit(ok ? EXIT_SUCCESS : EXIT_FAILURE);
+    }
+    int status = 0;
+    while (waitpid(child, &status, 0) < 0)
+        REQUIRE(errno == EINTR);
+    return WIFEXITED(status) && WEXITSTATUS(status) == EXIT_SUCCESS;
+}
+
+int store_key_unlock(const char *state_folder, const struct store_header *header,
+                     struct error *error)
+{
+    struct error *shared =
+        mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (shared == MAP_FAILED) {
+        error_format_system(error, "cannot map memory");
+        return -1;
+    }
+    int key = memfd_create("keyhole-store-key", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (key < 0) {
+        error_format_system(error, "cannot make a file in memory");
+    } else if (!unlock_in_child(state_folder, header, key, shared)) {
+        *error = *shared;
+        descriptor_close(&key);
+    }
+    munmap(shared, sizeof *shared);
+    return key;
+}
+
+bool store_key_read(int descriptor, uint8_t key[STORE_KEY_SIZE], struct error *error)
+{
+    return pread(descriptor, key, STORE_KEY_SIZE, 0) == STORE_KEY_SIZE ||
+           error_set(error, "cannot read the store's key");
+}

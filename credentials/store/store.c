@@ -1,0 +1,109 @@
+#include "credentials/store/store.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sodium.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "credentials/store/key.h"
+#include "credentials/store/seal.h"
+#include "credentials/store/update.h"
+#include "lib/base/file.h"
+#include "lib/base/memory.h"
+
+int store_open(const char *state_folder, struct error *error)
+{
+    char *path = format_string("%s/store", state_folder);
+    int store = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    int cause = errno;
+    /* A link to a volume that is not mounted must not pass for no store, and be replaced. */
+    struct stat status;
+    if (store < 0 && cause == ENOENT && lstat(path, &status) == 0)
+        cause = ENOLINK;
+    errno = cause;
+    if (store < 0)
+        error_format_system(error, "%s", path);
+    free(path);
+    errno = cause;
+    return store;
+}
+
+static bool snapshot_read(int store, struct store_snapshot *snapshot, struct error *error)
+{
+    snapshot->exists = true;
+    return descriptor_read_all(store, STORE_FILE_LIMIT, &snapshot->bytes, error) &&
+           store_decode(buffer_slice(&snapshot->bytes), &snapshot->contents, error);
+}
+
+bool store_snapshot_take(const char *state_folder, struct store_snapshot *snapshot,
+                         struct error *error)
+{
+    *snapshot = (struct store_snapshot){0};
+    int store = store_open(state_folder, error);
+    if (store < 0)
+        return errno == ENOENT;
+    bool ok = snapshot_read(store, snapshot, error) || error_wrap(error, "%s/store", state_folder);
+    descriptor_close(&store);
+    return ok;
+}
+
+void store_snapshot_free(struct store_snapshot *snapshot)
+{
+    store_contents_free(&snapshot->contents);
+    buffer_free(&snapshot->bytes);
+}
+
+bool store_has(const char *state_folder, struct slice name, bool *found, struct error *error)
+{
+    struct store_snapshot snapshot;
+    bool ok = store_snapshot_take(state_folder, &snapshot, error);
+    *found = ok && store_contents_find(&snapshot.contents, name);
+    store_snapshot_free(&snapshot);
+    return ok;
+}
+
+int store_open_key(const char *state_folder, struct error *error)
+{
+    struct store_snapshot snapshot;
+    bool ok = store_snapshot_take(state_folder, &snapshot, error) &&
+              (snapshot.exists || error_set(error, "there is no store in %s", state_folder));
+    int key = ok ? store_key_unlock(state_folder, &snapshot.contents.header, error) : -1;
+    store_snapshot_free(&snapshot);
+    return key;
+}
+
+bool store_derive_entry_key(int key, struct slice name, uint8_t entry_key[STORE_KEY_SIZE],
+                            struct error *error)
+{
+    uint8_t store_key[STORE_KEY_SIZE];
+    bool ok = store_key_read(key, store_key, error);
+    if (ok)
+        seal_entry_key(store_key, name, entry_key);
+    sodium_memzero(store_key, sizeof store_key);
+    return ok;
+}
+
+static bool open_entry(const struct store_contents *contents, struct slice name,
+                       const uint8_t entry_key[STORE_KEY_SIZE], struct buffer *value,
+                       struct error *error)
+{
+    const struct store_entry *entry = store_contents_find(contents, name);
+    if (!entry)
+        return error_set(error, "the store has no secret %.*s", SLICE_PRINT(name));
+    return seal_open(entry_key, entry, value) ||
+           error_set(error,
+                     "cannot decrypt %.*s: it was altered, or the store has been made anew "
+                     "since keyhole started",
+                     SLICE_PRINT(name));
+}
+
+bool store_read_entry(int store, struct slice name, const uint8_t entry_key[STORE_KEY_SIZE],
+                      struct buffer *value, struct error *error)
+{
+    struct store_snapshot snapshot = {0};
+    bool ok = snapshot_read(store, &snapshot, error) &&
+              open_entry(&snapshot.contents, name, entry_key, value, error);
+    store_snapshot_free(&snapshot);
+    return ok;
+}

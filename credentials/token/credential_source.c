@@ -1,0 +1,133 @@
+#include "credentials/token/credential_source.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sodium.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "credentials/pasted_key.h"
+#include "credentials/store/store.h"
+#include "credentials/token/helper.h"
+#include "lib/base/file.h"
+#include "lib/base/memory.h"
+
+enum {
+    CREDENTIAL_LIMIT = 32 * 1024,
+};
+
+static bool read_file(const char *path, struct buffer *credential, struct error *error)
+{
+    struct stat status;
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    bool ok = (file >= 0 && fstat(file, &status) == 0) || error_system(error, "cannot open");
+    ok = ok && (S_ISREG(status.st_mode) || error_set(error, "not a regular file")) &&
+         descriptor_read_all(file, CREDENTIAL_LIMIT, credential, error);
+    descriptor_close(&file);
+    return ok || error_wrap(error, "%s", path);
+}
+
+static bool read_stored(const struct keeping *keeping, struct buffer *credential,
+                        struct error *error)
+{
+    uint8_t key[STORE_KEY_SIZE];
+    int store = store_open(keeping->state_folder, error);
+    bool ok = store >= 0 &&
+              store_derive_entry_key(TOKEN_STORE_KEY_DESCRIPTOR, keeping->store_name, key, error) &&
+              store_read_entry(store, keeping->store_name, key, credential, error);
+    sodium_memzero(key, sizeof key);
+    descriptor_close(&store);
+    return ok;
+}
+
+static bool read_raw(const struct keeping *keeping, struct buffer *credential, struct error *error)
+{
+    if (keeping->file)
+        return read_file(keeping->file, credential, error);
+    if (keeping->store_name.length)
+        return read_stored(keeping, credential, error);
+    /* The command has ended, but something that it started may keep its pipe open. */
+    return descriptor_read_all(STDIN_FILENO, CREDENTIAL_LIMIT, credential, error) ||
+           errno == EAGAIN;
+}
+
+bool keeping_read(const struct keeping *keeping, struct buffer *credential, struct error *error)
+{
+    if (!read_raw(keeping, credential, error))
+        return false;
+    struct slice text = pasted_key_trim(buffer_slice(credential));
+    const char *doubt = keeping->store_name.length ? NULL : pasted_key_doubt(text, SLICE(""));
+    if (doubt)
+        return error_set(error, "%s: %s", keeping->file ? keeping->file : "the credential", doubt);
+    if (text.length)
+        buffer_consume(credential, (size_t)(text.data - buffer_slice(credential).data));
+    buffer_truncate(credential, text.length);
+    return text.length > 0 ||
+           error_set(error, "%s is empty", keeping->file ? keeping->file : "the credential");
+}
+
+/* A link stays a link, and all names for one file share its lock. */
+static char *follow_links(const char *path, struct error *error)
+{
+    char *real = realpath(path, NULL);
+    if (!real)
+        error_format_system(error, "%s", path);
+    return real;
+}
+
+/* The lock is a file of its own, since saving puts a new file in the credential's place. */
+static char *lock_path(const struct keeping *keeping, struct error *error)
+{
+    if (!keeping->file)
+        return format_string("%s/refresh-%.*s.lock", keeping->state_folder,
+                             SLICE_PRINT(keeping->store_name));
+    char *real = follow_links(keeping->file, error);
+    char *path = real ? format_string("%s.lock", real) : NULL;
+    free(real);
+    return path;
+}
+
+int keeping_lock(const struct keeping *keeping, struct error *error)
+{
+    char *path = lock_path(keeping, error);
+    if (!path)
+        return -1;
+    int lock = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC, 0600);
+    if (lock < 0 || TEMP_FAILURE_RETRY(flock(lock, LOCK_EX)) < 0) {
+        error_format_system(error, "cannot lock %s", path);
+        descriptor_close(&lock);
+    }
+    free(path);
+    return lock;
+}
+
+static bool write_file(const char *path, struct slice credential, struct error *error)
+{
+    struct stat status;
+    struct buffer line = {0};
+    buffer_append(&line, credential);
+    buffer_put_u8(&line, '\n');
+    char *real = follow_links(path, error);
+    bool ok = real && (stat(real, &status) == 0 || error_system(error, "%s", real)) &&
+              file_replace(real, buffer_slice(&line), status.st_mode & ACCESSPERMS, error);
+    free(real);
+    buffer_free(&line);
+    return ok;
+}
+
+bool keeping_replace(const struct keeping *keeping, struct slice old, struct slice credential,
+                     struct error *error)
+{
+    struct buffer current = {0};
+    bool superseded =
+        keeping_read(keeping, &current, error) && !slice_equal(buffer_slice(&current), old);
+    buffer_free(&current);
+    if (superseded)
+        return true;
+    if (keeping->file)
+        return write_file(keeping->file, credential, error);
+    return store_write_entry(keeping->state_folder, TOKEN_STORE_KEY_DESCRIPTOR, keeping->store_name,
+                             credential, error);
+}

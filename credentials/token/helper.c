@@ -1,0 +1,120 @@
+#include "credentials/token/helper.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "credentials/token/credential_source.h"
+#include "credentials/token/fetcher.h"
+#include "ipc/control.h"
+#include "lib/base/confine.h"
+#include "lib/base/file.h"
+
+struct trade {
+    const struct token_recipe *recipe;
+    struct keeping source;
+    struct keeping extra;
+    struct courier courier;
+    struct buffer credential;
+    struct buffer client_secret;
+    struct tokens tokens;
+};
+
+static bool read_credentials(struct trade *trade, struct error *error)
+{
+    bool has_extra = trade->extra.file || trade->extra.store_name.length;
+    return keeping_read(&trade->source, &trade->credential, error) &&
+           (!has_extra || keeping_read(&trade->extra, &trade->client_secret, error));
+}
+
+static bool ask(struct trade *trade, struct error *error)
+{
+    struct grant_request request = {0};
+    bool ok =
+        grant_request_make(trade->recipe, buffer_slice(&trade->credential),
+                           buffer_slice(&trade->client_secret), time(NULL), &request, error) &&
+        courier_send(&trade->courier, &request, &trade->tokens, error);
+    grant_request_free(&request);
+    return ok;
+}
+
+/* Asking may spend the refresh token, so saving is rehearsed first with the one that we have. */
+static bool ask_and_save(struct trade *trade, struct error *error)
+{
+    struct slice old = buffer_slice(&trade->credential);
+    if (!keeping_replace(&trade->source, old, old, error))
+        return error_wrap(error, "a new refresh token could not be saved, so none was asked for");
+    bool ok = ask(trade, error);
+
+    struct error unsaved;
+    struct slice new = buffer_slice(&trade->tokens.refresh);
+    if (new.length && !keeping_replace(&trade->source, old, new, &unsaved))
+        return error_set(error, "the new refresh token is lost: %s", unsaved.message);
+    return ok;
+}
+
+static bool obtain(struct trade *trade, struct error *error)
+{
+    if (trade->recipe->grant != GRANT_REFRESH_TOKEN)
+        return read_credentials(trade, error) && ask(trade, error);
+    int lock = keeping_lock(&trade->source, error);
+    bool ok = lock >= 0 && read_credentials(trade, error) && ask_and_save(trade, error);
+    descriptor_close(&lock);
+    return ok;
+}
+
+static bool print_token(const struct tokens *tokens, struct error *error)
+{
+    struct buffer output = {0};
+    buffer_put_decimal(&output, tokens->lifetime);
+    buffer_put_u8(&output, '\n');
+    buffer_append(&output, buffer_slice(&tokens->access));
+    bool ok = descriptor_write_all(STDOUT_FILENO, buffer_slice(&output), error);
+    buffer_free(&output);
+    return ok;
+}
+
+static bool run(const struct policy *policy, const char *which, const char *state_folder,
+                struct error *error)
+{
+    uint64_t index = 0;
+    if (!slice_to_number(slice_of(which), POLICY_SECRET_LIMIT, &index) ||
+        index >= policy->secret_count || !policy->secrets[index].token)
+        return error_set(error, "the policy has no such token");
+    const struct secret *secret = &policy->secrets[index];
+    struct trade trade = {
+        .recipe = secret->token,
+        .source = {secret->file, secret->store_name, state_folder},
+        .extra = {secret->extra_file, secret->extra_store_name, state_folder},
+    };
+    if (!courier_start(&trade.courier, policy, trade.recipe->grant, error))
+        return false;
+    bool ok = obtain(&trade, error) && print_token(&trade.tokens, error);
+    courier_finish(&trade.courier);
+    if (!ok && trade.tokens.retry_after)
+        (void)fprintf(stderr, "%u\n", trade.tokens.retry_after);
+    buffer_free(&trade.credential);
+    buffer_free(&trade.client_secret);
+    tokens_free(&trade.tokens);
+    return ok;
+}
+
+int token_main(int argc, char **argv)
+{
+    struct error error;
+    struct policy *policy = NULL;
+    (void)prctl(PR_SET_NAME, "keyhole-token");
+    if (argc != 3)
+        error_format(&error, "only keyhole itself runs " TOKEN_COMMAND);
+    else if (confine_memory(&error))
+        policy = control_read_policy(TOKEN_POLICY_DESCRIPTOR, &error);
+    /* Learning is for the agent's requests, and would close a private token endpoint. */
+    if (policy)
+        policy->is_learning = false;
+    bool ok = policy && run(policy, argv[1], argv[2], &error);
+    if (!ok)
+        report("%s", error.message);
+    policy_free(policy);
+    return ok ? EXIT_SUCCESS : EXIT_FAILURE;
+}

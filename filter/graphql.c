@@ -1,0 +1,127 @@
+#include "filter/graphql.h"
+
+#include "lib/http/json_text.h"
+#include "policy/graphql.h"
+#include "policy/graphql_policy.h"
+
+enum {
+    QUOTE_LIMIT = 80
+};
+
+static bool deny(struct exchange *exchange, const char *cause)
+{
+    return exchange_refuse(exchange, REFUSAL_DENIED, "this GraphQL endpoint is read-only, and %s",
+                           cause);
+}
+
+/* Servers in the CGI tradition read an underscore as a hyphen. */
+static bool is_content_field(struct slice name, struct slice suffix)
+{
+    struct slice start = slice_take(name, SLICE("content-").length);
+    return (slice_equal_fold(start, SLICE("content-")) ||
+            slice_equal_fold(start, SLICE("content_"))) &&
+           slice_equal_fold(slice_drop(name, start.length), suffix);
+}
+
+static bool is_json_in_utf8(struct slice content_type)
+{
+    struct slice type;
+    struct slice parameter;
+    slice_cut(content_type, ';', &type, &parameter);
+    return slice_equal_fold(slice_trim(type), SLICE("application/json")) &&
+           (!parameter.length || slice_equal_fold(slice_trim(parameter), SLICE("charset=utf-8")));
+}
+
+/* One body can be both a harmless JSON text and a harmful form, so its type must be certain. */
+static bool declares_plain_json(const struct http_fields *fields)
+{
+    bool declared = false;
+    for (size_t i = 0; i < fields->count; i++) {
+        const struct http_field *field = &fields->items[i];
+        if (is_content_field(field->name, SLICE("encoding")) ||
+            (is_content_field(field->name, SLICE("type")) && !is_json_in_utf8(field->value)))
+            return false;
+        declared |= slice_equal_fold(field->name, SLICE("content-type"));
+    }
+    return declared;
+}
+
+static bool check_form(struct exchange *exchange, const struct http_head *head)
+{
+    if (!slice_is(head->method, "POST") || slice_has(head->target, '?'))
+        return deny(exchange, "takes only a POST with no parameters in its URL");
+    return declares_plain_json(&head->fields) ||
+           deny(exchange, "takes only application/json, uncompressed and in UTF-8");
+}
+
+enum graphql_step graphql_check_head(struct exchange *exchange, const struct http_head *head)
+{
+    /* A rule may spell the path as the agent sent it, or as it is with a key in it. */
+    struct request sent = exchange_request(exchange, head);
+    struct decision match = graphql_policy_match(exchange->policy, &exchange->request);
+    if (match.refusal == REFUSAL_NOT_ALLOWED && !slice_equal(sent.target, exchange->request.target))
+        match = graphql_policy_match(exchange->policy, &sent);
+    if (match.refusal == REFUSAL_NOT_ALLOWED)
+        return GRAPHQL_STEP_FORWARD;
+    if (match.refusal != REFUSAL_DENIED) {
+        exchange_end(exchange, failure_of(match.refusal, match.detail));
+        return GRAPHQL_STEP_ENDED;
+    }
+    exchange->record.rule = match.rule;
+    return check_form(exchange, head) ? GRAPHQL_STEP_READ_BODY : GRAPHQL_STEP_ENDED;
+}
+
+/*
+ * Any other member might name a stored document, or be "query" to a server that ignores case.
+ * Parsers differ on which of two members with one name counts (RFC 8259 section 4).
+ */
+static bool find_document(struct slice body, struct buffer *document)
+{
+    static const char *const names[] = {"query", "variables", "operationName"};
+    struct slice values[COUNT_OF(names)] = {0};
+    struct slice rest = json_text_check(body, JSON_STRINGS_VALID);
+    struct buffer name = {0};
+    bool ok = slice_starts_with(rest, SLICE("{"));
+    for (struct json_item member; ok && json_text_next(&rest, &member);) {
+        ok = json_text_decode(member.name, &name);
+        size_t index = 0;
+        while (index < COUNT_OF(names) && !slice_is(buffer_slice(&name), names[index]))
+            index++;
+        ok = ok && index < COUNT_OF(names) && values[index].length == 0;
+        if (ok)
+            values[index] = member.value;
+    }
+    buffer_free(&name);
+    return ok && json_text_decode(values[0], document);
+}
+
+static bool check_document(struct exchange *exchange, struct slice document)
+{
+    static const char *const causes[] = {
+        [GRAPHQL_UNREADABLE] = "check its syntax, and pass text that holds quotes in variables",
+        [GRAPHQL_SUBSCRIPTION] = "this is a subscription",
+        [GRAPHQL_HIDDEN_MUTATION] = "a fragment hides which mutation this is",
+    };
+    const struct slice *permitted;
+    size_t count = graphql_policy_mutations(exchange->policy, &exchange->destination, &permitted);
+    struct graphql_finding finding = graphql_judge(document, permitted, count);
+    if (finding.verdict == GRAPHQL_MUTATION)
+        return exchange_refuse(
+            exchange, REFUSAL_DENIED,
+            "this GraphQL endpoint is read-only, and graphql_mutations does not list %.*s",
+            SLICE_PRINT(slice_take(finding.mutation, QUOTE_LIMIT)));
+    return finding.verdict == GRAPHQL_PERMITTED || deny(exchange, causes[finding.verdict]);
+}
+
+bool graphql_check_body(struct exchange *exchange, struct slice body)
+{
+    struct buffer document = {0};
+    bool permitted = find_document(body, &document)
+                         ? check_document(exchange, buffer_slice(&document))
+                         : deny(exchange, "takes only one JSON object, with a query and at most "
+                                          "variables and an operationName");
+    buffer_free(&document);
+    if (permitted)
+        exchange->record.rule = exchange->decision.rule;
+    return permitted;
+}

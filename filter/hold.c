@@ -1,0 +1,165 @@
+#include "filter/hold.h"
+
+enum {
+    PIECE_SIZE = 256 * 1024, /* of a whole body, as it goes to the origin */
+};
+
+struct hold {
+    struct exchange *exchange;
+    struct http_head head;
+    struct buffer body;
+    bool finished;
+    bool is_stalled; /* some has been sent, and the origin is full */
+    struct task resumption;
+    struct http_fields trailers;
+    size_t limit;
+    void (*complete)(struct exchange *exchange); /* null unless the body is wanted whole */
+};
+
+static struct hold *begin(struct exchange *exchange, const struct http_head *head)
+{
+    exchange->hold = arena_array(&exchange->arena, 1, sizeof *exchange->hold);
+    exchange->hold->exchange = exchange;
+    exchange->hold->head = http_head_copy(head, &exchange->arena);
+    return exchange->hold;
+}
+
+void hold_request(struct exchange *exchange, const struct http_head *head)
+{
+    if (exchange->hold)
+        return;
+    begin(exchange, head);
+    http_set_full(&exchange->client, head->has_body);
+}
+
+static void refuse_as_too_large(struct exchange *exchange)
+{
+    exchange_refuse(exchange, REFUSAL_BODY_TOO_LARGE,
+                    "keyhole has to read it whole, and reads at most %zu KiB",
+                    exchange->hold->limit / 1024);
+}
+
+void hold_whole_request(struct exchange *exchange, const struct http_head *head, size_t limit,
+                        void (*complete)(struct exchange *exchange))
+{
+    struct hold *hold = exchange->hold ? exchange->hold : begin(exchange, head);
+    hold->limit = limit;
+    hold->complete = complete;
+    if ((head->length != HTTP_LENGTH_UNKNOWN && head->length > limit) ||
+        buffer_length(&hold->body) > limit) {
+        refuse_as_too_large(exchange);
+        return;
+    }
+    if (http_fields_find(&hold->head.fields, FIELD_EXPECT)) {
+        /* The origin hears nothing until the body is here, so we answer for it. */
+        http_fields_remove(&hold->head.fields, FIELD_EXPECT);
+        http_send_head(&exchange->client,
+                       &(struct http_head){.status = 100, .length = HTTP_LENGTH_UNKNOWN});
+    }
+    if (!hold->finished)
+        http_set_full(&exchange->client, false);
+    else if (exchange->client.peer)
+        complete(exchange);
+}
+
+struct http_head *hold_head(struct exchange *exchange)
+{
+    return &exchange->hold->head;
+}
+
+struct slice hold_body(const struct exchange *exchange)
+{
+    return buffer_slice(&exchange->hold->body);
+}
+
+const struct http_fields *hold_trailers(const struct exchange *exchange)
+{
+    return &exchange->hold->trailers;
+}
+
+void hold_replace_body(struct exchange *exchange, struct slice body)
+{
+    struct hold *hold = exchange->hold;
+    if (body.data != hold_body(exchange).data || body.length != buffer_length(&hold->body)) {
+        struct buffer replaced = {0};
+        buffer_append(&replaced, body);
+        buffer_free(&hold->body);
+        hold->body = replaced;
+    }
+    /* Only a body of unknown length can have trailers. */
+    if (hold->head.has_body && hold->trailers.count == 0) {
+        hold->head.length = body.length;
+        hold->head.has_body = hold->head.length > 0;
+    }
+}
+
+static bool charge(struct exchange *exchange, size_t size)
+{
+    struct charge *held = &exchange->pace.held;
+    return charge_try(held, held->bytes + size, BUDGET_KEEP);
+}
+
+void hold_take_data(struct exchange *exchange, struct slice data)
+{
+    struct hold *hold = exchange->hold;
+    /* What has been checked or approved is what goes. */
+    REQUIRE(!hold->finished);
+    if (hold->complete && buffer_length(&hold->body) + data.length > hold->limit) {
+        refuse_as_too_large(exchange);
+    } else if (!charge(exchange, data.length)) {
+        exchange_refuse(exchange, REFUSAL_OVERLOADED, "too many bodies are waiting");
+    } else {
+        buffer_append(&hold->body, data);
+    }
+}
+
+void hold_take_finish(struct exchange *exchange, const struct http_fields *trailers)
+{
+    struct hold *hold = exchange->hold;
+    hold->finished = true;
+    hold->trailers = http_fields_copy(trailers, &exchange->arena);
+    if (hold->complete)
+        hold->complete(exchange);
+}
+
+void hold_send_rest(struct exchange *exchange)
+{
+    struct hold *hold = exchange->hold;
+    hold->is_stalled = false;
+    while (hold->finished && buffer_length(&hold->body) > PIECE_SIZE && exchange->origin.peer) {
+        if (exchange->origin.paused) {
+            hold->is_stalled = true;
+            return;
+        }
+        exchange_forward_data(exchange, slice_take(buffer_slice(&hold->body), PIECE_SIZE));
+        buffer_consume(&hold->body, PIECE_SIZE);
+    }
+    exchange_forward_data(exchange, buffer_slice(&hold->body));
+    if (hold->finished)
+        exchange_forward_finish(exchange, &hold->trailers);
+    hold_drop(exchange);
+    http_set_full(&exchange->client, exchange->origin.paused);
+}
+
+static void resume(struct task *task)
+{
+    hold_send_rest(CONTAINER_OF(task, struct hold, resumption)->exchange);
+}
+
+/* In a task, since the next stage may report room before it has sent the head. */
+void hold_resume(struct exchange *exchange)
+{
+    struct hold *hold = exchange->hold;
+    if (!hold->is_stalled)
+        return;
+    hold->resumption.run = resume;
+    task_schedule(exchange->worker->loop, &hold->resumption);
+}
+
+void hold_drop(struct exchange *exchange)
+{
+    task_cancel(&exchange->hold->resumption);
+    charge_set(&exchange->pace.held, 0);
+    buffer_free(&exchange->hold->body);
+    exchange->hold = NULL;
+}

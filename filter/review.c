@@ -1,0 +1,80 @@
+#include "filter/review.h"
+
+#include "filter/credential.h"
+#include "filter/meter.h"
+#include "policy/policy_diff.h"
+
+static bool keeps_its_secrets(const struct exchange *exchange, const struct policy *policy,
+                              secret_set usable)
+{
+    for (size_t i = 0; i < exchange->policy->secret_count; i++) {
+        if (secret_set_has(exchange->swapped, i) &&
+            !succession_find_secret(policy, usable, exchange->policy->secrets[i].name))
+            return false;
+    }
+    return true;
+}
+
+static bool keeps_its_address(const struct exchange *exchange, const struct policy *policy)
+{
+    const struct address *address = &exchange->report.address;
+    bool is_own = true;
+    return address->family == ADDRESS_NONE ||
+           (own_addresses_judge(&exchange->worker->surroundings.own, address, &is_own) &&
+            policy_permits_address(policy, &exchange->destination, address, is_own));
+}
+
+struct failure review_tenant(const struct exchange *exchange)
+{
+    const struct tenant *tenant = exchange->tenant;
+    struct failure failure = tenant_review(exchange->worker, tenant);
+    /* It began in the default realm, and its own policy has come back since. */
+    if (!failure.refusal && tenant && !slice_equal(tenant->policy, exchange->policy->name))
+        return failure_of(REFUSAL_NOT_ALLOWED, "its policy has changed; send it again");
+    return failure;
+}
+
+struct failure review_exchange(const struct exchange *exchange)
+{
+    struct failure failure = review_tenant(exchange);
+    if (failure.refusal || !exchange->realm->is_retired)
+        return failure;
+    const struct realm *successor = realm_named(exchange->worker, exchange->policy->name);
+    if (!successor)
+        return failure_of(REFUSAL_NOT_ALLOWED, "its policy has been removed");
+
+    const struct policy *policy = successor->policy;
+    struct decision decision = policy_decide(policy, &exchange->request);
+    /* It has its approval or has yet to get one. Any other is past the point of asking. */
+    if (decision_asks(decision) && decision_asks(exchange->decision))
+        decision.refusal = REFUSAL_NONE;
+    if (!decision.refusal && !keeps_its_secrets(exchange, policy, decision.usable))
+        decision.refusal = REFUSAL_SECRET_NOT_BOUND;
+    if (!decision.refusal && !keeps_its_address(exchange, policy))
+        decision.refusal = REFUSAL_ADDRESS_BLOCKED;
+    if (!decision.refusal && succession_adds_checks(exchange->policy, policy, &exchange->request))
+        return failure_of(REFUSAL_DENIED,
+                          "it began before the policy gained a check for it; send it again");
+    return failure_of(decision.refusal, "the policy has changed");
+}
+
+void review_exchanges(struct worker *worker)
+{
+    /* Ending one exchange may end others, so the list is not walked in place. */
+    struct list unseen = {0};
+    for (struct link *link = NULL; (link = list_shift(&worker->exchanges));)
+        list_append(&unseen, link);
+    for (struct link *link = NULL; (link = list_shift(&unseen));) {
+        struct exchange *exchange = CONTAINER_OF(link, struct exchange, link);
+        list_append(&worker->exchanges, link);
+        /* The broker reviews its own, and one that is not yet judged is reviewed when it is. */
+        if (!exchange->request.destination)
+            continue;
+        struct failure failure =
+            exchange->delegated ? (struct failure){0} : review_exchange(exchange);
+        if (failure.refusal)
+            exchange_end(exchange, failure);
+        else
+            meter_review(exchange);
+    }
+}

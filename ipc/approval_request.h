@@ -1,0 +1,63 @@
+/*
+ * What a worker and the supervisor say about requests that an `ask` rule holds. Each worker has a
+ * stream of its own for this, on which every message follows its 32-bit length. No I/O, and a
+ * message owns none of its text.
+ */
+#pragma once
+
+#include "lib/base/buffer.h"
+#include "policy/policy.h"
+
+#define QUESTION_BODY_LIMIT ((size_t)1024 * 1024)
+#define APPROVAL_ID_LENGTH 10
+
+/* A request as the agent sent it, so with placeholders. All of its text needs escaping. */
+struct question {
+    struct slice sandbox;
+    struct slice policy;
+    struct slice rule;
+    struct slice method;   /* WEBSOCKET for that upgrade, and CONNECT for a tunnel */
+    struct slice url;      /* with its query; tls://HOST:PORT or tcp://HOST:PORT for a tunnel */
+    struct slice headers;  /* lines of the form "Name: value\n" */
+    struct slice trailers; /* the same */
+    struct slice secrets;  /* the names of those that would go in, separated by commas */
+    struct slice body;
+    bool has_override; /* a header may stand in for the method or the URL */
+    bool lacks_allow;  /* without the ask rule it would be refused */
+    uint32_t patience; /* in milliseconds */
+};
+
+enum verdict {
+    VERDICT_APPROVED,
+    VERDICT_REFUSED,
+    VERDICT_EXPIRED,
+    VERDICT_QUEUE_FULL,
+    VERDICT_UNRECORDED, /* it was approved, but the audit log cannot say so */
+    VERDICT_COUNT,
+};
+
+enum question_message_type {
+    QUESTION_ASK,      /* from a worker */
+    QUESTION_WITHDRAW, /* from a worker; the verdict may be on its way already */
+    QUESTION_VERDICT,  /* from the supervisor */
+    QUESTION_MESSAGE_TYPE_COUNT,
+};
+
+struct question_message {
+    enum question_message_type type;
+    uint64_t number;          /* the worker's own for the question, never used twice */
+    struct question question; /* with QUESTION_ASK */
+    enum verdict verdict;     /* with QUESTION_VERDICT */
+    struct slice id;          /* with it too: of the answer in the audit log, or empty */
+};
+
+enum question_reading {
+    QUESTION_READ,
+    QUESTION_INCOMPLETE,
+    QUESTION_INVALID,
+};
+
+void question_message_write(const struct question_message *message, struct buffer *output);
+/* Takes one message off the front of `input`, into which its text points. */
+MUST_CHECK enum question_reading question_message_read(struct slice *input,
+                                                       struct question_message *message);

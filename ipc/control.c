@@ -1,0 +1,182 @@
+#include "ipc/control.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "lib/base/reader.h"
+
+enum {
+    CROWD_PAUSE = 10, /* milliseconds */
+    CROWD_PATIENCE = 5 * 1000,
+};
+
+union rights {
+    struct cmsghdr header;
+    char bytes[CMSG_SPACE(sizeof(int))];
+};
+
+/*
+ * The kernel counts the descriptors in flight over all of a user's processes, and refuses more than
+ * the sender may have open. Another instance that is starting can use that up for a moment.
+ */
+static bool send_patiently(int socket, const struct msghdr *header)
+{
+    for (int waited = 0; TEMP_FAILURE_RETRY(sendmsg(socket, header, MSG_NOSIGNAL)) < 0;
+         waited += CROWD_PAUSE) {
+        if (errno != ETOOMANYREFS || waited >= CROWD_PATIENCE)
+            return false;
+        (void)poll(NULL, 0, CROWD_PAUSE);
+    }
+    return true;
+}
+
+bool control_send_about(int socket, uint32_t generation, enum control_type type, uint32_t number,
+                        const char *text, int descriptor)
+{
+    struct buffer packet = {0};
+    buffer_put_u8(&packet, (uint8_t)type);
+    buffer_put_u32(&packet, generation);
+    buffer_put_u32(&packet, number);
+    buffer_put_string(&packet, slice_take(slice_of(text), CONTROL_TEXT_LIMIT - 1));
+
+    struct iovec part = {packet.data, buffer_length(&packet)};
+    struct msghdr header = {.msg_iov = &part, .msg_iovlen = 1};
+    union rights rights = {0};
+    if (descriptor >= 0) {
+        rights.header.cmsg_level = SOL_SOCKET;
+        rights.header.cmsg_type = SCM_RIGHTS;
+        rights.header.cmsg_len = CMSG_LEN(sizeof descriptor);
+        memcpy(CMSG_DATA(&rights.header), &descriptor, sizeof descriptor);
+        header.msg_control = &rights;
+        header.msg_controllen = sizeof rights;
+    }
+    bool sent = send_patiently(socket, &header);
+    buffer_free(&packet);
+    return sent;
+}
+
+bool control_send(int socket, enum control_type type, uint32_t number, const char *text,
+                  int descriptor)
+{
+    return control_send_about(socket, 0, type, number, text, descriptor);
+}
+
+void control_tell_about(uint32_t generation, enum control_type type, uint32_t number,
+                        const char *text)
+{
+    /* With no supervisor there is no audit log, so nothing more may pass. */
+    if (!control_send_about(CONTROL_DESCRIPTOR, generation, type, number, text, -1))
+        _exit(EXIT_FAILURE);
+}
+
+void control_tell(enum control_type type, uint32_t number, const char *text)
+{
+    control_tell_about(0, type, number, text);
+}
+
+enum control_result control_receive(int socket, bool wait, struct control_message *message)
+{
+    char packet[CONTROL_TEXT_LIMIT + 16];
+    struct iovec part = {packet, sizeof packet};
+    union rights rights = {0};
+    /* CMSG_LEN, not the padded size: the kernel then installs one descriptor at most. */
+    struct msghdr header = {.msg_iov = &part,
+                            .msg_iovlen = 1,
+                            .msg_control = &rights,
+                            .msg_controllen = CMSG_LEN(sizeof(int))};
+    int flags = MSG_CMSG_CLOEXEC | (wait ? 0 : MSG_DONTWAIT);
+    ssize_t length = TEMP_FAILURE_RETRY(recvmsg(socket, &header, flags));
+    message->descriptor = -1;
+    if (length < 0)
+        return errno == EAGAIN ? CONTROL_NOTHING : CONTROL_ENDED;
+    if (header.msg_controllen > 0 && rights.header.cmsg_type == SCM_RIGHTS)
+        memcpy(&message->descriptor, CMSG_DATA(&rights.header), sizeof message->descriptor);
+
+    struct reader reader = reader_of(slice_bytes(packet, (size_t)length));
+    message->type = reader_choice(&reader, CONTROL_TYPE_COUNT);
+    message->generation = reader_u32(&reader);
+    message->number = reader_u32(&reader);
+    /* Being out of descriptors costs one connection or one refresh, and not the channel. */
+    bool may_lose = message->type == CONTROL_DIALLED || message->type == CONTROL_SECRET;
+    int faults = may_lose ? MSG_TRUNC : MSG_TRUNC | MSG_CTRUNC;
+    if (slice_to_string(reader_string(&reader), message->text, sizeof message->text) &&
+        reader_done(&reader) && !(header.msg_flags & faults))
+        return CONTROL_RECEIVED;
+    descriptor_close(&message->descriptor);
+    return CONTROL_ENDED;
+}
+
+static void write_strings(const struct slice *strings, size_t count, struct buffer *output)
+{
+    buffer_put_u32(output, (uint32_t)count);
+    for (size_t i = 0; i < count; i++)
+        buffer_put_string(output, strings[i]);
+}
+
+void control_write_policy(const struct policy_source *source, struct slice roots,
+                          struct buffer *output)
+{
+    buffer_put_string(output, source->name);
+    buffer_put_string(output, source->file);
+    buffer_put_string(output, source->text);
+    buffer_put_string(output, source->folder);
+    buffer_put_string(output, source->home);
+    buffer_put_string(output, source->dns);
+    buffer_append(output, slice_bytes(source->seed, sizeof source->seed));
+    buffer_put_u8(output, source->is_learning);
+    write_strings(source->allow, source->allow_count, output);
+    write_strings(source->presets, source->preset_count, output);
+    write_strings(source->stored, source->stored_count, output);
+    buffer_put_string(output, roots);
+}
+
+static struct slice *read_strings(struct reader *reader, struct arena *arena, size_t *count)
+{
+    *count = reader_u32(reader);
+    *count = size_min(*count, reader->rest.length);
+    struct slice *strings = arena_array(arena, *count, sizeof *strings);
+    for (size_t i = 0; i < *count; i++)
+        strings[i] = reader_string(reader);
+    return strings;
+}
+
+static struct policy *decode_policy(struct slice encoded, struct error *error)
+{
+    struct reader reader = reader_of(encoded);
+    struct arena arena = {0};
+    struct policy_source source = {0};
+    source.name = reader_string(&reader);
+    source.file = reader_string(&reader);
+    source.text = reader_string(&reader);
+    source.folder = reader_string(&reader);
+    source.home = reader_string(&reader);
+    source.dns = reader_string(&reader);
+    for (size_t i = 0; i < sizeof source.seed; i++)
+        source.seed[i] = reader_u8(&reader);
+    source.is_learning = reader_choice(&reader, 2);
+    source.allow = read_strings(&reader, &arena, &source.allow_count);
+    source.presets = read_strings(&reader, &arena, &source.preset_count);
+    source.stored = read_strings(&reader, &arena, &source.stored_count);
+    struct slice roots = reader_string(&reader);
+
+    REQUIRE(reader_done(&reader));
+    struct policy *policy = policy_parse(&source, error);
+    if (policy)
+        policy->roots = arena_copy(&policy->arena, roots);
+    arena_free(&arena);
+    return policy;
+}
+
+struct policy *control_read_policy(int descriptor, struct error *error)
+{
+    struct buffer encoded = {0};
+    struct policy *policy = NULL;
+    if (descriptor_read_all(descriptor, BUFFER_LIMIT / 4, &encoded, error))
+        policy = decode_policy(buffer_slice(&encoded), error);
+    buffer_free(&encoded);
+    return policy;
+}

@@ -1,0 +1,12 @@
+ipc_dependencies = [config, net]
+ipc_library = static_library('ipc',
+  'admission.c',
+  'approval_request.c',
+  'audit_ration.c',
+  'audit_record.c',
+  'connection_stats.c',
+  'control.c',
+  'frame.c',
+  'wire.c',
+  c_args: strict, dependencies: ipc_dependencies)
+ipc = declare_dependency(link_with: ipc_library, dependencies: ipc_dependencies)

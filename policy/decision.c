@@ -1,0 +1,343 @@
+#include "policy/decision.h"
+
+#include "policy/learning.h"
+#include "policy/rule_index.h"
+#include "policy/upstream_proxy.h"
+
+/* A request taken apart, with the rules for its host. */
+struct question {
+    const struct request *request;
+    const struct host_entries *entries;
+    const struct table *branches;
+    method_set method;
+    method_set folded_method;
+    struct slice path;
+    struct slice query;
+};
+
+/* What the rules say under one reading of the path. */
+struct findings {
+    const struct rule *allowing;
+    const struct rule *denying;
+    const struct rule *asking;
+    bool asking_opens_tunnel;
+    secret_set usable;
+    const char *in_the_way; /* of a rule that nearly allowed it */
+};
+
+/* What kinds of rule apply to the destination. */
+struct survey {
+    secret_set bound;
+    bool has_narrowed_rules;
+    bool has_path_rules;
+    unsigned oddities; /* of the patterns */
+};
+
+static bool is_well_formed(const struct request *request)
+{
+    struct slice target = request->target;
+    if (!slice_is_http_token(request->method) ||
+        slice_equal_fold(request->method, SLICE("CONNECT")) ||
+        method_find_fold(request->method) == METHOD_WEBSOCKET)
+        return false;
+    if (slice_is(target, "*")) /* RFC 9112 section 3.2.4 */
+        return slice_is(request->method, "OPTIONS");
+    /* RFC 9112 section 3.2.1. Some servers would end the path at a #, and others would not. */
+    for (size_t i = 0; i < target.length; i++) {
+        uint8_t byte = (uint8_t)target.data[i];
+        if (byte <= ' ' || byte == 0x7f || byte == '#')
+            return false;
+    }
+    return slice_starts_with(target, SLICE("/"));
+}
+
+static bool covers(const struct rule *rule, const struct destination *destination)
+{
+    return (rule->any_scheme || rule->scheme == destination->scheme) &&
+           (rule->port == 0 || rule->port == destination->port);
+}
+
+/* Of two matching rules, the one to report. The order in which they were written plays no part. */
+static const struct rule *more_specific(const struct rule *held, const struct rule *other)
+{
+    if (!held)
+        return other;
+    if (held->host.name.length != other->host.name.length)
+        return held->host.name.length > other->host.name.length ? held : other;
+    if (held->text.length != other->text.length)
+        return held->text.length > other->text.length ? held : other;
+    return memcmp(held->text.data, other->text.data, held->text.length) <= 0 ? held : other;
+}
+
+static void note_restriction(const struct question *question, const struct rule *rule,
+                             struct findings *findings)
+{
+    if (rule->effect == EFFECT_DENY) {
+        findings->denying = more_specific(findings->denying, rule);
+        return;
+    }
+    findings->asking = more_specific(findings->asking, rule);
+    findings->asking_opens_tunnel |=
+        rule_opens_tunnel(rule) && rule_opened_port(rule) == question->request->destination->port;
+}
+
+/* For a rule whose destination and path match. Doubt counts against the request either way. */
+static void weigh(const struct question *question, const struct rule *rule,
+                  struct findings *findings)
+{
+    bool has_query = rule->query.name.length > 0;
+    if (rule->effect != EFFECT_ALLOW) {
+        if ((!rule->methods || rule->methods & question->folded_method) &&
+            (!has_query || query_may_meet(question->query, &rule->query)))
+            note_restriction(question, rule, findings);
+        return;
+    }
+    if ((rule->methods && !(rule->methods & question->method)) ||
+        (has_query && !query_surely_meets(question->query, &rule->query)))
+        return;
+    bool only_reads = rule->methods && !(rule->methods & ~(method_set)METHODS_THAT_READ);
+    if (only_reads && question->request->has_body) {
+        findings->in_the_way = "a rule that lists only GET or HEAD permits no body";
+        return;
+    }
+    if (only_reads && question->request->is_websocket && !(rule->methods & METHOD_WEBSOCKET)) {
+        findings->in_the_way = "a rule that lists only GET or HEAD permits no WebSocket";
+        return;
+    }
+    findings->allowing = more_specific(findings->allowing, rule);
+    findings->usable |= rule->secret;
+}
+
+/* Also weighs the rules that have no path, since no reading changes what they say. */
+static struct survey survey_rules(const struct question *question, struct findings *findings)
+{
+    struct survey survey = {0};
+    struct group_cursor cursor = {.entries = question->entries};
+    for (const struct rule_group *group; (group = group_cursor_next(&cursor));) {
+        survey.bound |= group->bound;
+        if (!covers(group->first, question->request->destination))
+            continue;
+        survey.has_narrowed_rules |= group->has_narrowed_rules;
+        survey.has_path_rules |= group->has_path_rules;
+        survey.oddities |= group->oddities;
+        for (const struct rule *rule = group->without_path; rule; rule = rule->next_without_path)
+            weigh(question, rule, findings);
+    }
+    return survey;
+}
+
+static void weigh_path_rules(const struct question *question, unsigned reading, struct slice path,
+                             struct findings *findings)
+{
+    struct group_cursor groups = {.entries = question->entries};
+    for (const struct rule_group *group; (group = group_cursor_next(&groups));) {
+        if (!group->has_path_rules || !covers(group->first, question->request->destination))
+            continue;
+        struct path_cursor cursor = {
+            .branches = question->branches, .pending = {{&group->paths, path}}, .count = 1};
+        for (const struct rule *rule; (rule = path_cursor_next(&cursor));) {
+            if (path_pattern_matches(&rule->path, reading, path, rule->effect != EFFECT_ALLOW))
+                weigh(question, rule, findings);
+        }
+    }
+}
+
+static struct decision refuse(enum refusal refusal, const char *detail)
+{
+    return (struct decision){.refusal = refusal, .detail = detail};
+}
+
+static struct decision conclude(const struct findings *findings)
+{
+    if (findings->denying)
+        return (struct decision){.refusal = REFUSAL_DENIED, .rule = findings->denying->text};
+    if (findings->asking)
+        return (struct decision){.refusal = REFUSAL_NOT_APPROVED,
+                                 .rule = findings->asking->text,
+                                 .usable = findings->usable,
+                                 .lacks_allow = !findings->allowing};
+    if (findings->allowing)
+        return (struct decision){.rule = findings->allowing->text, .usable = findings->usable};
+    return refuse(REFUSAL_NOT_ALLOWED, findings->in_the_way);
+}
+
+/* Not inlined, so that plain paths do not pay for clearing `space`. */
+__attribute__((noinline)) static struct decision
+judge_every_reading(const struct question *question, unsigned oddities,
+                    const struct findings *without_path)
+{
+    char space[PATH_LIMIT];
+    struct decision decision = {0};
+    secret_set usable = ~(secret_set)0;
+    bool lacks_allow = false;
+    unsigned reading = 0;
+    do {
+        struct slice path;
+        const char *hazard = path_read(question->path, reading, space, &path);
+        if (hazard)
+            return refuse(REFUSAL_AMBIGUOUS_PATH, hazard);
+        struct findings findings = *without_path;
+        weigh_path_rules(question, reading, path, &findings);
+        if (reading == 0 || findings.denying || (findings.asking && !decision_asks(decision)))
+            decision = conclude(&findings);
+        else if (!findings.allowing && decision.refusal == REFUSAL_NONE)
+            decision = refuse(REFUSAL_NOT_ALLOWED,
+                              "some servers would read the path as one that is not allowed");
+        usable &= findings.usable;
+        decision.usable &= usable;
+        lacks_allow |= !findings.allowing;
+        decision.lacks_allow = lacks_allow;
+    } while (decision.refusal != REFUSAL_DENIED && reading_next(&reading, oddities));
+    return decision;
+}
+
+static struct decision judge_tunnel(const struct question *question, const struct survey *survey,
+                                    const struct findings *findings)
+{
+    const struct destination *destination = question->request->destination;
+    if (findings->denying)
+        return conclude(findings);
+    /* An ask rule holds every tunnel that it covers, but opens only one that it names. */
+    if (!findings->allowing && !findings->asking_opens_tunnel)
+        return refuse(REFUSAL_NOT_ALLOWED, NULL);
+    /* RFC 6066 section 3: a server name is never a literal. */
+    if (destination->scheme == SCHEME_TLS && destination->address.family != ADDRESS_NONE)
+        return refuse(REFUSAL_NOT_ALLOWED, "TLS has no server name for an address");
+    /* A policy error, except for a rule about the IPv4 address inside an IPv6 literal. */
+    if (survey->has_narrowed_rules)
+        return refuse(REFUSAL_DENIED, "a method or path rule covers it, and needs it decrypted");
+    return conclude(findings);
+}
+
+static struct decision judge(const struct question *question, const struct survey *survey,
+                             struct findings *findings)
+{
+    if (scheme_is_tunnel(question->request->destination->scheme))
+        return judge_tunnel(question, survey, findings);
+    if (!is_well_formed(question->request))
+        return refuse(REFUSAL_MALFORMED, "the method or the target is not valid");
+    if (findings->denying || !survey->has_narrowed_rules)
+        return conclude(findings);
+    if (question->request->has_override)
+        return refuse(REFUSAL_AMBIGUOUS_PATH, "a header overrides the method or the URL");
+    if (query_may_name(question->query, SLICE("_method")))
+        return refuse(REFUSAL_AMBIGUOUS_PATH, "the _method parameter overrides the method");
+    if (!survey->has_path_rules || slice_is(question->path, "*"))
+        return conclude(findings);
+
+    if (question->path.length > PATH_LIMIT)
+        return refuse(REFUSAL_TARGET_TOO_LARGE, "the path is too long to match against rules");
+    if (survey->oddities || !path_is_plain(question->path))
+        return judge_every_reading(question, survey->oddities | path_oddities(question->path),
+                                   findings);
+    weigh_path_rules(question, 0, question->path, findings);
+    return conclude(findings);
+}
+
+/* Judges again as if a rule allowed it, so that all that beats an allowing rule beats learning. */
+static struct decision judge_as_learned(const struct question *question)
+{
+    static const struct rule anything = {.effect = EFFECT_ALLOW};
+    struct findings findings = {.allowing = &anything};
+    struct survey survey = survey_rules(question, &findings);
+    struct decision decision = judge(question, &survey, &findings);
+    if (decision.refusal)
+        return decision;
+    decision.is_learned = true;
+    decision.rule = (struct slice){0};
+    decision.usable = 0;
+    return decision;
+}
+
+struct decision policy_decide(const struct policy *policy, const struct request *request)
+{
+    struct host_entries entries;
+    rule_index_find(policy->index, request->destination, &entries);
+    struct question question = {
+        .request = request,
+        .entries = &entries,
+        .branches = &policy->index->branches,
+        .method = method_find(request->method),
+        .folded_method = method_find_fold(request->method),
+    };
+    if (request->is_websocket) {
+        question.method |= METHOD_WEBSOCKET;
+        question.folded_method |= METHOD_WEBSOCKET;
+    }
+    slice_cut(request->target, '?', &question.path, &question.query);
+
+    struct findings findings = {0};
+    struct survey survey = survey_rules(&question, &findings);
+    struct decision decision = judge(&question, &survey, &findings);
+    if (decision.refusal == REFUSAL_NOT_ALLOWED &&
+        learning_covers(policy, request->destination, survey.bound))
+        decision = judge_as_learned(&question);
+    decision.bound = survey.bound | chain_login_sent_to(policy, request->destination);
+    if (method_is_echoed(request->method))
+        decision.usable = 0;
+    return decision;
+}
+
+struct decision policy_decide_tunnel(const struct policy *policy,
+                                     const struct destination *destination, enum scheme scheme)
+{
+    REQUIRE(scheme_is_tunnel(scheme));
+    struct destination tunnel = *destination;
+    tunnel.scheme = scheme;
+    return policy_decide(policy, &(struct request){.destination = &tunnel});
+}
+
+bool policy_names_destination(const struct policy *policy, const struct destination *destination)
+{
+    struct host_entries entries;
+    rule_index_find(policy->index, destination, &entries);
+    struct group_cursor cursor = {.entries = &entries};
+    for (const struct rule_group *group; (group = group_cursor_next(&cursor));) {
+        const struct rule *rule = group->first;
+        bool on_any_port =
+            rule->effect == EFFECT_ASK && rule->port == 0 && !scheme_is_tunnel(rule->scheme);
+        if (!on_any_port && rule_opened_port(rule) != destination->port)
+            continue;
+        /* Raw bytes hold no request that could be refused later. */
+        if (rule->scheme != SCHEME_TCP ||
+            !decision_is_final(policy_decide_tunnel(policy, destination, SCHEME_TCP)))
+            return true;
+    }
+    return false;
+}
+
+bool policy_permits_address(const struct policy *policy, const struct destination *destination,
+                            const struct address *address, bool is_own)
+{
+    enum address_class class = address_classify(address);
+    if (class == ADDRESS_FORBIDDEN)
+        return false;
+    if (class == ADDRESS_PUBLIC && !is_own)
+        return true;
+    if (learning_keeps_public(policy, destination))
+        return false;
+
+    struct address inner = address_unwrap(address);
+    struct host_entries entries;
+    rule_index_find(policy->index, destination, &entries);
+    for (size_t i = 0; i < entries.count; i++) {
+        const struct opening *opening = entries.items[i]->openings;
+        for (; opening; opening = opening->next) {
+            if (address_range_contains(&opening->range, &inner))
+                return true;
+        }
+    }
+    return false;
+}
+
+bool policy_names_host(const struct policy *policy, const struct destination *destination)
+{
+    const struct host_entry *entry =
+        table_get(&policy->index->exact, destination_host(destination));
+    for (const struct rule_group *group = entry ? entry->groups : NULL; group;
+         group = group->next) {
+        if (group->first->effect != EFFECT_DENY)
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,69 @@
+/* Judging a request or an address against a policy. No I/O, and safe from any thread. */
+#pragma once
+
+#include "lib/url/destination.h"
+#include "policy/policy.h"
+
+/* With the scheme of a tunnel, only the destination counts. */
+struct request {
+    const struct destination *destination;
+    struct slice method;
+    struct slice target; /* origin form, or "*" with OPTIONS; anything else is malformed */
+    bool has_body;
+    bool is_websocket;
+    bool has_override; /* a header that overrides the method or the URL */
+};
+
+struct decision {
+    enum refusal refusal; /* REFUSAL_NONE allows */
+    struct slice rule;    /* the rule that decided, in canonical form; empty if none did */
+    const char *detail;   /* a fixed clause that says more than the refusal's meaning, or null */
+    secret_set bound;     /* bound to this host on any port or path; if any, the broker's request */
+    secret_set usable;    /* whose `to` rules match this request; none with TRACE or if final */
+    bool is_learned;      /* only learning lets it through */
+    bool lacks_allow;     /* no allow rule covers it; meant only for a decision that asks */
+};
+
+/* An ask rule gives a refusal, so that only a caller who knows how to ask lets the request go. */
+static inline bool decision_asks(struct decision decision)
+{
+    return decision.refusal == REFUSAL_NOT_APPROVED;
+}
+
+/* Whether it is a refusal that no approval lifts. */
+static inline bool decision_is_final(struct decision decision)
+{
+    return decision.refusal && !decision_asks(decision);
+}
+
+struct decision policy_decide(const struct policy *policy, const struct request *request);
+
+/* Whether this host and port may be reached undecrypted, by SCHEME_TLS or SCHEME_TCP. */
+struct decision policy_decide_tunnel(const struct policy *policy,
+                                     const struct destination *destination, enum scheme scheme);
+
+/* Whether an allow or ask rule covers this host and port, whatever its scheme, methods and path. */
+bool policy_names_destination(const struct policy *policy, const struct destination *destination);
+
+/* Whether the host may be dialled at `address`. One of this machine's own counts as private. */
+bool policy_permits_address(const struct policy *policy, const struct destination *destination,
+                            const struct address *address, bool is_own);
+
+/*
+ * Adds a rule that allows this request, for advice to the operator: the destination alone, or with
+ * the method and path if the host already has rules. Agent text in it never acts as a wildcard.
+ * A method or path that no rule can spell is left out.
+ */
+void policy_suggest_rule(const struct policy *policy, const struct request *request,
+                         struct buffer *rule);
+/*
+ * That rule, or, since it binds no secret: "--preset NAME" if a wider preset allows the request, or
+ * "RULE in secrets.NAME.to" if the request is below a path in that secret's `to`.
+ */
+void policy_suggest(const struct policy *policy, const struct request *request,
+                    struct buffer *suggestion);
+/* Adds a suggestion as the flag or the edit that applies it, quoted for a shell. */
+void suggestion_write_flag(struct slice suggestion, struct buffer *output);
+
+/* Whether the policy spells this host out somewhere, and does not just cover it by a wildcard. */
+bool policy_names_host(const struct policy *policy, const struct destination *destination);

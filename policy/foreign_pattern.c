@@ -1,0 +1,199 @@
+#include "policy/foreign_pattern.h"
+
+#include "lib/base/memory.h"
+#include "lib/url/address.h"
+
+#define OPENERS SLICE("{<[(")
+#define CLOSERS SLICE("}>])")
+/* RFC 3986 section 3.3 allows none of these in a path. */
+#define NEVER_PLAIN SLICE("{}<>[]|^\"`\\")
+#define SELDOM_PLAIN SLICE("()$,!'")
+
+static bool is_one_of(struct slice text, struct slice words)
+{
+    for (struct slice word; slice_next(&words, ' ', &word);) {
+        if (slice_equal_fold(text, word))
+            return true;
+    }
+    return false;
+}
+
+static bool contains(struct slice text, const char *part)
+{
+    return slice_search(text, slice_of(part)) < text.length;
+}
+
+static bool has_only(struct slice text, struct slice bytes)
+{
+    for (size_t i = 0; i < text.length; i++) {
+        if (!slice_has(bytes, text.data[i]))
+            return false;
+    }
+    return true;
+}
+
+/* A slash outside the text. */
+static char byte_at(struct slice text, size_t index)
+{
+    return (char)(index < text.length ? text.data[index] : '/');
+}
+
+bool foreign_pattern_starts_at(struct slice path, size_t index)
+{
+    char before = byte_at(path, index - 1);
+    char after = byte_at(path, index + 1);
+    switch (path.data[index]) {
+    case ':': /* /:id and /file.:format, but not /model:generate */
+        return slice_has(SLICE("/.@~("), before) && (ascii_is_letter(after) || after == '_');
+    case '+':
+        return before == '.';
+    case '.':
+        return before == '/' && slice_is(slice_take(slice_drop(path, index), 3), "...") &&
+               byte_at(path, index + 3) == '/';
+    default:
+        return false;
+    }
+}
+
+/* A router's name for the rest of the path. */
+static bool is_splat(struct slice segment)
+{
+    return is_one_of(segment, SLICE("*path *filepath *splat *rest *any *wildcard *glob *action"));
+}
+
+static bool is_foreign(struct slice segment, bool is_strict)
+{
+    /* OData's own segments. */
+    if (is_one_of(segment, SLICE("$batch $value $ref $count $metadata $links")))
+        return false;
+    if (is_splat(segment) || slice_is(segment, ".*") || is_one_of(segment, SLICE("%s %d %v")))
+        return true;
+    for (size_t i = 0; i < segment.length; i++) {
+        char c = segment.data[i];
+        char after = byte_at(segment, i + 1);
+        bool is_variable = c == '$' && after >= 'A' && after <= 'Z';
+        bool is_dot_star = c == '.' && after == '*' && byte_at(segment, i - 1) != '*';
+        if (slice_has(NEVER_PLAIN, c) || is_variable || foreign_pattern_starts_at(segment, i) ||
+            (is_strict && (slice_has(SELDOM_PLAIN, c) || is_dot_star)))
+            return true;
+    }
+    return false;
+}
+
+/* Whether it may stand for several segments, like {name=a/b}, <path:p>, [...slug] or :rest+. */
+static bool spans_segments(struct slice segment)
+{
+    static const char *const marks[] = {".*", ".+", "...", "**", "{+",     "{*",
+                                        "+}", "{/", "*}",  "(/", "<path:", ":path}"};
+    for (size_t i = 0; i < COUNT_OF(marks); i++) {
+        if (contains(segment, marks[i]))
+            return true;
+    }
+    bool repeats = slice_ends_with(segment, SLICE("*")) || slice_ends_with(segment, SLICE("+"));
+    return is_splat(segment) || (repeats && slice_starts_with(segment, SLICE(":"))) ||
+           (slice_has(segment, '/') && !contains(segment, "[^/]"));
+}
+
+/* Up to the next / or ? that is outside brackets. */
+static struct slice take_segment(struct slice *rest)
+{
+    size_t depth = 0;
+    size_t end = 1;
+    for (; end < rest->length && (depth || !slice_has(SLICE("/?"), rest->data[end])); end++) {
+        depth += slice_has(OPENERS, rest->data[end]);
+        depth -= depth && slice_has(CLOSERS, rest->data[end]);
+    }
+    struct slice segment = slice_drop(slice_take(*rest, end), 1);
+    *rest = slice_drop(*rest, end);
+    return segment;
+}
+
+/* The plain text before an anchor, a list's comma, or an optional part such as {?page}. */
+static struct slice without_decoration(struct slice segment)
+{
+    static const char *const optional[] = {"{?", "{&", "{/", "(/", "(.:"};
+    for (size_t i = 0; i < COUNT_OF(optional); i++)
+        segment = slice_take(segment, slice_search(segment, slice_of(optional[i])));
+    while (segment.length && slice_has(SLICE("$,'\"`"), segment.data[segment.length - 1]))
+        segment.length--;
+    return segment;
+}
+
+static void write_fixed(struct slice segment, struct buffer *fixed)
+{
+    struct slice plain = without_decoration(segment);
+    bool spans = spans_segments(segment);
+    if (plain.length && !is_foreign(plain, true)) {
+        buffer_append(fixed, plain);
+        buffer_append(fixed, spans ? SLICE("/**") : SLICE(""));
+        return;
+    }
+    size_t stem = slice_search(plain, SLICE(".*"));
+    if (stem && stem < plain.length && !is_foreign(slice_take(plain, stem), true)) {
+        buffer_append(fixed, slice_take(plain, stem));
+        buffer_append(fixed, SLICE("*/**"));
+        return;
+    }
+    buffer_append(fixed, spans ? SLICE("**") : SLICE("*"));
+    /* What follows a template stays, as in {model}:generate and {id}.json. */
+    size_t start = plain.length;
+    while (start && plain.data[start - 1] != '}' && plain.data[start - 1] != '>')
+        start--;
+    struct slice suffix = slice_drop(plain, start);
+    bool is_verb = slice_starts_with(suffix, SLICE(":"));
+    if (start && suffix.length && !slice_has(suffix, '*') &&
+        !is_foreign(slice_drop(suffix, is_verb), true))
+        buffer_printf(fixed, "%s%.*s", spans ? "/*" : "", SLICE_PRINT(suffix));
+}
+
+/* `query` has no question mark of its own. Names such as filter[a] are plain. */
+static bool query_is_foreign(struct slice query, bool is_strict)
+{
+    struct slice name;
+    struct slice value;
+    return slice_cut(query, '=', &name, &value) &&
+           (slice_has(name, '{') || slice_has(name, '<') || slice_has(name, '/') ||
+            (!slice_has(value, '*') && is_foreign(value, is_strict)));
+}
+
+/* Such as .* or .env.* in a path that has **, which no regular expression does. */
+static bool is_dotfile_glob(struct slice segment, bool is_strict)
+{
+    return slice_starts_with(segment, SLICE(".")) && slice_ends_with(segment, SLICE(".*")) &&
+           !is_foreign(slice_take(segment, segment.length - 2), is_strict);
+}
+
+bool foreign_pattern_find(struct slice target, bool is_strict, struct buffer *fixed)
+{
+    bool is_glob = contains(target, "**");
+    bool found = false;
+    while (slice_starts_with(target, SLICE("/"))) {
+        struct slice segment = take_segment(&target);
+        buffer_put_u8(fixed, '/');
+        if (is_foreign(segment, is_strict) && !(is_glob && is_dotfile_glob(segment, is_strict))) {
+            write_fixed(segment, fixed);
+            found = true;
+        } else {
+            buffer_append(fixed, segment);
+        }
+        /* An optional parameter, as in /:id?/edit. */
+        if (found && slice_starts_with(target, SLICE("?/")))
+            target = slice_drop(target, 1);
+    }
+    return found || query_is_foreign(slice_drop(target, 1), is_strict);
+}
+
+bool path_is_like_netmask(struct slice path)
+{
+    struct slice rest = slice_drop(path, 1);
+    struct slice mask = slice_take(rest, size_min(slice_find(rest, '/'), slice_find(rest, ':')));
+    uint64_t bits = 0;
+    struct address address;
+    return slice_to_number(mask, 128, &bits) || address_parse(mask, &address);
+}
+
+bool name_is_like_range(struct slice name)
+{
+    return slice_has(name, '.') && ascii_is_digit(name.data[0]) &&
+           has_only(name, SLICE("0123456789.-x")) && !has_only(name, SLICE("0123456789."));
+}

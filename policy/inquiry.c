@@ -1,0 +1,52 @@
+#include "policy/inquiry.h"
+
+#include "policy/method.h"
+
+/* As in the proxy, a tunnel that is allowed takes the connection before any request is seen. */
+static struct decision decide_on_connection(const struct policy *policy,
+                                            const struct request *request)
+{
+    const struct destination *destination = request->destination;
+    struct decision decision = policy_decide_tunnel(policy, destination, SCHEME_TCP);
+    if (decision_is_final(decision) && destination->scheme == SCHEME_HTTPS)
+        decision = policy_decide_tunnel(policy, destination, SCHEME_TLS);
+    return decision_is_final(decision) ? policy_decide(policy, request) : decision;
+}
+
+void policy_decide_url(const struct policy *policy, struct slice text, struct request request,
+                       struct url_answer *answer)
+{
+    buffer_clear(&answer->target);
+    answer->request = (struct request){0};
+    answer->decision = (struct decision){
+        .refusal = text.length > URL_LIMIT ? REFUSAL_TARGET_TOO_LARGE
+                                           : url_parse_with_tunnels(text, &answer->url),
+    };
+    if (answer->decision.refusal != REFUSAL_NONE)
+        return;
+
+    /* RFC 9112 section 3.2.1: a client sends an empty path as a slash. */
+    if (!slice_starts_with(answer->url.target, SLICE("/")))
+        buffer_put_u8(&answer->target, '/');
+    buffer_append(&answer->target, answer->url.target);
+
+    if (method_find_fold(request.method) == METHOD_WEBSOCKET) {
+        request.method = SLICE("GET");
+        request.is_websocket = true;
+    }
+    request.destination = &answer->url.destination;
+    request.target = buffer_slice(&answer->target);
+    answer->request = request;
+    answer->decision = decide_on_connection(policy, &request);
+    url_answer_guard(policy, &request.destination->address, answer);
+}
+
+void url_answer_guard(const struct policy *policy, const struct address *address,
+                      struct url_answer *answer)
+{
+    if (!decision_is_final(answer->decision) && address->family != ADDRESS_NONE &&
+        !policy_permits_address(policy, &answer->url.destination, address, false)) {
+        answer->decision.refusal = REFUSAL_ADDRESS_BLOCKED;
+        answer->decision.usable = 0;
+    }
+}

@@ -1,0 +1,27 @@
+/* Judging a URL offline, as the proxy would judge a client's request for it. */
+#pragma once
+
+#include "lib/url/url.h"
+#include "policy/decision.h"
+
+#define URL_LIMIT ((size_t)64 * 1024) /* the cap on a request's head */
+
+struct url_answer {
+    struct url url;
+    struct buffer target;   /* in origin form */
+    struct request request; /* its destination is null if the URL could not be read */
+    struct decision decision;
+};
+
+/*
+ * `request` gives the method, which may be WEBSOCKET, and the flags; the URL gives the rest. The
+ * answer starts as {0}, may be used again, and points into itself, `text` and the policy. The
+ * caller frees its target.
+ */
+void policy_decide_url(const struct policy *policy, struct slice text, struct request request,
+                       struct url_answer *answer);
+
+/* Takes back an allowing decision if the host may not be dialled at `address`, which may be unset.
+ */
+void url_answer_guard(const struct policy *policy, const struct address *address,
+                      struct url_answer *answer);

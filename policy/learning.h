@@ -1,0 +1,15 @@
+/* Where `run --learn` stands in for an allowing rule. No I/O. */
+#pragma once
+
+#include "lib/url/destination.h"
+#include "policy/policy.h"
+
+/* Fails if the policy is learning and could not keep that to public hosts. */
+MUST_CHECK bool learning_check_policy(const struct policy *policy, struct error *error);
+
+/* Whether learning may allow a request to this destination, to which `bound` are bound. */
+bool learning_covers(const struct policy *policy, const struct destination *destination,
+                     secret_set bound);
+
+/* Whether only learning leads to this destination, so that upstream.private does not apply. */
+bool learning_keeps_public(const struct policy *policy, const struct destination *destination);

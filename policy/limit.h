@@ -1,0 +1,47 @@
+/* The `limits` key: how much a sandbox may send in a period. filter/meter.h does the counting. */
+#pragma once
+
+#include "policy/decision.h"
+#include "policy/rule.h"
+
+#define POLICY_LIMIT_COUNT 64
+#define LIMIT_AMOUNT_MAXIMUM ((uint64_t)1 << 50)
+
+/* Bit N stands for policy->limits->items[N]. */
+typedef uint64_t limit_set;
+
+enum unit {
+    UNIT_REQUESTS,
+    UNIT_BYTES,
+    UNIT_COUNT,
+};
+
+struct limit {
+    struct rule rule;             /* read as a deny rule is; no two limits share it and a period */
+    uint64_t amounts[UNIT_COUNT]; /* 0 for a unit that is not limited */
+    uint32_t period;              /* in milliseconds */
+    struct rule_index *alone;     /* of a copy of the rule, and no other */
+};
+
+struct limits {
+    struct limit items[POLICY_LIMIT_COUNT];
+    size_t count;
+    struct rule_index *index; /* of all their rules */
+};
+
+/*
+ * Those that count a request. Doubt counts against it: a path that servers read differently, an
+ * override of the method, and a tunnel, which hides both, match every limit on their destination.
+ */
+limit_set limits_match(const struct limits *limits, const struct request *request);
+
+/* Whether some allow or ask rule overlaps the limit's in host, scheme, port and method. */
+bool limit_may_apply(const struct policy *policy, const struct limit *limit);
+
+/* Adds words such as "600 requests per 1h" or "50MiB per 90s". */
+void limit_describe(enum unit unit, uint64_t amount, uint32_t period, struct buffer *text);
+/* Such as 4096, 50MiB or 2GB, from 1 to LIMIT_AMOUNT_MAXIMUM. */
+MUST_CHECK bool limit_parse_size(struct slice text, uint64_t *bytes);
+
+/* Takes null. */
+void limits_free(struct limits *limits);

@@ -1,0 +1,92 @@
+#include "policy/policy_diff.h"
+
+#include "policy/graphql_policy.h"
+
+const struct secret *succession_find_secret(const struct policy *policy, secret_set secrets,
+                                            struct slice name)
+{
+    for (size_t i = 0; i < policy->secret_count; i++) {
+        if ((secrets >> i & 1) && slice_equal(policy->secrets[i].name, name))
+            return &policy->secrets[i];
+    }
+    return NULL;
+}
+
+static bool has_same_places(const struct secret *a, const struct secret *b)
+{
+    bool same = a->place_count == b->place_count;
+    for (size_t i = 0; same && i < a->place_count; i++)
+        same = a->places[i].kind == b->places[i].kind &&
+               a->places[i].segment == b->places[i].segment &&
+               slice_equal(a->places[i].name, b->places[i].name);
+    return same;
+}
+
+static bool holds_all(const char *const *list, const char *const *wanted)
+{
+    for (; *wanted; wanted++) {
+        const char *const *item = list;
+        while (*item && strcmp(*item, *wanted) != 0)
+            item++;
+        if (!*item)
+            return false;
+    }
+    return true;
+}
+
+static bool keeps_scope(const struct aws_scope *earlier, const struct aws_scope *later)
+{
+    if (!earlier || !later)
+        return earlier == later;
+    return holds_all(later->services, earlier->services) &&
+           holds_all(later->regions, earlier->regions);
+}
+
+/* Each secret that is bound to a host is scrubbed from its replies, whether it is used or not. */
+static bool adds_secret_checks(const struct policy *earlier, const struct policy *later,
+                               const struct request *request)
+{
+    secret_set was_bound = policy_decide(earlier, request).bound;
+    secret_set bound = policy_decide(later, request).bound;
+    for (; bound; bound &= bound - 1) {
+        const struct secret *secret = &later->secrets[__builtin_ctzll(bound)];
+        const struct secret *before = succession_find_secret(earlier, was_bound, secret->name);
+        if (!before || (secret->exclusive && !before->exclusive) ||
+            !has_same_places(before, secret) || !keeps_scope(before->aws, secret->aws))
+            return true;
+    }
+    return false;
+}
+
+static bool keeps_mutations(const struct policy *earlier, const struct policy *later,
+                            const struct destination *destination)
+{
+    const struct slice *before = NULL;
+    const struct slice *after = NULL;
+    size_t count = graphql_policy_mutations(later, destination, &after);
+    for (size_t i = graphql_policy_mutations(earlier, destination, &before); i-- > 0;) {
+        size_t j = 0;
+        while (j < count && !slice_equal(after[j], before[i]))
+            j++;
+        if (j == count)
+            return false;
+    }
+    return true;
+}
+
+static bool adds_graphql_checks(const struct policy *earlier, const struct policy *later,
+                                const struct request *request)
+{
+    enum refusal match = graphql_policy_match(later, request).refusal;
+    return match != REFUSAL_NOT_ALLOWED &&
+           (match != graphql_policy_match(earlier, request).refusal ||
+            !keeps_mutations(earlier, later, request->destination));
+}
+
+bool succession_adds_checks(const struct policy *earlier, const struct policy *later,
+                            const struct request *request)
+{
+    return !scheme_is_tunnel(request->destination->scheme) &&
+           (adds_secret_checks(earlier, later, request) ||
+            adds_graphql_checks(earlier, later, request));
+}

@@ -1,0 +1,18 @@
+/* The parts of a rule, spelt from the agent's text so that none of it acts as syntax. */
+#pragma once
+
+#include "policy/rule.h"
+
+void suggestion_write_destination(const struct destination *destination, struct buffer *rule);
+
+/*
+ * Adds a pattern that matches only this path, and holds no quote, space or backslash. False, with
+ * nothing added, if there is none.
+ */
+MUST_CHECK bool suggestion_spell_path(struct slice path, struct buffer *pattern);
+/* Adds a pattern to a rule that has its destination. */
+void suggestion_write_pattern(const struct destination *destination, struct slice pattern,
+                              struct buffer *rule);
+
+/* For a rule that may be a pasted base URL: adds the rule for all that is below its path. */
+MUST_CHECK bool suggestion_write_below(const struct rule *rule, struct buffer *wider);

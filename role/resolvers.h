@@ -1,7 +1,0 @@
-/* A role cannot open /etc/resolv.conf again, so the supervisor sends it when it changes. */
-#pragma once
-
-#include "role/role.h"
-
-/* Gives the text in the file to every worker's resolver. Takes the descriptor. */
-void resolvers_update(struct role *role, int descriptor);

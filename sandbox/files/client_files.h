@@ -1,0 +1,24 @@
+/* The files that a policy brings for its clients, and the variables that lead to them. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "lib/base/buffer.h"
+#include "policy/policy.h"
+
+/* Where a sandbox finds them. */
+#define CLIENT_FILES_PATH "/.keyhole/files"
+
+/* Whether the file belongs in the client's home. If so, `path` is where it lies under that. */
+bool client_file_is_for_home(const struct variable *file, struct slice *path);
+
+/* Adds a variable's value or a file's contents, with `folder` in place of each {files}. */
+void client_files_expand(struct buffer *output, struct slice text, const char *folder);
+
+/*
+ * Replaces the file at a relative path under `folder`, and makes the folders on the way. An agent
+ * may have written there, so no link is followed and no existing file is opened. Folders get
+ * `mode`, and the file the same without the right to execute.
+ */
+MUST_CHECK bool client_file_write(int folder, struct slice path, struct slice contents, mode_t mode,
+                                  struct error *error);

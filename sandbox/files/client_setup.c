@@ -1,0 +1,195 @@
+#include "sandbox/files/client_setup.h"
+
+#include <fcntl.h>
+#include <sodium.h>
+#include <stdlib.h>
+
+#include "lib/base/encoding.h"
+#include "lib/base/file.h"
+#include "lib/base/memory.h"
+#include "sandbox/files/client_files.h"
+#include "sandbox/files/java_store.h"
+#include "sandbox/files/trust.h"
+#include "sandbox/runner/environment.h"
+
+#define BUNDLE_FILE "bundle.pem"
+#define JAVA_STORE_FILE "cacerts"
+#define PROXY_USER "keyhole" /* any name will do, but some clients need one */
+#define APT_FILE "keyhole-apt.conf"
+
+/* apt and curl read only the lower-case names, some others only the upper-case ones. */
+static const char *const proxy_variables[] = {"HTTPS_PROXY", "https_proxy", "HTTP_PROXY",
+                                              "http_proxy"};
+
+struct output {
+    const struct client_setup *setup;
+    struct words *environment;
+    int folder;
+    char *files;         /* the policy's own folder, relative to that one */
+    char *files_seen_as; /* what {files} stands for */
+};
+
+/* Whether apt's configuration and Java's options can quote the path. Neither has escapes. */
+static bool is_quotable(const char *path)
+{
+    for (const char *c = path; *c; c++) {
+        if (*c == '"' || (uint8_t)*c < ' ' || *c == 0x7f)
+            return false;
+    }
+    return true;
+}
+
+/* By its contents, so that setting up for one policy does not change the clients of another. */
+static char *name_files_folder(const struct client_setup *setup)
+{
+    struct buffer text = {0};
+    buffer_put_string(&text, slice_of(setup->seen_as));
+    for (size_t i = 0; i < setup->policy->file_count; i++) {
+        buffer_put_string(&text, setup->policy->files[i].name);
+        buffer_put_string(&text, setup->policy->files[i].value);
+    }
+    uint8_t digest[crypto_generichash_BYTES_MIN];
+    struct slice bytes = buffer_slice(&text);
+    crypto_generichash(digest, sizeof digest, (const uint8_t *)bytes.data, bytes.length, NULL, 0);
+    buffer_clear(&text);
+    encode_hex(&text, slice_bytes(digest, sizeof digest / 2));
+    char *name = format_string("files/%s", buffer_string(&text));
+    buffer_free(&text);
+    return name;
+}
+
+/* For any user to read, as a container's may be another. Nothing here is secret. */
+static bool save(const struct output *output, const char *path, struct slice contents,
+                 struct error *error)
+{
+    return client_file_write(output->folder, slice_of(path), contents, 0755, error) ||
+           error_wrap(error, "cannot write %s/%s", output->setup->folder, path);
+}
+
+PRINTF_LIKE(3, 4)
+static void set(const struct output *output, const char *name, const char *format, ...)
+{
+    struct buffer value = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_vprintf(&value, format, arguments);
+    va_end(arguments);
+    words_set(output->environment, slice_of(name), buffer_slice(&value));
+    buffer_free(&value);
+}
+
+static bool set_up_common(const struct output *output, struct error *error)
+{
+    const struct client_setup *setup = output->setup;
+    struct buffer url = {0};
+    buffer_printf(&url, "%s://", setup->proxy_speaks_tls ? "https" : "http");
+    if (setup->ticket.length)
+        buffer_printf(&url, PROXY_USER ":%.*s@", SLICE_PRINT(setup->ticket));
+    buffer_printf(&url, "%s:%u", setup->proxy_host, setup->proxy_port);
+    for (size_t i = 0; i < COUNT_OF(proxy_variables); i++)
+        set(output, proxy_variables[i], "%s", buffer_string(&url));
+    buffer_free(&url);
+    /* Without this Node's fetch ignores the variables above. */
+    set(output, "NODE_USE_ENV_PROXY", "1");
+    for (size_t i = 0; i < trust_variable_count; i++)
+        set(output, trust_variables[i], "%s/" BUNDLE_FILE, setup->seen_as);
+    return save(output, BUNDLE_FILE, setup->bundle_pem, error);
+}
+
+/* Every JVM prints these options when it starts, so the ticket is not among them. */
+static bool set_up_java(const struct output *output, struct error *error)
+{
+    const struct client_setup *setup = output->setup;
+    struct buffer options = {0};
+    /* Java would speak cleartext to an https:// proxy. */
+    if (!setup->proxy_speaks_tls)
+        buffer_printf(&options,
+                      "-Dhttps.proxyHost=%s -Dhttps.proxyPort=%u -Dhttp.proxyHost=%s "
+                      "-Dhttp.proxyPort=%u ",
+                      setup->proxy_host, setup->proxy_port, setup->proxy_host, setup->proxy_port);
+    buffer_printf(&options, "-Djavax.net.ssl.trustStore=\"%s/" JAVA_STORE_FILE "\"",
+                  setup->seen_as);
+    /* Since version 8u111, Java sends no Basic credentials with a CONNECT unless it is told to. */
+    if (!setup->proxy_speaks_tls && setup->ticket.length)
+        buffer_printf(&options, " -Djdk.http.auth.tunneling.disabledSchemes=");
+    set(output, "JAVA_TOOL_OPTIONS", "%s", buffer_string(&options));
+    buffer_free(&options);
+
+    struct buffer store = {0};
+    bool ok = java_store_make(setup->bundle_pem, &store, error) &&
+              save(output, JAVA_STORE_FILE, buffer_slice(&store), error);
+    buffer_free(&store);
+    return ok;
+}
+
+static bool save_policy_file(const struct output *output, const struct variable *file,
+                             struct error *error)
+{
+    struct slice name;
+    bool is_for_home = client_file_is_for_home(file, &name);
+    char *path =
+        format_string("%s/%s%.*s", output->files, is_for_home ? "home/" : "", SLICE_PRINT(name));
+    struct buffer contents = {0};
+    client_files_expand(&contents, file->value, output->files_seen_as);
+    bool ok = save(output, path, buffer_slice(&contents), error);
+    /* The user's own may hold a real login. */
+    if (ok && is_for_home)
+        report("a client may need %s/%s as its %.*s, which keyhole leaves alone",
+               output->setup->folder, path, SLICE_PRINT(file->name));
+    buffer_free(&contents);
+    free(path);
+    return ok;
+}
+
+static bool set_up_policy(const struct output *output, struct error *error)
+{
+    const struct policy *policy = output->setup->policy;
+    environment_add_policy(output->environment, policy, output->files_seen_as);
+    for (size_t i = 0; i < policy->file_count; i++) {
+        if (!save_policy_file(output, &policy->files[i], error))
+            return false;
+    }
+    return true;
+}
+
+/* apt has no variable for a CA, and APT_CONFIG names one file: ours includes the policy's. */
+static bool set_up_apt(const struct output *output, struct error *error)
+{
+    const struct slice prefix = SLICE("APT_CONFIG=");
+    struct buffer text = {0};
+    for (size_t i = 0; i < output->environment->count; i++) {
+        const char *entry = output->environment->items[i];
+        if (slice_starts_with(slice_of(entry), prefix))
+            buffer_printf(&text, "#include \"%s\";\n", entry + prefix.length);
+    }
+    buffer_printf(&text, "Acquire::https::CAInfo \"%s/" BUNDLE_FILE "\";\n",
+                  output->setup->seen_as);
+    set(output, "APT_CONFIG", "%s/" APT_FILE, output->files_seen_as);
+    char *path = format_string("%s/" APT_FILE, output->files);
+    bool ok = save(output, path, buffer_slice(&text), error);
+    free(path);
+    buffer_free(&text);
+    return ok;
+}
+
+bool client_setup_make(const struct client_setup *setup, struct words *environment,
+                       struct error *error)
+{
+    if (!is_quotable(setup->seen_as))
+        return error_set(error,
+                         "%s: apt and Java cannot take a path with a double quote or a control "
+                         "character; choose another with --folder or --as",
+                         setup->seen_as);
+    struct output output = {setup, environment,
+                            .folder = open(setup->folder, O_PATH | O_DIRECTORY | O_CLOEXEC)};
+    if (output.folder < 0)
+        return error_system(error, "%s", setup->folder);
+    output.files = name_files_folder(setup);
+    output.files_seen_as = format_string("%s/%s", setup->seen_as, output.files);
+    bool ok = set_up_common(&output, error) && set_up_java(&output, error) &&
+              set_up_policy(&output, error) && set_up_apt(&output, error);
+    free(output.files_seen_as);
+    free(output.files);
+    descriptor_close(&output.folder);
+    return ok;
+}

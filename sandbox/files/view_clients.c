@@ -1,0 +1,149 @@
+/* The part of the view that sets clients up: the policy's files, the home, Java's trust stores. */
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "lib/base/memory.h"
+#include "sandbox/files/client_files.h"
+#include "sandbox/files/view.h"
+#include "sandbox/path.h"
+
+#define STORE_IN_JVM "{,jre/}lib/security/cacerts"
+
+enum {
+    PASSWD_LIMIT = 64 * 1024 * 1024,
+    PASSWD_UID_FIELD = 3,
+    PASSWD_HOME_FIELD = 6,
+};
+
+/* Under the root. A distribution's JVMs link to one store, and others bring their own. */
+static const char system_stores[] = "{etc/ssl/certs/java/cacerts,"
+                                    "usr/{lib/jvm,lib64/jvm,java,local}/*/" STORE_IN_JVM "}";
+/* Under a toolchain's folder, a package in /opt or a share. */
+static const char other_stores[] = "{,*/,java/*/,lib/jvm/}" STORE_IN_JVM;
+
+static const struct view_entry *find_home(const struct view *view)
+{
+    for (size_t i = 0; i < view->count; i++) {
+        if (view->entries[i].origin == ORIGIN_HOME)
+            return &view->entries[i];
+    }
+    fatal("the view has no home");
+}
+
+/* One for the home is written and not mounted: clients replace their own files. */
+static bool add_file(struct view *view, const struct variable *file, struct error *error)
+{
+    struct buffer contents = {0};
+    client_files_expand(&contents, file->value, CLIENT_FILES_PATH);
+    struct slice path;
+    bool ok = false;
+    if (client_file_is_for_home(file, &path)) {
+        const struct view_entry *home = find_home(view);
+        ok = client_file_write(home->descriptor, path, buffer_slice(&contents), 0700, error) ||
+             error_wrap(error, "cannot write %s/%.*s", home->source, SLICE_PRINT(path));
+    } else {
+        char *target = format_string(CLIENT_FILES_PATH "/%.*s", SLICE_PRINT(path));
+        ok = view_add_text(view, ENTRY_FILE, target, buffer_slice(&contents), error);
+        free(target);
+    }
+    buffer_free(&contents);
+    return ok;
+}
+
+/* Where a store shows inside, for the caller to free; null unless it is there and read-only. */
+static char *locate_store(const struct view *view, const char *path)
+{
+    char *source = realpath(path, NULL);
+    struct stat status;
+    /* A link in a share must not get some other file covered. */
+    bool is_fixed = source && slice_ends_with(slice_of(source), SLICE("/cacerts")) &&
+                    stat(source, &status) == 0 && S_ISREG(status.st_mode) &&
+                    !view_find_writer(view, source);
+    const struct view_entry *entry = is_fixed ? view_find(view, source) : NULL;
+    char *target = entry && path_is_within(source, entry->source)
+                       ? format_string("%s%s", entry->target, source + strlen(entry->source))
+                       : NULL;
+    free(source);
+    return target;
+}
+
+static void find_stores(const struct view *view, const char *folder, const char *pattern,
+                        struct words *targets)
+{
+    glob_t matches = {0};
+    view_glob(folder, pattern, &matches);
+    for (size_t i = 0; i < matches.gl_pathc; i++) {
+        char *target = locate_store(view, matches.gl_pathv[i]);
+        if (target && !words_have(targets, target))
+            WORDS_ADD(targets, target);
+        free(target);
+    }
+    globfree(&matches);
+}
+
+/* JAVA_TOOL_OPTIONS could name a store instead, but every JVM then prints a line about it. */
+static bool cover_java_stores(struct view *view, struct error *error)
+{
+    struct words targets = {0};
+    find_stores(view, "", system_stores, &targets);
+    for (size_t i = view->system_count; i < view->count; i++) {
+        if (view->entries[i].kind == ENTRY_READ_ONLY)
+            find_stores(view, view->entries[i].source, other_stores, &targets);
+    }
+    bool ok = true;
+    for (size_t i = 0; ok && i < targets.count; i++)
+        ok = view_add_trust(view, ENTRY_OVERLAY, targets.items[i], TRUST_JAVA_STORE, error);
+    words_free(&targets);
+    return ok;
+}
+
+static void put_account(struct buffer *output, struct slice line, const char *home)
+{
+    bool is_ours = false;
+    bool has_more = true;
+    for (size_t number = 1; has_more; number++) {
+        struct slice field;
+        has_more = slice_cut(line, ':', &field, &line);
+        uint64_t uid = 0;
+        if (number == PASSWD_UID_FIELD)
+            is_ours = slice_to_number(field, UINT32_MAX, &uid) && uid == getuid();
+        buffer_append(output, is_ours && number == PASSWD_HOME_FIELD ? slice_of(home) : field);
+        buffer_put_u8(output, has_more ? ':' : '\n');
+    }
+}
+
+/* Java and ssh take the home from the user's account, and not from HOME. */
+static bool name_home_in_accounts(struct view *view, struct error *error)
+{
+    struct view_entry *entry = NULL;
+    for (size_t i = 0; i < view->system_count; i++) {
+        if (view->entries[i].kind == ENTRY_FILE &&
+            strcmp(view->entries[i].target, "/etc/passwd") == 0)
+            entry = &view->entries[i];
+    }
+    if (!entry || strpbrk(view->home, ":\n"))
+        return true;
+
+    struct buffer host = {0};
+    struct buffer inside = {0};
+    bool ok = descriptor_read_all(entry->descriptor, PASSWD_LIMIT, &host, error);
+    struct slice rest = buffer_slice(&host);
+    for (struct slice line; slice_next(&rest, '\n', &line);)
+        put_account(&inside, line, view->home);
+    descriptor_close(&entry->descriptor);
+    entry->descriptor = ok ? memory_file("view", buffer_slice(&inside), error) : -1;
+    buffer_free(&inside);
+    buffer_free(&host);
+    return entry->descriptor >= 0 || error_wrap(error, "/etc/passwd");
+}
+
+bool view_add_for_clients(struct view *view, const struct view_options *options,
+                          struct error *error)
+{
+    for (size_t i = 0; i < options->file_count; i++) {
+        if (!add_file(view, &options->files[i], error))
+            return false;
+    }
+    return name_home_in_accounts(view, error) && cover_java_stores(view, error);
+}

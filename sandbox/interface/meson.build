@@ -1,1 +1,0 @@
-sandbox_sources += files('diversion.c', 'interface.c', 'nft.c', 'ruleset.c')

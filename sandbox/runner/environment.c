@@ -1,0 +1,129 @@
+#include "sandbox/runner/environment.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "lib/base/buffer.h"
+#include "sandbox/files/client_files.h"
+#include "sandbox/files/toolchains.h"
+#include "sandbox/files/trust.h"
+
+#define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
+
+/* Who the user is, and how their terminal and language work. */
+static const char *const inherited[] = {
+    "PATH",
+    "USER",
+    "LOGNAME",
+    "SHELL",
+    "TERM",
+    "COLORTERM",
+    "NO_COLOR",
+    "TZ",
+    "LANG",
+    "LANGUAGE",
+    "LC_ALL",
+    "LC_COLLATE",
+    "LC_CTYPE",
+    "LC_MESSAGES",
+    "LC_MONETARY",
+    "LC_NUMERIC",
+    "LC_TIME",
+    "EMAIL",
+    "GIT_AUTHOR_NAME",
+    "GIT_AUTHOR_EMAIL",
+    "GIT_COMMITTER_NAME",
+    "GIT_COMMITTER_EMAIL",
+};
+
+/* Which of a toolchain's versions to run. */
+static const char *const versions[] = {"PYENV_VERSION", "RBENV_VERSION", "RUSTUP_TOOLCHAIN"};
+
+static void inherit(struct words *environment, const char *name)
+{
+    const char *value = getenv(name);
+    if (value)
+        words_set(environment, slice_of(name), slice_of(value));
+}
+
+static void inherit_toolchains(struct words *environment)
+{
+    for (size_t i = 0; i < toolchain_count; i++) {
+        if (toolchains[i].needs_variable && toolchain_chosen_root(&toolchains[i]))
+            inherit(environment, toolchains[i].variable);
+    }
+    for (size_t i = 0; i < COUNT_OF(versions); i++)
+        inherit(environment, versions[i]);
+}
+
+static bool is_variable_name(struct slice name)
+{
+    for (size_t i = 0; i < name.length; i++) {
+        char c = name.data[i];
+        if (!ascii_is_letter(c) && c != '_' && !(i > 0 && ascii_is_digit(c)))
+            return false;
+    }
+    return name.length > 0;
+}
+
+/* Messages quote the name alone: the value may be a key that was given by mistake. */
+static bool grant(struct words *environment, const struct policy *policy, const char *request,
+                  struct error *error)
+{
+    struct slice name;
+    struct slice value;
+    bool has_value = slice_cut(slice_of(request), '=', &name, &value);
+    if (!is_variable_name(name))
+        return error_set(error, "--env takes NAME or NAME=VALUE, "
+                                "with a name of letters, digits and underscores");
+    for (size_t i = 0; i < policy->secret_count; i++) {
+        if (slice_equal(policy->secrets[i].name, name))
+            return error_set(error,
+                             "--env %.*s: the policy has a secret of that name, and the command "
+                             "gets its placeholder; drop the flag",
+                             SLICE_PRINT(name));
+    }
+    if (has_value)
+        words_set(environment, name, value);
+    else
+        inherit(environment, request);
+    return true;
+}
+
+void environment_add_policy(struct words *environment, const struct policy *policy,
+                            const char *files_folder)
+{
+    for (size_t i = 0; i < policy->variable_count; i++) {
+        struct buffer value = {0};
+        client_files_expand(&value, policy->variables[i].value, files_folder);
+        words_set(environment, policy->variables[i].name, buffer_slice(&value));
+        buffer_free(&value);
+    }
+}
+
+bool environment_make(const struct environment_options *options, struct words *environment,
+                      struct error *error)
+{
+    words_set(environment, SLICE("PATH"), SLICE(DEFAULT_PATH));
+    for (size_t i = 0; i < COUNT_OF(inherited); i++)
+        inherit(environment, inherited[i]);
+    inherit_toolchains(environment);
+    words_set(environment, SLICE("HOME"), slice_of(options->home));
+    words_set(environment, SLICE("PWD"), slice_of(options->working_folder));
+    /* Without this, Claude Code refuses to run unattended as uid 0. */
+    if (getuid() == 0)
+        words_set(environment, SLICE("IS_SANDBOX"), SLICE("1"));
+
+    for (size_t i = 0; i < trust_variable_count; i++)
+        words_set(environment, slice_of(trust_variables[i]), SLICE(TRUST_BUNDLE_PATH));
+    /* Node adds these to its own roots, and would parse the whole bundle at every start. */
+    words_set(environment, SLICE("NODE_EXTRA_CA_CERTS"), SLICE(TRUST_AUTHORITY_PATH));
+
+    const struct policy *policy = options->policy;
+    environment_add_policy(environment, policy, CLIENT_FILES_PATH);
+    for (size_t i = 0; i < options->requests->count; i++) {
+        if (!grant(environment, policy, options->requests->items[i], error))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,201 @@
+#include "sandbox/runner/shim.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "lib/base/memory.h"
+#include "sandbox/runner/channel.h"
+#include "sandbox/runner/filter.h"
+#include "sandbox/runner/group.h"
+#include "sandbox/runner/launch.h"
+#include "sandbox/runner/renames.h"
+
+enum {
+    CHANNEL = STDERR_FILENO + 1,
+
+    STATUS_SHIM_FAILED = 125,
+    STATUS_NOT_EXECUTABLE = 126,
+    STATUS_NOT_FOUND = 127,
+    STATUS_SIGNAL_BASE = 128,
+};
+
+static bool seclude(int channel, struct error *error)
+{
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+
+    if (dup2(channel, CHANNEL) < 0 || fcntl(CHANNEL, F_SETFD, FD_CLOEXEC) < 0)
+        return error_system(error, "cannot keep the channel");
+    closefrom(CHANNEL + 1);
+    /* The command has our uid, and could otherwise take the channel through /proc or ptrace. */
+    if (prctl(PR_SET_DUMPABLE, 0) < 0)
+        return error_system(error, "cannot hide from the command");
+    return filter_load(error);
+}
+
+/* Until now standard error has been the file that collects bubblewrap's complaints. */
+static bool take_standard_error(struct error *error)
+{
+    struct note note;
+    bool ok = channel_expect(CHANNEL, NOTE_STANDARD_ERROR, &note, error) &&
+              (dup2(note.descriptor, STDERR_FILENO) >= 0 ||
+               error_system(error, "cannot take standard error"));
+    descriptor_close(&note.descriptor);
+    return ok;
+}
+
+static bool await_start(struct launch *launch, struct error *error)
+{
+    struct note note;
+    bool ok = channel_expect(CHANNEL, NOTE_START, &note, error) &&
+              launch_read(note.descriptor, launch, error);
+    descriptor_close(&note.descriptor);
+    return ok;
+}
+
+static _Noreturn void become_command(const struct launch *launch, const struct group *group)
+{
+    struct error error;
+    if (!group_join(group, &error)) {
+        channel_send_failure(CHANNEL, &error);
+        _exit(STATUS_SHIM_FAILED);
+    }
+
+    /* SIGPIPE is the only signal that keyhole ignores. What the caller ignored stays ignored. */
+    (void)signal(SIGPIPE, SIG_DFL);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+
+    environ = launch->environment.items;
+    execvp(launch->command.items[0], launch->command.items);
+    int cause = errno;
+    channel_send(CHANNEL, NOTE_EXEC_FAILED, cause, -1);
+    _exit(cause == ENOENT || cause == ENOTDIR ? STATUS_NOT_FOUND : STATUS_NOT_EXECUTABLE);
+}
+
+static bool take_pending(int number)
+{
+    sigset_t one;
+    sigemptyset(&one);
+    return sigaddset(&one, number) == 0 &&
+           sigtimedwait(&one, NULL, &(struct timespec){0}) == number;
+}
+
+static bool is_overtaken_stop(int number)
+{
+    sigset_t pending;
+    return (number == SIGTSTP || number == SIGTTIN || number == SIGTTOU) &&
+           sigpending(&pending) == 0 && sigismember(&pending, SIGCONT);
+}
+
+/*
+ * `keyhole run` reports every signal that it gets. We share its process group, so if the same one
+ * is pending here, it went to the whole group. A command in that group has it already.
+ */
+static void pass_signal(pid_t command, const struct group *group, int number)
+{
+    bool went_to_group = take_pending(number) || is_overtaken_stop(number);
+    if (went_to_group && group->guard == GROUP_SEPARATE)
+        killpg(group->id, number);
+    if (!went_to_group || getpgid(command) != group->id)
+        kill(command, number);
+}
+
+/* Collects orphans too, and keeps in `stop` what holds the command. True once that has ended. */
+static bool reap(pid_t command, int *stop)
+{
+    take_pending(SIGCHLD);
+    int status = 0;
+    for (pid_t child = 0; (child = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
+        if (child != command)
+            continue;
+        if (WIFSTOPPED(status) || WIFCONTINUED(status)) {
+            *stop = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
+            continue;
+        }
+        int result =
+            WIFEXITED(status) ? WEXITSTATUS(status) : STATUS_SIGNAL_BASE + WTERMSIG(status);
+        bool was_last = waitpid(-1, NULL, WNOHANG | __WALL) < 0 && errno == ECHILD;
+        channel_send(CHANNEL, was_last ? NOTE_EXITED_LAST : NOTE_EXITED, result, -1);
+        return true;
+    }
+    return false;
+}
+
+static bool attend(pid_t command, const struct group *group, int children, struct error *error)
+{
+    struct pollfd sources[] = {{.fd = CHANNEL, .events = POLLIN},
+                               {.fd = children, .events = POLLIN}};
+    int stop = 0;
+    bool is_reported = false;
+    while (!reap(command, &stop)) {
+        if (stop && !is_reported)
+            channel_send(CHANNEL, NOTE_STOPPED, stop, -1);
+        is_reported = stop != 0;
+        if (poll(sources, COUNT_OF(sources), -1) < 0)
+            return error_system(error, "cannot wait for the command");
+        if (sources[0].revents) {
+            struct note note;
+            if (!channel_expect(CHANNEL, NOTE_SIGNAL, &note, error))
+                return false;
+            pass_signal(command, group, note.value);
+            if (note.value == SIGCONT) {
+                channel_send(CHANNEL, NOTE_CONTINUED, 0, -1);
+                is_reported = false;
+            }
+        }
+    }
+    return true;
+}
+
+static bool run(const struct launch *launch, const struct group *group, struct error *error)
+{
+    sigset_t child_signal;
+    sigemptyset(&child_signal);
+    sigaddset(&child_signal, SIGCHLD);
+    int children = signalfd(-1, &child_signal, SFD_CLOEXEC);
+    pid_t command = children < 0 ? -1 : fork();
+    if (command < 0)
+        return error_system(error, "cannot start the command");
+    if (command == 0)
+        become_command(launch, group);
+    /* As a shell does: whichever of us runs first, the command is in its group before we go on. */
+    if (group->guard == GROUP_SEPARATE)
+        setpgid(command, group->id);
+
+    /* What the group got before the fork, the command did not. */
+    for (int number = 1; number < NSIG; number++)
+        take_pending(number);
+    return attend(command, group, children, error);
+}
+
+int sandbox_shim_main(int argc, char **argv)
+{
+    uint64_t channel = 0;
+    if (getpid() != 1 || !slice_to_number(slice_of(argv[argc - 1]), INT_MAX, &channel)) {
+        report(SHIM_COMMAND " is a part of `keyhole run`, and no command of its own");
+        return STATUS_SHIM_FAILED;
+    }
+
+    struct error error = {0};
+    struct launch launch = {0};
+    struct group group;
+    bool ok = seclude((int)channel, &error) && group_prepare(&group, &error) &&
+              renames_assist(&error) && channel_send(CHANNEL, NOTE_SHIM_READY, 0, -1) &&
+              take_standard_error(&error) && await_start(&launch, &error) &&
+              run(&launch, &group, &error);
+    if (!ok)
+        channel_send_failure(CHANNEL, &error);
+    launch_free(&launch);
+    return ok ? 0 : STATUS_SHIM_FAILED;
+}

@@ -1,0 +1,227 @@
+/* The command's new objects, as one pack that git has checked as it would one from a stranger. */
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "sandbox/path.h"
+#include "sandbox/workspace/git/export.h"
+
+/* Old histories have these faults, and they do no harm. */
+#define CHECKS                                                                                     \
+    "--strict=zeroPaddedFilemode=ignore,badFilemode=ignore,badTimezone=ignore,badDate=ignore,"     \
+    "zeroPaddedDate=ignore,badEmail=ignore,badName=ignore,missingEmail=ignore,"                    \
+    "missingNameBeforeEmail=ignore,missingSpaceBeforeDate=ignore,missingSpaceBeforeEmail=ignore"
+
+enum {
+    SHALLOW_LIMIT = 1024 * 1024,
+    PACK_COUNT_OFFSET = 8, /* gitformat-pack(5) */
+};
+
+/* `file` is in one of the two copies, and has the same place in the host's git folder. */
+static bool add_file(struct export *export, const char *copy, const char *file, struct side before,
+                     struct error *error)
+{
+    struct changes *changes = export->result->changes;
+    struct change change = {
+        .kind = CHANGE_OBJECTS,
+        .path = arena_format(&export->arena, "%s%s", export->folder, file + strlen(copy)),
+        .name = export->folder,
+        .before = before,
+    };
+    struct content content;
+    bool ok = content_open(export->plan->run, file, &content, error) &&
+              side_save(changes, &content, true, &change.after, error) &&
+              changes_put(changes, &change, error);
+    content_close(&content);
+    return ok;
+}
+
+static void read_shallow(const struct export *export, const char *path, struct words *ids)
+{
+    struct buffer text = {0};
+    struct error absent;
+    if (tree_read(export->plan->run, path, SHALLOW_LIMIT, &text, &absent)) {
+        for (struct slice rest = buffer_slice(&text), line; slice_next(&rest, '\n', &line);) {
+            if (is_object_id(line))
+                words_add(ids, line);
+        }
+    }
+    words_sort(ids);
+    buffer_free(&text);
+}
+
+/*
+ * The list of the commits at which a shallow history ends. A commit that the host has must not join
+ * it, since the host's `git gc` would then drop the history behind it. `opened` gets those that
+ * leave it.
+ */
+static bool merge_shallow(struct export *export, struct buffer *merged, struct buffer *opened,
+                          bool *differs, struct error *error)
+{
+    struct words base = {0};
+    struct words theirs = {0};
+    struct buffer added = {0};
+    struct buffer answers = {0};
+    read_shallow(export, EXPORT_BASE "/shallow", &base);
+    read_shallow(export, EXPORT_THEIRS "/shallow", &theirs);
+    for (size_t i = 0; i < base.count; i++)
+        buffer_printf(words_have(&theirs, base.items[i]) ? merged : opened, "%s\n", base.items[i]);
+    for (size_t i = 0; i < theirs.count; i++) {
+        if (!words_have(&base, theirs.items[i]))
+            buffer_printf(&added, "%s\n", theirs.items[i]);
+    }
+    struct git git = {export_path(export, EXPORT_BASE, ""), false};
+    bool ok =
+        !buffer_length(&added) ||
+        (export->is_foreign ? error_set(error, "it is shallow, and the host has another there")
+                            : git_run(&git, GIT_WORDS("cat-file", "--batch-check"),
+                                      buffer_slice(&added), &answers, error));
+    *differs = buffer_length(opened) > 0;
+    for (struct slice rest = buffer_slice(&answers), line; slice_next(&rest, '\n', &line);) {
+        if (slice_ends_with(line, SLICE(" missing"))) {
+            buffer_printf(merged, "%.*s\n", SLICE_PRINT(slice_take(line, slice_find(line, ' '))));
+            *differs = true;
+        }
+    }
+    buffer_free(&answers);
+    buffer_free(&added);
+    words_free(&theirs);
+    words_free(&base);
+    return ok;
+}
+
+static bool export_shallow(struct export *export, struct buffer *opened, struct error *error)
+{
+    int run = export->plan->run;
+    struct buffer merged = {0};
+    struct content old = NO_CONTENT;
+    struct side before;
+    bool differs = false;
+    bool ok = merge_shallow(export, &merged, opened, &differs, error);
+    if (ok && differs)
+        ok = content_open(run, EXPORT_BASE "/shallow", &old, error) &&
+             side_describe(export->result->changes, &old, &before, error) &&
+             tree_remove(run, EXPORT_BASE "/shallow") &&
+             (!buffer_length(&merged) ||
+              tree_write(run, EXPORT_BASE "/shallow", buffer_slice(&merged), error)) &&
+             add_file(export, EXPORT_BASE, EXPORT_BASE "/shallow", before, error);
+    content_close(&old);
+    buffer_free(&merged);
+    return ok;
+}
+
+static bool make_pack(struct export *export, int pack, struct error *error)
+{
+    struct git git = {export_path(export, EXPORT_THEIRS, ""), false};
+    /* What lies behind the base's tips is not looked at, unless that is where the news is. */
+    int tips =
+        memory_file("tips", export->is_deepened ? SLICE("") : buffer_slice(&export->tips), error);
+    bool ok =
+        tips >= 0 &&
+        git_run_files(&git,
+                      GIT_WORDS("pack-objects", "-q", "--stdout", "--revs", "--all", "--reflog",
+                                "--indexed-objects", "--delta-base-offset",
+                                export->is_partial ? "--missing=allow-any" : "--missing=error",
+                                export->is_new ? "--no-local" : "--local"),
+                      tips, pack, error);
+    descriptor_close(&tips);
+    return ok;
+}
+
+/* git takes a pack for complete once it has an index, so that comes last. */
+static bool check_and_add_pack(struct export *export, int pack, struct error *error)
+{
+    int run = export->plan->run;
+    struct git git = {export_path(export, EXPORT_BASE, ""), true};
+    struct words old = {0};
+    struct words all = {0};
+    tree_list(run, EXPORT_BASE "/objects/pack", &old);
+    bool ok = lseek(pack, 0, SEEK_SET) == 0 &&
+              git_run_files(&git,
+                            export->is_partial
+                                ? GIT_WORDS("index-pack", "--stdin", "--fsck-objects", "--promisor")
+                                : GIT_WORDS("index-pack", "--stdin", CHECKS),
+                            pack, -1, error);
+    tree_list(run, EXPORT_BASE "/objects/pack", &all);
+    static const char *const patterns[] = {"pack-*.pack", "pack-*.promisor", "pack-*.idx"};
+    for (size_t i = 0; ok && i < COUNT_OF(patterns) * all.count; i++) {
+        const char *file = all.items[i % all.count];
+        if (!words_have(&old, file) && tree_type(run, file) == S_IFREG &&
+            fnmatch(patterns[i / all.count], path_name(file), 0) == 0)
+            ok = add_file(export, EXPORT_BASE, file, (struct side){0}, error);
+    }
+    words_free(&all);
+    words_free(&old);
+    return ok;
+}
+
+static bool export_pack(struct export *export, struct error *error)
+{
+    uint32_t count = 0;
+    int pack = tree_open(export->plan->run, "/export/pack", O_RDWR | O_CREAT | O_TRUNC);
+    bool ok = (pack >= 0 || error_system(error, "cannot write a pack")) &&
+              make_pack(export, pack, error) &&
+              ((pread(pack, &count, sizeof count, PACK_COUNT_OFFSET) == sizeof count && !count) ||
+               check_and_add_pack(export, pack, error));
+    descriptor_close(&pack);
+    return ok;
+}
+
+static bool export_large_files(struct export *export, struct error *error)
+{
+    struct plan *plan = export->plan;
+    struct words files = {0};
+    tree_list_all(plan->run, EXPORT_THEIRS "/lfs/objects", &files);
+    bool ok = true;
+    for (size_t i = 0; ok && i < files.count; i++) {
+        const char *file = files.items[i];
+        const char *path =
+            arena_format(&export->arena, "%s%s", export->folder, file + strlen(EXPORT_THEIRS));
+        if (is_object_id(slice_of(path_name(file))) && tree_type(plan->run, file) == S_IFREG &&
+            !tree_type(plan->host, path))
+            ok = add_file(export, EXPORT_THEIRS, file, (struct side){0}, error);
+    }
+    words_free(&files);
+    return ok;
+}
+
+/* Whatever the git that packed them did, the host must get no ref to an object that it lacks. */
+static bool check_connected(struct export *export, struct buffer *ids, struct error *error)
+{
+    const struct changes *changes = export->result->changes;
+    for (size_t i = export->first_change; i < changes->count; i++) {
+        const struct change *change = changes->items[i];
+        if (change->kind == CHANGE_REF && is_object_id(change->after.value))
+            buffer_printf(ids, "%.*s\n", SLICE_PRINT(change->after.value));
+    }
+    struct git git = {export_path(export, EXPORT_BASE, ""), false};
+    if (!buffer_length(ids))
+        return true;
+    if (!export->is_deepened)
+        buffer_append(ids, buffer_slice(&export->tips));
+    return git_run(&git, GIT_WORDS("rev-list", "--quiet", "--stdin"), buffer_slice(ids), NULL,
+                   error);
+}
+
+bool export_objects(struct export *export, struct error *error)
+{
+    struct words promises = {0};
+    if (export->is_new && !export->is_foreign)
+        tree_list(export->plan->run, EXPORT_THEIRS "/objects/pack", &promises);
+    for (size_t i = 0; i < promises.count; i++)
+        export->is_partial |= slice_ends_with(slice_of(promises.items[i]), SLICE(".promisor"));
+    words_free(&promises);
+
+    const char *objects = arena_format(&export->arena, "%s/objects", export->folder);
+    bool has_news = export->result->changes->count > export->first_change ||
+                    tree_type(export->plan->upper, objects);
+    struct buffer opened = {0};
+    bool ok = !has_news || export_shallow(export, &opened, error);
+    export->is_deepened = buffer_length(&opened) > 0;
+    ok = ok &&
+         (!has_news || (export_pack(export, error) && check_connected(export, &opened, error) &&
+                        export_large_files(export, error)));
+    buffer_free(&opened);
+    return ok;
+}

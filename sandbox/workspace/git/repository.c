@@ -1,0 +1,260 @@
+#include "sandbox/workspace/git/repository.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "sandbox/path.h"
+#include "sandbox/workspace/tree.h"
+
+enum {
+    POINTER_LIMIT = 64 * 1024,
+};
+
+/* Never through PATH, which may lead into a folder that an agent has written to. */
+static const char *const locations[] = {"/usr/local/bin/git", "/usr/bin/git"};
+
+/* Where git looks for the user's settings. */
+static const char *const host_variables[] = {
+    "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM",
+};
+
+bool is_git_folder(int root, const char *path)
+{
+    mode_t head = tree_type_in(root, slice_of(path), "HEAD");
+    return (head == S_IFREG || head == S_IFLNK) &&
+           tree_type_in(root, slice_of(path), "objects") == S_IFDIR &&
+           tree_type_in(root, slice_of(path), "refs") == S_IFDIR;
+}
+
+static const char *resolve(const char *folder, struct slice path, struct arena *arena)
+{
+    bool is_absolute = slice_starts_with(path, SLICE("/"));
+    char *found = realpath(
+        arena_format(arena, "%s/%.*s", is_absolute ? "" : folder, SLICE_PRINT(path)), NULL);
+    const char *copy = found ? arena_copy(arena, slice_of(found)).data : NULL;
+    free(found);
+    return copy;
+}
+
+static bool read_small_file(const char *path, struct buffer *text)
+{
+    struct stat status;
+    struct error ignored;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+           file_read(path, POINTER_LIMIT, text, &ignored);
+}
+
+/* Where the path in a one-line file leads, or null. */
+static const char *follow(const char *folder, const char *name, const char *prefix,
+                          struct arena *arena)
+{
+    struct buffer text = {0};
+    const char *found = NULL;
+    if (read_small_file(arena_format(arena, "%s/%s", folder, name), &text) &&
+        slice_starts_with(buffer_slice(&text), slice_of(prefix))) {
+        const char *path = buffer_string(&text) + strlen(prefix);
+        found = resolve(folder, slice_bytes(path, strcspn(path, "\r\n")), arena);
+    }
+    buffer_free(&text);
+    return found;
+}
+
+const char *git_common_folder(const char *worktree, struct arena *arena)
+{
+    const char *common = follow(worktree, "commondir", "", arena);
+    return common ? common : worktree;
+}
+
+/* A `.git` file out of an archive must not get another project's history shown. */
+static bool belongs_to(const struct repository *repository, const char *dot_git,
+                       struct arena *arena)
+{
+    if (strcmp(repository->worktree, repository->common) == 0)
+        return strcmp(repository->worktree, dot_git) == 0 ||
+               strcmp(path_name(repository->worktree), ".git") != 0;
+    const char *usual =
+        arena_format(arena, "%s/worktrees/%s", repository->common, path_name(repository->worktree));
+    const char *back = follow(repository->worktree, "gitdir", "", arena);
+    /* If nothing is where it points back to, the work tree has been moved by hand. */
+    return strcmp(repository->worktree, usual) == 0 && (!back || strcmp(back, dot_git) == 0);
+}
+
+bool repository_find(const char *tree, struct arena *arena, struct repository *repository)
+{
+    const char *dot_git = arena_format(arena, "%s/.git", tree);
+    const char *worktree = follow(tree, ".git", "gitdir: ", arena);
+    worktree = worktree ? worktree : resolve(tree, SLICE(".git"), arena);
+    if (!worktree)
+        return false;
+    *repository = (struct repository){tree, worktree, git_common_folder(worktree, arena)};
+    return access(arena_format(arena, "%s/HEAD", worktree), R_OK) == 0 &&
+           access(arena_format(arena, "%s/objects/", repository->common), X_OK) == 0 &&
+           access(arena_format(arena, "%s/refs/", repository->common), X_OK) == 0 &&
+           belongs_to(repository, dot_git, arena);
+}
+
+/* As git does, it stops at the edge of a file system and trusts no other user's repository. */
+char *repository_find_top(const char *folder)
+{
+    struct stat first;
+    struct stat status;
+    char *top = copy_string(folder);
+    bool is_found = false;
+    for (bool ok = stat(folder, &first) == 0; ok && !is_found;) {
+        char *dot_git = format_string("%s/.git", top);
+        is_found = lstat(dot_git, &status) == 0;
+        free(dot_git);
+        if (!is_found) {
+            char *parent = path_parent(top);
+            ok = parent[1] && stat(parent, &status) == 0 && status.st_dev == first.st_dev;
+            free(top);
+            top = parent;
+        }
+    }
+    if (is_found && status.st_uid == geteuid())
+        return top;
+    free(top);
+    return NULL;
+}
+
+static void add_objects(const char *folder, struct slice path, struct words *folders,
+                        struct arena *arena)
+{
+    if (slice_starts_with(path, SLICE(HOST_OBJECTS "/")))
+        path = slice_drop(path, strlen(HOST_OBJECTS));
+    const char *found = resolve(folder, path, arena);
+    /* The list may be out of an archive too, so it gets nothing but object folders shown. */
+    if (found && !words_have(folders, found) &&
+        access(arena_format(arena, "%s/pack/", found), X_OK) == 0 &&
+        access(arena_format(arena, "%s/info/", found), X_OK) == 0)
+        WORDS_ADD(folders, found);
+}
+
+void git_list_objects(const char *objects, struct words *folders)
+{
+    struct arena arena = {0};
+    size_t next = folders->count;
+    if (path_is_link(objects))
+        add_objects("", slice_of(objects), folders, &arena);
+    else if (access(objects, X_OK) == 0)
+        WORDS_ADD(folders, objects);
+    for (; next < folders->count; next++) {
+        const char *folder = arena_copy(&arena, slice_of(folders->items[next])).data;
+        struct buffer text = {0};
+        read_small_file(arena_format(&arena, "%s/info/alternates", folder), &text);
+        for (struct slice rest = buffer_slice(&text), line; slice_next(&rest, '\n', &line);) {
+            if (line.length && line.data[0] != '#')
+                add_objects(folder, line, folders, &arena);
+        }
+        buffer_free(&text);
+    }
+    arena_free(&arena);
+}
+
+static const char *locate(void)
+{
+    for (size_t i = 0; i < COUNT_OF(locations); i++) {
+        if (access(locations[i], X_OK) == 0)
+            return locations[i];
+    }
+    return locations[COUNT_OF(locations) - 1];
+}
+
+bool git_is_installed(void)
+{
+    return access(locate(), X_OK) == 0;
+}
+
+struct command {
+    struct words arguments;
+    struct words environment;
+    struct words mounts;
+};
+
+static struct program_call begin(struct command *command, const char *const *words)
+{
+    WORDS_ADD(&command->arguments, locate(), "--no-replace-objects", "--literal-pathspecs");
+    words_add_all(&command->arguments, words);
+    WORDS_ADD(&command->environment, "PATH=/usr/bin:/bin", "LC_ALL=C", "GIT_NO_LAZY_FETCH=1",
+              "GIT_OPTIONAL_LOCKS=0");
+    return (struct program_call){&command->arguments, &command->environment, NULL, {-1, -1, -1}};
+}
+
+static struct program_call begin_confined(struct command *command, const struct git *git,
+                                          const char *const *words)
+{
+    struct arena arena = {0};
+    const char *common = git_common_folder(git->folder, &arena);
+    struct words objects = {0};
+    git_list_objects(arena_format(&arena, "%s/objects", common), &objects);
+    for (size_t i = 0; i < objects.count; i++) {
+        const char *folder = objects.items[i];
+        WORDS_ADD(&command->mounts, "--ro-bind", folder, folder, "--ro-bind", folder,
+                  arena_format(&arena, HOST_OBJECTS "%s", folder));
+    }
+    WORDS_ADD(&command->mounts, git->is_writable ? "--bind" : "--ro-bind", common, common);
+    words_add_format(&command->environment, "GIT_DIR=%s", git->folder);
+    WORDS_ADD(&command->environment, "GIT_WORK_TREE=/tmp", "GIT_COMMITTER_NAME=keyhole",
+              "GIT_COMMITTER_EMAIL=keyhole@localhost", "GIT_CONFIG_COUNT=3",
+              "GIT_CONFIG_KEY_0=core.hooksPath", "GIT_CONFIG_VALUE_0=/dev/null",
+              "GIT_CONFIG_KEY_1=core.fsmonitor", "GIT_CONFIG_VALUE_1=false",
+              "GIT_CONFIG_KEY_2=core.filesRefLockTimeout", "GIT_CONFIG_VALUE_2=2000");
+    words_free(&objects);
+    arena_free(&arena);
+
+    struct program_call call = begin(command, words);
+    call.mounts = &command->mounts;
+    return call;
+}
+
+/* A link of the command's on the way to the folder would choose the repository. */
+static bool check_folder(const struct git *git, struct error *error)
+{
+    char *canonical = realpath(git->folder, NULL);
+    bool ok = canonical && strcmp(canonical, git->folder) == 0;
+    free(canonical);
+    return ok || error_set(error, "%s is missing, or lies behind a link", git->folder);
+}
+
+static bool end(struct command *command, int status)
+{
+    words_free(&command->mounts);
+    words_free(&command->environment);
+    words_free(&command->arguments);
+    return status == 0;
+}
+
+bool git_run(const struct git *git, const char *const *words, struct slice input,
+             struct buffer *output, struct error *error)
+{
+    if (!check_folder(git, error))
+        return false;
+    struct command command = {0};
+    struct program_call call = begin_confined(&command, git, words);
+    return end(&command, program_run_text(call, input, output, error));
+}
+
+bool git_run_files(const struct git *git, const char *const *words, int input, int output,
+                   struct error *error)
+{
+    if (!check_folder(git, error))
+        return false;
+    struct command command = {0};
+    struct program_call call = begin_confined(&command, git, words);
+    call.descriptors[0] = input;
+    call.descriptors[1] = output;
+    return end(&command, program_run(&call, error));
+}
+
+bool git_ask_host(const char *const *words, struct buffer *output, struct error *error)
+{
+    struct command command = {0};
+    for (size_t i = 0; i < COUNT_OF(host_variables); i++) {
+        const char *value = getenv(host_variables[i]);
+        if (value)
+            words_add_format(&command.environment, "%s=%s", host_variables[i], value);
+    }
+    struct program_call call = begin(&command, words);
+    return end(&command, program_run_text(call, (struct slice){0}, output, error));
+}

@@ -1,0 +1,312 @@
+#include "supervisor/approvals.h"
+
+#include <sodium.h>
+#include <stdlib.h>
+
+#include "lib/net/stream.h"
+#include "policy/ticket/ticket.h"
+#include "supervisor/grants.h"
+
+enum {
+    COUNT_LIMIT = 256,
+    SANDBOX_COUNT_LIMIT = 32,
+    SIZE_LIMIT = 64 * 1024 * 1024,
+    SANDBOX_SIZE_LIMIT = 8 * 1024 * 1024,
+    BACKLOG_LIMIT = 4 * 1024 * 1024, /* of verdicts that a worker does not read */
+};
+
+struct approvals {
+    struct loop *loop;
+    struct audit_log *log;
+    struct list feeds;
+    struct list queue;
+    struct list watches;
+    struct grants grants;
+};
+
+struct feed {
+    struct link link;
+    struct approvals *approvals;
+    struct stream *stream;
+    bool from_broker;
+};
+
+struct entry {
+    struct approval approval;
+    struct link link;
+    struct feed *feed;
+    uint64_t number;
+    struct buffer message; /* which the question's text points into */
+    struct timer expiry;
+};
+
+static struct entry *entry_of(struct link *link)
+{
+    return CONTAINER_OF(link, struct entry, link);
+}
+
+static void tell_watches(const struct entry *entry, enum approval_change change)
+{
+    LIST_EACH (link, &entry->feed->approvals->watches) {
+        struct approvals_watch *watch = CONTAINER_OF(link, struct approvals_watch, link);
+        watch->changed(watch, &entry->approval, change);
+    }
+}
+
+static void remove_entry(struct entry *entry, enum approval_change change)
+{
+    list_remove(&entry->link);
+    timer_cancel(&entry->expiry);
+    tell_watches(entry, change);
+    buffer_free(&entry->message);
+    free(entry);
+}
+
+static void send_verdict(struct feed *feed, uint64_t number, enum verdict verdict, const char *id)
+{
+    struct question_message message = {
+        .type = QUESTION_VERDICT, .number = number, .verdict = verdict, .id = slice_of(id)};
+    question_message_write(&message, stream_output(feed->stream));
+}
+
+static void on_expiry(struct timer *timer)
+{
+    struct entry *entry = CONTAINER_OF(timer, struct entry, expiry);
+    send_verdict(entry->feed, entry->number, VERDICT_EXPIRED, NULL);
+    remove_entry(entry, APPROVAL_EXPIRED);
+}
+
+/* Fifty bits, so that instances need not agree on ids. No two of the characters look alike. */
+static void make_id(char id[APPROVAL_ID_LENGTH + 1])
+{
+    static const char alphabet[] = "23456789abcdefghijkmnpqrstuvwxyz";
+    for (size_t i = 0; i < APPROVAL_ID_LENGTH; i++)
+        id[i] = alphabet[randombytes_uniform(sizeof alphabet - 1)];
+    id[APPROVAL_ID_LENGTH] = '\0';
+}
+
+static bool has_room(const struct approvals *approvals, const struct question *question,
+                     size_t size)
+{
+    size_t total_size = size;
+    size_t own_size = size;
+    size_t own_count = 0;
+    LIST_EACH (link, &approvals->queue) {
+        const struct entry *entry = entry_of(link);
+        total_size += buffer_length(&entry->message);
+        if (slice_equal(entry->approval.question.sandbox, question->sandbox) &&
+            slice_equal(entry->approval.question.policy, question->policy)) {
+            own_size += buffer_length(&entry->message);
+            own_count++;
+        }
+    }
+    return approvals->queue.count < COUNT_LIMIT && own_count < SANDBOX_COUNT_LIMIT &&
+           total_size <= SIZE_LIMIT && own_size <= SANDBOX_SIZE_LIMIT;
+}
+
+static void enqueue(struct feed *feed, struct slice encoded)
+{
+    struct entry *entry = allocate(sizeof *entry);
+    struct question_message message;
+    buffer_append(&entry->message, encoded);
+    struct slice copy = buffer_slice(&entry->message);
+    REQUIRE(question_message_read(&copy, &message) == QUESTION_READ);
+
+    entry->feed = feed;
+    entry->number = message.number;
+    make_id(entry->approval.id);
+    entry->approval.question = message.question;
+    entry->approval.asked = audit_clock();
+    entry->approval.expires = entry->approval.asked + (uint64_t)message.question.patience * 1000;
+    timer_init(&entry->expiry, feed->approvals->loop, on_expiry);
+    timer_set(&entry->expiry, message.question.patience);
+    list_append(&feed->approvals->queue, &entry->link);
+    tell_watches(entry, APPROVAL_ARRIVED);
+}
+
+static void take_question(struct feed *feed, const struct question_message *message,
+                          struct slice encoded)
+{
+    struct approvals *approvals = feed->approvals;
+    const char *grant = grants_find(&approvals->grants, &message->question, feed->from_broker);
+    if (grant)
+        send_verdict(feed, message->number, VERDICT_APPROVED, grant);
+    else if (!has_room(approvals, &message->question, encoded.length))
+        send_verdict(feed, message->number, VERDICT_QUEUE_FULL, NULL);
+    else
+        enqueue(feed, encoded);
+}
+
+/* With a null `number`, all of this feed's. */
+static void withdraw(const struct feed *feed, const uint64_t *number)
+{
+    LIST_EACH (link, &feed->approvals->queue) {
+        struct entry *entry = entry_of(link);
+        if (entry->feed == feed && (!number || entry->number == *number))
+            remove_entry(entry, APPROVAL_WITHDRAWN);
+    }
+}
+
+/* False if the feed holds something that its worker may not say. */
+static bool read_messages(struct feed *feed)
+{
+    struct buffer *input = &feed->stream->input;
+    for (;;) {
+        struct slice rest = buffer_slice(input);
+        struct question_message message;
+        enum question_reading reading = question_message_read(&rest, &message);
+        if (reading != QUESTION_READ)
+            return reading == QUESTION_INCOMPLETE;
+
+        struct slice encoded = slice_take(buffer_slice(input), buffer_length(input) - rest.length);
+        if (message.type == QUESTION_WITHDRAW)
+            withdraw(feed, &message.number);
+        else if (message.type == QUESTION_ASK &&
+                 (feed->from_broker || message.question.secrets.length == 0))
+            take_question(feed, &message, encoded);
+        else
+            return false;
+        buffer_consume(input, encoded.length);
+    }
+}
+
+/* A worker whose feed has been closed refuses whatever it would have asked about. */
+static void close_feed(struct feed *feed)
+{
+    withdraw(feed, NULL);
+    stream_close(feed->stream, STREAM_DROP);
+    list_remove(&feed->link);
+    free(feed);
+}
+
+static void on_feed(void *owner)
+{
+    struct feed *feed = owner;
+    if (!read_messages(feed) || feed->stream->status != STREAM_OPEN ||
+        stream_backlog(feed->stream) > BACKLOG_LIMIT)
+        close_feed(feed);
+}
+
+void approvals_add_feed(struct approvals *approvals, int descriptor, bool from_broker)
+{
+    struct feed *feed = allocate(sizeof *feed);
+    feed->approvals = approvals;
+    feed->from_broker = from_broker;
+    feed->stream = stream_new(approvals->loop, descriptor, NULL);
+    list_append(&approvals->feeds, &feed->link);
+    stream_own(feed->stream, on_feed, feed);
+}
+
+void approvals_watch(struct approvals *approvals, struct approvals_watch *watch)
+{
+    list_append(&approvals->watches, &watch->link);
+}
+
+const struct approval *approvals_next(const struct approvals *approvals,
+                                      const struct approval *previous)
+{
+    struct link *link = previous ? CONTAINER_OF(previous, struct entry, approval)->link.next
+                                 : approvals->queue.first;
+    return link ? &entry_of(link)->approval : NULL;
+}
+
+const struct approval *approvals_find(const struct approvals *approvals, struct slice id)
+{
+    const struct approval *approval = approvals_next(approvals, NULL);
+    while (approval && !slice_is(id, approval->id))
+        approval = approvals_next(approvals, approval);
+    return approval;
+}
+
+/* False if it is a yes that cannot be logged. The log then gets the refusal in its place. */
+static bool record_answer(struct approvals *approvals, const struct approval *approval,
+                          enum approval_answer answer, const struct audit_actor *by,
+                          struct error *error)
+{
+    static const char *const words[] = {
+        [APPROVAL_ONCE] = "once", [APPROVAL_RUN] = "run", [APPROVAL_NO] = "no"};
+    const struct question *question = &approval->question;
+    /* A query may hold a credential. */
+    struct slice url = slice_take(question->url, slice_find(question->url, '?'));
+    char *detail = format_string("%s %.*s %.*s", approval->id, SLICE_PRINT(question->method),
+                                 SLICE_PRINT(url));
+    detail[ticket_cut_off(slice_of(detail)).length] = '\0';
+    struct audit_action action = {.event = "approval",
+                                  .sandbox = question->sandbox,
+                                  .policy = question->policy,
+                                  .detail = slice_of(detail),
+                                  .outcome = words[answer],
+                                  .by = by};
+    bool stands = true;
+    if (answer == APPROVAL_NO) {
+        audit_log_action(approvals->log, &action);
+    } else if (!audit_log_try_action(approvals->log, &action, error)) {
+        stands = false;
+        action.outcome = refusal_code(REFUSAL_AUDIT_FAILED);
+        audit_log_action(approvals->log, &action);
+    }
+    free(detail);
+    return stands;
+}
+
+static void release_covered(struct approvals *approvals)
+{
+    LIST_EACH (link, &approvals->queue) {
+        struct entry *entry = entry_of(link);
+        const char *grant =
+            grants_find(&approvals->grants, &entry->approval.question, entry->feed->from_broker);
+        if (grant) {
+            send_verdict(entry->feed, entry->number, VERDICT_APPROVED, grant);
+            remove_entry(entry, APPROVAL_GRANTED);
+        }
+    }
+}
+
+static void settle(struct entry *entry, enum verdict verdict)
+{
+    send_verdict(entry->feed, entry->number, verdict, entry->approval.id);
+    remove_entry(entry, verdict == VERDICT_APPROVED ? APPROVAL_GRANTED : APPROVAL_REFUSED);
+}
+
+bool approvals_answer(struct approvals *approvals, struct slice id, enum approval_answer answer,
+                      const struct audit_actor *by, struct error *error)
+{
+    const struct approval *approval = approvals_find(approvals, id);
+    if (!approval)
+        return error_set(error, "no request with that id is waiting");
+    struct entry *entry = CONTAINER_OF(approval, struct entry, approval);
+    if (answer == APPROVAL_RUN && !grants_admit(&approvals->grants, &approval->question, error))
+        return false;
+
+    if (!record_answer(approvals, approval, answer, by, error)) {
+        settle(entry, VERDICT_UNRECORDED);
+        return error_wrap(error, "the audit log cannot be written, so the request was refused");
+    }
+    if (answer == APPROVAL_NO) {
+        settle(entry, VERDICT_REFUSED);
+    } else if (answer == APPROVAL_ONCE) {
+        settle(entry, VERDICT_APPROVED);
+    } else {
+        grants_add(&approvals->grants, &approval->question, entry->feed->from_broker, approval->id);
+        release_covered(approvals);
+    }
+    return true;
+}
+
+struct approvals *approvals_new(struct loop *loop, struct audit_log *log)
+{
+    struct approvals *approvals = allocate(sizeof *approvals);
+    approvals->loop = loop;
+    approvals->log = log;
+    return approvals;
+}
+
+void approvals_free(struct approvals *approvals)
+{
+    LIST_EACH (link, &approvals->feeds)
+        close_feed(CONTAINER_OF(link, struct feed, link));
+    LIST_EACH (link, &approvals->watches)
+        list_remove(link);
+    grants_free(&approvals->grants);
+    free(approvals);
+}

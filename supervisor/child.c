@@ -1,0 +1,164 @@
+#include "supervisor/child.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "supervisor/process.h"
+
+enum {
+    LINE_LIMIT = 1024,
+    SEND_PATIENCE = 5, /* seconds */
+    /* More than one turn can provoke, or both ends could wait to send. */
+    MESSAGES_PER_TURN = 4 * POLICY_SECRET_LIMIT,
+};
+
+static bool read_message(struct child *child)
+{
+    struct control_message message;
+    enum control_result result =
+        control_receive(watch_descriptor(&child->control), false, &message);
+    descriptor_close(&message.descriptor);
+    if (result == CONTROL_ENDED)
+        watch_stop(&child->control);
+    if (result == CONTROL_RECEIVED)
+        child->events->on_message(child, &message);
+    return result == CONTROL_RECEIVED;
+}
+
+static void end_line(struct child *child)
+{
+    if (buffer_length(&child->line))
+        child->events->on_line(child, buffer_string(&child->line));
+    buffer_free(&child->line);
+}
+
+static bool read_errors(struct child *child)
+{
+    char text[4096];
+    ssize_t count = read(watch_descriptor(&child->errors), text, sizeof text);
+    if (count == 0)
+        watch_stop(&child->errors);
+    for (ssize_t i = 0; i < count; i++) {
+        if (text[i] == '\n')
+            end_line(child);
+        else if (buffer_length(&child->line) < LINE_LIMIT)
+            buffer_put_u8(&child->line, (uint8_t)text[i]);
+    }
+    return count > 0;
+}
+
+static void on_control(struct watch *watch)
+{
+    struct child *child = CONTAINER_OF(watch, struct child, control);
+    for (int count = 0; count < MESSAGES_PER_TURN && read_message(child); count++)
+        continue;
+}
+
+static void on_errors(struct watch *watch)
+{
+    read_errors(CONTAINER_OF(watch, struct child, errors));
+}
+
+static void close_watch(struct watch *watch)
+{
+    watch_stop(watch);
+    close(watch_descriptor(watch));
+}
+
+static void on_exited(struct watch *watch)
+{
+    struct child *child = CONTAINER_OF(watch, struct child, exited);
+    int status = process_reap(child->pid);
+    child->pid = 0;
+    /* Its last words say why. */
+    while (read_message(child) || read_errors(child))
+        continue;
+    end_line(child);
+    close_watch(&child->control);
+    close_watch(&child->errors);
+    close_watch(&child->exited);
+    child->events->on_exit(child, status);
+}
+
+static int spawn(struct child *child, int control, int errors, struct error *error)
+{
+    char *name = format_string("keyhole-%s", child->name);
+    char *command = format_string("internal-%s", child->name);
+    struct process_plan plan = {
+        .program = OWN_PROGRAM,
+        .arguments = (const char *[]){name, command, NULL},
+        .environment = process_own_environment(),
+        .descriptors = {-1, errors, errors, [CONTROL_DESCRIPTOR] = control},
+        .descriptor_count = CONTROL_DESCRIPTOR + 1,
+    };
+    int exited = process_start(&plan, &child->pid, error);
+    free(command);
+    free(name);
+    return exited;
+}
+
+bool child_start(struct child *child, struct error *error)
+{
+    int control[2] = {-1, -1};
+    int errors[2] = {-1, -1};
+    struct timeval patience = {.tv_sec = SEND_PATIENCE};
+    bool ok = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, control) == 0 &&
+              setsockopt(control[0], SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) == 0 &&
+              pipe2(errors, O_CLOEXEC | O_NONBLOCK) == 0;
+    if (!ok)
+        error_format_system(error, "cannot start the %s", child->name);
+    int exited = ok ? spawn(child, control[1], errors[1], error) : -1;
+    descriptor_close(&control[1]);
+    descriptor_close(&errors[1]);
+    if (exited < 0) {
+        descriptor_close(&control[0]);
+        descriptor_close(&errors[0]);
+        return false;
+    }
+
+    watch_init(&child->control, child->loop, control[0], WATCH_READ, on_control);
+    watch_init(&child->errors, child->loop, errors[0], WATCH_READ, on_errors);
+    watch_init(&child->exited, child->loop, exited, WATCH_READ, on_exited);
+    watch_start(&child->control);
+    watch_start(&child->errors);
+    watch_start(&child->exited);
+    return true;
+}
+
+void child_send_about(struct child *child, uint32_t generation, enum control_type type,
+                      uint32_t number, const char *text, int descriptor)
+{
+    if (child->pid && !control_send_about(watch_descriptor(&child->control), generation, type,
+                                          number, text, descriptor))
+        child_kill(child);
+}
+
+void child_send(struct child *child, enum control_type type, uint32_t number, const char *text,
+                int descriptor)
+{
+    child_send_about(child, 0, type, number, text, descriptor);
+}
+
+bool children_share_pair(struct child *one, struct child *other, uint32_t generation,
+                         enum control_type type, uint32_t number, const char *text, int kind,
+                         struct error *error)
+{
+    int pair[2];
+    if (socketpair(AF_UNIX, kind | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) < 0)
+        return error_system(error, "cannot make a socket pair");
+    child_send_about(one, generation, type, number, text, pair[0]);
+    child_send_about(other, generation, type, number, text, pair[1]);
+    descriptor_close(&pair[0]);
+    descriptor_close(&pair[1]);
+    return true;
+}
+
+void child_kill(struct child *child)
+{
+    if (child->pid)
+        kill(child->pid, SIGKILL);
+}

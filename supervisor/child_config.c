@@ -1,0 +1,89 @@
+#include "supervisor/child_config.h"
+
+#include <sys/socket.h>
+
+#include "lib/base/file.h"
+#include "policy/rule_tunnels.h"
+#include "supervisor/gates.h"
+#include "supervisor/memory_limit.h"
+
+static bool make_pair(int type, int pair[2], struct error *error)
+{
+    return socketpair(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) == 0 ||
+           error_system(error, "cannot make a socket pair");
+}
+
+static void send_ranges(struct child *proxy, enum control_type type, const struct ranges *ranges)
+{
+    for (size_t next = 0; next < ranges->count;) {
+        struct buffer text = {0};
+        ranges_write(ranges, &next, &text);
+        child_send(proxy, type, 0, buffer_string(&text), -1);
+        buffer_free(&text);
+    }
+}
+
+void briefing_send_port_identity(const struct supervisor_options *options, struct child *proxy)
+{
+    const int *identity = options->port_identity;
+    if (identity)
+        child_send(proxy, CONTROL_PORT_IDENTITY, 0, NULL, *identity);
+}
+
+static void brief_proxy(const struct briefing *briefing, struct child *child)
+{
+    const struct supervisor_options *options = briefing->options;
+    if (options->gateway.family != ADDRESS_NONE) {
+        char text[ADDRESS_TEXT_SIZE];
+        struct tcp_host host;
+        bool has_tcp = policy_tcp_host(options->policies.each->policy, &options->gateway, 0, &host);
+        child_send(child, CONTROL_GATEWAY, 0, address_format(&options->gateway, text).data,
+                   has_tcp ? catalogue_first_file(briefing->catalogue) : -1);
+    }
+    if (options->metrics)
+        child_send(child, CONTROL_CENSUS, 0, NULL, metrics_census_file(options->metrics));
+    briefing_send_port_identity(options, child);
+    if (options->admission) {
+        send_ranges(child, CONTROL_CLIENTS, &options->admission->clients);
+        send_ranges(child, CONTROL_BALANCERS, &options->admission->balancers);
+    }
+    for (size_t i = 0; i < options->listener_count; i++)
+        child_send(child, CONTROL_LISTENER, options->listeners[i].kind, NULL,
+                   options->listeners[i].descriptor);
+}
+
+bool briefing_give(const struct briefing *briefing, struct child *child, bool is_broker,
+                   struct error *error)
+{
+    const struct supervisor_options *options = briefing->options;
+    child_send(child, CONTROL_SANDBOX, 0, options->sandbox, -1);
+    child_send(child, CONTROL_TENANTS, options->tenant_connections, NULL, -1);
+    size_t memory =
+        options->memory ? options->memory : memory_default("/proc/self/cgroup", "/sys/fs/cgroup");
+    child_send(child, CONTROL_MEMORY, (uint32_t)(memory >> 20), NULL, -1);
+    child_send(child, CONTROL_RESERVED_PORT, options->reserved_port, NULL, -1);
+    for (unsigned i = 0; i < options->workers; i++) {
+        int feed[2];
+        if (!make_pair(SOCK_STREAM, feed, error))
+            return false;
+        audit_log_add_feed(briefing->log, feed[0], is_broker);
+        child_send(child, CONTROL_WORKER, 0, NULL, feed[1]);
+        descriptor_close(&feed[1]);
+        if (!make_pair(SOCK_STREAM, feed, error))
+            return false;
+        approvals_add_feed(briefing->approvals, feed[0], is_broker);
+        child_send(child, CONTROL_QUESTIONS, 0, NULL, feed[1]);
+        descriptor_close(&feed[1]);
+    }
+    catalogue_stage(briefing->catalogue, SELECT_IN_FORCE, child);
+    ticket_watch_brief(briefing->tickets, child);
+    catalogue_commit(briefing->catalogue, child);
+    if (is_broker)
+        rotation_brief(briefing->rotation, child);
+    else
+        brief_proxy(briefing, child);
+    if (!gates_brief(options, child, !is_broker, error))
+        return false;
+    child_send(child, CONTROL_START, 0, NULL, -1);
+    return true;
+}

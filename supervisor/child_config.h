@@ -1,0 +1,23 @@
+/* All that a new proxy or broker is told and given, up to CONTROL_START. */
+#pragma once
+
+#include "supervisor/audit_log.h"
+#include "supervisor/policy_registry.h"
+#include "supervisor/rotation.h"
+#include "supervisor/supervisor.h"
+#include "supervisor/ticket_watch.h"
+
+struct briefing {
+    const struct supervisor_options *options;
+    struct audit_log *log; /* this and the next get a feed from each worker */
+    struct approvals *approvals;
+    struct catalogue *catalogue;
+    const struct rotation *rotation;
+    const struct ticket_watch *tickets;
+};
+
+MUST_CHECK bool briefing_give(const struct briefing *briefing, struct child *child, bool is_broker,
+                              struct error *error);
+
+/* If the ports speak TLS. A running proxy takes it too, after a reload. */
+void briefing_send_port_identity(const struct supervisor_options *options, struct child *proxy);

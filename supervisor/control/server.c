@@ -1,0 +1,165 @@
+#include "supervisor/control/server.h"
+
+#include <pwd.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "lib/base/encoding.h"
+#include "lib/base/file.h"
+#include "lib/net/socket.h"
+#include "supervisor/accept_loop.h"
+#include "supervisor/control/actions.h"
+#include "supervisor/control/socket.h"
+
+enum {
+    CLIENT_LIMIT = 32,
+    CLIENT_PATIENCE = 30 * 1000, /* milliseconds, for each request of one that does not watch */
+};
+
+struct control_server {
+    struct loop *loop;
+    struct supervisor *supervisor;
+    const char *sandbox;
+    struct control_folder folder;
+    char *name;
+    int listener;
+    struct reception reception;
+    struct list clients;
+};
+
+struct client {
+    struct link link;
+    struct caller caller;
+};
+
+static void client_free(struct client *client, enum stream_closing how)
+{
+    actions_forget(&client->caller);
+    stream_close(client->caller.stream, how);
+    list_remove(&client->link);
+    free(client);
+}
+
+/* A client that does not read its replies gets no more of them. */
+static bool is_busy(const struct caller *caller)
+{
+    return caller->reload || stream_is_congested(caller->stream);
+}
+
+static bool take_requests(struct caller *caller, struct error *error)
+{
+    while (!is_busy(caller)) {
+        json_t *request = NULL;
+        if (!protocol_receive(caller->stream, PROTOCOL_REQUEST_LIMIT, &request, error))
+            return false;
+        if (!request)
+            break;
+        stream_set_timeout(caller->stream, CLIENT_PATIENCE);
+        actions_perform(caller, request);
+        json_decref(request);
+    }
+    return true;
+}
+
+static void on_client(void *owner)
+{
+    struct client *client = owner;
+    struct caller *caller = &client->caller;
+    struct stream *stream = caller->stream;
+    struct error error;
+    if (!take_requests(caller, &error)) {
+        protocol_send(stream, protocol_failure(error.message));
+        client_free(client, STREAM_FINISH);
+    } else if (stream->status != STREAM_OPEN && !is_busy(caller)) {
+        client_free(client, STREAM_FINISH);
+    } else if (stream->timed_out && !caller->reload && !caller->watch.link.list) {
+        client_free(client, stream_backlog(stream) ? STREAM_FINISH : STREAM_DROP);
+    } else {
+        if (caller->has_news && !is_busy(caller))
+            actions_send_news(caller);
+        stream_pause(stream, is_busy(caller));
+    }
+}
+
+static struct audit_actor identify(const struct ucred *peer)
+{
+    struct audit_actor actor = {.uid = peer->uid, .pid = (uint32_t)peer->pid};
+    const struct passwd *account = getpwuid(peer->uid);
+    if (account)
+        (void)slice_to_string(slice_of(account->pw_name), actor.user, sizeof actor.user);
+    return actor;
+}
+
+static void greet(struct control_server *server, struct stream *stream, const struct ucred *peer)
+{
+    struct client *client = allocate(sizeof *client);
+    client->caller = (struct caller){
+        .supervisor = server->supervisor, .stream = stream, .identity = identify(peer)};
+    list_append(&server->clients, &client->link);
+    struct buffer revocations = {0};
+    encode_percent(&revocations, slice_of(supervisor_revocations(server->supervisor)));
+    protocol_send(stream, json_pack("{sosiss}", "sandbox", protocol_text(slice_of(server->sandbox)),
+                                    "pid", getpid(), "revocations", buffer_string(&revocations)));
+    buffer_free(&revocations);
+    stream_set_timeout(stream, CLIENT_PATIENCE);
+    stream_own(stream, on_client, client);
+}
+
+/* At once, so that those who are turned away cannot use up descriptors. */
+static void turn_away(int connection, const char *why)
+{
+    struct buffer line = {0};
+    protocol_encode(&line, protocol_failure(why));
+    struct slice text = buffer_slice(&line);
+    (void)send(connection, text.data, text.length, MSG_NOSIGNAL);
+    buffer_free(&line);
+    close(connection);
+}
+
+static void on_accepted(struct reception *reception, int connection)
+{
+    struct control_server *server = CONTAINER_OF(reception, struct control_server, reception);
+    struct error error;
+    struct ucred peer;
+    if (!control_socket_admits(server->listener, connection, &peer, &error))
+        turn_away(connection, error.message);
+    else if (server->clients.count >= CLIENT_LIMIT)
+        turn_away(connection, "too many clients are connected");
+    else
+        greet(server, stream_new(server->loop, connection, NULL), &peer);
+}
+
+struct control_server *control_server_start(struct loop *loop, struct supervisor *supervisor,
+                                            const char *sandbox, struct error *error)
+{
+    struct control_server *server = allocate(sizeof *server);
+    *server = (struct control_server){
+        .loop = loop, .supervisor = supervisor, .sandbox = sandbox, .listener = -1};
+    if (control_folder_open(&server->folder, error))
+        server->listener = control_socket_listen(&server->folder, &server->name, error);
+    if (server->listener < 0) {
+        error_format(error,
+                     "no control socket, so `keyhole approve` and `keyhole reload` cannot reach "
+                     "this instance: %s; KEYHOLE_RUNTIME_DIR can name another place for it",
+                     error->message);
+        control_server_stop(server);
+        return NULL;
+    }
+    reception_start(&server->reception, loop, server->listener, on_accepted);
+    return server;
+}
+
+void control_server_stop(struct control_server *server)
+{
+    if (!server)
+        return;
+    LIST_EACH (link, &server->clients)
+        client_free(CONTAINER_OF(link, struct client, link), STREAM_DROP);
+    reception_stop(&server->reception);
+    if (server->listener >= 0)
+        (void)unlinkat(server->folder.descriptor, server->name, 0);
+    descriptor_close(&server->listener);
+    control_folder_close(&server->folder);
+    free(server->name);
+    free(server);
+}

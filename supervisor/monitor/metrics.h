@@ -1,0 +1,41 @@
+/*
+ * The supervisor's counters, and their text in Prometheus's exposition format. Every label's value
+ * is a literal of ours or a name given to metrics_add_policy(): nothing that a role sends becomes
+ * one.
+ *
+ * Where `metrics` is not const it may be null, and then nothing is counted.
+ */
+#pragma once
+
+#include "ipc/audit_record.h"
+
+struct metrics;
+
+enum metrics_event {
+    METRICS_SECRET_REFRESHED,
+    METRICS_SECRET_FAILED,
+    METRICS_PROXY_RESTARTED,
+    METRICS_BROKER_RESTARTED,
+    METRICS_RELOADED,
+    METRICS_RELOAD_FAILED,
+    METRICS_APPROVAL_ARRIVED,
+    METRICS_APPROVAL_LEFT,
+    METRICS_EVENT_COUNT,
+};
+
+MUST_CHECK struct metrics *metrics_new(struct error *error);
+void metrics_free(struct metrics *metrics);
+
+/* For the proxy: see ipc/connection_stats.h. It stays ours. */
+int metrics_census_file(const struct metrics *metrics);
+/* The proxy has gone, and its connections with it. */
+void metrics_lose_proxy(struct metrics *metrics);
+
+/* A policy is in force under this name, which is copied. Its counters outlast it. */
+void metrics_add_policy(struct metrics *metrics, struct slice name);
+
+/* Takes any record. An early one counts for nothing. */
+void metrics_count_record(struct metrics *metrics, const struct audit_record *record);
+void metrics_count(struct metrics *metrics, enum metrics_event event);
+
+void metrics_write(const struct metrics *metrics, bool is_ready, struct buffer *output);

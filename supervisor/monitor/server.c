@@ -1,0 +1,165 @@
+#include "supervisor/monitor/server.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "supervisor/accept_loop.h"
+#include "supervisor/monitor/request.h"
+
+enum {
+    CLIENT_LIMIT = 64,
+    CLIENT_PATIENCE = 5 * 1000, /* milliseconds, from accepting to the last byte of the reply */
+};
+
+struct monitor_server {
+    struct loop *loop;
+    struct monitor_source source;
+    struct reception reception;
+    struct list clients; /* oldest first */
+};
+
+/* Not a stream, which would linger after closing, where it could not give way to a newer client. */
+struct client {
+    struct link link;
+    struct monitor_server *server;
+    struct watch watch;
+    struct timer deadline;
+    struct buffer reply;
+    size_t received;
+    char head[MONITOR_HEAD_LIMIT];
+};
+
+static void client_free(struct client *client)
+{
+    watch_stop(&client->watch);
+    close(watch_descriptor(&client->watch));
+    timer_cancel(&client->deadline);
+    list_remove(&client->link);
+    buffer_free(&client->reply);
+    free(client);
+}
+
+/* Returns the status. */
+static const char *write_body(const struct monitor_source *source, enum monitor_request request,
+                              struct buffer *body)
+{
+    switch (request) {
+    case MONITOR_METRICS:
+        source->write_metrics(source->context, body);
+        return "200 OK";
+    case MONITOR_HEALTH:
+        buffer_append(body, SLICE("ok\n"));
+        return "200 OK";
+    case MONITOR_READINESS: {
+        const char *problem = source->why_unready(source->context);
+        buffer_printf(body, "%s\n", problem ? problem : "ok");
+        return problem ? "503 Service Unavailable" : "200 OK";
+    }
+    default:
+        buffer_append(body, SLICE("this port answers GET /metrics, /healthz and /readyz\n"));
+        return request == MONITOR_BAD_PATH     ? "404 Not Found"
+               : request == MONITOR_BAD_METHOD ? "405 Method Not Allowed"
+               : request == MONITOR_TOO_LARGE  ? "431 Request Header Fields Too Large"
+                                               : "400 Bad Request";
+    }
+}
+
+static void write_reply(struct client *client, enum monitor_request request, bool is_head)
+{
+    struct buffer body = {0};
+    const char *status = write_body(&client->server->source, request, &body);
+    buffer_printf(&client->reply,
+                  "HTTP/1.1 %s\r\n"
+                  "Content-Type: text/plain; %scharset=utf-8\r\n"
+                  "Content-Length: %zu\r\n"
+                  "Allow: GET, HEAD\r\n"
+                  "Cache-Control: no-store\r\n"
+                  "Connection: close\r\n\r\n",
+                  status, request == MONITOR_METRICS ? "version=0.0.4; " : "",
+                  buffer_length(&body));
+    if (!is_head)
+        buffer_append(&client->reply, buffer_slice(&body));
+    buffer_free(&body);
+}
+
+static bool is_passing(ssize_t count)
+{
+    return count < 0 && (errno == EAGAIN || errno == EINTR);
+}
+
+static void on_writable(struct watch *watch)
+{
+    struct client *client = CONTAINER_OF(watch, struct client, watch);
+    struct slice unsent = buffer_slice(&client->reply);
+    ssize_t count = send(watch_descriptor(watch), unsent.data, unsent.length, MSG_NOSIGNAL);
+    if (count > 0 && (size_t)count < unsent.length)
+        buffer_consume(&client->reply, (size_t)count);
+    else if (!is_passing(count))
+        client_free(client);
+}
+
+static void on_readable(struct watch *watch)
+{
+    struct client *client = CONTAINER_OF(watch, struct client, watch);
+    int descriptor = watch_descriptor(watch);
+    ssize_t count = recv(descriptor, client->head + client->received,
+                         sizeof client->head - client->received, 0);
+    if (count <= 0) {
+        if (!is_passing(count))
+            client_free(client);
+        return;
+    }
+    client->received += (size_t)count;
+    bool is_head = false;
+    enum monitor_request request =
+        monitor_request_match(slice_bytes(client->head, client->received), &is_head);
+    if (request == MONITOR_INCOMPLETE)
+        return;
+    write_reply(client, request, is_head);
+    watch_stop(watch);
+    watch_init(watch, client->server->loop, descriptor, WATCH_WRITE, on_writable);
+    watch_start(watch);
+}
+
+static void on_deadline(struct timer *timer)
+{
+    client_free(CONTAINER_OF(timer, struct client, deadline));
+}
+
+static void on_accepted(struct reception *reception, int descriptor)
+{
+    struct monitor_server *server = CONTAINER_OF(reception, struct monitor_server, reception);
+    /* Were the newest turned away, idle connections could fail a probe and get us killed. */
+    if (server->clients.count == CLIENT_LIMIT)
+        client_free(CONTAINER_OF(server->clients.first, struct client, link));
+
+    struct client *client = allocate(sizeof *client);
+    client->server = server;
+    list_append(&server->clients, &client->link);
+    timer_init(&client->deadline, server->loop, on_deadline);
+    timer_set(&client->deadline, CLIENT_PATIENCE);
+    watch_init(&client->watch, server->loop, descriptor, WATCH_READ, on_readable);
+    watch_start(&client->watch);
+}
+
+struct monitor_server *monitor_server_new(struct loop *loop, int listener,
+                                          struct monitor_source source)
+{
+    struct monitor_server *server = allocate(sizeof *server);
+    *server = (struct monitor_server){.loop = loop, .source = source};
+    reception_start(&server->reception, loop, listener, on_accepted);
+    return server;
+}
+
+void monitor_server_free(struct monitor_server *server)
+{
+    if (!server)
+        return;
+    LIST_EACH (link, &server->clients)
+        client_free(CONTAINER_OF(link, struct client, link));
+    reception_stop(&server->reception);
+    close(watch_descriptor(&server->reception.acceptable));
+    free(server);
+}

@@ -1,0 +1,48 @@
+/*
+ * Takes both roles from one set of policies to the next, or leaves both as they were.
+ *
+ * Both first parse the new policies, and the broker loads their secrets. Only then does the broker
+ * put them in force, and after it the proxy. In between, a request that the proxy has judged by an
+ * old policy passes the broker only if the new one allows it too.
+ *
+ * The proxy may be compromised, and so has no veto: if it does not take what the broker has taken,
+ * it is killed, and starts again with the new policies.
+ */
+#pragma once
+
+#include "supervisor/policy_registry.h"
+#include "supervisor/rotation.h"
+
+/* Set the first three, and call reload_init(). It lives in the supervisor. */
+struct reload {
+    struct catalogue *catalogue;
+    /* `problem` is null if the new policies are in force. */
+    void (*done)(struct reload *reload, const char *problem);
+    struct rotation rotation; /* a CA that it has been proposed shares the policies' fate */
+
+    enum {
+        RELOAD_IDLE,
+        RELOAD_STAGING,
+        RELOAD_COMMITTING_BROKER,
+        RELOAD_COMMITTING_PROXY,
+    } state;
+    bool awaits_proxy;
+    bool awaits_broker;
+    bool proxy_has_refused;
+    bool has_failed;
+    struct error failure;
+    struct timer deadline;
+};
+
+void reload_init(struct reload *reload);
+/* Both roles must be ready, and no reload under way. `done` follows, perhaps before it returns. */
+void reload_begin(struct reload *reload, struct policy_set *set);
+/* Ends one that is under way, for a supervisor that is stopping. No callback follows. */
+void reload_abandon(struct reload *reload);
+
+/* False for a message that is not an answer to this reload. */
+MUST_CHECK bool reload_take(struct reload *reload, struct child *role,
+                            const struct control_message *message);
+/* Call these when the broker has spoken of a secret, and when a role has gone. */
+void reload_advance(struct reload *reload);
+void reload_lose_role(struct reload *reload, const struct child *role);

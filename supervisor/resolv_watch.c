@@ -1,0 +1,92 @@
+#include "supervisor/resolv_watch.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/inotify.h>
+#include <unistd.h>
+
+#include "connector/resolv_conf.h"
+#include "lib/base/file.h"
+#include "sandbox/path.h"
+
+/* In milliseconds. */
+enum {
+    SETTLING_TIME = 20,
+    RETRY_INTERVAL = 1000, /* for want of a descriptor or an inotify watch */
+};
+
+/* Programs write the file, or replace it or any link or folder on the way to it. */
+static bool watch_way(int events)
+{
+    struct words steps = {0};
+    struct error ignored;
+    bool ok = path_trace(RESOLV_CONF_PATH, &steps, &ignored);
+    for (size_t i = 0; ok && i < steps.count; i++) {
+        char *folder = path_parent(steps.items[i]);
+        ok = inotify_add_watch(events, folder, IN_CREATE | IN_MOVED_TO | IN_DELETE) >= 0 ||
+             errno == ENOENT;
+        free(folder);
+    }
+    words_free(&steps);
+    return ok && (inotify_add_watch(events, RESOLV_CONF_PATH, IN_MODIFY) >= 0 || errno == ENOENT);
+}
+
+static void on_events(struct watch *events)
+{
+    char bytes[4096];
+    if (read(watch_descriptor(events), bytes, sizeof bytes) > 0)
+        timer_set(&CONTAINER_OF(events, struct resolv_watch, events)->timer, SETTLING_TIME);
+}
+
+static void look(struct timer *timer)
+{
+    struct resolv_watch *watch = CONTAINER_OF(timer, struct resolv_watch, timer);
+    struct buffer text = {0};
+    struct error error;
+    bool is_watched = watch_way(watch->inotify);
+    resolv_conf_read_system(&text);
+    bool is_new = watch->file < 0 || !slice_equal(buffer_slice(&text), buffer_slice(&watch->text));
+    int file = is_new ? memory_file("resolv.conf", buffer_slice(&text), &error) : -1;
+    if (file >= 0) {
+        descriptor_close(&watch->file);
+        watch->file = file;
+        buffer_clear(&watch->text);
+        buffer_append(&watch->text, buffer_slice(&text));
+        watch->changed(watch);
+    }
+    buffer_free(&text);
+    if (!is_watched || (is_new && file < 0))
+        timer_set(timer, RETRY_INTERVAL);
+}
+
+void resolv_watch_start(struct resolv_watch *watch, struct loop *loop,
+                        void (*changed)(struct resolv_watch *watch))
+{
+    *watch = (struct resolv_watch){.changed = changed, .file = -1};
+    timer_init(&watch->timer, loop, look);
+    watch->inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+    if (watch->inotify >= 0) {
+        watch_init(&watch->events, loop, watch->inotify, WATCH_READ, on_events);
+        watch_start(&watch->events);
+    }
+    look(&watch->timer);
+}
+
+void resolv_watch_tell(const struct resolv_watch *watch, struct child *role)
+{
+    if (watch->changed && watch->file >= 0)
+        child_send(role, CONTROL_RESOLV_CONF, 0, NULL, watch->file);
+}
+
+void resolv_watch_stop(struct resolv_watch *watch)
+{
+    if (!watch->changed)
+        return;
+    timer_cancel(&watch->timer);
+    if (watch->inotify >= 0)
+        watch_stop(&watch->events);
+    descriptor_close(&watch->inotify);
+    descriptor_close(&watch->file);
+    buffer_free(&watch->text);
+    watch->changed = NULL;
+}

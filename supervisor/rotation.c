@@ -1,0 +1,57 @@
+#include "supervisor/rotation.h"
+
+static void send_files(const struct authority_files *files, struct child *broker)
+{
+    child_send(broker, CONTROL_AUTHORITY_KEY, 0, NULL, files->key);
+    child_send(broker, CONTROL_AUTHORITY_CERTIFICATE, files->is_supplied, NULL, files->certificate);
+}
+
+void rotation_brief(const struct rotation *rotation, struct child *broker)
+{
+    send_files(rotation->in_force, broker);
+}
+
+void rotation_propose(struct rotation *rotation, struct authority_files *files)
+{
+    REQUIRE(!rotation->is_proposed);
+    rotation->proposed = *files;
+    rotation->is_proposed = true;
+    if (authority_files_have_same_certificates(rotation->in_force, files))
+        rotation_abandon(rotation);
+}
+
+void rotation_stage(const struct rotation *rotation, struct child *broker)
+{
+    if (rotation->is_proposed)
+        send_files(&rotation->proposed, broker);
+}
+
+void rotation_settle(struct rotation *rotation, bool adopt, struct child *broker)
+{
+    if (!rotation->is_proposed)
+        return;
+    if (adopt) {
+        struct authority_files old = *rotation->in_force;
+        *rotation->in_force = rotation->proposed;
+        rotation->proposed = old;
+        rotation->is_adopted = true;
+        rotation->epoch++;
+    }
+    rotation_abandon(rotation);
+    if (broker->pid)
+        child_send(broker, CONTROL_AUTHORITY_SWITCH, adopt ? rotation->epoch : 0, NULL, -1);
+}
+
+void rotation_finish(struct rotation *rotation, struct child *proxy)
+{
+    if (rotation->is_adopted && proxy->pid)
+        child_send(proxy, CONTROL_AUTHORITY_SWITCH, rotation->epoch, NULL, -1);
+    rotation->is_adopted = false;
+}
+
+void rotation_abandon(struct rotation *rotation)
+{
+    if (rotation->is_proposed)
+        authority_files_close(&rotation->proposed);
+    rotation->is_proposed = false;
+}

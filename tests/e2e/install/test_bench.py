@@ -1,0 +1,55 @@
+"""bench/run measures what it says, and refuses a run that cheats. No figure is judged here."""
+
+import json
+import os
+import shlex
+import subprocess
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+pytestmark = pytest.mark.release
+
+BENCH = Path(__file__).resolve().parents[3] / "bench/run"
+
+
+def bench(binary, *arguments):
+    command = [BENCH, "--seconds", "0.05", "--rounds", "1", *arguments]
+    environment = {**os.environ, "KEYHOLE": str(binary)}
+    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
+
+
+def test_a_race_gives_a_table_a_ratio_to_the_better_peer_and_a_chart(keyhole_binary, folder):
+    names = ["haproxy", "nginx", "keyhole-swap"]
+    outputs = ["--json", folder / "results.json", "--chart", folder / "chart.svg"]
+
+    result = bench(keyhole_binary, "--workload=h2", *(f"--contestant={n}" for n in names), *outputs)
+
+    assert result.returncode == 0, result.stderr
+    (race,) = json.loads((folder / "results.json").read_text())["workloads"]
+    cpu = {name: sample["cpu_us"] for name, (sample,) in race["samples"].items()}
+    (goal,) = race["goals"]
+    assert goal["value"] == cpu["keyhole-swap"] / min(cpu["haproxy"], cpu["nginx"])
+    assert f"{goal['value']:.2f}×" in result.stdout
+    assert set(names) <= set(ElementTree.parse(folder / "chart.svg").getroot().itertext())
+
+
+@pytest.mark.parametrize(
+    "sabotage, complaint",
+    [
+        ("echo some-other-key-0123456789 > ~/key", "expected 'HTTP/1.1 200 '"),
+        ('for a; do shift; set -- "$@" "${a%.log}"; done', "logged 0 requests"),
+    ],
+    ids=["wrong key", "lost audit records"],
+)
+def test_a_keyhole_that_skips_work_fails_the_run(keyhole_binary, folder, sabotage, complaint):
+    wrapper = folder / "keyhole"
+    binary = shlex.quote(str(keyhole_binary))
+    wrapper.write_text(f'#!/bin/sh\n{sabotage}\nexec {binary} "$@"\n')
+    wrapper.chmod(0o755)
+
+    result = bench(wrapper, "--workload=latency", "--contestant=keyhole-swap")
+
+    assert (result.returncode, result.stdout) == (1, "")
+    assert complaint in result.stderr

@@ -1,0 +1,81 @@
+# AWS's own test suite is checked too, where a copy lies beside the tree.
+aws_suite = '-DAWS_SUITE="@0@/../shared/data/sigv4.json"'.format(meson.project_source_root())
+cmocka = dependency('cmocka')
+unit_support = static_library('unit_support', 'support/fixture.c', 'support/namespace.c',
+  'connector/name_server.c', 'lib/http/transcript.c', c_args: strict, dependencies: [cli, cmocka])
+
+# What a test needs beyond keyhole's own libraries.
+unit_extras = {
+  'broker/aws/signature': declare_dependency(compile_args: aws_suite),
+  'broker/scrub/reply': dependency('libbrotlienc'),
+  'lib/base/buffer': declare_dependency(link_args: '-Wl,--wrap=free'),
+}
+
+# NAME_test.c for each. The folders are those of the source.
+foreach name : [
+  'broker/aws/chunks',
+  'broker/aws/credentials',
+  'broker/aws/signature',
+  'broker/request/foreign',
+  'broker/request/rewrite',
+  'broker/scrub/messages',
+  'broker/scrub/reply',
+  'broker/scrub/scanner',
+  'broker/scrub/sieve',
+  'cli/bindings',
+  'cli/dotenv',
+  'cli/proposal',
+  'config/policy',
+  'connector/dialer',
+  'connector/hosts',
+  'credentials/authority',
+  'credentials/store_format',
+  'credentials/token',
+  'ipc/audit_ration',
+  'ipc/audit_record',
+  'ipc/control',
+  'ipc/wire',
+  'lib/base/budget',
+  'lib/base/buffer',
+  'lib/base/confine',
+  'lib/base/encoding',
+  'lib/base/file',
+  'lib/base/locked',
+  'lib/base/slice',
+  'lib/base/table',
+  'lib/http/http1_parser',
+  'lib/http/http1_writer',
+  'lib/http/http2_fields',
+  'lib/http/json_text',
+  'lib/http/message',
+  'lib/net/loop',
+  'lib/net/roots',
+  'lib/net/sessions',
+  'lib/net/stream',
+  'lib/url/address',
+  'lib/url/url',
+  'policy/ask',
+  'policy/decision',
+  'policy/foreign_pattern',
+  'policy/graphql',
+  'policy/learning',
+  'policy/limit',
+  'policy/rule_index',
+  'policy/rule_property',
+  'policy/tunnels',
+  'proxy/client_hello',
+  'proxy/dns_stub',
+  'proxy/refused_ports',
+  'sandbox/filter',
+  'sandbox/java_store',
+  'sandbox/mask',
+  'sandbox/messages',
+  'supervisor/grants',
+  'supervisor/metrics',
+  'worker/rate_limiter',
+]
+  program = executable('test_' + name.underscorify(), name + '_test.c', c_args: strict,
+    link_with: unit_support, dependencies: [cli, confine, cmocka, unit_extras.get(name, [])])
+  test(name.underscorify(), program, protocol: 'tap', env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'},
+    timeout: 120)
+endforeach

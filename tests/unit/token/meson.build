@@ -1,1 +1,0 @@
-unit_tests += {'token': [files('token_test.c'), [broker]]}

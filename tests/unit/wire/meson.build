@@ -1,1 +1,0 @@
-unit_tests += {'wire': [files('wire_test.c'), [wire]]}

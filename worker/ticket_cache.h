@@ -1,0 +1,34 @@
+/*
+ * Turns tickets into tenants. Each worker of each role does this for itself, keeps a bounded number
+ * of those whose signature it has checked, and ends their work when they expire.
+ */
+#pragma once
+
+#include "lib/base/cache.h"
+#include "lib/http/end.h"
+#include "lib/net/loop.h"
+#include "policy/ticket/verifier.h"
+
+struct role;
+struct tenant;
+struct worker;
+
+/* One per worker. {0} takes no tickets. */
+struct holders {
+    struct verifier *verifier; /* in force */
+    struct cache tenants;      /* by their ticket's text */
+    struct task review;
+};
+
+/* Takes a CONTROL_VERIFIER, on the first worker's thread. Each worker ends what it does not accept.
+ */
+void holders_take_verifier(struct role *role, int descriptor, bool must_confirm);
+/* Ends, in this turn of the loop, the work of tickets that are no longer good. */
+void holders_review(struct worker *worker);
+
+/*
+ * {0} if the ticket may be used now. `tenant` is a new reference whenever the signature is good,
+ * so that the refusal of an expired or revoked ticket can say whose it was; otherwise it is null.
+ */
+MUST_CHECK struct failure holders_admit(struct worker *worker, struct slice text,
+                                        struct tenant **tenant);

@@ -1,0 +1,264 @@
+#include "worker/worker.h"
+
+#include <errno.h>
+#include <semaphore.h>
+#include <sodium.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "filter/early_record.h"
+#include "filter/exchange.h"
+#include "lib/base/file.h"
+#include "worker/child_process.h"
+
+enum {
+    RECORD_DELAY = 10, /* milliseconds for which records are gathered into one write */
+    RECORD_BATCH = 64 * 1024,
+    AUDIT_BACKLOG_FAILING = 8 * 1024 * 1024,
+    AUDIT_BACKLOG_LIMIT = 2 * AUDIT_BACKLOG_FAILING,
+    /* With tenants, refusals alone must never bring the backlog to where requests fail. */
+    AUDIT_BACKLOG_RATIONED = AUDIT_BACKLOG_FAILING / 4,
+    AUDIT_BACKLOG_RESERVED = AUDIT_BACKLOG_FAILING / 4 * 3,
+    RATION_INTERVAL = 10, /* milliseconds in which a policy earns one more record */
+    RATION_BURST = 128,
+    DRAIN_INTERVAL = 5,
+    READ_BATCH = 64, /* sockets whose data is still in the processor's cache when it is written */
+};
+
+static void put_record(struct worker *worker, const struct audit_record *record)
+{
+    size_t begun = buffer_begin_string(&worker->records);
+    audit_record_encode(record, &worker->records);
+    buffer_end_string(&worker->records, begun);
+}
+
+/* Waits for the backlog to shrink, or the reports themselves could grow it without end. */
+static void report_losses(struct worker *worker)
+{
+    if (stream_backlog(worker->audit) > AUDIT_BACKLOG_FAILING && !worker->draining) {
+        timer_set(&worker->records_due, RECORD_DELAY);
+        return;
+    }
+    put_record(worker, &(struct audit_record){.sandbox = slice_of(worker->role->sandbox),
+                                              .lost = worker->lost_records});
+    worker->lost_records = 0;
+}
+
+static void send_records(struct timer *timer)
+{
+    struct worker *worker = CONTAINER_OF(timer, struct worker, records_due);
+    timer_cancel(timer);
+    if (worker->lost_records)
+        report_losses(worker);
+    stream_write(worker->audit, buffer_slice(&worker->records));
+    buffer_free(&worker->records);
+}
+
+static bool take_ration(struct realm *realm)
+{
+    uint64_t now = clock_now();
+    uint64_t until = (realm->refusals_until > now ? realm->refusals_until : now) + RATION_INTERVAL;
+    if (until > now + (uint64_t)RATION_BURST * RATION_INTERVAL)
+        return false;
+    realm->refusals_until = until;
+    return true;
+}
+
+static bool has_room_for_refusal(const struct worker *worker, struct slice policy)
+{
+    size_t backlog = stream_backlog(worker->audit);
+    if (!worker->role->tenant_connections || backlog <= AUDIT_BACKLOG_RATIONED)
+        return backlog <= AUDIT_BACKLOG_LIMIT;
+    struct realm *realm = realm_named(worker, policy);
+    return backlog <= AUDIT_BACKLOG_RESERVED && take_ration(realm ? realm : worker->realm);
+}
+
+void worker_record(struct worker *worker, const struct audit_record *record)
+{
+    /* Refusals can be provoked without end. Allowed exchanges cannot, so none of theirs is lost. */
+    if (!record->allowed && !has_room_for_refusal(worker, record->policy)) {
+        if (worker->lost_records++ == 0)
+            timer_set(&worker->records_due, RECORD_DELAY);
+        return;
+    }
+    if (buffer_length(&worker->records) == 0) {
+        timer_set(&worker->records_due, RECORD_DELAY);
+        buffer_reserve(&worker->records, RECORD_BATCH + RECORD_BATCH / 8);
+    }
+    put_record(worker, record);
+    if (buffer_length(&worker->records) > RECORD_BATCH)
+        send_records(&worker->records_due);
+}
+
+bool worker_audit_is_failing(const struct worker *worker)
+{
+    return atomic_load_explicit(&worker->role->audit_is_failing, memory_order_relaxed) ||
+           worker->audit->write_failed || stream_backlog(worker->audit) > AUDIT_BACKLOG_FAILING;
+}
+
+static void drop_wire(void *context, const char *breach)
+{
+    struct worker *worker = context;
+    struct wire *wire = worker->wire;
+    worker->wire = NULL;
+    wire_free(wire);
+    if (breach)
+        control_tell(CONTROL_BREACH, 0, breach);
+}
+
+void worker_attach_wire(struct worker *worker, int descriptor, uint64_t first_id)
+{
+    const struct role_type *type = worker->role->type;
+    drop_wire(worker, NULL);
+    worker->next_wire_id = first_id;
+    /* So that the socket takes a download's whole window at once. Any size works. */
+    int room = WIRE_WINDOW;
+    (void)setsockopt(descriptor, SOL_SOCKET, SO_SNDBUF, &room, sizeof room);
+    worker->wire =
+        wire_new(worker->loop, descriptor,
+                 (struct wire_owner){worker, type->accept, type->certificate, drop_wire});
+    if (type->wire_attached)
+        type->wire_attached(worker);
+}
+
+static void check_drained(struct timer *timer)
+{
+    struct worker *worker = CONTAINER_OF(timer, struct worker, drain_check);
+    bool late = clock_now() >= worker->drain_deadline;
+    while (late && worker->exchanges.first)
+        exchange_end(CONTAINER_OF(worker->exchanges.first, struct exchange, link),
+                     failure_of(REFUSAL_TIMEOUT, "keyhole is shutting down"));
+
+    bool is_done = worker->exchanges.count == 0 && (late || worker->client_count == 0);
+    if (is_done && !worker->has_drained) {
+        worker->has_drained = true;
+        atomic_fetch_add(&worker->role->drained, 1);
+    }
+    /* All stop together: a revocation comes through the first worker, and each must confirm it. */
+    if (is_done && atomic_load(&worker->role->drained) == worker->role->worker_count)
+        loop_stop(worker->loop);
+    else
+        timer_set(timer, DRAIN_INTERVAL);
+}
+
+void worker_drain(struct worker *worker, int milliseconds)
+{
+    worker->draining = true;
+    worker->drain_deadline = clock_now() + (uint64_t)milliseconds;
+    if (worker->role->type->drain)
+        worker->role->type->drain(worker);
+    check_drained(&worker->drain_check);
+}
+
+bool worker_is_leaving(const struct worker *worker)
+{
+    return worker->draining || atomic_load(&worker->role->is_withdrawn);
+}
+
+struct worker *worker_new(struct role *role, int audit, struct error *error)
+{
+    struct loop *loop = loop_new(error);
+    if (!loop) {
+        descriptor_close(&audit);
+        return NULL;
+    }
+    struct worker *worker = allocate(role->type->worker_size);
+    worker->role = role;
+    worker->loop = loop;
+    worker->portions.accounts = &role->accounts;
+    loop_limit_batches(loop, READ_BATCH);
+    worker->audit = stream_new(loop, audit, NULL);
+    randombytes_buf(&worker->next_id, sizeof worker->next_id);
+    timer_init(&worker->records_due, loop, send_records);
+    early_records_init(worker);
+    trimmer_start(&worker->trimmer, loop);
+    timer_init(&worker->drain_check, loop, check_drained);
+    return worker;
+}
+
+void worker_run(struct worker *worker)
+{
+    loop_run(worker->loop);
+
+    send_records(&worker->records_due);
+    do
+        loop_turn(worker->loop);
+    while (stream_backlog(worker->audit) > 0);
+}
+
+struct launch {
+    struct worker *worker;
+    sem_t running;
+};
+
+static void *run_thread(void *argument)
+{
+    struct launch *launch = argument;
+    struct worker *worker = launch->worker;
+    sem_post(&launch->running);
+    worker_run(worker);
+    return NULL;
+}
+
+/* Waits for the thread, since the C library starts it with calls that the filter forbids. */
+bool worker_start_thread(struct worker *worker, struct error *error)
+{
+    struct launch launch = {.worker = worker};
+    REQUIRE(sem_init(&launch.running, 0, 0) == 0);
+    errno = pthread_create(&worker->thread, NULL, run_thread, &launch);
+    bool ok = errno == 0 || error_system(error, "cannot start a worker");
+    if (ok)
+        REQUIRE(TEMP_FAILURE_RETRY(sem_wait(&launch.running)) == 0);
+    sem_destroy(&launch.running);
+    return ok;
+}
+
+void worker_post(struct worker *worker, void (*function)(void *argument), void *argument)
+{
+    if (worker == worker->role->workers[0])
+        function(argument);
+    else
+        loop_post(worker->loop, function, argument);
+}
+
+struct gift {
+    struct worker *worker;
+    void (*function)(struct worker *worker, int value);
+    int value;
+};
+
+static void open_gift(void *argument)
+{
+    struct gift *gift = argument;
+    gift->function(gift->worker, gift->value);
+    free(gift);
+}
+
+void worker_give(struct worker *worker, void (*function)(struct worker *worker, int value),
+                 int value)
+{
+    struct gift *gift = allocate(sizeof *gift);
+    *gift = (struct gift){worker, function, value};
+    worker_post(worker, open_gift, gift);
+}
+
+struct wire_gift {
+    struct worker *worker;
+    int descriptor;
+    uint64_t first_id;
+};
+
+static void open_wire_gift(void *argument)
+{
+    struct wire_gift *gift = argument;
+    worker_attach_wire(gift->worker, gift->descriptor, gift->first_id);
+    free(gift);
+}
+
+void worker_give_wire(struct worker *worker, int descriptor, uint64_t first_id)
+{
+    struct wire_gift *gift = allocate(sizeof *gift);
+    *gift = (struct wire_gift){worker, descriptor, first_id};
+    worker_post(worker, open_wire_gift, gift);
+}

@@ -1,0 +1,69 @@
+/* One thread of a role: its loop, its wire, its realms and its audit records. */
+#pragma once
+
+#include <pthread.h>
+
+#include "filter/ask.h"
+#include "ipc/audit_record.h"
+#include "ipc/connection_stats.h"
+#include "ipc/wire.h"
+#include "lib/base/table.h"
+#include "lib/net/stream.h"
+#include "worker/policy_context.h"
+#include "worker/tenant_quota.h"
+#include "worker/ticket_cache.h"
+#include "worker/trimmer.h"
+
+struct worker {
+    struct role *role;
+    struct loop *loop;
+    pthread_t thread;
+    struct surroundings surroundings;
+    struct list realms;
+    struct table by_generation; /* the same */
+    struct table in_force;      /* realms, by their policy's name */
+    struct realm *realm;        /* the default policy's */
+    struct wire *wire;          /* null while the other role is down */
+    struct list exchanges;
+    size_t client_count; /* of open client sockets */
+    struct census_taker census;
+    struct trimmer trimmer;
+    struct portions portions;
+    uint64_t next_id;
+    struct asker asker;
+    struct holders holders;
+    /* Both roles count the wire's exchanges, so that either's record of one has the same id. */
+    uint64_t next_wire_id;
+
+    struct stream *audit;
+    struct buffer records;
+    struct timer records_due;
+    struct timer early_records_due;
+    uint64_t lost_records; /* that the log has yet to be told of */
+
+    bool draining;
+    bool has_drained;
+    uint64_t drain_deadline;
+    struct timer drain_check;
+};
+
+/* Takes the socket for audit records. */
+MUST_CHECK struct worker *worker_new(struct role *role, int audit, struct error *error);
+/* Runs until every worker has drained. */
+void worker_run(struct worker *worker);
+MUST_CHECK bool worker_start_thread(struct worker *worker, struct error *error);
+
+/* From the first worker's thread, these call `function` on this worker's own. */
+void worker_post(struct worker *worker, void (*function)(void *argument), void *argument);
+void worker_give(struct worker *worker, void (*function)(struct worker *worker, int value),
+                 int value);
+void worker_give_wire(struct worker *worker, int descriptor, uint64_t first_id);
+
+void worker_attach_wire(struct worker *worker, int descriptor, uint64_t first_id);
+void worker_drain(struct worker *worker, int milliseconds);
+/* Whether a drain has begun or is coming, so that clients should not use a connection again. */
+bool worker_is_leaving(const struct worker *worker);
+
+void worker_record(struct worker *worker, const struct audit_record *record);
+/* Whether a new exchange could go unrecorded, and so must be refused. */
+bool worker_audit_is_failing(const struct worker *worker);
