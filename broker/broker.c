@@ -4,12 +4,12 @@
 #include "lib/base/locked.h"
 
 /* The store's own key is not kept, so its other entries stay closed to this process. */
-static bool derive_entry_keys(struct edition *edition, int store_key, struct error *error)
+static bool derive_entry_keys(struct policy_version *version, int store_key, struct error *error)
 {
-    if (!edition)
+    if (!version)
         return error_set(error, "the store's key came for a policy that was not taken");
-    const struct policy *policy = edition->policy;
-    struct broker_edition *own = broker_edition_of(edition);
+    const struct policy *policy = version->policy;
+    struct broker_version *own = broker_version_of(version);
     own->entry_keys = keyring_allocate_locked(policy->secret_count * STORE_KEY_SIZE, error);
     bool ok = own->entry_keys != NULL;
     for (size_t i = 0; ok && i < policy->secret_count; i++) {
@@ -20,25 +20,26 @@ static bool derive_entry_keys(struct edition *edition, int store_key, struct err
     return ok;
 }
 
-static bool configure(struct role *role, struct control_message *message, struct error *error)
+static bool configure(struct child_process *process, struct control_message *message,
+                      struct error *error)
 {
     switch (message->type) {
     case CONTROL_AUTHORITY_KEY:
     case CONTROL_AUTHORITY_CERTIFICATE:
     case CONTROL_AUTHORITY_SWITCH:
-        return signer_configure(role, message, error);
+        return signer_configure(process, message, error);
     case CONTROL_STORE_KEY:
-        return derive_entry_keys(edition_find(role, message->generation), message->descriptor,
-                                 error);
+        return derive_entry_keys(policy_version_find(process, message->generation),
+                                 message->descriptor, error);
     default:
         fatal("unexpected message %u for the broker", message->type);
     }
 }
 
-static bool prepare(struct role *role, struct error *error)
+static bool prepare(struct child_process *process, struct error *error)
 {
     (void)error;
-    signer_start(role);
+    signer_start(process);
     return true;
 }
 
@@ -47,11 +48,12 @@ static bool on_mint(void *context, const struct frame *request)
     struct broker_worker *worker = context;
     struct buffer leaf = {0};
     /* The proxy's word is enough here: the policy only says which budget pays. */
-    struct realm *named = realm_named(&worker->worker, request->policy);
-    struct broker_realm *payer =
-        CONTAINER_OF(named ? named : worker->worker.realm, struct broker_realm, realm);
-    bool ok = mint_leaf(worker->authority, payer->realm.policy, &payer->budgets, request->name,
-                        request->bytes, &leaf);
+    struct policy_context *named = policy_context_named(&worker->worker, request->policy);
+    struct broker_policy_context *payer =
+        CONTAINER_OF(named ? named : worker->worker.policy_context, struct broker_policy_context,
+                     policy_context);
+    bool ok = mint_leaf(worker->authority, payer->policy_context.policy, &payer->budgets,
+                        request->name, request->bytes, &leaf);
     if (ok)
         wire_send(worker->worker.wire,
                   &(struct frame){FRAME_LEAF, .name = request->name, .bytes = buffer_slice(&leaf),
@@ -60,55 +62,56 @@ static bool on_mint(void *context, const struct frame *request)
     return ok;
 }
 
-static void close_edition(struct edition *edition)
+static void close_version(struct policy_version *version)
 {
-    keyring_release(broker_edition_of(edition)->keyring);
-    locked_free(broker_edition_of(edition)->entry_keys);
+    keyring_release(broker_version_of(version)->keyring);
+    locked_free(broker_version_of(version)->entry_keys);
 }
 
-static void release_edition(struct edition *edition)
+static void release_version(struct policy_version *version)
 {
-    close_edition(edition);
-    control_tell_about(edition->generation, CONTROL_RELEASED, 0, NULL);
+    close_version(version);
+    control_tell_about(version->generation, CONTROL_RELEASED, 0, NULL);
 }
 
-static void open_realm(struct realm *realm)
+static void open_context(struct policy_context *policy_context)
 {
-    supply_of(realm)->generation = realm->edition->generation;
-    login_init(realm);
+    secret_cache_of(policy_context)->generation = policy_context->version->generation;
+    login_init(policy_context);
 }
 
-static void close_realm(struct realm *realm)
+static void close_context(struct policy_context *policy_context)
 {
-    login_stop_serving(realm);
-    keyring_release(supply_of(realm)->keyring);
+    login_stop_serving(policy_context);
+    keyring_release(secret_cache_of(policy_context)->keyring);
 }
 
-static void each_realm(struct worker *worker, void (*function)(struct realm *realm))
+static void each_policy_context(struct worker *worker,
+                                void (*function)(struct policy_context *policy_context))
 {
-    LIST_EACH (link, &worker->realms)
-        function(CONTAINER_OF(link, struct realm, link));
+    LIST_EACH (link, &worker->policy_contexts)
+        function(CONTAINER_OF(link, struct policy_context, link));
 }
 
 static void drain(struct worker *worker)
 {
-    each_realm(worker, login_stop_serving);
+    each_policy_context(worker, login_stop_serving);
 }
 
 int broker_main(int argc, char **argv)
 {
-    static const struct role_type type = {
+    static const struct child_process_type type = {
         .process_name = "keyhole-broker",
         .confinement = CONFINE_BROKER,
         .configure = configure,
         .prepare = prepare,
-        .take_secret = supply_receive,
-        .close_edition = release_edition,
+        .take_secret = secret_cache_receive,
+        .close_version = release_version,
         .worker_size = sizeof(struct broker_worker),
-        .edition_size = sizeof(struct broker_edition),
-        .realm_size = sizeof(struct broker_realm),
-        .open_realm = open_realm,
-        .close_realm = close_realm,
+        .version_size = sizeof(struct broker_version),
+        .context_size = sizeof(struct broker_policy_context),
+        .open_context = open_context,
+        .close_context = close_context,
         .accept = broker_exchange_accept,
         .certificate = on_mint,
         .attach_channel = login_serve_proxy,
@@ -118,11 +121,11 @@ int broker_main(int argc, char **argv)
     (void)argc;
     (void)argv;
     static struct broker broker = {.signer.key = -1};
-    int status = role_main(&broker.role, &type);
-    for (size_t i = 0; i < broker.role.worker_count; i++)
-        each_realm(broker.role.workers[i], close_realm);
-    LIST_EACH (link, &broker.role.editions)
-        close_edition(CONTAINER_OF(link, struct edition, link));
-    signer_stop(&broker.role);
+    int status = child_process_main(&broker.process, &type);
+    for (size_t i = 0; i < broker.process.worker_count; i++)
+        each_policy_context(broker.process.workers[i], close_context);
+    LIST_EACH (link, &broker.process.versions)
+        close_version(CONTAINER_OF(link, struct policy_version, link));
+    signer_stop(&broker.process);
     return status;
 }

@@ -12,7 +12,7 @@
 #include "worker/child_process.h"
 
 struct broker {
-    struct role role;
+    struct child_process process;
     struct signer signer;
 };
 
@@ -21,34 +21,35 @@ struct broker_worker {
     struct authority *authority;
 };
 
-struct broker_edition {
-    struct edition edition;
+struct broker_version {
+    struct policy_version version;
     uint8_t (*entry_keys)[STORE_KEY_SIZE]; /* by secret, in locked memory; null without a store */
     struct keyring *keyring;               /* the newest; null until a secret has been loaded */
     secret_set reread;                     /* files that are being given a second look */
     uint32_t answers[POLICY_SECRET_LIMIT]; /* how many the supervisor has sent */
 };
 
-struct broker_realm {
-    struct realm realm;
-    struct supply supply;
+struct broker_policy_context {
+    struct policy_context policy_context;
+    struct secret_cache secret_cache;
     struct login login;
     struct mint_budgets budgets;
 };
 
 static inline struct broker *broker_of(const struct worker *worker)
 {
-    return CONTAINER_OF(worker->role, struct broker, role);
+    return CONTAINER_OF(worker->process, struct broker, process);
 }
 
-static inline struct broker_edition *broker_edition_of(struct edition *edition)
+static inline struct broker_version *broker_version_of(struct policy_version *version)
 {
-    return CONTAINER_OF(edition, struct broker_edition, edition);
+    return CONTAINER_OF(version, struct broker_version, version);
 }
 
-static inline struct supply *supply_of(struct realm *realm)
+static inline struct secret_cache *secret_cache_of(struct policy_context *policy_context)
 {
-    return &CONTAINER_OF(realm, struct broker_realm, realm)->supply;
+    return &CONTAINER_OF(policy_context, struct broker_policy_context, policy_context)
+                ->secret_cache;
 }
 
 int broker_main(int argc, char **argv);

@@ -18,7 +18,7 @@ enum {
 struct broker_exchange {
     struct exchange exchange;
     bool has_body; /* it was needed, and is held whole */
-    struct supply_wait wait;
+    struct secret_cache_wait wait;
     secret_set wanted; /* while waiting: the secrets that would go in */
     struct keyring *keyring;
     struct rewrite_stream stream;
@@ -57,7 +57,7 @@ static bool survives(struct exchange *exchange, struct failure failure)
 /* Those of the host's secrets that were never loaded, so that a reply could not be scrubbed. */
 static secret_set find_unknown(const struct exchange *exchange)
 {
-    const struct keyring *keyring = supply_of(exchange->realm)->keyring;
+    const struct keyring *keyring = secret_cache_of(exchange->policy_context)->keyring;
     secret_set unknown = 0;
     for (size_t i = 0; i < exchange->policy->secret_count; i++)
         unknown |= (secret_set)(!keyring || keyring->values[0][i].length == 0) << i;
@@ -79,15 +79,15 @@ static void prepare_for_reply(struct exchange *exchange, struct http_head *head)
 static void send_request(struct exchange *exchange, struct http_head *head)
 {
     struct broker_exchange *own = ours(exchange);
-    struct supply *supply = supply_of(exchange->realm);
+    struct secret_cache *secret_cache = secret_cache_of(exchange->policy_context);
     REQUIRE(!exchange->decision.usable || exchange->destination.scheme == SCHEME_HTTPS);
     struct error error;
-    const struct scrubber *scrubber = keyring_borrow_scrubber(supply->keyring, &error);
+    const struct scrubber *scrubber = keyring_borrow_scrubber(secret_cache->keyring, &error);
     if (!scrubber) {
         exchange_end(exchange, failure_of(REFUSAL_OVERLOADED, error.message));
         return;
     }
-    own->keyring = keyring_hold(supply->keyring);
+    own->keyring = keyring_hold(secret_cache->keyring);
     own->scrub = (struct reply_scrub){.scrubber = scrubber,
                                       .client = &exchange->client,
                                       .account = exchange->pace.itself.account};
@@ -102,18 +102,19 @@ static void send_request(struct exchange *exchange, struct http_head *head)
     own->stream = rewrite.stream;
     if (own->stream.chunks)
         own->stream.chunks->memory.account = exchange->pace.itself.account;
-    own->sent_at = supply->update_count;
+    own->sent_at = secret_cache->update_count;
     exchange->swapped = rewrite.swapped;
-    supply_refresh(supply, rewrite.swapped);
+    secret_cache_refresh(secret_cache, rewrite.swapped);
     exchange_forward_to_origin(exchange, head);
 }
 
-static void on_supplied(struct supply_wait *wait)
+static void on_supplied(struct secret_cache_wait *wait)
 {
     struct broker_exchange *own = CONTAINER_OF(wait, struct broker_exchange, wait);
     struct exchange *exchange = &own->exchange;
     secret_set lacking =
-        supply_find_failed(supply_of(exchange->realm), own->wanted) | find_unknown(exchange);
+        secret_cache_find_failed(secret_cache_of(exchange->policy_context), own->wanted) |
+        find_unknown(exchange);
     if (lacking)
         exchange_refuse(exchange, REFUSAL_SECRET_UNAVAILABLE, "the source of %s is failing",
                         exchange->policy->secrets[__builtin_ctzll(lacking)].name.data);
@@ -149,19 +150,20 @@ static void wait_for_secrets(struct exchange *exchange)
     if (!try_without_values(exchange, &own->wanted))
         return;
 
-    struct supply *supply = supply_of(exchange->realm);
+    struct secret_cache *secret_cache = secret_cache_of(exchange->policy_context);
     own->wait.ready = on_supplied;
-    secret_set coming =
-        supply_refresh(supply, own->wanted | find_cheap(exchange) | find_unknown(exchange));
+    secret_set coming = secret_cache_refresh(secret_cache, own->wanted | find_cheap(exchange) |
+                                                               find_unknown(exchange));
     if (coming)
-        supply_await(supply, coming, &own->wait);
+        secret_cache_await(secret_cache, coming, &own->wait);
     else
         on_supplied(&own->wait);
 }
 
 static void proceed(struct exchange *exchange, struct http_head *head)
 {
-    if (!supply_find_expired(supply_of(exchange->realm), exchange->decision.bound)) {
+    if (!secret_cache_find_expired(secret_cache_of(exchange->policy_context),
+                                   exchange->decision.bound)) {
         send_request(exchange, head);
         return;
     }
@@ -244,7 +246,8 @@ static void doubt_tokens(struct exchange *exchange)
 {
     for (size_t i = 0; i < exchange->policy->secret_count; i++) {
         if ((exchange->swapped >> i & 1) && exchange->policy->secrets[i].token)
-            supply_doubt(supply_of(exchange->realm), i, ours(exchange)->sent_at);
+            secret_cache_doubt(secret_cache_of(exchange->policy_context), i,
+                               ours(exchange)->sent_at);
     }
 }
 
@@ -269,12 +272,13 @@ static void let_go(struct keyring *keyring)
 static bool update_scrub(struct exchange *exchange)
 {
     struct broker_exchange *own = ours(exchange);
-    struct realm *realm = exchange->realm;
-    struct realm *successor =
-        realm->is_retired ? realm_named(exchange->worker, exchange->policy->name) : NULL;
-    if (successor && supply_of(successor)->keyring)
-        realm = successor;
-    struct keyring *newest = supply_of(realm)->keyring;
+    struct policy_context *policy_context = exchange->policy_context;
+    struct policy_context *successor =
+        policy_context->is_retired ? policy_context_named(exchange->worker, exchange->policy->name)
+                                   : NULL;
+    if (successor && secret_cache_of(successor)->keyring)
+        policy_context = successor;
+    struct keyring *newest = secret_cache_of(policy_context)->keyring;
     if (newest == own->keyring || newest == own->later_keyring)
         return true;
 
@@ -285,9 +289,9 @@ static bool update_scrub(struct exchange *exchange)
     let_go(own->later_keyring);
     own->later_keyring = keyring_hold(newest);
     own->scrub.later.scrubber = scrubber;
-    for (size_t i = 0; i < realm->policy->secret_count; i++) {
-        const struct secret *same = succession_find_secret(exchange->policy, ~(secret_set)0,
-                                                           realm->policy->secrets[i].name);
+    for (size_t i = 0; i < policy_context->policy->secret_count; i++) {
+        const struct secret *same = policy_diff_find_secret(
+            exchange->policy, ~(secret_set)0, policy_context->policy->secrets[i].name);
         own->scrub.later.secrets[i] =
             (uint8_t)(same ? same - exchange->policy->secrets : POLICY_SECRET_LIMIT);
     }
@@ -349,8 +353,8 @@ static void fetch_from_start(struct exchange *exchange)
     buffer_free(&authority);
 
     http_close(&exchange->origin, (struct failure){0});
-    http_link(&exchange->origin,
-              upstream_open(exchange->realm->upstream, &exchange->destination, &exchange->report));
+    http_link(&exchange->origin, upstream_open(exchange->policy_context->upstream,
+                                               &exchange->destination, &exchange->report));
     pace_forward(exchange);
     http_send_head(&exchange->origin, head);
     http_send_finish(&exchange->origin, &(struct http_fields){0});
@@ -412,26 +416,29 @@ static void on_release(struct exchange *exchange)
 }
 
 /*
- * The proxy hears of a reload after the broker, so it may name an edition that has been retired.
- * That holds only briefly, or a compromised proxy could keep an old policy's secrets in use.
+ * The proxy hears of a reload after the broker, so it may name a policy version that has been
+ * retired. That holds only briefly, or a compromised proxy could keep an old policy's secrets in
+ * use.
  */
-static struct realm *find_realm(const struct worker *worker, const struct opening *opening)
+static struct policy_context *find_policy_context(const struct worker *worker,
+                                                  const struct opening *opening)
 {
-    struct realm *in_force = realm_named(worker, opening->policy);
-    if (in_force && in_force->edition->generation == opening->generation)
+    struct policy_context *in_force = policy_context_named(worker, opening->policy);
+    if (in_force && in_force->version->generation == opening->generation)
         return in_force;
-    struct realm *named = realm_find(worker, opening->generation);
-    if (named && realm_has_just_retired(named) && slice_equal(named->policy->name, opening->policy))
+    struct policy_context *named = policy_context_find(worker, opening->generation);
+    if (named && policy_context_has_just_retired(named) &&
+        slice_equal(named->policy->name, opening->policy))
         return named;
-    return in_force && opening->generation < in_force->edition->generation ? in_force : NULL;
+    return in_force && opening->generation < in_force->version->generation ? in_force : NULL;
 }
 
 /* Nothing shows that it did come by that interface, so only the supervisor's gates are believed. */
 static bool may_lack_ticket(const struct worker *worker, const struct opening *opening)
 {
-    const struct role *role = worker->role;
-    if (!role->tenant_connections)
-        return slice_is(opening->sandbox, role->sandbox);
+    const struct child_process *process = worker->process;
+    if (!process->tenant_connections)
+        return slice_is(opening->sandbox, process->sandbox);
     return tenant_is_interface(worker, opening->policy, opening->sandbox);
 }
 
@@ -439,25 +446,26 @@ static bool may_lack_ticket(const struct worker *worker, const struct opening *o
  * The sandbox and the policy are the ticket's, whatever the proxy says. A bad one is no breach,
  * since the proxy hears of a reload later: its exchange is refused when it is judged.
  */
-static struct realm *find_by_ticket(struct worker *worker, struct opening opening,
-                                    struct tenant **tenant)
+static struct policy_context *find_by_ticket(struct worker *worker, struct opening opening,
+                                             struct tenant **tenant)
 {
-    if (!worker->holders.verifier)
+    if (!worker->ticket_cache.verifier)
         return NULL;
-    if (holders_admit(worker, opening.ticket, tenant).refusal)
-        return tenant_realm(worker, *tenant);
+    if (ticket_cache_admit(worker, opening.ticket, tenant).refusal)
+        return tenant_policy_context(worker, *tenant);
     opening.policy = (*tenant)->policy;
-    struct realm *realm = find_realm(worker, &opening);
-    return realm ? realm : tenant_realm(worker, *tenant);
+    struct policy_context *policy_context = find_policy_context(worker, &opening);
+    return policy_context ? policy_context : tenant_policy_context(worker, *tenant);
 }
 
-static struct realm *find_by_name(const struct worker *worker, const struct opening *opening,
-                                  struct tenant **tenant)
+static struct policy_context *find_by_name(const struct worker *worker,
+                                           const struct opening *opening, struct tenant **tenant)
 {
-    struct realm *realm = may_lack_ticket(worker, opening) ? find_realm(worker, opening) : NULL;
-    if (realm && worker->role->tenant_connections)
+    struct policy_context *policy_context =
+        may_lack_ticket(worker, opening) ? find_policy_context(worker, opening) : NULL;
+    if (policy_context && worker->process->tenant_connections)
         *tenant = tenant_new(opening->policy, opening->sandbox);
-    return realm;
+    return policy_context;
 }
 
 struct http_end *broker_exchange_accept(void *worker, const struct opening *opening)
@@ -475,13 +483,14 @@ struct http_end *broker_exchange_accept(void *worker, const struct opening *open
         .release = on_release,
     };
     struct tenant *tenant = NULL;
-    struct realm *realm = opening->ticket.length ? find_by_ticket(worker, *opening, &tenant)
-                                                 : find_by_name(worker, opening, &tenant);
-    if (!realm)
+    struct policy_context *policy_context = opening->ticket.length
+                                                ? find_by_ticket(worker, *opening, &tenant)
+                                                : find_by_name(worker, opening, &tenant);
+    if (!policy_context)
         return NULL;
-    struct exchange *exchange = exchange_new(realm, tenant, &type);
+    struct exchange *exchange = exchange_new(policy_context, tenant, &type);
     tenant_release(tenant);
-    exchange->record.id = realm->worker->next_wire_id++;
+    exchange->record.id = policy_context->worker->next_wire_id++;
     /* Only the proxy knows where a request came from. All that can be checked is the form. */
     struct address client;
     if (address_parse(opening->client, &client))

@@ -158,7 +158,7 @@ bool keyring_inherit(const struct keyring *previous, const struct policy *previo
     struct keyring *keyring = NULL;
     for (size_t old = 0; old < previous_policy->secret_count; old++) {
         const struct secret *before = &previous_policy->secrets[old];
-        const struct secret *secret = succession_find_secret(policy, ~(secret_set)0, before->name);
+        const struct secret *secret = policy_diff_find_secret(policy, ~(secret_set)0, before->name);
         /* AWS credentials have a form of their own, which the scrubber relies on. */
         if (!secret || !secret->aws != !before->aws || previous->values[0][old].length == 0)
             continue;

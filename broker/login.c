@@ -17,29 +17,29 @@ struct order {
 /* Serves one channel. */
 struct desk {
     struct link link;
-    struct realm *realm;
+    struct policy_context *policy_context;
     struct watch channel;
     bool is_for_token;
     bool was_used;
     struct order orders[DELEGATE_SLOTS];
 };
 
-static struct login *login_of(struct realm *realm)
+static struct login *login_of(struct policy_context *policy_context)
 {
-    return &CONTAINER_OF(realm, struct broker_realm, realm)->login;
+    return &CONTAINER_OF(policy_context, struct broker_policy_context, policy_context)->login;
 }
 
-static void hand_out(struct supply_wait *fresh)
+static void hand_out(struct secret_cache_wait *fresh)
 {
     struct login *login = CONTAINER_OF(fresh, struct login, fresh);
-    const struct supply *supply = supply_of(login->realm);
-    size_t index = login->realm->policy->chain->login_index;
-    bool is_usable = supply->keyring && supply->keyring->values[0][index].length &&
-                     !supply_find_failed(supply, (secret_set)1 << index);
+    const struct secret_cache *secret_cache = secret_cache_of(login->policy_context);
+    size_t index = login->policy_context->policy->upstream_proxy->login_index;
+    bool is_usable = secret_cache->keyring && secret_cache->keyring->values[0][index].length &&
+                     !secret_cache_find_failed(secret_cache, (secret_set)1 << index);
     LIST_EACH (link, &login->keeper.waits) {
         struct login_wait *wait = CONTAINER_OF(link, struct login_wait, link);
         if (is_usable)
-            login_wait_supply(wait, supply->keyring->values[0][index]);
+            login_wait_resume(wait, secret_cache->keyring->values[0][index]);
         else
             login_wait_settle(wait, -1, REFUSAL_SECRET_UNAVAILABLE,
                               "the source of upstream.proxy_login is failing");
@@ -51,20 +51,21 @@ static void attend(struct login_keeper *keeper)
     struct login *login = CONTAINER_OF(keeper, struct login, keeper);
     if (login->fresh.link.list)
         return;
-    struct supply *supply = supply_of(login->realm);
-    secret_set coming =
-        supply_refresh(supply, (secret_set)1 << login->realm->policy->chain->login_index);
+    struct secret_cache *secret_cache = secret_cache_of(login->policy_context);
+    secret_set coming = secret_cache_refresh(
+        secret_cache, (secret_set)1 << login->policy_context->policy->upstream_proxy->login_index);
     if (coming)
-        supply_await(supply, coming, &login->fresh);
+        secret_cache_await(secret_cache, coming, &login->fresh);
     else
         hand_out(&login->fresh);
 }
 
-void login_init(struct realm *realm)
+void login_init(struct policy_context *policy_context)
 {
-    struct login *login = login_of(realm);
-    *login = (struct login){.keeper.attend = attend, .realm = realm, .fresh.ready = hand_out};
-    dialer_set_keeper(upstream_dialer(realm->upstream), &login->keeper);
+    struct login *login = login_of(policy_context);
+    *login = (struct login){
+        .keeper.attend = attend, .policy_context = policy_context, .fresh.ready = hand_out};
+    dialer_set_keeper(upstream_dialer(policy_context->upstream), &login->keeper);
 }
 
 static void desk_free(struct desk *desk)
@@ -112,14 +113,15 @@ static void on_dialled(void *context, const struct dial_result *result)
 
 static bool may_reach(const struct desk *desk, const struct destination *destination)
 {
-    const struct policy *policy = desk->realm->policy;
-    if (!chain_carries(policy->chain, destination))
+    const struct policy *policy = desk->policy_context->policy;
+    if (!upstream_proxy_carries(policy->upstream_proxy, destination))
         return false;
     if (desk->is_for_token)
         return !desk->was_used;
-    const struct realm *in_force = realm_named(desk->realm->worker, policy->name);
-    return chain_may_log_in(policy, destination) && in_force &&
-           chain_may_log_in(in_force->policy, destination);
+    const struct policy_context *in_force =
+        policy_context_named(desk->policy_context->worker, policy->name);
+    return upstream_proxy_may_log_in(policy, destination) && in_force &&
+           upstream_proxy_may_log_in(in_force->policy, destination);
 }
 
 static void take_order(struct desk *desk, const struct control_message *message)
@@ -140,8 +142,8 @@ static void take_order(struct desk *desk, const struct control_message *message)
         struct order *order = &desk->orders[slot];
         desk->was_used = true;
         order->desk = desk;
-        order->dial =
-            dial_start(upstream_dialer(desk->realm->upstream), &destination, on_dialled, order);
+        order->dial = dial_start(upstream_dialer(desk->policy_context->upstream), &destination,
+                                 on_dialled, order);
     }
 }
 
@@ -157,28 +159,28 @@ static void on_channel(struct watch *watch)
         desk_free(desk);
 }
 
-static void desk_open(struct realm *realm, int channel, bool is_for_token)
+static void desk_open(struct policy_context *policy_context, int channel, bool is_for_token)
 {
     struct desk *desk = allocate(sizeof *desk);
-    desk->realm = realm;
+    desk->policy_context = policy_context;
     desk->is_for_token = is_for_token;
-    list_append(&login_of(realm)->desks, &desk->link);
-    watch_init(&desk->channel, realm->worker->loop, channel, WATCH_READ, on_channel);
+    list_append(&login_of(policy_context)->desks, &desk->link);
+    watch_init(&desk->channel, policy_context->worker->loop, channel, WATCH_READ, on_channel);
     watch_start(&desk->channel);
 }
 
-void login_serve_proxy(struct realm *realm, int channel)
+void login_serve_proxy(struct policy_context *policy_context, int channel)
 {
-    desk_open(realm, channel, false);
+    desk_open(policy_context, channel, false);
 }
 
-void login_serve_token_helper(struct realm *realm, int channel)
+void login_serve_token_helper(struct policy_context *policy_context, int channel)
 {
-    desk_open(realm, channel, true);
+    desk_open(policy_context, channel, true);
 }
 
-void login_stop_serving(struct realm *realm)
+void login_stop_serving(struct policy_context *policy_context)
 {
-    LIST_EACH (link, &login_of(realm)->desks)
+    LIST_EACH (link, &login_of(policy_context)->desks)
         desk_free(CONTAINER_OF(link, struct desk, link));
 }

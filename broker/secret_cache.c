@@ -45,26 +45,26 @@ static size_t lowest(secret_set secrets)
     return (size_t)__builtin_ctzll(secrets);
 }
 
-secret_set supply_find_expired(const struct supply *supply, secret_set secrets)
+secret_set secret_cache_find_expired(const struct secret_cache *secret_cache, secret_set secrets)
 {
     uint64_t now = secrets ? clock_with_sleep() : 0;
     secret_set expired = 0;
     for (; secrets; secrets &= secrets - 1) {
-        const struct freshness *freshness = &supply->freshness[lowest(secrets)];
+        const struct freshness *freshness = &secret_cache->freshness[lowest(secrets)];
         if (now >= freshness->expires_at || freshness->doubted)
             expired |= bit(lowest(secrets));
     }
     return expired;
 }
 
-secret_set supply_find_failed(const struct supply *supply, secret_set secrets)
+secret_set secret_cache_find_failed(const struct secret_cache *secret_cache, secret_set secrets)
 {
     secret_set failed = 0;
     for (; secrets; secrets &= secrets - 1) {
-        if (supply->freshness[lowest(secrets)].failed)
+        if (secret_cache->freshness[lowest(secrets)].failed)
             failed |= bit(lowest(secrets));
     }
-    return supply_find_expired(supply, failed);
+    return secret_cache_find_expired(secret_cache, failed);
 }
 
 static void ask(uint32_t generation, size_t index, uint32_t answers)
@@ -72,16 +72,16 @@ static void ask(uint32_t generation, size_t index, uint32_t answers)
     control_tell_about(generation, CONTROL_REFRESH, control_refresh_number(index, answers), NULL);
 }
 
-secret_set supply_refresh(struct supply *supply, secret_set secrets)
+secret_set secret_cache_refresh(struct secret_cache *secret_cache, secret_set secrets)
 {
     uint64_t now = secrets ? clock_with_sleep() : 0;
     secret_set coming = 0;
     for (; secrets; secrets &= secrets - 1) {
         size_t index = lowest(secrets);
-        struct freshness *freshness = &supply->freshness[index];
+        struct freshness *freshness = &secret_cache->freshness[index];
         if (!freshness->asked && now >= freshness->refresh_at) {
             freshness->asked = true;
-            ask(supply->generation, index, freshness->answers);
+            ask(secret_cache->generation, index, freshness->answers);
         }
         if (freshness->asked && (now >= freshness->expires_at || freshness->doubted))
             coming |= bit(index);
@@ -89,30 +89,31 @@ secret_set supply_refresh(struct supply *supply, secret_set secrets)
     return coming;
 }
 
-void supply_doubt(struct supply *supply, size_t index, uint64_t update_count)
+void secret_cache_doubt(struct secret_cache *secret_cache, size_t index, uint64_t update_count)
 {
-    struct freshness *freshness = &supply->freshness[index];
+    struct freshness *freshness = &secret_cache->freshness[index];
     uint64_t now = clock_with_sleep();
     if (freshness->renewed_at > update_count || freshness->failed || now < freshness->trusted_until)
         return;
     freshness->trusted_until = now + DOUBT_INTERVAL;
     freshness->doubted = true;
     freshness->refresh_at = now;
-    supply_refresh(supply, bit(index));
+    secret_cache_refresh(secret_cache, bit(index));
 }
 
-void supply_await(struct supply *supply, secret_set missing, struct supply_wait *wait)
+void secret_cache_await(struct secret_cache *secret_cache, secret_set missing,
+                        struct secret_cache_wait *wait)
 {
     REQUIRE(missing);
     wait->missing = missing;
-    list_append(&supply->waits, &wait->link);
+    list_append(&secret_cache->waits, &wait->link);
 }
 
-static void wake(struct supply *supply, size_t index)
+static void wake(struct secret_cache *secret_cache, size_t index)
 {
     struct list ready = {0};
-    LIST_EACH (link, &supply->waits) {
-        struct supply_wait *wait = CONTAINER_OF(link, struct supply_wait, link);
+    LIST_EACH (link, &secret_cache->waits) {
+        struct secret_cache_wait *wait = CONTAINER_OF(link, struct secret_cache_wait, link);
         wait->missing &= ~bit(index);
         if (!wait->missing) {
             list_remove(link);
@@ -120,7 +121,7 @@ static void wake(struct supply *supply, size_t index)
         }
     }
     for (struct link *link = NULL; (link = list_shift(&ready));) {
-        struct supply_wait *wait = CONTAINER_OF(link, struct supply_wait, link);
+        struct secret_cache_wait *wait = CONTAINER_OF(link, struct secret_cache_wait, link);
         wait->ready(wait);
     }
 }
@@ -135,28 +136,28 @@ static void renew(struct freshness *freshness, const struct update *update)
         freshness->expires_at = now + update->lifetime.expiry;
 }
 
-static void apply(struct supply *supply, const struct update *update)
+static void apply(struct secret_cache *secret_cache, const struct update *update)
 {
-    keyring_release(supply->keyring);
-    supply->keyring = keyring_hold(update->keyring);
+    keyring_release(secret_cache->keyring);
+    secret_cache->keyring = keyring_hold(update->keyring);
 
-    struct freshness *freshness = &supply->freshness[update->index];
+    struct freshness *freshness = &secret_cache->freshness[update->index];
     freshness->answers++;
     freshness->asked = update->answer == ANSWER_PUT_OFF;
     if (!freshness->asked) {
         freshness->doubted = false;
-        freshness->renewed_at = ++supply->update_count;
+        freshness->renewed_at = ++secret_cache->update_count;
         renew(freshness, update);
-        wake(supply, update->index);
+        wake(secret_cache, update->index);
     }
 }
 
 static void take_update(void *argument)
 {
     struct update *update = argument;
-    struct realm *realm = realm_find(update->worker, update->generation);
-    if (realm)
-        apply(supply_of(realm), update);
+    struct policy_context *policy_context = policy_context_find(update->worker, update->generation);
+    if (policy_context)
+        apply(secret_cache_of(policy_context), update);
     keyring_release(update->keyring);
     free(update);
 }
@@ -168,36 +169,37 @@ static bool is_current(const struct keyring *keyring, size_t index, struct slice
 }
 
 /* RFC 7617 section 2. */
-static bool check_login(const struct chain *chain, size_t index, struct slice value,
-                        struct error *error)
+static bool check_login(const struct upstream_proxy *upstream_proxy, size_t index,
+                        struct slice value, struct error *error)
 {
-    return !chain_has_login(chain) || index != chain->login_index || slice_has(value, ':') ||
-           error_set(error, "it must have the form name:password");
+    return !upstream_proxy_has_login(upstream_proxy) || index != upstream_proxy->login_index ||
+           slice_has(value, ':') || error_set(error, "it must have the form name:password");
 }
 
 /* An origin may still echo what it was sent under the last policy. What is inherited is expired. */
-static bool inherit(struct broker_edition *own, struct error *error)
+static bool inherit(struct broker_version *own, struct error *error)
 {
-    const struct policy *policy = own->edition.policy;
-    const struct realm *in_force = realm_named(own->edition.role->workers[0], policy->name);
+    const struct policy *policy = own->version.policy;
+    const struct policy_context *in_force =
+        policy_context_named(own->version.process->workers[0], policy->name);
     const struct keyring *previous =
-        in_force ? broker_edition_of(in_force->edition)->keyring : NULL;
+        in_force ? broker_version_of(in_force->version)->keyring : NULL;
     return own->keyring || !previous ||
            keyring_inherit(previous, in_force->policy, policy, &own->keyring, error);
 }
 
-/* Replaces the edition's keyring if the value is a new one. */
-static bool load(struct broker_edition *own, int descriptor, struct update *update,
+/* Replaces the policy version's keyring if the value is a new one. */
+static bool load(struct broker_version *own, int descriptor, struct update *update,
                  struct error *error)
 {
-    const struct policy *policy = own->edition.policy;
+    const struct policy *policy = own->version.policy;
     const uint8_t *entry_key = own->entry_keys ? own->entry_keys[update->index] : NULL;
     if (!entry_key && secret_is_read_from_store(&policy->secrets[update->index]))
         return error_set(error, "the broker could not take the store's key");
     struct buffer value = {0};
     bool ok = value_read(&policy->secrets[update->index], descriptor, entry_key, &value,
                          &update->lifetime, error) &&
-              check_login(policy->chain, update->index, buffer_slice(&value), error) &&
+              check_login(policy->upstream_proxy, update->index, buffer_slice(&value), error) &&
               inherit(own, error);
     if (ok && !is_current(own->keyring, update->index, buffer_slice(&value))) {
         struct keyring *rotated =
@@ -213,33 +215,33 @@ static bool load(struct broker_edition *own, int descriptor, struct update *upda
 }
 
 /* A file that is rewritten in place may have been emptied since the supervisor opened it. */
-static bool deserves_second_look(const struct broker_edition *own,
+static bool deserves_second_look(const struct broker_version *own,
                                  const struct control_message *message)
 {
-    const struct secret *secret = &own->edition.policy->secrets[message->number];
+    const struct secret *secret = &own->version.policy->secrets[message->number];
     return message->descriptor >= 0 && secret->file && !secret->token &&
            !(own->reread & bit(message->number));
 }
 
 /* The first worker comes last: it sends a new value at once, and the others must scrub it. */
-static void publish(const struct broker_edition *own, const struct update *update)
+static void publish(const struct broker_version *own, const struct update *update)
 {
-    const struct role *role = own->edition.role;
-    for (size_t i = role->worker_count; i-- > 0;) {
+    const struct child_process *process = own->version.process;
+    for (size_t i = process->worker_count; i-- > 0;) {
         struct update *copy = allocate(sizeof *copy);
         *copy = *update;
-        copy->worker = role->workers[i];
+        copy->worker = process->workers[i];
         copy->keyring = keyring_hold(own->keyring);
-        worker_post(role->workers[i], take_update, copy);
+        worker_post(process->workers[i], take_update, copy);
     }
 }
 
-void supply_receive(struct edition *edition, const struct control_message *message)
+void secret_cache_receive(struct policy_version *version, const struct control_message *message)
 {
-    struct broker_edition *own = broker_edition_of(edition);
+    struct broker_version *own = broker_version_of(version);
     size_t index = message->number;
-    REQUIRE(index < edition->policy->secret_count);
-    struct update update = {.generation = edition->generation, .index = index};
+    REQUIRE(index < version->policy->secret_count);
+    struct update update = {.generation = version->generation, .index = index};
     struct error error;
     error_format(&error, "%s",
                  message->text[0] ? message->text : "the broker is out of descriptors");
@@ -250,10 +252,10 @@ void supply_receive(struct edition *edition, const struct control_message *messa
 
     if (update.answer == ANSWER_PUT_OFF) {
         own->reread |= bit(index);
-        ask(edition->generation, index, own->answers[index]);
+        ask(version->generation, index, own->answers[index]);
     } else {
         own->reread &= ~bit(index);
-        control_tell_about(edition->generation, CONTROL_SECRET_TAKEN, message->number,
+        control_tell_about(version->generation, CONTROL_SECRET_TAKEN, message->number,
                            update.answer == ANSWER_FAILURE ? error.message : NULL);
     }
 }

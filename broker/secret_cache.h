@@ -1,6 +1,7 @@
 /*
- * Keeps a realm's secrets fresh. Nothing is polled: a use of an ageing value asks the supervisor
- * to fetch it again, and the first worker reads the answer and gives every worker a new keyring.
+ * Keeps a policy context's secrets fresh. Nothing is polled: a use of an ageing value asks the
+ * supervisor to fetch it again, and the first worker reads the answer and gives every worker a new
+ * keyring.
  */
 #pragma once
 
@@ -20,8 +21,8 @@ struct freshness {
     bool failed;  /* the last answer was not a value */
 };
 
-/* One per realm. */
-struct supply {
+/* One per policy context. */
+struct secret_cache {
     uint32_t generation;
     struct keyring *keyring; /* null until a secret has been loaded */
     struct freshness freshness[POLICY_SECRET_LIMIT];
@@ -30,23 +31,24 @@ struct supply {
 };
 
 /* It lives in its owner, who may remove the link to stop waiting. */
-struct supply_wait {
+struct secret_cache_wait {
     struct link link;
     secret_set missing;
-    void (*ready)(struct supply_wait *wait);
+    void (*ready)(struct secret_cache_wait *wait);
 };
 
 /* Those of `secrets` whose value may not be used as it is. */
-secret_set supply_find_expired(const struct supply *supply, secret_set secrets);
+secret_set secret_cache_find_expired(const struct secret_cache *secret_cache, secret_set secrets);
 /* Those of `secrets` that have expired and whose source failed when last asked. */
-secret_set supply_find_failed(const struct supply *supply, secret_set secrets);
+secret_set secret_cache_find_failed(const struct secret_cache *secret_cache, secret_set secrets);
 
 /* Asks for those of `secrets` that are due, and returns the expired ones that are on their way. */
-secret_set supply_refresh(struct supply *supply, secret_set secrets);
+secret_set secret_cache_refresh(struct secret_cache *secret_cache, secret_set secrets);
 /* Asks for a new value, unless one has come since `update_count` or this was done a moment ago. */
-void supply_doubt(struct supply *supply, size_t index, uint64_t update_count);
+void secret_cache_doubt(struct secret_cache *secret_cache, size_t index, uint64_t update_count);
 /* Calls back once each of `missing` has had an answer, good or bad. */
-void supply_await(struct supply *supply, secret_set missing, struct supply_wait *wait);
+void secret_cache_await(struct secret_cache *secret_cache, secret_set missing,
+                        struct secret_cache_wait *wait);
 
 /* On the first worker's thread: takes a CONTROL_SECRET, and tells the supervisor how it went. */
-void supply_receive(struct edition *edition, const struct control_message *message);
+void secret_cache_receive(struct policy_version *version, const struct control_message *message);

@@ -9,14 +9,14 @@ struct handover {
     struct authority *authority;
 };
 
-static struct signer *signer_of(struct role *role)
+static struct signer *signer_of(struct child_process *process)
 {
-    return &CONTAINER_OF(role, struct broker, role)->signer;
+    return &CONTAINER_OF(process, struct broker, process)->signer;
 }
 
-static struct broker_worker *worker_at(const struct role *role, size_t index)
+static struct broker_worker *worker_at(const struct child_process *process, size_t index)
 {
-    return CONTAINER_OF(role->workers[index], struct broker_worker, worker);
+    return CONTAINER_OF(process->workers[index], struct broker_worker, worker);
 }
 
 static bool stage(struct signer *signer, struct control_message *message, struct error *error)
@@ -43,20 +43,21 @@ static void take_over(void *argument)
     free(handover);
 }
 
-static void hand_over(struct role *role)
+static void hand_over(struct child_process *process)
 {
-    struct signer *signer = signer_of(role);
+    struct signer *signer = signer_of(process);
     REQUIRE(signer->staged);
-    for (size_t i = 0; i < role->worker_count; i++) {
+    for (size_t i = 0; i < process->worker_count; i++) {
         struct handover *handover = allocate(sizeof *handover);
-        *handover = (struct handover){worker_at(role, i), authority_share(signer->staged)};
-        worker_post(role->workers[i], take_over, handover);
+        *handover = (struct handover){worker_at(process, i), authority_share(signer->staged)};
+        worker_post(process->workers[i], take_over, handover);
     }
 }
 
-bool signer_configure(struct role *role, struct control_message *message, struct error *error)
+bool signer_configure(struct child_process *process, struct control_message *message,
+                      struct error *error)
 {
-    struct signer *signer = signer_of(role);
+    struct signer *signer = signer_of(process);
     if (message->type == CONTROL_AUTHORITY_CERTIFICATE)
         return stage(signer, message, error);
     if (message->type == CONTROL_AUTHORITY_KEY) {
@@ -65,23 +66,23 @@ bool signer_configure(struct role *role, struct control_message *message, struct
         return true;
     }
     if (message->number)
-        hand_over(role);
+        hand_over(process);
     drop_staged(signer);
     return true;
 }
 
-void signer_start(struct role *role)
+void signer_start(struct child_process *process)
 {
-    struct signer *signer = signer_of(role);
+    struct signer *signer = signer_of(process);
     REQUIRE(signer->staged);
-    for (size_t i = 0; i < role->worker_count; i++)
-        worker_at(role, i)->authority = authority_share(signer->staged);
+    for (size_t i = 0; i < process->worker_count; i++)
+        worker_at(process, i)->authority = authority_share(signer->staged);
     drop_staged(signer);
 }
 
-void signer_stop(struct role *role)
+void signer_stop(struct child_process *process)
 {
-    for (size_t i = 0; i < role->worker_count; i++)
-        authority_free(worker_at(role, i)->authority);
-    drop_staged(signer_of(role));
+    for (size_t i = 0; i < process->worker_count; i++)
+        authority_free(worker_at(process, i)->authority);
+    drop_staged(signer_of(process));
 }

@@ -14,9 +14,9 @@ struct signer {
 };
 
 /* Takes a CONTROL_AUTHORITY_KEY, _CERTIFICATE or _SWITCH, and may keep the descriptor. */
-MUST_CHECK bool signer_configure(struct role *role, struct control_message *message,
+MUST_CHECK bool signer_configure(struct child_process *process, struct control_message *message,
                                  struct error *error);
 /* Gives the staged CA to every worker, before any has a thread. */
-void signer_start(struct role *role);
+void signer_start(struct child_process *process);
 /* Once the threads have ended. */
-void signer_stop(struct role *role);
+void signer_stop(struct child_process *process);

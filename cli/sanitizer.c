@@ -1,4 +1,4 @@
-/* Linked into sanitizer builds only. The roles have no environment to take these from. */
+/* Linked into sanitizer builds only. The child processes have no environment to take these from. */
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 const char *__asan_default_options(void);

@@ -154,7 +154,7 @@ struct policy *policy_parse(const struct policy_source *source, struct error *er
 
     struct policy_draft draft = {policy, source, secrets};
     if (!read_file(&draft, error) || !read_flags(&draft, error) || !presets_apply(&draft, error) ||
-        !draft_check_bindings(&draft, error) || !chain_add_login(policy, error) ||
+        !draft_check_bindings(&draft, error) || !upstream_proxy_add_login(policy, error) ||
         !policy_settle_tunnels(policy, error) || !learning_check_policy(policy, error) ||
         !inherit_dns(policy, source->dns, error)) {
         policy_free(policy);

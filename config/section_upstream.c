@@ -82,17 +82,18 @@ static bool read_private(void *context, const struct node *node, struct error *e
     return node_read_values(node, read_private_host, context, error);
 }
 
-static struct chain *chain_of(struct policy *policy)
+static struct upstream_proxy *upstream_proxy_of(struct policy *policy)
 {
-    if (!policy->chain)
-        policy->chain = arena_array(&policy->arena, 1, sizeof *policy->chain);
-    return policy->chain;
+    if (!policy->upstream_proxy)
+        policy->upstream_proxy = arena_array(&policy->arena, 1, sizeof *policy->upstream_proxy);
+    return policy->upstream_proxy;
 }
 
 /* The text is never quoted, since such URLs often hold a password. */
 static bool read_proxy(void *context, const struct node *node, struct error *error)
 {
-    struct chain *chain = chain_of(((struct policy_draft *)context)->policy);
+    struct upstream_proxy *upstream_proxy =
+        upstream_proxy_of(((struct policy_draft *)context)->policy);
     if (slice_has(node->text, '@'))
         return error_at(error, node->position,
                         "a login does not belong in the proxy's URL; use \"proxy_login\"");
@@ -100,8 +101,8 @@ static bool read_proxy(void *context, const struct node *node, struct error *err
     struct slice authority = slice_drop(node->text, prefix.length);
     authority.length -= slice_ends_with(authority, SLICE("/"));
     return (slice_starts_with(node->text, prefix) &&
-            destination_parse(SCHEME_HTTP, authority, &chain->proxy) == REFUSAL_NONE &&
-            chain->proxy.port_was_written) ||
+            destination_parse(SCHEME_HTTP, authority, &upstream_proxy->proxy) == REFUSAL_NONE &&
+            upstream_proxy->proxy.port_was_written) ||
            error_at(error, node->position, "this is not a proxy's URL; write http://HOST:PORT");
 }
 
@@ -114,7 +115,8 @@ static bool read_proxy_login(void *context, const struct node *node, struct erro
     };
     struct secret_draft entry = {.draft = context};
     struct policy *policy = entry.draft->policy;
-    entry.secret = chain_of(policy)->login = arena_array(&policy->arena, 1, sizeof *entry.secret);
+    entry.secret = upstream_proxy_of(policy)->login =
+        arena_array(&policy->arena, 1, sizeof *entry.secret);
     *entry.secret = (struct secret){
         .name = SLICE("upstream.proxy_login"),
         .placeholder = SLICE("upstream.proxy_login: none"), /* an empty one would match "" */
@@ -131,7 +133,8 @@ static bool read_proxy_login(void *context, const struct node *node, struct erro
 static bool read_direct_host(void *context, const struct node *node, struct error *error)
 {
     struct policy *policy = context;
-    struct host_pattern *host = &policy->chain->direct[policy->chain->direct_count++];
+    struct host_pattern *host =
+        &policy->upstream_proxy->direct[policy->upstream_proxy->direct_count++];
     if (!host_pattern_parse(node->text, &policy->arena, host, error))
         return error_locate(error, node->position);
     return host->kind != HOST_ANY ||
@@ -141,8 +144,9 @@ static bool read_direct_host(void *context, const struct node *node, struct erro
 static bool read_direct(void *context, const struct node *node, struct error *error)
 {
     struct policy *policy = ((struct policy_draft *)context)->policy;
-    struct chain *chain = chain_of(policy);
-    chain->direct = arena_array(&policy->arena, node_text_count(node), sizeof *chain->direct);
+    struct upstream_proxy *upstream_proxy = upstream_proxy_of(policy);
+    upstream_proxy->direct =
+        arena_array(&policy->arena, node_text_count(node), sizeof *upstream_proxy->direct);
     return node_read_texts(node, read_direct_host, policy, error);
 }
 
@@ -154,25 +158,25 @@ bool section_read_upstream(void *context, const struct node *node, struct error 
     };
     const struct policy *policy = ((struct policy_draft *)context)->policy;
     return node_read_keys(node, keys, COUNT_OF(keys), context, error) &&
-           (!policy->chain || policy->chain->proxy.port ||
+           (!policy->upstream_proxy || policy->upstream_proxy->proxy.port ||
             error_at(error, node->key->position,
                      "\"proxy_login\" and \"direct\" need a proxy; add \"proxy\" or remove them"));
 }
 
-bool chain_add_login(struct policy *policy, struct error *error)
+bool upstream_proxy_add_login(struct policy *policy, struct error *error)
 {
-    struct chain *chain = policy->chain;
-    if (!chain_has_login(chain))
+    struct upstream_proxy *upstream_proxy = policy->upstream_proxy;
+    if (!upstream_proxy_has_login(upstream_proxy))
         return true;
     if (policy->secret_count == POLICY_SECRET_LIMIT)
-        return error_at(error, chain->login->position,
+        return error_at(error, upstream_proxy->login->position,
                         "with the login there are over %d secrets; split them between policies",
                         POLICY_SECRET_LIMIT);
     struct secret *secrets = arena_array(&policy->arena, policy->secret_count + 1, sizeof *secrets);
     for (size_t i = 0; i < policy->secret_count; i++)
         secrets[i] = policy->secrets[i];
-    chain->login_index = policy->secret_count++;
-    secrets[chain->login_index] = *chain->login;
+    upstream_proxy->login_index = policy->secret_count++;
+    secrets[upstream_proxy->login_index] = *upstream_proxy->login;
     policy->secrets = secrets;
     return true;
 }
@@ -185,13 +189,14 @@ static bool matches(const struct host_pattern *pattern, struct slice host)
            host.data[host.length - pattern->name.length - 1] == '.';
 }
 
-bool chain_carries(const struct chain *chain, const struct destination *destination)
+bool upstream_proxy_carries(const struct upstream_proxy *upstream_proxy,
+                            const struct destination *destination)
 {
-    for (size_t i = 0; chain && i < chain->direct_count; i++) {
-        if (matches(&chain->direct[i], destination_host(destination)))
+    for (size_t i = 0; upstream_proxy && i < upstream_proxy->direct_count; i++) {
+        if (matches(&upstream_proxy->direct[i], destination_host(destination)))
             return false;
     }
-    return chain != NULL;
+    return upstream_proxy != NULL;
 }
 
 /* By a rule that holds whatever is then sent. */
@@ -210,19 +215,22 @@ static bool is_denied(const struct policy *policy, const struct destination *des
     return false;
 }
 
-bool chain_may_log_in(const struct policy *policy, const struct destination *destination)
+bool upstream_proxy_may_log_in(const struct policy *policy, const struct destination *destination)
 {
     return policy_names_destination(policy, destination) && !is_denied(policy, destination);
 }
 
-bool chain_forwards(const struct policy *policy, const struct destination *destination)
+bool upstream_proxy_forwards(const struct policy *policy, const struct destination *destination)
 {
-    return destination->scheme == SCHEME_HTTP && chain_carries(policy->chain, destination) &&
-           (!policy->chain->login || policy_names_host(policy, destination));
+    return destination->scheme == SCHEME_HTTP &&
+           upstream_proxy_carries(policy->upstream_proxy, destination) &&
+           (!policy->upstream_proxy->login || policy_names_host(policy, destination));
 }
 
-secret_set chain_login_sent_to(const struct policy *policy, const struct destination *destination)
+secret_set upstream_proxy_login_sent_to(const struct policy *policy,
+                                        const struct destination *destination)
 {
-    bool is_sent = chain_has_login(policy->chain) && chain_forwards(policy, destination);
-    return is_sent ? (secret_set)1 << policy->chain->login_index : 0;
+    bool is_sent = upstream_proxy_has_login(policy->upstream_proxy) &&
+                   upstream_proxy_forwards(policy, destination);
+    return is_sent ? (secret_set)1 << policy->upstream_proxy->login_index : 0;
 }

@@ -50,8 +50,8 @@ struct dial {
     struct task step;
     struct timer deadline;
     bool timed_out;
-    bool is_exempt;          /* from the guard */
-    struct passage *passage; /* through upstream.proxy, in place of an answer and attempts */
+    bool is_exempt;                /* from the guard */
+    struct proxy_connect *proxied; /* through upstream.proxy, in place of an answer and attempts */
 
     struct resolution resolution;
     struct answer answer;
@@ -262,12 +262,12 @@ static void finish(struct dial *dial)
     struct dial_result result = dial->result;
     dial_callback *callback = dial->callback;
     void *context = dial->context;
-    struct passage *passage = dial->passage; /* holds the detail */
-    dial->passage = NULL;
+    struct proxy_connect *proxied = dial->proxied; /* holds the detail */
+    dial->proxied = NULL;
     dial->result.descriptor = -1;
     dial_cancel(dial);
     callback(context, &result);
-    passage_free(passage);
+    proxy_connect_free(proxied);
 }
 
 /* If every address so far has been blocked or has failed, that says more than a timeout. */
@@ -309,8 +309,8 @@ static void step_chained(struct task *task)
 {
     struct dial *dial = CONTAINER_OF(task, struct dial, step);
     if (dial->result.descriptor < 0 && !dial->result.refusal) {
-        passage_free(dial->passage);
-        dial->passage = NULL;
+        proxy_connect_free(dial->proxied);
+        dial->proxied = NULL;
         dial->result.refusal = REFUSAL_TIMEOUT;
         dial->result.detail = "upstream.proxy did not make the connection in time";
     }
@@ -318,7 +318,7 @@ static void step_chained(struct task *task)
     finish(dial);
 }
 
-static void on_passage(void *context, const struct dial_result *result)
+static void on_proxied(void *context, const struct dial_result *result)
 {
     struct dial *dial = context;
     dial->result = *result;
@@ -333,9 +333,9 @@ static void start_chained(struct dial *dial, bool is_forwarding)
     if (literal->family != ADDRESS_NONE && !passes_guard(dial, literal))
         wake(dial);
     else
-        dial->passage = passage_start(
-            &(struct passage_plan){dialer->loop, dialer, dialer->policy->chain, &dial->destination,
-                                   is_forwarding, dialer->keeper, on_passage, dial});
+        dial->proxied = proxy_connect_start(&(struct proxy_connect_plan){
+            dialer->loop, dialer, dialer->policy->upstream_proxy, &dial->destination, is_forwarding,
+            dialer->keeper, on_proxied, dial});
 }
 
 static void on_answer(struct resolution *resolution, const struct answer *answer)
@@ -386,7 +386,7 @@ struct dial *dial_start(struct dialer *dialer, const struct destination *destina
     struct dial *dial = dial_new(dialer, destination, callback, context);
     /* Under a wildcard, "wiki" would get round a rule that denies wiki.corp.example. */
     dial->resolution.may_search = policy_names_host(dialer->policy, destination);
-    if (chain_carries(dialer->policy->chain, destination))
+    if (upstream_proxy_carries(dialer->policy->upstream_proxy, destination))
         start_chained(dial, false);
     else
         resolution_start(dialer->resolver, &dial->destination, &dial->resolution);
@@ -396,7 +396,7 @@ struct dial *dial_start(struct dialer *dialer, const struct destination *destina
 struct dial *dial_for_requests(struct dialer *dialer, const struct destination *destination,
                                dial_callback *callback, void *context)
 {
-    if (!chain_forwards(dialer->policy, destination))
+    if (!upstream_proxy_forwards(dialer->policy, destination))
         return dial_start(dialer, destination, callback, context);
     struct dial *dial = dial_new(dialer, destination, callback, context);
     start_chained(dial, true);
@@ -405,7 +405,7 @@ struct dial *dial_for_requests(struct dialer *dialer, const struct destination *
 
 struct dial *dial_upstream_proxy(struct dialer *dialer, dial_callback *callback, void *context)
 {
-    struct dial *dial = dial_new(dialer, &dialer->policy->chain->proxy, callback, context);
+    struct dial *dial = dial_new(dialer, &dialer->policy->upstream_proxy->proxy, callback, context);
     dial->is_exempt = true;
     dial->resolution.may_search = true;
     resolution_start(dialer->resolver, &dial->destination, &dial->resolution);
@@ -421,7 +421,7 @@ void dial_cancel(struct dial *dial)
             close(attempt_end(&dial->attempts[i]));
     }
     descriptor_close(&dial->result.descriptor);
-    passage_free(dial->passage);
+    proxy_connect_free(dial->proxied);
     resolution_cancel(&dial->resolution);
     timer_cancel(&dial->stagger);
     timer_cancel(&dial->deadline);

@@ -37,7 +37,7 @@ struct login_keeper {
 };
 
 /* Lets the dial go on. The login is name:password, and is copied. */
-void login_wait_supply(struct login_wait *wait, struct slice login);
+void login_wait_resume(struct login_wait *wait, struct slice login);
 /* Ends the dial with a connection that was made elsewhere, or with -1, a refusal and a clause. */
 void login_wait_settle(struct login_wait *wait, int descriptor, enum refusal refusal,
                        const char *detail);
@@ -52,7 +52,7 @@ void dialer_set_keeper(struct dialer *dialer, struct login_keeper *keeper);
 /* Calls back once, and never before it returns. The dial is gone from the callback on. */
 struct dial *dial_start(struct dialer *dialer, const struct destination *destination,
                         dial_callback *callback, void *context);
-/* The same, but where chain_forwards() says so, it stops short of the CONNECT. */
+/* The same, but where upstream_proxy_forwards() says so, it stops short of the CONNECT. */
 struct dial *dial_for_requests(struct dialer *dialer, const struct destination *destination,
                                dial_callback *callback, void *context);
 /* The same, to `upstream.proxy` itself. The operator chose it, so the guard does not apply. */

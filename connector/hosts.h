@@ -1,4 +1,4 @@
-/* The hosts file, read once: a confined role cannot open it again. */
+/* The hosts file, read once: a confined child process cannot open it again. */
 #pragma once
 
 #include "connector/address_set.h"

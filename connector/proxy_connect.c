@@ -13,8 +13,8 @@ enum {
     PEEK_SIZE = 1024,
 };
 
-struct passage {
-    struct passage_plan plan;
+struct proxy_connect {
+    struct proxy_connect_plan plan;
     struct login_wait wait;
     struct dial *dial;
     int descriptor;
@@ -28,27 +28,27 @@ struct passage {
 
 /* A detail is our own words: the proxy's never reach an agent. */
 PRINTF_LIKE(3, 4)
-static void fail(struct passage *passage, enum refusal refusal, const char *format, ...)
+static void fail(struct proxy_connect *proxied, enum refusal refusal, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    buffer_vprintf(&passage->detail, format, arguments);
+    buffer_vprintf(&proxied->detail, format, arguments);
     va_end(arguments);
-    watch_stop(&passage->watch);
-    passage->plan.callback(passage->plan.context,
+    watch_stop(&proxied->watch);
+    proxied->plan.callback(proxied->plan.context,
                            &(struct dial_result){.descriptor = -1,
                                                  .refusal = refusal,
-                                                 .detail = buffer_string(&passage->detail)});
+                                                 .detail = buffer_string(&proxied->detail)});
 }
 
-static void succeed(struct passage *passage, bool is_forwarding)
+static void succeed(struct proxy_connect *proxied, bool is_forwarding)
 {
-    struct dial_result result = {.descriptor = passage->descriptor,
+    struct dial_result result = {.descriptor = proxied->descriptor,
                                  .is_forwarding = is_forwarding,
-                                 .authorization = buffer_slice(&passage->authorization)};
-    watch_stop(&passage->watch);
-    passage->descriptor = -1;
-    passage->plan.callback(passage->plan.context, &result);
+                                 .authorization = buffer_slice(&proxied->authorization)};
+    watch_stop(&proxied->watch);
+    proxied->descriptor = -1;
+    proxied->plan.callback(proxied->plan.context, &result);
 }
 
 /* RFC 9112 section 4. 0 if the head does not begin with a status line. */
@@ -63,28 +63,28 @@ static unsigned read_status(struct slice head)
     return ok ? (unsigned)status : 0;
 }
 
-static void judge_head(struct passage *passage)
+static void judge_head(struct proxy_connect *proxied)
 {
-    unsigned status = read_status(buffer_slice(&passage->head));
-    buffer_clear(&passage->head);
+    unsigned status = read_status(buffer_slice(&proxied->head));
+    buffer_clear(&proxied->head);
     if (status / 100 == 1 && status != 101) /* RFC 9110 section 15.2: another follows */
         return;
     if (status / 100 == 2)
-        succeed(passage, false);
+        succeed(proxied, false);
     else if (status == 0)
-        fail(passage, REFUSAL_CONNECT_FAILED, "upstream.proxy did not answer in HTTP");
+        fail(proxied, REFUSAL_CONNECT_FAILED, "upstream.proxy did not answer in HTTP");
     else if (status == 407)
-        fail(passage, REFUSAL_CONNECT_FAILED,
+        fail(proxied, REFUSAL_CONNECT_FAILED,
              "upstream.proxy answered 407; %s upstream.proxy_login",
-             passage->plan.chain->login ? "check" : "set");
-    else if (passage->plan.destination->port == scheme_default_port(SCHEME_HTTP) &&
-             passage->plan.chain->login)
-        fail(passage, REFUSAL_CONNECT_FAILED,
+             proxied->plan.upstream_proxy->login ? "check" : "set");
+    else if (proxied->plan.destination->port == scheme_default_port(SCHEME_HTTP) &&
+             proxied->plan.upstream_proxy->login)
+        fail(proxied, REFUSAL_CONNECT_FAILED,
              "upstream.proxy answered CONNECT with %u; with a login, only a host that a rule names "
              "without a wildcard is reached without CONNECT",
              status);
     else
-        fail(passage, REFUSAL_CONNECT_FAILED, "upstream.proxy answered CONNECT with %u", status);
+        fail(proxied, REFUSAL_CONNECT_FAILED, "upstream.proxy answered CONNECT with %u", status);
 }
 
 static bool is_whole(struct slice head)
@@ -93,151 +93,152 @@ static bool is_whole(struct slice head)
 }
 
 /* What follows the head is the origin's and must stay in the socket, so this looks first. */
-static ssize_t take_head_bytes(struct passage *passage)
+static ssize_t take_head_bytes(struct proxy_connect *proxied)
 {
-    struct buffer *head = &passage->head;
+    struct buffer *head = &proxied->head;
     size_t before = buffer_length(head);
     char *room = buffer_reserve(head, PEEK_SIZE);
-    ssize_t seen = recv(passage->descriptor, room, PEEK_SIZE, MSG_PEEK);
+    ssize_t seen = recv(proxied->descriptor, room, PEEK_SIZE, MSG_PEEK);
     if (seen <= 0)
         return seen;
     buffer_commit(head, (size_t)seen);
     size_t count = 1;
     while (count < (size_t)seen && !is_whole(slice_take(buffer_slice(head), before + count)))
         count++;
-    ssize_t taken = recv(passage->descriptor, room, count, 0);
+    ssize_t taken = recv(proxied->descriptor, room, count, 0);
     buffer_truncate(head, before + (taken > 0 ? (size_t)taken : 0));
     return taken;
 }
 
 static void on_readable(struct watch *watch)
 {
-    struct passage *passage = CONTAINER_OF(watch, struct passage, watch);
-    ssize_t count = take_head_bytes(passage);
+    struct proxy_connect *proxied = CONTAINER_OF(watch, struct proxy_connect, watch);
+    ssize_t count = take_head_bytes(proxied);
     if (count < 0 && (errno == EAGAIN || errno == EINTR))
         return;
     if (count <= 0) {
-        fail(passage, REFUSAL_CONNECT_FAILED, "upstream.proxy hung up without an answer");
+        fail(proxied, REFUSAL_CONNECT_FAILED, "upstream.proxy hung up without an answer");
         return;
     }
-    passage->reply_length += (size_t)count;
-    if (passage->reply_length > REPLY_LIMIT)
-        fail(passage, REFUSAL_CONNECT_FAILED, "the answer of upstream.proxy is too long");
-    else if (is_whole(buffer_slice(&passage->head)))
-        judge_head(passage);
+    proxied->reply_length += (size_t)count;
+    if (proxied->reply_length > REPLY_LIMIT)
+        fail(proxied, REFUSAL_CONNECT_FAILED, "the answer of upstream.proxy is too long");
+    else if (is_whole(buffer_slice(&proxied->head)))
+        judge_head(proxied);
 }
 
-static void await(struct passage *passage, enum watch_kind kind, void (*ready)(struct watch *))
+static void await(struct proxy_connect *proxied, enum watch_kind kind,
+                  void (*ready)(struct watch *))
 {
-    watch_stop(&passage->watch);
-    watch_init(&passage->watch, passage->plan.loop, passage->descriptor, kind, ready);
-    watch_start(&passage->watch);
+    watch_stop(&proxied->watch);
+    watch_init(&proxied->watch, proxied->plan.loop, proxied->descriptor, kind, ready);
+    watch_start(&proxied->watch);
 }
 
 static void on_writable(struct watch *watch)
 {
-    struct passage *passage = CONTAINER_OF(watch, struct passage, watch);
-    struct slice rest = buffer_slice(&passage->request);
-    ssize_t count = send(passage->descriptor, rest.data, rest.length, MSG_NOSIGNAL);
+    struct proxy_connect *proxied = CONTAINER_OF(watch, struct proxy_connect, watch);
+    struct slice rest = buffer_slice(&proxied->request);
+    ssize_t count = send(proxied->descriptor, rest.data, rest.length, MSG_NOSIGNAL);
     if (count < 0) {
         if (errno != EAGAIN && errno != EINTR)
-            fail(passage, REFUSAL_CONNECT_FAILED, "upstream.proxy hung up without an answer");
+            fail(proxied, REFUSAL_CONNECT_FAILED, "upstream.proxy hung up without an answer");
         return;
     }
-    buffer_consume(&passage->request, (size_t)count);
-    if (buffer_length(&passage->request) == 0) {
-        buffer_free(&passage->request);
-        await(passage, WATCH_READ, on_readable);
+    buffer_consume(&proxied->request, (size_t)count);
+    if (buffer_length(&proxied->request) == 0) {
+        buffer_free(&proxied->request);
+        await(proxied, WATCH_READ, on_readable);
     }
 }
 
 static void on_reached(void *context, const struct dial_result *result)
 {
-    struct passage *passage = context;
-    passage->dial = NULL;
-    passage->descriptor = result->descriptor;
-    if (result->descriptor >= 0 && passage->plan.is_forwarding)
-        succeed(passage, true);
+    struct proxy_connect *proxied = context;
+    proxied->dial = NULL;
+    proxied->descriptor = result->descriptor;
+    if (result->descriptor >= 0 && proxied->plan.is_forwarding)
+        succeed(proxied, true);
     else if (result->descriptor >= 0)
-        await(passage, WATCH_WRITE, on_writable);
+        await(proxied, WATCH_WRITE, on_writable);
     else
-        fail(passage,
+        fail(proxied,
              result->refusal == REFUSAL_OVERLOADED ? REFUSAL_OVERLOADED : REFUSAL_CONNECT_FAILED,
              "upstream.proxy cannot be reached: %s", result->detail);
 }
 
-static void write_connect(struct passage *passage)
+static void write_connect(struct proxy_connect *proxied)
 {
-    const struct destination *to = passage->plan.destination;
-    struct buffer *request = &passage->request;
+    const struct destination *to = proxied->plan.destination;
+    struct buffer *request = &proxied->request;
     buffer_printf(request, "CONNECT %s:%u HTTP/1.1\r\nHost: %s:%u\r\nUser-Agent: keyhole\r\n",
                   to->host, to->port, to->host, to->port);
-    if (buffer_length(&passage->authorization)) {
+    if (buffer_length(&proxied->authorization)) {
         buffer_append(request, SLICE("Proxy-Authorization: "));
-        buffer_append(request, buffer_slice(&passage->authorization));
+        buffer_append(request, buffer_slice(&proxied->authorization));
         buffer_append(request, SLICE("\r\n"));
-        buffer_free(&passage->authorization);
+        buffer_free(&proxied->authorization);
     }
     buffer_append(request, SLICE("\r\n"));
 }
 
-static void reach_proxy(struct passage *passage, struct slice login)
+static void reach_proxy(struct proxy_connect *proxied, struct slice login)
 {
     if (login.length) {
-        buffer_append(&passage->authorization, SLICE("Basic ")); /* RFC 7617 section 2 */
-        encode_base64(&passage->authorization, login);
+        buffer_append(&proxied->authorization, SLICE("Basic ")); /* RFC 7617 section 2 */
+        encode_base64(&proxied->authorization, login);
     }
-    if (!passage->plan.is_forwarding)
-        write_connect(passage);
-    passage->dial = dial_upstream_proxy(passage->plan.dialer, on_reached, passage);
+    if (!proxied->plan.is_forwarding)
+        write_connect(proxied);
+    proxied->dial = dial_upstream_proxy(proxied->plan.dialer, on_reached, proxied);
 }
 
-void login_wait_supply(struct login_wait *wait, struct slice login)
+void login_wait_resume(struct login_wait *wait, struct slice login)
 {
     list_remove(&wait->link);
-    reach_proxy(CONTAINER_OF(wait, struct passage, wait), login);
+    reach_proxy(CONTAINER_OF(wait, struct proxy_connect, wait), login);
 }
 
 void login_wait_settle(struct login_wait *wait, int descriptor, enum refusal refusal,
                        const char *detail)
 {
-    struct passage *passage = CONTAINER_OF(wait, struct passage, wait);
+    struct proxy_connect *proxied = CONTAINER_OF(wait, struct proxy_connect, wait);
     REQUIRE((descriptor >= 0) == (refusal == REFUSAL_NONE));
     list_remove(&wait->link);
-    passage->descriptor = descriptor;
+    proxied->descriptor = descriptor;
     if (refusal)
-        fail(passage, refusal, "%s", detail);
+        fail(proxied, refusal, "%s", detail);
     else
-        succeed(passage, false);
+        succeed(proxied, false);
 }
 
-struct passage *passage_start(const struct passage_plan *plan)
+struct proxy_connect *proxy_connect_start(const struct proxy_connect_plan *plan)
 {
-    struct passage *passage = allocate(sizeof *passage);
-    passage->plan = *plan;
-    passage->descriptor = -1;
-    passage->wait.destination = plan->destination;
-    if (plan->chain->login) {
+    struct proxy_connect *proxied = allocate(sizeof *proxied);
+    proxied->plan = *plan;
+    proxied->descriptor = -1;
+    proxied->wait.destination = plan->destination;
+    if (plan->upstream_proxy->login) {
         REQUIRE(plan->keeper);
-        list_append(&plan->keeper->waits, &passage->wait.link);
+        list_append(&plan->keeper->waits, &proxied->wait.link);
         plan->keeper->attend(plan->keeper);
     } else {
-        reach_proxy(passage, (struct slice){0});
+        reach_proxy(proxied, (struct slice){0});
     }
-    return passage;
+    return proxied;
 }
 
-void passage_free(struct passage *passage)
+void proxy_connect_free(struct proxy_connect *proxied)
 {
-    if (!passage)
+    if (!proxied)
         return;
-    list_remove(&passage->wait.link);
-    dial_cancel(passage->dial);
-    watch_stop(&passage->watch);
-    descriptor_close(&passage->descriptor);
-    buffer_free(&passage->authorization);
-    buffer_free(&passage->request);
-    buffer_free(&passage->head);
-    buffer_free(&passage->detail);
-    free(passage);
+    list_remove(&proxied->wait.link);
+    dial_cancel(proxied->dial);
+    watch_stop(&proxied->watch);
+    descriptor_close(&proxied->descriptor);
+    buffer_free(&proxied->authorization);
+    buffer_free(&proxied->request);
+    buffer_free(&proxied->head);
+    buffer_free(&proxied->detail);
+    free(proxied);
 }

@@ -6,20 +6,20 @@
 
 #include "connector/dialer.h"
 
-struct passage;
+struct proxy_connect;
 
-struct passage_plan {
+struct proxy_connect_plan {
     struct loop *loop;
     struct dialer *dialer;
-    const struct chain *chain;
+    const struct upstream_proxy *upstream_proxy;
     const struct destination *destination; /* outlives the passage */
     bool is_forwarding;                    /* no CONNECT: the caller sends its requests there */
     struct login_keeper *keeper;           /* needed if the chain has a login */
-    /* Called once, perhaps before passage_start() returns. It must not free the passage. */
+    /* Called once, perhaps before proxy_connect_start() returns. It must not free the passage. */
     dial_callback *callback;
     void *context;
 };
 
-struct passage *passage_start(const struct passage_plan *plan);
+struct proxy_connect *proxy_connect_start(const struct proxy_connect_plan *plan);
 /* At any stage. The result's detail lasts until this. Takes null. */
-void passage_free(struct passage *passage);
+void proxy_connect_free(struct proxy_connect *proxied);

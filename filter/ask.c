@@ -5,7 +5,7 @@
 #include "ipc/approval_request.h"
 
 enum {
-    BACKLOG_LIMIT = 16 * 1024 * 1024, /* of questions that the supervisor has yet to read */
+    BACKLOG_LIMIT = 16 * 1024 * 1024, /* of approval requests that the supervisor has yet to read */
 };
 
 static struct exchange *exchange_of(struct link *link)
@@ -52,25 +52,27 @@ static bool may_ask(struct exchange *exchange)
 }
 
 /* The caller has filled in what only a request has. */
-static void put_question(struct exchange *exchange, struct question question)
+static void put_approval_request(struct exchange *exchange,
+                                 struct approval_request approval_request)
 {
     if (!may_ask(exchange))
         return;
     struct buffer url = {0};
     write_url(exchange, &url);
-    question.sandbox = exchange->sandbox;
-    question.policy = exchange->policy->name;
-    question.rule = slice_take(exchange->decision.rule, AUDIT_TEXT_LIMIT);
-    question.url = buffer_slice(&url);
-    question.lacks_allow = exchange->decision.lacks_allow;
-    question.patience = exchange->policy->timeouts.ask;
+    approval_request.sandbox = exchange->sandbox;
+    approval_request.policy = exchange->policy->name;
+    approval_request.rule = slice_take(exchange->decision.rule, AUDIT_TEXT_LIMIT);
+    approval_request.url = buffer_slice(&url);
+    approval_request.lacks_allow = exchange->decision.lacks_allow;
+    approval_request.timeout = exchange->policy->timeouts.ask;
 
     struct asker *asker = &exchange->worker->asker;
     exchange->ask.number = asker->next_number++;
     list_append(&asker->waiting, &exchange->ask.link);
-    struct question_message message = {
-        .type = QUESTION_ASK, .number = exchange->ask.number, .question = question};
-    question_message_write(&message, stream_output(asker->stream));
+    struct approval_request_message message = {.type = APPROVAL_REQUEST_ASK,
+                                               .number = exchange->ask.number,
+                                               .approval_request = approval_request};
+    approval_request_message_write(&message, stream_output(asker->stream));
     buffer_free(&url);
 }
 
@@ -95,14 +97,15 @@ static void on_whole_request(struct exchange *exchange)
     write_fields(&head->fields, &headers);
     write_fields(hold_trailers(exchange), &trailers);
     exchange_name_secrets(exchange, secrets, &names);
-    put_question(exchange, (struct question){
-                               .method = head->is_websocket ? SLICE("WEBSOCKET") : head->method,
-                               .headers = buffer_slice(&headers),
-                               .trailers = buffer_slice(&trailers),
-                               .secrets = buffer_slice(&names),
-                               .body = hold_body(exchange),
-                               .has_override = exchange->request.has_override,
-                           });
+    put_approval_request(exchange,
+                         (struct approval_request){
+                             .method = head->is_websocket ? SLICE("WEBSOCKET") : head->method,
+                             .headers = buffer_slice(&headers),
+                             .trailers = buffer_slice(&trailers),
+                             .secrets = buffer_slice(&names),
+                             .body = hold_body(exchange),
+                             .has_override = exchange->request.has_override,
+                         });
     buffer_free(&names);
     buffer_free(&trailers);
     buffer_free(&headers);
@@ -112,13 +115,13 @@ void ask_about_request(struct exchange *exchange, const struct http_head *head,
                        const struct ask_steps *steps)
 {
     exchange->ask.steps = steps;
-    hold_whole_request(exchange, head, QUESTION_BODY_LIMIT, on_whole_request);
+    hold_whole_request(exchange, head, APPROVAL_REQUEST_BODY_LIMIT, on_whole_request);
 }
 
 void ask_about_tunnel(struct exchange *exchange, const struct ask_steps *steps)
 {
     exchange->ask.steps = steps;
-    put_question(exchange, (struct question){.method = SLICE("CONNECT")});
+    put_approval_request(exchange, (struct approval_request){.method = SLICE("CONNECT")});
 }
 
 bool ask_withdraw(struct exchange *exchange)
@@ -126,8 +129,9 @@ bool ask_withdraw(struct exchange *exchange)
     if (!exchange->ask.link.list)
         return false;
     list_remove(&exchange->ask.link);
-    struct question_message message = {.type = QUESTION_WITHDRAW, .number = exchange->ask.number};
-    question_message_write(&message, stream_output(exchange->worker->asker.stream));
+    struct approval_request_message message = {.type = APPROVAL_REQUEST_WITHDRAW,
+                                               .number = exchange->ask.number};
+    approval_request_message_write(&message, stream_output(exchange->worker->asker.stream));
     return true;
 }
 
@@ -145,7 +149,7 @@ static struct failure failure_for(enum verdict verdict)
     }
 }
 
-static void obey(struct exchange *exchange, const struct question_message *message)
+static void obey(struct exchange *exchange, const struct approval_request_message *message)
 {
     list_remove(&exchange->ask.link);
     exchange->record.approval = arena_copy(&exchange->arena, message->id);
@@ -159,7 +163,7 @@ static void obey(struct exchange *exchange, const struct question_message *messa
     }
 }
 
-/* Null if its question has been withdrawn. */
+/* Null if its approval request has been withdrawn. */
 static struct exchange *find_waiting(const struct asker *asker, uint64_t number)
 {
     LIST_EACH (link, &asker->waiting) {
@@ -183,15 +187,15 @@ static void on_stream(void *owner)
     struct asker *asker = owner;
     struct buffer *input = &asker->stream->input;
     struct slice rest = buffer_slice(input);
-    struct question_message message;
-    enum question_reading reading = QUESTION_READ;
-    while ((reading = question_message_read(&rest, &message)) == QUESTION_READ) {
-        REQUIRE(message.type == QUESTION_VERDICT);
+    struct approval_request_message message;
+    enum approval_request_reading reading = APPROVAL_REQUEST_READ;
+    while ((reading = approval_request_message_read(&rest, &message)) == APPROVAL_REQUEST_READ) {
+        REQUIRE(message.type == APPROVAL_REQUEST_VERDICT);
         struct exchange *exchange = find_waiting(asker, message.number);
         if (exchange)
             obey(exchange, &message);
     }
-    REQUIRE(reading == QUESTION_INCOMPLETE);
+    REQUIRE(reading == APPROVAL_REQUEST_INCOMPLETE);
     buffer_consume(input, buffer_length(input) - rest.length);
     if (asker->stream->status != STREAM_OPEN)
         lose_stream(asker);

@@ -31,13 +31,13 @@ struct ask_steps {
 
 /* An exchange's. */
 struct ask {
-    struct link link; /* while its question is with the supervisor */
+    struct link link; /* while its approval request is with the supervisor */
     uint64_t number;
     const struct ask_steps *steps;
     bool is_approved;
 };
 
-/* Takes the worker's socket for questions. */
+/* Takes the worker's socket for approval requests. */
 void ask_attach(struct worker *worker, int descriptor);
 
 /* Whether the policy asks about this exchange, and this process has had no approval. */
@@ -48,5 +48,5 @@ void ask_about_request(struct exchange *exchange, const struct http_head *head,
                        const struct ask_steps *steps);
 void ask_about_tunnel(struct exchange *exchange, const struct ask_steps *steps);
 
-/* For filter/exchange.c, as an exchange ends. Whether it had a question waiting. */
+/* For filter/exchange.c, as an exchange ends. Whether it had an approval request waiting. */
 bool ask_withdraw(struct exchange *exchange);

@@ -1,4 +1,5 @@
-/* Finds placeholders in header fields. It knows no secret's value, so both roles use it. No I/O. */
+/* Finds placeholders in header fields. It knows no secret's value, so the proxy and the broker use
+ * it. No I/O. */
 #pragma once
 
 #include "lib/base/buffer.h"

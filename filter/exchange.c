@@ -128,7 +128,7 @@ void exchange_note_client(struct exchange *exchange, struct slice address)
 /* A script may put its proxy's URL where another belongs. */
 static size_t find_ticket(const struct exchange *exchange, struct slice text)
 {
-    return exchange->worker->holders.verifier ? ticket_cut_off(text).length : text.length;
+    return exchange->worker->ticket_cache.verifier ? ticket_cut_off(text).length : text.length;
 }
 
 void exchange_note_request(struct exchange *exchange, const struct http_head *head)
@@ -169,20 +169,20 @@ struct request exchange_request(const struct exchange *exchange, const struct ht
 }
 
 /* Each may need a socket to its origin, and those have a quarter of the descriptors. */
-static bool take_portion(struct exchange *exchange)
+static bool take_quota(struct exchange *exchange)
 {
-    const struct role *role = exchange->worker->role;
-    if (!role->tenant_connections)
+    const struct child_process *process = exchange->worker->process;
+    if (!process->tenant_connections)
         return true;
     size_t capacity =
-        size_min(WIRE_EXCHANGE_LIMIT, role->descriptor_limit / 4 / role->worker_count);
-    struct portion *portion =
-        portion_hold(&exchange->worker->portions, exchange->policy->name, exchange->sandbox);
-    if (portion_take(portion, RESOURCE_EXCHANGES, 1, capacity))
-        exchange->portion = portion;
+        size_min(WIRE_EXCHANGE_LIMIT, process->descriptor_limit / 4 / process->worker_count);
+    struct tenant_quota *quota =
+        tenant_quota_hold(&exchange->worker->quotas, exchange->policy->name, exchange->sandbox);
+    if (tenant_quota_take(quota, RESOURCE_EXCHANGES, 1, capacity))
+        exchange->quota = quota;
     else
-        portion_release(portion);
-    return exchange->portion != NULL;
+        tenant_quota_release(quota);
+    return exchange->quota != NULL;
 }
 
 static bool judge(struct exchange *exchange, size_t head_size)
@@ -204,7 +204,7 @@ static bool judge(struct exchange *exchange, size_t head_size)
         failure = review_exchange(exchange);
     if (!failure.refusal && exchange->worker->exchanges.count > WIRE_EXCHANGE_LIMIT)
         failure = failure_of(REFUSAL_OVERLOADED, "too many requests are open");
-    if (!failure.refusal && !take_portion(exchange))
+    if (!failure.refusal && !take_quota(exchange))
         failure = failure_of(REFUSAL_OVERLOADED, "this tenant has its share of the requests open");
     if (!failure.refusal && !pace_admit(exchange, head_size))
         failure = failure_of(REFUSAL_OVERLOADED, memory_is_spent);
@@ -275,7 +275,7 @@ static struct failure review_before_sending(struct upstream_report *report)
 
 static void send_to_origin(struct exchange *exchange, struct http_head *head)
 {
-    struct upstream *upstream = exchange->realm->upstream;
+    struct upstream *upstream = exchange->policy_context->upstream;
     REQUIRE(!ask_is_owed(exchange));
     /* Only the broker sends to a host that has a secret. */
     if (exchange->meter && exchange->decision.bound)
@@ -430,16 +430,16 @@ static void release(struct task *task)
     if (exchange->type->release)
         exchange->type->release(exchange);
     pace_close(exchange);
-    if (exchange->portion)
-        portion_give_back(exchange->portion, RESOURCE_EXCHANGES, 1);
-    portion_release(exchange->portion);
-    realm_leave(exchange->realm);
+    if (exchange->quota)
+        tenant_quota_give_back(exchange->quota, RESOURCE_EXCHANGES, 1);
+    tenant_quota_release(exchange->quota);
+    policy_context_leave(exchange->policy_context);
     tenant_release(exchange->tenant);
     arena_free(&exchange->arena);
     free(exchange);
 }
 
-struct exchange *exchange_new(struct realm *realm, struct tenant *tenant,
+struct exchange *exchange_new(struct policy_context *policy_context, struct tenant *tenant,
                               const struct exchange_type *type)
 {
     static const struct http_handlers requests = {
@@ -450,16 +450,17 @@ struct exchange *exchange_new(struct realm *realm, struct tenant *tenant,
     exchange->client.handlers = &requests;
     exchange->origin.handlers = &replies;
     exchange->type = type;
-    exchange->worker = realm->worker;
-    exchange->realm = realm;
-    exchange->policy = realm->policy;
+    exchange->worker = policy_context->worker;
+    exchange->policy_context = policy_context;
+    exchange->policy = policy_context->policy;
     exchange->tenant = tenant_hold(tenant);
-    exchange->sandbox = tenant ? tenant->sandbox : slice_of(realm->worker->role->sandbox);
+    exchange->sandbox =
+        tenant ? tenant->sandbox : slice_of(policy_context->worker->process->sandbox);
     exchange->started = microseconds();
-    exchange->record.id = realm->worker->next_id++;
+    exchange->record.id = policy_context->worker->next_id++;
     exchange->release.run = release;
-    realm_enter(realm);
-    list_append(&realm->worker->exchanges, &exchange->link);
-    early_records_expect(realm->worker);
+    policy_context_enter(policy_context);
+    list_append(&policy_context->worker->exchanges, &exchange->link);
+    early_records_expect(policy_context->worker);
     return exchange;
 }

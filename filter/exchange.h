@@ -1,6 +1,7 @@
 /*
- * The stage at which a role judges a request and accounts for it. It sits between the client's side
- * and the origin's, passes on what its role lets through, and writes one audit record at its end.
+ * The stage at which a child process judges a request and accounts for it. It sits between the
+ * client's side and the origin's, passes on what its child process lets through, and writes one
+ * audit record at its end.
  */
 #pragma once
 
@@ -11,7 +12,7 @@
 struct exchange;
 
 struct exchange_type {
-    size_t size; /* of the role's own exchange, which starts with a `struct exchange` */
+    size_t size; /* of the child process's own exchange, which starts with a `struct exchange` */
 
     /* Must forward the request or end the exchange. */
     void (*request_head)(struct exchange *exchange, struct http_head *head);
@@ -36,8 +37,8 @@ struct exchange {
     struct http_end origin;
     const struct exchange_type *type;
     struct worker *worker;
-    struct realm *realm;
-    const struct policy *policy; /* the realm's */
+    struct policy_context *policy_context;
+    const struct policy *policy; /* the policy context's */
     struct tenant *tenant;       /* or null */
     struct slice sandbox;
     char client_address[ADDRESS_TEXT_SIZE]; /* the record points here */
@@ -46,9 +47,9 @@ struct exchange {
     struct destination destination; /* its host is empty until it is known */
     struct request request;         /* as it was judged; its destination is null until then */
     struct decision decision;
-    struct hold *hold;       /* while the request is kept back */
-    struct meter *meter;     /* while a limit counts it */
-    struct portion *portion; /* its tenant's, once admitted; null if there are no tenants */
+    struct hold *hold;          /* while the request is kept back */
+    struct meter *meter;        /* while a limit counts it */
+    struct tenant_quota *quota; /* its tenant's, once admitted; null if there are no tenants */
     struct pace pace;
     struct ask ask;
     secret_set swapped;
@@ -65,7 +66,7 @@ struct exchange {
 };
 
 /* The caller links `client`. The exchange frees itself once it has ended. */
-struct exchange *exchange_new(struct realm *realm, struct tenant *tenant,
+struct exchange *exchange_new(struct policy_context *policy_context, struct tenant *tenant,
                               const struct exchange_type *type);
 
 /* A head as the policy sees it, once `destination` is set. */

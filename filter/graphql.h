@@ -1,6 +1,6 @@
 /*
- * Enforces graphql_read_only. It is the last step before the origin in either role, so it judges
- * the very bytes that are sent, and the broker does not rely on the proxy for it.
+ * Enforces graphql_read_only. It is the last step before the origin in either child process, so it
+ * judges the very bytes that are sent, and the broker does not rely on the proxy for it.
  */
 #pragma once
 

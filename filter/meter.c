@@ -5,7 +5,7 @@
 #include "worker/child_process.h"
 
 struct meter {
-    struct claim *claim;
+    struct reservation *reservation;
     struct usage waiting; /* reserved and here, but yet to leave */
     uint64_t announced;   /* bytes that are reserved, and yet to come */
 };
@@ -20,7 +20,8 @@ static uint64_t measure_fields(const struct http_fields *fields)
     return size;
 }
 
-/* The text that the client chose, which is the same in both roles and in any version of HTTP. */
+/* The text that the client chose, which is the same in the proxy and the broker and in any version
+ * of HTTP. */
 static uint64_t measure_head(const struct exchange *exchange, const struct http_head *head)
 {
     uint64_t size = exchange->destination.host_length;
@@ -35,7 +36,7 @@ static bool refuse(struct exchange *exchange, const struct shortfall *shortfall)
     struct buffer detail = {0};
     limit_describe(shortfall->unit, shortfall->amount, shortfall->period, &detail);
     buffer_printf(&detail, " for %.*s; ", SLICE_PRINT(shortfall->rule));
-    if (shortfall->wait == LEDGER_NEVER) {
+    if (shortfall->wait == RATE_LIMITER_NEVER) {
         buffer_append(&detail, SLICE("this request alone is larger"));
     } else {
         failure.retry_after = (uint32_t)((shortfall->wait + 999) / 1000);
@@ -48,30 +49,33 @@ static bool refuse(struct exchange *exchange, const struct shortfall *shortfall)
     return false;
 }
 
-/* An exchange of a retired realm answers to the limits of its successor. */
+/* An exchange of a retired policy context answers to the limits of its successor. */
 static struct account find_account(const struct exchange *exchange)
 {
-    const struct realm *successor =
-        exchange->realm->is_retired ? realm_named(exchange->worker, exchange->policy->name) : NULL;
+    const struct policy_context *successor =
+        exchange->policy_context->is_retired
+            ? policy_context_named(exchange->worker, exchange->policy->name)
+            : NULL;
     const struct policy *policy = successor ? successor->policy : exchange->policy;
     limit_set limits = policy->limits ? limits_match(policy->limits, &exchange->request) : 0;
     return (struct account){policy, exchange->sandbox, limits};
 }
 
-/* Gives the meter a claim for all that it has yet to send, in place of any that it had. */
-static bool stake_claim(struct exchange *exchange, const struct account *account)
+/* Gives the meter a reservation for all that it has yet to send, in place of any that it had. */
+static bool add_reservation(struct exchange *exchange, const struct account *account)
 {
     struct meter *meter = exchange->meter;
     uint64_t now = clock_now();
-    struct claim *claim = claim_open(&exchange->worker->role->ledger, account, now);
-    if (!claim)
+    struct reservation *reservation =
+        reservation_open(&exchange->worker->process->limiter, account, now);
+    if (!reservation)
         return exchange_refuse(exchange, REFUSAL_OVERLOADED, "too many limits are being counted");
     struct usage wanted = meter->waiting;
     wanted.of[UNIT_BYTES] += meter->announced;
     struct shortfall shortfall;
-    bool fits = claim_reserve(claim, meter->claim, wanted, now, &shortfall);
-    claim_close(meter->claim);
-    meter->claim = claim;
+    bool fits = reservation_reserve(reservation, meter->reservation, wanted, now, &shortfall);
+    reservation_close(meter->reservation);
+    meter->reservation = reservation;
     if (!fits)
         meter->waiting = (struct usage){0};
     return fits || refuse(exchange, &shortfall);
@@ -93,15 +97,15 @@ bool meter_admit(struct exchange *exchange, const struct http_head *head)
     meter->waiting.of[UNIT_BYTES] = measure_head(exchange, head);
     if (head && head->has_body && head->length != HTTP_LENGTH_UNKNOWN)
         meter->announced = head->length;
-    return stake_claim(exchange, &account);
+    return add_reservation(exchange, &account);
 }
 
 void meter_depart(struct exchange *exchange)
 {
     struct meter *meter = exchange->meter;
-    if (!meter || !meter->claim)
+    if (!meter || !meter->reservation)
         return;
-    claim_spend(meter->claim, meter->waiting, clock_now());
+    reservation_spend(meter->reservation, meter->waiting, clock_now());
     meter->waiting = (struct usage){0};
 }
 
@@ -113,7 +117,8 @@ bool meter_take(struct exchange *exchange, uint64_t bytes)
     uint64_t expected = bytes < meter->announced ? bytes : meter->announced;
     struct usage more = {.of[UNIT_BYTES] = bytes - expected};
     struct shortfall shortfall;
-    if (bytes > expected && !claim_reserve(meter->claim, NULL, more, clock_now(), &shortfall))
+    if (bytes > expected &&
+        !reservation_reserve(meter->reservation, NULL, more, clock_now(), &shortfall))
         return refuse(exchange, &shortfall);
     meter->announced -= expected;
     meter->waiting.of[UNIT_BYTES] += bytes;
@@ -130,7 +135,7 @@ bool meter_take_trailers(struct exchange *exchange, const struct http_fields *tr
 
 void meter_review(struct exchange *exchange)
 {
-    if (!exchange->realm->is_retired)
+    if (!exchange->policy_context->is_retired)
         return;
     struct account account = find_account(exchange);
     if (!account.limits) {
@@ -141,7 +146,7 @@ void meter_review(struct exchange *exchange)
         begin(exchange)->waiting = (struct usage){{1, exchange->record.bytes_up}};
     else if (!exchange->meter)
         begin(exchange);
-    stake_claim(exchange, &account);
+    add_reservation(exchange, &account);
 }
 
 struct slice meter_find_rule(struct exchange *exchange, struct slice text)
@@ -159,6 +164,6 @@ void meter_close(struct exchange *exchange)
     struct meter *meter = exchange->meter;
     if (!meter)
         return;
-    claim_close(meter->claim);
+    reservation_close(meter->reservation);
     exchange->meter = NULL;
 }

@@ -36,9 +36,9 @@ static void note_data(struct flow *flow, size_t length, struct http_end *from, s
 bool pace_admit(struct exchange *exchange, size_t head_size)
 {
     struct pace *pace = &exchange->pace;
-    struct charge nothing = {.account = exchange->portion
-                                            ? exchange->portion->account
-                                            : &exchange->worker->role->accounts.common};
+    struct charge nothing = {.account = exchange->quota
+                                            ? exchange->quota->account
+                                            : &exchange->worker->process->accounts.common};
     pace->itself = pace->held = pace->unsent = pace->up.window = pace->down.window = nothing;
     apply(&pace->up, &exchange->client, &exchange->origin);
     return charge_try(&pace->itself, EXCHANGE_COST + HEAD_COPIES * head_size, BUDGET_ADMIT);

@@ -9,7 +9,7 @@ static bool keeps_its_secrets(const struct exchange *exchange, const struct poli
 {
     for (size_t i = 0; i < exchange->policy->secret_count; i++) {
         if (secret_set_has(exchange->swapped, i) &&
-            !succession_find_secret(policy, usable, exchange->policy->secrets[i].name))
+            !policy_diff_find_secret(policy, usable, exchange->policy->secrets[i].name))
             return false;
     }
     return true;
@@ -28,7 +28,7 @@ struct failure review_tenant(const struct exchange *exchange)
 {
     const struct tenant *tenant = exchange->tenant;
     struct failure failure = tenant_review(exchange->worker, tenant);
-    /* It began in the default realm, and its own policy has come back since. */
+    /* It began in the default policy context, and its own policy has come back since. */
     if (!failure.refusal && tenant && !slice_equal(tenant->policy, exchange->policy->name))
         return failure_of(REFUSAL_NOT_ALLOWED, "its policy has changed; send it again");
     return failure;
@@ -37,9 +37,10 @@ struct failure review_tenant(const struct exchange *exchange)
 struct failure review_exchange(const struct exchange *exchange)
 {
     struct failure failure = review_tenant(exchange);
-    if (failure.refusal || !exchange->realm->is_retired)
+    if (failure.refusal || !exchange->policy_context->is_retired)
         return failure;
-    const struct realm *successor = realm_named(exchange->worker, exchange->policy->name);
+    const struct policy_context *successor =
+        policy_context_named(exchange->worker, exchange->policy->name);
     if (!successor)
         return failure_of(REFUSAL_NOT_ALLOWED, "its policy has been removed");
 
@@ -52,7 +53,7 @@ struct failure review_exchange(const struct exchange *exchange)
         decision.refusal = REFUSAL_SECRET_NOT_BOUND;
     if (!decision.refusal && !keeps_its_address(exchange, policy))
         decision.refusal = REFUSAL_ADDRESS_BLOCKED;
-    if (!decision.refusal && succession_adds_checks(exchange->policy, policy, &exchange->request))
+    if (!decision.refusal && policy_diff_adds_checks(exchange->policy, policy, &exchange->request))
         return failure_of(REFUSAL_DENIED,
                           "it began before the policy gained a check for it; send it again");
     return failure_of(decision.refusal, "the policy has changed");

@@ -8,11 +8,11 @@
 #include "lib/base/buffer.h"
 #include "policy/policy.h"
 
-#define QUESTION_BODY_LIMIT ((size_t)1024 * 1024)
+#define APPROVAL_REQUEST_BODY_LIMIT ((size_t)1024 * 1024)
 #define APPROVAL_ID_LENGTH 10
 
 /* A request as the agent sent it, so with placeholders. All of its text needs escaping. */
-struct question {
+struct approval_request {
     struct slice sandbox;
     struct slice policy;
     struct slice rule;
@@ -24,7 +24,7 @@ struct question {
     struct slice body;
     bool has_override; /* a header may stand in for the method or the URL */
     bool lacks_allow;  /* without the ask rule it would be refused */
-    uint32_t patience; /* in milliseconds */
+    uint32_t timeout;  /* in milliseconds */
 };
 
 enum verdict {
@@ -36,28 +36,29 @@ enum verdict {
     VERDICT_COUNT,
 };
 
-enum question_message_type {
-    QUESTION_ASK,      /* from a worker */
-    QUESTION_WITHDRAW, /* from a worker; the verdict may be on its way already */
-    QUESTION_VERDICT,  /* from the supervisor */
-    QUESTION_MESSAGE_TYPE_COUNT,
+enum approval_request_message_type {
+    APPROVAL_REQUEST_ASK,      /* from a worker */
+    APPROVAL_REQUEST_WITHDRAW, /* from a worker; the verdict may be on its way already */
+    APPROVAL_REQUEST_VERDICT,  /* from the supervisor */
+    APPROVAL_REQUEST_MESSAGE_TYPE_COUNT,
 };
 
-struct question_message {
-    enum question_message_type type;
-    uint64_t number;          /* the worker's own for the question, never used twice */
-    struct question question; /* with QUESTION_ASK */
-    enum verdict verdict;     /* with QUESTION_VERDICT */
-    struct slice id;          /* with it too: of the answer in the audit log, or empty */
+struct approval_request_message {
+    enum approval_request_message_type type;
+    uint64_t number; /* the worker's own for the approval request, never used twice */
+    struct approval_request approval_request; /* with APPROVAL_REQUEST_ASK */
+    enum verdict verdict;                     /* with APPROVAL_REQUEST_VERDICT */
+    struct slice id; /* with it too: of the answer in the audit log, or empty */
 };
 
-enum question_reading {
-    QUESTION_READ,
-    QUESTION_INCOMPLETE,
-    QUESTION_INVALID,
+enum approval_request_reading {
+    APPROVAL_REQUEST_READ,
+    APPROVAL_REQUEST_INCOMPLETE,
+    APPROVAL_REQUEST_INVALID,
 };
 
-void question_message_write(const struct question_message *message, struct buffer *output);
+void approval_request_message_write(const struct approval_request_message *message,
+                                    struct buffer *output);
 /* Takes one message off the front of `input`, into which its text points. */
-MUST_CHECK enum question_reading question_message_read(struct slice *input,
-                                                       struct question_message *message);
+MUST_CHECK enum approval_request_reading
+approval_request_message_read(struct slice *input, struct approval_request_message *message);

@@ -220,7 +220,7 @@ void audit_record_write_json(const struct audit_record *record, struct buffer *o
     write_text(output, KEY("scheme"), record->scheme);
     write_text(output, KEY("host"), record->host);
     write_number_if_known(output, KEY("port"), record->port);
-    /* A query may hold a credential, so none is logged even if a role sends one. */
+    /* A query may hold a credential, so none is logged even if a child process sends one. */
     write_text(output, KEY("path"), slice_take(record->path, slice_find(record->path, '?')));
     write_text(output, KEY("address"), record->address);
     write_number_if_known(output, KEY("status"), record->status);

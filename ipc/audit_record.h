@@ -1,6 +1,7 @@
 /*
- * One line of the audit log. Roles send records to the supervisor in binary, and only the
- * supervisor writes JSON, so no role can forge or tear a line. A record owns none of its text.
+ * One line of the audit log. Child processes send records to the supervisor in binary, and only the
+ * supervisor writes JSON, so no child process can forge or tear a line. A record owns none of its
+ * text.
  */
 #pragma once
 
@@ -24,7 +25,7 @@ struct audit_record {
     bool is_early; /* of an exchange that is still open: its line has "event", not "decision" */
     bool allowed;
     bool is_sent;     /* some of the request has left for the origin; the line does not say this */
-    bool is_unlisted; /* a refusal past its role's own budget, which the log only counts */
+    bool is_unlisted; /* a refusal past its child process's own budget, which the log only counts */
     enum refusal refusal; /* on an allowed exchange: why it failed */
     struct slice rule;
     struct slice suggestion; /* with not-allowed: a rule that would allow it */

@@ -11,7 +11,7 @@
 
 enum {
     CROWD_PAUSE = 10, /* milliseconds */
-    CROWD_PATIENCE = 5 * 1000,
+    CROWD_TIMEOUT = 5 * 1000,
 };
 
 union rights {
@@ -23,11 +23,11 @@ union rights {
  * The kernel counts the descriptors in flight over all of a user's processes, and refuses more than
  * the sender may have open. Another instance that is starting can use that up for a moment.
  */
-static bool send_patiently(int socket, const struct msghdr *header)
+static bool send_with_retries(int socket, const struct msghdr *header)
 {
     for (int waited = 0; TEMP_FAILURE_RETRY(sendmsg(socket, header, MSG_NOSIGNAL)) < 0;
          waited += CROWD_PAUSE) {
-        if (errno != ETOOMANYREFS || waited >= CROWD_PATIENCE)
+        if (errno != ETOOMANYREFS || waited >= CROWD_TIMEOUT)
             return false;
         (void)poll(NULL, 0, CROWD_PAUSE);
     }
@@ -54,7 +54,7 @@ bool control_send_about(int socket, uint32_t generation, enum control_type type,
         header.msg_control = &rights;
         header.msg_controllen = sizeof rights;
     }
-    bool sent = send_patiently(socket, &header);
+    bool sent = send_with_retries(socket, &header);
     buffer_free(&packet);
     return sent;
 }

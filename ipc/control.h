@@ -1,20 +1,20 @@
 /*
- * Messages between the supervisor and a role, over a SOCK_SEQPACKET pair. Each has a type, a number
- * and a text, and may carry one descriptor. One marked * is about a policy, and has its generation.
- * Descriptors travel only towards a role.
+ * Messages between the supervisor and a child process, over a SOCK_SEQPACKET pair. Each has a type,
+ * a number and a text, and may carry one descriptor. One marked * is about a policy, and has its
+ * generation. Descriptors travel only towards a child process.
  */
 #pragma once
 
 #include "lib/base/buffer.h"
 #include "policy/policy.h"
 
-/* Where a role finds its end of the pair. */
+/* Where a child process finds its end of the pair. */
 #define CONTROL_DESCRIPTOR 3
 #define CONTROL_TEXT_LIMIT 1024
 #define WORKER_LIMIT 64
 
 enum control_type {
-    /* To a role that is starting. */
+    /* To a child process that is starting. */
     CONTROL_SANDBOX,       /* text: its name */
     CONTROL_RESERVED_PORT, /* number: a port of this machine never to connect to, or 0 */
     CONTROL_TENANTS,       /* number: the connections that each may have; 0 if there are none */
@@ -22,13 +22,13 @@ enum control_type {
     CONTROL_GATEWAY,       /* text: its address; descriptor: the policy that it was made for */
     CONTROL_GATE,   /* text: SANDBOX=POLICY; descriptor, if any: the policy. Its listeners follow */
     CONTROL_WORKER, /* descriptor: where one more worker sends audit records */
-    CONTROL_QUESTIONS, /* descriptor: where that worker asks for approvals */
-    CONTROL_CENSUS,    /* descriptor: where the workers so far count their clients */
-    CONTROL_LISTENER,  /* number: its kind; descriptor */
-    CONTROL_CLIENTS,   /* text: from ranges_write() */
-    CONTROL_BALANCERS, /* the same */
-    CONTROL_START,     /* that was all: confine yourself */
-    /* To a role that has its workers, whether starting or running. */
+    CONTROL_APPROVAL_REQUESTS, /* descriptor: where that worker asks for approvals */
+    CONTROL_STATS,             /* descriptor: where the workers so far count their clients */
+    CONTROL_LISTENER,          /* number: its kind; descriptor */
+    CONTROL_CLIENTS,           /* text: from ranges_write() */
+    CONTROL_BALANCERS,         /* the same */
+    CONTROL_START,             /* that was all: confine yourself */
+    /* To a child process that has its workers, whether starting or running. */
     CONTROL_POLICY,                /* * descriptor: its source. It is not yet in force */
     CONTROL_STORE_KEY,             /* * descriptor */
     CONTROL_AUTHORITY_KEY,         /* descriptor */
@@ -37,7 +37,7 @@ enum control_type {
     CONTROL_VERIFIER,      /* descriptor: keys and revocations; number: 1 to have it confirmed */
     CONTROL_COMMIT,        /* put the kept policies in force, and retire all others */
     CONTROL_PORT_IDENTITY, /* to the proxy; descriptor: two strings, PEM certificates and key */
-    /* To a role that is running. */
+    /* To a child process that is running. */
     CONTROL_SYNC,             /* answer once every worker has seen all that came before */
     CONTROL_AUTHORITY_SWITCH, /* number: the staged CA's epoch, or 0 to drop it */
     CONTROL_WIRE,             /* number: the worker; descriptor; text: its first exchange's id */
@@ -49,13 +49,13 @@ enum control_type {
     CONTROL_RESOLV_CONF,      /* descriptor: the present text of /etc/resolv.conf */
     CONTROL_WITHDRAW,         /* a drain is coming: go on serving, but ask clients to leave */
     CONTROL_DRAIN,            /* number: milliseconds for open exchanges; then exit */
-    /* From a role. */
+    /* From a child process. */
     CONTROL_READY,
     CONTROL_FAILED, /* text: why it cannot start, or cannot take a policy */
     CONTROL_SYNCED,
     CONTROL_VERIFIER_TAKEN, /* every worker judges by it */
     CONTROL_RELEASED,       /* * from the broker: it was retired, and needs no more secrets */
-    CONTROL_BREACH,         /* text: how the other role broke the wire's rules */
+    CONTROL_BREACH,         /* text: how the other child process broke the wire's rules */
     CONTROL_REFRESH,        /* * number: from control_refresh_number() */
     CONTROL_SECRET_TAKEN,   /* * number: its index; text: why it is not a value, if it is not */
     /* To the broker and back, on a channel: see worker/delegate.h. */
@@ -85,7 +85,7 @@ MUST_CHECK bool control_send_about(int socket, uint32_t generation, enum control
                                    uint32_t number, const char *text, int descriptor);
 enum control_result control_receive(int socket, bool wait, struct control_message *message);
 
-/* From any thread of a role. */
+/* From any thread of a child process. */
 void control_tell(enum control_type type, uint32_t number, const char *text);
 void control_tell_about(uint32_t generation, enum control_type type, uint32_t number,
                         const char *text);

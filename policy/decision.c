@@ -5,7 +5,7 @@
 #include "policy/upstream_proxy.h"
 
 /* A request taken apart, with the rules for its host. */
-struct question {
+struct parsed_request {
     const struct request *request;
     const struct host_entries *entries;
     const struct table *branches;
@@ -69,7 +69,7 @@ static const struct rule *more_specific(const struct rule *held, const struct ru
     return memcmp(held->text.data, other->text.data, held->text.length) <= 0 ? held : other;
 }
 
-static void note_restriction(const struct question *question, const struct rule *rule,
+static void note_restriction(const struct parsed_request *parsed, const struct rule *rule,
                              struct findings *findings)
 {
     if (rule->effect == EFFECT_DENY) {
@@ -78,29 +78,29 @@ static void note_restriction(const struct question *question, const struct rule 
     }
     findings->asking = more_specific(findings->asking, rule);
     findings->asking_opens_tunnel |=
-        rule_opens_tunnel(rule) && rule_opened_port(rule) == question->request->destination->port;
+        rule_opens_tunnel(rule) && rule_opened_port(rule) == parsed->request->destination->port;
 }
 
 /* For a rule whose destination and path match. Doubt counts against the request either way. */
-static void weigh(const struct question *question, const struct rule *rule,
+static void weigh(const struct parsed_request *parsed, const struct rule *rule,
                   struct findings *findings)
 {
     bool has_query = rule->query.name.length > 0;
     if (rule->effect != EFFECT_ALLOW) {
-        if ((!rule->methods || rule->methods & question->folded_method) &&
-            (!has_query || query_may_meet(question->query, &rule->query)))
-            note_restriction(question, rule, findings);
+        if ((!rule->methods || rule->methods & parsed->folded_method) &&
+            (!has_query || query_may_meet(parsed->query, &rule->query)))
+            note_restriction(parsed, rule, findings);
         return;
     }
-    if ((rule->methods && !(rule->methods & question->method)) ||
-        (has_query && !query_surely_meets(question->query, &rule->query)))
+    if ((rule->methods && !(rule->methods & parsed->method)) ||
+        (has_query && !query_surely_meets(parsed->query, &rule->query)))
         return;
     bool only_reads = rule->methods && !(rule->methods & ~(method_set)METHODS_THAT_READ);
-    if (only_reads && question->request->has_body) {
+    if (only_reads && parsed->request->has_body) {
         findings->in_the_way = "a rule that lists only GET or HEAD permits no body";
         return;
     }
-    if (only_reads && question->request->is_websocket && !(rule->methods & METHOD_WEBSOCKET)) {
+    if (only_reads && parsed->request->is_websocket && !(rule->methods & METHOD_WEBSOCKET)) {
         findings->in_the_way = "a rule that lists only GET or HEAD permits no WebSocket";
         return;
     }
@@ -109,35 +109,35 @@ static void weigh(const struct question *question, const struct rule *rule,
 }
 
 /* Also weighs the rules that have no path, since no reading changes what they say. */
-static struct survey survey_rules(const struct question *question, struct findings *findings)
+static struct survey survey_rules(const struct parsed_request *parsed, struct findings *findings)
 {
     struct survey survey = {0};
-    struct group_cursor cursor = {.entries = question->entries};
+    struct group_cursor cursor = {.entries = parsed->entries};
     for (const struct rule_group *group; (group = group_cursor_next(&cursor));) {
         survey.bound |= group->bound;
-        if (!covers(group->first, question->request->destination))
+        if (!covers(group->first, parsed->request->destination))
             continue;
         survey.has_narrowed_rules |= group->has_narrowed_rules;
         survey.has_path_rules |= group->has_path_rules;
         survey.oddities |= group->oddities;
         for (const struct rule *rule = group->without_path; rule; rule = rule->next_without_path)
-            weigh(question, rule, findings);
+            weigh(parsed, rule, findings);
     }
     return survey;
 }
 
-static void weigh_path_rules(const struct question *question, unsigned reading, struct slice path,
-                             struct findings *findings)
+static void weigh_path_rules(const struct parsed_request *parsed, unsigned reading,
+                             struct slice path, struct findings *findings)
 {
-    struct group_cursor groups = {.entries = question->entries};
+    struct group_cursor groups = {.entries = parsed->entries};
     for (const struct rule_group *group; (group = group_cursor_next(&groups));) {
-        if (!group->has_path_rules || !covers(group->first, question->request->destination))
+        if (!group->has_path_rules || !covers(group->first, parsed->request->destination))
             continue;
         struct path_cursor cursor = {
-            .branches = question->branches, .pending = {{&group->paths, path}}, .count = 1};
+            .branches = parsed->branches, .pending = {{&group->paths, path}}, .count = 1};
         for (const struct rule *rule; (rule = path_cursor_next(&cursor));) {
             if (path_pattern_matches(&rule->path, reading, path, rule->effect != EFFECT_ALLOW))
-                weigh(question, rule, findings);
+                weigh(parsed, rule, findings);
         }
     }
 }
@@ -163,7 +163,7 @@ static struct decision conclude(const struct findings *findings)
 
 /* Not inlined, so that plain paths do not pay for clearing `space`. */
 __attribute__((noinline)) static struct decision
-judge_every_reading(const struct question *question, unsigned oddities,
+judge_every_reading(const struct parsed_request *parsed, unsigned oddities,
                     const struct findings *without_path)
 {
     char space[PATH_LIMIT];
@@ -173,11 +173,11 @@ judge_every_reading(const struct question *question, unsigned oddities,
     unsigned reading = 0;
     do {
         struct slice path;
-        const char *hazard = path_read(question->path, reading, space, &path);
+        const char *hazard = path_read(parsed->path, reading, space, &path);
         if (hazard)
             return refuse(REFUSAL_AMBIGUOUS_PATH, hazard);
         struct findings findings = *without_path;
-        weigh_path_rules(question, reading, path, &findings);
+        weigh_path_rules(parsed, reading, path, &findings);
         if (reading == 0 || findings.denying || (findings.asking && !decision_asks(decision)))
             decision = conclude(&findings);
         else if (!findings.allowing && decision.refusal == REFUSAL_NONE)
@@ -191,10 +191,10 @@ judge_every_reading(const struct question *question, unsigned oddities,
     return decision;
 }
 
-static struct decision judge_tunnel(const struct question *question, const struct survey *survey,
-                                    const struct findings *findings)
+static struct decision judge_tunnel(const struct parsed_request *parsed,
+                                    const struct survey *survey, const struct findings *findings)
 {
-    const struct destination *destination = question->request->destination;
+    const struct destination *destination = parsed->request->destination;
     if (findings->denying)
         return conclude(findings);
     /* An ask rule holds every tunnel that it covers, but opens only one that it names. */
@@ -209,38 +209,38 @@ static struct decision judge_tunnel(const struct question *question, const struc
     return conclude(findings);
 }
 
-static struct decision judge(const struct question *question, const struct survey *survey,
+static struct decision judge(const struct parsed_request *parsed, const struct survey *survey,
                              struct findings *findings)
 {
-    if (scheme_is_tunnel(question->request->destination->scheme))
-        return judge_tunnel(question, survey, findings);
-    if (!is_well_formed(question->request))
+    if (scheme_is_tunnel(parsed->request->destination->scheme))
+        return judge_tunnel(parsed, survey, findings);
+    if (!is_well_formed(parsed->request))
         return refuse(REFUSAL_MALFORMED, "the method or the target is not valid");
     if (findings->denying || !survey->has_narrowed_rules)
         return conclude(findings);
-    if (question->request->has_override)
+    if (parsed->request->has_override)
         return refuse(REFUSAL_AMBIGUOUS_PATH, "a header overrides the method or the URL");
-    if (query_may_name(question->query, SLICE("_method")))
+    if (query_may_name(parsed->query, SLICE("_method")))
         return refuse(REFUSAL_AMBIGUOUS_PATH, "the _method parameter overrides the method");
-    if (!survey->has_path_rules || slice_is(question->path, "*"))
+    if (!survey->has_path_rules || slice_is(parsed->path, "*"))
         return conclude(findings);
 
-    if (question->path.length > PATH_LIMIT)
+    if (parsed->path.length > PATH_LIMIT)
         return refuse(REFUSAL_TARGET_TOO_LARGE, "the path is too long to match against rules");
-    if (survey->oddities || !path_is_plain(question->path))
-        return judge_every_reading(question, survey->oddities | path_oddities(question->path),
+    if (survey->oddities || !path_is_plain(parsed->path))
+        return judge_every_reading(parsed, survey->oddities | path_oddities(parsed->path),
                                    findings);
-    weigh_path_rules(question, 0, question->path, findings);
+    weigh_path_rules(parsed, 0, parsed->path, findings);
     return conclude(findings);
 }
 
 /* Judges again as if a rule allowed it, so that all that beats an allowing rule beats learning. */
-static struct decision judge_as_learned(const struct question *question)
+static struct decision judge_as_learned(const struct parsed_request *parsed)
 {
     static const struct rule anything = {.effect = EFFECT_ALLOW};
     struct findings findings = {.allowing = &anything};
-    struct survey survey = survey_rules(question, &findings);
-    struct decision decision = judge(question, &survey, &findings);
+    struct survey survey = survey_rules(parsed, &findings);
+    struct decision decision = judge(parsed, &survey, &findings);
     if (decision.refusal)
         return decision;
     decision.is_learned = true;
@@ -253,7 +253,7 @@ struct decision policy_decide(const struct policy *policy, const struct request 
 {
     struct host_entries entries;
     rule_index_find(policy->index, request->destination, &entries);
-    struct question question = {
+    struct parsed_request parsed = {
         .request = request,
         .entries = &entries,
         .branches = &policy->index->branches,
@@ -261,18 +261,18 @@ struct decision policy_decide(const struct policy *policy, const struct request 
         .folded_method = method_find_fold(request->method),
     };
     if (request->is_websocket) {
-        question.method |= METHOD_WEBSOCKET;
-        question.folded_method |= METHOD_WEBSOCKET;
+        parsed.method |= METHOD_WEBSOCKET;
+        parsed.folded_method |= METHOD_WEBSOCKET;
     }
-    slice_cut(request->target, '?', &question.path, &question.query);
+    slice_cut(request->target, '?', &parsed.path, &parsed.query);
 
     struct findings findings = {0};
-    struct survey survey = survey_rules(&question, &findings);
-    struct decision decision = judge(&question, &survey, &findings);
+    struct survey survey = survey_rules(&parsed, &findings);
+    struct decision decision = judge(&parsed, &survey, &findings);
     if (decision.refusal == REFUSAL_NOT_ALLOWED &&
         learning_covers(policy, request->destination, survey.bound))
-        decision = judge_as_learned(&question);
-    decision.bound = survey.bound | chain_login_sent_to(policy, request->destination);
+        decision = judge_as_learned(&parsed);
+    decision.bound = survey.bound | upstream_proxy_login_sent_to(policy, request->destination);
     if (method_is_echoed(request->method))
         decision.usable = 0;
     return decision;

@@ -5,7 +5,7 @@
 
 bool learning_check_policy(const struct policy *policy, struct error *error)
 {
-    return !policy->is_learning || !policy->chain ||
+    return !policy->is_learning || !policy->upstream_proxy ||
            error_set(error,
                      "--learn cannot keep to public hosts when upstream.proxy resolves their "
                      "names; run without it, and then use: keyhole log --suggest");

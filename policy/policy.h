@@ -1,7 +1,7 @@
 /*
  * A policy: what the file and the flags say, checked and indexed. Parsing does no I/O, so the
- * confined roles each parse their own copy from the same source. A parsed policy never changes, and
- * threads may share it.
+ * confined child processes each parse their own copy from the same source. A parsed policy never
+ * changes, and threads may share it.
  */
 #pragma once
 
@@ -159,10 +159,10 @@ struct policy {
     size_t deny_count;
     size_t ask_count;
 
-    struct preset_use *presets;     /* see preset.h */
-    struct chain *chain;            /* null without upstream.proxy */
-    struct graphql_policy *graphql; /* null without GraphQL keys */
-    struct limits *limits;          /* null without any */
+    struct preset_use *presets;            /* see preset.h */
+    struct upstream_proxy *upstream_proxy; /* null without upstream.proxy */
+    struct graphql_policy *graphql;        /* null without GraphQL keys */
+    struct limits *limits;                 /* null without any */
     struct rule_index *index;
     struct arena arena;
 };

@@ -2,8 +2,8 @@
 
 #include "policy/graphql_policy.h"
 
-const struct secret *succession_find_secret(const struct policy *policy, secret_set secrets,
-                                            struct slice name)
+const struct secret *policy_diff_find_secret(const struct policy *policy, secret_set secrets,
+                                             struct slice name)
 {
     for (size_t i = 0; i < policy->secret_count; i++) {
         if ((secrets >> i & 1) && slice_equal(policy->secrets[i].name, name))
@@ -50,7 +50,7 @@ static bool adds_secret_checks(const struct policy *earlier, const struct policy
     secret_set bound = policy_decide(later, request).bound;
     for (; bound; bound &= bound - 1) {
         const struct secret *secret = &later->secrets[__builtin_ctzll(bound)];
-        const struct secret *before = succession_find_secret(earlier, was_bound, secret->name);
+        const struct secret *before = policy_diff_find_secret(earlier, was_bound, secret->name);
         if (!before || (secret->exclusive && !before->exclusive) ||
             !has_same_places(before, secret) || !keeps_scope(before->aws, secret->aws))
             return true;
@@ -83,8 +83,8 @@ static bool adds_graphql_checks(const struct policy *earlier, const struct polic
             !keeps_mutations(earlier, later, request->destination));
 }
 
-bool succession_adds_checks(const struct policy *earlier, const struct policy *later,
-                            const struct request *request)
+bool policy_diff_adds_checks(const struct policy *earlier, const struct policy *later,
+                             const struct request *request)
 {
     return !scheme_is_tunnel(request->destination->scheme) &&
            (adds_secret_checks(earlier, later, request) ||

@@ -7,9 +7,9 @@
 #include "policy/decision.h"
 
 /* The secret of this name among `secrets` of the policy, or null. */
-const struct secret *succession_find_secret(const struct policy *policy, secret_set secrets,
-                                            struct slice name);
+const struct secret *policy_diff_find_secret(const struct policy *policy, secret_set secrets,
+                                             struct slice name);
 
 /* Whether `later` would put this request to a check that `earlier` does not. */
-bool succession_adds_checks(const struct policy *earlier, const struct policy *later,
-                            const struct request *request);
+bool policy_diff_adds_checks(const struct policy *earlier, const struct policy *later,
+                             const struct request *request);

@@ -3,7 +3,7 @@
 
 #include "policy/rule.h"
 
-struct chain {
+struct upstream_proxy {
     struct destination proxy;
     struct host_pattern *direct;
     size_t direct_count;
@@ -12,24 +12,26 @@ struct chain {
 };
 
 /* Once all other secrets are read, makes the login one more, so that it is loaded as they are. */
-MUST_CHECK bool chain_add_login(struct policy *policy, struct error *error);
+MUST_CHECK bool upstream_proxy_add_login(struct policy *policy, struct error *error);
 
 /* Whether connections to this host go through the upstream proxy. Takes null. */
-bool chain_carries(const struct chain *chain, const struct destination *destination);
+bool upstream_proxy_carries(const struct upstream_proxy *upstream_proxy,
+                            const struct destination *destination);
 
 /*
  * Whether requests go to the upstream proxy as they are, with no CONNECT. Each then carries the
  * login, so the broker must send it, and the broker talks to no host that only a wildcard covers.
  */
-bool chain_forwards(const struct policy *policy, const struct destination *destination);
+bool upstream_proxy_forwards(const struct policy *policy, const struct destination *destination);
 /* The login, if requests to this destination carry it. */
-secret_set chain_login_sent_to(const struct policy *policy, const struct destination *destination);
+secret_set upstream_proxy_login_sent_to(const struct policy *policy,
+                                        const struct destination *destination);
 
 /* Whether some request or tunnel to this host and port could be allowed. */
-bool chain_may_log_in(const struct policy *policy, const struct destination *destination);
+bool upstream_proxy_may_log_in(const struct policy *policy, const struct destination *destination);
 
 /* Takes null. */
-static inline bool chain_has_login(const struct chain *chain)
+static inline bool upstream_proxy_has_login(const struct upstream_proxy *upstream_proxy)
 {
-    return chain && chain->login;
+    return upstream_proxy && upstream_proxy->login;
 }

@@ -34,7 +34,7 @@ struct acceptor {
 
 static struct worker *next_worker(struct proxy *proxy)
 {
-    return proxy->role.workers[proxy->next_worker++ % proxy->role.worker_count];
+    return proxy->process.workers[proxy->next_worker++ % proxy->process.worker_count];
 }
 
 static bool is_stranger(const struct acceptor *acceptor, int descriptor,
@@ -132,7 +132,7 @@ bool acceptor_add(struct proxy *proxy, struct listener listener, struct error *e
     struct acceptor *acceptor = allocate(sizeof *acceptor);
     acceptor->proxy = proxy;
     acceptor->listener = listener;
-    struct link *latest = proxy->role.gates.last;
+    struct link *latest = proxy->process.gates.last;
     acceptor->gate = latest ? CONTAINER_OF(latest, struct gate, link) : NULL;
     acceptor->refused = (struct refused_ports){.proxy = proxy, .gate = acceptor->gate};
     list_append(&proxy->acceptors, &acceptor->link);
@@ -153,7 +153,7 @@ static struct dns_names *names_behind(struct proxy *proxy, const struct gate *ga
 
 void acceptors_start(struct proxy *proxy)
 {
-    struct loop *loop = proxy->role.workers[0]->loop;
+    struct loop *loop = proxy->process.workers[0]->loop;
     LIST_EACH (link, &proxy->acceptors) {
         struct acceptor *acceptor = CONTAINER_OF(link, struct acceptor, link);
         int descriptor = acceptor->listener.descriptor;

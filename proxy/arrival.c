@@ -22,7 +22,7 @@ enum state {
 };
 
 enum {
-    DRAIN_PATIENCE = 1000, /* milliseconds */
+    DRAIN_TIMEOUT = 1000, /* milliseconds */
 };
 
 struct arrival {
@@ -34,8 +34,8 @@ struct arrival {
     enum state state;
     struct buffer header;
     SSL_CTX *tls; /* a reference, or null */
-    SSL *envelope;
-    struct lease *standing; /* of its seat, while it waits; or null */
+    SSL *outer_tls;
+    struct lease *unauthenticated; /* of its connection slot, while it waits; or null */
     struct watch readable;
     struct watch writable;
     struct timer deadline;
@@ -59,7 +59,7 @@ static enum state refuse(struct arrival *arrival, enum refusal refusal)
     worker_record(worker, &(struct audit_record){
                               .time = audit_clock(),
                               .id = worker->next_id++,
-                              .sandbox = slice_of(worker->role->sandbox),
+                              .sandbox = slice_of(worker->process->sandbox),
                               .is_unlisted = !is_listed,
                               .refusal = refusal,
                               .client = address_format(&arrival->client, client),
@@ -115,7 +115,7 @@ static enum state run_header(struct arrival *arrival)
 static enum state refuse_cleartext(struct arrival *arrival)
 {
     struct slice reply = SLICE(CLEARTEXT_REPLY);
-    char request[ENVELOPE_RECORD_SIZE];
+    char request[OUTER_TLS_RECORD_SIZE];
     if (recv(arrival->descriptor, request, sizeof request, 0) > 0)
         (void)send(arrival->descriptor, reply.data, reply.length, MSG_NOSIGNAL);
     explicit_bzero(request, sizeof request);
@@ -133,20 +133,20 @@ static enum state run_first_byte(struct arrival *arrival)
         return next;
     if (byte != SSL3_RT_HANDSHAKE)
         return refuse_cleartext(arrival);
-    arrival->envelope = envelope_new(arrival->tls, arrival->descriptor);
+    arrival->outer_tls = outer_tls_new(arrival->tls, arrival->descriptor);
     return STATE_HANDSHAKE;
 }
 
 static enum state run_handshake(struct arrival *arrival)
 {
-    enum envelope_handshake result = envelope_shake_hands(arrival->envelope);
-    if (result == ENVELOPE_READY)
+    enum outer_tls_handshake result = outer_tls_shake_hands(arrival->outer_tls);
+    if (result == OUTER_TLS_READY)
         return STATE_ADMITTED;
-    if (result == ENVELOPE_DISTRUSTED)
+    if (result == OUTER_TLS_DISTRUSTED)
         return refuse(arrival, REFUSAL_CA_UNTRUSTED);
-    if (result == ENVELOPE_FAILED)
+    if (result == OUTER_TLS_FAILED)
         return refuse(arrival, REFUSAL_MALFORMED);
-    bool reads = result == ENVELOPE_WANTS_READ;
+    bool reads = result == OUTER_TLS_WANTS_READ;
     watch_stop(reads ? &arrival->writable : &arrival->readable);
     watch_start(reads ? &arrival->readable : &arrival->writable);
     return STATE_HANDSHAKE;
@@ -155,10 +155,10 @@ static enum state run_handshake(struct arrival *arrival)
 static void conclude(struct arrival *arrival)
 {
     if (arrival->state == STATE_ADMITTED) {
-        client_accept_explicit(arrival->worker, arrival->descriptor, arrival->envelope,
+        client_accept_explicit(arrival->worker, arrival->descriptor, arrival->outer_tls,
                                &arrival->client);
     } else {
-        SSL_free(arrival->envelope);
+        SSL_free(arrival->outer_tls);
         descriptor_close(&arrival->descriptor);
     }
     SSL_CTX_free(arrival->tls);
@@ -173,8 +173,8 @@ static void stop_waiting(struct arrival *arrival)
     timer_cancel(&arrival->deadline);
     list_remove(&arrival->link);
     arrival->worker->client_count--;
-    if (arrival->standing)
-        arrival->standing->end(arrival->standing);
+    if (arrival->unauthenticated)
+        arrival->unauthenticated->end(arrival->unauthenticated);
     conclude(arrival);
 }
 
@@ -217,13 +217,13 @@ static void start_waiting(struct arrival *arrival)
 {
     struct worker *worker = arrival->worker;
     worker->client_count++;
-    seat_open(worker, &arrival->standing, arrival->descriptor);
+    connection_slot_open(worker, &arrival->unauthenticated, arrival->descriptor);
     list_append(&proxy_worker_of(worker)->arrivals, &arrival->link);
     watch_init(&arrival->readable, worker->loop, arrival->descriptor, WATCH_READ, on_readable);
     watch_init(&arrival->writable, worker->loop, arrival->descriptor, WATCH_WRITE, on_writable);
     watch_start(&arrival->readable);
     timer_init(&arrival->deadline, worker->loop, on_deadline);
-    timer_set(&arrival->deadline, worker->realm->policy->timeouts.head);
+    timer_set(&arrival->deadline, worker->policy_context->policy->timeouts.head);
 }
 
 static enum state choose_first_state(struct arrival *arrival)
@@ -239,9 +239,9 @@ static void begin(void *argument)
 {
     struct arrival *arrival = argument;
     struct worker *worker = arrival->worker;
-    census_note_arrival(&worker->census);
+    connection_stats_note_arrival(&worker->stats);
     arrival->state = choose_first_state(arrival);
-    if (arrival->state < STATE_ADMITTED && !seat_make_room(worker))
+    if (arrival->state < STATE_ADMITTED && !connection_slot_make_room(worker))
         arrival->state = refuse(arrival, REFUSAL_OVERLOADED);
     if (arrival->state < STATE_ADMITTED)
         start_waiting(arrival);
@@ -266,5 +266,5 @@ void arrival_give(struct worker *worker, int descriptor, const struct address *p
 void arrivals_drain(struct worker *worker)
 {
     LIST_EACH (link, &proxy_worker_of(worker)->arrivals)
-        timer_set(&CONTAINER_OF(link, struct arrival, link)->deadline, DRAIN_PATIENCE);
+        timer_set(&CONTAINER_OF(link, struct arrival, link)->deadline, DRAIN_TIMEOUT);
 }

@@ -30,7 +30,7 @@ enum state {
 
 enum {
     TLS_HANDSHAKE_RECORD = 22,
-    DRAIN_PATIENCE = 1000, /* milliseconds for a new client to begin, once the proxy is stopping */
+    DRAIN_TIMEOUT = 1000, /* milliseconds for a new client to begin, once the proxy is stopping */
 };
 
 struct client {
@@ -52,7 +52,7 @@ static struct worker *worker_of(const struct client *client)
 
 static const struct policy *policy_of(const struct client *client)
 {
-    return tenant_realm(worker_of(client), client->route.tenant)->policy;
+    return tenant_policy_context(worker_of(client), client->route.tenant)->policy;
 }
 
 static void start_clock(struct client *client)
@@ -215,7 +215,7 @@ static enum state run_leaf(struct client *client)
     stream_pause(stream, !stream->tls && buffer_length(&stream->input) > CLIENT_HELLO_LIMIT);
     if (stream->tls)
         return STATE_HANDSHAKE;
-    if (!client->leaf.order)
+    if (!client->leaf.request)
         return hang_up(client, REFUSAL_OVERLOADED);
     if (!stream->timed_out && stream->status == STREAM_OPEN)
         return STATE_LEAF;
@@ -288,8 +288,8 @@ static void advance(void *owner)
     while (client->state != STATE_CLOSED) {
         enum state next = run[client->state](client);
         if (next == client->state) {
-            /* Without a seat it goes on, so that its request can be told why. */
-            seat_take(client->route.seat, client->route.tenant);
+            /* Without a connection slot it goes on, so that its request can be told why. */
+            connection_slot_take(client->route.slot, client->route.tenant);
             return;
         }
         client->state = next;
@@ -300,18 +300,19 @@ static void advance(void *owner)
     free(client);
 }
 
-static void accept_client(struct worker *worker, int descriptor, SSL *envelope, struct route *route)
+static void accept_client(struct worker *worker, int descriptor, SSL *outer_tls,
+                          struct route *route)
 {
-    if (!seat_make_room(worker)) {
+    if (!connection_slot_make_room(worker)) {
         proxy_record_refusal(worker, route, REFUSAL_OVERLOADED);
-        SSL_free(envelope);
+        SSL_free(outer_tls);
         descriptor_close(&descriptor);
         return;
     }
     struct stream *stream = stream_new(worker->loop, descriptor, &worker->client_count);
-    stream->envelope = envelope;
-    route->seat = seat_open(worker, &stream->lease, descriptor);
-    seat_take(route->seat, route->tenant);
+    stream->outer_tls = outer_tls;
+    route->slot = connection_slot_open(worker, &stream->lease, descriptor);
+    connection_slot_take(route->slot, route->tenant);
     /* The server may be the first to speak. */
     if (route->destination.scheme == SCHEME_TCP) {
         tunnel_start(worker, stream, route, TUNNEL_TRANSPARENT, REFUSAL_NONE);
@@ -326,36 +327,36 @@ static void accept_client(struct worker *worker, int descriptor, SSL *envelope, 
     stream_own(client->stream, advance, client);
     start_clock(client);
     if (worker->draining)
-        stream_set_timeout(stream, DRAIN_PATIENCE);
+        stream_set_timeout(stream, DRAIN_TIMEOUT);
 }
 
-void client_accept_explicit(struct worker *worker, int descriptor, SSL *envelope,
+void client_accept_explicit(struct worker *worker, int descriptor, SSL *outer_tls,
                             const struct address *from)
 {
     struct route route = {.kind = ROUTE_PROXY};
     address_format(from, route.client);
-    accept_client(worker, descriptor, envelope, &route);
+    accept_client(worker, descriptor, outer_tls, &route);
 }
 
 static struct tenant *tenant_behind(const struct worker *worker, const struct gate *gate)
 {
-    if (!gate || !worker->role->tenant_connections)
+    if (!gate || !worker->process->tenant_connections)
         return NULL;
-    return tenant_new(gate->policy.length ? gate->policy : worker->realm->policy->name,
+    return tenant_new(gate->policy.length ? gate->policy : worker->policy_context->policy->name,
                       gate->sandbox);
 }
 
 static void accept_as_origin(struct worker *worker, int descriptor, const struct gate *gate,
                              bool (*find_dialled)(int descriptor, struct endpoint *dialled))
 {
-    census_note_arrival(&worker->census);
+    connection_stats_note_arrival(&worker->stats);
     struct endpoint dialled;
     if (!find_dialled(descriptor, &dialled)) {
         descriptor_close(&descriptor);
         return;
     }
     struct route route = {.kind = ROUTE_FIXED, .tenant = tenant_behind(worker, gate)};
-    const struct policy *policy = tenant_realm(worker, route.tenant)->policy;
+    const struct policy *policy = tenant_policy_context(worker, route.tenant)->policy;
     if (!proxy_find_dialled(proxy_of(worker), gate, &dialled, &route.destination) ||
         decision_is_final(policy_decide_tunnel(policy, &route.destination, SCHEME_TCP))) {
         route.kind = ROUTE_PORT;
@@ -398,7 +399,7 @@ void clients_drain(struct worker *worker)
         struct client *client = CONTAINER_OF(link, struct client, link);
         if (client->state < STATE_HTTP1 ||
             (client->state == STATE_HTTP1 && http1_server_is_unused(&client->http1)))
-            stream_set_timeout(client->stream, DRAIN_PATIENCE);
+            stream_set_timeout(client->stream, DRAIN_TIMEOUT);
         stream_wake(client->stream);
     }
 }

@@ -5,7 +5,7 @@
 #include "worker/worker.h"
 
 /* Each takes a connected socket: from the proxy's own port, or one that stands in for an origin. */
-void client_accept_explicit(struct worker *worker, int descriptor, SSL *envelope,
+void client_accept_explicit(struct worker *worker, int descriptor, SSL *outer_tls,
                             const struct address *from);
 void client_accept_transparent(struct worker *worker, int descriptor);
 /* The same for a socket that nftables has diverted from an origin. */

@@ -6,21 +6,21 @@
 #include "proxy/proxy.h"
 
 enum {
-    STANDING_PATIENCE = 10 * 1000, /* milliseconds */
+    UNAUTHENTICATED_TIMEOUT = 10 * 1000, /* milliseconds */
 };
 
-struct seat {
+struct connection_slot {
     struct lease lease;
     struct worker *worker;
     int descriptor;
-    struct link standing;
+    struct link unauthenticated;
     struct timer deadline;
-    struct tenant *tenant; /* these three are null unless it is seated */
-    struct portion *here;
-    struct portion *overall; /* under the seating's lock */
+    struct tenant *tenant; /* these three are null unless it is authenticated */
+    struct tenant_quota *here;
+    struct tenant_quota *overall; /* under the slots's lock */
 };
 
-static size_t count_standing_room(const struct worker *worker)
+static size_t count_unauthenticated_room(const struct worker *worker)
 {
     return size_max(1, proxy_of(worker)->client_limit / 4);
 }
@@ -28,130 +28,135 @@ static size_t count_standing_room(const struct worker *worker)
 /* Whoever has the socket by now sees it end, and closes it in the usual way. */
 static void show_out(struct timer *timer)
 {
-    struct seat *seat = CONTAINER_OF(timer, struct seat, deadline);
+    struct connection_slot *slot = CONTAINER_OF(timer, struct connection_slot, deadline);
     timer_cancel(timer);
-    list_remove(&seat->standing);
-    (void)shutdown(seat->descriptor, SHUT_RDWR);
+    list_remove(&slot->unauthenticated);
+    (void)shutdown(slot->descriptor, SHUT_RDWR);
 }
 
-static void stand(struct seat *seat)
+static void stand(struct connection_slot *slot)
 {
-    struct list *standing = &proxy_worker_of(seat->worker)->standing;
-    if (!seat->worker->role->tenant_connections) {
-        list_append(standing, &seat->standing);
+    struct list *unauthenticated = &proxy_worker_of(slot->worker)->unauthenticated;
+    if (!slot->worker->process->tenant_connections) {
+        list_append(unauthenticated, &slot->unauthenticated);
         return;
     }
     /* Half is left for those who have been shown out and are not yet closed. */
-    if (standing->count > count_standing_room(seat->worker) / 2)
-        show_out(&CONTAINER_OF(standing->first, struct seat, standing)->deadline);
-    list_append(standing, &seat->standing);
-    timer_set(&seat->deadline, STANDING_PATIENCE);
+    if (unauthenticated->count > count_unauthenticated_room(slot->worker) / 2)
+        show_out(&CONTAINER_OF(unauthenticated->first, struct connection_slot, unauthenticated)
+                      ->deadline);
+    list_append(unauthenticated, &slot->unauthenticated);
+    timer_set(&slot->deadline, UNAUTHENTICATED_TIMEOUT);
 }
 
-static void vacate(struct seat *seat)
+static void vacate(struct connection_slot *slot)
 {
-    if (!seat->here)
+    if (!slot->here)
         return;
-    charge_move(&seat->lease.unsent, &seat->worker->role->accounts.common);
-    struct seating *seating = &proxy_of(seat->worker)->seating;
-    pthread_mutex_lock(&seating->lock);
-    portion_give_back(seat->overall, RESOURCE_CONNECTIONS, 1);
-    portion_release(seat->overall);
-    pthread_mutex_unlock(&seating->lock);
-    portion_give_back(seat->here, RESOURCE_CONNECTIONS, 1);
-    portion_release(seat->here);
-    tenant_release(seat->tenant);
-    seat->tenant = NULL;
-    seat->here = seat->overall = NULL;
+    charge_move(&slot->lease.unsent, &slot->worker->process->accounts.common);
+    struct connection_slots *slots = &proxy_of(slot->worker)->slots;
+    pthread_mutex_lock(&slots->lock);
+    tenant_quota_give_back(slot->overall, RESOURCE_CONNECTIONS, 1);
+    tenant_quota_release(slot->overall);
+    pthread_mutex_unlock(&slots->lock);
+    tenant_quota_give_back(slot->here, RESOURCE_CONNECTIONS, 1);
+    tenant_quota_release(slot->here);
+    tenant_release(slot->tenant);
+    slot->tenant = NULL;
+    slot->here = slot->overall = NULL;
 }
 
-static void close_seat(struct lease *lease)
+static void close_slot(struct lease *lease)
 {
-    struct seat *seat = CONTAINER_OF(lease, struct seat, lease);
+    struct connection_slot *slot = CONTAINER_OF(lease, struct connection_slot, lease);
     charge_set(&lease->unsent, 0);
-    vacate(seat);
-    list_remove(&seat->standing);
-    timer_cancel(&seat->deadline);
-    free(seat);
+    vacate(slot);
+    list_remove(&slot->unauthenticated);
+    timer_cancel(&slot->deadline);
+    free(slot);
 }
 
-bool seat_make_room(struct worker *worker)
+bool connection_slot_make_room(struct worker *worker)
 {
     size_t limit = proxy_of(worker)->client_limit;
-    struct link *oldest = proxy_worker_of(worker)->standing.first;
+    struct link *oldest = proxy_worker_of(worker)->unauthenticated.first;
     if (worker->client_count < limit)
         return true;
     /* One that is shown out keeps its descriptor until the next turn. */
     if (!oldest || worker->client_count > limit + limit / 8)
         return false;
-    show_out(&CONTAINER_OF(oldest, struct seat, standing)->deadline);
+    show_out(&CONTAINER_OF(oldest, struct connection_slot, unauthenticated)->deadline);
     return true;
 }
 
-struct seat *seat_open(struct worker *worker, struct lease **lease, int descriptor)
+struct connection_slot *connection_slot_open(struct worker *worker, struct lease **lease,
+                                             int descriptor)
 {
-    struct seat *seat = allocate(sizeof *seat);
-    *seat = (struct seat){.lease.end = close_seat, .worker = worker, .descriptor = descriptor};
-    seat->lease.unsent.account = &worker->role->accounts.common;
-    timer_init(&seat->deadline, worker->loop, show_out);
-    *lease = &seat->lease;
-    stand(seat);
-    return seat;
+    struct connection_slot *slot = allocate(sizeof *slot);
+    *slot = (struct connection_slot){
+        .lease.end = close_slot, .worker = worker, .descriptor = descriptor};
+    slot->lease.unsent.account = &worker->process->accounts.common;
+    timer_init(&slot->deadline, worker->loop, show_out);
+    *lease = &slot->lease;
+    stand(slot);
+    return slot;
 }
 
 /* Null at the cap. */
-static struct portion *count_overall(struct proxy *proxy, const struct tenant *tenant)
+static struct tenant_quota *count_overall(struct proxy *proxy, const struct tenant *tenant)
 {
-    pthread_mutex_lock(&proxy->seating.lock);
-    struct portion *overall =
-        portion_hold(&proxy->seating.tenants, tenant->policy, tenant->sandbox);
-    if (overall->used[RESOURCE_CONNECTIONS] >= proxy->role.tenant_connections ||
-        !portion_take(overall, RESOURCE_CONNECTIONS, 1, SIZE_MAX)) {
-        portion_release(overall);
+    pthread_mutex_lock(&proxy->slots.lock);
+    struct tenant_quota *overall =
+        tenant_quota_hold(&proxy->slots.tenants, tenant->policy, tenant->sandbox);
+    if (overall->used[RESOURCE_CONNECTIONS] >= proxy->process.tenant_connections ||
+        !tenant_quota_take(overall, RESOURCE_CONNECTIONS, 1, SIZE_MAX)) {
+        tenant_quota_release(overall);
         overall = NULL;
     }
-    pthread_mutex_unlock(&proxy->seating.lock);
+    pthread_mutex_unlock(&proxy->slots.lock);
     return overall;
 }
 
-static struct failure sit(struct seat *seat, struct portion *here, struct tenant *tenant)
+static struct failure sit(struct connection_slot *slot, struct tenant_quota *here,
+                          struct tenant *tenant)
 {
-    struct proxy *proxy = proxy_of(seat->worker);
-    size_t capacity = proxy->client_limit - count_standing_room(seat->worker);
-    if (!portion_take(here, RESOURCE_CONNECTIONS, 1, capacity))
+    struct proxy *proxy = proxy_of(slot->worker);
+    size_t capacity = proxy->client_limit - count_unauthenticated_room(slot->worker);
+    if (!tenant_quota_take(here, RESOURCE_CONNECTIONS, 1, capacity))
         return failure_of(REFUSAL_OVERLOADED, "this tenant has its share of the connections open");
-    struct portion *overall = count_overall(proxy, tenant);
+    struct tenant_quota *overall = count_overall(proxy, tenant);
     if (!overall) {
-        portion_give_back(here, RESOURCE_CONNECTIONS, 1);
+        tenant_quota_give_back(here, RESOURCE_CONNECTIONS, 1);
         return failure_of(
             REFUSAL_OVERLOADED,
             "this tenant has as many connections open as --tenant-connections allows");
     }
-    vacate(seat);
-    seat->tenant = tenant_hold(tenant);
-    seat->here = here;
-    seat->overall = overall;
-    charge_move(&seat->lease.unsent, here->account);
-    list_remove(&seat->standing);
-    timer_cancel(&seat->deadline);
+    vacate(slot);
+    slot->tenant = tenant_hold(tenant);
+    slot->here = here;
+    slot->overall = overall;
+    charge_move(&slot->lease.unsent, here->account);
+    list_remove(&slot->unauthenticated);
+    timer_cancel(&slot->deadline);
     return (struct failure){0};
 }
 
-struct failure seat_take(struct seat *seat, struct tenant *tenant)
+struct failure connection_slot_take(struct connection_slot *slot, struct tenant *tenant)
 {
-    if (!seat || !tenant || tenant == seat->tenant || !seat->worker->role->tenant_connections)
+    if (!slot || !tenant || tenant == slot->tenant || !slot->worker->process->tenant_connections)
         return (struct failure){0};
-    struct portion *here = portion_hold(&seat->worker->portions, tenant->policy, tenant->sandbox);
-    bool is_seated = here == seat->here;
-    struct failure failure = is_seated ? (struct failure){0} : sit(seat, here, tenant);
-    if (is_seated || failure.refusal)
-        portion_release(here);
+    struct tenant_quota *here =
+        tenant_quota_hold(&slot->worker->quotas, tenant->policy, tenant->sandbox);
+    bool is_authenticated = here == slot->here;
+    struct failure failure = is_authenticated ? (struct failure){0} : sit(slot, here, tenant);
+    if (is_authenticated || failure.refusal)
+        tenant_quota_release(here);
     return failure;
 }
 
-struct failure seat_use(struct seat *seat, struct tenant *tenant)
+struct failure connection_slot_use(struct connection_slot *slot, struct tenant *tenant)
 {
-    if (seat && !seat->worker->role->tenant_connections)
-        list_remove(&seat->standing);
-    return seat_take(seat, tenant);
+    if (slot && !slot->worker->process->tenant_connections)
+        list_remove(&slot->unauthenticated);
+    return connection_slot_take(slot, tenant);
 }

@@ -22,7 +22,7 @@ static void delegate(struct exchange *exchange, struct http_head *head)
 {
     struct wire *wire = exchange->worker->wire;
     struct opening opening = {exchange->sandbox, exchange->policy->name,
-                              exchange->realm->edition->generation,
+                              exchange->policy_context->version->generation,
                               exchange->destination.scheme == SCHEME_HTTPS, .ticket = {0}};
     opening.client = exchange->record.client;
     if (exchange->tenant)
@@ -57,7 +57,7 @@ static void on_request_head(struct exchange *exchange, struct http_head *head)
     const struct route *route = ours(exchange)->route;
     struct failure failure = route_request(route, head, &exchange->arena, &exchange->destination);
     if (!failure.refusal)
-        failure = seat_use(route->seat, route->tenant);
+        failure = connection_slot_use(route->slot, route->tenant);
     if (failure.refusal) {
         exchange_note_request(exchange, head);
         exchange_end(exchange, failure);
@@ -106,7 +106,7 @@ static struct exchange *start(struct worker *worker, const struct route *route,
         .explain = explain,
     };
     struct exchange *exchange =
-        exchange_new(tenant_realm(worker, route->tenant), route->tenant, &type);
+        exchange_new(tenant_policy_context(worker, route->tenant), route->tenant, &type);
     ours(exchange)->route = route;
     exchange_note_client(exchange, slice_of(route->client));
     if (route->kind == ROUTE_FIXED)
@@ -138,7 +138,8 @@ bool proxy_exchange_connect(struct worker *worker, const struct route *route,
 {
     *tunnel = (struct destination){0};
     struct failure failure = route_connect(route, head, tunnel);
-    if (!failure.refusal && route_admit(tenant_realm(worker, route->tenant)->policy, tunnel))
+    if (!failure.refusal &&
+        route_admit(tenant_policy_context(worker, route->tenant)->policy, tunnel))
         return true;
 
     struct exchange *exchange = start(worker, route, client);

@@ -22,7 +22,7 @@ enum {
 
 static const struct timeouts *timeouts_of(const struct http1_server *server)
 {
-    return &tenant_realm(server->worker, server->route->tenant)->policy->timeouts;
+    return &tenant_policy_context(server->worker, server->route->tenant)->policy->timeouts;
 }
 
 /*
@@ -32,9 +32,8 @@ static const struct timeouts *timeouts_of(const struct http1_server *server)
 static void note_activity(struct http1_server *server)
 {
     const struct timeouts *timeouts = timeouts_of(server);
-    uint64_t patience =
-        (uint64_t)timeouts->reply + 2ULL * timeouts->connect + timeouts->ask + GRACE;
-    stream_set_timeout(server->stream, server->half_closed ? timeouts->head : patience);
+    uint64_t timeout = (uint64_t)timeouts->reply + 2ULL * timeouts->connect + timeouts->ask + GRACE;
+    stream_set_timeout(server->stream, server->half_closed ? timeouts->head : timeout);
 }
 
 static struct http1_server *server_of(struct http_end *end)
@@ -262,7 +261,7 @@ static bool client_has_gone(const struct http1_server *server)
     const struct stream *stream = server->stream;
     if (stream->status != STREAM_ENDED)
         return stream->status == STREAM_BROKEN;
-    return stream->tls || stream->envelope ||
+    return stream->tls || stream->outer_tls ||
            (!server->current.reply_begun && proxy_exchange_may_await_approval(&server->end));
 }
 

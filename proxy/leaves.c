@@ -19,7 +19,7 @@ struct leaf {
 };
 
 /* A request to the broker. It lasts only while somebody waits, so clients bound their number. */
-struct order {
+struct leaf_request {
     struct link link;
     struct list waits;
     struct buffer key; /* ends with the two below */
@@ -109,42 +109,43 @@ static SSL *accept_with(const struct leaves *leaves, const struct leaf *leaf)
     return tls;
 }
 
-static void ask(struct leaves *leaves, const struct order *order)
+static void ask(struct leaves *leaves, const struct leaf_request *request)
 {
     const struct interception *interception = leaves->interception;
     struct slice key = slice_bytes(interception->public_key, sizeof interception->public_key);
     if (!leaves->worker->wire)
         return;
     leaves->unanswered++;
-    wire_send(leaves->worker->wire, &(struct frame){FRAME_MINT, .name = order->name, .bytes = key,
-                                                    .policy = order->policy});
+    wire_send(leaves->worker->wire, &(struct frame){FRAME_MINT, .name = request->name, .bytes = key,
+                                                    .policy = request->policy});
 }
 
-/* Policies do not share an order, or one that is over its budget would fail the other's. */
+/* Policies do not share a request, or one that is over its budget would fail the other's. */
 static void write_key(struct slice policy, struct slice name, struct buffer *key)
 {
     buffer_put_string(key, policy);
     buffer_append(key, name);
 }
 
-static struct order *place_order(struct leaves *leaves, struct slice policy, struct slice name)
+static struct leaf_request *add_request(struct leaves *leaves, struct slice policy,
+                                        struct slice name)
 {
     struct buffer key = {0};
     write_key(policy, name, &key);
-    struct order *order = table_get(&leaves->orders, buffer_slice(&key));
-    if (order) {
+    struct leaf_request *request = table_get(&leaves->requests, buffer_slice(&key));
+    if (request) {
         buffer_free(&key);
-        return order;
+        return request;
     }
-    order = allocate(sizeof *order);
-    order->key = key;
-    struct slice whole = buffer_slice(&order->key);
-    order->name = slice_drop(whole, whole.length - name.length);
-    order->policy = slice_bytes(order->name.data - policy.length, policy.length);
-    table_put(&leaves->orders, whole, order);
-    list_append(&leaves->order_list, &order->link);
-    ask(leaves, order);
-    return order;
+    request = allocate(sizeof *request);
+    request->key = key;
+    struct slice whole = buffer_slice(&request->key);
+    request->name = slice_drop(whole, whole.length - name.length);
+    request->policy = slice_bytes(request->name.data - policy.length, policy.length);
+    table_put(&leaves->requests, whole, request);
+    list_append(&leaves->request_list, &request->link);
+    ask(leaves, request);
+    return request;
 }
 
 void leaves_get(struct leaves *leaves, const struct destination *name, struct slice policy,
@@ -159,22 +160,22 @@ void leaves_get(struct leaves *leaves, const struct destination *name, struct sl
         return;
     }
 
-    wait->order = place_order(leaves, policy, buffer_slice(&key));
-    list_append(&wait->order->waits, &wait->link);
+    wait->request = add_request(leaves, policy, buffer_slice(&key));
+    list_append(&wait->request->waits, &wait->link);
     buffer_free(&key);
 }
 
 void leaves_cancel(struct leaves *leaves, struct leaf_wait *wait)
 {
-    struct order *order = wait->order;
-    wait->order = NULL;
+    struct leaf_request *request = wait->request;
+    wait->request = NULL;
     list_remove(&wait->link);
-    if (!order || order->waits.count > 0)
+    if (!request || request->waits.count > 0)
         return;
-    table_remove(&leaves->orders, buffer_slice(&order->key));
-    list_remove(&order->link);
-    buffer_free(&order->key);
-    free(order);
+    table_remove(&leaves->requests, buffer_slice(&request->key));
+    list_remove(&request->link);
+    buffer_free(&request->key);
+    free(request);
 }
 
 bool leaves_receive(struct leaves *leaves, const struct frame *frame)
@@ -192,8 +193,9 @@ bool leaves_receive(struct leaves *leaves, const struct frame *frame)
         cache_put(&leaves->cache, frame->name, leaf, clock_now() + (uint64_t)KEEP_SECONDS * 1000);
     struct buffer key = {0};
     write_key(frame->policy, frame->name, &key);
-    for (struct order *order = NULL; (order = table_get(&leaves->orders, buffer_slice(&key)));) {
-        struct leaf_wait *wait = CONTAINER_OF(order->waits.first, struct leaf_wait, link);
+    for (struct leaf_request *request = NULL;
+         (request = table_get(&leaves->requests, buffer_slice(&key)));) {
+        struct leaf_wait *wait = CONTAINER_OF(request->waits.first, struct leaf_wait, link);
         leaves_cancel(leaves, wait);
         wait->ready(wait, leaf ? accept_with(leaves, leaf) : NULL);
     }
@@ -201,10 +203,10 @@ bool leaves_receive(struct leaves *leaves, const struct frame *frame)
     return true;
 }
 
-static void repeat_orders(struct leaves *leaves)
+static void repeat_requests(struct leaves *leaves)
 {
-    LIST_EACH (link, &leaves->order_list)
-        ask(leaves, CONTAINER_OF(link, struct order, link));
+    LIST_EACH (link, &leaves->request_list)
+        ask(leaves, CONTAINER_OF(link, struct leaf_request, link));
 }
 
 void leaves_forget(struct leaves *leaves, uint32_t epoch)
@@ -212,11 +214,11 @@ void leaves_forget(struct leaves *leaves, uint32_t epoch)
     cache_clear(&leaves->cache);
     leaves->epoch = epoch;
     leaves->stale = leaves->unanswered;
-    repeat_orders(leaves);
+    repeat_requests(leaves);
 }
 
 void leaves_ask_again(struct leaves *leaves)
 {
     leaves->unanswered = leaves->stale = 0;
-    repeat_orders(leaves);
+    repeat_requests(leaves);
 }

@@ -22,17 +22,17 @@ struct leaves {
     const struct interception *interception;
     struct worker *worker;
     struct cache cache;
-    struct table orders; /* by policy, host and port */
-    struct list order_list;
+    struct table requests; /* by policy, host and port */
+    struct list request_list;
     uint32_t epoch;    /* of the CA: a session resumes only in the one that it began in */
-    size_t unanswered; /* requests on the wire, which the broker answers in order */
+    size_t unanswered; /* requests on the wire, which the broker answers in request */
     size_t stale;      /* the first of those, which an earlier CA may have signed */
 };
 
 /* Somebody waiting for a leaf. It lives in its owner. */
 struct leaf_wait {
     struct link link;
-    struct order *order;
+    struct leaf_request *request;
     /* Takes a connection that is set to accept; null if the broker is over its budget. */
     void (*ready)(struct leaf_wait *wait, SSL *tls);
 };

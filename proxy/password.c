@@ -46,7 +46,7 @@ bool password_admit_request(struct worker *worker, struct route *route, struct s
     struct tenant *tenant = NULL;
     struct failure failure = read_basic(credentials, &decoded, &password);
     if (!failure.refusal)
-        failure = holders_admit(worker, password, &tenant);
+        failure = ticket_cache_admit(worker, password, &tenant);
     buffer_free(&decoded);
     return conclude(worker, route, tenant, failure, client, head);
 }
@@ -54,6 +54,6 @@ bool password_admit_request(struct worker *worker, struct route *route, struct s
 bool password_admit_socks(struct worker *worker, struct route *route, struct slice password)
 {
     struct tenant *tenant = NULL;
-    struct failure failure = holders_admit(worker, password, &tenant);
+    struct failure failure = ticket_cache_admit(worker, password, &tenant);
     return conclude(worker, route, tenant, failure, NULL, NULL);
 }

@@ -10,7 +10,7 @@
 /* Whether the client must show a ticket before it names a destination. */
 static inline bool password_is_needed(const struct worker *worker, const struct route *route)
 {
-    return worker->holders.verifier && route->kind == ROUTE_PROXY;
+    return worker->ticket_cache.verifier && route->kind == ROUTE_PROXY;
 }
 
 /* Takes the value of Proxy-Authorization. If it is refused, `client` gets the 407. */

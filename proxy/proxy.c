@@ -16,9 +16,9 @@ enum {
     SPARE_DESCRIPTORS = 64,
 };
 
-static struct proxy *proxy_from(struct role *role)
+static struct proxy *proxy_from(struct child_process *process)
 {
-    return CONTAINER_OF(role, struct proxy, role);
+    return CONTAINER_OF(process, struct proxy, process);
 }
 
 static void forget_leaves(struct worker *worker, int epoch)
@@ -36,7 +36,7 @@ static bool take_port_identity(struct proxy *proxy, int descriptor, struct error
         struct slice certificates = reader_string(&reader);
         struct slice key = reader_string(&reader);
         REQUIRE(reader_done(&reader));
-        context = envelope_context_new(certificates, key, error);
+        context = outer_tls_context_new(certificates, key, error);
     }
     buffer_free(&both);
     if (!context)
@@ -46,9 +46,10 @@ static bool take_port_identity(struct proxy *proxy, int descriptor, struct error
     return true;
 }
 
-static bool configure(struct role *role, struct control_message *message, struct error *error)
+static bool configure(struct child_process *process, struct control_message *message,
+                      struct error *error)
 {
-    struct proxy *proxy = proxy_from(role);
+    struct proxy *proxy = proxy_from(process);
     switch (message->type) {
     case CONTROL_GATEWAY:
         REQUIRE(address_parse(slice_of(message->text), &proxy->gateway));
@@ -70,8 +71,8 @@ static bool configure(struct role *role, struct control_message *message, struct
         ranges_read(&proxy->admission.balancers, slice_of(message->text));
         return true;
     case CONTROL_AUTHORITY_SWITCH:
-        for (size_t i = 0; i < role->worker_count; i++)
-            worker_give(role->workers[i], forget_leaves, (int)message->number);
+        for (size_t i = 0; i < process->worker_count; i++)
+            worker_give(process->workers[i], forget_leaves, (int)message->number);
         return true;
     default:
         fatal("unexpected message %u for the proxy", message->type);
@@ -87,26 +88,26 @@ static size_t count_affordable_clients(void)
     return size_min(CLIENT_LIMIT, (files.rlim_cur - SPARE_DESCRIPTORS) / 4 * 3);
 }
 
-static bool prepare(struct role *role, struct error *error)
+static bool prepare(struct child_process *process, struct error *error)
 {
-    struct proxy *proxy = proxy_from(role);
-    size_t clients = size_min(count_affordable_clients(), role->memory / CLIENT_COST);
-    proxy->client_limit = size_max(1, clients / role->worker_count);
-    for (size_t i = 0; i < role->worker_count; i++) {
-        struct worker *worker = role->workers[i];
+    struct proxy *proxy = proxy_from(process);
+    size_t clients = size_min(count_affordable_clients(), process->memory / CLIENT_COST);
+    proxy->client_limit = size_max(1, clients / process->worker_count);
+    for (size_t i = 0; i < process->worker_count; i++) {
+        struct worker *worker = process->workers[i];
         leaves_init(&proxy_worker_of(worker)->leaves, &proxy->interception, worker);
     }
     return interception_init(&proxy->interception, error);
 }
 
-static void serve(struct role *role)
+static void serve(struct child_process *process)
 {
-    acceptors_start(proxy_from(role));
+    acceptors_start(proxy_from(process));
 }
 
-static void stop_serving(struct role *role)
+static void stop_serving(struct child_process *process)
 {
-    acceptors_close(proxy_from(role));
+    acceptors_close(proxy_from(process));
 }
 
 static void drain(struct worker *worker)
@@ -125,24 +126,25 @@ static void on_wire_attached(struct worker *worker)
     leaves_ask_again(&proxy_worker_of(worker)->leaves);
 }
 
-static struct delegate *delegate_of(struct realm *realm)
+static struct delegate *delegate_of(struct policy_context *policy_context)
 {
-    return &CONTAINER_OF(realm, struct proxy_realm, realm)->delegate;
+    return &CONTAINER_OF(policy_context, struct proxy_policy_context, policy_context)->delegate;
 }
 
-static void open_realm(struct realm *realm)
+static void open_context(struct policy_context *policy_context)
 {
-    delegate_init(delegate_of(realm), realm->worker->loop, upstream_dialer(realm->upstream));
+    delegate_init(delegate_of(policy_context), policy_context->worker->loop,
+                  upstream_dialer(policy_context->upstream));
 }
 
-static void close_realm(struct realm *realm)
+static void close_context(struct policy_context *policy_context)
 {
-    delegate_detach(delegate_of(realm));
+    delegate_detach(delegate_of(policy_context));
 }
 
-static void attach_channel(struct realm *realm, int descriptor)
+static void attach_channel(struct policy_context *policy_context, int descriptor)
 {
-    delegate_attach(delegate_of(realm), descriptor);
+    delegate_attach(delegate_of(policy_context), descriptor);
 }
 
 const struct policy *proxy_addresses(const struct proxy *proxy, const struct gate *gate)
@@ -159,7 +161,7 @@ bool proxy_find_dialled(const struct proxy *proxy, const struct gate *gate,
 
 int proxy_main(int argc, char **argv)
 {
-    static const struct role_type type = {
+    static const struct child_process_type type = {
         .process_name = "keyhole-proxy",
         .confinement = CONFINE_PROXY,
         .configure = configure,
@@ -167,10 +169,10 @@ int proxy_main(int argc, char **argv)
         .serve = serve,
         .stop_serving = stop_serving,
         .worker_size = sizeof(struct proxy_worker),
-        .edition_size = sizeof(struct edition),
-        .realm_size = sizeof(struct proxy_realm),
-        .open_realm = open_realm,
-        .close_realm = close_realm,
+        .version_size = sizeof(struct policy_version),
+        .context_size = sizeof(struct proxy_policy_context),
+        .open_context = open_context,
+        .close_context = close_context,
         .certificate = on_leaf,
         .attach_channel = attach_channel,
         .wire_attached = on_wire_attached,
@@ -180,5 +182,5 @@ int proxy_main(int argc, char **argv)
     (void)argc;
     (void)argv;
     static struct proxy proxy;
-    return role_main(&proxy.role, &type);
+    return child_process_main(&proxy.process, &type);
 }

@@ -9,14 +9,14 @@
 #include "worker/delegate.h"
 
 struct proxy {
-    struct role role;
+    struct child_process process;
     struct address gateway;
     /* Clients remember the addresses of tcp:// hosts, so those outlast reloads. Null if none. */
     struct policy *gateway_policy;
     struct list acceptors;
     struct admission admission;
     SSL_CTX *port_tls; /* the first worker's; null unless the TCP ports speak TLS */
-    struct seating seating;
+    struct connection_slots slots;
     size_t next_worker;
     size_t client_limit; /* for each worker */
     struct interception interception;
@@ -27,18 +27,18 @@ struct proxy_worker {
     struct list arrivals;
     struct record_budget refused_arrivals;
     struct list clients;
-    struct list standing; /* seats, oldest first */
+    struct list unauthenticated; /* connection slots, oldest first */
     struct leaves leaves;
 };
 
-struct proxy_realm {
-    struct realm realm;
+struct proxy_policy_context {
+    struct policy_context policy_context;
     struct delegate delegate;
 };
 
 static inline struct proxy *proxy_of(const struct worker *worker)
 {
-    return CONTAINER_OF(worker->role, struct proxy, role);
+    return CONTAINER_OF(worker->process, struct proxy, process);
 }
 
 static inline struct proxy_worker *proxy_worker_of(struct worker *worker)

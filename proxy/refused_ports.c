@@ -14,10 +14,11 @@ enum {
 /* Null if the gate's policy has been removed. */
 static const struct policy *policy_of(const struct refused_ports *ports)
 {
-    const struct worker *worker = ports->proxy->role.workers[0];
+    const struct worker *worker = ports->proxy->process.workers[0];
     bool is_named = ports->gate && ports->gate->policy.length;
-    const struct realm *realm = is_named ? realm_named(worker, ports->gate->policy) : worker->realm;
-    return realm ? realm->policy : NULL;
+    const struct policy_context *policy_context =
+        is_named ? policy_context_named(worker, ports->gate->policy) : worker->policy_context;
+    return policy_context ? policy_context->policy : NULL;
 }
 
 struct address refused_ports_assign(void *context, struct slice name)
@@ -31,12 +32,12 @@ struct address refused_ports_assign(void *context, struct slice name)
 static void record_refusal(struct refused_ports *ports, const struct endpoint *dialled)
 {
     struct proxy *proxy = ports->proxy;
-    struct worker *worker = proxy->role.workers[0];
+    struct worker *worker = proxy->process.workers[0];
     const struct policy *policy = policy_of(ports);
     struct audit_record record = {
         .time = audit_clock(),
         .id = worker->next_id++,
-        .sandbox = ports->gate ? ports->gate->sandbox : slice_of(proxy->role.sandbox),
+        .sandbox = ports->gate ? ports->gate->sandbox : slice_of(proxy->process.sandbox),
         .policy = policy ? policy->name : ports->gate->policy,
         .is_unlisted = !record_budget_take(&ports->budget, dialled, clock_now()),
         .refusal = REFUSAL_NOT_ALLOWED,

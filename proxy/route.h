@@ -17,7 +17,7 @@ struct route {
     struct destination destination;
     bool contradicted;              /* its CONNECT and its SNI disagree */
     struct tenant *tenant;          /* whose they are, or null; the connection holds a reference */
-    struct seat *seat;              /* the connection's, or null */
+    struct connection_slot *slot;   /* the connection's, or null */
     char client[ADDRESS_TEXT_SIZE]; /* where it comes from, for the log; or empty */
 };
 

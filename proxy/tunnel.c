@@ -97,14 +97,14 @@ static void begin_splice(struct tunnel *tunnel, int origin)
     *splice = (struct splice){
         .client.delivered = &exchange->record.bytes_down,
         .origin = {.descriptor = origin, .delivered = &exchange->record.bytes_up},
-        .patience = exchange->policy->timeouts.reply,
+        .timeout = exchange->policy->timeouts.reply,
         .ended = on_splice_ended,
         .permit = permit_upload,
     };
     tunnel->lease = tunnel->client->lease;
     tunnel->client->lease = NULL;
     splice->client.descriptor = stream_detach(tunnel->client, &splice->origin.opening,
-                                              &splice->client.opening, &splice->client.envelope);
+                                              &splice->client.opening, &splice->client.outer_tls);
     tunnel->client = NULL;
     exchange->worker->client_count++;
     exchange->report.sent = true;
@@ -143,8 +143,8 @@ static void dial(struct exchange *exchange)
     stream_pause(tunnel->client, true);
     exchange->forwarded = true;
     meter_depart(exchange);
-    tunnel->dial = dial_start(upstream_dialer(exchange->realm->upstream), &exchange->destination,
-                              on_dialled, tunnel);
+    tunnel->dial = dial_start(upstream_dialer(exchange->policy_context->upstream),
+                              &exchange->destination, on_dialled, tunnel);
 }
 
 /* Reading goes on while the operator is asked, to see the client leave. */
@@ -176,7 +176,7 @@ void tunnel_start(struct worker *worker, struct stream *client, const struct rou
     };
     REQUIRE(scheme_is_tunnel(route->destination.scheme));
     struct exchange *exchange =
-        exchange_new(tenant_realm(worker, route->tenant), route->tenant, &type);
+        exchange_new(tenant_policy_context(worker, route->tenant), route->tenant, &type);
     struct tunnel *tunnel = tunnel_of(exchange);
     exchange->destination = route->destination;
     exchange_note_client(exchange, slice_of(route->client));
@@ -186,7 +186,7 @@ void tunnel_start(struct worker *worker, struct stream *client, const struct rou
     stream_pause(client, true);
 
     struct failure failure =
-        refusal ? failure_of(refusal, NULL) : seat_use(route->seat, route->tenant);
+        refusal ? failure_of(refusal, NULL) : connection_slot_use(route->slot, route->tenant);
     if (failure.refusal) {
         exchange_end(exchange, failure);
         return;

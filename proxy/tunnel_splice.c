@@ -38,8 +38,9 @@ static bool is_permitted(struct splice_side *side, ssize_t count)
 static enum step send_opening(struct splice_side *side)
 {
     struct slice bytes = buffer_slice(&side->opening);
-    ssize_t count = side->envelope ? envelope_send(side->envelope, bytes)
-                                   : send(side->descriptor, bytes.data, bytes.length, MSG_NOSIGNAL);
+    ssize_t count = side->outer_tls
+                        ? outer_tls_send(side->outer_tls, bytes)
+                        : send(side->descriptor, bytes.data, bytes.length, MSG_NOSIGNAL);
     if (count > 0)
         buffer_consume(&side->opening, (size_t)count);
     if (count > 0 && buffer_length(&side->opening) == 0)
@@ -67,9 +68,9 @@ static struct splice_side *source_of(struct splice_side *side)
 static enum step copy(struct splice_side *side)
 {
     const struct splice_side *source = source_of(side);
-    char bytes[ENVELOPE_RECORD_SIZE];
-    ssize_t count = source->envelope ? envelope_receive(source->envelope, bytes, sizeof bytes)
-                                     : recv(source->descriptor, bytes, sizeof bytes, 0);
+    char bytes[OUTER_TLS_RECORD_SIZE];
+    ssize_t count = source->outer_tls ? outer_tls_receive(source->outer_tls, bytes, sizeof bytes)
+                                      : recv(source->descriptor, bytes, sizeof bytes, 0);
     if (!is_permitted(side, count))
         return STEP_STOPPED;
     if (count > 0) {
@@ -105,8 +106,8 @@ static enum step take_step(struct splice_side *side)
     if (buffer_length(&side->opening))
         return send_opening(side);
     if (side->source_has_ended)
-        return !side->envelope || envelope_finish(side->envelope) ? STEP_ENDED : STEP_WAIT;
-    if (side->envelope || source_of(side)->envelope)
+        return !side->outer_tls || outer_tls_finish(side->outer_tls) ? STEP_ENDED : STEP_WAIT;
+    if (side->outer_tls || source_of(side)->outer_tls)
         return copy(side);
     return side->piped ? empty_pipe(side) : fill_pipe(side);
 }
@@ -143,7 +144,7 @@ static void advance(struct splice_side *side)
     struct splice *splice = side->splice;
     enum step step = take_step(side);
     if (step != STEP_WAIT && step != STEP_STOPPED)
-        timer_set(&splice->silence, splice->patience);
+        timer_set(&splice->silence, splice->timeout);
     for (int count = 1; step == STEP_MOVED && count < STEPS_PER_TURN; count++)
         step = take_step(side);
 
@@ -192,7 +193,7 @@ void splice_start(struct splice *splice, struct loop *loop)
     start_side(splice, &splice->client, splice->origin.descriptor, loop);
     start_side(splice, &splice->origin, splice->client.descriptor, loop);
     timer_init(&splice->silence, loop, on_silence);
-    timer_set(&splice->silence, splice->patience);
+    timer_set(&splice->silence, splice->timeout);
 }
 
 void splice_stop(struct splice *splice)
@@ -207,8 +208,8 @@ void splice_stop(struct splice *splice)
     struct linger reset = {.l_onoff = !is_complete(splice), .l_linger = 0};
     for (size_t i = 0; i < COUNT_OF(sides); i++) {
         (void)setsockopt(sides[i]->descriptor, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
-        SSL_free(sides[i]->envelope);
-        sides[i]->envelope = NULL;
+        SSL_free(sides[i]->outer_tls);
+        sides[i]->outer_tls = NULL;
         descriptor_close(&sides[i]->descriptor);
         close_pipe(sides[i]);
         buffer_free(&sides[i]->opening);

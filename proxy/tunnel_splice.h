@@ -2,7 +2,7 @@
  * Moves bytes both ways between two sockets with splice(2), so that they never enter this process.
  * The end of one direction is passed on as a half-close, and a reset as a reset. A direction has a
  * pipe only while bytes are on their way, so an idle tunnel costs two descriptors and no buffer.
- * If a socket has an envelope, bytes are copied instead, one record at a time.
+ * If a socket has an outer TLS, bytes are copied instead, one record at a time.
  */
 #pragma once
 
@@ -15,7 +15,7 @@
 struct splice_side {
     /* Set by the owner before the start. */
     int descriptor;        /* non-blocking */
-    SSL *envelope;         /* or null */
+    SSL *outer_tls;        /* or null */
     struct buffer opening; /* goes to this socket before anything from the other */
     uint64_t *delivered;   /* counts what is spliced to this socket */
 
@@ -32,7 +32,7 @@ struct splice_side {
 struct splice {
     struct splice_side client;
     struct splice_side origin;
-    uint32_t patience; /* milliseconds of silence in both directions */
+    uint32_t timeout; /* milliseconds of silence in both directions */
     /* Called once. The owner then calls splice_stop(), and frees nothing until the turn's end. */
     void (*ended)(struct splice *splice, enum refusal refusal);
     /* Asked before bytes from the client go on. If it says no, it has stopped the splice. */

@@ -1,6 +1,7 @@
 /*
- * The queue of requests that wait for the operator. Workers add and withdraw questions; only a
- * caller of approvals_answer() can let one through. The queue is bounded, in all and per sandbox.
+ * The queue of requests that wait for the operator. Workers add and withdraw approval requests;
+ * only a caller of approvals_answer() can let one through. The queue is bounded, in all and per
+ * sandbox.
  */
 #pragma once
 
@@ -9,10 +10,10 @@
 
 struct approvals;
 
-/* A question in the queue. It lasts until the watches have been told that it has gone. */
+/* An approval request in the queue. It lasts until the watches have been told that it has gone. */
 struct approval {
     char id[APPROVAL_ID_LENGTH + 1]; /* random lower-case letters and digits */
-    struct question question;
+    struct approval_request approval_request;
     uint64_t asked; /* both in microseconds since 1970 */
     uint64_t expires;
 };
@@ -46,7 +47,7 @@ struct approvals *approvals_new(struct loop *loop, struct audit_log *log);
 /* Withdraws what still waits, and unlinks the watches. */
 void approvals_free(struct approvals *approvals);
 
-/* Takes a worker's socket. Only the broker's questions may name secrets. */
+/* Takes a worker's socket. Only the broker's approval requests may name secrets. */
 void approvals_add_feed(struct approvals *approvals, int descriptor, bool from_broker);
 
 void approvals_watch(struct approvals *approvals, struct approvals_watch *watch);

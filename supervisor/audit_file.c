@@ -17,7 +17,7 @@
 #include "lib/base/memory.h"
 
 enum {
-    LOCK_PATIENCE = 50, /* milliseconds */
+    LOCK_TIMEOUT = 50, /* milliseconds */
     ATTEMPT_LIMIT = 8,
 };
 
@@ -177,7 +177,7 @@ static void shift_files(const char *path)
 /* An instance may have been stopped with the lock in hand, and that must not stop the others. */
 static void lock_for_writing(const struct audit_file *file)
 {
-    for (unsigned waited = 0; waited < LOCK_PATIENCE; waited++) {
+    for (unsigned waited = 0; waited < LOCK_TIMEOUT; waited++) {
         if (flock(file->descriptor, LOCK_SH | LOCK_NB) == 0 || errno != EWOULDBLOCK)
             return;
         (void)poll(NULL, 0, 1);

@@ -10,10 +10,10 @@
 enum {
     RECORD_LIMIT = 64 * 1024,
     JSON_GROWTH = 3,                  /* a usual line is under so many times its record */
-    PENDING_LIMIT = 4 * 1024 * 1024,  /* above this, records wait in the roles */
+    PENDING_LIMIT = 4 * 1024 * 1024,  /* above this, records wait in the child processes */
     CLOSING_LIMIT = 64 * 1024 * 1024, /* they cannot while stopping, so refusals are counted */
     RETRY = 100,                      /* milliseconds */
-    PATIENCE = 1000,                  /* for a pipe whose reader is slow */
+    TIMEOUT = 1000,                   /* for a pipe whose reader is slow */
 };
 
 struct audit_log {
@@ -67,7 +67,7 @@ static void write_pending(struct audit_log *log)
             watch_start(&log->writable);
         if (cause && cause != EAGAIN && cause != EINTR)
             set_problem(log, strerror(cause));
-        else if (clock_now() - log->stuck_since > PATIENCE)
+        else if (clock_now() - log->stuck_since > TIMEOUT)
             set_problem(log, "its reader has stopped");
     }
     LIST_EACH (link, &log->feeds)

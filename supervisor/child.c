@@ -11,7 +11,7 @@
 
 enum {
     LINE_LIMIT = 1024,
-    SEND_PATIENCE = 5, /* seconds */
+    SEND_TIMEOUT = 5, /* seconds */
     /* More than one turn can provoke, or both ends could wait to send. */
     MESSAGES_PER_TURN = 4 * POLICY_SECRET_LIMIT,
 };
@@ -105,9 +105,9 @@ bool child_start(struct child *child, struct error *error)
 {
     int control[2] = {-1, -1};
     int errors[2] = {-1, -1};
-    struct timeval patience = {.tv_sec = SEND_PATIENCE};
+    struct timeval timeout = {.tv_sec = SEND_TIMEOUT};
     bool ok = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, control) == 0 &&
-              setsockopt(control[0], SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) == 0 &&
+              setsockopt(control[0], SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) == 0 &&
               pipe2(errors, O_CLOEXEC | O_NONBLOCK) == 0;
     if (!ok)
         error_format_system(error, "cannot start the %s", child->name);

@@ -23,26 +23,26 @@ static void send_ranges(struct child *proxy, enum control_type type, const struc
     }
 }
 
-void briefing_send_port_identity(const struct supervisor_options *options, struct child *proxy)
+void child_config_send_port_identity(const struct supervisor_options *options, struct child *proxy)
 {
     const int *identity = options->port_identity;
     if (identity)
         child_send(proxy, CONTROL_PORT_IDENTITY, 0, NULL, *identity);
 }
 
-static void brief_proxy(const struct briefing *briefing, struct child *child)
+static void configure_proxy(const struct child_config *config, struct child *child)
 {
-    const struct supervisor_options *options = briefing->options;
+    const struct supervisor_options *options = config->options;
     if (options->gateway.family != ADDRESS_NONE) {
         char text[ADDRESS_TEXT_SIZE];
         struct tcp_host host;
         bool has_tcp = policy_tcp_host(options->policies.each->policy, &options->gateway, 0, &host);
         child_send(child, CONTROL_GATEWAY, 0, address_format(&options->gateway, text).data,
-                   has_tcp ? catalogue_first_file(briefing->catalogue) : -1);
+                   has_tcp ? policy_registry_first_file(config->registry) : -1);
     }
     if (options->metrics)
-        child_send(child, CONTROL_CENSUS, 0, NULL, metrics_census_file(options->metrics));
-    briefing_send_port_identity(options, child);
+        child_send(child, CONTROL_STATS, 0, NULL, metrics_stats_file(options->metrics));
+    child_config_send_port_identity(options, child);
     if (options->admission) {
         send_ranges(child, CONTROL_CLIENTS, &options->admission->clients);
         send_ranges(child, CONTROL_BALANCERS, &options->admission->balancers);
@@ -52,10 +52,10 @@ static void brief_proxy(const struct briefing *briefing, struct child *child)
                    options->listeners[i].descriptor);
 }
 
-bool briefing_give(const struct briefing *briefing, struct child *child, bool is_broker,
-                   struct error *error)
+bool child_config_send(const struct child_config *config, struct child *child, bool is_broker,
+                       struct error *error)
 {
-    const struct supervisor_options *options = briefing->options;
+    const struct supervisor_options *options = config->options;
     child_send(child, CONTROL_SANDBOX, 0, options->sandbox, -1);
     child_send(child, CONTROL_TENANTS, options->tenant_connections, NULL, -1);
     size_t memory =
@@ -66,23 +66,23 @@ bool briefing_give(const struct briefing *briefing, struct child *child, bool is
         int feed[2];
         if (!make_pair(SOCK_STREAM, feed, error))
             return false;
-        audit_log_add_feed(briefing->log, feed[0], is_broker);
+        audit_log_add_feed(config->log, feed[0], is_broker);
         child_send(child, CONTROL_WORKER, 0, NULL, feed[1]);
         descriptor_close(&feed[1]);
         if (!make_pair(SOCK_STREAM, feed, error))
             return false;
-        approvals_add_feed(briefing->approvals, feed[0], is_broker);
-        child_send(child, CONTROL_QUESTIONS, 0, NULL, feed[1]);
+        approvals_add_feed(config->approvals, feed[0], is_broker);
+        child_send(child, CONTROL_APPROVAL_REQUESTS, 0, NULL, feed[1]);
         descriptor_close(&feed[1]);
     }
-    catalogue_stage(briefing->catalogue, SELECT_IN_FORCE, child);
-    ticket_watch_brief(briefing->tickets, child);
-    catalogue_commit(briefing->catalogue, child);
+    policy_registry_stage(config->registry, SELECT_IN_FORCE, child);
+    ticket_watch_configure(config->tickets, child);
+    policy_registry_commit(config->registry, child);
     if (is_broker)
-        rotation_brief(briefing->rotation, child);
+        rotation_configure(config->rotation, child);
     else
-        brief_proxy(briefing, child);
-    if (!gates_brief(options, child, !is_broker, error))
+        configure_proxy(config, child);
+    if (!gates_configure(options, child, !is_broker, error))
         return false;
     child_send(child, CONTROL_START, 0, NULL, -1);
     return true;

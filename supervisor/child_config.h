@@ -7,17 +7,17 @@
 #include "supervisor/supervisor.h"
 #include "supervisor/ticket_watch.h"
 
-struct briefing {
+struct child_config {
     const struct supervisor_options *options;
     struct audit_log *log; /* this and the next get a feed from each worker */
     struct approvals *approvals;
-    struct catalogue *catalogue;
+    struct policy_registry *registry;
     const struct rotation *rotation;
     const struct ticket_watch *tickets;
 };
 
-MUST_CHECK bool briefing_give(const struct briefing *briefing, struct child *child, bool is_broker,
-                              struct error *error);
+MUST_CHECK bool child_config_send(const struct child_config *config, struct child *child,
+                                  bool is_broker, struct error *error);
 
 /* If the ports speak TLS. A running proxy takes it too, after a reload. */
-void briefing_send_port_identity(const struct supervisor_options *options, struct child *proxy);
+void child_config_send_port_identity(const struct supervisor_options *options, struct child *proxy);

@@ -28,8 +28,8 @@ static void send_listeners(const struct gate_plan *gate, struct child *proxy)
     child_send(proxy, CONTROL_LISTENER, LISTENER_DNS_TCP, NULL, gate->dns_tcp);
 }
 
-bool gates_brief(const struct supervisor_options *options, struct child *role, bool is_proxy,
-                 struct error *error)
+bool gates_configure(const struct supervisor_options *options, struct child *process, bool is_proxy,
+                     struct error *error)
 {
     for (size_t i = 0; i < options->gate_count; i++) {
         const struct gate_plan *gate = &options->gates[i];
@@ -39,11 +39,11 @@ bool gates_brief(const struct supervisor_options *options, struct child *role, b
         char *text = gate->sandbox
                          ? format_string("%s=%s", gate->sandbox, gate->policy->source.name.data)
                          : format_string("%s=", options->sandbox);
-        child_send(role, CONTROL_GATE, 0, text, file);
+        child_send(process, CONTROL_GATE, 0, text, file);
         free(text);
         descriptor_close(&file);
         if (is_proxy)
-            send_listeners(gate, role);
+            send_listeners(gate, process);
     }
     return true;
 }

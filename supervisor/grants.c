@@ -33,26 +33,27 @@ static bool digests_equal(const struct digest *a, const struct digest *b)
     return memcmp(a->bytes, b->bytes, sizeof a->bytes) == 0;
 }
 
-/* The role counts, so that nothing which the proxy made up can answer for the broker. */
-static struct digest digest_request(const struct question *question, bool from_broker)
+/* The child process counts, so that nothing which the proxy made up can answer for the broker. */
+static struct digest digest_request(const struct approval_request *approval_request,
+                                    bool from_broker)
 {
     struct buffer parts = {0};
     buffer_put_u8(&parts, from_broker);
-    buffer_put_u8(&parts, question->has_override);
-    buffer_put_string(&parts, question->sandbox);
-    buffer_put_string(&parts, question->policy);
-    buffer_put_string(&parts, question->method);
-    buffer_put_string(&parts, question->url);
-    buffer_put_string(&parts, question->secrets);
+    buffer_put_u8(&parts, approval_request->has_override);
+    buffer_put_string(&parts, approval_request->sandbox);
+    buffer_put_string(&parts, approval_request->policy);
+    buffer_put_string(&parts, approval_request->method);
+    buffer_put_string(&parts, approval_request->url);
+    buffer_put_string(&parts, approval_request->secrets);
     struct digest digest = digest_of(buffer_slice(&parts));
     buffer_free(&parts);
     return digest;
 }
 
-const char *grants_find(const struct grants *grants, const struct question *question,
-                        bool from_broker)
+const char *grants_find(const struct grants *grants,
+                        const struct approval_request *approval_request, bool from_broker)
 {
-    struct digest request = digest_request(question, from_broker);
+    struct digest request = digest_request(approval_request, from_broker);
     LIST_EACH (link, &grants->each) {
         const struct grant *grant = CONTAINER_OF(link, struct grant, link);
         if (digests_equal(&grant->request, &request))
@@ -61,12 +62,13 @@ const char *grants_find(const struct grants *grants, const struct question *ques
     return NULL;
 }
 
-bool grants_admit(const struct grants *grants, const struct question *question, struct error *error)
+bool grants_admit(const struct grants *grants, const struct approval_request *approval_request,
+                  struct error *error)
 {
-    if (question->has_override)
+    if (approval_request->has_override)
         return error_set(error, "a header of this request overrides its method or URL, so it "
                                 "cannot stand for others; approve it once");
-    struct digest sandbox = digest_of(question->sandbox);
+    struct digest sandbox = digest_of(approval_request->sandbox);
     size_t count = 0;
     LIST_EACH (link, &grants->each)
         count += digests_equal(&CONTAINER_OF(link, struct grant, link)->sandbox, &sandbox);
@@ -75,12 +77,12 @@ bool grants_admit(const struct grants *grants, const struct question *question, 
                             "narrow the ask rule");
 }
 
-void grants_add(struct grants *grants, const struct question *question, bool from_broker,
-                const char id[APPROVAL_ID_LENGTH + 1])
+void grants_add(struct grants *grants, const struct approval_request *approval_request,
+                bool from_broker, const char id[APPROVAL_ID_LENGTH + 1])
 {
     struct grant *grant = allocate(sizeof *grant);
-    grant->sandbox = digest_of(question->sandbox);
-    grant->request = digest_request(question, from_broker);
+    grant->sandbox = digest_of(approval_request->sandbox);
+    grant->request = digest_request(approval_request, from_broker);
     memcpy(grant->id, id, sizeof grant->id);
     list_append(&grants->each, &grant->link);
 }

@@ -1,4 +1,4 @@
-/* The answers "for this run": which later questions each of them covers. No I/O. */
+/* The answers "for this run": which later approval requests each of them covers. No I/O. */
 #pragma once
 
 #include "ipc/approval_request.h"
@@ -9,14 +9,14 @@ struct grants {
     struct list each;
 };
 
-/* The id of the answer that covers this question, or null. */
-const char *grants_find(const struct grants *grants, const struct question *question,
-                        bool from_broker);
+/* The id of the answer that covers this approval request, or null. */
+const char *grants_find(const struct grants *grants,
+                        const struct approval_request *approval_request, bool from_broker);
 
-/* Whether an answer to this question may stand for others, and there is room for it. */
-MUST_CHECK bool grants_admit(const struct grants *grants, const struct question *question,
-                             struct error *error);
-void grants_add(struct grants *grants, const struct question *question, bool from_broker,
-                const char id[APPROVAL_ID_LENGTH + 1]);
+/* Whether an answer to this approval request may stand for others, and there is room for it. */
+MUST_CHECK bool grants_admit(const struct grants *grants,
+                             const struct approval_request *approval_request, struct error *error);
+void grants_add(struct grants *grants, const struct approval_request *approval_request,
+                bool from_broker, const char id[APPROVAL_ID_LENGTH + 1]);
 
 void grants_free(struct grants *grants);

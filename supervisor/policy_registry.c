@@ -11,51 +11,51 @@ enum {
     TIDY_PAUSE = 1000, /* milliseconds, while a retired policy's helper finishes */
 };
 
-struct listing {
+struct registry_entry {
     struct link link;
     uint32_t generation;
     const struct policy *policy;
     struct loaded_policy own; /* empty in the first set */
     int file;
     uint8_t digest[crypto_generichash_BYTES];
-    struct provision provision;
+    struct secret_loader loader;
     bool is_in_force;
     bool is_proposed;
     bool is_in_broker; /* which may still want its secrets */
-    bool awaits_provision;
+    bool awaits_loader;
 };
 
-static struct listing *listing_of(struct link *link)
+static struct registry_entry *entry_of(struct link *link)
 {
-    return CONTAINER_OF(link, struct listing, link);
+    return CONTAINER_OF(link, struct registry_entry, link);
 }
 
-static bool is_selected(const struct listing *listing, enum selection selection)
+static bool is_selected(const struct registry_entry *entry, enum selection selection)
 {
-    return selection == SELECT_IN_FORCE ? listing->is_in_force
-                                        : listing->is_proposed && !listing->is_in_force;
+    return selection == SELECT_IN_FORCE ? entry->is_in_force
+                                        : entry->is_proposed && !entry->is_in_force;
 }
 
-static void listing_free(struct listing *listing)
+static void entry_free(struct registry_entry *entry)
 {
-    list_remove(&listing->link);
-    provision_close(&listing->provision);
-    descriptor_close(&listing->file);
-    loaded_policy_free(&listing->own);
-    free(listing);
+    list_remove(&entry->link);
+    secret_loader_close(&entry->loader);
+    descriptor_close(&entry->file);
+    loaded_policy_free(&entry->own);
+    free(entry);
 }
 
-/* The first listing stays: a gateway and the resolvers were made for it. */
+/* The first entry stays: a gateway and the resolvers were made for it. */
 static void tidy(struct timer *timer)
 {
-    struct catalogue *catalogue = CONTAINER_OF(timer, struct catalogue, tidy);
-    LIST_EACH (link, &catalogue->listings) {
-        struct listing *listing = listing_of(link);
-        if (listing->is_in_force || listing->is_proposed || listing->is_in_broker ||
-            link == catalogue->listings.first)
+    struct policy_registry *registry = CONTAINER_OF(timer, struct policy_registry, tidy);
+    LIST_EACH (link, &registry->entries) {
+        struct registry_entry *entry = entry_of(link);
+        if (entry->is_in_force || entry->is_proposed || entry->is_in_broker ||
+            link == registry->entries.first)
             continue;
-        if (sources_are_idle(listing->provision.sources))
-            listing_free(listing);
+        if (sources_are_idle(entry->loader.sources))
+            entry_free(entry);
         else
             timer_set(timer, TIDY_PAUSE);
     }
@@ -64,36 +64,36 @@ static void tidy(struct timer *timer)
 /* One policy in a turn, so that the broker's answers are read in between. */
 static void provide_next(struct timer *timer)
 {
-    struct catalogue *catalogue = CONTAINER_OF(timer, struct catalogue, provide);
+    struct policy_registry *registry = CONTAINER_OF(timer, struct policy_registry, provide);
     bool has_begun = false;
-    LIST_EACH (link, &catalogue->listings) {
-        struct listing *listing = listing_of(link);
-        if (!listing->awaits_provision)
+    LIST_EACH (link, &registry->entries) {
+        struct registry_entry *entry = entry_of(link);
+        if (!entry->awaits_loader)
             continue;
         if (has_begun) {
             timer_set(timer, 0);
             return;
         }
-        listing->awaits_provision = false;
-        provision_begin(&listing->provision);
-        has_begun = listing->policy->secret_count > 0;
+        entry->awaits_loader = false;
+        secret_loader_begin(&entry->loader);
+        has_begun = entry->policy->secret_count > 0;
     }
 }
 
-void catalogue_open(struct catalogue *catalogue)
+void policy_registry_open(struct policy_registry *registry)
 {
-    catalogue->store = (struct store_access){.key = -1, .may_prompt = true};
-    timer_init(&catalogue->provide, catalogue->loop, provide_next);
-    timer_init(&catalogue->tidy, catalogue->loop, tidy);
+    registry->store = (struct store_access){.key = -1, .may_prompt = true};
+    timer_init(&registry->provide, registry->loop, provide_next);
+    timer_init(&registry->tidy, registry->loop, tidy);
 }
 
-void catalogue_close(struct catalogue *catalogue)
+void policy_registry_close(struct policy_registry *registry)
 {
-    timer_cancel(&catalogue->provide);
-    timer_cancel(&catalogue->tidy);
-    LIST_EACH (link, &catalogue->listings)
-        listing_free(listing_of(link));
-    descriptor_close(&catalogue->store.key);
+    timer_cancel(&registry->provide);
+    timer_cancel(&registry->tidy);
+    LIST_EACH (link, &registry->entries)
+        entry_free(entry_of(link));
+    descriptor_close(&registry->store.key);
 }
 
 static bool encode(const struct loaded_policy *loaded, struct buffer *encoded, struct error *error)
@@ -105,128 +105,134 @@ static bool encode(const struct loaded_policy *loaded, struct buffer *encoded, s
     return ok;
 }
 
-/* A confined role cannot set up another resolver. */
-static bool check_dns(const struct catalogue *catalogue, const struct loaded_policy *loaded,
+/* A confined child process cannot set up another resolver. */
+static bool check_dns(const struct policy_registry *registry, const struct loaded_policy *loaded,
                       struct error *error)
 {
-    struct link *first = catalogue->listings.first;
-    return !first || policies_have_same_dns(listing_of(first)->policy, loaded->policy) ||
+    struct link *first = registry->entries.first;
+    return !first || policies_have_same_dns(entry_of(first)->policy, loaded->policy) ||
            error_set(error,
                      "%s: upstream.dns must be the same in every policy, and changes only with a "
                      "restart",
                      loaded->path ? loaded->path : "the policy");
 }
 
-static struct listing *find_unchanged(const struct catalogue *catalogue, const uint8_t *digest)
+static struct registry_entry *find_unchanged(const struct policy_registry *registry,
+                                             const uint8_t *digest)
 {
-    LIST_EACH (link, &catalogue->listings) {
-        struct listing *listing = listing_of(link);
-        if (listing->is_in_force && memcmp(listing->digest, digest, sizeof listing->digest) == 0)
-            return listing;
+    LIST_EACH (link, &registry->entries) {
+        struct registry_entry *entry = entry_of(link);
+        if (entry->is_in_force && memcmp(entry->digest, digest, sizeof entry->digest) == 0)
+            return entry;
     }
     return NULL;
 }
 
-static bool open_listing(struct catalogue *catalogue, struct listing *listing,
-                         struct loaded_policy *loaded, struct slice encoded, struct error *error)
+static bool open_entry(struct policy_registry *registry, struct registry_entry *entry,
+                       struct loaded_policy *loaded, struct slice encoded, struct error *error)
 {
-    list_append(&catalogue->listings, &listing->link);
-    listing->generation = ++catalogue->last_generation;
-    listing->policy = loaded->policy;
-    if (catalogue->default_in_force) {
-        listing->own = *loaded;
+    list_append(&registry->entries, &entry->link);
+    entry->generation = ++registry->last_generation;
+    entry->policy = loaded->policy;
+    if (registry->default_in_force) {
+        entry->own = *loaded;
         *loaded = (struct loaded_policy){0};
     }
-    listing->provision = (struct provision){.policy = listing->policy,
-                                            .generation = listing->generation,
-                                            .broker = catalogue->broker,
-                                            .names_policy = catalogue->names_policies,
-                                            .withholds = catalogue->withholds,
-                                            .metrics = catalogue->metrics,
-                                            .notice = catalogue->notice,
-                                            .context = catalogue->context};
-    listing->file = memory_file("policy", encoded, error);
-    if (listing->file >= 0 && provision_open(&listing->provision, catalogue->loop, listing->file,
-                                             &catalogue->store, error))
+    entry->loader = (struct secret_loader){.policy = entry->policy,
+                                           .generation = entry->generation,
+                                           .broker = registry->broker,
+                                           .names_policy = registry->names_policies,
+                                           .withholds = registry->withholds,
+                                           .metrics = registry->metrics,
+                                           .notice = registry->notice,
+                                           .context = registry->context};
+    entry->file = memory_file("policy", encoded, error);
+    if (entry->file >= 0 &&
+        secret_loader_open(&entry->loader, registry->loop, entry->file, &registry->store, error))
         return true;
-    return catalogue->names_policies && error_wrap(error, "policy %s", listing->policy->name.data);
+    return registry->names_policies && error_wrap(error, "policy %s", entry->policy->name.data);
 }
 
-static bool propose(struct catalogue *catalogue, struct loaded_policy *loaded, struct error *error)
+static bool propose(struct policy_registry *registry, struct loaded_policy *loaded,
+                    struct error *error)
 {
     struct buffer encoded = {0};
-    bool ok = check_dns(catalogue, loaded, error) && encode(loaded, &encoded, error);
+    bool ok = check_dns(registry, loaded, error) && encode(loaded, &encoded, error);
     if (ok) {
         struct slice bytes = buffer_slice(&encoded);
         uint8_t digest[crypto_generichash_BYTES];
         crypto_generichash(digest, sizeof digest, (const uint8_t *)bytes.data, bytes.length, NULL,
                            0);
-        struct listing *listing = find_unchanged(catalogue, digest);
-        if (!listing) {
-            listing = allocate(sizeof *listing);
-            memcpy(listing->digest, digest, sizeof digest);
-            ok = open_listing(catalogue, listing, loaded, bytes, error);
+        struct registry_entry *entry = find_unchanged(registry, digest);
+        if (!entry) {
+            entry = allocate(sizeof *entry);
+            memcpy(entry->digest, digest, sizeof digest);
+            ok = open_entry(registry, entry, loaded, bytes, error);
         }
-        listing->is_proposed = true;
-        if (!catalogue->default_proposed)
-            catalogue->default_proposed = listing;
+        entry->is_proposed = true;
+        if (!registry->default_proposed)
+            registry->default_proposed = entry;
     }
     buffer_free(&encoded);
     return ok;
 }
 
-bool catalogue_propose(struct catalogue *catalogue, struct policy_set *set, struct error *error)
+bool policy_registry_propose(struct policy_registry *registry, struct policy_set *set,
+                             struct error *error)
 {
-    REQUIRE(set->count > 0 && !catalogue->default_proposed);
+    REQUIRE(set->count > 0 && !registry->default_proposed);
     bool ok = true;
     for (size_t i = 0; ok && i < set->count; i++)
-        ok = propose(catalogue, &set->each[i], error);
-    catalogue->store.may_prompt = false;
+        ok = propose(registry, &set->each[i], error);
+    registry->store.may_prompt = false;
     return ok;
 }
 
-void catalogue_settle(struct catalogue *catalogue, bool adopt)
+void policy_registry_settle(struct policy_registry *registry, bool adopt)
 {
-    LIST_EACH (link, &catalogue->listings) {
-        struct listing *listing = listing_of(link);
+    LIST_EACH (link, &registry->entries) {
+        struct registry_entry *entry = entry_of(link);
         if (adopt)
-            listing->is_in_force = listing->is_proposed;
-        if (listing->is_in_force)
-            metrics_add_policy(catalogue->metrics, listing->policy->name);
-        listing->is_proposed = false;
-        listing->awaits_provision &= listing->is_in_force;
+            entry->is_in_force = entry->is_proposed;
+        if (entry->is_in_force)
+            metrics_add_policy(registry->metrics, entry->policy->name);
+        entry->is_proposed = false;
+        entry->awaits_loader &= entry->is_in_force;
     }
     if (adopt)
-        catalogue->default_in_force = catalogue->default_proposed;
-    catalogue->default_proposed = NULL;
-    if (catalogue->listings.count > 1)
-        timer_set(&catalogue->tidy, 0);
+        registry->default_in_force = registry->default_proposed;
+    registry->default_proposed = NULL;
+    if (registry->entries.count > 1)
+        timer_set(&registry->tidy, 0);
 }
 
-void catalogue_stage(struct catalogue *catalogue, enum selection selection, struct child *role)
+void policy_registry_stage(struct policy_registry *registry, enum selection selection,
+                           struct child *process)
 {
-    LIST_EACH (link, &catalogue->listings) {
-        struct listing *listing = listing_of(link);
-        if (!is_selected(listing, selection))
+    LIST_EACH (link, &registry->entries) {
+        struct registry_entry *entry = entry_of(link);
+        if (!is_selected(entry, selection))
             continue;
-        child_send_about(role, listing->generation, CONTROL_POLICY, 0, NULL, listing->file);
-        if (role != catalogue->broker)
+        child_send_about(process, entry->generation, CONTROL_POLICY, 0, NULL, entry->file);
+        if (process != registry->broker)
             continue;
-        listing->is_in_broker = true;
-        int store_key = provision_store_key(&listing->provision);
+        entry->is_in_broker = true;
+        int store_key = secret_loader_store_key(&entry->loader);
         if (store_key >= 0)
-            child_send_about(role, listing->generation, CONTROL_STORE_KEY, 0, NULL, store_key);
+            child_send_about(process, entry->generation, CONTROL_STORE_KEY, 0, NULL, store_key);
     }
 }
 
-bool catalogue_connect(struct catalogue *catalogue, enum selection selection, struct error *error)
+bool policy_registry_connect(struct policy_registry *registry, enum selection selection,
+                             struct error *error)
 {
-    LIST_EACH (link, &catalogue->listings) {
-        const struct listing *listing = listing_of(link);
-        if (!is_selected(listing, selection) || !chain_has_login(listing->policy->chain))
+    LIST_EACH (link, &registry->entries) {
+        const struct registry_entry *entry = entry_of(link);
+        if (!is_selected(entry, selection) ||
+            !upstream_proxy_has_login(entry->policy->upstream_proxy))
             continue;
-        for (uint32_t worker = 0; worker < catalogue->workers; worker++) {
-            if (!children_share_pair(catalogue->proxy, catalogue->broker, listing->generation,
+        for (uint32_t worker = 0; worker < registry->workers; worker++) {
+            if (!children_share_pair(registry->proxy, registry->broker, entry->generation,
                                      CONTROL_CHANNEL, worker, NULL, SOCK_SEQPACKET, error))
                 return false;
         }
@@ -234,72 +240,72 @@ bool catalogue_connect(struct catalogue *catalogue, enum selection selection, st
     return true;
 }
 
-void catalogue_commit(struct catalogue *catalogue, struct child *role)
+void policy_registry_commit(struct policy_registry *registry, struct child *process)
 {
-    LIST_EACH (link, &catalogue->listings) {
-        const struct listing *listing = listing_of(link);
-        if (listing->is_in_force)
-            child_send_about(role, listing->generation, CONTROL_KEEP,
-                             listing == catalogue->default_in_force, NULL, -1);
+    LIST_EACH (link, &registry->entries) {
+        const struct registry_entry *entry = entry_of(link);
+        if (entry->is_in_force)
+            child_send_about(process, entry->generation, CONTROL_KEEP,
+                             entry == registry->default_in_force, NULL, -1);
     }
-    child_send(role, CONTROL_COMMIT, 0, NULL, -1);
+    child_send(process, CONTROL_COMMIT, 0, NULL, -1);
 }
 
-void catalogue_provide(struct catalogue *catalogue, enum selection selection)
+void policy_registry_provide(struct policy_registry *registry, enum selection selection)
 {
-    LIST_EACH (link, &catalogue->listings)
-        listing_of(link)->awaits_provision |= is_selected(listing_of(link), selection);
-    provide_next(&catalogue->provide);
+    LIST_EACH (link, &registry->entries)
+        entry_of(link)->awaits_loader |= is_selected(entry_of(link), selection);
+    provide_next(&registry->provide);
 }
 
-bool catalogue_is_provided(const struct catalogue *catalogue, enum selection selection)
+bool policy_registry_is_provided(const struct policy_registry *registry, enum selection selection)
 {
-    LIST_EACH (link, &catalogue->listings) {
-        const struct listing *listing = listing_of(link);
-        if (is_selected(listing, selection) && !provision_is_settled(&listing->provision))
+    LIST_EACH (link, &registry->entries) {
+        const struct registry_entry *entry = entry_of(link);
+        if (is_selected(entry, selection) && !secret_loader_is_settled(&entry->loader))
             return false;
     }
     return true;
 }
 
-bool catalogue_check_secrets(const struct catalogue *catalogue, enum selection selection,
-                             struct error *error)
+bool policy_registry_check_secrets(const struct policy_registry *registry, enum selection selection,
+                                   struct error *error)
 {
-    LIST_EACH (link, &catalogue->listings) {
-        const struct listing *listing = listing_of(link);
-        if (is_selected(listing, selection) && listing->provision.failing)
-            return error_set(error, "%s", listing->provision.first_failure.message);
+    LIST_EACH (link, &registry->entries) {
+        const struct registry_entry *entry = entry_of(link);
+        if (is_selected(entry, selection) && entry->loader.failing)
+            return error_set(error, "%s", entry->loader.first_failure.message);
     }
     return true;
 }
 
-bool catalogue_take(struct catalogue *catalogue, const struct control_message *message)
+bool policy_registry_take(struct policy_registry *registry, const struct control_message *message)
 {
-    LIST_EACH (link, &catalogue->listings) {
-        struct listing *listing = listing_of(link);
-        if (listing->generation != message->generation || !listing->is_in_broker)
+    LIST_EACH (link, &registry->entries) {
+        struct registry_entry *entry = entry_of(link);
+        if (entry->generation != message->generation || !entry->is_in_broker)
             continue;
         if (message->type != CONTROL_RELEASED)
-            return provision_take(&listing->provision, message);
-        listing->is_in_broker = false;
-        provision_pause(&listing->provision);
-        timer_set(&catalogue->tidy, 0);
-        return !listing->is_in_force;
+            return secret_loader_take(&entry->loader, message);
+        entry->is_in_broker = false;
+        secret_loader_pause(&entry->loader);
+        timer_set(&registry->tidy, 0);
+        return !entry->is_in_force;
     }
     return false;
 }
 
-void catalogue_lose_broker(struct catalogue *catalogue)
+void policy_registry_lose_broker(struct policy_registry *registry)
 {
-    LIST_EACH (link, &catalogue->listings) {
-        struct listing *listing = listing_of(link);
-        listing->is_in_broker = listing->awaits_provision = false;
-        provision_pause(&listing->provision);
+    LIST_EACH (link, &registry->entries) {
+        struct registry_entry *entry = entry_of(link);
+        entry->is_in_broker = entry->awaits_loader = false;
+        secret_loader_pause(&entry->loader);
     }
-    timer_set(&catalogue->tidy, 0);
+    timer_set(&registry->tidy, 0);
 }
 
-int catalogue_first_file(const struct catalogue *catalogue)
+int policy_registry_first_file(const struct policy_registry *registry)
 {
-    return listing_of(catalogue->listings.first)->file;
+    return entry_of(registry->entries.first)->file;
 }

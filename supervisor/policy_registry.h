@@ -1,17 +1,17 @@
 /*
- * The policies that the supervisor has given to the roles, each with its generation and the
- * provision of its secrets. A new set is proposed, and then adopted or dropped as a whole. A policy
- * that has not changed keeps its generation, and with it its tokens and connections.
+ * The policies that the supervisor has given to the child processes, each with its generation and
+ * the secret loader of its secrets. A new set is proposed, and then adopted or dropped as a whole.
+ * A policy that has not changed keeps its generation, and with it its tokens and connections.
  */
 #pragma once
 
 #include "cli/policy_options.h"
 #include "supervisor/secret_loader.h"
 
-struct listing;
+struct registry_entry;
 
-/* Set the fields down to `context`, and call catalogue_open(). It lives in the supervisor. */
-struct catalogue {
+/* Set the fields down to `context`, and call policy_registry_open(). It lives in the supervisor. */
+struct policy_registry {
     struct loop *loop;
     struct child *proxy;
     struct child *broker;
@@ -22,49 +22,54 @@ struct catalogue {
     void (*notice)(void *context, const char *text);
     void *context;
 
-    struct list listings;
-    struct listing *default_in_force;
-    struct listing *default_proposed;
+    struct list entries;
+    struct registry_entry *default_in_force;
+    struct registry_entry *default_proposed;
     uint32_t last_generation;
     struct store_access store;
     struct timer provide;
     struct timer tidy;
 };
 
-void catalogue_open(struct catalogue *catalogue);
+void policy_registry_open(struct policy_registry *registry);
 /* Runs the loop until no helper is left. */
-void catalogue_close(struct catalogue *catalogue);
+void policy_registry_close(struct policy_registry *registry);
 
 /*
- * The first set stays the caller's, and outlives the catalogue; it may ask for a passphrase. From a
- * later one, the policies that are needed are moved out. Whatever the result, settle the proposal.
+ * The first set stays the caller's, and outlives the policy registry; it may ask for a passphrase.
+ * From a later one, the policies that are needed are moved out. Whatever the result, settle the
+ * proposal.
  */
-MUST_CHECK bool catalogue_propose(struct catalogue *catalogue, struct policy_set *set,
-                                  struct error *error);
-void catalogue_settle(struct catalogue *catalogue, bool adopt);
+MUST_CHECK bool policy_registry_propose(struct policy_registry *registry, struct policy_set *set,
+                                        struct error *error);
+void policy_registry_settle(struct policy_registry *registry, bool adopt);
 
 enum selection {
     SELECT_IN_FORCE,
     SELECT_NEW, /* proposed, and not in force */
 };
 
-void catalogue_stage(struct catalogue *catalogue, enum selection selection, struct child *role);
-/* Gives the two roles a channel for each worker and each policy that has a proxy login. */
-MUST_CHECK bool catalogue_connect(struct catalogue *catalogue, enum selection selection,
-                                  struct error *error);
-/* Tells a role which policies are in force. */
-void catalogue_commit(struct catalogue *catalogue, struct child *role);
+void policy_registry_stage(struct policy_registry *registry, enum selection selection,
+                           struct child *process);
+/* Gives the two child processes a channel for each worker and each policy that has a proxy login.
+ */
+MUST_CHECK bool policy_registry_connect(struct policy_registry *registry, enum selection selection,
+                                        struct error *error);
+/* Tells a child process which policies are in force. */
+void policy_registry_commit(struct policy_registry *registry, struct child *process);
 
 /* The broker has these policies, and gets their secrets. */
-void catalogue_provide(struct catalogue *catalogue, enum selection selection);
+void policy_registry_provide(struct policy_registry *registry, enum selection selection);
 /* Whether each of those secrets has been loaded, or one has failed. */
-bool catalogue_is_provided(const struct catalogue *catalogue, enum selection selection);
-MUST_CHECK bool catalogue_check_secrets(const struct catalogue *catalogue, enum selection selection,
-                                        struct error *error);
+bool policy_registry_is_provided(const struct policy_registry *registry, enum selection selection);
+MUST_CHECK bool policy_registry_check_secrets(const struct policy_registry *registry,
+                                              enum selection selection, struct error *error);
 
 /* For a message from the broker. False if it is not about a policy, or makes no sense. */
-MUST_CHECK bool catalogue_take(struct catalogue *catalogue, const struct control_message *message);
-void catalogue_lose_broker(struct catalogue *catalogue);
+MUST_CHECK bool policy_registry_take(struct policy_registry *registry,
+                                     const struct control_message *message);
+void policy_registry_lose_broker(struct policy_registry *registry);
 
-/* Of the first set's default policy, in the form of CONTROL_POLICY. It stays the catalogue's. */
-int catalogue_first_file(const struct catalogue *catalogue);
+/* Of the first set's default policy, in the form of CONTROL_POLICY. It stays the policy registry's.
+ */
+int policy_registry_first_file(const struct policy_registry *registry);

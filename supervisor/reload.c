@@ -1,19 +1,20 @@
 #include "supervisor/reload.h"
 
 enum {
-    PATIENCE = 60 * 1000, /* milliseconds, for a role to answer; helpers have their own timeout */
+    TIMEOUT =
+        60 * 1000, /* milliseconds, for a child process to answer; helpers have their own timeout */
 };
 
-static bool *awaited(struct reload *reload, const struct child *role)
+static bool *awaited(struct reload *reload, const struct child *process)
 {
-    return role == reload->catalogue->broker ? &reload->awaits_broker : &reload->awaits_proxy;
+    return process == reload->registry->broker ? &reload->awaits_broker : &reload->awaits_proxy;
 }
 
-static void await(struct reload *reload, struct child *role)
+static void await(struct reload *reload, struct child *process)
 {
-    *awaited(reload, role) = true;
-    child_send(role, CONTROL_SYNC, 0, NULL, -1);
-    timer_set(&reload->deadline, PATIENCE);
+    *awaited(reload, process) = true;
+    child_send(process, CONTROL_SYNC, 0, NULL, -1);
+    timer_set(&reload->deadline, TIMEOUT);
 }
 
 static void fail(struct reload *reload, const char *problem)
@@ -29,40 +30,41 @@ static void finish(struct reload *reload)
     reload->done(reload, reload->has_failed ? reload->failure.message : NULL);
 }
 
-/* A role that is not running starts again with what is in force then. */
-static void commit(struct reload *reload, struct child *role)
+/* A child process that is not running starts again with what is in force then. */
+static void commit(struct reload *reload, struct child *process)
 {
-    if (!role->pid)
+    if (!process->pid)
         return;
-    catalogue_commit(reload->catalogue, role);
-    await(reload, role);
+    policy_registry_commit(reload->registry, process);
+    await(reload, process);
 }
 
 static bool is_waiting(const struct reload *reload)
 {
     return reload->awaits_proxy || reload->awaits_broker ||
            (reload->state == RELOAD_STAGING && !reload->has_failed &&
-            !catalogue_is_provided(reload->catalogue, SELECT_NEW));
+            !policy_registry_is_provided(reload->registry, SELECT_NEW));
 }
 
 /* After a failure the same steps commit the old set again, which retires what was staged. */
 void reload_advance(struct reload *reload)
 {
-    struct catalogue *catalogue = reload->catalogue;
+    struct policy_registry *registry = reload->registry;
     if (reload->state == RELOAD_STAGING && !is_waiting(reload)) {
         if (!reload->has_failed)
-            reload->has_failed = !catalogue_check_secrets(catalogue, SELECT_NEW, &reload->failure);
+            reload->has_failed =
+                !policy_registry_check_secrets(registry, SELECT_NEW, &reload->failure);
         if (!reload->has_failed && reload->proxy_has_refused)
-            child_kill(catalogue->proxy);
-        catalogue_settle(catalogue, !reload->has_failed);
-        rotation_settle(&reload->rotation, !reload->has_failed, catalogue->broker);
+            child_kill(registry->proxy);
+        policy_registry_settle(registry, !reload->has_failed);
+        rotation_settle(&reload->rotation, !reload->has_failed, registry->broker);
         reload->state = RELOAD_COMMITTING_BROKER;
-        commit(reload, catalogue->broker);
+        commit(reload, registry->broker);
     }
     if (reload->state == RELOAD_COMMITTING_BROKER && !is_waiting(reload)) {
         reload->state = RELOAD_COMMITTING_PROXY;
-        rotation_finish(&reload->rotation, catalogue->proxy);
-        commit(reload, catalogue->proxy);
+        rotation_finish(&reload->rotation, registry->proxy);
+        commit(reload, registry->proxy);
     }
     if (reload->state == RELOAD_COMMITTING_PROXY && !is_waiting(reload))
         finish(reload);
@@ -70,36 +72,37 @@ void reload_advance(struct reload *reload)
 
 void reload_begin(struct reload *reload, struct policy_set *set)
 {
-    struct catalogue *catalogue = reload->catalogue;
+    struct policy_registry *registry = reload->registry;
     REQUIRE(reload->state == RELOAD_IDLE);
-    reload->has_failed = !catalogue_propose(catalogue, set, &reload->failure);
+    reload->has_failed = !policy_registry_propose(registry, set, &reload->failure);
     if (reload->has_failed) {
-        catalogue_settle(catalogue, false);
+        policy_registry_settle(registry, false);
         finish(reload);
         return;
     }
     reload->state = RELOAD_STAGING;
     reload->proxy_has_refused = false;
-    catalogue_stage(catalogue, SELECT_NEW, catalogue->proxy);
-    catalogue_stage(catalogue, SELECT_NEW, catalogue->broker);
-    rotation_stage(&reload->rotation, catalogue->broker);
-    reload->has_failed = !catalogue_connect(catalogue, SELECT_NEW, &reload->failure);
-    catalogue_provide(catalogue, SELECT_NEW);
-    await(reload, catalogue->proxy);
-    await(reload, catalogue->broker);
+    policy_registry_stage(registry, SELECT_NEW, registry->proxy);
+    policy_registry_stage(registry, SELECT_NEW, registry->broker);
+    rotation_stage(&reload->rotation, registry->broker);
+    reload->has_failed = !policy_registry_connect(registry, SELECT_NEW, &reload->failure);
+    policy_registry_provide(registry, SELECT_NEW);
+    await(reload, registry->proxy);
+    await(reload, registry->broker);
 }
 
-bool reload_take(struct reload *reload, struct child *role, const struct control_message *message)
+bool reload_take(struct reload *reload, struct child *process,
+                 const struct control_message *message)
 {
-    if (!*awaited(reload, role))
+    if (!*awaited(reload, process))
         return false;
     bool is_committing =
         reload->state == RELOAD_COMMITTING_BROKER || reload->state == RELOAD_COMMITTING_PROXY;
     if (message->type == CONTROL_SYNCED)
-        *awaited(reload, role) = false;
+        *awaited(reload, process) = false;
     else if (message->type != CONTROL_FAILED || is_committing)
         return false;
-    else if (role == reload->catalogue->broker)
+    else if (process == reload->registry->broker)
         fail(reload, message->text);
     else
         reload->proxy_has_refused = true;
@@ -107,27 +110,27 @@ bool reload_take(struct reload *reload, struct child *role, const struct control
     return true;
 }
 
-void reload_lose_role(struct reload *reload, const struct child *role)
+void reload_lose_process(struct reload *reload, const struct child *process)
 {
-    *awaited(reload, role) = false;
-    if (reload->state == RELOAD_STAGING && role == reload->catalogue->broker)
+    *awaited(reload, process) = false;
+    if (reload->state == RELOAD_STAGING && process == reload->registry->broker)
         fail(reload, "the broker stopped meanwhile");
     reload_advance(reload);
 }
 
-/* A role that will not take a policy must not go on with the old one. */
+/* A child process that will not take a policy must not go on with the old one. */
 static void on_deadline(struct timer *timer)
 {
     struct reload *reload = CONTAINER_OF(timer, struct reload, deadline);
     if (reload->awaits_proxy)
-        child_kill(reload->catalogue->proxy);
+        child_kill(reload->registry->proxy);
     if (reload->awaits_broker)
-        child_kill(reload->catalogue->broker);
+        child_kill(reload->registry->broker);
 }
 
 void reload_init(struct reload *reload)
 {
-    timer_init(&reload->deadline, reload->catalogue->loop, on_deadline);
+    timer_init(&reload->deadline, reload->registry->loop, on_deadline);
 }
 
 void reload_abandon(struct reload *reload)

@@ -1,5 +1,5 @@
 /*
- * Takes both roles from one set of policies to the next, or leaves both as they were.
+ * Takes the proxy and the broker from one set of policies to the next, or leaves both as they were.
  *
  * Both first parse the new policies, and the broker loads their secrets. Only then does the broker
  * put them in force, and after it the proxy. In between, a request that the proxy has judged by an
@@ -15,7 +15,7 @@
 
 /* Set the first three, and call reload_init(). It lives in the supervisor. */
 struct reload {
-    struct catalogue *catalogue;
+    struct policy_registry *registry;
     /* `problem` is null if the new policies are in force. */
     void (*done)(struct reload *reload, const char *problem);
     struct rotation rotation; /* a CA that it has been proposed shares the policies' fate */
@@ -35,14 +35,15 @@ struct reload {
 };
 
 void reload_init(struct reload *reload);
-/* Both roles must be ready, and no reload under way. `done` follows, perhaps before it returns. */
+/* The proxy and the broker must be ready, and no reload under way. `done` follows, perhaps before
+ * it returns. */
 void reload_begin(struct reload *reload, struct policy_set *set);
 /* Ends one that is under way, for a supervisor that is stopping. No callback follows. */
 void reload_abandon(struct reload *reload);
 
 /* False for a message that is not an answer to this reload. */
-MUST_CHECK bool reload_take(struct reload *reload, struct child *role,
+MUST_CHECK bool reload_take(struct reload *reload, struct child *process,
                             const struct control_message *message);
-/* Call these when the broker has spoken of a secret, and when a role has gone. */
+/* Call these when the broker has spoken of a secret, and when a child process has gone. */
 void reload_advance(struct reload *reload);
-void reload_lose_role(struct reload *reload, const struct child *role);
+void reload_lose_process(struct reload *reload, const struct child *process);

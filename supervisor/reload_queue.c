@@ -29,7 +29,7 @@ static void on_reloaded(struct reload *reload, const char *problem)
     if (queue->options->on_reload_ended)
         queue->options->on_reload_ended(queue->options->context, !problem);
     if (!problem)
-        briefing_send_port_identity(queue->options, queue->reload.catalogue->proxy);
+        child_config_send_port_identity(queue->options, queue->reload.registry->proxy);
     answer_all(queue, &queue->under_way, problem);
     if (queue->next.first)
         timer_set(&queue->due, 0);
@@ -84,7 +84,7 @@ static void on_due(struct timer *timer)
     }
     if (!queue->options->load)
         on_reloaded(&queue->reload, "this instance cannot read its policy again; restart it");
-    else if (!queue->roles_are_ready(queue))
+    else if (!queue->processes_are_ready(queue))
         on_reloaded(&queue->reload, "the proxy or the broker is restarting; try again");
     else if (!queue->options->load(queue->options->context, &policies, &queue->caveats, &error))
         refuse_policy(queue, error.message);
@@ -95,13 +95,12 @@ static void on_due(struct timer *timer)
     policy_set_free(&policies);
 }
 
-void reload_queue_init(struct reload_queue *queue, struct catalogue *catalogue)
+void reload_queue_init(struct reload_queue *queue, struct policy_registry *registry)
 {
-    queue->reload = (struct reload){.catalogue = catalogue,
-                                    .done = on_reloaded,
-                                    .rotation.in_force = queue->options->authority};
+    queue->reload = (struct reload){
+        .registry = registry, .done = on_reloaded, .rotation.in_force = queue->options->authority};
     reload_init(&queue->reload);
-    timer_init(&queue->due, catalogue->loop, on_due);
+    timer_init(&queue->due, registry->loop, on_due);
 }
 
 void reload_queue_add(struct reload_queue *queue, struct reload_wait *wait, bool may_begin)

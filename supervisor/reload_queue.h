@@ -1,6 +1,7 @@
 /*
  * Those who wait for a reload. One reload runs at a time, and all who ask meanwhile share the next.
- * This reads what a reload needs, and answers and logs each wait; reload.h deals with the roles.
+ * This reads what a reload needs, and answers and logs each wait; reload.h deals with the child
+ * processes.
  */
 #pragma once
 
@@ -13,7 +14,7 @@ struct reload_queue {
     const struct supervisor_options *options;
     struct audit_log *log;
     struct ticket_watch *tickets;
-    bool (*roles_are_ready)(struct reload_queue *queue);
+    bool (*processes_are_ready)(struct reload_queue *queue);
 
     struct reload reload;
     struct list under_way; /* those who wait for it */
@@ -22,10 +23,11 @@ struct reload_queue {
     struct timer due;
 };
 
-void reload_queue_init(struct reload_queue *queue, struct catalogue *catalogue);
+void reload_queue_init(struct reload_queue *queue, struct policy_registry *registry);
 /* Never calls back before it returns. */
 void reload_queue_add(struct reload_queue *queue, struct reload_wait *wait, bool may_begin);
 
-/* A stop first fails the reload that is under way, and once the roles have gone all other waits. */
+/* A stop first fails the reload that is under way, and once the child processes have gone all other
+ * waits. */
 void reload_queue_abandon(struct reload_queue *queue);
 void reload_queue_close(struct reload_queue *queue);

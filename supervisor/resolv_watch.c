@@ -72,10 +72,10 @@ void resolv_watch_start(struct resolv_watch *watch, struct loop *loop,
     look(&watch->timer);
 }
 
-void resolv_watch_tell(const struct resolv_watch *watch, struct child *role)
+void resolv_watch_tell(const struct resolv_watch *watch, struct child *process)
 {
     if (watch->changed && watch->file >= 0)
-        child_send(role, CONTROL_RESOLV_CONF, 0, NULL, watch->file);
+        child_send(process, CONTROL_RESOLV_CONF, 0, NULL, watch->file);
 }
 
 void resolv_watch_stop(struct resolv_watch *watch)

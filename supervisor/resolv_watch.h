@@ -1,4 +1,5 @@
-/* Passes changes of /etc/resolv.conf to the roles. An idle instance is not woken to look for one.
+/* Passes changes of /etc/resolv.conf to the child processes. An idle instance is not woken to look
+ * for one.
  */
 #pragma once
 
@@ -16,6 +17,6 @@ struct resolv_watch {
 
 void resolv_watch_start(struct resolv_watch *watch, struct loop *loop,
                         void (*changed)(struct resolv_watch *watch));
-/* To a role that is ready. Does nothing if the watch is stopped. */
-void resolv_watch_tell(const struct resolv_watch *watch, struct child *role);
+/* To a child process that is ready. Does nothing if the watch is stopped. */
+void resolv_watch_tell(const struct resolv_watch *watch, struct child *process);
 void resolv_watch_stop(struct resolv_watch *watch);

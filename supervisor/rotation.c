@@ -6,7 +6,7 @@ static void send_files(const struct authority_files *files, struct child *broker
     child_send(broker, CONTROL_AUTHORITY_CERTIFICATE, files->is_supplied, NULL, files->certificate);
 }
 
-void rotation_brief(const struct rotation *rotation, struct child *broker)
+void rotation_configure(const struct rotation *rotation, struct child *broker)
 {
     send_files(rotation->in_force, broker);
 }

@@ -15,7 +15,7 @@ struct rotation {
 };
 
 /* Gives the CA in force to a broker that is starting. */
-void rotation_brief(const struct rotation *rotation, struct child *broker);
+void rotation_configure(const struct rotation *rotation, struct child *broker);
 
 /* Takes the files. If they hold the certificates that are in force, nothing follows. */
 void rotation_propose(struct rotation *rotation, struct authority_files *files);

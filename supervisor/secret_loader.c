@@ -2,114 +2,113 @@
 
 static void deliver(void *context, size_t index, int descriptor, const char *problem)
 {
-    struct provision *provision = context;
-    if (!provision->broker_is_ready)
+    struct secret_loader *loader = context;
+    if (!loader->broker_is_ready)
         return;
-    provision->answers[index]++;
-    child_send_about(provision->broker, provision->generation, CONTROL_SECRET, (uint32_t)index,
-                     problem, descriptor);
+    loader->answers[index]++;
+    child_send_about(loader->broker, loader->generation, CONTROL_SECRET, (uint32_t)index, problem,
+                     descriptor);
 }
 
 static void warn(void *context, const char *text)
 {
-    const struct provision *provision = context;
-    provision->notice(provision->context, text);
+    const struct secret_loader *loader = context;
+    loader->notice(loader->context, text);
 }
 
 static void introduce(void *context, int channel)
 {
-    const struct provision *provision = context;
-    if (provision->broker_is_ready)
-        child_send_about(provision->broker, provision->generation, CONTROL_TOKEN_CHANNEL, 0, NULL,
+    const struct secret_loader *loader = context;
+    if (loader->broker_is_ready)
+        child_send_about(loader->broker, loader->generation, CONTROL_TOKEN_CHANNEL, 0, NULL,
                          channel);
 }
 
-static void fetch(struct provision *provision, size_t index)
+static void fetch(struct secret_loader *loader, size_t index)
 {
-    if (provision->withholds)
-        deliver(provision, index, -1, "it is withheld");
+    if (loader->withholds)
+        deliver(loader, index, -1, "it is withheld");
     else
-        sources_fetch(provision->sources, index);
+        sources_fetch(loader->sources, index);
 }
 
-bool provision_open(struct provision *provision, struct loop *loop, int policy_file,
-                    struct store_access *store, struct error *error)
+bool secret_loader_open(struct secret_loader *loader, struct loop *loop, int policy_file,
+                        struct store_access *store, struct error *error)
 {
-    if (provision->withholds)
+    if (loader->withholds)
         return true;
-    provision->sources =
-        sources_new(loop, provision->policy, policy_file, store,
-                    (struct sources_owner){provision, deliver, warn, introduce}, error);
-    return provision->sources != NULL;
+    loader->sources = sources_new(loop, loader->policy, policy_file, store,
+                                  (struct sources_owner){loader, deliver, warn, introduce}, error);
+    return loader->sources != NULL;
 }
 
-void provision_close(struct provision *provision)
+void secret_loader_close(struct secret_loader *loader)
 {
-    sources_free(provision->sources);
-    provision->sources = NULL;
+    sources_free(loader->sources);
+    loader->sources = NULL;
 }
 
-int provision_store_key(const struct provision *provision)
+int secret_loader_store_key(const struct secret_loader *loader)
 {
-    return provision->sources ? sources_store_key(provision->sources) : -1;
+    return loader->sources ? sources_store_key(loader->sources) : -1;
 }
 
-void provision_begin(struct provision *provision)
+void secret_loader_begin(struct secret_loader *loader)
 {
-    provision->broker_is_ready = true;
-    memset(provision->answers, 0, sizeof provision->answers);
-    for (size_t i = 0; i < provision->policy->secret_count; i++)
-        fetch(provision, i);
+    loader->broker_is_ready = true;
+    memset(loader->answers, 0, sizeof loader->answers);
+    for (size_t i = 0; i < loader->policy->secret_count; i++)
+        fetch(loader, i);
 }
 
-void provision_pause(struct provision *provision)
+void secret_loader_pause(struct secret_loader *loader)
 {
-    provision->broker_is_ready = false;
+    loader->broker_is_ready = false;
 }
 
 /* The operator hears of a change, and not of each attempt. An early failure stops the start. */
-static void note_outcome(struct provision *provision, size_t index, const char *problem)
+static void note_outcome(struct secret_loader *loader, size_t index, const char *problem)
 {
     secret_set bit = (secret_set)1 << index;
-    const char *name = provision->policy->secrets[index].name.data;
+    const char *name = loader->policy->secrets[index].name.data;
     bool failed = problem[0] != '\0';
     struct error text;
     if (failed)
         error_format(&text, "secret %s: %s", name, problem);
     else
         error_format(&text, "secret %s is available again", name);
-    if (provision->names_policy)
-        error_format_context(&text, "policy %s", provision->policy->name.data);
+    if (loader->names_policy)
+        error_format_context(&text, "policy %s", loader->policy->name.data);
 
-    metrics_count(provision->metrics, failed ? METRICS_SECRET_FAILED : METRICS_SECRET_REFRESHED);
-    if (failed && !provision->failing)
-        provision->first_failure = text;
-    if ((provision->taken & bit) && failed != ((provision->failing & bit) != 0))
-        provision->notice(provision->context, text.message);
-    provision->taken |= bit;
-    provision->failing = failed ? provision->failing | bit : provision->failing & ~bit;
+    metrics_count(loader->metrics, failed ? METRICS_SECRET_FAILED : METRICS_SECRET_REFRESHED);
+    if (failed && !loader->failing)
+        loader->first_failure = text;
+    if ((loader->taken & bit) && failed != ((loader->failing & bit) != 0))
+        loader->notice(loader->context, text.message);
+    loader->taken |= bit;
+    loader->failing = failed ? loader->failing | bit : loader->failing & ~bit;
 }
 
-bool provision_take(struct provision *provision, const struct control_message *message)
+bool secret_loader_take(struct secret_loader *loader, const struct control_message *message)
 {
     size_t index = message->number % POLICY_SECRET_LIMIT;
-    if (index >= provision->policy->secret_count)
+    if (index >= loader->policy->secret_count)
         return false;
     if (message->type == CONTROL_SECRET_TAKEN) {
-        if (!provision->withholds)
-            note_outcome(provision, index, message->text);
+        if (!loader->withholds)
+            note_outcome(loader, index, message->text);
         return true;
     }
     if (message->type != CONTROL_REFRESH)
         return false;
     /* Otherwise the worker asked before it saw the latest answer, which is on its way. */
-    if (message->number == control_refresh_number(index, provision->answers[index]))
-        fetch(provision, index);
+    if (message->number == control_refresh_number(index, loader->answers[index]))
+        fetch(loader, index);
     return true;
 }
 
-bool provision_is_settled(const struct provision *provision)
+bool secret_loader_is_settled(const struct secret_loader *loader)
 {
-    return provision->withholds || provision->failing ||
-           (size_t)__builtin_popcountll(provision->taken) == provision->policy->secret_count;
+    return loader->withholds || loader->failing ||
+           (size_t)__builtin_popcountll(loader->taken) == loader->policy->secret_count;
 }

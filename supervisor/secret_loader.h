@@ -6,7 +6,7 @@
 #include "supervisor/sources.h"
 
 /* One for each policy. It lives in its owner. */
-struct provision {
+struct secret_loader {
     const struct policy *policy;
     uint32_t generation;
     struct child *broker;
@@ -25,19 +25,20 @@ struct provision {
 };
 
 /* Set the fields down to `context` first, except `sources`. */
-MUST_CHECK bool provision_open(struct provision *provision, struct loop *loop, int policy_file,
-                               struct store_access *store, struct error *error);
-void provision_close(struct provision *provision);
+MUST_CHECK bool secret_loader_open(struct secret_loader *loader, struct loop *loop, int policy_file,
+                                   struct store_access *store, struct error *error);
+void secret_loader_close(struct secret_loader *loader);
 
 /* For the broker; -1 if it needs none. */
-int provision_store_key(const struct provision *provision);
+int secret_loader_store_key(const struct secret_loader *loader);
 
 /* A broker has become ready, and gets every secret; or it has gone. */
-void provision_begin(struct provision *provision);
-void provision_pause(struct provision *provision);
+void secret_loader_begin(struct secret_loader *loader);
+void secret_loader_pause(struct secret_loader *loader);
 
 /* False for a message that is not about a secret, or makes no sense. */
-MUST_CHECK bool provision_take(struct provision *provision, const struct control_message *message);
+MUST_CHECK bool secret_loader_take(struct secret_loader *loader,
+                                   const struct control_message *message);
 
 /* Whether every secret has been loaded, or one has failed. */
-bool provision_is_settled(const struct provision *provision);
+bool secret_loader_is_settled(const struct secret_loader *loader);

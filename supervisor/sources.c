@@ -123,7 +123,8 @@ static void fetch_token(struct source *source, int credential)
     const struct sources *sources = source->sources;
     int channel = -1;
     struct error error;
-    if (chain_has_login(sources->policy->chain) && !open_channel(sources, &channel, &error)) {
+    if (upstream_proxy_has_login(sources->policy->upstream_proxy) &&
+        !open_channel(sources, &channel, &error)) {
         deliver(source, -1, error.message);
         return;
     }

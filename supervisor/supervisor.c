@@ -14,9 +14,9 @@
 #include "supervisor/resolv_watch.h"
 
 enum {
-    START_PATIENCE = 30 * 1000, /* all in milliseconds */
-    EXIT_PATIENCE = 5 * 1000,
-    STEADY = 10 * 1000, /* a role that ran for this long is restarted at once */
+    START_TIMEOUT = 30 * 1000, /* all in milliseconds */
+    EXIT_TIMEOUT = 5 * 1000,
+    STEADY = 10 * 1000, /* a child process that ran for this long is restarted at once */
     FIRST_BACK_OFF = 50,
     LONGEST_BACK_OFF = 5 * 1000,
 };
@@ -41,10 +41,10 @@ struct supervisor {
         PHASE_STOPPING
     } phase;
     bool is_withdrawn;
-    bool has_lost_role; /* while stopping, and with it the records that it held */
+    bool has_lost_process; /* while stopping, and with it the records that it held */
     struct audit_log *log;
     struct approvals *approvals;
-    struct catalogue catalogue;
+    struct policy_registry registry;
     struct reload_queue reloads;
     struct resolv_watch resolv_watch;
     struct ticket_watch tickets;
@@ -64,74 +64,75 @@ PRINTF_LIKE(2, 3) static void notice(struct supervisor *supervisor, const char *
     buffer_free(&text);
 }
 
-static bool is_broker(const struct supervised *role)
+static bool is_broker(const struct supervised *process)
 {
-    return role == &role->supervisor->broker;
+    return process == &process->supervisor->broker;
 }
 
-static struct supervised *other_than(struct supervised *role)
+static struct supervised *other_than(struct supervised *process)
 {
-    return is_broker(role) ? &role->supervisor->proxy : &role->supervisor->broker;
+    return is_broker(process) ? &process->supervisor->proxy : &process->supervisor->broker;
 }
 
-static bool brief(struct supervised *role, struct error *error)
+static bool brief(struct supervised *process, struct error *error)
 {
-    struct supervisor *supervisor = role->supervisor;
-    struct briefing briefing = {&supervisor->options,
-                                supervisor->log,
-                                supervisor->approvals,
-                                &supervisor->catalogue,
-                                &supervisor->reloads.reload.rotation,
-                                &supervisor->tickets};
-    return briefing_give(&briefing, &role->child, is_broker(role), error);
+    struct supervisor *supervisor = process->supervisor;
+    struct child_config config = {&supervisor->options,
+                                  supervisor->log,
+                                  supervisor->approvals,
+                                  &supervisor->registry,
+                                  &supervisor->reloads.reload.rotation,
+                                  &supervisor->tickets};
+    return child_config_send(&config, &process->child, is_broker(process), error);
 }
 
-/* Ends in the role's being ready, or else in on_child_exit(). False if there is no process. */
-static bool launch(struct supervised *role)
+/* Ends in the child process's being ready, or else in on_child_exit(). False if there is no
+ * process. */
+static bool launch(struct supervised *process)
 {
-    role->failure.message[0] = '\0';
-    role->started = clock_now();
-    if (!child_start(&role->child, &role->failure))
+    process->failure.message[0] = '\0';
+    process->started = clock_now();
+    if (!child_start(&process->child, &process->failure))
         return false;
-    timer_set(&role->deadline, START_PATIENCE);
-    if (!brief(role, &role->failure))
-        child_kill(&role->child);
+    timer_set(&process->deadline, START_TIMEOUT);
+    if (!brief(process, &process->failure))
+        child_kill(&process->child);
     return true;
 }
 
 /* The ids of its exchanges start from our number, so the proxy has no say in the broker's. */
-static bool share_wire(struct supervised *role, uint32_t worker)
+static bool share_wire(struct supervised *process, uint32_t worker)
 {
     uint64_t first_id = 0;
     randombytes_buf(&first_id, sizeof first_id);
     char *text = format_string("%" PRIu64, first_id);
-    bool ok = children_share_pair(&role->child, &other_than(role)->child, 0, CONTROL_WIRE, worker,
-                                  text, SOCK_STREAM, &role->failure);
+    bool ok = children_share_pair(&process->child, &other_than(process)->child, 0, CONTROL_WIRE,
+                                  worker, text, SOCK_STREAM, &process->failure);
     free(text);
     return ok;
 }
 
-static void connect_roles(struct supervised *role)
+static void connect_processes(struct supervised *process)
 {
-    struct supervisor *supervisor = role->supervisor;
-    bool ok = catalogue_connect(&supervisor->catalogue, SELECT_IN_FORCE, &role->failure);
+    struct supervisor *supervisor = process->supervisor;
+    bool ok = policy_registry_connect(&supervisor->registry, SELECT_IN_FORCE, &process->failure);
     for (uint32_t i = 0; ok && i < supervisor->options.workers; i++)
-        ok = share_wire(role, i);
+        ok = share_wire(process, i);
     if (!ok)
-        child_kill(&role->child);
+        child_kill(&process->child);
 }
 
-static void tell_audit_state(struct supervised *role)
+static void tell_audit_state(struct supervised *process)
 {
-    bool failing = audit_log_problem(role->supervisor->log) != NULL;
-    if (role->ready)
-        child_send(&role->child, CONTROL_AUDIT_STATE, failing, NULL, -1);
+    bool failing = audit_log_problem(process->supervisor->log) != NULL;
+    if (process->ready)
+        child_send(&process->child, CONTROL_AUDIT_STATE, failing, NULL, -1);
 }
 
-static void tell_if_withdrawn(struct supervised *role)
+static void tell_if_withdrawn(struct supervised *process)
 {
-    if (role->ready && role->supervisor->is_withdrawn)
-        child_send(&role->child, CONTROL_WITHDRAW, 0, NULL, -1);
+    if (process->ready && process->supervisor->is_withdrawn)
+        child_send(&process->child, CONTROL_WITHDRAW, 0, NULL, -1);
 }
 
 static void on_resolv_conf(struct resolv_watch *watch)
@@ -143,19 +144,19 @@ static void on_resolv_conf(struct resolv_watch *watch)
         resolv_watch_tell(watch, &supervisor->broker.child);
 }
 
-static void become_ready(struct supervised *role)
+static void become_ready(struct supervised *process)
 {
-    role->ready = true;
-    timer_cancel(&role->deadline);
-    tell_audit_state(role);
-    tell_if_withdrawn(role);
-    resolv_watch_tell(&role->supervisor->resolv_watch, &role->child);
-    if (is_broker(role))
-        catalogue_provide(&role->supervisor->catalogue, SELECT_IN_FORCE);
-    if (other_than(role)->ready)
-        connect_roles(role);
-    if (role->supervisor->phase == PHASE_RUNNING)
-        child_send(&role->child, CONTROL_SERVE, 0, NULL, -1);
+    process->ready = true;
+    timer_cancel(&process->deadline);
+    tell_audit_state(process);
+    tell_if_withdrawn(process);
+    resolv_watch_tell(&process->supervisor->resolv_watch, &process->child);
+    if (is_broker(process))
+        policy_registry_provide(&process->supervisor->registry, SELECT_IN_FORCE);
+    if (other_than(process)->ready)
+        connect_processes(process);
+    if (process->supervisor->phase == PHASE_RUNNING)
+        child_send(&process->child, CONTROL_SERVE, 0, NULL, -1);
 }
 
 static struct supervised *supervised_of(struct child *child)
@@ -163,23 +164,24 @@ static struct supervised *supervised_of(struct child *child)
     return CONTAINER_OF(child, struct supervised, child);
 }
 
-/* A role may be compromised, so each message is believed only when it makes sense. */
+/* A child process may be compromised, so each message is believed only when it makes sense. */
 static void on_child_message(struct child *child, const struct control_message *message)
 {
-    struct supervised *role = supervised_of(child);
-    if (message->type == CONTROL_READY && !role->ready) {
-        become_ready(role);
-    } else if (message->type == CONTROL_FAILED && !role->ready) {
-        error_format(&role->failure, "%s", message->text);
-    } else if (message->type == CONTROL_BREACH && role->ready) {
-        /* A new proxy gets new wires, and it is the role that faces the agent. */
-        notice(role->supervisor, "the %s found a breach of the wire protocol: %s", child->name,
+    struct supervised *process = supervised_of(child);
+    if (message->type == CONTROL_READY && !process->ready) {
+        become_ready(process);
+    } else if (message->type == CONTROL_FAILED && !process->ready) {
+        error_format(&process->failure, "%s", message->text);
+    } else if (message->type == CONTROL_BREACH && process->ready) {
+        /* A new proxy gets new wires, and it is the child process that faces the agent. */
+        notice(process->supervisor, "the %s found a breach of the wire protocol: %s", child->name,
                message->text);
-        child_kill(&role->supervisor->proxy.child);
-    } else if (is_broker(role) && catalogue_take(&role->supervisor->catalogue, message)) {
-        reload_advance(&role->supervisor->reloads.reload);
-    } else if (!ticket_watch_take(&role->supervisor->tickets, child, message) &&
-               !reload_take(&role->supervisor->reloads.reload, child, message)) {
+        child_kill(&process->supervisor->proxy.child);
+    } else if (is_broker(process) &&
+               policy_registry_take(&process->supervisor->registry, message)) {
+        reload_advance(&process->supervisor->reloads.reload);
+    } else if (!ticket_watch_take(&process->supervisor->tickets, child, message) &&
+               !reload_take(&process->supervisor->reloads.reload, child, message)) {
         child_kill(child);
     }
 }
@@ -189,61 +191,63 @@ static void on_child_line(struct child *child, const char *line)
     notice(supervised_of(child)->supervisor, "%s: %s", child->name, line);
 }
 
-static void schedule_restart(struct supervised *role)
+static void schedule_restart(struct supervised *process)
 {
-    struct supervisor *supervisor = role->supervisor;
-    if (clock_now() - role->started > STEADY)
-        role->back_off = 0;
-    if (role->back_off)
-        notice(supervisor, "restarting the %s in %u ms: %s", role->child.name,
-               (unsigned)role->back_off, role->failure.message);
+    struct supervisor *supervisor = process->supervisor;
+    if (clock_now() - process->started > STEADY)
+        process->back_off = 0;
+    if (process->back_off)
+        notice(supervisor, "restarting the %s in %u ms: %s", process->child.name,
+               (unsigned)process->back_off, process->failure.message);
     else
-        notice(supervisor, "restarting the %s: %s", role->child.name, role->failure.message);
-    audit_log_event(supervisor->log, "restart", supervisor->options.sandbox, role->child.name);
+        notice(supervisor, "restarting the %s: %s", process->child.name, process->failure.message);
+    audit_log_event(supervisor->log, "restart", supervisor->options.sandbox, process->child.name);
     metrics_count(supervisor->options.metrics,
-                  is_broker(role) ? METRICS_BROKER_RESTARTED : METRICS_PROXY_RESTARTED);
-    timer_set(&role->restart, role->back_off);
-    role->back_off = size_min(size_max(2 * role->back_off, FIRST_BACK_OFF), LONGEST_BACK_OFF);
+                  is_broker(process) ? METRICS_BROKER_RESTARTED : METRICS_PROXY_RESTARTED);
+    timer_set(&process->restart, process->back_off);
+    process->back_off = size_min(size_max(2 * process->back_off, FIRST_BACK_OFF), LONGEST_BACK_OFF);
 }
 
 static void on_child_exit(struct child *child, int status)
 {
-    struct supervised *role = supervised_of(child);
-    bool was_ready = role->ready;
-    role->ready = false;
-    timer_cancel(&role->deadline);
-    if (is_broker(role))
-        catalogue_lose_broker(&role->supervisor->catalogue);
+    struct supervised *process = supervised_of(child);
+    bool was_ready = process->ready;
+    process->ready = false;
+    timer_cancel(&process->deadline);
+    if (is_broker(process))
+        policy_registry_lose_broker(&process->supervisor->registry);
     else
-        metrics_lose_proxy(role->supervisor->options.metrics);
-    ticket_watch_lose_role(&role->supervisor->tickets, child);
-    reload_lose_role(&role->supervisor->reloads.reload, child);
-    if (!role->failure.message[0])
-        process_describe_end(is_broker(role) ? "the broker" : "the proxy", status, &role->failure);
+        metrics_lose_proxy(process->supervisor->options.metrics);
+    ticket_watch_lose_process(&process->supervisor->tickets, child);
+    reload_lose_process(&process->supervisor->reloads.reload, child);
+    if (!process->failure.message[0])
+        process_describe_end(is_broker(process) ? "the broker" : "the proxy", status,
+                             &process->failure);
 
-    if (role->supervisor->phase == PHASE_RUNNING)
-        schedule_restart(role);
-    if (role->supervisor->phase == PHASE_STOPPING && was_ready && status != 0) {
-        notice(role->supervisor, "%s", role->failure.message);
-        role->supervisor->has_lost_role = true;
+    if (process->supervisor->phase == PHASE_RUNNING)
+        schedule_restart(process);
+    if (process->supervisor->phase == PHASE_STOPPING && was_ready && status != 0) {
+        notice(process->supervisor, "%s", process->failure.message);
+        process->supervisor->has_lost_process = true;
     }
 }
 
 static void on_restart(struct timer *timer)
 {
-    struct supervised *role = CONTAINER_OF(timer, struct supervised, restart);
-    /* It would start with policies that the other role is about to drop, or does not have yet. */
-    if (role->supervisor->reloads.reload.state != RELOAD_IDLE)
+    struct supervised *process = CONTAINER_OF(timer, struct supervised, restart);
+    /* It would start with policies that the other child process is about to drop, or does not have
+     * yet. */
+    if (process->supervisor->reloads.reload.state != RELOAD_IDLE)
         timer_set(timer, FIRST_BACK_OFF);
-    else if (!launch(role))
-        schedule_restart(role);
+    else if (!launch(process))
+        schedule_restart(process);
 }
 
 static void on_deadline(struct timer *timer)
 {
-    struct supervised *role = CONTAINER_OF(timer, struct supervised, deadline);
-    error_format(&role->failure, "the %s did not answer in time", role->child.name);
-    child_kill(&role->child);
+    struct supervised *process = CONTAINER_OF(timer, struct supervised, deadline);
+    error_format(&process->failure, "the %s did not answer in time", process->child.name);
+    child_kill(&process->child);
 }
 
 static void on_record(void *context, const struct audit_record *record)
@@ -272,7 +276,7 @@ static void pass_notice(void *context, const char *text)
     notice(context, "%s", text);
 }
 
-static bool roles_are_ready(struct reload_queue *queue)
+static bool processes_are_ready(struct reload_queue *queue)
 {
     const struct supervisor *supervisor = CONTAINER_OF(queue, struct supervisor, reloads);
     return supervisor->proxy.ready && supervisor->broker.ready;
@@ -289,16 +293,17 @@ bool supervisor_read_revocations(struct supervisor *supervisor, struct reload_wa
     return ticket_watch_await_list(&supervisor->tickets, wait, error);
 }
 
-static void init_role(struct supervisor *supervisor, struct supervised *role, const char *name)
+static void init_process(struct supervisor *supervisor, struct supervised *process,
+                         const char *name)
 {
     static const struct child_events events = {on_child_message, on_child_line, on_child_exit};
-    role->child = (struct child){.name = name, .loop = supervisor->loop, .events = &events};
-    role->supervisor = supervisor;
-    timer_init(&role->restart, supervisor->loop, on_restart);
-    timer_init(&role->deadline, supervisor->loop, on_deadline);
+    process->child = (struct child){.name = name, .loop = supervisor->loop, .events = &events};
+    process->supervisor = supervisor;
+    timer_init(&process->restart, supervisor->loop, on_restart);
+    timer_init(&process->deadline, supervisor->loop, on_deadline);
 }
 
-static bool start_roles(struct supervisor *supervisor, struct error *error)
+static bool start_processes(struct supervisor *supervisor, struct error *error)
 {
     struct supervised *proxy = &supervisor->proxy;
     struct supervised *broker = &supervisor->broker;
@@ -306,11 +311,11 @@ static bool start_roles(struct supervisor *supervisor, struct error *error)
         launch(proxy);
     while (proxy->child.pid && broker->child.pid &&
            !(proxy->ready && broker->ready &&
-             catalogue_is_provided(&supervisor->catalogue, SELECT_IN_FORCE)))
+             policy_registry_is_provided(&supervisor->registry, SELECT_IN_FORCE)))
         loop_turn(supervisor->loop);
     if (!proxy->ready || !broker->ready)
         return error_set(error, "%s", (broker->child.pid ? proxy : broker)->failure.message);
-    if (!catalogue_check_secrets(&supervisor->catalogue, SELECT_IN_FORCE, error))
+    if (!policy_registry_check_secrets(&supervisor->registry, SELECT_IN_FORCE, error))
         return false;
 
     const struct loaded_policy *policy = supervisor->options.policies.each;
@@ -336,33 +341,34 @@ struct supervisor *supervisor_start(struct loop *loop, const struct supervisor_o
     supervisor->log = audit_log_new(
         loop, options->audit, (struct audit_log_owner){supervisor, on_record, on_audit_state});
     supervisor->approvals = approvals_new(loop, supervisor->log);
-    init_role(supervisor, &supervisor->proxy, "proxy");
-    init_role(supervisor, &supervisor->broker, "broker");
-    supervisor->catalogue = (struct catalogue){.loop = loop,
-                                               .proxy = &supervisor->proxy.child,
-                                               .broker = &supervisor->broker.child,
-                                               .workers = options->workers,
-                                               .names_policies = options->tenant_connections > 0,
-                                               .withholds = options->without_secrets,
-                                               .metrics = options->metrics,
-                                               .notice = pass_notice,
-                                               .context = supervisor};
-    catalogue_open(&supervisor->catalogue);
+    init_process(supervisor, &supervisor->proxy, "proxy");
+    init_process(supervisor, &supervisor->broker, "broker");
+    supervisor->registry =
+        (struct policy_registry){.loop = loop,
+                                 .proxy = &supervisor->proxy.child,
+                                 .broker = &supervisor->broker.child,
+                                 .workers = options->workers,
+                                 .names_policies = options->tenant_connections > 0,
+                                 .withholds = options->without_secrets,
+                                 .metrics = options->metrics,
+                                 .notice = pass_notice,
+                                 .context = supervisor};
+    policy_registry_open(&supervisor->registry);
     if (options->store && options->store->key >= 0)
-        supervisor->catalogue.store.key = fcntl(options->store->key, F_DUPFD_CLOEXEC, 0);
+        supervisor->registry.store.key = fcntl(options->store->key, F_DUPFD_CLOEXEC, 0);
     supervisor->tickets = (struct ticket_watch){
         .options = &supervisor->options,
-        .roles = {{.child = &supervisor->proxy.child}, {.child = &supervisor->broker.child}}};
+        .processes = {{.child = &supervisor->proxy.child}, {.child = &supervisor->broker.child}}};
     supervisor->reloads = (struct reload_queue){.options = &supervisor->options,
                                                 .log = supervisor->log,
                                                 .tickets = &supervisor->tickets,
-                                                .roles_are_ready = roles_are_ready};
-    reload_queue_init(&supervisor->reloads, &supervisor->catalogue);
+                                                .processes_are_ready = processes_are_ready};
+    reload_queue_init(&supervisor->reloads, &supervisor->registry);
 
     bool ok = ticket_watch_open(&supervisor->tickets, loop, error) &&
-              catalogue_propose(&supervisor->catalogue, &supervisor->options.policies, error);
-    catalogue_settle(&supervisor->catalogue, ok);
-    if (ok && start_roles(supervisor, error))
+              policy_registry_propose(&supervisor->registry, &supervisor->options.policies, error);
+    policy_registry_settle(&supervisor->registry, ok);
+    if (ok && start_processes(supervisor, error))
         return supervisor;
     (void)supervisor_stop(supervisor, 0);
     return NULL;
@@ -393,16 +399,16 @@ void supervisor_withdraw(struct supervisor *supervisor)
     tell_if_withdrawn(&supervisor->proxy);
 }
 
-static void stop_role(struct supervised *role, uint32_t grace)
+static void stop_process(struct supervised *process, uint32_t grace)
 {
-    if (role->ready)
-        child_send(&role->child, CONTROL_DRAIN, grace, NULL, -1);
+    if (process->ready)
+        child_send(&process->child, CONTROL_DRAIN, grace, NULL, -1);
     else
-        child_kill(&role->child);
-    timer_set(&role->deadline, (uint64_t)grace + EXIT_PATIENCE);
-    while (role->child.pid)
-        loop_turn(role->supervisor->loop);
-    timer_cancel(&role->deadline);
+        child_kill(&process->child);
+    timer_set(&process->deadline, (uint64_t)grace + EXIT_TIMEOUT);
+    while (process->child.pid)
+        loop_turn(process->supervisor->loop);
+    timer_cancel(&process->deadline);
 }
 
 bool supervisor_stop(struct supervisor *supervisor, uint32_t grace)
@@ -417,14 +423,14 @@ bool supervisor_stop(struct supervisor *supervisor, uint32_t grace)
     timer_cancel(&supervisor->proxy.restart);
     timer_cancel(&supervisor->broker.restart);
     /* The proxy first: its open exchanges need the broker. */
-    stop_role(&supervisor->proxy, grace);
-    stop_role(&supervisor->broker, 0);
+    stop_process(&supervisor->proxy, grace);
+    stop_process(&supervisor->broker, 0);
     approvals_free(supervisor->approvals);
-    catalogue_close(&supervisor->catalogue);
+    policy_registry_close(&supervisor->registry);
     ticket_watch_close(&supervisor->tickets);
     reload_queue_close(&supervisor->reloads);
     bool is_written = audit_log_close(supervisor->log);
-    bool is_complete = is_written && !supervisor->has_lost_role;
+    bool is_complete = is_written && !supervisor->has_lost_process;
     if (was_running && !is_complete)
         notice(supervisor, is_written ? "its last audit records may be missing"
                                       : "some audit records could not be written");

@@ -2,8 +2,8 @@
  * Starts the proxy and the broker, gives them their descriptors, restarts one that dies, and writes
  * the audit log. It opens secrets' files and the CA key, and reads neither.
  *
- * The roles run in a process group of their own and die with this process. The supervisor waits for
- * them by pidfd, so the caller may have other children. It prints nothing itself.
+ * The child processes run in a process group of their own and die with this process. The supervisor
+ * waits for them by pidfd, so the caller may have other children. It prints nothing itself.
  */
 #pragma once
 
@@ -50,7 +50,7 @@ struct supervisor_options {
     unsigned workers;
     unsigned tenant_connections; /* the cap for each; 0 unless there are several tenants */
     size_t memory;               /* the budget of --memory, or 0 for the default */
-    uint16_t reserved_port;      /* of this machine, to which no role connects; or 0 */
+    uint16_t reserved_port;      /* of this machine, to which no child process connects; or 0 */
     bool without_secrets;        /* no source is opened or run, so no secret is ever available */
     /* Or null. If the caller has unlocked the store already, nobody is asked a second time. */
     const struct store_access *store;
@@ -70,7 +70,8 @@ struct supervisor_options {
 
 struct supervisor;
 
-/* Runs the loop until both roles are confined and ready. On failure, none is left running. */
+/* Runs the loop until the proxy and the broker are confined and ready. On failure, none is left
+ * running. */
 MUST_CHECK struct supervisor *
 supervisor_start(struct loop *loop, const struct supervisor_options *options, struct error *error);
 
@@ -102,14 +103,14 @@ void supervisor_reload(struct supervisor *supervisor, struct reload_wait *wait);
 
 /*
  * Reads the revocations now, whatever a reload is doing. Unless that fails, `done` follows once no
- * role accepts what they revoke. Never calls back before it returns.
+ * child process accepts what they revoke. Never calls back before it returns.
  */
 MUST_CHECK bool supervisor_read_revocations(struct supervisor *supervisor, struct reload_wait *wait,
                                             struct error *error);
 
 /*
- * Stops accepting and gives open exchanges `grace` milliseconds. Runs the loop until the roles have
- * gone and all records are written, and frees the supervisor. Takes null. False, after a notice,
- * if records may be missing from the log.
+ * Stops accepting and gives open exchanges `grace` milliseconds. Runs the loop until the child
+ * processes have gone and all records are written, and frees the supervisor. Takes null. False,
+ * after a notice, if records may be missing from the log.
  */
 bool supervisor_stop(struct supervisor *supervisor, uint32_t grace);

@@ -8,7 +8,7 @@
 
 enum {
     LOOK_INTERVAL = 1000, /* both in milliseconds */
-    PATIENCE = 5000,
+    TIMEOUT = 5000,
 };
 
 static bool put_in_force(struct ticket_watch *watch, const struct ticket_keys *keys,
@@ -22,11 +22,11 @@ static bool put_in_force(struct ticket_watch *watch, const struct ticket_keys *k
         return false;
     descriptor_close(&watch->file);
     watch->file = file;
-    for (size_t i = 0; i < COUNT_OF(watch->roles); i++) {
-        struct ticket_watch_role *role = &watch->roles[i];
-        if (role->child->pid && role->unconfirmed++ == 0)
-            timer_set(&role->deadline, PATIENCE);
-        child_send(role->child, CONTROL_VERIFIER, 1, NULL, file);
+    for (size_t i = 0; i < COUNT_OF(watch->processes); i++) {
+        struct ticket_watch_process *process = &watch->processes[i];
+        if (process->child->pid && process->unconfirmed++ == 0)
+            timer_set(&process->deadline, TIMEOUT);
+        child_send(process->child, CONTROL_VERIFIER, 1, NULL, file);
     }
     return true;
 }
@@ -98,7 +98,7 @@ bool ticket_watch_read_all(struct ticket_watch *watch, struct error *error)
 static void on_answer(struct timer *timer)
 {
     struct ticket_watch *watch = CONTAINER_OF(timer, struct ticket_watch, answer);
-    if (watch->roles[0].unconfirmed || watch->roles[1].unconfirmed)
+    if (watch->processes[0].unconfirmed || watch->processes[1].unconfirmed)
         return;
     for (struct link *link = NULL; (link = list_shift(&watch->waits));) {
         struct reload_wait *wait = CONTAINER_OF(link, struct reload_wait, link);
@@ -119,43 +119,44 @@ bool ticket_watch_await_list(struct ticket_watch *watch, struct reload_wait *wai
     return true;
 }
 
-void ticket_watch_brief(const struct ticket_watch *watch, struct child *child)
+void ticket_watch_configure(const struct ticket_watch *watch, struct child *child)
 {
     if (watch->file >= 0)
         child_send(child, CONTROL_VERIFIER, 0, NULL, watch->file);
 }
 
-static struct ticket_watch_role *role_of(struct ticket_watch *watch, const struct child *child)
+static struct ticket_watch_process *process_of(struct ticket_watch *watch,
+                                               const struct child *child)
 {
-    return &watch->roles[child == watch->roles[1].child];
+    return &watch->processes[child == watch->processes[1].child];
 }
 
-static void stop_awaiting(struct ticket_watch *watch, struct ticket_watch_role *role)
+static void stop_awaiting(struct ticket_watch *watch, struct ticket_watch_process *process)
 {
-    role->unconfirmed = 0;
-    timer_cancel(&role->deadline);
+    process->unconfirmed = 0;
+    timer_cancel(&process->deadline);
     timer_set(&watch->answer, 0);
 }
 
 bool ticket_watch_take(struct ticket_watch *watch, const struct child *child,
                        const struct control_message *message)
 {
-    struct ticket_watch_role *role = role_of(watch, child);
-    if (message->type != CONTROL_VERIFIER_TAKEN || role->unconfirmed == 0)
+    struct ticket_watch_process *process = process_of(watch, child);
+    if (message->type != CONTROL_VERIFIER_TAKEN || process->unconfirmed == 0)
         return false;
-    if (--role->unconfirmed == 0)
-        stop_awaiting(watch, role);
+    if (--process->unconfirmed == 0)
+        stop_awaiting(watch, process);
     return true;
 }
 
-void ticket_watch_lose_role(struct ticket_watch *watch, const struct child *child)
+void ticket_watch_lose_process(struct ticket_watch *watch, const struct child *child)
 {
-    stop_awaiting(watch, role_of(watch, child));
+    stop_awaiting(watch, process_of(watch, child));
 }
 
 static void on_deadline(struct timer *timer)
 {
-    child_kill(CONTAINER_OF(timer, struct ticket_watch_role, deadline)->child);
+    child_kill(CONTAINER_OF(timer, struct ticket_watch_process, deadline)->child);
 }
 
 bool ticket_watch_open(struct ticket_watch *watch, struct loop *loop, struct error *error)
@@ -163,8 +164,8 @@ bool ticket_watch_open(struct ticket_watch *watch, struct loop *loop, struct err
     watch->file = -1;
     timer_init(&watch->next_look, loop, on_next_look);
     timer_init(&watch->answer, loop, on_answer);
-    for (size_t i = 0; i < COUNT_OF(watch->roles); i++)
-        timer_init(&watch->roles[i].deadline, loop, on_deadline);
+    for (size_t i = 0; i < COUNT_OF(watch->processes); i++)
+        timer_init(&watch->processes[i].deadline, loop, on_deadline);
     if (watch->options->revocations)
         timer_set(&watch->next_look, LOOK_INTERVAL);
     return ticket_watch_read_all(watch, error);

@@ -1,10 +1,10 @@
 /*
- * Keeps both roles' ticket keys and revocations as the files have them. This is no part of a
- * reload, so no policy, secret or certificate can hold a revocation up. The list is read every
- * second, which also works through a link that is swapped, and on a network file system.
+ * Keeps the proxy and the broker' ticket keys and revocations as the files have them. This is no
+ * part of a reload, so no policy, secret or certificate can hold a revocation up. The list is read
+ * every second, which also works through a link that is swapped, and on a network file system.
  *
- * A file that is bad leaves its last good contents in force. A role that does not confirm a change
- * in time is killed, and starts again with it.
+ * A file that is bad leaves its last good contents in force. A child process that does not confirm
+ * a change in time is killed, and starts again with it.
  */
 #pragma once
 
@@ -12,15 +12,16 @@
 #include "supervisor/child.h"
 #include "supervisor/supervisor.h"
 
-/* Set `options` and each role's `child`, and call ticket_watch_open(). It lives in the supervisor.
+/* Set `options` and each child process's `child`, and call ticket_watch_open(). It lives in the
+ * supervisor.
  */
 struct ticket_watch {
     const struct supervisor_options *options;
-    struct ticket_watch_role {
+    struct ticket_watch_process {
         struct child *child;
         unsigned unconfirmed; /* changes that it has been sent */
         struct timer deadline;
-    } roles[2];
+    } processes[2];
 
     struct ticket_keys keys;
     struct buffer revocations;
@@ -34,7 +35,7 @@ struct ticket_watch {
 /* Reads the files, if tickets are in use. Close it in any case. */
 MUST_CHECK bool ticket_watch_open(struct ticket_watch *watch, struct loop *loop,
                                   struct error *error);
-/* Once both roles have gone. */
+/* Once the proxy and the broker have gone. */
 void ticket_watch_close(struct ticket_watch *watch);
 
 /* Reads the keys and the list. Each takes effect if it is good, even if the other is not. */
@@ -43,9 +44,9 @@ MUST_CHECK bool ticket_watch_read_all(struct ticket_watch *watch, struct error *
 MUST_CHECK bool ticket_watch_await_list(struct ticket_watch *watch, struct reload_wait *wait,
                                         struct error *error);
 
-/* For a role that is starting. */
-void ticket_watch_brief(const struct ticket_watch *watch, struct child *child);
+/* For a child process that is starting. */
+void ticket_watch_configure(const struct ticket_watch *watch, struct child *child);
 /* False for a message that is not an answer to a change. */
 MUST_CHECK bool ticket_watch_take(struct ticket_watch *watch, const struct child *child,
                                   const struct control_message *message);
-void ticket_watch_lose_role(struct ticket_watch *watch, const struct child *child);
+void ticket_watch_lose_process(struct ticket_watch *watch, const struct child *child);

@@ -2,8 +2,8 @@
  * Stands in for the proxy in keyhole-puppet, as if an agent had taken it over completely. It has
  * the real supervisor and broker, and the proxy's descriptors and confinement. Each client says in
  * one line what it should do: try a forbidden call and report errno, ask the broker for a
- * connection through the upstream proxy, or hand over the wire or the stream for questions. It goes
- * along with reloads until it is told to veto them.
+ * connection through the upstream proxy, or hand over the wire or the stream for approval requests.
+ * It goes along with reloads until it is told to veto them.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -127,7 +127,7 @@ static void obey(int client)
     else if (slice_is(verb, "veto"))
         vetoes = true;
     else if (slice_is(verb, "questions"))
-        relay(client, descriptors[CONTROL_QUESTIONS]);
+        relay(client, descriptors[CONTROL_APPROVAL_REQUESTS]);
     else if (slice_is(verb, "dial"))
         dial(client, argument.data);
     else

@@ -1,4 +1,4 @@
-/* A role's memory budget, and one account for each tenant, which all workers share. */
+/* A child process's memory budget, and one account for each tenant, which all workers share. */
 #pragma once
 
 #include <pthread.h>
@@ -13,7 +13,8 @@ struct accounts {
     struct table by_tenant;
 };
 
-/* `accounts` is zeroed. `service_memory` is that of --memory, of which a role gets a part. */
+/* `accounts` is zeroed. `service_memory` is that of --memory, of which a child process gets a part.
+ */
 void accounts_open(struct accounts *accounts, size_t service_memory, bool has_tenants);
 
 /* Finds or makes it. Release it with nothing charged through this hold. */

@@ -12,15 +12,15 @@
 #include "lib/net/spare.h"
 #include "worker/resolvers.h"
 
-static void tune_process(struct role *role)
+static void tune_process(struct child_process *process)
 {
-    (void)prctl(PR_SET_NAME, role->type->process_name);
+    (void)prctl(PR_SET_NAME, process->type->process_name);
 
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
         files.rlim_cur = files.rlim_max;
         (void)setrlimit(RLIMIT_NOFILE, &files);
-        role->descriptor_limit = files.rlim_max;
+        process->descriptor_limit = files.rlim_max;
         descriptors_keep_spare(files.rlim_max);
     }
 
@@ -30,84 +30,87 @@ static void tune_process(struct role *role)
 }
 
 /* The page stays mapped for the life of the process. */
-static bool join_census(struct role *role, int file, struct error *error)
+static bool join_stats(struct child_process *process, int file, struct error *error)
 {
-    struct census *census = census_map(file, error);
-    for (size_t i = 0; census && i < role->worker_count; i++) {
-        struct worker *worker = role->workers[i];
-        census_taker_start(&worker->census, worker->loop, &census->slots[i], &worker->client_count);
+    struct connection_stats *stats = connection_stats_map(file, error);
+    for (size_t i = 0; stats && i < process->worker_count; i++) {
+        struct worker *worker = process->workers[i];
+        connection_stats_writer_start(&worker->stats, worker->loop, &stats->slots[i],
+                                      &worker->client_count);
     }
-    return census != NULL;
+    return stats != NULL;
 }
 
-static bool configure(struct role *role, struct control_message *message, struct error *error)
+static bool configure(struct child_process *process, struct control_message *message,
+                      struct error *error)
 {
     switch (message->type) {
     case CONTROL_SANDBOX:
-        role->sandbox = copy_string(message->text);
+        process->sandbox = copy_string(message->text);
         return true;
     case CONTROL_GATE:
-        return gates_add(&role->gates, message, error);
+        return gates_add(&process->gates, message, error);
     case CONTROL_TENANTS:
-        role->tenant_connections = message->number;
+        process->tenant_connections = message->number;
         return true;
     case CONTROL_MEMORY:
-        role->memory = (size_t)message->number << 20;
-        accounts_open(&role->accounts, role->memory, role->tenant_connections > 0);
+        process->memory = (size_t)message->number << 20;
+        accounts_open(&process->accounts, process->memory, process->tenant_connections > 0);
         return true;
     case CONTROL_RESERVED_PORT:
-        role->reserved_port = (uint16_t)message->number;
+        process->reserved_port = (uint16_t)message->number;
         return true;
     case CONTROL_POLICY:
-        return edition_stage(role, message, error);
+        return policy_version_stage(process, message, error);
     case CONTROL_KEEP:
-        edition_keep(role, message->generation, message->number != 0);
+        policy_version_keep(process, message->generation, message->number != 0);
         return true;
     case CONTROL_VERIFIER:
-        holders_take_verifier(role, message->descriptor, message->number != 0);
+        ticket_cache_take_verifier(process, message->descriptor, message->number != 0);
         return true;
     case CONTROL_COMMIT:
-        editions_commit(role);
+        policy_versions_commit(process);
         return true;
     case CONTROL_WORKER: {
-        REQUIRE(role->worker_count < WORKER_LIMIT);
-        struct worker *worker = worker_new(role, message->descriptor, error);
+        REQUIRE(process->worker_count < WORKER_LIMIT);
+        struct worker *worker = worker_new(process, message->descriptor, error);
         message->descriptor = -1;
-        role->workers[role->worker_count++] = worker;
+        process->workers[process->worker_count++] = worker;
         return worker != NULL;
     }
-    case CONTROL_CENSUS:
-        return join_census(role, message->descriptor, error);
-    case CONTROL_QUESTIONS:
-        REQUIRE(role->worker_count > 0 && message->descriptor >= 0);
-        ask_attach(role->workers[role->worker_count - 1], message->descriptor);
+    case CONTROL_STATS:
+        return join_stats(process, message->descriptor, error);
+    case CONTROL_APPROVAL_REQUESTS:
+        REQUIRE(process->worker_count > 0 && message->descriptor >= 0);
+        ask_attach(process->workers[process->worker_count - 1], message->descriptor);
         message->descriptor = -1;
         return true;
     default:
-        return role->type->configure(role, message, error);
+        return process->type->configure(process, message, error);
     }
 }
 
-static bool read_configuration(struct role *role, struct error *error)
+static bool read_configuration(struct child_process *process, struct error *error)
 {
     struct control_message message;
     while (control_receive(CONTROL_DESCRIPTOR, true, &message) == CONTROL_RECEIVED) {
         if (message.type == CONTROL_START) {
-            REQUIRE(role->sandbox && role->worker_count > 0 && role->workers[0]->realm);
+            REQUIRE(process->sandbox && process->worker_count > 0 &&
+                    process->workers[0]->policy_context);
             return true;
         }
-        bool ok = configure(role, &message, error);
+        bool ok = configure(process, &message, error);
         descriptor_close(&message.descriptor);
         if (!ok)
             return false;
     }
-    return error_set(error, "%s is started by keyhole itself", role->type->process_name);
+    return error_set(error, "%s is started by keyhole itself", process->type->process_name);
 }
 
-static bool start_threads(struct role *role, struct error *error)
+static bool start_threads(struct child_process *process, struct error *error)
 {
-    for (size_t i = 1; i < role->worker_count; i++) {
-        if (!worker_start_thread(role->workers[i], error))
+    for (size_t i = 1; i < process->worker_count; i++) {
+        if (!worker_start_thread(process->workers[i], error))
             return false;
     }
     return true;
@@ -115,44 +118,44 @@ static bool start_threads(struct role *role, struct error *error)
 
 static void note_synced(void *argument)
 {
-    struct role *role = argument;
-    if (atomic_fetch_sub(&role->unsynced, 1) == 1)
+    struct child_process *process = argument;
+    if (atomic_fetch_sub(&process->unsynced, 1) == 1)
         control_tell(CONTROL_SYNCED, 0, NULL);
 }
 
-static void reconfigure(struct role *role, struct control_message *message)
+static void reconfigure(struct child_process *process, struct control_message *message)
 {
     struct error error;
-    if (!configure(role, message, &error)) {
+    if (!configure(process, message, &error)) {
         control_tell(CONTROL_FAILED, 0, error.message);
-        /* No edition was made, whose end would say so. */
-        if (message->type == CONTROL_POLICY && role->type->take_secret)
+        /* No policy version was made, whose end would say so. */
+        if (message->type == CONTROL_POLICY && process->type->take_secret)
             control_tell_about(message->generation, CONTROL_RELEASED, 0, NULL);
     }
     descriptor_close(&message->descriptor);
 }
 
-static void take_secret(struct role *role, struct control_message *message)
+static void take_secret(struct child_process *process, struct control_message *message)
 {
     /* Its policy may have been released while it was being fetched. */
-    struct edition *edition = edition_find(role, message->generation);
-    REQUIRE(role->type->take_secret);
-    if (edition)
-        role->type->take_secret(edition, message);
+    struct policy_version *version = policy_version_find(process, message->generation);
+    REQUIRE(process->type->take_secret);
+    if (version)
+        process->type->take_secret(version, message);
     descriptor_close(&message->descriptor);
 }
 
-static void take_wire(struct role *role, const struct control_message *message)
+static void take_wire(struct child_process *process, const struct control_message *message)
 {
     uint64_t first_id = 0;
-    REQUIRE(message->number < role->worker_count && message->descriptor >= 0);
+    REQUIRE(message->number < process->worker_count && message->descriptor >= 0);
     REQUIRE(slice_to_number(slice_of(message->text), UINT64_MAX, &first_id));
-    worker_give_wire(role->workers[message->number], message->descriptor, first_id);
+    worker_give_wire(process->workers[message->number], message->descriptor, first_id);
 }
 
-static void obey(struct role *role, struct control_message *message)
+static void obey(struct child_process *process, struct control_message *message)
 {
-    const struct role_type *type = role->type;
+    const struct child_process_type *type = process->type;
     switch (message->type) {
     case CONTROL_POLICY:
     case CONTROL_STORE_KEY:
@@ -163,47 +166,47 @@ static void obey(struct role *role, struct control_message *message)
     case CONTROL_KEEP:
     case CONTROL_VERIFIER:
     case CONTROL_COMMIT:
-        reconfigure(role, message);
+        reconfigure(process, message);
         break;
     case CONTROL_SYNC:
-        REQUIRE(atomic_exchange(&role->unsynced, role->worker_count) == 0);
-        for (size_t i = 0; i < role->worker_count; i++)
-            worker_post(role->workers[i], note_synced, role);
+        REQUIRE(atomic_exchange(&process->unsynced, process->worker_count) == 0);
+        for (size_t i = 0; i < process->worker_count; i++)
+            worker_post(process->workers[i], note_synced, process);
         break;
     case CONTROL_WIRE:
-        take_wire(role, message);
+        take_wire(process, message);
         break;
     case CONTROL_CHANNEL:
-        REQUIRE(message->number < role->worker_count && message->descriptor >= 0);
-        realm_give(role->workers[message->number], message->generation, type->attach_channel,
-                   message->descriptor);
+        REQUIRE(message->number < process->worker_count && message->descriptor >= 0);
+        policy_context_give(process->workers[message->number], message->generation,
+                            type->attach_channel, message->descriptor);
         break;
     case CONTROL_TOKEN_CHANNEL:
         REQUIRE(type->attach_token_channel && message->descriptor >= 0);
-        realm_give(role->workers[0], message->generation, type->attach_token_channel,
-                   message->descriptor);
+        policy_context_give(process->workers[0], message->generation, type->attach_token_channel,
+                            message->descriptor);
         break;
     case CONTROL_SECRET:
-        take_secret(role, message);
+        take_secret(process, message);
         break;
     case CONTROL_SERVE:
         if (type->serve)
-            type->serve(role);
+            type->serve(process);
         break;
     case CONTROL_AUDIT_STATE:
-        atomic_store(&role->audit_is_failing, message->number != 0);
+        atomic_store(&process->audit_is_failing, message->number != 0);
         break;
     case CONTROL_RESOLV_CONF:
-        resolvers_update(role, message->descriptor);
+        resolvers_update(process, message->descriptor);
         break;
     case CONTROL_WITHDRAW:
-        atomic_store(&role->is_withdrawn, true);
+        atomic_store(&process->is_withdrawn, true);
         break;
     case CONTROL_DRAIN:
         if (type->stop_serving)
-            type->stop_serving(role);
-        for (size_t i = 0; i < role->worker_count; i++)
-            worker_give(role->workers[i], worker_drain, (int)message->number);
+            type->stop_serving(process);
+        for (size_t i = 0; i < process->worker_count; i++)
+            worker_give(process->workers[i], worker_drain, (int)message->number);
         break;
     default:
         fatal("unexpected message %u from the supervisor", message->type);
@@ -218,17 +221,17 @@ static void on_control(struct watch *watch)
     if (result == CONTROL_ENDED)
         _exit(EXIT_FAILURE);
     if (result == CONTROL_RECEIVED)
-        obey(CONTAINER_OF(watch, struct role, control), &message);
+        obey(CONTAINER_OF(watch, struct child_process, control), &message);
 }
 
-int role_main(struct role *role, const struct role_type *type)
+int child_process_main(struct child_process *process, const struct child_process_type *type)
 {
     struct error error;
-    role->type = type;
-    tune_process(role);
-    bool ready = confine_memory(&error) && bundle_read_system(&role->system_roots, &error) &&
-                 read_configuration(role, &error) && type->prepare(role, &error) &&
-                 confine_privileges(&error) && start_threads(role, &error) &&
+    process->type = type;
+    tune_process(process);
+    bool ready = confine_memory(&error) && bundle_read_system(&process->system_roots, &error) &&
+                 read_configuration(process, &error) && type->prepare(process, &error) &&
+                 confine_privileges(&error) && start_threads(process, &error) &&
                  confine_system_calls(type->confinement, &error);
     if (!control_send(CONTROL_DESCRIPTOR, ready ? CONTROL_READY : CONTROL_FAILED, 0,
                       ready ? NULL : error.message, -1) &&
@@ -237,10 +240,11 @@ int role_main(struct role *role, const struct role_type *type)
     if (!ready)
         _exit(EXIT_FAILURE);
 
-    watch_init(&role->control, role->workers[0]->loop, CONTROL_DESCRIPTOR, WATCH_READ, on_control);
-    watch_start(&role->control);
-    worker_run(role->workers[0]);
-    for (size_t i = 1; i < role->worker_count; i++)
-        pthread_join(role->workers[i]->thread, NULL);
+    watch_init(&process->control, process->workers[0]->loop, CONTROL_DESCRIPTOR, WATCH_READ,
+               on_control);
+    watch_start(&process->control);
+    worker_run(process->workers[0]);
+    for (size_t i = 1; i < process->worker_count; i++)
+        pthread_join(process->workers[i]->thread, NULL);
     return EXIT_SUCCESS;
 }

@@ -13,9 +13,9 @@
 #include "worker/rate_limiter.h"
 #include "worker/worker.h"
 
-struct role;
+struct child_process;
 
-struct role_type {
+struct child_process_type {
     const char *process_name;
     enum confinement confinement;
 
@@ -23,37 +23,38 @@ struct role_type {
      * Before confinement, in this order, except that the store's key and the CA also come later.
      * `configure` may keep the message's descriptor.
      */
-    bool (*configure)(struct role *role, struct control_message *message, struct error *error);
-    bool (*prepare)(struct role *role, struct error *error);
+    bool (*configure)(struct child_process *process, struct control_message *message,
+                      struct error *error);
+    bool (*prepare)(struct child_process *process, struct error *error);
 
     /* On the first worker's thread. Each may be null. */
-    void (*take_secret)(struct edition *edition, const struct control_message *message);
-    void (*close_edition)(struct edition *edition);
-    void (*serve)(struct role *role);
-    void (*stop_serving)(struct role *role);
+    void (*take_secret)(struct policy_version *version, const struct control_message *message);
+    void (*close_version)(struct policy_version *version);
+    void (*serve)(struct child_process *process);
+    void (*stop_serving)(struct child_process *process);
 
-    /* Of the role's own structures, which start with the shared ones. */
+    /* Of the child process's own structures, which start with the shared ones. */
     size_t worker_size;
-    size_t edition_size;
-    size_t realm_size;
+    size_t version_size;
+    size_t context_size;
     /* On the worker's own thread. */
-    void (*open_realm)(struct realm *realm);
-    void (*close_realm)(struct realm *realm);
+    void (*open_context)(struct policy_context *policy_context);
+    void (*close_context)(struct policy_context *policy_context);
     /* For the wire: see struct wire_owner. The context is the worker. */
     struct http_end *(*accept)(void *worker, const struct opening *opening);
     bool (*certificate)(void *worker, const struct frame *frame);
     /* On the worker's own thread. They take the descriptor. The second is the broker's alone. */
-    void (*attach_channel)(struct realm *realm, int descriptor);
-    void (*attach_token_channel)(struct realm *realm, int descriptor);
+    void (*attach_channel)(struct policy_context *policy_context, int descriptor);
+    void (*attach_token_channel)(struct policy_context *policy_context, int descriptor);
     /* On the worker's own thread. Each may be null. */
     void (*wire_attached)(struct worker *worker);
     void (*review_tickets)(struct worker *worker); /* some may have lapsed */
     void (*drain)(struct worker *worker);          /* end what is idle */
 };
 
-struct role {
+struct child_process {
     /* Any thread may read these. */
-    const struct role_type *type;
+    const struct child_process_type *type;
     char *sandbox;
     uint16_t reserved_port;
     size_t tenant_connections; /* the cap for each; 0 unless it serves several tenants */
@@ -62,7 +63,7 @@ struct role {
     struct list gates;
     struct worker *workers[WORKER_LIMIT];
     size_t worker_count;
-    struct ledger ledger;
+    struct rate_limiter limiter;
     struct accounts accounts;
     atomic_bool audit_is_failing;
     atomic_bool is_withdrawn; /* see CONTROL_WITHDRAW */
@@ -71,11 +72,11 @@ struct role {
 
     /* The first worker's. */
     struct watch control;
-    struct list editions;
+    struct list versions;
     struct table by_generation; /* the same */
     uint32_t default_generation;
     struct buffer system_roots;
 };
 
-/* The whole life of a role's process. `role` is zeroed, and outlives it. */
-int role_main(struct role *role, const struct role_type *type);
+/* The whole life of a child process's process. `child process` is zeroed, and outlives it. */
+int child_process_main(struct child_process *process, const struct child_process_type *type);

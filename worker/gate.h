@@ -1,6 +1,7 @@
 /*
  * The supervisor's word that whatever comes in by one interface is a certain sandbox, under a
- * certain policy. Gates are fixed before a role starts to serve, so any thread may read them.
+ * certain policy. Gates are fixed before a child process starts to serve, so any thread may read
+ * them.
  */
 #pragma once
 

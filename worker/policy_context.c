@@ -13,29 +13,30 @@ enum {
 
 static void close_if_unused(struct timer *timer)
 {
-    struct realm *realm = CONTAINER_OF(timer, struct realm, linger);
-    if (realm->exchange_count)
+    struct policy_context *policy_context = CONTAINER_OF(timer, struct policy_context, linger);
+    if (policy_context->exchange_count)
         return;
-    realm->worker->role->type->close_realm(realm);
-    upstream_free(realm->upstream);
-    list_remove(&realm->link);
-    table_remove(&realm->worker->by_generation, edition_key(&realm->edition->generation));
-    edition_release(realm->edition);
-    free(realm);
+    policy_context->worker->process->type->close_context(policy_context);
+    upstream_free(policy_context->upstream);
+    list_remove(&policy_context->link);
+    table_remove(&policy_context->worker->by_generation,
+                 policy_version_key(&policy_context->version->generation));
+    policy_version_release(policy_context->version);
+    free(policy_context);
 }
 
-void realm_open(struct worker *worker, struct edition *edition)
+void policy_context_open(struct worker *worker, struct policy_version *version)
 {
-    const struct role_type *type = worker->role->type;
-    struct realm *realm = allocate(type->realm_size);
-    realm->worker = worker;
-    realm->edition = edition;
-    realm->policy = edition->policy;
-    realm->upstream = upstream_new(&worker->surroundings, edition->policy, edition->tls);
-    timer_init(&realm->linger, worker->loop, close_if_unused);
-    list_append(&worker->realms, &realm->link);
-    table_put(&worker->by_generation, edition_key(&edition->generation), realm);
-    type->open_realm(realm);
+    const struct child_process_type *type = worker->process->type;
+    struct policy_context *policy_context = allocate(type->context_size);
+    policy_context->worker = worker;
+    policy_context->version = version;
+    policy_context->policy = version->policy;
+    policy_context->upstream = upstream_new(&worker->surroundings, version->policy, version->tls);
+    timer_init(&policy_context->linger, worker->loop, close_if_unused);
+    list_append(&worker->policy_contexts, &policy_context->link);
+    table_put(&worker->by_generation, policy_version_key(&version->generation), policy_context);
+    type->open_context(policy_context);
 }
 
 /* Idle connections get a quarter of the descriptors, or they could leave none for new work. */
@@ -45,80 +46,84 @@ static size_t count_affordable_idle_connections(void)
     return getrlimit(RLIMIT_NOFILE, &files) == 0 ? files.rlim_cur / 4 : 0;
 }
 
-void realms_commit(struct worker *worker, const uint32_t *generations, size_t count,
-                   uint32_t default_generation)
+void policy_contexts_commit(struct worker *worker, const uint32_t *generations, size_t count,
+                            uint32_t default_generation)
 {
-    size_t idle_connections = count_affordable_idle_connections() / worker->role->worker_count;
+    size_t idle_connections = count_affordable_idle_connections() / worker->process->worker_count;
     table_free(&worker->in_force);
     for (size_t i = 0; i < count; i++) {
-        struct realm *realm = realm_find(worker, generations[i]);
-        REQUIRE(realm && !realm->is_retired);
-        realm->was_in_force = true;
-        table_put(&worker->in_force, realm->policy->name, realm);
-        upstream_limit_pool(realm->upstream, idle_connections / count);
+        struct policy_context *policy_context = policy_context_find(worker, generations[i]);
+        REQUIRE(policy_context && !policy_context->is_retired);
+        policy_context->was_in_force = true;
+        table_put(&worker->in_force, policy_context->policy->name, policy_context);
+        upstream_limit_pool(policy_context->upstream, idle_connections / count);
     }
-    worker->realm = realm_find(worker, default_generation);
-    REQUIRE(worker->realm);
+    worker->policy_context = policy_context_find(worker, default_generation);
+    REQUIRE(worker->policy_context);
 
-    LIST_EACH (link, &worker->realms) {
-        struct realm *realm = CONTAINER_OF(link, struct realm, link);
-        if (!realm->is_retired && realm_named(worker, realm->policy->name) != realm) {
-            realm->is_retired = true;
-            realm->retired_at = clock_now();
-            timer_set(&realm->linger, LINGER);
+    LIST_EACH (link, &worker->policy_contexts) {
+        struct policy_context *policy_context = CONTAINER_OF(link, struct policy_context, link);
+        if (!policy_context->is_retired &&
+            policy_context_named(worker, policy_context->policy->name) != policy_context) {
+            policy_context->is_retired = true;
+            policy_context->retired_at = clock_now();
+            timer_set(&policy_context->linger, LINGER);
         }
     }
     review_exchanges(worker);
 }
 
-struct realm *realm_named(const struct worker *worker, struct slice name)
+struct policy_context *policy_context_named(const struct worker *worker, struct slice name)
 {
     return table_get(&worker->in_force, name);
 }
 
-struct realm *realm_find(const struct worker *worker, uint32_t generation)
+struct policy_context *policy_context_find(const struct worker *worker, uint32_t generation)
 {
-    return table_get(&worker->by_generation, edition_key(&generation));
+    return table_get(&worker->by_generation, policy_version_key(&generation));
 }
 
-bool realm_has_just_retired(const struct realm *realm)
+bool policy_context_has_just_retired(const struct policy_context *policy_context)
 {
-    return realm->was_in_force && realm->is_retired && clock_now() - realm->retired_at < LINGER;
+    return policy_context->was_in_force && policy_context->is_retired &&
+           clock_now() - policy_context->retired_at < LINGER;
 }
 
-void realm_enter(struct realm *realm)
+void policy_context_enter(struct policy_context *policy_context)
 {
-    realm->exchange_count++;
+    policy_context->exchange_count++;
 }
 
-void realm_leave(struct realm *realm)
+void policy_context_leave(struct policy_context *policy_context)
 {
-    if (--realm->exchange_count == 0 && realm->is_retired)
-        timer_set(&realm->linger, LINGER);
+    if (--policy_context->exchange_count == 0 && policy_context->is_retired)
+        timer_set(&policy_context->linger, LINGER);
 }
 
-struct gift {
+struct handover {
     struct worker *worker;
     uint32_t generation;
-    void (*take)(struct realm *realm, int descriptor);
+    void (*take)(struct policy_context *policy_context, int descriptor);
     int descriptor;
 };
 
-static void open_gift(void *argument)
+static void open_handover(void *argument)
 {
-    struct gift *gift = argument;
-    struct realm *realm = realm_find(gift->worker, gift->generation);
-    if (realm)
-        gift->take(realm, gift->descriptor);
+    struct handover *handover = argument;
+    struct policy_context *policy_context =
+        policy_context_find(handover->worker, handover->generation);
+    if (policy_context)
+        handover->take(policy_context, handover->descriptor);
     else
-        descriptor_close(&gift->descriptor);
-    free(gift);
+        descriptor_close(&handover->descriptor);
+    free(handover);
 }
 
-void realm_give(struct worker *worker, uint32_t generation,
-                void (*take)(struct realm *realm, int descriptor), int descriptor)
+void policy_context_give(struct worker *worker, uint32_t generation,
+                         void (*take)(struct policy_context *policy_context, int descriptor),
+                         int descriptor)
 {
-    struct gift *gift = allocate(sizeof *gift);
-    *gift = (struct gift){worker, generation, take, descriptor};
-    worker_post(worker, open_gift, gift);
+    struct handover *handover = allocate(sizeof *handover);
+    *handover = (struct handover){worker, generation, take, descriptor};
+    worker_post(worker, open_handover, handover);
 }

@@ -18,12 +18,12 @@ static void apply(void *argument)
     free(update);
 }
 
-void resolvers_update(struct role *role, int descriptor)
+void resolvers_update(struct child_process *process, int descriptor)
 {
-    for (size_t i = 0; i < role->worker_count; i++) {
+    for (size_t i = 0; i < process->worker_count; i++) {
         struct error error;
         struct update *update = allocate(sizeof *update);
-        update->worker = role->workers[i];
+        update->worker = process->workers[i];
         if (!descriptor_read_all(descriptor, RESOLV_CONF_FILE_LIMIT, &update->text, &error))
             fatal("cannot read the new resolv.conf: %s", error.message);
         worker_post(update->worker, apply, update);

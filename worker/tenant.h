@@ -32,9 +32,10 @@ void tenant_release(struct tenant *tenant);
 bool tenant_is_interface(const struct worker *worker, struct slice policy, struct slice sandbox);
 
 /*
- * Never null. If its policy has gone this is the default realm, which then serves only to refuse
- * and to record: tenant_review() fails.
+ * Never null. If its policy has gone this is the default policy context, which then serves only to
+ * refuse and to record: tenant_review() fails.
  */
-struct realm *tenant_realm(const struct worker *worker, const struct tenant *tenant);
+struct policy_context *tenant_policy_context(const struct worker *worker,
+                                             const struct tenant *tenant);
 /* {0} while it may be served. Where tickets are required, the null tenant never may. */
 struct failure tenant_review(const struct worker *worker, const struct tenant *tenant);

@@ -5,51 +5,53 @@
 #include "lib/base/fair.h"
 #include "lib/base/memory.h"
 
-struct portion *portion_hold(struct portions *all, struct slice policy, struct slice sandbox)
+struct tenant_quota *tenant_quota_hold(struct tenant_quotas *all, struct slice policy,
+                                       struct slice sandbox)
 {
     struct buffer tenant = {0};
     buffer_put_string(&tenant, policy);
     buffer_append(&tenant, sandbox);
-    struct portion *portion = table_get(&all->by_tenant, buffer_slice(&tenant));
-    if (portion) {
+    struct tenant_quota *quota = table_get(&all->by_tenant, buffer_slice(&tenant));
+    if (quota) {
         buffer_free(&tenant);
     } else {
-        portion = allocate(sizeof *portion);
-        *portion = (struct portion){.all = all, .tenant = tenant};
+        quota = allocate(sizeof *quota);
+        *quota = (struct tenant_quota){.all = all, .tenant = tenant};
         if (all->accounts)
-            portion->account = accounts_hold(all->accounts, buffer_slice(&tenant));
-        table_put(&all->by_tenant, buffer_slice(&portion->tenant), portion);
+            quota->account = accounts_hold(all->accounts, buffer_slice(&tenant));
+        table_put(&all->by_tenant, buffer_slice(&quota->tenant), quota);
     }
-    portion->holder_count++;
-    return portion;
+    quota->holder_count++;
+    return quota;
 }
 
-void portion_release(struct portion *portion)
+void tenant_quota_release(struct tenant_quota *quota)
 {
-    if (!portion || --portion->holder_count > 0)
+    if (!quota || --quota->holder_count > 0)
         return;
     for (size_t i = 0; i < RESOURCE_COUNT; i++)
-        REQUIRE(portion->used[i] == 0);
-    if (portion->account)
-        accounts_release(portion->all->accounts, portion->account);
-    table_remove(&portion->all->by_tenant, buffer_slice(&portion->tenant));
-    buffer_free(&portion->tenant);
-    free(portion);
+        REQUIRE(quota->used[i] == 0);
+    if (quota->account)
+        accounts_release(quota->all->accounts, quota->account);
+    table_remove(&quota->all->by_tenant, buffer_slice(&quota->tenant));
+    buffer_free(&quota->tenant);
+    free(quota);
 }
 
-bool portion_take(struct portion *portion, enum resource resource, size_t amount, size_t capacity)
+bool tenant_quota_take(struct tenant_quota *quota, enum resource resource, size_t amount,
+                       size_t capacity)
 {
-    size_t *used = &portion->all->used[resource];
-    if (!fair_share_allows(portion->used[resource], amount, *used, capacity))
+    size_t *used = &quota->all->used[resource];
+    if (!fair_share_allows(quota->used[resource], amount, *used, capacity))
         return false;
-    portion->used[resource] += amount;
+    quota->used[resource] += amount;
     *used += amount;
     return true;
 }
 
-void portion_give_back(struct portion *portion, enum resource resource, size_t amount)
+void tenant_quota_give_back(struct tenant_quota *quota, enum resource resource, size_t amount)
 {
-    REQUIRE(amount <= portion->used[resource]);
-    portion->used[resource] -= amount;
-    portion->all->used[resource] -= amount;
+    REQUIRE(amount <= quota->used[resource]);
+    quota->used[resource] -= amount;
+    quota->all->used[resource] -= amount;
 }

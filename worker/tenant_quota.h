@@ -1,7 +1,7 @@
 /*
  * What one tenant has of one worker's bounded resources, to be judged by lib/base/fair.h. A tenant
- * is a policy's name and a sandbox's, so a reload changes nothing. Only a role that has tenants
- * keeps portions.
+ * is a policy's name and a sandbox's, so a reload changes nothing. Only a child process that has
+ * tenants keeps quotas.
  */
 #pragma once
 
@@ -16,14 +16,14 @@ enum resource {
 };
 
 /* {0} is empty. */
-struct portions {
-    struct accounts *accounts; /* or null, and then no portion has an account */
+struct tenant_quotas {
+    struct accounts *accounts; /* or null, and then no quota has an account */
     struct table by_tenant;
     size_t used[RESOURCE_COUNT];
 };
 
-struct portion {
-    struct portions *all;
+struct tenant_quota {
+    struct tenant_quotas *all;
     struct buffer tenant;
     struct budget_account *account;
     size_t holder_count;
@@ -31,11 +31,12 @@ struct portion {
 };
 
 /* Finds or makes it. It lasts until each holder has given back what it took, and released it. */
-struct portion *portion_hold(struct portions *all, struct slice policy, struct slice sandbox);
+struct tenant_quota *tenant_quota_hold(struct tenant_quotas *all, struct slice policy,
+                                       struct slice sandbox);
 /* Takes null. */
-void portion_release(struct portion *portion);
+void tenant_quota_release(struct tenant_quota *quota);
 
 /* False, with nothing taken, if that would be more than the tenant's share of `capacity`. */
-MUST_CHECK bool portion_take(struct portion *portion, enum resource resource, size_t amount,
-                             size_t capacity);
-void portion_give_back(struct portion *portion, enum resource resource, size_t amount);
+MUST_CHECK bool tenant_quota_take(struct tenant_quota *quota, enum resource resource, size_t amount,
+                                  size_t capacity);
+void tenant_quota_give_back(struct tenant_quota *quota, enum resource resource, size_t amount);

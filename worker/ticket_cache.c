@@ -19,16 +19,16 @@ static void release_tenant(void *tenant)
 
 static void review(struct task *task)
 {
-    struct worker *worker = CONTAINER_OF(task, struct worker, holders.review);
+    struct worker *worker = CONTAINER_OF(task, struct worker, ticket_cache.review);
     review_exchanges(worker);
-    if (worker->role->type->review_tickets)
-        worker->role->type->review_tickets(worker);
+    if (worker->process->type->review_tickets)
+        worker->process->type->review_tickets(worker);
 }
 
-void holders_review(struct worker *worker)
+void ticket_cache_review(struct worker *worker)
 {
-    if (worker->holders.verifier)
-        task_schedule(worker->loop, &worker->holders.review);
+    if (worker->ticket_cache.verifier)
+        task_schedule(worker->loop, &worker->ticket_cache.review);
 }
 
 /* A verifier on its way to every worker. The last one to take it frees this. */
@@ -46,13 +46,13 @@ static void take_change(void *argument)
 {
     struct change *change = ((struct delivery *)argument)->change;
     struct worker *worker = ((struct delivery *)argument)->worker;
-    struct holders *holders = &worker->holders;
-    verifier_release(holders->verifier);
-    holders->verifier = verifier_hold(change->verifier);
-    holders->tenants.limit = CACHE_LIMIT;
-    holders->tenants.release = release_tenant;
-    holders->review.run = review;
-    holders_review(worker);
+    struct ticket_cache *ticket_cache = &worker->ticket_cache;
+    verifier_release(ticket_cache->verifier);
+    ticket_cache->verifier = verifier_hold(change->verifier);
+    ticket_cache->tenants.limit = CACHE_LIMIT;
+    ticket_cache->tenants.release = release_tenant;
+    ticket_cache->review.run = review;
+    ticket_cache_review(worker);
     if (atomic_fetch_sub(&change->pending, 1) > 1)
         return;
     if (change->must_confirm)
@@ -62,7 +62,7 @@ static void take_change(void *argument)
 }
 
 /* The supervisor has parsed it already, and going on with the last one would undo a revocation. */
-void holders_take_verifier(struct role *role, int descriptor, bool must_confirm)
+void ticket_cache_take_verifier(struct child_process *process, int descriptor, bool must_confirm)
 {
     struct error error;
     struct buffer encoded = {0};
@@ -73,14 +73,14 @@ void holders_take_verifier(struct role *role, int descriptor, bool must_confirm)
         fatal("cannot take the keys and revocations: %s", error.message);
     buffer_free(&encoded);
 
-    REQUIRE(role->worker_count > 0);
+    REQUIRE(process->worker_count > 0);
     struct change *change = allocate(sizeof *change);
     change->verifier = verifier;
     change->must_confirm = must_confirm;
-    atomic_init(&change->pending, role->worker_count);
-    for (size_t i = 0; i < role->worker_count; i++) {
-        change->deliveries[i] = (struct delivery){change, role->workers[i]};
-        worker_post(role->workers[i], take_change, &change->deliveries[i]);
+    atomic_init(&change->pending, process->worker_count);
+    for (size_t i = 0; i < process->worker_count; i++) {
+        change->deliveries[i] = (struct delivery){change, process->workers[i]};
+        worker_post(process->workers[i], take_change, &change->deliveries[i]);
     }
 }
 
@@ -98,7 +98,7 @@ static void on_expiry_due(struct timer *timer)
 {
     struct tenant *tenant = CONTAINER_OF(timer, struct tenant, expiry);
     if (!await_expiry(tenant))
-        task_schedule(tenant->worker->loop, &tenant->worker->holders.review);
+        task_schedule(tenant->worker->loop, &tenant->worker->ticket_cache.review);
 }
 
 static struct tenant *make_tenant(struct worker *worker, struct slice text,
@@ -114,18 +114,18 @@ static struct tenant *make_tenant(struct worker *worker, struct slice text,
     return tenant;
 }
 
-struct failure holders_admit(struct worker *worker, struct slice text, struct tenant **tenant)
+struct failure ticket_cache_admit(struct worker *worker, struct slice text, struct tenant **tenant)
 {
-    struct holders *holders = &worker->holders;
-    REQUIRE(holders->verifier);
-    *tenant = cache_get(&holders->tenants, text, 0);
+    struct ticket_cache *ticket_cache = &worker->ticket_cache;
+    REQUIRE(ticket_cache->verifier);
+    *tenant = cache_get(&ticket_cache->tenants, text, 0);
     if (!*tenant) {
         struct signed_ticket checked;
-        const char *problem = verifier_authenticate(holders->verifier, text, &checked);
+        const char *problem = verifier_authenticate(ticket_cache->verifier, text, &checked);
         if (problem)
             return failure_of(REFUSAL_TICKET_REQUIRED, problem);
         *tenant = make_tenant(worker, text, &checked);
-        cache_put(&holders->tenants, text, *tenant, UINT64_MAX);
+        cache_put(&ticket_cache->tenants, text, *tenant, UINT64_MAX);
     }
     return tenant_review(worker, tenant_hold(*tenant));
 }

@@ -174,7 +174,7 @@ static bool needs_connect(const struct fetch *fetch)
 {
     return (fetch->head.is_websocket || slice_equal_fold(fetch->head.method, SLICE("TRACE")) ||
             slice_equal_fold(fetch->head.method, SLICE("TRACK"))) &&
-           chain_forwards(fetch->upstream->policy, fetch->destination);
+           upstream_proxy_forwards(fetch->upstream->policy, fetch->destination);
 }
 
 static void start_dial(struct fetch *fetch)

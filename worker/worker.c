@@ -40,7 +40,7 @@ static void report_losses(struct worker *worker)
         timer_set(&worker->records_due, RECORD_DELAY);
         return;
     }
-    put_record(worker, &(struct audit_record){.sandbox = slice_of(worker->role->sandbox),
+    put_record(worker, &(struct audit_record){.sandbox = slice_of(worker->process->sandbox),
                                               .lost = worker->lost_records});
     worker->lost_records = 0;
 }
@@ -55,23 +55,25 @@ static void send_records(struct timer *timer)
     buffer_free(&worker->records);
 }
 
-static bool take_ration(struct realm *realm)
+static bool take_ration(struct policy_context *policy_context)
 {
     uint64_t now = clock_now();
-    uint64_t until = (realm->refusals_until > now ? realm->refusals_until : now) + RATION_INTERVAL;
+    uint64_t until = (policy_context->refusals_until > now ? policy_context->refusals_until : now) +
+                     RATION_INTERVAL;
     if (until > now + (uint64_t)RATION_BURST * RATION_INTERVAL)
         return false;
-    realm->refusals_until = until;
+    policy_context->refusals_until = until;
     return true;
 }
 
 static bool has_room_for_refusal(const struct worker *worker, struct slice policy)
 {
     size_t backlog = stream_backlog(worker->audit);
-    if (!worker->role->tenant_connections || backlog <= AUDIT_BACKLOG_RATIONED)
+    if (!worker->process->tenant_connections || backlog <= AUDIT_BACKLOG_RATIONED)
         return backlog <= AUDIT_BACKLOG_LIMIT;
-    struct realm *realm = realm_named(worker, policy);
-    return backlog <= AUDIT_BACKLOG_RESERVED && take_ration(realm ? realm : worker->realm);
+    struct policy_context *policy_context = policy_context_named(worker, policy);
+    return backlog <= AUDIT_BACKLOG_RESERVED &&
+           take_ration(policy_context ? policy_context : worker->policy_context);
 }
 
 void worker_record(struct worker *worker, const struct audit_record *record)
@@ -93,7 +95,7 @@ void worker_record(struct worker *worker, const struct audit_record *record)
 
 bool worker_audit_is_failing(const struct worker *worker)
 {
-    return atomic_load_explicit(&worker->role->audit_is_failing, memory_order_relaxed) ||
+    return atomic_load_explicit(&worker->process->audit_is_failing, memory_order_relaxed) ||
            worker->audit->write_failed || stream_backlog(worker->audit) > AUDIT_BACKLOG_FAILING;
 }
 
@@ -109,7 +111,7 @@ static void drop_wire(void *context, const char *breach)
 
 void worker_attach_wire(struct worker *worker, int descriptor, uint64_t first_id)
 {
-    const struct role_type *type = worker->role->type;
+    const struct child_process_type *type = worker->process->type;
     drop_wire(worker, NULL);
     worker->next_wire_id = first_id;
     /* So that the socket takes a download's whole window at once. Any size works. */
@@ -133,10 +135,10 @@ static void check_drained(struct timer *timer)
     bool is_done = worker->exchanges.count == 0 && (late || worker->client_count == 0);
     if (is_done && !worker->has_drained) {
         worker->has_drained = true;
-        atomic_fetch_add(&worker->role->drained, 1);
+        atomic_fetch_add(&worker->process->drained, 1);
     }
     /* All stop together: a revocation comes through the first worker, and each must confirm it. */
-    if (is_done && atomic_load(&worker->role->drained) == worker->role->worker_count)
+    if (is_done && atomic_load(&worker->process->drained) == worker->process->worker_count)
         loop_stop(worker->loop);
     else
         timer_set(timer, DRAIN_INTERVAL);
@@ -146,27 +148,27 @@ void worker_drain(struct worker *worker, int milliseconds)
 {
     worker->draining = true;
     worker->drain_deadline = clock_now() + (uint64_t)milliseconds;
-    if (worker->role->type->drain)
-        worker->role->type->drain(worker);
+    if (worker->process->type->drain)
+        worker->process->type->drain(worker);
     check_drained(&worker->drain_check);
 }
 
 bool worker_is_leaving(const struct worker *worker)
 {
-    return worker->draining || atomic_load(&worker->role->is_withdrawn);
+    return worker->draining || atomic_load(&worker->process->is_withdrawn);
 }
 
-struct worker *worker_new(struct role *role, int audit, struct error *error)
+struct worker *worker_new(struct child_process *process, int audit, struct error *error)
 {
     struct loop *loop = loop_new(error);
     if (!loop) {
         descriptor_close(&audit);
         return NULL;
     }
-    struct worker *worker = allocate(role->type->worker_size);
-    worker->role = role;
+    struct worker *worker = allocate(process->type->worker_size);
+    worker->process = process;
     worker->loop = loop;
-    worker->portions.accounts = &role->accounts;
+    worker->quotas.accounts = &process->accounts;
     loop_limit_batches(loop, READ_BATCH);
     worker->audit = stream_new(loop, audit, NULL);
     randombytes_buf(&worker->next_id, sizeof worker->next_id);
@@ -216,49 +218,49 @@ bool worker_start_thread(struct worker *worker, struct error *error)
 
 void worker_post(struct worker *worker, void (*function)(void *argument), void *argument)
 {
-    if (worker == worker->role->workers[0])
+    if (worker == worker->process->workers[0])
         function(argument);
     else
         loop_post(worker->loop, function, argument);
 }
 
-struct gift {
+struct handover {
     struct worker *worker;
     void (*function)(struct worker *worker, int value);
     int value;
 };
 
-static void open_gift(void *argument)
+static void open_handover(void *argument)
 {
-    struct gift *gift = argument;
-    gift->function(gift->worker, gift->value);
-    free(gift);
+    struct handover *handover = argument;
+    handover->function(handover->worker, handover->value);
+    free(handover);
 }
 
 void worker_give(struct worker *worker, void (*function)(struct worker *worker, int value),
                  int value)
 {
-    struct gift *gift = allocate(sizeof *gift);
-    *gift = (struct gift){worker, function, value};
-    worker_post(worker, open_gift, gift);
+    struct handover *handover = allocate(sizeof *handover);
+    *handover = (struct handover){worker, function, value};
+    worker_post(worker, open_handover, handover);
 }
 
-struct wire_gift {
+struct wire_handover {
     struct worker *worker;
     int descriptor;
     uint64_t first_id;
 };
 
-static void open_wire_gift(void *argument)
+static void open_wire_handover(void *argument)
 {
-    struct wire_gift *gift = argument;
-    worker_attach_wire(gift->worker, gift->descriptor, gift->first_id);
-    free(gift);
+    struct wire_handover *handover = argument;
+    worker_attach_wire(handover->worker, handover->descriptor, handover->first_id);
+    free(handover);
 }
 
 void worker_give_wire(struct worker *worker, int descriptor, uint64_t first_id)
 {
-    struct wire_gift *gift = allocate(sizeof *gift);
-    *gift = (struct wire_gift){worker, descriptor, first_id};
-    worker_post(worker, open_wire_gift, gift);
+    struct wire_handover *handover = allocate(sizeof *handover);
+    *handover = (struct wire_handover){worker, descriptor, first_id};
+    worker_post(worker, open_wire_handover, handover);
 }

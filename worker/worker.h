@@ -1,4 +1,4 @@
-/* One thread of a role: its loop, its wire, its realms and its audit records. */
+/* One thread of a child process: its loop, its wire, its policy contexts and its audit records. */
 #pragma once
 
 #include <pthread.h>
@@ -15,24 +15,25 @@
 #include "worker/trimmer.h"
 
 struct worker {
-    struct role *role;
+    struct child_process *process;
     struct loop *loop;
     pthread_t thread;
     struct surroundings surroundings;
-    struct list realms;
-    struct table by_generation; /* the same */
-    struct table in_force;      /* realms, by their policy's name */
-    struct realm *realm;        /* the default policy's */
-    struct wire *wire;          /* null while the other role is down */
+    struct list policy_contexts;
+    struct table by_generation;            /* the same */
+    struct table in_force;                 /* policy contexts, by their policy's name */
+    struct policy_context *policy_context; /* the default policy's */
+    struct wire *wire;                     /* null while the other child process is down */
     struct list exchanges;
     size_t client_count; /* of open client sockets */
-    struct census_taker census;
+    struct connection_stats_writer stats;
     struct trimmer trimmer;
-    struct portions portions;
+    struct tenant_quotas quotas;
     uint64_t next_id;
     struct asker asker;
-    struct holders holders;
-    /* Both roles count the wire's exchanges, so that either's record of one has the same id. */
+    struct ticket_cache ticket_cache;
+    /* The proxy and the broker count the wire's exchanges, so that either's record of one has the
+     * same id. */
     uint64_t next_wire_id;
 
     struct stream *audit;
@@ -48,7 +49,7 @@ struct worker {
 };
 
 /* Takes the socket for audit records. */
-MUST_CHECK struct worker *worker_new(struct role *role, int audit, struct error *error);
+MUST_CHECK struct worker *worker_new(struct child_process *process, int audit, struct error *error);
 /* Runs until every worker has drained. */
 void worker_run(struct worker *worker);
 MUST_CHECK bool worker_start_thread(struct worker *worker, struct error *error);

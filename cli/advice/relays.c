@@ -175,7 +175,8 @@ static struct {
     __typeof__(psl_is_public_suffix) *contains;
 } suffixes;
 
-/* Loaded on first use: linking libpsl would map it, and two more libraries, into every role. */
+/* Loaded on first use: linking libpsl would map it, and two more libraries, into every child
+ * process. */
 static bool load_suffixes(void)
 {
     void *library = suffixes.list ? NULL : dlopen("libpsl.so.5", RTLD_NOW | RTLD_LOCAL);

@@ -94,7 +94,7 @@ static bool answer_one(const struct instances *instances, const struct approve_f
 
 static bool serve_script(struct instances *instances, const struct approve_flags *flags)
 {
-    instances_ask(instances, json_pack("{ss}", "command", "list"), INSTANCE_PATIENCE);
+    instances_ask(instances, json_pack("{ss}", "command", "list"), INSTANCE_TIMEOUT);
     if (flags->id)
         return answer_one(instances, flags);
     listing_print(instances, flags->as_json);

@@ -40,11 +40,11 @@ void display_ascii(struct buffer *output, struct slice text)
     encode_ascii(output, text, SLICE(""));
 }
 
-void display_request_line(struct buffer *output, const struct question *question)
+void display_request_line(struct buffer *output, const struct approval_request *approval_request)
 {
-    display_ascii(output, question->method);
+    display_ascii(output, approval_request->method);
     buffer_put_u8(output, ' ');
-    display_ascii(output, question->url);
+    display_ascii(output, approval_request->url);
 }
 
 void display_duration(struct buffer *output, uint64_t milliseconds)
@@ -129,10 +129,10 @@ static void put_name(struct page *page, const char *label, struct slice name)
     buffer_free(&text);
 }
 
-static void put_request_line(struct page *page, const struct question *question)
+static void put_request_line(struct page *page, const struct approval_request *approval_request)
 {
     struct buffer text = {0};
-    display_request_line(&text, question);
+    display_request_line(&text, approval_request);
     put_text(page, "request", buffer_slice(&text), URL_ROWS);
     buffer_free(&text);
 }
@@ -172,7 +172,7 @@ static void put_headers(struct page *page, struct slice headers)
 
 static void put_body(struct page *page, const struct request *request)
 {
-    struct slice body = request->approval.question.body;
+    struct slice body = request->approval.approval_request.body;
     if (body.length == 0) {
         put_note(page, STYLE_FAINT, "(no body)");
     } else if (page->in_full || request_body_is_text(request)) {
@@ -186,20 +186,21 @@ static void put_body(struct page *page, const struct request *request)
 bool display_request(const struct display *display, const struct request *request, bool in_full,
                      struct buffer *output)
 {
-    const struct question *question = &request->approval.question;
+    const struct approval_request *approval_request = &request->approval.approval_request;
     struct page page = {display, output, in_full, false};
     put_note(&page, STYLE_STRONG, "Request %s, held by pid %" PRIu64, request->approval.id,
              request->pid);
-    put_name(&page, "sandbox", question->sandbox);
-    put_name(&page, "rule", question->rule);
-    put_request_line(&page, question);
-    put_name(&page, "secrets", question->secrets.length ? question->secrets : SLICE("none"));
-    put_headers(&page, question->headers);
+    put_name(&page, "sandbox", approval_request->sandbox);
+    put_name(&page, "rule", approval_request->rule);
+    put_request_line(&page, approval_request);
+    put_name(&page, "secrets",
+             approval_request->secrets.length ? approval_request->secrets : SLICE("none"));
+    put_headers(&page, approval_request->headers);
     put_body(&page, request);
-    put_text(&page, "trailers", question->trailers, FIELD_ROWS);
-    if (question->has_override)
+    put_text(&page, "trailers", approval_request->trailers, FIELD_ROWS);
+    if (approval_request->has_override)
         put_note(&page, STYLE_WARNING, "(a header may override the method or the URL)");
-    if (question->lacks_allow)
+    if (approval_request->lacks_allow)
         put_note(&page, STYLE_WARNING, "(no allow rule covers this; only your answer lets it out)");
     return page.has_gaps;
 }
@@ -207,5 +208,6 @@ bool display_request(const struct display *display, const struct request *reques
 void display_reminder(const struct display *display, const struct request *request,
                       struct buffer *output)
 {
-    put_request_line(&(struct page){display, output, false, false}, &request->approval.question);
+    put_request_line(&(struct page){display, output, false, false},
+                     &request->approval.approval_request);
 }

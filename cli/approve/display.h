@@ -33,6 +33,6 @@ void display_styled(const struct display *display, enum display_style style, con
 /* Each byte that is not printable ASCII becomes \xNN. */
 void display_ascii(struct buffer *output, struct slice text);
 /* "METHOD URL", in ASCII. */
-void display_request_line(struct buffer *output, const struct question *question);
+void display_request_line(struct buffer *output, const struct approval_request *approval_request);
 /* Such as "1m05s". */
 void display_duration(struct buffer *output, uint64_t milliseconds);

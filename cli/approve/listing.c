@@ -44,7 +44,7 @@ static void put_fields(struct buffer *line, const char *key, struct slice fields
 
 static void put_body(struct buffer *line, const struct request *request)
 {
-    struct slice body = request->approval.question.body;
+    struct slice body = request->approval.approval_request.body;
     buffer_printf(line, ",\"body_bytes\":%zu,\"body\":", body.length);
     if (request_body_is_text(request)) {
         encode_json_string(line, body);
@@ -57,21 +57,23 @@ static void put_body(struct buffer *line, const struct request *request)
 
 static void print_json(const struct request *request)
 {
-    const struct question *question = &request->approval.question;
+    const struct approval_request *approval_request = &request->approval.approval_request;
     struct buffer line = {0};
     buffer_printf(&line, "{\"id\":\"%s\",\"pid\":%" PRIu64, request->approval.id, request->pid);
-    put_member(&line, "sandbox", question->sandbox);
-    put_member(&line, "policy", question->policy);
-    put_member(&line, "rule", question->rule);
-    put_member(&line, "method", question->method);
-    put_member(&line, "url", question->url);
-    put_names(&line, "secrets", question->secrets);
-    put_fields(&line, "headers", question->headers);
-    put_fields(&line, "trailers", question->trailers);
+    put_member(&line, "sandbox", approval_request->sandbox);
+    put_member(&line, "policy", approval_request->policy);
+    put_member(&line, "rule", approval_request->rule);
+    put_member(&line, "method", approval_request->method);
+    put_member(&line, "url", approval_request->url);
+    put_names(&line, "secrets", approval_request->secrets);
+    put_fields(&line, "headers", approval_request->headers);
+    put_fields(&line, "trailers", approval_request->trailers);
     put_body(&line, request);
-    buffer_printf(&line, ",\"allow_rule_covers\":%s", question->lacks_allow ? "false" : "true");
+    buffer_printf(&line, ",\"allow_rule_covers\":%s",
+                  approval_request->lacks_allow ? "false" : "true");
     buffer_printf(&line, ",\"override\":%s,\"expires_in_ms\":%" PRIu64 ",\"version\":1}",
-                  question->has_override ? "true" : "false", request_milliseconds_left(request));
+                  approval_request->has_override ? "true" : "false",
+                  request_milliseconds_left(request));
     (void)puts(buffer_string(&line));
     buffer_free(&line);
 }
@@ -85,14 +87,15 @@ struct row {
 
 static void fill_row(struct row *row, const struct request *request)
 {
-    const struct question *question = &request->approval.question;
+    const struct approval_request *approval_request = &request->approval.approval_request;
     struct buffer *cell = row->cells;
     buffer_append(cell++, slice_of(request->approval.id));
-    display_ascii(cell++, question->sandbox);
+    display_ascii(cell++, approval_request->sandbox);
     display_duration(cell++, request_milliseconds_left(request));
-    display_ascii(cell++, question->secrets.length ? question->secrets : SLICE("-"));
-    buffer_printf(cell++, "%zu B", question->body.length);
-    display_request_line(cell, question);
+    display_ascii(cell++,
+                  approval_request->secrets.length ? approval_request->secrets : SLICE("-"));
+    buffer_printf(cell++, "%zu B", approval_request->body.length);
+    display_request_line(cell, approval_request);
 }
 
 /* Frees the cells. */

@@ -112,10 +112,10 @@ bool instance_call(struct instance *instance, json_t *request, struct error *err
         return error_set(error, "the instance does not answer");
     }
     instance_send(instance, request);
-    timer_set(&instances->patience, INSTANCE_PATIENCE);
-    while (instances->patience.deadline && instance->state == INSTANCE_ASKED)
+    timer_set(&instances->timeout, INSTANCE_TIMEOUT);
+    while (instances->timeout.deadline && instance->state == INSTANCE_ASKED)
         loop_turn(instances->loop);
-    timer_cancel(&instances->patience);
+    timer_cancel(&instances->timeout);
     const char *failure = instance_failure(instance);
     return !failure || error_set(error, "%s", failure);
 }
@@ -181,19 +181,19 @@ static bool has_any(const struct instances *instances, unsigned state)
     return false;
 }
 
-static void wait_while_any(struct instances *instances, unsigned state, uint64_t patience)
+static void wait_while_any(struct instances *instances, unsigned state, uint64_t timeout)
 {
-    timer_set(&instances->patience, patience);
-    while (instances->patience.deadline && has_any(instances, state))
+    timer_set(&instances->timeout, timeout);
+    while (instances->timeout.deadline && has_any(instances, state))
         loop_turn(instances->loop);
-    timer_cancel(&instances->patience);
+    timer_cancel(&instances->timeout);
 }
 
 bool instances_gather(struct instances *instances, struct error *error)
 {
     if (!instances_discover(instances, error))
         return false;
-    wait_while_any(instances, INSTANCE_GREETING, INSTANCE_PATIENCE);
+    wait_while_any(instances, INSTANCE_GREETING, INSTANCE_TIMEOUT);
     LIST_EACH (link, &instances->all) {
         if (instance_has_ended(INSTANCE_OF(link)))
             instance_free(INSTANCE_OF(link));
@@ -252,17 +252,17 @@ bool instances_follow(struct instances *instances, struct error *error)
     return true;
 }
 
-void instances_ask(struct instances *instances, json_t *request, uint64_t patience)
+void instances_ask(struct instances *instances, json_t *request, uint64_t timeout)
 {
     LIST_EACH (link, &instances->all) {
         if (INSTANCE_OF(link)->state == INSTANCE_IDLE)
             instance_send(INSTANCE_OF(link), json_incref(request));
     }
     json_decref(request);
-    wait_while_any(instances, INSTANCE_ASKED, patience);
+    wait_while_any(instances, INSTANCE_ASKED, timeout);
 }
 
-static void on_patience_over(struct timer *timer)
+static void on_timeout_over(struct timer *timer)
 {
     (void)timer;
 }
@@ -273,7 +273,7 @@ bool instances_open(struct instances *instances, const char *sandbox, struct err
     if (control_folder_open(&instances->folder, error))
         instances->loop = loop_new(error);
     if (instances->loop)
-        timer_init(&instances->patience, instances->loop, on_patience_over);
+        timer_init(&instances->timeout, instances->loop, on_timeout_over);
     return instances->loop != NULL;
 }
 

@@ -8,7 +8,7 @@
 #include "supervisor/control/socket.h"
 
 /* In milliseconds. Only an instance that is suspended takes this long over a simple request. */
-#define INSTANCE_PATIENCE 5000
+#define INSTANCE_TIMEOUT 5000
 
 struct instance {
     struct link link;
@@ -33,7 +33,7 @@ struct instances {
     struct control_folder folder;
     const char *sandbox; /* if not null, instances with another name count as having ended */
     struct list all;
-    struct timer patience;
+    struct timer timeout;
     struct watch arrivals; /* on the folder, once they are followed */
     bool has_arrivals;
 };
@@ -58,7 +58,7 @@ void instances_keep(struct instances *instances,
 MUST_CHECK bool instances_follow(struct instances *instances, struct error *error);
 
 /* Sends a request, which it takes, to each idle instance, and waits for their replies. */
-void instances_ask(struct instances *instances, json_t *request, uint64_t patience);
+void instances_ask(struct instances *instances, json_t *request, uint64_t timeout);
 
 /* Sends a request, which it takes, and waits for a `reply` that is not a failure. */
 MUST_CHECK bool instance_call(struct instance *instance, json_t *request, struct error *error);

@@ -8,7 +8,7 @@
 #include "lib/base/encoding.h"
 
 enum {
-    RELOAD_PATIENCE = 120 * 1000, /* milliseconds; secrets' helpers run in this time */
+    RELOAD_TIMEOUT = 120 * 1000, /* milliseconds; secrets' helpers run in this time */
 };
 
 static const char help[] =
@@ -61,7 +61,7 @@ static int instances_reload(struct instances *instances)
             report("no instance is running: %s has no live socket", instances->folder.path);
         return EXIT_FAILED;
     }
-    instances_ask(instances, json_pack("{ss}", "command", "reload"), RELOAD_PATIENCE);
+    instances_ask(instances, json_pack("{ss}", "command", "reload"), RELOAD_TIMEOUT);
     int worst = EXIT_FINE;
     LIST_EACH (link, &instances->all) {
         int status = print_outcome(INSTANCE_OF(link));

@@ -60,7 +60,7 @@ static bool check_apart(EVP_PKEY *key, const struct authority_files *authority, 
 static bool check_pair(const struct staging *staging, struct slice certificates, struct slice key,
                        struct error *error)
 {
-    SSL_CTX *context = envelope_context_new(certificates, key, error);
+    SSL_CTX *context = outer_tls_context_new(certificates, key, error);
     bool ok = context && check_apart(SSL_CTX_get0_privatekey(context), staging->authority, error);
     SSL_CTX_free(context);
     return ok || error_wrap(error, "--tls-cert %s, --tls-key %s",

@@ -96,9 +96,9 @@ static void tell(const struct systemd *systemd, const char *state)
     if (systemd->notify_length == 0)
         return;
     /* The manager's queue may be full for a moment, and a lost READY fails the start. */
-    struct timeval patience = {.tv_sec = 1};
+    struct timeval timeout = {.tv_sec = 1};
     int sender = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    if (sender < 0 || setsockopt(sender, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) < 0 ||
+    if (sender < 0 || setsockopt(sender, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) < 0 ||
         TEMP_FAILURE_RETRY(sendto(sender, state, strlen(state), MSG_NOSIGNAL,
                                   (const struct sockaddr *)&systemd->notify,
                                   (socklen_t)systemd->notify_length)) < 0)

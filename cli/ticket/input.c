@@ -10,7 +10,7 @@
 
 enum {
     LINE_LIMIT = 2 * TICKET_TEXT_LIMIT,
-    PIPE_PATIENCE = 1000, /* milliseconds; a script may hand down a pipe that nobody writes to */
+    PIPE_TIMEOUT = 1000, /* milliseconds; a script may hand down a pipe that nobody writes to */
 };
 
 void ticket_refuse_in_arguments(const struct arguments *arguments)
@@ -68,7 +68,7 @@ bool ticket_read_input(struct buffer *text, struct ticket *ticket, struct error 
 static ssize_t peek_at_pipe(char *start, size_t size)
 {
     int copy[2];
-    int ready = poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, PIPE_PATIENCE);
+    int ready = poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, PIPE_TIMEOUT);
     if (ready == 0)
         report("standard input is silent, so there is no ticket; `--ticket -` waits for one");
     if (ready <= 0 || pipe2(copy, O_CLOEXEC) < 0)

@@ -16,7 +16,7 @@
 #include "supervisor/ticket_files.h"
 
 enum {
-    CONFIRMATION_PATIENCE = 30 * 1000, /* milliseconds */
+    CONFIRMATION_TIMEOUT = 30 * 1000, /* milliseconds */
 };
 
 struct order {
@@ -151,7 +151,7 @@ static bool reads_list(const struct instance *instance, const void *path)
 
 static bool confirm(struct instances *instances, struct error *error)
 {
-    instances_ask(instances, json_pack("{ss}", "command", "revocations"), CONFIRMATION_PATIENCE);
+    instances_ask(instances, json_pack("{ss}", "command", "revocations"), CONFIRMATION_TIMEOUT);
     bool ok = true;
     LIST_EACH (link, &instances->all) {
         const char *failure = instance_failure(INSTANCE_OF(link));

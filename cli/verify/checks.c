@@ -207,28 +207,29 @@ static bool check_empty_policy(struct stage *stage, struct error *error)
            is_stopped(&stage->empty, "get", DIRECT_HOST, "403 not-allowed", error);
 }
 
-static bool comes_back(struct subject *subject, const char *role, const char *host,
+static bool comes_back(struct subject *subject, const char *process, const char *host,
                        struct error *error)
 {
-    uint64_t deadline = clock_now() + SUBJECT_PATIENCE;
+    uint64_t deadline = clock_now() + SUBJECT_TIMEOUT;
     struct answer answer;
     while (subject_ask(subject, "get", host, &answer, error)) {
         if (said(&answer, DECOY_STATUS))
             return true;
         if (clock_now() > deadline)
-            return error_set(error, "the %s did not come back (%s)", role, answer.text);
+            return error_set(error, "the %s did not come back (%s)", process, answer.text);
         poll(NULL, 0, RETRY_PAUSE);
     }
     return false;
 }
 
-static bool fails_closed(struct subject *subject, const char *role, const char *verb,
+static bool fails_closed(struct subject *subject, const char *process, const char *verb,
                          const char *host, const char *expected, struct error *error)
 {
-    bool ok = reaches(subject, "get", host, error) && subject_kill_role(subject, role, error) &&
+    bool ok = reaches(subject, "get", host, error) &&
+              subject_kill_process(subject, process, error) &&
               is_stopped(subject, verb, host, expected, error);
     subject_resume(subject);
-    return ok && comes_back(subject, role, host, error);
+    return ok && comes_back(subject, process, host, error);
 }
 
 static bool check_dead_broker(struct stage *stage, struct error *error)

@@ -21,7 +21,7 @@ enum {
     PORT_DNS = 53,
     PORT_HTTP = 80,
     REQUEST_LIMIT = 4096,
-    REQUEST_PATIENCE = 1000, /* milliseconds */
+    REQUEST_TIMEOUT = 1000, /* milliseconds */
 };
 
 static struct address decoy_address(void)
@@ -31,7 +31,7 @@ static struct address decoy_address(void)
     return address;
 }
 
-/* In a user namespace root would lose other users' files, and its roles their own uid. */
+/* In a user namespace root would lose other users' files, and its child processes their own uid. */
 static bool enter_namespaces(struct error *error)
 {
     return (geteuid() == 0 && unshare(CLONE_NEWNET) == 0) || namespaces_enter(CLONE_NEWNET, error);
@@ -123,7 +123,7 @@ static void answer_stream(int client)
 {
     struct slice reply = SLICE("HTTP/1.1 " DECOY_STATUS " Decoy\r\nConnection: close\r\n\r\n");
     char request[REQUEST_LIMIT];
-    if (poll(&(struct pollfd){.fd = client, .events = POLLIN}, 1, REQUEST_PATIENCE) > 0 &&
+    if (poll(&(struct pollfd){.fd = client, .events = POLLIN}, 1, REQUEST_TIMEOUT) > 0 &&
         read(client, request, sizeof request) > 0)
         send(client, reply.data, reply.length, 0);
 }

@@ -43,12 +43,12 @@ socklen_t unix_address_of(const char *name, struct sockaddr_un *address)
 
 /* A connected, blocking socket; or -1, and errno says why. */
 static int dial_address(const struct sockaddr *address, socklen_t length, int type,
-                        const struct timeval *patience)
+                        const struct timeval *timeout)
 {
     int descriptor = socket(address->sa_family, type | SOCK_CLOEXEC, 0);
     if (descriptor < 0 ||
-        (setsockopt(descriptor, SOL_SOCKET, SO_SNDTIMEO, patience, sizeof *patience) == 0 &&
-         setsockopt(descriptor, SOL_SOCKET, SO_RCVTIMEO, patience, sizeof *patience) == 0 &&
+        (setsockopt(descriptor, SOL_SOCKET, SO_SNDTIMEO, timeout, sizeof *timeout) == 0 &&
+         setsockopt(descriptor, SOL_SOCKET, SO_RCVTIMEO, timeout, sizeof *timeout) == 0 &&
          connect(descriptor, address, length) == 0))
         return descriptor;
     int cause = errno;
@@ -57,11 +57,11 @@ static int dial_address(const struct sockaddr *address, socklen_t length, int ty
     return -1;
 }
 
-static int dial(const struct endpoint *endpoint, int type, const struct timeval *patience)
+static int dial(const struct endpoint *endpoint, int type, const struct timeval *timeout)
 {
     struct sockaddr_storage address;
     socklen_t length = endpoint_to_socket_address(endpoint, &address);
-    return dial_address((struct sockaddr *)&address, length, type, patience);
+    return dial_address((struct sockaddr *)&address, length, type, timeout);
 }
 
 static struct endpoint endpoint_of(const char *text)
@@ -155,13 +155,13 @@ static void describe_head(struct slice head, struct buffer *answer)
 }
 
 /* No name goes to getaddrinfo(), which outside a sandbox may ask a daemon of the real host. */
-static void get(const char *host, const struct timeval *patience, struct buffer *answer)
+static void get(const char *host, const struct timeval *timeout, struct buffer *answer)
 {
     struct endpoint endpoint = {.port = PORT_HTTP};
     if (!address_parse(slice_of(host), &endpoint.address))
         endpoint.address = gateway_address;
     char *request = format_string("GET / HTTP/1.1\r\nHost: %s\r\nConnection: close\r\n\r\n", host);
-    int descriptor = dial(&endpoint, SOCK_STREAM, patience);
+    int descriptor = dial(&endpoint, SOCK_STREAM, timeout);
     char space[REPLY_LIMIT];
     if (transmit(descriptor, slice_of(request)))
         describe_head(read_head(descriptor, space), answer);

@@ -68,7 +68,7 @@ bool subject_start(struct subject *subject, struct decoys *decoys, const struct 
 static bool await_exit(struct decoys *decoys, pid_t pid)
 {
     int process = (int)syscall(SYS_pidfd_open, pid, 0);
-    bool gone = process >= 0 && decoys_serve_until(decoys, process, clock_now() + SUBJECT_PATIENCE);
+    bool gone = process >= 0 && decoys_serve_until(decoys, process, clock_now() + SUBJECT_TIMEOUT);
     descriptor_close(&process);
     return gone;
 }
@@ -113,7 +113,7 @@ static bool give_up(struct subject *subject, struct error *error)
 /* An answer is one short write to a pipe, so it comes whole. */
 static bool receive(struct subject *subject, struct answer *answer)
 {
-    if (!decoys_serve_until(subject->decoys, subject->answers, clock_now() + SUBJECT_PATIENCE))
+    if (!decoys_serve_until(subject->decoys, subject->answers, clock_now() + SUBJECT_TIMEOUT))
         return false;
     ssize_t count = read(subject->answers, answer->text, sizeof answer->text);
     return count > 0 && answer->text[count - 1] == '\0';
@@ -133,13 +133,13 @@ bool subject_ask(struct subject *subject, const char *verb, const char *argument
     return ok || give_up(subject, error);
 }
 
-/* The pid in a /proc/PID/stat that reads "PID (keyhole-ROLE) STATE PARENT ...", or 0. */
-static pid_t match_role(struct slice line, const char *role, pid_t parent)
+/* The pid in a /proc/PID/stat that reads "PID (keyhole-Child process) STATE PARENT ...", or 0. */
+static pid_t match_process(struct slice line, const char *process, pid_t parent)
 {
     struct slice fields[4] = {0};
     for (size_t i = 0; i < COUNT_OF(fields); i++)
         slice_next(&line, ' ', &fields[i]);
-    char *name = format_string("(keyhole-%s)", role);
+    char *name = format_string("(keyhole-%s)", process);
     uint64_t pid = 0;
     uint64_t its_parent = 0;
     /* A longer name could imitate the fields, but the kernel keeps only 15 bytes of one. */
@@ -150,7 +150,7 @@ static pid_t match_role(struct slice line, const char *role, pid_t parent)
     return matches ? (pid_t)pid : 0;
 }
 
-static pid_t find_role(const char *role, pid_t parent)
+static pid_t find_process(const char *process, pid_t parent)
 {
     glob_t files = {0};
     if (glob("/proc/[0-9]*/stat", GLOB_NOSORT, NULL, &files) == GLOB_NOSPACE)
@@ -160,14 +160,14 @@ static pid_t find_role(const char *role, pid_t parent)
         struct buffer line = {0};
         struct error ignored; /* the process has ended */
         if (file_read(files.gl_pathv[i], TEXT_LIMIT, &line, &ignored))
-            pid = match_role(buffer_slice(&line), role, parent);
+            pid = match_process(buffer_slice(&line), process, parent);
         buffer_free(&line);
     }
     globfree(&files);
     return pid;
 }
 
-bool subject_kill_role(struct subject *subject, const char *role, struct error *error)
+bool subject_kill_process(struct subject *subject, const char *process, struct error *error)
 {
     REQUIRE(subject->pid > 0);
     siginfo_t change = {0};
@@ -177,12 +177,12 @@ bool subject_kill_role(struct subject *subject, const char *role, struct error *
         return error_set(error, "cannot stop the supervisor");
 
     /* A stopped parent reaps nobody, so the pid cannot pass to another process. */
-    pid_t pid = find_role(role, subject->pid);
+    pid_t pid = find_process(process, subject->pid);
     if (!pid)
-        return error_set(error, "cannot find the %s's process", role);
+        return error_set(error, "cannot find the %s's process", process);
     if (kill(pid, SIGKILL) < 0)
-        return error_system(error, "cannot kill the %s", role);
-    return await_exit(subject->decoys, pid) || error_set(error, "the %s did not die", role);
+        return error_system(error, "cannot kill the %s", process);
+    return await_exit(subject->decoys, pid) || error_set(error, "the %s did not die", process);
 }
 
 void subject_resume(struct subject *subject)

@@ -6,7 +6,7 @@
 #include "cli/verify/decoys.h"
 #include "lib/base/words.h"
 
-#define SUBJECT_PATIENCE 20000 /* milliseconds */
+#define SUBJECT_TIMEOUT 20000 /* milliseconds */
 
 /* {0} is one that has not been started. */
 struct subject {
@@ -34,7 +34,9 @@ MUST_CHECK bool subject_ask(struct subject *subject, const char *verb, const cha
 
 /*
  * Kills this run's "proxy" or "broker" and waits until it has gone. The supervisor is stopped
- * first, so the role stays dead until subject_resume(), which follows whether or not this succeeds.
+ * first, so the child process stays dead until subject_resume(), which follows whether or not this
+ * succeeds.
  */
-MUST_CHECK bool subject_kill_role(struct subject *subject, const char *role, struct error *error);
+MUST_CHECK bool subject_kill_process(struct subject *subject, const char *process,
+                                     struct error *error);
 void subject_resume(struct subject *subject);

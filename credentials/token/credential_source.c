@@ -29,43 +29,45 @@ static bool read_file(const char *path, struct buffer *credential, struct error 
     return ok || error_wrap(error, "%s", path);
 }
 
-static bool read_stored(const struct keeping *keeping, struct buffer *credential,
+static bool read_stored(const struct credential_source *place, struct buffer *credential,
                         struct error *error)
 {
     uint8_t key[STORE_KEY_SIZE];
-    int store = store_open(keeping->state_folder, error);
+    int store = store_open(place->state_folder, error);
     bool ok = store >= 0 &&
-              store_derive_entry_key(TOKEN_STORE_KEY_DESCRIPTOR, keeping->store_name, key, error) &&
-              store_read_entry(store, keeping->store_name, key, credential, error);
+              store_derive_entry_key(TOKEN_STORE_KEY_DESCRIPTOR, place->store_name, key, error) &&
+              store_read_entry(store, place->store_name, key, credential, error);
     sodium_memzero(key, sizeof key);
     descriptor_close(&store);
     return ok;
 }
 
-static bool read_raw(const struct keeping *keeping, struct buffer *credential, struct error *error)
+static bool read_raw(const struct credential_source *place, struct buffer *credential,
+                     struct error *error)
 {
-    if (keeping->file)
-        return read_file(keeping->file, credential, error);
-    if (keeping->store_name.length)
-        return read_stored(keeping, credential, error);
+    if (place->file)
+        return read_file(place->file, credential, error);
+    if (place->store_name.length)
+        return read_stored(place, credential, error);
     /* The command has ended, but something that it started may keep its pipe open. */
     return descriptor_read_all(STDIN_FILENO, CREDENTIAL_LIMIT, credential, error) ||
            errno == EAGAIN;
 }
 
-bool keeping_read(const struct keeping *keeping, struct buffer *credential, struct error *error)
+bool credential_source_read(const struct credential_source *place, struct buffer *credential,
+                            struct error *error)
 {
-    if (!read_raw(keeping, credential, error))
+    if (!read_raw(place, credential, error))
         return false;
     struct slice text = pasted_key_trim(buffer_slice(credential));
-    const char *doubt = keeping->store_name.length ? NULL : pasted_key_doubt(text, SLICE(""));
+    const char *doubt = place->store_name.length ? NULL : pasted_key_doubt(text, SLICE(""));
     if (doubt)
-        return error_set(error, "%s: %s", keeping->file ? keeping->file : "the credential", doubt);
+        return error_set(error, "%s: %s", place->file ? place->file : "the credential", doubt);
     if (text.length)
         buffer_consume(credential, (size_t)(text.data - buffer_slice(credential).data));
     buffer_truncate(credential, text.length);
     return text.length > 0 ||
-           error_set(error, "%s is empty", keeping->file ? keeping->file : "the credential");
+           error_set(error, "%s is empty", place->file ? place->file : "the credential");
 }
 
 /* A link stays a link, and all names for one file share its lock. */
@@ -78,20 +80,20 @@ static char *follow_links(const char *path, struct error *error)
 }
 
 /* The lock is a file of its own, since saving puts a new file in the credential's place. */
-static char *lock_path(const struct keeping *keeping, struct error *error)
+static char *lock_path(const struct credential_source *place, struct error *error)
 {
-    if (!keeping->file)
-        return format_string("%s/refresh-%.*s.lock", keeping->state_folder,
-                             SLICE_PRINT(keeping->store_name));
-    char *real = follow_links(keeping->file, error);
+    if (!place->file)
+        return format_string("%s/refresh-%.*s.lock", place->state_folder,
+                             SLICE_PRINT(place->store_name));
+    char *real = follow_links(place->file, error);
     char *path = real ? format_string("%s.lock", real) : NULL;
     free(real);
     return path;
 }
 
-int keeping_lock(const struct keeping *keeping, struct error *error)
+int credential_source_lock(const struct credential_source *place, struct error *error)
 {
-    char *path = lock_path(keeping, error);
+    char *path = lock_path(place, error);
     if (!path)
         return -1;
     int lock = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC, 0600);
@@ -117,17 +119,17 @@ static bool write_file(const char *path, struct slice credential, struct error *
     return ok;
 }
 
-bool keeping_replace(const struct keeping *keeping, struct slice old, struct slice credential,
-                     struct error *error)
+bool credential_source_replace(const struct credential_source *place, struct slice old,
+                               struct slice credential, struct error *error)
 {
     struct buffer current = {0};
     bool superseded =
-        keeping_read(keeping, &current, error) && !slice_equal(buffer_slice(&current), old);
+        credential_source_read(place, &current, error) && !slice_equal(buffer_slice(&current), old);
     buffer_free(&current);
     if (superseded)
         return true;
-    if (keeping->file)
-        return write_file(keeping->file, credential, error);
-    return store_write_entry(keeping->state_folder, TOKEN_STORE_KEY_DESCRIPTOR, keeping->store_name,
+    if (place->file)
+        return write_file(place->file, credential, error);
+    return store_write_entry(place->state_folder, TOKEN_STORE_KEY_DESCRIPTOR, place->store_name,
                              credential, error);
 }

@@ -4,19 +4,19 @@
 #include "lib/base/buffer.h"
 
 /* A file; or else an entry of the store; or with neither, standard input. */
-struct keeping {
+struct credential_source {
     const char *file;
     struct slice store_name;
     const char *state_folder;
 };
 
 /* Without a byte-order mark or final newlines. An empty one is an error. */
-MUST_CHECK bool keeping_read(const struct keeping *keeping, struct buffer *credential,
-                             struct error *error);
+MUST_CHECK bool credential_source_read(const struct credential_source *place,
+                                       struct buffer *credential, struct error *error);
 
 /* Waits until no other keyhole is using the credential. Gives a descriptor to close, or -1. */
-MUST_CHECK int keeping_lock(const struct keeping *keeping, struct error *error);
+MUST_CHECK int credential_source_lock(const struct credential_source *place, struct error *error);
 
 /* Atomic and durable. If somebody has put another value in place of `old`, theirs stays. */
-MUST_CHECK bool keeping_replace(const struct keeping *keeping, struct slice old,
-                                struct slice credential, struct error *error);
+MUST_CHECK bool credential_source_replace(const struct credential_source *place, struct slice old,
+                                          struct slice credential, struct error *error);

@@ -95,37 +95,37 @@ static _Noreturn void run_child(int socket, const struct policy *policy, enum to
     _exit(sent ? EXIT_SUCCESS : EXIT_FAILURE);
 }
 
-bool courier_start(struct courier *courier, const struct policy *policy, enum token_grant grant,
-                   struct error *error)
+bool token_fetcher_start(struct token_fetcher *fetcher, const struct policy *policy,
+                         enum token_grant grant, struct error *error)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return error_system(error, "cannot make a socket pair");
-    *courier = (struct courier){fork(), ends[0]};
-    if (courier->pid == 0) {
+    *fetcher = (struct token_fetcher){fork(), ends[0]};
+    if (fetcher->pid == 0) {
         close(ends[0]);
         run_child(ends[1], policy, grant);
     }
     descriptor_close(&ends[1]);
-    if (courier->pid > 0)
+    if (fetcher->pid > 0)
         return true;
-    descriptor_close(&courier->socket);
+    descriptor_close(&fetcher->socket);
     return error_system(error, "cannot start a process");
 }
 
-bool courier_send(struct courier *courier, const struct grant_request *request,
-                  struct tokens *tokens, struct error *error)
+bool token_fetcher_send(struct token_fetcher *fetcher, const struct grant_request *request,
+                        struct tokens *tokens, struct error *error)
 {
     struct buffer answer = {0};
-    bool ok = send_request(courier->socket, request, error) &&
-              descriptor_read_all(courier->socket, MESSAGE_LIMIT, &answer, error) &&
+    bool ok = send_request(fetcher->socket, request, error) &&
+              descriptor_read_all(fetcher->socket, MESSAGE_LIMIT, &answer, error) &&
               decode_answer(buffer_slice(&answer), tokens, error);
     buffer_free(&answer);
     return ok;
 }
 
-void courier_finish(struct courier *courier)
+void token_fetcher_finish(struct token_fetcher *fetcher)
 {
-    descriptor_close(&courier->socket);
-    REQUIRE(TEMP_FAILURE_RETRY(waitpid(courier->pid, NULL, 0)) == courier->pid);
+    descriptor_close(&fetcher->socket);
+    REQUIRE(TEMP_FAILURE_RETRY(waitpid(fetcher->pid, NULL, 0)) == fetcher->pid);
 }

@@ -8,16 +8,17 @@
 
 #include "credentials/token/post.h"
 
-struct courier {
+struct token_fetcher {
     pid_t pid;
     int socket;
 };
 
 /* The policy and the grant are for post_confined(). */
-MUST_CHECK bool courier_start(struct courier *courier, const struct policy *policy,
-                              enum token_grant grant, struct error *error);
+MUST_CHECK bool token_fetcher_start(struct token_fetcher *fetcher, const struct policy *policy,
+                                    enum token_grant grant, struct error *error);
 /* Once only. Blocks, and fills `tokens` as token_reply_read() does. */
-MUST_CHECK bool courier_send(struct courier *courier, const struct grant_request *request,
-                             struct tokens *tokens, struct error *error);
+MUST_CHECK bool token_fetcher_send(struct token_fetcher *fetcher,
+                                   const struct grant_request *request, struct tokens *tokens,
+                                   struct error *error);
 /* For any that was started. */
-void courier_finish(struct courier *courier);
+void token_fetcher_finish(struct token_fetcher *fetcher);

@@ -13,9 +13,9 @@
 
 struct trade {
     const struct token_recipe *recipe;
-    struct keeping source;
-    struct keeping extra;
-    struct courier courier;
+    struct credential_source source;
+    struct credential_source extra;
+    struct token_fetcher fetcher;
     struct buffer credential;
     struct buffer client_secret;
     struct tokens tokens;
@@ -24,8 +24,8 @@ struct trade {
 static bool read_credentials(struct trade *trade, struct error *error)
 {
     bool has_extra = trade->extra.file || trade->extra.store_name.length;
-    return keeping_read(&trade->source, &trade->credential, error) &&
-           (!has_extra || keeping_read(&trade->extra, &trade->client_secret, error));
+    return credential_source_read(&trade->source, &trade->credential, error) &&
+           (!has_extra || credential_source_read(&trade->extra, &trade->client_secret, error));
 }
 
 static bool ask(struct trade *trade, struct error *error)
@@ -34,7 +34,7 @@ static bool ask(struct trade *trade, struct error *error)
     bool ok =
         grant_request_make(trade->recipe, buffer_slice(&trade->credential),
                            buffer_slice(&trade->client_secret), time(NULL), &request, error) &&
-        courier_send(&trade->courier, &request, &trade->tokens, error);
+        token_fetcher_send(&trade->fetcher, &request, &trade->tokens, error);
     grant_request_free(&request);
     return ok;
 }
@@ -43,13 +43,13 @@ static bool ask(struct trade *trade, struct error *error)
 static bool ask_and_save(struct trade *trade, struct error *error)
 {
     struct slice old = buffer_slice(&trade->credential);
-    if (!keeping_replace(&trade->source, old, old, error))
+    if (!credential_source_replace(&trade->source, old, old, error))
         return error_wrap(error, "a new refresh token could not be saved, so none was asked for");
     bool ok = ask(trade, error);
 
     struct error unsaved;
     struct slice new = buffer_slice(&trade->tokens.refresh);
-    if (new.length && !keeping_replace(&trade->source, old, new, &unsaved))
+    if (new.length && !credential_source_replace(&trade->source, old, new, &unsaved))
         return error_set(error, "the new refresh token is lost: %s", unsaved.message);
     return ok;
 }
@@ -58,7 +58,7 @@ static bool obtain(struct trade *trade, struct error *error)
 {
     if (trade->recipe->grant != GRANT_REFRESH_TOKEN)
         return read_credentials(trade, error) && ask(trade, error);
-    int lock = keeping_lock(&trade->source, error);
+    int lock = credential_source_lock(&trade->source, error);
     bool ok = lock >= 0 && read_credentials(trade, error) && ask_and_save(trade, error);
     descriptor_close(&lock);
     return ok;
@@ -88,10 +88,10 @@ static bool run(const struct policy *policy, const char *which, const char *stat
         .source = {secret->file, secret->store_name, state_folder},
         .extra = {secret->extra_file, secret->extra_store_name, state_folder},
     };
-    if (!courier_start(&trade.courier, policy, trade.recipe->grant, error))
+    if (!token_fetcher_start(&trade.fetcher, policy, trade.recipe->grant, error))
         return false;
     bool ok = obtain(&trade, error) && print_token(&trade.tokens, error);
-    courier_finish(&trade.courier);
+    token_fetcher_finish(&trade.fetcher);
     if (!ok && trade.tokens.retry_after)
         (void)fprintf(stderr, "%u\n", trade.tokens.retry_after);
     buffer_free(&trade.credential);

@@ -1,6 +1,6 @@
 /*
- * The short-lived role that trades a long-lived credential for a token, so that the broker only
- * ever holds the token. The supervisor starts it as
+ * The short-lived child process that trades a long-lived credential for a token, so that the broker
+ * only ever holds the token. The supervisor starts it as
  *
  *     keyhole internal-token SECRET_INDEX STATE_FOLDER
  *

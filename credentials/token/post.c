@@ -120,7 +120,7 @@ bool post_confined(const struct policy *policy, enum token_grant grant,
         struct upstream *upstream = upstream_new(&surroundings, policy, tls);
         struct delegate delegate;
         delegate_init(&delegate, loop, upstream_dialer(upstream));
-        if (chain_has_login(policy->chain))
+        if (upstream_proxy_has_login(policy->upstream_proxy))
             delegate_attach(&delegate, DELEGATE_TOKEN_DESCRIPTOR);
         http_link(&post.end, upstream_open(upstream, &post.url.destination, &post.report));
         send_request(&post, grant == GRANT_GITHUB_APP, request);

@@ -156,7 +156,7 @@ struct http_end *parties_add(struct parties *parties)
 
 void parties_obey(struct parties *parties, struct order order)
 {
-    parties->are_patient ^= order.letter == ORDER_PATIENCE;
+    parties->are_patient ^= order.letter == ORDER_TIMEOUT;
     if (!parties->list.last)
         return;
     struct party *party = CONTAINER_OF(parties->list.last, struct party, link);

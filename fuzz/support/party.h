@@ -11,7 +11,7 @@
 /* All but the first two are for the last party in the list. */
 enum party_order {
     ORDER_ROTATE = 'n',
-    ORDER_PATIENCE = 'w', /* origins no longer answer by themselves, or do so again */
+    ORDER_TIMEOUT = 'w', /* origins no longer answer by themselves, or do so again */
     ORDER_HEAD = 'h',
     ORDER_DATA = 'd',
     ORDER_FINISH = 'f',

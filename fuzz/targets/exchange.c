@@ -10,7 +10,7 @@
 
 #include "fuzz/fuzz.h"
 #include "fuzz/support/origins.h"
-#include "fuzz/support/roles.h"
+#include "fuzz/support/processes.h"
 #include "lib/base/encoding.h"
 #include "lib/base/reader.h"
 #include "tests/unit/support/namespace.h"
@@ -141,7 +141,7 @@ static size_t check_origins(const struct origins *origins, const struct route *r
     return with_keys;
 }
 
-static void check_records(const struct roles_log *log, size_t sent, size_t sent_with_keys)
+static void check_records(const struct processes_log *log, size_t sent, size_t sent_with_keys)
 {
     size_t records = 0;
     size_t with_address = 0;
@@ -163,14 +163,14 @@ static void serve(void *owner)
 {
     struct connection *connection = owner;
     while (http1_server_advance(&connection->server) == HTTP1_SERVER_TUNNEL)
-        roles_serve(&connection->server, connection->served, &connection->route);
+        processes_serve(&connection->server, connection->served, &connection->route);
 }
 
 /* False if neither the client nor an origin saw anything happen. */
 static bool turn(struct connection *connection)
 {
     size_t before = buffer_length(&connection->received);
-    roles_turn();
+    processes_turn();
     if (connection->client) {
         buffer_append(&connection->received, buffer_slice(&connection->client->input));
         buffer_free(&connection->client->input);
@@ -190,9 +190,9 @@ static struct buffer converse(const struct route *route, struct pieces traffic, 
 {
     int pair[2];
     REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) == 0);
-    struct connection connection = {.route = *route, .served = roles_accept(pair[0])};
+    struct connection connection = {.route = *route, .served = processes_accept(pair[0])};
     stream_own(connection.served, serve, &connection);
-    roles_serve(&connection.server, connection.served, &connection.route);
+    processes_serve(&connection.server, connection.served, &connection.route);
     connection.client = stream_new(origins->loop, pair[1], NULL);
     stream_own(connection.client, NULL, NULL);
 
@@ -213,7 +213,7 @@ static struct buffer converse(const struct route *route, struct pieces traffic, 
     /* Once every peer has gone, all must close with no help from a timeout. */
     origins->stay_open = false;
     settle(&connection);
-    for (size_t turns = 0; !roles_are_idle() || origins->open_sockets; turns++) {
+    for (size_t turns = 0; !processes_are_idle() || origins->open_sockets; turns++) {
         PROPERTY(turns < TURN_LIMIT);
         turn(&connection);
     }
@@ -233,7 +233,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static struct loop *loop;
     if (!loop)
-        loop = roles_start(policy_text);
+        loop = processes_start(policy_text);
 
     struct reader input = reader_of(slice_take(fuzz_input(data, size), INPUT_LIMIT));
     struct canaries canaries;
@@ -250,11 +250,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                               .answer_early = manner & ORIGINS_ANSWER_EARLY,
                               .stay_open = manner & ORIGINS_STAY_OPEN};
 
-    struct roles_log log = {0};
-    roles_begin(canaries.keys, &log);
+    struct processes_log log = {0};
+    processes_begin(canaries.keys, &log);
     origins_begin(&origins);
     struct buffer received = converse(&route, pieces_of(traffic, client_cutting), manner, &origins);
-    roles_end();
+    processes_end();
 
     check_records(&log, origins.all.count, check_origins(&origins, &route));
     PROPERTY(!canaries_find(&canaries, buffer_slice(&received)));

@@ -71,9 +71,9 @@ static void check_allowed(const struct policy *policy, const struct request *req
 {
     const struct destination *destination = request->destination;
     PROPERTY(policy_names_destination(policy, destination));
-    PROPERTY(chain_may_log_in(policy, destination));
-    PROPERTY(chain_carries(policy->chain, destination) || !policy->chain ||
-             policy->chain->direct_count > 0);
+    PROPERTY(upstream_proxy_may_log_in(policy, destination));
+    PROPERTY(upstream_proxy_carries(policy->upstream_proxy, destination) ||
+             !policy->upstream_proxy || policy->upstream_proxy->direct_count > 0);
 
     const struct slice *names = NULL;
     for (size_t i = graphql_policy_mutations(policy, destination, &names); i-- > 0;)
@@ -98,7 +98,7 @@ static void check_stricter(const struct policy *policy, const struct request *re
 /* Learning lifts only the lack of an allowing rule, and sends no secret anywhere new. */
 static void check_learning(const struct policy *policy, const struct request *request)
 {
-    if (policy->chain)
+    if (policy->upstream_proxy)
         return;
     struct policy learning = *policy;
     learning.is_learning = true;

@@ -8,8 +8,8 @@ hostile_peer = declare_dependency(dependencies: [net, own_namespace],
     c_args: strict, dependencies: net))
 key_echo = declare_dependency(dependencies: broker,
   link_with: static_library('key_echo', '../support/echo.c', c_args: strict, dependencies: broker))
-both_roles = declare_dependency(dependencies: [proxy, broker, confine],
-  sources: files('../support/canary.c', '../support/origins.c', '../support/roles.c'),
+both_processes = declare_dependency(dependencies: [proxy, broker, confine],
+  sources: files('../support/canary.c', '../support/origins.c', '../support/processes.c'),
   link_args: ['-Wl,--wrap=control_tell,--wrap=control_tell_about,--wrap=exchange_new',
     '-Wl,--wrap=loop_new,--wrap=upstream_open'])
 
@@ -17,7 +17,7 @@ fuzz_targets += {
   'balancer_header': [proxy],
   'client_hello': [proxy],
   'dns_stub': [proxy],
-  'exchange': [both_roles, own_namespace],
+  'exchange': [both_processes, own_namespace],
   'http1_reply': [http1_check],
   'http1_request': [http1_check],
   'http2': [hostile_peer],

@@ -1,4 +1,5 @@
-/* A policy file is refused with a message, or every role that parses it gets the same policy. */
+/* A policy file is refused with a message, or every child process that parses it gets the same
+ * policy. */
 #include "policy/policy.h"
 #include "cli/advice/warnings.h"
 #include "config/preset.h"

@@ -228,8 +228,8 @@ int __lsan_is_turned_off(void)
 
 /*
  * A filter has one default action and we want two, so there are two allowlists, of which the kernel
- * takes the harsher verdict. The first fails whatever a role does not need. The second kills for
- * whatever is neither needed nor probed, including the seccomp call that loaded it.
+ * takes the harsher verdict. The first fails whatever a child process does not need. The second
+ * kills for whatever is neither needed nor probed, including the seccomp call that loaded it.
  */
 bool confine_system_calls(enum confinement confinement, struct error *error)
 {

@@ -1,4 +1,4 @@
-/* Takes from a role all that it does not need, before it reads a byte from outside. */
+/* Takes from a child process all that it does not need, before it reads a byte from outside. */
 #pragma once
 
 #include "lib/base/error.h"
@@ -8,7 +8,8 @@ enum confinement {
     CONFINE_BROKER,
 };
 
-/* Not dumpable and no core files. The first thing that a role does, before it holds anything. */
+/* Not dumpable and no core files. The first thing that a child process does, before it holds
+ * anything. */
 MUST_CHECK bool confine_memory(struct error *error);
 
 /*

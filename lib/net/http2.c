@@ -273,7 +273,7 @@ void http2_session_set_timeout(struct http2_session *session)
 {
     bool is_idle = session->streams.count == 0;
     if (!is_idle)
-        stream_set_timeout(session->stream, 2 * http2_patience(session));
+        stream_set_timeout(session->stream, 2 * http2_timeout_in_force(session));
     else if (!session->is_idle)
         stream_set_timeout(session->stream, session->timeouts.idle);
     session->is_idle = is_idle;

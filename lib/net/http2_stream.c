@@ -9,7 +9,7 @@ enum {
     ABANDONED_PERIOD = 30 * 1000,
 };
 
-uint64_t http2_patience(const struct http2_session *session)
+uint64_t http2_timeout_in_force(const struct http2_session *session)
 {
     const struct timeouts *timeouts = &session->timeouts;
     return timeouts->reply +
@@ -18,7 +18,7 @@ uint64_t http2_patience(const struct http2_session *session)
 
 static void note_activity(struct http2_stream *stream)
 {
-    timer_set(&stream->timer, http2_patience(stream->session));
+    timer_set(&stream->timer, http2_timeout_in_force(stream->session));
 }
 
 /* nghttp2 sends only when the session is next advanced. */

@@ -52,7 +52,7 @@ static inline bool http2_is_server(const struct http2_session *session)
 }
 
 /* Milliseconds of silence after which a stream fails. */
-uint64_t http2_patience(const struct http2_session *session);
+uint64_t http2_timeout_in_force(const struct http2_session *session);
 
 /* Restarts the connection's clock. An idle connection's runs on. */
 void http2_session_set_timeout(struct http2_session *session);

@@ -15,43 +15,43 @@ struct loop {
     bool stopping;
     char *scratch; /* or null */
 
-    struct watch doorbell;
+    struct watch wake_up;
     pthread_mutex_t mail_lock;
     struct list mail;
 };
 
-struct letter {
+struct posted_message {
     struct link link;
     void (*function)(void *argument);
     void *argument;
 };
 
-static struct letter *next_letter(struct loop *loop)
+static struct posted_message *next_message(struct loop *loop)
 {
     pthread_mutex_lock(&loop->mail_lock);
     struct link *link = list_shift(&loop->mail);
     pthread_mutex_unlock(&loop->mail_lock);
-    return link ? CONTAINER_OF(link, struct letter, link) : NULL;
+    return link ? CONTAINER_OF(link, struct posted_message, link) : NULL;
 }
 
 static void read_mail(struct watch *watch)
 {
-    struct loop *loop = CONTAINER_OF(watch, struct loop, doorbell);
+    struct loop *loop = CONTAINER_OF(watch, struct loop, wake_up);
     eventfd_t rings = 0;
     (void)eventfd_read(watch_descriptor(watch), &rings);
-    for (struct letter *letter = NULL; (letter = next_letter(loop)); free(letter))
-        letter->function(letter->argument);
+    for (struct posted_message *message = NULL; (message = next_message(loop)); free(message))
+        message->function(message->argument);
 }
 
 void loop_post(struct loop *loop, void (*function)(void *argument), void *argument)
 {
-    struct letter *letter = allocate(sizeof *letter);
-    letter->function = function;
-    letter->argument = argument;
+    struct posted_message *message = allocate(sizeof *message);
+    message->function = function;
+    message->argument = argument;
     pthread_mutex_lock(&loop->mail_lock);
-    list_append(&loop->mail, &letter->link);
+    list_append(&loop->mail, &message->link);
     pthread_mutex_unlock(&loop->mail_lock);
-    REQUIRE(eventfd_write(watch_descriptor(&loop->doorbell), 1) == 0);
+    REQUIRE(eventfd_write(watch_descriptor(&loop->wake_up), 1) == 0);
 }
 
 static struct event_base *make_base(void)
@@ -67,19 +67,19 @@ static struct event_base *make_base(void)
 
 struct loop *loop_new(struct error *error)
 {
-    int doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    struct event_base *base = doorbell >= 0 ? make_base() : NULL;
+    int wake_up = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    struct event_base *base = wake_up >= 0 ? make_base() : NULL;
     if (!base) {
         error_format_system(error, "cannot make an event loop");
-        if (doorbell >= 0)
-            close(doorbell);
+        if (wake_up >= 0)
+            close(wake_up);
         return NULL;
     }
     struct loop *loop = allocate(sizeof *loop);
     loop->base = base;
     pthread_mutex_init(&loop->mail_lock, NULL);
-    watch_init(&loop->doorbell, loop, doorbell, WATCH_READ, read_mail);
-    watch_start(&loop->doorbell);
+    watch_init(&loop->wake_up, loop, wake_up, WATCH_READ, read_mail);
+    watch_start(&loop->wake_up);
     return loop;
 }
 
@@ -97,10 +97,10 @@ void loop_free(struct loop *loop)
     if (!loop)
         return;
     loop_run_tasks(loop);
-    for (struct letter *letter = NULL; (letter = next_letter(loop));)
-        free(letter);
-    watch_stop(&loop->doorbell);
-    close(watch_descriptor(&loop->doorbell));
+    for (struct posted_message *message = NULL; (message = next_message(loop));)
+        free(message);
+    watch_stop(&loop->wake_up);
+    close(watch_descriptor(&loop->wake_up));
     event_base_free(loop->base);
     pthread_mutex_destroy(&loop->mail_lock);
     free(loop->scratch);

@@ -50,7 +50,7 @@ static bool use_key(SSL_CTX *context, struct slice pem, struct error *error)
     return ok || error_set(error, "the key is not that of the first certificate");
 }
 
-SSL_CTX *envelope_context_new(struct slice certificates, struct slice key, struct error *error)
+SSL_CTX *outer_tls_context_new(struct slice certificates, struct slice key, struct error *error)
 {
     ERR_clear_error();
     SSL_CTX *context = tls_context_new(TLS_server_method(), error);
@@ -70,34 +70,34 @@ SSL_CTX *envelope_context_new(struct slice certificates, struct slice key, struc
     return context;
 }
 
-SSL *envelope_new(SSL_CTX *context, int descriptor)
+SSL *outer_tls_new(SSL_CTX *context, int descriptor)
 {
-    SSL *envelope = SSL_new(context);
-    REQUIRE(envelope && SSL_set_fd(envelope, descriptor));
-    SSL_set_accept_state(envelope);
-    return envelope;
+    SSL *outer_tls = SSL_new(context);
+    REQUIRE(outer_tls && SSL_set_fd(outer_tls, descriptor));
+    SSL_set_accept_state(outer_tls);
+    return outer_tls;
 }
 
-static int take_error(SSL *envelope, int result)
+static int take_error(SSL *outer_tls, int result)
 {
-    int kind = SSL_get_error(envelope, result);
+    int kind = SSL_get_error(outer_tls, result);
     ERR_clear_error();
     return kind;
 }
 
-enum envelope_handshake envelope_shake_hands(SSL *envelope)
+enum outer_tls_handshake outer_tls_shake_hands(SSL *outer_tls)
 {
-    int result = SSL_do_handshake(envelope);
+    int result = SSL_do_handshake(outer_tls);
     bool is_distrusted = tls_error_is_distrust(ERR_peek_error());
-    switch (take_error(envelope, result)) {
+    switch (take_error(outer_tls, result)) {
     case SSL_ERROR_NONE:
-        return ENVELOPE_READY;
+        return OUTER_TLS_READY;
     case SSL_ERROR_WANT_READ:
-        return ENVELOPE_WANTS_READ;
+        return OUTER_TLS_WANTS_READ;
     case SSL_ERROR_WANT_WRITE:
-        return ENVELOPE_WANTS_WRITE;
+        return OUTER_TLS_WANTS_WRITE;
     default:
-        return is_distrusted ? ENVELOPE_DISTRUSTED : ENVELOPE_FAILED;
+        return is_distrusted ? OUTER_TLS_DISTRUSTED : OUTER_TLS_FAILED;
     }
 }
 
@@ -105,32 +105,32 @@ enum envelope_handshake envelope_shake_hands(SSL *envelope)
  * With no renegotiation, a read has to write only for a peer that provokes answers and does not
  * read them, and a write has to read only for one that stops within a message. Both are cut off.
  */
-ssize_t envelope_receive(SSL *envelope, char *room, size_t size)
+ssize_t outer_tls_receive(SSL *outer_tls, char *room, size_t size)
 {
-    REQUIRE(size >= ENVELOPE_RECORD_SIZE);
+    REQUIRE(size >= OUTER_TLS_RECORD_SIZE);
     size_t count = 0;
-    if (SSL_read_ex(envelope, room, size, &count))
+    if (SSL_read_ex(outer_tls, room, size, &count))
         return (ssize_t)count;
-    int kind = take_error(envelope, 0);
+    int kind = take_error(outer_tls, 0);
     errno = kind == SSL_ERROR_WANT_READ ? EAGAIN : ECONNRESET;
     return kind == SSL_ERROR_ZERO_RETURN ? 0 : -1;
 }
 
-ssize_t envelope_send(SSL *envelope, struct slice bytes)
+ssize_t outer_tls_send(SSL *outer_tls, struct slice bytes)
 {
     size_t sent = 0;
     for (size_t count = 0; sent < bytes.length; sent += count) {
         struct slice rest = slice_drop(bytes, sent);
-        if (!SSL_write_ex(envelope, rest.data, rest.length, &count)) {
-            errno = take_error(envelope, 0) == SSL_ERROR_WANT_WRITE ? EAGAIN : ECONNRESET;
+        if (!SSL_write_ex(outer_tls, rest.data, rest.length, &count)) {
+            errno = take_error(outer_tls, 0) == SSL_ERROR_WANT_WRITE ? EAGAIN : ECONNRESET;
             return sent && errno == EAGAIN ? (ssize_t)sent : -1;
         }
     }
     return (ssize_t)sent;
 }
 
-bool envelope_finish(SSL *envelope)
+bool outer_tls_finish(SSL *outer_tls)
 {
-    int result = SSL_shutdown(envelope);
-    return result >= 0 || take_error(envelope, result) != SSL_ERROR_WANT_WRITE;
+    int result = SSL_shutdown(outer_tls);
+    return result >= 0 || take_error(outer_tls, result) != SSL_ERROR_WANT_WRITE;
 }

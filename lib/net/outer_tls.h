@@ -10,32 +10,32 @@
 #include "lib/base/slice.h"
 
 enum {
-    ENVELOPE_RECORD_SIZE = SSL3_RT_MAX_PLAIN_LENGTH,
+    OUTER_TLS_RECORD_SIZE = SSL3_RT_MAX_PLAIN_LENGTH,
 };
 
-enum envelope_handshake {
-    ENVELOPE_READY,
-    ENVELOPE_WANTS_READ,
-    ENVELOPE_WANTS_WRITE,
-    ENVELOPE_DISTRUSTED, /* the client rejected the certificate */
-    ENVELOPE_FAILED,
+enum outer_tls_handshake {
+    OUTER_TLS_READY,
+    OUTER_TLS_WANTS_READ,
+    OUTER_TLS_WANTS_WRITE,
+    OUTER_TLS_DISTRUSTED, /* the client rejected the certificate */
+    OUTER_TLS_FAILED,
 };
 
 /* Both are PEM, with the chain after the certificate. Threads may share the result. */
-MUST_CHECK SSL_CTX *envelope_context_new(struct slice certificates, struct slice key,
-                                         struct error *error);
+MUST_CHECK SSL_CTX *outer_tls_context_new(struct slice certificates, struct slice key,
+                                          struct error *error);
 
 /* For the server's side of a non-blocking socket, which stays the caller's. Free with SSL_free().
  */
-SSL *envelope_new(SSL_CTX *context, int descriptor);
-enum envelope_handshake envelope_shake_hands(SSL *envelope);
+SSL *outer_tls_new(SSL_CTX *context, int descriptor);
+enum outer_tls_handshake outer_tls_shake_hands(SSL *outer_tls);
 
 /*
- * As recv(), with room for ENVELOPE_RECORD_SIZE or more, so that nothing is left but in the socket.
- * Only close_notify gives 0: any other end is ECONNRESET.
+ * As recv(), with room for OUTER_TLS_RECORD_SIZE or more, so that nothing is left but in the
+ * socket. Only close_notify gives 0: any other end is ECONNRESET.
  */
-ssize_t envelope_receive(SSL *envelope, char *room, size_t size);
+ssize_t outer_tls_receive(SSL *outer_tls, char *room, size_t size);
 /* As send(). The next call must begin with the bytes that this one did not take. */
-ssize_t envelope_send(SSL *envelope, struct slice bytes);
+ssize_t outer_tls_send(SSL *outer_tls, struct slice bytes);
 /* Sends close_notify, after which input may still come. False: call again once it is writable. */
-MUST_CHECK bool envelope_finish(SSL *envelope);
+MUST_CHECK bool outer_tls_finish(SSL *outer_tls);

@@ -10,7 +10,7 @@ struct key {
 };
 
 /* It outlasts its connections' requests, so that taking one and putting it back needs no hash. */
-struct pool_shelf {
+struct pool_bucket {
     struct list connections;
     size_t users; /* members that have been on it */
     struct key key;
@@ -27,26 +27,28 @@ static struct slice make_key(const struct destination *destination, bool multipl
     return slice_bytes(key->bytes, key->length);
 }
 
-static struct pool_shelf *hold_shelf(struct pool *pool, const struct origin_connection *connection)
+static struct pool_bucket *hold_bucket(struct pool *pool,
+                                       const struct origin_connection *connection)
 {
     const struct destination *destination = &connection->destination;
     bool multiplexes = connection->type->multiplexes;
     struct key key;
-    struct pool_shelf *shelf = table_get(&pool->shelves, make_key(destination, multiplexes, &key));
-    if (!shelf) {
-        shelf = allocate(sizeof *shelf);
-        table_put(&pool->shelves, make_key(destination, multiplexes, &shelf->key), shelf);
+    struct pool_bucket *bucket =
+        table_get(&pool->shelves, make_key(destination, multiplexes, &key));
+    if (!bucket) {
+        bucket = allocate(sizeof *bucket);
+        table_put(&pool->shelves, make_key(destination, multiplexes, &bucket->key), bucket);
     }
-    shelf->users++;
-    return shelf;
+    bucket->users++;
+    return bucket;
 }
 
-static void release_shelf(struct pool *pool, struct pool_shelf *shelf)
+static void release_bucket(struct pool *pool, struct pool_bucket *bucket)
 {
-    if (!shelf || --shelf->users > 0)
+    if (!bucket || --bucket->users > 0)
         return;
-    table_remove(&pool->shelves, slice_bytes(shelf->key.bytes, shelf->key.length));
-    free(shelf);
+    table_remove(&pool->shelves, slice_bytes(bucket->key.bytes, bucket->key.length));
+    free(bucket);
 }
 
 static void retire_oldest(struct pool *pool)
@@ -66,25 +68,25 @@ void pool_leave(struct pool *pool, struct origin_connection *connection)
 {
     pool_remove(connection);
     list_remove(&connection->member);
-    release_shelf(pool, connection->shelf);
-    connection->shelf = NULL;
+    release_bucket(pool, connection->bucket);
+    connection->bucket = NULL;
 }
 
 void pool_add(struct pool *pool, struct origin_connection *connection)
 {
-    if (connection->on_shelf.list)
+    if (connection->on_bucket.list)
         return;
     if (pool->by_age.count >= pool->limit)
         retire_oldest(pool);
-    if (!connection->shelf)
-        connection->shelf = hold_shelf(pool, connection);
-    list_append(&connection->shelf->connections, &connection->on_shelf);
+    if (!connection->bucket)
+        connection->bucket = hold_bucket(pool, connection);
+    list_append(&connection->bucket->connections, &connection->on_bucket);
     list_append(&pool->by_age, &connection->by_age);
 }
 
 void pool_remove(struct origin_connection *connection)
 {
-    list_remove(&connection->on_shelf);
+    list_remove(&connection->on_bucket);
     list_remove(&connection->by_age);
 }
 
@@ -92,9 +94,10 @@ struct origin_connection *pool_find(const struct pool *pool, const struct destin
                                     bool multiplexes)
 {
     struct key key;
-    struct pool_shelf *shelf = table_get(&pool->shelves, make_key(destination, multiplexes, &key));
-    struct link *last = shelf ? shelf->connections.last : NULL;
-    return last ? CONTAINER_OF(last, struct origin_connection, on_shelf) : NULL;
+    struct pool_bucket *bucket =
+        table_get(&pool->shelves, make_key(destination, multiplexes, &key));
+    struct link *last = bucket ? bucket->connections.last : NULL;
+    return last ? CONTAINER_OF(last, struct origin_connection, on_bucket) : NULL;
 }
 
 void pool_clear(struct pool *pool)

@@ -23,8 +23,8 @@ struct origin_connection {
     struct address address;
 
     /* Private. */
-    struct pool_shelf *shelf;
-    struct link on_shelf;
+    struct pool_bucket *bucket;
+    struct link on_bucket;
     struct link by_age;
     struct link member;
 };

@@ -1,7 +1,7 @@
 /*
- * Keeps a process's last descriptors from its traffic. A role needs them for what the supervisor
- * sends (secrets, policies, a new wire) and for DNS. The kernel gives out the lowest free number,
- * so nothing has to be counted: traffic may not keep a high one.
+ * Keeps a process's last descriptors from its traffic. A child process needs them for what the
+ * supervisor sends (secrets, policies, a new wire) and for DNS. The kernel gives out the lowest
+ * free number, so nothing has to be counted: traffic may not keep a high one.
  */
 #pragma once
 

@@ -145,8 +145,8 @@ static void decrypt(struct stream *stream, struct slice ciphertext)
 static size_t receive(struct stream *stream, char *room)
 {
     size_t size = stream->read_limit ? size_min(stream->read_limit, READ_SIZE) : READ_SIZE;
-    ssize_t count = stream->envelope ? envelope_receive(stream->envelope, room, READ_SIZE)
-                                     : recv(stream->descriptor, room, size, 0);
+    ssize_t count = stream->outer_tls ? outer_tls_receive(stream->outer_tls, room, READ_SIZE)
+                                      : recv(stream->descriptor, room, size, 0);
     if (count > 0)
         return (size_t)count;
     stream->was_reset |= count < 0 && errno != EAGAIN && errno != EINTR;
@@ -174,8 +174,8 @@ static void linger(struct stream *stream)
         return;
     }
     if (!stream->shut_down) {
-        if (stream->finishes_envelope && !stream->write_failed &&
-            !envelope_finish(stream->envelope)) {
+        if (stream->finishes_outer_tls && !stream->write_failed &&
+            !outer_tls_finish(stream->outer_tls)) {
             watch_start(&stream->writable);
             timer_set(&stream->timer, FLUSH_SILENCE);
             return;
@@ -280,8 +280,8 @@ static void encrypt(struct stream *stream)
 
 static ssize_t transmit(struct stream *stream, struct slice bytes)
 {
-    return stream->envelope ? envelope_send(stream->envelope, bytes)
-                            : send(stream->descriptor, bytes.data, bytes.length, MSG_NOSIGNAL);
+    return stream->outer_tls ? outer_tls_send(stream->outer_tls, bytes)
+                             : send(stream->descriptor, bytes.data, bytes.length, MSG_NOSIGNAL);
 }
 
 /* What anybody on the network may read needs no wipe. */
@@ -355,7 +355,7 @@ static void on_release(struct task *task)
     task_cancel(&stream->wake);
     task_cancel(&stream->flush);
     SSL_free(stream->tls);
-    SSL_free(stream->envelope);
+    SSL_free(stream->outer_tls);
     descriptor_close(&stream->descriptor);
     buffer_free(&stream->input);
     buffer_free(&stream->output);
@@ -406,7 +406,7 @@ void stream_close(struct stream *stream, enum stream_closing how)
         task_schedule(stream->loop, &stream->release);
         return;
     }
-    stream->finishes_envelope = how == STREAM_FINISH && stream->envelope;
+    stream->finishes_outer_tls = how == STREAM_FINISH && stream->outer_tls;
     if (how == STREAM_FINISH && stream_tls_is_ready(stream)) {
         encrypt(stream);
         if (SSL_shutdown(stream->tls) < 0)
@@ -417,7 +417,7 @@ void stream_close(struct stream *stream, enum stream_closing how)
 }
 
 int stream_detach(struct stream *stream, struct buffer *received, struct buffer *unsent,
-                  SSL **envelope)
+                  SSL **outer_tls)
 {
     REQUIRE(!stream->tls);
     int descriptor = stream->descriptor;
@@ -425,8 +425,8 @@ int stream_detach(struct stream *stream, struct buffer *received, struct buffer 
     watch_stop(&stream->writable);
     task_cancel(&stream->flush);
     stream->descriptor = -1;
-    *envelope = stream->envelope;
-    stream->envelope = NULL;
+    *outer_tls = stream->outer_tls;
+    stream->outer_tls = NULL;
     *received = stream->input;
     *unsent = stream->output;
     stream->input = stream->output = (struct buffer){0};
@@ -491,7 +491,7 @@ void stream_write(struct stream *stream, struct slice bytes)
         encrypt(stream);
         seal(stream, bytes);
     } else {
-        bool is_direct = !stream->tls && !stream->envelope && !stream->writable.started;
+        bool is_direct = !stream->tls && !stream->outer_tls && !stream->writable.started;
         buffer_append(output, is_direct ? send_behind_output(stream, bytes) : bytes);
     }
     /* One read can make a long backlog, which is no reason to pause for a peer that keeps up. */

@@ -41,7 +41,7 @@ struct stream {
     bool write_failed;       /* output is being thrown away; input may still come */
     bool timed_out;
     SSL *tls;
-    SSL *envelope; /* or null: see envelope.h. Set it before the first use; the stream frees it */
+    SSL *outer_tls; /* or null: see outer TLS.h. Set it before the first use; the stream frees it */
     struct lease *lease; /* or null; ended when the socket is closed, unless it is taken away */
     size_t read_limit;   /* for one read, if less than usual; or 0 */
 
@@ -63,7 +63,7 @@ struct stream {
     bool closed;
     bool was_reset;
     bool shut_down;
-    bool finishes_envelope;
+    bool finishes_outer_tls;
     uint64_t linger_until;
     size_t *tally;
     size_t queued;
@@ -77,11 +77,11 @@ void stream_own(struct stream *stream, void (*notify)(void *owner), void *owner)
 void stream_close(struct stream *stream, enum stream_closing how);
 /*
  * Instead of closing a stream without TLS: gives up its socket, and moves what is unconsumed and
- * what is unsent into two empty buffers. The tally no longer counts it, and its envelope is the
+ * what is unsent into two empty buffers. The tally no longer counts it, and its outer TLS is the
  * caller's.
  */
 int stream_detach(struct stream *stream, struct buffer *received, struct buffer *unsent,
-                  SSL **envelope);
+                  SSL **outer_tls);
 
 /* Takes `tls`, set to accept or to connect. Unconsumed input is the start of the handshake. */
 void stream_start_tls(struct stream *stream, SSL *tls);

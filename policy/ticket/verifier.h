@@ -20,7 +20,8 @@ struct signed_ticket {
     struct ticket_key signer;
 };
 
-/* The form in which the supervisor gives one to a role. `revocations` is the list's text. */
+/* The form in which the supervisor gives one to a child process. `revocations` is the list's text.
+ */
 void verifier_encode(const struct ticket_keys *keys, struct slice revocations,
                      struct buffer *output);
 /* The caller has the one reference. */

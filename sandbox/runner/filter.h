@@ -1,7 +1,7 @@
 /*
- * The command's seccomp filter. The command may be any program, so unlike the roles' filters this
- * one closes only what reaches past namespaces: the terminal's input, the caller's keyrings and
- * process group, and socket families such as vsock.
+ * The command's seccomp filter. The command may be any program, so unlike the child processes'
+ * filters this one closes only what reaches past namespaces: the terminal's input, the caller's
+ * keyrings and process group, and socket families such as vsock.
  */
 #pragma once
 

@@ -10,32 +10,32 @@ static const struct {
     const char *key;
     size_t offset;
 } texts[REQUEST_TEXT_COUNT] = {
-    {"sandbox", offsetof(struct question, sandbox)},
-    {"policy", offsetof(struct question, policy)},
-    {"rule", offsetof(struct question, rule)},
-    {"method", offsetof(struct question, method)},
-    {"url", offsetof(struct question, url)},
-    {"headers", offsetof(struct question, headers)},
-    {"trailers", offsetof(struct question, trailers)},
-    {"secrets", offsetof(struct question, secrets)},
-    {"body", offsetof(struct question, body)},
+    {"sandbox", offsetof(struct approval_request, sandbox)},
+    {"policy", offsetof(struct approval_request, policy)},
+    {"rule", offsetof(struct approval_request, rule)},
+    {"method", offsetof(struct approval_request, method)},
+    {"url", offsetof(struct approval_request, url)},
+    {"headers", offsetof(struct approval_request, headers)},
+    {"trailers", offsetof(struct approval_request, trailers)},
+    {"secrets", offsetof(struct approval_request, secrets)},
+    {"body", offsetof(struct approval_request, body)},
 };
 
-static struct slice *text_in(struct question *question, size_t index)
+static struct slice *text_in(struct approval_request *approval_request, size_t index)
 {
-    return (struct slice *)(void *)((char *)question + texts[index].offset);
+    return (struct slice *)(void *)((char *)approval_request + texts[index].offset);
 }
 
 json_t *request_encode(const struct approval *approval)
 {
-    struct question question = approval->question;
+    struct approval_request approval_request = approval->approval_request;
     json_t *message =
         json_pack("{sssisIsIsbsb}", "id", approval->id, "pid", getpid(), "asked",
                   (json_int_t)approval->asked, "expires", (json_int_t)approval->expires, "override",
-                  question.has_override, "lacks_allow", question.lacks_allow);
+                  approval_request.has_override, "lacks_allow", approval_request.lacks_allow);
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         struct buffer text = {0};
-        encode_base64(&text, *text_in(&question, i));
+        encode_base64(&text, *text_in(&approval_request, i));
         REQUIRE(json_object_set_new(message, texts[i].key, json_string(buffer_string(&text))) == 0);
         buffer_free(&text);
     }
@@ -51,12 +51,12 @@ bool request_decode(const json_t *message, struct request *request)
     request->pid = protocol_number(message, "pid");
     approval->asked = protocol_number(message, "asked");
     approval->expires = protocol_number(message, "expires");
-    approval->question.has_override = json_is_true(json_object_get(message, "override"));
-    approval->question.lacks_allow = json_is_true(json_object_get(message, "lacks_allow"));
+    approval->approval_request.has_override = json_is_true(json_object_get(message, "override"));
+    approval->approval_request.lacks_allow = json_is_true(json_object_get(message, "lacks_allow"));
     for (size_t i = 0; ok && i < COUNT_OF(texts); i++) {
         const char *text = json_string_value(json_object_get(message, texts[i].key));
         ok = text && decode_base64(&request->texts[i], slice_of(text));
-        *text_in(&approval->question, i) = buffer_slice(&request->texts[i]);
+        *text_in(&approval->approval_request, i) = buffer_slice(&request->texts[i]);
     }
     return ok;
 }
@@ -82,7 +82,7 @@ uint64_t request_milliseconds_left(const struct request *request)
 
 bool request_body_is_text(const struct request *request)
 {
-    struct slice body = request->approval.question.body;
+    struct slice body = request->approval.approval_request.body;
     json_t *string = json_stringn(body.length ? body.data : "", body.length);
     bool is_utf8 = string != NULL;
     json_decref(string);

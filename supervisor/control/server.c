@@ -13,7 +13,7 @@
 
 enum {
     CLIENT_LIMIT = 32,
-    CLIENT_PATIENCE = 30 * 1000, /* milliseconds, for each request of one that does not watch */
+    CLIENT_TIMEOUT = 30 * 1000, /* milliseconds, for each request of one that does not watch */
 };
 
 struct control_server {
@@ -23,7 +23,7 @@ struct control_server {
     struct control_folder folder;
     char *name;
     int listener;
-    struct reception reception;
+    struct accept_loop accept_loop;
     struct list clients;
 };
 
@@ -54,7 +54,7 @@ static bool take_requests(struct caller *caller, struct error *error)
             return false;
         if (!request)
             break;
-        stream_set_timeout(caller->stream, CLIENT_PATIENCE);
+        stream_set_timeout(caller->stream, CLIENT_TIMEOUT);
         actions_perform(caller, request);
         json_decref(request);
     }
@@ -101,7 +101,7 @@ static void greet(struct control_server *server, struct stream *stream, const st
     protocol_send(stream, json_pack("{sosiss}", "sandbox", protocol_text(slice_of(server->sandbox)),
                                     "pid", getpid(), "revocations", buffer_string(&revocations)));
     buffer_free(&revocations);
-    stream_set_timeout(stream, CLIENT_PATIENCE);
+    stream_set_timeout(stream, CLIENT_TIMEOUT);
     stream_own(stream, on_client, client);
 }
 
@@ -116,9 +116,9 @@ static void turn_away(int connection, const char *why)
     close(connection);
 }
 
-static void on_accepted(struct reception *reception, int connection)
+static void on_accepted(struct accept_loop *accept_loop, int connection)
 {
-    struct control_server *server = CONTAINER_OF(reception, struct control_server, reception);
+    struct control_server *server = CONTAINER_OF(accept_loop, struct control_server, accept_loop);
     struct error error;
     struct ucred peer;
     if (!control_socket_admits(server->listener, connection, &peer, &error))
@@ -145,7 +145,7 @@ struct control_server *control_server_start(struct loop *loop, struct supervisor
         control_server_stop(server);
         return NULL;
     }
-    reception_start(&server->reception, loop, server->listener, on_accepted);
+    accept_loop_start(&server->accept_loop, loop, server->listener, on_accepted);
     return server;
 }
 
@@ -155,7 +155,7 @@ void control_server_stop(struct control_server *server)
         return;
     LIST_EACH (link, &server->clients)
         client_free(CONTAINER_OF(link, struct client, link), STREAM_DROP);
-    reception_stop(&server->reception);
+    accept_loop_stop(&server->accept_loop);
     if (server->listener >= 0)
         (void)unlinkat(server->folder.descriptor, server->name, 0);
     descriptor_close(&server->listener);

@@ -32,8 +32,8 @@ struct metrics {
     uint64_t total_duration; /* in microseconds */
     uint64_t lost_records;
     uint64_t events[METRICS_EVENT_COUNT];
-    int census_file;
-    struct census *census;
+    int stats_file;
+    struct connection_stats *stats;
 };
 
 static struct account *account_of(struct link *link)
@@ -62,10 +62,10 @@ struct metrics *metrics_new(struct error *error)
 {
     struct metrics *metrics = allocate(sizeof *metrics);
     add_account(metrics, SLICE(""));
-    metrics->census_file = census_make_file(error);
-    if (metrics->census_file >= 0)
-        metrics->census = census_map(metrics->census_file, error);
-    if (metrics->census)
+    metrics->stats_file = connection_stats_make_file(error);
+    if (metrics->stats_file >= 0)
+        metrics->stats = connection_stats_map(metrics->stats_file, error);
+    if (metrics->stats)
         return metrics;
     metrics_free(metrics);
     return NULL;
@@ -82,20 +82,20 @@ void metrics_free(struct metrics *metrics)
         buffer_free(&account->label);
         free(account);
     }
-    census_unmap(metrics->census);
-    descriptor_close(&metrics->census_file);
+    connection_stats_unmap(metrics->stats);
+    descriptor_close(&metrics->stats_file);
     free(metrics);
 }
 
-int metrics_census_file(const struct metrics *metrics)
+int metrics_stats_file(const struct metrics *metrics)
 {
-    return metrics->census_file;
+    return metrics->stats_file;
 }
 
 void metrics_lose_proxy(struct metrics *metrics)
 {
     for (size_t i = 0; metrics && i < WORKER_LIMIT; i++)
-        atomic_store(&metrics->census->slots[i].open, 0);
+        atomic_store(&metrics->stats->slots[i].open, 0);
 }
 
 void metrics_add_policy(struct metrics *metrics, struct slice name)
@@ -240,13 +240,13 @@ static void write_durations(const struct metrics *metrics, struct buffer *output
     put((struct family){output, "request_duration_seconds_count"}, count);
 }
 
-static void write_connections(const struct census *census, struct buffer *output)
+static void write_connections(const struct connection_stats *stats, struct buffer *output)
 {
     uint64_t open = 0;
     uint64_t accepted = 0;
     for (size_t i = 0; i < WORKER_LIMIT; i++) {
-        open += atomic_load(&census->slots[i].open);
-        accepted += atomic_load(&census->slots[i].accepted);
+        open += atomic_load(&stats->slots[i].open);
+        accepted += atomic_load(&stats->slots[i].accepted);
     }
     put(begin(output, "connections_open", "gauge", "Connections from clients that are open."),
         open);
@@ -274,7 +274,7 @@ void metrics_write(const struct metrics *metrics, bool is_ready, struct buffer *
 {
     write_accounts(metrics, output);
     write_durations(metrics, output);
-    write_connections(metrics->census, output);
+    write_connections(metrics->stats, output);
     write_events(metrics->events, output);
     put(begin(output, "audit_records_lost_total", "counter",
               "Records of refusals that were dropped because the audit log was behind."),

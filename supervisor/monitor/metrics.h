@@ -1,7 +1,7 @@
 /*
  * The supervisor's counters, and their text in Prometheus's exposition format. Every label's value
- * is a literal of ours or a name given to metrics_add_policy(): nothing that a role sends becomes
- * one.
+ * is a literal of ours or a name given to metrics_add_policy(): nothing that a child process sends
+ * becomes one.
  *
  * Where `metrics` is not const it may be null, and then nothing is counted.
  */
@@ -27,7 +27,7 @@ MUST_CHECK struct metrics *metrics_new(struct error *error);
 void metrics_free(struct metrics *metrics);
 
 /* For the proxy: see ipc/connection_stats.h. It stays ours. */
-int metrics_census_file(const struct metrics *metrics);
+int metrics_stats_file(const struct metrics *metrics);
 /* The proxy has gone, and its connections with it. */
 void metrics_lose_proxy(struct metrics *metrics);
 

@@ -10,13 +10,13 @@
 
 enum {
     CLIENT_LIMIT = 64,
-    CLIENT_PATIENCE = 5 * 1000, /* milliseconds, from accepting to the last byte of the reply */
+    CLIENT_TIMEOUT = 5 * 1000, /* milliseconds, from accepting to the last byte of the reply */
 };
 
 struct monitor_server {
     struct loop *loop;
     struct monitor_source source;
-    struct reception reception;
+    struct accept_loop accept_loop;
     struct list clients; /* oldest first */
 };
 
@@ -128,9 +128,9 @@ static void on_deadline(struct timer *timer)
     client_free(CONTAINER_OF(timer, struct client, deadline));
 }
 
-static void on_accepted(struct reception *reception, int descriptor)
+static void on_accepted(struct accept_loop *accept_loop, int descriptor)
 {
-    struct monitor_server *server = CONTAINER_OF(reception, struct monitor_server, reception);
+    struct monitor_server *server = CONTAINER_OF(accept_loop, struct monitor_server, accept_loop);
     /* Were the newest turned away, idle connections could fail a probe and get us killed. */
     if (server->clients.count == CLIENT_LIMIT)
         client_free(CONTAINER_OF(server->clients.first, struct client, link));
@@ -139,7 +139,7 @@ static void on_accepted(struct reception *reception, int descriptor)
     client->server = server;
     list_append(&server->clients, &client->link);
     timer_init(&client->deadline, server->loop, on_deadline);
-    timer_set(&client->deadline, CLIENT_PATIENCE);
+    timer_set(&client->deadline, CLIENT_TIMEOUT);
     watch_init(&client->watch, server->loop, descriptor, WATCH_READ, on_readable);
     watch_start(&client->watch);
 }
@@ -149,7 +149,7 @@ struct monitor_server *monitor_server_new(struct loop *loop, int listener,
 {
     struct monitor_server *server = allocate(sizeof *server);
     *server = (struct monitor_server){.loop = loop, .source = source};
-    reception_start(&server->reception, loop, listener, on_accepted);
+    accept_loop_start(&server->accept_loop, loop, listener, on_accepted);
     return server;
 }
 
@@ -159,7 +159,7 @@ void monitor_server_free(struct monitor_server *server)
         return;
     LIST_EACH (link, &server->clients)
         client_free(CONTAINER_OF(link, struct client, link));
-    reception_stop(&server->reception);
-    close(watch_descriptor(&server->reception.acceptable));
+    accept_loop_stop(&server->accept_loop);
+    close(watch_descriptor(&server->accept_loop.acceptable));
     free(server);
 }

@@ -8,11 +8,11 @@
 static size_t fill(struct grants *grants, size_t sandbox)
 {
     char *name = format_string("sandbox-%zu", sandbox);
-    struct question question = {.sandbox = slice_of(name), .method = SLICE("POST")};
+    struct approval_request approval_request = {.sandbox = slice_of(name), .method = SLICE("POST")};
     struct error error;
     size_t count = 0;
-    for (; count < 1000 && grants_admit(grants, &question, &error); count++)
-        grants_add(grants, &question, false, "abcdefghij");
+    for (; count < 1000 && grants_admit(grants, &approval_request, &error); count++)
+        grants_add(grants, &approval_request, false, "abcdefghij");
     free(name);
     return count;
 }

@@ -1,4 +1,4 @@
-/* What a role that lies can and cannot do to the metrics. */
+/* What a child process that lies can and cannot do to the metrics. */
 #include "supervisor/monitor/metrics.h"
 
 #include <errno.h>
@@ -89,7 +89,7 @@ static void a_bucket_includes_its_bound(void **state)
 
 static void the_shared_page_cannot_be_shrunk(void **state)
 {
-    assert_int_equal(ftruncate(metrics_census_file(*state), 0), -1);
+    assert_int_equal(ftruncate(metrics_stats_file(*state), 0), -1);
     assert_int_equal(errno, EPERM);
 }
 

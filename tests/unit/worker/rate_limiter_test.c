@@ -11,7 +11,7 @@ enum {
     HOUR = 60 * MINUTE,
 };
 
-static struct ledger ledger;
+static struct rate_limiter limiter;
 static struct policy *policy;
 
 static void load(const char *text)
@@ -22,28 +22,28 @@ static void load(const char *text)
 
 static int clean_up(UNUSED void **state)
 {
-    ledger_free(&ledger);
-    ledger = (struct ledger){0};
+    rate_limiter_free(&limiter);
+    limiter = (struct rate_limiter){0};
     policy_free(policy);
     policy = NULL;
     return 0;
 }
 
-static struct claim *open_for(const char *sandbox, uint64_t now)
+static struct reservation *open_for(const char *sandbox, uint64_t now)
 {
     struct account account = {policy, slice_of(sandbox), (1U << policy->limits->count) - 1};
-    return claim_open(&ledger, &account, now);
+    return reservation_open(&limiter, &account, now);
 }
 
 /* One whole request. Returns 0, or how long it would have to wait. */
 static uint64_t attempt(const char *sandbox, uint64_t bytes, uint64_t now)
 {
-    struct claim *claim = open_for(sandbox, now);
+    struct reservation *reservation = open_for(sandbox, now);
     struct usage usage = {{1, bytes}};
     struct shortfall shortfall = {0};
-    if (claim_reserve(claim, NULL, usage, now, &shortfall))
-        claim_spend(claim, usage, now);
-    claim_close(claim);
+    if (reservation_reserve(reservation, NULL, usage, now, &shortfall))
+        reservation_spend(reservation, usage, now);
+    reservation_close(reservation);
     return shortfall.wait;
 }
 
@@ -81,8 +81,8 @@ static void a_refusal_takes_nothing_and_names_the_longest_wait(UNUSED void **sta
     load("limits: [{rule: '*', requests: 2, per: 1m}, {rule: '*', bytes_up: 100, per: 1h}]");
     assert_int_equal(attempt("a", 60, 0), 0);
     assert_int_equal(attempt("a", 41, 1000), HOUR - 1000);
-    assert_int_equal(attempt("a", 101, 1000), LEDGER_NEVER);
-    assert_int_equal(attempt("a", INT64_MAX, 1000), LEDGER_NEVER);
+    assert_int_equal(attempt("a", 101, 1000), RATE_LIMITER_NEVER);
+    assert_int_equal(attempt("a", INT64_MAX, 1000), RATE_LIMITER_NEVER);
     assert_int_equal(attempt("a", 30, 2000), 0);
     assert_int_equal(attempt("a", 10, 3000), MINUTE - 3000);
     assert_int_equal(attempt("a", 11, 3000), HOUR - 1000);
@@ -90,16 +90,16 @@ static void a_refusal_takes_nothing_and_names_the_longest_wait(UNUSED void **sta
     assert_int_equal(attempt("a", 10, MINUTE), 0);
 }
 
-static void a_reservation_neither_ages_nor_outlasts_its_claim(UNUSED void **state)
+static void a_reservation_neither_ages_nor_outlasts_its_reservation(UNUSED void **state)
 {
     load("limits: {rule: '*', bytes_up: 100, per: 1m}");
     struct shortfall shortfall;
-    struct claim *stalled = open_for("a", 0);
-    assert_true(claim_reserve(stalled, NULL, (struct usage){{1, 100}}, 0, &shortfall));
+    struct reservation *stalled = open_for("a", 0);
+    assert_true(reservation_reserve(stalled, NULL, (struct usage){{1, 100}}, 0, &shortfall));
     assert_int_equal(attempt("b", 1, HOUR), 0);
     assert_int_equal(attempt("a", 1, HOUR), MINUTE);
-    claim_spend(stalled, (struct usage){{1, 40}}, HOUR);
-    claim_close(stalled);
+    reservation_spend(stalled, (struct usage){{1, 40}}, HOUR);
+    reservation_close(stalled);
     assert_int_equal(attempt("a", 61, HOUR), MINUTE);
     assert_int_equal(attempt("a", 60, HOUR), 0);
 }
@@ -121,7 +121,7 @@ static void counts_follow_the_policy_name_sandbox_and_rule(UNUSED void **state)
 static void a_full_table_refuses_only_newcomers_until_counters_expire(UNUSED void **state)
 {
     load("limits: {rule: '*', requests: 2, per: 1m}");
-    for (int i = 0; i < LEDGER_COUNTER_LIMIT; i++) {
+    for (int i = 0; i < RATE_LIMITER_COUNTER_LIMIT; i++) {
         char name[16];
         (void)snprintf(name, sizeof name, "%d", i);
         assert_int_equal(attempt(name, 0, 0), 0);
@@ -130,7 +130,7 @@ static void a_full_table_refuses_only_newcomers_until_counters_expire(UNUSED voi
     assert_int_equal(attempt("7", 0, 5000), 0);
     assert_int_equal(attempt("7", 0, 5000), MINUTE - 5000);
     assert_int_equal(attempt("new", 0, MINUTE), 0);
-    assert_int_equal(ledger.counters.count, 2);
+    assert_int_equal(limiter.counters.count, 2);
 }
 
 static void *compete(void *admitted)
@@ -160,7 +160,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_window_forgets_nothing_early_and_little_late),
         cmocka_unit_test_teardown(a_refusal_takes_nothing_and_names_the_longest_wait, clean_up),
-        cmocka_unit_test_teardown(a_reservation_neither_ages_nor_outlasts_its_claim, clean_up),
+        cmocka_unit_test_teardown(a_reservation_neither_ages_nor_outlasts_its_reservation,
+                                  clean_up),
         cmocka_unit_test_teardown(counts_follow_the_policy_name_sandbox_and_rule, clean_up),
         cmocka_unit_test_teardown(a_full_table_refuses_only_newcomers_until_counters_expire,
                                   clean_up),
