@@ -95,9 +95,3 @@ static inline uint32_t control_refresh_number(size_t index, uint32_t answers)
 {
     return answers * POLICY_SECRET_LIMIT + (uint32_t)index;
 }
-
-/* The contents of CONTROL_POLICY's descriptor, and back. `roots` is what `upstream.ca_file` holds.
- */
-void control_write_policy(const struct policy_source *source, struct slice roots,
-                          struct buffer *output);
-MUST_CHECK struct policy *control_read_policy(int descriptor, struct error *error);

@@ -7,6 +7,7 @@ ipc_library = static_library('ipc',
   'connection_stats.c',
   'control.c',
   'frame.c',
+  'policy_file.c',
   'wire.c',
   c_args: strict, dependencies: ipc_dependencies)
 ipc = declare_dependency(link_with: ipc_library, dependencies: ipc_dependencies)

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "lib/base/arena.h"
+#include "lib/net/timeouts.h"
 #include "lib/url/address.h"
 #include "policy/position.h"
 
@@ -123,15 +124,6 @@ struct variable {
 struct share {
     const char *path;
     bool writable;
-};
-
-/* In milliseconds. */
-struct timeouts {
-    uint32_t connect; /* to resolve, connect and shake hands with an origin */
-    uint32_t head;    /* for a client to shake hands, or to send a head that it has begun */
-    uint32_t reply;   /* of silence in both directions during an exchange */
-    uint32_t idle;    /* between exchanges, for client and pooled connections */
-    uint32_t ask;     /* for the operator to answer; 0 without ask rules */
 };
 
 struct policy {

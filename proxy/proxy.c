@@ -2,6 +2,7 @@
 
 #include <sys/resource.h>
 
+#include "ipc/policy_file.h"
 #include "lib/base/file.h"
 #include "lib/base/reader.h"
 #include "lib/net/outer_tls.h"
@@ -55,7 +56,7 @@ static bool configure(struct child_process *process, struct control_message *mes
         REQUIRE(address_parse(slice_of(message->text), &proxy->gateway));
         if (message->descriptor < 0)
             return true;
-        proxy->gateway_policy = control_read_policy(message->descriptor, error);
+        proxy->gateway_policy = policy_file_read(message->descriptor, error);
         return proxy->gateway_policy != NULL;
     case CONTROL_LISTENER:
         REQUIRE(message->number < LISTENER_KIND_COUNT && message->descriptor >= 0);

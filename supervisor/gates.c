@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "ipc/policy_file.h"
 #include "lib/base/file.h"
 #include "policy/rule_tunnels.h"
 
@@ -13,7 +14,7 @@ static bool write_addresses(const struct loaded_policy *loaded, const struct add
     if (!policy_tcp_host(loaded->policy, gateway, 0, &host))
         return true;
     struct buffer encoded = {0};
-    control_write_policy(&loaded->source, (struct slice){0}, &encoded);
+    policy_file_write(&loaded->source, (struct slice){0}, &encoded);
     *file = memory_file("policy", buffer_slice(&encoded), error);
     buffer_free(&encoded);
     return *file >= 0;

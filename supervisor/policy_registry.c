@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
+#include "ipc/policy_file.h"
 #include "lib/base/file.h"
 #include "policy/upstream_proxy.h"
 
@@ -100,7 +101,7 @@ static bool encode(const struct loaded_policy *loaded, struct buffer *encoded, s
 {
     struct buffer roots = {0};
     bool ok = policy_read_ca_file(loaded->policy, &roots, error);
-    control_write_policy(&loaded->source, buffer_slice(&roots), encoded);
+    policy_file_write(&loaded->source, buffer_slice(&roots), encoded);
     buffer_free(&roots);
     return ok;
 }

@@ -1,5 +1,6 @@
 #include "worker/gate.h"
 
+#include "ipc/policy_file.h"
 #include "lib/base/memory.h"
 
 bool gates_add(struct list *gates, const struct control_message *message, struct error *error)
@@ -11,7 +12,7 @@ bool gates_add(struct list *gates, const struct control_message *message, struct
     list_append(gates, &gate->link);
     if (message->descriptor < 0)
         return true;
-    gate->addresses = control_read_policy(message->descriptor, error);
+    gate->addresses = policy_file_read(message->descriptor, error);
     return gate->addresses != NULL;
 }
 

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "ipc/policy_file.h"
 #include "lib/base/file.h"
 #include "lib/net/tls.h"
 #include "worker/child_process.h"
@@ -50,7 +51,7 @@ static bool open_surroundings(struct child_process *process, const struct policy
 bool policy_version_stage(struct child_process *process, const struct control_message *message,
                           struct error *error)
 {
-    struct policy *policy = control_read_policy(message->descriptor, error);
+    struct policy *policy = policy_file_read(message->descriptor, error);
     SSL_CTX *tls = policy && open_surroundings(process, policy, error)
                        ? make_tls(process, policy, error)
                        : NULL;

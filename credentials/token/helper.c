@@ -8,6 +8,7 @@
 #include "credentials/token/credential_source.h"
 #include "credentials/token/fetcher.h"
 #include "ipc/control.h"
+#include "ipc/policy_file.h"
 #include "lib/base/confine.h"
 #include "lib/base/file.h"
 
@@ -108,7 +109,7 @@ int token_main(int argc, char **argv)
     if (argc != 3)
         error_format(&error, "only keyhole itself runs " TOKEN_COMMAND);
     else if (confine_memory(&error))
-        policy = control_read_policy(TOKEN_POLICY_DESCRIPTOR, &error);
+        policy = policy_file_read(TOKEN_POLICY_DESCRIPTOR, &error);
     /* Learning is for the agent's requests, and would close a private token endpoint. */
     if (policy)
         policy->is_learning = false;

@@ -14,7 +14,7 @@
 #define TOKEN_COMMAND "internal-token"
 
 enum {
-    TOKEN_POLICY_DESCRIPTOR = 3,    /* for control_read_policy() */
+    TOKEN_POLICY_DESCRIPTOR = 3,    /* for policy_file_read() */
     TOKEN_STORE_KEY_DESCRIPTOR = 4, /* if the policy uses the store */
 };
 

@@ -9,7 +9,7 @@
 
 #include "lib/net/pool.h"
 #include "lib/net/stream.h"
-#include "policy/policy.h"
+#include "lib/net/timeouts.h"
 
 /* Takes a stream that is ready for requests. The caller opens an exchange on it at once. */
 struct origin_connection *http1_client_new(struct stream *stream, struct pool *pool,

@@ -7,7 +7,7 @@
 
 #include "lib/http/end.h"
 #include "lib/net/stream.h"
-#include "policy/policy.h"
+#include "lib/net/timeouts.h"
 
 #define HTTP2_STREAM_LIMIT 128
 

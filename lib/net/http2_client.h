@@ -6,7 +6,7 @@
 
 #include "lib/net/pool.h"
 #include "lib/net/stream.h"
-#include "policy/policy.h"
+#include "lib/net/timeouts.h"
 
 /* Takes a stream that has agreed on h2. The caller opens an exchange on it at once. */
 struct origin_connection *http2_client_new(struct stream *stream, struct pool *pool,

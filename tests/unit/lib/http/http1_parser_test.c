@@ -281,15 +281,15 @@ static void mutated_messages_are_refused_or_valid(UNUSED void **state)
     uint64_t seed = 1;
     struct buffer text = {0};
     for (int round = 0; round < 30000; round++) {
-        const struct example *example = &accepted[random_below(&seed, COUNT_OF(accepted))];
+        const struct example *example = &accepted[seeded_below(&seed, COUNT_OF(accepted))];
         buffer_clear(&text);
         for (struct slice rest = slice_of(example->input); rest.length;) {
-            size_t kept = random_below(&seed, 120);
+            size_t kept = seeded_below(&seed, 120);
             buffer_append(&text, slice_take(rest, kept));
-            buffer_append(&text, slice_of(pieces[random_below(&seed, COUNT_OF(pieces))]));
-            rest = slice_drop(rest, kept + random_below(&seed, 2));
+            buffer_append(&text, slice_of(pieces[seeded_below(&seed, COUNT_OF(pieces))]));
+            rest = slice_drop(rest, kept + seeded_below(&seed, 2));
         }
-        expect_one_reading(example->reading, buffer_slice(&text), 1 + random_below(&seed, 20));
+        expect_one_reading(example->reading, buffer_slice(&text), 1 + seeded_below(&seed, 20));
     }
     buffer_free(&text);
 }

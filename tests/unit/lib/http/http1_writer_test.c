@@ -57,10 +57,10 @@ static void only_the_end_ends_a_chunked_body(UNUSED void **state)
 
 static struct slice random_text(uint64_t *seed, struct slice alphabet, struct arena *arena)
 {
-    size_t length = 1 + random_below(seed, 40);
+    size_t length = 1 + seeded_below(seed, 40);
     char *text = arena_array(arena, length, 1);
     for (size_t i = 0; i < length; i++)
-        text[i] = alphabet.data[random_below(seed, alphabet.length)];
+        text[i] = alphabet.data[seeded_below(seed, alphabet.length)];
     return slice_bytes(text, length);
 }
 
@@ -68,7 +68,7 @@ static struct slice random_text(uint64_t *seed, struct slice alphabet, struct ar
 static struct http_fields random_fields(uint64_t *seed, struct arena *arena,
                                         struct buffer *expected)
 {
-    struct http_fields fields = {.count = random_below(seed, 6)};
+    struct http_fields fields = {.count = seeded_below(seed, 6)};
     fields.items = arena_array(arena, fields.count, sizeof *fields.items);
     for (size_t i = 0; i < fields.count; i++) {
         struct slice name = random_text(seed, SLICE("aZ09!#$%&'*+-.^_`|~"), arena);
@@ -84,7 +84,7 @@ static void write_random_message(uint64_t *seed, enum reading reading, struct bu
 {
     struct arena arena = {0};
     struct slice body = random_text(seed, SLICE("0a\r\n"), &arena);
-    enum http1_framing framing = random_below(seed, 2) ? HTTP1_CHUNKED : HTTP1_PLAIN;
+    enum http1_framing framing = seeded_below(seed, 2) ? HTTP1_CHUNKED : HTTP1_PLAIN;
     struct http_head head = {REQUEST("PUT"), .status = reading == REQUESTS ? 0 : 404,
                              .has_body = true, .length = UNKNOWN};
     buffer_append(expected, slice_of(head.status ? "[404  body" : "[PUT / @h body"));
@@ -102,7 +102,7 @@ static void write_random_message(uint64_t *seed, enum reading reading, struct bu
         trailers = random_fields(seed, &arena, expected);
     buffer_put_u8(expected, ']');
 
-    size_t cut = random_below(seed, body.length);
+    size_t cut = seeded_below(seed, body.length);
     http1_write_head(output, &head, framing, HTTP1_PERSIST);
     http1_write_data(output, framing, slice_take(body, cut));
     http1_write_data(output, framing, slice_drop(body, cut));
@@ -120,7 +120,7 @@ static void what_is_written_is_read_back(UNUSED void **state)
         struct buffer events = {0};
         for (int pipelined = 0; pipelined < 3; pipelined++)
             write_random_message(&seed, reading, &text, &expected);
-        transcribe(&events, reading, buffer_slice(&text), 0, 1 + random_below(&seed, 200));
+        transcribe(&events, reading, buffer_slice(&text), 0, 1 + seeded_below(&seed, 200));
         assert_string_equal(buffer_string(&events), buffer_string(&expected));
         buffer_free(&text);
         buffer_free(&expected);

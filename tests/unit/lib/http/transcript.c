@@ -87,7 +87,7 @@ void transcribe(struct buffer *output, enum reading reading, struct slice input,
     http1_parser_free(&parser);
 }
 
-size_t random_below(uint64_t *seed, size_t limit)
+size_t seeded_below(uint64_t *seed, size_t limit)
 {
     *seed = *seed * 6364136223846793005U + 1442695040888963407U;
     return (size_t)(*seed >> 33) % limit;

@@ -22,4 +22,4 @@ void transcribe(struct buffer *output, enum reading reading, struct slice input,
                 size_t step);
 
 /* The same sequence from the same seed everywhere. */
-size_t random_below(uint64_t *seed, size_t limit);
+size_t seeded_below(uint64_t *seed, size_t limit);
