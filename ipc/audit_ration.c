@@ -16,10 +16,9 @@ bool ration_take(struct ration *ration, struct file_share *all, uint64_t file, s
     move_to(&ration->share, file);
     move_to(all, file);
     uint64_t share = all->bytes < RATION_CROWDED ? RATION_FILE_SHARE : RATION_SMALL_SHARE;
-    uint64_t debt = (ration->full_at > now ? ration->full_at - now : 0) + (uint64_t)size * COST;
-    if (debt > (uint64_t)RATION_BURST * COST || (file && ration->share.bytes + size > share))
+    if ((file && ration->share.bytes + size > share) ||
+        !token_bucket_take(&ration->bucket, size, RATION_BURST, COST, now))
         return false;
-    ration->full_at = now + debt;
     ration->share.bytes += size;
     all->bytes += size;
     return true;

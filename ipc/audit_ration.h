@@ -7,11 +7,10 @@
  */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
-#include <stdint.h>
 
 #include "ipc/audit_files.h"
+#include "lib/base/token_bucket.h"
 
 /* All in bytes. */
 enum {
@@ -31,7 +30,7 @@ struct file_share {
 
 /* {0} is unused. */
 struct ration {
-    uint64_t full_at;
+    struct token_bucket bucket;
     struct file_share share;
 };
 

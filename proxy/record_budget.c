@@ -5,9 +5,8 @@ bool record_budget_take(struct record_budget *budget, const struct endpoint *dia
     bool is_repeat = dialled->port == budget->last.port &&
                      address_equal(&dialled->address, &budget->last.address);
     uint64_t burst = is_repeat ? RECORD_BURST / 2 : RECORD_BURST;
-    uint64_t debt = (budget->full_at > now ? budget->full_at - now : 0) + RECORD_INTERVAL;
-    if (debt > burst * RECORD_INTERVAL)
+    if (!token_bucket_take(&budget->bucket, 1, burst, RECORD_INTERVAL, now))
         return false;
-    *budget = (struct record_budget){now + debt, *dialled};
+    budget->last = *dialled;
     return true;
 }

@@ -1,6 +1,7 @@
 /* Bounds how many refused connections are listed, so that a port scan hides no refused request. */
 #pragma once
 
+#include "lib/base/token_bucket.h"
 #include "lib/url/address.h"
 
 enum {
@@ -10,7 +11,7 @@ enum {
 
 /* {0} is a full budget. */
 struct record_budget {
-    uint64_t full_at;
+    struct token_bucket bucket;
     struct endpoint last;
 };
 

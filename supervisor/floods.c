@@ -88,7 +88,7 @@ static bool take_ration(struct floods *floods, const struct audit_record *record
 {
     struct account *account = find_account(floods, record);
     uint64_t now = clock_now();
-    bool was_quiet = account->ration.full_at + LONGEST_DELAY < now;
+    bool was_quiet = account->ration.bucket.full_at + LONGEST_DELAY < now;
     if (!ration_take(&account->ration, &floods->share, file, size, now))
         return false;
     if (was_quiet)

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "lib/base/token_bucket.h"
 #include "worker/policy_version.h"
 #include "worker/upstream.h"
 
@@ -23,7 +24,7 @@ struct policy_context {
     bool is_retired;
     uint64_t retired_at;
     size_t exchange_count;
-    uint64_t refusals_until; /* its budget for their records, while the log lags */
+    struct token_bucket refusals; /* limits their records while the log lags */
     struct timer linger;
 };
 

@@ -55,25 +55,17 @@ static void send_records(struct timer *timer)
     buffer_free(&worker->records);
 }
 
-static bool take_ration(struct policy_context *policy_context)
-{
-    uint64_t now = clock_now();
-    uint64_t until = (policy_context->refusals_until > now ? policy_context->refusals_until : now) +
-                     RATION_INTERVAL;
-    if (until > now + (uint64_t)RATION_BURST * RATION_INTERVAL)
-        return false;
-    policy_context->refusals_until = until;
-    return true;
-}
-
 static bool has_room_for_refusal(const struct worker *worker, struct slice policy)
 {
     size_t backlog = stream_backlog(worker->audit);
     if (!worker->process->tenant_connections || backlog <= AUDIT_BACKLOG_RATIONED)
         return backlog <= AUDIT_BACKLOG_LIMIT;
     struct policy_context *policy_context = policy_context_named(worker, policy);
+    if (!policy_context)
+        policy_context = worker->policy_context;
     return backlog <= AUDIT_BACKLOG_RESERVED &&
-           take_ration(policy_context ? policy_context : worker->policy_context);
+           token_bucket_take(&policy_context->refusals, 1, RATION_BURST, RATION_INTERVAL,
+                             clock_now());
 }
 
 void worker_record(struct worker *worker, const struct audit_record *record)
