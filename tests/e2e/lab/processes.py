@@ -5,6 +5,7 @@ from pathlib import Path
 
 # Larger mappings are the sanitizers' sparse shadow memory.
 MAPPING_LIMIT = 1 << 28
+BLOCK = 1 << 16
 
 
 def status(pid):
@@ -52,3 +53,20 @@ def memory_holds(pid, text):
                     if text.encode() in memory.read(end - start):
                         return True
     return False
+
+
+def read_memory(pid):
+    """Leaves out the blocks that are all zeroes, which are most of them."""
+    empty, blocks = bytes(BLOCK), []
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+            span, permissions, _, _, inode = line.split()[:5]
+            start, end = (int(each, 16) for each in span.split("-"))
+            is_data = permissions.startswith("rw") or (permissions[0], inode) == ("r", "0")
+            if is_data and end - start <= MAPPING_LIMIT:
+                with contextlib.suppress(OSError, OverflowError):
+                    memory.seek(start)
+                    for offset in range(start, end, BLOCK):
+                        block = memory.read(min(BLOCK, end - offset))
+                        blocks += [block] if block != empty else []
+    return b"".join(blocks)

@@ -1,7 +1,6 @@
 """Drives every source, place and scheme with canary values, then looks for them everywhere."""
 
 import base64
-import contextlib
 import json
 import os
 import subprocess
@@ -12,7 +11,6 @@ from lab import aws, http1, processes
 from lab.policy import random_value
 from lab.tokens import TokenServer
 
-BLOCK = 1 << 16
 HEADERS = ["header:X-Token", "header:Authorization"]
 PLACES = [*HEADERS, "query:token", "path:2", "form:token", "json:/auth/token"]
 
@@ -108,29 +106,12 @@ def check_processes(server, canaries, held, placeholder):
             continue
         environment = Path(f"/proc/{pid}/environ").read_bytes()
         assert b"OPENSSL_CONF" in environment and not found_in(environment, canaries), role
-        memory = read_memory(pid)
+        memory = processes.read_memory(pid)
         assert placeholder.encode() in memory, role
         if role == "broker":
             assert found_in(memory, canaries) == [each for each in canaries if each in held]
         else:
             assert found_in(memory, canaries) == [], role
-
-
-def read_memory(pid):
-    """Leaves out the blocks that are all zeroes, which are most of them."""
-    empty, blocks = bytes(BLOCK), []
-    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
-        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
-            span, permissions, _, _, inode = line.split()[:5]
-            start, end = (int(each, 16) for each in span.split("-"))
-            is_data = permissions.startswith("rw") or (permissions[0], inode) == ("r", "0")
-            if is_data and end - start <= processes.MAPPING_LIMIT:
-                with contextlib.suppress(OSError, OverflowError):
-                    memory.seek(start)
-                    for offset in range(start, end, BLOCK):
-                        block = memory.read(min(BLOCK, end - offset))
-                        blocks += [block] if block != empty else []
-    return b"".join(blocks)
 
 
 def add_token_secrets(issuer):

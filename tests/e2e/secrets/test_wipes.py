@@ -9,7 +9,7 @@ from hpack import NeverIndexedHeaderTuple
 from lab import aws, http1, wait_for
 from lab.codings import CODINGS
 from lab.policy import random_value
-from test_canaries import read_memory
+from lab.processes import read_memory
 
 
 def reads_memory(test):

@@ -11,7 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from lab import DEADLINE, HOST, OTHER_HOST, http1
+from lab import DEADLINE, HOST, OTHER_HOST
+from lab.forge import git_server
 
 PYTHON = f"""
 import os, urllib.request
@@ -43,33 +44,6 @@ def shell(keyhole, server, script, *arguments):
         text=True,
         timeout=DEADLINE,
     )
-
-
-def git_server(root, authorization):
-    """A route that runs git-http-backend for a client with the right credential."""
-
-    def answer(stream, request):
-        body = stream.read_body(request).body
-        if request["Authorization"] != authorization:
-            challenge = {"WWW-Authenticate": 'Basic realm="git"'}
-            return stream.send(http1.reply(b"", challenge, "401 Unauthorized"))
-        path, _, query = request.target.partition("?")
-        variables = {
-            "GIT_PROJECT_ROOT": str(root),
-            "GIT_HTTP_EXPORT_ALL": "1",
-            "GIT_PROTOCOL": request["Git-Protocol"] or "",
-            "REQUEST_METHOD": request.method,
-            "PATH_INFO": path,
-            "QUERY_STRING": query,
-            "CONTENT_TYPE": request["Content-Type"] or "",
-            "HTTP_CONTENT_ENCODING": request["Content-Encoding"] or "",
-        }
-        output = subprocess.check_output(["git", "http-backend"], input=body, env=variables)
-        head, _, content = output.partition(b"\r\n\r\n")
-        fields = [line.split(": ", 1) for line in head.decode().split("\r\n")]
-        stream.send(http1.reply(content, fields))
-
-    return answer
 
 
 @pytest.mark.parametrize(

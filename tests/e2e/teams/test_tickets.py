@@ -8,6 +8,7 @@ import pytest
 
 from lab import DEADLINE, HOST, OTHER_HOST, http1, http2, wait_for, wire
 from lab.approvals import Operator
+from lab.forge import git_server
 from lab.reloading import begin_reload, key, reload
 from lab.tickets import (
     basic,
@@ -23,7 +24,6 @@ from lab.tickets import (
     tunnel,
 )
 from lab.tunnels import BANNER, RawServer, client_hello, receive, socks_request
-from serve.test_env import git_server
 
 pytestmark = pytest.mark.leakcheck
 
