@@ -5,7 +5,7 @@ import subprocess
 
 from .contestants import Contestant
 from .rig.command import Failure, find_program
-from .server import PATIENCE_SECONDS
+from .server import TIMEOUT_SECONDS
 from .site import ADDRESS, ORIGIN_PORT, PLACEHOLDER, SECRET_HOST, TLS_CIPHER, TLS_GROUP, Site
 from .workloads import Load
 
@@ -26,7 +26,7 @@ def _probe(site: Site, host: str, port: int, credential: str) -> str:
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
-        timeout=PATIENCE_SECONDS,
+        timeout=TIMEOUT_SECONDS,
     ).stdout
 
 

@@ -15,7 +15,7 @@ from .processes import context_switches, family, name_of, pss_kib
 from .races import interleave
 from .report import Goal, Section, duration, mebibytes, spread
 from .rig.command import Failure, find_program, run
-from .server import PATIENCE_SECONDS, serving
+from .server import TIMEOUT_SECONDS, serving
 from .site import PROXY_PORT, Site
 from .workloads import Load
 
@@ -96,7 +96,7 @@ def _rest_running(site: Site, binary: Path) -> tuple[int, int]:
         if not process.stdout.readline():
             raise Failure(f"keyhole run failed:\n{process.stderr.read()}")
         figures = _rest([each for each in family(process.pid) if name_of(each) != "cat"])
-        process.communicate(timeout=PATIENCE_SECONDS)
+        process.communicate(timeout=TIMEOUT_SECONDS)
     return figures
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from .contestants import Command, Contestant
 from .rig.command import Failure, find_program
-from .server import PATIENCE_SECONDS
+from .server import TIMEOUT_SECONDS
 from .site import TLS_CIPHER, TLS_GROUP, Site
 from .workloads import Load
 
@@ -55,7 +55,7 @@ class Generator:
         """Except with wrk, percentiles cover only requests that ended after this time of day."""
         self.require_running()
         self.process.send_signal(signal.SIGINT if self._load.generator == "wrk" else signal.SIGTERM)
-        self.process.wait(PATIENCE_SECONDS)
+        self.process.wait(TIMEOUT_SECONDS)
         if self._load.generator == "h2load":
             self._check_h2load()
         return self._wrk_totals() if self._load.generator == "wrk" else self._logged_totals(since)
@@ -72,7 +72,7 @@ class Generator:
         )
         return [
             *(find_program("wrk"), "--threads", "1", "--connections", str(self._load.connections)),
-            *("--duration", str(LONGEST_SECONDS), "--timeout", str(PATIENCE_SECONDS)),
+            *("--duration", str(LONGEST_SECONDS), "--timeout", str(TIMEOUT_SECONDS)),
             *("--script", script, self._url),
         ]
 

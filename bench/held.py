@@ -11,7 +11,7 @@ from .contestants import PEERS, Contestant
 from .processes import accepted_sockets, family, pss_kib
 from .report import Goal, Section
 from .rig.command import Failure
-from .server import PATIENCE_SECONDS, serving
+from .server import TIMEOUT_SECONDS, serving
 from .site import ADDRESS, PROXY_PORT, Site
 from .workloads import KIB, Load
 
@@ -89,7 +89,7 @@ def _hold(site: Site, contestant: Contestant, protocol: str) -> float:
 
         def add(count: int) -> int:
             for _ in range(count):
-                plain = socket.create_connection((ADDRESS, PROXY_PORT), PATIENCE_SECONDS)
+                plain = socket.create_connection((ADDRESS, PROXY_PORT), TIMEOUT_SECONDS)
                 plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 connection = held.enter_context(context.wrap_socket(plain, server_hostname=host))
                 if len(PROTOCOLS[protocol](connection, host, credential)) != KIB:

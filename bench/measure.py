@@ -10,7 +10,7 @@ from .generators import BadReplies, Generator, generating
 from .origin import Origin
 from .processes import accepted_sockets, cpu_microseconds, family, pss_kib, sockets_per_loop
 from .rig.command import Failure, run
-from .server import PATIENCE_SECONDS, serving
+from .server import TIMEOUT_SECONDS, serving
 from .site import Site
 from .workloads import Load
 
@@ -89,7 +89,7 @@ class Meter:
 
     def _warm_up(self, generator: Generator, contestant: Contestant, load: Load) -> None:
         """Keeps the handshakes of lasting connections out of the cost of a request."""
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         while load.keep_alive and len(accepted_sockets(contestant.port(load))) < load.connections:
             generator.require_running()
             if time.monotonic() > deadline:
@@ -99,7 +99,7 @@ class Meter:
 
     def _await_requests(self, generator: Generator, more: int) -> int:
         """Returns the origin's count just as it rises, so that slow requests are counted whole."""
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         goal = self.origin.requests() + more
         while (count := self.origin.requests()) < goal:
             generator.require_running()

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from .contestants import nginx_with
-from .server import PATIENCE_SECONDS, serving
+from .server import TIMEOUT_SECONDS, serving
 from .site import ADDRESS, ORIGIN_PORT, STATUS_PORT, Site
 from .workloads import Load
 
@@ -16,7 +16,7 @@ class Origin:
 
     def requests(self) -> int:
         """How many have arrived so far, these questions aside."""
-        with socket.create_connection((ADDRESS, STATUS_PORT), PATIENCE_SECONDS) as connection:
+        with socket.create_connection((ADDRESS, STATUS_PORT), TIMEOUT_SECONDS) as connection:
             connection.sendall(b"GET / HTTP/1.0\r\n\r\n")
             with connection.makefile() as reply:
                 _accepted, _handled, requests = reply.readlines()[-2].split()

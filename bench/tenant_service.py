@@ -16,7 +16,7 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 from .rig.command import Failure
-from .server import PATIENCE_SECONDS
+from .server import TIMEOUT_SECONDS
 from .site import (
     ADDRESS,
     ORIGIN_HTTP2_PORT,
@@ -105,7 +105,7 @@ class Service:
         finally:
             self.process.terminate()
             try:
-                self.process.wait(PATIENCE_SECONDS)
+                self.process.wait(TIMEOUT_SECONDS)
             except subprocess.TimeoutExpired:
                 self.process.kill()
                 self.process.wait()
@@ -114,14 +114,14 @@ class Service:
         return self.output.read_text().count(text)
 
     def await_output(self, text: str, count: int) -> None:
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         while self.count_in_output(text) < count:
             if self.process.poll() is not None or time.monotonic() > deadline:
                 raise Failure(f"keyhole did not say {text!r}:\n{self.output.read_text()[-2000:]}")
             time.sleep(0.02)
 
     def dial(self) -> socket.socket:
-        connection = socket.create_connection((ADDRESS, PROXY_PORT), PATIENCE_SECONDS)
+        connection = socket.create_connection((ADDRESS, PROXY_PORT), TIMEOUT_SECONDS)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return connection
 

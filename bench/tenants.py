@@ -80,7 +80,9 @@ def _measure(service: Service, load: TenantLoad) -> Outcome:
             thread.start()
         try:
             load.run(service)
-            with suppress(FileNotFoundError, ProcessLookupError):  # A role may be restarting.
+            with suppress(
+                FileNotFoundError, ProcessLookupError
+            ):  # A child process may be restarting.
                 outcome.memory_kib = pss_kib(family(service.process.pid))
         finally:
             done.set()

@@ -1,6 +1,6 @@
 """Mixed requests leave memory and descriptors flat, and one audit record each.
 
-A million take minutes, so the suite leaves this out. Run it as root, who alone may list a role's
+A million take minutes, so the suite leaves this out. Run it as root, who alone may list a child's
 descriptors:
 
     KEYHOLE_RELEASE=build/release/cli/keyhole python3 tests/e2e/soak.py [--count N]
@@ -20,7 +20,7 @@ import pytest
 from lab import HOST, OTHER_HOST, http1, http2, processes, wait_for
 
 REQUESTS = int(os.environ.get("SOAK_REQUESTS", 1_000_000))
-ROLES = ("supervisor", "proxy", "broker")
+PROCESSES = ("supervisor", "proxy", "broker")
 BATCH = 100  # requests on one connection
 OPEN_STREAMS = 4  # each may cost the HTTP/1.1 origin a connection and a thread
 FEWEST = 10_000  # with fewer, the caches and pools are not warm when they are first measured
@@ -118,7 +118,7 @@ def test_a_long_run_leaves_nothing_behind(keyhole, policy, origin, origins):
     policy.allow(OTHER_HOST, OTHER_HTTP2_HOST)
     policy.timeouts(idle="3s")
     server = keyhole.serve("--workers", "2")
-    pids = [server.pid(role) for role in ROLES]
+    pids = [server.pid(process) for process in PROCESSES]
     descriptors = count_descriptors(pids)
 
     senders = (send_in_cleartext, send_in_tls, send_in_http2)
@@ -139,7 +139,7 @@ def test_a_long_run_leaves_nothing_behind(keyhole, policy, origin, origins):
             warm_memory = measure_memory(pids)
 
     memory = measure_memory(pids)
-    print(f"\n{REQUESTS:,} requests; {ROLES}: KiB {warm_memory} -> {memory}")
+    print(f"\n{REQUESTS:,} requests; {PROCESSES}: KiB {warm_memory} -> {memory}")
     assert all(now - warm < GROWTH_LIMIT for now, warm in zip(memory, warm_memory))
     wait_for(lambda: sum(count_descriptors(pids)) <= sum(descriptors), "the pools to empty")
     print(f"descriptors {descriptors} -> {count_descriptors(pids)}")

@@ -46,9 +46,9 @@ def test_early_records_outlive_a_crash_and_count_once(keyhole, policy, origin, r
         client.send(b"b")
         assert client.read_reply().outcome == (200, None)
     keyhole.records(3)
-    server.kill_role("broker")
+    server.kill_child("broker")
     keyhole.records(4)
-    server.kill_role("proxy")
+    server.kill_child("proxy")
     server.stop()
 
     finals = {record["path"]: record["id"] for record in keyhole.records()}

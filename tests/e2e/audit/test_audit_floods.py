@@ -122,7 +122,7 @@ def test_run_fails_if_it_ends_with_records_unwritten(keyhole):
     assert child.returncode == 125 and b"the audit log is incomplete" in errors
 
 
-def test_serve_fails_if_a_role_dies_with_its_records_during_the_stop(keyhole):
+def test_serve_fails_if_a_child_dies_with_its_records_during_the_stop(keyhole):
     server = keyhole.serve()
     broker, proxy = server.pid("broker"), server.pid("proxy")
     os.kill(broker, signal.SIGSTOP)

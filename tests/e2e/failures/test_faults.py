@@ -1,4 +1,4 @@
-"""Too few descriptors, too many clients, a failing resolver, and roles that die under load."""
+"""Too few descriptors, too many clients, a failing resolver, and children that die under load."""
 
 import contextlib
 import resource
@@ -131,15 +131,17 @@ def test_a_name_resolves_again_once_the_resolver_recovers(proxy, dns, monkeypatc
     wait_for(lambda: fetch(proxy) == OK, "the failure to be forgotten")
 
 
-@pytest.mark.parametrize("role, failure", [("proxy", CUT), ("broker", (503, "broker-down"))])
+@pytest.mark.parametrize("child, failure", [("proxy", CUT), ("broker", (503, "broker-down"))])
 @pytest.mark.threads
-def test_a_role_killed_under_load_repeats_and_leaks_nothing(keyhole, policy, origin, role, failure):
+def test_a_child_killed_under_load_repeats_and_leaks_nothing(
+    keyhole, policy, origin, child, failure
+):
     secret = policy.secret()
     server = keyhole.serve("--workers", "2")
     with Load(server, {"X-Api-Key": secret.placeholder}) as load:
         for _ in range(2):
             load.wait_for_successes(15)
-            server.kill_role(role)
+            server.kill_child(child)
         load.wait_for_successes(15)
     server.stop()
     assert set(load.outcomes) <= {OK, CUT, failure}

@@ -100,7 +100,7 @@ def test_a_restarted_proxy_knows_that_the_log_is_failing(keyhole, path, origin, 
     server = keyhole.serve()
     fill(filler)
     Visitor(server).visit_until(AUDIT_FAILED)
-    server.kill_role("proxy")
+    server.kill_child("proxy")
     server.expected_status = 1
     assert fetch(server) == AUDIT_FAILED
 
@@ -127,11 +127,11 @@ def test_an_approval_that_is_half_written_is_followed_by_its_refusal(keyhole, po
     server, operator = keyhole.serve(), Operator(keyhole)
     client = server.connect()
     client.begin("POST", "/", (), b"x")
-    [question] = operator.waiting(1)
+    [approval] = operator.waiting(1)
     usual = resource.getrlimit(resource.RLIMIT_FSIZE)
     room = keyhole.audit.stat().st_size + 20
     resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (room, usual[1]))
-    assert operator.answer(question) == 1
+    assert operator.answer(approval) == 1
     assert client.read_reply().outcome == AUDIT_FAILED
     resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, usual)
     server.stop()

@@ -1,4 +1,4 @@
-"""While a role is dead nothing passes unjudged or unswapped, and the sandbox outlives the role."""
+"""While a child process is dead nothing passes unjudged or unswapped, and the sandbox lives on."""
 
 import os
 import signal
@@ -13,7 +13,7 @@ FETCHER = """while read -r url; do
     curl -sm15 -o /dev/null -w '%{http_code} %header{keyhole-reason}\\n' -H "X-Api-Key: $KEY" $url
 done"""
 
-# An OpenSSL configuration under which no role can start.
+# An OpenSSL configuration under which no child process can start.
 NO_ALGORITHMS = """openssl_conf = main
 [main]
 alg_section = algorithms
@@ -22,8 +22,8 @@ default_properties = provider=absent
 """
 
 
-@pytest.mark.parametrize("role", ["proxy", "broker"])
-def test_a_sandbox_still_trusts_its_ca_after_a_restart(keyhole, policy, origin, role):
+@pytest.mark.parametrize("child", ["proxy", "broker"])
+def test_a_sandbox_still_trusts_its_ca_after_a_restart(keyhole, policy, origin, child):
     secret = policy.secret(to=[HOST, OTHER_HOST])
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     run = keyhole.start(*keyhole.run_arguments("sh", "-c", FETCHER), text=True, **pipes)
@@ -33,13 +33,13 @@ def test_a_sandbox_still_trusts_its_ca_after_a_restart(keyhole, policy, origin, 
         return run.stdout.readline().strip()
 
     assert fetch(HOST) == "200"
-    pid = processes.descendant_named(run.pid, f"keyhole-{role}")
+    pid = processes.descendant_named(run.pid, f"keyhole-{child}")
     os.kill(pid, signal.SIGKILL)
-    wait_for(lambda: not processes.is_running(pid), "the role to die")
+    wait_for(lambda: not processes.is_running(pid), "the child process to die")
     assert fetch("unlisted.example.com") == "403 not-allowed"
     # A new name, so that its leaf is minted after the restart.
     assert fetch(OTHER_HOST) == "200"
-    assert f"restarting the {role}" in run.communicate()[1]
+    assert f"restarting the {child}" in run.communicate()[1]
     assert [request["X-Api-Key"] for request in origin.requests] == [secret.value] * 2
 
 
@@ -54,7 +54,7 @@ def test_a_broker_that_keeps_dying_is_retried_ever_more_slowly(keyhole, policy, 
     fields = {"X-Api-Key": secret.placeholder}
     configuration.write_text(NO_ALGORITHMS)
 
-    server.kill_role("broker")
+    server.kill_child("broker")
     wait_for(lambda: "in 200 ms" in server.output, "the fourth attempt")
     waits = [line.split(": ")[1] for line in server.output.splitlines() if "restarting" in line]
     assert waits[:4] == [

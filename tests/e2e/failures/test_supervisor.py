@@ -1,4 +1,4 @@
-"""Starting, stopping and restarting the roles, and what each of them is left able to do."""
+"""Starting, stopping and restarting the children, and what each of them is left able to do."""
 
 import os
 import signal
@@ -9,7 +9,7 @@ import pytest
 
 from lab import HOST, OTHER_HOST, http1, processes, wait_for
 
-ROLES = ["proxy", "broker"]
+CHILDREN = ["proxy", "broker"]
 
 
 def get_when_back(server, fields):
@@ -39,23 +39,23 @@ def test_sigterm_lets_an_open_exchange_finish(keyhole, proxy, origin):
 
 
 @pytest.mark.parametrize("number, status", [(signal.SIGTERM, 0), (signal.SIGKILL, -signal.SIGKILL)])
-def test_the_roles_end_with_the_supervisor(keyhole, number, status):
+def test_the_children_end_with_the_supervisor(keyhole, number, status):
     server = keyhole.serve()
-    pids = [server.pid(role) for role in ROLES]
+    pids = [server.pid(child) for child in CHILDREN]
     server.expected_status = status
     server.process.send_signal(number)
     server.wait()
-    wait_for(lambda: not any(map(processes.is_running, pids)), "the roles to end")
+    wait_for(lambda: not any(map(processes.is_running, pids)), "the children to end")
 
 
 @pytest.mark.parametrize("workers", ["1", "2"])
-@pytest.mark.parametrize("role", ROLES)
+@pytest.mark.parametrize("child", CHILDREN)
 @pytest.mark.threads
-def test_a_killed_role_is_restarted(keyhole, policy, origin, role, workers):
+def test_a_killed_child_is_restarted(keyhole, policy, origin, child, workers):
     secret = policy.secret()
     server = keyhole.serve("--workers", workers)
     for _ in range(2):
-        server.kill_role(role)
+        server.kill_child(child)
         get_when_back(server, {"X-Api-Key": secret.placeholder})
     assert {request["X-Api-Key"] for request in origin.requests} == {secret.value}
 
@@ -70,7 +70,7 @@ def test_a_dying_broker_fails_its_exchanges_and_no_others(keyhole, policy, origi
     reading.begin("GET", "/half")
     head = reading.read_head()
     wait_for(lambda: len(origin.requests) == 2, "both requests")
-    server.kill_role("broker")
+    server.kill_child("broker")
     assert waiting.read_reply().outcome == (503, "broker-down")
     with pytest.raises(http1.Truncated):
         reading.read_body(head)
@@ -80,9 +80,9 @@ def test_a_dying_broker_fails_its_exchanges_and_no_others(keyhole, policy, origi
 
 
 @pytest.mark.parametrize("workers", [1, 2])
-@pytest.mark.parametrize("role", ROLES)
-def test_every_thread_of_a_role_is_confined(keyhole, role, workers):
-    pid = keyhole.serve("--workers", str(workers)).pid(role)
+@pytest.mark.parametrize("child", CHILDREN)
+def test_every_thread_of_a_child_is_confined(keyhole, child, workers):
+    pid = keyhole.serve("--workers", str(workers)).pid(child)
     threads = [processes.status(f"{pid}/task/{each}") for each in os.listdir(f"/proc/{pid}/task")]
     assert len(threads) >= workers
     inherited_filters = int(processes.status("self")["Seccomp_filters"])
@@ -101,17 +101,17 @@ def test_only_the_broker_holds_a_key(keyhole, policy, origin):
     assert server.get("/", {"X-Api-Key": secret.placeholder}).status == 200
     assert origin.only_request["X-Api-Key"] == secret.value
     if os.getuid() != 0:
-        for role in ROLES:
-            files = [f"/proc/{server.pid(role)}/{name}" for name in ("mem", "environ")]
+        for child in CHILDREN:
+            files = [f"/proc/{server.pid(child)}/{name}" for name in ("mem", "environ")]
             errors = subprocess.run(["cat", *files], env={}, capture_output=True).stderr
             assert errors.count(b"Permission denied") == 2
         return
-    for role in ("supervisor", "proxy"):
+    for child in ("supervisor", "proxy"):
         # Finding the placeholder shows that the search reaches the heap.
-        assert processes.memory_holds(server.pid(role), secret.placeholder), role
-        assert not processes.memory_holds(server.pid(role), secret.value), role
-    for role in ROLES:
-        assert b"UNRELATED" not in Path(f"/proc/{server.pid(role)}/environ").read_bytes()
+        assert processes.memory_holds(server.pid(child), secret.placeholder), child
+        assert not processes.memory_holds(server.pid(child), secret.value), child
+    for child in CHILDREN:
+        assert b"UNRELATED" not in Path(f"/proc/{server.pid(child)}/environ").read_bytes()
 
 
 @pytest.mark.parametrize(

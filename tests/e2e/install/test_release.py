@@ -72,7 +72,7 @@ def test_a_gibibyte_crosses_each_way_in_constant_memory(proxy, origin):
     origin.routes["/large"] = swallow_and_return
     client = proxy.connect()
     assert client.get().status == 200
-    pids = [proxy.pid(role) for role in ("supervisor", "proxy", "broker")]
+    pids = [proxy.pid(process) for process in ("supervisor", "proxy", "broker")]
     before = sum(processes.kibibytes(pid, "VmRSS") for pid in pids)
 
     client.begin("PUT", "/large", {"Content-Length": GIBIBYTE})

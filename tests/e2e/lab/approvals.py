@@ -16,19 +16,19 @@ class Operator:
         return [json.loads(line) for line in result.stdout.splitlines()]
 
     def waiting(self, count):
-        """The questions, once there are exactly `count`."""
+        """The approval requests, once there are exactly `count`."""
 
         def read():
-            questions = self.listing()
-            return len(questions) == count and [questions]
+            approvals = self.listing()
+            return len(approvals) == count and [approvals]
 
-        return wait_for(read, f"{count} questions")[0]
+        return wait_for(read, f"{count} approval requests")[0]
 
-    def answer(self, question, *flags):
-        return self.keyhole.command("approve", *flags, question["id"]).returncode
+    def answer(self, approval, *flags):
+        return self.keyhole.command("approve", *flags, approval["id"]).returncode
 
     def settle(self, *flags):
-        """Answers the only question, and returns it."""
-        [question] = self.waiting(1)
-        assert self.answer(question, *flags) == 0
-        return question
+        """Answers the only approval request, and returns it."""
+        [approval] = self.waiting(1)
+        assert self.answer(approval, *flags) == 0
+        return approval

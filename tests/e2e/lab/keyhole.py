@@ -138,18 +138,18 @@ class Server:
         assert result.returncode == 0, result.stderr
         return result.stdout
 
-    def pid(self, role):
-        """`role` is "supervisor", "proxy" or "broker"."""
-        if role == "supervisor":
+    def pid(self, process):
+        """`process` is "supervisor", "proxy" or "broker"."""
+        if process == "supervisor":
             return self.process.pid
-        name = f"keyhole-{role}"
+        name = f"keyhole-{process}"
         return wait_for(lambda: processes.descendant_named(self.process.pid, name), name)
 
-    def kill_role(self, role):
-        pid = self.pid(role)
+    def kill_child(self, process):
+        pid = self.pid(process)
         self.expected_restarts += 1
         os.kill(pid, signal.SIGKILL)
-        wait_for(lambda: not processes.is_running(pid), f"the {role} to die")
+        wait_for(lambda: not processes.is_running(pid), f"the {process} to die")
 
     def dial(self, host=HOST):
         """A connection to the proxy's port, on which nothing has been sent."""

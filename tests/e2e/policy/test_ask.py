@@ -48,33 +48,33 @@ def test_nothing_leaves_until_that_very_request_is_approved(
     keys = [["X-Api-Key", secret.placeholder] for secret in policy.secrets]
     fields = [["X-Note", "private-note"], *keys]
     client = begin(proxy, "POST", "/pay?to=private-name", fields, b"private-body")
-    [question] = operator.waiting(1)
+    [approval] = operator.waiting(1)
     expected = {"sandbox": "serve", "policy": "policy", "rule": f"{HOST}/pay/**", "method": "POST"}
     expected |= {"url": f"{PAY}?to=private-name", "headers": fields, "body": "private-body"}
     expected |= {"secrets": [secret.name for secret in policy.secrets]}
-    assert {key: question[key] for key in expected} == expected
+    assert {key: approval[key] for key in expected} == expected
     assert dns.queries == [] and origin.connections == []
 
-    assert operator.answer(question) == 0
+    assert operator.answer(approval) == 0
     assert client.read_reply().outcome == OK
     assert origin.only_request.body == b"private-body"
     assert origin.only_request.values("X-Api-Key") == [secret.value for secret in policy.secrets]
 
     client.begin("POST", "/pay?to=private-name", fields, b"private-body")
     operator.waiting(1)
-    assert operator.answer(question) == 1
+    assert operator.answer(approval) == 1
     second = operator.settle("--deny")
     assert client.read_reply().outcome == NOT_APPROVED
     assert client.get("/free").outcome == OK
     assert origin.targets == ["/pay?to=private-name", "/free"]
 
     assert [(line["decision"], line.get("approval")) for line in keyhole.records(3)] == [
-        ("allow", question["id"]),
+        ("allow", approval["id"]),
         ("deny", second["id"]),
         ("allow", None),
     ]
     assert [(line["outcome"], line["detail"], line["by"]["uid"]) for line in answers(keyhole)] == [
-        ("once", f"{question['id']} POST {PAY}", os.getuid()),
+        ("once", f"{approval['id']} POST {PAY}", os.getuid()),
         ("no", f"{second['id']} POST {PAY}", os.getuid()),
     ]
     assert f"`keyhole approve`: POST {PAY}..." in proxy.output
@@ -89,8 +89,8 @@ def test_the_whole_request_comes_first_in_any_form(proxy, operator, origin):
     client.send(http1.chunk(b"one "))
     assert operator.listing() == []
     client.send(http1.chunk(b"two") + http1.last_chunk({"X-Sum": "3"}))
-    question = operator.settle()
-    assert (question["body"], question["trailers"]) == ("one two", [["X-Sum", "3"]])
+    approval = operator.settle()
+    assert (approval["body"], approval["trailers"]) == ("one two", [["X-Sum", "3"]])
     assert client.read_reply().outcome == OK
     assert (origin.only_request.body, origin.only_request.trailers) == (
         b"one two",
@@ -116,26 +116,26 @@ def test_the_whole_request_comes_first_in_any_form(proxy, operator, origin):
 
 
 @pytest.mark.leakcheck
-def test_a_question_goes_with_its_client(keyhole, proxy, operator, origin):
+def test_an_approval_request_goes_with_its_client(keyhole, proxy, operator, origin):
     secure = begin(proxy, "POST", "/pay")
     plain = proxy.dial()
     plain.begin("POST", f"http://{HOST}/pay")
     peer = http2.connect(proxy)
     stream = peer.open(http2.request_fields("POST", "/pay"))
-    questions = operator.waiting(3)
+    approvals = operator.waiting(3)
     secure.close()
     plain.close()
     peer.reset(stream, http2.CANCEL)
     operator.waiting(0)
-    assert operator.answer(questions[0]) == 1
+    assert operator.answer(approvals[0]) == 1
     assert [line["reason"] for line in keyhole.records(3)] == ["not-approved"] * 3
     assert origin.connections == []
 
 
-def test_a_question_goes_with_its_role(proxy, path, operator, origin):
+def test_an_approval_request_goes_with_its_child(proxy, path, operator, origin):
     begin(proxy, "POST", "/pay")
     operator.waiting(1)
-    proxy.kill_role("proxy" if path == "direct" else "broker")
+    proxy.kill_child("proxy" if path == "direct" else "broker")
     operator.waiting(0)
     assert origin.connections == []
 
@@ -171,11 +171,11 @@ def test_for_this_run_covers_one_method_url_and_set_of_secrets(keyhole, policy, 
     key = {"X-Api-Key": policy.secret().placeholder}
     server = keyhole.serve("--workers", "2")
     clients = [begin(server, "POST", "/pay?to=a", key, body) for body in (b"1", b"2")]
-    question = operator.waiting(2)[0]
-    assert operator.answer(question, "--for-run") == 0
+    approval = operator.waiting(2)[0]
+    assert operator.answer(approval, "--for-run") == 0
     clients.append(begin(server, "POST", "/pay?to=a", key, b"3"))
     assert [client.read_reply().outcome for client in clients] == [OK] * 3
-    assert [line["approval"] for line in keyhole.records(3)] == [question["id"]] * 3
+    assert [line["approval"] for line in keyhole.records(3)] == [approval["id"]] * 3
     assert [line["outcome"] for line in answers(keyhole)] == ["run"]
 
     others = [("PUT", "/pay?to=a", key), ("POST", "/pay?to=b", key), ("POST", "/pay?to=a", {})]
@@ -191,8 +191,8 @@ def test_an_override_header_is_never_covered_for_the_run(keyhole, policy, operat
     operator.settle("--for-run")
     assert client.read_reply().outcome == OK
     client.begin("GET", "/", {"X-HTTP-Method-Override": "DELETE"})
-    [question] = operator.waiting(1)
-    assert operator.answer(question, "--for-run") == 1
+    [approval] = operator.waiting(1)
+    assert operator.answer(approval, "--for-run") == 1
     assert len(origin.requests) == 1
 
 
@@ -221,13 +221,13 @@ def test_a_tunnel_is_held_before_its_name_is_resolved(keyhole, policy, operator,
         operator.waiting(1)
         assert secure.tunnel(f"{OTHER_HOST}:443").outcome == OK
         secure.send(client_hello(OTHER_HOST))
-        questions = operator.waiting(2)
-        assert [each["url"] for each in questions] == [f"tcp://{HOST}:7000", f"tls://{OTHER_HOST}"]
-        assert operator.answer(questions[1], "--deny") == 0
+        approvals = operator.waiting(2)
+        assert [each["url"] for each in approvals] == [f"tcp://{HOST}:7000", f"tls://{OTHER_HOST}"]
+        assert operator.answer(approvals[1], "--deny") == 0
         assert receive(secure.socket).startswith(b"\x15")
         assert dns.queries == [] and raw.reached == []
 
-        assert operator.answer(questions[0]) == 0
+        assert operator.answer(approvals[0]) == 0
         assert clients[0].read_head().status == 200
         assert clients[0].read_until(b"early") == BANNER + b"early"
 
@@ -240,10 +240,10 @@ def test_socks_gets_its_reply_only_after_the_answer(keyhole, policy, operator, d
         for flags, code in [(["--deny"], 2), ([], 0)]:
             client = server.dial()
             client.send(SOCKS_GREETING + socks_request(HOST, 7000) + b"early")
-            [question] = operator.waiting(1)
-            assert question["url"] == f"tcp://{HOST}:7000"
+            [approval] = operator.waiting(1)
+            assert approval["url"] == f"tcp://{HOST}:7000"
             assert dns.queries == [] and raw.reached == []
-            assert operator.answer(question, *flags) == 0
+            assert operator.answer(approval, *flags) == 0
             assert receive(client.socket, 12)[3] == code
         assert client.read_until(b"early") == BANNER + b"early"
 
@@ -254,9 +254,9 @@ def test_an_approval_that_cannot_be_logged_lets_nothing_out(keyhole, operator, o
     reader = os.open(keyhole.audit, os.O_RDONLY | os.O_NONBLOCK)
     server = keyhole.serve()
     client = begin(server, "POST", "/pay")
-    [question] = operator.waiting(1)
+    [approval] = operator.waiting(1)
     os.close(reader)
-    result = keyhole.command("approve", *flags, question["id"])
+    result = keyhole.command("approve", *flags, approval["id"])
     assert result.returncode == 1 and "audit log cannot be written" in result.stderr
     assert client.read_reply().outcome == (503, "audit-failed")
     assert origin.connections == []

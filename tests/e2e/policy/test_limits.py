@@ -58,7 +58,7 @@ def test_the_count_is_exact_across_workers_and_reloads(keyhole, policy, path, or
     assert len(origin.requests) == 30
 
 
-def test_one_limit_spans_both_roles_and_counts_only_what_leaves(keyhole, policy, origin):
+def test_one_limit_spans_proxy_and_broker_and_counts_only_what_leaves(keyhole, policy, origin):
     policy.allow(OTHER_HOST)
     policy.secret()
     limit(policy, {"rule": "*", "requests": 2})
@@ -72,7 +72,7 @@ def test_one_limit_spans_both_roles_and_counts_only_what_leaves(keyhole, policy,
     # The broker still knows of its one request, and says how long to wait.
     limit(policy, {"rule": "*", "requests": 1})
     reload(server)
-    server.kill_role("proxy")
+    server.kill_child("proxy")
     reply = server.get()
     assert reply.outcome == LIMITED and 3000 < int(reply["Retry-After"]) <= 3600
 
@@ -208,9 +208,9 @@ def test_nobody_is_asked_past_a_limit_and_a_no_costs_nothing(keyhole, policy, pa
     client = server.connect()
     for flags, expected in [(["--deny"], (403, "not-approved")), ([], PASSED)]:
         client.begin("POST", body=bytes(600))
-        [question] = operator.waiting(1)
+        [approval] = operator.waiting(1)
         assert server.connect().request("POST", body=b"x").outcome == LIMITED
-        assert operator.settle(*flags)["id"] == question["id"]
+        assert operator.settle(*flags)["id"] == approval["id"]
         assert client.read_reply().outcome == expected
     assert client.request("POST", body=b"x").outcome == LIMITED
     assert operator.listing() == [] and len(origin.requests) == 1

@@ -372,19 +372,19 @@ def test_failure_of_bubblewrap_is_keyholes_own(keyhole, folder):
 # keyhole's own processes
 
 
-@pytest.mark.parametrize("role", ["proxy", "broker"])
-def test_dead_role_is_replaced_and_reported_after_the_command(keyhole, policy, origin, role):
+@pytest.mark.parametrize("child", ["proxy", "broker"])
+def test_dead_child_is_replaced_and_reported_after_the_command(keyhole, policy, origin, child):
     policy.secret()
     script = f"echo ready; read x; {CLIENTS['curl']} --retry 9 2>/dev/null; echo last >&2"
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     job = keyhole.start(*keyhole.run_arguments("sh", "-c", script), text=True, **pipes)
     Output(job.stdout.fileno()).until("ready\n")
-    first = processes.descendant_named(job.pid, f"keyhole-{role}")
+    first = processes.descendant_named(job.pid, f"keyhole-{child}")
     os.kill(first, signal.SIGKILL)
-    wait_for(lambda: not processes.is_running(first), f"the {role} to die")
+    wait_for(lambda: not processes.is_running(first), f"the {child} to die")
 
     output, errors = job.communicate("\n", timeout=3 * DEADLINE)
-    assert output == "ok" and errors.startswith("last\n") and role in errors.splitlines()[-1]
+    assert output == "ok" and errors.startswith("last\n") and child in errors.splitlines()[-1]
 
 
 def test_values_of_variables_are_in_no_arguments(keyhole):

@@ -95,23 +95,23 @@ def drive_aws(server, origin, key):
 
 def check_processes(server, canaries, held, placeholder):
     """`held` are the canaries that the broker needs; it may not have the others."""
-    for role in ("supervisor", "proxy", "broker"):
-        pid = server.pid(role)
+    for process in ("supervisor", "proxy", "broker"):
+        pid = server.pid(process)
         arguments = Path(f"/proc/{pid}/cmdline").read_bytes()
-        assert b"keyhole" in arguments and not found_in(arguments, canaries), role
-        if os.getuid() != 0 and role != "supervisor":
+        assert b"keyhole" in arguments and not found_in(arguments, canaries), process
+        if os.getuid() != 0 and process != "supervisor":
             files = [f"/proc/{pid}/{name}" for name in ("mem", "environ")]
             errors = subprocess.run(["cat", *files], env={}, capture_output=True).stderr
-            assert errors.count(b"Permission denied") == 2, role
+            assert errors.count(b"Permission denied") == 2, process
             continue
         environment = Path(f"/proc/{pid}/environ").read_bytes()
-        assert b"OPENSSL_CONF" in environment and not found_in(environment, canaries), role
+        assert b"OPENSSL_CONF" in environment and not found_in(environment, canaries), process
         memory = processes.read_memory(pid)
-        assert placeholder.encode() in memory, role
-        if role == "broker":
+        assert placeholder.encode() in memory, process
+        if process == "broker":
             assert found_in(memory, canaries) == [each for each in canaries if each in held]
         else:
-            assert found_in(memory, canaries) == [], role
+            assert found_in(memory, canaries) == [], process
 
 
 def add_token_secrets(issuer):
@@ -139,7 +139,7 @@ def test_no_canary_is_found_outside_the_broker(keyhole, policy, origin):
     key = aws.add_secret(policy, temporary=True)
     origin.routes = echo = Echo(origin.routes)
 
-    # The one variable that the roles inherit, so that the search has something to find.
+    # The one variable that the children inherit, so that the search has something to find.
     keyhole.environment["OPENSSL_CONF"] = "/dev/null"
     server = keyhole.serve("--workers", "2")
     sent = [*(each.value for each in plain), *issuer.issued, key.identifier, key.token]

@@ -112,7 +112,7 @@ def test_concurrent_requests_share_one_refresh(keyhole, policy, origin, folder):
     helper = GatedHelper(policy, folder, ttl="1h")
     server = keyhole.serve("--workers", "2")
     helper.gate.touch()
-    server.kill_role("broker")  # The new one has no value, and the next lasts for the test.
+    server.kill_child("broker")  # The new one has no value, and the next lasts for the test.
     wait_for(lambda: helper.runs == 2, "the helper")
     clients = [server.connect() for _ in range(12)]
     for client in clients:
@@ -189,7 +189,7 @@ def test_a_restarted_broker_loads_each_source_afresh(keyhole, policy, origin):
     server = keyhole.serve("--workers", "2")
     client = server.connect()
     rotated = [policy.rotate(each) for each in secrets]
-    server.kill_role("broker")
+    server.kill_child("broker")
     for secret in rotated:
         wait_for(lambda: client.get("/", key_of(secret)).status == 200, "the broker")
         assert origin.requests[-1]["X-Api-Key"] == secret.value

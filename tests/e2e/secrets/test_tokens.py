@@ -208,6 +208,6 @@ def test_no_lasting_process_holds_a_long_lived_credential(keyhole, origin, token
         return
     assert processes.memory_holds(server.pid("broker"), tokens.issued[0])
     canaries = [tokens.client_secret[:40], secrets[1].value, tokens.refresh_token]
-    for role in ("supervisor", "proxy", "broker"):
+    for process in ("supervisor", "proxy", "broker"):
         for canary in (*canaries, secrets[2].value.splitlines()[9]):
-            assert not processes.memory_holds(server.pid(role), canary), role
+            assert not processes.memory_holds(server.pid(process), canary), process

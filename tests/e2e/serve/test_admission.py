@@ -167,7 +167,7 @@ def test_a_header_must_be_exactly_as_specified(keyhole):
     assert refusals(keyhole, server) == [("malformed", BALANCER)] * len(headers)
 
 
-def test_records_name_the_client_whichever_role_writes_them(keyhole, path, origin):
+def test_records_name_the_client_whichever_child_writes_them(keyhole, path, origin):
     server = keyhole.serve(*BEHIND_BALANCER)
     client = dial_from(server, BALANCER)
     client.send(binary_header(WELCOME))

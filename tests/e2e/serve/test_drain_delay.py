@@ -28,7 +28,7 @@ def test_an_idle_http1_connection_stays_open_and_its_next_reply_is_its_last(serv
     assert (reply.status, reply.values("Connection")) == (200, ["close"])
     assert client.read_to_end() == b""
 
-    server.kill_role("proxy")
+    server.kill_child("proxy")
     wait_for(lambda: "restarting" in server.output, "the restart")
     assert server.get().values("Connection") == ["close"]
 

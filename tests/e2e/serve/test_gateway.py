@@ -288,15 +288,15 @@ def test_after_a_crash_nothing_passes_even_to_a_new_owner_of_the_ports(
 ):
     policy.allow(HOST)
     server = serve(keyhole)
-    roles = [server.pid("proxy"), server.pid("broker")]
+    children = [server.pid("proxy"), server.pid("broker")]
     server.expected_status = -signal.SIGKILL
     server.process.kill()
     server.wait()
-    wait_for(lambda: not any(map(processes.is_running, roles)), "the roles to die")
+    wait_for(lambda: not any(map(processes.is_running, children)), "the children to die")
     dns_tcp, dns_udp, traffic = listener_ports()
 
     def take_over(port, kind=socket.SOCK_STREAM):
-        with contextlib.suppress(OSError):  # The last thread of a role may still hold it.
+        with contextlib.suppress(OSError):  # The last thread of a child process may still hold it.
             return listen(guest, ROUTER, port, kind)
 
     ports = [(dns_tcp,), (dns_udp, UDP), (traffic,)]

@@ -99,7 +99,7 @@ def test_connections_are_counted_through_tunnels_and_a_restart(keyhole, policy, 
     monitor.await_value("connections_open", 3)
     assert monitor.scrape()["request_duration_seconds_count"] == 0
 
-    server.kill_role("proxy")
+    server.kill_child("proxy")
     monitor.await_value('restarts_total{role="proxy"}', 1)
     assert counted(monitor.scrape(), "connections") == {"connections_total": 4}
     server.dial()

@@ -85,7 +85,7 @@ def test_only_the_owner_and_root_are_served(keyhole, origin):
     ]
     assert len(origin.targets) == 6
 
-    server.kill_role("proxy")
+    server.kill_child("proxy")
     assert dial_as(server, STRANGER).is_shut_out()
     assert dial_as(server, OWNER).fetch().status == 200
 

@@ -218,7 +218,7 @@ def test_a_reload_takes_a_good_pair_only(keyhole, policy, origin, authority, fol
     (folder / "port.key").write_bytes(old_key)
     result = keyhole.command("reload")
     assert result.returncode != 0 and "the key is not that of" in result.stdout
-    server.kill_role("proxy")
+    server.kill_child("proxy")
     assert dial(successor).fetch().status == 200
 
 

@@ -119,12 +119,12 @@ def test_it_is_alive_but_not_ready_until_its_secrets_have_loaded(keyhole, policy
     assert monitor.get("/readyz") == OK
 
 
-def test_it_is_not_ready_while_a_role_is_down(keyhole, monitor):
+def test_it_is_not_ready_while_a_child_is_down(keyhole, monitor):
     server = keyhole.serve(*monitor.flags)
     authority = keyhole.state / "ca" / "key.pem"
     key = authority.read_bytes()
     authority.write_bytes(b"not a key")
-    server.kill_role("broker")
+    server.kill_child("broker")
     wait_for(lambda: "restarting" in server.output, "the restart")
     assert monitor.get("/readyz") == (503, "the broker is restarting\n")
     assert (monitor.get("/healthz"), monitor.scrape()["ready"]) == (OK, 0)

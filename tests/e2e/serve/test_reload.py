@@ -319,7 +319,7 @@ def test_reloads_good_and_bad_leave_no_descriptor_behind(keyhole, policy, origin
         assert ("not reloaded" in begin_reload(server)()) == turn % 2
         assert [client.get("/", fields).status for client, fields in clients] == [200, 200]
 
-    # The first policy's file is kept. The roles' descriptors are their connections to the origin.
+    # The first policy's file is kept. The children's descriptors are connections to the origin.
     wait_for(lambda: len(os.listdir(supervisor)) == before + 1, "the old policies to go")
     wait_for(lambda: sum(each.socket.fileno() >= 0 for each in origin.connections) == 2, "closes")
 

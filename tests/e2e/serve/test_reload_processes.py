@@ -1,4 +1,4 @@
-"""A reload holds when a role dies, and when the proxy has been taken over."""
+"""A reload holds when a child process dies, and when the proxy has been taken over."""
 
 import contextlib
 
@@ -11,14 +11,14 @@ from lab.reloading import Gate, begin_reload, key, reload
 pytestmark = pytest.mark.any_user
 
 
-@pytest.mark.parametrize("role", ["proxy", "broker"])
-def test_a_role_comes_back_with_the_policy_in_force(keyhole, policy, origin, role):
+@pytest.mark.parametrize("child", ["proxy", "broker"])
+def test_a_child_comes_back_with_the_policy_in_force(keyhole, policy, origin, child):
     secret = policy.secret(to=[f"{HOST}/0"], source="command")
     gate = Gate(policy, secret)
     server = keyhole.serve()
 
     def allowed():
-        """Waits for both roles."""
+        """Waits for the proxy and the broker."""
 
         def ask():
             with contextlib.suppress(OSError, http1.Truncated):
@@ -26,11 +26,11 @@ def test_a_role_comes_back_with_the_policy_in_force(keyhole, policy, origin, rol
                 statuses = [client.get(f"/{number}", key(secret)).status for number in range(3)]
                 return 200 in statuses and set(statuses) == {200, 403} and statuses
 
-        return [number for number, status in enumerate(wait_for(ask, role)) if status == 200]
+        return [number for number, status in enumerate(wait_for(ask, child)) if status == 200]
 
     policy.document["secrets"]["KEY"]["to"] = [f"{HOST}/1"]
     reload(server)
-    server.kill_role(role)
+    server.kill_child(child)
     assert allowed() == [1]
 
     # The proxy has no say in a reload, and the broker has.
@@ -38,12 +38,12 @@ def test_a_role_comes_back_with_the_policy_in_force(keyhole, policy, origin, rol
     gate.close()
     answer = begin_reload(server)
     gate.await_helper()
-    server.kill_role(role)
+    server.kill_child(child)
     gate.open()
     assert (answer(), allowed()) == {
         "proxy": ("keyhole: reloaded", [2]),
         "broker": ("keyhole: not reloaded: the broker stopped meanwhile", [1]),
-    }[role]
+    }[child]
 
 
 class TestCompromisedProxy:

@@ -47,7 +47,7 @@ def test_a_clients_session_resumes_on_every_worker(keyhole, policy, origin):
 
 
 class Crowd:
-    """Clients that keep every worker of both roles busy, each round on new connections."""
+    """Clients that keep every proxy and broker worker busy, each round on new connections."""
 
     def __init__(self, server, ticket, secret):
         self.server, self.ticket, self.secret = server, ticket, secret
@@ -119,8 +119,8 @@ def test_everything_that_workers_share_changes_under_load(keyhole, policy, origi
         clients = [tickets.connect(server, ticket, host) for host in (HOST, OTHER_HOST)]
         for client in clients:
             client.begin("POST", "/pay", body=b"1")
-        for question in operator.waiting(len(clients)):
-            assert operator.answer(question) == 0
+        for approval in operator.waiting(len(clients)):
+            assert operator.answer(approval) == 0
         assert [client.read_reply().outcome for client in clients] == [OK, OK]
 
     def change_policy():

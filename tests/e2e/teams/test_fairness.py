@@ -46,7 +46,7 @@ def test_the_connection_cap_is_exact_across_workers(team, red, blue):
     clients.pop().close()
 
     def is_served():
-        # Left open, a connection that was just refused could take the seat that comes free.
+        # Left open, a connection that was just refused could take the slot that comes free.
         with contextlib.closing(red.dial()) as client:
             return client.get().outcome == OK
 

@@ -54,7 +54,7 @@ def test_a_revocation_holds_whatever_is_wrong_with_a_reload(keyhole, policy, fau
     if fault == "hanging helper":
         gate.open()
         assert answer() == "keyhole: reloaded"
-    server.kill_role("proxy")
+    server.kill_child("proxy")
     assert [outcome(server, each) for each in (ticket, other)] == [REFUSED, OK]
 
 
@@ -85,7 +85,7 @@ def test_a_removed_key_ends_its_tickets_though_the_reload_fails(keyhole, policy)
     wait_for(lambda: outcome(server, ticket) == REFUSED, "the key to go")
 
 
-def test_a_role_that_does_not_confirm_is_killed(keyhole):
+def test_a_child_that_does_not_confirm_is_killed(keyhole):
     ticket = issue(keyhole)
     server = keyhole.serve("--tickets")
     stuck = server.pid("proxy")

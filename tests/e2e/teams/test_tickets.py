@@ -205,7 +205,7 @@ def test_revoking_ends_all_that_a_ticket_has_open_and_nothing_else(keyhole, poli
     assert bystander.get().outcome == OK and "/ask" not in origin.targets
 
 
-def test_expiry_ends_open_connections_in_both_roles(keyhole, policy, origin):
+def test_expiry_ends_open_connections_in_proxy_and_broker(keyhole, policy, origin):
     policy.secret()
     policy.allow(OTHER_HOST)
     origin.routes["/slow"] = stall
@@ -242,7 +242,7 @@ def test_revoking_a_name_spares_later_tickets_and_outlasts_restarts(keyhole, pol
     revoke(keyhole, "--name", "alice")
     tickets.append(issue(keyhole))
     assert [outcome(server, each) for each in tickets] == [REFUSED, REFUSED, OK, OK]
-    server.kill_role("proxy")
+    server.kill_child("proxy")
     assert [outcome(server, each) for each in tickets] == [REFUSED, REFUSED, OK, OK]
 
 

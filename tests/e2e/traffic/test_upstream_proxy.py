@@ -36,7 +36,7 @@ def get_cleartext(server, host):
 @pytest.mark.leakcheck
 @pytest.mark.parametrize("source", [None, "store", "command"])
 @pytest.mark.threads
-def test_both_roles_go_through_it_but_for_direct_hosts(
+def test_proxy_and_broker_go_through_it_but_for_direct_hosts(
     keyhole, policy, corporate, origin, dns, source
 ):
     if source:
@@ -149,7 +149,7 @@ def test_more_dials_than_slots_wait_their_turn(keyhole, policy, corporate):
     assert server.get(host=OTHER_HOST).outcome == OK
 
 
-def test_the_login_rotates_and_outlasts_either_role(keyhole, policy, corporate):
+def test_the_login_rotates_and_outlasts_either_child(keyhole, policy, corporate):
     login = corporate.require_login()
     policy.allow("http://*.example.com")
     server = keyhole.serve()
@@ -162,8 +162,8 @@ def test_the_login_rotates_and_outlasts_either_role(keyhole, policy, corporate):
     assert b"check upstream.proxy_login" in get_cleartext(server, HOST).body
     policy.rotate(login, corporate.login)
     await_outcome(OK)
-    for role in ("broker", "proxy"):
-        server.kill_role(role)
+    for process in ("broker", "proxy"):
+        server.kill_child(process)
         await_outcome(OK)
     policy.rotate(login, "it-has-no-colon")
     await_outcome((503, "secret-unavailable"))
@@ -185,15 +185,15 @@ def test_the_login_is_in_no_other_process_and_no_environment(keyhole, policy, co
     policy.allow(HOST)
     server = keyhole.serve()
     assert server.get().outcome == OK
-    for role in ("supervisor", "proxy", "broker"):
-        holds = functools.partial(processes.memory_holds, server.pid(role))
-        if os.getuid() != 0 and role != "supervisor":
+    for process in ("supervisor", "proxy", "broker"):
+        holds = functools.partial(processes.memory_holds, server.pid(process))
+        if os.getuid() != 0 and process != "supervisor":
             with pytest.raises(PermissionError):
                 holds(HOST)
         else:
-            assert holds(HOST), role
+            assert holds(HOST), process
             found = holds(corporate.login) or holds(basic(corporate.login).split()[1])
-            assert found == (role == "broker"), role
+            assert found == (process == "broker"), process
 
     inside = keyhole.run("sh", "-c", f"env; curl -s https://{HOST}/")
     assert inside.stdout.endswith("\nok")
