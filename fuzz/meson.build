@@ -1,21 +1,48 @@
-# {name: dependencies} for targets/NAME.c, whose seeds are in corpus/NAME.
+http1_check = declare_dependency(dependencies: http,
+  link_with: static_library('http1_check', 'support/http1_check.c', c_args: strict,
+    dependencies: http))
+own_namespace = declare_dependency(sources: files('../tests/unit/support/namespace.c'))
+hostile_peer = declare_dependency(dependencies: [net, own_namespace],
+  link_with: static_library('hostile_peer', 'support/party.c', 'support/remote.c',
+    c_args: strict, dependencies: net))
+key_echo = declare_dependency(dependencies: broker,
+  link_with: static_library('key_echo', 'support/echo.c', c_args: strict, dependencies: broker))
+both_processes = declare_dependency(dependencies: [proxy, broker, confine],
+  sources: files('support/canary.c', 'support/origins.c', 'support/processes.c'),
+  link_args: ['-Wl,--wrap=control_tell,--wrap=control_tell_about,--wrap=exchange_new',
+    '-Wl,--wrap=loop_new,--wrap=upstream_open'])
+
+# {FOLDER/NAME: dependencies} for targets/FOLDER/NAME.c, whose seeds are in corpus/NAME. The folders
+# are those of the source.
 fuzz_targets = {
-  'decision': [config],
-  'dotenv': [cli],
-  'graphql': [config],
-  'inquiry': [config, declare_dependency(sources: files('../libkeyhole/library.c'))],
-  'mask': [sandbox],
-  'monitor_request': [supervisor],
-  'path': [config],
-  'policy': [cli],
-  'proposal': [cli],
-  'question': [ipc],
-  'rule': [config],
-  'store': [credentials],
-  'ticket': [policy],
-  'url': [config],
+  'broker/request/rewrite': [broker],
+  'broker/scrub/scrubbed_body': [key_echo],
+  'broker/scrub/scrubber': [key_echo],
+  'broker/scrub/websocket': [broker],
+  'cli/dotenv': [cli],
+  'cli/proposal': [cli],
+  'config/policy': [cli],
+  'credentials/store': [credentials],
+  'filter/exchange': [both_processes, own_namespace],
+  'ipc/question': [ipc],
+  'ipc/wire': [ipc, hostile_peer],
+  'lib/http/http1_reply': [http1_check],
+  'lib/http/http1_request': [http1_check],
+  'lib/net/http2': [hostile_peer],
+  'lib/url/url': [config],
+  'libkeyhole/inquiry': [config, declare_dependency(sources: files('../libkeyhole/library.c'))],
+  'policy/decision': [config],
+  'policy/graphql': [config],
+  'policy/path': [config],
+  'policy/rule': [config],
+  'policy/ticket': [policy],
+  'proxy/balancer_header': [proxy],
+  'proxy/client_hello': [proxy],
+  'proxy/dns_stub': [proxy],
+  'proxy/socks': [proxy],
+  'sandbox/mask': [sandbox],
+  'supervisor/monitor_request': [supervisor],
 }
-subdir('targets')
 
 if get_option('fuzzer')
   steady_random = static_library('steady_random', 'steady_random.c', c_args: strict,
@@ -27,8 +54,9 @@ else
   driver = declare_dependency(link_whole: replay_library, dependencies: base)
 endif
 
-foreach name, dependencies : fuzz_targets
-  program = executable('fuzz_' + name, 'targets' / name + '.c',
+foreach path, dependencies : fuzz_targets
+  name = path.split('/')[-1]
+  program = executable('fuzz_' + name, 'targets' / path + '.c',
     dependencies: [driver, dependencies], c_args: strict)
   if not get_option('fuzzer')
     test('fuzz_' + name, program, args: meson.current_source_dir() / 'corpus' / name,
