@@ -68,9 +68,7 @@ def test_a_tenant_gets_half_of_the_memory_for_held_bodies(team, red, blue, keyho
         tenant.policy.allow(f"http://{HOST}")
         tenant.policy.document["ask"] = [f"http://{HOST}"]
     team.serve("--workers", "1")
-    size = (
-        1024 * 1024
-    )  # The most that is held for an approval request; a child process holds 192 of them.
+    size = 1024 * 1024  # The most that is held for approval; a child process holds 192 of them.
     for _ in range(130):
         client = red.dial()
         client.begin("POST", "/", {"Content-Length": size})
