@@ -2,7 +2,7 @@
 
 #include "cli/advice/warnings.h"
 #include "cli/commands.h"
-#include "cli/policy_folder.h"
+#include "cli/policy_options.h"
 #include "config/preset.h"
 #include "lib/base/encoding.h"
 #include "lib/base/file.h"

@@ -6,7 +6,7 @@
 
 #include "cli/commands.h"
 #include "cli/installation.h"
-#include "cli/policy_folder.h"
+#include "cli/policy_options.h"
 #include "cli/ticket/client.h"
 #include "cli/ticket/input.h"
 #include "config/preset.h"

@@ -1,16 +1,8 @@
 #include "cli/policy_options.h"
 
-#include <errno.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
-#include "config/state.h"
-#include "credentials/store/update.h"
-#include "lib/base/file.h"
-
-enum {
-    CA_FILE_LIMIT = 16 * 1024 * 1024
-};
+#include "lib/base/memory.h"
 
 static void append(struct slice **items, size_t *count, const char *value)
 {
@@ -46,177 +38,20 @@ void policy_options_free(struct policy_options *options)
     *options = (struct policy_options){0};
 }
 
-bool policy_options_check_rereadable(const struct policy_options *options, struct error *error)
+bool policy_folder_take(struct policy_options *options, struct arguments *arguments)
 {
-    struct stat status;
-    return !options->file || stat(options->file, &status) < 0 || S_ISREG(status.st_mode) ||
-           error_set(error, "%s is not a regular file, so it cannot be read again", options->file);
-}
-
-/* Takes a string from the heap, or null. */
-static struct slice adopt(struct arena *arena, char *string)
-{
-    struct slice copy = arena_copy(arena, slice_of(string));
-    free(string);
-    return copy;
-}
-
-/* Sets the policy's name, folder and absolute path from the name of its file. */
-static bool locate(const char *file, struct loaded_policy *loaded, struct error *error)
-{
-    struct arena *arena = &loaded->arena;
-    const char *slash = strrchr(file, '/');
-    const char *base = slash ? slash + 1 : file;
-    const char *dot = strrchr(base, '.');
-    size_t name_length = dot && dot > base ? (size_t)(dot - base) : strlen(base);
-
-    struct slice written = arena_copy(arena, slice_bytes(file, (size_t)(base - file)));
-    char *resolved = realpath(slash ? written.data : ".", NULL);
-    if (!resolved)
-        return error_system(error, "cannot find the folder of %s", file);
-    struct slice folder = adopt(arena, resolved);
-
-    loaded->source.file = arena_copy(arena, slice_of(file));
-    loaded->source.name = arena_copy(arena, slice_bytes(base, name_length));
-    loaded->source.folder = folder;
-    loaded->path =
-        adopt(arena, format_string("%s/%s", folder.length > 1 ? folder.data : "", base)).data;
+    const char *earlier = options->folder;
+    if (!arguments_value(arguments, "--policies", &options->folder))
+        return false;
+    if (earlier)
+        arguments_fail(arguments, "--policies is given twice; name one folder");
     return true;
 }
 
-static bool read_source(const char *file, struct loaded_policy *loaded, struct error *error)
+void policy_folder_check_flags(const struct policy_options *options,
+                               const struct arguments *arguments)
 {
-    struct buffer text = {0};
-    bool read = file_read(file, POLICY_FILE_LIMIT, &text, error) && locate(file, loaded, error);
-    if (read)
-        loaded->source.text = arena_copy(&loaded->arena, buffer_slice(&text));
-    buffer_free(&text);
-    return read;
-}
-
-/* Only a policy that is surely absent counts as empty: an unreadable one may hold deny rules. */
-static bool read_default_source(struct loaded_policy *loaded, struct error *error)
-{
-    char *file = default_policy_path(error);
-    if (!file)
-        return false;
-    struct stat status;
-    bool is_absent = lstat(file, &status) != 0 && (errno == ENOENT || errno == ENOTDIR);
-    bool read = is_absent || read_source(file, loaded, error);
-    free(file);
-    return read;
-}
-
-static const struct slice *copy_all(struct arena *arena, const struct slice *items, size_t count)
-{
-    struct slice *copies = arena_array(arena, count, sizeof *copies);
-    for (size_t i = 0; i < count; i++)
-        copies[i] = arena_copy(arena, items[i]);
-    return copies;
-}
-
-/* Names are not encrypted, so this needs no key and reads no secret. */
-static bool list_store(struct loaded_policy *loaded, struct error *error)
-{
-    struct store_snapshot snapshot = {0};
-    char *state = NULL;
-    bool ok = state_folder_find(&state, error) &&
-              (!state || store_snapshot_take(state, &snapshot, error));
-    size_t count = ok ? snapshot.contents.count : 0;
-    struct slice *names = arena_array(&loaded->arena, count, sizeof *names);
-    for (size_t i = 0; i < count; i++)
-        names[i] = arena_copy(&loaded->arena, snapshot.contents.entries[i].name);
-    loaded->source.stored = names;
-    loaded->source.stored_count = count;
-    store_snapshot_free(&snapshot);
-    free(state);
-    return ok;
-}
-
-/* Only presets depend on what is stored, so a policy with none leaves the store alone. */
-static bool parse(struct loaded_policy *loaded, bool is_offline, struct error *error)
-{
-    loaded->policy = policy_parse(&loaded->source, error);
-    if (!loaded->policy || !loaded->policy->presets)
-        return loaded->policy != NULL;
-    if (!list_store(loaded, error)) {
-        if (is_offline)
-            report("warning: %s; going on as if no secret were stored", error->message);
-        return is_offline;
-    }
-    policy_free(loaded->policy);
-    loaded->policy = policy_parse(&loaded->source, error);
-    return loaded->policy != NULL;
-}
-
-bool policy_load(const struct policy_options *options, const uint8_t *seed,
-                 struct loaded_policy *loaded, struct error *error)
-{
-    *loaded = (struct loaded_policy){.source = {.name = SLICE("default")}};
-    struct policy_source *source = &loaded->source;
-    if (options->file ? !read_source(options->file, loaded, error)
-                      : !read_default_source(loaded, error))
-        return false;
-
-    /* Having no home is an error only for a policy that uses ~/, and the parser says so. */
-    struct error ignored;
-    source->home = adopt(&loaded->arena, home_folder(&ignored));
-
-    source->allow = copy_all(&loaded->arena, options->allow, options->allow_count);
-    source->allow_count = options->allow_count;
-    source->presets = copy_all(&loaded->arena, options->presets, options->preset_count);
-    source->preset_count = options->preset_count;
-    source->is_learning = options->is_learning;
-    if (seed)
-        memcpy(source->seed, seed, sizeof source->seed);
-    return parse(loaded, !seed, error);
-}
-
-bool policy_inherit_dns(struct loaded_policy *loaded, struct slice servers, struct error *error)
-{
-    loaded->source.dns = arena_copy(&loaded->arena, servers);
-    policy_free(loaded->policy);
-    loaded->policy = policy_parse(&loaded->source, error);
-    return loaded->policy != NULL;
-}
-
-bool policy_read_ca_file(const struct policy *policy, struct buffer *roots, struct error *error)
-{
-    if (!policy->ca_file)
-        return true;
-    if (!file_read(policy->ca_file, CA_FILE_LIMIT, roots, error))
-        return error_wrap(error, "upstream.ca_file");
-    return buffer_length(roots) ||
-           error_set(error, "upstream.ca_file: %s is empty", policy->ca_file);
-}
-
-void loaded_policy_free(struct loaded_policy *loaded)
-{
-    policy_free(loaded->policy);
-    arena_free(&loaded->arena);
-    *loaded = (struct loaded_policy){0};
-}
-
-bool policy_set_add(struct policy_set *set, const struct policy_options *options,
-                    const uint8_t *seed, struct error *error)
-{
-    set->each = resize_array(set->each, set->count + 1, sizeof *set->each);
-    return policy_load(options, seed, &set->each[set->count++], error);
-}
-
-void policy_set_free(struct policy_set *set)
-{
-    for (size_t i = 0; i < set->count; i++)
-        loaded_policy_free(&set->each[i]);
-    free(set->each);
-    *set = (struct policy_set){0};
-}
-
-bool policies_have_same_dns(const struct policy *a, const struct policy *b)
-{
-    bool same = a->dns_count == b->dns_count;
-    for (size_t i = 0; same && i < a->dns_count; i++)
-        same = a->dns[i].port == b->dns[i].port &&
-               address_equal(&a->dns[i].address, &b->dns[i].address);
-    return same;
+    if (options->folder && (options->file || options->allow_count || options->preset_count))
+        arguments_fail(arguments, "--policies does not go with -c, --preset or --allow; put the "
+                                  "rules in the folder's files");
 }

@@ -1,65 +1,21 @@
-/* The POLICY flags that most commands share, and loading the policy that they name. */
+/* The flags that name a policy, which most commands share. */
 #pragma once
 
 #include "cli/arguments.h"
-#include "lib/base/buffer.h"
-#include "policy/policy.h"
+#include "supervisor/policy_folder.h"
 
 /* The lines of --help for these flags. */
 #define POLICY_OPTIONS_HELP                                                                        \
     "  -c FILE              the policy (default: ~/.config/keyhole/policy.yaml, if it exists)\n"   \
     "  --preset NAME[=HOST] add a built-in policy, such as anthropic or github; may be repeated\n" \
     "  --allow RULE         also allow this; may be repeated\n"
+#define POLICY_FOLDER_HELP                                                                         \
+    "  --policies DIR       in place of -c: each NAME.yaml there is a policy\n"
 
-/* {0} is no flags. */
-struct policy_options {
-    const char *file;
-    const char *folder; /* see policy_folder.h; only some commands take it */
-    struct slice *allow;
-    size_t allow_count;
-    struct slice *presets;
-    size_t preset_count;
-    bool is_learning; /* set by `run` alone */
-};
-
-struct loaded_policy {
-    struct policy_source source;
-    struct policy *policy;
-    const char *path; /* absolute; null if no file was read */
-    struct arena arena;
-};
-
-/* The policies that one instance serves, with different names. The first is the default. */
-struct policy_set {
-    struct loaded_policy *each;
-    size_t count;
-};
-
-/* False if the current flag is not one of these. */
+/* Each is false if the current flag is another one. */
 bool policy_options_take(struct policy_options *options, struct arguments *arguments);
+bool policy_folder_take(struct policy_options *options, struct arguments *arguments);
+/* Call it once all flags are read: --policies goes with none of the others. */
+void policy_folder_check_flags(const struct policy_options *options,
+                               const struct arguments *arguments);
 void policy_options_free(struct policy_options *options);
-/* Refuses a pipe, which a second time would block, or give an empty policy with no deny rules. */
-MUST_CHECK bool policy_options_check_rereadable(const struct policy_options *options,
-                                                struct error *error);
-
-/*
- * `seed` is from state_read_seed(), or null where placeholders do not matter. Whether or not this
- * succeeds, free `loaded`.
- */
-MUST_CHECK bool policy_load(const struct policy_options *options, const uint8_t *seed,
-                            struct loaded_policy *loaded, struct error *error);
-void loaded_policy_free(struct loaded_policy *loaded);
-
-/* Loads one more policy into the set, as policy_load() does. Free the set in any case. */
-MUST_CHECK bool policy_set_add(struct policy_set *set, const struct policy_options *options,
-                               const uint8_t *seed, struct error *error);
-void policy_set_free(struct policy_set *set);
-
-bool policies_have_same_dns(const struct policy *a, const struct policy *b);
-/* Parses the policy again, with `servers` as the `dns` of its source. */
-MUST_CHECK bool policy_inherit_dns(struct loaded_policy *loaded, struct slice servers,
-                                   struct error *error);
-
-/* Adds the contents of upstream.ca_file, if the policy has one. */
-MUST_CHECK bool policy_read_ca_file(const struct policy *policy, struct buffer *roots,
-                                    struct error *error);

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "cli/policy_options.h"
+#include "supervisor/policy_loader.h"
 #include "supervisor/secret_loader.h"
 
 struct registry_entry;

@@ -7,7 +7,6 @@
  */
 #pragma once
 
-#include "cli/policy_options.h"
 #include "credentials/ca/authority.h"
 #include "ipc/admission.h"
 #include "ipc/audit_record.h"
@@ -18,6 +17,7 @@
 #include "supervisor/approvals.h"
 #include "supervisor/audit_file.h"
 #include "supervisor/monitor/metrics.h"
+#include "supervisor/policy_loader.h"
 #include "supervisor/sources.h"
 
 /* An interface whose traffic is diverted to these sockets: see worker/gate.h. */

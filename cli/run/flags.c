@@ -1,5 +1,6 @@
 /* The command line of `keyhole run`. */
 #include "cli/commands.h"
+#include "cli/policy_options.h"
 #include "cli/run/run.h"
 #include "sandbox/workspace/storage.h"
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
-#include "cli/policy_folder.h"
+#include "cli/policy_options.h"
 #include "policy/rule_index.h"
 #include "policy/rule_tunnels.h"
 #include "sandbox/network/drift.h"

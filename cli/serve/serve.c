@@ -3,7 +3,7 @@
 
 #include "cli/commands.h"
 #include "cli/installation.h"
-#include "cli/policy_folder.h"
+#include "cli/policy_options.h"
 #include "cli/serve/announcer.h"
 #include "cli/serve/fairness.h"
 #include "cli/serve/interfaces.h"

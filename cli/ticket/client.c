@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "cli/policy_folder.h"
+#include "cli/policy_options.h"
 #include "cli/ticket/input.h"
 #include "config/state.h"
 #include "ipc/audit_record.h"

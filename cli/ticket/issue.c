@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cli/policy_folder.h"
+#include "cli/policy_options.h"
 #include "cli/ticket/actions.h"
 #include "cli/ticket/event.h"
 #include "config/state.h"

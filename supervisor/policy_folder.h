@@ -1,20 +1,11 @@
 /* `--policies DIR`: a folder in which each NAME.yaml is a policy with that name. */
 #pragma once
 
-#include "cli/policy_options.h"
 #include "lib/base/words.h"
+#include "supervisor/policy_loader.h"
 
 #define POLICY_FOLDER_LIMIT 1024 /* policies */
 #define POLICY_NAME_LIMIT 63
-
-#define POLICY_FOLDER_HELP                                                                         \
-    "  --policies DIR       in place of -c: each NAME.yaml there is a policy\n"
-
-/* False if the current flag is another one. */
-bool policy_folder_take(struct policy_options *options, struct arguments *arguments);
-/* Once all flags are read: the folder goes with none of the other POLICY flags. */
-void policy_folder_check_flags(const struct policy_options *options,
-                               const struct arguments *arguments);
 
 /* A name that passes is safe in a path, a header and a terminal. */
 MUST_CHECK bool policy_check_name(struct slice name, struct error *error);

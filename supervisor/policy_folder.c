@@ -1,4 +1,4 @@
-#include "cli/policy_folder.h"
+#include "supervisor/policy_folder.h"
 
 #include <dirent.h>
 #include <stdlib.h>
@@ -9,36 +9,13 @@
 
 #define EXTENSION ".yaml"
 
-bool policy_folder_take(struct policy_options *options, struct arguments *arguments)
-{
-    const char *earlier = options->folder;
-    if (!arguments_value(arguments, "--policies", &options->folder))
-        return false;
-    if (earlier)
-        arguments_fail(arguments, "--policies is given twice; name one folder");
-    return true;
-}
-
-void policy_folder_check_flags(const struct policy_options *options,
-                               const struct arguments *arguments)
-{
-    if (options->folder && (options->file || options->allow_count || options->preset_count))
-        arguments_fail(arguments, "--policies does not go with -c, --preset or --allow; put the "
-                                  "rules in the folder's files");
-}
-
-static bool is_letter_or_digit(char byte)
-{
-    return (byte >= 'a' && byte <= 'z') || (byte >= 'A' && byte <= 'Z') ||
-           (byte >= '0' && byte <= '9');
-}
-
 bool policy_check_name(struct slice name, struct error *error)
 {
-    bool ok = name.length && name.length <= POLICY_NAME_LIMIT && is_letter_or_digit(name.data[0]);
+    bool ok =
+        name.length && name.length <= POLICY_NAME_LIMIT && ascii_is_alphanumeric(name.data[0]);
     for (size_t i = 1; ok && i < name.length; i++) {
         char byte = name.data[i];
-        ok = is_letter_or_digit(byte) || byte == '-' || byte == '_' || byte == '.';
+        ok = ascii_is_alphanumeric(byte) || byte == '-' || byte == '_' || byte == '.';
     }
     return ok || error_set(error,
                            "\"%.*s\" cannot name a policy; use up to %d letters, digits, '-', '_' "
@@ -91,9 +68,7 @@ static bool pass_over(const char *folder, const char *file, struct words *notes,
     if (is_near_miss) {
         error_format(error, "%s: a policy's file must end in " EXTENSION "; rename it", path);
     } else if (stat(path, &status) < 0 || !S_ISDIR(status.st_mode)) {
-        char *note = format_string("%s is not loaded, since it is not named NAME" EXTENSION, path);
-        words_add(notes, slice_of(note));
-        free(note);
+        words_add_format(notes, "%s is not loaded, since it is not named NAME" EXTENSION, path);
     }
     free(path);
     return !is_near_miss;

@@ -1,0 +1,58 @@
+/*
+ * Reads a policy's file and compiles it. This is not in config/ because a preset depends on which
+ * secrets are in the store.
+ */
+#pragma once
+
+#include "lib/base/buffer.h"
+#include "policy/policy.h"
+
+/* Where a policy comes from. {0} is the default file alone. */
+struct policy_options {
+    const char *file;
+    const char *folder; /* see policy_folder.h; only some commands take it */
+    struct slice *allow;
+    size_t allow_count;
+    struct slice *presets;
+    size_t preset_count;
+    bool is_learning; /* set by `run` alone */
+};
+
+struct loaded_policy {
+    struct policy_source source;
+    struct policy *policy;
+    const char *path; /* absolute; null if no file was read */
+    struct arena arena;
+};
+
+/* The policies that one instance serves, with different names. The first is the default. */
+struct policy_set {
+    struct loaded_policy *each;
+    size_t count;
+};
+
+/* Refuses a pipe: reading it again would block, or give an empty policy with no deny rules. */
+MUST_CHECK bool policy_options_check_rereadable(const struct policy_options *options,
+                                                struct error *error);
+
+/*
+ * `seed` is from state_read_seed(), or null where placeholders do not matter. Whether or not this
+ * succeeds, free `loaded`.
+ */
+MUST_CHECK bool policy_load(const struct policy_options *options, const uint8_t *seed,
+                            struct loaded_policy *loaded, struct error *error);
+void loaded_policy_free(struct loaded_policy *loaded);
+
+/* Loads one more policy into the set, as policy_load() does. Free the set in any case. */
+MUST_CHECK bool policy_set_add(struct policy_set *set, const struct policy_options *options,
+                               const uint8_t *seed, struct error *error);
+void policy_set_free(struct policy_set *set);
+
+bool policies_have_same_dns(const struct policy *a, const struct policy *b);
+/* Parses the policy again, with `servers` as the `dns` of its source. */
+MUST_CHECK bool policy_inherit_dns(struct loaded_policy *loaded, struct slice servers,
+                                   struct error *error);
+
+/* Adds the contents of upstream.ca_file, if the policy has one. */
+MUST_CHECK bool policy_read_ca_file(const struct policy *policy, struct buffer *roots,
+                                    struct error *error);
