@@ -2,7 +2,8 @@ project('keyhole', 'c',
   version: '0.1.0',
   license: 'Apache-2.0',
   meson_version: '>= 1.0',
-  default_options: ['c_std=c17', 'buildtype=debugoptimized', 'warning_level=2', 'b_pie=true'])
+  default_options: ['c_std=c17', 'buildtype=debugoptimized', 'warning_level=2', 'b_pie=true',
+    'b_asneeded=true'])
 
 cc = meson.get_compiler('c')
 sanitized = get_option('b_sanitize') != 'none'
@@ -20,6 +21,11 @@ elif get_option('optimization') not in ['0', 'plain']
 endif
 add_project_arguments(cc.get_supported_arguments(hardening), language: 'c')
 add_project_link_arguments('-Wl,-z,relro', '-Wl,-z,now', '-Wl,-z,noexecstack', language: 'c')
+# Each executable keeps only the functions that it can reach. The sanitizers refer to them all.
+if not sanitized
+  add_project_arguments('-ffunction-sections', '-fdata-sections', language: 'c')
+  add_project_link_arguments('-Wl,--gc-sections', language: 'c')
+endif
 if get_option('fuzzer')
   add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
 endif
@@ -64,6 +70,7 @@ subdir('proxy')
 subdir('broker')
 subdir('sandbox')
 subdir('supervisor')
+subdir('libexec/keyhole')
 subdir('cli')
 subdir('libkeyhole')
 subdir('manual')

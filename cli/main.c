@@ -1,17 +1,12 @@
 #include <errno.h>
-#include <fcntl.h>
-#include <signal.h>
-#include <sodium.h>
 #include <stdio.h>
-#include <unistd.h>
 
-#include "broker/broker.h"
 #include "cli/commands.h"
 #include "cli/serve/gateway.h"
 #include "cli/verify/probe.h"
-#include "credentials/token/helper.h"
+#include "lib/base/memory.h"
+#include "lib/base/program.h"
 #include "lib/base/spelling.h"
-#include "proxy/proxy.h"
 #include "sandbox/runner/shim.h"
 
 struct command {
@@ -39,11 +34,8 @@ static const struct command commands[] = {
     {"secret", command_secret, "store, list, remove and import secrets"},
     {"ticket", command_ticket, "issue and revoke the tickets that clients of `serve` present"},
     {"gateway", command_gateway, "remove the nftables table that `serve --gateway` leaves"},
-    {"internal-proxy", proxy_main, NULL},
-    {"internal-broker", broker_main, NULL},
     {"internal-shim", sandbox_shim_main, NULL},
     {PROBE_COMMAND, probe_main, NULL},
-    {TOKEN_COMMAND, token_main, NULL},
 };
 
 static void print_usage(FILE *output)
@@ -60,15 +52,6 @@ static void print_usage(FILE *output)
                 "  keyhole run --preset anthropic --preset github -- claude\n"
                 "  keyhole log --denied\n",
                 output);
-}
-
-/* Otherwise a secret's file or the audit log could become standard output. */
-static void fill_standard_descriptors(void)
-{
-    for (int descriptor = 0; descriptor <= STDERR_FILENO; descriptor++) {
-        if (fcntl(descriptor, F_GETFD) < 0 && open("/dev/null", O_RDWR) != descriptor)
-            _exit(EXIT_RUN_FAILED);
-    }
 }
 
 static int reject_command(const char *name)
@@ -118,27 +101,9 @@ static int dispatch(int argc, char **argv)
     return reject_command(argv[0]);
 }
 
-static void do_nothing(int number)
-{
-    (void)number;
-}
-
-/*
- * A write past the limit on file size must fail as on a full disk, and not end the process. The
- * signal is caught because the programs that keyhole starts would inherit its being ignored.
- */
-static void survive_file_size_limit(void)
-{
-    if (signal(SIGXFSZ, do_nothing) == SIG_IGN)
-        (void)signal(SIGXFSZ, SIG_IGN);
-}
-
 int main(int argc, char **argv)
 {
-    fill_standard_descriptors();
-    REQUIRE(signal(SIGPIPE, SIG_IGN) != SIG_ERR && signal(SIGCHLD, SIG_DFL) != SIG_ERR);
-    survive_file_size_limit();
-    REQUIRE(sodium_init() >= 0);
+    program_init();
     if (argc < 2) {
         print_usage(stderr);
         return EXIT_USAGE;

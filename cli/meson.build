@@ -76,5 +76,6 @@ cli_library = static_library('cli',
 cli = declare_dependency(link_with: cli_library, dependencies: cli_dependencies)
 
 cli_main = files('main.c')
-keyhole = executable('keyhole', cli_main, sanitized ? ['sanitizer.c'] : [],
-  c_args: strict, dependencies: [cli, confine], install: true)
+keyhole = executable('keyhole', cli_main, sanitizer_options,
+  c_args: strict, dependencies: [cli, confine], link_depends: child_executables,
+  link_args: '-Wl,-Map=' + meson.current_build_dir() / 'keyhole.map', install: true)

@@ -1,4 +1,4 @@
-proxy_dependencies = [filter]
+proxy_dependencies = [filter, jansson]
 proxy_library = static_library('proxy',
   'acceptor.c',
   'arrival.c',

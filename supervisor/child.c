@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "lib/base/file.h"
-#include "supervisor/process.h"
+#include "supervisor/executables.h"
 
 enum {
     LINE_LIMIT = 1024,
@@ -87,16 +87,13 @@ static void on_exited(struct watch *watch)
 static int spawn(struct child *child, int control, int errors, struct error *error)
 {
     char *name = format_string("keyhole-%s", child->name);
-    char *command = format_string("internal-%s", child->name);
     struct process_plan plan = {
-        .program = OWN_PROGRAM,
-        .arguments = (const char *[]){name, command, NULL},
-        .environment = process_own_environment(),
+        .arguments = (const char *[]){name, NULL},
         .descriptors = {-1, errors, errors, [CONTROL_DESCRIPTOR] = control},
         .descriptor_count = CONTROL_DESCRIPTOR + 1,
     };
+    executables_fill_plan(&plan);
     int exited = process_start(&plan, &child->pid, error);
-    free(command);
     free(name);
     return exited;
 }

@@ -1,7 +1,6 @@
 /*
- * A child process's process, seen from the supervisor: this same program, started again with
- * nothing but its control socket. Its standard error is a pipe, so that it never touches the user's
- * terminal.
+ * A child process, seen from the supervisor: an executable that is started with nothing but its
+ * control socket. Its standard error is a pipe, so that it never touches the user's terminal.
  */
 #pragma once
 

@@ -3,14 +3,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "lib/base/file.h"
-#include "sandbox/files/libraries.h"
 
 /* Copies come first, because a wanted number may be held by another of the descriptors. */
 static bool arrange_descriptors(const struct process_plan *plan, int *failure)
@@ -97,16 +96,4 @@ void process_describe_end(const char *name, int status, struct error *descriptio
                      strsignal(WTERMSIG(status)));
     else
         error_format(description, "%s exited with status %d", name, WEXITSTATUS(status));
-}
-
-const char *const *process_own_environment(void)
-{
-    static const char *const empty[] = {NULL};
-    static struct words environment;
-    words_free(&environment);
-    const char *configuration = getenv("OPENSSL_CONF");
-    if (configuration)
-        words_add_format(&environment, "OPENSSL_CONF=%s", configuration);
-    libraries_add_to_environment(&environment);
-    return environment.count ? (const char *const *)environment.items : empty;
 }

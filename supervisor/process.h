@@ -5,7 +5,6 @@
 
 #include "lib/base/error.h"
 
-#define OWN_PROGRAM "/proc/self/exe"
 #define PROCESS_DESCRIPTOR_LIMIT 6
 
 struct process_plan {
@@ -27,6 +26,3 @@ MUST_CHECK int process_start(const struct process_plan *plan, pid_t *pid, struct
 int process_reap(pid_t pid);
 /* Such as "NAME exited with status 1". */
 void process_describe_end(const char *name, int status, struct error *description);
-
-/* For our own children: OPENSSL_CONF, and where our libraries are. Valid until the next call. */
-const char *const *process_own_environment(void);

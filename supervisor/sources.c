@@ -14,6 +14,7 @@
 #include "lib/base/file.h"
 #include "lib/base/words.h"
 #include "policy/upstream_proxy.h"
+#include "supervisor/executables.h"
 #include "supervisor/helper.h"
 #include "worker/delegate.h"
 
@@ -130,15 +131,14 @@ static void fetch_token(struct source *source, int credential)
     }
     char *index = format_string("%zu", index_of(source));
     struct process_plan plan = {
-        .program = OWN_PROGRAM,
-        .arguments = (const char *[]){"keyhole-token", TOKEN_COMMAND, index,
-                                      sources->state ? sources->state : "", NULL},
-        .environment = process_own_environment(),
+        .arguments =
+            (const char *[]){"keyhole-token", index, sources->state ? sources->state : "", NULL},
         .descriptors = {credential, [TOKEN_POLICY_DESCRIPTOR] = sources->policy_file,
                         [TOKEN_STORE_KEY_DESCRIPTOR] = sources->store_key,
                         [DELEGATE_TOKEN_DESCRIPTOR] = channel},
         .descriptor_count = DELEGATE_TOKEN_DESCRIPTOR + 1,
     };
+    executables_fill_plan(&plan);
     helper_start(&source->token, &plan, true, source->secret->timeout);
     descriptor_close(&channel);
     free(index);

@@ -1,6 +1,10 @@
 subdir('unit')
 
-executable('keyhole-leakcheck', cli_main, 'unconfined.c', dependencies: cli, c_args: strict)
-# Its own proxy_main() keeps the real one from being linked.
-executable('keyhole-puppet', cli_main, 'puppet.c', '../cli/sanitizer.c',
-  dependencies: [cli, confine], c_args: strict)
+# A whole installation with leak detection in place of confinement.
+unconfined = files('leakcheck/unconfined.c')
+subdir('leakcheck/libexec/keyhole')
+subdir('leakcheck/bin')
+
+# The lab's use_puppet(NAME) runs puppet-NAME in place of keyhole-NAME.
+executable('puppet-proxy', 'puppet.c', sanitizer_options, dependencies: [proxy, confine],
+  c_args: strict)

@@ -17,6 +17,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "lib/base/program.h"
 #include "proxy/proxy.h"
 
 static int descriptors[CONTROL_TYPE_COUNT];
@@ -135,10 +136,9 @@ static void obey(int client)
                 1);
 }
 
-int proxy_main(int argc, char **argv)
+int main(void)
 {
-    (void)argc;
-    (void)argv;
+    program_init();
     struct error error;
     REQUIRE(prctl(PR_SET_NAME, "keyhole-proxy") == 0);
     receive_until(CONTROL_START);

@@ -16,6 +16,7 @@
 #include "sandbox/workspace/storage.h"
 #include "sandbox/workspace/workspace.h"
 #include "supervisor/control/server.h"
+#include "supervisor/executables.h"
 
 static bool load_policy(struct run *run, struct error *error)
 {
@@ -92,6 +93,7 @@ static void list_own_files(const struct run *run, struct words *files)
             WORDS_ADD(files, paths[i]);
     }
     libraries_list(files);
+    executables_list_files(files);
 }
 
 static bool open_audit(struct run *run, struct error *error)
@@ -169,7 +171,8 @@ static bool begin_sandbox(struct run *run, struct error *error)
 bool run_prepare(struct run *run, struct error *error)
 {
     struct forked maker;
-    if (!authority_files_begin_ephemeral(&run->authority, &maker, error))
+    if (!executables_open(error) ||
+        !authority_files_begin_ephemeral(&run->authority, &maker, error))
         return false;
     bool ok = begin_sandbox(run, error);
 

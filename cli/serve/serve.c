@@ -13,6 +13,7 @@
 #include "lib/base/file.h"
 #include "lib/net/socket.h"
 #include "supervisor/control/server.h"
+#include "supervisor/executables.h"
 #include "supervisor/supervisor.h"
 #include "worker/trimmer.h"
 
@@ -255,7 +256,7 @@ static bool serve(struct service *service, struct policy_set policies, struct er
         .on_notice = on_notice,
         .context = service,
     };
-    bool ok = audit_file_open_for_service(&audit, flags->audit, error) &&
+    bool ok = executables_open(error) && audit_file_open_for_service(&audit, flags->audit, error) &&
               listening_open(&service->flags.listening, listeners, &options, error);
     ok = ok && interfaces_open(&service->flags.interfaces, &options, error);
     fairness_apply(&flags->fairness, &options);

@@ -107,7 +107,7 @@ int token_main(int argc, char **argv)
     struct policy *policy = NULL;
     (void)prctl(PR_SET_NAME, "keyhole-token");
     if (argc != 3)
-        error_format(&error, "only keyhole itself runs " TOKEN_COMMAND);
+        error_format(&error, "keyhole-token is started by keyhole itself");
     else if (confine_memory(&error))
         policy = policy_file_read(TOKEN_POLICY_DESCRIPTOR, &error);
     /* Learning is for the agent's requests, and would close a private token endpoint. */

@@ -2,7 +2,7 @@
  * The short-lived child process that trades a long-lived credential for a token, so that the broker
  * only ever holds the token. The supervisor starts it as
  *
- *     keyhole internal-token SECRET_INDEX STATE_FOLDER
+ *     keyhole-token SECRET_INDEX STATE_FOLDER
  *
  * It reads the credential from the secret's file or the store, or from standard input if a command
  * supplies it. It prints the token's lifetime in seconds, a newline and the token. On failure it
@@ -10,8 +10,6 @@
  * pause, a line with only its seconds comes first.
  */
 #pragma once
-
-#define TOKEN_COMMAND "internal-token"
 
 enum {
     TOKEN_POLICY_DESCRIPTOR = 3,    /* for policy_file_read() */

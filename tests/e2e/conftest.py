@@ -164,3 +164,8 @@ def path(request, policy):
 def proxy(keyhole, path, origin):
     """A running server that allows HOST, once for each path."""
     return keyhole.serve()
+
+
+@pytest.fixture
+def puppet_proxy(keyhole):
+    keyhole.use_puppet("proxy")

@@ -14,9 +14,9 @@ from lab.tunnels import receive
 pytestmark = pytest.mark.any_user
 
 
-@pytest.fixture
-def keyhole_binary(keyhole_binary):
-    return keyhole_binary.parent.parent / "tests" / "keyhole-puppet"
+@pytest.fixture(autouse=True)
+def taken_over(keyhole):
+    keyhole.use_puppet("proxy")
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import yaml
 
-from lab import DEADLINE, HOST, ORIGIN_IPV4, OWN_ADDRESS, namespace, wait_for
+from lab import DEADLINE, HOST, ORIGIN_IPV4, OWN_ADDRESS, installation, namespace, wait_for
 from lab.client import Client
 from lab.guest import set_sysctl
 from lab.keyhole import ports
@@ -95,6 +95,7 @@ def image_arguments(folder, binary, roots):
         file.write_bytes(contents)
         file.chmod(0o644)
         arguments += ["--ro-bind", file, path]
+    arguments += ["--ro-bind", installation.libexec(binary), "/libexec/keyhole"]
     return [*arguments, "--ro-bind", binary, "/keyhole"]
 
 

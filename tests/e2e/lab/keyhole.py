@@ -7,10 +7,11 @@ import itertools
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 
-from lab import DEADLINE, HOST, namespace, processes, wait_for
+from lab import DEADLINE, HOST, installation, namespace, processes, wait_for
 from lab.client import Client, trusting
 from lab.policy import Policy
 
@@ -37,6 +38,12 @@ class Keyhole:
         }
         self.servers = []
         self.children = []
+
+    def use_puppet(self, name):
+        """From now on the child of that name, such as "proxy", does what the test tells it."""
+        puppet = installation.puppet(self.binary, name)
+        self.binary = installation.copy(self.binary, self.folder / "puppet")
+        shutil.copy(puppet, installation.children(self.binary)[name])
 
     def start(self, *arguments, env=None, **options):
         """Starts `keyhole ARGUMENTS`. `env` adds to the environment; the rest is for Popen."""

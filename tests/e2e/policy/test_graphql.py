@@ -126,11 +126,8 @@ def test_a_request_that_waits_for_a_helper_is_judged(keyhole, policy, origin):
     assert origin.only_request["X-Api-Key"] == secret.value
 
 
+@pytest.mark.usefixtures("puppet_proxy")
 class TestCompromisedProxy:
-    @pytest.fixture
-    def keyhole_binary(self, keyhole_binary):
-        return keyhole_binary.parent.parent / "tests" / "keyhole-puppet"
-
     def test_the_broker_judges_the_body_itself(self, keyhole, policy, origin):
         fields = [*JSON.items(), ("X-Api-Key", policy.secret().placeholder)]
         client = keyhole.serve().dial()

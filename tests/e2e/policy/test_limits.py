@@ -216,11 +216,8 @@ def test_nobody_is_asked_past_a_limit_and_a_no_costs_nothing(keyhole, policy, pa
     assert operator.listing() == [] and len(origin.requests) == 1
 
 
+@pytest.mark.usefixtures("puppet_proxy")
 class TestCompromisedProxy:
-    @pytest.fixture
-    def keyhole_binary(self, keyhole_binary):
-        return keyhole_binary.parent.parent / "tests" / "keyhole-puppet"
-
     def test_it_cannot_use_a_key_past_a_limit(self, keyhole, policy, origin):
         key = ("X-Api-Key", policy.secret().placeholder)
         limit(policy, {"requests": 2, "bytes_up": 1000})

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from lab import HOST
+from lab import HOST, installation
 from lab.job import output_of, shell
 
 
@@ -18,12 +18,15 @@ def prefix(keyhole):
     listing = subprocess.check_output(["ldd", keyhole.binary], text=True)
     name, path = re.search(r"(libyaml\S+) => (\S+)", listing).groups()
     other_name = name.replace("yaml", "lmay")
-    for source, target in ((path, other_name), (keyhole.binary, "keyhole")):
-        copy = folder / target
-        shutil.copy(source, copy)
-        copy.write_bytes(copy.read_bytes().replace(name.encode(), other_name.encode()))
+    keyhole.binary = installation.copy(keyhole.binary, folder)
+    shutil.copy(path, folder / other_name)
+    for file in (
+        folder / other_name,
+        keyhole.binary,
+        *installation.children(keyhole.binary).values(),
+    ):
+        file.write_bytes(file.read_bytes().replace(name.encode(), other_name.encode()))
     (folder / "private").write_text("not for the sandbox")
-    keyhole.binary = folder / "keyhole"
     keyhole.environment["LD_LIBRARY_PATH"] = str(folder)
     return folder
 

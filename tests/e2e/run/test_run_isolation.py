@@ -2,14 +2,13 @@
 
 import contextlib
 import os
-import shutil
 import socket
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from lab import DEADLINE, HOST, namespace, processes
+from lab import DEADLINE, HOST, installation, namespace, processes
 from lab.job import PYTHON, Terminal, output_of, python, shell, start_job
 from lab.kernel import call_number
 
@@ -42,7 +41,7 @@ for name in sys.argv[1:]:
 
 
 def test_no_host_socket_can_be_reached(keyhole, folder):
-    keyhole.binary = shutil.copy(keyhole.binary, folder)  # It may lie under /tmp.
+    keyhole.binary = installation.copy(keyhole.binary, folder)  # It may lie under /tmp.
     with contextlib.ExitStack() as stack:
         for index, path in enumerate({os.path.realpath(p) for p in ("/run", "/var/run", "/tmp")}):
             (folder / str(index)).mkdir()

@@ -99,7 +99,7 @@ def test_a_reload_takes_all_of_a_full_folder_or_nothing(team, red, blue, origin)
 def test_the_broker_serves_no_ticketless_policy_but_a_gateways(
     team, red, keyhole, origin, sandbox, policy, is_served
 ):
-    keyhole.binary = keyhole.binary.parent.parent / "tests" / "keyhole-puppet"
+    keyhole.use_puppet("proxy")
     secret = {"red": red.policy.secret(), "vault": team.policy("vault").secret()}[policy]
     server = team.serve()
     client = red.dial(53)  # The puppet listens on the last socket that it is given.

@@ -46,11 +46,8 @@ def test_a_child_comes_back_with_the_policy_in_force(keyhole, policy, origin, ch
     }[child]
 
 
+@pytest.mark.usefixtures("puppet_proxy")
 class TestCompromisedProxy:
-    @pytest.fixture
-    def keyhole_binary(self, keyhole_binary):
-        return keyhole_binary.parent.parent / "tests" / "keyhole-puppet"
-
     @staticmethod
     def order(server, line):
         client = server.dial()

@@ -295,7 +295,7 @@ def test_public_keys_alone_accept_a_stored_ticket_and_can_be_rotated(keyhole, po
 
 
 def test_the_broker_believes_the_ticket_and_not_the_proxy(team, keyhole, origin):
-    keyhole.binary = keyhole.binary.parent.parent / "tests" / "keyhole-puppet"
+    keyhole.use_puppet("proxy")
     own, vault = team.policy("policy").secret(), team.policy("vault").secret()
     origin.routes["/slow"] = stall
     ticket = issue(keyhole)

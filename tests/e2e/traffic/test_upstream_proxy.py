@@ -200,11 +200,8 @@ def test_the_login_is_in_no_other_process_and_no_environment(keyhole, policy, co
     assert corporate.login not in inside.stdout and "proxy_login" not in inside.stdout
 
 
+@pytest.mark.usefixtures("puppet_proxy")
 class TestCompromisedProxy:
-    @pytest.fixture
-    def keyhole_binary(self, keyhole_binary):
-        return keyhole_binary.parent.parent / "tests" / "keyhole-puppet"
-
     def test_the_broker_logs_in_only_for_what_the_policy_names(
         self, keyhole, policy, corporate, decoys
     ):

@@ -207,11 +207,8 @@ def test_an_idle_websocket_costs_under_64_kibibytes(keyhole, proxy, origin):
     assert each < 64 + (10 if ssl.OPENSSL_VERSION_INFO >= (3, 5) else 0)
 
 
+@pytest.mark.usefixtures("puppet_proxy")
 class TestCompromisedProxy:
-    @pytest.fixture
-    def keyhole_binary(self, keyhole_binary):
-        return keyhole_binary.parent.parent / "tests" / "keyhole-puppet"
-
     def test_it_cannot_send_data_without_the_origins_101(self, keyhole, policy, origin):
         def never_answer(stream, request):
             request.body = stream.read_to_end()

@@ -1,13 +1,12 @@
 """Nothing that the command writes makes the host run a program, until the operator applies it."""
 
 import os
-import shutil
 import socket
 import stat
 
 import pytest
 
-from lab import namespace, wait_for
+from lab import installation, namespace, wait_for
 from lab.project import snapshot, write
 
 
@@ -308,9 +307,10 @@ def test_keyholes_own_files_in_a_writable_folder_stay_as_and_where_they_are(
     policy = project.write("a/b/policy.yaml", "upstream: {ca_file: ../../c/d/ca.pem}\n")
     roots = project.write("c/d/ca.pem", authority.pem)
     audit = project.write("e/f/audit.jsonl", "")
-    keyhole.binary = shutil.copy(keyhole.binary, project.write("g/h/keyhole", "", 0o755))
+    keyhole.binary = installation.copy(keyhole.binary, project / "g")
     os.link(policy, project.write("i/j/other").with_name("second-name"))
     files = [policy, roots, keyhole.binary, project / "i/j/second-name"]
+    files += installation.children(keyhole.binary).values()
     before = [(each.read_bytes(), each.stat().st_mode) for each in files]
 
     names = [each.relative_to(project.folder) for each in (*files, audit)]

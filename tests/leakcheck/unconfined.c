@@ -1,5 +1,5 @@
 /*
- * Stands in for lib/base/confine.c in keyhole-leakcheck, and nowhere else: LeakSanitizer has to
+ * Stands in for lib/base/confine.c in tests/leakcheck, and nowhere else: LeakSanitizer has to
  * trace the process and open files, which a confined child process cannot do.
  */
 #include "lib/base/confine.h"

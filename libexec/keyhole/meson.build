@@ -1,0 +1,15 @@
+# The executables that keyhole starts. It finds them in ../libexec/keyhole from its own folder, and
+# this file's place gives the build tree that shape. supervisor/executables.c lists the same names.
+children = {
+  'keyhole-broker': [files('../../broker/main.c'), broker],
+  'keyhole-proxy': [files('../../proxy/main.c'), proxy],
+  'keyhole-token': [files('../../credentials/token/main.c'), credentials],
+}
+
+child_executables = []
+foreach name, child : children
+  child_executables += executable(name, child[0], sanitizer_options,
+    c_args: strict, dependencies: [child[1], confine],
+    link_args: '-Wl,-Map=' + meson.current_build_dir() / name + '.map',
+    install: true, install_dir: get_option('bindir') / '../libexec/keyhole')
+endforeach

@@ -1,0 +1,87 @@
+#include "supervisor/executables.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "sandbox/files/libraries.h"
+#include "sandbox/path.h"
+
+struct executable {
+    const char *name;
+    struct descriptor_path program;
+    struct words environment;
+};
+
+/* libexec/keyhole/meson.build builds these. */
+static struct executable executables[] = {
+    {.name = "keyhole-broker"},
+    {.name = "keyhole-proxy"},
+    {.name = "keyhole-token"},
+};
+
+static struct words opened_files;
+
+static char *find_folder(struct error *error)
+{
+    char own[PATH_MAX] = "";
+    if (readlink("/proc/self/exe", own, sizeof own - 1) < 0) {
+        error_format_system(error, "cannot read /proc/self/exe");
+        return NULL;
+    }
+    char *bin = path_parent(own);
+    char *prefix = path_parent(bin);
+    char *folder = format_string("%s/libexec/keyhole", strcmp(prefix, "/") == 0 ? "" : prefix);
+    free(prefix);
+    free(bin);
+    return folder;
+}
+
+static bool open_executable(struct executable *executable, const char *path, struct error *error)
+{
+    int opened = access(path, X_OK) == 0 ? open(path, O_PATH | O_CLOEXEC) : -1;
+    /* Above the numbers that a child's own descriptors take before it is executed. */
+    int kept = opened < 0 ? -1 : fcntl(opened, F_DUPFD_CLOEXEC, PROCESS_DESCRIPTOR_LIMIT);
+    bool ok = kept >= 0 || error_system(error, "cannot use %s, which is part of keyhole", path);
+    descriptor_close(&opened);
+    executable->program = descriptor_path(kept);
+
+    const char *configuration = getenv("OPENSSL_CONF");
+    if (configuration)
+        words_add_format(&executable->environment, "OPENSSL_CONF=%s", configuration);
+    libraries_add_to_environment(&executable->environment);
+    return ok;
+}
+
+bool executables_open(struct error *error)
+{
+    REQUIRE(opened_files.count == 0);
+    char *folder = find_folder(error);
+    bool ok = folder != NULL;
+    for (size_t i = 0; ok && i < COUNT_OF(executables); i++) {
+        words_add_format(&opened_files, "%s/%s", folder, executables[i].name);
+        ok = open_executable(&executables[i], path_end(&opened_files), error);
+    }
+    free(folder);
+    return ok;
+}
+
+void executables_list_files(struct words *files)
+{
+    words_add_all(files, (const char *const *)opened_files.items);
+}
+
+void executables_fill_plan(struct process_plan *plan)
+{
+    static const char *const empty[] = {NULL};
+    for (size_t i = 0; i < COUNT_OF(executables); i++) {
+        const struct words *environment = &executables[i].environment;
+        if (strcmp(executables[i].name, plan->arguments[0]) != 0)
+            continue;
+        plan->program = executables[i].program.text;
+        plan->environment = environment->count ? (const char *const *)environment->items : empty;
+    }
+    REQUIRE(plan->program);
+}
