@@ -13,7 +13,6 @@
 #include "broker/scrub/scrubber.h"
 #include "lib/base/list.h"
 
-#define SECRET_LIMIT ((size_t)16 * 1024)
 /* The current value and those before it, which an origin may still echo. */
 #define KEYRING_DEPTH 3
 

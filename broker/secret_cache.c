@@ -5,7 +5,7 @@
 #include <time.h>
 
 #include "broker/broker.h"
-#include "broker/value.h"
+#include "credentials/value.h"
 #include "policy/upstream_proxy.h"
 
 enum {

@@ -1,4 +1,4 @@
-cli_dependencies = [broker, proxy, supervisor]
+cli_dependencies = [supervisor]
 cli_library = static_library('cli',
   'arguments.c',
   'ca.c',

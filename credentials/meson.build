@@ -1,6 +1,8 @@
 credentials_dependencies = [filter, jansson]
 credentials_library = static_library('credentials',
+  'aws.c',
   'pasted_key.c',
+  'value.c',
   'ca/authority.c',
   'ca/certificate.c',
   'ca/chain.c',

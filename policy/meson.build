@@ -1,6 +1,7 @@
 policy_dependencies = [base, url]
 policy_library = static_library('policy',
   'decision.c',
+  'dns_answer.c',
   'foreign_pattern.c',
   'graphql.c',
   'inquiry.c',

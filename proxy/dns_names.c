@@ -94,13 +94,6 @@ bool dns_names_find(struct dns_names *names, const struct endpoint *dialled,
     return true;
 }
 
-bool dns_names_cover(const struct address *gateway, const struct address *address)
-{
-    return address_equal(address, gateway) ||
-           (address->family == ADDRESS_IPV4 && address->bytes[0] == gateway->bytes[0] &&
-            address->bytes[1] == gateway->bytes[1] + 1);
-}
-
 void dns_names_free(struct dns_names *names)
 {
     cache_clear(&names->by_address);

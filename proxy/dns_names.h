@@ -7,7 +7,7 @@
 
 #include "lib/base/cache.h"
 #include "lib/url/destination.h"
-#include "policy/policy.h"
+#include "policy/dns_answer.h"
 
 /* {0} remembers nothing yet. */
 struct dns_names {
@@ -25,8 +25,5 @@ struct address dns_names_assign(struct dns_names *names, const struct address *g
 /* False, with `destination` untouched, unless exactly one name is known to have the address. */
 bool dns_names_find(struct dns_names *names, const struct endpoint *dialled,
                     struct destination *destination);
-
-/* Whether the address stands for names, and is no host's real one. */
-bool dns_names_cover(const struct address *gateway, const struct address *address);
 
 void dns_names_free(struct dns_names *names);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "broker/aws/canonical.h"
-#include "broker/aws/credentials.h"
+#include "credentials/aws.h"
 
 #define AWS_DIGEST_LENGTH 64 /* in hex; also of a signature */
 

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "broker/aws/credentials.h"
 #include "broker/request/rewrite.h"
+#include "credentials/aws.h"
 
 /* Whether the request is signed with a usable placeholder, over a payload hash that it omits. */
 bool aws_needs_body(const struct rewrite *rewrite, const struct http_head *head);

@@ -6,8 +6,8 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "broker/value.h"
 #include "config/state.h"
+#include "credentials/value.h"
 #include "lib/base/file.h"
 #include "lib/base/forked.h"
 #include "sandbox/workspace/keys/bindings.h"

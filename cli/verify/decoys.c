@@ -11,8 +11,9 @@
 
 #include "cli/verify/probe.h"
 #include "lib/base/file.h"
+#include "lib/net/loop.h"
 #include "lib/net/socket.h"
-#include "proxy/dns_stub.h"
+#include "policy/dns_answer.h"
 #include "sandbox/network/routes.h"
 #include "sandbox/runner/bubblewrap.h"
 #include "sandbox/runner/namespaces.h"

@@ -14,7 +14,7 @@
 #include "cli/commands.h"
 #include "lib/base/file.h"
 #include "lib/net/socket.h"
-#include "proxy/dns_names.h"
+#include "policy/dns_answer.h"
 #include "sandbox/network/gateway.h"
 
 enum {

@@ -7,7 +7,9 @@ children = {
 }
 
 child_executables = []
+child_libraries = []
 foreach name, child : children
+  child_libraries += child[1]
   child_executables += executable(name, child[0], sanitizer_options,
     c_args: strict, dependencies: [child[1], confine],
     link_args: '-Wl,-Map=' + meson.current_build_dir() / name + '.map',

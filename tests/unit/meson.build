@@ -14,7 +14,6 @@ unit_extras = {
 # NAME_test.c for each. The folders are those of the source.
 foreach name : [
   'broker/aws/chunks',
-  'broker/aws/credentials',
   'broker/aws/signature',
   'broker/request/foreign',
   'broker/request/rewrite',
@@ -29,6 +28,7 @@ foreach name : [
   'connector/dialer',
   'connector/hosts',
   'credentials/authority',
+  'credentials/aws',
   'credentials/store_format',
   'credentials/token',
   'ipc/audit_ration',
@@ -75,7 +75,8 @@ foreach name : [
   'worker/rate_limiter',
 ]
   program = executable('test_' + name.underscorify(), name + '_test.c', c_args: strict,
-    link_with: unit_support, dependencies: [cli, confine, cmocka, unit_extras.get(name, [])])
+    link_with: unit_support,
+    dependencies: [cli, child_libraries, confine, cmocka, unit_extras.get(name, [])])
   test(name.underscorify(), program, protocol: 'tap', env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'},
     timeout: 120)
 endforeach

@@ -1,4 +1,4 @@
-#include "broker/aws/credentials.h"
+#include "credentials/aws.h"
 
 #include "lib/base/memory.h"
 #include "tests/unit/support/unit.h"

@@ -1,4 +1,4 @@
-#include "broker/aws/credentials.h"
+#include "credentials/aws.h"
 
 #include "credentials/token/json.h"
 

@@ -1,12 +1,13 @@
-#include "broker/value.h"
+#include "credentials/value.h"
 
 #include <errno.h>
 
-#include "broker/aws/signing.h"
-#include "broker/keyring.h"
+#include "credentials/aws.h"
 #include "credentials/pasted_key.h"
 #include "lib/base/file.h"
 #include "lib/http/message.h"
+
+#define SECRET_LIMIT ((size_t)16 * 1024)
 
 enum {
     TOKEN_MARGIN = 30 * 1000, /* for the request's way to the origin */

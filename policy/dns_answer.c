@@ -1,5 +1,4 @@
-/* The DNS stub's messages (RFC 1035 section 4.1). dns_stub.c carries them. */
-#include "proxy/dns_stub.h"
+#include "policy/dns_answer.h"
 
 #include "lib/base/reader.h"
 #include "policy/rule_tunnels.h"
@@ -150,4 +149,11 @@ bool dns_zone_answer(const struct dns_zone *zone, struct slice query, struct buf
 bool dns_stub_answer(struct slice query, const struct address *gateway, struct buffer *reply)
 {
     return dns_zone_answer(&(struct dns_zone){.gateway = *gateway}, query, reply);
+}
+
+bool dns_names_cover(const struct address *gateway, const struct address *address)
+{
+    return address_equal(address, gateway) ||
+           (address->family == ADDRESS_IPV4 && address->bytes[0] == gateway->bytes[0] &&
+            address->bytes[1] == gateway->bytes[1] + 1);
 }
