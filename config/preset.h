@@ -1,6 +1,6 @@
 /*
  * Presets: the policy files in config/presets/, built into the program. They are read after the
- * user's own file, and have a few keys that it lacks; docs/presets.md describes those.
+ * user's own file, and have a few keys that it lacks; docs/formats.md describes those.
  */
 #pragma once
 

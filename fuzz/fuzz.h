@@ -1,6 +1,6 @@
 /*
  * A fuzz target is one function that feeds its input to a parser and states, with PROPERTY, what
- * must hold of the result. It keeps nothing from one input to the next. docs/fuzzing.md has more.
+ * must hold of the result. It keeps nothing from one input to the next. See docs/developing.md.
  */
 #pragma once
 

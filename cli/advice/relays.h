@@ -1,6 +1,6 @@
 /*
  * Allowed services that can carry the agent's data on to somebody else. The lists are advice and
- * cannot be complete; docs/relays.md says what is in them.
+ * cannot be complete; docs/policy.md says what they cover.
  */
 #pragma once
 

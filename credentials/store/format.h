@@ -1,4 +1,4 @@
-/* The bytes of the store's file, as docs/store.md describes them. No I/O and no keys. */
+/* The bytes of the store's file, as docs/formats.md describes them. No I/O and no keys. */
 #pragma once
 
 #include "lib/base/buffer.h"

@@ -1,4 +1,4 @@
-# Copy this folder, and add your policies and ticket.pub. docs/kubernetes.md has the steps.
+# Copy this folder, and add your policies and ticket.pub. docs/deploying.md has the steps.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: keyhole

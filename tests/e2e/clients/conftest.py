@@ -1,4 +1,4 @@
-"""Tests of real programs. scripts/fetch-clients gets them, and docs/clients.md lists them."""
+"""Tests of real programs. scripts/fetch-clients gets them, and docs/presets.md lists them."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""Fills keyhole's store, and reads it by docs/store.md alone, with none of keyhole's code."""
+"""Fills keyhole's store, and reads it by docs/formats.md alone, with none of keyhole's code."""
 
 import ctypes
 import hashlib

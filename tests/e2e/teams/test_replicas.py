@@ -30,7 +30,7 @@ MAKE_CA = """openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -node
 
 
 class Site:
-    """What an operator makes by following docs/kubernetes.md."""
+    """What an operator makes by following docs/deploying.md."""
 
     def __init__(self, keyhole):
         self.keyhole = keyhole
