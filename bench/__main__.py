@@ -8,6 +8,10 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
+from lab.binary import build, find_or_install
+from lab.command import run_main
+from lab.namespace import seal
+
 from . import chart, footprint, held
 from .contestants import line_up
 from .folder import measure_folder
@@ -16,9 +20,6 @@ from .options import parse_options
 from .origin import running_origin
 from .races import run_race, run_series
 from .report import Section, describe_machine, format_goals, format_section
-from .rig.binary import build, find_or_install
-from .rig.command import run_main
-from .rig.namespace import seal
 from .site import TLS_CIPHER, TLS_GROUP, Site
 from .tenants import measure_tenants
 from .workloads import KIB, RACES, SERIES

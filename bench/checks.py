@@ -3,8 +3,9 @@
 import json
 import subprocess
 
+from lab.command import Failure, find_program
+
 from .contestants import Contestant
-from .rig.command import Failure, find_program
 from .server import TIMEOUT_SECONDS
 from .site import ADDRESS, ORIGIN_PORT, PLACEHOLDER, SECRET_HOST, TLS_CIPHER, TLS_GROUP, Site
 from .workloads import Load

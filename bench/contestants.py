@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from .rig.command import find_program
+from lab.command import find_program
+
 from .site import (
     ADDRESS,
     ORIGIN_HTTP2_PORT,
@@ -101,13 +102,13 @@ def _haproxy(site: Site, load: Load) -> Command:
 def _mitmproxy(site: Site, _: Load) -> Command:
     settings = (
         f"confdir={site.folder / 'mitmproxy'}",
-        f"ssl_verify_upstream_trusted_ca={site.certificates.authority}",
+        f"ssl_verify_upstream_trusted_ca={site.authority}",
         "connection_strategy=lazy",  # or it offers the client only the origin's protocol
         "stream_large_bodies=64k",
     )
     return [
         *(find_program("mitmdump"), "--mode", f"reverse:https://{SECRET_HOST}:{ORIGIN_PORT}"),
         *("--listen-host", ADDRESS, "--listen-port", str(PROXY_PORT)),
-        *("--certs", site.certificates.server, "--scripts", site.configure("addon.py")),
+        *("--certs", site.certificate, "--scripts", site.configure("addon.py")),
         *(word for setting in settings for word in ("--set", setting)),
     ]

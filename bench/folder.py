@@ -8,10 +8,11 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+from lab.command import Failure, find_program
+
 from .contestants import Command, labelled
 from .races import interleave
 from .report import Goal, Section, duration, spread
-from .rig.command import Failure, find_program
 from .site import Site
 
 FILES = 100_000

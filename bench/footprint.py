@@ -8,13 +8,14 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+from lab.command import Failure, find_program, run
+
 from .checks import check_tls
 from .contestants import Command, Contestant, labelled
 from .generators import generating
 from .processes import context_switches, family, name_of, pss_kib
 from .races import interleave
 from .report import Goal, Section, duration, mebibytes, spread
-from .rig.command import Failure, find_program, run
 from .server import TIMEOUT_SECONDS, serving
 from .site import PROXY_PORT, Site
 from .workloads import Load

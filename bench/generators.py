@@ -10,8 +10,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from lab.command import Failure, find_program
+
 from .contestants import Command, Contestant
-from .rig.command import Failure, find_program
 from .server import TIMEOUT_SECONDS
 from .site import TLS_CIPHER, TLS_GROUP, Site
 from .workloads import Load

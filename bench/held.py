@@ -7,10 +7,11 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
+from lab.command import Failure
+
 from .contestants import PEERS, Contestant
 from .processes import accepted_sockets, family, pss_kib
 from .report import Goal, Section
-from .rig.command import Failure
 from .server import TIMEOUT_SECONDS, serving
 from .site import ADDRESS, PROXY_PORT, Site
 from .workloads import KIB, Load

@@ -4,12 +4,13 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from lab.command import Failure, run
+
 from .checks import check_log, check_origin_wants_key, check_tls
 from .contestants import Contestant
 from .generators import BadReplies, Generator, generating
 from .origin import Origin
 from .processes import accepted_sockets, cpu_microseconds, family, pss_kib, sockets_per_loop
-from .rig.command import Failure, run
 from .server import TIMEOUT_SECONDS, serving
 from .site import Site
 from .workloads import Load

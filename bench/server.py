@@ -5,14 +5,17 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
+from lab import namespace
+from lab.command import Failure
+
 from .contestants import Command
-from .rig.command import Failure
 from .site import ADDRESS, Site
 
 TIMEOUT_SECONDS = 30
+FIRST_UNPRIVILEGED_PORT = 1024
 
 
 @contextmanager
@@ -20,9 +23,10 @@ def serving(site: Site, command: Command, port: int, output: Path) -> Iterator[i
     """Runs a server for the length of the block, which gets its process id once it listens."""
     output.unlink(missing_ok=True)
     with output.open("ab") as log, tempfile.TemporaryFile("w+", dir=site.folder) as errors:
-        process = subprocess.Popen(
-            command, env=site.environment, stdin=subprocess.DEVNULL, stdout=log, stderr=errors
-        )
+        with namespace.administering() if port < FIRST_UNPRIVILEGED_PORT else nullcontext():
+            process = subprocess.Popen(
+                command, env=site.environment, stdin=subprocess.DEVNULL, stdout=log, stderr=errors
+            )
         try:
             _wait_until_listening(process, port)
             yield process.pid

@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from string import Template
 
+from lab import namespace
+from lab.certificates import Authority
+
 from .replies import make_reply
-from .rig.certificates import make_certificates
-from .rig.command import run
 
 CONFIGURATION = Path(__file__).parent / "configuration"
 
@@ -31,16 +32,20 @@ class Site:
         """Fills the empty folder and replaces /etc/hosts. The namespaces must be sealed."""
         self.folder = folder
         self.key = "sk-" + secrets.token_urlsafe(36)
-        self.certificates = make_certificates(folder, [SECRET_HOST, PLAIN_HOST])
+        self.authority = folder / "stand-in-ca.pem"
+        self.certificate = folder / "stand-in.pem"  # with its key
         self.log = folder / "requests.log"
 
+        authority = Authority()
+        self.authority.write_bytes(authority.pem)
+        self.certificate.write_bytes(authority.server_pem([SECRET_HOST, PLAIN_HOST]))
         (folder / "key").touch(mode=0o600)
         (folder / "key").write_text(self.key)
         (folder / "replies").mkdir()
         for size in reply_sizes:
             (folder / "replies" / str(size)).write_bytes(make_reply(size))
 
-        run("mount", "--bind", self.configure("hosts"), "/etc/hosts")
+        namespace.replace_file("/etc/hosts", self.configure("hosts"))
         self.environment = {
             "PATH": os.defpath,
             "HOME": str(folder),
@@ -55,8 +60,8 @@ class Site:
             log=self.log,
             key=self.key,
             placeholder=PLACEHOLDER,
-            authority=self.certificates.authority,
-            certificate=self.certificates.server,
+            authority=self.authority,
+            certificate=self.certificate,
             address=ADDRESS,
             secret_host=SECRET_HOST,
             plain_host=PLAIN_HOST,

@@ -15,7 +15,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import mkdtemp
 
-from .rig.command import Failure
+from lab.command import Failure
+
 from .server import TIMEOUT_SECONDS
 from .site import (
     ADDRESS,
@@ -70,7 +71,7 @@ class Service:
                 "allow": [f"v{self._versions}.example.com"],
                 "secrets": {"KEY": secret},
                 "upstream": {
-                    "ca_file": str(self.site.certificates.authority),
+                    "ca_file": str(self.site.authority),
                     "private": {SECRET_HOST: [f"{ADDRESS}/32"]},
                 },
             }

@@ -8,10 +8,11 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from lab.command import Failure
+
 from .contestants import labelled, nginx_with
 from .processes import family, pss_kib
 from .report import Goal, Section, duration
-from .rig.command import Failure
 from .server import serving
 from .site import ORIGIN_HTTP2_PORT, ORIGIN_PORT, Site
 from .tenant_loads import LOADS, TenantLoad, encode_request, write_replies

@@ -7,18 +7,18 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from bench.rig.binary import find_or_build
-from bench.rig.command import run_main
-from bench.rig.namespace import seal
+from lab.binary import find_or_build
+from lab.command import run_main
+from lab.namespace import seal
 
 from .scenes import SCENES
-from .stage import ADDRESSES, Stage
+from .stage import Stage
 
 
 def main() -> None:
     argparse.ArgumentParser(prog="scripts/demo", description=__doc__).parse_args()
     keyhole = find_or_build()
-    seal(ADDRESSES)
+    seal()
     print("This demo is offline: every server is a stand-in, in a network namespace of its own.")
 
     # Not in /tmp, of which the sandbox gets an empty one.

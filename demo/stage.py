@@ -7,21 +7,15 @@ import sys
 import textwrap
 from pathlib import Path
 
-from bench.rig.certificates import make_certificates
-from bench.rig.command import Failure
+from lab import HOST, ORIGIN_IPV4, RESOLVER, http1
+from lab.certificates import Authority
+from lab.command import Failure
+from lab.dns import Resolver
+from lab.origin import Decoys, Origin
 
-from .stand_ins import Api, NameServer, serve_in_background
-
-API_ADDRESS = "10.0.0.80"
-DNS_ADDRESS = "10.0.0.53"
 METADATA_ADDRESS = "169.254.169.254"
-ADDRESSES = (API_ADDRESS, DNS_ADDRESS, METADATA_ADDRESS)
 
-RECORDS = {
-    "api.example.com": API_ADDRESS,
-    "evil.example.net": API_ADDRESS,
-    "docs.example.org": METADATA_ADDRESS,
-}
+ZONE = {"evil.example.net": [ORIGIN_IPV4], "docs.example.org": [METADATA_ADDRESS]}
 
 POLICY = f"""\
 allow: ["GET *.example.org"]
@@ -30,9 +24,8 @@ secrets:
     to: [api.example.com/v1/**]
     file: ~/api.key
 upstream:  # only because the servers are stand-ins
-  dns: [{DNS_ADDRESS}]
+  dns: [{RESOLVER}]
   ca_file: stand-in-ca.pem
-  private: {{api.example.com: [{API_ADDRESS}/32]}}
 """
 
 BOLD, GREEN, CYAN = 1, 32, 36
@@ -64,12 +57,14 @@ class Stage:
         (home / "api.key").touch(mode=0o600)
         (home / "api.key").write_text(self.key + "\n")
 
-        certificate = make_certificates(home, list(RECORDS)).server
-        self.api = Api(API_ADDRESS, certificate, self.key)
-        self.metadata = Api(METADATA_ADDRESS, certificate, self.key)
-        self.dns = NameServer(DNS_ADDRESS, RECORDS)
-        for server in (self.api, self.metadata, self.dns):
-            serve_in_background(server)
+        authority = Authority()
+        (home / "stand-in-ca.pem").write_bytes(authority.pem)
+        self.api = Origin(authority.server_context([HOST, *ZONE]))
+        self.api.routes["/v1/me"] = self._say_which_key
+        self.api.listen(ORIGIN_IPV4, 443)
+        self.decoys = Decoys()
+        self.dns = Resolver()
+        self.dns.zone.update(ZONE)
 
     def announce(self, title: str) -> None:
         print(f"\n{styled(title, BOLD)}")
@@ -99,6 +94,12 @@ class Stage:
         if not holds:
             raise Failure(f"not as described: {claim}")
         print(f"  {styled('ok', GREEN)}  {claim}", flush=True)
+
+    def _say_which_key(self, stream: http1.Stream, request: http1.Message) -> None:
+        if stream.read_body(request)["Authorization"] == f"Bearer {self.key}":
+            stream.send(http1.reply(b"The API got the real key.\n"))
+        else:
+            stream.send(http1.reply(b"The API got a wrong key.\n", status="401 Unauthorized"))
 
     def _environment(self) -> dict[str, str]:
         """Leaves out the user's variables, which could lead keyhole to the user's own state."""

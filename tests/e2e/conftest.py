@@ -32,7 +32,7 @@ def pytest_configure(config):
     try:
         namespace.seal()
     except OSError as error:
-        raise pytest.UsageError(f"the tests need namespaces of their own: {error}") from error
+        raise pytest.UsageError(str(error)) from error
     # Workers have threads, so they cannot make a user namespace. They use the controller's.
     if config.getoption("numprocesses", None) and not hasattr(config, "workerinput"):
         namespace.hand_down_capabilities(True)

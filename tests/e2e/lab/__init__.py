@@ -1,6 +1,13 @@
-"""A small stand-in Internet inside a sealed network namespace, and keyhole as its user sees it."""
+"""A small stand-in Internet inside a sealed network namespace, and keyhole as its user sees it.
+
+The tests, the demo and the benchmark share it. What the last two import passes mypy --strict.
+"""
 
 import time
+from collections.abc import Callable
+from typing import TypeVar
+
+Value = TypeVar("Value")
 
 # How long a test waits for something that should happen at once. Only a failure takes this long.
 DEADLINE = 20
@@ -15,7 +22,7 @@ OWN_ADDRESS = "11.0.1.1"
 RESOLVER = "127.0.0.53"
 
 
-def wait_for(condition, what):
+def wait_for(condition: Callable[[], Value | None], what: str) -> Value:
     """Returns the first true value of condition()."""
     end = time.monotonic() + DEADLINE
     while not (value := condition()):

@@ -9,10 +9,10 @@ from lab import ORIGIN_IPV4, RESOLVER, namespace
 
 TYPE_OF_VERSION = {4: 1, 6: 28}
 NAME_ERROR = 3
-SILENT = object()
+SILENT = ["no answer at all"]  # Told from a list of addresses by its identity.
 
 
-def read_question(query):
+def read_question(query: bytes) -> tuple[str, int, int]:
     """Returns the name, the type and the offset of the question's end."""
     labels, offset = [], 12
     while length := query[offset]:
@@ -24,27 +24,27 @@ def read_question(query):
 class Resolver:
     """`zone` maps a name to a list of addresses, to None for no such name, or to SILENT."""
 
-    def __init__(self):
+    def __init__(self) -> None:
         self.reset()
         self.socket = namespace.bind(RESOLVER, 53, socket.SOCK_DGRAM)
         threading.Thread(target=self.serve, daemon=True).start()
 
-    def reset(self):
-        self.zone = {}
+    def reset(self) -> None:
+        self.zone: dict[str, list[str] | None] = {}
         self.ttl = 60
-        self.queries = []  # (name, type)
+        self.queries: list[tuple[str, int]] = []  # (name, type)
 
     @property
-    def names(self):
+    def names(self) -> set[str]:
         return {name for name, _ in self.queries}
 
-    def serve(self):
+    def serve(self) -> None:
         while True:
             query, peer = self.socket.recvfrom(4096)
             if reply := self.answer(query):
                 self.socket.sendto(reply, peer)
 
-    def answer(self, query):
+    def answer(self, query: bytes) -> bytes | None:
         name, kind, end = read_question(query)
         self.queries.append((name, kind))
         addresses = self.zone.get(name, [ORIGIN_IPV4] if name.endswith(".example.com") else None)

@@ -39,19 +39,8 @@ route add default via {ROUTER}
 """
 
 
-@contextlib.contextmanager
-def capabilities():
-    """Programs started meanwhile may administer the sealed networks, whoever runs the tests."""
-    namespace.require_sealed()
-    namespace.hand_down_capabilities(True)
-    try:
-        yield
-    finally:
-        namespace.hand_down_capabilities(False)
-
-
 def nft(*arguments):
-    with capabilities():
+    with namespace.administering():
         return subprocess.check_output(["/usr/sbin/nft", *arguments], text=True)
 
 

@@ -14,6 +14,7 @@ import ipaddress
 import os
 import socket
 import subprocess
+from collections.abc import Iterator
 from pathlib import Path
 
 from lab import OWN_ADDRESS
@@ -58,17 +59,17 @@ route add local ::/0 dev lo table main
 """
 
 libc = ctypes.CDLL(None, use_errno=True)
-networks = {}  # "near" and "far", as descriptors
+networks: dict[str, int] = {}  # "near" and "far", as descriptors
 
 
-def call(name, *arguments):
-    arguments = [ctypes.c_ulong(each) if isinstance(each, int) else each for each in arguments]
-    if getattr(libc, name)(*arguments) != 0:
+def call(name: str, *arguments: object) -> None:
+    words = [ctypes.c_ulong(each) if isinstance(each, int) else each for each in arguments]
+    if getattr(libc, name)(*words) != 0:
         number = ctypes.get_errno()
         raise OSError(number, f"{name}: {os.strerror(number)}")
 
 
-def hand_down_capabilities(enabled):
+def hand_down_capabilities(enabled: bool) -> None:
     """Sets whether the programs that this thread starts get the harness's capabilities."""
     header = (ctypes.c_uint32 * 2)(CAPABILITY_VERSION_3, 0)
     sets = (ctypes.c_uint32 * 6)()  # effective, permitted and inheritable, in two halves
@@ -79,7 +80,18 @@ def hand_down_capabilities(enabled):
         call("prctl", PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, capability, 0, 0)
 
 
-def enter_user_namespace():
+@contextlib.contextmanager
+def administering() -> Iterator[None]:
+    """Programs started meanwhile may administer the sealed networks, whoever the user is."""
+    require_sealed()
+    hand_down_capabilities(True)
+    try:
+        yield
+    finally:
+        hand_down_capabilities(False)
+
+
+def enter_user_namespace() -> None:
     uid, gid = os.getuid(), os.getgid()
     call("unshare", CLONE_NEWUSER)
     Path("/proc/self/setgroups").write_text("deny")
@@ -87,23 +99,19 @@ def enter_user_namespace():
     Path("/proc/self/gid_map").write_text(f"{gid} {gid} 1")
 
 
-def configure_network(commands):
+def configure_network(commands: str) -> None:
     """Runs lines of ip(8) in this thread's network."""
-    require_sealed()
-    hand_down_capabilities(True)
-    try:
+    with administering():
         subprocess.run(
             ["ip", "-batch", "-"],
             input=commands.format(own=OWN_ADDRESS, **networks).encode(),
             env={"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"},
-            pass_fds=networks.values(),
+            pass_fds=list(networks.values()),
             check=True,
         )
-    finally:
-        hand_down_capabilities(False)
 
 
-def seal():
+def enter_namespaces() -> None:
     try:
         call("unshare", CLONE_NEWNS)
     except PermissionError:
@@ -113,19 +121,28 @@ def seal():
     for name in ("far", "near"):
         call("unshare", CLONE_NEWNET)
         networks[name] = os.open(CURRENT_NETWORK, os.O_RDONLY)
+
+
+def seal() -> None:
+    """Call it before starting a thread or opening a socket."""
+    try:
+        enter_namespaces()
+    except OSError as error:
+        cause = error.strerror
+        raise OSError(f"cannot make a network namespace ({cause}); refusing to start") from error
     configure_network(NEAR_NETWORK)
     with visiting("far"):
         configure_network(FAR_NETWORK)
 
 
-def require_sealed():
+def require_sealed() -> None:
     current = os.stat(CURRENT_NETWORK)
     if not any(os.path.samestat(current, os.fstat(each)) for each in networks.values()):
-        raise RuntimeError("refusing to run outside the tests' own network namespaces")
+        raise RuntimeError("refusing to run outside the lab's own network namespaces")
 
 
 @contextlib.contextmanager
-def visiting(network):
+def visiting(network: str) -> Iterator[None]:
     call("setns", networks[network], CLONE_NEWNET)
     try:
         yield
@@ -133,7 +150,7 @@ def visiting(network):
         call("setns", networks["near"], CLONE_NEWNET)
 
 
-def bind(address, port, kind=socket.SOCK_STREAM):
+def bind(address: str, port: int, kind: int = socket.SOCK_STREAM) -> socket.socket:
     """Every stand-in gets its socket here, so none can listen outside the namespaces."""
     is_near = address == OWN_ADDRESS or ipaddress.ip_address(address).is_loopback
     with visiting("near" if is_near else "far"):
@@ -144,11 +161,15 @@ def bind(address, port, kind=socket.SOCK_STREAM):
     return result
 
 
-@contextlib.contextmanager
-def replaced_file(path, replacement):
+def replace_file(path: str | Path, replacement: str | Path) -> None:
     """Shows `replacement` at `path`, in this mount namespace only."""
     require_sealed()
     call("mount", os.fsencode(replacement), os.fsencode(path), None, MS_BIND, None)
+
+
+@contextlib.contextmanager
+def replaced_file(path: str | Path, replacement: str | Path) -> Iterator[None]:
+    replace_file(path, replacement)
     try:
         yield
     finally:

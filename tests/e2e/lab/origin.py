@@ -2,12 +2,14 @@
 
 import contextlib
 import socket
+import ssl
 import threading
+from collections.abc import Callable, Iterator
 
 from lab import DEADLINE, OWN_ADDRESS, http1, namespace
 
 
-def shut_down(connection):
+def shut_down(connection: socket.socket) -> None:
     """Wakes the thread that waits on a socket, without touching its TLS state."""
     with contextlib.suppress(OSError):
         socket.socket.shutdown(connection, socket.SHUT_RDWR)
@@ -23,23 +25,23 @@ class Origin:
     `connection` number that it came by. `completed` has those that the origin itself read whole.
     """
 
-    def __init__(self, context):
+    def __init__(self, context: ssl.SSLContext) -> None:
         self.context = context
-        self.routes = {}
-        self.requests = []
-        self.completed = []
-        self.connections = []
-        self.listeners = []
-        self.threads = []
+        self.routes: dict[str, bytes | Callable[[http1.Stream, http1.Message], None]] = {}
+        self.requests: list[http1.Message] = []
+        self.completed: list[http1.Message] = []
+        self.connections: list[http1.Stream] = []
+        self.listeners: list[socket.socket] = []
+        self.threads: list[threading.Thread] = []
 
-    def listen(self, address, port, tls=True):
+    def listen(self, address: str, port: int, tls: bool = True) -> None:
         listener = namespace.bind(address, port)
         listener.listen(256)
         self.listeners.append(listener)
         self.spawn(self.accept, listener, tls)
 
-    def reply_and_close(self, path, data, orderly=True):
-        def answer(stream, request):
+    def reply_and_close(self, path: str, data: bytes, orderly: bool = True) -> None:
+        def answer(stream: http1.Stream, request: http1.Message) -> None:
             stream.read_body(request)
             stream.send(data)
             (stream.finish if orderly else stream.close)()
@@ -47,19 +49,19 @@ class Origin:
         self.routes[path] = answer
 
     @property
-    def targets(self):
+    def targets(self) -> list[str]:
         return [request.target for request in self.requests]
 
     @property
-    def only_request(self):
+    def only_request(self) -> http1.Message:
         assert len(self.requests) == 1, self.requests
         return self.requests[0]
 
-    def drop_connections(self):
+    def drop_connections(self) -> None:
         for stream in self.connections:
             shut_down(stream.socket)
 
-    def stop(self):
+    def stop(self) -> None:
         for listener in self.listeners:
             shut_down(listener)
         for thread in self.threads:
@@ -68,33 +70,33 @@ class Origin:
         for listener in self.listeners:
             listener.close()
 
-    def spawn(self, function, *arguments):
+    def spawn(self, function: Callable[..., None], *arguments: object) -> None:
         thread = threading.Thread(target=function, args=arguments, daemon=True)
         thread.start()
         self.threads.append(thread)
 
-    def accept(self, listener, tls):
+    def accept(self, listener: socket.socket, tls: bool) -> None:
         with contextlib.suppress(OSError):
             while True:
                 stream = http1.Stream(listener.accept()[0])
                 self.connections.append(stream)
                 self.spawn(self.serve, stream, tls)
 
-    def serve(self, stream, tls):
+    def serve(self, stream: http1.Stream, tls: bool) -> None:
         with contextlib.suppress(OSError, http1.Truncated), contextlib.closing(stream):
             if tls:
                 self.shake_hands(stream)
             while not stream.is_closed():
                 self.serve_request(stream)
 
-    def shake_hands(self, stream):
+    def shake_hands(self, stream: http1.Stream) -> None:
         self.context.sni_callback = lambda peer, name, _: setattr(peer, "requested_name", name)
         stream.socket = self.context.wrap_socket(
             stream.socket, server_side=True, do_handshake_on_connect=False
         )
         stream.socket.do_handshake()
 
-    def serve_request(self, stream):
+    def serve_request(self, stream: http1.Stream) -> None:
         request = stream.read_head()
         request.address, request.port = stream.socket.getsockname()[:2]
         request.server_name = getattr(stream.socket, "requested_name", None)
@@ -120,14 +122,14 @@ class Decoys:
         *("fd00:ec2::254", "fd20:ce::254"),
     ]
 
-    def __init__(self):
+    def __init__(self) -> None:
         addresses = self.PRIVATE + self.METADATA
         self.listeners = [namespace.bind(each, port) for each in addresses for port in (80, 443)]
         for listener in self.listeners:
             listener.listen()
             listener.setblocking(False)
 
-    def reached(self):
+    def reached(self) -> list[str]:
         """The addresses that were connected to since the last call."""
         addresses = []
         for listener in self.listeners:
@@ -139,7 +141,7 @@ class Decoys:
 
 
 @contextlib.contextmanager
-def black_hole(address, port):
+def black_hole(address: str, port: int) -> Iterator[None]:
     """An address that never answers: the kernel drops SYNs to a listener whose queue is full."""
     with namespace.bind(address, port) as listener:
         listener.listen(0)

@@ -7,7 +7,7 @@ import socket
 
 from lab import HOST, namespace, wait_for
 from lab.client import Client, trusting
-from lab.guest import STUB_ADDRESS, capabilities, nft
+from lab.guest import STUB_ADDRESS, nft
 from lab.policy import Policy
 
 
@@ -88,7 +88,7 @@ class Team:
     def serve(self, *flags):
         self.write()
         gateways = [f"--gateway={each.interface}={each.name}" for each in self.tenants]
-        with capabilities():
+        with namespace.administering():
             self.server = self.keyhole.serve("--policies", self.folder, *gateways, *flags)
         return self.server
 

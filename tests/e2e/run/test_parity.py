@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from lab import DEADLINE, HOST, ORIGIN_IPV4, ORIGIN_IPV6, OTHER_HOST, namespace
-from lab.guest import INTERFACE, ROUTER, Guest, capabilities
+from lab.guest import INTERFACE, ROUTER, Guest
 from lab.origin import Origin
 
 PRIVATE = "10.2.0.7"
@@ -102,7 +102,7 @@ def test_what_explain_allows_works_everywhere(keyhole, policy, authority, server
     urls = [url for url, line in zip(URLS, explained.stdout.splitlines()) if line[:5] == "allow"]
     assert len(explained.stdout.splitlines()) == len(URLS) and len(urls) >= len(rules), explained
 
-    with capabilities():
+    with namespace.administering():
         server = keyhole.serve("--gateway", INTERFACE)
     roots = server.ca + authority.pem.decode()
     assert failures(visit(urls, roots, proxy=server.address)) == {}
@@ -142,7 +142,7 @@ def test_a_reload_says_which_literal_stays_closed(keyhole, policy):
 
 def test_a_port_refused_behind_a_gateway_is_logged_with_its_name(keyhole, policy, authority, guest):
     policy.allow(f"{HOST}:8443")
-    with capabilities():
+    with namespace.administering():
         keyhole.serve("--gateway", INTERFACE)
     urls = [f"tcp://{name}:22" for name in NAMES]
     with namespace.visiting("guest"):

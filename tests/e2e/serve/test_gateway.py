@@ -30,7 +30,6 @@ from lab.guest import (
     ROUTER_LINK_LOCAL,
     STUB_ADDRESS,
     Guest,
-    capabilities,
     nft,
 )
 
@@ -50,12 +49,12 @@ def guest(request):
 
 
 def serve(keyhole):
-    with capabilities():
+    with namespace.administering():
         return keyhole.serve("--gateway", INTERFACE)
 
 
 def remove(keyhole):
-    with capabilities():
+    with namespace.administering():
         return keyhole.command("gateway", "remove", INTERFACE)
 
 
@@ -65,7 +64,7 @@ def open_up(keyhole, server):
 
 
 def refusal_to_start(keyhole, name=INTERFACE, status=1, **options):
-    with capabilities():
+    with namespace.administering():
         result = keyhole.command("serve", "--gateway", name, **options)
     assert result.returncode == status and "listening" not in result.stderr, result
     return result.stderr

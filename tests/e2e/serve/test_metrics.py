@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from lab import HOST, OTHER_HOST, OWN_ADDRESS, wait_for
+from lab import HOST, OTHER_HOST, OWN_ADDRESS, namespace, wait_for
 from lab.approvals import Operator
-from lab.guest import INTERFACE, ROUTER, Guest, capabilities
+from lab.guest import INTERFACE, ROUTER, Guest
 from lab.monitoring import Monitor
 from lab.reloading import begin_reload, key, reload
 from lab.tunnels import RawServer
@@ -168,7 +168,7 @@ def test_the_port_is_out_of_reach_from_behind_a_gateway(keyhole, policy, dns):
     dns.zone[HOST] = [ROUTER]
     guest = Guest("veth")
     try:
-        with capabilities():
+        with namespace.administering():
             server = keyhole.serve("--gateway", INTERFACE, *monitor.flags)
         assert monitor.get("/healthz")[0] == 200
         assert guest.dial(ROUTER, monitor.port, authority).get("/metrics").outcome == BLOCKED

@@ -10,10 +10,10 @@ import types
 
 import pytest
 
-from lab import HOST, ORIGIN_IPV4, OTHER_HOST, OWN_ADDRESS
+from lab import HOST, ORIGIN_IPV4, OTHER_HOST, OWN_ADDRESS, namespace
 from lab import http1, http2, wait_for, websocket
 from lab.corporate import CorporateProxy
-from lab.guest import INTERFACE, Guest, capabilities
+from lab.guest import INTERFACE, Guest
 from lab.reloading import begin_reload, key, reload
 from lab.tunnels import BANNER, RawServer, receive
 
@@ -369,7 +369,7 @@ def test_a_gateway_takes_new_ports_and_says_that_it_takes_no_tcp_host(keyhole, p
     origin.listen(ORIGIN_IPV4, 8443)
     guest = Guest("veth")
     try:
-        with capabilities():
+        with namespace.administering():
             server = keyhole.serve("--gateway", INTERFACE)
         policy.allow(f"{HOST}:8443", f"tcp://{OTHER_HOST}:{PORT}")
         reload(server)

@@ -16,7 +16,7 @@ import pytest
 
 from lab import DEADLINE, HOST, ORIGIN_IPV4, ORIGIN_IPV6, OTHER_HOST, OWN_ADDRESS
 from lab import namespace, wait_for
-from lab.guest import INTERFACE, ROUTER, STUB_ADDRESS, Guest, capabilities
+from lab.guest import INTERFACE, ROUTER, STUB_ADDRESS, Guest
 from lab.tunnels import BANNER, FAREWELL, RawServer, client_hello, finish, receive
 
 pytestmark = pytest.mark.any_user
@@ -285,7 +285,7 @@ def test_gateway_gives_a_tcp_host_an_address_of_its_own(keyhole, policy, raw):
     policy.allow(RULE)
     guest = Guest("veth")
     try:
-        with capabilities():
+        with namespace.administering():
             keyhole.serve("--gateway", INTERFACE)
         resolver = guest.socket(socket.SOCK_DGRAM)
         question = b"\3API\7example\3com\0\0\1\0\1"

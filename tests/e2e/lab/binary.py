@@ -4,9 +4,9 @@ import os
 import sys
 from pathlib import Path
 
-from .command import Failure, run
+from lab.command import Failure, run
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[3]
 BUILD = Path("build/release")
 
 
