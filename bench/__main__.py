@@ -21,6 +21,7 @@ from .origin import running_origin
 from .races import run_race, run_series
 from .report import Section, describe_machine, format_goals, format_section
 from .site import TLS_CIPHER, TLS_GROUP, Site
+from .start import measure_start
 from .tenants import measure_tenants
 from .workloads import KIB, RACES, SERIES
 
@@ -50,8 +51,8 @@ def run_workloads(options: argparse.Namespace, folder: Path) -> Iterator[Section
             yield held.measure_held(site, contestants)
         if "idle" in options.workload:
             yield footprint.measure_idle(site, builds, contestants)
-    if "start" in options.workload:
-        yield footprint.measure_start(site, builds, options.rounds)
+        if "start" in options.workload:
+            yield measure_start(site, builds, options.rounds)
     if "folder" in options.workload:
         yield measure_folder(site, builds, options.rounds)
     if "tenants" in options.workload:

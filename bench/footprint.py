@@ -1,60 +1,28 @@
-"""The workloads with no load: starting, resting and deciding."""
+"""The workloads with no load: resting and deciding."""
 
 import re
 import subprocess
 import time
 from collections.abc import Mapping, Sequence
-from functools import partial
 from pathlib import Path
-from statistics import median
 
-from lab.command import Failure, find_program, run
+from lab.command import Failure, run
 
 from .checks import check_tls
 from .contestants import Command, Contestant, labelled
 from .generators import generating
 from .processes import context_switches, family, name_of, pss_kib
-from .races import interleave
-from .report import Goal, Section, duration, mebibytes, spread
+from .report import Goal, Section, mebibytes
 from .server import TIMEOUT_SECONDS, serving
 from .site import PROXY_PORT, Site
 from .workloads import Load
 
-STARTS_PER_ROUND = 7
 BUSY_SECONDS = 0.5
 SETTLING_SECONDS = 1
 RESTING_SECONDS = 3
 
 
-def measure_start(site: Site, builds: Mapping[str, Path], rounds: int) -> Section:
-    bare: Command = [find_program("bwrap"), "--unshare-all", "--ro-bind", "/", "/"]
-    commands = {"bubblewrap": bare + ["--dev", "/dev", "--proc", "/proc", "true"]}
-    for label, binary in builds.items():
-        commands[labelled("keyhole run", label)] = [binary, "run", "--", "true"]
-    turns = {name: partial(_time, site, command) for name, command in commands.items()}
-    interleave(turns, 1)  # the first run makes the state folder
-    samples = interleave(turns, rounds * STARTS_PER_ROUND)
-
-    section = Section("start", "Running `true` in a sandbox", ["", "Time", "Spread", "Ratio"])
-    section.samples.update(samples)
-    for name, times in samples.items():
-        ratio = median(times) / median(samples["bubblewrap"])
-        section.rows.append([name, duration(median(times)), spread(times), f"{ratio:.2f}×"])
-        if name != "bubblewrap":
-            section.goals.append(Goal("Start, against bare bubblewrap", name, ratio, 4))
-    return section
-
-
-def _time(site: Site, command: Command) -> float:
-    started = time.perf_counter()
-    with _launch(site, command) as process:
-        _, errors = process.communicate()  # a timeout would make it poll, and blur the time
-    if process.returncode != 0:
-        raise Failure(f"{command[0]} failed:\n{errors}")
-    return (time.perf_counter() - started) * 1e6
-
-
-def _launch(site: Site, command: Command) -> subprocess.Popen[str]:
+def launch(site: Site, command: Command) -> subprocess.Popen[str]:
     project = site.folder / "project"
     project.mkdir(exist_ok=True)
     pipe = subprocess.PIPE
@@ -91,7 +59,7 @@ def _rest_serving(site: Site, contestant: Contestant) -> tuple[int, int]:
 
 def _rest_running(site: Site, binary: Path) -> tuple[int, int]:
     command: Command = [binary, "run", "-c", site.configure("policy.yaml"), "--", "cat"]
-    with _launch(site, command) as process:
+    with launch(site, command) as process:
         assert process.stdin and process.stdout and process.stderr
         print("ready", file=process.stdin, flush=True)
         if not process.stdout.readline():

@@ -38,7 +38,8 @@ def parse_options() -> argparse.Namespace:
         parser.error("mitmproxy needs mitmdump on the PATH")
     options.workload = set(options.workload or WORKLOADS)
     options.contestant = set(options.contestant or KINDS)
-    if len(dict(options.keyhole)) < len(options.keyhole):
+    labels = {label for label, _ in options.keyhole if label}
+    if len(options.keyhole) > max(1, len(labels)):
         parser.error("give each --keyhole a label of its own, as in old=PATH")
     if options.chart and options.workload.isdisjoint(RACE_NAMES):
         parser.error(f"--chart needs one of these workloads: {', '.join(RACE_NAMES)}")

@@ -1,32 +1,50 @@
 """What processes cost, as the kernel counts it."""
 
+import os
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+from lab import namespace
 
 _TCP_ESTABLISHED = "01"
 _CPUCLOCK_SCHED = 2
+_PR_SET_CHILD_SUBREAPER = 36
 
 
 def family(process_id: int) -> list[int]:
     """A process and all its descendants."""
-    members = [process_id]
-    for thread in _threads([process_id]):
-        for child in (thread / "children").read_text().split():
-            members += family(int(child))
-    return members
+    return [process_id, *(each for child in _children(process_id) for each in family(child))]
+
+
+@contextmanager
+def adopting_orphans() -> Iterator[None]:
+    """Waits for whatever the block's processes leave behind, so that getrusage counts it too."""
+    earlier = set(_children(os.getpid()))
+    namespace.call("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    try:
+        yield
+        while orphans := set(_children(os.getpid())) - earlier:
+            os.waitpid(orphans.pop(), 0)
+    finally:
+        namespace.call("prctl", _PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
 
 
 def name_of(process_id: int) -> str:
     return Path(f"/proc/{process_id}/comm").read_text().strip()
 
 
-def cpu_microseconds(process_ids: Iterable[int]) -> float:
-    """Time on a CPU so far, in the kernel or not, of every thread that these processes have had."""
+def cpu_microseconds(process_ids: list[int]) -> float:
+    """Time on a CPU so far, in the kernel or not, of these processes and their ended children."""
     # This is clock_getcpuclockid(3), which Python lacks.
     clocks = (~each << 3 | _CPUCLOCK_SCHED for each in process_ids)
-    return sum(time.clock_gettime_ns(clock) for clock in clocks) / 1000
+    own = sum(time.clock_gettime_ns(clock) for clock in clocks) / 1000
+    # cutime and cstime, in proc_pid_stat(5).
+    rows = (Path(f"/proc/{each}/stat").read_text().rpartition(")")[2] for each in process_ids)
+    ticks = sum(int(field) for row in rows for field in row.split()[13:15])
+    return own + ticks * 1e6 / os.sysconf("SC_CLK_TCK")
 
 
 def pss_kib(process_ids: Iterable[int]) -> int:
@@ -57,6 +75,11 @@ def sockets_per_loop(process_ids: Iterable[int], sockets: set[int]) -> list[int]
                 continue
             counts.append(sum(int(inode, 16) in sockets for inode in watched))
     return sorted(filter(None, counts), reverse=True)
+
+
+def _children(process_id: int) -> list[int]:
+    lists = ((thread / "children").read_text() for thread in _threads([process_id]))
+    return [int(child) for each in lists for child in each.split()]
 
 
 def _threads(process_ids: Iterable[int]) -> list[Path]:

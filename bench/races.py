@@ -5,7 +5,7 @@ from functools import partial
 from statistics import median
 from typing import TypeVar
 
-from .contestants import PEERS, Contestant, labelled
+from .contestants import PEERS, Contestant
 from .measure import Meter, Sample
 from .report import Goal, Section, duration, mebibytes, spread
 from .workloads import Race, Series
@@ -44,19 +44,36 @@ def run_race(meter: Meter, race: Race, contestants: Sequence[Contestant], rounds
                 limit = race.swap_goal if each.swaps else race.plain_goal
                 section.goals.append(Goal(race.title, each.name, cost / best, limit))
         section.rows.append(cells + ["-"] * (len(section.headings) - len(cells)))
-    _compare_builds(section, contestants)
+    _compare_cpu(section, contestants, samples)
     return section
 
 
-def _compare_builds(section: Section, contestants: Sequence[Contestant]) -> None:
-    """With several builds of keyhole, adds a column that sets each against the first."""
-    builds = [each.build for each in contestants if each.is_keyhole]
-    if len(set(builds)) < 2:
+def compare_builds(
+    section: Section, labels: Sequence[str], what: str, figures: Mapping[str, Sequence[float]]
+) -> None:
+    """With several builds of keyhole, adds a column that sets each against the first.
+
+    `figures` has every round of each row. Ratios are taken round by round, so that drift cancels.
+    """
+    if len(set(labels)) < 2:
         return
-    section.headings.append("Against the first build")
-    for row, each in zip(section.rows, contestants, strict=True):
-        first = section.costs_us.get(labelled(each.kind, builds[0]), 0) if each.is_keyhole else 0
-        row.append(f"{section.costs_us[each.name] / first:.2f}×" if first > 0 else "-")
+    section.headings.append(f"{what} against {labels[0]}")
+    for row in section.rows:
+        first = row[0]
+        for label in labels:
+            first = first.replace(f"({label})", f"({labels[0]})")
+        if first == row[0]:
+            row.append("-")
+        else:
+            rounds = zip(figures[row[0]], figures[first], strict=True)
+            row.append(f"{median(own / other for own, other in rounds):.3f}×")
+
+
+def _compare_cpu(
+    section: Section, contestants: Sequence[Contestant], samples: Mapping[str, Sequence[Sample]]
+) -> None:
+    cpu = {name: [each.cpu_us for each in rounds] for name, rounds in samples.items()}
+    compare_builds(section, [each.build for each in contestants if each.is_keyhole], "CPU", cpu)
 
 
 def run_series(
@@ -87,6 +104,7 @@ def run_series(
                 section.goals.append(
                     Goal(f"{label} against {first}", each.name, ratio, series.goal)
                 )
+    _compare_cpu(section, contestants, samples)
     return section
 
 

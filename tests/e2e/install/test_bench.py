@@ -4,7 +4,10 @@ import json
 import os
 import shlex
 import subprocess
+import sys
+from operator import truediv
 from pathlib import Path
+from statistics import median
 from xml.etree import ElementTree
 
 import pytest
@@ -33,6 +36,31 @@ def test_a_race_gives_a_table_a_ratio_to_the_better_peer_and_a_chart(keyhole_bin
     assert goal["value"] == cpu["keyhole-swap"] / min(cpu["haproxy"], cpu["nginx"])
     assert f"{goal['value']:.2f}×" in result.stdout
     assert set(names) <= set(ElementTree.parse(folder / "chart.svg").getroot().itertext())
+
+
+def test_two_builds_are_compared_and_an_orphans_work_counts(keyhole_binary, folder):
+    spin = "import time\nwhile time.process_time() < 0.1: pass"
+    wrapper = folder / "keyhole"
+    wrapper.write_text(
+        f"#!/bin/sh\n({sys.executable} -IS -c '{spin}' >/dev/null 2>&1 &)\n"
+        f'exec {shlex.quote(str(keyhole_binary))} "$@"\n'
+    )
+    wrapper.chmod(0o755)
+    builds = [f"--keyhole=old={keyhole_binary}", f"--keyhole=new={wrapper}"]
+
+    result = bench(keyhole_binary, "--workload=start", *builds, "--json", folder / "results.json")
+
+    assert result.returncode == 0, result.stderr
+    (start,) = json.loads((folder / "results.json").read_text())["workloads"]
+    column = start["headings"].index("CPU against old")
+    cells = {row[0]: row[column] for row in start["rows"]}
+    for kind in ("keyhole run", "keyhole run with a key", "keyhole serve"):
+        old, new = (
+            [each["cpu_us"] for each in start["samples"][f"{kind} ({label})"]]
+            for label in ("old", "new")
+        )
+        assert min(new) >= 100_000
+        assert cells[f"{kind} (new)"] == f"{median(map(truediv, new, old)):.3f}×"
 
 
 @pytest.mark.parametrize(

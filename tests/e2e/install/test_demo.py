@@ -60,12 +60,12 @@ def test_an_outcome_that_is_not_as_described_fails_it(keyhole_binary, folder, sa
     assert (result.returncode, result.stderr) == (1, f"demo: not as described: {claim}\n")
 
 
-@pytest.mark.parametrize("script", ["scripts/demo", "bench/run"])
-def test_it_refuses_to_start_without_a_network_namespace_of_its_own(keyhole_binary, script):
+@pytest.mark.parametrize("command", ["scripts/demo", "bench/run --workload=start"])
+def test_it_refuses_to_start_without_a_network_namespace_of_its_own(keyhole_binary, command):
     # The limit belongs to the new user namespace, and ends with it.
-    forbid = 'echo 0 > /proc/sys/user/max_net_namespaces && exec "$0"'
+    forbid = 'echo 0 > /proc/sys/user/max_net_namespaces && cd "$0" && exec ' + command
 
-    result = run(["unshare", "--map-root-user", "sh", "-c", forbid, ROOT / script], keyhole_binary)
+    result = run(["unshare", "--map-root-user", "sh", "-c", forbid, ROOT], keyhole_binary)
 
     assert (result.returncode, result.stdout) == (1, "")
     assert "cannot make a network namespace" in result.stderr
