@@ -14,7 +14,7 @@ struct freshness {
     uint64_t refresh_at;
     uint64_t expires_at;
     uint64_t trusted_until; /* no 401 renews it before then */
-    uint64_t renewed_at;    /* the supply's `update_count` when the value came */
+    uint64_t renewed_at;    /* the cache's `update_count` when the value came */
     uint32_t answers;       /* how many the supervisor has sent */
     bool asked;
     bool doubted; /* an origin answered 401, so requests wait for the next answer */

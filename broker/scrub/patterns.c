@@ -139,8 +139,7 @@ static void install(struct scrubber *scrubber, struct pattern pattern, char *roo
     scrubber->patterns[*bucket] = pattern;
 }
 
-/* After half an escape, a pattern's own backslashes can spoil more of it than a sieve allows for.
- */
+/* After half an escape, a backslash can spoil more of a pattern than a sieve allows for. */
 static struct sieve *make_sieve(const struct scrubber *scrubber, struct arena *arena)
 {
     struct slice *texts = arena_array(arena, scrubber->count, sizeof *texts);

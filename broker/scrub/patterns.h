@@ -33,8 +33,8 @@ struct scrubber {
     size_t longest;      /* of the texts that a hit can cover */
     struct sieve *sieve; /* or null */
     uint64_t key[256];
-    uint16_t
-        *buckets; /* indexes of patterns; 0 is none. Not locked: they say nothing without `key` */
+    /* Indexes of patterns; 0 is none. Not locked, since they say nothing without `key`. */
+    uint16_t *buckets;
     size_t count;
     struct pattern patterns[]; /* from 1; their text follows */
 };

@@ -22,8 +22,7 @@ struct scanner {
     const struct scrubber *scrubber;
     const struct later_values *later; /* or null */
     struct scrub_hits *hits;          /* added to before the text is emitted */
-    /* Gets the scrubbed text, which lasts for the call. It must not use the scanner. May be null.
-     */
+    /* Or null. Gets the scrubbed text, which lasts for the call. It must not use the scanner. */
     void (*emit)(void *context, struct slice text);
     void *context;
 
@@ -38,11 +37,9 @@ void scanner_write(struct scanner *scanner, struct slice data);
 void scanner_flush(struct scanner *scanner, struct slice last);
 /* Whether it holds finished lines, and no unfinished word after them. */
 bool scanner_holds_lines(const struct scanner *scanner);
-/* Emits the finished lines that are held. The rest of a secret that begins in them is still found.
- */
+/* Emits the finished lines. The rest of a secret that begins in them is still found. */
 void scanner_release_lines(struct scanner *scanner);
-/* scrubber_mask() with this scanner's values and hits, for a text that is not part of the stream.
- */
+/* scrubber_mask() with this scanner's values and hits, for a text outside the stream. */
 size_t scanner_mask(const struct scanner *scanner, struct slice text, size_t limit,
                     struct buffer *masked);
 /* Drops what is held back. */

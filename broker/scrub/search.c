@@ -157,8 +157,11 @@ static void search_reading(struct search *search, const struct reading *reading)
     }
 }
 
-/* A secret may itself hold what looks like an escape, so each kind is also tried on its own. */
-static void search_run(struct search *search, struct slice run, struct unescaped *scratch)
+/*
+ * Gives the kinds of escape that the run may hold. A secret may itself hold what looks like an
+ * escape, so each kind is also tried on its own.
+ */
+static unsigned search_run(struct search *search, struct slice run, struct unescaped *scratch)
 {
     size_t offset = (size_t)(run.data - search->text.data);
     search_reading(search, &(struct reading){run, offset, NULL});
@@ -171,6 +174,7 @@ static void search_run(struct search *search, struct slice run, struct unescaped
         if (bytes.length < run.length)
             search_reading(search, &(struct reading){bytes, offset, scratch});
     }
+    return present;
 }
 
 static void search_region(struct search *search, struct slice region, struct unescaped *scratch,
@@ -180,8 +184,11 @@ static void search_region(struct search *search, struct slice region, struct une
     size_t shortest = search->scrubber->shortest;
     search->text = search->whole;
     search->unwrapped = NULL;
-    for (struct slice run, rest = region; alphabet_next_run(alphabet, shortest, &rest, &run);)
-        search_run(search, run, scratch);
+    for (struct slice run, rest = region; alphabet_next_run(alphabet, shortest, &rest, &run);) {
+        /* One run can hold a line end only as an escape. */
+        if (!search_run(search, run, scratch) && run.length == region.length)
+            return;
+    }
     search->unwrapped = unwrapped;
     for (struct slice run, rest = region; wraps_next_run(alphabet, shortest, &rest, &run);) {
         unwrap(unwrapped, run);

@@ -12,7 +12,7 @@
 
 enum {
     WINDOW = 16,
-    LEAST_STRIDE = WINDOW, /* a window_loader reads before the first window */
+    LEAST_STRIDE = WINDOW, /* a shorter one would save nothing */
     STRIDE_LIMIT = 64,     /* a power of two: a slot's low bits are its distance */
     ENTRY_LIMIT = 2048,    /* there are two to four slots for each */
     SLOTS_PER_GROUP = 4,   /* a window's hash names its group, whose multiplier finds the slot */
@@ -39,7 +39,7 @@ struct entry {
 };
 
 /* The compiler's portable vectors. */
-typedef char byte_lanes __attribute__((vector_size(WINDOW)));
+typedef signed char byte_lanes __attribute__((vector_size(WINDOW)));
 typedef uint32_t word_lanes __attribute__((vector_size(WINDOW)));
 
 /* Folds as pattern_fold() does, and then multiplies keyed words in pairs, like NH in RFC 4418. */
@@ -58,11 +58,34 @@ static inline uint64_t hash_lanes(const struct sieve *sieve, byte_lanes bytes)
 #endif
 }
 
-static inline uint64_t hash_window(const struct sieve *sieve, const char *window)
+static inline byte_lanes load(const char *window)
 {
     byte_lanes bytes;
     memcpy(&bytes, window, WINDOW);
-    return hash_lanes(sieve, bytes);
+    return bytes;
+}
+
+/*
+ * The window at a secret distance into some blocks of text. Every block is read, and each lane
+ * keeps its last byte before the window's end. That gives the window rotated by the distance.
+ */
+static inline byte_lanes pick_window(const char *text, size_t blocks, size_t distance)
+{
+    const byte_lanes lanes = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    byte_lanes beyond = (signed char)distance - lanes;
+    byte_lanes window = load(text);
+    for (size_t i = 1; i < blocks; i++, beyond -= WINDOW)
+        window ^= (window ^ load(text + i * WINDOW)) & (beyond > 0);
+    return window;
+}
+
+/* The hash of what pick_window() gives for a window at that distance. */
+static uint64_t hash_rotated(const struct sieve *sieve, const char *window, size_t distance)
+{
+    byte_lanes rotated = {0};
+    for (size_t i = 0; i < WINDOW; i++)
+        rotated[(i + distance) % WINDOW] = (signed char)window[i];
+    return hash_lanes(sieve, rotated);
 }
 
 static inline size_t group_of(const struct sieve *sieve, uint64_t hash)
@@ -132,11 +155,11 @@ static bool fill(struct sieve *sieve, const struct slice *patterns, size_t count
     struct entry **groups = allocate((sieve->group_mask + 1) * sizeof(struct entry *));
     for (size_t i = 0; i < count; i++) {
         const char *last = patterns[i].data + patterns[i].length - WINDOW;
-        uint64_t check = hash_window(sieve, last) & ~(uint64_t)(STRIDE_LIMIT - 1);
         for (size_t distance = 0; distance < sieve->stride; distance++) {
             struct entry *entry = &entries[i * sieve->stride + distance];
-            entry->hash = hash_window(sieve, last - distance);
-            entry->slot = check | distance;
+            entry->hash = hash_lanes(sieve, load(last - distance));
+            entry->slot =
+                hash_rotated(sieve, last, distance) / STRIDE_LIMIT * STRIDE_LIMIT + distance;
             join_group(sieve, groups, entry);
         }
     }
@@ -189,77 +212,29 @@ void sieve_free(struct sieve *sieve)
 }
 
 /*
- * For a window whose place is secret. A load across two cache lines takes longer, so these make
- * none. They may read from 15 bytes before the window to 16 after it.
- */
-typedef byte_lanes window_loader(const char *window);
-
-static inline byte_lanes load_bytewise(const char *window)
-{
-    char copy[WINDOW];
-    for (size_t i = 0; i < WINDOW; i++)
-        copy[i] = ((const volatile char *)window)[i];
-    byte_lanes bytes;
-    memcpy(&bytes, copy, WINDOW);
-    return bytes;
-}
-
-/*
  * The start of the first stride that may lead to a pattern's end, or that leads past the text. Each
  * step waits long for the one before it, so the processor is given a batch of each at a time.
  */
-__attribute__((always_inline)) static inline size_t pass_over(window_loader *load,
-                                                              const struct sieve *sieve,
-                                                              struct slice text, size_t stride,
-                                                              size_t ways)
+static size_t find_suspect(const struct sieve *sieve, struct slice text, size_t stride)
 {
-    size_t reach = sieve->stride - 1 + 2 * (size_t)WINDOW;
+    size_t blocks = (sieve->stride - 1 + 2 * (size_t)WINDOW - 1) / WINDOW;
+    size_t reach = blocks * WINDOW;
     uint16_t firsts[BATCH];
     size_t start = stride - 1; /* no pattern's last window begins sooner */
     while (start + reach <= text.length) {
         size_t count = 0;
         for (size_t at = start; count < BATCH && at + reach <= text.length; at += stride)
-            firsts[count++] = (uint16_t)first_slot(sieve, hash_window(sieve, text.data + at));
+            firsts[count++] = (uint16_t)first_slot(sieve, hash_lanes(sieve, load(text.data + at)));
         for (size_t i = 0; i < count; i++, start += stride) {
-            for (size_t way = 0; way < ways; way++) {
+            for (size_t way = 0; way < sieve->ways; way++) {
                 uint64_t slot = sieve->slots[firsts[i] + way];
-                byte_lanes last = load(text.data + start + slot % STRIDE_LIMIT);
+                byte_lanes last = pick_window(text.data + start, blocks, slot % STRIDE_LIMIT);
                 if ((hash_lanes(sieve, last) ^ slot) < STRIDE_LIMIT)
                     return start;
             }
         }
     }
     return start;
-}
-
-#ifdef __x86_64__
-/* The two aligned blocks that hold it. A shuffle gives zero where a place has its top bit set. */
-__attribute__((target("avx2"))) static inline byte_lanes load_by_avx2(const char *window)
-{
-    size_t lead = (uintptr_t)window % WINDOW;
-    const __m128i *blocks = (const void *)(window - lead);
-    byte_lanes places = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    __m128i moved = _mm_add_epi8((__m128i)places, _mm_set1_epi8((char)lead));
-    __m128i front = _mm_shuffle_epi8(blocks[0], _mm_add_epi8(moved, _mm_set1_epi8(0x80 - WINDOW)));
-    __m128i back = _mm_shuffle_epi8(blocks[1], _mm_sub_epi8(moved, _mm_set1_epi8(WINDOW)));
-    return (byte_lanes)(front | back);
-}
-
-__attribute__((target("avx2"))) static size_t pass_over_by_avx2(const struct sieve *sieve,
-                                                                struct slice text, size_t stride)
-{
-    return sieve->ways == 1 ? pass_over(load_by_avx2, sieve, text, stride, 1)
-                            : pass_over(load_by_avx2, sieve, text, stride, sieve->ways);
-}
-#endif
-
-static size_t find_suspect(const struct sieve *sieve, struct slice text, size_t stride)
-{
-#ifdef __x86_64__
-    if (__builtin_cpu_supports("avx2"))
-        return pass_over_by_avx2(sieve, text, stride);
-#endif
-    return pass_over(load_bytewise, sieve, text, stride, sieve->ways);
 }
 
 size_t sieve_count_clean(const struct sieve *sieve, struct slice text, size_t spoilt)

@@ -5,9 +5,8 @@
  * window to the distance from there to the pattern's last window, and to that window's keyed hash.
  * Every stride looks up its window, hashes the text at whatever distance the slot gives, and
  * compares. So the work is the same whether the first window was a pattern's or not, and the one
- * branch needs the whole last window, as patterns.h requires. Only the place of that second load,
- * less than a stride ahead, depends on the table. It must take as long at one place as at another,
- * or an agent who knows 15 bytes of a key could test guesses at the next.
+ * branch needs the whole last window, as patterns.h requires. No branch and no address depends on
+ * the distance. Otherwise an agent who knew 15 bytes of a key could test guesses at the next.
  */
 #pragma once
 

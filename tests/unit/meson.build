@@ -21,6 +21,7 @@ foreach name : [
   'broker/scrub/reply',
   'broker/scrub/scanner',
   'broker/scrub/sieve',
+  'broker/scrub/timing',
   'cli/bindings',
   'cli/dotenv',
   'cli/proposal',

@@ -38,30 +38,12 @@ static void expect_stop_before(const struct sieve *sieve, struct slice echo, siz
 
 static void it_stops_just_before_the_end_of_a_pattern_at_any_offset(UNUSED void **state)
 {
-    for (size_t length = 37; length < sizeof LONG; length++) {
+    for (size_t length = 31; length < sizeof LONG; length++) {
         struct slice pattern = slice_take(SLICE(LONG), length);
         struct sieve *sieve = sieve_new(&pattern, 1);
         expect_stop_before(sieve, pattern, 0);
-        expect_stop_before(sieve, slice_drop(pattern, 6), 6);
-        sieve_free(sieve);
-    }
-}
-
-/* The second window is put together from aligned blocks. */
-static void it_finds_a_pattern_whatever_the_address_of_the_text(UNUSED void **state)
-{
-    for (size_t length = 31; length <= 32; length++) {
-        struct slice pattern = slice_take(SLICE(STEM), length);
-        struct sieve *sieve = sieve_new(&pattern, 1);
-        for (size_t lead = 0; lead < 16; lead++) {
-            for (size_t offset = 0; offset < SLACK; offset++) {
-                char *block = memset(allocate_raw(lead + TEXT_SIZE), '.', lead + TEXT_SIZE);
-                memcpy(block + lead + offset, pattern.data, length);
-                assert_in_range(sieve_count_clean(sieve, slice_bytes(block + lead, TEXT_SIZE), 0),
-                                offset + length - 17, offset + length - 1);
-                free(block);
-            }
-        }
+        if (length >= 37)
+            expect_stop_before(sieve, slice_drop(pattern, 6), 6);
         sieve_free(sieve);
     }
 }
@@ -122,7 +104,6 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(it_stops_just_before_the_end_of_a_pattern_at_any_offset),
-        cmocka_unit_test(it_finds_a_pattern_whatever_the_address_of_the_text),
         cmocka_unit_test(patterns_that_differ_only_at_the_end_are_all_found),
         cmocka_unit_test(it_folds_each_byte_as_the_search_does),
         cmocka_unit_test(a_guess_with_one_of_its_last_bytes_wrong_does_not_stop_it),
