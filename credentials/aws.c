@@ -1,6 +1,7 @@
 #include "credentials/aws.h"
 
-#include "credentials/token/json.h"
+#include "lib/base/memory.h"
+#include "lib/http/json_text.h"
 
 struct aws_credentials aws_credentials_split(struct slice value)
 {
@@ -41,27 +42,37 @@ static bool join(struct aws_credentials credentials, struct buffer *value, struc
 }
 
 /* A member that is absent or null is empty. */
-static bool read_member(const json_t *object, const char *name, struct slice *text,
+static bool read_member(struct slice object, const char *name, struct buffer *text,
                         struct error *error)
 {
-    const json_t *member = json_object_get(object, name);
-    *text = slice_bytes(json_string_value(member), json_string_length(member));
-    return !member || json_is_null(member) || json_is_string(member) ||
+    struct slice value = {0};
+    for (struct json_item member; json_text_next(&object, &member);) {
+        if (!json_text_decode(member.name, text) || !slice_is(buffer_slice(text), name))
+            continue;
+        if (value.length)
+            return error_set(error, "the AWS credentials repeat %s", name);
+        value = member.value;
+    }
+    buffer_clear(text);
+    return value.length == 0 || slice_is(value, "null") || json_text_decode(value, text) ||
            error_set(error, "%s must be a string", name);
 }
 
 static bool read_json(struct slice text, struct buffer *value, struct error *error)
 {
-    json_t *object = parse_wiped_json(text);
-    if (!object)
+    struct slice object = json_text_check(text, JSON_STRINGS_VALID);
+    if (object.length == 0)
         return error_set(error, "the AWS credentials are not valid JSON");
 
-    struct aws_credentials credentials;
-    bool ok = read_member(object, "AccessKeyId", &credentials.access_key, error) &&
-              read_member(object, "SecretAccessKey", &credentials.secret_key, error) &&
-              read_member(object, "SessionToken", &credentials.session_token, error) &&
-              join(credentials, value, error);
-    json_decref(object);
+    struct buffer parts[3] = {0};
+    bool ok = read_member(object, "AccessKeyId", &parts[0], error) &&
+              read_member(object, "SecretAccessKey", &parts[1], error) &&
+              read_member(object, "SessionToken", &parts[2], error) &&
+              join((struct aws_credentials){buffer_slice(&parts[0]), buffer_slice(&parts[1]),
+                                            buffer_slice(&parts[2])},
+                   value, error);
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        buffer_free(&parts[i]);
     return ok;
 }
 

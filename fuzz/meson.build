@@ -28,6 +28,7 @@ fuzz_targets = {
   'ipc/wire': [ipc, hostile_peer],
   'lib/http/http1_reply': [http1_check],
   'lib/http/http1_request': [http1_check],
+  'lib/http/json_text': [http, jansson],
   'lib/net/http2': [hostile_peer],
   'lib/url/url': [config],
   'libkeyhole/inquiry': [config, declare_dependency(sources: files('../libkeyhole/library.c'))],

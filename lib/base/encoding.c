@@ -27,6 +27,14 @@ static size_t read_character(struct slice text, uint32_t *character)
     return length;
 }
 
+bool text_is_utf8(struct slice text)
+{
+    uint32_t character = 0;
+    for (size_t length = 1; text.length && length; text = slice_drop(text, length))
+        length = read_character(text, &character);
+    return text.length == 0;
+}
+
 static bool is_printable(uint32_t character)
 {
     /* Controls, separators, and the characters that hide or reorder text, or show as nothing. */

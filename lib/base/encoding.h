@@ -31,5 +31,8 @@ void encode_percent(struct buffer *output, struct slice bytes);
 /* A % without two hex digits stays as it is. In forms and queries, + may stand for a space. */
 void decode_percent(struct buffer *output, struct slice text, bool plus_is_space);
 
+/* RFC 3629. */
+bool text_is_utf8(struct slice text);
+
 /* The value of a hex digit, or -1. */
 int hex_digit_value(char digit);

@@ -1,7 +1,5 @@
 #include "lib/http/json_text.h"
 
-#include <jansson.h>
-
 #include "lib/base/encoding.h"
 
 enum {
@@ -12,7 +10,6 @@ struct scan {
     const char *at;
     const char *end;
     enum json_strings strings;
-    struct buffer decoded;
 };
 
 static struct scan scan_of(struct slice text, enum json_strings strings)
@@ -38,6 +35,11 @@ static struct slice taken_since(const struct scan *scan, const char *start)
     return slice_bytes(start, (size_t)(scan->at - start));
 }
 
+static struct slice rest_of(const struct scan *scan)
+{
+    return slice_bytes(scan->at, (size_t)(scan->end - scan->at));
+}
+
 static void skip_space(struct scan *scan)
 {
     for (char c; (c = peek(scan)) == ' ' || c == '\n' || c == '\r' || c == '\t';)
@@ -52,7 +54,7 @@ static bool take_punctuation(struct scan *scan, char wanted)
 
 static bool take_word(struct scan *scan, struct slice word)
 {
-    bool found = slice_starts_with(slice_bytes(scan->at, (size_t)(scan->end - scan->at)), word);
+    bool found = slice_starts_with(rest_of(scan), word);
     scan->at += found ? word.length : 0;
     return found;
 }
@@ -78,35 +80,65 @@ static bool take_number(struct scan *scan)
     return take_digits(scan);
 }
 
-/* What follows a backslash. */
-static bool take_escape(struct scan *scan)
+/* The number in the \uXXXX with which the text begins, or -1. */
+static int32_t read_code_unit(struct slice text)
 {
-    if (!take(scan, 'u'))
-        return slice_has(SLICE("\"\\/bfnrt"), peek(scan)) && take(scan, peek(scan));
-    for (size_t i = 0; i < 4; i++) {
-        if (hex_digit_value(peek(scan)) < 0)
-            return false;
-        scan->at++;
+    int32_t unit = text.length >= 6 && slice_starts_with(text, SLICE("\\u")) ? 0 : -1;
+    for (size_t i = 2; i < 6 && unit >= 0; i++) {
+        int digit = hex_digit_value(text.data[i]);
+        unit = digit < 0 ? -1 : unit * 16 + digit;
     }
-    return true;
+    return unit;
 }
 
-/* Section 7. */
-static bool take_string(struct scan *scan)
+/* RFC 3629 section 3. */
+static struct json_escape as_utf8(int32_t point, size_t length)
 {
-    const char *start = scan->at;
+    static const int32_t first_byte[] = {0, 0x00, 0xc0, 0xe0, 0xf0};
+    size_t count = 1U + (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
+    struct json_escape escape = {length, count, {0}, point && (point < 0xd800 || point > 0xdfff)};
+    for (size_t i = count - 1; i > 0; i--, point >>= 6)
+        escape.bytes[i] = (char)(0x80 | (point & 0x3f));
+    escape.bytes[0] = (char)(first_byte[count] | point);
+    return escape;
+}
+
+struct json_escape json_text_read_escape(struct slice text)
+{
+    static const char meanings[256] = {['"'] = '"',  ['\\'] = '\\', ['/'] = '/',  ['b'] = '\b',
+                                       ['f'] = '\f', ['n'] = '\n',  ['r'] = '\r', ['t'] = '\t'};
+    if (text.length > 1 && meanings[(uint8_t)text.data[1]])
+        return (struct json_escape){2, 1, {meanings[(uint8_t)text.data[1]]}, true};
+
+    int32_t unit = read_code_unit(text);
+    if (unit < 0)
+        return (struct json_escape){0};
+    int32_t low = unit >= 0xd800 && unit < 0xdc00 ? read_code_unit(slice_drop(text, 6)) : -1;
+    if (low >= 0xdc00 && low < 0xe000)
+        return as_utf8(0x10000 + (unit - 0xd800) * 0x400 + (low - 0xdc00), 12);
+    return as_utf8(unit, 6);
+}
+
+/* Section 7. Adds the string's text to `decoded`, unless that is null. */
+static bool take_string(struct scan *scan, struct buffer *decoded)
+{
     if (!take(scan, '"'))
         return false;
-    while (!take(scan, '"')) {
-        char c = peek(scan);
-        if ((uint8_t)c < ' ')
+    for (;;) {
+        const char *start = scan->at;
+        for (char c; (uint8_t)(c = peek(scan)) >= ' ' && c != '"' && c != '\\';)
+            scan->at++;
+        if (decoded)
+            buffer_append(decoded, taken_since(scan, start));
+        if (peek(scan) != '\\')
+            return take(scan, '"');
+        struct json_escape escape = json_text_read_escape(rest_of(scan));
+        if (!escape.length || (scan->strings == JSON_STRINGS_VALID && !escape.is_valid))
             return false;
-        scan->at++;
-        if (c == '\\' && !take_escape(scan))
-            return false;
+        if (decoded)
+            buffer_append(decoded, slice_bytes(escape.bytes, escape.count));
+        scan->at += escape.length;
     }
-    return scan->strings == JSON_STRINGS_WELL_FORMED ||
-           json_text_decode(taken_since(scan, start), &scan->decoded);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): DEPTH_LIMIT bounds it. */
@@ -116,7 +148,7 @@ static bool take_value(struct scan *scan, size_t depth)
     bool is_object = take(scan, '{');
     if (!is_object && !take(scan, '[')) {
         if (peek(scan) == '"')
-            return take_string(scan);
+            return take_string(scan, NULL);
         if (!ascii_is_letter(peek(scan)))
             return take_number(scan);
         return take_word(scan, SLICE("true")) || take_word(scan, SLICE("false")) ||
@@ -128,7 +160,7 @@ static bool take_value(struct scan *scan, size_t depth)
     do {
         skip_space(scan);
         if (depth == DEPTH_LIMIT ||
-            (is_object && !(take_string(scan) && take_punctuation(scan, ':'))) ||
+            (is_object && !(take_string(scan, NULL) && take_punctuation(scan, ':'))) ||
             !take_value(scan, depth + 1))
             return false;
     } while (take_punctuation(scan, ','));
@@ -143,22 +175,12 @@ static struct slice read_value(struct scan *scan)
     return take_value(scan, 0) ? taken_since(scan, start) : (struct slice){0};
 }
 
-/* Section 8.1. */
-static bool is_utf8(struct slice text)
-{
-    json_t *string = json_stringn(text.data, text.length);
-    bool ok = string != NULL;
-    json_decref(string);
-    return ok;
-}
-
 struct slice json_text_check(struct slice text, enum json_strings strings)
 {
-    if (text.length == 0 || !is_utf8(text))
+    if (text.length == 0 || !text_is_utf8(text))
         return (struct slice){0};
     struct scan scan = scan_of(text, strings);
     struct slice value = read_value(&scan);
-    buffer_free(&scan.decoded);
     skip_space(&scan);
     return scan.at == scan.end ? value : (struct slice){0};
 }
@@ -177,27 +199,9 @@ bool json_text_next(struct slice *rest, struct json_item *item)
     return item->value.length > 0;
 }
 
-static bool is_plain(struct slice text)
-{
-    for (size_t i = 0; i < text.length; i++) {
-        if ((uint8_t)text.data[i] < ' ' || (uint8_t)text.data[i] > '~' || text.data[i] == '\\')
-            return false;
-    }
-    return true;
-}
-
 bool json_text_decode(struct slice value, struct buffer *text)
 {
     buffer_clear(text);
-    if (!slice_starts_with(value, SLICE("\"")))
-        return false;
-    if (is_plain(value)) {
-        buffer_append(text, slice_drop(slice_take(value, value.length - 1), 1));
-        return true;
-    }
-    json_t *string = json_loadb(value.data, value.length, JSON_DECODE_ANY, NULL);
-    bool ok = string != NULL;
-    buffer_append(text, slice_bytes(json_string_value(string), json_string_length(string)));
-    json_decref(string);
-    return ok;
+    struct scan scan = scan_of(value, JSON_STRINGS_VALID);
+    return take_string(&scan, text);
 }

@@ -26,7 +26,17 @@ struct json_item {
 bool json_text_next(struct slice *rest, struct json_item *item);
 
 /*
- * Replaces the buffer's contents with the text of a string. False for any other value, and for a
- * string that is not UTF-8 or has a bad escape, a NUL or half a surrogate pair.
+ * Replaces the buffer's contents with the text of a string from checked text. False for any other
+ * value, and for a string that has a NUL or half a surrogate pair.
  */
 MUST_CHECK bool json_text_decode(struct slice value, struct buffer *text);
+
+struct json_escape {
+    size_t length; /* in the text; 0 if there is no escape */
+    size_t count;  /* of the bytes that it stands for */
+    char bytes[4];
+    bool is_valid; /* it is not NUL or half a surrogate pair */
+};
+
+/* Of any text that begins with a backslash. A surrogate pair is one escape. */
+struct json_escape json_text_read_escape(struct slice text);
