@@ -1,10 +1,13 @@
 broker_dependencies = [credentials, zlib, libbrotlidec, libzstd]
 broker_library = static_library('broker',
   'broker.c',
+  'decode.c',
   'exchange.c',
+  'inject.c',
   'keyring.c',
   'login.c',
   'mint.c',
+  'redact.c',
   'secret_cache.c',
   'signer.c',
   'aws/authorization.c',

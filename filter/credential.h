@@ -1,5 +1,4 @@
-/* Finds placeholders in header fields. It knows no secret's value, so the proxy and the broker use
- * it. No I/O. */
+/* Finds placeholders in header fields. It knows no secret's value, and does no I/O. */
 #pragma once
 
 #include "lib/base/buffer.h"

@@ -1,109 +1,116 @@
 /*
- * The stage at which a child process judges a request and accounts for it. It sits between the
- * client's side and the origin's, passes on what its child process lets through, and writes one
- * audit record at its end.
+ * An exchange is one request and its reply, or one tunnel, in one process. It sits between the
+ * client's side and the origin's, and passes both directions through the filter chain.
+ *
+ * A request for a host that has a secret is two exchanges, joined by the wire. The proxy's is
+ * "for the broker": it is authorized and counted, and then delegated. The broker's trusts none of
+ * that, and runs the whole chain.
+ *
+ * STATES
+ *
+ *     NEW ---> FILTERING ---> FORWARDED
+ *                |   ^
+ *                v   |                      any state ---> ENDED
+ *               WAITING
+ *
+ *   NEW        No head has come.
+ *   FILTERING  A filter is looking at the head. This lasts only for a call into the chain.
+ *   WAITING    The filter at `row` needs the whole body, an approval or a fresh secret. The head
+ *              and whatever follows it are held (filter/hold.h).
+ *   FORWARDED  Every filter has passed the head, and it is with the origin's side. The body follows
+ *              it, and the reply comes back.
+ *   ENDED      It completed, was refused, or either side closed. Both sides are unlinked.
+ *
+ * INVARIANTS
+ *
+ *   1. Before FORWARDED nothing is sent, no connection is made and no name is looked up.
+ *   2. The head passes each filter once, in the table's order. `row` never goes back.
+ *   3. Secrets go in after the last check has passed the head, and into a piece of the body after
+ *      the checks have passed that piece. So a check sees placeholders, and never a secret.
+ *   4. A check sees each byte of the body once, in order, before that byte is sent.
+ *   5. A request that was read whole changes only by inject. What was approved is what is sent.
+ *   6. The policy may be replaced at any time. The exchange is judged again then, and once more
+ *      when it has a connection and is about to send (filter/review.h).
+ *   7. It ends once, and writes one audit record then. The broker writes that of a delegated one.
+ *   8. Any call that sends or refuses may end it. It is freed only by a later task, so the caller's
+ *      pointer stays good, and sending on its unlinked ends does nothing.
  */
 #pragma once
 
+#include "filter/chain.h"
 #include "filter/pace.h"
 #include "policy/decision.h"
 #include "worker/tenant.h"
 
-struct exchange;
-
-struct exchange_type {
-    size_t size; /* of the child process's own exchange, which starts with a `struct exchange` */
-
-    /* Must forward the request or end the exchange. */
-    void (*request_head)(struct exchange *exchange, struct http_head *head);
-    /* The rest may be null. This one may change the trailers, or end the exchange. */
-    void (*request_trailers)(struct exchange *exchange, struct http_fields *trailers);
-    /* These pass the body to `origin` themselves, or end the exchange. */
-    void (*request_data)(struct exchange *exchange, struct slice data);
-    void (*request_finish)(struct exchange *exchange, struct http_fields *trailers);
-    /* These pass the reply to `client` themselves, or end the exchange. The first says which. */
-    bool (*reply_head)(struct exchange *exchange, struct http_head *head);
-    void (*reply_data)(struct exchange *exchange, struct slice data);
-    void (*reply_finish)(struct exchange *exchange, struct http_fields *trailers);
-    /* Just before the record is written, and just before the exchange is freed. */
-    void (*ending)(struct exchange *exchange);
-    void (*release)(struct exchange *exchange);
-    /* Sends the client a reply for a refusal that came before any other. */
-    void (*explain)(struct exchange *exchange, struct failure failure);
+enum exchange_state {
+    EXCHANGE_NEW,
+    EXCHANGE_FILTERING,
+    EXCHANGE_WAITING,
+    EXCHANGE_FORWARDED,
+    EXCHANGE_ENDED,
 };
 
 struct exchange {
     struct http_end client;
     struct http_end origin;
-    const struct exchange_type *type;
+    const struct chain *chain;
+    enum exchange_state state;
+    size_t row;        /* of the chain's table: the first that the head has not passed */
+    struct hold *hold; /* while the request is kept back */
+
     struct worker *worker;
     struct policy_context *policy_context;
     const struct policy *policy; /* the policy context's */
     struct tenant *tenant;       /* or null */
     struct slice sandbox;
-    char client_address[ADDRESS_TEXT_SIZE]; /* the record points here */
     struct arena arena;
 
+    /* What the filters have found, in their order. */
     struct destination destination; /* its host is empty until it is known */
     struct request request;         /* as it was judged; its destination is null until then */
     struct decision decision;
-    struct hold *hold;          /* while the request is kept back */
-    struct meter *meter;        /* while a limit counts it */
-    struct tenant_quota *quota; /* its tenant's, once admitted; null if there are no tenants */
+    bool is_for_broker;         /* this is the proxy, and the host has a secret */
+    struct tenant_quota *quota; /* null if there are no tenants */
     struct pace pace;
-    struct ask ask;
+    struct tally *tally; /* while a limit counts it */
+    secret_set wanted;   /* before it waits: the secrets that would go in */
+    struct approval_wait approval;
+    bool is_approved;
     secret_set swapped;
-    secret_set scrubbed;
+    bool delegated; /* the broker has it */
     struct upstream_report report;
-    struct audit_record record;
-    bool has_early_record;
-    bool forwarded;
-    bool delegated; /* the broker writes the record */
+    secret_set scrubbed;
 
-    struct link link; /* in the worker's list until it has ended */
-    uint64_t started;
+    struct audit_record record;
+    char client_address[ADDRESS_TEXT_SIZE]; /* the record points here */
+    bool has_early_record;
+    uint64_t started; /* in microseconds */
+
+    struct open_exchange open; /* in the worker's list until it has ended */
     struct task release;
 };
 
-/* The caller links `client`. The exchange frees itself once it has ended. */
+/* The caller links `client`, and the head that comes there starts the chain. */
 struct exchange *exchange_new(struct policy_context *policy_context, struct tenant *tenant,
-                              const struct exchange_type *type);
+                              const struct chain *chain);
+
+/* Whether an ask rule covers it, and this process has had no approval. */
+static inline bool exchange_needs_approval(const struct exchange *exchange)
+{
+    return decision_asks(exchange->decision) && !exchange->is_approved;
+}
 
 /* A head as the policy sees it, once `destination` is set. */
 struct request exchange_request(const struct exchange *exchange, const struct http_head *head);
-/* Keeps the address of the client, which may be empty. */
-void exchange_note_client(struct exchange *exchange, struct slice address);
-/* Keeps what the record needs of a request. */
-void exchange_note_request(struct exchange *exchange, const struct http_head *head);
-/* Adds the names of these secrets, separated by commas. */
-void exchange_name_secrets(const struct exchange *exchange, secret_set secrets,
-                           struct buffer *names);
-/* Keeps a rule that would allow a request. */
-void exchange_suggest(struct exchange *exchange, const struct request *request);
-/*
- * Notes the request and decides on it, once `destination` is set. Ends the exchange if refused,
- * unless an approval would lift the refusal: see filter/ask.h.
- */
-MUST_CHECK bool exchange_judge(struct exchange *exchange, const struct http_head *head);
-/* The same for a tunnel, of which only the destination is known. */
-MUST_CHECK bool exchange_judge_tunnel(struct exchange *exchange);
-/* After that: ends it if a credential header holds a placeholder that may not go there. */
-MUST_CHECK bool exchange_check_binding(struct exchange *exchange, const struct http_head *head);
 
-/* Sends the request on: to `next`, or to its origin, if graphql_read_only lets it. The second
- * is not for one that still needs approval. */
+/* For the send phase. Each makes it FORWARDED: to `next`, or to a connection to its origin. */
 void exchange_forward(struct exchange *exchange, struct http_end *next, struct http_head *head);
 void exchange_forward_to_origin(struct exchange *exchange, struct http_head *head);
-
-/* The body of a request that has been sent on. */
-void exchange_forward_data(struct exchange *exchange, struct slice data);
-void exchange_forward_finish(struct exchange *exchange, struct http_fields *trailers);
-
-/* Says what is known so far, under the id that the final record will have. */
-void exchange_write_early_record(struct exchange *exchange);
 
 /* Closes both sides and writes the record. Does nothing the second time. */
 void exchange_end(struct exchange *exchange, struct failure failure);
 /* Ends it with a formatted detail. Always false. */
 bool exchange_refuse(struct exchange *exchange, enum refusal refusal, const char *format, ...)
     PRINTF_LIKE(3, 4);
+/* True if `failure` is {0}. Otherwise ends the exchange with it. */
+bool exchange_survives(struct exchange *exchange, struct failure failure);

@@ -1,11 +1,14 @@
-#include "filter/graphql.h"
-
-#include "lib/http/json_text.h"
+/* Inspects the body at a graphql_read_only endpoint: only queries and listed mutations pass. */
 #include "policy/graphql.h"
+#include "filter/hold.h"
+#include "lib/http/json_text.h"
+#include "policy/graphql_endpoint.h"
 #include "policy/graphql_policy.h"
 
 enum {
-    QUOTE_LIMIT = 80
+    /* Room for a pull request whose description is as long as GitHub allows, all of it escaped. */
+    BODY_LIMIT = 512 * 1024,
+    QUOTE_LIMIT = 80,
 };
 
 static bool deny(struct exchange *exchange, const char *cause)
@@ -54,23 +57,6 @@ static bool check_form(struct exchange *exchange, const struct http_head *head)
            deny(exchange, "takes only application/json, uncompressed and in UTF-8");
 }
 
-enum graphql_step graphql_check_head(struct exchange *exchange, const struct http_head *head)
-{
-    /* A rule may spell the path as the agent sent it, or as it is with a key in it. */
-    struct request sent = exchange_request(exchange, head);
-    struct decision match = graphql_policy_match(exchange->policy, &exchange->request);
-    if (match.refusal == REFUSAL_NOT_ALLOWED && !slice_equal(sent.target, exchange->request.target))
-        match = graphql_policy_match(exchange->policy, &sent);
-    if (match.refusal == REFUSAL_NOT_ALLOWED)
-        return GRAPHQL_STEP_FORWARD;
-    if (match.refusal != REFUSAL_DENIED) {
-        exchange_end(exchange, failure_of(match.refusal, match.detail));
-        return GRAPHQL_STEP_ENDED;
-    }
-    exchange->record.rule = match.rule;
-    return check_form(exchange, head) ? GRAPHQL_STEP_READ_BODY : GRAPHQL_STEP_ENDED;
-}
-
 /*
  * Any other member might name a stored document, or be "query" to a server that ignores case.
  * Parsers differ on which of two members with one name counts (RFC 8259 section 4).
@@ -113,7 +99,7 @@ static bool check_document(struct exchange *exchange, struct slice document)
     return finding.verdict == GRAPHQL_PERMITTED || deny(exchange, causes[finding.verdict]);
 }
 
-bool graphql_check_body(struct exchange *exchange, struct slice body)
+static bool check_body(struct exchange *exchange, struct slice body)
 {
     struct buffer document = {0};
     bool permitted = find_document(body, &document)
@@ -125,3 +111,20 @@ bool graphql_check_body(struct exchange *exchange, struct slice body)
         exchange->record.rule = exchange->decision.rule;
     return permitted;
 }
+
+static bool inspect(struct exchange *exchange, struct http_head *head)
+{
+    if (!graphql_policy_endpoints(exchange->policy))
+        return true;
+    struct decision match =
+        graphql_endpoint_match(exchange->policy, &exchange->request, exchange->decision.usable);
+    if (match.refusal == REFUSAL_NOT_ALLOWED)
+        return true;
+    if (match.refusal != REFUSAL_DENIED)
+        return exchange_survives(exchange, failure_of(match.refusal, match.detail));
+    exchange->record.rule = match.rule;
+    return check_form(exchange, head) && hold_whole_body(exchange, head, BODY_LIMIT) &&
+           check_body(exchange, hold_body(exchange));
+}
+
+const struct filter graphql_filter = {.head = inspect};

@@ -12,8 +12,7 @@ struct hold {
     bool is_stalled; /* some has been sent, and the origin is full */
     struct task resumption;
     struct http_fields trailers;
-    size_t limit;
-    void (*complete)(struct exchange *exchange); /* null unless the body is wanted whole */
+    size_t limit; /* 0 unless a filter waits for the whole body */
 };
 
 static struct hold *begin(struct exchange *exchange, const struct http_head *head)
@@ -39,27 +38,25 @@ static void refuse_as_too_large(struct exchange *exchange)
                     exchange->hold->limit / 1024);
 }
 
-void hold_whole_request(struct exchange *exchange, const struct http_head *head, size_t limit,
-                        void (*complete)(struct exchange *exchange))
+bool hold_whole_body(struct exchange *exchange, const struct http_head *head, size_t limit)
 {
     struct hold *hold = exchange->hold ? exchange->hold : begin(exchange, head);
     hold->limit = limit;
-    hold->complete = complete;
     if ((head->length != HTTP_LENGTH_UNKNOWN && head->length > limit) ||
         buffer_length(&hold->body) > limit) {
         refuse_as_too_large(exchange);
-        return;
+        return false;
     }
+    if (hold->finished)
+        return true;
     if (http_fields_find(&hold->head.fields, FIELD_EXPECT)) {
         /* The origin hears nothing until the body is here, so we answer for it. */
         http_fields_remove(&hold->head.fields, FIELD_EXPECT);
         http_send_head(&exchange->client,
                        &(struct http_head){.status = 100, .length = HTTP_LENGTH_UNKNOWN});
     }
-    if (!hold->finished)
-        http_set_full(&exchange->client, false);
-    else if (exchange->client.peer)
-        complete(exchange);
+    http_set_full(&exchange->client, false);
+    return false;
 }
 
 struct http_head *hold_head(struct exchange *exchange)
@@ -72,7 +69,12 @@ struct slice hold_body(const struct exchange *exchange)
     return buffer_slice(&exchange->hold->body);
 }
 
-const struct http_fields *hold_trailers(const struct exchange *exchange)
+bool hold_is_whole(const struct exchange *exchange)
+{
+    return exchange->hold->finished;
+}
+
+struct http_fields *hold_trailers(struct exchange *exchange)
 {
     return &exchange->hold->trailers;
 }
@@ -93,20 +95,15 @@ void hold_replace_body(struct exchange *exchange, struct slice body)
     }
 }
 
-static bool charge(struct exchange *exchange, size_t size)
-{
-    struct charge *held = &exchange->pace.held;
-    return charge_try(held, held->bytes + size, BUDGET_KEEP);
-}
-
 void hold_take_data(struct exchange *exchange, struct slice data)
 {
     struct hold *hold = exchange->hold;
+    struct charge *held = &exchange->pace.held;
     /* What has been checked or approved is what goes. */
     REQUIRE(!hold->finished);
-    if (hold->complete && buffer_length(&hold->body) + data.length > hold->limit) {
+    if (hold->limit && buffer_length(&hold->body) + data.length > hold->limit) {
         refuse_as_too_large(exchange);
-    } else if (!charge(exchange, data.length)) {
+    } else if (!charge_try(held, held->bytes + data.length, BUDGET_KEEP)) {
         exchange_refuse(exchange, REFUSAL_OVERLOADED, "too many bodies are waiting");
     } else {
         buffer_append(&hold->body, data);
@@ -118,8 +115,8 @@ void hold_take_finish(struct exchange *exchange, const struct http_fields *trail
     struct hold *hold = exchange->hold;
     hold->finished = true;
     hold->trailers = http_fields_copy(trailers, &exchange->arena);
-    if (hold->complete)
-        hold->complete(exchange);
+    if (hold->limit)
+        chain_resume(exchange);
 }
 
 void hold_send_rest(struct exchange *exchange)
@@ -131,12 +128,12 @@ void hold_send_rest(struct exchange *exchange)
             hold->is_stalled = true;
             return;
         }
-        exchange_forward_data(exchange, slice_take(buffer_slice(&hold->body), PIECE_SIZE));
+        chain_send_data(exchange, slice_take(buffer_slice(&hold->body), PIECE_SIZE));
         buffer_consume(&hold->body, PIECE_SIZE);
     }
-    exchange_forward_data(exchange, buffer_slice(&hold->body));
+    chain_send_data(exchange, buffer_slice(&hold->body));
     if (hold->finished)
-        exchange_forward_finish(exchange, &hold->trailers);
+        chain_send_finish(exchange, &hold->trailers);
     hold_drop(exchange);
     http_set_full(&exchange->client, exchange->origin.paused);
 }

@@ -1,30 +1,32 @@
 /*
- * Keeps a request back while its exchange waits for something, or reads its body whole. Forwarding
- * the held head sends the rest after it.
+ * Keeps a request back while a filter waits, or reads its body whole. Forwarding the held head
+ * sends the rest after it. The body is charged to the tenant's memory.
  */
 #pragma once
 
 #include "filter/exchange.h"
 
+/*
+ * For a filter's `head`: whether the whole request is here. If not, the filter returns false, and
+ * is called again when it is. A body of more than `limit` bytes ends the exchange as too-large.
+ */
+MUST_CHECK bool hold_whole_body(struct exchange *exchange, const struct http_head *head,
+                                size_t limit);
+
+/* The rest needs `exchange->hold`, except for the first. */
+
 /* Copies the head and pauses the client. Does nothing if the request is held already. */
 void hold_request(struct exchange *exchange, const struct http_head *head);
-
-/*
- * Calls back once the body is complete. More than `limit` bytes end the exchange as too-large. If
- * the request is held already, `head` is the held one, and the callback may come at once.
- */
-void hold_whole_request(struct exchange *exchange, const struct http_head *head, size_t limit,
-                        void (*complete)(struct exchange *exchange));
-
 struct http_head *hold_head(struct exchange *exchange);
 /* What has arrived so far. */
 struct slice hold_body(const struct exchange *exchange);
+bool hold_is_whole(const struct exchange *exchange);
 /* Empty until the request is whole. */
-const struct http_fields *hold_trailers(const struct exchange *exchange);
+struct http_fields *hold_trailers(struct exchange *exchange);
 /* For a whole body. Corrects the head's length. `body` may be the one that is held. */
 void hold_replace_body(struct exchange *exchange, struct slice body);
 
-/* For filter/exchange.c, while `exchange->hold` is set. */
+/* For filter/exchange.c. */
 void hold_take_data(struct exchange *exchange, struct slice data);
 void hold_take_finish(struct exchange *exchange, const struct http_fields *trailers);
 void hold_send_rest(struct exchange *exchange);

@@ -1,13 +1,16 @@
 filter_dependencies = [worker]
 filter_library = static_library('filter',
-  'ask.c',
+  'admit.c',
+  'approve.c',
+  'authorize.c',
+  'chain.c',
   'credential.c',
-  'early_record.c',
   'exchange.c',
   'graphql.c',
   'hold.c',
-  'meter.c',
+  'limit.c',
   'pace.c',
+  'record.c',
   'review.c',
   c_args: strict, dependencies: filter_dependencies)
 filter = declare_dependency(link_with: filter_library, dependencies: filter_dependencies)

@@ -4,7 +4,7 @@
 #include "worker/child_process.h"
 
 enum {
-    EXCHANGE_COST = 4 * 1024,         /* its stages */
+    EXCHANGE_COST = 4 * 1024,         /* the exchange and its codecs */
     HEAD_COPIES = 3,                  /* for reviews or a hold, for a retry, and on its way out */
     WIDE_COST = 2 * HTTP_WIDE_WINDOW, /* the source's window, and the wire's */
     /* Milliseconds. A stream of events takes longer to fill half a window, and stays narrow. */
@@ -33,15 +33,25 @@ static void note_data(struct flow *flow, size_t length, struct http_end *from, s
         apply(flow, from, to);
 }
 
-bool pace_admit(struct exchange *exchange, size_t head_size)
+static bool charge_more(struct exchange *exchange, struct charge *charge, size_t size,
+                        enum budget_level use)
 {
+    return charge_try(charge, charge->bytes + size, use) ||
+           exchange_refuse(exchange, REFUSAL_OVERLOADED,
+                           "this client's transfers fill its share of --memory");
+}
+
+bool pace_admit(struct exchange *exchange, const struct http_head *head)
+{
+    size_t size =
+        head ? head->method.length + head->target.length + http_fields_size(&head->fields) : 0;
     struct pace *pace = &exchange->pace;
     struct charge nothing = {.account = exchange->quota
                                             ? exchange->quota->account
                                             : &exchange->worker->process->accounts.common};
     pace->itself = pace->held = pace->unsent = pace->up.window = pace->down.window = nothing;
     apply(&pace->up, &exchange->client, &exchange->origin);
-    return charge_try(&pace->itself, EXCHANGE_COST + HEAD_COPIES * head_size, BUDGET_ADMIT);
+    return charge_more(exchange, &pace->itself, EXCHANGE_COST + HEAD_COPIES * size, BUDGET_ADMIT);
 }
 
 void pace_forward(struct exchange *exchange)
@@ -59,13 +69,12 @@ static size_t estimate_unsent(const struct exchange *exchange)
     return size_min(exchange->record.bytes_up, HTTP_WIDE_WINDOW / 2);
 }
 
-bool pace_request_data(struct exchange *exchange, size_t length)
+bool pace_request_data(struct exchange *exchange, struct slice data)
 {
     struct pace *pace = &exchange->pace;
-    note_data(&pace->up, length, &exchange->client, &exchange->origin);
-    if (exchange->origin.paused)
-        return charge_try(&pace->unsent, pace->unsent.bytes + length, BUDGET_KEEP);
-    return true;
+    note_data(&pace->up, data.length, &exchange->client, &exchange->origin);
+    return !exchange->origin.paused ||
+           charge_more(exchange, &pace->unsent, data.length, BUDGET_KEEP);
 }
 
 void pace_reply_data(struct exchange *exchange, size_t length)
@@ -73,11 +82,12 @@ void pace_reply_data(struct exchange *exchange, size_t length)
     note_data(&exchange->pace.down, length, &exchange->origin, &exchange->client);
 }
 
-bool pace_request_finish(struct exchange *exchange, size_t trailers_size)
+bool pace_request_finish(struct exchange *exchange, struct http_fields *trailers)
 {
     struct pace *pace = &exchange->pace;
     charge_set(&pace->up.window, 0);
-    return charge_try(&pace->itself, pace->itself.bytes + HEAD_COPIES * trailers_size, BUDGET_KEEP);
+    return charge_more(exchange, &pace->itself, HEAD_COPIES * http_fields_size(trailers),
+                       BUDGET_KEEP);
 }
 
 void pace_origin_flow(struct exchange *exchange)

@@ -7,10 +7,9 @@
  */
 #pragma once
 
-#include <stdint.h>
-
 #include "lib/base/budget.h"
 #include "lib/base/error.h"
+#include "lib/http/message.h"
 
 struct exchange;
 
@@ -29,13 +28,13 @@ struct pace {
     struct flow down;
 };
 
-/* False if its tenant has no memory left for another request. */
-MUST_CHECK bool pace_admit(struct exchange *exchange, size_t head_size);
+/* For filter/admit.c. Each ends the exchange if its tenant has no memory left for that. */
+MUST_CHECK bool pace_admit(struct exchange *exchange, const struct http_head *head);
+MUST_CHECK bool pace_request_data(struct exchange *exchange, struct slice data);
+MUST_CHECK bool pace_request_finish(struct exchange *exchange, struct http_fields *trailers);
+
 /* Once `origin` is linked. */
 void pace_forward(struct exchange *exchange);
-/* Before passing on that many bytes. False if there is no room for them. */
-MUST_CHECK bool pace_request_data(struct exchange *exchange, size_t length);
-MUST_CHECK bool pace_request_finish(struct exchange *exchange, size_t trailers_size);
 void pace_reply_data(struct exchange *exchange, size_t length);
 /* When `origin.paused` has changed. */
 void pace_origin_flow(struct exchange *exchange);

@@ -1,7 +1,7 @@
 #include "filter/review.h"
 
 #include "filter/credential.h"
-#include "filter/meter.h"
+#include "filter/limit.h"
 #include "policy/policy_diff.h"
 
 static bool keeps_its_secrets(const struct exchange *exchange, const struct policy *policy,
@@ -46,7 +46,7 @@ struct failure review_exchange(const struct exchange *exchange)
 
     const struct policy *policy = successor->policy;
     struct decision decision = policy_decide(policy, &exchange->request);
-    /* It has its approval or has yet to get one. Any other is past the point of asking. */
+    /* If the old policy asked too, it is approved or waits. Otherwise it is too late to ask. */
     if (decision_asks(decision) && decision_asks(exchange->decision))
         decision.refusal = REFUSAL_NONE;
     if (!decision.refusal && !keeps_its_secrets(exchange, policy, decision.usable))
@@ -59,23 +59,10 @@ struct failure review_exchange(const struct exchange *exchange)
     return failure_of(decision.refusal, "the policy has changed");
 }
 
-void review_exchanges(struct worker *worker)
+void review_open_exchange(struct exchange *exchange)
 {
-    /* Ending one exchange may end others, so the list is not walked in place. */
-    struct list unseen = {0};
-    for (struct link *link = NULL; (link = list_shift(&worker->exchanges));)
-        list_append(&unseen, link);
-    for (struct link *link = NULL; (link = list_shift(&unseen));) {
-        struct exchange *exchange = CONTAINER_OF(link, struct exchange, link);
-        list_append(&worker->exchanges, link);
-        /* The broker reviews its own, and one that is not yet judged is reviewed when it is. */
-        if (!exchange->request.destination)
-            continue;
-        struct failure failure =
-            exchange->delegated ? (struct failure){0} : review_exchange(exchange);
-        if (failure.refusal)
-            exchange_end(exchange, failure);
-        else
-            meter_review(exchange);
-    }
+    /* One that is not yet judged is reviewed when it is, and the broker reviews a delegated one. */
+    if (exchange->request.destination &&
+        (exchange->delegated || exchange_survives(exchange, review_exchange(exchange))))
+        limit_review(exchange);
 }

@@ -12,5 +12,5 @@ struct failure review_tenant(const struct exchange *exchange);
  */
 struct failure review_exchange(const struct exchange *exchange);
 
-/* Ends each of the worker's exchanges that may not go on. */
-void review_exchanges(struct worker *worker);
+/* After a reload, or when a ticket lapses: ends the exchange if it may not go on. */
+void review_open_exchange(struct exchange *exchange);

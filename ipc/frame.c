@@ -74,22 +74,6 @@ static struct slice get_optional(struct reader *reader)
     return text;
 }
 
-/* The same for two: an empty ticket is spelt out only before a client. */
-static void put_opening_tail(const struct opening *opening, struct buffer *output)
-{
-    if (opening->ticket.length || opening->client.length)
-        buffer_put_string(output, opening->ticket);
-    put_optional(opening->client, output);
-}
-
-static void get_opening_tail(struct reader *reader, struct opening *opening)
-{
-    bool has_tail = reader->rest.length > 0;
-    opening->ticket = has_tail ? reader_string(reader) : (struct slice){0};
-    opening->client = get_optional(reader);
-    reader->failed |= has_tail && opening->ticket.length == 0 && opening->client.length == 0;
-}
-
 static void put_payload(const struct frame *frame, struct buffer *output)
 {
     switch (frame->type) {
@@ -98,7 +82,10 @@ static void put_payload(const struct frame *frame, struct buffer *output)
         buffer_put_string(output, frame->opening.policy);
         buffer_put_u32(output, frame->opening.generation);
         buffer_put_u8(output, frame->opening.secure);
-        put_opening_tail(&frame->opening, output);
+        buffer_put_string(output, frame->opening.ticket);
+        buffer_put_string(output, frame->opening.client);
+        break;
+    case FRAME_SENT:
         break;
     case FRAME_HEAD:
         put_head(&frame->head, output);
@@ -135,7 +122,10 @@ static void get_payload(struct reader *reader, struct http_field *items, struct 
         frame->opening.policy = reader_string(reader);
         frame->opening.generation = reader_u32(reader);
         frame->opening.secure = reader_choice(reader, 2);
-        get_opening_tail(reader, &frame->opening);
+        frame->opening.ticket = reader_string(reader);
+        frame->opening.client = reader_string(reader);
+        break;
+    case FRAME_SENT:
         break;
     case FRAME_HEAD:
         get_head(reader, items, &frame->head);

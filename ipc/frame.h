@@ -1,7 +1,7 @@
 /*
  * The frames between proxy and broker. No I/O. A frame is a 32-bit length of all that follows, an
  * 8-bit type, a 64-bit exchange number and the payload; numbers are big-endian. Both ends are
- * always the same binary, so the format needs no version.
+ * always of the same build, so the format needs no version.
  *
  * No frame asks for a secret, and none names an address.
  */
@@ -22,6 +22,7 @@ enum frame_type {
     FRAME_CLOSE,  /* `failure` */
     FRAME_MINT,   /* proxy to broker: a leaf for `name` (host:port), with the key in `bytes` */
     FRAME_LEAF,   /* broker to proxy: the leaf for `name` in `bytes`, or none if over budget */
+    FRAME_SENT,   /* broker to proxy, with no payload: the request has left for the origin */
     FRAME_TYPE_COUNT,
 };
 

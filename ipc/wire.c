@@ -41,6 +41,7 @@ struct channel {
     size_t sent;     /* and not yet credited by the peer */
     size_t received; /* and not yet credited by us */
     struct http_sequence incoming;
+    void (*on_sent)(struct http_end *end); /* null in the broker */
     struct task release;
 };
 
@@ -203,13 +204,22 @@ static struct channel *add_channel(struct wire *wire)
     return channel;
 }
 
-struct http_end *wire_open(struct wire *wire, const struct opening *opening)
+struct http_end *wire_open(struct wire *wire, const struct opening *opening,
+                           void (*sent)(struct http_end *end))
 {
     if (wire->channels.count == WIRE_EXCHANGE_LIMIT || stream_backlog(wire->stream) > BACKLOG_BUSY)
         return NULL;
     struct channel *channel = add_channel(wire);
+    channel->on_sent = sent;
     put_frame(wire, &(struct frame){FRAME_OPEN, channel->number, .opening = *opening});
     return &channel->end;
+}
+
+void wire_report_sent(struct http_end *end)
+{
+    REQUIRE(end->peer && end->peer->handlers->head == on_head);
+    struct channel *channel = channel_of(end->peer);
+    put_frame(channel->wire, &(struct frame){.type = FRAME_SENT, .exchange = channel->number});
 }
 
 /* Each of these takes one type of frame, and names the breach if there is one. */
@@ -263,6 +273,15 @@ static const char *take_credit(struct channel *channel, struct frame *frame)
     return NULL;
 }
 
+static const char *take_sent(struct channel *channel, struct frame *frame)
+{
+    (void)frame;
+    if (is_broker(channel->wire))
+        return "a report that only the broker can make";
+    channel->on_sent(channel->end.peer);
+    return NULL;
+}
+
 /* The broker writes the reason into the audit log, so the proxy cannot choose freely. */
 static bool proxy_may_close_with(enum refusal refusal)
 {
@@ -297,7 +316,7 @@ static const char *take_frame(struct wire *wire, struct frame *frame)
 {
     static const char *(*const takers[FRAME_TYPE_COUNT])(struct channel *, struct frame *) = {
         [FRAME_HEAD] = take_head,     [FRAME_DATA] = take_data,   [FRAME_FINISH] = take_finish,
-        [FRAME_CREDIT] = take_credit, [FRAME_CLOSE] = take_close,
+        [FRAME_CREDIT] = take_credit, [FRAME_CLOSE] = take_close, [FRAME_SENT] = take_sent,
     };
     if (frame->type == FRAME_OPEN)
         return take_open(wire, frame);

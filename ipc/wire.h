@@ -34,7 +34,13 @@ struct wire *wire_new(struct loop *loop, int descriptor, struct wire_owner owner
 /* Closes every open exchange: in the proxy, with broker-down. Takes null. */
 void wire_free(struct wire *wire);
 
-/* The proxy's: an end for one request, which the caller links at once. Null if overloaded. */
-struct http_end *wire_open(struct wire *wire, const struct opening *opening);
+/*
+ * The proxy's: an end for one request, which the caller links at once. Null if overloaded. `sent`
+ * is called with the caller's own end for each wire_report_sent().
+ */
+struct http_end *wire_open(struct wire *wire, const struct opening *opening,
+                           void (*sent)(struct http_end *end));
+/* The broker's, with the end that it gave to the wire: the request has left for the origin. */
+void wire_report_sent(struct http_end *end);
 
 void wire_send(struct wire *wire, const struct frame *frame);

@@ -1,8 +1,7 @@
 #include "proxy/exchange.h"
 
-#include "filter/exchange.h"
-#include "filter/hold.h"
-#include "filter/meter.h"
+#include "filter/limit.h"
+#include "filter/record.h"
 #include "proxy/connection_slot.h"
 #include "proxy/refusal.h"
 #include "proxy/unbound.h"
@@ -18,6 +17,24 @@ static struct proxy_exchange *ours(struct exchange *exchange)
     return CONTAINER_OF(exchange, struct proxy_exchange, exchange);
 }
 
+static bool find_destination(struct exchange *exchange, struct http_head *head)
+{
+    ours(exchange)->form = refusal_choose_form(head);
+    const struct route *route = ours(exchange)->route;
+    struct failure failure = route_request(route, head, &exchange->arena, &exchange->destination);
+    if (!failure.refusal)
+        failure = connection_slot_use(route->slot, route->tenant);
+    if (failure.refusal)
+        record_request(exchange, head);
+    return exchange_survives(exchange, failure) && unbound_check_request(exchange, head);
+}
+
+/* The broker may hold a request for long, and until now it has only been reserved. */
+static void on_sent_by_broker(struct http_end *origin)
+{
+    limit_spend(CONTAINER_OF(origin, struct exchange, origin));
+}
+
 static void delegate(struct exchange *exchange, struct http_head *head)
 {
     struct wire *wire = exchange->worker->wire;
@@ -27,7 +44,7 @@ static void delegate(struct exchange *exchange, struct http_head *head)
     opening.client = exchange->record.client;
     if (exchange->tenant)
         opening.ticket = exchange->tenant->ticket;
-    struct http_end *broker = wire ? wire_open(wire, &opening) : NULL;
+    struct http_end *broker = wire ? wire_open(wire, &opening, on_sent_by_broker) : NULL;
     if (!broker) {
         exchange_end(exchange, failure_of(wire ? REFUSAL_OVERLOADED : REFUSAL_BROKER_DOWN, NULL));
         return;
@@ -37,50 +54,21 @@ static void delegate(struct exchange *exchange, struct http_head *head)
     exchange_forward(exchange, broker, head);
 }
 
-static void on_approved(struct exchange *exchange)
+static bool send_request(struct exchange *exchange, struct http_head *head)
 {
-    exchange_forward_to_origin(exchange, hold_head(exchange));
-}
-
-static void send_directly(struct exchange *exchange, struct http_head *head)
-{
-    static const struct ask_steps steps = {.approved = on_approved};
-    if (ask_is_owed(exchange))
-        ask_about_request(exchange, head, &steps);
+    if (exchange->is_for_broker)
+        delegate(exchange, head);
     else
         exchange_forward_to_origin(exchange, head);
-}
-
-static void on_request_head(struct exchange *exchange, struct http_head *head)
-{
-    ours(exchange)->form = refusal_choose_form(head);
-    const struct route *route = ours(exchange)->route;
-    struct failure failure = route_request(route, head, &exchange->arena, &exchange->destination);
-    if (!failure.refusal)
-        failure = connection_slot_use(route->slot, route->tenant);
-    if (failure.refusal) {
-        exchange_note_request(exchange, head);
-        exchange_end(exchange, failure);
-    } else if (!unbound_check_request(exchange, head) || !exchange_judge(exchange, head)) {
-        return;
-    } else if (exchange->decision.bound) {
-        delegate(exchange, head);
-    } else if (exchange_check_binding(exchange, head)) {
-        send_directly(exchange, head);
-    }
-}
-
-static bool on_reply_head(struct exchange *exchange, struct http_head *head)
-{
-    if (exchange->delegated && head->status == METER_STATUS_DEPARTED)
-        meter_depart(exchange);
-    else
-        http_send_head(&exchange->client, head);
     return true;
 }
 
-static void explain(struct exchange *exchange, struct failure failure)
+static void explain_refusal(struct exchange *exchange, struct failure *cause)
 {
+    bool has_replied = exchange->record.status != 0;
+    if (!cause->refusal || has_replied)
+        return;
+    struct failure failure = *cause;
     struct buffer text = {0};
     refusal_explain(failure, &exchange->destination, &exchange->record, &text);
     struct refusal_reply reply;
@@ -96,19 +84,20 @@ static void explain(struct exchange *exchange, struct failure failure)
     buffer_free(&text);
 }
 
+static const struct chain chain = {
+    .exchange_size = sizeof(struct proxy_exchange),
+    .own[PHASE_AUTHORIZE] = &(const struct filter){.head = find_destination},
+    .own[PHASE_SEND] = &(const struct filter){.head = send_request},
+    .own[PHASE_DELIVER] = &(const struct filter){.end = explain_refusal},
+};
+
 static struct exchange *start(struct worker *worker, const struct route *route,
                               struct http_end *client)
 {
-    static const struct exchange_type type = {
-        .size = sizeof(struct proxy_exchange),
-        .request_head = on_request_head,
-        .reply_head = on_reply_head,
-        .explain = explain,
-    };
     struct exchange *exchange =
-        exchange_new(tenant_policy_context(worker, route->tenant), route->tenant, &type);
+        exchange_new(tenant_policy_context(worker, route->tenant), route->tenant, &chain);
     ours(exchange)->route = route;
-    exchange_note_client(exchange, slice_of(route->client));
+    record_client(exchange, slice_of(route->client));
     if (route->kind == ROUTE_FIXED)
         exchange->destination = route->destination;
     if (client)
@@ -129,7 +118,8 @@ void proxy_exchange_fail(struct http_end *client, struct failure failure)
 
 bool proxy_exchange_may_await_approval(const struct http_end *client)
 {
-    return client->peer && ask_is_owed(CONTAINER_OF(client->peer, struct exchange, client));
+    return client->peer &&
+           exchange_needs_approval(CONTAINER_OF(client->peer, struct exchange, client));
 }
 
 bool proxy_exchange_connect(struct worker *worker, const struct route *route,
@@ -143,12 +133,12 @@ bool proxy_exchange_connect(struct worker *worker, const struct route *route,
         return true;
 
     struct exchange *exchange = start(worker, route, client);
-    exchange_note_request(exchange, head);
+    record_request(exchange, head);
     if (tunnel->host_length)
         exchange->destination = *tunnel;
     if (!failure.refusal) {
         failure.refusal = REFUSAL_NOT_ALLOWED;
-        exchange_suggest(exchange, &(struct request){tunnel, SLICE("GET"), .target = SLICE("/")});
+        record_suggestion(exchange, &(struct request){tunnel, SLICE("GET"), .target = SLICE("/")});
     }
     exchange_end(exchange, failure);
     return false;
@@ -167,7 +157,7 @@ void proxy_exchange_turn_away(struct worker *worker, const struct route *route,
                     : route_request(route, head, &exchange->arena, wanted))
             .refusal;
         ours(exchange)->form = refusal_choose_form(head);
-        exchange_note_request(exchange, head);
+        record_request(exchange, head);
     }
     exchange_end(exchange, failure);
 }

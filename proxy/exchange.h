@@ -1,5 +1,5 @@
 /*
- * The proxy's part in an exchange: find the destination, judge, and go to the origin or the broker.
+ * The proxy's exchanges, and the filters that it supplies to the chain (filter/chain.c).
  *
  * If an exchange ends in a refusal before any reply, the exchange itself sends the client a whole
  * reply that says so. A codec therefore only ever passes replies on, or sees them cut short.

@@ -1,7 +1,8 @@
 #include "proxy/tunnel.h"
 
 #include "connector/dialer.h"
-#include "filter/meter.h"
+#include "filter/limit.h"
+#include "filter/record.h"
 #include "filter/review.h"
 #include "lib/base/file.h"
 #include "lib/http/http1_writer.h"
@@ -42,24 +43,25 @@ static void write_http_refusal(const struct exchange *exchange, struct failure f
     buffer_free(&text);
 }
 
-static void explain(struct exchange *exchange, struct failure failure)
+static void explain_refusal(struct exchange *exchange, struct failure *failure)
 {
     struct tunnel *tunnel = tunnel_of(exchange);
-    if (!tunnel->client)
+    if (!failure->refusal || !tunnel->client)
         return;
     struct buffer *output = stream_output(tunnel->client);
     if (tunnel->entrance == TUNNEL_CONNECT)
-        write_http_refusal(exchange, failure, output);
+        write_http_refusal(exchange, *failure, output);
     else if (tunnel->entrance == TUNNEL_SOCKS)
-        socks_write_reply(output, failure.refusal);
+        socks_write_reply(output, failure->refusal);
     else if (tunnel->entrance == TUNNEL_HELLO)
-        buffer_append(output, refusal_status(failure.refusal) < 500 ? SLICE(ALERT_DENIED)
-                                                                    : SLICE(ALERT_FAILED));
+        buffer_append(output, refusal_status(failure->refusal) < 500 ? SLICE(ALERT_DENIED)
+                                                                     : SLICE(ALERT_FAILED));
 }
 
-static void on_ending(struct exchange *exchange)
+static void on_end(struct exchange *exchange, struct failure *failure)
 {
     struct tunnel *tunnel = tunnel_of(exchange);
+    (void)failure;
     dial_cancel(tunnel->dial);
     if (!tunnel->client) {
         splice_stop(&tunnel->splice);
@@ -83,13 +85,13 @@ static void on_splice_ended(struct splice *splice, enum refusal refusal)
 
 static bool permit_upload(struct splice *splice, size_t count)
 {
-    return meter_take(&CONTAINER_OF(splice, struct tunnel, splice)->exchange, count);
+    return limit_take(&CONTAINER_OF(splice, struct tunnel, splice)->exchange, count);
 }
 
 static void begin_splice(struct tunnel *tunnel, int origin)
 {
     struct exchange *exchange = &tunnel->exchange;
-    if (!meter_take(exchange, buffer_length(&tunnel->client->input))) {
+    if (!limit_take(exchange, buffer_length(&tunnel->client->input))) {
         descriptor_close(&origin);
         return;
     }
@@ -135,16 +137,17 @@ static void on_dialled(void *context, const struct dial_result *result)
 }
 
 /* Whatever the client does meanwhile waits in the kernel. The dial has its own timeout. */
-static void dial(struct exchange *exchange)
+static bool dial(struct exchange *exchange, struct http_head *head)
 {
     struct tunnel *tunnel = tunnel_of(exchange);
-    REQUIRE(!ask_is_owed(exchange));
+    REQUIRE(!head && !exchange_needs_approval(exchange));
     stream_own(tunnel->client, NULL, NULL);
     stream_pause(tunnel->client, true);
-    exchange->forwarded = true;
-    meter_depart(exchange);
+    exchange->state = EXCHANGE_FORWARDED;
+    limit_spend(exchange);
     tunnel->dial = dial_start(upstream_dialer(exchange->policy_context->upstream),
                               &exchange->destination, on_dialled, tunnel);
+    return true;
 }
 
 /* Reading goes on while the operator is asked, to see the client leave. */
@@ -157,29 +160,33 @@ static void on_waiting_client(void *owner)
         stream_pause(tunnel->client, buffer_length(&tunnel->client->input) > HTTP_HEAD_LIMIT);
 }
 
-static void await_approval(struct tunnel *tunnel)
+static bool watch_client(struct exchange *exchange, struct http_head *head)
 {
-    static const struct ask_steps steps = {.approved = dial};
-    stream_own(tunnel->client, on_waiting_client, tunnel);
-    stream_wake(tunnel->client);
-    ask_about_tunnel(&tunnel->exchange, &steps);
+    struct tunnel *tunnel = tunnel_of(exchange);
+    (void)head;
+    if (exchange_needs_approval(exchange)) {
+        stream_own(tunnel->client, on_waiting_client, tunnel);
+        stream_wake(tunnel->client);
+    }
+    return true;
 }
+
+static const struct chain chain = {
+    .exchange_size = sizeof(struct tunnel),
+    .own[PHASE_APPROVE] = &(const struct filter){.head = watch_client},
+    .own[PHASE_SEND] = &(const struct filter){.head = dial, .end = on_end, .release = on_release},
+    .own[PHASE_DELIVER] = &(const struct filter){.end = explain_refusal},
+};
 
 void tunnel_start(struct worker *worker, struct stream *client, const struct route *route,
                   enum tunnel_entrance entrance, enum refusal refusal)
 {
-    static const struct exchange_type type = {
-        .size = sizeof(struct tunnel),
-        .ending = on_ending,
-        .release = on_release,
-        .explain = explain,
-    };
     REQUIRE(scheme_is_tunnel(route->destination.scheme));
     struct exchange *exchange =
-        exchange_new(tenant_policy_context(worker, route->tenant), route->tenant, &type);
+        exchange_new(tenant_policy_context(worker, route->tenant), route->tenant, &chain);
     struct tunnel *tunnel = tunnel_of(exchange);
     exchange->destination = route->destination;
-    exchange_note_client(exchange, slice_of(route->client));
+    record_client(exchange, slice_of(route->client));
     tunnel->entrance = entrance;
     tunnel->client = client;
     stream_own(client, NULL, NULL);
@@ -187,14 +194,6 @@ void tunnel_start(struct worker *worker, struct stream *client, const struct rou
 
     struct failure failure =
         refusal ? failure_of(refusal, NULL) : connection_slot_use(route->slot, route->tenant);
-    if (failure.refusal) {
-        exchange_end(exchange, failure);
-        return;
-    }
-    if (!exchange_judge_tunnel(exchange))
-        return;
-    if (ask_is_owed(exchange))
-        await_approval(tunnel);
-    else
-        dial(exchange);
+    if (exchange_survives(exchange, failure))
+        chain_start(exchange, NULL);
 }

@@ -1,6 +1,7 @@
 #include "proxy/unbound.h"
 
 #include "filter/credential.h"
+#include "filter/record.h"
 #include "filter/review.h"
 #include "policy/unbound.h"
 
@@ -27,8 +28,7 @@ static struct slice find_name(struct exchange *exchange, const struct http_head 
     return name;
 }
 
-/* A secret's `to` also allows its hosts, so binding cures not-allowed. It does not lift a denial.
- */
+/* A secret's `to` also allows its hosts, so binding cures not-allowed, but not a denial. */
 static bool binding_would_help(const struct exchange *exchange, const struct http_head *head)
 {
     struct request request = exchange_request(exchange, head);
@@ -41,7 +41,7 @@ bool unbound_check_request(struct exchange *exchange, const struct http_head *he
     struct slice name = find_name(exchange, head);
     if (!name.length || !binding_would_help(exchange, head))
         return true;
-    exchange_note_request(exchange, head);
+    record_request(exchange, head);
     exchange->record.unbound = name;
     return exchange_refuse(exchange, REFUSAL_SECRET_NOT_BOUND,
                            "%s is masked, and is not one of the policy's secrets", name.data);

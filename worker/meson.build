@@ -1,6 +1,7 @@
 worker_dependencies = [connector, ipc]
 worker_library = static_library('worker',
   'accounts.c',
+  'asker.c',
   'child_process.c',
   'delegate.c',
   'gate.c',

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
-#include "filter/review.h"
 #include "lib/base/file.h"
 #include "worker/child_process.h"
 
@@ -70,7 +69,7 @@ void policy_contexts_commit(struct worker *worker, const uint32_t *generations, 
             timer_set(&policy_context->linger, LINGER);
         }
     }
-    review_exchanges(worker);
+    worker_review_exchanges(worker);
 }
 
 struct policy_context *policy_context_named(const struct worker *worker, struct slice name)

@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
-#include "filter/review.h"
 #include "lib/base/file.h"
 #include "worker/child_process.h"
+#include "worker/tenant.h"
 
 enum {
     CACHE_LIMIT = 1024,
@@ -20,7 +20,7 @@ static void release_tenant(void *tenant)
 static void review(struct task *task)
 {
     struct worker *worker = CONTAINER_OF(task, struct worker, ticket_cache.review);
-    review_exchanges(worker);
+    worker_review_exchanges(worker);
     if (worker->process->type->review_tickets)
         worker->process->type->review_tickets(worker);
 }

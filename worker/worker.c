@@ -7,8 +7,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "filter/early_record.h"
-#include "filter/exchange.h"
 #include "lib/base/file.h"
 #include "worker/child_process.h"
 
@@ -116,13 +114,29 @@ void worker_attach_wire(struct worker *worker, int descriptor, uint64_t first_id
         type->wire_attached(worker);
 }
 
+static struct open_exchange *open_exchange_of(struct link *link)
+{
+    return CONTAINER_OF(link, struct open_exchange, link);
+}
+
+void worker_review_exchanges(struct worker *worker)
+{
+    /* Ending one exchange may end others, so the list is not walked in place. */
+    struct list unseen = {0};
+    for (struct link *link = NULL; (link = list_shift(&worker->exchanges));)
+        list_append(&unseen, link);
+    for (struct link *link = NULL; (link = list_shift(&unseen));) {
+        list_append(&worker->exchanges, link);
+        open_exchange_of(link)->review(open_exchange_of(link));
+    }
+}
+
 static void check_drained(struct timer *timer)
 {
     struct worker *worker = CONTAINER_OF(timer, struct worker, drain_check);
     bool late = clock_now() >= worker->drain_deadline;
-    while (late && worker->exchanges.first)
-        exchange_end(CONTAINER_OF(worker->exchanges.first, struct exchange, link),
-                     failure_of(REFUSAL_TIMEOUT, "keyhole is shutting down"));
+    for (struct link *link = NULL; late && (link = worker->exchanges.first);)
+        open_exchange_of(link)->cut_off(open_exchange_of(link));
 
     bool is_done = worker->exchanges.count == 0 && (late || worker->client_count == 0);
     if (is_done && !worker->has_drained) {
@@ -165,7 +179,6 @@ struct worker *worker_new(struct child_process *process, int audit, struct error
     worker->audit = stream_new(loop, audit, NULL);
     randombytes_buf(&worker->next_id, sizeof worker->next_id);
     timer_init(&worker->records_due, loop, send_records);
-    early_records_init(worker);
     trimmer_start(&worker->trimmer, loop);
     timer_init(&worker->drain_check, loop, check_drained);
     return worker;

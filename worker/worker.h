@@ -1,18 +1,26 @@
-/* One thread of a child process: its loop, its wire, its policy contexts and its audit records. */
+/* One thread of the proxy or broker: its loop, its wire, its policy contexts and its audit records.
+ */
 #pragma once
 
 #include <pthread.h>
 
-#include "filter/ask.h"
 #include "ipc/audit_record.h"
 #include "ipc/connection_stats.h"
 #include "ipc/wire.h"
 #include "lib/base/table.h"
 #include "lib/net/stream.h"
+#include "worker/asker.h"
 #include "worker/policy_context.h"
 #include "worker/tenant_quota.h"
 #include "worker/ticket_cache.h"
 #include "worker/trimmer.h"
+
+/* What a worker knows of an exchange, which leaves the list when it ends. */
+struct open_exchange {
+    struct link link;
+    void (*review)(struct open_exchange *open);  /* a policy or a ticket has changed */
+    void (*cut_off)(struct open_exchange *open); /* the drain is over; this must end it */
+};
 
 struct worker {
     struct child_process *process;
@@ -23,17 +31,16 @@ struct worker {
     struct table by_generation;            /* the same */
     struct table in_force;                 /* policy contexts, by their policy's name */
     struct policy_context *policy_context; /* the default policy's */
-    struct wire *wire;                     /* null while the other child process is down */
-    struct list exchanges;
-    size_t client_count; /* of open client sockets */
+    struct wire *wire;                     /* null while the process at its other end is down */
+    struct list exchanges;                 /* open ones, the oldest first */
+    size_t client_count;                   /* of open client sockets */
     struct connection_stats_writer stats;
     struct trimmer trimmer;
     struct tenant_quotas quotas;
     uint64_t next_id;
     struct asker asker;
     struct ticket_cache ticket_cache;
-    /* The proxy and the broker count the wire's exchanges, so that either's record of one has the
-     * same id. */
+    /* The proxy and the broker both count the wire's exchanges, so their records share an id. */
     uint64_t next_wire_id;
 
     struct stream *audit;
@@ -61,6 +68,8 @@ void worker_give(struct worker *worker, void (*function)(struct worker *worker, 
 void worker_give_wire(struct worker *worker, int descriptor, uint64_t first_id);
 
 void worker_attach_wire(struct worker *worker, int descriptor, uint64_t first_id);
+/* Has each open exchange judged again. */
+void worker_review_exchanges(struct worker *worker);
 void worker_drain(struct worker *worker, int milliseconds);
 /* Whether a drain has begun or is coming, so that clients should not use a connection again. */
 bool worker_is_leaving(const struct worker *worker);

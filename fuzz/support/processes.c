@@ -31,10 +31,10 @@ struct loop *share_loop(struct error *error)
 ORIGINAL(exchange_new, make_exchange);
 STAND_IN(exchange_new, count_exchange);
 struct exchange *count_exchange(struct policy_context *policy_context, struct tenant *tenant,
-                                const struct exchange_type *type)
+                                const struct chain *chain)
 {
     current->exchanges += policy_context->worker->process == &proxy.process;
-    return make_exchange(policy_context, tenant, type);
+    return make_exchange(policy_context, tenant, chain);
 }
 
 /* Neither child process is hostile here, so no traffic may make one accuse the other. */

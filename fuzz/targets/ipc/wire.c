@@ -66,6 +66,11 @@ static bool on_certificate(void *context, const struct frame *frame)
     return frame->name.length > 0;
 }
 
+static void on_sent(struct http_end *end)
+{
+    PROPERTY(end && end->peer);
+}
+
 static void on_ended(void *context, const char *breach)
 {
     struct side *side = context;
@@ -90,7 +95,8 @@ static void flood(struct side *side, size_t count)
 static void obey(struct side *side, struct order order)
 {
     if (order.letter == ORDER_OPEN && !side->parties.are_origins) {
-        struct http_end *end = wire_open(side->wire, &(struct opening){.sandbox = SLICE("box")});
+        struct http_end *end =
+            wire_open(side->wire, &(struct opening){.sandbox = SLICE("box")}, on_sent);
         PROPERTY(end);
         http_link(parties_add(&side->parties), end);
     } else if (order.letter == ORDER_FLOOD) {

@@ -25,7 +25,7 @@ def frame(kind, number, payload=b""):
 
 def opening(number, sandbox="serve", policy="policy", generation=1, secure=True, ticket=""):
     payload = string(sandbox) + string(policy) + struct.pack("!I?", generation, secure)
-    return frame(OPEN, number, payload + (string(ticket) if ticket else b""))
+    return frame(OPEN, number, payload + string(ticket) + string(""))
 
 
 def head(number, fields=(), method="GET", authority=HOST, target="/", length=None, upgrade=False):

@@ -1,10 +1,10 @@
-#include "filter/meter.h"
+#include "filter/limit.h"
 
 #include <inttypes.h>
 
 #include "worker/child_process.h"
 
-struct meter {
+struct tally {
     struct reservation *reservation;
     struct usage waiting; /* reserved and here, but yet to leave */
     uint64_t announced;   /* bytes that are reserved, and yet to come */
@@ -20,8 +20,7 @@ static uint64_t measure_fields(const struct http_fields *fields)
     return size;
 }
 
-/* The text that the client chose, which is the same in the proxy and the broker and in any version
- * of HTTP. */
+/* Only text that the client chose, so that the proxy and the broker agree in any HTTP version. */
 static uint64_t measure_head(const struct exchange *exchange, const struct http_head *head)
 {
     uint64_t size = exchange->destination.host_length;
@@ -61,97 +60,100 @@ static struct account find_account(const struct exchange *exchange)
     return (struct account){policy, exchange->sandbox, limits};
 }
 
-/* Gives the meter a reservation for all that it has yet to send, in place of any that it had. */
+/* Gives the tally a reservation for all that it has yet to send, in place of any that it had. */
 static bool add_reservation(struct exchange *exchange, const struct account *account)
 {
-    struct meter *meter = exchange->meter;
+    struct tally *tally = exchange->tally;
     uint64_t now = clock_now();
     struct reservation *reservation =
         reservation_open(&exchange->worker->process->limiter, account, now);
     if (!reservation)
         return exchange_refuse(exchange, REFUSAL_OVERLOADED, "too many limits are being counted");
-    struct usage wanted = meter->waiting;
-    wanted.of[UNIT_BYTES] += meter->announced;
+    struct usage wanted = tally->waiting;
+    wanted.of[UNIT_BYTES] += tally->announced;
     struct shortfall shortfall;
-    bool fits = reservation_reserve(reservation, meter->reservation, wanted, now, &shortfall);
-    reservation_close(meter->reservation);
-    meter->reservation = reservation;
+    bool fits = reservation_reserve(reservation, tally->reservation, wanted, now, &shortfall);
+    reservation_close(tally->reservation);
+    tally->reservation = reservation;
     if (!fits)
-        meter->waiting = (struct usage){0};
+        tally->waiting = (struct usage){0};
     return fits || refuse(exchange, &shortfall);
 }
 
-static struct meter *begin(struct exchange *exchange)
+static struct tally *begin(struct exchange *exchange)
 {
-    exchange->meter = arena_array(&exchange->arena, 1, sizeof *exchange->meter);
-    return exchange->meter;
+    exchange->tally = arena_array(&exchange->arena, 1, sizeof *exchange->tally);
+    return exchange->tally;
 }
 
-bool meter_admit(struct exchange *exchange, const struct http_head *head)
+/* Reserves the request, its head and its declared length. */
+static bool on_head(struct exchange *exchange, struct http_head *head)
 {
     struct account account = find_account(exchange);
     if (!account.limits)
         return true;
-    struct meter *meter = begin(exchange);
-    meter->waiting.of[UNIT_REQUESTS] = 1;
-    meter->waiting.of[UNIT_BYTES] = measure_head(exchange, head);
+    struct tally *tally = begin(exchange);
+    tally->waiting.of[UNIT_REQUESTS] = 1;
+    tally->waiting.of[UNIT_BYTES] = measure_head(exchange, head);
     if (head && head->has_body && head->length != HTTP_LENGTH_UNKNOWN)
-        meter->announced = head->length;
+        tally->announced = head->length;
     return add_reservation(exchange, &account);
 }
 
-void meter_depart(struct exchange *exchange)
+void limit_spend(struct exchange *exchange)
 {
-    struct meter *meter = exchange->meter;
-    if (!meter || !meter->reservation)
+    struct tally *tally = exchange->tally;
+    if (!tally || !tally->reservation)
         return;
-    reservation_spend(meter->reservation, meter->waiting, clock_now());
-    meter->waiting = (struct usage){0};
+    reservation_spend(tally->reservation, tally->waiting, clock_now());
+    tally->waiting = (struct usage){0};
 }
 
-bool meter_take(struct exchange *exchange, uint64_t bytes)
+bool limit_take(struct exchange *exchange, uint64_t bytes)
 {
-    struct meter *meter = exchange->meter;
-    if (!meter || !bytes)
+    struct tally *tally = exchange->tally;
+    if (!tally || !bytes)
         return true;
-    uint64_t expected = bytes < meter->announced ? bytes : meter->announced;
+    uint64_t expected = bytes < tally->announced ? bytes : tally->announced;
     struct usage more = {.of[UNIT_BYTES] = bytes - expected};
     struct shortfall shortfall;
     if (bytes > expected &&
-        !reservation_reserve(meter->reservation, NULL, more, clock_now(), &shortfall))
+        !reservation_reserve(tally->reservation, NULL, more, clock_now(), &shortfall))
         return refuse(exchange, &shortfall);
-    meter->announced -= expected;
-    meter->waiting.of[UNIT_BYTES] += bytes;
-    bool has_left = !meter->waiting.of[UNIT_REQUESTS];
+    tally->announced -= expected;
+    tally->waiting.of[UNIT_BYTES] += bytes;
+    bool has_left = !tally->waiting.of[UNIT_REQUESTS];
     if (has_left)
-        meter_depart(exchange);
+        limit_spend(exchange);
     return true;
 }
 
-bool meter_take_trailers(struct exchange *exchange, const struct http_fields *trailers)
+static void close_tally(struct exchange *exchange)
 {
-    return !exchange->meter || meter_take(exchange, measure_fields(trailers));
+    if (exchange->tally)
+        reservation_close(exchange->tally->reservation);
+    exchange->tally = NULL;
 }
 
-void meter_review(struct exchange *exchange)
+void limit_review(struct exchange *exchange)
 {
-    if (!exchange->policy_context->is_retired)
+    if (!exchange->policy_context->is_retired || !chain_has_passed(exchange, PHASE_LIMIT))
         return;
     struct account account = find_account(exchange);
     if (!account.limits) {
-        meter_close(exchange);
+        close_tally(exchange);
         return;
     }
-    if (!exchange->meter && !exchange->forwarded)
+    if (!exchange->tally && exchange->state != EXCHANGE_FORWARDED)
         begin(exchange)->waiting = (struct usage){{1, exchange->record.bytes_up}};
-    else if (!exchange->meter)
+    else if (!exchange->tally)
         begin(exchange);
     add_reservation(exchange, &account);
 }
 
-struct slice meter_find_rule(struct exchange *exchange, struct slice text)
+struct slice limit_find_rule(struct exchange *exchange, struct slice text)
 {
-    struct account account = exchange->meter ? find_account(exchange) : (struct account){0};
+    struct account account = exchange->tally ? find_account(exchange) : (struct account){0};
     for (limit_set rest = account.limits; rest; rest &= rest - 1) {
         if (slice_equal(account.policy->limits->items[__builtin_ctzll(rest)].rule.text, text))
             return arena_copy(&exchange->arena, text);
@@ -159,11 +161,22 @@ struct slice meter_find_rule(struct exchange *exchange, struct slice text)
     return (struct slice){0};
 }
 
-void meter_close(struct exchange *exchange)
+static bool on_data(struct exchange *exchange, struct slice data)
 {
-    struct meter *meter = exchange->meter;
-    if (!meter)
-        return;
-    reservation_close(meter->reservation);
-    exchange->meter = NULL;
+    return limit_take(exchange, data.length);
 }
+
+static bool on_finish(struct exchange *exchange, struct http_fields *trailers)
+{
+    return !exchange->tally || limit_take(exchange, measure_fields(trailers));
+}
+
+/* A delegated request counts unless the broker says that it never left. */
+static void on_end(struct exchange *exchange, struct failure *failure)
+{
+    if (exchange->delegated && !failure->is_unsent)
+        limit_spend(exchange);
+    close_tally(exchange);
+}
+
+const struct filter limit_filter = {on_head, on_data, on_finish, .end = on_end};
