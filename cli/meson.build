@@ -76,6 +76,9 @@ cli_library = static_library('cli',
 cli = declare_dependency(link_with: cli_library, dependencies: cli_dependencies)
 
 cli_main = files('main.c')
-keyhole = executable('keyhole', cli_main, sanitizer_options,
-  c_args: strict, dependencies: [cli, confine], link_depends: child_executables,
+# It loads none of the children's other libraries, but so gets any run path that they need.
+children_link_args = declare_dependency(dependencies: child_libraries).partial_dependency(
+  link_args: true)
+keyhole = executable('keyhole', cli_main, sanitizer_options, c_args: strict,
+  dependencies: [cli, confine, children_link_args], link_depends: child_executables,
   link_args: '-Wl,-Map=' + meson.current_build_dir() / 'keyhole.map', install: true)

@@ -22,7 +22,7 @@ static struct executable executables[] = {
     {.name = "keyhole-token"},
 };
 
-static struct words opened_files;
+static struct words loaded_files;
 
 static char *find_folder(struct error *error)
 {
@@ -51,18 +51,17 @@ static bool open_executable(struct executable *executable, const char *path, str
     const char *configuration = getenv("OPENSSL_CONF");
     if (configuration)
         words_add_format(&executable->environment, "OPENSSL_CONF=%s", configuration);
-    libraries_add_to_environment(&executable->environment);
-    return ok;
+    return ok && libraries_of_child(path, &loaded_files, &executable->environment, error);
 }
 
 bool executables_open(struct error *error)
 {
-    REQUIRE(opened_files.count == 0);
+    REQUIRE(loaded_files.count == 0);
     char *folder = find_folder(error);
     bool ok = folder != NULL;
     for (size_t i = 0; ok && i < COUNT_OF(executables); i++) {
-        words_add_format(&opened_files, "%s/%s", folder, executables[i].name);
-        ok = open_executable(&executables[i], path_end(&opened_files), error);
+        words_add_format(&loaded_files, "%s/%s", folder, executables[i].name);
+        ok = open_executable(&executables[i], path_end(&loaded_files), error);
     }
     free(folder);
     return ok;
@@ -70,7 +69,7 @@ bool executables_open(struct error *error)
 
 void executables_list_files(struct words *files)
 {
-    words_add_all(files, (const char *const *)opened_files.items);
+    words_add_all(files, (const char *const *)loaded_files.items);
 }
 
 void executables_fill_plan(struct process_plan *plan)

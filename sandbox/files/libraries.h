@@ -14,8 +14,11 @@ void libraries_list(struct words *paths);
 MUST_CHECK bool libraries_add_to_view(struct view *view, struct error *error);
 /* Adds the words that start this program inside the sandbox. */
 void libraries_add_own_command(struct words *command);
+
 /*
- * For a child process outside the sandbox, if our libraries were found through LD_LIBRARY_PATH. The
- * child gets the files and not that variable, which may name a folder that a sandbox writes to.
+ * For an executable that runs outside the sandbox, and may need libraries that this one does not.
+ * Adds their paths, unless all are the system's. If LD_LIBRARY_PATH is set, `environment` gets the
+ * files to preload and not that variable, which may name a folder that a sandbox writes to.
  */
-void libraries_add_to_environment(struct words *environment);
+MUST_CHECK bool libraries_of_child(const char *program, struct words *paths,
+                                   struct words *environment, struct error *error);

@@ -138,12 +138,13 @@ def check_service(keyhole, root):
 def test_package_installs_runs_the_main_job_and_the_service_and_goes_cleanly(keyhole, origin):
     build, root = keyhole.binary.parents[1], keyhole.folder / "root"
     package = run(CHECKOUT / "scripts/package", keyhole.folder, build).strip()
-    assert "libssl3" in run("dpkg-deb", "--field", package, "Depends")
+    assert {"libssl3", "libzstd1"} <= set(run("dpkg-deb", "--field", package, "Depends").split())
     make_root(root)
     dpkg(root, "--install", package)
     assert re.search("^keyhole:.*:/var/lib/keyhole:", (root / "etc/passwd").read_text(), re.M)
     assert not (root / "etc/systemd").exists(), "nothing is enabled"
-    assert ".symtab" not in run("readelf", "--sections", root / "usr/bin/keyhole")
+    programs = [root / "usr/bin/keyhole", *root.glob("usr/libexec/keyhole/*")]
+    assert ".symtab" not in run("readelf", "--sections", *programs)
     with as_the_system(root, keyhole.folder):
         check_main_job(keyhole, origin, "/usr/bin/keyhole")
         check_service(keyhole, root)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from lab import http1, processes, wait_for
+from lab import http1, installation, processes, wait_for
 
 pytestmark = pytest.mark.release
 
@@ -107,12 +107,11 @@ def test_the_memory_of_a_burst_is_given_back(proxy):
         r"printf_chk",
     ],
 )
-def test_the_binary_is_hardened(keyhole_binary, pattern):
+def test_each_executable_is_hardened(keyhole_binary, pattern):
     options = ["--wide", "--segments", "--dynamic", "--dyn-syms"]
-    listing = subprocess.check_output(
-        ["readelf", *options, keyhole_binary], env={"PATH": "/usr/bin"}
-    )
-    assert re.search(pattern, listing.decode())
+    for path in (keyhole_binary, *installation.children(keyhole_binary).values()):
+        listing = subprocess.check_output(["readelf", *options, path], env={"PATH": "/usr/bin"})
+        assert re.search(pattern, listing.decode()), path
 
 
 @pytest.fixture

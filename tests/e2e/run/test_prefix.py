@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -10,35 +11,78 @@ from lab import HOST, installation
 from lab.job import output_of, shell
 
 
-@pytest.fixture
-def prefix(keyhole):
-    """Makes a keyhole that needs libyaml under a name that only the prefix has."""
-    folder = keyhole.folder / "prefix"
+def move_libraries(keyhole, folder, stems=("libyaml", "libzstd")):
+    """Makes a keyhole that needs them under names that only `folder` has, and returns those files.
+
+    keyhole itself loads libyaml, and only the broker loads libzstd.
+    """
+    keyhole.binary = installation.copy(keyhole.binary, keyhole.folder / "installed")
+    programs = [keyhole.binary, *installation.children(keyhole.binary).values()]
+    listing = subprocess.check_output(["ldd", *programs], text=True)
     folder.mkdir()
-    listing = subprocess.check_output(["ldd", keyhole.binary], text=True)
-    name, path = re.search(r"(libyaml\S+) => (\S+)", listing).groups()
-    other_name = name.replace("yaml", "lmay")
-    keyhole.binary = installation.copy(keyhole.binary, folder)
-    shutil.copy(path, folder / other_name)
-    for file in (
-        folder / other_name,
-        keyhole.binary,
-        *installation.children(keyhole.binary).values(),
-    ):
-        file.write_bytes(file.read_bytes().replace(name.encode(), other_name.encode()))
-    (folder / "private").write_text("not for the sandbox")
+    libraries = []
+    for stem in stems:
+        name, path = re.search(rf"({stem}\S+) => (\S+)", listing).groups()
+        library = Path(shutil.copy(path, folder / name.replace("lib", "own", 1)))
+        for file in (library, *programs):
+            file.write_bytes(file.read_bytes().replace(name.encode(), library.name.encode()))
+        libraries.append(library)
     keyhole.environment["LD_LIBRARY_PATH"] = str(folder)
-    return folder
+    return libraries
 
 
-def test_run_swaps_a_key_and_shows_no_more_of_the_prefix(keyhole, origin, prefix):
+def check_swap(keyhole, origin, script):
     secret = keyhole.policy.secret()
-    script = f"""set -e; test ! -e {prefix}; test ! -e /.keyhole/lib/private
-        test -z "$LD_PRELOAD"; test ! -w /.keyhole/lib/liblmay*
-        curl -sH "X-Api-Key: $KEY" https://{HOST}/"""
-    assert output_of(shell(keyhole, script)).startswith("ok")
+    request = f'curl -sH "X-Api-Key: $KEY" https://{HOST}/'
+    assert output_of(shell(keyhole, f"set -e; {script}; {request}")).startswith("ok")
     assert origin.only_request["X-Api-Key"] == secret.value
 
 
-def test_verify_passes(keyhole, decoys, dns, prefix):
+def test_run_swaps_a_key_and_shows_no_more_of_the_prefix(keyhole, origin):
+    prefix = keyhole.folder / "prefix"
+    move_libraries(keyhole, prefix)
+    (prefix / "private").write_text("not for the sandbox")
+    script = f"""test ! -e {prefix}; test ! -e /.keyhole/lib/private; test -z "$LD_PRELOAD"
+        test -r /.keyhole/lib/ownyaml*; test ! -w /.keyhole/lib/ownyaml*"""
+    check_swap(keyhole, origin, script)
+
+
+def test_verify_passes(keyhole, decoys, dns):
+    move_libraries(keyhole, keyhole.folder / "prefix")
     output_of(keyhole.command("verify"))
+
+
+def test_a_library_that_only_a_child_loads_is_found_and_held(keyhole, origin):
+    [library] = move_libraries(keyhole, keyhole.work / "prefix", ["libzstd"])
+    keyhole.environment["LD_LIBRARY_PATH"] = "prefix"
+    before = library.read_bytes()
+    check_swap(keyhole, origin, f"rm {library}; echo changed >{library}")
+    assert library.read_bytes() == before
+
+
+def test_a_restarted_child_loads_no_library_that_was_planted_since(keyhole, origin):
+    [library] = move_libraries(keyhole, keyhole.folder / "prefix", ["libzstd"])
+    server = keyhole.serve()
+    assert server.get().status == 200
+    library.with_name("libsodium.so.23").write_text("planted")
+    server.kill_child("proxy")
+    assert server.get().status == 200
+
+
+def test_a_library_that_is_missing_is_named(keyhole):
+    [library] = move_libraries(keyhole, keyhole.folder / "prefix", ["libzstd"])
+    library.unlink()
+    result = keyhole.run("true")
+    assert result.returncode == 125
+    assert "keyhole-broker" in result.stderr and library.name in result.stderr
+
+
+@pytest.mark.parametrize("name", ["a space", "a:colon"])
+def test_a_path_that_cannot_be_preloaded_is_refused_with_the_reason(keyhole, name):
+    [library] = move_libraries(keyhole, keyhole.folder / name, ["libzstd"])
+    link = keyhole.folder / "link"
+    link.symlink_to(name)
+    keyhole.environment["LD_LIBRARY_PATH"] = str(link)
+    result = keyhole.run("true")
+    assert result.returncode == 125
+    assert str(library) in result.stderr and "no space or colon" in result.stderr
