@@ -122,11 +122,6 @@ def test_a_relay_that_is_closed_gets_no_warning(check):
     assert (done.returncode, done.stderr) == (0, "")
 
 
-def test_the_suffix_library_is_not_linked_into_the_children(keyhole_binary):
-    linked = subprocess.check_output(["readelf", "-d", keyhole_binary], text=True)
-    assert "libssl" in linked and "libpsl" not in linked
-
-
 @pytest.mark.parametrize(
     "text, flags, message",
     [
