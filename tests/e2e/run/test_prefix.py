@@ -61,6 +61,7 @@ def test_a_library_that_only_a_child_loads_is_found_and_held(keyhole, origin):
 
 
 def test_a_restarted_child_loads_no_library_that_was_planted_since(keyhole, origin):
+    keyhole.policy.secret()
     [library] = move_libraries(keyhole, keyhole.folder / "prefix", ["libzstd"])
     server = keyhole.serve()
     assert server.get().status == 200
