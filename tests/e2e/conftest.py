@@ -18,6 +18,9 @@ from lab.origin import Decoys, Origin  # noqa: E402
 from lab.project import Project  # noqa: E402
 from lab.team import Team  # noqa: E402
 
+# Of the real clients, these need nothing from scripts/fetch-clients for their first case.
+INSTALLED_CLIENTS = ("test_git_client.py", "test_http_libraries.py")
+
 
 def restore_signals():
     """A shell's background job or nohup ignores some, and keyhole would rightly pass that on."""
@@ -41,6 +44,19 @@ def pytest_configure(config):
 def pytest_itemcollected(item):
     if item.path.is_relative_to(Path(__file__).with_name("clients")):
         item.add_marker("clients")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Marks each file's first suitable case as quick, so that a new file is covered unasked."""
+    first = {}
+    for item in items:
+        markers = {marker.name for marker in item.iter_markers()}
+        needs_download = "clients" in markers and item.path.name not in INSTALLED_CLIENTS
+        if not needs_download and markers.isdisjoint(("direct", "release", "slow")):
+            first.setdefault(item.path, item)
+    for item in first.values():
+        item.add_marker("quick")
 
 
 def binary_from(variable):

@@ -6,6 +6,8 @@ import resource
 import signal
 import subprocess
 
+import pytest
+
 from lab import DEADLINE, HOST, wait_for
 from lab.listeners import dial_from
 from lab.reloading import key
@@ -35,6 +37,7 @@ def nearly_fill(log, room):
         file.write(b"\n")
 
 
+@pytest.mark.slow
 def test_a_flood_is_counted_and_pushes_no_record_out(keyhole, policy, origin):
     secret = policy.secret()
     server = keyhole.serve(default_log=True)

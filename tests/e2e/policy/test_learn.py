@@ -4,6 +4,8 @@ import json
 import re
 import subprocess
 
+import pytest
+
 from lab import DEADLINE, HOST, OTHER_HOST, websocket
 from lab.job import shell
 
@@ -60,6 +62,7 @@ def rules_in(text):
     return re.findall(r'(?m)^  - "(.*)"$', text)
 
 
+@pytest.mark.slow
 def test_learned_rules_allow_the_same_work_and_nothing_else(keyhole, policy, origin):
     origin.routes["/live"] = switch_and_close
     policy.allow(f"{HOST}/known")
