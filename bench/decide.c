@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "config/policy.h"
 #include "lib/url/url.h"
 #include "policy/decision.h"
 #include "policy/path.h"

@@ -5,8 +5,8 @@
  */
 #pragma once
 
+#include "config/position.h"
 #include "lib/base/arena.h"
-#include "policy/position.h"
 
 enum node_kind {
     NODE_NULL,

@@ -2,12 +2,15 @@ subdir('presets')
 config_dependencies = [policy, libyaml]
 config_library = static_library('config', preset_table,
   'document.c',
+  'foreign_pattern.c',
   'node.c',
   'policy.c',
+  'position.c',
   'preset.c',
   'preset_client.c',
   'preset_credential.c',
   'preset_mirror.c',
+  'rule_text.c',
   'section.c',
   'section_graphql.c',
   'section_limits.c',
@@ -19,5 +22,6 @@ config_library = static_library('config', preset_table,
   'section_tokens.c',
   'section_upstream.c',
   'state.c',
+  'tunnels.c',
   c_args: strict, dependencies: config_dependencies)
 config = declare_dependency(link_with: config_library, dependencies: config_dependencies)

@@ -1,14 +1,10 @@
-#include "policy/policy.h"
-#include "policy/upstream_proxy.h"
+#include "config/policy.h"
 
+#include <sodium.h>
 #include <stdlib.h>
 
 #include "config/preset.h"
 #include "config/secret_draft.h"
-#include "policy/graphql_policy.h"
-#include "policy/learning.h"
-#include "policy/limit.h"
-#include "policy/rule_tunnels.h"
 
 /* Models think for minutes before their first byte. */
 static const struct timeouts default_timeouts = {
@@ -141,21 +137,56 @@ static void count_rules_and_ports(struct policy *policy)
     free(is_named);
 }
 
+static bool check_learning(const struct policy *policy, struct error *error)
+{
+    return !policy->is_learning || !policy->upstream_proxy ||
+           error_set(error,
+                     "--learn cannot keep to public hosts when upstream.proxy resolves their "
+                     "names; run without it, and then use: keyhole log --suggest");
+}
+
+static void write_strings(const struct slice *strings, size_t count, struct buffer *output)
+{
+    buffer_put_u64(output, count);
+    for (size_t i = 0; i < count; i++)
+        buffer_put_string(output, strings[i]);
+}
+
+static void digest_source(const struct policy_source *source, struct policy *policy)
+{
+    struct slice texts[] = {source->name,
+                            source->file,
+                            source->text,
+                            source->folder,
+                            source->home,
+                            source->dns,
+                            slice_bytes(source->seed, sizeof source->seed)};
+    struct buffer all = {0};
+    write_strings(texts, COUNT_OF(texts), &all);
+    write_strings(source->allow, source->allow_count, &all);
+    write_strings(source->presets, source->preset_count, &all);
+    write_strings(source->stored, source->stored_count, &all);
+    buffer_put_u8(&all, source->is_learning);
+    crypto_generichash(policy->source_digest, sizeof policy->source_digest,
+                       (const uint8_t *)buffer_slice(&all).data, buffer_length(&all), NULL, 0);
+    buffer_free(&all);
+}
+
 struct policy *policy_parse(const struct policy_source *source, struct error *error)
 {
-    struct policy *policy = allocate(sizeof *policy);
+    struct policy *policy = policy_new();
+    digest_source(source, policy);
     policy->name = arena_copy(&policy->arena, source->name);
     policy->is_learning = source->is_learning;
     policy->timeouts = default_timeouts;
-    policy->index = arena_array(&policy->arena, 1, sizeof *policy->index);
 
     struct secret *secrets = arena_array(&policy->arena, POLICY_SECRET_LIMIT, sizeof *secrets);
     policy->secrets = secrets;
 
     struct policy_draft draft = {policy, source, secrets};
     if (!read_file(&draft, error) || !read_flags(&draft, error) || !presets_apply(&draft, error) ||
-        !draft_check_bindings(&draft, error) || !upstream_proxy_add_login(policy, error) ||
-        !policy_settle_tunnels(policy, error) || !learning_check_policy(policy, error) ||
+        !draft_check_bindings(&draft, error) || !draft_add_proxy_login(&draft, error) ||
+        !draft_check_tunnels(&draft, error) || !check_learning(policy, error) ||
         !inherit_dns(policy, source->dns, error)) {
         policy_free(policy);
         return NULL;
@@ -164,20 +195,4 @@ struct policy *policy_parse(const struct policy_source *source, struct error *er
     if (policy->ask_count == 0)
         policy->timeouts.ask = 0;
     return policy;
-}
-
-/* NOLINTNEXTLINE(misc-no-recursion): only as deep as built-in presets name wider ones. */
-void policy_free(struct policy *policy)
-{
-    if (!policy)
-        return;
-    for (const struct preset_use *use = policy->presets; use; use = use->next)
-        policy_free(use->wider);
-    graphql_policy_free(policy->graphql);
-    limits_free(policy->limits);
-    rule_index_free(policy->index);
-    free(policy->variables);
-    free(policy->files);
-    arena_free(&policy->arena);
-    free(policy);
 }

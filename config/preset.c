@@ -1,5 +1,4 @@
 #include "config/preset_draft.h"
-#include "policy/graphql_policy.h"
 
 /* A preset's "host" key. */
 struct host_terms {

@@ -31,7 +31,6 @@ struct preset_use {
     struct slice secret;      /* the name of the one that it uses; empty for none */
     bool lacks_secret;        /* it cannot work until `secret` is stored */
     struct slice other_names; /* that would do as well, for a message */
-    struct policy *wider;     /* the preset to suggest in its place, alone; or null */
     struct preset_use *next;
 };
 

@@ -1,7 +1,6 @@
 /* A preset's "credential": which secret it uses, if any, and what follows from that. */
 #include "config/preset_draft.h"
 #include "config/secret_draft.h"
-#include "policy/graphql_policy.h"
 
 struct credential {
     const struct node *names; /* a list, the preferred name first */
@@ -120,8 +119,11 @@ static bool read_wider(struct preset_draft *preset, const struct node *name,
             return true;
     }
     struct policy_source source = {.name = name->text, .presets = &name->text, .preset_count = 1};
-    preset->use->wider = policy_parse(&source, error);
-    return preset->use->wider != NULL;
+    struct policy *last = preset->draft.policy;
+    while (last->wider)
+        last = last->wider;
+    last->wider = policy_parse(&source, error);
+    return last->wider != NULL;
 }
 
 bool preset_read_credential(void *context, const struct node *node, struct error *error)

@@ -16,8 +16,6 @@ struct secret_draft {
     const struct node *for_command; /* a key that means nothing without a command */
 };
 
-bool is_environment_name(struct slice name);
-
 /* Null if the policy has none of that name. */
 struct secret *draft_find_secret(const struct policy_draft *draft, struct slice name);
 /* Adds a secret from the store, as yet with no rules. `in` may be null. */
@@ -29,6 +27,9 @@ MUST_CHECK bool draft_bind_secret(struct policy_draft *draft, struct secret *sec
                                   const struct node *to, struct error *error);
 /* Once the presets are applied: whether each secret may go somewhere. */
 MUST_CHECK bool draft_check_bindings(const struct policy_draft *draft, struct error *error);
+/* Once all other secrets are read, makes upstream.proxy_login one more, to be loaded as they are.
+ */
+MUST_CHECK bool draft_add_proxy_login(struct policy_draft *draft, struct error *error);
 
 node_reader secret_read_in;
 node_reader secret_read_users;

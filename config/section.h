@@ -2,6 +2,8 @@
 #pragma once
 
 #include "config/node.h"
+#include "config/policy.h"
+#include "config/rule_text.h"
 #include "policy/rule_index.h"
 
 /* The context of each section's reader. */
@@ -14,6 +16,8 @@ struct policy_draft {
 node_reader section_read_allow;
 node_reader section_read_ask;
 node_reader section_read_deny;
+node_reader section_read_graphql_mutations;
+node_reader section_read_graphql_read_only;
 node_reader section_read_limits;
 node_reader section_read_presets;
 node_reader section_read_sandbox;
@@ -25,6 +29,12 @@ node_reader section_read_upstream;
 MUST_CHECK struct rule *draft_add_rule(struct policy_draft *draft, struct slice text,
                                        enum effect effect, struct position position,
                                        struct error *error);
+
+/*
+ * Once all rules are in: fails if a tunnel would carry traffic past a secret or a method or path
+ * rule, and numbers the tcp:// hosts.
+ */
+MUST_CHECK bool draft_check_tunnels(struct policy_draft *draft, struct error *error);
 
 /* Reads a file's name, and makes it absolute. */
 MUST_CHECK bool draft_read_path(struct policy_draft *draft, const struct node *node,

@@ -2,16 +2,6 @@
 #include "policy/graphql.h"
 #include "policy/graphql_policy.h"
 
-struct graphql_policy {
-    struct rule_index endpoints;
-    struct table mutations; /* from a host to its `struct mutation_list` */
-};
-
-struct mutation_list {
-    struct slice *names;
-    size_t count;
-};
-
 struct mutation_draft {
     struct arena *arena;
     struct mutation_list *list; /* with room for the names to come */
@@ -58,18 +48,18 @@ static bool read_mutation(void *context, const struct node *node, struct error *
     return true;
 }
 
+/* The host's list, which a preset may have begun, with room for `more` names. */
 static struct mutation_list *make_room(struct policy *policy, struct slice host, size_t more)
 {
-    struct table *table = &graphql_of(policy)->mutations;
-    struct mutation_list *list = table_get(table, host);
-    if (!list) {
-        list = arena_array(&policy->arena, 1, sizeof *list);
-        table_put(table, host, list);
-    }
+    struct graphql_policy *graphql = policy->graphql;
+    struct mutation_list *list = graphql->mutations;
+    while (list < graphql->mutations + graphql->host_count && !slice_equal(list->host, host))
+        list++;
+    graphql->host_count += list == graphql->mutations + graphql->host_count;
     struct slice *names = arena_array(&policy->arena, list->count + more, sizeof *names);
     for (size_t i = 0; i < list->count; i++)
         names[i] = list->names[i];
-    list->names = names;
+    *list = (struct mutation_list){host, names, list->count};
     return list;
 }
 
@@ -89,35 +79,14 @@ static bool read_host(void *context, const struct node *node, struct error *erro
 
 bool section_read_graphql_mutations(void *context, const struct node *node, struct error *error)
 {
+    struct policy *policy = ((struct policy_draft *)context)->policy;
+    if (node->count) {
+        struct graphql_policy *graphql = graphql_of(policy);
+        struct mutation_list *lists =
+            arena_array(&policy->arena, graphql->host_count + node->count, sizeof *lists);
+        for (size_t i = 0; i < graphql->host_count; i++)
+            lists[i] = graphql->mutations[i];
+        graphql->mutations = lists;
+    }
     return node_read_values(node, read_host, context, error);
-}
-
-void graphql_policy_free(struct graphql_policy *graphql)
-{
-    if (!graphql)
-        return;
-    rule_index_free(&graphql->endpoints);
-    table_free(&graphql->mutations);
-}
-
-struct decision graphql_policy_match(const struct policy *policy, const struct request *request)
-{
-    if (!policy->graphql)
-        return (struct decision){.refusal = REFUSAL_NOT_ALLOWED};
-    return policy_decide(&(struct policy){.index = &policy->graphql->endpoints}, request);
-}
-
-size_t graphql_policy_mutations(const struct policy *policy, const struct destination *destination,
-                                const struct slice **names)
-{
-    const struct mutation_list *list =
-        policy->graphql ? table_get(&policy->graphql->mutations, destination_host(destination))
-                        : NULL;
-    *names = list ? list->names : NULL;
-    return list ? list->count : 0;
-}
-
-const struct rule_index *graphql_policy_endpoints(const struct policy *policy)
-{
-    return policy->graphql ? &policy->graphql->endpoints : NULL;
 }

@@ -68,24 +68,21 @@ static bool merge(struct limit *earlier, const struct limit_draft *draft, struct
     return true;
 }
 
-static bool add(struct limits *limits, const struct limit_draft *draft, struct error *error)
+static bool add(struct policy *policy, struct limit_draft *draft, struct error *error)
 {
-    for (size_t i = 0; i < limits->count; i++) {
+    struct limits *limits = policy->limits;
+    for (size_t i = 0; limits && i < limits->count; i++) {
         struct limit *earlier = &limits->items[i];
         if (earlier->period == draft->limit.period &&
             slice_equal(earlier->rule.text, draft->rule->text))
             return merge(earlier, draft, error);
     }
-    if (limits->count == POLICY_LIMIT_COUNT)
+    if (limits && limits->count == POLICY_LIMIT_COUNT)
         return error_at(error, draft->rule->position,
                         "a policy has at most %d limits; cover several hosts with a wildcard",
                         POLICY_LIMIT_COUNT);
-    struct limit *limit = &limits->items[limits->count++];
-    *limit = draft->limit;
-    limit->rule = *draft->rule;
-    rule_index_add(limits->index, draft->arena, &limit->rule);
-    limit->alone = arena_array(draft->arena, 1, sizeof *limit->alone);
-    rule_index_add(limit->alone, draft->arena, draft->rule);
+    draft->limit.rule = *draft->rule;
+    policy_add_limit(policy, &draft->limit);
     return true;
 }
 
@@ -105,11 +102,7 @@ static bool read_limit(struct policy *policy, const struct node *node, struct er
     const char *lack = find_lack(&draft);
     if (lack)
         return error_at(error, node->position, "%s", lack);
-    if (!policy->limits) {
-        policy->limits = arena_array(&policy->arena, 1, sizeof *policy->limits);
-        policy->limits->index = arena_array(&policy->arena, 1, sizeof *policy->limits->index);
-    }
-    return add(policy->limits, &draft, error);
+    return add(policy, &draft, error);
 }
 
 bool section_read_limits(void *context, const struct node *node, struct error *error)

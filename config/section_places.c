@@ -6,13 +6,6 @@ enum {
     SEGMENT_LIMIT = 255,
 };
 
-const struct place credential_headers[] = {
-    {PLACE_HEADER, SLICE_INIT("Authorization"), 0}, {PLACE_HEADER, SLICE_INIT("X-Api-Key"), 0},
-    {PLACE_HEADER, SLICE_INIT("Api-Key"), 0},       {PLACE_HEADER, SLICE_INIT("X-Goog-Api-Key"), 0},
-    {PLACE_HEADER, SLICE_INIT("Private-Token"), 0},
-};
-const size_t credential_header_count = COUNT_OF(credential_headers);
-
 /* Fields that route or frame a message, or end at the next hop (RFC 9110 section 7.6.1). */
 static bool is_structural_field(struct slice name)
 {

@@ -5,20 +5,9 @@
 #include "lib/base/encoding.h"
 
 enum {
-    NAME_LIMIT = 128,
     PLACEHOLDER_MINIMUM = 16,
     PLACEHOLDER_LIMIT = 512,
 };
-
-bool is_environment_name(struct slice name)
-{
-    for (size_t i = 0; i < name.length; i++) {
-        char c = name.data[i];
-        if (!ascii_is_letter(c) && c != '_' && !(i > 0 && ascii_is_digit(c)))
-            return false;
-    }
-    return name.length > 0 && name.length <= NAME_LIMIT;
-}
 
 /* Its rules are read last, once `wildcard` is known. */
 static bool hold_to(void *context, const struct node *node, struct error *error)
@@ -159,7 +148,7 @@ static bool begin_secret(struct secret_draft *entry, const struct node *name, st
         return error_at(error, name->position,
                         "a secret's name is an environment variable's; use up to %d letters, "
                         "digits and _, with no digit first",
-                        NAME_LIMIT);
+                        SECRET_NAME_LIMIT);
 
     entry->secret = &entry->secrets[policy->secret_count];
     *entry->secret = (struct secret){

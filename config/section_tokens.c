@@ -22,12 +22,6 @@ struct recipe_draft {
     const struct node *client_secret;
 };
 
-bool token_url_parse(struct slice text, struct url *url)
-{
-    return url_parse(text, url) == REFUSAL_NONE && url->destination.scheme == SCHEME_HTTPS &&
-           url->fragment.length == 0;
-}
-
 static bool is_word(struct slice text, struct slice punctuation)
 {
     for (size_t i = 0; i < text.length; i++) {

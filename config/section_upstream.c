@@ -1,5 +1,4 @@
 #include "config/secret_draft.h"
-#include "policy/decision.h"
 #include "policy/upstream_proxy.h"
 
 enum {
@@ -46,12 +45,12 @@ static bool read_range(void *context, const struct node *node, struct error *err
 {
     struct private_host *entry = context;
     struct policy *policy = entry->policy;
-    struct opening *opening = arena_array(&policy->arena, 1, sizeof *opening);
-    if (!address_range_parse(node->text, &opening->range, error))
+    struct private_range *opened = arena_array(&policy->arena, 1, sizeof *opened);
+    if (!address_range_parse(node->text, &opened->range, error))
         return error_locate(error, node->position);
 
     /* Neither kind of range could ever take effect. */
-    const struct address *first = &opening->range.first;
+    const struct address *first = &opened->range.first;
     if (address_classify(first) == ADDRESS_FORBIDDEN)
         return error_at(error, node->position,
                         "link-local and cloud metadata addresses are never opened; remove %.80s",
@@ -60,9 +59,9 @@ static bool read_range(void *context, const struct node *node, struct error *err
         return error_at(error, node->position,
                         "IPv4 inside IPv6 is judged as IPv4; write the IPv4 range");
 
-    opening->host = entry->host;
-    opening->position = node->position;
-    rule_index_open(policy->index, &policy->arena, opening);
+    opened->host = entry->host;
+    opened->position = node->position;
+    rule_index_add_range(policy->index, &policy->arena, opened);
     return true;
 }
 
@@ -163,8 +162,9 @@ bool section_read_upstream(void *context, const struct node *node, struct error 
                      "\"proxy_login\" and \"direct\" need a proxy; add \"proxy\" or remove them"));
 }
 
-bool upstream_proxy_add_login(struct policy *policy, struct error *error)
+bool draft_add_proxy_login(struct policy_draft *draft, struct error *error)
 {
+    struct policy *policy = draft->policy;
     struct upstream_proxy *upstream_proxy = policy->upstream_proxy;
     if (!upstream_proxy_has_login(upstream_proxy))
         return true;
@@ -172,11 +172,7 @@ bool upstream_proxy_add_login(struct policy *policy, struct error *error)
         return error_at(error, upstream_proxy->login->position,
                         "with the login there are over %d secrets; split them between policies",
                         POLICY_SECRET_LIMIT);
-    struct secret *secrets = arena_array(&policy->arena, policy->secret_count + 1, sizeof *secrets);
-    for (size_t i = 0; i < policy->secret_count; i++)
-        secrets[i] = policy->secrets[i];
     upstream_proxy->login_index = policy->secret_count++;
-    secrets[upstream_proxy->login_index] = *upstream_proxy->login;
-    policy->secrets = secrets;
+    draft->secrets[upstream_proxy->login_index] = *upstream_proxy->login;
     return true;
 }

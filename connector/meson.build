@@ -1,4 +1,4 @@
-connector_dependencies = [config, net, libcares]
+connector_dependencies = [policy, net, libcares]
 connector_library = static_library('connector',
   'dialer.c',
   'dns_client.c',

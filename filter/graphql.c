@@ -114,7 +114,7 @@ static bool check_body(struct exchange *exchange, struct slice body)
 
 static bool inspect(struct exchange *exchange, struct http_head *head)
 {
-    if (!graphql_policy_endpoints(exchange->policy))
+    if (!exchange->policy->graphql)
         return true;
     struct decision match =
         graphql_endpoint_match(exchange->policy, &exchange->request, exchange->decision.usable);

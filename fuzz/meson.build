@@ -7,7 +7,7 @@ hostile_peer = declare_dependency(dependencies: [net, own_namespace],
     c_args: strict, dependencies: net))
 key_echo = declare_dependency(dependencies: broker,
   link_with: static_library('key_echo', 'support/echo.c', c_args: strict, dependencies: broker))
-both_processes = declare_dependency(dependencies: [proxy, broker, confine],
+both_processes = declare_dependency(dependencies: [proxy, broker, config, confine],
   sources: files('support/canary.c', 'support/origins.c', 'support/processes.c'),
   link_args: ['-Wl,--wrap=control_tell,--wrap=control_tell_about,--wrap=exchange_new',
     '-Wl,--wrap=loop_new,--wrap=upstream_open'])
@@ -15,7 +15,7 @@ both_processes = declare_dependency(dependencies: [proxy, broker, confine],
 # {FOLDER/NAME: dependencies} for targets/FOLDER/NAME.c, whose seeds are in corpus/NAME. The folders
 # are those of the source.
 fuzz_targets = {
-  'broker/request/rewrite': [broker],
+  'broker/request/rewrite': [broker, config],
   'broker/scrub/scrubbed_body': [key_echo],
   'broker/scrub/scrubber': [key_echo],
   'broker/scrub/websocket': [broker],
@@ -39,7 +39,7 @@ fuzz_targets = {
   'policy/ticket': [policy],
   'proxy/balancer_header': [proxy],
   'proxy/client_hello': [proxy],
-  'proxy/dns_stub': [proxy],
+  'proxy/dns_stub': [config, proxy],
   'proxy/socks': [proxy],
   'sandbox/mask': [sandbox],
   'supervisor/monitor_request': [supervisor],

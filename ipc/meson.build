@@ -1,4 +1,4 @@
-ipc_dependencies = [config, net]
+ipc_dependencies = [policy, net]
 ipc_library = static_library('ipc',
   'admission.c',
   'approval_request.c',

@@ -1,75 +1,295 @@
+/*
+ * Each code_ function lists a type's members once, and serves both directions: it writes them if
+ * the codec has an output, and otherwise reads them. Writing changes nothing in the policy. Indexes
+ * are not sent; the reader builds them again.
+ */
 #include "ipc/policy_file.h"
 
 #include "lib/base/file.h"
 #include "lib/base/reader.h"
+#include "policy/graphql_policy.h"
+#include "policy/limit.h"
+#include "policy/token_recipe.h"
+#include "policy/upstream_proxy.h"
 
-static void write_strings(const struct slice *strings, size_t count, struct buffer *output)
+struct codec {
+    struct buffer *output; /* null when reading */
+    struct reader input;
+    struct arena *arena; /* for what is read */
+};
+
+/* A number, an enum, a bool or an array of those, in this machine's byte order. */
+#define CODE_VALUE(codec, value) code_bytes(codec, &(value), sizeof(value))
+
+/* When reading, points `items` at room for `count` of them. */
+#define MAKE_ROOM(codec, items, count)                                                             \
+    ((codec)->output ? NULL : ((items) = arena_array((codec)->arena, count, sizeof *(items))))
+
+#define CODE_ARRAY(codec, items, count, code_item)                                                 \
+    do {                                                                                           \
+        CODE_VALUE(codec, count);                                                                  \
+        MAKE_ROOM(codec, items, count);                                                            \
+        for (size_t i = 0; i < (count); i++)                                                       \
+            code_item(codec, (void *)&(items)[i]);                                                 \
+    } while (0)
+
+/* Whether the pointer has a target, which the caller then codes. */
+#define CODE_POINTER(codec, pointer)                                                               \
+    (code_flag(codec, (pointer) != NULL) && (MAKE_ROOM(codec, pointer, 1), true))
+
+static void code_bytes(struct codec *codec, void *bytes, size_t size)
 {
-    buffer_put_u32(output, (uint32_t)count);
-    for (size_t i = 0; i < count; i++)
-        buffer_put_string(output, strings[i]);
+    if (codec->output) {
+        buffer_append(codec->output, slice_bytes(bytes, size));
+        return;
+    }
+    REQUIRE(size <= codec->input.rest.length);
+    memcpy(bytes, reader_bytes(&codec->input, size).data, size);
 }
 
-void policy_file_write(const struct policy_source *source, struct slice roots,
-                       struct buffer *output)
+/* Gives what the writer passed. */
+static bool code_flag(struct codec *codec, bool flag)
 {
-    buffer_put_string(output, source->name);
-    buffer_put_string(output, source->file);
-    buffer_put_string(output, source->text);
-    buffer_put_string(output, source->folder);
-    buffer_put_string(output, source->home);
-    buffer_put_string(output, source->dns);
-    buffer_append(output, slice_bytes(source->seed, sizeof source->seed));
-    buffer_put_u8(output, source->is_learning);
-    write_strings(source->allow, source->allow_count, output);
-    write_strings(source->presets, source->preset_count, output);
-    write_strings(source->stored, source->stored_count, output);
-    buffer_put_string(output, roots);
+    CODE_VALUE(codec, flag);
+    return flag;
 }
 
-static struct slice *read_strings(struct reader *reader, struct arena *arena, size_t *count)
+/* What is read is also a C string. */
+static void code_slice(struct codec *codec, struct slice *slice)
 {
-    *count = reader_u32(reader);
-    *count = size_min(*count, reader->rest.length);
-    struct slice *strings = arena_array(arena, *count, sizeof *strings);
-    for (size_t i = 0; i < *count; i++)
-        strings[i] = reader_string(reader);
-    return strings;
+    if (codec->output)
+        buffer_put_string(codec->output, *slice);
+    else
+        *slice = arena_copy(codec->arena, reader_string(&codec->input));
 }
 
-static struct policy *decode_policy(struct slice encoded, struct error *error)
+/* The string may be null. */
+static void code_string(struct codec *codec, const char **string)
 {
-    struct reader reader = reader_of(encoded);
-    struct arena arena = {0};
-    struct policy_source source = {0};
-    source.name = reader_string(&reader);
-    source.file = reader_string(&reader);
-    source.text = reader_string(&reader);
-    source.folder = reader_string(&reader);
-    source.home = reader_string(&reader);
-    source.dns = reader_string(&reader);
-    for (size_t i = 0; i < sizeof source.seed; i++)
-        source.seed[i] = reader_u8(&reader);
-    source.is_learning = reader_choice(&reader, 2);
-    source.allow = read_strings(&reader, &arena, &source.allow_count);
-    source.presets = read_strings(&reader, &arena, &source.preset_count);
-    source.stored = read_strings(&reader, &arena, &source.stored_count);
-    struct slice roots = reader_string(&reader);
+    struct slice text = slice_of(*string);
+    if (!code_flag(codec, *string != NULL))
+        return;
+    code_slice(codec, &text);
+    if (!codec->output)
+        *string = text.data;
+}
 
-    REQUIRE(reader_done(&reader));
-    struct policy *policy = policy_parse(&source, error);
-    if (policy)
-        policy->roots = arena_copy(&policy->arena, roots);
-    arena_free(&arena);
-    return policy;
+/* A list that a null ends. */
+static void code_strings(struct codec *codec, const char *const **strings)
+{
+    size_t count = 1;
+    while (codec->output && (*strings)[count - 1])
+        count++;
+    CODE_ARRAY(codec, *strings, count, code_string);
+}
+
+static void code_port(struct codec *codec, uint16_t *port)
+{
+    CODE_VALUE(codec, *port);
+}
+
+static void code_address(struct codec *codec, struct address *address)
+{
+    CODE_VALUE(codec, address->family);
+    CODE_VALUE(codec, address->bytes);
+}
+
+static void code_endpoint(struct codec *codec, struct endpoint *endpoint)
+{
+    code_address(codec, &endpoint->address);
+    CODE_VALUE(codec, endpoint->port);
+}
+
+static void code_host(struct codec *codec, struct host_pattern *host)
+{
+    CODE_VALUE(codec, host->kind);
+    code_slice(codec, &host->name);
+}
+
+static void code_path(struct codec *codec, struct path_pattern *path)
+{
+    CODE_VALUE(codec, path->oddities);
+    MAKE_ROOM(codec, path->readings, path->oddities + 1);
+    unsigned reading = 0;
+    do
+        code_slice(codec, (struct slice *)&path->readings[reading]);
+    while (reading_next(&reading, path->oddities));
+}
+
+static void code_rule(struct codec *codec, struct rule *rule)
+{
+    CODE_VALUE(codec, rule->effect);
+    CODE_VALUE(codec, rule->methods);
+    CODE_VALUE(codec, rule->any_scheme);
+    CODE_VALUE(codec, rule->scheme);
+    code_host(codec, &rule->host);
+    CODE_VALUE(codec, rule->port);
+    if (code_flag(codec, rule_has_path(rule)))
+        code_path(codec, &rule->path);
+    code_slice(codec, &rule->query.name);
+    code_slice(codec, &rule->query.value);
+    code_slice(codec, &rule->text);
+    CODE_VALUE(codec, rule->secret);
+}
+
+static void code_index(struct codec *codec, struct rule_index *index)
+{
+    for (struct rule *rule = (struct rule *)index->first_written; CODE_POINTER(codec, rule);
+         rule = (struct rule *)rule->next_written) {
+        code_rule(codec, rule);
+        if (!codec->output) {
+            rule_index_add(index, codec->arena, rule);
+            rule_bind(rule, rule->secret);
+        }
+    }
+    for (struct private_range *opened = (struct private_range *)index->private_ranges;
+         CODE_POINTER(codec, opened); opened = (struct private_range *)opened->next_in_index) {
+        code_host(codec, &opened->host);
+        code_address(codec, &opened->range.first);
+        CODE_VALUE(codec, opened->range.prefix_length);
+        if (!codec->output)
+            rule_index_add_range(index, codec->arena, opened);
+    }
+    CODE_ARRAY(codec, index->tcp_hosts, index->tcp_host_count, code_slice);
+}
+
+static void code_permission(struct codec *codec, struct token_permission *permission)
+{
+    code_slice(codec, &permission->name);
+    code_slice(codec, &permission->level);
+}
+
+static void code_recipe(struct codec *codec, struct token_recipe *recipe)
+{
+    CODE_VALUE(codec, recipe->grant);
+    code_slice(codec, &recipe->url);
+    code_slice(codec, &recipe->client);
+    code_slice(codec, &recipe->scopes);
+    code_slice(codec, &recipe->audience);
+    CODE_ARRAY(codec, recipe->resources, recipe->resource_count, code_slice);
+    code_slice(codec, &recipe->subject);
+    CODE_VALUE(codec, recipe->secret_in_body);
+    CODE_ARRAY(codec, recipe->repositories, recipe->repository_count, code_slice);
+    CODE_ARRAY(codec, recipe->permissions, recipe->permission_count, code_permission);
+}
+
+static void code_aws_scope(struct codec *codec, struct aws_scope *scope)
+{
+    code_strings(codec, &scope->services);
+    code_strings(codec, &scope->regions);
+}
+
+static void code_place(struct codec *codec, struct place *place)
+{
+    CODE_VALUE(codec, place->kind);
+    code_slice(codec, &place->name);
+    CODE_VALUE(codec, place->segment);
+}
+
+static void code_secret(struct codec *codec, struct secret *secret)
+{
+    code_slice(codec, &secret->name);
+    code_slice(codec, &secret->placeholder);
+    CODE_VALUE(codec, secret->source);
+    code_slice(codec, &secret->store_name);
+    code_string(codec, &secret->file);
+    CODE_VALUE(codec, secret->ttl);
+    if (CODE_POINTER(codec, secret->token))
+        code_recipe(codec, (struct token_recipe *)secret->token);
+    code_slice(codec, &secret->extra_store_name);
+    code_string(codec, &secret->extra_file);
+    if (CODE_POINTER(codec, secret->aws))
+        code_aws_scope(codec, (struct aws_scope *)secret->aws);
+    CODE_ARRAY(codec, secret->places, secret->place_count, code_place);
+    CODE_ARRAY(codec, secret->users, secret->user_count, code_slice);
+    CODE_VALUE(codec, secret->exclusive);
+    CODE_VALUE(codec, secret->has_own_rules);
+}
+
+static void code_upstream_proxy(struct codec *codec, struct upstream_proxy *upstream)
+{
+    CODE_VALUE(codec, upstream->proxy.scheme);
+    CODE_VALUE(codec, upstream->proxy.port);
+    CODE_VALUE(codec, upstream->proxy.port_was_written);
+    code_address(codec, &upstream->proxy.address);
+    CODE_VALUE(codec, upstream->proxy.host_length);
+    code_bytes(codec, upstream->proxy.host, upstream->proxy.host_length);
+    CODE_ARRAY(codec, upstream->direct, upstream->direct_count, code_host);
+    if (CODE_POINTER(codec, upstream->login))
+        code_secret(codec, upstream->login);
+    CODE_VALUE(codec, upstream->login_index);
+}
+
+static void code_mutations(struct codec *codec, struct mutation_list *list)
+{
+    code_slice(codec, &list->host);
+    CODE_ARRAY(codec, list->names, list->count, code_slice);
+}
+
+static void code_graphql(struct codec *codec, struct graphql_policy *graphql)
+{
+    code_index(codec, &graphql->endpoints);
+    CODE_ARRAY(codec, graphql->mutations, graphql->host_count, code_mutations);
+}
+
+static void code_limits(struct codec *codec, struct policy *policy)
+{
+    size_t count = policy->limits ? policy->limits->count : 0;
+    CODE_VALUE(codec, count);
+    for (size_t i = 0; i < count; i++) {
+        struct limit limit = codec->output ? policy->limits->items[i] : (struct limit){0};
+        code_rule(codec, &limit.rule);
+        CODE_VALUE(codec, limit.amounts);
+        CODE_VALUE(codec, limit.period);
+        if (!codec->output)
+            policy_add_limit(policy, &limit);
+    }
+}
+
+static void code_policy(struct codec *codec, struct policy *policy)
+{
+    codec->arena = &policy->arena;
+    code_slice(codec, &policy->name);
+    CODE_VALUE(codec, policy->is_learning);
+    code_index(codec, policy->index);
+    CODE_ARRAY(codec, policy->ports, policy->port_count, code_port);
+    CODE_ARRAY(codec, policy->secrets, policy->secret_count, code_secret);
+    CODE_ARRAY(codec, policy->dns, policy->dns_count, code_endpoint);
+    code_bytes(codec, &policy->timeouts, sizeof policy->timeouts); /* uint32_t members alone */
+    if (CODE_POINTER(codec, policy->upstream_proxy))
+        code_upstream_proxy(codec, policy->upstream_proxy);
+    if (CODE_POINTER(codec, policy->graphql))
+        code_graphql(codec, policy->graphql);
+    code_limits(codec, policy);
+    CODE_VALUE(codec, policy->source_digest);
+}
+
+static void code_file(struct codec *codec, struct policy *policy, struct slice *roots)
+{
+    code_policy(codec, policy);
+    code_slice(codec, roots);
+    for (; code_flag(codec, policy->wider != NULL); policy = policy->wider) {
+        if (!codec->output)
+            policy->wider = policy_new();
+        code_policy(codec, policy->wider);
+    }
+}
+
+void policy_file_write(const struct policy *policy, struct slice roots, struct buffer *output)
+{
+    code_file(&(struct codec){.output = output}, (struct policy *)policy, &roots);
 }
 
 struct policy *policy_file_read(int descriptor, struct error *error)
 {
     struct buffer encoded = {0};
     struct policy *policy = NULL;
-    if (descriptor_read_all(descriptor, BUFFER_LIMIT / 4, &encoded, error))
-        policy = decode_policy(buffer_slice(&encoded), error);
+    if (descriptor_read_all(descriptor, BUFFER_LIMIT / 2, &encoded, error)) {
+        struct codec codec = {.input = reader_of(buffer_slice(&encoded))};
+        policy = policy_new();
+        code_file(&codec, policy, &policy->roots);
+        REQUIRE(reader_done(&codec.input));
+    }
     buffer_free(&encoded);
     return policy;
 }

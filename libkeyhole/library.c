@@ -3,6 +3,7 @@
 #include <sodium.h>
 #include <stdlib.h>
 
+#include "config/policy.h"
 #include "lib/base/memory.h"
 #include "policy/graphql_policy.h"
 #include "policy/inquiry.h"

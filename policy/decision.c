@@ -20,7 +20,6 @@ struct findings {
     const struct rule *allowing;
     const struct rule *denying;
     const struct rule *asking;
-    bool asking_opens_tunnel;
     secret_set usable;
     const char *in_the_way; /* of a rule that nearly allowed it */
 };
@@ -51,45 +50,17 @@ static bool is_well_formed(const struct request *request)
     return slice_starts_with(target, SLICE("/"));
 }
 
-static bool covers(const struct rule *rule, const struct destination *destination)
-{
-    return (rule->any_scheme || rule->scheme == destination->scheme) &&
-           (rule->port == 0 || rule->port == destination->port);
-}
-
-/* Of two matching rules, the one to report. The order in which they were written plays no part. */
-static const struct rule *more_specific(const struct rule *held, const struct rule *other)
-{
-    if (!held)
-        return other;
-    if (held->host.name.length != other->host.name.length)
-        return held->host.name.length > other->host.name.length ? held : other;
-    if (held->text.length != other->text.length)
-        return held->text.length > other->text.length ? held : other;
-    return memcmp(held->text.data, other->text.data, held->text.length) <= 0 ? held : other;
-}
-
-static void note_restriction(const struct parsed_request *parsed, const struct rule *rule,
-                             struct findings *findings)
-{
-    if (rule->effect == EFFECT_DENY) {
-        findings->denying = more_specific(findings->denying, rule);
-        return;
-    }
-    findings->asking = more_specific(findings->asking, rule);
-    findings->asking_opens_tunnel |=
-        rule_opens_tunnel(rule) && rule_opened_port(rule) == parsed->request->destination->port;
-}
-
 /* For a rule whose destination and path match. Doubt counts against the request either way. */
 static void weigh(const struct parsed_request *parsed, const struct rule *rule,
                   struct findings *findings)
 {
     bool has_query = rule->query.name.length > 0;
     if (rule->effect != EFFECT_ALLOW) {
+        const struct rule **found =
+            rule->effect == EFFECT_DENY ? &findings->denying : &findings->asking;
         if ((!rule->methods || rule->methods & parsed->folded_method) &&
             (!has_query || query_may_meet(parsed->query, &rule->query)))
-            note_restriction(parsed, rule, findings);
+            *found = rule_more_specific(*found, rule);
         return;
     }
     if ((rule->methods && !(rule->methods & parsed->method)) ||
@@ -104,7 +75,7 @@ static void weigh(const struct parsed_request *parsed, const struct rule *rule,
         findings->in_the_way = "a rule that lists only GET or HEAD permits no WebSocket";
         return;
     }
-    findings->allowing = more_specific(findings->allowing, rule);
+    findings->allowing = rule_more_specific(findings->allowing, rule);
     findings->usable |= rule->secret;
 }
 
@@ -115,7 +86,7 @@ static struct survey survey_rules(const struct parsed_request *parsed, struct fi
     struct group_cursor cursor = {.entries = parsed->entries};
     for (const struct rule_group *group; (group = group_cursor_next(&cursor));) {
         survey.bound |= group->bound;
-        if (!covers(group->first, parsed->request->destination))
+        if (!rule_covers(group->first, parsed->request->destination))
             continue;
         survey.has_narrowed_rules |= group->has_narrowed_rules;
         survey.has_path_rules |= group->has_path_rules;
@@ -131,7 +102,7 @@ static void weigh_path_rules(const struct parsed_request *parsed, unsigned readi
 {
     struct group_cursor groups = {.entries = parsed->entries};
     for (const struct rule_group *group; (group = group_cursor_next(&groups));) {
-        if (!group->has_path_rules || !covers(group->first, parsed->request->destination))
+        if (!group->has_path_rules || !rule_covers(group->first, parsed->request->destination))
             continue;
         struct path_cursor cursor = {
             .branches = parsed->branches, .pending = {{&group->paths, path}}, .count = 1};
@@ -191,29 +162,9 @@ judge_every_reading(const struct parsed_request *parsed, unsigned oddities,
     return decision;
 }
 
-static struct decision judge_tunnel(const struct parsed_request *parsed,
-                                    const struct survey *survey, const struct findings *findings)
-{
-    const struct destination *destination = parsed->request->destination;
-    if (findings->denying)
-        return conclude(findings);
-    /* An ask rule holds every tunnel that it covers, but opens only one that it names. */
-    if (!findings->allowing && !findings->asking_opens_tunnel)
-        return refuse(REFUSAL_NOT_ALLOWED, NULL);
-    /* RFC 6066 section 3: a server name is never a literal. */
-    if (destination->scheme == SCHEME_TLS && destination->address.family != ADDRESS_NONE)
-        return refuse(REFUSAL_NOT_ALLOWED, "TLS has no server name for an address");
-    /* A policy error, except for a rule about the IPv4 address inside an IPv6 literal. */
-    if (survey->has_narrowed_rules)
-        return refuse(REFUSAL_DENIED, "a method or path rule covers it, and needs it decrypted");
-    return conclude(findings);
-}
-
 static struct decision judge(const struct parsed_request *parsed, const struct survey *survey,
                              struct findings *findings)
 {
-    if (scheme_is_tunnel(parsed->request->destination->scheme))
-        return judge_tunnel(parsed, survey, findings);
     if (!is_well_formed(parsed->request))
         return refuse(REFUSAL_MALFORMED, "the method or the target is not valid");
     if (findings->denying || !survey->has_narrowed_rules)
@@ -251,6 +202,8 @@ static struct decision judge_as_learned(const struct parsed_request *parsed)
 
 struct decision policy_decide(const struct policy *policy, const struct request *request)
 {
+    if (scheme_is_tunnel(request->destination->scheme))
+        return policy_decide_tunnel(policy, request->destination, request->destination->scheme);
     struct host_entries entries;
     rule_index_find(policy->index, request->destination, &entries);
     struct parsed_request parsed = {
@@ -276,68 +229,4 @@ struct decision policy_decide(const struct policy *policy, const struct request 
     if (method_is_echoed(request->method))
         decision.usable = 0;
     return decision;
-}
-
-struct decision policy_decide_tunnel(const struct policy *policy,
-                                     const struct destination *destination, enum scheme scheme)
-{
-    REQUIRE(scheme_is_tunnel(scheme));
-    struct destination tunnel = *destination;
-    tunnel.scheme = scheme;
-    return policy_decide(policy, &(struct request){.destination = &tunnel});
-}
-
-bool policy_names_destination(const struct policy *policy, const struct destination *destination)
-{
-    struct host_entries entries;
-    rule_index_find(policy->index, destination, &entries);
-    struct group_cursor cursor = {.entries = &entries};
-    for (const struct rule_group *group; (group = group_cursor_next(&cursor));) {
-        const struct rule *rule = group->first;
-        bool on_any_port =
-            rule->effect == EFFECT_ASK && rule->port == 0 && !scheme_is_tunnel(rule->scheme);
-        if (!on_any_port && rule_opened_port(rule) != destination->port)
-            continue;
-        /* Raw bytes hold no request that could be refused later. */
-        if (rule->scheme != SCHEME_TCP ||
-            !decision_is_final(policy_decide_tunnel(policy, destination, SCHEME_TCP)))
-            return true;
-    }
-    return false;
-}
-
-bool policy_permits_address(const struct policy *policy, const struct destination *destination,
-                            const struct address *address, bool is_own)
-{
-    enum address_class class = address_classify(address);
-    if (class == ADDRESS_FORBIDDEN)
-        return false;
-    if (class == ADDRESS_PUBLIC && !is_own)
-        return true;
-    if (learning_keeps_public(policy, destination))
-        return false;
-
-    struct address inner = address_unwrap(address);
-    struct host_entries entries;
-    rule_index_find(policy->index, destination, &entries);
-    for (size_t i = 0; i < entries.count; i++) {
-        const struct opening *opening = entries.items[i]->openings;
-        for (; opening; opening = opening->next) {
-            if (address_range_contains(&opening->range, &inner))
-                return true;
-        }
-    }
-    return false;
-}
-
-bool policy_names_host(const struct policy *policy, const struct destination *destination)
-{
-    const struct host_entry *entry =
-        table_get(&policy->index->exact, destination_host(destination));
-    for (const struct rule_group *group = entry ? entry->groups : NULL; group;
-         group = group->next) {
-        if (group->first->effect != EFFECT_DENY)
-            return true;
-    }
-    return false;
 }

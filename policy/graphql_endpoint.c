@@ -27,7 +27,7 @@ static struct decision match_with_any_key(const struct policy *policy,
                                           const struct request *request, size_t number)
 {
     struct host_entries entries;
-    rule_index_find(graphql_policy_endpoints(policy), request->destination, &entries);
+    rule_index_find(&policy->graphql->endpoints, request->destination, &entries);
     struct rule_cursor cursor = {.entries = &entries};
     struct decision match = {.refusal = REFUSAL_NOT_ALLOWED};
     for (const struct rule *rule; (rule = rule_cursor_next(&cursor));) {

@@ -4,15 +4,20 @@
  */
 #pragma once
 
-#include "config/node.h"
 #include "policy/decision.h"
+#include "policy/rule_index.h"
 
-/* Each adds to what earlier ones have said. The context is a `struct policy_draft`. */
-node_reader section_read_graphql_read_only;
-node_reader section_read_graphql_mutations;
+struct mutation_list {
+    struct slice host;
+    struct slice *names;
+    size_t count;
+};
 
-/* Takes null. */
-void graphql_policy_free(struct graphql_policy *graphql);
+struct graphql_policy {
+    struct rule_index endpoints; /* in the form of deny rules */
+    struct mutation_list *mutations;
+    size_t host_count;
+};
 
 /*
  * What graphql_read_only would say if it were a policy's only list, and a deny list. So
@@ -24,6 +29,3 @@ struct decision graphql_policy_match(const struct policy *policy, const struct r
 /* The mutations that are permitted at a host. Returns how many there are. */
 size_t graphql_policy_mutations(const struct policy *policy, const struct destination *destination,
                                 const struct slice **names);
-
-/* The rules of graphql_read_only, in the form of deny rules. Null if there are none. */
-const struct rule_index *graphql_policy_endpoints(const struct policy *policy);

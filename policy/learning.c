@@ -3,14 +3,6 @@
 #include "policy/decision.h"
 #include "policy/rule_index.h"
 
-bool learning_check_policy(const struct policy *policy, struct error *error)
-{
-    return !policy->is_learning || !policy->upstream_proxy ||
-           error_set(error,
-                     "--learn cannot keep to public hosts when upstream.proxy resolves their "
-                     "names; run without it, and then use: keyhole log --suggest");
-}
-
 static bool is_web(const struct destination *destination)
 {
     return !scheme_is_tunnel(destination->scheme) &&
@@ -29,10 +21,10 @@ static bool has_tunnel(const struct host_entries *entries, uint16_t port)
     return false;
 }
 
-static bool has_opening(const struct host_entries *entries)
+static bool has_private_range(const struct host_entries *entries)
 {
     for (size_t i = 0; i < entries->count; i++) {
-        if (entries->items[i]->openings)
+        if (entries->items[i]->private_ranges)
             return true;
     }
     return false;
@@ -59,7 +51,7 @@ bool learning_covers(const struct policy *policy, const struct destination *dest
     struct host_entries entries;
     rule_index_find(policy->index, destination, &entries);
     /* Requests share connections, so one that a rule may lead to a private address gets no more. */
-    if (has_opening(&entries) && !learning_keeps_public(policy, destination))
+    if (has_private_range(&entries) && !learning_keeps_public(policy, destination))
         return false;
     return !has_tunnel(&entries, destination->port);
 }

@@ -4,9 +4,6 @@
 #include "lib/url/destination.h"
 #include "policy/policy.h"
 
-/* Fails if the policy is learning and could not keep that to public hosts. */
-MUST_CHECK bool learning_check_policy(const struct policy *policy, struct error *error);
-
 /* Whether learning may allow a request to this destination, to which `bound` are bound. */
 bool learning_covers(const struct policy *policy, const struct destination *destination,
                      secret_set bound);

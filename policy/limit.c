@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "lib/base/memory.h"
-#include "policy/rule_index.h"
 
 struct multiple {
     const char *name;
@@ -18,16 +17,11 @@ static const struct multiple sizes[] = {
 };
 static const struct multiple durations[] = {{"h", 3600000}, {"m", 60000}, {"s", 1000}, {"ms", 1}};
 
-static bool covers(const struct rule *rule, enum scheme scheme, uint16_t port)
-{
-    return (rule->any_scheme || rule->scheme == scheme) && (rule->port == 0 || rule->port == port);
-}
-
 /* For a limit whose host pattern matches. */
 static bool counts(const struct limit *limit, const struct request *request)
 {
     const struct destination *destination = request->destination;
-    if (!covers(&limit->rule, destination->scheme, destination->port))
+    if (!rule_covers(&limit->rule, destination))
         return false;
     if (!rule_is_narrowed(&limit->rule) || scheme_is_tunnel(destination->scheme))
         return true;
@@ -39,7 +33,7 @@ static bool counts(const struct limit *limit, const struct request *request)
 limit_set limits_match(const struct limits *limits, const struct request *request)
 {
     struct host_entries entries;
-    rule_index_find(limits->index, request->destination, &entries);
+    rule_index_find(&limits->index, request->destination, &entries);
     struct rule_cursor cursor = {.entries = &entries};
     limit_set matches = 0;
     for (const struct rule *rule; (rule = rule_cursor_next(&cursor));) {
@@ -48,41 +42,6 @@ limit_set limits_match(const struct limits *limits, const struct request *reques
         matches |= (limit_set)counts(limit, request) << (limit - limits->items);
     }
     return matches;
-}
-
-static bool includes(const struct host_pattern *outer, const struct host_pattern *inner)
-{
-    if (outer->kind == HOST_ANY)
-        return true;
-    if (outer->kind == inner->kind && slice_equal(outer->name, inner->name))
-        return true;
-    return outer->kind == HOST_BELOW && inner->name.length > outer->name.length &&
-           slice_ends_with(inner->name, outer->name) &&
-           inner->name.data[inner->name.length - outer->name.length - 1] == '.';
-}
-
-static bool share_a_way(const struct rule *a, const struct rule *b)
-{
-    return (a->any_scheme || b->any_scheme || a->scheme == b->scheme) &&
-           (!a->port || !b->port || a->port == b->port);
-}
-
-/* An upgrade is a GET too. */
-static bool share_a_method(method_set a, method_set b)
-{
-    return !a || !b || (a & b) || ((a | b) & METHOD_WEBSOCKET);
-}
-
-bool limit_may_apply(const struct policy *policy, const struct limit *limit)
-{
-    const struct rule *own = &limit->rule;
-    for (const struct rule *rule = policy->index->first_written; rule; rule = rule->next_written) {
-        if (rule->effect != EFFECT_DENY && share_a_way(own, rule) &&
-            share_a_method(own->methods, rule->methods) &&
-            (includes(&own->host, &rule->host) || includes(&rule->host, &own->host)))
-            return true;
-    }
-    return false;
 }
 
 static void write_multiple(uint64_t value, const struct multiple *multiple, struct buffer *text)
@@ -118,13 +77,4 @@ bool limit_parse_size(struct slice text, uint64_t *bytes)
         }
     }
     return false;
-}
-
-void limits_free(struct limits *limits)
-{
-    if (!limits)
-        return;
-    for (size_t i = 0; i < limits->count; i++)
-        rule_index_free(limits->items[i].alone);
-    rule_index_free(limits->index);
 }

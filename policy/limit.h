@@ -2,7 +2,7 @@
 #pragma once
 
 #include "policy/decision.h"
-#include "policy/rule.h"
+#include "policy/rule_index.h"
 
 #define POLICY_LIMIT_COUNT 64
 #define LIMIT_AMOUNT_MAXIMUM ((uint64_t)1 << 50)
@@ -26,8 +26,11 @@ struct limit {
 struct limits {
     struct limit items[POLICY_LIMIT_COUNT];
     size_t count;
-    struct rule_index *index; /* of all their rules */
+    struct rule_index index; /* of all their rules */
 };
+
+/* Adds a copy of the limit, whose rule is in no index yet. The policy must have room. */
+void policy_add_limit(struct policy *policy, const struct limit *limit);
 
 /*
  * Those that count a request. Doubt counts against it: a path that servers read differently, an
@@ -35,13 +38,7 @@ struct limits {
  */
 limit_set limits_match(const struct limits *limits, const struct request *request);
 
-/* Whether some allow or ask rule overlaps the limit's in host, scheme, port and method. */
-bool limit_may_apply(const struct policy *policy, const struct limit *limit);
-
 /* Adds words such as "600 requests per 1h" or "50MiB per 90s". */
 void limit_describe(enum unit unit, uint64_t amount, uint32_t period, struct buffer *text);
 /* Such as 4096, 50MiB or 2GB, from 1 to LIMIT_AMOUNT_MAXIMUM. */
 MUST_CHECK bool limit_parse_size(struct slice text, uint64_t *bytes);
-
-/* Takes null. */
-void limits_free(struct limits *limits);

@@ -1,6 +1,7 @@
 #include "policy/path.h"
 
 #include "lib/base/encoding.h"
+#include "lib/base/memory.h"
 
 /* %2F within a segment. No path that is matched holds a control byte, so it cannot be forged. */
 enum {
@@ -145,52 +146,6 @@ const char *path_read(struct slice path, unsigned reading, char *space, struct s
         length = merge_slashes(space, length);
     *result = slice_bytes(space, length);
     return find_hazard(*result);
-}
-
-/* Marks the wildcards before anything is decoded, so that %2A stays a plain star. */
-static bool mark_wildcards(struct slice text, char *space, struct slice *marked)
-{
-    size_t length = 0;
-    while (text.length) {
-        struct slice segment = next_segment(&text);
-        space[length++] = '/';
-        if (slice_is(segment, "**")) {
-            space[length++] = WILDCARD_DOUBLE_STAR;
-            continue;
-        }
-        if (slice_search(segment, SLICE("**")) < segment.length)
-            return false;
-        for (size_t i = 0; i < segment.length; i++)
-            space[length++] = (char)(segment.data[i] == '*' ? WILDCARD_STAR : segment.data[i]);
-    }
-    *marked = slice_bytes(space, length);
-    return true;
-}
-
-bool path_pattern_parse(struct slice text, struct arena *arena, struct path_pattern *pattern,
-                        struct error *error)
-{
-    char marked_space[PATH_PATTERN_LIMIT];
-    char space[PATH_PATTERN_LIMIT];
-    struct slice marked;
-    if (text.length > PATH_PATTERN_LIMIT)
-        return error_set(error, "the path is over %d bytes; shorten it with * or **",
-                         PATH_PATTERN_LIMIT);
-    if (!mark_wildcards(text, marked_space, &marked))
-        return error_set(error, "** is not a whole segment; write /**/, or * within a segment");
-
-    unsigned oddities = path_oddities(marked);
-    struct slice *readings = arena_array(arena, oddities + 1, sizeof *readings);
-    unsigned reading = 0;
-    do {
-        struct slice result;
-        const char *hazard = path_read(marked, reading, space, &result);
-        if (hazard)
-            return error_set(error, "%s, which no request may have; remove it", hazard);
-        readings[reading] = arena_copy(arena, result);
-    } while (reading_next(&reading, oddities));
-    *pattern = (struct path_pattern){oddities, readings};
-    return true;
 }
 
 bool path_pattern_matches(const struct path_pattern *pattern, unsigned reading, struct slice path,

@@ -5,7 +5,6 @@
  */
 #pragma once
 
-#include "lib/base/arena.h"
 #include "policy/wildcard.h"
 
 #define PATH_LIMIT 8192 /* of a path that rules are matched against */
@@ -45,13 +44,15 @@ bool path_is_plain(struct slice path);
 MUST_CHECK const char *path_read(struct slice path, unsigned reading, char *space,
                                  struct slice *result);
 
-/* `text` starts with a slash and holds no control byte. */
-MUST_CHECK bool path_pattern_parse(struct slice text, struct arena *arena,
-                                   struct path_pattern *pattern, struct error *error);
-
 /* `path` has been read under `reading`. Rules that refuse match loosely: see wildcards_match(). */
 bool path_pattern_matches(const struct path_pattern *pattern, unsigned reading, struct slice path,
                           bool loose);
 
 /* The byte that the escape at the start of `text` stands for, or -1 if none is there. */
 int escape_value(struct slice text);
+
+/* The byte at `index`, or a slash if that is outside the text. */
+static inline char path_byte_at(struct slice text, size_t index)
+{
+    return (char)(index < text.length ? text.data[index] : '/');
+}

@@ -1,35 +1,25 @@
 /*
- * A policy: what the file and the flags say, checked and indexed. Parsing does no I/O, so the
- * confined child processes each parse their own copy from the same source. A parsed policy never
- * changes, and threads may share it.
+ * A compiled policy: what the file and the flags say, checked and indexed. config/policy.h makes
+ * one from text, and ipc/policy_file.h carries it to the child processes. It never changes
+ * afterwards, so threads may share it.
+ *
+ * A child process gets only the members that ipc/policy_file.c lists. The others are zero there.
  */
 #pragma once
 
 #include "lib/base/arena.h"
 #include "lib/net/timeouts.h"
 #include "lib/url/address.h"
-#include "policy/position.h"
 
-#define POLICY_FILE_LIMIT ((size_t)16 << 20)
 #define POLICY_SECRET_LIMIT 64
 #define POLICY_SEED_SIZE 32
+#define SECRET_NAME_LIMIT 128
 
-/* All that a policy is made from. policy_parse() copies what it keeps. */
-struct policy_source {
-    struct slice name;         /* the file's name without folder and extension, or "default" */
-    struct slice file;         /* for messages */
-    struct slice text;         /* empty without a file */
-    struct slice folder;       /* absolute; relative paths start here */
-    struct slice home;         /* for ~/ */
-    struct slice dns;          /* for a file with no upstream.dns: ADDRESS:PORT, space-separated */
-    const struct slice *allow; /* rules from --allow */
-    size_t allow_count;
-    const struct slice *presets; /* NAME or NAME=HOST, from --preset */
-    size_t preset_count;
-    const struct slice *stored; /* the names of the secrets in the store */
-    size_t stored_count;
-    uint8_t seed[POLICY_SEED_SIZE]; /* the installation's; default placeholders derive from it */
-    bool is_learning;               /* from `run --learn`; no key of the file sets it */
+/* Where a part of a policy was written, for errors and warnings. Not in child processes. */
+struct position {
+    const char *file; /* or a flag's name */
+    unsigned line;    /* from 1; 0 for a flag */
+    unsigned column;
 };
 
 /* Bit N stands for policy->secrets[N]. */
@@ -68,12 +58,9 @@ struct secret {
     struct slice placeholder;
 
     enum source_kind source;
-    struct slice store_name;              /* empty for another source */
-    const char *file;                     /* absolute; null for another source */
-    const char *const *command;           /* a null ends it; null for another source */
-    const char *const *command_variables; /* NAME or NAME=VALUE, the same way; or null */
-    uint32_t ttl;                         /* of a command's answer, in milliseconds */
-    uint32_t timeout;                     /* for each helper */
+    struct slice store_name; /* empty for another source */
+    const char *file;        /* absolute; null for another source */
+    uint32_t ttl;            /* of a command's answer, in milliseconds */
 
     /* With a recipe, the source holds a long-lived credential that is traded for tokens. */
     const struct token_recipe *token;
@@ -87,8 +74,13 @@ struct secret {
     const struct slice *users; /* all that may stand beside it in Basic, if there are any */
     size_t user_count;
     bool exclusive;
-    bool wildcard;
     bool has_own_rules; /* in `to`; otherwise a preset gives it some */
+
+    /* Not in child processes. */
+    const char *const *command;           /* a null ends it; null for another source */
+    const char *const *command_variables; /* NAME or NAME=VALUE, the same way; or null */
+    uint32_t timeout;                     /* for each helper */
+    bool wildcard;
     struct position position;
 };
 
@@ -129,40 +121,51 @@ struct share {
 struct policy {
     struct slice name;
     bool is_learning; /* see learning.h */
+    struct rule_index *index;
+    const uint16_t *ports; /* that allow and ask rules name or imply: ascending, each once */
+    size_t port_count;
     const struct secret *secrets;
     size_t secret_count;
+    const struct endpoint *dns; /* none means resolv.conf */
+    size_t dns_count;
+    struct timeouts timeouts;
+    struct upstream_proxy *upstream_proxy; /* null without upstream.proxy */
+    struct graphql_policy *graphql;        /* null without GraphQL keys */
+    struct limits *limits;                 /* null without any */
+    /* A preset to suggest for what this policy refuses, as a policy of its own; then the next. */
+    struct policy *wider;
+    /* Of all that it was made from, so it also covers the members that child processes lack. */
+    uint8_t source_digest[32];
+
+    /* Only in child processes. */
+    struct slice roots; /* the contents of `ca_file` */
+
+    /* Not in child processes. */
+    const char *ca_file;        /* absolute, or null */
     struct variable *variables; /* the placeholders, and what goes with them */
     size_t variable_count;
     struct variable *files; /* that clients need: a name and the contents */
     size_t file_count;
-    const struct endpoint *dns; /* none means resolv.conf */
-    size_t dns_count;
-    const char *ca_file; /* absolute, or null */
-    struct slice roots;  /* its contents, in a process that got the policy from the supervisor */
-    struct timeouts timeouts;
     const struct share *shares; /* with absolute paths */
     size_t share_count;
     const char *const *hide; /* these two are patterns as written; a null ends each, or is none */
     const char *const *reveal;
     bool is_reviewed;
-    const uint16_t *ports; /* that allow and ask rules name or imply: ascending, each once */
-    size_t port_count;
     size_t allow_count; /* of rules, with those of secrets and flags */
     size_t deny_count;
     size_t ask_count;
+    struct preset_use *presets; /* see config/preset.h */
 
-    struct preset_use *presets;            /* see preset.h */
-    struct upstream_proxy *upstream_proxy; /* null without upstream.proxy */
-    struct graphql_policy *graphql;        /* null without GraphQL keys */
-    struct limits *limits;                 /* null without any */
-    struct rule_index *index;
     struct arena arena;
 };
 
-/* A message about the file has the form FILE:LINE:COLUMN: cause; fix. */
-MUST_CHECK struct policy *policy_parse(const struct policy_source *source, struct error *error);
+/* An empty policy, which allows nothing. */
+ALLOCATES struct policy *policy_new(void);
 /* Takes null. */
 void policy_free(struct policy *policy);
+
+/* Whether this can name an environment variable, and so a secret. */
+bool is_environment_name(struct slice name);
 
 /* Authorization, X-Api-Key and the other default places. */
 extern const struct place credential_headers[];

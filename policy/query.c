@@ -154,21 +154,3 @@ bool query_may_name(struct slice query, struct slice name)
 {
     return may_find(query, name, NULL);
 }
-
-bool query_condition_parse(struct slice text, struct arena *arena,
-                           struct query_condition *condition, struct error *error)
-{
-    struct slice name;
-    struct slice value;
-    if (slice_has(text, '&') || slice_has(text, ';'))
-        return error_set(error, "a rule takes one query parameter; keep the one that matters");
-    if (slice_has(text, '*'))
-        return error_set(error, "a query has no wildcards; write %%2A for a plain star");
-    if (!slice_cut(text, '=', &name, &value) || name.length == 0)
-        return error_set(error, "the query is not a name and a value; write ?name=value");
-    if (name.length > QUERY_PART_LIMIT || value.length > QUERY_PART_LIMIT)
-        return error_set(error, "the query's name or value is over %d bytes; leave the query out",
-                         QUERY_PART_LIMIT);
-    *condition = (struct query_condition){arena_copy(arena, name), arena_copy(arena, value)};
-    return true;
-}

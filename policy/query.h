@@ -4,9 +4,7 @@
  */
 #pragma once
 
-#include "lib/base/arena.h"
-
-#define QUERY_PART_LIMIT 256
+#include "lib/base/slice.h"
 
 /* As written, with escapes. The name is empty if the rule has no condition. */
 struct query_condition {
@@ -14,9 +12,7 @@ struct query_condition {
     struct slice value;
 };
 
-/* Queries and `text` are without their question mark. */
-MUST_CHECK bool query_condition_parse(struct slice text, struct arena *arena,
-                                      struct query_condition *condition, struct error *error);
+/* A `query` is without its question mark. */
 
 /* Whether every server finds the name once, with that value. */
 bool query_surely_meets(struct slice query, const struct query_condition *condition);

@@ -1,4 +1,4 @@
-/* The rule grammar: [METHOD,... ][scheme://]host[:port][/path][?name=value] */
+/* A compiled rule. config/rule_text.h has the grammar. */
 #pragma once
 
 #include "lib/url/destination.h"
@@ -11,6 +11,7 @@ enum effect {
     EFFECT_ALLOW,
     EFFECT_DENY,
     EFFECT_ASK, /* matches as EFFECT_DENY does */
+    EFFECT_COUNT,
 };
 
 enum host_kind {
@@ -35,7 +36,7 @@ struct rule {
     struct query_condition query;
     struct slice text; /* canonical, and a C string: it parses back to the same rule */
 
-    /* Not set by rule_parse(). */
+    /* What the rule's text does not say. */
     secret_set secret; /* the one whose `to` holds this rule, if any; see rule_bind() */
     struct position position;
     struct rule_group *group;
@@ -43,12 +44,6 @@ struct rule {
     const struct rule *next_without_path; /* in its group */
     const struct rule *next_written;
 };
-
-/* Results live in `arena`. Messages have the form "cause; fix". */
-MUST_CHECK bool host_pattern_parse(struct slice text, struct arena *arena,
-                                   struct host_pattern *host, struct error *error);
-MUST_CHECK struct rule *rule_parse(struct slice text, enum effect effect, struct arena *arena,
-                                   struct error *error);
 
 static inline bool rule_has_path(const struct rule *rule)
 {
@@ -73,4 +68,42 @@ static inline bool rule_opens_tunnel(const struct rule *rule)
 static inline bool rule_is_narrowed(const struct rule *rule)
 {
     return rule->methods || rule_has_path(rule) || rule->query.name.length;
+}
+
+/* Whether every host that `inner` matches is one that `outer` does. */
+static inline bool host_pattern_includes(const struct host_pattern *outer,
+                                         const struct host_pattern *inner)
+{
+    if (outer->kind == HOST_ANY)
+        return true;
+    if (slice_equal(outer->name, inner->name))
+        return outer->kind == inner->kind;
+    return outer->kind == HOST_BELOW && inner->name.length > outer->name.length &&
+           slice_ends_with(inner->name, outer->name) &&
+           inner->name.data[inner->name.length - outer->name.length - 1] == '.';
+}
+
+static inline bool host_patterns_overlap(const struct host_pattern *a, const struct host_pattern *b)
+{
+    return host_pattern_includes(a, b) || host_pattern_includes(b, a);
+}
+
+/* For a rule whose host pattern matches: whether its scheme and port do too. */
+static inline bool rule_covers(const struct rule *rule, const struct destination *destination)
+{
+    return (rule->any_scheme || rule->scheme == destination->scheme) &&
+           (rule->port == 0 || rule->port == destination->port);
+}
+
+/* Of two matching rules, the one to report. The order in which they were written plays no part. */
+static inline const struct rule *rule_more_specific(const struct rule *held,
+                                                    const struct rule *other)
+{
+    if (!held)
+        return other;
+    if (held->host.name.length != other->host.name.length)
+        return held->host.name.length > other->host.name.length ? held : other;
+    if (held->text.length != other->text.length)
+        return held->text.length > other->text.length ? held : other;
+    return memcmp(held->text.data, other->text.data, held->text.length) <= 0 ? held : other;
 }

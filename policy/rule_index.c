@@ -61,11 +61,14 @@ void rule_bind(struct rule *rule, secret_set secret)
     rule->group->bound |= secret;
 }
 
-void rule_index_open(struct rule_index *index, struct arena *arena, struct opening *opening)
+void rule_index_add_range(struct rule_index *index, struct arena *arena,
+                          struct private_range *opened)
 {
-    struct host_entry *entry = entry_for(index, arena, &opening->host);
-    opening->next = entry->openings;
-    entry->openings = opening;
+    struct host_entry *entry = entry_for(index, arena, &opened->host);
+    opened->next = entry->private_ranges;
+    entry->private_ranges = opened;
+    opened->next_in_index = index->private_ranges;
+    index->private_ranges = opened;
 }
 
 static void add_found(struct host_entries *entries, const struct host_entry *entry)

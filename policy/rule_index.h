@@ -7,11 +7,12 @@
 #include "policy/path_tree.h"
 
 /* A range that upstream.private opens for a host pattern. */
-struct opening {
+struct private_range {
     struct host_pattern host;
     struct address_range range;
     struct position position;
-    const struct opening *next;
+    const struct private_range *next; /* for its host */
+    const struct private_range *next_in_index;
 };
 
 /*
@@ -33,10 +34,10 @@ struct rule_group {
 struct host_entry {
     const struct rule *rules;
     const struct rule_group *groups;
-    const struct opening *openings;
+    const struct private_range *private_ranges;
 };
 
-/* {0} is empty. Rules, openings and entries live in the policy's arena. */
+/* {0} is empty. Rules, private_ranges and entries live in the policy's arena. */
 struct rule_index {
     struct table exact;
     struct table below;
@@ -45,6 +46,7 @@ struct rule_index {
     struct table branches; /* of every group's `paths` */
     const struct rule *first_written;
     struct rule *last_written;
+    const struct private_range *private_ranges;
     struct slice *tcp_hosts; /* those that tcp:// rules allow, each once */
     size_t tcp_host_count;
 };
@@ -59,7 +61,8 @@ struct host_entries {
 void rule_index_add(struct rule_index *index, struct arena *arena, struct rule *rule);
 /* Makes a rule that has been added one of a secret's `to` rules. */
 void rule_bind(struct rule *rule, secret_set secret);
-void rule_index_open(struct rule_index *index, struct arena *arena, struct opening *opening);
+void rule_index_add_range(struct rule_index *index, struct arena *arena,
+                          struct private_range *opened);
 void rule_index_find(const struct rule_index *index, const struct destination *destination,
                      struct host_entries *entries);
 void rule_index_free(struct rule_index *index);

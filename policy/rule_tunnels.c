@@ -1,80 +1,14 @@
 #include "policy/rule_tunnels.h"
 
 #include "policy/decision.h"
-#include "policy/graphql_policy.h"
 #include "policy/rule_index.h"
 
-static bool pattern_covers(const struct host_pattern *wide, const struct host_pattern *other)
-{
-    if (wide->kind == HOST_ANY)
-        return true;
-    if (slice_equal(wide->name, other->name))
-        return wide->kind == other->kind;
-    return wide->kind == HOST_BELOW && other->name.length > wide->name.length &&
-           slice_ends_with(other->name, wide->name) &&
-           other->name.data[other->name.length - wide->name.length - 1] == '.';
-}
-
-static bool rules_overlap(const struct rule *tunnel, const struct rule *other)
-{
-    return (other->port == 0 || other->port == rule_opened_port(tunnel)) &&
-           (pattern_covers(&tunnel->host, &other->host) ||
-            pattern_covers(&other->host, &tunnel->host));
-}
-
-/* `all_read` says that every rule of the index needs requests to be read, narrowed or not. */
-static bool check_conflicts(const struct rule_index *index, bool all_read,
-                            const struct rule *tunnel, struct error *error)
-{
-    for (const struct rule *other = index->first_written; other; other = other->next_written) {
-        if (!(all_read || other->secret || rule_is_narrowed(other)) ||
-            !rules_overlap(tunnel, other))
-            continue;
-        return error_at(error, tunnel->position,
-                        "\"%s\" is not decrypted, so the %s \"%s\" could not apply; remove one of "
-                        "them%s",
-                        tunnel->text.data, other->secret ? "secret bound to" : "rule",
-                        other->text.data, other->port ? "" : ", or give the second its own port");
-    }
-    return true;
-}
-
-static bool find_number(const struct rule_index *index, struct slice name, size_t *number)
-{
-    for (*number = 0; *number < index->tcp_host_count; ++*number) {
-        if (slice_equal(index->tcp_hosts[*number], name))
-            return true;
-    }
-    return false;
-}
-
-static bool add_tcp_host(struct rule_index *index, const struct rule *rule, struct error *error)
+size_t tcp_host_number(const struct rule_index *index, struct slice name)
 {
     size_t number = 0;
-    if (find_number(index, rule->host.name, &number))
-        return true;
-    if (number == TCP_HOST_LIMIT)
-        return error_at(error, rule->position,
-                        "more than %d hosts have tcp:// rules; remove some, or use tls://",
-                        TCP_HOST_LIMIT);
-    index->tcp_hosts[index->tcp_host_count++] = rule->host.name;
-    return true;
-}
-
-bool policy_settle_tunnels(struct policy *policy, struct error *error)
-{
-    struct rule_index *index = policy->index;
-    const struct rule_index *graphql = graphql_policy_endpoints(policy);
-    index->tcp_hosts = arena_array(&policy->arena, TCP_HOST_LIMIT, sizeof *index->tcp_hosts);
-    for (const struct rule *rule = index->first_written; rule; rule = rule->next_written) {
-        if (!rule_opens_tunnel(rule))
-            continue;
-        if (!check_conflicts(index, false, rule, error) ||
-            (graphql && !check_conflicts(graphql, true, rule, error)) ||
-            (rule->scheme == SCHEME_TCP && !add_tcp_host(index, rule, error)))
-            return false;
-    }
-    return true;
+    while (number < index->tcp_host_count && !slice_equal(index->tcp_hosts[number], name))
+        number++;
+    return number;
 }
 
 static struct address synthetic_address(const struct address *gateway, size_t number)
@@ -101,12 +35,11 @@ struct address policy_address_of(const struct policy *policy, const struct addre
                                  struct slice name)
 {
     struct destination canonical;
-    size_t number = 0;
     if (destination_parse(SCHEME_TCP, name, &canonical) || canonical.port_was_written ||
-        canonical.address.family != ADDRESS_NONE ||
-        !find_number(policy->index, destination_host(&canonical), &number))
+        canonical.address.family != ADDRESS_NONE)
         return *gateway;
-    return synthetic_address(gateway, number);
+    size_t number = tcp_host_number(policy->index, destination_host(&canonical));
+    return number < policy->index->tcp_host_count ? synthetic_address(gateway, number) : *gateway;
 }
 
 struct address destination_fixed_address(const struct destination *destination)

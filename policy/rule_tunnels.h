@@ -8,12 +8,6 @@
 #define TCP_HOST_LIMIT 128
 
 /*
- * Once all rules are in: fails if a tunnel would carry traffic past a secret or a method or path
- * rule, and numbers the tcp:// hosts.
- */
-MUST_CHECK bool policy_settle_tunnels(struct policy *policy, struct error *error);
-
-/*
  * Raw bytes name no host, so behind a gateway each tcp:// host is dialled at an address of its own:
  * a literal at itself, and a name at one of those that follow the gateway's.
  */
@@ -22,6 +16,8 @@ struct tcp_host {
     struct address address;
 };
 
+/* The index's `tcp_host_count` if the canonical name is not among its tcp:// hosts. */
+size_t tcp_host_number(const struct rule_index *index, struct slice name);
 /* False once `number`, which starts at 0, is past the last. */
 MUST_CHECK bool policy_tcp_host(const struct policy *policy, const struct address *gateway,
                                 size_t number, struct tcp_host *host);

@@ -1,16 +1,40 @@
 /* Turns a refused request, which is the agent's text, into a rule for the operator to consider. */
 #include "policy/suggestion.h"
 
-#include "config/preset.h"
 #include "lib/base/encoding.h"
 #include "policy/decision.h"
-#include "policy/foreign_pattern.h"
 #include "policy/rule_index.h"
 
 /* No rule starts like this: only methods come before a space. */
 #define PRESET_FLAG "--preset "
 /* Nor does any hold this. */
 #define IN_SECRET " in secrets."
+
+bool path_is_like_pattern_at(struct slice path, size_t index)
+{
+    char before = path_byte_at(path, index - 1);
+    char after = path_byte_at(path, index + 1);
+    switch (path.data[index]) {
+    case ':': /* /:id and /file.:format, but not /model:generate */
+        return slice_has(SLICE("/.@~("), before) && (ascii_is_letter(after) || after == '_');
+    case '+':
+        return before == '.';
+    case '.':
+        return before == '/' && slice_is(slice_take(slice_drop(path, index), 3), "...") &&
+               path_byte_at(path, index + 3) == '/';
+    default:
+        return false;
+    }
+}
+
+bool path_is_like_netmask(struct slice path)
+{
+    struct slice rest = slice_drop(path, 1);
+    struct slice mask = slice_take(rest, size_min(slice_find(rest, '/'), slice_find(rest, ':')));
+    uint64_t bits = 0;
+    struct address address;
+    return slice_to_number(mask, 128, &bits) || address_parse(mask, &address);
+}
 
 static bool host_has_rules(const struct policy *policy, const struct destination *destination)
 {
@@ -45,11 +69,26 @@ static void escape_path(struct slice path, struct buffer *output)
     for (size_t i = 0; i < path.length; i++) {
         char c = path.data[i];
         if ((ascii_is_letter(c) || ascii_is_digit(c) || slice_has(SLICE("/%;:-._~@+="), c)) &&
-            !foreign_pattern_starts_at(path, i))
+            !path_is_like_pattern_at(path, i))
             buffer_put_u8(output, (uint8_t)c);
         else
             buffer_printf(output, "%%%02X", (uint8_t)c);
     }
+}
+
+static bool is_valid_pattern(struct slice text)
+{
+    if (text.length > PATH_PATTERN_LIMIT)
+        return false;
+    char space[PATH_PATTERN_LIMIT];
+    struct slice ignored;
+    unsigned oddities = path_oddities(text);
+    unsigned reading = 0;
+    do {
+        if (path_read(text, reading, space, &ignored))
+            return false;
+    } while (reading_next(&reading, oddities));
+    return true;
 }
 
 bool suggestion_spell_path(struct slice path, struct buffer *pattern)
@@ -58,14 +97,10 @@ bool suggestion_spell_path(struct slice path, struct buffer *pattern)
         return false;
 
     struct buffer escaped = {0};
-    struct arena arena = {0};
-    struct path_pattern parsed;
-    struct error ignored;
     escape_path(path, &escaped);
-    bool is_valid = path_pattern_parse(buffer_slice(&escaped), &arena, &parsed, &ignored);
+    bool is_valid = is_valid_pattern(buffer_slice(&escaped));
     if (is_valid)
         buffer_append(pattern, buffer_slice(&escaped));
-    arena_free(&arena);
     buffer_free(&escaped);
     return is_valid;
 }
@@ -148,9 +183,9 @@ static bool suggest_binding(const struct policy *policy, const struct request *r
 void policy_suggest(const struct policy *policy, const struct request *request,
                     struct buffer *suggestion)
 {
-    for (const struct preset_use *use = policy->presets; use; use = use->next) {
-        if (use->wider && !policy_decide(use->wider, request).refusal) {
-            buffer_printf(suggestion, PRESET_FLAG "%s", use->wider->name.data);
+    for (const struct policy *wider = policy->wider; wider; wider = wider->wider) {
+        if (!policy_decide(wider, request).refusal) {
+            buffer_printf(suggestion, PRESET_FLAG "%s", wider->name.data);
             return;
         }
     }

@@ -16,3 +16,10 @@ void suggestion_write_pattern(const struct destination *destination, struct slic
 
 /* For a rule that may be a pasted base URL: adds the rule for all that is below its path. */
 MUST_CHECK bool suggestion_write_below(const struct rule *rule, struct buffer *wider);
+
+/* What the parser of rules refuses as a likely mistake, and a suggestion therefore escapes. */
+
+/* Whether the byte at `index` of a path reads as a router's syntax, such as /:id. */
+bool path_is_like_pattern_at(struct slice path, size_t index);
+/* Whether a path after an address reads as a prefix length or a netmask, as in 10.2.0.0/24. */
+bool path_is_like_netmask(struct slice path);

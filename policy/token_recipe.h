@@ -34,4 +34,8 @@ struct token_recipe {
 };
 
 /* Only an https URL with no fragment will do (RFC 6749 section 3.2). */
-MUST_CHECK bool token_url_parse(struct slice text, struct url *url);
+MUST_CHECK static inline bool token_url_parse(struct slice text, struct url *url)
+{
+    return url_parse(text, url) == REFUSAL_NONE && url->destination.scheme == SCHEME_HTTPS &&
+           url->fragment.length == 0;
+}

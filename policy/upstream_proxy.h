@@ -11,9 +11,6 @@ struct upstream_proxy {
     size_t login_index;   /* among the policy's secrets */
 };
 
-/* Once all other secrets are read, makes the login one more, so that it is loaded as they are. */
-MUST_CHECK bool upstream_proxy_add_login(struct policy *policy, struct error *error);
-
 /* Whether connections to this host go through the upstream proxy. Takes null. */
 bool upstream_proxy_carries(const struct upstream_proxy *upstream_proxy,
                             const struct destination *destination);

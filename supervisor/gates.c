@@ -14,7 +14,7 @@ static bool write_addresses(const struct loaded_policy *loaded, const struct add
     if (!policy_tcp_host(loaded->policy, gateway, 0, &host))
         return true;
     struct buffer encoded = {0};
-    policy_file_write(&loaded->source, (struct slice){0}, &encoded);
+    policy_file_write(loaded->policy, (struct slice){0}, &encoded);
     *file = memory_file("policy", buffer_slice(&encoded), error);
     buffer_free(&encoded);
     return *file >= 0;

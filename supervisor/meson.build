@@ -1,4 +1,4 @@
-supervisor_dependencies = [credentials, sandbox]
+supervisor_dependencies = [config, credentials, sandbox]
 supervisor_library = static_library('supervisor',
   'accept_loop.c',
   'approvals.c',

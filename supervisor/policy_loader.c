@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "config/policy.h"
 #include "config/state.h"
 #include "credentials/store/update.h"
 #include "lib/base/file.h"

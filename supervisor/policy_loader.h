@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "config/policy.h"
 #include "lib/base/buffer.h"
-#include "policy/policy.h"
 
 /* Where a policy comes from. {0} is the default file alone. */
 struct policy_options {

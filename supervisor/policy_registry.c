@@ -101,7 +101,7 @@ static bool encode(const struct loaded_policy *loaded, struct buffer *encoded, s
 {
     struct buffer roots = {0};
     bool ok = policy_read_ca_file(loaded->policy, &roots, error);
-    policy_file_write(&loaded->source, buffer_slice(&roots), encoded);
+    policy_file_write(loaded->policy, buffer_slice(&roots), encoded);
     buffer_free(&roots);
     return ok;
 }

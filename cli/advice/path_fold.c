@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "lib/base/encoding.h"
+#include "lib/base/memory.h"
 #include "policy/path.h"
 
 enum {

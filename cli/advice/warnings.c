@@ -5,9 +5,8 @@
 #include <sys/stat.h>
 
 #include "cli/advice/relays.h"
-#include "config/preset.h"
+#include "config/position.h"
 #include "policy/decision.h"
-#include "policy/limit.h"
 #include "policy/rule_index.h"
 #include "policy/suggestion.h"
 
@@ -112,13 +111,14 @@ static void review_asked_secrets(struct review *review, const struct rule *rule)
     if (!bound || find_secrets(policy, &host, rule))
         return;
 
-    const struct preset_use *use = policy->presets;
-    while (use && !(use->wider && find_secrets(use->wider, &host, rule)))
-        use = use->next;
+    const struct policy *wider = policy->wider;
+    while (wider && !find_secrets(wider, &host, rule))
+        wider = wider->wider;
     const struct secret *secret = &policy->secrets[__builtin_ctzll(bound)];
     char *fix =
-        use ? format_string("add the preset %s, and ask about or deny the rest of what that allows",
-                            use->wider->name.data)
+        wider
+            ? format_string("add the preset %s, and ask about or deny the rest of what that allows",
+                            wider->name.data)
             : format_string("add the rule to secrets.%s.to%s", secret->name.data,
                             secret->has_own_rules ? "" : ", which replaces the preset's list");
     warn(review, rule->position,
@@ -241,6 +241,30 @@ static void review_secret(struct review *review, const struct secret *secret)
         review_file(review, secret, files[i]);
 }
 
+static bool share_a_way(const struct rule *a, const struct rule *b)
+{
+    return (a->any_scheme || b->any_scheme || a->scheme == b->scheme) &&
+           (!a->port || !b->port || a->port == b->port);
+}
+
+/* An upgrade is a GET too. */
+static bool share_a_method(method_set a, method_set b)
+{
+    return !a || !b || (a & b) || ((a | b) & METHOD_WEBSOCKET);
+}
+
+bool limit_may_apply(const struct policy *policy, const struct limit *limit)
+{
+    const struct rule *own = &limit->rule;
+    for (const struct rule *rule = policy->index->first_written; rule; rule = rule->next_written) {
+        if (rule->effect != EFFECT_DENY && share_a_way(own, rule) &&
+            share_a_method(own->methods, rule->methods) &&
+            host_patterns_overlap(&own->host, &rule->host))
+            return true;
+    }
+    return false;
+}
+
 static void review_limit(struct review *review, const struct limit *limit)
 {
     review_refused_path(review, &limit->rule);
@@ -268,7 +292,7 @@ size_t policy_warn(const struct policy *policy, warning_handler *handler, void *
         review_secret(&review, &policy->secrets[i]);
     for (size_t i = 0; policy->limits && i < policy->limits->count; i++)
         review_limit(&review, &policy->limits->items[i]);
-    for (const struct opening *any = policy->index->any.openings; any; any = any->next)
+    for (const struct private_range *any = policy->index->any.private_ranges; any; any = any->next)
         warn(&review, any->position,
              "any allowed name may lead into this private range; name the hosts that are there");
     return review.count;

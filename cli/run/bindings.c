@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "config/policy.h"
 #include "config/state.h"
 #include "credentials/value.h"
 #include "lib/base/file.h"

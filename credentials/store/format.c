@@ -4,10 +4,10 @@
 #include <sodium.h>
 #include <stdlib.h>
 
-#include "config/secret_draft.h"
 #include "credentials/store/store.h"
 #include "lib/base/memory.h"
 #include "lib/base/reader.h"
+#include "policy/policy.h"
 
 #define MAGIC SLICE("keyhole-store\n")
 #define DAMAGED "the store is damaged (%s); restore it from a backup, or move it away to start anew"

@@ -1,7 +1,7 @@
 /* For targets whose input is traffic, and whose policy is a constant. */
 #pragma once
 
-#include "policy/policy.h"
+#include "config/policy.h"
 
 static inline struct policy *fixed_policy(const char *text)
 {

@@ -35,6 +35,7 @@ foreach name : [
   'ipc/audit_ration',
   'ipc/audit_record',
   'ipc/control',
+  'ipc/policy_file',
   'ipc/wire',
   'lib/base/budget',
   'lib/base/buffer',

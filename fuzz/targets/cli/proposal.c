@@ -3,6 +3,7 @@
  * input is a request: FLAGS METHOD SCHEME HOST PORT PATH, with b for a body and w for a WebSocket.
  */
 #include "cli/advice/proposal.h"
+#include "config/policy.h"
 #include "fuzz/fuzz.h"
 #include "lib/base/memory.h"
 #include "policy/decision.h"

@@ -1,11 +1,26 @@
-/* A policy file is refused with a message, or every child process that parses it gets the same
- * policy. */
-#include "policy/policy.h"
+/* A policy file is refused with a message, or reaches the child processes unchanged. */
+#include <unistd.h>
+
 #include "cli/advice/warnings.h"
 #include "config/preset.h"
 #include "fuzz/fuzz.h"
+#include "ipc/policy_file.h"
+#include "lib/base/file.h"
 #include "policy/rule_index.h"
 #include "policy/rule_tunnels.h"
+
+static struct policy *encode_and_decode(const struct policy *policy)
+{
+    struct buffer encoded = {0};
+    struct error error;
+    policy_file_write(policy, (struct slice){0}, &encoded);
+    int file = memory_file("policy", buffer_slice(&encoded), &error);
+    struct policy *decoded = policy_file_read(file, &error);
+    PROPERTY(decoded);
+    close(file);
+    buffer_free(&encoded);
+    return decoded;
+}
 
 static void check_same(const struct policy *a, const struct policy *b)
 {
@@ -95,13 +110,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         PROPERTY(error.message[0]);
         return 0;
     }
-    struct policy *again = policy_parse(&source, &error);
-    PROPERTY(again);
+    struct policy *decoded = encode_and_decode(policy);
     check_invariants(policy);
-    check_same(policy, again);
-    check_tcp_hosts(policy);
+    check_same(policy, decoded);
+    check_tcp_hosts(decoded);
     check_advice(policy);
-    policy_free(again);
+    policy_free(decoded);
     policy_free(policy);
     return 0;
 }

@@ -3,6 +3,7 @@
  * whose first lines are comments that hold requests: #METHOD URL
  */
 #include "policy/inquiry.h"
+#include "config/policy.h"
 #include "fuzz/fuzz.h"
 #include "libkeyhole/include/keyhole.h"
 #include "policy/graphql.h"

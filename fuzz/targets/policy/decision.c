@@ -4,9 +4,10 @@
  * rule that is tried under both deny and ask.
  */
 #include "policy/decision.h"
+#include "config/policy.h"
+#include "config/rule_text.h"
 #include "fuzz/fuzz.h"
 #include "lib/url/url.h"
-#include "policy/rule.h"
 
 /* Adds one line of YAML: `key`, and the rule in single quotes. */
 static void write_rule(struct buffer *text, const char *key, const struct rule *rule)

@@ -1,5 +1,5 @@
 /* A rule's canonical text parses back to the same rule. */
-#include "policy/rule.h"
+#include "config/rule_text.h"
 #include "fuzz/fuzz.h"
 
 static void check_same(const struct rule *a, const struct rule *b)

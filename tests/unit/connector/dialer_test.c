@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "config/policy.h"
 #include "connector/resolver.h"
 #include "lib/base/confine.h"
 #include "lib/net/socket.h"

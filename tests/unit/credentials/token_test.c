@@ -1,5 +1,6 @@
 #include <stdlib.h>
 
+#include "config/policy.h"
 #include "credentials/token/grant.h"
 #include "credentials/token/reply.h"
 #include "tests/unit/support/policy_text.h"

@@ -1,4 +1,4 @@
-#include "policy/rule.h"
+#include "config/rule_text.h"
 #include "tests/unit/support/fixture.h"
 
 static void expect_error(const char *text, enum effect effect, const char *part)

@@ -1,5 +1,6 @@
 #include "policy/limit.h"
 
+#include "cli/advice/warnings.h"
 #include "lib/base/memory.h"
 #include "tests/unit/support/fixture.h"
 

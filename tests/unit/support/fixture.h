@@ -1,6 +1,7 @@
 /* Policies from text, decisions from URLs, and seeded random input. */
 #pragma once
 
+#include "config/policy.h"
 #include "lib/url/url.h"
 #include "policy/decision.h"
 #include "tests/unit/support/unit.h"

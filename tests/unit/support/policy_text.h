@@ -1,7 +1,7 @@
 /* A policy from a string, for tests of the code that uses one. */
 #pragma once
 
-#include "policy/policy.h"
+#include "config/policy.h"
 #include "tests/unit/support/unit.h"
 
 static inline struct policy *policy_from_text(const char *text)

@@ -1,5 +1,6 @@
 #include "broker/request/rewrite.h"
 
+#include "config/policy.h"
 #include "lib/base/buffer.h"
 #include "tests/unit/support/unit.h"
 

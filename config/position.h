@@ -1,13 +1,7 @@
-/* Where a part of a policy was written, for errors and warnings. */
+/* Errors that say where in a policy the mistake is. */
 #pragma once
 
-#include "lib/base/error.h"
-
-struct position {
-    const char *file; /* or a flag's name */
-    unsigned line;    /* from 1; 0 for a flag */
-    unsigned column;
-};
+#include "policy/policy.h"
 
 /* Like error_set() and error_wrap(), with FILE:LINE:COLUMN first. Always false. */
 #define error_at(error, position, ...)                                                             \

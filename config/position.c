@@ -1,4 +1,4 @@
-#include "policy/position.h"
+#include "config/position.h"
 
 void error_format_position(struct error *error, struct position position)
 {

@@ -1,7 +1,7 @@
-#include "policy/foreign_pattern.h"
+#include "config/foreign_pattern.h"
 
 #include "lib/base/memory.h"
-#include "lib/url/address.h"
+#include "policy/suggestion.h"
 
 #define OPENERS SLICE("{<[(")
 #define CLOSERS SLICE("}>])")
@@ -32,29 +32,6 @@ static bool has_only(struct slice text, struct slice bytes)
     return true;
 }
 
-/* A slash outside the text. */
-static char byte_at(struct slice text, size_t index)
-{
-    return (char)(index < text.length ? text.data[index] : '/');
-}
-
-bool foreign_pattern_starts_at(struct slice path, size_t index)
-{
-    char before = byte_at(path, index - 1);
-    char after = byte_at(path, index + 1);
-    switch (path.data[index]) {
-    case ':': /* /:id and /file.:format, but not /model:generate */
-        return slice_has(SLICE("/.@~("), before) && (ascii_is_letter(after) || after == '_');
-    case '+':
-        return before == '.';
-    case '.':
-        return before == '/' && slice_is(slice_take(slice_drop(path, index), 3), "...") &&
-               byte_at(path, index + 3) == '/';
-    default:
-        return false;
-    }
-}
-
 /* A router's name for the rest of the path. */
 static bool is_splat(struct slice segment)
 {
@@ -70,10 +47,10 @@ static bool is_foreign(struct slice segment, bool is_strict)
         return true;
     for (size_t i = 0; i < segment.length; i++) {
         char c = segment.data[i];
-        char after = byte_at(segment, i + 1);
+        char after = path_byte_at(segment, i + 1);
         bool is_variable = c == '$' && after >= 'A' && after <= 'Z';
-        bool is_dot_star = c == '.' && after == '*' && byte_at(segment, i - 1) != '*';
-        if (slice_has(NEVER_PLAIN, c) || is_variable || foreign_pattern_starts_at(segment, i) ||
+        bool is_dot_star = c == '.' && after == '*' && path_byte_at(segment, i - 1) != '*';
+        if (slice_has(NEVER_PLAIN, c) || is_variable || path_is_like_pattern_at(segment, i) ||
             (is_strict && (slice_has(SELDOM_PLAIN, c) || is_dot_star)))
             return true;
     }
@@ -181,15 +158,6 @@ bool foreign_pattern_find(struct slice target, bool is_strict, struct buffer *fi
             target = slice_drop(target, 1);
     }
     return found || query_is_foreign(slice_drop(target, 1), is_strict);
-}
-
-bool path_is_like_netmask(struct slice path)
-{
-    struct slice rest = slice_drop(path, 1);
-    struct slice mask = slice_take(rest, size_min(slice_find(rest, '/'), slice_find(rest, ':')));
-    uint64_t bits = 0;
-    struct address address;
-    return slice_to_number(mask, 128, &bits) || address_parse(mask, &address);
 }
 
 bool name_is_like_range(struct slice name)

@@ -13,10 +13,5 @@
  */
 MUST_CHECK bool foreign_pattern_find(struct slice target, bool is_strict, struct buffer *fixed);
 
-/* Whether the byte at `index` of a path would be taken for foreign syntax unless it is escaped. */
-bool foreign_pattern_starts_at(struct slice path, size_t index);
-
-/* Whether a path after an address reads as a prefix length or a netmask, as in 10.2.0.0/24. */
-bool path_is_like_netmask(struct slice path);
 /* Whether a host name is like 10.2.0.1-9 or 10.2.x.x. */
 bool name_is_like_range(struct slice name);

@@ -1,10 +1,12 @@
-#include "policy/rule.h"
+#include "config/rule_text.h"
 
+#include "config/foreign_pattern.h"
 #include "lib/url/url.h"
-#include "policy/foreign_pattern.h"
+#include "policy/suggestion.h"
 
 enum {
-    QUOTE_LIMIT = 120
+    QUOTE_LIMIT = 120,
+    QUERY_PART_LIMIT = 256,
 };
 
 /* The host, port, path and query of a rule, as written. */
@@ -94,6 +96,72 @@ static bool parse_authority(struct slice authority, struct arena *arena, struct 
     if (rule->port == 0 && rule->effect == EFFECT_ALLOW)
         rule->port = scheme_default_port(rule->scheme);
     return parse_host(host, arena, &rule->host, error);
+}
+
+/* Marks the wildcards before anything is decoded, so that %2A stays a plain star. */
+static bool mark_wildcards(struct slice text, char *space, struct slice *marked)
+{
+    size_t length = 0;
+    while (text.length) {
+        struct slice segment = next_segment(&text);
+        space[length++] = '/';
+        if (slice_is(segment, "**")) {
+            space[length++] = WILDCARD_DOUBLE_STAR;
+            continue;
+        }
+        if (slice_search(segment, SLICE("**")) < segment.length)
+            return false;
+        for (size_t i = 0; i < segment.length; i++)
+            space[length++] = (char)(segment.data[i] == '*' ? WILDCARD_STAR : segment.data[i]);
+    }
+    *marked = slice_bytes(space, length);
+    return true;
+}
+
+/* `text` starts with a slash and holds no control byte. */
+static bool parse_path(struct slice text, struct arena *arena, struct path_pattern *pattern,
+                       struct error *error)
+{
+    char marked_space[PATH_PATTERN_LIMIT];
+    char space[PATH_PATTERN_LIMIT];
+    struct slice marked;
+    if (text.length > PATH_PATTERN_LIMIT)
+        return error_set(error, "the path is over %d bytes; shorten it with * or **",
+                         PATH_PATTERN_LIMIT);
+    if (!mark_wildcards(text, marked_space, &marked))
+        return error_set(error, "** is not a whole segment; write /**/, or * within a segment");
+
+    unsigned oddities = path_oddities(marked);
+    struct slice *readings = arena_array(arena, oddities + 1, sizeof *readings);
+    unsigned reading = 0;
+    do {
+        struct slice result;
+        const char *hazard = path_read(marked, reading, space, &result);
+        if (hazard)
+            return error_set(error, "%s, which no request may have; remove it", hazard);
+        readings[reading] = arena_copy(arena, result);
+    } while (reading_next(&reading, oddities));
+    *pattern = (struct path_pattern){oddities, readings};
+    return true;
+}
+
+/* `text` is without its question mark. */
+static bool parse_query(struct slice text, struct arena *arena, struct query_condition *condition,
+                        struct error *error)
+{
+    struct slice name;
+    struct slice value;
+    if (slice_has(text, '&') || slice_has(text, ';'))
+        return error_set(error, "a rule takes one query parameter; keep the one that matters");
+    if (slice_has(text, '*'))
+        return error_set(error, "a query has no wildcards; write %%2A for a plain star");
+    if (!slice_cut(text, '=', &name, &value) || name.length == 0)
+        return error_set(error, "the query is not a name and a value; write ?name=value");
+    if (name.length > QUERY_PART_LIMIT || value.length > QUERY_PART_LIMIT)
+        return error_set(error, "the query's name or value is over %d bytes; leave the query out",
+                         QUERY_PART_LIMIT);
+    *condition = (struct query_condition){arena_copy(arena, name), arena_copy(arena, value)};
+    return true;
 }
 
 static struct parts split(struct slice text)
@@ -238,9 +306,9 @@ static bool parse(struct slice text, struct arena *arena, struct rule *rule, str
     if (rule->effect != EFFECT_ALLOW)
         widen(&parts, arena);
     if (!check_bytes(target, error) ||
-        (parts.path.length && !path_pattern_parse(parts.path, arena, &rule->path, error)) ||
+        (parts.path.length && !parse_path(parts.path, arena, &rule->path, error)) ||
         (parts.query.length > 1 &&
-         !query_condition_parse(slice_drop(parts.query, 1), arena, &rule->query, error)))
+         !parse_query(slice_drop(parts.query, 1), arena, &rule->query, error)))
         return false;
     if (scheme_is_tunnel(rule->scheme) && !check_tunnel(rule, error))
         return false;

@@ -1,0 +1,27 @@
+/* Compiling a policy from its file, the flags and the presets. No I/O. */
+#pragma once
+
+#include "policy/policy.h"
+
+#define POLICY_FILE_LIMIT ((size_t)16 << 20)
+
+/* All that a policy is made from. policy_parse() copies what it keeps, and digests it all. */
+struct policy_source {
+    struct slice name;         /* the file's name without folder and extension, or "default" */
+    struct slice file;         /* for messages */
+    struct slice text;         /* empty without a file */
+    struct slice folder;       /* absolute; relative paths start here */
+    struct slice home;         /* for ~/ */
+    struct slice dns;          /* for a file with no upstream.dns: ADDRESS:PORT, space-separated */
+    const struct slice *allow; /* rules from --allow */
+    size_t allow_count;
+    const struct slice *presets; /* NAME or NAME=HOST, from --preset */
+    size_t preset_count;
+    const struct slice *stored; /* the names of the secrets in the store */
+    size_t stored_count;
+    uint8_t seed[POLICY_SEED_SIZE]; /* the installation's; default placeholders derive from it */
+    bool is_learning;               /* from `run --learn`; no key of the file sets it */
+};
+
+/* A message about the file has the form FILE:LINE:COLUMN: cause; fix. */
+MUST_CHECK struct policy *policy_parse(const struct policy_source *source, struct error *error);
