@@ -48,7 +48,7 @@ static bool refuse(struct exchange *exchange, const struct shortfall *shortfall)
     return false;
 }
 
-/* An exchange of a retired policy context answers to the limits of its successor. */
+/* An exchange that began under a retired policy counts against the limits now in force. */
 static struct account find_account(const struct exchange *exchange)
 {
     const struct policy_context *successor =

@@ -13,8 +13,7 @@ struct tenant_account {
 
 void accounts_open(struct accounts *accounts, size_t service_memory, bool has_tenants)
 {
-    /* The two child processes leave a quarter for what is not counted: code, policies and idle
-     * sockets. */
+    /* Proxy and broker leave a quarter for what is not counted: code, policies, idle sockets. */
     accounts->budget.capacity = service_memory / 8 * 3;
     accounts->budget.is_shared = has_tenants;
     accounts->common.budget = &accounts->budget;

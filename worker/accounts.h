@@ -1,4 +1,5 @@
-/* A child process's memory budget, and one account for each tenant, which all workers share. */
+/* The proxy's or the broker's memory budget, and one account for each tenant, which all workers
+ * share. */
 #pragma once
 
 #include <pthread.h>
@@ -13,10 +14,9 @@ struct accounts {
     struct table by_tenant;
 };
 
-/* `accounts` is zeroed. `service_memory` is that of --memory, of which a child process gets a part.
- */
+/* `accounts` is zeroed. `service_memory` is that of --memory, which the two processes share. */
 void accounts_open(struct accounts *accounts, size_t service_memory, bool has_tenants);
 
-/* Finds or makes it. Release it with nothing charged through this hold. */
+/* Finds or makes it. Give back what was charged to it before releasing it. */
 struct budget_account *accounts_hold(struct accounts *accounts, struct slice tenant);
 void accounts_release(struct accounts *accounts, struct budget_account *account);

@@ -1,7 +1,6 @@
 /*
- * The supervisor's word that whatever comes in by one interface is a certain sandbox, under a
- * certain policy. Gates are fixed before a child process starts to serve, so any thread may read
- * them.
+ * A gate says that whatever comes in by one network interface is from a certain sandbox, under a
+ * certain policy. The supervisor fixes them before serving starts, so any thread may read them.
  */
 #pragma once
 

@@ -1,5 +1,5 @@
 /*
- * One policy version of a policy at work on one worker: its exchanges, its connections to origins
+ * What one worker has for one version of a policy: its exchanges, its connections to origins
  * and, in the broker, its secrets. No connection or secret is shared between two policies.
  *
  * A retired policy context lasts while it has exchanges, and each of them goes on only if the
@@ -13,7 +13,7 @@
 
 struct worker;
 
-/* The child process's own policy context is longer, and starts with this. */
+/* A process may have a longer structure that starts with this. */
 struct policy_context {
     struct link link;
     struct worker *worker;

@@ -1,10 +1,9 @@
 /*
- * The policies that a child process has been given. Each loading of a policy is a policy version,
- * with a generation of its own, and every worker has a policy context for it
- * (worker/policy_context.h). A policy version is staged, then in force, then retired; it is freed
- * once its last policy context has gone.
+ * The policies that the proxy or the broker has been given. Each loading of a policy is a version,
+ * with its own generation number, and every worker has a context for it (worker/policy_context.h).
+ * A version is staged, then in force, then retired. It is freed once its last context has gone.
  *
- * All of this runs on the first worker's thread. Other threads only read a policy version's policy.
+ * All of this runs on the first worker's thread. Other threads only read a version's policy.
  */
 #pragma once
 
@@ -15,7 +14,7 @@
 
 struct child_process;
 
-/* The child process's own policy version may be longer, and start with this. */
+/* A process may have a longer structure that starts with this. */
 struct policy_version {
     struct link link;
     struct child_process *process;

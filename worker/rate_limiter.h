@@ -1,5 +1,5 @@
 /*
- * A child process's counters for `limits`, shared by its workers under one lock. A counter is named
+ * One process's counters for `limits`, shared by its workers under one lock. A counter is named
  * by policy name, sandbox, rule, period and unit. Its amount is no part of the name, and it belongs
  * to no policy version, so a reload keeps it.
  *
@@ -42,7 +42,7 @@ struct account {
 /* One exchange's hold on its counters. It keeps nothing of the policy. */
 struct reservation;
 
-/* Why a reservation failed: of the limits in the way, the one that stays there longest. */
+/* Why a reservation failed: of the limits that it exceeds, the one with the longest wait. */
 struct shortfall {
     uint64_t wait;     /* in milliseconds, or RATE_LIMITER_NEVER */
     struct slice rule; /* lasts as long as the reservation */

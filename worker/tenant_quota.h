@@ -1,7 +1,7 @@
 /*
  * What one tenant has of one worker's bounded resources, to be judged by lib/base/fair.h. A tenant
- * is a policy's name and a sandbox's, so a reload changes nothing. Only a child process that has
- * tenants keeps quotas.
+ * is a policy's name and a sandbox's, so a reload changes nothing. Quotas are kept only when there
+ * are tenants.
  */
 #pragma once
 

@@ -1,5 +1,5 @@
 /*
- * Turns tickets into tenants. Each worker of each child process does this for itself, keeps a
+ * Turns tickets into tenants. Each worker of the proxy and the broker does this for itself, keeps a
  * bounded number of those whose signature it has checked, and ends their work when they expire.
  */
 #pragma once
@@ -20,8 +20,7 @@ struct ticket_cache {
     struct task review;
 };
 
-/* Takes a CONTROL_VERIFIER, on the first worker's thread. Each worker ends what it does not accept.
- */
+/* Takes a CONTROL_VERIFIER, on the first worker's thread. Work on a revoked ticket then ends. */
 void ticket_cache_take_verifier(struct child_process *process, int descriptor, bool must_confirm);
 /* Ends, in this turn of the loop, the work of tickets that are no longer good. */
 void ticket_cache_review(struct worker *worker);

@@ -22,6 +22,5 @@ struct window {
 
 uint64_t window_total(const struct window *window, uint64_t now);
 void window_add(struct window *window, uint64_t now, uint64_t amount);
-/* How long until the total has fallen by `amount`, which is not 0. One period if it holds less than
- * that. */
+/* How long until the total has fallen by `amount`, which is not 0. At most one period. */
 uint64_t window_wait(const struct window *window, uint64_t now, uint64_t amount);

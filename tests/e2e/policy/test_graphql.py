@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from lab import HOST, OTHER_HOST, wire
+from lab import HOST, OTHER_HOST, http1, wire
 
 pytestmark = pytest.mark.leakcheck
 
@@ -124,6 +124,33 @@ def test_a_request_that_waits_for_a_helper_is_judged(keyhole, policy, origin):
     assert post(server, MUTATION, fields).outcome == DENIED
     assert post(server, QUERY.ljust(BODY_LIMIT), fields).outcome == OK
     assert origin.only_request["X-Api-Key"] == secret.value
+
+
+def test_later_checks_see_what_arrived_while_the_body_was_read(keyhole, policy, path, origin):
+    policy.document["limits"] = [{"rule": HOST, "bytes_up": 5000, "per": "1h"}]
+    server = keyhole.serve()
+    cases = [(QUERY.ljust(6000), {}, "limit"), (QUERY, {"X-Data": "x" * 6000}, "limit")]
+    if path == "brokered":
+        cases.append((QUERY, {"X-Api-Key": "somebody-elses"}, "foreign-credential"))
+    for body, trailers, reason in cases:
+        client = server.connect()
+        client.begin("POST", "/graphql", {**JSON, **CHUNKED})
+        client.send(http1.chunk(body) + http1.last_chunk(trailers))
+        assert client.read_reply("POST").outcome[1] == reason
+    assert origin.connections == []
+
+
+def test_a_reload_while_the_body_is_read_counts_the_request_once(keyhole, policy, path, origin):
+    policy.document["limits"] = [{"rule": HOST, "requests": 1, "per": "1h"}]
+    client = keyhole.serve().connect()
+    client.begin("POST", "/graphql", {**JSON, **CHUNKED, "Expect": "100-continue"})
+    assert client.read_head().status == 100
+    policy.allow(OTHER_HOST)
+    policy.write()
+    assert keyhole.command("reload").returncode == 0
+    send_in_chunks(client, QUERY)
+    assert client.read_reply("POST").outcome == OK
+    assert client.request("POST", "/graphql", JSON, QUERY).outcome == (429, "limit")
 
 
 @pytest.mark.usefixtures("puppet_proxy")

@@ -152,7 +152,7 @@ class Http2Agent:
 
 
 class Case:
-    """One place under one set of checks. `log` has what the audit log must say, by host and path."""
+    """One place under one set of checks. `log` has the expected records, by host and path."""
 
     def __init__(self, place, checks, key, agent, operator, arrivals):
         self.place, self.checks, self.key = place, checks, key
@@ -165,7 +165,7 @@ class Case:
         if "deny" in self.checks or ("graphql" in self.checks and self.place in ("form", "query")):
             self.send("query", "denied", self.rule)
             return
-        # No refusal may use up the limit of one request, and only the last two get a prompt.
+        # No refusal may use up the limit of one request, and a check before "ask" gives no prompt.
         rule = self.rule if "ask" in self.checks else host_of(self.place)
         self.send("foreign", "foreign-credential", rule, key=FOREIGN)
         if "graphql" in self.checks:
