@@ -20,46 +20,25 @@ static bool derive_entry_keys(struct policy_version *version, int store_key, str
     return ok;
 }
 
-static bool configure(struct child_process *process, struct control_message *message,
-                      struct error *error)
+/* The policy that a message is about may have been released in the meantime. */
+static bool take(struct child_process *process, struct control_message *message,
+                 struct error *error)
 {
+    struct policy_version *version = policy_version_find(process, message->generation);
+    struct policy_context *context = policy_context_find(process->workers[0], message->generation);
     switch (message->type) {
-    case CONTROL_AUTHORITY_KEY:
-    case CONTROL_AUTHORITY_CERTIFICATE:
-    case CONTROL_AUTHORITY_SWITCH:
-        return signer_configure(process, message, error);
     case CONTROL_STORE_KEY:
-        return derive_entry_keys(policy_version_find(process, message->generation),
-                                 message->descriptor, error);
+        return derive_entry_keys(version, message->descriptor, error);
+    case CONTROL_SECRET:
+        if (version)
+            secret_cache_receive(version, message);
+        break;
     default:
-        fatal("unexpected message %u for the broker", message->type);
+        REQUIRE(message->type == CONTROL_PROXY_LOGIN);
+        if (context)
+            login_server_attach(context, control_take_descriptor(message));
     }
-}
-
-static bool prepare(struct child_process *process, struct error *error)
-{
-    (void)error;
-    signer_start(process);
     return true;
-}
-
-static bool on_mint(void *context, const struct frame *request)
-{
-    struct broker_worker *worker = context;
-    struct buffer leaf = {0};
-    /* The proxy's word is enough here: the policy only says which budget pays. */
-    struct policy_context *named = policy_context_named(&worker->worker, request->policy);
-    struct broker_policy_context *payer =
-        CONTAINER_OF(named ? named : worker->worker.policy_context, struct broker_policy_context,
-                     policy_context);
-    bool ok = mint_leaf(worker->authority, payer->policy_context.policy, &payer->budgets,
-                        request->name, request->bytes, &leaf);
-    if (ok)
-        wire_send(worker->worker.wire,
-                  &(struct frame){FRAME_LEAF, .name = request->name, .bytes = buffer_slice(&leaf),
-                                  .policy = request->policy});
-    buffer_free(&leaf);
-    return ok;
 }
 
 static void close_version(struct policy_version *version)
@@ -77,55 +56,37 @@ static void release_version(struct policy_version *version)
 static void open_context(struct policy_context *policy_context)
 {
     secret_cache_of(policy_context)->generation = policy_context->version->generation;
-    login_init(policy_context);
 }
 
 static void close_context(struct policy_context *policy_context)
 {
-    login_stop_serving(policy_context);
+    login_server_detach(
+        &CONTAINER_OF(policy_context, struct broker_policy_context, policy_context)->login);
     keyring_release(secret_cache_of(policy_context)->keyring);
-}
-
-static void each_policy_context(struct worker *worker,
-                                void (*function)(struct policy_context *policy_context))
-{
-    LIST_EACH (link, &worker->policy_contexts)
-        function(CONTAINER_OF(link, struct policy_context, link));
-}
-
-static void drain(struct worker *worker)
-{
-    each_policy_context(worker, login_stop_serving);
 }
 
 int broker_main(int argc, char **argv)
 {
     static const struct child_process_type type = {
-        .process_name = "keyhole-broker",
-        .confinement = CONFINE_BROKER,
-        .configure = configure,
-        .prepare = prepare,
-        .take_secret = secret_cache_receive,
+        .kind = CHILD_BROKER,
+        .take = take,
         .close_version = release_version,
-        .worker_size = sizeof(struct broker_worker),
+        .worker_size = sizeof(struct worker),
         .version_size = sizeof(struct broker_version),
         .context_size = sizeof(struct broker_policy_context),
         .open_context = open_context,
         .close_context = close_context,
         .accept = broker_exchange_accept,
-        .certificate = on_mint,
-        .attach_channel = login_serve_proxy,
-        .attach_token_channel = login_serve_token_helper,
-        .drain = drain,
     };
     (void)argc;
     (void)argv;
-    static struct broker broker = {.signer.key = -1};
-    int status = child_process_main(&broker.process, &type);
-    for (size_t i = 0; i < broker.process.worker_count; i++)
-        each_policy_context(broker.process.workers[i], close_context);
-    LIST_EACH (link, &broker.process.versions)
+    static struct child_process broker;
+    int status = child_process_main(&broker, &type);
+    for (size_t i = 0; i < broker.worker_count; i++) {
+        LIST_EACH (link, &broker.workers[i]->policy_contexts)
+            close_context(CONTAINER_OF(link, struct policy_context, link));
+    }
+    LIST_EACH (link, &broker.versions)
         close_version(CONTAINER_OF(link, struct policy_version, link));
-    signer_stop(&broker.process);
     return status;
 }

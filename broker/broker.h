@@ -1,25 +1,13 @@
 /*
- * The broker: the only process that holds secrets and the CA key. It believes nothing that the
+ * The broker: the only process that holds secrets. It believes nothing that the
  * proxy says, judges each request again, and talks only to hosts that have a secret bound.
  */
 #pragma once
 
 #include "broker/login.h"
-#include "broker/mint.h"
 #include "broker/secret_cache.h"
-#include "broker/signer.h"
 #include "credentials/store/store.h"
 #include "worker/child_process.h"
-
-struct broker {
-    struct child_process process;
-    struct signer signer;
-};
-
-struct broker_worker {
-    struct worker worker;
-    struct authority *authority;
-};
 
 struct broker_version {
     struct policy_version version;
@@ -32,14 +20,8 @@ struct broker_version {
 struct broker_policy_context {
     struct policy_context policy_context;
     struct secret_cache secret_cache;
-    struct login login;
-    struct mint_budgets budgets;
+    struct login_server login;
 };
-
-static inline struct broker *broker_of(const struct worker *worker)
-{
-    return CONTAINER_OF(worker->process, struct broker, process);
-}
 
 static inline struct broker_version *broker_version_of(struct policy_version *version)
 {

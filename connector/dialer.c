@@ -10,6 +10,7 @@
 #include "lib/base/file.h"
 #include "lib/net/socket.h"
 #include "lib/net/spare.h"
+#include "policy/decision.h"
 #include "policy/upstream_proxy.h"
 
 enum {
@@ -17,16 +18,6 @@ enum {
     /* Seconds. A NAT forgets a connection that is silent while a model thinks. */
     KEEPALIVE_IDLE = 30,
     KEEPALIVE_INTERVAL = 15,
-};
-
-struct dialer {
-    struct loop *loop;
-    const struct policy *policy;
-    struct resolver *resolver;
-    const struct own_addresses *own;
-    uint16_t reserved_port;
-    struct login_keeper *keeper;
-    size_t dial_count;
 };
 
 enum attempt_state {
@@ -38,20 +29,21 @@ enum attempt_state {
 struct attempt {
     struct dial *dial;
     enum attempt_state state;
+    bool is_own_address;
     struct watch writable;
 };
 
 /* Events only take note and schedule `step`, which alone starts attempts and ends the dial. */
 struct dial {
-    struct dialer *dialer;
+    struct dial_plan plan;
     struct destination destination;
-    dial_callback *callback;
-    void *context;
     struct task step;
     struct timer deadline;
     bool timed_out;
     bool is_exempt;                /* from the guard */
     struct proxy_connect *proxied; /* through upstream.proxy, in place of an answer and attempts */
+
+    bool is_own_literal; /* with that: the host is an address of this machine */
 
     struct resolution resolution;
     struct answer answer;
@@ -61,40 +53,19 @@ struct dial {
     enum address_family last_family;
     struct timer stagger;
     bool next_is_due;
-    struct dial_result result; /* if the dial were to end now */
+    struct connect_result result; /* if the dial were to end now */
 };
 
-struct dialer *dialer_new(const struct surroundings *surroundings, const struct policy *policy)
+static struct connect_result result_of(int descriptor, struct address address, enum refusal refusal,
+                                       const char *detail)
 {
-    struct dialer *dialer = allocate(sizeof *dialer);
-    *dialer =
-        (struct dialer){surroundings->loop, policy, surroundings->resolver,
-                        .own = &surroundings->own, .reserved_port = surroundings->reserved_port};
-    return dialer;
-}
-
-void dialer_free(struct dialer *dialer)
-{
-    if (!dialer)
-        return;
-    REQUIRE(dialer->dial_count == 0);
-    free(dialer);
-}
-
-void dialer_set_keeper(struct dialer *dialer, struct login_keeper *keeper)
-{
-    dialer->keeper = keeper;
-}
-
-static struct dial_result result_of(int descriptor, struct address address, enum refusal refusal,
-                                    const char *detail)
-{
-    return (struct dial_result){descriptor, address, refusal, detail, .is_forwarding = false};
+    return (struct connect_result){descriptor, address, .refusal = refusal,
+                                   .detail = slice_of(detail)};
 }
 
 static void wake(struct dial *dial)
 {
-    task_schedule(dial->dialer->loop, &dial->step);
+    task_schedule(dial->plan.network->loop, &dial->step);
 }
 
 static const struct address *attempt_address(const struct attempt *attempt)
@@ -156,26 +127,34 @@ static bool leads_to_loopback(const struct address *address)
            address_equal(&inner, &(struct address){.family = inner.family});
 }
 
-static bool passes_guard(struct dial *dial, const struct address *address)
+static bool is_permitted(const struct dial *dial, const struct address *address, bool is_own)
 {
-    const struct dialer *dialer = dial->dialer;
-    if (!policy_permits_address(dialer->policy, &dial->destination, address, false)) {
+    struct policy policy = *dial->plan.policy;
+    policy.is_learning &= !dial->plan.is_for_token;
+    return policy_permits_address(&policy, &dial->destination, address, is_own);
+}
+
+static bool passes_guard(struct dial *dial, const struct address *address, bool *is_own)
+{
+    const struct host_network *network = dial->plan.network;
+    if (!is_permitted(dial, address, false)) {
         note_blocked(dial, address,
                      address_classify(address) == ADDRESS_FORBIDDEN
                          ? "it is a link-local or cloud metadata address"
                          : "it is not a public address");
         return false;
     }
-    bool is_own = true;
-    if (!own_addresses_judge(dialer->own, address, &is_own)) {
+
+    if (!own_addresses_judge(&network->own, address, is_own)) {
         note_failure(dial, address, errno);
         return false;
     }
-    if (dial->destination.port == dialer->reserved_port && (is_own || leads_to_loopback(address))) {
+    if (dial->destination.port == network->reserved_port &&
+        (*is_own || leads_to_loopback(address))) {
         note_blocked(dial, address, "it is this machine, and the port is that of --metrics");
         return false;
     }
-    if (is_own && !policy_permits_address(dialer->policy, &dial->destination, address, true)) {
+    if (*is_own && !is_permitted(dial, address, true)) {
         note_blocked(dial, address, "it is an address of this machine");
         return false;
     }
@@ -218,6 +197,7 @@ static void on_attempt_settled(struct watch *watch)
         dial->next_is_due = true;
     } else {
         dial->result = result_of(descriptor, *attempt_address(attempt), REFUSAL_NONE, NULL);
+        dial->result.is_own_address = attempt->is_own_address;
     }
     wake(dial);
 }
@@ -226,7 +206,7 @@ static void attempt_start(struct dial *dial, struct attempt *attempt)
 {
     *attempt = (struct attempt){.dial = dial, .state = ATTEMPT_OVER};
     const struct address *address = attempt_address(attempt);
-    if (!dial->is_exempt && !passes_guard(dial, address))
+    if (!dial->is_exempt && !passes_guard(dial, address, &attempt->is_own_address))
         return;
     dial->last_family = address->family;
     int descriptor = begin_connecting(&(struct endpoint){*address, dial->destination.port});
@@ -236,7 +216,8 @@ static void attempt_start(struct dial *dial, struct attempt *attempt)
     }
     attempt->state = ATTEMPT_CONNECTING;
     dial->connecting++;
-    watch_init(&attempt->writable, dial->dialer->loop, descriptor, WATCH_WRITE, on_attempt_settled);
+    watch_init(&attempt->writable, dial->plan.network->loop, descriptor, WATCH_WRITE,
+               on_attempt_settled);
     watch_start(&attempt->writable);
     dial->next_is_due = false;
     timer_set(&dial->stagger, STAGGER);
@@ -259,14 +240,13 @@ static struct attempt *choose_attempt(struct dial *dial)
 
 static void finish(struct dial *dial)
 {
-    struct dial_result result = dial->result;
-    dial_callback *callback = dial->callback;
-    void *context = dial->context;
+    struct connect_result result = dial->result;
+    struct dial_plan plan = dial->plan;
     struct proxy_connect *proxied = dial->proxied; /* holds the detail */
     dial->proxied = NULL;
     dial->result.descriptor = -1;
     dial_cancel(dial);
-    callback(context, &result);
+    plan.callback(plan.context, &result);
     proxy_connect_free(proxied);
 }
 
@@ -305,37 +285,38 @@ static void step(struct task *task)
     finish(dial);
 }
 
-static void step_chained(struct task *task)
+static void step_proxied(struct task *task)
 {
     struct dial *dial = CONTAINER_OF(task, struct dial, step);
     if (dial->result.descriptor < 0 && !dial->result.refusal) {
         proxy_connect_free(dial->proxied);
         dial->proxied = NULL;
         dial->result.refusal = REFUSAL_TIMEOUT;
-        dial->result.detail = "upstream.proxy did not make the connection in time";
+        dial->result.detail = SLICE("upstream.proxy did not make the connection in time");
     }
     dial->result.address = dial->destination.address;
+    dial->result.is_own_address = dial->is_own_literal;
     finish(dial);
 }
 
-static void on_proxied(void *context, const struct dial_result *result)
+static void on_proxied(void *context, const struct connect_result *result)
 {
     struct dial *dial = context;
     dial->result = *result;
     wake(dial);
 }
 
-static void start_chained(struct dial *dial, bool is_forwarding)
+static void start_proxied(struct dial *dial, const struct connect_request *request)
 {
-    struct dialer *dialer = dial->dialer;
     const struct address *literal = &dial->destination.address;
-    dial->step.run = step_chained;
-    if (literal->family != ADDRESS_NONE && !passes_guard(dial, literal))
+    struct dial_plan plan = dial->plan;
+    plan.callback = on_proxied;
+    plan.context = dial;
+    dial->step.run = step_proxied;
+    if (literal->family != ADDRESS_NONE && !passes_guard(dial, literal, &dial->is_own_literal))
         wake(dial);
     else
-        dial->proxied = proxy_connect_start(&(struct proxy_connect_plan){
-            dialer->loop, dialer, dialer->policy->upstream_proxy, &dial->destination, is_forwarding,
-            dialer->keeper, on_proxied, dial});
+        dial->proxied = proxy_connect_start(&plan, request);
 }
 
 static void on_answer(struct resolution *resolution, const struct answer *answer)
@@ -359,56 +340,41 @@ static void on_deadline(struct timer *timer)
     wake(dial);
 }
 
-static struct dial *dial_new(struct dialer *dialer, const struct destination *destination,
-                             dial_callback *callback, void *context)
+static struct dial *dial_new(const struct dial_plan *plan, const struct destination *destination)
 {
     struct dial *dial = allocate(sizeof *dial);
-    dial->dialer = dialer;
+    dial->plan = *plan;
     dial->destination = *destination;
-    dial->callback = callback;
-    dial->context = context;
     dial->step.run = step;
     dial->resolution.answered = on_answer;
-    dial->resolution.asker = (uintptr_t)dialer;
+    dial->resolution.asker = (uintptr_t)plan->policy;
     dial->last_family = ADDRESS_IPV4; /* so that IPv6 goes first */
     dial->next_is_due = true;
     dial->result.descriptor = -1;
-    dialer->dial_count++;
-    timer_init(&dial->stagger, dialer->loop, on_stagger);
-    timer_init(&dial->deadline, dialer->loop, on_deadline);
-    timer_set(&dial->deadline, dialer->policy->timeouts.connect);
+    timer_init(&dial->stagger, plan->network->loop, on_stagger);
+    timer_init(&dial->deadline, plan->network->loop, on_deadline);
+    timer_set(&dial->deadline, plan->policy->timeouts.connect);
     return dial;
 }
 
-struct dial *dial_start(struct dialer *dialer, const struct destination *destination,
-                        dial_callback *callback, void *context)
+struct dial *dial_start(const struct dial_plan *plan, const struct connect_request *request)
 {
-    struct dial *dial = dial_new(dialer, destination, callback, context);
+    struct dial *dial = dial_new(plan, &request->destination);
     /* Under a wildcard, "wiki" would get round a rule that denies wiki.corp.example. */
-    dial->resolution.may_search = policy_names_host(dialer->policy, destination);
-    if (upstream_proxy_carries(dialer->policy->upstream_proxy, destination))
-        start_chained(dial, false);
+    dial->resolution.may_search = policy_names_host(plan->policy, &dial->destination);
+    if (upstream_proxy_carries(plan->policy->upstream_proxy, &dial->destination))
+        start_proxied(dial, request);
     else
-        resolution_start(dialer->resolver, &dial->destination, &dial->resolution);
+        resolution_start(plan->network->resolver, &dial->destination, &dial->resolution);
     return dial;
 }
 
-struct dial *dial_for_requests(struct dialer *dialer, const struct destination *destination,
-                               dial_callback *callback, void *context)
+struct dial *dial_upstream_proxy(const struct dial_plan *plan)
 {
-    if (!upstream_proxy_forwards(dialer->policy, destination))
-        return dial_start(dialer, destination, callback, context);
-    struct dial *dial = dial_new(dialer, destination, callback, context);
-    start_chained(dial, true);
-    return dial;
-}
-
-struct dial *dial_upstream_proxy(struct dialer *dialer, dial_callback *callback, void *context)
-{
-    struct dial *dial = dial_new(dialer, &dialer->policy->upstream_proxy->proxy, callback, context);
+    struct dial *dial = dial_new(plan, &plan->policy->upstream_proxy->proxy);
     dial->is_exempt = true;
     dial->resolution.may_search = true;
-    resolution_start(dialer->resolver, &dial->destination, &dial->resolution);
+    resolution_start(plan->network->resolver, &dial->destination, &dial->resolution);
     return dial;
 }
 
@@ -426,6 +392,5 @@ void dial_cancel(struct dial *dial)
     timer_cancel(&dial->stagger);
     timer_cancel(&dial->deadline);
     task_cancel(&dial->step);
-    dial->dialer->dial_count--;
     free(dial);
 }

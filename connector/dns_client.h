@@ -1,7 +1,7 @@
 /* c-ares on our loop: asks the policy's resolvers, or resolv.conf's, for exactly the name given. */
 #pragma once
 
-#include "connector/address_set.h"
+#include "lib/net/address_set.h"
 #include "lib/net/loop.h"
 #include "policy/policy.h"
 

@@ -1,12 +1,13 @@
-connector_dependencies = [policy, net, libcares]
+connector_dependencies = [worker, libcares]
 connector_library = static_library('connector',
   'dialer.c',
   'dns_client.c',
-  'hosts.c',
+  'host_network.c',
+  'login.c',
   'own_addresses.c',
+  'policies.c',
   'proxy_connect.c',
-  'resolv_conf.c',
   'resolver.c',
-  'surroundings.c',
+  'server.c',
   c_args: strict, dependencies: connector_dependencies)
 connector = declare_dependency(link_with: connector_library, dependencies: connector_dependencies)

@@ -14,12 +14,13 @@ enum {
 };
 
 struct proxy_connect {
-    struct proxy_connect_plan plan;
+    struct dial_plan plan;
+    struct destination destination;
+    bool is_forwarding;
     struct login_wait wait;
     struct dial *dial;
     int descriptor;
     struct watch watch;
-    struct buffer authorization;
     struct buffer request;
     struct buffer head; /* of the reply, which could echo the login */
     size_t reply_length;
@@ -36,16 +37,14 @@ static void fail(struct proxy_connect *proxied, enum refusal refusal, const char
     va_end(arguments);
     watch_stop(&proxied->watch);
     proxied->plan.callback(proxied->plan.context,
-                           &(struct dial_result){.descriptor = -1,
-                                                 .refusal = refusal,
-                                                 .detail = buffer_string(&proxied->detail)});
+                           &(struct connect_result){.descriptor = -1,
+                                                    .refusal = refusal,
+                                                    .detail = buffer_slice(&proxied->detail)});
 }
 
-static void succeed(struct proxy_connect *proxied, bool is_forwarding)
+static void succeed(struct proxy_connect *proxied)
 {
-    struct dial_result result = {.descriptor = proxied->descriptor,
-                                 .is_forwarding = is_forwarding,
-                                 .authorization = buffer_slice(&proxied->authorization)};
+    struct connect_result result = {proxied->descriptor, .is_forwarding = proxied->is_forwarding};
     watch_stop(&proxied->watch);
     proxied->descriptor = -1;
     proxied->plan.callback(proxied->plan.context, &result);
@@ -70,15 +69,15 @@ static void judge_head(struct proxy_connect *proxied)
     if (status / 100 == 1 && status != 101) /* RFC 9110 section 15.2: another follows */
         return;
     if (status / 100 == 2)
-        succeed(proxied, false);
+        succeed(proxied);
     else if (status == 0)
         fail(proxied, REFUSAL_CONNECT_FAILED, "upstream.proxy did not answer in HTTP");
     else if (status == 407)
         fail(proxied, REFUSAL_CONNECT_FAILED,
              "upstream.proxy answered 407; %s upstream.proxy_login",
-             proxied->plan.upstream_proxy->login ? "check" : "set");
-    else if (proxied->plan.destination->port == scheme_default_port(SCHEME_HTTP) &&
-             proxied->plan.upstream_proxy->login)
+             proxied->plan.policy->upstream_proxy->login ? "check" : "set");
+    else if (proxied->destination.port == scheme_default_port(SCHEME_HTTP) &&
+             proxied->plan.policy->upstream_proxy->login)
         fail(proxied, REFUSAL_CONNECT_FAILED,
              "upstream.proxy answered CONNECT with %u; with a login, only a host that a rule names "
              "without a wildcard is reached without CONNECT",
@@ -131,7 +130,7 @@ static void await(struct proxy_connect *proxied, enum watch_kind kind,
                   void (*ready)(struct watch *))
 {
     watch_stop(&proxied->watch);
-    watch_init(&proxied->watch, proxied->plan.loop, proxied->descriptor, kind, ready);
+    watch_init(&proxied->watch, proxied->plan.network->loop, proxied->descriptor, kind, ready);
     watch_start(&proxied->watch);
 }
 
@@ -146,85 +145,92 @@ static void on_writable(struct watch *watch)
         return;
     }
     buffer_consume(&proxied->request, (size_t)count);
-    if (buffer_length(&proxied->request) == 0) {
-        buffer_free(&proxied->request);
+    if (buffer_length(&proxied->request) > 0)
+        return;
+    buffer_free(&proxied->request);
+    if (proxied->is_forwarding)
+        succeed(proxied);
+    else
         await(proxied, WATCH_READ, on_readable);
-    }
 }
 
-static void on_reached(void *context, const struct dial_result *result)
+static void on_reached(void *context, const struct connect_result *result)
 {
     struct proxy_connect *proxied = context;
     proxied->dial = NULL;
     proxied->descriptor = result->descriptor;
-    if (result->descriptor >= 0 && proxied->plan.is_forwarding)
-        succeed(proxied, true);
-    else if (result->descriptor >= 0)
+    if (result->descriptor >= 0)
         await(proxied, WATCH_WRITE, on_writable);
     else
         fail(proxied,
              result->refusal == REFUSAL_OVERLOADED ? REFUSAL_OVERLOADED : REFUSAL_CONNECT_FAILED,
-             "upstream.proxy cannot be reached: %s", result->detail);
+             "upstream.proxy cannot be reached: %.*s", SLICE_PRINT(result->detail));
 }
 
-static void write_connect(struct proxy_connect *proxied)
+static void write_request_start(struct buffer *output, const struct connect_request *request)
 {
-    const struct destination *to = proxied->plan.destination;
-    struct buffer *request = &proxied->request;
-    buffer_printf(request, "CONNECT %s:%u HTTP/1.1\r\nHost: %s:%u\r\nUser-Agent: keyhole\r\n",
-                  to->host, to->port, to->host, to->port);
-    if (buffer_length(&proxied->authorization)) {
-        buffer_append(request, SLICE("Proxy-Authorization: "));
-        buffer_append(request, buffer_slice(&proxied->authorization));
-        buffer_append(request, SLICE("\r\n"));
-        buffer_free(&proxied->authorization);
+    const struct destination *to = &request->destination;
+    if (!request->method.length) {
+        buffer_printf(output, "CONNECT %s:%u HTTP/1.1\r\nHost: %s:%u\r\n", to->host, to->port,
+                      to->host, to->port);
+        return;
     }
-    buffer_append(request, SLICE("\r\n"));
+    /* RFC 9112 sections 3.2.2 and 3.2.4. The proxy goes by the target, and not by any Host. */
+    buffer_printf(output, "%.*s http://", SLICE_PRINT(request->method));
+    destination_write_authority(to, output);
+    if (!slice_is(request->target, "*"))
+        buffer_append(output, request->target);
+    buffer_append(output, SLICE(" HTTP/1.1\r\nConnection: close\r\n"));
 }
 
-static void reach_proxy(struct proxy_connect *proxied, struct slice login)
+/* Host comes last when forwarding, so that no folded line can extend one of the other fields. */
+static void write_request_end(struct proxy_connect *proxied, struct slice login)
 {
+    struct buffer *output = &proxied->request;
     if (login.length) {
-        buffer_append(&proxied->authorization, SLICE("Basic ")); /* RFC 7617 section 2 */
-        encode_base64(&proxied->authorization, login);
+        buffer_append(output, SLICE("Proxy-Authorization: Basic ")); /* RFC 7617 section 2 */
+        encode_base64(output, login);
+        buffer_append(output, SLICE("\r\n"));
     }
-    if (!proxied->plan.is_forwarding)
-        write_connect(proxied);
-    proxied->dial = dial_upstream_proxy(proxied->plan.dialer, on_reached, proxied);
+    if (proxied->is_forwarding) {
+        buffer_append(output, SLICE("Host: "));
+        destination_write_authority(&proxied->destination, output);
+    } else {
+        buffer_append(output, SLICE("User-Agent: keyhole\r\n"));
+    }
+    buffer_append(output, SLICE("\r\n"));
 }
 
-void login_wait_resume(struct login_wait *wait, struct slice login)
-{
-    list_remove(&wait->link);
-    reach_proxy(CONTAINER_OF(wait, struct proxy_connect, wait), login);
-}
-
-void login_wait_settle(struct login_wait *wait, int descriptor, enum refusal refusal,
-                       const char *detail)
+static void on_login(struct login_wait *wait, struct slice login, enum refusal refusal)
 {
     struct proxy_connect *proxied = CONTAINER_OF(wait, struct proxy_connect, wait);
-    REQUIRE((descriptor >= 0) == (refusal == REFUSAL_NONE));
-    list_remove(&wait->link);
-    proxied->descriptor = descriptor;
-    if (refusal)
-        fail(proxied, refusal, "%s", detail);
-    else
-        succeed(proxied, false);
+    if (refusal) {
+        fail(proxied, refusal,
+             refusal == REFUSAL_BROKER_DOWN ? "only the broker has upstream.proxy_login"
+                                            : "the source of upstream.proxy_login is failing");
+        return;
+    }
+    write_request_end(proxied, login);
+    struct dial_plan plan = proxied->plan;
+    plan.callback = on_reached;
+    plan.context = proxied;
+    proxied->dial = dial_upstream_proxy(&plan);
 }
 
-struct proxy_connect *proxy_connect_start(const struct proxy_connect_plan *plan)
+struct proxy_connect *proxy_connect_start(const struct dial_plan *plan,
+                                          const struct connect_request *request)
 {
     struct proxy_connect *proxied = allocate(sizeof *proxied);
     proxied->plan = *plan;
+    proxied->destination = request->destination;
+    proxied->is_forwarding = request->method.length > 0;
     proxied->descriptor = -1;
-    proxied->wait.destination = plan->destination;
-    if (plan->upstream_proxy->login) {
-        REQUIRE(plan->keeper);
-        list_append(&plan->keeper->waits, &proxied->wait.link);
-        plan->keeper->attend(plan->keeper);
-    } else {
-        reach_proxy(proxied, (struct slice){0});
-    }
+    proxied->wait.ready = on_login;
+    write_request_start(&proxied->request, request);
+    if (plan->policy->upstream_proxy->login)
+        login_source_ask(plan->login, &proxied->wait);
+    else
+        on_login(&proxied->wait, (struct slice){0}, REFUSAL_NONE);
     return proxied;
 }
 
@@ -236,7 +242,6 @@ void proxy_connect_free(struct proxy_connect *proxied)
     dial_cancel(proxied->dial);
     watch_stop(&proxied->watch);
     descriptor_close(&proxied->descriptor);
-    buffer_free(&proxied->authorization);
     buffer_free(&proxied->request);
     buffer_free(&proxied->head);
     buffer_free(&proxied->detail);

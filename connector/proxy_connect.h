@@ -1,6 +1,10 @@
 /*
  * One connection through `upstream.proxy`: gets the login if there is one, reaches the proxy, and
- * sends CONNECT (RFC 9110 section 9.3.6). Only the dialer uses this. There is no timeout here.
+ * sends CONNECT (RFC 9110 section 9.3.6). Only the dialer uses this, and it keeps the timeout.
+ *
+ * For an http:// request that the proxy is to forward, it sends the start of that request instead.
+ * Whoever gets the socket can then only finish the request: its host has been named already, and
+ * `Connection: close` forbids the proxy to read another (RFC 9112 section 9.6).
  */
 #pragma once
 
@@ -8,18 +12,8 @@
 
 struct proxy_connect;
 
-struct proxy_connect_plan {
-    struct loop *loop;
-    struct dialer *dialer;
-    const struct upstream_proxy *upstream_proxy;
-    const struct destination *destination; /* outlives the passage */
-    bool is_forwarding;                    /* no CONNECT: the caller sends its requests there */
-    struct login_keeper *keeper;           /* needed if the chain has a login */
-    /* Called once, perhaps before proxy_connect_start() returns. It must not free the passage. */
-    dial_callback *callback;
-    void *context;
-};
-
-struct proxy_connect *proxy_connect_start(const struct proxy_connect_plan *plan);
-/* At any stage. The result's detail lasts until this. Takes null. */
+/* Here the callback may come before this returns. It must not free the result. */
+struct proxy_connect *proxy_connect_start(const struct dial_plan *plan,
+                                          const struct connect_request *request);
+/* At any stage. The detail given to the callback lasts until this. Takes null. */
 void proxy_connect_free(struct proxy_connect *proxied);

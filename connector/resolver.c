@@ -3,10 +3,10 @@
 #include <stdlib.h>
 
 #include "connector/dns_client.h"
-#include "connector/hosts.h"
-#include "connector/resolv_conf.h"
 #include "lib/base/cache.h"
 #include "lib/base/fair.h"
+#include "lib/net/hosts.h"
+#include "lib/net/resolv_conf.h"
 
 enum {
     CACHE_LIMIT = 1024,

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "connector/address_set.h"
+#include "lib/net/address_set.h"
 #include "lib/net/loop.h"
 #include "lib/url/destination.h"
 #include "policy/policy.h"

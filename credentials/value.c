@@ -7,8 +7,6 @@
 #include "lib/base/file.h"
 #include "lib/http/message.h"
 
-#define SECRET_LIMIT ((size_t)16 * 1024)
-
 enum {
     TOKEN_MARGIN = 30 * 1000, /* for the request's way to the origin */
     TOKEN_SECONDS_LIMIT = 366 * 24 * 60 * 60,

@@ -18,10 +18,9 @@ static bool keeps_its_secrets(const struct exchange *exchange, const struct poli
 static bool keeps_its_address(const struct exchange *exchange, const struct policy *policy)
 {
     const struct address *address = &exchange->report.address;
-    bool is_own = true;
     return address->family == ADDRESS_NONE ||
-           (own_addresses_judge(&exchange->worker->surroundings.own, address, &is_own) &&
-            policy_permits_address(policy, &exchange->destination, address, is_own));
+           policy_permits_address(policy, &exchange->destination, address,
+                                  exchange->report.is_own_address);
 }
 
 struct failure review_tenant(const struct exchange *exchange)

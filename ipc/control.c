@@ -3,73 +3,141 @@
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include "lib/base/file.h"
 #include "lib/base/reader.h"
 
 enum {
-    CROWD_PAUSE = 10, /* milliseconds */
-    CROWD_TIMEOUT = 5 * 1000,
+    RETRY_PAUSE = 10, /* milliseconds */
+    RETRY_TIMEOUT = 5 * 1000,
 };
 
-union rights {
-    struct cmsghdr header;
-    char bytes[CMSG_SPACE(sizeof(int))];
+/* Sets of children. */
+enum {
+    CONNECTOR = 1 << CHILD_CONNECTOR,
+    CA = 1 << CHILD_CA,
+    BROKER = 1 << CHILD_BROKER,
+    PROXY = 1 << CHILD_PROXY,
+    ALL = CONNECTOR | CA | BROKER | PROXY,
 };
+
+static const struct {
+    unsigned to;
+    unsigned from;
+    enum {
+        NEVER,
+        MAYBE,
+        ALWAYS,
+    } has_descriptor;
+} messages[CONTROL_TYPE_COUNT] = {
+    [CONTROL_SANDBOX] = {.to = BROKER | PROXY},
+    [CONTROL_RESERVED_PORT] = {.to = CONNECTOR},
+    [CONTROL_TENANTS] = {.to = CONNECTOR | BROKER | PROXY},
+    [CONTROL_MEMORY] = {.to = BROKER | PROXY},
+    [CONTROL_GATEWAY] = {.to = PROXY, .has_descriptor = MAYBE},
+    [CONTROL_GATE] = {.to = BROKER | PROXY, .has_descriptor = MAYBE},
+    [CONTROL_WORKER] = {.to = BROKER | PROXY, .has_descriptor = ALWAYS},
+    [CONTROL_APPROVAL_REQUESTS] = {.to = BROKER | PROXY, .has_descriptor = ALWAYS},
+    [CONTROL_STATS] = {.to = PROXY, .has_descriptor = ALWAYS},
+    [CONTROL_LISTENER] = {.to = PROXY, .has_descriptor = ALWAYS},
+    [CONTROL_CLIENTS] = {.to = PROXY},
+    [CONTROL_BALANCERS] = {.to = PROXY},
+    [CONTROL_START] = {.to = ALL},
+
+    [CONTROL_POLICY] = {.to = CONNECTOR | BROKER | PROXY, .has_descriptor = ALWAYS},
+    [CONTROL_STORE_KEY] = {.to = BROKER, .has_descriptor = ALWAYS},
+    [CONTROL_AUTHORITY_KEY] = {.to = CA, .has_descriptor = ALWAYS},
+    [CONTROL_AUTHORITY_CERTIFICATE] = {.to = CA, .has_descriptor = ALWAYS},
+    [CONTROL_KEEP] = {.to = CONNECTOR | BROKER | PROXY},
+    [CONTROL_VERIFIER] = {.to = BROKER | PROXY, .has_descriptor = ALWAYS},
+    [CONTROL_COMMIT] = {.to = CONNECTOR | BROKER | PROXY},
+    [CONTROL_PORT_IDENTITY] = {.to = PROXY, .has_descriptor = ALWAYS},
+
+    [CONTROL_WIRE] = {.to = BROKER | PROXY, .has_descriptor = ALWAYS},
+    [CONTROL_PROXY_CONNECTS] = {.to = CONNECTOR | PROXY, .has_descriptor = ALWAYS},
+    [CONTROL_BROKER_CONNECTS] = {.to = CONNECTOR | BROKER, .has_descriptor = ALWAYS},
+    [CONTROL_TOKEN_CONNECTS] = {.to = CONNECTOR, .has_descriptor = ALWAYS},
+    [CONTROL_PROXY_LOGIN] = {.to = CONNECTOR | BROKER, .has_descriptor = ALWAYS},
+    [CONTROL_CERTIFICATES] = {.to = CA | PROXY, .has_descriptor = ALWAYS},
+
+    [CONTROL_SYNC] = {.to = ALL},
+    [CONTROL_AUTHORITY_SWITCH] = {.to = CA | PROXY},
+    [CONTROL_SECRET] = {.to = BROKER, .has_descriptor = MAYBE},
+    [CONTROL_SERVE] = {.to = PROXY},
+    [CONTROL_AUDIT_STATE] = {.to = BROKER | PROXY},
+    [CONTROL_RESOLV_CONF] = {.to = CONNECTOR, .has_descriptor = ALWAYS},
+    [CONTROL_WITHDRAW] = {.to = PROXY},
+    [CONTROL_DRAIN] = {.to = ALL},
+
+    [CONTROL_READY] = {.from = ALL},
+    [CONTROL_FAILED] = {.from = ALL},
+    [CONTROL_SYNCED] = {.from = ALL},
+    [CONTROL_VERIFIER_TAKEN] = {.from = BROKER | PROXY},
+    [CONTROL_BREACH] = {.from = ALL},
+    [CONTROL_RELEASED] = {.from = BROKER},
+    [CONTROL_REFRESH] = {.from = BROKER},
+    [CONTROL_SECRET_TAKEN] = {.from = BROKER},
+};
+
+const char *child_kind_name(enum child_kind kind)
+{
+    static const char *const names[] = {"connector", "ca", "broker", "proxy"};
+    return names[kind];
+}
+
+static bool has_right_descriptor(const struct control_message *message)
+{
+    return messages[message->type].has_descriptor != (message->descriptor < 0 ? ALWAYS : NEVER);
+}
+
+bool control_is_for(enum control_type type, enum child_kind kind)
+{
+    return messages[type].to >> kind & 1;
+}
+
+bool control_may_go_to(const struct control_message *message, enum child_kind kind)
+{
+    return control_is_for(message->type, kind) && has_right_descriptor(message);
+}
+
+bool control_may_come_from(const struct control_message *message, enum child_kind kind)
+{
+    return messages[message->type].from >> kind & 1 && has_right_descriptor(message);
+}
 
 /*
  * The kernel counts the descriptors in flight over all of a user's processes, and refuses more than
  * the sender may have open. Another instance that is starting can use that up for a moment.
  */
-static bool send_with_retries(int socket, const struct msghdr *header)
+static bool send_with_retries(int socket, struct slice bytes, int descriptor)
 {
-    for (int waited = 0; TEMP_FAILURE_RETRY(sendmsg(socket, header, MSG_NOSIGNAL)) < 0;
-         waited += CROWD_PAUSE) {
-        if (errno != ETOOMANYREFS || waited >= CROWD_TIMEOUT)
+    for (int waited = 0; !packet_send(socket, bytes, descriptor); waited += RETRY_PAUSE) {
+        if (errno != ETOOMANYREFS || waited >= RETRY_TIMEOUT)
             return false;
-        (void)poll(NULL, 0, CROWD_PAUSE);
+        (void)poll(NULL, 0, RETRY_PAUSE);
     }
     return true;
 }
 
-bool control_send_about(int socket, uint32_t generation, enum control_type type, uint32_t number,
-                        const char *text, int descriptor)
+bool control_send(int socket, uint32_t generation, enum control_type type, uint32_t number,
+                  const char *text, int descriptor)
 {
-    struct buffer packet = {0};
-    buffer_put_u8(&packet, (uint8_t)type);
-    buffer_put_u32(&packet, generation);
-    buffer_put_u32(&packet, number);
-    buffer_put_string(&packet, slice_take(slice_of(text), CONTROL_TEXT_LIMIT - 1));
-
-    struct iovec part = {packet.data, buffer_length(&packet)};
-    struct msghdr header = {.msg_iov = &part, .msg_iovlen = 1};
-    union rights rights = {0};
-    if (descriptor >= 0) {
-        rights.header.cmsg_level = SOL_SOCKET;
-        rights.header.cmsg_type = SCM_RIGHTS;
-        rights.header.cmsg_len = CMSG_LEN(sizeof descriptor);
-        memcpy(CMSG_DATA(&rights.header), &descriptor, sizeof descriptor);
-        header.msg_control = &rights;
-        header.msg_controllen = sizeof rights;
-    }
-    bool sent = send_with_retries(socket, &header);
-    buffer_free(&packet);
+    struct buffer bytes = {0};
+    buffer_put_u8(&bytes, (uint8_t)type);
+    buffer_put_u32(&bytes, generation);
+    buffer_put_u32(&bytes, number);
+    buffer_put_string(&bytes, slice_take(slice_of(text), CONTROL_TEXT_LIMIT - 1));
+    bool sent = send_with_retries(socket, buffer_slice(&bytes), descriptor);
+    buffer_free(&bytes);
     return sent;
-}
-
-bool control_send(int socket, enum control_type type, uint32_t number, const char *text,
-                  int descriptor)
-{
-    return control_send_about(socket, 0, type, number, text, descriptor);
 }
 
 void control_tell_about(uint32_t generation, enum control_type type, uint32_t number,
                         const char *text)
 {
     /* With no supervisor there is no audit log, so nothing more may pass. */
-    if (!control_send_about(CONTROL_DESCRIPTOR, generation, type, number, text, -1))
+    if (!control_send(CONTROL_DESCRIPTOR, generation, type, number, text, -1))
         _exit(EXIT_FAILURE);
 }
 
@@ -78,34 +146,23 @@ void control_tell(enum control_type type, uint32_t number, const char *text)
     control_tell_about(0, type, number, text);
 }
 
-enum control_result control_receive(int socket, bool wait, struct control_message *message)
+enum packet_result control_receive(int socket, bool wait, struct control_message *message)
 {
-    char packet[CONTROL_TEXT_LIMIT + 16];
-    struct iovec part = {packet, sizeof packet};
-    union rights rights = {0};
-    /* CMSG_LEN, not the padded size: the kernel then installs one descriptor at most. */
-    struct msghdr header = {.msg_iov = &part,
-                            .msg_iovlen = 1,
-                            .msg_control = &rights,
-                            .msg_controllen = CMSG_LEN(sizeof(int))};
-    int flags = MSG_CMSG_CLOEXEC | (wait ? 0 : MSG_DONTWAIT);
-    ssize_t length = TEMP_FAILURE_RETRY(recvmsg(socket, &header, flags));
-    message->descriptor = -1;
-    if (length < 0)
-        return errno == EAGAIN ? CONTROL_NOTHING : CONTROL_ENDED;
-    if (header.msg_controllen > 0 && rights.header.cmsg_type == SCM_RIGHTS)
-        memcpy(&message->descriptor, CMSG_DATA(&rights.header), sizeof message->descriptor);
+    char space[CONTROL_TEXT_LIMIT + 16];
+    struct packet packet;
+    enum packet_result result = packet_receive(socket, wait, space, sizeof space, &packet);
+    message->descriptor = packet.descriptor;
+    if (result != PACKET_RECEIVED)
+        return result;
 
-    struct reader reader = reader_of(slice_bytes(packet, (size_t)length));
+    struct reader reader = reader_of(packet.bytes);
     message->type = reader_choice(&reader, CONTROL_TYPE_COUNT);
     message->generation = reader_u32(&reader);
     message->number = reader_u32(&reader);
-    /* Being out of descriptors costs one connection or one refresh, and not the channel. */
-    bool may_lose = message->type == CONTROL_DIALLED || message->type == CONTROL_SECRET;
-    int faults = may_lose ? MSG_TRUNC : MSG_TRUNC | MSG_CTRUNC;
+    /* Being out of descriptors costs one refresh of a secret, and not the process. */
     if (slice_to_string(reader_string(&reader), message->text, sizeof message->text) &&
-        reader_done(&reader) && !(header.msg_flags & faults))
-        return CONTROL_RECEIVED;
+        reader_done(&reader) && (!packet.lost_descriptor || message->type == CONTROL_SECRET))
+        return PACKET_RECEIVED;
     descriptor_close(&message->descriptor);
-    return CONTROL_ENDED;
+    return PACKET_ENDED;
 }

@@ -1,11 +1,12 @@
 /*
  * Messages between the supervisor and a child process, over a SOCK_SEQPACKET pair. Each has a type,
  * a number and a text, and may carry one descriptor. One marked * is about a policy, and has its
- * generation. Descriptors travel only towards a child process.
+ * generation. The table in control.c says who may send and receive each, and both ends check it.
  */
 #pragma once
 
 #include "lib/base/buffer.h"
+#include "lib/base/packet.h"
 #include "policy/policy.h"
 
 /* Where a child process finds its end of the pair. */
@@ -13,8 +14,20 @@
 #define CONTROL_TEXT_LIMIT 1024
 #define WORKER_LIMIT 64
 
+/* Each depends only on those before it. New policies come into force in this order. */
+enum child_kind {
+    CHILD_CONNECTOR,
+    CHILD_CA,
+    CHILD_BROKER,
+    CHILD_PROXY,
+    CHILD_KIND_COUNT,
+};
+
+/* Such as "proxy". */
+const char *child_kind_name(enum child_kind kind);
+
 enum control_type {
-    /* To a child process that is starting. */
+    /* To a child that is starting. */
     CONTROL_SANDBOX,       /* text: its name */
     CONTROL_RESERVED_PORT, /* number: a port of this machine never to connect to, or 0 */
     CONTROL_TENANTS,       /* number: the connections that each may have; 0 if there are none */
@@ -28,39 +41,40 @@ enum control_type {
     CONTROL_CLIENTS,           /* text: from ranges_write() */
     CONTROL_BALANCERS,         /* the same */
     CONTROL_START,             /* that was all: confine yourself */
-    /* To a child process that has its workers, whether starting or running. */
-    CONTROL_POLICY,                /* * descriptor: its source. It is not yet in force */
+    /* To a child that is starting or running. */
+    CONTROL_POLICY,                /* * descriptor: the policy. It is not yet in force */
     CONTROL_STORE_KEY,             /* * descriptor */
     CONTROL_AUTHORITY_KEY,         /* descriptor */
     CONTROL_AUTHORITY_CERTIFICATE, /* descriptor; number: 1 if the operator supplied it */
     CONTROL_KEEP,          /* * for the next commit; number: 1 if it is the default policy */
     CONTROL_VERIFIER,      /* descriptor: keys and revocations; number: 1 to have it confirmed */
     CONTROL_COMMIT,        /* put the kept policies in force, and retire all others */
-    CONTROL_PORT_IDENTITY, /* to the proxy; descriptor: two strings, PEM certificates and key */
-    /* To a child process that is running. */
-    CONTROL_SYNC,             /* answer once every worker has seen all that came before */
+    CONTROL_PORT_IDENTITY, /* descriptor: two strings, PEM certificates and key */
+    /* To both ends of a new channel between two running children. The descriptor is its socket. */
+    CONTROL_WIRE,            /* number: the worker; text: its first exchange's id. See wire.h */
+    CONTROL_PROXY_CONNECTS,  /* number: the worker. See connect.h */
+    CONTROL_BROKER_CONNECTS, /* the same */
+    CONTROL_TOKEN_CONNECTS,  /* * text: the policy's name. A token helper has the other end */
+    CONTROL_PROXY_LOGIN,     /* * see connect.h */
+    CONTROL_CERTIFICATES,    /* number: the worker. See mint.h */
+    /* To a child that is running. */
+    CONTROL_SYNC,             /* answer once every thread has seen all that came before */
     CONTROL_AUTHORITY_SWITCH, /* number: the staged CA's epoch, or 0 to drop it */
-    CONTROL_WIRE,             /* number: the worker; descriptor; text: its first exchange's id */
-    CONTROL_CHANNEL,          /* * number: the worker; descriptor: for CONTROL_DIAL */
-    CONTROL_TOKEN_CHANNEL,    /* * descriptor: the same, from a token helper */
     CONTROL_SECRET,           /* * number: its index; descriptor, or else text: why there is none */
     CONTROL_SERVE,            /* begin to accept */
     CONTROL_AUDIT_STATE,      /* number: 1 while the log cannot be written */
     CONTROL_RESOLV_CONF,      /* descriptor: the present text of /etc/resolv.conf */
     CONTROL_WITHDRAW,         /* a drain is coming: go on serving, but ask clients to leave */
     CONTROL_DRAIN,            /* number: milliseconds for open exchanges; then exit */
-    /* From a child process. */
+    /* From a child. */
     CONTROL_READY,
     CONTROL_FAILED, /* text: why it cannot start, or cannot take a policy */
     CONTROL_SYNCED,
     CONTROL_VERIFIER_TAKEN, /* every worker judges by it */
-    CONTROL_RELEASED,       /* * from the broker: it was retired, and needs no more secrets */
-    CONTROL_BREACH,         /* text: how the other child process broke the wire's rules */
+    CONTROL_BREACH,         /* number: the child that broke a channel's rules; text: how */
+    CONTROL_RELEASED,       /* * it was retired, and needs no more secrets */
     CONTROL_REFRESH,        /* * number: from control_refresh_number() */
     CONTROL_SECRET_TAKEN,   /* * number: its index; text: why it is not a value, if it is not */
-    /* To the broker and back, on a channel: see worker/delegate.h. */
-    CONTROL_DIAL,    /* number: a slot; text: host:port */
-    CONTROL_DIALLED, /* number: from delegate_answer_number(); descriptor, or else text: why not */
     CONTROL_TYPE_COUNT,
 };
 
@@ -72,18 +86,26 @@ struct control_message {
     char text[CONTROL_TEXT_LIMIT];
 };
 
-enum control_result {
-    CONTROL_RECEIVED,
-    CONTROL_NOTHING, /* only when not waiting */
-    CONTROL_ENDED,   /* the peer has gone, or sent something that is not a message */
-};
+/* Whether the supervisor sends this type to such a child. */
+bool control_is_for(enum control_type type, enum child_kind kind);
+/* Whether the table permits the message, with its descriptor or without, to or from such a child.
+ */
+bool control_may_go_to(const struct control_message *message, enum child_kind kind);
+bool control_may_come_from(const struct control_message *message, enum child_kind kind);
 
 /* `text` may be null and `descriptor` -1. The descriptor stays the caller's. */
-MUST_CHECK bool control_send(int socket, enum control_type type, uint32_t number, const char *text,
-                             int descriptor);
-MUST_CHECK bool control_send_about(int socket, uint32_t generation, enum control_type type,
-                                   uint32_t number, const char *text, int descriptor);
-enum control_result control_receive(int socket, bool wait, struct control_message *message);
+MUST_CHECK bool control_send(int socket, uint32_t generation, enum control_type type,
+                             uint32_t number, const char *text, int descriptor);
+/* Anything that is not a message counts as the end. */
+enum packet_result control_receive(int socket, bool wait, struct control_message *message);
+
+/* Gives the message's descriptor to the caller. */
+static inline int control_take_descriptor(struct control_message *message)
+{
+    int descriptor = message->descriptor;
+    message->descriptor = -1;
+    return descriptor;
+}
 
 /* From any thread of a child process. */
 void control_tell(enum control_type type, uint32_t number, const char *text);

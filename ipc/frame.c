@@ -58,22 +58,6 @@ static void get_head(struct reader *reader, struct http_field *items, struct htt
     head->fields = get_fields(reader, items);
 }
 
-/* A payload's last string, which is left out when it is empty. */
-static void put_optional(struct slice text, struct buffer *output)
-{
-    if (text.length)
-        buffer_put_string(output, text);
-}
-
-static struct slice get_optional(struct reader *reader)
-{
-    if (reader->rest.length == 0)
-        return (struct slice){0};
-    struct slice text = reader_string(reader);
-    reader->failed |= text.length == 0;
-    return text;
-}
-
 static void put_payload(const struct frame *frame, struct buffer *output)
 {
     switch (frame->type) {
@@ -102,12 +86,6 @@ static void put_payload(const struct frame *frame, struct buffer *output)
         buffer_put_u32(output, frame->failure.reset);
         buffer_put_u32(output, frame->failure.retry_after);
         buffer_put_u8(output, frame->failure.is_unsent);
-        break;
-    case FRAME_MINT:
-    case FRAME_LEAF:
-        buffer_put_string(output, frame->name);
-        buffer_put_string(output, frame->bytes);
-        put_optional(frame->policy, output);
         break;
     default:
         buffer_put_string(output, frame->bytes);
@@ -142,12 +120,6 @@ static void get_payload(struct reader *reader, struct http_field *items, struct 
         frame->failure.reset = reader_u32(reader);
         frame->failure.retry_after = reader_u32(reader);
         frame->failure.is_unsent = reader_choice(reader, 2);
-        break;
-    case FRAME_MINT:
-    case FRAME_LEAF:
-        frame->name = reader_string(reader);
-        frame->bytes = reader_string(reader);
-        frame->policy = get_optional(reader);
         break;
     default:
         frame->bytes = reader_string(reader);

@@ -20,8 +20,6 @@ enum frame_type {
     FRAME_FINISH, /* `head.fields` are the trailers */
     FRAME_CREDIT, /* `credit` more bytes of HEAD frames and DATA payloads may be sent */
     FRAME_CLOSE,  /* `failure` */
-    FRAME_MINT,   /* proxy to broker: a leaf for `name` (host:port), with the key in `bytes` */
-    FRAME_LEAF,   /* broker to proxy: the leaf for `name` in `bytes`, or none if over budget */
     FRAME_SENT,   /* broker to proxy, with no payload: the request has left for the origin */
     FRAME_TYPE_COUNT,
 };
@@ -43,11 +41,7 @@ struct frame {
     union {
         struct opening opening;
         struct http_head head;
-        struct {
-            struct slice name;
-            struct slice bytes;
-            struct slice policy; /* whose budget a leaf comes from; may be empty */
-        };
+        struct slice bytes;
         uint32_t credit;
         struct failure failure;
     };

@@ -74,11 +74,6 @@ static size_t put_frame(struct wire *wire, const struct frame *frame)
     return frame_encode(frame, output);
 }
 
-void wire_send(struct wire *wire, const struct frame *frame)
-{
-    put_frame(wire, frame);
-}
-
 static void release_channel(struct task *task)
 {
     free(CONTAINER_OF(task, struct channel, release));
@@ -320,9 +315,6 @@ static const char *take_frame(struct wire *wire, struct frame *frame)
     };
     if (frame->type == FRAME_OPEN)
         return take_open(wire, frame);
-    if (frame->type == (is_broker(wire) ? FRAME_MINT : FRAME_LEAF))
-        return wire->owner.certificate(wire->owner.context, frame) ? NULL
-                                                                   : "a bad certificate frame";
     if (!takers[frame->type] || frame->exchange > wire->last_number)
         return "an unexpected frame";
 

@@ -23,8 +23,6 @@ struct wire_owner {
     void *context;
     /* The broker's: gives the end that takes the request. Null in the proxy. */
     struct http_end *(*accept)(void *context, const struct opening *opening);
-    /* FRAME_MINT in the broker, FRAME_LEAF in the proxy. False for a breach. */
-    bool (*certificate)(void *context, const struct frame *frame);
     /* The wire has ended, and the owner frees it. `breach` is null if the peer only went away. */
     void (*ended)(void *context, const char *breach);
 };
@@ -42,5 +40,3 @@ struct http_end *wire_open(struct wire *wire, const struct opening *opening,
                            void (*sent)(struct http_end *end));
 /* The broker's, with the end that it gave to the wire: the request has left for the origin. */
 void wire_report_sent(struct http_end *end);
-
-void wire_send(struct wire *wire, const struct frame *frame);

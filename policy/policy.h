@@ -12,6 +12,7 @@
 #include "lib/url/address.h"
 
 #define POLICY_SECRET_LIMIT 64
+#define SECRET_LIMIT ((size_t)16 * 1024) /* of one value, in bytes */
 #define POLICY_SEED_SIZE 32
 #define SECRET_NAME_LIMIT 128
 

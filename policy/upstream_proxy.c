@@ -1,7 +1,7 @@
 #include "policy/upstream_proxy.h"
 
 #include "policy/decision.h"
-#include "policy/rule_index.h"
+#include "policy/reach.h"
 
 static bool matches(const struct host_pattern *pattern, struct slice host)
 {
@@ -21,32 +21,35 @@ bool upstream_proxy_carries(const struct upstream_proxy *upstream_proxy,
     return upstream_proxy != NULL;
 }
 
-/* By a rule that holds whatever is then sent. */
-static bool is_denied(const struct policy *policy, const struct destination *destination)
+/* The connector writes a forwarded request's target, so that must hold no key. */
+static bool may_have_key_in_target(const struct policy *policy,
+                                   const struct destination *destination)
 {
-    struct host_entries entries;
-    rule_index_find(policy->index, destination, &entries);
-    struct group_cursor cursor = {.entries = &entries};
-    for (const struct rule_group *group; (group = group_cursor_next(&cursor));) {
-        for (const struct rule *rule = group->without_path; rule; rule = rule->next_without_path) {
-            if (rule->effect == EFFECT_DENY && rule->any_scheme && !rule_is_narrowed(rule) &&
-                (rule->port == 0 || rule->port == destination->port))
+    secret_set bound = policy_bound_secrets(policy, destination);
+    for (size_t i = 0; i < policy->secret_count; i++) {
+        const struct secret *secret = &policy->secrets[i];
+        for (size_t j = 0; bound >> i & 1 && j < secret->place_count; j++) {
+            if (secret->places[j].kind == PLACE_PATH || secret->places[j].kind == PLACE_QUERY)
                 return true;
         }
     }
     return false;
 }
 
-bool upstream_proxy_may_log_in(const struct policy *policy, const struct destination *destination)
-{
-    return policy_names_destination(policy, destination) && !is_denied(policy, destination);
-}
-
-bool upstream_proxy_forwards(const struct policy *policy, const struct destination *destination)
+static bool upstream_proxy_forwards(const struct policy *policy,
+                                    const struct destination *destination)
 {
     return destination->scheme == SCHEME_HTTP &&
            upstream_proxy_carries(policy->upstream_proxy, destination) &&
-           (!policy->upstream_proxy->login || policy_names_host(policy, destination));
+           (!policy->upstream_proxy->login || policy_names_host(policy, destination)) &&
+           !may_have_key_in_target(policy, destination);
+}
+
+bool upstream_proxy_forwards_request(const struct policy *policy,
+                                     const struct destination *destination, struct slice method)
+{
+    /* The proxy may answer TRACE itself, with the login in the answer. */
+    return upstream_proxy_forwards(policy, destination) && !method_is_echoed(method);
 }
 
 secret_set upstream_proxy_login_sent_to(const struct policy *policy,

@@ -16,16 +16,14 @@ bool upstream_proxy_carries(const struct upstream_proxy *upstream_proxy,
                             const struct destination *destination);
 
 /*
- * Whether requests go to the upstream proxy as they are, with no CONNECT. Each then carries the
+ * Whether this request goes to the upstream proxy as it is, with no CONNECT. It then carries the
  * login, so the broker must send it, and the broker talks to no host that only a wildcard covers.
  */
-bool upstream_proxy_forwards(const struct policy *policy, const struct destination *destination);
+bool upstream_proxy_forwards_request(const struct policy *policy,
+                                     const struct destination *destination, struct slice method);
 /* The login, if requests to this destination carry it. */
 secret_set upstream_proxy_login_sent_to(const struct policy *policy,
                                         const struct destination *destination);
-
-/* Whether some request or tunnel to this host and port could be allowed. */
-bool upstream_proxy_may_log_in(const struct policy *policy, const struct destination *destination);
 
 /* Takes null. */
 static inline bool upstream_proxy_has_login(const struct upstream_proxy *upstream_proxy)

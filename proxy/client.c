@@ -205,7 +205,10 @@ static enum state run_hello(struct client *client)
                             is_named ? REFUSAL_NONE : REFUSAL_HOST_MISMATCH);
     }
     client->leaf.ready = on_leaf;
-    leaves_get(&client->owner->leaves, &name, policy->name, &client->leaf);
+    struct proxy_policy_context *payer =
+        CONTAINER_OF(tenant_policy_context(worker_of(client), client->route.tenant),
+                     struct proxy_policy_context, policy_context);
+    leaves_get(&client->owner->leaves, &name, policy, &payer->mint_budgets, &client->leaf);
     return STATE_LEAF;
 }
 
@@ -219,8 +222,7 @@ static enum state run_leaf(struct client *client)
         return hang_up(client, REFUSAL_OVERLOADED);
     if (!stream->timed_out && stream->status == STREAM_OPEN)
         return STATE_LEAF;
-    if (!worker_of(client)->wire)
-        return hang_up(client, REFUSAL_BROKER_DOWN);
+
     return hang_up(client, stream->timed_out ? REFUSAL_TIMEOUT : REFUSAL_NONE);
 }
 

@@ -4,13 +4,19 @@
 #include <openssl/err.h>
 #include <stdlib.h>
 
-#include "credentials/ca/authority.h"
+#include "ipc/mint.h"
+#include "lib/base/file.h"
+#include "lib/base/packet.h"
 #include "lib/net/tls.h"
+#include "policy/decision.h"
 
 enum {
     CACHE_LIMIT = 1024,
     /* Short beside a leaf's life, since the cache's clock stops while the machine sleeps. */
     KEEP_SECONDS = LEAF_LIFETIME / 24,
+    NAMED_INTERVAL = 2,    /* milliseconds: 500 leaves a second */
+    REFUSED_INTERVAL = 20, /* 50 a second */
+    BURST = 10 * 1000,     /* how many milliseconds' worth may be minted at once */
 };
 
 struct leaf {
@@ -18,13 +24,11 @@ struct leaf {
     STACK_OF(X509) * issuers; /* null if the CA is a root */
 };
 
-/* A request to the broker. It lasts only while somebody waits, so clients bound their number. */
+/* It lasts only while somebody waits or it is being answered, so clients bound their number. */
 struct leaf_request {
     struct link link;
     struct list waits;
-    struct buffer key; /* ends with the two below */
-    struct slice policy;
-    struct slice name;
+    struct destination name;
 };
 
 static int choose_protocol(SSL *tls, const unsigned char **chosen, unsigned char *chosen_length,
@@ -91,10 +95,9 @@ static struct leaf *decode_leaf(const struct leaves *leaves, struct slice der)
     return NULL;
 }
 
-void leaves_init(struct leaves *leaves, const struct interception *interception,
-                 struct worker *worker)
+void leaves_init(struct leaves *leaves, const struct interception *interception, struct loop *loop)
 {
-    *leaves = (struct leaves){interception, worker,
+    *leaves = (struct leaves){interception, loop, .cost = 1,
                               .cache = {.limit = CACHE_LIMIT, .release = release_leaf}};
 }
 
@@ -109,60 +112,115 @@ static SSL *accept_with(const struct leaves *leaves, const struct leaf *leaf)
     return tls;
 }
 
-static void ask(struct leaves *leaves, const struct leaf_request *request)
+static struct leaf_request *first_request(const struct leaves *leaves)
 {
+    return CONTAINER_OF(leaves->queue.first, struct leaf_request, link);
+}
+
+static void request_free(struct leaves *leaves, struct leaf_request *request)
+{
+    table_remove(&leaves->requests, destination_host(&request->name));
+    list_remove(&request->link);
+    free(request);
+}
+
+/* If sending fails, the CA process has gone, and the next one is asked. */
+static void ask_next(struct leaves *leaves)
+{
+    if (leaves->is_asking || !leaves->queue.first || !leaves->channel.started)
+        return;
     const struct interception *interception = leaves->interception;
     struct slice key = slice_bytes(interception->public_key, sizeof interception->public_key);
-    if (!leaves->worker->wire)
-        return;
-    leaves->unanswered++;
-    wire_send(leaves->worker->wire, &(struct frame){FRAME_MINT, .name = request->name, .bytes = key,
-                                                    .policy = request->policy});
+    struct buffer message = {0};
+    mint_request_encode(&(struct mint_request){first_request(leaves)->name, key}, &message);
+    leaves->is_asking = packet_send(watch_descriptor(&leaves->channel), buffer_slice(&message), -1);
+    leaves->is_stale = false;
+    buffer_free(&message);
 }
 
-/* Policies do not share a request, or one that is over its budget would fail the other's. */
-static void write_key(struct slice policy, struct slice name, struct buffer *key)
+/* False unless the answer is a certificate for our key. */
+static bool take_answer(struct leaves *leaves, struct slice bytes)
 {
-    buffer_put_string(key, policy);
-    buffer_append(key, name);
-}
-
-static struct leaf_request *add_request(struct leaves *leaves, struct slice policy,
-                                        struct slice name)
-{
-    struct buffer key = {0};
-    write_key(policy, name, &key);
-    struct leaf_request *request = table_get(&leaves->requests, buffer_slice(&key));
-    if (request) {
-        buffer_free(&key);
-        return request;
+    struct mint_answer answer;
+    struct leaf *leaf = leaves->is_asking && mint_answer_decode(bytes, &answer)
+                            ? decode_leaf(leaves, answer.certificates)
+                            : NULL;
+    if (!leaf)
+        return false;
+    leaves->cost = answer.cost;
+    if (leaves->is_stale) {
+        release_leaf(leaf);
+    } else {
+        struct leaf_request *request = first_request(leaves);
+        cache_put(&leaves->cache, destination_host(&request->name), leaf,
+                  clock_now() + (uint64_t)KEEP_SECONDS * 1000);
+        for (struct link *link = NULL; (link = list_shift(&request->waits));) {
+            struct leaf_wait *wait = CONTAINER_OF(link, struct leaf_wait, link);
+            wait->request = NULL;
+            wait->ready(wait, accept_with(leaves, leaf));
+        }
+        request_free(leaves, request);
     }
-    request = allocate(sizeof *request);
-    request->key = key;
-    struct slice whole = buffer_slice(&request->key);
-    request->name = slice_drop(whole, whole.length - name.length);
-    request->policy = slice_bytes(request->name.data - policy.length, policy.length);
-    table_put(&leaves->requests, whole, request);
-    list_append(&leaves->request_list, &request->link);
-    ask(leaves, request);
-    return request;
+    leaves->is_asking = false;
+    ask_next(leaves);
+    return true;
 }
 
-void leaves_get(struct leaves *leaves, const struct destination *name, struct slice policy,
-                struct leaf_wait *wait)
+static void on_answer(struct watch *channel)
 {
-    struct buffer key = {0};
-    destination_write_authority(name, &key);
-    const struct leaf *leaf = cache_get(&leaves->cache, buffer_slice(&key), clock_now());
+    _Static_assert(MINT_ANSWER_LIMIT <= LOOP_SCRATCH_SIZE, "any answer fits");
+    struct leaves *leaves = CONTAINER_OF(channel, struct leaves, channel);
+    struct packet packet;
+    enum packet_result result = packet_receive(
+        watch_descriptor(channel), false, loop_scratch(leaves->loop), MINT_ANSWER_LIMIT, &packet);
+    descriptor_close(&packet.descriptor);
+    if (result == PACKET_RECEIVED && !take_answer(leaves, packet.bytes))
+        fatal("the CA process sent no certificate for our key");
+    if (result == PACKET_ENDED)
+        watch_close(channel);
+}
+
+void leaves_attach(struct leaves *leaves, int channel)
+{
+    watch_close(&leaves->channel);
+    watch_init(&leaves->channel, leaves->loop, channel, WATCH_READ, on_answer);
+    watch_start(&leaves->channel);
+    leaves->is_asking = false;
+    ask_next(leaves);
+}
+
+static bool can_afford(const struct leaves *leaves, const struct destination *name,
+                       const struct policy *policy, struct mint_budgets *budgets)
+{
+    bool is_named = policy->is_learning || policy_names_destination(policy, name);
+    uint64_t interval = is_named ? NAMED_INTERVAL : REFUSED_INTERVAL;
+    return token_bucket_take(is_named ? &budgets->named : &budgets->refused, leaves->cost,
+                             BURST / interval, interval, clock_now());
+}
+
+void leaves_get(struct leaves *leaves, const struct destination *name, const struct policy *policy,
+                struct mint_budgets *budgets, struct leaf_wait *wait)
+{
+    const struct leaf *leaf = cache_get(&leaves->cache, destination_host(name), clock_now());
     if (leaf && ASN1_TIME_cmp_time_t(X509_get0_notAfter(leaf->certificate), time(NULL)) > 0) {
-        buffer_free(&key);
         wait->ready(wait, accept_with(leaves, leaf));
         return;
     }
 
-    wait->request = add_request(leaves, policy, buffer_slice(&key));
-    list_append(&wait->request->waits, &wait->link);
-    buffer_free(&key);
+    struct leaf_request *request = table_get(&leaves->requests, destination_host(name));
+    if (!request && !can_afford(leaves, name, policy, budgets)) {
+        wait->ready(wait, NULL);
+        return;
+    }
+    if (!request) {
+        request = allocate(sizeof *request);
+        request->name = *name;
+        table_put(&leaves->requests, destination_host(&request->name), request);
+        list_append(&leaves->queue, &request->link);
+    }
+    wait->request = request;
+    list_append(&request->waits, &wait->link);
+    ask_next(leaves);
 }
 
 void leaves_cancel(struct leaves *leaves, struct leaf_wait *wait)
@@ -170,55 +228,14 @@ void leaves_cancel(struct leaves *leaves, struct leaf_wait *wait)
     struct leaf_request *request = wait->request;
     wait->request = NULL;
     list_remove(&wait->link);
-    if (!request || request->waits.count > 0)
-        return;
-    table_remove(&leaves->requests, buffer_slice(&request->key));
-    list_remove(&request->link);
-    buffer_free(&request->key);
-    free(request);
-}
-
-bool leaves_receive(struct leaves *leaves, const struct frame *frame)
-{
-    if (leaves->unanswered)
-        leaves->unanswered--;
-    if (leaves->stale) {
-        leaves->stale--;
-        return true;
-    }
-    struct leaf *leaf = frame->bytes.length ? decode_leaf(leaves, frame->bytes) : NULL;
-    if (frame->bytes.length && !leaf)
-        return false;
-    if (leaf)
-        cache_put(&leaves->cache, frame->name, leaf, clock_now() + (uint64_t)KEEP_SECONDS * 1000);
-    struct buffer key = {0};
-    write_key(frame->policy, frame->name, &key);
-    for (struct leaf_request *request = NULL;
-         (request = table_get(&leaves->requests, buffer_slice(&key)));) {
-        struct leaf_wait *wait = CONTAINER_OF(request->waits.first, struct leaf_wait, link);
-        leaves_cancel(leaves, wait);
-        wait->ready(wait, leaf ? accept_with(leaves, leaf) : NULL);
-    }
-    buffer_free(&key);
-    return true;
-}
-
-static void repeat_requests(struct leaves *leaves)
-{
-    LIST_EACH (link, &leaves->request_list)
-        ask(leaves, CONTAINER_OF(link, struct leaf_request, link));
+    if (request && !request->waits.count &&
+        !(leaves->is_asking && request == first_request(leaves)))
+        request_free(leaves, request);
 }
 
 void leaves_forget(struct leaves *leaves, uint32_t epoch)
 {
     cache_clear(&leaves->cache);
     leaves->epoch = epoch;
-    leaves->stale = leaves->unanswered;
-    repeat_requests(leaves);
-}
-
-void leaves_ask_again(struct leaves *leaves)
-{
-    leaves->unanswered = leaves->stale = 0;
-    repeat_requests(leaves);
+    leaves->is_stale = true;
 }

@@ -1,14 +1,16 @@
 /*
- * The certificates with which the proxy answers TLS. It has one key of its own, asks the broker to
- * certify that key for each name, and keeps a bounded number of the answers.
+ * The certificates with which the proxy answers TLS. It has one key of its own, asks the CA process
+ * to certify that key for each name, and keeps a bounded number of the answers.
  */
 #pragma once
 
 #include <openssl/ssl.h>
 
 #include "lib/base/cache.h"
+#include "lib/base/token_bucket.h"
+#include "lib/net/loop.h"
 #include "lib/url/destination.h"
-#include "worker/worker.h"
+#include "policy/policy.h"
 
 /* Shared by the workers, so that a session resumes on any of them. */
 struct interception {
@@ -20,36 +22,46 @@ struct interception {
 /* One per worker. */
 struct leaves {
     const struct interception *interception;
-    struct worker *worker;
+    struct loop *loop;
     struct cache cache;
-    struct table requests; /* by policy, host and port */
-    struct list request_list;
-    uint32_t epoch;    /* of the CA: a session resumes only in the one that it began in */
-    size_t unanswered; /* requests on the wire, which the broker answers in request */
-    size_t stale;      /* the first of those, which an earlier CA may have signed */
+    struct watch channel;  /* to the CA process; not started while that is down */
+    struct table requests; /* by host */
+    struct list queue;     /* the same. Only the first can have been sent */
+    bool is_asking;
+    bool is_stale;  /* an earlier CA may have signed the answer that is on its way */
+    uint32_t epoch; /* of the CA: a session resumes only in the one that it began in */
+    uint32_t cost;  /* of the last leaf: see struct mint_answer */
+};
+
+/*
+ * What one policy may have minted on one worker. A refusal is delivered inside TLS, so names that
+ * the policy does not allow get leaves too. They have a budget of their own, so that a flood of
+ * them cannot use up that of allowed hosts. {0} is a full budget.
+ */
+struct mint_budgets {
+    struct token_bucket named;
+    struct token_bucket refused;
 };
 
 /* Somebody waiting for a leaf. It lives in its owner. */
 struct leaf_wait {
     struct link link;
     struct leaf_request *request;
-    /* Takes a connection that is set to accept; null if the broker is over its budget. */
+    /* Takes a connection that is set to accept; null if the policy is over its budget. */
     void (*ready)(struct leaf_wait *wait, SSL *tls);
 };
 
 MUST_CHECK bool interception_init(struct interception *interception, struct error *error);
-void leaves_init(struct leaves *leaves, const struct interception *interception,
-                 struct worker *worker);
+void leaves_init(struct leaves *leaves, const struct interception *interception, struct loop *loop);
 
-/* Calls `ready` once: before it returns, if the leaf is at hand. `policy` pays for a new one. */
-void leaves_get(struct leaves *leaves, const struct destination *name, struct slice policy,
-                struct leaf_wait *wait);
+/* Takes a channel to a new CA process, and asks it for what the last one left unanswered. */
+void leaves_attach(struct leaves *leaves, int channel);
+
+/* Calls `ready` once: before it returns, if the leaf is at hand or the budget is spent. */
+void leaves_get(struct leaves *leaves, const struct destination *name, const struct policy *policy,
+                struct mint_budgets *budgets, struct leaf_wait *wait);
 /* Does nothing to one that is not waiting. */
 void leaves_cancel(struct leaves *leaves, struct leaf_wait *wait);
 
-/* The broker's answer. False if it is not a certificate for our key. */
-MUST_CHECK bool leaves_receive(struct leaves *leaves, const struct frame *frame);
-/* The broker has another CA, so no leaf or session of the old one is used again. */
+/* There is another CA, so no leaf or session of the old one is used again. */
 void leaves_forget(struct leaves *leaves, uint32_t epoch);
-/* For a new wire: repeats the requests that the last broker left unanswered. */
-void leaves_ask_again(struct leaves *leaves);

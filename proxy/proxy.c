@@ -22,6 +22,11 @@ static struct proxy *proxy_from(struct child_process *process)
     return CONTAINER_OF(process, struct proxy, process);
 }
 
+static void attach_ca(struct worker *worker, int channel)
+{
+    leaves_attach(&proxy_worker_of(worker)->leaves, channel);
+}
+
 static void forget_leaves(struct worker *worker, int epoch)
 {
     leaves_forget(&proxy_worker_of(worker)->leaves, (uint32_t)epoch);
@@ -47,8 +52,8 @@ static bool take_port_identity(struct proxy *proxy, int descriptor, struct error
     return true;
 }
 
-static bool configure(struct child_process *process, struct control_message *message,
-                      struct error *error)
+static bool take(struct child_process *process, struct control_message *message,
+                 struct error *error)
 {
     struct proxy *proxy = proxy_from(process);
     switch (message->type) {
@@ -59,10 +64,10 @@ static bool configure(struct child_process *process, struct control_message *mes
         proxy->gateway_policy = policy_file_read(message->descriptor, error);
         return proxy->gateway_policy != NULL;
     case CONTROL_LISTENER:
-        REQUIRE(message->number < LISTENER_KIND_COUNT && message->descriptor >= 0);
-        struct listener listener = {message->number, message->descriptor};
-        message->descriptor = -1;
-        return acceptor_add(proxy, listener, error);
+        REQUIRE(message->number < LISTENER_KIND_COUNT);
+        process->startup.needs_user_ids |= message->number == LISTENER_OWN_PROXY;
+        return acceptor_add(
+            proxy, (struct listener){message->number, control_take_descriptor(message)}, error);
     case CONTROL_PORT_IDENTITY:
         return take_port_identity(proxy, message->descriptor, error);
     case CONTROL_CLIENTS:
@@ -75,8 +80,14 @@ static bool configure(struct child_process *process, struct control_message *mes
         for (size_t i = 0; i < process->worker_count; i++)
             worker_give(process->workers[i], forget_leaves, (int)message->number);
         return true;
+    case CONTROL_CERTIFICATES:
+        worker_give(child_process_worker(process, message->number), attach_ca,
+                    control_take_descriptor(message));
+        return true;
     default:
-        fatal("unexpected message %u for the proxy", message->type);
+        REQUIRE(message->type == CONTROL_SERVE);
+        acceptors_start(proxy);
+        return true;
     }
 }
 
@@ -96,14 +107,9 @@ static bool prepare(struct child_process *process, struct error *error)
     proxy->client_limit = size_max(1, clients / process->worker_count);
     for (size_t i = 0; i < process->worker_count; i++) {
         struct worker *worker = process->workers[i];
-        leaves_init(&proxy_worker_of(worker)->leaves, &proxy->interception, worker);
+        leaves_init(&proxy_worker_of(worker)->leaves, &proxy->interception, worker->loop);
     }
     return interception_init(&proxy->interception, error);
-}
-
-static void serve(struct child_process *process)
-{
-    acceptors_start(proxy_from(process));
 }
 
 static void stop_serving(struct child_process *process)
@@ -115,37 +121,6 @@ static void drain(struct worker *worker)
 {
     arrivals_drain(worker);
     clients_drain(worker);
-}
-
-static bool on_leaf(void *worker, const struct frame *frame)
-{
-    return leaves_receive(&proxy_worker_of(worker)->leaves, frame);
-}
-
-static void on_wire_attached(struct worker *worker)
-{
-    leaves_ask_again(&proxy_worker_of(worker)->leaves);
-}
-
-static struct delegate *delegate_of(struct policy_context *policy_context)
-{
-    return &CONTAINER_OF(policy_context, struct proxy_policy_context, policy_context)->delegate;
-}
-
-static void open_context(struct policy_context *policy_context)
-{
-    delegate_init(delegate_of(policy_context), policy_context->worker->loop,
-                  upstream_dialer(policy_context->upstream));
-}
-
-static void close_context(struct policy_context *policy_context)
-{
-    delegate_detach(delegate_of(policy_context));
-}
-
-static void attach_channel(struct policy_context *policy_context, int descriptor)
-{
-    delegate_attach(delegate_of(policy_context), descriptor);
 }
 
 const struct policy *proxy_addresses(const struct proxy *proxy, const struct gate *gate)
@@ -163,20 +138,13 @@ bool proxy_find_dialled(const struct proxy *proxy, const struct gate *gate,
 int proxy_main(int argc, char **argv)
 {
     static const struct child_process_type type = {
-        .process_name = "keyhole-proxy",
-        .confinement = CONFINE_PROXY,
-        .configure = configure,
+        .kind = CHILD_PROXY,
+        .take = take,
         .prepare = prepare,
-        .serve = serve,
         .stop_serving = stop_serving,
         .worker_size = sizeof(struct proxy_worker),
         .version_size = sizeof(struct policy_version),
         .context_size = sizeof(struct proxy_policy_context),
-        .open_context = open_context,
-        .close_context = close_context,
-        .certificate = on_leaf,
-        .attach_channel = attach_channel,
-        .wire_attached = on_wire_attached,
         .review_tickets = clients_review_tickets,
         .drain = drain,
     };

@@ -6,7 +6,6 @@
 #include "proxy/leaves.h"
 #include "proxy/record_budget.h"
 #include "worker/child_process.h"
-#include "worker/delegate.h"
 
 struct proxy {
     struct child_process process;
@@ -33,7 +32,7 @@ struct proxy_worker {
 
 struct proxy_policy_context {
     struct policy_context policy_context;
-    struct delegate delegate;
+    struct mint_budgets mint_budgets;
 };
 
 static inline struct proxy *proxy_of(const struct worker *worker)

@@ -1,6 +1,5 @@
 #include "proxy/tunnel.h"
 
-#include "connector/dialer.h"
 #include "filter/limit.h"
 #include "filter/record.h"
 #include "filter/review.h"
@@ -20,7 +19,7 @@ struct tunnel {
     enum tunnel_entrance entrance;
     struct stream *client; /* until the splice has its socket */
     struct lease *lease;   /* from then on, the client's; or null */
-    struct dial *dial;
+    struct pending_connect *dial;
     struct splice splice;
 };
 
@@ -62,7 +61,7 @@ static void on_end(struct exchange *exchange, struct failure *failure)
 {
     struct tunnel *tunnel = tunnel_of(exchange);
     (void)failure;
-    dial_cancel(tunnel->dial);
+    connect_cancel(tunnel->dial);
     if (!tunnel->client) {
         splice_stop(&tunnel->splice);
         exchange->worker->client_count--;
@@ -120,14 +119,16 @@ static void begin_splice(struct tunnel *tunnel, int origin)
     splice_start(splice, exchange->worker->loop);
 }
 
-static void on_dialled(void *context, const struct dial_result *result)
+static void on_dialled(void *context, const struct connect_result *result)
 {
     struct tunnel *tunnel = context;
     tunnel->dial = NULL;
     tunnel->exchange.report.address = result->address;
+    tunnel->exchange.report.is_own_address = result->is_own_address;
     int origin = result->descriptor;
-    struct failure failure = origin < 0 ? failure_of(result->refusal, result->detail)
-                                        : review_exchange(&tunnel->exchange);
+    struct failure failure = origin < 0
+                                 ? (struct failure){result->refusal, .detail = result->detail}
+                                 : review_exchange(&tunnel->exchange);
     if (!failure.refusal) {
         begin_splice(tunnel, origin);
         return;
@@ -145,8 +146,9 @@ static bool dial(struct exchange *exchange, struct http_head *head)
     stream_pause(tunnel->client, true);
     exchange->state = EXCHANGE_FORWARDED;
     limit_spend(exchange);
-    tunnel->dial = dial_start(upstream_dialer(exchange->policy_context->upstream),
-                              &exchange->destination, on_dialled, tunnel);
+    tunnel->dial = connect_start(&exchange->worker->connector, exchange->policy,
+                                 (struct connect_request){.destination = exchange->destination},
+                                 on_dialled, tunnel);
     return true;
 }
 

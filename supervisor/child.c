@@ -19,14 +19,16 @@ enum {
 static bool read_message(struct child *child)
 {
     struct control_message message;
-    enum control_result result =
-        control_receive(watch_descriptor(&child->control), false, &message);
+    enum packet_result result = control_receive(watch_descriptor(&child->control), false, &message);
+    bool is_permitted = result == PACKET_RECEIVED && control_may_come_from(&message, child->kind);
     descriptor_close(&message.descriptor);
-    if (result == CONTROL_ENDED)
+    if (result == PACKET_ENDED)
         watch_stop(&child->control);
-    if (result == CONTROL_RECEIVED)
+    if (is_permitted)
         child->events->on_message(child, &message);
-    return result == CONTROL_RECEIVED;
+    else if (result == PACKET_RECEIVED)
+        child_kill(child);
+    return result == PACKET_RECEIVED;
 }
 
 static void end_line(struct child *child)
@@ -86,7 +88,7 @@ static void on_exited(struct watch *watch)
 
 static int spawn(struct child *child, int control, int errors, struct error *error)
 {
-    char *name = format_string("keyhole-%s", child->name);
+    char *name = format_string("keyhole-%s", child_kind_name(child->kind));
     struct process_plan plan = {
         .arguments = (const char *[]){name, NULL},
         .descriptors = {-1, errors, errors, [CONTROL_DESCRIPTOR] = control},
@@ -107,7 +109,7 @@ bool child_start(struct child *child, struct error *error)
               setsockopt(control[0], SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) == 0 &&
               pipe2(errors, O_CLOEXEC | O_NONBLOCK) == 0;
     if (!ok)
-        error_format_system(error, "cannot start the %s", child->name);
+        error_format_system(error, "cannot start the %s", child_kind_name(child->kind));
     int exited = ok ? spawn(child, control[1], errors[1], error) : -1;
     descriptor_close(&control[1]);
     descriptor_close(&errors[1]);
@@ -129,8 +131,8 @@ bool child_start(struct child *child, struct error *error)
 void child_send_about(struct child *child, uint32_t generation, enum control_type type,
                       uint32_t number, const char *text, int descriptor)
 {
-    if (child->pid && !control_send_about(watch_descriptor(&child->control), generation, type,
-                                          number, text, descriptor))
+    if (child->pid && !control_send(watch_descriptor(&child->control), generation, type, number,
+                                    text, descriptor))
         child_kill(child);
 }
 

@@ -20,11 +20,12 @@ struct child_events {
 
 /* Set the first three. It lives in its owner. */
 struct child {
-    const char *name; /* "proxy" or "broker" */
+    enum child_kind kind;
     struct loop *loop;
     const struct child_events *events;
 
-    pid_t pid; /* 0 while it is not running */
+    pid_t pid;     /* 0 while it is not running */
+    bool is_ready; /* kept by its owner */
     struct watch control;
     struct watch errors;
     struct watch exited;

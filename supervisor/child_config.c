@@ -52,16 +52,16 @@ static void configure_proxy(const struct child_config *config, struct child *chi
                    options->listeners[i].descriptor);
 }
 
-bool child_config_send(const struct child_config *config, struct child *child, bool is_broker,
-                       struct error *error)
+/* What the proxy and the broker both get. */
+static bool configure_workers(const struct child_config *config, struct child *child,
+                              struct error *error)
 {
     const struct supervisor_options *options = config->options;
+    bool is_broker = child->kind == CHILD_BROKER;
     child_send(child, CONTROL_SANDBOX, 0, options->sandbox, -1);
-    child_send(child, CONTROL_TENANTS, options->tenant_connections, NULL, -1);
     size_t memory =
         options->memory ? options->memory : memory_default("/proc/self/cgroup", "/sys/fs/cgroup");
     child_send(child, CONTROL_MEMORY, (uint32_t)(memory >> 20), NULL, -1);
-    child_send(child, CONTROL_RESERVED_PORT, options->reserved_port, NULL, -1);
     for (unsigned i = 0; i < options->workers; i++) {
         int feed[2];
         if (!make_pair(SOCK_STREAM, feed, error))
@@ -72,17 +72,35 @@ bool child_config_send(const struct child_config *config, struct child *child, b
         if (!make_pair(SOCK_STREAM, feed, error))
             return false;
         approvals_add_feed(config->approvals, feed[0], is_broker);
-        child_send(child, CONTROL_APPROVAL_REQUESTS, 0, NULL, feed[1]);
+        child_send(child, CONTROL_APPROVAL_REQUESTS, i, NULL, feed[1]);
         descriptor_close(&feed[1]);
     }
-    policy_registry_stage(config->registry, SELECT_IN_FORCE, child);
     ticket_watch_configure(config->tickets, child);
+    return true;
+}
+
+static bool configure_policies(const struct child_config *config, struct child *child,
+                               struct error *error)
+{
+    const struct supervisor_options *options = config->options;
+    child_send(child, CONTROL_TENANTS, options->tenant_connections, NULL, -1);
+    if (child->kind == CHILD_CONNECTOR)
+        child_send(child, CONTROL_RESERVED_PORT, options->reserved_port, NULL, -1);
+    else if (!configure_workers(config, child, error))
+        return false;
+    policy_registry_stage(config->registry, SELECT_IN_FORCE, child);
     policy_registry_commit(config->registry, child);
-    if (is_broker)
-        rotation_configure(config->rotation, child);
-    else
+    if (child->kind == CHILD_PROXY)
         configure_proxy(config, child);
-    if (!gates_configure(options, child, !is_broker, error))
+    return child->kind == CHILD_CONNECTOR ||
+           gates_configure(options, child, child->kind == CHILD_PROXY, error);
+}
+
+bool child_config_send(const struct child_config *config, struct child *child, struct error *error)
+{
+    if (child->kind == CHILD_CA)
+        rotation_configure(config->rotation, child);
+    else if (!configure_policies(config, child, error))
         return false;
     child_send(child, CONTROL_START, 0, NULL, -1);
     return true;

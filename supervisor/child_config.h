@@ -1,4 +1,4 @@
-/* All that a new proxy or broker is told and given, up to CONTROL_START. */
+/* All that a new child is told and given, up to CONTROL_START. */
 #pragma once
 
 #include "supervisor/audit_log.h"
@@ -17,7 +17,7 @@ struct child_config {
 };
 
 MUST_CHECK bool child_config_send(const struct child_config *config, struct child *child,
-                                  bool is_broker, struct error *error);
+                                  struct error *error);
 
 /* If the ports speak TLS. A running proxy takes it too, after a reload. */
 void child_config_send_port_identity(const struct supervisor_options *options, struct child *proxy);

@@ -17,9 +17,8 @@ struct executable {
 
 /* libexec/keyhole/meson.build builds these. */
 static struct executable executables[] = {
-    {.name = "keyhole-broker"},
-    {.name = "keyhole-proxy"},
-    {.name = "keyhole-token"},
+    {.name = "keyhole-broker"}, {.name = "keyhole-ca"},    {.name = "keyhole-connector"},
+    {.name = "keyhole-proxy"},  {.name = "keyhole-token"},
 };
 
 static struct words loaded_files;

@@ -23,7 +23,7 @@ struct registry_entry {
     bool is_in_force;
     bool is_proposed;
     bool is_in_broker; /* which may still want its secrets */
-    bool awaits_loader;
+    bool awaits_secrets;
 };
 
 static struct registry_entry *entry_of(struct link *link)
@@ -69,13 +69,13 @@ static void provide_next(struct timer *timer)
     bool has_begun = false;
     LIST_EACH (link, &registry->entries) {
         struct registry_entry *entry = entry_of(link);
-        if (!entry->awaits_loader)
+        if (!entry->awaits_secrets)
             continue;
         if (has_begun) {
             timer_set(timer, 0);
             return;
         }
-        entry->awaits_loader = false;
+        entry->awaits_secrets = false;
         secret_loader_begin(&entry->loader);
         has_begun = entry->policy->secret_count > 0;
     }
@@ -141,7 +141,8 @@ static bool open_entry(struct policy_registry *registry, struct registry_entry *
     }
     entry->loader = (struct secret_loader){.policy = entry->policy,
                                            .generation = entry->generation,
-                                           .broker = registry->broker,
+                                           .broker = registry->children[CHILD_BROKER],
+                                           .connector = registry->children[CHILD_CONNECTOR],
                                            .names_policy = registry->names_policies,
                                            .withholds = registry->withholds,
                                            .metrics = registry->metrics,
@@ -198,7 +199,7 @@ void policy_registry_settle(struct policy_registry *registry, bool adopt)
         if (entry->is_in_force)
             metrics_add_policy(registry->metrics, entry->policy->name);
         entry->is_proposed = false;
-        entry->awaits_loader &= entry->is_in_force;
+        entry->awaits_secrets &= entry->is_in_force;
     }
     if (adopt)
         registry->default_in_force = registry->default_proposed;
@@ -215,7 +216,7 @@ void policy_registry_stage(struct policy_registry *registry, enum selection sele
         if (!is_selected(entry, selection))
             continue;
         child_send_about(process, entry->generation, CONTROL_POLICY, 0, NULL, entry->file);
-        if (process != registry->broker)
+        if (process->kind != CHILD_BROKER)
             continue;
         entry->is_in_broker = true;
         int store_key = secret_loader_store_key(&entry->loader);
@@ -224,19 +225,18 @@ void policy_registry_stage(struct policy_registry *registry, enum selection sele
     }
 }
 
-bool policy_registry_connect(struct policy_registry *registry, enum selection selection,
-                             struct error *error)
+bool policy_registry_share_logins(struct policy_registry *registry, enum selection selection,
+                                  struct error *error)
 {
     LIST_EACH (link, &registry->entries) {
         const struct registry_entry *entry = entry_of(link);
         if (!is_selected(entry, selection) ||
             !upstream_proxy_has_login(entry->policy->upstream_proxy))
             continue;
-        for (uint32_t worker = 0; worker < registry->workers; worker++) {
-            if (!children_share_pair(registry->proxy, registry->broker, entry->generation,
-                                     CONTROL_CHANNEL, worker, NULL, SOCK_SEQPACKET, error))
-                return false;
-        }
+        if (!children_share_pair(registry->children[CHILD_CONNECTOR],
+                                 registry->children[CHILD_BROKER], entry->generation,
+                                 CONTROL_PROXY_LOGIN, 0, NULL, SOCK_SEQPACKET, error))
+            return false;
     }
     return true;
 }
@@ -255,7 +255,7 @@ void policy_registry_commit(struct policy_registry *registry, struct child *proc
 void policy_registry_provide(struct policy_registry *registry, enum selection selection)
 {
     LIST_EACH (link, &registry->entries)
-        entry_of(link)->awaits_loader |= is_selected(entry_of(link), selection);
+        entry_of(link)->awaits_secrets |= is_selected(entry_of(link), selection);
     provide_next(&registry->provide);
 }
 
@@ -300,7 +300,7 @@ void policy_registry_lose_broker(struct policy_registry *registry)
 {
     LIST_EACH (link, &registry->entries) {
         struct registry_entry *entry = entry_of(link);
-        entry->is_in_broker = entry->awaits_loader = false;
+        entry->is_in_broker = entry->awaits_secrets = false;
         secret_loader_pause(&entry->loader);
     }
     timer_set(&registry->tidy, 0);

@@ -13,9 +13,7 @@ struct registry_entry;
 /* Set the fields down to `context`, and call policy_registry_open(). It lives in the supervisor. */
 struct policy_registry {
     struct loop *loop;
-    struct child *proxy;
-    struct child *broker;
-    unsigned workers;
+    struct child *children[CHILD_KIND_COUNT];
     bool names_policies;     /* in messages about their secrets */
     bool withholds;          /* every request for a secret is turned down */
     struct metrics *metrics; /* or null */
@@ -51,10 +49,9 @@ enum selection {
 
 void policy_registry_stage(struct policy_registry *registry, enum selection selection,
                            struct child *process);
-/* Gives the two child processes a channel for each worker and each policy that has a proxy login.
- */
-MUST_CHECK bool policy_registry_connect(struct policy_registry *registry, enum selection selection,
-                                        struct error *error);
+/* Gives the connector a channel to the broker for each policy that has a proxy login. */
+MUST_CHECK bool policy_registry_share_logins(struct policy_registry *registry,
+                                             enum selection selection, struct error *error);
 /* Tells a child process which policies are in force. */
 void policy_registry_commit(struct policy_registry *registry, struct child *process);
 

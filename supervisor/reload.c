@@ -1,18 +1,12 @@
 #include "supervisor/reload.h"
 
 enum {
-    TIMEOUT =
-        60 * 1000, /* milliseconds, for a child process to answer; helpers have their own timeout */
+    TIMEOUT = 60 * 1000, /* milliseconds, for a child to answer; helpers have their own timeout */
 };
-
-static bool *awaited(struct reload *reload, const struct child *process)
-{
-    return process == reload->registry->broker ? &reload->awaits_broker : &reload->awaits_proxy;
-}
 
 static void await(struct reload *reload, struct child *process)
 {
-    *awaited(reload, process) = true;
+    reload->awaits[process->kind] = true;
     child_send(process, CONTROL_SYNC, 0, NULL, -1);
     timer_set(&reload->deadline, TIMEOUT);
 }
@@ -30,20 +24,25 @@ static void finish(struct reload *reload)
     reload->done(reload, reload->has_failed ? reload->failure.message : NULL);
 }
 
-/* A child process that is not running starts again with what is in force then. */
-static void commit(struct reload *reload, struct child *process)
+/* A child that is not running starts again with what is in force then. */
+static void commit(struct reload *reload, struct child *child)
 {
-    if (!process->pid)
-        return;
-    policy_registry_commit(reload->registry, process);
-    await(reload, process);
+    if (child->kind == CHILD_PROXY)
+        rotation_finish(&reload->rotation, child);
+    if (child->pid && control_is_for(CONTROL_COMMIT, child->kind))
+        policy_registry_commit(reload->registry, child);
+    if (child->pid)
+        await(reload, child);
 }
 
 static bool is_waiting(const struct reload *reload)
 {
-    return reload->awaits_proxy || reload->awaits_broker ||
-           (reload->state == RELOAD_STAGING && !reload->has_failed &&
-            !policy_registry_is_provided(reload->registry, SELECT_NEW));
+    for (enum child_kind kind = 0; kind < CHILD_KIND_COUNT; kind++) {
+        if (reload->awaits[kind])
+            return true;
+    }
+    return reload->state == RELOAD_STAGING && !reload->has_failed &&
+           !policy_registry_is_provided(reload->registry, SELECT_NEW);
 }
 
 /* After a failure the same steps commit the old set again, which retires what was staged. */
@@ -55,19 +54,18 @@ void reload_advance(struct reload *reload)
             reload->has_failed =
                 !policy_registry_check_secrets(registry, SELECT_NEW, &reload->failure);
         if (!reload->has_failed && reload->proxy_has_refused)
-            child_kill(registry->proxy);
+            child_kill(registry->children[CHILD_PROXY]);
         policy_registry_settle(registry, !reload->has_failed);
-        rotation_settle(&reload->rotation, !reload->has_failed, registry->broker);
-        reload->state = RELOAD_COMMITTING_BROKER;
-        commit(reload, registry->broker);
+        rotation_settle(&reload->rotation, !reload->has_failed, registry->children[CHILD_CA]);
+        reload->state = RELOAD_COMMITTING;
+        reload->next_to_commit = 0;
     }
-    if (reload->state == RELOAD_COMMITTING_BROKER && !is_waiting(reload)) {
-        reload->state = RELOAD_COMMITTING_PROXY;
-        rotation_finish(&reload->rotation, registry->proxy);
-        commit(reload, registry->proxy);
+    while (reload->state == RELOAD_COMMITTING && !is_waiting(reload)) {
+        if (reload->next_to_commit == CHILD_KIND_COUNT)
+            finish(reload);
+        else
+            commit(reload, registry->children[reload->next_to_commit++]);
     }
-    if (reload->state == RELOAD_COMMITTING_PROXY && !is_waiting(reload))
-        finish(reload);
 }
 
 void reload_begin(struct reload *reload, struct policy_set *set)
@@ -82,27 +80,27 @@ void reload_begin(struct reload *reload, struct policy_set *set)
     }
     reload->state = RELOAD_STAGING;
     reload->proxy_has_refused = false;
-    policy_registry_stage(registry, SELECT_NEW, registry->proxy);
-    policy_registry_stage(registry, SELECT_NEW, registry->broker);
-    rotation_stage(&reload->rotation, registry->broker);
-    reload->has_failed = !policy_registry_connect(registry, SELECT_NEW, &reload->failure);
+    for (enum child_kind kind = 0; kind < CHILD_KIND_COUNT; kind++) {
+        if (control_is_for(CONTROL_POLICY, kind))
+            policy_registry_stage(registry, SELECT_NEW, registry->children[kind]);
+    }
+    rotation_stage(&reload->rotation, registry->children[CHILD_CA]);
+    reload->has_failed = !policy_registry_share_logins(registry, SELECT_NEW, &reload->failure);
     policy_registry_provide(registry, SELECT_NEW);
-    await(reload, registry->proxy);
-    await(reload, registry->broker);
+    for (enum child_kind kind = 0; kind < CHILD_KIND_COUNT; kind++)
+        await(reload, registry->children[kind]);
 }
 
 bool reload_take(struct reload *reload, struct child *process,
                  const struct control_message *message)
 {
-    if (!*awaited(reload, process))
+    if (!reload->awaits[process->kind])
         return false;
-    bool is_committing =
-        reload->state == RELOAD_COMMITTING_BROKER || reload->state == RELOAD_COMMITTING_PROXY;
     if (message->type == CONTROL_SYNCED)
-        *awaited(reload, process) = false;
-    else if (message->type != CONTROL_FAILED || is_committing)
+        reload->awaits[process->kind] = false;
+    else if (message->type != CONTROL_FAILED || reload->state == RELOAD_COMMITTING)
         return false;
-    else if (process == reload->registry->broker)
+    else if (process->kind != CHILD_PROXY)
         fail(reload, message->text);
     else
         reload->proxy_has_refused = true;
@@ -112,9 +110,12 @@ bool reload_take(struct reload *reload, struct child *process,
 
 void reload_lose_process(struct reload *reload, const struct child *process)
 {
-    *awaited(reload, process) = false;
-    if (reload->state == RELOAD_STAGING && process == reload->registry->broker)
-        fail(reload, "the broker stopped meanwhile");
+    reload->awaits[process->kind] = false;
+    if (reload->state == RELOAD_STAGING && process->kind != CHILD_PROXY) {
+        struct error problem;
+        error_format(&problem, "the %s stopped meanwhile", child_kind_name(process->kind));
+        fail(reload, problem.message);
+    }
     reload_advance(reload);
 }
 
@@ -122,10 +123,10 @@ void reload_lose_process(struct reload *reload, const struct child *process)
 static void on_deadline(struct timer *timer)
 {
     struct reload *reload = CONTAINER_OF(timer, struct reload, deadline);
-    if (reload->awaits_proxy)
-        child_kill(reload->registry->proxy);
-    if (reload->awaits_broker)
-        child_kill(reload->registry->broker);
+    for (enum child_kind kind = 0; kind < CHILD_KIND_COUNT; kind++) {
+        if (reload->awaits[kind])
+            child_kill(reload->registry->children[kind]);
+    }
 }
 
 void reload_init(struct reload *reload)

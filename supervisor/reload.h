@@ -1,11 +1,12 @@
 /*
- * Takes the proxy and the broker from one set of policies to the next, or leaves both as they were.
+ * Takes the children from one set of policies to the next, or leaves them all as they were.
  *
- * Both first parse the new policies, and the broker loads their secrets. Only then does the broker
- * put them in force, and after it the proxy. In between, a request that the proxy has judged by an
- * old policy passes the broker only if the new one allows it too.
+ * All first decode the new policies, the broker loads their secrets, and the CA process loads any
+ * new CA. Only then do they put them in force, one at a time, in the order of `enum child_kind`. In
+ * between, a request that the proxy has judged by an old policy passes the broker and the connector
+ * only if the new one allows it too.
  *
- * The proxy may be compromised, and so has no veto: if it does not take what the broker has taken,
+ * The proxy may be compromised, and so has no veto: if it does not take what the others have taken,
  * it is killed, and starts again with the new policies.
  */
 #pragma once
@@ -23,11 +24,10 @@ struct reload {
     enum {
         RELOAD_IDLE,
         RELOAD_STAGING,
-        RELOAD_COMMITTING_BROKER,
-        RELOAD_COMMITTING_PROXY,
+        RELOAD_COMMITTING,
     } state;
-    bool awaits_proxy;
-    bool awaits_broker;
+    enum child_kind next_to_commit;
+    bool awaits[CHILD_KIND_COUNT];
     bool proxy_has_refused;
     bool has_failed;
     struct error failure;
@@ -35,7 +35,7 @@ struct reload {
 };
 
 void reload_init(struct reload *reload);
-/* The proxy and the broker must be ready, and no reload under way. `done` follows, perhaps before
+/* Every child must be ready, and no reload under way. `done` follows, perhaps before
  * it returns. */
 void reload_begin(struct reload *reload, struct policy_set *set);
 /* Ends one that is under way, for a supervisor that is stopping. No callback follows. */

@@ -29,7 +29,8 @@ static void on_reloaded(struct reload *reload, const char *problem)
     if (queue->options->on_reload_ended)
         queue->options->on_reload_ended(queue->options->context, !problem);
     if (!problem)
-        child_config_send_port_identity(queue->options, queue->reload.registry->proxy);
+        child_config_send_port_identity(queue->options,
+                                        queue->reload.registry->children[CHILD_PROXY]);
     answer_all(queue, &queue->under_way, problem);
     if (queue->next.first)
         timer_set(&queue->due, 0);
@@ -85,7 +86,7 @@ static void on_due(struct timer *timer)
     if (!queue->options->load)
         on_reloaded(&queue->reload, "this instance cannot read its policy again; restart it");
     else if (!queue->processes_are_ready(queue))
-        on_reloaded(&queue->reload, "the proxy or the broker is restarting; try again");
+        on_reloaded(&queue->reload, "one of its processes is restarting; try again");
     else if (!queue->options->load(queue->options->context, &policies, &queue->caveats, &error))
         refuse_policy(queue, error.message);
     else if (!propose_authority(queue, &error))

@@ -5,8 +5,8 @@
 #include <sys/inotify.h>
 #include <unistd.h>
 
-#include "connector/resolv_conf.h"
 #include "lib/base/file.h"
+#include "lib/net/resolv_conf.h"
 #include "sandbox/path.h"
 
 /* In milliseconds. */

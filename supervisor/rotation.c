@@ -1,14 +1,14 @@
 #include "supervisor/rotation.h"
 
-static void send_files(const struct authority_files *files, struct child *broker)
+static void send_files(const struct authority_files *files, struct child *ca)
 {
-    child_send(broker, CONTROL_AUTHORITY_KEY, 0, NULL, files->key);
-    child_send(broker, CONTROL_AUTHORITY_CERTIFICATE, files->is_supplied, NULL, files->certificate);
+    child_send(ca, CONTROL_AUTHORITY_KEY, 0, NULL, files->key);
+    child_send(ca, CONTROL_AUTHORITY_CERTIFICATE, files->is_supplied, NULL, files->certificate);
 }
 
-void rotation_configure(const struct rotation *rotation, struct child *broker)
+void rotation_configure(const struct rotation *rotation, struct child *ca)
 {
-    send_files(rotation->in_force, broker);
+    send_files(rotation->in_force, ca);
 }
 
 void rotation_propose(struct rotation *rotation, struct authority_files *files)
@@ -20,13 +20,13 @@ void rotation_propose(struct rotation *rotation, struct authority_files *files)
         rotation_abandon(rotation);
 }
 
-void rotation_stage(const struct rotation *rotation, struct child *broker)
+void rotation_stage(const struct rotation *rotation, struct child *ca)
 {
     if (rotation->is_proposed)
-        send_files(&rotation->proposed, broker);
+        send_files(&rotation->proposed, ca);
 }
 
-void rotation_settle(struct rotation *rotation, bool adopt, struct child *broker)
+void rotation_settle(struct rotation *rotation, bool adopt, struct child *ca)
 {
     if (!rotation->is_proposed)
         return;
@@ -38,8 +38,8 @@ void rotation_settle(struct rotation *rotation, bool adopt, struct child *broker
         rotation->epoch++;
     }
     rotation_abandon(rotation);
-    if (broker->pid)
-        child_send(broker, CONTROL_AUTHORITY_SWITCH, adopt ? rotation->epoch : 0, NULL, -1);
+    if (ca->pid)
+        child_send(ca, CONTROL_AUTHORITY_SWITCH, adopt ? rotation->epoch : 0, NULL, -1);
 }
 
 void rotation_finish(struct rotation *rotation, struct child *proxy)

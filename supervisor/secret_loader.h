@@ -10,6 +10,7 @@ struct secret_loader {
     const struct policy *policy;
     uint32_t generation;
     struct child *broker;
+    struct child *connector;
     bool names_policy;       /* in messages, since others may have secrets of the same names */
     bool withholds;          /* every request for a secret is turned down */
     struct sources *sources; /* null if so */

@@ -13,10 +13,8 @@
 #include "credentials/token/helper.h"
 #include "lib/base/file.h"
 #include "lib/base/words.h"
-#include "policy/upstream_proxy.h"
 #include "supervisor/executables.h"
 #include "supervisor/helper.h"
-#include "worker/delegate.h"
 
 enum {
     /* A file that is rewritten in place is missing or empty for a moment. */
@@ -107,7 +105,6 @@ static void on_token(struct helper *helper, int output, const char *problem)
     deliver(CONTAINER_OF(helper, struct source, token), output, problem);
 }
 
-/* The login of upstream.proxy stays in the broker, which makes the helper's CONNECT for it. */
 static bool open_channel(const struct sources *sources, int *channel, struct error *error)
 {
     int pair[2];
@@ -124,8 +121,7 @@ static void fetch_token(struct source *source, int credential)
     const struct sources *sources = source->sources;
     int channel = -1;
     struct error error;
-    if (upstream_proxy_has_login(sources->policy->upstream_proxy) &&
-        !open_channel(sources, &channel, &error)) {
+    if (!open_channel(sources, &channel, &error)) {
         deliver(source, -1, error.message);
         return;
     }
@@ -135,8 +131,8 @@ static void fetch_token(struct source *source, int credential)
             (const char *[]){"keyhole-token", index, sources->state ? sources->state : "", NULL},
         .descriptors = {credential, [TOKEN_POLICY_DESCRIPTOR] = sources->policy_file,
                         [TOKEN_STORE_KEY_DESCRIPTOR] = sources->store_key,
-                        [DELEGATE_TOKEN_DESCRIPTOR] = channel},
-        .descriptor_count = DELEGATE_TOKEN_DESCRIPTOR + 1,
+                        [TOKEN_CONNECT_DESCRIPTOR] = channel},
+        .descriptor_count = TOKEN_CONNECT_DESCRIPTOR + 1,
     };
     executables_fill_plan(&plan);
     helper_start(&source->token, &plan, true, source->secret->timeout);

@@ -20,7 +20,7 @@ struct sources_owner {
     /* The descriptor lasts for the call; or it is -1, and `problem` says why. */
     void (*deliver)(void *context, size_t index, int descriptor, const char *problem);
     void (*warn)(void *context, const char *text);
-    /* The broker's end of a token helper's channel (worker/delegate.h). It stays the caller's. */
+    /* The connector's end of a token helper's channel. It stays the caller's. */
     void (*introduce)(void *context, int channel);
 };
 

@@ -1,13 +1,10 @@
 #include "supervisor/supervisor.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
-#include <sodium.h>
 #include <stdlib.h>
-#include <sys/socket.h>
 
 #include "supervisor/audit_log.h"
-#include "supervisor/child.h"
+#include "supervisor/channels.h"
 #include "supervisor/child_config.h"
 #include "supervisor/process.h"
 #include "supervisor/reload_queue.h"
@@ -24,7 +21,6 @@ enum {
 struct supervised {
     struct child child;
     struct supervisor *supervisor;
-    bool ready;
     uint64_t started;
     uint64_t back_off;
     struct error failure; /* why it last failed to start, if it said */
@@ -48,8 +44,7 @@ struct supervisor {
     struct reload_queue reloads;
     struct resolv_watch resolv_watch;
     struct ticket_watch tickets;
-    struct supervised proxy;
-    struct supervised broker;
+    struct supervised children[CHILD_KIND_COUNT];
 };
 
 PRINTF_LIKE(2, 3) static void notice(struct supervisor *supervisor, const char *format, ...)
@@ -64,17 +59,13 @@ PRINTF_LIKE(2, 3) static void notice(struct supervisor *supervisor, const char *
     buffer_free(&text);
 }
 
-static bool is_broker(const struct supervised *process)
+static struct child *child_of(struct supervisor *supervisor, enum child_kind kind)
 {
-    return process == &process->supervisor->broker;
+    return &supervisor->children[kind].child;
 }
 
-static struct supervised *other_than(struct supervised *process)
-{
-    return is_broker(process) ? &process->supervisor->proxy : &process->supervisor->broker;
-}
-
-static bool brief(struct supervised *process, struct error *error)
+/* Ends in the child's being ready, or else in on_child_exit(). False if there is no process. */
+static bool launch(struct supervised *process)
 {
     struct supervisor *supervisor = process->supervisor;
     struct child_config config = {&supervisor->options,
@@ -83,80 +74,60 @@ static bool brief(struct supervised *process, struct error *error)
                                   &supervisor->registry,
                                   &supervisor->reloads.reload.rotation,
                                   &supervisor->tickets};
-    return child_config_send(&config, &process->child, is_broker(process), error);
-}
-
-/* Ends in the child process's being ready, or else in on_child_exit(). False if there is no
- * process. */
-static bool launch(struct supervised *process)
-{
     process->failure.message[0] = '\0';
     process->started = clock_now();
     if (!child_start(&process->child, &process->failure))
         return false;
     timer_set(&process->deadline, START_TIMEOUT);
-    if (!brief(process, &process->failure))
+    if (!child_config_send(&config, &process->child, &process->failure))
         child_kill(&process->child);
     return true;
 }
 
-/* The ids of its exchanges start from our number, so the proxy has no say in the broker's. */
-static bool share_wire(struct supervised *process, uint32_t worker)
+/* A child that is not ready is told when it becomes so. */
+static void tell_if_ready(struct child *child, enum control_type type, uint32_t number)
 {
-    uint64_t first_id = 0;
-    randombytes_buf(&first_id, sizeof first_id);
-    char *text = format_string("%" PRIu64, first_id);
-    bool ok = children_share_pair(&process->child, &other_than(process)->child, 0, CONTROL_WIRE,
-                                  worker, text, SOCK_STREAM, &process->failure);
-    free(text);
-    return ok;
-}
-
-static void connect_processes(struct supervised *process)
-{
-    struct supervisor *supervisor = process->supervisor;
-    bool ok = policy_registry_connect(&supervisor->registry, SELECT_IN_FORCE, &process->failure);
-    for (uint32_t i = 0; ok && i < supervisor->options.workers; i++)
-        ok = share_wire(process, i);
-    if (!ok)
-        child_kill(&process->child);
-}
-
-static void tell_audit_state(struct supervised *process)
-{
-    bool failing = audit_log_problem(process->supervisor->log) != NULL;
-    if (process->ready)
-        child_send(&process->child, CONTROL_AUDIT_STATE, failing, NULL, -1);
-}
-
-static void tell_if_withdrawn(struct supervised *process)
-{
-    if (process->ready && process->supervisor->is_withdrawn)
-        child_send(&process->child, CONTROL_WITHDRAW, 0, NULL, -1);
+    if (child->is_ready && control_is_for(type, child->kind))
+        child_send(child, type, number, NULL, -1);
 }
 
 static void on_resolv_conf(struct resolv_watch *watch)
 {
-    struct supervisor *supervisor = CONTAINER_OF(watch, struct supervisor, resolv_watch);
-    if (supervisor->proxy.ready)
-        resolv_watch_tell(watch, &supervisor->proxy.child);
-    if (supervisor->broker.ready)
-        resolv_watch_tell(watch, &supervisor->broker.child);
+    struct child *connector =
+        child_of(CONTAINER_OF(watch, struct supervisor, resolv_watch), CHILD_CONNECTOR);
+    if (connector->is_ready)
+        resolv_watch_tell(watch, connector);
 }
 
 static void become_ready(struct supervised *process)
 {
-    process->ready = true;
+    struct supervisor *supervisor = process->supervisor;
+    struct child *child = &process->child;
+    child->is_ready = true;
     timer_cancel(&process->deadline);
-    tell_audit_state(process);
-    tell_if_withdrawn(process);
-    resolv_watch_tell(&process->supervisor->resolv_watch, &process->child);
-    if (is_broker(process))
-        policy_registry_provide(&process->supervisor->registry, SELECT_IN_FORCE);
-    if (other_than(process)->ready)
-        connect_processes(process);
-    if (process->supervisor->phase == PHASE_RUNNING)
-        child_send(&process->child, CONTROL_SERVE, 0, NULL, -1);
+    tell_if_ready(child, CONTROL_AUDIT_STATE, audit_log_problem(supervisor->log) != NULL);
+    if (supervisor->is_withdrawn)
+        tell_if_ready(child, CONTROL_WITHDRAW, 0);
+    if (child->kind == CHILD_CONNECTOR)
+        resolv_watch_tell(&supervisor->resolv_watch, child);
+    if (!channels_join(&supervisor->registry, child, supervisor->options.workers,
+                       &process->failure))
+        child_kill(child);
+    if (supervisor->phase != PHASE_RUNNING)
+        return;
+    if (child->kind == CHILD_BROKER)
+        policy_registry_provide(&supervisor->registry, SELECT_IN_FORCE);
+    tell_if_ready(child, CONTROL_SERVE, 0);
+}
+
+/* Only the connector has the broker for a client. Any other breach is put down to the proxy. */
+static void take_breach(struct supervised *process, const struct control_message *message)
+{
+    enum child_kind finder = process->child.kind;
+    bool is_brokers = finder == CHILD_CONNECTOR && message->number == CHILD_BROKER;
+    notice(process->supervisor, "the %s found a breach of the wire protocol: %s",
+           child_kind_name(finder), message->text);
+    child_kill(child_of(process->supervisor, is_brokers ? CHILD_BROKER : CHILD_PROXY));
 }
 
 static struct supervised *supervised_of(struct child *child)
@@ -168,16 +139,13 @@ static struct supervised *supervised_of(struct child *child)
 static void on_child_message(struct child *child, const struct control_message *message)
 {
     struct supervised *process = supervised_of(child);
-    if (message->type == CONTROL_READY && !process->ready) {
+    if (message->type == CONTROL_READY && !process->child.is_ready) {
         become_ready(process);
-    } else if (message->type == CONTROL_FAILED && !process->ready) {
+    } else if (message->type == CONTROL_FAILED && !process->child.is_ready) {
         error_format(&process->failure, "%s", message->text);
-    } else if (message->type == CONTROL_BREACH && process->ready) {
-        /* A new proxy gets new wires, and it is the child process that faces the agent. */
-        notice(process->supervisor, "the %s found a breach of the wire protocol: %s", child->name,
-               message->text);
-        child_kill(&process->supervisor->proxy.child);
-    } else if (is_broker(process) &&
+    } else if (message->type == CONTROL_BREACH && process->child.is_ready) {
+        take_breach(process, message);
+    } else if (child->kind == CHILD_BROKER &&
                policy_registry_take(&process->supervisor->registry, message)) {
         reload_advance(&process->supervisor->reloads.reload);
     } else if (!ticket_watch_take(&process->supervisor->tickets, child, message) &&
@@ -188,7 +156,7 @@ static void on_child_message(struct child *child, const struct control_message *
 
 static void on_child_line(struct child *child, const char *line)
 {
-    notice(supervised_of(child)->supervisor, "%s: %s", child->name, line);
+    notice(supervised_of(child)->supervisor, "%s: %s", child_kind_name(child->kind), line);
 }
 
 static void schedule_restart(struct supervised *process)
@@ -197,13 +165,14 @@ static void schedule_restart(struct supervised *process)
     if (clock_now() - process->started > STEADY)
         process->back_off = 0;
     if (process->back_off)
-        notice(supervisor, "restarting the %s in %u ms: %s", process->child.name,
+        notice(supervisor, "restarting the %s in %u ms: %s", child_kind_name(process->child.kind),
                (unsigned)process->back_off, process->failure.message);
     else
-        notice(supervisor, "restarting the %s: %s", process->child.name, process->failure.message);
-    audit_log_event(supervisor->log, "restart", supervisor->options.sandbox, process->child.name);
-    metrics_count(supervisor->options.metrics,
-                  is_broker(process) ? METRICS_BROKER_RESTARTED : METRICS_PROXY_RESTARTED);
+        notice(supervisor, "restarting the %s: %s", child_kind_name(process->child.kind),
+               process->failure.message);
+    audit_log_event(supervisor->log, "restart", supervisor->options.sandbox,
+                    child_kind_name(process->child.kind));
+    metrics_count(supervisor->options.metrics, METRICS_RESTARTED + process->child.kind);
     timer_set(&process->restart, process->back_off);
     process->back_off = size_min(size_max(2 * process->back_off, FIRST_BACK_OFF), LONGEST_BACK_OFF);
 }
@@ -211,32 +180,33 @@ static void schedule_restart(struct supervised *process)
 static void on_child_exit(struct child *child, int status)
 {
     struct supervised *process = supervised_of(child);
-    bool was_ready = process->ready;
-    process->ready = false;
+    bool was_ready = process->child.is_ready;
+    process->child.is_ready = false;
     timer_cancel(&process->deadline);
-    if (is_broker(process))
+    if (child->kind == CHILD_BROKER)
         policy_registry_lose_broker(&process->supervisor->registry);
-    else
+    if (child->kind == CHILD_PROXY)
         metrics_lose_proxy(process->supervisor->options.metrics);
-    ticket_watch_lose_process(&process->supervisor->tickets, child);
+    if (control_is_for(CONTROL_VERIFIER, child->kind))
+        ticket_watch_lose_process(&process->supervisor->tickets, child);
     reload_lose_process(&process->supervisor->reloads.reload, child);
+    char *name = format_string("the %s", child_kind_name(child->kind));
     if (!process->failure.message[0])
-        process_describe_end(is_broker(process) ? "the broker" : "the proxy", status,
-                             &process->failure);
+        process_describe_end(name, status, &process->failure);
+    free(name);
 
     if (process->supervisor->phase == PHASE_RUNNING)
         schedule_restart(process);
     if (process->supervisor->phase == PHASE_STOPPING && was_ready && status != 0) {
         notice(process->supervisor, "%s", process->failure.message);
-        process->supervisor->has_lost_process = true;
+        process->supervisor->has_lost_process |= control_is_for(CONTROL_WORKER, child->kind);
     }
 }
 
 static void on_restart(struct timer *timer)
 {
     struct supervised *process = CONTAINER_OF(timer, struct supervised, restart);
-    /* It would start with policies that the other child process is about to drop, or does not have
-     * yet. */
+    /* It would start with policies that the others are about to drop, or do not have yet. */
     if (process->supervisor->reloads.reload.state != RELOAD_IDLE)
         timer_set(timer, FIRST_BACK_OFF);
     else if (!launch(process))
@@ -246,7 +216,8 @@ static void on_restart(struct timer *timer)
 static void on_deadline(struct timer *timer)
 {
     struct supervised *process = CONTAINER_OF(timer, struct supervised, deadline);
-    error_format(&process->failure, "the %s did not answer in time", process->child.name);
+    error_format(&process->failure, "the %s did not answer in time",
+                 child_kind_name(process->child.kind));
     child_kill(&process->child);
 }
 
@@ -261,8 +232,9 @@ static void on_record(void *context, const struct audit_record *record)
 static void on_audit_state(void *context, const char *problem)
 {
     struct supervisor *supervisor = context;
-    tell_audit_state(&supervisor->proxy);
-    tell_audit_state(&supervisor->broker);
+    for (enum child_kind kind = 0; kind < CHILD_KIND_COUNT; kind++)
+        tell_if_ready(child_of(supervisor, kind), CONTROL_AUDIT_STATE,
+                      audit_log_problem(supervisor->log) != NULL);
     if (supervisor->phase != PHASE_RUNNING)
         return;
     if (problem)
@@ -276,10 +248,18 @@ static void pass_notice(void *context, const char *text)
     notice(context, "%s", text);
 }
 
+/* CHILD_KIND_COUNT if all are ready. */
+static enum child_kind find_unready(const struct supervisor *supervisor)
+{
+    enum child_kind kind = 0;
+    while (kind < CHILD_KIND_COUNT && supervisor->children[kind].child.is_ready)
+        kind++;
+    return kind;
+}
+
 static bool processes_are_ready(struct reload_queue *queue)
 {
-    const struct supervisor *supervisor = CONTAINER_OF(queue, struct supervisor, reloads);
-    return supervisor->proxy.ready && supervisor->broker.ready;
+    return find_unready(CONTAINER_OF(queue, struct supervisor, reloads)) == CHILD_KIND_COUNT;
 }
 
 void supervisor_reload(struct supervisor *supervisor, struct reload_wait *wait)
@@ -293,28 +273,44 @@ bool supervisor_read_revocations(struct supervisor *supervisor, struct reload_wa
     return ticket_watch_await_list(&supervisor->tickets, wait, error);
 }
 
-static void init_process(struct supervisor *supervisor, struct supervised *process,
-                         const char *name)
+static void init_child(struct supervisor *supervisor, enum child_kind kind)
 {
     static const struct child_events events = {on_child_message, on_child_line, on_child_exit};
-    process->child = (struct child){.name = name, .loop = supervisor->loop, .events = &events};
+    struct supervised *process = &supervisor->children[kind];
+    process->child = (struct child){.kind = kind, .loop = supervisor->loop, .events = &events};
     process->supervisor = supervisor;
+    supervisor->registry.children[kind] = &process->child;
     timer_init(&process->restart, supervisor->loop, on_restart);
     timer_init(&process->deadline, supervisor->loop, on_deadline);
 }
 
+/* Runs one turn of the loop. False if a child has gone. */
+static bool turn_while_starting(struct supervisor *supervisor, struct error *error)
+{
+    loop_turn(supervisor->loop);
+    for (enum child_kind kind = 0; kind < CHILD_KIND_COUNT; kind++) {
+        if (!child_of(supervisor, kind)->pid)
+            return error_set(error, "%s", supervisor->children[kind].failure.message);
+    }
+    return true;
+}
+
 static bool start_processes(struct supervisor *supervisor, struct error *error)
 {
-    struct supervised *proxy = &supervisor->proxy;
-    struct supervised *broker = &supervisor->broker;
-    if (launch(broker))
-        launch(proxy);
-    while (proxy->child.pid && broker->child.pid &&
-           !(proxy->ready && broker->ready &&
-             policy_registry_is_provided(&supervisor->registry, SELECT_IN_FORCE)))
-        loop_turn(supervisor->loop);
-    if (!proxy->ready || !broker->ready)
-        return error_set(error, "%s", (broker->child.pid ? proxy : broker)->failure.message);
+    /* The slowest to start come first. */
+    for (enum child_kind kind = CHILD_KIND_COUNT; kind-- > 0;) {
+        if (!launch(&supervisor->children[kind]))
+            return error_set(error, "%s", supervisor->children[kind].failure.message);
+    }
+    while (find_unready(supervisor) < CHILD_KIND_COUNT) {
+        if (!turn_while_starting(supervisor, error))
+            return false;
+    }
+    policy_registry_provide(&supervisor->registry, SELECT_IN_FORCE);
+    while (!policy_registry_is_provided(&supervisor->registry, SELECT_IN_FORCE)) {
+        if (!turn_while_starting(supervisor, error))
+            return false;
+    }
     if (!policy_registry_check_secrets(&supervisor->registry, SELECT_IN_FORCE, error))
         return false;
 
@@ -327,7 +323,7 @@ static bool start_processes(struct supervisor *supervisor, struct error *error)
     if (policy->policy->dns_count == 0)
         resolv_watch_start(&supervisor->resolv_watch, supervisor->loop, on_resolv_conf);
     supervisor->phase = PHASE_RUNNING;
-    child_send(&proxy->child, CONTROL_SERVE, 0, NULL, -1);
+    tell_if_ready(child_of(supervisor, CHILD_PROXY), CONTROL_SERVE, 0);
     return true;
 }
 
@@ -341,24 +337,22 @@ struct supervisor *supervisor_start(struct loop *loop, const struct supervisor_o
     supervisor->log = audit_log_new(
         loop, options->audit, (struct audit_log_owner){supervisor, on_record, on_audit_state});
     supervisor->approvals = approvals_new(loop, supervisor->log);
-    init_process(supervisor, &supervisor->proxy, "proxy");
-    init_process(supervisor, &supervisor->broker, "broker");
     supervisor->registry =
         (struct policy_registry){.loop = loop,
-                                 .proxy = &supervisor->proxy.child,
-                                 .broker = &supervisor->broker.child,
-                                 .workers = options->workers,
                                  .names_policies = options->tenant_connections > 0,
                                  .withholds = options->without_secrets,
                                  .metrics = options->metrics,
                                  .notice = pass_notice,
                                  .context = supervisor};
+    for (enum child_kind kind = 0; kind < CHILD_KIND_COUNT; kind++)
+        init_child(supervisor, kind);
     policy_registry_open(&supervisor->registry);
     if (options->store && options->store->key >= 0)
         supervisor->registry.store.key = fcntl(options->store->key, F_DUPFD_CLOEXEC, 0);
-    supervisor->tickets = (struct ticket_watch){
-        .options = &supervisor->options,
-        .processes = {{.child = &supervisor->proxy.child}, {.child = &supervisor->broker.child}}};
+    supervisor->tickets =
+        (struct ticket_watch){.options = &supervisor->options,
+                              .processes = {{.child = child_of(supervisor, CHILD_PROXY)},
+                                            {.child = child_of(supervisor, CHILD_BROKER)}}};
     supervisor->reloads = (struct reload_queue){.options = &supervisor->options,
                                                 .log = supervisor->log,
                                                 .tickets = &supervisor->tickets,
@@ -376,10 +370,15 @@ struct supervisor *supervisor_start(struct loop *loop, const struct supervisor_o
 
 const char *supervisor_why_unready(const struct supervisor *supervisor)
 {
-    if (!supervisor->proxy.ready)
-        return "the proxy is restarting";
-    if (!supervisor->broker.ready)
-        return "the broker is restarting";
+    static const char *const restarting[CHILD_KIND_COUNT] = {
+        [CHILD_CONNECTOR] = "the connector is restarting",
+        [CHILD_CA] = "the ca is restarting",
+        [CHILD_BROKER] = "the broker is restarting",
+        [CHILD_PROXY] = "the proxy is restarting",
+    };
+    enum child_kind unready = find_unready(supervisor);
+    if (unready < CHILD_KIND_COUNT)
+        return restarting[unready];
     return audit_log_problem(supervisor->log) ? "the audit log cannot be written" : NULL;
 }
 
@@ -396,12 +395,12 @@ struct approvals *supervisor_approvals(struct supervisor *supervisor)
 void supervisor_withdraw(struct supervisor *supervisor)
 {
     supervisor->is_withdrawn = true;
-    tell_if_withdrawn(&supervisor->proxy);
+    tell_if_ready(child_of(supervisor, CHILD_PROXY), CONTROL_WITHDRAW, 0);
 }
 
 static void stop_process(struct supervised *process, uint32_t grace)
 {
-    if (process->ready)
+    if (process->child.is_ready)
         child_send(&process->child, CONTROL_DRAIN, grace, NULL, -1);
     else
         child_kill(&process->child);
@@ -420,13 +419,15 @@ bool supervisor_stop(struct supervisor *supervisor, uint32_t grace)
     audit_log_begin_closing(supervisor->log);
     reload_queue_abandon(&supervisor->reloads);
     resolv_watch_stop(&supervisor->resolv_watch);
-    timer_cancel(&supervisor->proxy.restart);
-    timer_cancel(&supervisor->broker.restart);
-    /* The proxy first: its open exchanges need the broker. */
-    stop_process(&supervisor->proxy, grace);
-    stop_process(&supervisor->broker, 0);
+    for (enum child_kind kind = 0; kind < CHILD_KIND_COUNT; kind++)
+        timer_cancel(&supervisor->children[kind].restart);
+    /* Each goes before those that it needs. A token helper that is left needs the connector. */
+    stop_process(&supervisor->children[CHILD_PROXY], grace);
+    stop_process(&supervisor->children[CHILD_BROKER], 0);
     approvals_free(supervisor->approvals);
     policy_registry_close(&supervisor->registry);
+    stop_process(&supervisor->children[CHILD_CA], 0);
+    stop_process(&supervisor->children[CHILD_CONNECTOR], 0);
     ticket_watch_close(&supervisor->tickets);
     reload_queue_close(&supervisor->reloads);
     bool is_written = audit_log_close(supervisor->log);

@@ -6,5 +6,7 @@ subdir('leakcheck/libexec/keyhole')
 subdir('leakcheck/bin')
 
 # The lab's use_puppet(NAME) runs puppet-NAME in place of keyhole-NAME.
-executable('puppet-proxy', 'puppet.c', sanitizer_options, dependencies: [proxy, confine],
-  c_args: strict)
+foreach name : ['broker', 'proxy']
+  executable('puppet-' + name, 'puppet.c', sanitizer_options, dependencies: [worker, confine],
+    c_args: strict)
+endforeach

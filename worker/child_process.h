@@ -8,46 +8,36 @@
 #include <stdatomic.h>
 
 #include "ipc/control.h"
-#include "lib/base/confine.h"
 #include "worker/gate.h"
 #include "worker/rate_limiter.h"
+#include "worker/startup.h"
 #include "worker/worker.h"
 
 struct child_process;
 
 struct child_process_type {
-    const char *process_name;
-    enum confinement confinement;
+    enum child_kind kind;
 
-    /*
-     * Before confinement, in this order, except that the store's key and the CA also come later.
-     * `configure` may keep the message's descriptor.
-     */
-    bool (*configure)(struct child_process *process, struct control_message *message,
-                      struct error *error);
+    /* Gets the messages that only this kind of process takes, and may keep their descriptors. */
+    bool (*take)(struct child_process *process, struct control_message *message,
+                 struct error *error);
+    /* Before confinement. May be null. */
     bool (*prepare)(struct child_process *process, struct error *error);
 
     /* On the first worker's thread. Each may be null. */
-    void (*take_secret)(struct policy_version *version, const struct control_message *message);
     void (*close_version)(struct policy_version *version);
-    void (*serve)(struct child_process *process);
     void (*stop_serving)(struct child_process *process);
 
-    /* Of the child process's own structures, which start with the shared ones. */
+    /* Of the proxy's or the broker's own structures, which start with the shared ones. */
     size_t worker_size;
     size_t version_size;
     size_t context_size;
-    /* On the worker's own thread. */
+    /* On the worker's own thread. Each may be null. */
     void (*open_context)(struct policy_context *policy_context);
     void (*close_context)(struct policy_context *policy_context);
     /* For the wire: see struct wire_owner. The context is the worker. */
     struct http_end *(*accept)(void *worker, const struct opening *opening);
-    bool (*certificate)(void *worker, const struct frame *frame);
-    /* On the worker's own thread. They take the descriptor. The second is the broker's alone. */
-    void (*attach_channel)(struct policy_context *policy_context, int descriptor);
-    void (*attach_token_channel)(struct policy_context *policy_context, int descriptor);
     /* On the worker's own thread. Each may be null. */
-    void (*wire_attached)(struct worker *worker);
     void (*review_tickets)(struct worker *worker); /* some may have lapsed */
     void (*drain)(struct worker *worker);          /* end what is idle */
 };
@@ -56,7 +46,6 @@ struct child_process {
     /* Any thread may read these. */
     const struct child_process_type *type;
     char *sandbox;
-    uint16_t reserved_port;
     size_t tenant_connections; /* the cap for each; 0 unless it serves several tenants */
     size_t descriptor_limit;
     size_t memory; /* the whole service's budget */
@@ -71,12 +60,15 @@ struct child_process {
     atomic_size_t drained;    /* workers that have finished their drain */
 
     /* The first worker's. */
-    struct watch control;
+    struct startup startup;
     struct list versions;
     struct table by_generation; /* the same */
     uint32_t default_generation;
     struct buffer system_roots;
 };
 
-/* The whole life of a child process's process. `child process` is zeroed, and outlives it. */
+/* The whole life of the proxy or the broker. `process` is zeroed, and outlives the call. */
 int child_process_main(struct child_process *process, const struct child_process_type *type);
+
+/* The one that a message from the supervisor names. */
+struct worker *child_process_worker(const struct child_process *process, uint32_t number);

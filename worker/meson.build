@@ -1,14 +1,14 @@
-worker_dependencies = [connector, ipc]
+worker_dependencies = [ipc]
 worker_library = static_library('worker',
   'accounts.c',
   'asker.c',
   'child_process.c',
-  'delegate.c',
+  'connect_client.c',
   'gate.c',
   'policy_context.c',
   'policy_version.c',
   'rate_limiter.c',
-  'resolvers.c',
+  'startup.c',
   'tenant.c',
   'tenant_quota.c',
   'ticket_cache.c',

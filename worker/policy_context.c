@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
-#include "lib/base/file.h"
 #include "worker/child_process.h"
 
 enum {
@@ -15,7 +14,9 @@ static void close_if_unused(struct timer *timer)
     struct policy_context *policy_context = CONTAINER_OF(timer, struct policy_context, linger);
     if (policy_context->exchange_count)
         return;
-    policy_context->worker->process->type->close_context(policy_context);
+    const struct child_process_type *type = policy_context->worker->process->type;
+    if (type->close_context)
+        type->close_context(policy_context);
     upstream_free(policy_context->upstream);
     list_remove(&policy_context->link);
     table_remove(&policy_context->worker->by_generation,
@@ -31,11 +32,12 @@ void policy_context_open(struct worker *worker, struct policy_version *version)
     policy_context->worker = worker;
     policy_context->version = version;
     policy_context->policy = version->policy;
-    policy_context->upstream = upstream_new(&worker->surroundings, version->policy, version->tls);
+    policy_context->upstream = upstream_new(&worker->connector, version->policy, version->tls);
     timer_init(&policy_context->linger, worker->loop, close_if_unused);
     list_append(&worker->policy_contexts, &policy_context->link);
     table_put(&worker->by_generation, policy_version_key(&version->generation), policy_context);
-    type->open_context(policy_context);
+    if (type->open_context)
+        type->open_context(policy_context);
 }
 
 /* Idle connections get a quarter of the descriptors, or they could leave none for new work. */
@@ -97,32 +99,4 @@ void policy_context_leave(struct policy_context *policy_context)
 {
     if (--policy_context->exchange_count == 0 && policy_context->is_retired)
         timer_set(&policy_context->linger, LINGER);
-}
-
-struct handover {
-    struct worker *worker;
-    uint32_t generation;
-    void (*take)(struct policy_context *policy_context, int descriptor);
-    int descriptor;
-};
-
-static void open_handover(void *argument)
-{
-    struct handover *handover = argument;
-    struct policy_context *policy_context =
-        policy_context_find(handover->worker, handover->generation);
-    if (policy_context)
-        handover->take(policy_context, handover->descriptor);
-    else
-        descriptor_close(&handover->descriptor);
-    free(handover);
-}
-
-void policy_context_give(struct worker *worker, uint32_t generation,
-                         void (*take)(struct policy_context *policy_context, int descriptor),
-                         int descriptor)
-{
-    struct handover *handover = allocate(sizeof *handover);
-    *handover = (struct handover){worker, generation, take, descriptor};
-    worker_post(worker, open_handover, handover);
 }

@@ -43,10 +43,3 @@ bool policy_context_has_just_retired(const struct policy_context *policy_context
 /* For exchanges. Nothing else may keep a policy context past the current callback. */
 void policy_context_enter(struct policy_context *policy_context);
 void policy_context_leave(struct policy_context *policy_context);
-
-/* From the first worker's thread: hands a descriptor to that policy context, or closes it if there
- * is none.
- */
-void policy_context_give(struct worker *worker, uint32_t generation,
-                         void (*take)(struct policy_context *policy_context, int descriptor),
-                         int descriptor);

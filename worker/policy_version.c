@@ -14,9 +14,9 @@ struct open_message {
 
 static void open_context(void *argument)
 {
-    struct open_message *order = argument;
-    policy_context_open(order->worker, order->version);
-    free(order);
+    struct open_message *message = argument;
+    policy_context_open(message->worker, message->version);
+    free(message);
 }
 
 /* Policies that trust the same roots share one context, and so one index of them. */
@@ -31,30 +31,11 @@ static SSL_CTX *make_tls(struct child_process *process, const struct policy *pol
     return tls_origin_context_new(buffer_slice(&process->system_roots), policy->roots, error);
 }
 
-/* The first policy comes before confinement. All others have the same `upstream.dns`. */
-static bool open_surroundings(struct child_process *process, const struct policy *policy,
-                              struct error *error)
-{
-    for (size_t i = 0; i < process->worker_count; i++) {
-        struct worker *worker = process->workers[i];
-        if (worker->surroundings.resolver)
-            continue;
-        if (!surroundings_open(&worker->surroundings, worker->loop, policy, error))
-            return false;
-        worker->surroundings.reserved_port = process->reserved_port;
-        if (process->tenant_connections)
-            resolver_be_fair(worker->surroundings.resolver);
-    }
-    return true;
-}
-
 bool policy_version_stage(struct child_process *process, const struct control_message *message,
                           struct error *error)
 {
     struct policy *policy = policy_file_read(message->descriptor, error);
-    SSL_CTX *tls = policy && open_surroundings(process, policy, error)
-                       ? make_tls(process, policy, error)
-                       : NULL;
+    SSL_CTX *tls = policy ? make_tls(process, policy, error) : NULL;
     if (!tls) {
         policy_free(policy);
         return false;
@@ -68,9 +49,9 @@ bool policy_version_stage(struct child_process *process, const struct control_me
     list_append(&process->versions, &version->link);
     table_put(&process->by_generation, policy_version_key(&version->generation), version);
     for (size_t i = 0; i < process->worker_count; i++) {
-        struct open_message *order = allocate(sizeof *order);
-        *order = (struct open_message){process->workers[i], version};
-        worker_post(process->workers[i], open_context, order);
+        struct open_message *opening = allocate(sizeof *opening);
+        *opening = (struct open_message){process->workers[i], version};
+        worker_post(process->workers[i], open_context, opening);
     }
     return true;
 }
@@ -98,26 +79,26 @@ struct commit_message {
 
 static void commit_policy_contexts(void *argument)
 {
-    struct commit_message *order = argument;
-    ticket_cache_review(order->worker);
-    policy_contexts_commit(order->worker, order->generations, order->count,
-                           order->default_generation);
-    free(order);
+    struct commit_message *message = argument;
+    ticket_cache_review(message->worker);
+    policy_contexts_commit(message->worker, message->generations, message->count,
+                           message->default_generation);
+    free(message);
 }
 
 void policy_versions_commit(struct child_process *process)
 {
     for (size_t i = 0; i < process->worker_count; i++) {
-        struct commit_message *order =
-            allocate(sizeof *order + process->versions.count * sizeof *order->generations);
-        order->worker = process->workers[i];
-        order->default_generation = process->default_generation;
+        struct commit_message *message =
+            allocate(sizeof *message + process->versions.count * sizeof *message->generations);
+        message->worker = process->workers[i];
+        message->default_generation = process->default_generation;
         LIST_EACH (link, &process->versions) {
             const struct policy_version *version = CONTAINER_OF(link, struct policy_version, link);
             if (version->is_kept)
-                order->generations[order->count++] = version->generation;
+                message->generations[message->count++] = version->generation;
         }
-        worker_post(process->workers[i], commit_policy_contexts, order);
+        worker_post(process->workers[i], commit_policy_contexts, message);
     }
     LIST_EACH (link, &process->versions)
         CONTAINER_OF(link, struct policy_version, link)->is_kept = false;

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "connector/dialer.h"
 #include "lib/net/http1_client.h"
 #include "lib/net/http2_client.h"
 #include "lib/net/sessions.h"
@@ -18,7 +17,7 @@ enum {
 struct upstream {
     struct loop *loop;
     const struct policy *policy;
-    struct dialer *dialer;
+    struct connect_client *connector;
     SSL_CTX *tls;
     struct pool pool;
     struct sessions sessions;
@@ -41,10 +40,10 @@ struct fetch {
     bool is_pooled;
     unsigned attempts;
 
-    struct dial *dial;
+    struct pending_connect *connect;
     struct stream *handshake;
     const SSL *new_tls; /* of the connection, if that was made for this request; until the reply */
-    time_t dialled_at;
+    time_t connected_at;
     struct task release;
 };
 
@@ -58,19 +57,20 @@ static void release(struct task *task)
 
 static void end_fetch(struct fetch *fetch, struct failure failure)
 {
-    dial_cancel(fetch->dial);
+    connect_cancel(fetch->connect);
     stream_close(fetch->handshake, STREAM_DROP);
-    fetch->dial = NULL;
+    fetch->connect = NULL;
     fetch->handshake = NULL;
     http_close(&fetch->origin, failure);
     http_close(&fetch->client, failure);
     task_schedule(fetch->upstream->loop, &fetch->release);
 }
 
-static bool passes_review(struct fetch *fetch, struct address address)
+static bool passes_review(struct fetch *fetch, struct address address, bool is_own)
 {
     struct upstream_report *report = fetch->report;
     report->address = address;
+    report->is_own_address = is_own;
     struct failure failure = report->review ? report->review(report) : (struct failure){0};
     if (failure.refusal)
         end_fetch(fetch, failure);
@@ -101,9 +101,7 @@ static void send_request(struct fetch *fetch, struct http_end *connection)
     http_set_full(&fetch->origin, fetch->client.paused);
 }
 
-/* `forwarding` is the dial's result if that leads to upstream.proxy itself, or else null. */
-static void use_new_stream(struct fetch *fetch, struct stream *stream,
-                           const struct dial_result *forwarding)
+static void use_new_stream(struct fetch *fetch, struct stream *stream, bool is_forwarding)
 {
     struct upstream *upstream = fetch->upstream;
     struct origin_connection *connection =
@@ -111,8 +109,9 @@ static void use_new_stream(struct fetch *fetch, struct stream *stream,
             stream, &upstream->pool, &upstream->policy->timeouts);
     connection->destination = *fetch->destination;
     connection->address = fetch->report->address;
-    if (forwarding)
-        http1_client_forward(connection, forwarding->authorization);
+    connection->is_own_address = fetch->report->is_own_address;
+    if (is_forwarding)
+        http1_client_forward(connection);
     send_request(fetch, connection->type->open(connection, false));
 }
 
@@ -132,7 +131,7 @@ static void on_handshake(void *owner)
     } else if (stream_tls_is_ready(stream)) {
         fetch->handshake = NULL;
         fetch->new_tls = stream->tls;
-        use_new_stream(fetch, stream, NULL);
+        use_new_stream(fetch, stream, false);
     } else if (stream->status != STREAM_OPEN) {
         fail_handshake(fetch, failure_of(REFUSAL_CONNECT_FAILED, stream->problem));
     } else if (stream->timed_out) {
@@ -140,50 +139,50 @@ static void on_handshake(void *owner)
     }
 }
 
-static void on_dialled(void *context, const struct dial_result *result)
+static void on_connected(void *context, const struct connect_result *result)
 {
     struct fetch *fetch = context;
     struct upstream *upstream = fetch->upstream;
-    fetch->dial = NULL;
+    fetch->connect = NULL;
     fetch->report->address = result->address;
     if (result->descriptor < 0) {
-        end_fetch(fetch, failure_of(result->refusal, result->detail));
+        end_fetch(fetch, (struct failure){result->refusal, .detail = result->detail});
         return;
     }
 
     struct stream *stream = stream_new(upstream->loop, result->descriptor, NULL);
-    if (!passes_review(fetch, result->address)) {
+    if (!passes_review(fetch, result->address, result->is_own_address)) {
         stream_close(stream, STREAM_DROP);
         return;
     }
     if (fetch->destination->scheme == SCHEME_HTTP) {
-        use_new_stream(fetch, stream, result->is_forwarding ? result : NULL);
+        use_new_stream(fetch, stream, result->is_forwarding);
         return;
     }
     fetch->handshake = stream;
     stream_own(stream, on_handshake, fetch);
     stream_set_timeout(stream, upstream->policy->timeouts.connect);
     SSL *tls = tls_origin_new(upstream->tls, fetch->destination, !fetch->head.is_websocket);
-    fetch->dialled_at = time(NULL);
-    sessions_offer(&upstream->sessions, fetch->destination, tls, fetch->dialled_at);
+    fetch->connected_at = time(NULL);
+    sessions_offer(&upstream->sessions, fetch->destination, tls, fetch->connected_at);
     stream_start_tls(stream, tls);
 }
 
-/* A proxy drops Upgrade (RFC 6455 section 4.1), and may answer TRACE with the login in it. */
-static bool needs_connect(const struct fetch *fetch)
+static void start_connecting(struct fetch *fetch)
 {
-    return (fetch->head.is_websocket || slice_equal_fold(fetch->head.method, SLICE("TRACE")) ||
-            slice_equal_fold(fetch->head.method, SLICE("TRACK"))) &&
-           upstream_proxy_forwards(fetch->upstream->policy, fetch->destination);
-}
-
-static void start_dial(struct fetch *fetch)
-{
+    struct upstream *upstream = fetch->upstream;
     fetch->is_pooled = false;
     fetch->new_tls = NULL;
     http_set_full(&fetch->client, fetch->head.has_body);
-    fetch->dial = (needs_connect(fetch) ? dial_start : dial_for_requests)(
-        fetch->upstream->dialer, fetch->destination, on_dialled, fetch);
+    struct connect_request request = {.destination = *fetch->destination};
+    /* A proxy drops Upgrade (RFC 6455 section 4.1), so a WebSocket goes through CONNECT. */
+    if (!fetch->head.is_websocket &&
+        upstream_proxy_forwards_request(upstream->policy, fetch->destination, fetch->head.method)) {
+        request.method = fetch->head.method;
+        request.target = fetch->head.target;
+    }
+    fetch->connect =
+        connect_start(upstream->connector, upstream->policy, request, on_connected, fetch);
 }
 
 static struct fetch *from_client(struct http_end *end)
@@ -202,7 +201,7 @@ static bool use_pool(struct fetch *fetch, bool multiplexes)
 {
     struct origin_connection *pooled = NULL;
     while ((pooled = pool_find(&fetch->upstream->pool, fetch->destination, multiplexes))) {
-        if (!passes_review(fetch, pooled->address))
+        if (!passes_review(fetch, pooled->address, pooled->is_own_address))
             return true;
         struct http_end *connection = pooled->type->open(pooled, !may_be_sent_twice(&fetch->head));
         if (connection) {
@@ -218,9 +217,8 @@ static void on_request_head(struct http_end *end, struct http_head *head)
 {
     struct fetch *fetch = from_client(end);
     fetch->head = http_head_copy(head, &fetch->arena);
-    if (needs_connect(fetch) ||
-        ((head->is_websocket || !use_pool(fetch, true)) && !use_pool(fetch, false)))
-        start_dial(fetch);
+    if ((head->is_websocket || !use_pool(fetch, true)) && !use_pool(fetch, false))
+        start_connecting(fetch);
 }
 
 static void on_request_data(struct http_end *end, struct slice data)
@@ -264,7 +262,7 @@ static void on_reply_head(struct http_end *end, struct http_head *head)
     /* Origins send their tickets ahead of the first reply. */
     if (fetch->new_tls)
         sessions_keep(&fetch->upstream->sessions, fetch->destination, fetch->new_tls,
-                      fetch->dialled_at);
+                      fetch->connected_at);
     fetch->new_tls = NULL;
     give_up_replay(fetch);
     http_send_head(&fetch->client, head);
@@ -293,7 +291,7 @@ static void on_origin_closed(struct http_end *end, struct failure failure)
                    (fetch->is_pooled && !failure.reset && may_be_sent_twice(&fetch->head));
     if (failure.refusal == REFUSAL_CONNECT_FAILED && is_safe && fetch->is_whole &&
         fetch->attempts < ATTEMPT_LIMIT)
-        start_dial(fetch);
+        start_connecting(fetch);
     else
         end_fetch(fetch, failure);
 }
@@ -316,12 +314,12 @@ struct http_end *upstream_open(struct upstream *upstream, const struct destinati
     return &fetch->client;
 }
 
-struct upstream *upstream_new(const struct surroundings *surroundings, const struct policy *policy,
+struct upstream *upstream_new(struct connect_client *connector, const struct policy *policy,
                               SSL_CTX *tls)
 {
     struct upstream *upstream = allocate(sizeof *upstream);
-    *upstream = (struct upstream){surroundings->loop, policy, dialer_new(surroundings, policy), tls,
-                                  .pool.limit = POOL_LIMIT};
+    *upstream =
+        (struct upstream){connector->loop, policy, connector, tls, .pool.limit = POOL_LIMIT};
     sessions_init(&upstream->sessions);
     return upstream;
 }
@@ -337,11 +335,5 @@ void upstream_free(struct upstream *upstream)
         return;
     pool_clear(&upstream->pool);
     sessions_free(&upstream->sessions);
-    dialer_free(upstream->dialer);
     free(upstream);
-}
-
-struct dialer *upstream_dialer(const struct upstream *upstream)
-{
-    return upstream->dialer;
 }

@@ -96,7 +96,7 @@ static void drop_wire(void *context, const char *breach)
     worker->wire = NULL;
     wire_free(wire);
     if (breach)
-        control_tell(CONTROL_BREACH, 0, breach);
+        control_tell(CONTROL_BREACH, CHILD_PROXY, breach);
 }
 
 void worker_attach_wire(struct worker *worker, int descriptor, uint64_t first_id)
@@ -108,10 +108,7 @@ void worker_attach_wire(struct worker *worker, int descriptor, uint64_t first_id
     int room = WIRE_WINDOW;
     (void)setsockopt(descriptor, SOL_SOCKET, SO_SNDBUF, &room, sizeof room);
     worker->wire =
-        wire_new(worker->loop, descriptor,
-                 (struct wire_owner){worker, type->accept, type->certificate, drop_wire});
-    if (type->wire_attached)
-        type->wire_attached(worker);
+        wire_new(worker->loop, descriptor, (struct wire_owner){worker, type->accept, drop_wire});
 }
 
 static struct open_exchange *open_exchange_of(struct link *link)
@@ -174,6 +171,7 @@ struct worker *worker_new(struct child_process *process, int audit, struct error
     struct worker *worker = allocate(process->type->worker_size);
     worker->process = process;
     worker->loop = loop;
+    worker->connector.loop = loop;
     worker->quotas.accounts = &process->accounts;
     loop_limit_batches(loop, READ_BATCH);
     worker->audit = stream_new(loop, audit, NULL);

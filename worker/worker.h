@@ -26,7 +26,7 @@ struct worker {
     struct child_process *process;
     struct loop *loop;
     pthread_t thread;
-    struct surroundings surroundings;
+    struct connect_client connector;
     struct list policy_contexts;
     struct table by_generation;            /* the same */
     struct table in_force;                 /* policy contexts, by their policy's name */

@@ -1,7 +1,6 @@
 #include "credentials/ca/authority.h"
 
 #include <openssl/err.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "credentials/ca/certificate.h"
@@ -9,7 +8,6 @@
 #include "lib/base/memory.h"
 
 struct authority {
-    atomic_size_t holders;
     certificate_chain *chain;
     EVP_PKEY *key;
     struct buffer issuers; /* in DER, as they follow each leaf */
@@ -68,7 +66,6 @@ static bool check_trial_leaf(const struct authority *authority, struct error *er
 struct authority *authority_load(const struct authority_files *files, struct error *error)
 {
     struct authority *authority = allocate(sizeof *authority);
-    atomic_init(&authority->holders, 1);
     authority->chain = format_read_chain(files->certificate, files->is_supplied, error);
     if (authority->chain && chain_check_form(authority->chain, error) &&
         chain_check_dates(authority->chain, error))
@@ -82,15 +79,9 @@ struct authority *authority_load(const struct authority_files *files, struct err
     return NULL;
 }
 
-struct authority *authority_share(struct authority *authority)
-{
-    atomic_fetch_add(&authority->holders, 1);
-    return authority;
-}
-
 void authority_free(struct authority *authority)
 {
-    if (!authority || atomic_fetch_sub(&authority->holders, 1) > 1)
+    if (!authority)
         return;
     chain_free(authority->chain);
     EVP_PKEY_free(authority->key);

@@ -3,12 +3,9 @@
 
 #include "lib/base/forked.h"
 
-/* How long a leaf is valid from when it is minted, in seconds, unless an issuer ends sooner. */
-#define LEAF_LIFETIME (24 * 60 * 60)
-
 struct authority;
 
-/* Descriptors of PEM files. Only the broker reads `key`; everyone else passes it on unread. */
+/* Descriptors of PEM files. Only the CA process reads `key`; everyone else passes it on unread. */
 struct authority_files {
     int key;
     int certificate;
@@ -36,11 +33,10 @@ void authority_files_write_warnings(const struct authority_files *files, struct 
 bool authority_files_have_same_certificates(const struct authority_files *one,
                                             const struct authority_files *other);
 
-/* Reads the key, and checks everything. Threads may share the result. */
+/* Reads the key, and checks everything. */
 MUST_CHECK struct authority *authority_load(const struct authority_files *files,
                                             struct error *error);
-/* Adds a holder. Each holder frees it, and the last one's call takes effect. */
-struct authority *authority_share(struct authority *authority);
+/* Takes null. */
 void authority_free(struct authority *authority);
 
 /* Roughly how many times longer minting takes than with a P-256 key. */

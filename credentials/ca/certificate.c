@@ -8,6 +8,7 @@
 #include <openssl/x509v3.h>
 
 #include "credentials/ca/authority.h"
+#include "ipc/mint.h"
 #include "lib/base/encoding.h"
 
 enum {

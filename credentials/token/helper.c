@@ -110,9 +110,6 @@ int token_main(int argc, char **argv)
         error_format(&error, "keyhole-token is started by keyhole itself");
     else if (confine_memory(&error))
         policy = policy_file_read(TOKEN_POLICY_DESCRIPTOR, &error);
-    /* Learning is for the agent's requests, and would close a private token endpoint. */
-    if (policy)
-        policy->is_learning = false;
     bool ok = policy && run(policy, argv[1], argv[2], &error);
     if (!ok)
         report("%s", error.message);

@@ -14,6 +14,7 @@
 enum {
     TOKEN_POLICY_DESCRIPTOR = 3,    /* for policy_file_read() */
     TOKEN_STORE_KEY_DESCRIPTOR = 4, /* if the policy uses the store */
+    TOKEN_CONNECT_DESCRIPTOR = 5,   /* a channel to the connector */
 };
 
 int token_main(int argc, char **argv);

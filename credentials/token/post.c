@@ -3,8 +3,8 @@
 #include "lib/base/confine.h"
 #include "lib/net/bundle.h"
 #include "lib/net/tls.h"
-#include "policy/upstream_proxy.h"
-#include "worker/delegate.h"
+
+#include "credentials/token/helper.h"
 #include "worker/upstream.h"
 
 enum {
@@ -110,23 +110,21 @@ bool post_confined(const struct policy *policy, enum token_grant grant,
         return false;
 
     struct buffer roots = {0};
-    struct surroundings surroundings = {0};
+
     SSL_CTX *tls = bundle_read_system(&roots, error)
                        ? tls_origin_context_new(buffer_slice(&roots), policy->roots, error)
                        : NULL;
-    bool ok = tls && surroundings_open(&surroundings, loop, policy, error) &&
-              confine_privileges(error) && confine_system_calls(CONFINE_BROKER, error);
+    confine_network(false);
+    bool ok = tls && confine_privileges(error) && confine_system_calls(CONFINE_KEY_HOLDER, error);
     if (ok) {
-        struct upstream *upstream = upstream_new(&surroundings, policy, tls);
-        struct delegate delegate;
-        delegate_init(&delegate, loop, upstream_dialer(upstream));
-        if (upstream_proxy_has_login(policy->upstream_proxy))
-            delegate_attach(&delegate, DELEGATE_TOKEN_DESCRIPTOR);
+        struct connect_client connector = {loop, .is_final = true};
+        connect_client_attach(&connector, TOKEN_CONNECT_DESCRIPTOR);
+        struct upstream *upstream = upstream_new(&connector, policy, tls);
         http_link(&post.end, upstream_open(upstream, &post.url.destination, &post.report));
         send_request(&post, grant == GRANT_GITHUB_APP, request);
         while (post.end.peer)
             loop_turn(loop);
-        delegate_detach(&delegate);
+        connect_client_detach(&connector);
         upstream_free(upstream);
         tokens->retry_after = post.retry_after;
         ok = (post.finished && token_reply_read(grant, post.status, buffer_slice(&post.body),
@@ -134,7 +132,7 @@ bool post_confined(const struct policy *policy, enum token_grant grant,
              error_wrap(error, "the token endpoint at %s", post.url.destination.host);
     }
     buffer_free(&post.body);
-    surroundings_close(&surroundings);
+
     loop_free(loop);
     SSL_CTX_free(tls);
     buffer_free(&roots);

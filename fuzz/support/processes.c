@@ -14,8 +14,8 @@
 static struct loop *loop;
 static struct timer tick;
 static struct proxy proxy;
-static struct broker broker;
-static struct child_process *const processes[] = {&proxy.process, &broker.process};
+static struct child_process broker;
+static struct child_process *const processes[] = {&proxy.process, &broker};
 static struct stream *audit[COUNT_OF(processes)];
 static struct processes_log *current;
 
@@ -101,7 +101,7 @@ struct loop *processes_start(const char *policy_text)
         .context_size = sizeof(struct proxy_policy_context),
         .open_context = open_context};
     static const struct child_process_type broker_type = {
-        .worker_size = sizeof(struct broker_worker),
+        .worker_size = sizeof(struct worker),
         .version_size = sizeof(struct broker_version),
         .context_size = sizeof(struct broker_policy_context),
         .open_context = open_context,
@@ -110,15 +110,15 @@ struct loop *processes_start(const char *policy_text)
     int wire[2];
     make_pair(wire);
     audit[0] = start_process(&proxy.process, &proxy_type, policy_text, wire[0]);
-    audit[1] = start_process(&broker.process, &broker_type, policy_text, wire[1]);
+    audit[1] = start_process(&broker, &broker_type, policy_text, wire[1]);
     timer_init(&tick, loop, on_tick);
     return loop;
 }
 
 void processes_begin(const struct slice *keys, struct processes_log *log)
 {
-    const struct policy *policy = broker.process.workers[0]->policy_context->policy;
-    struct secret_cache *secret_cache = secret_cache_of(broker.process.workers[0]->policy_context);
+    const struct policy *policy = broker.workers[0]->policy_context->policy;
+    struct secret_cache *secret_cache = secret_cache_of(broker.workers[0]->policy_context);
     for (size_t i = 0; i < policy->secret_count; i++) {
         struct error error;
         struct keyring *rotated = keyring_rotate(secret_cache->keyring, policy, i, keys[i], &error);
@@ -159,7 +159,7 @@ void processes_end(void)
         buffer_append(&current->records, buffer_slice(&audit[i]->input));
         buffer_free(&audit[i]->input);
     }
-    struct secret_cache *secret_cache = secret_cache_of(broker.process.workers[0]->policy_context);
+    struct secret_cache *secret_cache = secret_cache_of(broker.workers[0]->policy_context);
     PROPERTY(atomic_load(&secret_cache->keyring->references) == 1);
     keyring_release(secret_cache->keyring);
     secret_cache->keyring = NULL;

@@ -5,6 +5,7 @@
 #include <grp.h>
 #include <linux/capability.h>
 #include <netinet/in.h>
+#include <sched.h>
 #include <seccomp.h>
 #include <signal.h>
 #include <string.h>
@@ -28,6 +29,13 @@ bool confine_memory(struct error *error)
     struct rlimit none = {0, 0};
     return (prctl(PR_SET_DUMPABLE, 0) == 0 && setrlimit(RLIMIT_CORE, &none) == 0) ||
            error_system(error, "cannot protect this process's memory");
+}
+
+void confine_network(bool needs_user_ids)
+{
+    /* Root could not leave its uid from inside a user namespace. */
+    if (unshare(CLONE_NEWNET) < 0 && !needs_user_ids && getuid() != 0 && geteuid() != 0)
+        (void)unshare(CLONE_NEWUSER | CLONE_NEWNET);
 }
 
 /* EPERM means no CAP_SETPCAP. The set then stays, and no_new_privs keeps it out of reach. */
@@ -90,8 +98,7 @@ static const char *const allowed[] = {
     /* Descriptors that are already open. */
     "read", "readv", "pread64", "write", "writev", "close", "fstat",
     "epoll_ctl", "epoll_wait", "epoll_pwait", "epoll_pwait2", "poll", "ppoll",
-    "connect", "shutdown", "getsockname", "getpeername", "getsockopt", "setsockopt",
-    "recvfrom", "recvmsg", "recvmmsg", "sendto", "sendmsg", "sendmmsg",
+    "shutdown", "getsockname", "getpeername", "getsockopt", "recvfrom", "recvmsg", "recvmmsg",
     /* Memory. */
     "brk", "munmap", "mremap", "mlock", "munlock",
     /* Threads that exist, which may still be starting. */
@@ -108,6 +115,8 @@ static const char *const allowed[] = {
 
 /* Clients, and the pipes that tunnels are spliced through. */
 static const char *const proxy_only[] = {"accept4", "pipe2", "splice"};
+
+static const char *const connector_only[] = {"connect", "setsockopt", "sendto", "sendmmsg"};
 
 /* Libraries try these and manage without. Unless a rule below allows one, it fails with EACCES. */
 static const char *const probed[] = {
@@ -131,15 +140,22 @@ struct rule {
                 IS(2, protocol)}}
 /* clang-format on */
 
+static const struct rule connector_rules[] = {
+    SOCKET(AF_INET, SOCK_STREAM, 0),  SOCKET(AF_INET, SOCK_STREAM, IPPROTO_TCP),
+    SOCKET(AF_INET, SOCK_DGRAM, 0),   SOCKET(AF_INET, SOCK_DGRAM, IPPROTO_UDP),
+    SOCKET(AF_INET6, SOCK_STREAM, 0), SOCKET(AF_INET6, SOCK_STREAM, IPPROTO_TCP),
+    SOCKET(AF_INET6, SOCK_DGRAM, 0),  SOCKET(AF_INET6, SOCK_DGRAM, IPPROTO_UDP),
+};
+
 static const struct rule rules[] = {
-    SOCKET(AF_INET, SOCK_STREAM, 0),
-    SOCKET(AF_INET, SOCK_STREAM, IPPROTO_TCP),
-    SOCKET(AF_INET, SOCK_DGRAM, 0),
-    SOCKET(AF_INET, SOCK_DGRAM, IPPROTO_UDP),
-    SOCKET(AF_INET6, SOCK_STREAM, 0),
-    SOCKET(AF_INET6, SOCK_STREAM, IPPROTO_TCP),
-    SOCKET(AF_INET6, SOCK_DGRAM, 0),
-    SOCKET(AF_INET6, SOCK_DGRAM, IPPROTO_UDP),
+    /* With this flag, sending connects a TCP socket to whatever address is given. */
+    {"sendmsg", {MASKED(2, MSG_FASTOPEN, 0)}},
+    {"sendto", {MASKED(3, MSG_FASTOPEN, 0), IS(4, 0)}},
+    /* Other options, such as a routing header, send a connection's packets by way of any address.
+     */
+    {"setsockopt", {IS(1, SOL_SOCKET), IS(2, SO_LINGER)}},
+    {"setsockopt", {IS(1, SOL_SOCKET), IS(2, SO_SNDBUF)}},
+    {"setsockopt", {IS(1, IPPROTO_IP), IS(2, IP_PKTINFO)}},
     {"mmap", {MASKED(2, PROT_EXEC, 0), MASKED(3, MAP_ANONYMOUS, MAP_ANONYMOUS)}},
     {"mprotect", {MASKED(2, PROT_EXEC, 0)}},
     {"madvise", {IS(2, MADV_DONTNEED)}},
@@ -191,14 +207,26 @@ static bool allow_names(scmp_filter_ctx filter, const char *const *names, size_t
     return true;
 }
 
+static bool allow_rules(scmp_filter_ctx filter, const struct rule *each, size_t count,
+                        bool skip_probed, struct error *error)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!(skip_probed && is_probed(each[i].name)) && !allow(filter, &each[i], error))
+            return false;
+    }
+    return true;
+}
+
 static bool allow_needs(scmp_filter_ctx filter, enum confinement confinement, bool skip_probed,
                         struct error *error)
 {
-    bool ok = allow_names(filter, allowed, COUNT_OF(allowed), error);
-    for (size_t i = 0; ok && i < COUNT_OF(rules); i++)
-        ok = (skip_probed && is_probed(rules[i].name)) || allow(filter, &rules[i], error);
+    bool ok = allow_names(filter, allowed, COUNT_OF(allowed), error) &&
+              allow_rules(filter, rules, COUNT_OF(rules), skip_probed, error);
     if (ok && confinement == CONFINE_PROXY)
         ok = allow_names(filter, proxy_only, COUNT_OF(proxy_only), error);
+    if (ok && confinement == CONFINE_CONNECTOR)
+        ok = allow_names(filter, connector_only, COUNT_OF(connector_only), error) &&
+             allow_rules(filter, connector_rules, COUNT_OF(connector_rules), skip_probed, error);
     /* For abort(). */
     return ok && allow(filter, &(struct rule){"tgkill", {IS(0, getpid())}}, error);
 }

@@ -4,13 +4,22 @@
 #include "lib/base/error.h"
 
 enum confinement {
-    CONFINE_PROXY,
-    CONFINE_BROKER,
+    CONFINE_KEY_HOLDER, /* uses the sockets that it is given, and can neither make nor aim one */
+    CONFINE_PROXY,      /* the same, and accepts clients */
+    CONFINE_CONNECTOR,  /* makes TCP and UDP sockets, and connects them */
 };
 
 /* Not dumpable and no core files. The first thing that a child process does, before it holds
  * anything. */
 MUST_CHECK bool confine_memory(struct error *error);
+
+/*
+ * Moves into an empty network namespace, if the kernel grants one. Sockets that are open stay where
+ * they are. This is a second barrier: the seccomp filter does not rely on it. Without privilege it
+ * takes a user namespace too, in which all users look alike, unless `needs_user_ids` forbids that.
+ * Call it before confine_privileges().
+ */
+void confine_network(bool needs_user_ids);
 
 /*
  * Leaves root for another uid where one is mapped, and drops every capability. The process then

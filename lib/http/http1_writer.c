@@ -38,11 +38,11 @@ static void write_status_line(struct buffer *output, const struct http_head *hea
     buffer_append(output, LINE_END);
 }
 
-static void write_fields(struct buffer *output, const struct http_head *head)
+static void write_fields(struct buffer *output, const struct http_head *head, bool with_host)
 {
     bool is_request = head->status == 0;
     bool has_length_field = false;
-    if (is_request && !http_fields_find(&head->fields, FIELD_HOST))
+    if (is_request && with_host && !http_fields_find(&head->fields, FIELD_HOST))
         write_field(output, SLICE("Host"), head->authority);
     for (size_t i = 0; i < head->fields.count; i++) {
         const struct http_field *field = &head->fields.items[i];
@@ -50,7 +50,8 @@ static void write_fields(struct buffer *output, const struct http_head *head)
             write_length(output, field->name, head->length);
             has_length_field = true;
         } else if (field->kind == FIELD_HOST && is_request) {
-            write_field(output, field->name, head->authority);
+            if (with_host)
+                write_field(output, field->name, head->authority);
         } else {
             write_field(output, field->name, field->value);
         }
@@ -59,16 +60,11 @@ static void write_fields(struct buffer *output, const struct http_head *head)
         write_length(output, SLICE("Content-Length"), head->length);
 }
 
-void http1_write_head(struct buffer *output, const struct http_head *head,
-                      enum http1_framing framing, enum http1_connection connection)
+static void end_head(struct buffer *output, const struct http_head *head,
+                     enum http1_framing framing, enum http1_connection connection)
 {
     /* RFC 9112 section 6.2: never both framings. */
     REQUIRE(framing != HTTP1_CHUNKED || head->length == HTTP_LENGTH_UNKNOWN);
-    if (head->status == 0)
-        write_request_line(output, head);
-    else
-        write_status_line(output, head);
-    write_fields(output, head);
     if (framing == HTTP1_CHUNKED)
         buffer_append(output, SLICE("Transfer-Encoding: chunked\r\n"));
     if (head->is_websocket)
@@ -78,6 +74,24 @@ void http1_write_head(struct buffer *output, const struct http_head *head,
     else if (connection == HTTP1_PERSIST_1_0)
         buffer_append(output, SLICE("Connection: keep-alive\r\n"));
     buffer_append(output, LINE_END);
+}
+
+void http1_write_head(struct buffer *output, const struct http_head *head,
+                      enum http1_framing framing, enum http1_connection connection)
+{
+    if (head->status == 0)
+        write_request_line(output, head);
+    else
+        write_status_line(output, head);
+    write_fields(output, head, true);
+    end_head(output, head, framing, connection);
+}
+
+void http1_write_rest_of_request(struct buffer *output, const struct http_head *head,
+                                 enum http1_framing framing)
+{
+    write_fields(output, head, false);
+    end_head(output, head, framing, HTTP1_PERSIST);
 }
 
 static void write_chunk_size(struct buffer *output, size_t size)

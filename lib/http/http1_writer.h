@@ -19,6 +19,9 @@ enum http1_connection {
 /* Writes a request if the status is 0, else a reply. */
 void http1_write_head(struct buffer *output, const struct http_head *head,
                       enum http1_framing framing, enum http1_connection connection);
+/* The same, where another has written the request line, Host and Connection. */
+void http1_write_rest_of_request(struct buffer *output, const struct http_head *head,
+                                 enum http1_framing framing);
 /* Empty data writes nothing. */
 void http1_write_data(struct buffer *output, enum http1_framing framing, struct slice data);
 /* What goes before and after data, not empty, that the caller writes in its own way. */

@@ -16,7 +16,6 @@ struct progress {
     enum http1_framing framing;
     bool request_done;
     bool logs_in; /* the connection, and not only this request */
-    bool has_proxy_login;
     bool heard;   /* any byte of a reply */
     bool interim; /* the head being read is a 1xx */
     bool reply_done;
@@ -36,7 +35,6 @@ struct http1_client {
     enum state state;
     struct progress progress;
     bool is_forwarded;
-    struct buffer authorization;
 };
 
 static struct http1_client *client_of(struct http_end *end)
@@ -58,34 +56,6 @@ static bool logs_connection_in(const struct http_fields *fields)
     return false;
 }
 
-/* RFC 9112 sections 3.2.2 and 3.2.4. The proxy goes by the target, so that names the judged host.
- */
-static void write_forwarded_head(struct http1_client *client, const struct http_head *head)
-{
-    struct buffer target = {0};
-    buffer_append(&target, SLICE("http://"));
-    destination_write_authority(&client->connection.destination, &target);
-    if (!slice_is(head->target, "*"))
-        buffer_append(&target, head->target);
-
-    struct http_head forwarded = *head;
-    struct http_fields *fields = &forwarded.fields;
-    forwarded.target = buffer_slice(&target);
-    fields->items = resize_array(NULL, head->fields.count + 1, sizeof *fields->items);
-    for (size_t i = 0; i < fields->count; i++)
-        fields->items[i] = head->fields.items[i];
-    if (buffer_length(&client->authorization)) {
-        fields->items[fields->count++] =
-            http_field_make(SLICE("Proxy-Authorization"), buffer_slice(&client->authorization));
-        client->progress.has_proxy_login = true;
-    }
-    http1_write_head(stream_output(client->stream), &forwarded, client->progress.framing,
-                     HTTP1_PERSIST);
-    free(fields->items);
-    buffer_free(&target);
-    buffer_free(&client->authorization);
-}
-
 static void on_head(struct http_end *end, struct http_head *head)
 {
     struct http1_client *client = client_of(end);
@@ -97,7 +67,7 @@ static void on_head(struct http_end *end, struct http_head *head)
     if (head->is_websocket)
         websocket_expect(head, client->progress.accept);
     if (client->is_forwarded)
-        write_forwarded_head(client, head);
+        http1_write_rest_of_request(stream_output(client->stream), head, client->progress.framing);
     else
         http1_write_head(stream_output(client->stream), head, client->progress.framing,
                          HTTP1_PERSIST);
@@ -160,7 +130,7 @@ static void take_head(struct http1_client *client, struct http1_event *event)
     }
     progress->interim = http_is_interim(&event->head);
     /* The pool serves every holder of the policy. After a 401, nobody is logged in yet. */
-    progress->keep_alive = event->keep_alive && !progress->has_proxy_login &&
+    progress->keep_alive = event->keep_alive && !client->is_forwarded &&
                            (!progress->logs_in || event->head.status == 401);
     progress->rejected = event->head.status >= 300;
     progress->switched = event->head.is_websocket;
@@ -257,7 +227,6 @@ static void advance(void *owner)
         pool_leave(client->pool, &client->connection);
         stream_close(client->stream, client->progress.switched ? STREAM_FINISH : STREAM_DROP);
         http1_parser_free(&client->parser);
-        buffer_free(&client->authorization);
         free(client);
     }
 }
@@ -300,9 +269,8 @@ struct origin_connection *http1_client_new(struct stream *stream, struct pool *p
     return &client->connection;
 }
 
-void http1_client_forward(struct origin_connection *connection, struct slice authorization)
+void http1_client_forward(struct origin_connection *connection)
 {
     struct http1_client *client = CONTAINER_OF(connection, struct http1_client, connection);
     client->is_forwarded = true;
-    buffer_append(&client->authorization, authorization);
 }

@@ -15,8 +15,5 @@
 struct origin_connection *http1_client_new(struct stream *stream, struct pool *pool,
                                            const struct timeouts *timeouts);
 
-/*
- * Before its first exchange: the peer is upstream.proxy, which is to forward the requests. With an
- * `authorization`, which is copied, the connection serves one exchange, so no old login lingers.
- */
-void http1_client_forward(struct origin_connection *connection, struct slice authorization);
+/* The connection leads to an upstream proxy that has the start of its one request already. */
+void http1_client_forward(struct origin_connection *connection);

@@ -243,6 +243,14 @@ void watch_stop(struct watch *watch)
     watch->started = false;
 }
 
+void watch_close(struct watch *watch)
+{
+    if (!watch->started)
+        return;
+    watch_stop(watch);
+    close(watch_descriptor(watch));
+}
+
 int watch_descriptor(const struct watch *watch)
 {
     return event_get_fd(&watch->event);

@@ -87,4 +87,6 @@ void watch_init(struct watch *watch, struct loop *loop, int descriptor, enum wat
 void watch_start(struct watch *watch);
 /* Call this before closing the descriptor. */
 void watch_stop(struct watch *watch);
+/* Stops it and closes its descriptor. Does nothing unless it is started. */
+void watch_close(struct watch *watch);
 int watch_descriptor(const struct watch *watch);

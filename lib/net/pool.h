@@ -21,6 +21,7 @@ struct origin_connection {
     const struct origin_connection_type *type;
     struct destination destination;
     struct address address;
+    bool is_own_address;
 
     /* Private. */
     struct pool_bucket *bucket;

@@ -2,6 +2,8 @@
 # this file's place gives the build tree that shape. supervisor/executables.c lists the same names.
 children = {
   'keyhole-broker': [files('../../broker/main.c'), broker],
+  'keyhole-ca': [files('../../ca/main.c'), credentials],
+  'keyhole-connector': [files('../../connector/main.c'), connector],
   'keyhole-proxy': [files('../../proxy/main.c'), proxy],
   'keyhole-token': [files('../../credentials/token/main.c'), credentials],
 }

@@ -1,15 +1,8 @@
 #include "sandbox/runner/channel.h"
 
-#include <errno.h>
-#include <stdalign.h>
-#include <sys/socket.h>
-
 #include "lib/base/file.h"
+#include "lib/base/packet.h"
 #include "lib/base/reader.h"
-
-struct control {
-    alignas(struct cmsghdr) char bytes[CMSG_SPACE(sizeof(int))];
-};
 
 static bool send_note(int channel, struct note note, struct slice text)
 {
@@ -17,25 +10,9 @@ static bool send_note(int channel, struct note note, struct slice text)
     buffer_put_u8(&bytes, (uint8_t)note.kind);
     buffer_put_u16(&bytes, (uint16_t)note.value);
     buffer_put_string(&bytes, text);
-
-    struct iovec part = {bytes.data, buffer_length(&bytes)};
-    struct msghdr message = {.msg_iov = &part, .msg_iovlen = 1};
-    struct control control = {0};
-    if (note.descriptor >= 0) {
-        message.msg_control = control.bytes;
-        message.msg_controllen = sizeof control.bytes;
-        struct cmsghdr *header = CMSG_FIRSTHDR(&message);
-        header->cmsg_len = CMSG_LEN(sizeof(int));
-        header->cmsg_level = SOL_SOCKET;
-        header->cmsg_type = SCM_RIGHTS;
-        memcpy(CMSG_DATA(header), &note.descriptor, sizeof(int));
-    }
-    ssize_t count = 0;
-    do
-        count = sendmsg(channel, &message, MSG_NOSIGNAL);
-    while (count < 0 && errno == EINTR);
+    bool sent = packet_send(channel, buffer_slice(&bytes), note.descriptor);
     buffer_free(&bytes);
-    return count > 0;
+    return sent;
 }
 
 bool channel_send(int channel, enum note_kind kind, int value, int descriptor)
@@ -61,33 +38,16 @@ static bool decode(struct slice bytes, struct note *note, struct error *error)
 
 bool channel_receive(int channel, struct note *note, struct error *error)
 {
-    char bytes[sizeof error->message + 16];
-    struct control control = {0};
-    struct iovec part = {bytes, sizeof bytes};
-    struct msghdr message = {
-        .msg_iov = &part,
-        .msg_iovlen = 1,
-        .msg_control = control.bytes,
-        .msg_controllen = sizeof control.bytes,
-    };
-    *note = (struct note){.descriptor = -1};
-
-    /* A peer that left notes unread causes one ECONNRESET, ahead of the notes that it had sent. */
-    ssize_t count = 0;
-    do
-        count = recvmsg(channel, &message, MSG_CMSG_CLOEXEC);
-    while (count < 0 && (errno == EINTR || errno == ECONNRESET));
-    if (count <= 0) {
-        error->message[0] = '\0';
+    char space[sizeof error->message + 16];
+    struct packet packet;
+    enum packet_result result = packet_receive(channel, true, space, sizeof space, &packet);
+    *note = (struct note){.descriptor = packet.descriptor};
+    if (result != PACKET_RECEIVED) {
+        error->message[0] = 0;
         return false;
     }
-
-    struct cmsghdr *header = CMSG_FIRSTHDR(&message);
-    if (header && header->cmsg_level == SOL_SOCKET && header->cmsg_type == SCM_RIGHTS)
-        memcpy(&note->descriptor, CMSG_DATA(header), sizeof(int));
-    bool ok = message.msg_flags & MSG_CTRUNC
-                  ? error_set(error, "too many open files; raise `ulimit -n`")
-                  : decode(slice_bytes(bytes, (size_t)count), note, error);
+    bool ok = packet.lost_descriptor ? error_set(error, "too many open files; raise `ulimit -n`")
+                                     : decode(packet.bytes, note, error);
     if (!ok)
         descriptor_close(&note->descriptor);
     return ok;

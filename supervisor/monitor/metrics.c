@@ -261,8 +261,9 @@ static void write_events(const uint64_t *events, struct buffer *output)
     put_labelled(family, events[METRICS_SECRET_REFRESHED], "outcome=\"ok\"");
     put_labelled(family, events[METRICS_SECRET_FAILED], "outcome=\"failed\"");
     family = begin(output, "restarts_total", "counter", "Restarts of a process that had died.");
-    put_labelled(family, events[METRICS_PROXY_RESTARTED], "role=\"proxy\"");
-    put_labelled(family, events[METRICS_BROKER_RESTARTED], "role=\"broker\"");
+    for (enum child_kind kind = 0; kind < CHILD_KIND_COUNT; kind++)
+        put_labelled(family, events[METRICS_RESTARTED + kind], "role=\"%s\"",
+                     child_kind_name(kind));
     family = begin(output, "reloads_total", "counter", "Reloads that were asked for.");
     put_labelled(family, events[METRICS_RELOADED], "outcome=\"ok\"");
     put_labelled(family, events[METRICS_RELOAD_FAILED], "outcome=\"failed\"");

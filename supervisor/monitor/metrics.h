@@ -8,14 +8,15 @@
 #pragma once
 
 #include "ipc/audit_record.h"
+#include "ipc/control.h"
 
 struct metrics;
 
 enum metrics_event {
     METRICS_SECRET_REFRESHED,
     METRICS_SECRET_FAILED,
-    METRICS_PROXY_RESTARTED,
-    METRICS_BROKER_RESTARTED,
+    METRICS_RESTARTED, /* plus the child's kind */
+    METRICS_LAST_RESTARTED = METRICS_RESTARTED + CHILD_KIND_COUNT - 1,
     METRICS_RELOADED,
     METRICS_RELOAD_FAILED,
     METRICS_APPROVAL_ARRIVED,

@@ -17,10 +17,10 @@ import sys
 import h2.events
 import pytest
 
-from lab import HOST, OTHER_HOST, http1, http2, processes, wait_for
+from lab import CHILDREN, HOST, OTHER_HOST, http1, http2, processes, wait_for
 
 REQUESTS = int(os.environ.get("SOAK_REQUESTS", 1_000_000))
-PROCESSES = ("supervisor", "proxy", "broker")
+PROCESSES = ("supervisor", *CHILDREN)
 BATCH = 100  # requests on one connection
 OPEN_STREAMS = 4  # each may cost the HTTP/1.1 origin a connection and a thread
 FEWEST = 10_000  # with fewer, the caches and pools are not warm when they are first measured

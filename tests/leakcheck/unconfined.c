@@ -10,6 +10,11 @@ bool confine_memory(struct error *error)
     return true;
 }
 
+void confine_network(bool needs_user_ids)
+{
+    (void)needs_user_ids;
+}
+
 bool confine_privileges(struct error *error)
 {
     (void)error;

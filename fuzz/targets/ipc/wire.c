@@ -57,15 +57,6 @@ static struct http_end *on_accept(void *context, const struct opening *opening)
     return opening->sandbox.length ? parties_add(&side->parties) : NULL;
 }
 
-static bool on_certificate(void *context, const struct frame *frame)
-{
-    struct side *side = context;
-    PROPERTY(frame->type == (side->parties.are_origins ? FRAME_MINT : FRAME_LEAF));
-    if (frame->type == FRAME_MINT)
-        wire_send(side->wire, &(struct frame){FRAME_LEAF, .name = frame->name});
-    return frame->name.length > 0;
-}
-
 static void on_sent(struct http_end *end)
 {
     PROPERTY(end && end->peer);
@@ -121,7 +112,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                     .window = WIRE_WINDOW + HTTP_BURST_LIMIT,
                     .allowance = script_allowance(input, BULK)},
     };
-    struct wire_owner owner = {&side, is_broker ? on_accept : NULL, on_certificate, on_ended};
+    struct wire_owner owner = {&side, is_broker ? on_accept : NULL, on_ended};
     side.wire = wire_new(side.remote.loop, side.remote.near, owner);
 
     struct script script = script_of(input, REPEAT_ALLOWANCE);

@@ -8,6 +8,7 @@
 #include "libkeyhole/include/keyhole.h"
 #include "policy/graphql.h"
 #include "policy/graphql_policy.h"
+#include "policy/reach.h"
 #include "policy/upstream_proxy.h"
 
 static struct policy *parse(struct slice text, const struct slice *rule, const struct slice *preset)
@@ -72,7 +73,10 @@ static void check_allowed(const struct policy *policy, const struct request *req
 {
     const struct destination *destination = request->destination;
     PROPERTY(policy_names_destination(policy, destination));
-    PROPERTY(upstream_proxy_may_log_in(policy, destination));
+    /* And the connector must give the connection to the process that sends the request. */
+    bool is_brokered =
+        policy_decide(policy, request).bound && !scheme_is_tunnel(destination->scheme);
+    PROPERTY(policy_reach(policy, destination) == (is_brokered ? REACH_BROKER : REACH_PROXY));
     PROPERTY(upstream_proxy_carries(policy->upstream_proxy, destination) ||
              !policy->upstream_proxy || policy->upstream_proxy->direct_count > 0);
 

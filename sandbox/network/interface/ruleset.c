@@ -52,6 +52,13 @@ static const char chains[] =
     "  udp dport $dns_udp drop\n"
     "}\n"
 
+    /* The proxy has this socket in the host's network, and may send nothing on it but answers. */
+    "chain output {\n"
+    "  type filter hook output priority filter - 10\n"
+    "  udp sport $dns_udp oifname $interface ct direction reply accept\n"
+    "  udp sport $dns_udp socket transparent 1 drop\n"
+    "}\n"
+
     "chain forward {\n"
     "  type filter hook forward priority filter - 10\n"
     "  iifname $interface drop\n"

@@ -9,6 +9,7 @@ import pytest
 
 from lab import HOST, ORIGIN_IPV4, OTHER_HOST, wait_for, wire
 from lab.approvals import Operator
+from lab.puppet import Puppet
 from lab.tunnels import receive
 
 pytestmark = pytest.mark.any_user
@@ -27,9 +28,7 @@ def secret(policy):
 
 def attempt(server, order):
     """The errno of a call, or None if the kernel killed the proxy for it."""
-    client = server.dial()
-    client.send(f"{order}\n".encode())
-    answer = client.read_to_end()
+    answer = Puppet(server.dial).order(order)
     return answer[0] if answer else None
 
 
@@ -45,12 +44,12 @@ def await_restart(server, cause):
     assert cause in server.output
 
 
-def test_it_can_open_no_file_and_no_unix_socket(keyhole, policy, secret):
+def test_it_can_open_no_file_and_no_socket(keyhole, policy, secret):
     server = keyhole.serve()
     for path in ("/etc/passwd", policy.folder / "KEY.key", f"/proc/{server.pid('broker')}/mem"):
         assert attempt(server, f"open {path}") == errno.EACCES
     assert attempt(server, f"socket {socket.AF_UNIX.value}") == errno.EACCES
-    assert attempt(server, f"socket {socket.AF_INET.value}") == 0
+    assert attempt(server, f"socket {socket.AF_INET.value}") == errno.EACCES
 
 
 @pytest.mark.parametrize(
@@ -122,7 +121,7 @@ def question(number, sandbox="serve", secrets="", body=""):
 
 def take_questions(server):
     client = server.dial()
-    client.send(b"questions\n")
+    client.send(b"approvals\n")
     return client
 
 
@@ -179,10 +178,9 @@ SMUGGLED = f"GET /public HTTP/1.1\r\nHost: {HOST}\r\n\r\n"
         wire.opening(1, sandbox="another") + wire.head(1, target="/v1/x"),
         wire.opening(1, generation=2) + wire.head(1, target="/v1/x"),
         wire.frame(200, 0, wire.string("KEY")),
-        wire.frame(wire.MINT, 0, wire.string(HOST) + wire.string("not a point")),
         b"\xff" * 64,
     ],
-    ids=["overrun", "policy", "sandbox", "generation", "unknown", "key", "garbage"],
+    ids=["overrun", "policy", "sandbox", "generation", "unknown", "garbage"],
 )
 def test_a_breach_of_the_protocol_gets_it_replaced(keyhole, secret, origin, frames):
     server = keyhole.serve()

@@ -148,3 +148,22 @@ def test_a_child_killed_under_load_repeats_and_leaks_nothing(
     assert {request["X-Api-Key"] for request in origin.requests} == {secret.value}
     assert len(set(origin.targets)) == len(origin.targets)
     assert [line.get("event") for line in keyhole.audit_lines()].count("restart") == 2
+
+
+@pytest.mark.parametrize("child", ["connector", "ca"])
+@pytest.mark.threads
+def test_no_request_fails_when_the_connector_or_the_ca_is_killed_under_load(
+    keyhole, policy, path, origin, child
+):
+    policy.allow("*.example.com")
+    if path == "brokered":
+        policy.document["secrets"]["KEY"].update(to=["*.example.com"], wildcard=True)
+    server = keyhole.serve("--workers", "2")
+    with Load(server, {}, with_new_hosts=True) as load:
+        for _ in range(2):
+            load.wait_for_successes(15)
+            server.kill_child(child)
+        load.wait_for_successes(15)
+    assert set(load.outcomes) == {OK}
+    assert len(origin.connections) >= len(load.outcomes) == len(set(origin.targets))
+    assert [line.get("event") for line in keyhole.audit_lines()].count("restart") == 2

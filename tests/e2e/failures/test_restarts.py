@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from lab import HOST, OTHER_HOST, processes, wait_for
+from lab import CHILDREN, HOST, OTHER_HOST, processes, wait_for
 
 # Fetches each URL that it reads, and prints the status and keyhole's reason.
 FETCHER = """while read -r url; do
@@ -22,7 +22,7 @@ default_properties = provider=absent
 """
 
 
-@pytest.mark.parametrize("child", ["proxy", "broker"])
+@pytest.mark.parametrize("child", CHILDREN)
 def test_a_sandbox_still_trusts_its_ca_after_a_restart(keyhole, policy, origin, child):
     secret = policy.secret(to=[HOST, OTHER_HOST])
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)

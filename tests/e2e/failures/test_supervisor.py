@@ -7,9 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from lab import HOST, OTHER_HOST, http1, processes, wait_for
+from lab import CHILDREN, HOST, OTHER_HOST, http1, processes, wait_for
 
-CHILDREN = ["proxy", "broker"]
 
 
 def get_when_back(server, fields):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from lab import http1, installation, processes, wait_for
+from lab import CHILDREN, http1, installation, processes, wait_for
 
 pytestmark = pytest.mark.release
 
@@ -72,7 +72,7 @@ def test_a_gibibyte_crosses_each_way_in_constant_memory(proxy, origin):
     origin.routes["/large"] = swallow_and_return
     client = proxy.connect()
     assert client.get().status == 200
-    pids = [proxy.pid(process) for process in ("supervisor", "proxy", "broker")]
+    pids = [proxy.pid(process) for process in ("supervisor", *CHILDREN)]
     before = sum(processes.kibibytes(pid, "VmRSS") for pid in pids)
 
     client.begin("PUT", "/large", {"Content-Length": GIBIBYTE})

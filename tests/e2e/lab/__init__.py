@@ -12,6 +12,8 @@ Value = TypeVar("Value")
 # How long a test waits for something that should happen at once. Only a failure takes this long.
 DEADLINE = 20
 
+CHILDREN = ["connector", "ca", "broker", "proxy"]
+
 HOST = "api.example.com"
 OTHER_HOST = "other.example.com"
 

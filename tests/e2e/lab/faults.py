@@ -44,8 +44,10 @@ class Load:
     CLIENTS = 4
     REQUEST_LIMIT = 100_000
 
-    def __init__(self, server, fields):
+    def __init__(self, server, fields, with_new_hosts=False):
+        """A new host needs a new certificate and a new connection."""
         self.server = server
+        self.with_new_hosts = with_new_hosts
         self.fields = fields
         self.outcomes = []
         self.numbers = itertools.count()
@@ -64,7 +66,8 @@ class Load:
 
     def send(self):
         while not self.stopped.is_set() and (number := next(self.numbers)) < self.REQUEST_LIMIT:
-            self.outcomes.append(fetch(self.server, f"/{number}", self.fields))
+            host = f"h{number}.example.com" if self.with_new_hosts else HOST
+            self.outcomes.append(fetch(self.server, f"/{number}", self.fields, host))
 
     def wait_for_successes(self, count):
         start = len(self.outcomes)

@@ -41,8 +41,10 @@ class Keyhole:
 
     def use_puppet(self, name):
         """From now on the child of that name, such as "proxy", does what the test tells it."""
-        puppet = installation.puppet(self.binary, name)
-        self.binary = installation.copy(self.binary, self.folder / "puppet")
+        self.built = getattr(self, "built", self.binary)
+        puppet = installation.puppet(self.built, name)
+        if not self.binary.is_relative_to(self.folder / "puppet"):
+            self.binary = installation.copy(self.binary, self.folder / "puppet")
         shutil.copy(puppet, installation.children(self.binary)[name])
 
     def start(self, *arguments, env=None, **options):

@@ -21,13 +21,13 @@ def is_running(pid):
 
 
 def descendant_named(ancestor, name):
-    """The pid of a live process of that name below `ancestor`, or None."""
+    """The pid of a live process of that name below `ancestor`, or None. Linux keeps 15 bytes."""
     parents, candidates = {}, []
     for entry in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
             fields = status(entry.name)
             parents[int(entry.name)] = int(fields["PPid"])
-            if fields["Name"] == name and fields["State"][0] not in "ZX":
+            if fields["Name"] == name[:15] and fields["State"][0] not in "ZX":
                 candidates.append(int(entry.name))
     for candidate in candidates:
         pid = candidate

@@ -5,7 +5,7 @@ import struct
 
 from lab import HOST
 
-OPEN, HEAD, DATA, FINISH, CREDIT, CLOSE, MINT, LEAF = range(8)
+OPEN, HEAD, DATA, FINISH, CREDIT, CLOSE = range(6)
 REFUSAL_LIMIT = 14  # as in lib/base/refusal.h
 UNKNOWN_LENGTH = 2**64 - 1
 

@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 from urllib.parse import quote
 
-from lab import aws, http1, processes
+from lab import CHILDREN, HOST, aws, http1, processes
 from lab.policy import random_value
 from lab.tokens import TokenServer
 
@@ -93,9 +93,9 @@ def drive_aws(server, origin, key):
     assert aws.find_fault(origin.requests[-1], key) is None
 
 
-def check_processes(server, canaries, held, placeholder):
+def check_processes(server, canaries, held):
     """`held` are the canaries that the broker needs; it may not have the others."""
-    for process in ("supervisor", "proxy", "broker"):
+    for process in ("supervisor", *CHILDREN):
         pid = server.pid(process)
         arguments = Path(f"/proc/{pid}/cmdline").read_bytes()
         assert b"keyhole" in arguments and not found_in(arguments, canaries), process
@@ -107,7 +107,7 @@ def check_processes(server, canaries, held, placeholder):
         environment = Path(f"/proc/{pid}/environ").read_bytes()
         assert b"OPENSSL_CONF" in environment and not found_in(environment, canaries), process
         memory = processes.read_memory(pid)
-        assert placeholder.encode() in memory, process
+        assert (b"OPENSSL_CONF" if process == "ca" else HOST.encode()) in memory, process
         if process == "broker":
             assert found_in(memory, canaries) == [each for each in canaries if each in held]
         else:
@@ -158,7 +158,7 @@ def test_no_canary_is_found_outside_the_broker(keyhole, policy, origin):
     assert b"*" * len(plain[0].value) in received
     assert found_under_base64(received, canaries) == []
 
-    check_processes(server, canaries, held, key.placeholder)
+    check_processes(server, canaries, held)
     command = "env; cat /proc/[0-9]*/cmdline /proc/[0-9]*/environ; " + (
         'curl -si -H "X-Token: $STORE" https://store.example.com/echo'
     )

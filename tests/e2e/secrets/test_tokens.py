@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from lab import HOST, http1, processes, wait_for
+from lab import CHILDREN, HOST, http1, processes, wait_for
 from lab.tokens import ACCOUNT, NARROWING, TOKEN_URL, TokenServer
 
 
@@ -208,6 +208,6 @@ def test_no_lasting_process_holds_a_long_lived_credential(keyhole, origin, token
         return
     assert processes.memory_holds(server.pid("broker"), tokens.issued[0])
     canaries = [tokens.client_secret[:40], secrets[1].value, tokens.refresh_token]
-    for process in ("supervisor", "proxy", "broker"):
+    for process in ("supervisor", *CHILDREN):
         for canary in (*canaries, secrets[2].value.splitlines()[9]):
             assert not processes.memory_holds(server.pid(process), canary), process

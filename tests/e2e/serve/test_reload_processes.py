@@ -4,14 +4,15 @@ import contextlib
 
 import pytest
 
-from lab import HOST, OTHER_HOST, http1, wait_for, wire
+from lab import CHILDREN, HOST, OTHER_HOST, http1, wait_for, wire
 from lab.corporate import CorporateProxy
+from lab.puppet import Puppet
 from lab.reloading import Gate, begin_reload, key, reload
 
 pytestmark = pytest.mark.any_user
 
 
-@pytest.mark.parametrize("child", ["proxy", "broker"])
+@pytest.mark.parametrize("child", CHILDREN)
 def test_a_child_comes_back_with_the_policy_in_force(keyhole, policy, origin, child):
     secret = policy.secret(to=[f"{HOST}/0"], source="command")
     gate = Gate(policy, secret)
@@ -33,17 +34,15 @@ def test_a_child_comes_back_with_the_policy_in_force(keyhole, policy, origin, ch
     server.kill_child(child)
     assert allowed() == [1]
 
-    # The proxy has no say in a reload, and the broker has.
+    # The proxy has no say in a reload, and the others have.
     policy.document["secrets"]["KEY"]["to"] = [f"{HOST}/2"]
     gate.close()
     answer = begin_reload(server)
     gate.await_helper()
     server.kill_child(child)
     gate.open()
-    assert (answer(), allowed()) == {
-        "proxy": ("keyhole: reloaded", [2]),
-        "broker": ("keyhole: not reloaded: the broker stopped meanwhile", [1]),
-    }[child]
+    failure = (f"keyhole: not reloaded: the {child} stopped meanwhile", [1])
+    assert (answer(), allowed()) == (("keyhole: reloaded", [2]) if child == "proxy" else failure)
 
 
 @pytest.mark.usefixtures("puppet_proxy")
@@ -97,9 +96,9 @@ class TestCompromisedProxy:
             gate.close()
             answer = begin_reload(server)
             gate.await_helper()
-            assert self.order(server, f"dial {OTHER_HOST}:443").read_to_end() == b"not-allowed"
+            assert Puppet(server.dial).connect(f"https://{OTHER_HOST}") == "not-allowed"
             gate.open()
             assert answer() == "keyhole: reloaded"
-            assert self.order(server, f"dial {OTHER_HOST}:443").read_to_end() == b"connected"
+            assert Puppet(server.dial).connect(f"https://{OTHER_HOST}") == "connected"
         finally:
             corporate.stop()

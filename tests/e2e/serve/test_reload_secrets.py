@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from lab import HOST, OTHER_HOST, aws, wait_for
+from lab import CHILDREN, HOST, OTHER_HOST, aws, wait_for
 from lab.reloading import begin_reload, reload
 from lab.tokens import TokenServer
 
@@ -109,4 +109,4 @@ def test_two_policies_take_turns_with_one_refresh_token(keyhole, policy, origin,
 def count_token_helpers(server):
     supervisor = server.pid("supervisor")
     with open(f"/proc/{supervisor}/task/{supervisor}/children") as children:
-        return len(children.read().split()) - len(("proxy", "broker"))
+        return len(children.read().split()) - len(CHILDREN)

@@ -162,7 +162,7 @@ def test_the_login_rotates_and_outlasts_either_child(keyhole, policy, corporate)
     assert b"check upstream.proxy_login" in get_cleartext(server, HOST).body
     policy.rotate(login, corporate.login)
     await_outcome(OK)
-    for process in ("broker", "proxy"):
+    for process in ("broker", "connector", "proxy"):
         server.kill_child(process)
         await_outcome(OK)
     policy.rotate(login, "it-has-no-colon")
@@ -185,7 +185,7 @@ def test_the_login_is_in_no_other_process_and_no_environment(keyhole, policy, co
     policy.allow(HOST)
     server = keyhole.serve()
     assert server.get().outcome == OK
-    for process in ("supervisor", "proxy", "broker"):
+    for process in ("supervisor", "proxy", "broker", "connector"):
         holds = functools.partial(processes.memory_holds, server.pid(process))
         if os.getuid() != 0 and process != "supervisor":
             with pytest.raises(PermissionError):
@@ -198,32 +198,6 @@ def test_the_login_is_in_no_other_process_and_no_environment(keyhole, policy, co
     inside = keyhole.run("sh", "-c", f"env; curl -s https://{HOST}/")
     assert inside.stdout.endswith("\nok")
     assert corporate.login not in inside.stdout and "proxy_login" not in inside.stdout
-
-
-@pytest.mark.usefixtures("puppet_proxy")
-class TestCompromisedProxy:
-    def test_the_broker_logs_in_only_for_what_the_policy_names(
-        self, keyhole, policy, corporate, decoys
-    ):
-        corporate.require_login()
-        policy.allow("*.example.com", ADDRESS)
-        policy.deny(OTHER_HOST)
-        policy.upstream["direct"] = ["near.example.com"]
-        server = keyhole.serve()
-
-        def dial(authority):
-            client = server.dial()
-            client.send(f"dial {authority}\n".encode())
-            return client.read_to_end().decode()
-
-        for each in ("example.org:443", f"{HOST}:80", f"{OTHER_HOST}:443", "near.example.com:443"):
-            assert dial(each) == "not-allowed", each
-        assert dial(f"{ADDRESS}:443") == "address-blocked"
-        assert dial(f"{HOST}:443") == "connected"
-        assert dial(f"{HOST}:443 HTTP/1.1\rX: y") == ""
-        server.expected_restarts = 1
-        wait_for(lambda: "restarting the proxy" in server.output, "a restart")
-        assert corporate.targets == [f"{HOST}:443"]
 
 
 def test_a_bad_setting_is_an_error_that_quotes_no_password(keyhole, policy):

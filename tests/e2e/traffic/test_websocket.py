@@ -7,7 +7,7 @@ import time
 import pytest
 from websockets.frames import Opcode
 
-from lab import HOST, OTHER_HOST, http1, processes, wait_for, websocket, wire
+from lab import CHILDREN, HOST, OTHER_HOST, http1, processes, wait_for, websocket, wire
 from lab.websocket import OFFER, frame
 
 pytestmark = pytest.mark.any_user
@@ -190,7 +190,7 @@ def test_a_stream_outlives_every_timeout_but_that_for_silence(keyhole, policy, o
 def test_an_idle_websocket_costs_under_64_kibibytes(keyhole, proxy, origin):
     count, message = 200, frame(b"x" * 70_000)
     origin.routes["/idle"] = websocket.sending(message)
-    pids = [proxy.pid(process) for process in ("supervisor", "proxy", "broker")]
+    pids = [proxy.pid(process) for process in ("supervisor", *CHILDREN)]
 
     def memory_after_opening(count):
         for _ in range(count):

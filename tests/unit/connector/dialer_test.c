@@ -64,28 +64,25 @@ static const struct zone_entry zone[] = {
 
 static struct loop *loop;
 static struct policy *policy;
-static struct surroundings surroundings;
-static struct dialer *dialer;
+static struct host_network network;
 static struct name_server server;
 
 struct outcome {
     unsigned calls;
-    struct dial_result result;
+    struct connect_result result;
 };
 
 static void use_policy(const char *text)
 {
     struct error error;
-    dialer_free(dialer);
     if (policy)
         policy_free(policy);
     struct policy_source source = {
         .name = SLICE("test"), .file = SLICE("test"), .text = slice_of(text), .folder = SLICE("/")};
     policy = policy_parse(&source, &error);
-    surroundings_close(&surroundings);
-    if (!policy || !surroundings_open(&surroundings, loop, policy, &error))
+    host_network_close(&network);
+    if (!policy || !host_network_open(&network, loop, policy, &error))
         fatal("%s", error.message);
-    dialer = dialer_new(&surroundings, policy);
     policy->timeouts.connect = 60 * 1000;
 }
 
@@ -100,9 +97,7 @@ static int set_up(void **state UNUSED)
 
 static int tear_down(void **state UNUSED)
 {
-    dialer_free(dialer);
-    dialer = NULL;
-    surroundings_close(&surroundings);
+    host_network_close(&network);
     policy_free(policy);
     policy = NULL;
     name_server_stop(&server);
@@ -110,13 +105,13 @@ static int tear_down(void **state UNUSED)
     return 0;
 }
 
-static void record(void *context, const struct dial_result *result)
+static void record(void *context, const struct connect_result *result)
 {
     struct outcome *outcome = context;
     outcome->calls++;
     outcome->result = *result;
     assert_true((result->refusal == REFUSAL_NONE) == (result->descriptor >= 0));
-    assert_true(result->refusal == REFUSAL_NONE || result->detail);
+    assert_true(result->refusal == REFUSAL_NONE || result->detail.length);
 }
 
 static struct dial *start(const char *authority, struct outcome *outcome)
@@ -124,12 +119,14 @@ static struct dial *start(const char *authority, struct outcome *outcome)
     struct destination destination;
     assert_int_equal(destination_parse(SCHEME_HTTPS, slice_of(authority), &destination), 0);
     *outcome = (struct outcome){0};
-    struct dial *dial = dial_start(dialer, &destination, record, outcome);
+    struct dial *dial =
+        dial_start(&(struct dial_plan){&network, policy, .callback = record, outcome},
+                   &(struct connect_request){.destination = destination});
     assert_int_equal(outcome->calls, 0);
     return dial;
 }
 
-static struct dial_result await(const struct outcome *outcome)
+static struct connect_result await(const struct outcome *outcome)
 {
     while (!outcome->calls)
         loop_turn(loop);
@@ -140,7 +137,7 @@ static void expect(const char *authority, enum refusal refusal, const char *addr
 {
     struct outcome outcome;
     start(authority, &outcome);
-    struct dial_result result = await(&outcome);
+    struct connect_result result = await(&outcome);
     if (result.descriptor >= 0)
         close(result.descriptor);
     if (result.refusal != refusal)
@@ -360,7 +357,7 @@ static void dial_confined(const void *argument UNUSED)
 {
     struct error error;
     set_up(NULL);
-    assert_true(confine_system_calls(CONFINE_PROXY, &error));
+    assert_true(confine_system_calls(CONFINE_CONNECTOR, &error));
     each_answer_leads_to_its_outcome(NULL);
     truncated_answer_is_fetched_over_tcp(NULL);
     tear_down(NULL);

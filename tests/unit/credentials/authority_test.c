@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "credentials/ca/format.h"
+#include "ipc/mint.h"
 #include "lib/base/confine.h"
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
@@ -310,7 +311,7 @@ static void mint_confined(const void *argument UNUSED)
     for (size_t i = 0; i < COUNT_OF(threads); i++)
         assert_int_equal(pthread_create(&threads[i], NULL, mint_several, NULL), 0);
     pthread_barrier_wait(&barrier);
-    assert_true(confine_system_calls(CONFINE_BROKER, &error));
+    assert_true(confine_system_calls(CONFINE_KEY_HOLDER, &error));
     authority = authority_load(&files, &error);
     assert_non_null(authority);
     pthread_barrier_wait(&barrier);

@@ -19,7 +19,7 @@ static int put_descriptors_in_flight(int descriptor)
     int pair[2];
     assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, pair), 0);
     for (size_t i = 0; i < (size_t)2 * DESCRIPTORS; i++)
-        assert_true(control_send(pair[0], CONTROL_SECRET, 0, NULL, descriptor));
+        assert_true(control_send(pair[0], 0, CONTROL_SECRET, 0, NULL, descriptor));
     close(pair[0]);
     return pair[1];
 }
@@ -39,8 +39,8 @@ static void a_descriptor_is_sent_once_the_users_others_have_arrived(UNUSED void 
     struct control_message message;
     assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, pair), 0);
     assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){DESCRIPTORS, DESCRIPTORS}), 0);
-    assert_true(control_send(pair[0], CONTROL_SECRET, 7, NULL, descriptor));
-    assert_int_equal(control_receive(pair[1], false, &message), CONTROL_RECEIVED);
+    assert_true(control_send(pair[0], 0, CONTROL_SECRET, 7, NULL, descriptor));
+    assert_int_equal(control_receive(pair[1], false, &message), PACKET_RECEIVED);
     assert_true(message.number == 7 && message.descriptor >= 0);
     assert_int_equal(waitpid(holder, NULL, 0), holder);
 }

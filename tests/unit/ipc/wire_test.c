@@ -1,3 +1,5 @@
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -12,7 +14,6 @@ struct bench {
     int proxy;
     struct recorder exchanges[16];
     size_t opened;
-    bool synchronised;
     const char *breach;
 };
 
@@ -20,12 +21,6 @@ static struct http_end *accept_exchange(void *context, const struct opening *ope
 {
     struct bench *bench = context;
     return slice_is(opening->policy, "unknown") ? NULL : &bench->exchanges[bench->opened++].end;
-}
-
-static bool on_mint(void *context, const struct frame *frame UNUSED)
-{
-    ((struct bench *)context)->synchronised = true;
-    return true;
 }
 
 static void on_ended(void *context, const char *breach)
@@ -44,8 +39,8 @@ static void bench_open(struct bench *bench)
     *bench = (struct bench){.loop = loop_new(&error), .proxy = pair[1]};
     for (size_t i = 0; i < COUNT_OF(bench->exchanges); i++)
         bench->exchanges[i] = recorder_new();
-    bench->wire = wire_new(bench->loop, pair[0],
-                           (struct wire_owner){bench, accept_exchange, on_mint, on_ended});
+    bench->wire =
+        wire_new(bench->loop, pair[0], (struct wire_owner){bench, accept_exchange, on_ended});
 }
 
 static void bench_close(struct bench *bench)
@@ -57,18 +52,20 @@ static void bench_close(struct bench *bench)
     buffer_free(&bench->exchanges[1].body);
 }
 
-/* Returns once the wire has acted on the frame: a MINT behind it shows that. */
+/* Returns once the wire has acted on the frame. */
 static void deliver(struct bench *bench, struct frame frame)
 {
     if (!bench->wire)
         return;
     struct buffer bytes = {0};
     frame_encode(&frame, &bytes);
-    frame_encode(&(struct frame){.type = FRAME_MINT}, &bytes);
+
     assert_int_equal(write(bench->proxy, bytes.data, buffer_length(&bytes)), buffer_length(&bytes));
     buffer_free(&bytes);
-    for (bench->synchronised = false; bench->wire && !bench->synchronised;)
+    int unread = 0;
+    do
         loop_turn(bench->loop);
+    while (bench->wire && ioctl(bench->proxy, SIOCOUTQ, &unread) == 0 && unread > 0);
 }
 
 static struct frame open_frame(uint64_t number)
@@ -128,7 +125,6 @@ static void a_breach_ends_the_wire_and_nothing_of_it_is_passed_on(void **state U
          2,
          {open_frame(1), {.type = FRAME_SENT, .exchange = 1}}},
         {"an unexpected frame", 1, {post(1, 3)}},
-        {"an unexpected frame", 1, {{.type = FRAME_LEAF}}},
         {"a malformed frame", 1, {{.type = FRAME_TYPE_COUNT}}},
         {"an exchange for an unknown sandbox or policy",
          1,

@@ -50,13 +50,19 @@ static void attempt(const struct call *call)
 
 static void attempt_as_broker(const void *call)
 {
-    confine(CONFINE_BROKER);
+    confine(CONFINE_KEY_HOLDER);
     attempt(call);
 }
 
 static void attempt_as_proxy(const void *call)
 {
     confine(CONFINE_PROXY);
+    attempt(call);
+}
+
+static void attempt_as_connector(const void *call)
+{
+    confine(CONFINE_CONNECTOR);
     attempt(call);
 }
 
@@ -96,6 +102,7 @@ static void forbidden_calls_kill(void **state UNUSED)
         CALL(mmap, 0, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1),
         CALL(mmap, 0, 4096, PROT_READ, MAP_SHARED, -1),
         CALL(mprotect, 0, 0, PROT_EXEC),
+        CALL(sendmsg, -1, 0, MSG_FASTOPEN),
     };
     for (size_t i = 0; i < COUNT_OF(calls); i++) {
         if (!died_of(status_of_child(attempt_as_proxy, &calls[i]), SIGSYS) ||
@@ -122,6 +129,8 @@ static void probing_calls_fail(void **state UNUSED)
         CALL(statx, -1),
         CALL(readlinkat, -1),
         CALL(faccessat, -1),
+        CALL(socket, AF_INET, SOCK_STREAM),
+        CALL(socket, AF_INET6, SOCK_DGRAM),
         CALL(socket, AF_UNIX, SOCK_STREAM),
         CALL(socket, AF_NETLINK, SOCK_DGRAM),
         CALL(socket, AF_PACKET, SOCK_DGRAM),
@@ -138,12 +147,43 @@ static void probing_calls_fail(void **state UNUSED)
 static void needed_calls_work(void **state UNUSED)
 {
     const struct call calls[] = {
-        CALL(socket, AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC),
-        CALL(socket, AF_INET6, SOCK_DGRAM, IPPROTO_UDP),
         CALL(mmap, 0, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1),
         CALL(getrandom, 0),
     };
     expect_errno(calls, COUNT_OF(calls), 0);
+}
+
+static void only_the_connector_aims_a_socket(void **state UNUSED)
+{
+    const struct call calls[] = {
+        CALL(connect, -1),
+        CALL(sendmmsg, -1),
+        CALL(sendto, -1, 0, 0, MSG_FASTOPEN),
+        CALL(sendto, -1, 0, 0, 0, (long)"an address"),
+        CALL(setsockopt, -1, IPPROTO_IP, IP_OPTIONS),
+        CALL(setsockopt, -1, IPPROTO_IPV6, IPV6_RTHDR),
+    };
+    for (size_t i = 0; i < COUNT_OF(calls); i++) {
+        assert_int_equal(status_of_child(attempt_as_connector, &calls[i]), W_EXITCODE(EBADF, 0));
+        assert_true(died_of(status_of_child(attempt_as_proxy, &calls[i]), SIGSYS));
+        assert_true(died_of(status_of_child(attempt_as_broker, &calls[i]), SIGSYS));
+    }
+}
+
+static void the_connector_makes_only_tcp_and_udp_sockets(void **state UNUSED)
+{
+    const struct call calls[] = {
+        CALL(socket, AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC),
+        CALL(socket, AF_INET6, SOCK_DGRAM, IPPROTO_UDP),
+        CALL(socket, AF_UNIX, SOCK_STREAM),
+        CALL(socket, AF_NETLINK, SOCK_DGRAM),
+        CALL(socket, AF_PACKET, SOCK_DGRAM),
+        CALL(socket, AF_INET, SOCK_RAW, IPPROTO_TCP),
+        CALL(socket, AF_INET6, SOCK_STREAM, IPPROTO_SCTP),
+    };
+    for (size_t i = 0; i < COUNT_OF(calls); i++)
+        assert_int_equal(status_of_child(attempt_as_connector, &calls[i]),
+                         W_EXITCODE(i < 2 ? 0 : EACCES, 0));
 }
 
 static void only_the_proxy_accepts(void **state UNUSED)
@@ -155,7 +195,7 @@ static void only_the_proxy_accepts(void **state UNUSED)
 
 static void abort_confined(const void *argument UNUSED)
 {
-    confine(CONFINE_BROKER);
+    confine(CONFINE_KEY_HOLDER);
     abort();
 }
 
@@ -184,7 +224,7 @@ static void run_threads(const void *argument UNUSED)
     for (size_t i = 0; i < COUNT_OF(threads); i++)
         assert_int_equal(pthread_create(&threads[i], NULL, work, NULL), 0);
     pthread_barrier_wait(&barrier);
-    assert_true(confine_system_calls(CONFINE_BROKER, &error));
+    assert_true(confine_system_calls(CONFINE_KEY_HOLDER, &error));
     pthread_barrier_wait(&barrier);
     for (size_t i = 0; i < COUNT_OF(threads); i++)
         assert_int_equal(pthread_join(threads[i], NULL), 0);
@@ -247,6 +287,8 @@ int main(void)
         cmocka_unit_test(forbidden_calls_kill),
         cmocka_unit_test(probing_calls_fail),
         cmocka_unit_test(needed_calls_work),
+        cmocka_unit_test(only_the_connector_aims_a_socket),
+        cmocka_unit_test(the_connector_makes_only_tcp_and_udp_sockets),
         cmocka_unit_test(only_the_proxy_accepts),
         cmocka_unit_test(abort_still_works),
         cmocka_unit_test(earlier_threads_are_confined_and_can_end),

@@ -1,9 +1,9 @@
 /* The hosts file, read once: a confined child process cannot open it again. */
 #pragma once
 
-#include "connector/address_set.h"
 #include "lib/base/arena.h"
 #include "lib/base/table.h"
+#include "lib/net/address_set.h"
 
 /* {0} has no names. */
 struct hosts {

@@ -1,4 +1,4 @@
-#include "connector/hosts.h"
+#include "lib/net/hosts.h"
 
 #include <errno.h>
 

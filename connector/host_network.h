@@ -7,7 +7,7 @@
 #include "connector/own_addresses.h"
 #include "connector/resolver.h"
 
-struct surroundings {
+struct host_network {
     struct loop *loop;
     struct resolver *resolver;
     struct own_addresses own;
@@ -16,6 +16,6 @@ struct surroundings {
 };
 
 /* The policy gives `upstream.dns`, and is not kept. Close the result in any case. */
-MUST_CHECK bool surroundings_open(struct surroundings *surroundings, struct loop *loop,
+MUST_CHECK bool host_network_open(struct host_network *network, struct loop *loop,
                                   const struct policy *policy, struct error *error);
-void surroundings_close(struct surroundings *surroundings);
+void host_network_close(struct host_network *network);

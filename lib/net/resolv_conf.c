@@ -1,7 +1,7 @@
-#include "connector/resolv_conf.h"
+#include "lib/net/resolv_conf.h"
 
-#include "connector/hosts.h"
 #include "lib/base/file.h"
+#include "lib/net/hosts.h"
 
 enum {
     PORT_DNS = 53,

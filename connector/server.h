@@ -1,0 +1,24 @@
+/*
+ * Serves the channels on which other processes ask for connections (ipc/connect.h). It trusts none
+ * of them: it judges each host and port for itself, and the dialer judges each address.
+ *
+ *   The proxy        gets the tunnels that a policy allows, and its hosts with no secret.
+ *   The broker       gets a policy's hosts with a secret, and no others.
+ *   A token helper   gets one connection, to any host: a credential can name its own endpoint.
+ */
+#pragma once
+
+#include "connector/policies.h"
+#include "ipc/control.h"
+
+/* Set the first two. */
+struct connect_server {
+    const struct host_network *network;
+    const struct connector_policies *policies;
+    struct list clients;
+};
+
+/* These take the channel. `kind` is CHILD_PROXY or CHILD_BROKER. */
+void connect_server_add_worker(struct connect_server *server, enum child_kind kind, int channel);
+void connect_server_add_token_helper(struct connect_server *server, struct connector_policy *policy,
+                                     int channel);
