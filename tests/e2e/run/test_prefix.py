@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import struct
 import subprocess
 from pathlib import Path
 
@@ -9,6 +10,8 @@ import pytest
 
 from lab import HOST, installation
 from lab.job import output_of, shell
+
+DT_DEBUG, DT_RUNPATH = 21, 29
 
 
 def move_libraries(keyhole, folder, stems=("libyaml", "libzstd")):
@@ -29,6 +32,21 @@ def move_libraries(keyhole, folder, stems=("libyaml", "libzstd")):
         libraries.append(library)
     keyhole.environment["LD_LIBRARY_PATH"] = str(folder)
     return libraries
+
+
+def add_run_path(program, path):
+    """As -rpath does. It takes the places of DT_DEBUG and of a weak symbol's name."""
+    sections = subprocess.check_output(["readelf", "--wide", "--sections", program], text=True)
+    strings, dynamic = (
+        int(re.search(rf" \.{name} +\w+ +\w+ (\w+)", sections)[1], 16)
+        for name in ("dynstr", "dynamic")
+    )
+    image = bytearray(program.read_bytes())
+    name = image.index(b"_ITM_deregisterTMCloneTable", strings)
+    image[name : name + len(path) + 1] = path.encode() + b"\0"
+    entry = image.index(struct.pack("QQ", DT_DEBUG, 0), dynamic)
+    struct.pack_into("QQ", image, entry, DT_RUNPATH, name - strings)
+    program.write_bytes(image)
 
 
 def check_swap(keyhole, origin, script):
@@ -57,6 +75,16 @@ def test_a_library_that_only_a_child_loads_is_found_and_held(keyhole, origin):
     keyhole.environment["LD_LIBRARY_PATH"] = "prefix"
     before = library.read_bytes()
     check_swap(keyhole, origin, f"rm {library}; echo changed >{library}")
+    assert library.read_bytes() == before
+
+
+def test_one_in_a_run_path_is_held_too_and_may_have_a_space(keyhole, origin):
+    [library] = move_libraries(keyhole, keyhole.work / "a b", ["libzstd"])
+    del keyhole.environment["LD_LIBRARY_PATH"]
+    add_run_path(keyhole.binary, "$ORIGIN/../../work/a b")
+    add_run_path(installation.children(keyhole.binary)["broker"], "$ORIGIN/../../../work/a b")
+    before = library.read_bytes()
+    check_swap(keyhole, origin, f"rm '{library}'")
     assert library.read_bytes() == before
 
 
