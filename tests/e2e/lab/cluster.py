@@ -84,7 +84,7 @@ def image_arguments(folder, binary, roots):
     arguments = ["--ro-bind", "/usr", "/usr", "--proc", "/proc", "--dev", "/dev"]
     for name in ("lib", "lib64"):
         arguments += ["--ro-bind-try", f"/{name}", f"/{name}"]
-    for path in ("/etc/ssl/certs", "/etc/keyhole", "/run"):
+    for path in ("/etc/ssl/certs", "/etc/keyhole", "/libexec", "/run"):
         arguments += ["--perms", "0755", "--dir", path]
     for path, contents in {
         "/etc/hosts": f"{ORIGIN_IPV4} {HOST}\n".encode(),

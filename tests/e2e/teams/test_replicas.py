@@ -257,7 +257,7 @@ def test_the_network_policy_lets_dns_reach_the_clusters_resolvers_and_no_public_
 
 
 def test_the_network_policy_shuts_out_every_address_that_keyhole_never_opens():
-    source = (cluster.MANIFESTS.parent.parent / "config" / "address.c").read_text()
+    source = (cluster.MANIFESTS.parent.parent / "lib/url/address.c").read_text()
     ranges = re.findall(r"IPV4\((\d+), ([\d, ]+)\), ADDRESS_FORBIDDEN", source)
     policies = yaml.safe_load_all((cluster.MANIFESTS / "network-policy.yaml").read_text())
     rules = [rule for each in policies for rule in each["spec"].get("egress", [])]
