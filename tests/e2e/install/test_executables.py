@@ -80,7 +80,7 @@ NOT_LINKED = {
     "keyhole-proxy": "broker/ credentials/",
     "keyhole-token": "proxy/ broker/ credentials/ca/",
 }
-NOT_IN_ANY_CHILD = "cli/ supervisor/ sandbox/ libpsl"
+NOT_IN_ANY_CHILD = "cli/ supervisor/ sandbox/ config/ libyaml libpsl"
 
 
 @pytest.mark.release
