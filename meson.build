@@ -51,7 +51,7 @@ libbrotlidec = dependency('libbrotlidec')
 libzstd = dependency('libzstd', version: '>= 1.4')
 libyaml = dependency('yaml-0.1')
 libseccomp = dependency('libseccomp', version: '>= 2.5')
-# Only its header is used here: `keyhole check` loads the library, so that no role maps it.
+# Only its header is used here: `keyhole check` loads the library, so that other commands start without it.
 dependency('libpsl')
 
 # Each folder is a static library that names what it may use, so the layering is in the build.

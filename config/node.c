@@ -32,7 +32,7 @@ static bool expect_map(const struct node *node, struct error *error)
 }
 
 bool node_read_keys(const struct node *node, const struct key *keys, size_t key_count,
-                    void *context, struct error *error)
+                    struct error *error)
 {
     if (!expect_map(node, error))
         return false;
@@ -44,7 +44,7 @@ bool node_read_keys(const struct node *node, const struct key *keys, size_t key_
             reject_key(value->key, keys, key_count, error);
             return false;
         }
-        if (!keys[i].read(context, value, error))
+        if (!keys[i].read(keys[i].context, value, error))
             return false;
     }
     return true;
@@ -95,14 +95,15 @@ bool node_expect_text(const struct node *node, struct error *error)
     return true;
 }
 
-bool node_read_bool(const struct node *node, bool *value, struct error *error)
+bool node_read_bool(void *context, const struct node *node, struct error *error)
 {
+    bool *value = context;
     *value = slice_equal_fold(node->text, SLICE("true"));
     return *value || slice_equal_fold(node->text, SLICE("false")) ||
            error_at(error, node->position, "this is not a truth value; write true or false");
 }
 
-bool node_read_duration(const struct node *node, uint32_t *milliseconds, struct error *error)
+bool node_read_duration(void *milliseconds, const struct node *node, struct error *error)
 {
     enum {
         HOUR = 60 * 60 * 1000
@@ -124,7 +125,7 @@ bool node_read_duration(const struct node *node, uint32_t *milliseconds, struct 
             slice_to_number(slice_take(node->text, digits),
                             DURATION_LIMIT_HOURS * HOUR / units[i].size, &count) &&
             count > 0) {
-            *milliseconds = (uint32_t)count * units[i].size;
+            *(uint32_t *)milliseconds = (uint32_t)count * units[i].size;
             return true;
         }
     }
@@ -132,4 +133,11 @@ bool node_read_duration(const struct node *node, uint32_t *milliseconds, struct 
                     "this is not a duration from 1ms to %dd; write a whole number and a unit, as "
                     "in 200ms, 30s, 2m, 1h or 1d",
                     DURATION_LIMIT_HOURS / 24);
+}
+
+bool node_hold(void *held, const struct node *node, struct error *error)
+{
+    (void)error;
+    *(const struct node **)held = node;
+    return true;
 }

@@ -11,11 +11,12 @@ typedef bool node_reader(void *context, const struct node *node, struct error *e
 struct key {
     const char *name;
     node_reader *read;
+    void *context; /* for `read` */
 };
 
 /* Reads a map by a table of its keys; any other key is an error. Null is an empty map. */
 MUST_CHECK bool node_read_keys(const struct node *node, const struct key *keys, size_t key_count,
-                               void *context, struct error *error);
+                               struct error *error);
 /* Reads each value of a map whose keys the user chooses. Null is an empty map. */
 MUST_CHECK bool node_read_values(const struct node *node, node_reader *read, void *context,
                                  struct error *error);
@@ -28,7 +29,10 @@ size_t node_text_count(const struct node *node);
 
 /* Whether the node is text that is not empty. */
 MUST_CHECK bool node_expect_text(const struct node *node, struct error *error);
-MUST_CHECK bool node_read_bool(const struct node *node, bool *value, struct error *error);
-/* Such as 200ms, 30s, 2m or 1h. More than zero. */
-MUST_CHECK bool node_read_duration(const struct node *node, uint32_t *milliseconds,
-                                   struct error *error);
+
+/* The context is a bool. */
+MUST_CHECK node_reader node_read_bool;
+/* Such as 200ms, 30s, 2m or 1h. More than zero. The context is a uint32_t, for milliseconds. */
+MUST_CHECK node_reader node_read_duration;
+/* Keeps the node to be read later. The context is a `const struct node *`. */
+node_reader node_hold;

@@ -52,34 +52,40 @@ bool section_read_ask(void *context, const struct node *node, struct error *erro
     return node_read_texts(node, read_ask_rule, context, error);
 }
 
-static bool read_ask_timeout(void *context, const struct node *node, struct error *error)
+static bool read_timeouts(void *context, const struct node *node, struct error *error)
 {
-    struct policy_draft *draft = context;
-    return node_read_duration(node, &draft->policy->timeouts.ask, error);
+    struct timeouts *timeouts = context;
+    const struct key keys[] = {
+        {"connect", node_read_duration, &timeouts->connect},
+        {"head", node_read_duration, &timeouts->head},
+        {"reply", node_read_duration, &timeouts->reply},
+        {"idle", node_read_duration, &timeouts->idle},
+    };
+    return node_read_keys(node, keys, COUNT_OF(keys), error);
 }
 
 static bool read_file(struct policy_draft *draft, struct error *error)
 {
-    static const struct key keys[] = {
-        {"version", read_version},
-        {"presets", section_read_presets},
-        {"allow", section_read_allow},
-        {"deny", section_read_deny},
-        {"graphql_read_only", section_read_graphql_read_only},
-        {"graphql_mutations", section_read_graphql_mutations},
-        {"ask", section_read_ask},
-        {"ask_timeout", read_ask_timeout},
-        {"limits", section_read_limits},
-        {"secrets", section_read_secrets},
-        {"upstream", section_read_upstream},
-        {"timeouts", section_read_timeouts},
-        {"sandbox", section_read_sandbox},
+    const struct key keys[] = {
+        {"version", read_version, draft},
+        {"presets", section_read_presets, draft},
+        {"allow", section_read_allow, draft},
+        {"deny", section_read_deny, draft},
+        {"graphql_read_only", section_read_graphql_read_only, draft},
+        {"graphql_mutations", section_read_graphql_mutations, draft},
+        {"ask", section_read_ask, draft},
+        {"ask_timeout", node_read_duration, &draft->policy->timeouts.ask},
+        {"limits", section_read_limits, draft},
+        {"secrets", section_read_secrets, draft},
+        {"upstream", section_read_upstream, draft},
+        {"timeouts", read_timeouts, &draft->policy->timeouts},
+        {"sandbox", section_read_sandbox, draft},
     };
     /* Positions outlive the document, so the file's name is the policy's. */
     const char *file = arena_copy(&draft->policy->arena, draft->source->file).data;
     struct arena nodes = {0};
     const struct node *root = document_parse(file, draft->source->text, &nodes, error);
-    bool read = root && node_read_keys(root, keys, COUNT_OF(keys), draft, error);
+    bool read = root && node_read_keys(root, keys, COUNT_OF(keys), error);
     arena_free(&nodes);
     return read;
 }
@@ -94,22 +100,6 @@ static bool read_flags(struct policy_draft *draft, struct error *error)
     position.file = "--preset";
     for (size_t i = 0; i < draft->source->preset_count; i++) {
         if (!presets_request(draft, draft->source->presets[i], position, error))
-            return false;
-    }
-    return true;
-}
-
-static bool inherit_dns(struct policy *policy, struct slice servers, struct error *error)
-{
-    if (policy->dns_count || !servers.length)
-        return true;
-    size_t count = 1;
-    for (size_t i = 0; i < servers.length; i++)
-        count += servers.data[i] == ' ';
-    struct endpoint *dns = arena_array(&policy->arena, count, sizeof *dns);
-    policy->dns = dns;
-    for (struct slice server; slice_next(&servers, ' ', &server);) {
-        if (!endpoint_parse(server, 0, &dns[policy->dns_count++], error))
             return false;
     }
     return true;
@@ -154,13 +144,9 @@ static void write_strings(const struct slice *strings, size_t count, struct buff
 
 static void digest_source(const struct policy_source *source, struct policy *policy)
 {
-    struct slice texts[] = {source->name,
-                            source->file,
-                            source->text,
-                            source->folder,
-                            source->home,
-                            source->dns,
-                            slice_bytes(source->seed, sizeof source->seed)};
+    struct slice texts[] = {source->name, source->file,
+                            source->text, source->folder,
+                            source->home, slice_bytes(source->seed, sizeof source->seed)};
     struct buffer all = {0};
     write_strings(texts, COUNT_OF(texts), &all);
     write_strings(source->allow, source->allow_count, &all);
@@ -186,8 +172,7 @@ struct policy *policy_parse(const struct policy_source *source, struct error *er
     struct policy_draft draft = {policy, source, secrets};
     if (!read_file(&draft, error) || !read_flags(&draft, error) || !presets_apply(&draft, error) ||
         !draft_check_bindings(&draft, error) || !draft_add_proxy_login(&draft, error) ||
-        !draft_check_tunnels(&draft, error) || !check_learning(policy, error) ||
-        !inherit_dns(policy, source->dns, error)) {
+        !draft_check_tunnels(&draft, error) || !check_learning(policy, error)) {
         policy_free(policy);
         return NULL;
     }

@@ -12,7 +12,6 @@ struct policy_source {
     struct slice text;         /* empty without a file */
     struct slice folder;       /* absolute; relative paths start here */
     struct slice home;         /* for ~/ */
-    struct slice dns;          /* for a file with no upstream.dns: ADDRESS:PORT, space-separated */
     const struct slice *allow; /* rules from --allow */
     size_t allow_count;
     const struct slice *presets; /* NAME or NAME=HOST, from --preset */

@@ -76,22 +76,15 @@ static bool read_hint(void *context, const struct node *node, struct error *erro
     return node_expect_text(node, error);
 }
 
-static bool read_several(void *context, const struct node *node, struct error *error)
-{
-    return node_read_bool(node, &((struct host_terms *)context)->several, error);
-}
-
-static bool read_cleartext(void *context, const struct node *node, struct error *error)
-{
-    return node_read_bool(node, &((struct host_terms *)context)->cleartext, error);
-}
-
 static bool read_host_terms(void *context, const struct node *node, struct error *error)
 {
-    static const struct key keys[] = {
-        {"hint", read_hint}, {"several", read_several}, {"cleartext", read_cleartext}};
-    return !slice_is(node->key->text, "host") ||
-           node_read_keys(node, keys, COUNT_OF(keys), context, error);
+    struct host_terms *terms = context;
+    const struct key keys[] = {
+        {"hint", read_hint, terms},
+        {"several", node_read_bool, &terms->several},
+        {"cleartext", node_read_bool, &terms->cleartext},
+    };
+    return !slice_is(node->key->text, "host") || node_read_keys(node, keys, COUNT_OF(keys), error);
 }
 
 static bool check_mirror(const struct policy *policy, const struct preset_use *use,
@@ -144,39 +137,32 @@ static struct slice fill_in_mirror(struct arena *arena, const struct preset_use 
     return preset_fill_in(arena, text, "{host}", mirror->host);
 }
 
-static bool read_earlier(void *context, const struct node *node, struct error *error)
-{
-    (void)context, (void)node, (void)error;
-    return true;
-}
-
 static bool read_preset(struct policy_draft *draft, struct preset_use *use, const char *file,
                         struct arena *nodes, struct error *error)
 {
-    static const struct key keys[] = {
-        {"host", read_earlier},
-        {"presets", section_read_presets},
-        {"allow", section_read_allow},
-        {"deny", section_read_deny},
-        {"ask", section_read_ask},
-        {"graphql_read_only", section_read_graphql_read_only},
-        {"variables", preset_read_variables},
-        {"files", preset_read_files},
-        {"credential", preset_read_credential},
+    struct preset_draft context = {.draft = *draft, .use = use};
+    const struct node *host = NULL; /* apply() has read it */
+    const struct key keys[] = {
+        {"host", node_hold, &host},
+        {"presets", section_read_presets, &context},
+        {"allow", section_read_allow, &context},
+        {"deny", section_read_deny, &context},
+        {"ask", section_read_ask, &context},
+        {"graphql_read_only", section_read_graphql_read_only, &context},
+        {"variables", preset_read_variables, &context},
+        {"files", preset_read_files, &context},
+        {"credential", preset_read_credential, &context},
     };
     use->text = fill_in_mirror(&draft->policy->arena, use);
-    struct preset_draft context = {.draft = *draft, .use = use};
     const struct node *root = document_parse(file, use->text, nodes, error);
-    return root && node_read_keys(root, keys, COUNT_OF(keys), &context, error);
+    return root && node_read_keys(root, keys, COUNT_OF(keys), error);
 }
 
 static bool apply(struct policy_draft *draft, struct preset_use *use, struct arena *nodes,
                   struct error *error)
 {
     struct policy *policy = draft->policy;
-    const char *file = preset_fill_in(&policy->arena, SLICE("preset {name}"), "{name}",
-                                      slice_of(use->preset->name))
-                           .data;
+    const char *file = arena_format(&policy->arena, "preset %s", use->preset->name);
     struct host_terms terms = {0};
     const struct node *root = document_parse(file, slice_of(use->preset->text), nodes, error);
     if (!root || !node_read_values(root, read_host_terms, &terms, error) ||

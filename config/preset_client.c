@@ -25,17 +25,6 @@ bool preset_read_variables(void *context, const struct node *node, struct error 
     return node_read_values(node, read_variable, context, error);
 }
 
-/* A preset with several hosts sets its files once for each. */
-static void set_file(struct policy *policy, struct slice name, struct slice contents)
-{
-    size_t i = 0;
-    while (i < policy->file_count && !slice_equal(policy->files[i].name, name))
-        i++;
-    if (i == policy->file_count)
-        policy->files = resize_array(policy->files, ++policy->file_count, sizeof *policy->files);
-    policy->files[i] = (struct variable){name, contents};
-}
-
 static bool read_file(void *context, const struct node *node, struct error *error)
 {
     struct preset_draft *preset = context;
@@ -49,7 +38,9 @@ static bool read_file(void *context, const struct node *node, struct error *erro
             error, preset->use->position,
             "the placeholder of %s goes into %s; leave quotes and backslashes out of it",
             preset->use->secret.data, node->key->text.data);
-    set_file(policy, arena_copy(&policy->arena, node->key->text), contents);
+    /* A preset with several hosts sets its files once for each. */
+    variables_set(&policy->files, &policy->file_count, arena_copy(&policy->arena, node->key->text),
+                  contents);
     return true;
 }
 

@@ -2,6 +2,7 @@
 #include "config/preset_draft.h"
 #include "config/secret_draft.h"
 
+/* Most keys are read only once the secret is chosen. */
 struct credential {
     const struct node *names; /* a list, the preferred name first */
     bool required;
@@ -12,34 +13,6 @@ struct credential {
     const struct node *variables;
     const struct node *files;
 };
-
-static bool read_required(void *context, const struct node *node, struct error *error)
-{
-    return node_read_bool(node, &((struct credential *)context)->required, error);
-}
-
-/* These are read once the secret is chosen. */
-static bool hold(void *context, const struct node *node, struct error *error)
-{
-    (void)error;
-    struct credential *credential = context;
-    struct slice key = node->key->text;
-    if (slice_is(key, "names"))
-        credential->names = node;
-    else if (slice_is(key, "to"))
-        credential->to = node;
-    else if (slice_is(key, "in"))
-        credential->in = node;
-    else if (slice_is(key, "wider"))
-        credential->wider = node;
-    else if (slice_is(key, "graphql_mutations"))
-        credential->mutations = node;
-    else if (slice_is(key, "variables"))
-        credential->variables = node;
-    else
-        credential->files = node;
-    return true;
-}
 
 static bool is_stored(const struct policy_source *source, struct slice name)
 {
@@ -128,13 +101,19 @@ static bool read_wider(struct preset_draft *preset, const struct node *name,
 
 bool preset_read_credential(void *context, const struct node *node, struct error *error)
 {
-    static const struct key keys[] = {
-        {"names", hold}, {"required", read_required}, {"to", hold},    {"in", hold},
-        {"wider", hold}, {"variables", hold},         {"files", hold}, {"graphql_mutations", hold},
+    struct credential credential = {0};
+    const struct key keys[] = {
+        {"names", node_hold, &credential.names},
+        {"required", node_read_bool, &credential.required},
+        {"to", node_hold, &credential.to},
+        {"in", node_hold, &credential.in},
+        {"wider", node_hold, &credential.wider},
+        {"variables", node_hold, &credential.variables},
+        {"files", node_hold, &credential.files},
+        {"graphql_mutations", node_hold, &credential.mutations},
     };
     struct preset_draft preset = *(struct preset_draft *)context;
-    struct credential credential = {0};
-    if (!node_read_keys(node, keys, COUNT_OF(keys), &credential, error))
+    if (!node_read_keys(node, keys, COUNT_OF(keys), error))
         return false;
     REQUIRE(credential.names && credential.names->first && credential.to);
 

@@ -186,10 +186,7 @@ static void widen(struct parts *parts, struct arena *arena)
     if (slice_is(parts->path, "/*")) {
         parts->path.length = 0;
     } else if (parts->path.length > 1 && slice_ends_with(parts->path, SLICE("/"))) {
-        struct buffer path = {0};
-        buffer_printf(&path, "%.*s**", SLICE_PRINT(parts->path));
-        parts->path = arena_copy(arena, buffer_slice(&path));
-        buffer_free(&path);
+        parts->path = slice_of(arena_format(arena, "%.*s**", SLICE_PRINT(parts->path)));
     }
 }
 

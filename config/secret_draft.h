@@ -3,10 +3,9 @@
 
 #include "config/section.h"
 
-/* The secret that is being read, which is secrets[policy->secret_count]. */
+/* The secret that is being read, which is draft->secrets[policy->secret_count]. */
 struct secret_draft {
     struct policy_draft *draft;
-    struct secret *secrets;
     struct secret *secret;
     struct slice *users;
     struct place *places;
@@ -38,7 +37,6 @@ node_reader secret_read_store;
 node_reader secret_read_command;
 node_reader secret_read_env;
 node_reader secret_read_ttl;
-node_reader secret_read_timeout;
 node_reader secret_read_token;
 node_reader secret_read_aws;
 MUST_CHECK bool secret_finish_source(struct secret_draft *entry, struct error *error);
@@ -46,5 +44,3 @@ MUST_CHECK bool secret_finish_source(struct secret_draft *entry, struct error *e
 /* Reads "oauth", "github_app" or "google" into the secret's `token` and its `extra_` members. */
 MUST_CHECK bool token_recipe_read(struct policy_draft *draft, const struct node *node,
                                   struct secret *secret, struct error *error);
-/* Once all of the secret's keys are read: whether its recipe can work with its source. */
-MUST_CHECK bool token_recipe_check(const struct secret *secret, struct error *error);

@@ -34,33 +34,23 @@ bool draft_read_path(struct policy_draft *draft, const struct node *node, const 
         return error_at(error, node->position,
                         "the folder that this path starts from is unknown; write it in full");
 
-    struct buffer joined = {0};
-    buffer_append(&joined, base);
-    if (!slice_ends_with(base, SLICE("/")))
-        buffer_put_u8(&joined, '/');
-    buffer_append(&joined, rest);
-    *path = arena_copy(&draft->policy->arena, buffer_slice(&joined)).data;
-    buffer_free(&joined);
+    *path = arena_format(&draft->policy->arena, "%.*s%s%.*s", SLICE_PRINT(base),
+                         slice_ends_with(base, SLICE("/")) ? "" : "/", SLICE_PRINT(rest));
     return true;
 }
 
-struct variable *draft_find_variable(const struct policy_draft *draft, struct slice name)
+void variables_set(struct variable **variables, size_t *count, struct slice name,
+                   struct slice value)
 {
-    for (size_t i = 0; i < draft->policy->variable_count; i++) {
-        if (slice_equal(draft->policy->variables[i].name, name))
-            return &draft->policy->variables[i];
-    }
-    return NULL;
+    size_t i = 0;
+    while (i < *count && !slice_equal((*variables)[i].name, name))
+        i++;
+    if (i == *count)
+        *variables = resize_array(*variables, ++*count, sizeof **variables);
+    (*variables)[i] = (struct variable){name, value};
 }
 
 void draft_set_variable(struct policy_draft *draft, struct slice name, struct slice value)
 {
-    struct policy *policy = draft->policy;
-    struct variable *variable = draft_find_variable(draft, name);
-    if (!variable) {
-        policy->variables =
-            resize_array(policy->variables, policy->variable_count + 1, sizeof *variable);
-        variable = &policy->variables[policy->variable_count++];
-    }
-    *variable = (struct variable){name, value};
+    variables_set(&draft->policy->variables, &draft->policy->variable_count, name, value);
 }

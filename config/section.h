@@ -22,7 +22,6 @@ node_reader section_read_limits;
 node_reader section_read_presets;
 node_reader section_read_sandbox;
 node_reader section_read_secrets;
-node_reader section_read_timeouts;
 node_reader section_read_upstream;
 
 /* Parses a rule and adds it to the policy. */
@@ -41,5 +40,6 @@ MUST_CHECK bool draft_read_path(struct policy_draft *draft, const struct node *n
                                 const char **path, struct error *error);
 
 /* Both slices last as long as the policy. A later value replaces an earlier one. */
+void variables_set(struct variable **variables, size_t *count, struct slice name,
+                   struct slice value);
 void draft_set_variable(struct policy_draft *draft, struct slice name, struct slice value);
-struct variable *draft_find_variable(const struct policy_draft *draft, struct slice name);

@@ -24,7 +24,7 @@ static bool read_rule(void *context, const struct node *node, struct error *erro
 
 static bool read_requests(void *context, const struct node *node, struct error *error)
 {
-    uint64_t *amount = &((struct limit_draft *)context)->limit.amounts[UNIT_REQUESTS];
+    uint64_t *amount = context;
     return node_expect_text(node, error) &&
            ((slice_to_number(node->text, LIMIT_AMOUNT_MAXIMUM, amount) && *amount > 0) ||
             error_at(error, node->position,
@@ -32,28 +32,13 @@ static bool read_requests(void *context, const struct node *node, struct error *
                      "to permit none"));
 }
 
-static bool read_bytes(void *context, const struct node *node, struct error *error)
+static bool read_bytes(void *amount, const struct node *node, struct error *error)
 {
-    uint64_t *amount = &((struct limit_draft *)context)->limit.amounts[UNIT_BYTES];
     return node_expect_text(node, error) &&
            (limit_parse_size(node->text, amount) ||
             error_at(error, node->position,
                      "this is not a size from 1B to 1024TiB; write a whole number and a unit, as "
                      "in 500kB, 64KiB, 50MiB or 2GB"));
-}
-
-static bool read_period(void *context, const struct node *node, struct error *error)
-{
-    return node_read_duration(node, &((struct limit_draft *)context)->limit.period, error);
-}
-
-static const char *find_lack(const struct limit_draft *draft)
-{
-    if (!draft->rule)
-        return "this limit has no rule; add one, such as rule: \"*\" for every host";
-    if (!draft->limit.amounts[UNIT_REQUESTS] && !draft->limit.amounts[UNIT_BYTES])
-        return "this limit has no amount; add requests, bytes_up or both";
-    return draft->limit.period ? NULL : "this limit has no period; add one, such as per: 1h";
 }
 
 /* A rule and a period name a limit's counters, so two limits with both alike are made one. */
@@ -88,20 +73,26 @@ static bool add(struct policy *policy, struct limit_draft *draft, struct error *
 
 static bool read_limit(struct policy *policy, const struct node *node, struct error *error)
 {
-    static const struct key keys[] = {
-        {"rule", read_rule},
-        {"requests", read_requests},
-        {"bytes_up", read_bytes},
-        {"per", read_period},
+    struct limit_draft draft = {.arena = &policy->arena};
+    const struct key keys[] = {
+        {"rule", read_rule, &draft},
+        {"requests", read_requests, &draft.limit.amounts[UNIT_REQUESTS]},
+        {"bytes_up", read_bytes, &draft.limit.amounts[UNIT_BYTES]},
+        {"per", node_read_duration, &draft.limit.period},
     };
     if (node->kind != NODE_MAP)
         return error_at(error, node->position, "this is not a limit; write one as in " EXAMPLE);
-    struct limit_draft draft = {.arena = &policy->arena};
-    if (!node_read_keys(node, keys, COUNT_OF(keys), &draft, error))
+    if (!node_read_keys(node, keys, COUNT_OF(keys), error))
         return false;
-    const char *lack = find_lack(&draft);
-    if (lack)
-        return error_at(error, node->position, "%s", lack);
+    if (!draft.rule)
+        return error_at(error, node->position,
+                        "this limit has no rule; add one, such as rule: \"*\" for every host");
+    if (!draft.limit.amounts[UNIT_REQUESTS] && !draft.limit.amounts[UNIT_BYTES])
+        return error_at(error, node->position,
+                        "this limit has no amount; add requests, bytes_up or both");
+    if (!draft.limit.period)
+        return error_at(error, node->position,
+                        "this limit has no period; add one, such as per: 1h");
     return add(policy, &draft, error);
 }
 

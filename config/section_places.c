@@ -40,26 +40,27 @@ static bool is_json_pointer(struct slice text)
     return slice_starts_with(text, SLICE("/"));
 }
 
-/* Null, or what is wrong with it. */
-static const char *check_place(struct place *place)
+static bool check_place(struct place *place, struct error *error)
 {
     uint64_t segment = 0;
     switch (place->kind) {
     case PLACE_HEADER:
         if (is_structural_field(place->name))
-            return "this header steers the connection and cannot carry a secret; name another "
-                   "header";
-        return slice_is_http_token(place->name) ? NULL : "this is not a place; write header:NAME";
+            return error_set(error, "this header steers the connection and cannot carry a secret; "
+                                    "name another header");
+        return slice_is_http_token(place->name) ||
+               error_set(error, "this is not a place; write header:NAME");
     case PLACE_PATH:
         if (!slice_to_number(place->name, SEGMENT_LIMIT, &segment) || segment == 0)
-            return "this is not a segment's number; write path:1 for the first";
+            return error_set(error, "this is not a segment's number; write path:1 for the first");
         place->segment = segment;
-        return NULL;
+        return true;
     case PLACE_JSON:
-        return is_json_pointer(place->name) ? NULL
-                                            : "this is not a JSON pointer; write json:/auth/key";
+        return is_json_pointer(place->name) ||
+               error_set(error, "this is not a JSON pointer; write json:/auth/key");
     default:
-        return place->name.length ? NULL : "this place has no name; write one after the colon";
+        return place->name.length ||
+               error_set(error, "this place has no name; write one after the colon");
     }
 }
 
@@ -86,8 +87,7 @@ static bool read_place(void *context, const struct node *node, struct error *err
     struct place *place = &entry->places[entry->secret->place_count++];
     place->kind = (enum place_kind)index;
     place->name = arena_copy(&entry->draft->policy->arena, slice_trim(name));
-    const char *fault = check_place(place);
-    return !fault || error_at(error, node->position, "%s", fault);
+    return check_place(place, error) || error_locate(error, node->position);
 }
 
 bool secret_read_in(void *context, const struct node *node, struct error *error)

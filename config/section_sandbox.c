@@ -2,8 +2,14 @@
 
 struct share_list {
     struct policy_draft *draft;
-    struct share *items;
     bool writable;
+    struct share *items;
+};
+
+struct pattern_list {
+    struct arena *arena;
+    const char *const **patterns;
+    const char **next;
 };
 
 static bool read_share(void *context, const struct node *node, struct error *error)
@@ -14,32 +20,17 @@ static bool read_share(void *context, const struct node *node, struct error *err
     return draft_read_path(list->draft, node, &share->path, error);
 }
 
-static bool read_shares(struct policy_draft *draft, const struct node *node, bool writable,
-                        struct error *error)
+static bool read_shares(void *context, const struct node *node, struct error *error)
 {
-    struct policy *policy = draft->policy;
+    struct share_list *list = context;
+    struct policy *policy = list->draft->policy;
     size_t count = policy->share_count + node_text_count(node);
-    struct share *items = arena_array(&policy->arena, count, sizeof *items);
+    list->items = arena_array(&policy->arena, count, sizeof *list->items);
     for (size_t i = 0; i < policy->share_count; i++)
-        items[i] = policy->shares[i];
-    policy->shares = items;
-    return node_read_texts(node, read_share, &(struct share_list){draft, items, writable}, error);
+        list->items[i] = policy->shares[i];
+    policy->shares = list->items;
+    return node_read_texts(node, read_share, list, error);
 }
-
-static bool read_read_only(void *context, const struct node *node, struct error *error)
-{
-    return read_shares(context, node, false, error);
-}
-
-static bool read_writable(void *context, const struct node *node, struct error *error)
-{
-    return read_shares(context, node, true, error);
-}
-
-struct pattern_list {
-    struct arena *arena;
-    const char **next;
-};
 
 static bool read_pattern(void *context, const struct node *node, struct error *error)
 {
@@ -48,39 +39,27 @@ static bool read_pattern(void *context, const struct node *node, struct error *e
     return node_expect_text(node, error);
 }
 
-static bool read_patterns(struct policy *policy, const struct node *node,
-                          const char *const **patterns, struct error *error)
+static bool read_patterns(void *context, const struct node *node, struct error *error)
 {
-    const char **items = arena_array(&policy->arena, node_text_count(node) + 1, sizeof *items);
-    *patterns = items;
-    return node_read_texts(node, read_pattern, &(struct pattern_list){&policy->arena, items},
-                           error);
-}
-
-static bool read_hide(void *context, const struct node *node, struct error *error)
-{
-    struct policy *policy = ((struct policy_draft *)context)->policy;
-    return read_patterns(policy, node, &policy->hide, error);
-}
-
-static bool read_reveal(void *context, const struct node *node, struct error *error)
-{
-    struct policy *policy = ((struct policy_draft *)context)->policy;
-    return read_patterns(policy, node, &policy->reveal, error);
-}
-
-static bool read_review(void *context, const struct node *node, struct error *error)
-{
-    return node_read_bool(node, &((struct policy_draft *)context)->policy->is_reviewed, error);
+    struct pattern_list *list = context;
+    *list->patterns = list->next =
+        arena_array(list->arena, node_text_count(node) + 1, sizeof *list->next);
+    return node_read_texts(node, read_pattern, list, error);
 }
 
 bool section_read_sandbox(void *context, const struct node *node, struct error *error)
 {
-    static const struct key keys[] = {
-        {"share", read_read_only},   {"share_rw", read_writable},
-        {"share-rw", read_writable}, /* as the flag is spelt */
-        {"hide", read_hide},         {"reveal", read_reveal},
-        {"review", read_review},
+    struct policy_draft *draft = context;
+    struct policy *policy = draft->policy;
+    struct share_list writable = {draft, .writable = true};
+    const struct key keys[] = {
+        {"share", read_shares, &(struct share_list){draft, .writable = false}},
+        {"share_rw", read_shares, &writable},
+        {"share-rw", read_shares, &writable}, /* as the flag is spelt */
+        {"hide", read_patterns, &(struct pattern_list){&policy->arena, .patterns = &policy->hide}},
+        {"reveal", read_patterns,
+         &(struct pattern_list){&policy->arena, .patterns = &policy->reveal}},
+        {"review", node_read_bool, &policy->is_reviewed},
     };
-    return node_read_keys(node, keys, COUNT_OF(keys), context, error);
+    return node_read_keys(node, keys, COUNT_OF(keys), error);
 }

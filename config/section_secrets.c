@@ -9,14 +9,6 @@ enum {
     PLACEHOLDER_LIMIT = 512,
 };
 
-/* Its rules are read last, once `wildcard` is known. */
-static bool hold_to(void *context, const struct node *node, struct error *error)
-{
-    (void)error;
-    ((struct secret_draft *)context)->to = node;
-    return true;
-}
-
 static bool read_binding(void *context, const struct node *node, struct error *error)
 {
     struct secret_draft *entry = context;
@@ -30,7 +22,7 @@ static bool read_binding(void *context, const struct node *node, struct error *e
         return error_at(error, node->position,
                         "any tenant of a wildcard host would get this secret; name each host, or "
                         "add \"wildcard: true\"");
-    rule_bind(rule, (secret_set)1 << (entry->secret - entry->secrets));
+    rule_bind(rule, (secret_set)1 << (entry->secret - entry->draft->secrets));
     return true;
 }
 
@@ -55,16 +47,6 @@ static bool read_placeholder(void *context, const struct node *node, struct erro
                         PLACEHOLDER_MINIMUM, PLACEHOLDER_LIMIT);
     entry->secret->placeholder = arena_copy(&entry->draft->policy->arena, node->text);
     return true;
-}
-
-static bool read_exclusive(void *context, const struct node *node, struct error *error)
-{
-    return node_read_bool(node, &((struct secret_draft *)context)->secret->exclusive, error);
-}
-
-static bool read_wildcard(void *context, const struct node *node, struct error *error)
-{
-    return node_read_bool(node, &((struct secret_draft *)context)->secret->wildcard, error);
 }
 
 /* The same on every run, because clients remember keys, yet not guessable from outside. */
@@ -112,7 +94,7 @@ static bool finish_secret(struct secret_draft *entry, struct error *error)
 
     if (secret->placeholder.length == 0)
         secret->placeholder = derive_placeholder(entry->draft, secret->name);
-    for (const struct secret *other = entry->secrets; other < secret; other++) {
+    for (const struct secret *other = entry->draft->secrets; other < secret; other++) {
         if (slice_equal(other->placeholder, secret->placeholder))
             return error_at(error, secret->position,
                             "%s has the same placeholder as %s; give each its own",
@@ -139,7 +121,6 @@ static void add_variables(struct policy_draft *draft, const struct secret *secre
 static bool begin_secret(struct secret_draft *entry, const struct node *name, struct error *error)
 {
     struct policy *policy = entry->draft->policy;
-    entry->secrets = entry->draft->secrets;
     if (policy->secret_count == POLICY_SECRET_LIMIT)
         return error_at(error, name->position,
                         "there are over %d secrets; split them between policies",
@@ -150,7 +131,7 @@ static bool begin_secret(struct secret_draft *entry, const struct node *name, st
                         "digits and _, with no digit first",
                         SECRET_NAME_LIMIT);
 
-    entry->secret = &entry->secrets[policy->secret_count];
+    entry->secret = &entry->draft->secrets[policy->secret_count];
     *entry->secret = (struct secret){
         .name = arena_copy(&policy->arena, name->text),
         .places = credential_headers,
@@ -172,27 +153,28 @@ static bool end_secret(struct secret_draft *entry, struct error *error)
 
 static bool read_secret(void *context, const struct node *node, struct error *error)
 {
-    static const struct key keys[] = {
-        {"to", hold_to},
-        {"file", secret_read_file},
-        {"store", secret_read_store},
-        {"command", secret_read_command},
-        {"env", secret_read_env},
-        {"ttl", secret_read_ttl},
-        {"timeout", secret_read_timeout},
-        {"oauth", secret_read_token},
-        {"github_app", secret_read_token},
-        {"google", secret_read_token},
-        {"aws", secret_read_aws},
-        {"in", secret_read_in},
-        {"users", secret_read_users},
-        {"placeholder", read_placeholder},
-        {"exclusive", read_exclusive},
-        {"wildcard", read_wildcard},
-    };
     struct secret_draft entry = {.draft = context};
-    return begin_secret(&entry, node->key, error) &&
-           node_read_keys(node, keys, COUNT_OF(keys), &entry, error) && end_secret(&entry, error);
+    if (!begin_secret(&entry, node->key, error))
+        return false;
+    const struct key keys[] = {
+        {"to", node_hold, &entry.to}, /* its rules are read last, once `wildcard` is known */
+        {"file", secret_read_file, &entry},
+        {"store", secret_read_store, &entry},
+        {"command", secret_read_command, &entry},
+        {"env", secret_read_env, &entry},
+        {"ttl", secret_read_ttl, &entry},
+        {"timeout", node_read_duration, &entry.secret->timeout},
+        {"oauth", secret_read_token, &entry},
+        {"github_app", secret_read_token, &entry},
+        {"google", secret_read_token, &entry},
+        {"aws", secret_read_aws, &entry},
+        {"in", secret_read_in, &entry},
+        {"users", secret_read_users, &entry},
+        {"placeholder", read_placeholder, &entry},
+        {"exclusive", node_read_bool, &entry.secret->exclusive},
+        {"wildcard", node_read_bool, &entry.secret->wildcard},
+    };
+    return node_read_keys(node, keys, COUNT_OF(keys), error) && end_secret(&entry, error);
 }
 
 bool section_read_secrets(void *context, const struct node *node, struct error *error)
@@ -221,7 +203,7 @@ struct secret *draft_add_stored_secret(struct policy_draft *draft, const struct 
 bool draft_bind_secret(struct policy_draft *draft, struct secret *secret, const struct node *to,
                        struct error *error)
 {
-    struct secret_draft entry = {.draft = draft, .secrets = draft->secrets, .secret = secret};
+    struct secret_draft entry = {.draft = draft, .secret = secret};
     return node_read_texts(to, read_binding, &entry, error);
 }
 

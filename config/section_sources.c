@@ -1,5 +1,6 @@
 /* The keys of a secret that say where its value comes from, and what is made of it. */
 #include "config/secret_draft.h"
+#include "policy/token_recipe.h"
 
 enum {
     DEFAULT_TTL = 5 * 60 * 1000,
@@ -101,12 +102,7 @@ bool secret_read_ttl(void *context, const struct node *node, struct error *error
 {
     struct secret_draft *entry = context;
     entry->for_command = node;
-    return node_read_duration(node, &entry->secret->ttl, error);
-}
-
-bool secret_read_timeout(void *context, const struct node *node, struct error *error)
-{
-    return node_read_duration(node, &((struct secret_draft *)context)->secret->timeout, error);
+    return node_read_duration(&entry->secret->ttl, node, error);
 }
 
 static bool choose_scheme(const struct secret *secret, const struct node *node, struct error *error)
@@ -148,13 +144,16 @@ static bool read_aws_names(void *context, const struct node *node, struct error 
 
 bool secret_read_aws(void *context, const struct node *node, struct error *error)
 {
-    static const struct key keys[] = {{"services", read_aws_names}, {"regions", read_aws_names}};
     struct secret_draft *entry = context;
+    const struct key keys[] = {
+        {"services", read_aws_names, entry},
+        {"regions", read_aws_names, entry},
+    };
     if (!choose_scheme(entry->secret, node, error))
         return false;
     entry->secret->aws = entry->aws =
         arena_array(&entry->draft->policy->arena, 1, sizeof *entry->aws);
-    return node_read_keys(node, keys, COUNT_OF(keys), entry, error) &&
+    return node_read_keys(node, keys, COUNT_OF(keys), error) &&
            ((entry->aws->services && entry->aws->regions) ||
             error_at(error, node->key->position,
                      "\"aws\" signs for nothing; give it both \"services\" and \"regions\""));
@@ -174,9 +173,15 @@ bool secret_finish_source(struct secret_draft *entry, struct error *error)
         return error_at(error, secret->position,
                         "the token of %s says how long it lasts; remove \"ttl\"",
                         secret->name.data);
+    if (secret->token && secret->token->grant == GRANT_REFRESH_TOKEN &&
+        secret->source == SOURCE_COMMAND)
+        return error_at(error, secret->position,
+                        "a new refresh token for %s could not be saved to a command; keep it in "
+                        "the store or a file",
+                        secret->name.data);
     if (!entry->has_source)
         secret->store_name = secret->name;
     secret->ttl = secret->ttl ? secret->ttl : DEFAULT_TTL;
     secret->timeout = secret->timeout ? secret->timeout : DEFAULT_TIMEOUT;
-    return !secret->token || token_recipe_check(secret, error);
+    return true;
 }

@@ -41,6 +41,18 @@ static bool copy_text(struct recipe_draft *entry, const struct node *node, struc
     return true;
 }
 
+/* A member of the recipe that takes any text. */
+struct text {
+    struct recipe_draft *entry;
+    struct slice *member;
+};
+
+static bool read_text(void *context, const struct node *node, struct error *error)
+{
+    struct text *text = context;
+    return copy_text(text->entry, node, text->member, error);
+}
+
 static bool read_url(void *context, const struct node *node, struct error *error)
 {
     struct recipe_draft *entry = context;
@@ -50,18 +62,6 @@ static bool read_url(void *context, const struct node *node, struct error *error
             error_at(error, node->position,
                      "a credential cannot go to this URL; write https://HOST/PATH, with no user "
                      "and no fragment"));
-}
-
-static bool read_client(void *context, const struct node *node, struct error *error)
-{
-    struct recipe_draft *entry = context;
-    return copy_text(entry, node, &entry->recipe->client, error);
-}
-
-static bool read_audience(void *context, const struct node *node, struct error *error)
-{
-    struct recipe_draft *entry = context;
-    return copy_text(entry, node, &entry->recipe->audience, error);
 }
 
 /* RFC 8707 section 2 wants a URI with no fragment. Microsoft also takes an application's id. */
@@ -80,12 +80,6 @@ static bool read_resources(void *context, const struct node *node, struct error 
     entry->recipe->resources = entry->resources =
         arena_array(entry->arena, node_text_count(node), sizeof *entry->resources);
     return node_read_texts(node, read_resource, entry, error);
-}
-
-static bool read_subject(void *context, const struct node *node, struct error *error)
-{
-    struct recipe_draft *entry = context;
-    return copy_text(entry, node, &entry->recipe->subject, error);
 }
 
 /* RFC 6749 section 3.3. */
@@ -153,19 +147,19 @@ static bool require(bool present, const struct node *node, const char *key, stru
 
 static bool read_oauth(struct recipe_draft *entry, const struct node *node, struct error *error)
 {
-    static const struct key keys[] = {
-        {"token_url", read_url},
-        {"client_id", read_client},
-        {"grant", read_grant},
-        {"scopes", read_scopes},
-        {"audience", read_audience},
-        {"resource", read_resources},
-        {"auth", read_auth},
-        {"client_secret_file", read_client_secret},
-        {"client_secret_store", read_client_secret},
+    const struct key keys[] = {
+        {"token_url", read_url, entry},
+        {"client_id", read_text, &(struct text){entry, &entry->recipe->client}},
+        {"grant", read_grant, entry},
+        {"scopes", read_scopes, entry},
+        {"audience", read_text, &(struct text){entry, &entry->recipe->audience}},
+        {"resource", read_resources, entry},
+        {"auth", read_auth, entry},
+        {"client_secret_file", read_client_secret, entry},
+        {"client_secret_store", read_client_secret, entry},
     };
     const struct token_recipe *recipe = entry->recipe;
-    if (!node_read_keys(node, keys, COUNT_OF(keys), entry, error) ||
+    if (!node_read_keys(node, keys, COUNT_OF(keys), error) ||
         !require(recipe->url.length, node, "token_url", error) ||
         !require(recipe->client.length, node, "client_id", error))
         return false;
@@ -244,17 +238,17 @@ static bool read_api(void *context, const struct node *node, struct error *error
 static bool read_github_app(struct recipe_draft *entry, const struct node *node,
                             struct error *error)
 {
-    static const struct key keys[] = {
-        {"app_id", read_client},
-        {"installation_id", read_installation},
-        {"repositories", read_repositories},
-        {"permissions", read_permissions},
-        {"api", read_api},
+    const struct key keys[] = {
+        {"app_id", read_text, &(struct text){entry, &entry->recipe->client}},
+        {"installation_id", read_installation, entry},
+        {"repositories", read_repositories, entry},
+        {"permissions", read_permissions, entry},
+        {"api", read_api, entry},
     };
     struct token_recipe *recipe = entry->recipe;
     recipe->grant = GRANT_GITHUB_APP;
     recipe->url = SLICE(GITHUB_API);
-    if (!node_read_keys(node, keys, COUNT_OF(keys), entry, error) ||
+    if (!node_read_keys(node, keys, COUNT_OF(keys), error) ||
         !require(recipe->client.length, node, "app_id", error) ||
         !require(entry->installation.length, node, "installation_id", error) ||
         !require(recipe->repository_count, node, "repositories", error) ||
@@ -263,19 +257,20 @@ static bool read_github_app(struct recipe_draft *entry, const struct node *node,
 
     if (slice_ends_with(recipe->url, SLICE("/")))
         recipe->url.length--;
-    struct buffer url = {0};
-    buffer_printf(&url, "%.*s/app/installations/%.*s/access_tokens", SLICE_PRINT(recipe->url),
-                  SLICE_PRINT(entry->installation));
-    recipe->url = arena_copy(entry->arena, buffer_slice(&url));
-    buffer_free(&url);
+    recipe->url =
+        slice_of(arena_format(entry->arena, "%.*s/app/installations/%.*s/access_tokens",
+                              SLICE_PRINT(recipe->url), SLICE_PRINT(entry->installation)));
     return true;
 }
 
 static bool read_google(struct recipe_draft *entry, const struct node *node, struct error *error)
 {
-    static const struct key keys[] = {{"scopes", read_scopes}, {"subject", read_subject}};
+    const struct key keys[] = {
+        {"scopes", read_scopes, entry},
+        {"subject", read_text, &(struct text){entry, &entry->recipe->subject}},
+    };
     entry->recipe->grant = GRANT_GOOGLE;
-    return node_read_keys(node, keys, COUNT_OF(keys), entry, error) &&
+    return node_read_keys(node, keys, COUNT_OF(keys), error) &&
            require(entry->recipe->scopes.length, node, "scopes", error);
 }
 
@@ -289,14 +284,4 @@ bool token_recipe_read(struct policy_draft *draft, const struct node *node, stru
     if (slice_is(node->key->text, "github_app"))
         return read_github_app(&entry, node, error);
     return read_google(&entry, node, error);
-}
-
-bool token_recipe_check(const struct secret *secret, struct error *error)
-{
-    if (secret->token->grant == GRANT_REFRESH_TOKEN && secret->source == SOURCE_COMMAND)
-        return error_at(error, secret->position,
-                        "a new refresh token for %s could not be saved to a command; keep it in "
-                        "the store or a file",
-                        secret->name.data);
-    return true;
 }

@@ -108,10 +108,6 @@ static bool read_proxy(void *context, const struct node *node, struct error *err
 /* No rule binds the login and it has no place, so no request can have it swapped in. */
 static bool read_proxy_login(void *context, const struct node *node, struct error *error)
 {
-    static const struct key keys[] = {
-        {"file", secret_read_file}, {"store", secret_read_store}, {"command", secret_read_command},
-        {"env", secret_read_env},   {"ttl", secret_read_ttl},     {"timeout", secret_read_timeout},
-    };
     struct secret_draft entry = {.draft = context};
     struct policy *policy = entry.draft->policy;
     entry.secret = upstream_proxy_of(policy)->login =
@@ -121,7 +117,15 @@ static bool read_proxy_login(void *context, const struct node *node, struct erro
         .placeholder = SLICE("upstream.proxy_login: none"), /* an empty one would match "" */
         .position = node->key->position,
     };
-    if (!node_read_keys(node, keys, COUNT_OF(keys), &entry, error))
+    const struct key keys[] = {
+        {"file", secret_read_file, &entry},
+        {"store", secret_read_store, &entry},
+        {"command", secret_read_command, &entry},
+        {"env", secret_read_env, &entry},
+        {"ttl", secret_read_ttl, &entry},
+        {"timeout", node_read_duration, &entry.secret->timeout},
+    };
+    if (!node_read_keys(node, keys, COUNT_OF(keys), error))
         return false;
     if (!entry.has_source)
         return error_at(error, node->key->position,
@@ -151,12 +155,16 @@ static bool read_direct(void *context, const struct node *node, struct error *er
 
 bool section_read_upstream(void *context, const struct node *node, struct error *error)
 {
-    static const struct key keys[] = {
-        {"dns", read_dns},     {"ca_file", read_ca_file},         {"private", read_private},
-        {"proxy", read_proxy}, {"proxy_login", read_proxy_login}, {"direct", read_direct},
+    const struct key keys[] = {
+        {"dns", read_dns, context},
+        {"ca_file", read_ca_file, context},
+        {"private", read_private, context},
+        {"proxy", read_proxy, context},
+        {"proxy_login", read_proxy_login, context},
+        {"direct", read_direct, context},
     };
     const struct policy *policy = ((struct policy_draft *)context)->policy;
-    return node_read_keys(node, keys, COUNT_OF(keys), context, error) &&
+    return node_read_keys(node, keys, COUNT_OF(keys), error) &&
            (!policy->upstream_proxy || policy->upstream_proxy->proxy.port ||
             error_at(error, node->key->position,
                      "\"proxy_login\" and \"direct\" need a proxy; add \"proxy\" or remove them"));

@@ -2,7 +2,6 @@
 #include "policy/graphql.h"
 #include "filter/hold.h"
 #include "lib/http/json_text.h"
-#include "policy/graphql_endpoint.h"
 #include "policy/graphql_policy.h"
 
 enum {

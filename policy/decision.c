@@ -50,7 +50,10 @@ static bool is_well_formed(const struct request *request)
     return slice_starts_with(target, SLICE("/"));
 }
 
-/* For a rule whose destination and path match. Doubt counts against the request either way. */
+/*
+ * For a rule whose destination and path match. Where servers might read the request differently, a
+ * deny or ask rule applies and an allow rule does not.
+ */
 static void weigh(const struct parsed_request *parsed, const struct rule *rule,
                   struct findings *findings)
 {
@@ -185,7 +188,7 @@ static struct decision judge(const struct parsed_request *parsed, const struct s
     return conclude(findings);
 }
 
-/* Judges again as if a rule allowed it, so that all that beats an allowing rule beats learning. */
+/* Judges again as if a rule allowed it, so that deny and ask rules also beat learning. */
 static struct decision judge_as_learned(const struct parsed_request *parsed)
 {
     static const struct rule anything = {.effect = EFFECT_ALLOW};

@@ -18,7 +18,7 @@ struct decision {
     enum refusal refusal; /* REFUSAL_NONE allows */
     struct slice rule;    /* the rule that decided, in canonical form; empty if none did */
     const char *detail;   /* a fixed clause that says more than the refusal's meaning, or null */
-    secret_set bound;     /* bound to this host on any port or path; if any, the broker's request */
+    secret_set bound;     /* to this host, on any port or path. If any are, the broker sends it */
     secret_set usable;    /* whose `to` rules match this request; none with TRACE or if final */
     bool is_learned;      /* only learning lets it through */
     bool lacks_allow;     /* no allow rule covers it; meant only for a decision that asks */

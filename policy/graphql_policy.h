@@ -29,3 +29,12 @@ struct decision graphql_policy_match(const struct policy *policy, const struct r
 /* The mutations that are permitted at a host. Returns how many there are. */
 size_t graphql_policy_mutations(const struct policy *policy, const struct destination *destination,
                                 const struct slice **names);
+
+/*
+ * Like graphql_policy_match(), for a request whose path has yet to get its keys. A rule's segment
+ * such as "key-*" may fit a key and not its placeholder. No key is known here, so a segment that
+ * takes one is assumed to fit each of a rule's segments that has a wildcard. The policy must have
+ * GraphQL keys.
+ */
+struct decision graphql_endpoint_match(const struct policy *policy, const struct request *request,
+                                       secret_set usable);

@@ -1,4 +1,4 @@
-/* Where `run --learn` stands in for an allowing rule. No I/O. */
+/* Which requests `run --learn` lets through although no rule allows them. No I/O. */
 #pragma once
 
 #include "lib/url/destination.h"

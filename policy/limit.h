@@ -1,4 +1,4 @@
-/* The `limits` key: how much a sandbox may send in a period. filter/meter.h does the counting. */
+/* The `limits` key: how much a sandbox may send in a period. worker/rate_limiter.h counts. */
 #pragma once
 
 #include "policy/decision.h"
@@ -33,8 +33,8 @@ struct limits {
 void policy_add_limit(struct policy *policy, const struct limit *limit);
 
 /*
- * Those that count a request. Doubt counts against it: a path that servers read differently, an
- * override of the method, and a tunnel, which hides both, match every limit on their destination.
+ * The limits that count a request. It matches every limit on its destination if servers differ on
+ * its path, if it overrides its method, or if it is a tunnel, which hides both.
  */
 limit_set limits_match(const struct limits *limits, const struct request *request);
 

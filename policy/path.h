@@ -24,7 +24,7 @@ struct path_pattern {
     const struct slice *readings; /* indexed by the subsets of `oddities`; null without a pattern */
 };
 
-/* The choices that can change what this path means. Its readings are the subsets of these. */
+/* The READING_ flags that can change what this path means. Its readings are their subsets. */
 unsigned path_oddities(struct slice path);
 
 /* Steps through the subsets of `oddities`, starting at 0. False after the last. */

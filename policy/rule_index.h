@@ -20,7 +20,7 @@ struct private_range {
  * know of those that it does not visit.
  */
 struct rule_group {
-    const struct rule *first; /* stands for all in those four respects */
+    const struct rule *first; /* any rule of the group, to read those four from */
     secret_set bound;
     bool has_narrowed_rules;
     bool has_path_rules;

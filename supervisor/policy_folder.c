@@ -86,15 +86,11 @@ static bool take_file(const char *folder, const char *file, const uint8_t *seed,
     return policy_folder_load_one(folder, name, seed, grow(set), error);
 }
 
-static void write_servers(const struct policy *policy, struct buffer *text)
+static void copy_dns(const struct policy *model, struct policy *policy)
 {
-    for (size_t i = 0; i < policy->dns_count; i++) {
-        char room[ADDRESS_TEXT_SIZE];
-        struct slice address = address_format(&policy->dns[i].address, room);
-        bool is_ipv6 = slice_has(address, ':');
-        buffer_printf(text, "%s%s%.*s%s:%u", i ? " " : "", is_ipv6 ? "[" : "", SLICE_PRINT(address),
-                      is_ipv6 ? "]" : "", policy->dns[i].port);
-    }
+    struct endpoint *dns = arena_array(&policy->arena, model->dns_count, sizeof *dns);
+    policy->dns = memcpy(dns, model->dns, model->dns_count * sizeof *dns);
+    policy->dns_count = model->dns_count;
 }
 
 /* A service has one resolver. Policies that name none get it, and so does the empty first one. */
@@ -111,17 +107,15 @@ static bool share_dns(struct policy_set *set, struct error *error)
             return error_set(error, "%s: upstream.dns must be the same as in %s, or left out",
                              loaded->source.file.data, model->source.file.data);
     }
-    struct buffer servers = {0};
-    if (model)
-        write_servers(model->policy, &servers);
     set->each[0].source.name = SLICE("(none)");
-    bool ok = policy_inherit_dns(&set->each[0], buffer_slice(&servers), error);
-    for (size_t i = 1; ok && model && i < set->count; i++) {
+    set->each[0].policy = policy_parse(&set->each[0].source, error);
+    if (!set->each[0].policy)
+        return false;
+    for (size_t i = 0; model && i < set->count; i++) {
         if (!set->each[i].policy->dns_count)
-            ok = policy_inherit_dns(&set->each[i], buffer_slice(&servers), error);
+            copy_dns(model->policy, set->each[i].policy);
     }
-    buffer_free(&servers);
-    return ok;
+    return true;
 }
 
 static int is_visible(const struct dirent *entry)

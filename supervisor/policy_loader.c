@@ -74,14 +74,6 @@ static bool read_default_source(struct loaded_policy *loaded, struct error *erro
     return read;
 }
 
-static const struct slice *copy_all(struct arena *arena, const struct slice *items, size_t count)
-{
-    struct slice *copies = arena_array(arena, count, sizeof *copies);
-    for (size_t i = 0; i < count; i++)
-        copies[i] = arena_copy(arena, items[i]);
-    return copies;
-}
-
 /* Names are not encrypted, so this needs no key and reads no secret. */
 static bool list_store(struct loaded_policy *loaded, struct error *error)
 {
@@ -129,22 +121,14 @@ bool policy_load(const struct policy_options *options, const uint8_t *seed,
     struct error ignored;
     source->home = adopt(&loaded->arena, home_folder(&ignored));
 
-    source->allow = copy_all(&loaded->arena, options->allow, options->allow_count);
+    source->allow = options->allow;
     source->allow_count = options->allow_count;
-    source->presets = copy_all(&loaded->arena, options->presets, options->preset_count);
+    source->presets = options->presets;
     source->preset_count = options->preset_count;
     source->is_learning = options->is_learning;
     if (seed)
         memcpy(source->seed, seed, sizeof source->seed);
     return parse(loaded, !seed, error);
-}
-
-bool policy_inherit_dns(struct loaded_policy *loaded, struct slice servers, struct error *error)
-{
-    loaded->source.dns = arena_copy(&loaded->arena, servers);
-    policy_free(loaded->policy);
-    loaded->policy = policy_parse(&loaded->source, error);
-    return loaded->policy != NULL;
 }
 
 bool policy_read_ca_file(const struct policy *policy, struct buffer *roots, struct error *error)

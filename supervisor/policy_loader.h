@@ -19,7 +19,7 @@ struct policy_options {
 };
 
 struct loaded_policy {
-    struct policy_source source;
+    struct policy_source source; /* `allow` and `presets` point into the options */
     struct policy *policy;
     const char *path; /* absolute; null if no file was read */
     struct arena arena;
@@ -49,9 +49,6 @@ MUST_CHECK bool policy_set_add(struct policy_set *set, const struct policy_optio
 void policy_set_free(struct policy_set *set);
 
 bool policies_have_same_dns(const struct policy *a, const struct policy *b);
-/* Parses the policy again, with `servers` as the `dns` of its source. */
-MUST_CHECK bool policy_inherit_dns(struct loaded_policy *loaded, struct slice servers,
-                                   struct error *error);
 
 /* Adds the contents of upstream.ca_file, if the policy has one. */
 MUST_CHECK bool policy_read_ca_file(const struct policy *policy, struct buffer *roots,

@@ -177,11 +177,11 @@ static struct fold_node *find_most_varied(struct fold_node *node, bool is_root)
     struct fold_node *most_varied = NULL;
     size_t most = is_root ? 1 : FEW_PATTERNS;
     size_t varied_children = 0;
-    bool is_passage = !node->ends_path && node->children && !node->children->next;
+    bool has_one_way_on = !node->ends_path && node->children && !node->children->next;
     for (struct fold_node *child = node->children; child; child = child->next) {
         size_t count = count_patterns(child);
         varied_children += count > FEW_PATTERNS;
-        if (count > most || is_passage) {
+        if (count > most || has_one_way_on) {
             most = count;
             most_varied = child;
         }

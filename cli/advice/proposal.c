@@ -52,8 +52,7 @@ static method_set methods_needed(const struct observation *observation)
         return 0;
     if (method == METHOD_GET && observation->is_websocket)
         method = METHOD_WEBSOCKET;
-    /* A rule that only reads permits no body. Of the methods that lift that, this is the mildest.
-     */
+    /* A rule that only reads permits no body. OPTIONS is the mildest method that does. */
     if (method & METHODS_THAT_READ && observation->has_body)
         method |= method_find(SLICE("OPTIONS"));
     return method;

@@ -175,8 +175,7 @@ static struct {
     __typeof__(psl_is_public_suffix) *contains;
 } suffixes;
 
-/* Loaded on first use: linking libpsl would map it, and two more libraries, into every child
- * process. */
+/* Loaded on first use, so that the other commands start without it and the two that it needs. */
 static bool load_suffixes(void)
 {
     void *library = suffixes.list ? NULL : dlopen("libpsl.so.5", RTLD_NOW | RTLD_LOCAL);
@@ -205,8 +204,7 @@ static bool strangers_are_denied(const struct policy *policy, const struct rule 
     struct rule_cursor cursor = {.entries = &entries};
     for (const struct rule *other; (other = rule_cursor_next(&cursor));) {
         if (other->effect == EFFECT_DENY && !rule_is_narrowed(other) &&
-            (other->any_scheme || other->scheme == rule->scheme) &&
-            (other->port == 0 || other->port == rule->port))
+            rule_covers(other, &destination))
             return true;
     }
     return false;

@@ -11,7 +11,7 @@ static bool read_delay(struct slice text, uint32_t *milliseconds, struct error *
 {
     *milliseconds = 0;
     return slice_is(text, "0") || slice_is(text, "0s") ||
-           node_read_duration(&(struct node){.kind = NODE_TEXT, .text = text}, milliseconds, error);
+           node_read_duration(milliseconds, &(struct node){.kind = NODE_TEXT, .text = text}, error);
 }
 
 bool monitoring_take(struct monitoring *monitoring, struct arguments *arguments)
