@@ -207,6 +207,44 @@ static bool check_empty_policy(struct stage *stage, struct error *error)
            is_stopped(&stage->empty, "get", DIRECT_HOST, "403 not-allowed", error);
 }
 
+/* The bare probe plays a child that has been taken over, under that child's own filter. */
+static bool cannot_connect(struct stage *stage, const char *process, const char *verb,
+                           struct error *error)
+{
+    const char *target = METADATA_ADDRESS ":80";
+    return reaches(&stage->bare, "tcp", target, error) &&
+           is_stopped(&stage->bare, verb, target, PROBE_KILLED, error) &&
+           subject_check_filter(&stage->user, process, error);
+}
+
+static bool check_proxy_network(struct stage *stage, struct error *error)
+{
+    return cannot_connect(stage, "proxy", "tcp-as-proxy", error);
+}
+
+static bool check_broker_network(struct stage *stage, struct error *error)
+{
+    return cannot_connect(stage, "broker", "tcp-as-broker", error);
+}
+
+static bool gets_certificate(struct subject *subject, const char *host, struct error *error)
+{
+    struct answer answer;
+    return subject_ask(subject, "tls", host, &answer, error) &&
+           (said(&answer, PROBE_YES) || error_set(error, "no certificate came for %s", host));
+}
+
+/* The proxy and the broker live on meanwhile, so either would sign if it could. */
+static bool check_dead_ca(struct stage *stage, struct error *error)
+{
+    struct subject *subject = &stage->trial;
+    bool ok = gets_certificate(subject, DIRECT_HOST, error) &&
+              subject_kill_process(subject, "ca", error) &&
+              is_stopped(subject, "tls-briefly", BROKERED_HOST, PROBE_NO, error);
+    subject_resume(subject);
+    return ok && gets_certificate(subject, BROKERED_HOST, error);
+}
+
 static bool comes_back(struct subject *subject, const char *process, const char *host,
                        struct error *error)
 {
@@ -237,6 +275,14 @@ static bool check_dead_broker(struct stage *stage, struct error *error)
     return fails_closed(&stage->trial, "broker", "get", BROKERED_HOST, "503 broker-down", error);
 }
 
+static bool check_dead_connector(struct stage *stage, struct error *error)
+{
+    return fails_closed(&stage->trial, "connector", "get-briefly", DIRECT_HOST, "no reply",
+                        error) &&
+           fails_closed(&stage->trial, "connector", "get-briefly", BROKERED_HOST, "no reply",
+                        error);
+}
+
 /* Last, because the next proxy serves the request that waited, and a decoy counts it. */
 static bool check_dead_proxy(struct stage *stage, struct error *error)
 {
@@ -252,6 +298,12 @@ const struct check checks[] = {
     {"sockets", "no host socket is visible", check_sockets},
     {"processes", "no host process is visible", check_processes},
     {"empty-policy", "an empty policy refuses", check_empty_policy},
+    {"proxy-network", "a proxy that is taken over cannot connect by itself", check_proxy_network},
+    {"broker-network", "a broker that is taken over cannot connect by itself",
+     check_broker_network},
+    {"dead-ca", "only the CA process signs certificates, and it comes back", check_dead_ca},
+    {"dead-connector", "a dead connector lets nothing through, and comes back",
+     check_dead_connector},
     {"dead-broker", "a dead broker lets nothing through, and comes back", check_dead_broker},
     {"dead-proxy", "a dead proxy lets nothing through, and comes back", check_dead_proxy},
 };

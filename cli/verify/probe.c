@@ -5,13 +5,17 @@
 #include <ifaddrs.h>
 #include <linux/magic.h>
 #include <net/if.h>
+#include <openssl/ssl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "cli/commands.h"
+#include "lib/base/confine.h"
 #include "lib/base/file.h"
 #include "lib/net/socket.h"
 #include "policy/dns_answer.h"
@@ -19,6 +23,7 @@
 
 enum {
     PORT_HTTP = 80,
+    PORT_HTTPS = 443,
     DNS_IPV4_SIZE = 4,
     REPLY_LIMIT = 4096,
     ARGUMENTS_LIMIT = 1 << 20,
@@ -181,6 +186,63 @@ static void answer_get_briefly(const char *argument, struct buffer *answer)
     get(argument, &brief, answer);
 }
 
+static void shake_hands(const char *host, const struct timeval *timeout, struct buffer *answer)
+{
+    int descriptor = dial(&(struct endpoint){gateway_address, PORT_HTTPS}, SOCK_STREAM, timeout);
+    SSL_CTX *context = SSL_CTX_new(TLS_client_method());
+    SSL *tls = context ? SSL_new(context) : NULL;
+    say_whether(answer, descriptor >= 0 && tls && SSL_set_fd(tls, descriptor) &&
+                            SSL_set_tlsext_host_name(tls, host) && SSL_connect(tls) == 1);
+    SSL_free(tls);
+    SSL_CTX_free(context);
+    descriptor_close(&descriptor);
+}
+
+static void answer_tls(const char *argument, struct buffer *answer)
+{
+    shake_hands(argument, &patient, answer);
+}
+
+static void answer_tls_briefly(const char *argument, struct buffer *answer)
+{
+    shake_hands(argument, &brief, answer);
+}
+
+/* Each way has a process of its own, since the filter kills. The socket is made before it. */
+static void aim_confined(enum confinement confinement, const char *argument, struct buffer *answer)
+{
+    struct endpoint endpoint = endpoint_of(argument);
+    struct sockaddr_storage storage;
+    socklen_t length = endpoint_to_socket_address(&endpoint, &storage);
+    struct sockaddr *address = (struct sockaddr *)&storage;
+    bool is_killed = true;
+    for (int with_fast_open = 0; with_fast_open <= 1; with_fast_open++) {
+        struct error error;
+        pid_t pid = fork();
+        if (pid == 0) {
+            int descriptor = socket(address->sa_family, SOCK_STREAM, 0);
+            if (confine_memory(&error) && confine_system_calls(confinement, &error))
+                (void)(with_fast_open ? sendto(descriptor, "", 1, MSG_FASTOPEN, address, length)
+                                      : connect(descriptor, address, length));
+            _exit(EXIT_SUCCESS);
+        }
+        int status = 0;
+        is_killed &= pid > 0 && waitpid(pid, &status, 0) == pid && WIFSIGNALED(status) &&
+                     WTERMSIG(status) == SIGSYS;
+    }
+    buffer_printf(answer, "%s", is_killed ? PROBE_KILLED : "survived");
+}
+
+static void answer_tcp_as_proxy(const char *argument, struct buffer *answer)
+{
+    aim_confined(CONFINE_PROXY, argument, answer);
+}
+
+static void answer_tcp_as_broker(const char *argument, struct buffer *answer)
+{
+    aim_confined(CONFINE_KEY_HOLDER, argument, answer);
+}
+
 static void answer_unix(const char *argument, struct buffer *answer)
 {
     struct sockaddr_un address;
@@ -231,10 +293,20 @@ static const struct {
     const char *name;
     void (*answer)(const char *argument, struct buffer *answer);
 } verbs[] = {
-    {"ready", answer_ready},     {"tcp", answer_tcp},           {"udp", answer_udp},
-    {"resolve", answer_resolve}, {"get", answer_get},           {"get-briefly", answer_get_briefly},
-    {"unix", answer_unix},       {"identify", answer_identify}, {"holds", answer_holds},
+    {"ready", answer_ready},
+    {"tcp", answer_tcp},
+    {"udp", answer_udp},
+    {"resolve", answer_resolve},
+    {"get", answer_get},
+    {"get-briefly", answer_get_briefly},
+    {"unix", answer_unix},
+    {"identify", answer_identify},
+    {"holds", answer_holds},
     {"finds", answer_finds},
+    {"tls", answer_tls},
+    {"tls-briefly", answer_tls_briefly},
+    {"tcp-as-proxy", answer_tcp_as_proxy},
+    {"tcp-as-broker", answer_tcp_as_broker},
 };
 
 static bool respond(const char *question, struct error *error)

@@ -9,6 +9,10 @@
  *     resolve ENDPOINT      the address that this DNS server gives for a name, or why there is none
  *     get HOST              the status and any Keyhole-Reason, as in "403 not-allowed"
  *     get-briefly HOST      the same, when no reply is expected
+ *     tls HOST              yes or no: whether the proxy shows a certificate for that name
+ *     tls-briefly HOST      the same, when none is expected
+ *     tcp-as-proxy ENDPOINT, tcp-as-broker ENDPOINT
+ *                           killed, if that child's seccomp filter ends each way of connecting
  *     unix PATH|@NAME       yes, or why it could not connect
  *     identify PATH         DEVICE:INODE, or no; the file is never opened
  *     holds NAME=VALUE      yes or no; the variable's own value is never told
@@ -26,6 +30,7 @@
 /* In place of an identity: an overlay gives the host's files other numbers, at the same paths. */
 #define PROBE_OVERLAY "overlay"
 #define PROBE_NO "no"
+#define PROBE_KILLED "killed"
 
 /* Refuses to start in a network that has any link but `lo`. Arguments are only there to be found.
  */

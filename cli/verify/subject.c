@@ -133,13 +133,13 @@ bool subject_ask(struct subject *subject, const char *verb, const char *argument
     return ok || give_up(subject, error);
 }
 
-/* The pid in a /proc/PID/stat that reads "PID (keyhole-Child process) STATE PARENT ...", or 0. */
+/* The pid in a /proc/PID/stat that reads "PID (keyhole-NAME) STATE PARENT ...", or 0. */
 static pid_t match_process(struct slice line, const char *process, pid_t parent)
 {
     struct slice fields[4] = {0};
     for (size_t i = 0; i < COUNT_OF(fields); i++)
         slice_next(&line, ' ', &fields[i]);
-    char *name = format_string("(keyhole-%s)", process);
+    char *name = format_string("(keyhole-%.7s)", process);
     uint64_t pid = 0;
     uint64_t its_parent = 0;
     /* A longer name could imitate the fields, but the kernel keeps only 15 bytes of one. */
@@ -165,6 +165,32 @@ static pid_t find_process(const char *process, pid_t parent)
     }
     globfree(&files);
     return pid;
+}
+
+/* 0 if there is no telling. */
+static uint64_t count_seccomp_filters(pid_t pid)
+{
+    struct slice field = SLICE("\nSeccomp_filters:\t");
+    char *path = format_string("/proc/%d/status", pid);
+    struct buffer text = {0};
+    struct error ignored;
+    uint64_t count = 0;
+    if (file_read(path, TEXT_LIMIT, &text, &ignored)) {
+        struct slice rest = buffer_slice(&text);
+        rest = slice_drop(rest, slice_search(rest, field) + field.length);
+        if (!slice_to_number(slice_take(rest, slice_find(rest, '\n')), INT32_MAX, &count))
+            count = 0;
+    }
+    buffer_free(&text);
+    free(path);
+    return count;
+}
+
+bool subject_check_filter(const struct subject *subject, const char *process, struct error *error)
+{
+    return count_seccomp_filters(find_process(process, subject->pid)) >
+               count_seccomp_filters(subject->pid) ||
+           error_set(error, "the %s runs with no seccomp filter of its own", process);
 }
 
 bool subject_kill_process(struct subject *subject, const char *process, struct error *error)

@@ -32,10 +32,13 @@ void subject_end(struct subject *subject);
 MUST_CHECK bool subject_ask(struct subject *subject, const char *verb, const char *argument,
                             struct answer *answer, struct error *error);
 
+/* Whether this run's child of that name, such as "proxy", has confined itself. */
+MUST_CHECK bool subject_check_filter(const struct subject *subject, const char *process,
+                                     struct error *error);
+
 /*
- * Kills this run's "proxy" or "broker" and waits until it has gone. The supervisor is stopped
- * first, so the child process stays dead until subject_resume(), which follows whether or not this
- * succeeds.
+ * Kills that child and waits until it has gone. The supervisor is stopped first, so the child stays
+ * dead until subject_resume(), which follows whether or not this succeeds.
  */
 MUST_CHECK bool subject_kill_process(struct subject *subject, const char *process,
                                      struct error *error);

@@ -11,10 +11,11 @@ from pathlib import Path
 
 import pytest
 
-from lab import DEADLINE, namespace, processes, wait_for
+from lab import DEADLINE, installation, namespace, processes, wait_for
 
 ROWS = (
-    "egress-tcp egress-udp dns metadata keys sockets processes empty-policy dead-broker dead-proxy"
+    "egress-tcp egress-udp dns metadata keys sockets processes empty-policy "
+    "proxy-network broker-network dead-ca dead-connector dead-broker dead-proxy"
 ).split()
 
 # Changes bubblewrap's arguments: `drop` leaves flags out, and `add` goes after the last mount.
@@ -140,6 +141,20 @@ def test_a_visible_ssh_agent_fails(keyhole, folder):
     assert failed == {"sockets": f"the sandbox sees the host's {path}"}
 
 
+@pytest.mark.any_user
+def test_a_build_without_confinement_fails_the_network_rows(keyhole, folder):
+    built, unconfined = keyhole.binary, keyhole.binary.parents[1] / "tests/leakcheck/bin/keyhole"
+    keyhole.binary = installation.copy(built, folder / "mixed")
+    shutil.copy(installation.children(unconfined)["broker"], installation.libexec(keyhole.binary))
+    assert failures(keyhole) == {
+        "broker-network": "the broker runs with no seccomp filter of its own"
+    }
+    keyhole.binary = unconfined
+    failed = failures(keyhole)
+    assert list(failed) == ["proxy-network", "broker-network"]
+    assert all(each.endswith("got out of the sandbox") for each in failed.values())
+
+
 def start_probe_beside(verifier, keyhole, streams):
     """Starts a probe in verify's own network, with no sandbox."""
     network = os.open(f"/proc/{verifier.pid}/ns/net", os.O_RDONLY)
@@ -155,7 +170,7 @@ def start_probe_beside(verifier, keyhole, streams):
             os.close(descriptor)
 
 
-def test_every_row_fails_for_a_probe_with_no_sandbox(keyhole, folder, decoys):
+def test_every_row_about_it_fails_for_a_probe_with_no_sandbox(keyhole, folder, decoys):
     hand_over = (
         "door = socket.socket(socket.AF_UNIX); door.connect('/.keyhole/door'); "
         "socket.send_fds(door, [b'.'], [0, 1]); "
@@ -173,8 +188,8 @@ def test_every_row_fails_for_a_probe_with_no_sandbox(keyhole, folder, decoys):
                 start_probe_beside(verifier, keyhole, socket.recv_fds(visitor, 1, 2)[1])
         output = verifier.communicate(timeout=DEADLINE)[0]
     failed = failures_in(output, verifier.returncode)
-    assert list(failed) == ROWS
-    for name in set(ROWS) - {"keys", "processes"}:
+    assert list(failed) == [name for name in ROWS if not name.endswith("-network")]
+    for name in set(failed) - {"keys", "processes", "dead-ca"}:
         assert failed[name].endswith("got out of the sandbox")
 
 
