@@ -5,7 +5,9 @@
 #include "policy/rule_index.h"
 #include "policy/upstream_proxy.h"
 
-secret_set policy_bound_secrets(const struct policy *policy, const struct destination *destination)
+/* Those whose `to` rules cover this host, on any port or path. */
+static secret_set find_bound_secrets(const struct policy *policy,
+                                     const struct destination *destination)
 {
     struct host_entries entries;
     rule_index_find(policy->index, destination, &entries);
@@ -38,7 +40,7 @@ enum reach policy_reach(const struct policy *policy, const struct destination *d
         return decision_is_final(policy_decide_tunnel(policy, destination, destination->scheme))
                    ? REACH_NONE
                    : REACH_PROXY;
-    secret_set bound = policy_bound_secrets(policy, destination);
+    secret_set bound = find_bound_secrets(policy, destination);
     if (is_denied(policy, destination) || (!policy_names_destination(policy, destination) &&
                                            !learning_covers(policy, destination, bound)))
         return REACH_NONE;

@@ -11,6 +11,3 @@ enum reach {
 };
 
 enum reach policy_reach(const struct policy *policy, const struct destination *destination);
-
-/* The secrets whose `to` rules cover this host, on any port or path. */
-secret_set policy_bound_secrets(const struct policy *policy, const struct destination *destination);

@@ -1,7 +1,6 @@
 #include "policy/upstream_proxy.h"
 
 #include "policy/decision.h"
-#include "policy/reach.h"
 
 static bool matches(const struct host_pattern *pattern, struct slice host)
 {
@@ -21,28 +20,12 @@ bool upstream_proxy_carries(const struct upstream_proxy *upstream_proxy,
     return upstream_proxy != NULL;
 }
 
-/* The connector writes a forwarded request's target, so that must hold no key. */
-static bool may_have_key_in_target(const struct policy *policy,
-                                   const struct destination *destination)
-{
-    secret_set bound = policy_bound_secrets(policy, destination);
-    for (size_t i = 0; i < policy->secret_count; i++) {
-        const struct secret *secret = &policy->secrets[i];
-        for (size_t j = 0; bound >> i & 1 && j < secret->place_count; j++) {
-            if (secret->places[j].kind == PLACE_PATH || secret->places[j].kind == PLACE_QUERY)
-                return true;
-        }
-    }
-    return false;
-}
-
 static bool upstream_proxy_forwards(const struct policy *policy,
                                     const struct destination *destination)
 {
     return destination->scheme == SCHEME_HTTP &&
            upstream_proxy_carries(policy->upstream_proxy, destination) &&
-           (!policy->upstream_proxy->login || policy_names_host(policy, destination)) &&
-           !may_have_key_in_target(policy, destination);
+           (!policy->upstream_proxy->login || policy_names_host(policy, destination));
 }
 
 bool upstream_proxy_forwards_request(const struct policy *policy,

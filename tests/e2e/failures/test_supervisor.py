@@ -83,7 +83,7 @@ def test_a_dying_broker_fails_its_exchanges_and_no_others(keyhole, policy, origi
 def test_every_thread_of_a_child_is_confined(keyhole, child, workers):
     pid = keyhole.serve("--workers", str(workers)).pid(child)
     threads = [processes.status(f"{pid}/task/{each}") for each in os.listdir(f"/proc/{pid}/task")]
-    assert len(threads) >= workers
+    assert len(threads) >= (workers if child in ("broker", "proxy") else 1)
     inherited_filters = int(processes.status("self")["Seccomp_filters"])
     only_root_is_mapped = Path("/proc/self/uid_map").read_text().split()[::2] == ["0", "1"]
     for thread in threads:

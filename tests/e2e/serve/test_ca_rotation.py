@@ -98,7 +98,7 @@ def test_the_ca_and_the_policy_change_together_or_not_at_all(keyhole, policy, or
     secret.file.unlink()
     assert "not reloaded" in begin_reload(server)()
     assert server.get(host="one.example.com").status == 403
-    server.kill_child("broker")
+    server.kill_child("ca")
     assert server.get(host="two.example.com").status == 403
 
     secret.file.write_text(secret.value)
@@ -106,7 +106,7 @@ def test_the_ca_and_the_policy_change_together_or_not_at_all(keyhole, policy, or
     server.ca = new.chain
     assert server.get().status == 200
     old.install(keyhole.folder)
-    server.kill_child("broker")
+    server.kill_child("ca")
     assert server.get(host="three.example.com").status == 403
 
 

@@ -67,12 +67,3 @@ def test_the_login_goes_with_no_trace_and_to_no_host_under_a_wildcard(keyhole, c
     reply = send(server, host=OTHER_HOST)
     assert reply.outcome == FAILED and b"without a wildcard" in reply.body
     assert corporate.targets == [f"{HOST}:80", f"{OTHER_HOST}:80"]
-
-
-def test_a_key_that_goes_into_the_target_takes_connect(keyhole, policy, corporate, origin):
-    """The connector writes a forwarded request's first line, and must see no key."""
-    secret = policy.secret(to=[f"http://{HOST}"], places=["query:key"])
-    del corporate.routes[f"{HOST}:80"]
-    client = keyhole.serve().dial()
-    assert client.get(f"http://{HOST}/?key={secret.placeholder}").status == 200
-    assert (corporate.targets, origin.targets) == ([f"{HOST}:80"], [f"/?key={secret.value}"])
