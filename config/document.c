@@ -221,3 +221,11 @@ const struct node *document_parse(const char *file, struct slice text, struct ar
         return make_node(&builder, NODE_NULL, (struct position){file, 1, 1}, NULL, error);
     return built ? builder.root : NULL;
 }
+
+void error_format_position(struct error *error, struct position position)
+{
+    if (position.line)
+        error_format_context(error, "%s:%u:%u", position.file, position.line, position.column);
+    else
+        error_format_context(error, "%s", position.file);
+}

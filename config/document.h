@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "config/position.h"
 #include "lib/base/arena.h"
+#include "policy/policy.h"
 
 enum node_kind {
     NODE_NULL,
@@ -28,3 +28,10 @@ struct node {
 /* The nodes live in `arena` and point to `file`. An empty document is a null node. */
 MUST_CHECK const struct node *document_parse(const char *file, struct slice text,
                                              struct arena *arena, struct error *error);
+
+/* Like error_set() and error_wrap(), with FILE:LINE:COLUMN first. Always false. */
+#define error_at(error, position, ...)                                                             \
+    (error_format(error, __VA_ARGS__), error_locate(error, position))
+#define error_locate(error, position) (error_format_position(error, position), false)
+
+void error_format_position(struct error *error, struct position position);

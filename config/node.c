@@ -2,9 +2,11 @@
 
 #include "lib/base/buffer.h"
 #include "lib/base/spelling.h"
+#include "policy/limit.h"
 
 enum {
-    DURATION_LIMIT_HOURS = 24 * 7,
+    DAY = 24 * 60 * 60 * 1000,
+    DURATION_LIMIT_DAYS = 7,
 };
 
 static void reject_key(const struct node *key, const struct key *keys, size_t key_count,
@@ -103,36 +105,44 @@ bool node_read_bool(void *context, const struct node *node, struct error *error)
            error_at(error, node->position, "this is not a truth value; write true or false");
 }
 
+/* A whole number and a unit, worth from 1 to `maximum`. */
+static bool parse_quantity(struct slice text, const struct multiple *unit, uint64_t maximum,
+                           uint64_t *value)
+{
+    size_t digits = 0;
+    while (digits < text.length && ascii_is_digit(text.data[digits]))
+        digits++;
+    for (; !slice_is(slice_trim(slice_drop(text, digits)), unit->name); unit++) {
+        if (unit->size == 1)
+            return false;
+    }
+    if (!slice_to_number(slice_take(text, digits), maximum / unit->size, value))
+        return false;
+    *value *= unit->size;
+    return *value > 0;
+}
+
+bool size_parse(struct slice text, uint64_t *bytes)
+{
+    return (slice_to_number(text, LIMIT_AMOUNT_MAXIMUM, bytes) && *bytes > 0) ||
+           parse_quantity(text, size_multiples, LIMIT_AMOUNT_MAXIMUM, bytes);
+}
+
 bool node_read_duration(void *milliseconds, const struct node *node, struct error *error)
 {
-    enum {
-        HOUR = 60 * 60 * 1000
-    };
-    static const struct {
-        const char *name;
-        uint32_t size;
-    } units[] = {{"ms", 1}, {"s", 1000}, {"m", 60 * 1000}, {"h", HOUR}, {"d", 24 * HOUR}};
-
+    static const struct multiple units[] = {
+        {"d", DAY}, {"h", DAY / 24}, {"m", 60000}, {"s", 1000}, {"ms", 1}};
+    uint64_t value = 0;
     if (!node_expect_text(node, error))
         return false;
-    size_t digits = 0;
-    while (digits < node->text.length && ascii_is_digit(node->text.data[digits]))
-        digits++;
-    struct slice unit = slice_trim(slice_drop(node->text, digits));
-    for (size_t i = 0; i < COUNT_OF(units); i++) {
-        uint64_t count = 0;
-        if (slice_is(unit, units[i].name) &&
-            slice_to_number(slice_take(node->text, digits),
-                            DURATION_LIMIT_HOURS * HOUR / units[i].size, &count) &&
-            count > 0) {
-            *(uint32_t *)milliseconds = (uint32_t)count * units[i].size;
-            return true;
-        }
-    }
-    return error_at(error, node->position,
-                    "this is not a duration from 1ms to %dd; write a whole number and a unit, as "
-                    "in 200ms, 30s, 2m, 1h or 1d",
-                    DURATION_LIMIT_HOURS / 24);
+    if (!parse_quantity(node->text, units, (uint64_t)DURATION_LIMIT_DAYS * DAY, &value))
+        return error_at(
+            error, node->position,
+            "this is not a duration from 1ms to %dd; write a whole number and a unit, as "
+            "in 200ms, 30s, 2m, 1h or 1d",
+            DURATION_LIMIT_DAYS);
+    *(uint32_t *)milliseconds = (uint32_t)value;
+    return true;
 }
 
 bool node_hold(void *held, const struct node *node, struct error *error)

@@ -36,3 +36,6 @@ MUST_CHECK node_reader node_read_bool;
 MUST_CHECK node_reader node_read_duration;
 /* Keeps the node to be read later. The context is a `const struct node *`. */
 node_reader node_hold;
+
+/* Such as 4096, 50MiB or 2GB, from 1 to LIMIT_AMOUNT_MAXIMUM. */
+MUST_CHECK bool size_parse(struct slice text, uint64_t *bytes);

@@ -22,36 +22,6 @@ static bool read_version(void *context, const struct node *node, struct error *e
            error_at(error, node->position, "this policy version is unknown; write \"version: 1\"");
 }
 
-static bool read_allow_rule(void *context, const struct node *node, struct error *error)
-{
-    return draft_add_rule(context, node->text, EFFECT_ALLOW, node->position, error) != NULL;
-}
-
-static bool read_deny_rule(void *context, const struct node *node, struct error *error)
-{
-    return draft_add_rule(context, node->text, EFFECT_DENY, node->position, error) != NULL;
-}
-
-static bool read_ask_rule(void *context, const struct node *node, struct error *error)
-{
-    return draft_add_rule(context, node->text, EFFECT_ASK, node->position, error) != NULL;
-}
-
-bool section_read_allow(void *context, const struct node *node, struct error *error)
-{
-    return node_read_texts(node, read_allow_rule, context, error);
-}
-
-bool section_read_deny(void *context, const struct node *node, struct error *error)
-{
-    return node_read_texts(node, read_deny_rule, context, error);
-}
-
-bool section_read_ask(void *context, const struct node *node, struct error *error)
-{
-    return node_read_texts(node, read_ask_rule, context, error);
-}
-
 static bool read_timeouts(void *context, const struct node *node, struct error *error)
 {
     struct timeouts *timeouts = context;
@@ -69,11 +39,11 @@ static bool read_file(struct policy_draft *draft, struct error *error)
     const struct key keys[] = {
         {"version", read_version, draft},
         {"presets", section_read_presets, draft},
-        {"allow", section_read_allow, draft},
-        {"deny", section_read_deny, draft},
+        {"allow", section_read_rules, &(struct rule_list){draft, EFFECT_ALLOW}},
+        {"deny", section_read_rules, &(struct rule_list){draft, EFFECT_DENY}},
         {"graphql_read_only", section_read_graphql_read_only, draft},
         {"graphql_mutations", section_read_graphql_mutations, draft},
-        {"ask", section_read_ask, draft},
+        {"ask", section_read_rules, &(struct rule_list){draft, EFFECT_ASK}},
         {"ask_timeout", node_read_duration, &draft->policy->timeouts.ask},
         {"limits", section_read_limits, draft},
         {"secrets", section_read_secrets, draft},

@@ -145,9 +145,9 @@ static bool read_preset(struct policy_draft *draft, struct preset_use *use, cons
     const struct key keys[] = {
         {"host", node_hold, &host},
         {"presets", section_read_presets, &context},
-        {"allow", section_read_allow, &context},
-        {"deny", section_read_deny, &context},
-        {"ask", section_read_ask, &context},
+        {"allow", section_read_rules, &(struct rule_list){draft, EFFECT_ALLOW}},
+        {"deny", section_read_rules, &(struct rule_list){draft, EFFECT_DENY}},
+        {"ask", section_read_rules, &(struct rule_list){draft, EFFECT_ASK}},
         {"graphql_read_only", section_read_graphql_read_only, &context},
         {"variables", preset_read_variables, &context},
         {"files", preset_read_files, &context},

@@ -78,7 +78,8 @@ static bool add_rules(struct preset_draft *preset, const struct credential *cred
      * The user's own "to" is never widened. Nor are rules that need a secret added without one:
      * on a host with none bound, they would work with an attacker's key.
      */
-    return credential->required || section_read_allow(&preset->draft, credential->to, error);
+    struct rule_list allowed = {&preset->draft, EFFECT_ALLOW};
+    return credential->required || section_read_rules(&allowed, credential->to, error);
 }
 
 /* Not where that preset is in use already, or would add nothing to the user's own "to". */

@@ -3,17 +3,12 @@
 /* No quote, brace, star, query or escape: each means something in a rule, in YAML or in a URL. */
 static bool is_plain_path(struct slice path)
 {
-    for (size_t i = 0; i < path.length; i++) {
-        char c = path.data[i];
-        if (!ascii_is_letter(c) && !ascii_is_digit(c) && !slice_has(SLICE("/-._~+@"), c))
-            return false;
-    }
     struct slice segment;
     for (struct slice rest = slice_drop(path, 1); slice_next(&rest, '/', &segment);) {
         if (segment.length == 0 || slice_is(segment, ".") || slice_is(segment, ".."))
             return false;
     }
-    return true;
+    return !path.length || is_word(path, SLICE("/-._~+@"));
 }
 
 /* The text is never quoted, since a registry's URL may hold a password. */

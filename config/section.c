@@ -14,6 +14,17 @@ struct rule *draft_add_rule(struct policy_draft *draft, struct slice text, enum 
     return rule;
 }
 
+static bool read_rule(void *context, const struct node *node, struct error *error)
+{
+    const struct rule_list *list = context;
+    return draft_add_rule(list->draft, node->text, list->effect, node->position, error) != NULL;
+}
+
+bool section_read_rules(void *context, const struct node *node, struct error *error)
+{
+    return node_read_texts(node, read_rule, context, error);
+}
+
 bool draft_read_path(struct policy_draft *draft, const struct node *node, const char **path,
                      struct error *error)
 {
@@ -53,4 +64,14 @@ void variables_set(struct variable **variables, size_t *count, struct slice name
 void draft_set_variable(struct policy_draft *draft, struct slice name, struct slice value)
 {
     variables_set(&draft->policy->variables, &draft->policy->variable_count, name, value);
+}
+
+bool is_word(struct slice text, struct slice punctuation)
+{
+    for (size_t i = 0; i < text.length; i++) {
+        char c = text.data[i];
+        if (!ascii_is_letter(c) && !ascii_is_digit(c) && !slice_has(punctuation, c))
+            return false;
+    }
+    return text.length > 0;
 }

@@ -13,9 +13,6 @@ struct policy_draft {
     struct secret *secrets; /* policy->secrets, with room for POLICY_SECRET_LIMIT */
 };
 
-node_reader section_read_allow;
-node_reader section_read_ask;
-node_reader section_read_deny;
 node_reader section_read_graphql_mutations;
 node_reader section_read_graphql_read_only;
 node_reader section_read_limits;
@@ -23,6 +20,13 @@ node_reader section_read_presets;
 node_reader section_read_sandbox;
 node_reader section_read_secrets;
 node_reader section_read_upstream;
+
+/* For allow, deny and ask. Its context is a `struct rule_list`. */
+node_reader section_read_rules;
+struct rule_list {
+    struct policy_draft *draft;
+    enum effect effect;
+};
 
 /* Parses a rule and adds it to the policy. */
 MUST_CHECK struct rule *draft_add_rule(struct policy_draft *draft, struct slice text,
@@ -43,3 +47,6 @@ MUST_CHECK bool draft_read_path(struct policy_draft *draft, const struct node *n
 void variables_set(struct variable **variables, size_t *count, struct slice name,
                    struct slice value);
 void draft_set_variable(struct policy_draft *draft, struct slice name, struct slice value);
+
+/* Whether the text is not empty, and holds only letters, digits and `punctuation`. */
+bool is_word(struct slice text, struct slice punctuation);

@@ -35,7 +35,7 @@ static bool read_requests(void *context, const struct node *node, struct error *
 static bool read_bytes(void *amount, const struct node *node, struct error *error)
 {
     return node_expect_text(node, error) &&
-           (limit_parse_size(node->text, amount) ||
+           (size_parse(node->text, amount) ||
             error_at(error, node->position,
                      "this is not a size from 1B to 1024TiB; write a whole number and a unit, as "
                      "in 500kB, 64KiB, 50MiB or 2GB"));

@@ -22,16 +22,6 @@ struct recipe_draft {
     const struct node *client_secret;
 };
 
-static bool is_word(struct slice text, struct slice punctuation)
-{
-    for (size_t i = 0; i < text.length; i++) {
-        char c = text.data[i];
-        if (!ascii_is_letter(c) && !ascii_is_digit(c) && !slice_has(punctuation, c))
-            return false;
-    }
-    return text.length > 0;
-}
-
 static bool copy_text(struct recipe_draft *entry, const struct node *node, struct slice *text,
                       struct error *error)
 {

@@ -2,15 +2,7 @@
 
 #include <inttypes.h>
 
-#include "lib/base/memory.h"
-
-struct multiple {
-    const char *name;
-    uint64_t size;
-};
-
-/* Both descend to 1. */
-static const struct multiple sizes[] = {
+const struct multiple size_multiples[] = {
     {"TiB", 1ULL << 40}, {"TB", 1000000000000}, {"GiB", 1 << 30},
     {"GB", 1000000000},  {"MiB", 1 << 20},      {"MB", 1000000},
     {"KiB", 1 << 10},    {"kB", 1000},          {"B", 1},
@@ -56,25 +48,7 @@ void limit_describe(enum unit unit, uint64_t amount, uint32_t period, struct buf
     if (unit == UNIT_REQUESTS)
         buffer_printf(text, "%" PRIu64 " request%s", amount, amount == 1 ? "" : "s");
     else
-        write_multiple(amount, sizes, text);
+        write_multiple(amount, size_multiples, text);
     buffer_append(text, SLICE(" per "));
     write_multiple(period, durations, text);
-}
-
-bool limit_parse_size(struct slice text, uint64_t *bytes)
-{
-    size_t digits = 0;
-    while (digits < text.length && ascii_is_digit(text.data[digits]))
-        digits++;
-    struct slice name = digits == text.length ? SLICE("B") : slice_trim(slice_drop(text, digits));
-    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
-        uint64_t count = 0;
-        if (slice_is(name, sizes[i].name) &&
-            slice_to_number(slice_take(text, digits), LIMIT_AMOUNT_MAXIMUM / sizes[i].size,
-                            &count)) {
-            *bytes = count * sizes[i].size;
-            return count > 0;
-        }
-    }
-    return false;
 }

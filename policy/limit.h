@@ -40,5 +40,11 @@ limit_set limits_match(const struct limits *limits, const struct request *reques
 
 /* Adds words such as "600 requests per 1h" or "50MiB per 90s". */
 void limit_describe(enum unit unit, uint64_t amount, uint32_t period, struct buffer *text);
-/* Such as 4096, 50MiB or 2GB, from 1 to LIMIT_AMOUNT_MAXIMUM. */
-MUST_CHECK bool limit_parse_size(struct slice text, uint64_t *bytes);
+
+/* A unit such as MiB or h. A table of them descends, and ends with the unit whose size is 1. */
+struct multiple {
+    const char *name;
+    uint64_t size;
+};
+
+extern const struct multiple size_multiples[];

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "cli/advice/relays.h"
-#include "config/position.h"
+#include "config/document.h"
 #include "policy/decision.h"
 #include "policy/rule_index.h"
 #include "policy/suggestion.h"

@@ -2,7 +2,7 @@
 
 #include <sys/resource.h>
 
-#include "policy/limit.h"
+#include "config/node.h"
 #include "supervisor/memory_limit.h"
 
 #define MEMORY_MOST ((uint64_t)1 << 40)
@@ -16,8 +16,8 @@ bool fairness_take(struct fairness *fairness, struct arguments *arguments)
 {
     const char *size = NULL;
     if (arguments_value(arguments, "--memory", &size)) {
-        if (!limit_parse_size(slice_of(size), &fairness->memory) ||
-            fairness->memory < MEMORY_LEAST || fairness->memory > MEMORY_MOST)
+        if (!size_parse(slice_of(size), &fairness->memory) || fairness->memory < MEMORY_LEAST ||
+            fairness->memory > MEMORY_MOST)
             arguments_fail(arguments, "--memory takes a size from 16MiB to 1TiB, such as 512MiB");
         return true;
     }

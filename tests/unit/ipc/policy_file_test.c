@@ -6,6 +6,7 @@
 #include "policy/graphql_policy.h"
 #include "policy/limit.h"
 #include "policy/rule_tunnels.h"
+#include "policy/token_recipe.h"
 #include "policy/upstream_proxy.h"
 #include "tests/unit/support/fixture.h"
 
@@ -213,11 +214,41 @@ static void secrets_arrive_whole(void **state UNUSED)
     policy_free(policy);
 }
 
+static void token_recipes_arrive_whole(void **state UNUSED)
+{
+    struct policy *policy = decoded_from(
+        "secrets:\n"
+        "  A: {to: a.test, oauth: {token_url: 'https://t.test/', client_id: id, scopes: [r, w],\n"
+        "      audience: us, resource: [urn:a], grant: refresh_token, auth: post,\n"
+        "      client_secret_file: /extra}}\n"
+        "  B: {to: b.test, oauth: {token_url: 'https://t.test/', client_id: id,\n"
+        "      grant: refresh_token, client_secret_store: EXTRA}}\n"
+        "  C: {to: c.test, github_app: {app_id: 1, installation_id: 2, repositories: [one],\n"
+        "      permissions: {issues: write}}}\n"
+        "  D: {to: d.test, google: {scopes: [s], subject: me}}\n");
+    const struct token_recipe *oauth = policy->secrets[0].token;
+    const struct token_recipe *app = policy->secrets[2].token;
+    assert_true(oauth->grant == GRANT_REFRESH_TOKEN && oauth->secret_in_body);
+    assert_slice(oauth->url, "https://t.test/");
+    assert_slice(oauth->client, "id");
+    assert_slice(oauth->scopes, "r w");
+    assert_slice(oauth->audience, "us");
+    assert_slice(oauth->resources[oauth->resource_count - 1], "urn:a");
+    assert_string_equal(policy->secrets[0].extra_file, "/extra");
+    assert_slice(policy->secrets[1].extra_store_name, "EXTRA");
+    assert_slice(app->repositories[app->repository_count - 1], "one");
+    assert_slice(app->permissions[app->permission_count - 1].name, "issues");
+    assert_slice(app->permissions[0].level, "write");
+    assert_slice(policy->secrets[3].token->subject, "me");
+    policy_free(policy);
+}
+
 static void settings_arrive_whole(void **state UNUSED)
 {
     struct policy *policy = decoded_from(
         "ask: [a.test:81]\n"
         "ask_timeout: 9s\n"
+        "secrets: {A: {to: a.test:81}}\n"
         "timeouts: {connect: 3s}\n"
         "limits: {rule: a.test, requests: 5, bytes_up: 6, per: 7s}\n"
         "upstream: {dns: [192.0.2.1:54], proxy: 'http://192.0.2.2:80', proxy_login: {file: /l}}\n");
@@ -287,6 +318,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_decoded_policy_decides_as_the_parsed_one),
         cmocka_unit_test(secrets_arrive_whole),
+        cmocka_unit_test(token_recipes_arrive_whole),
         cmocka_unit_test(settings_arrive_whole),
         cmocka_unit_test(a_change_that_only_the_supervisor_sees_changes_the_encoding),
         cmocka_unit_test(children_get_no_seed_and_no_command),

@@ -1,6 +1,7 @@
 #include "policy/limit.h"
 
 #include "cli/advice/warnings.h"
+#include "config/node.h"
 #include "lib/base/memory.h"
 #include "tests/unit/support/fixture.h"
 
@@ -62,7 +63,7 @@ static void sizes_are_read_and_written_back(UNUSED void **state)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         uint64_t bytes = 0;
         struct buffer text = {0};
-        assert_true(limit_parse_size(slice_of(cases[i].text), &bytes));
+        assert_true(size_parse(slice_of(cases[i].text), &bytes));
         assert_int_equal(bytes, cases[i].bytes);
         limit_describe(UNIT_BYTES, bytes, 90000, &text);
         assert_slice(buffer_slice(&text), cases[i].described);
