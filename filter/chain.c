@@ -29,86 +29,53 @@ static const struct row {
     {PHASE_DELIVER, OWN}, /* proxy: tells the client of a refusal */
 };
 
-/* Null if there is none. The broker inspects and asks about the requests that it will send. */
-static const struct filter *filter_at(const struct exchange *exchange, size_t row)
+/* Unrolled, so that the compiler reads the table and a row that does not apply costs nothing. */
+#define EACH_ROW(row)                                                                              \
+    _Pragma("GCC unroll 32") for (size_t row = 0; (row) < COUNT_OF(table); (row)++)
+
+/* A row's filter, or an empty one if it is outside these phases or does not apply. */
+static inline const struct filter *filter_at(const struct exchange *exchange, size_t row,
+                                             enum phase first, enum phase last)
 {
+    static const struct filter none;
     enum phase phase = table[row].phase;
-    if (exchange->is_for_broker && (phase == PHASE_INSPECT || phase == PHASE_APPROVE))
-        return NULL;
+    if (phase < first || phase > last)
+        return &none;
+    /* The broker inspects and asks about the requests that it will send. */
+    if ((phase == PHASE_INSPECT || phase == PHASE_APPROVE) && exchange->is_for_broker)
+        return &none;
     /* No policy has both a tunnel and a rule about bodies for one host and port. */
     if (phase == PHASE_INSPECT && scheme_is_tunnel(exchange->destination.scheme))
-        return NULL;
-    return table[row].filter ? table[row].filter : exchange->chain->own[phase];
-}
-
-/* The rows from `first` up to, but not including, `end`. */
-struct rows {
-    size_t first;
-    size_t end;
-};
-
-static size_t first_row(enum phase phase)
-{
-    size_t row = 0;
-    while (row < COUNT_OF(table) && table[row].phase < phase)
-        row++;
-    return row;
-}
-
-static struct rows rows_of(enum phase first, enum phase last)
-{
-    return (struct rows){first_row(first), first_row(last + 1)};
-}
-
-/* Each of these three returns whether every filter in the rows has passed its argument on. */
-
-static bool pass_head(struct exchange *exchange, struct rows rows, struct http_head *head)
-{
-    for (size_t row = rows.first; row < rows.end; row++) {
-        const struct filter *filter = filter_at(exchange, row);
-        if (filter && filter->head && !filter->head(exchange, head))
-            return false;
-    }
-    return true;
-}
-
-static bool pass_data(struct exchange *exchange, struct rows rows, struct slice data)
-{
-    for (size_t row = rows.first; row < rows.end && data.length; row++) {
-        const struct filter *filter = filter_at(exchange, row);
-        if (filter && filter->data && !filter->data(exchange, data))
-            return false;
-    }
-    return true;
-}
-
-static bool pass_finish(struct exchange *exchange, struct rows rows, struct http_fields *trailers)
-{
-    for (size_t row = rows.first; row < rows.end; row++) {
-        const struct filter *filter = filter_at(exchange, row);
-        if (filter && filter->finish && !filter->finish(exchange, trailers))
-            return false;
-    }
-    return true;
+        return &none;
+    const struct filter *filter =
+        table[row].filter ? table[row].filter : exchange->chain->own[phase];
+    return filter ? filter : &none;
 }
 
 /* A check that has just passed the head is shown what arrived while the request was held. */
-static bool catch_up(struct exchange *exchange, struct rows check)
+static bool catch_up(struct exchange *exchange, const struct filter *check)
 {
-    return pass_data(exchange, check, hold_body(exchange)) &&
-           (!hold_is_whole(exchange) || pass_finish(exchange, check, hold_trailers(exchange)));
+    struct slice body = hold_body(exchange);
+    if (check->data && body.length && !check->data(exchange, body))
+        return false;
+    return !check->finish || !hold_is_whole(exchange) ||
+           check->finish(exchange, hold_trailers(exchange));
 }
 
+/* Until the send phase has forwarded it, or a filter stops it. */
 static void advance(struct exchange *exchange, struct http_head *head)
 {
     exchange->state = EXCHANGE_FILTERING;
-    for (; exchange->state == EXCHANGE_FILTERING; exchange->row++) {
-        struct rows row = {exchange->row, exchange->row + 1};
-        enum phase phase = table[row.first].phase;
-        REQUIRE(phase <= PHASE_SEND);
-        if (!pass_head(exchange, row, head) ||
-            (exchange->hold && phase < PHASE_INJECT && !catch_up(exchange, row)))
+    EACH_ROW (row) {
+        if (row < exchange->row || table[row].phase > PHASE_SEND)
+            continue;
+        const struct filter *filter = filter_at(exchange, row, PHASE_AUTHORIZE, PHASE_SEND);
+        if (exchange->state != EXCHANGE_FILTERING ||
+            (filter->head && !filter->head(exchange, head)))
             break;
+        if (table[row].phase < PHASE_INJECT && exchange->hold && !catch_up(exchange, filter))
+            break;
+        exchange->row = row + 1;
     }
     if (exchange->state != EXCHANGE_FILTERING)
         return;
@@ -131,61 +98,85 @@ void chain_resume(struct exchange *exchange)
 
 bool chain_has_passed(const struct exchange *exchange, enum phase phase)
 {
-    return exchange->row >= first_row(phase + 1);
-}
-
-static struct rows passed_checks(const struct exchange *exchange)
-{
-    return (struct rows){0, size_min(exchange->row, first_row(PHASE_INJECT))};
+    return table[exchange->row].phase > phase;
 }
 
 bool chain_check_data(struct exchange *exchange, struct slice data)
 {
-    return pass_data(exchange, passed_checks(exchange), data);
+    EACH_ROW (row) {
+        const struct filter *filter = filter_at(exchange, row, PHASE_AUTHORIZE, PHASE_APPROVE);
+        if (filter->data && row < exchange->row && !filter->data(exchange, data))
+            return false;
+    }
+    return true;
 }
 
 bool chain_check_finish(struct exchange *exchange, struct http_fields *trailers)
 {
-    return pass_finish(exchange, passed_checks(exchange), trailers);
+    EACH_ROW (row) {
+        const struct filter *filter = filter_at(exchange, row, PHASE_AUTHORIZE, PHASE_APPROVE);
+        if (filter->finish && row < exchange->row && !filter->finish(exchange, trailers))
+            return false;
+    }
+    return true;
 }
 
 void chain_send_data(struct exchange *exchange, struct slice data)
 {
-    if (exchange->origin.peer && pass_data(exchange, rows_of(PHASE_INJECT, PHASE_SEND), data))
-        http_send_data(&exchange->origin, data);
+    EACH_ROW (row) {
+        const struct filter *filter = filter_at(exchange, row, PHASE_INJECT, PHASE_SEND);
+        if (filter->data && exchange->origin.peer && !filter->data(exchange, data))
+            return;
+    }
+    http_send_data(&exchange->origin, data);
 }
 
 void chain_send_finish(struct exchange *exchange, struct http_fields *trailers)
 {
-    if (exchange->origin.peer && pass_finish(exchange, rows_of(PHASE_INJECT, PHASE_SEND), trailers))
-        http_send_finish(&exchange->origin, trailers);
+    EACH_ROW (row) {
+        const struct filter *filter = filter_at(exchange, row, PHASE_INJECT, PHASE_SEND);
+        if (filter->finish && exchange->origin.peer && !filter->finish(exchange, trailers))
+            return;
+    }
+    http_send_finish(&exchange->origin, trailers);
 }
 
 void chain_reply_head(struct exchange *exchange, struct http_head *head)
 {
-    if (!pass_head(exchange, rows_of(PHASE_DECODE, PHASE_DELIVER), head))
-        return;
+    EACH_ROW (row) {
+        const struct filter *filter = filter_at(exchange, row, PHASE_DECODE, PHASE_DELIVER);
+        if (filter->head && !filter->head(exchange, head))
+            return;
+    }
     http_send_head(&exchange->client, head);
     record_reply(exchange, head);
 }
 
 void chain_reply_data(struct exchange *exchange, struct slice data)
 {
-    if (pass_data(exchange, rows_of(PHASE_DECODE, PHASE_DELIVER), data))
-        http_send_data(&exchange->client, data);
+    EACH_ROW (row) {
+        const struct filter *filter = filter_at(exchange, row, PHASE_DECODE, PHASE_DELIVER);
+        if (filter->data && !filter->data(exchange, data))
+            return;
+    }
+    http_send_data(&exchange->client, data);
 }
 
 void chain_reply_finish(struct exchange *exchange, struct http_fields *trailers)
 {
-    if (pass_finish(exchange, rows_of(PHASE_DECODE, PHASE_DELIVER), trailers))
-        http_send_finish(&exchange->client, trailers);
+    EACH_ROW (row) {
+        const struct filter *filter = filter_at(exchange, row, PHASE_DECODE, PHASE_DELIVER);
+        if (filter->finish && !filter->finish(exchange, trailers))
+            return;
+    }
+    http_send_finish(&exchange->client, trailers);
 }
 
 void chain_end(struct exchange *exchange, struct failure *failure)
 {
-    for (size_t row = 0; row < COUNT_OF(table); row++) {
-        const struct filter *filter = filter_at(exchange, row);
-        if (filter && filter->end)
+    EACH_ROW (row) {
+        const struct filter *filter = filter_at(exchange, row, PHASE_AUTHORIZE, PHASE_DELIVER);
+        if (filter->end)
             filter->end(exchange, failure);
     }
 }
@@ -193,9 +184,10 @@ void chain_end(struct exchange *exchange, struct failure *failure)
 /* Backwards, since later filters have memory charged to the account that admit holds. */
 void chain_release(struct exchange *exchange)
 {
-    for (size_t row = COUNT_OF(table); row-- > 0;) {
-        const struct filter *filter = filter_at(exchange, row);
-        if (filter && filter->release)
+    EACH_ROW (i) {
+        size_t row = COUNT_OF(table) - 1 - i;
+        const struct filter *filter = filter_at(exchange, row, PHASE_AUTHORIZE, PHASE_DELIVER);
+        if (filter->release)
             filter->release(exchange);
     }
 }

@@ -131,7 +131,8 @@ void hold_send_rest(struct exchange *exchange)
         chain_send_data(exchange, slice_take(buffer_slice(&hold->body), PIECE_SIZE));
         buffer_consume(&hold->body, PIECE_SIZE);
     }
-    chain_send_data(exchange, buffer_slice(&hold->body));
+    if (buffer_length(&hold->body))
+        chain_send_data(exchange, buffer_slice(&hold->body));
     if (hold->finished)
         chain_send_finish(exchange, &hold->trailers);
     hold_drop(exchange);
