@@ -65,7 +65,7 @@ static void close_context(struct policy_context *policy_context)
     keyring_release(secret_cache_of(policy_context)->keyring);
 }
 
-int broker_main(int argc, char **argv)
+int broker_main(void)
 {
     static const struct child_process_type type = {
         .kind = CHILD_BROKER,
@@ -78,8 +78,6 @@ int broker_main(int argc, char **argv)
         .close_context = close_context,
         .accept = broker_exchange_accept,
     };
-    (void)argc;
-    (void)argv;
     static struct child_process broker;
     int status = child_process_main(&broker, &type);
     for (size_t i = 0; i < broker.worker_count; i++) {

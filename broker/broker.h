@@ -34,4 +34,4 @@ static inline struct secret_cache *secret_cache_of(struct policy_context *policy
                 ->secret_cache;
 }
 
-int broker_main(int argc, char **argv);
+int broker_main(void);

@@ -1,8 +1,8 @@
 #include "broker/broker.h"
 #include "lib/base/program.h"
 
-int main(int argc, char **argv)
+int main(void)
 {
     program_init();
-    return broker_main(argc, argv);
+    return broker_main();
 }

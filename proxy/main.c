@@ -1,8 +1,8 @@
 #include "lib/base/program.h"
 #include "proxy/proxy.h"
 
-int main(int argc, char **argv)
+int main(void)
 {
     program_init();
-    return proxy_main(argc, argv);
+    return proxy_main();
 }

@@ -135,7 +135,7 @@ bool proxy_find_dialled(const struct proxy *proxy, const struct gate *gate,
     return addresses && policy_find_dialled(addresses, &proxy->gateway, dialled, destination);
 }
 
-int proxy_main(int argc, char **argv)
+int proxy_main(void)
 {
     static const struct child_process_type type = {
         .kind = CHILD_PROXY,
@@ -148,8 +148,6 @@ int proxy_main(int argc, char **argv)
         .review_tickets = clients_review_tickets,
         .drain = drain,
     };
-    (void)argc;
-    (void)argv;
     static struct proxy proxy;
     return child_process_main(&proxy.process, &type);
 }

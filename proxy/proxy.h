@@ -51,4 +51,4 @@ const struct policy *proxy_addresses(const struct proxy *proxy, const struct gat
 bool proxy_find_dialled(const struct proxy *proxy, const struct gate *gate,
                         const struct endpoint *dialled, struct destination *destination);
 
-int proxy_main(int argc, char **argv);
+int proxy_main(void);
