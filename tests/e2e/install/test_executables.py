@@ -75,10 +75,12 @@ def trusted_lines(build):
 
 # The beginnings of the names of files and libraries.
 NOT_LINKED = {
-    "keyhole": "proxy/ broker/ libpsl",
-    "keyhole-broker": "proxy/",
-    "keyhole-proxy": "broker/ credentials/",
-    "keyhole-token": "proxy/ broker/ credentials/ca/",
+    "keyhole": "proxy/ broker/ ca/ connector/ libcares libpsl",
+    "keyhole-broker": "proxy/ ca/ connector/ credentials/ca/ libcares libjansson",
+    "keyhole-ca": "proxy/ broker/ connector/ credentials/store/ lib/http/ policy/ libcares libssl",
+    "keyhole-connector": "proxy/ broker/ ca/ credentials/ libcrypto libssl",
+    "keyhole-proxy": "broker/ ca/ connector/ credentials/ libcares",
+    "keyhole-token": "proxy/ broker/ ca/ connector/ credentials/ca/ libcares",
 }
 NOT_IN_ANY_CHILD = "cli/ supervisor/ sandbox/ config/ libyaml libpsl"
 
