@@ -1,35 +1,17 @@
 #include "broker/broker.h"
 
 #include "broker/exchange.h"
-#include "lib/base/locked.h"
-
-/* The store's own key is not kept, so its other entries stay closed to this process. */
-static bool derive_entry_keys(struct policy_version *version, int store_key, struct error *error)
-{
-    if (!version)
-        return error_set(error, "the store's key came for a policy that was not taken");
-    const struct policy *policy = version->policy;
-    struct broker_version *own = broker_version_of(version);
-    own->entry_keys = keyring_allocate_locked(policy->secret_count * STORE_KEY_SIZE, error);
-    bool ok = own->entry_keys != NULL;
-    for (size_t i = 0; ok && i < policy->secret_count; i++) {
-        if (secret_is_read_from_store(&policy->secrets[i]))
-            ok = store_derive_entry_key(store_key, policy->secrets[i].store_name,
-                                        own->entry_keys[i], error);
-    }
-    return ok;
-}
 
 /* The policy that a message is about may have been released in the meantime. */
 static bool take(struct child_process *process, struct control_message *message,
                  struct error *error)
 {
+    (void)error;
     struct policy_version *version = policy_version_find(process, message->generation);
     struct policy_context *context = policy_context_find(process->workers[0], message->generation);
     switch (message->type) {
-    case CONTROL_STORE_KEY:
-        return derive_entry_keys(version, message->descriptor, error);
     case CONTROL_SECRET:
+    case CONTROL_SECRET_UNCHANGED:
         if (version)
             secret_cache_receive(version, message);
         break;
@@ -44,7 +26,6 @@ static bool take(struct child_process *process, struct control_message *message,
 static void close_version(struct policy_version *version)
 {
     keyring_release(broker_version_of(version)->keyring);
-    locked_free(broker_version_of(version)->entry_keys);
 }
 
 static void release_version(struct policy_version *version)

@@ -6,13 +6,12 @@
 
 #include "broker/login.h"
 #include "broker/secret_cache.h"
-#include "credentials/store/store.h"
 #include "worker/child_process.h"
 
 struct broker_version {
     struct policy_version version;
-    uint8_t (*entry_keys)[STORE_KEY_SIZE]; /* by secret, in locked memory; null without a store */
     struct keyring *keyring;               /* the newest; null until a secret has been loaded */
+    secret_set loaded;                     /* the last answer for each of these was a value */
     secret_set reread;                     /* files that are being given a second look */
     uint32_t answers[POLICY_SECRET_LIMIT]; /* how many the supervisor has sent */
 };

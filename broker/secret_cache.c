@@ -193,14 +193,11 @@ static bool load(struct broker_version *own, int descriptor, struct update *upda
                  struct error *error)
 {
     const struct policy *policy = own->version.policy;
-    const uint8_t *entry_key = own->entry_keys ? own->entry_keys[update->index] : NULL;
-    if (!entry_key && secret_is_read_from_store(&policy->secrets[update->index]))
-        return error_set(error, "the broker could not take the store's key");
     struct buffer value = {0};
-    bool ok = value_read(&policy->secrets[update->index], descriptor, entry_key, &value,
-                         &update->lifetime, error) &&
-              check_login(policy->upstream_proxy, update->index, buffer_slice(&value), error) &&
-              inherit(own, error);
+    bool ok =
+        value_read(&policy->secrets[update->index], descriptor, &value, &update->lifetime, error) &&
+        check_login(policy->upstream_proxy, update->index, buffer_slice(&value), error) &&
+        inherit(own, error);
     if (ok && !is_current(own->keyring, update->index, buffer_slice(&value))) {
         struct keyring *rotated =
             keyring_rotate(own->keyring, policy, update->index, buffer_slice(&value), error);
@@ -212,6 +209,21 @@ static bool load(struct broker_version *own, int descriptor, struct update *upda
     }
     buffer_free(&value);
     return ok;
+}
+
+static bool take_answer(struct broker_version *own, const struct control_message *message,
+                        struct update *update, struct error *error)
+{
+    if (message->type == CONTROL_SECRET_UNCHANGED) {
+        update->lifetime = LIFETIME_OF_A_FILE;
+        /* The supervisor may not yet have heard that its last answer failed. */
+        return (own->loaded & bit(update->index)) ||
+               error_set(error, "its last value could not be used");
+    }
+    if (message->descriptor >= 0)
+        return load(own, message->descriptor, update, error);
+    return error_set(error, "%s",
+                     message->text[0] ? message->text : "the broker is out of descriptors");
 }
 
 /* A file that is rewritten in place may have been emptied since the supervisor opened it. */
@@ -243,10 +255,10 @@ void secret_cache_receive(struct policy_version *version, const struct control_m
     REQUIRE(index < version->policy->secret_count);
     struct update update = {.generation = version->generation, .index = index};
     struct error error;
-    error_format(&error, "%s",
-                 message->text[0] ? message->text : "the broker is out of descriptors");
-    if (message->descriptor < 0 || !load(own, message->descriptor, &update, &error))
+    if (!take_answer(own, message, &update, &error))
         update.answer = deserves_second_look(own, message) ? ANSWER_PUT_OFF : ANSWER_FAILURE;
+    own->loaded =
+        update.answer == ANSWER_VALUE ? own->loaded | bit(index) : own->loaded & ~bit(index);
     own->answers[index]++;
     publish(own, &update);
 

@@ -50,5 +50,5 @@ void secret_cache_doubt(struct secret_cache *secret_cache, size_t index, uint64_
 void secret_cache_await(struct secret_cache *secret_cache, secret_set missing,
                         struct secret_cache_wait *wait);
 
-/* On the first worker's thread: takes a CONTROL_SECRET, and tells the supervisor how it went. */
+/* On the first worker's thread: takes an answer, and tells the supervisor how it went. */
 void secret_cache_receive(struct policy_version *version, const struct control_message *message);

@@ -12,9 +12,6 @@ enum {
     TOKEN_SECONDS_LIMIT = 366 * 24 * 60 * 60,
 };
 
-/* Asking costs one open, and only while the secret is in use. */
-static const struct lifetime of_a_file = {.refresh = 500, .expiry = 1000};
-
 static bool take_token_lifetime(struct slice *text, struct lifetime *lifetime, struct error *error)
 {
     struct slice line;
@@ -38,11 +35,11 @@ static bool check(struct slice value, struct error *error)
            error_set(error, "it must be one line, with no control character");
 }
 
-static bool interpret(const struct secret *secret, struct slice text, struct buffer *value,
-                      struct lifetime *lifetime, struct error *error)
+bool value_parse(const struct secret *secret, struct slice text, struct buffer *value,
+                 struct lifetime *lifetime, struct error *error)
 {
-    *lifetime =
-        secret->source == SOURCE_COMMAND ? (struct lifetime){secret->ttl, secret->ttl} : of_a_file;
+    *lifetime = secret->source == SOURCE_COMMAND ? (struct lifetime){secret->ttl, secret->ttl}
+                                                 : LIFETIME_OF_A_FILE;
     if (secret->token && !take_token_lifetime(&text, lifetime, error))
         return false;
     text = pasted_key_trim(text);
@@ -58,21 +55,14 @@ static bool interpret(const struct secret *secret, struct slice text, struct buf
     return check(buffer_slice(value), error);
 }
 
-/* A helper has ended by now, but something that it started may keep its pipe open. */
-static bool read_rest(int descriptor, struct buffer *text, struct error *error)
-{
-    return descriptor_read_all(descriptor, 2 * SECRET_LIMIT, text, error) || errno == EAGAIN;
-}
-
-bool value_read(const struct secret *secret, int descriptor,
-                const uint8_t entry_key[STORE_KEY_SIZE], struct buffer *value,
+bool value_read(const struct secret *secret, int descriptor, struct buffer *value,
                 struct lifetime *lifetime, struct error *error)
 {
     struct buffer text = {0};
-    bool ok = secret_is_read_from_store(secret)
-                  ? store_read_entry(descriptor, secret->store_name, entry_key, &text, error)
-                  : read_rest(descriptor, &text, error);
-    ok = ok && interpret(secret, buffer_slice(&text), value, lifetime, error);
+    /* A helper has ended by now, but something that it started may keep its pipe open. */
+    bool ok =
+        (descriptor_read_all(descriptor, 2 * SECRET_LIMIT, &text, error) || errno == EAGAIN) &&
+        value_parse(secret, buffer_slice(&text), value, lifetime, error);
     buffer_free(&text);
     return ok;
 }

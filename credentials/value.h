@@ -1,7 +1,7 @@
 /* Turns what a source delivered into a secret's value. */
 #pragma once
 
-#include "credentials/store/store.h"
+#include "lib/base/buffer.h"
 #include "policy/policy.h"
 
 /* In milliseconds from now. */
@@ -10,10 +10,15 @@ struct lifetime {
     uint64_t expiry;  /* from then on, a use waits for it */
 };
 
+/* Of a file or the store. Asking costs one open, and only while the secret is in use. */
+#define LIFETIME_OF_A_FILE ((struct lifetime){.refresh = 500, .expiry = 1000})
+
 /*
- * Adds the value, which is valid in a header: not empty, with no CR, LF or NUL. `entry_key` is for
- * a secret in the store. The message quotes nothing of what was read.
+ * Adds the value, which is valid in a header: not empty, with no CR, LF or NUL. The message quotes
+ * nothing of the text.
  */
-MUST_CHECK bool value_read(const struct secret *secret, int descriptor,
-                           const uint8_t entry_key[STORE_KEY_SIZE], struct buffer *value,
+MUST_CHECK bool value_parse(const struct secret *secret, struct slice text, struct buffer *value,
+                            struct lifetime *lifetime, struct error *error);
+/* The same for the text in a file, or in a helper's pipe. */
+MUST_CHECK bool value_read(const struct secret *secret, int descriptor, struct buffer *value,
                            struct lifetime *lifetime, struct error *error);

@@ -46,7 +46,6 @@ static const struct {
     [CONTROL_START] = {.to = ALL},
 
     [CONTROL_POLICY] = {.to = CONNECTOR | BROKER | PROXY, .has_descriptor = ALWAYS},
-    [CONTROL_STORE_KEY] = {.to = BROKER, .has_descriptor = ALWAYS},
     [CONTROL_AUTHORITY_KEY] = {.to = CA, .has_descriptor = ALWAYS},
     [CONTROL_AUTHORITY_CERTIFICATE] = {.to = CA, .has_descriptor = ALWAYS},
     [CONTROL_KEEP] = {.to = CONNECTOR | BROKER | PROXY},
@@ -64,6 +63,7 @@ static const struct {
     [CONTROL_SYNC] = {.to = ALL},
     [CONTROL_AUTHORITY_SWITCH] = {.to = CA | PROXY},
     [CONTROL_SECRET] = {.to = BROKER, .has_descriptor = MAYBE},
+    [CONTROL_SECRET_UNCHANGED] = {.to = BROKER},
     [CONTROL_SERVE] = {.to = PROXY},
     [CONTROL_AUDIT_STATE] = {.to = BROKER | PROXY},
     [CONTROL_RESOLV_CONF] = {.to = CONNECTOR, .has_descriptor = ALWAYS},

@@ -43,7 +43,6 @@ enum control_type {
     CONTROL_START,             /* that was all: confine yourself */
     /* To a child that is starting or running. */
     CONTROL_POLICY,                /* * descriptor: the policy. It is not yet in force */
-    CONTROL_STORE_KEY,             /* * descriptor */
     CONTROL_AUTHORITY_KEY,         /* descriptor */
     CONTROL_AUTHORITY_CERTIFICATE, /* descriptor; number: 1 if the operator supplied it */
     CONTROL_KEEP,          /* * for the next commit; number: 1 if it is the default policy */
@@ -61,6 +60,7 @@ enum control_type {
     CONTROL_SYNC,             /* answer once every thread has seen all that came before */
     CONTROL_AUTHORITY_SWITCH, /* number: the staged CA's epoch, or 0 to drop it */
     CONTROL_SECRET,           /* * number: its index; descriptor, or else text: why there is none */
+    CONTROL_SECRET_UNCHANGED, /* * number: its index. The last value still stands */
     CONTROL_SERVE,            /* begin to accept */
     CONTROL_AUDIT_STATE,      /* number: 1 while the log cannot be written */
     CONTROL_RESOLV_CONF,      /* descriptor: the present text of /etc/resolv.conf */

@@ -90,12 +90,6 @@ static inline bool secret_has_helper(const struct secret *secret)
     return secret->source == SOURCE_COMMAND || secret->token;
 }
 
-/* By the broker itself, that is. */
-static inline bool secret_is_read_from_store(const struct secret *secret)
-{
-    return secret->source == SOURCE_STORE && !secret->token;
-}
-
 /* The files that hold its credentials. Returns how many there are. */
 static inline size_t secret_list_files(const struct secret *secret, const char *files[2])
 {

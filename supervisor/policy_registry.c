@@ -83,7 +83,7 @@ static void provide_next(struct timer *timer)
 
 void policy_registry_open(struct policy_registry *registry)
 {
-    registry->store = (struct store_access){.key = -1, .may_prompt = true};
+    store_reader_open(&registry->store, registry->loop);
     timer_init(&registry->provide, registry->loop, provide_next);
     timer_init(&registry->tidy, registry->loop, tidy);
 }
@@ -94,7 +94,7 @@ void policy_registry_close(struct policy_registry *registry)
     timer_cancel(&registry->tidy);
     LIST_EACH (link, &registry->entries)
         entry_free(entry_of(link));
-    descriptor_close(&registry->store.key);
+    store_reader_close(&registry->store);
 }
 
 static bool encode(const struct loaded_policy *loaded, struct buffer *encoded, struct error *error)
@@ -186,7 +186,7 @@ bool policy_registry_propose(struct policy_registry *registry, struct policy_set
     bool ok = true;
     for (size_t i = 0; ok && i < set->count; i++)
         ok = propose(registry, &set->each[i], error);
-    registry->store.may_prompt = false;
+    registry->store.access.may_prompt = false;
     return ok;
 }
 
@@ -216,12 +216,7 @@ void policy_registry_stage(struct policy_registry *registry, enum selection sele
         if (!is_selected(entry, selection))
             continue;
         child_send_about(process, entry->generation, CONTROL_POLICY, 0, NULL, entry->file);
-        if (process->kind != CHILD_BROKER)
-            continue;
-        entry->is_in_broker = true;
-        int store_key = secret_loader_store_key(&entry->loader);
-        if (store_key >= 0)
-            child_send_about(process, entry->generation, CONTROL_STORE_KEY, 0, NULL, store_key);
+        entry->is_in_broker |= process->kind == CHILD_BROKER;
     }
 }
 

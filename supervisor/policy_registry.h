@@ -24,7 +24,7 @@ struct policy_registry {
     struct registry_entry *default_in_force;
     struct registry_entry *default_proposed;
     uint32_t last_generation;
-    struct store_access store;
+    struct store_reader store;
     struct timer provide;
     struct timer tidy;
 };

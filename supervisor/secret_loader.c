@@ -6,7 +6,8 @@ static void deliver(void *context, size_t index, int descriptor, const char *pro
     if (!loader->broker_is_ready)
         return;
     loader->answers[index]++;
-    child_send_about(loader->broker, loader->generation, CONTROL_SECRET, (uint32_t)index, problem,
+    enum control_type type = descriptor < 0 && !problem ? CONTROL_SECRET_UNCHANGED : CONTROL_SECRET;
+    child_send_about(loader->broker, loader->generation, type, (uint32_t)index, problem,
                      descriptor);
 }
 
@@ -33,7 +34,7 @@ static void fetch(struct secret_loader *loader, size_t index)
 }
 
 bool secret_loader_open(struct secret_loader *loader, struct loop *loop, int policy_file,
-                        struct store_access *store, struct error *error)
+                        struct store_reader *store, struct error *error)
 {
     if (loader->withholds)
         return true;
@@ -48,17 +49,15 @@ void secret_loader_close(struct secret_loader *loader)
     loader->sources = NULL;
 }
 
-int secret_loader_store_key(const struct secret_loader *loader)
-{
-    return loader->sources ? sources_store_key(loader->sources) : -1;
-}
-
 void secret_loader_begin(struct secret_loader *loader)
 {
     loader->broker_is_ready = true;
     memset(loader->answers, 0, sizeof loader->answers);
-    for (size_t i = 0; i < loader->policy->secret_count; i++)
+    for (size_t i = 0; i < loader->policy->secret_count; i++) {
+        if (loader->sources)
+            sources_forget(loader->sources, i);
         fetch(loader, i);
+    }
 }
 
 void secret_loader_pause(struct secret_loader *loader)
@@ -81,6 +80,8 @@ static void note_outcome(struct secret_loader *loader, size_t index, const char 
         error_format_context(&text, "policy %s", loader->policy->name.data);
 
     metrics_count(loader->metrics, failed ? METRICS_SECRET_FAILED : METRICS_SECRET_REFRESHED);
+    if (failed)
+        sources_forget(loader->sources, index);
     if (failed && !loader->failing)
         loader->first_failure = text;
     if ((loader->taken & bit) && failed != ((loader->failing & bit) != 0))

@@ -27,11 +27,8 @@ struct secret_loader {
 
 /* Set the fields down to `context` first, except `sources`. */
 MUST_CHECK bool secret_loader_open(struct secret_loader *loader, struct loop *loop, int policy_file,
-                                   struct store_access *store, struct error *error);
+                                   struct store_reader *store, struct error *error);
 void secret_loader_close(struct secret_loader *loader);
-
-/* For the broker; -1 if it needs none. */
-int secret_loader_store_key(const struct secret_loader *loader);
 
 /* A broker has become ready, and gets every secret; or it has gone. */
 void secret_loader_begin(struct secret_loader *loader);

@@ -31,6 +31,7 @@ struct source {
     struct timer retry;
     struct helper command;
     struct helper token;
+    struct store_request stored;
 };
 
 struct sources {
@@ -38,8 +39,8 @@ struct sources {
     const struct policy *policy;
     int policy_file;
     struct sources_owner owner;
-    char *state; /* null if there is no state folder, and so no store */
-    int store_key;
+    struct store_reader *store;
+    bool uses_store;
     bool closing;
     struct source each[];
 };
@@ -100,6 +101,11 @@ static void fetch_file(struct timer *timer)
     deliver(source, descriptor, problem.message);
 }
 
+static void on_stored(struct store_request *request, int value, const char *problem)
+{
+    deliver(CONTAINER_OF(request, struct source, stored), value, problem);
+}
+
 static void on_token(struct helper *helper, int output, const char *problem)
 {
     deliver(CONTAINER_OF(helper, struct source, token), output, problem);
@@ -127,10 +133,11 @@ static void fetch_token(struct source *source, int credential)
     }
     char *index = format_string("%zu", index_of(source));
     struct process_plan plan = {
-        .arguments =
-            (const char *[]){"keyhole-token", index, sources->state ? sources->state : "", NULL},
+        .arguments = (const char *[]){"keyhole-token", index,
+                                      sources->store->state ? sources->store->state : "", NULL},
         .descriptors = {credential, [TOKEN_POLICY_DESCRIPTOR] = sources->policy_file,
-                        [TOKEN_STORE_KEY_DESCRIPTOR] = sources->store_key,
+                        [TOKEN_STORE_KEY_DESCRIPTOR] =
+                            sources->uses_store ? sources->store->access.key : -1,
                         [TOKEN_CONNECT_DESCRIPTOR] = channel},
         .descriptor_count = TOKEN_CONNECT_DESCRIPTOR + 1,
     };
@@ -192,7 +199,6 @@ void sources_fetch(struct sources *sources, size_t index)
     source->attempts = 0;
     warn_if_public(source);
 
-    struct error error;
     if (clock_now() < source->token.retry_at)
         deliver(source, -1, "the token endpoint has asked for a pause, with Retry-After");
     else if (secret->source == SOURCE_COMMAND)
@@ -202,14 +208,19 @@ void sources_fetch(struct sources *sources, size_t index)
     else if (secret->source == SOURCE_FILE)
         fetch_file(&source->retry);
     else
-        deliver(source, store_open(sources->state, &error), error.message);
+        store_reader_ask(sources->store, &source->stored);
+}
+
+void sources_forget(struct sources *sources, size_t index)
+{
+    sources->each[index].stored.stamp = (struct store_stamp){0};
 }
 
 /* Checked before the key is opened, so that nobody types a passphrase only to be told this. */
 static bool check_stored(const struct sources *sources, struct slice name, struct error *error)
 {
     bool found = false;
-    return (!sources->state || store_has(sources->state, name, &found, error)) &&
+    return (!sources->store->state || store_has(sources->store->state, name, &found, error)) &&
            (found || error_set(error, "the store has no secret %.*s; run: keyhole secret set %.*s",
                                SLICE_PRINT(name), SLICE_PRINT(name)));
 }
@@ -217,59 +228,54 @@ static bool check_stored(const struct sources *sources, struct slice name, struc
 static bool check_needs_no_prompt(const struct sources *sources, struct error *error)
 {
     struct store_snapshot snapshot;
-    bool ok = store_snapshot_take(sources->state, &snapshot, error) &&
+    bool ok = store_snapshot_take(sources->store->state, &snapshot, error) &&
               (snapshot.contents.header.source != STORE_KEY_PASSPHRASE ||
                error_set(error, "the store needs its passphrase; restart keyhole to use it"));
     store_snapshot_free(&snapshot);
     return ok;
 }
 
-static bool open_store(struct sources *sources, struct store_access *store, struct error *error)
+static bool open_store(struct sources *sources, struct error *error)
 {
+    struct store_access *store = &sources->store->access;
     if (!presets_check_secrets(sources->policy, error))
         return false;
-    bool is_used = false;
     for (size_t i = 0; i < sources->policy->secret_count; i++) {
         const struct secret *secret = &sources->policy->secrets[i];
         struct slice names[] = {secret->store_name, secret->extra_store_name};
         for (size_t j = 0; j < COUNT_OF(names); j++) {
-            is_used |= names[j].length > 0;
+            sources->uses_store |= names[j].length > 0;
             if (names[j].length && !check_stored(sources, names[j], error))
                 return false;
         }
     }
-    if (!is_used)
+    if (!sources->uses_store)
         return true;
     if (store->key < 0 && (store->may_prompt || check_needs_no_prompt(sources, error)))
-        store->key = store_open_key(sources->state, error);
-    sources->store_key = store->key;
+        store->key = store_open_key(sources->store->state, error);
     return store->key >= 0;
 }
 
 struct sources *sources_new(struct loop *loop, const struct policy *policy, int policy_file,
-                            struct store_access *store, struct sources_owner owner,
+                            struct store_reader *store, struct sources_owner owner,
                             struct error *error)
 {
     struct sources *sources =
         allocate(sizeof *sources + policy->secret_count * sizeof *sources->each);
-    *sources = (struct sources){loop, policy, policy_file, owner, .store_key = -1};
+    *sources = (struct sources){loop, policy, policy_file, owner, .store = store};
     for (size_t i = 0; i < policy->secret_count; i++) {
         struct source *source = &sources->each[i];
         source->sources = sources;
         source->secret = &policy->secrets[i];
         source->command = (struct helper){.loop = loop, .done = on_command};
         source->token = (struct helper){.loop = loop, .done = on_token};
+        source->stored = (struct store_request){source->secret->store_name, .done = on_stored};
         timer_init(&source->retry, loop, fetch_file);
     }
-    if (state_folder_find(&sources->state, error) && open_store(sources, store, error))
+    if ((store->state || state_folder_find(&store->state, error)) && open_store(sources, error))
         return sources;
     sources_free(sources);
     return NULL;
-}
-
-int sources_store_key(const struct sources *sources)
-{
-    return sources->store_key;
 }
 
 bool sources_are_idle(const struct sources *sources)
@@ -289,11 +295,11 @@ void sources_free(struct sources *sources)
     for (size_t i = 0; i < sources->policy->secret_count; i++) {
         struct source *source = &sources->each[i];
         timer_cancel(&source->retry);
+        store_request_cancel(&source->stored);
         helper_kill(&source->command, "was stopped");
         /* A token helper is left to finish: it may have a rotated refresh token to save. */
         while (source->command.pid || source->token.pid)
             loop_turn(sources->loop);
     }
-    free(sources->state);
     free(sources);
 }

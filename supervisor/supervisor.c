@@ -348,7 +348,7 @@ struct supervisor *supervisor_start(struct loop *loop, const struct supervisor_o
         init_child(supervisor, kind);
     policy_registry_open(&supervisor->registry);
     if (options->store && options->store->key >= 0)
-        supervisor->registry.store.key = fcntl(options->store->key, F_DUPFD_CLOEXEC, 0);
+        supervisor->registry.store.access.key = fcntl(options->store->key, F_DUPFD_CLOEXEC, 0);
     supervisor->tickets =
         (struct ticket_watch){.options = &supervisor->options,
                               .processes = {{.child = child_of(supervisor, CHILD_PROXY)},

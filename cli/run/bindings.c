@@ -1,13 +1,13 @@
 #include "cli/run/bindings.h"
 
 #include <fcntl.h>
-#include <sodium.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "config/policy.h"
 #include "config/state.h"
+#include "credentials/store/store.h"
 #include "credentials/value.h"
 #include "lib/base/file.h"
 #include "lib/base/forked.h"
@@ -41,17 +41,16 @@ static void read_secret(const struct job *job, const struct secret *secret, stru
 {
     struct error ignored;
     struct lifetime lifetime;
-    uint8_t entry_key[STORE_KEY_SIZE] = {0};
-    int descriptor = -1;
-    if (secret->source == SOURCE_FILE)
-        descriptor = open_regular_file(secret->file);
-    else if (job->store_key >= 0 &&
-             store_derive_entry_key(job->store_key, secret->store_name, entry_key, &ignored))
-        descriptor = store_open(job->state, &ignored);
-    if (descriptor >= 0 && !value_read(secret, descriptor, entry_key, value, &lifetime, &ignored))
+    struct buffer text = {0};
+    int file = secret->source == SOURCE_FILE ? open_regular_file(secret->file) : -1;
+    bool ok = file >= 0 && value_read(secret, file, value, &lifetime, &ignored);
+    if (secret->source == SOURCE_STORE && job->store_key >= 0)
+        ok = store_read_entry(job->state, job->store_key, secret->store_name, &text, &ignored) &&
+             value_parse(secret, buffer_slice(&text), value, &lifetime, &ignored);
+    if (!ok)
         buffer_clear(value);
-    descriptor_close(&descriptor);
-    sodium_memzero(entry_key, sizeof entry_key);
+    descriptor_close(&file);
+    buffer_free(&text);
 }
 
 static bool make_in_child(const void *argument, struct error *error)

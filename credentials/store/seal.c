@@ -49,8 +49,8 @@ bool seal_key_fits(const uint8_t key[STORE_KEY_SIZE], const struct store_header 
     return sodium_memcmp(check, header->key_check, sizeof check) == 0;
 }
 
-void seal_entry_key(const uint8_t key[STORE_KEY_SIZE], struct slice name,
-                    uint8_t entry_key[STORE_KEY_SIZE])
+static void derive_entry_key(const uint8_t key[STORE_KEY_SIZE], struct slice name,
+                             uint8_t entry_key[STORE_KEY_SIZE])
 {
     derive(slice_bytes(key, STORE_KEY_SIZE), SLICE("entry:"), name, entry_key);
 }
@@ -59,7 +59,7 @@ void seal_value(const uint8_t key[STORE_KEY_SIZE], struct slice name, struct sli
                 uint8_t *sealed)
 {
     uint8_t entry_key[STORE_KEY_SIZE];
-    seal_entry_key(key, name, entry_key);
+    derive_entry_key(key, name, entry_key);
     randombytes_buf(sealed, NONCE_SIZE);
     REQUIRE(crypto_aead_xchacha20poly1305_ietf_encrypt(
                 sealed + NONCE_SIZE, NULL, (const uint8_t *)value.data, value.length,
@@ -67,17 +67,20 @@ void seal_value(const uint8_t key[STORE_KEY_SIZE], struct slice name, struct sli
     sodium_memzero(entry_key, sizeof entry_key);
 }
 
-bool seal_open(const uint8_t entry_key[STORE_KEY_SIZE], const struct store_entry *entry,
+bool seal_open(const uint8_t key[STORE_KEY_SIZE], const struct store_entry *entry,
                struct buffer *value)
 {
     REQUIRE(entry->sealed.length > STORE_SEAL_OVERHEAD);
     const uint8_t *sealed = (const uint8_t *)entry->sealed.data;
     size_t length = entry->sealed.length - STORE_SEAL_OVERHEAD;
-    if (crypto_aead_xchacha20poly1305_ietf_decrypt(
-            (uint8_t *)buffer_reserve(value, length), NULL, NULL, sealed + NONCE_SIZE,
-            entry->sealed.length - NONCE_SIZE, (const uint8_t *)entry->name.data,
-            entry->name.length, sealed, entry_key) != 0)
-        return false;
-    buffer_commit(value, length);
-    return true;
+    uint8_t entry_key[STORE_KEY_SIZE];
+    derive_entry_key(key, entry->name, entry_key);
+    bool ok = crypto_aead_xchacha20poly1305_ietf_decrypt(
+                  (uint8_t *)buffer_reserve(value, length), NULL, NULL, sealed + NONCE_SIZE,
+                  entry->sealed.length - NONCE_SIZE, (const uint8_t *)entry->name.data,
+                  entry->name.length, sealed, entry_key) == 0;
+    sodium_memzero(entry_key, sizeof entry_key);
+    if (ok)
+        buffer_commit(value, length);
+    return ok;
 }

@@ -9,12 +9,10 @@ MUST_CHECK bool seal_store_key(const struct store_header *header, struct slice m
                                uint8_t key[STORE_KEY_SIZE], struct error *error);
 void seal_key_check(const uint8_t key[STORE_KEY_SIZE], uint8_t check[STORE_CHECK_SIZE]);
 MUST_CHECK bool seal_key_fits(const uint8_t key[STORE_KEY_SIZE], const struct store_header *header);
-void seal_entry_key(const uint8_t key[STORE_KEY_SIZE], struct slice name,
-                    uint8_t entry_key[STORE_KEY_SIZE]);
 
 /* `sealed` has room for the value and STORE_SEAL_OVERHEAD. */
 void seal_value(const uint8_t key[STORE_KEY_SIZE], struct slice name, struct slice value,
                 uint8_t *sealed);
 /* Adds to `value`, or nothing if the entry is not authentic. */
-MUST_CHECK bool seal_open(const uint8_t entry_key[STORE_KEY_SIZE], const struct store_entry *entry,
+MUST_CHECK bool seal_open(const uint8_t key[STORE_KEY_SIZE], const struct store_entry *entry,
                           struct buffer *value);

@@ -29,7 +29,7 @@ int store_open(const char *state_folder, struct error *error)
     return store;
 }
 
-static bool snapshot_read(int store, struct store_snapshot *snapshot, struct error *error)
+bool store_snapshot_read(int store, struct store_snapshot *snapshot, struct error *error)
 {
     snapshot->exists = true;
     return descriptor_read_all(store, STORE_FILE_LIMIT, &snapshot->bytes, error) &&
@@ -43,7 +43,8 @@ bool store_snapshot_take(const char *state_folder, struct store_snapshot *snapsh
     int store = store_open(state_folder, error);
     if (store < 0)
         return errno == ENOENT;
-    bool ok = snapshot_read(store, snapshot, error) || error_wrap(error, "%s/store", state_folder);
+    bool ok =
+        store_snapshot_read(store, snapshot, error) || error_wrap(error, "%s/store", state_folder);
     descriptor_close(&store);
     return ok;
 }
@@ -73,37 +74,29 @@ int store_open_key(const char *state_folder, struct error *error)
     return key;
 }
 
-bool store_derive_entry_key(int key, struct slice name, uint8_t entry_key[STORE_KEY_SIZE],
-                            struct error *error)
+bool store_snapshot_decrypt(const struct store_snapshot *snapshot, int key, struct slice name,
+                            struct buffer *value, struct error *error)
 {
+    const struct store_entry *entry = store_contents_find(&snapshot->contents, name);
+    if (!entry)
+        return error_set(error, "the store has no secret %.*s", SLICE_PRINT(name));
     uint8_t store_key[STORE_KEY_SIZE];
-    bool ok = store_key_read(key, store_key, error);
-    if (ok)
-        seal_entry_key(store_key, name, entry_key);
+    bool ok = store_key_read(key, store_key, error) &&
+              (seal_open(store_key, entry, value) ||
+               error_set(error,
+                         "cannot decrypt %.*s: it was altered, or the store has been made anew "
+                         "since keyhole started",
+                         SLICE_PRINT(name)));
     sodium_memzero(store_key, sizeof store_key);
     return ok;
 }
 
-static bool open_entry(const struct store_contents *contents, struct slice name,
-                       const uint8_t entry_key[STORE_KEY_SIZE], struct buffer *value,
-                       struct error *error)
+bool store_read_entry(const char *state_folder, int key, struct slice name, struct buffer *value,
+                      struct error *error)
 {
-    const struct store_entry *entry = store_contents_find(contents, name);
-    if (!entry)
-        return error_set(error, "the store has no secret %.*s", SLICE_PRINT(name));
-    return seal_open(entry_key, entry, value) ||
-           error_set(error,
-                     "cannot decrypt %.*s: it was altered, or the store has been made anew "
-                     "since keyhole started",
-                     SLICE_PRINT(name));
-}
-
-bool store_read_entry(int store, struct slice name, const uint8_t entry_key[STORE_KEY_SIZE],
-                      struct buffer *value, struct error *error)
-{
-    struct store_snapshot snapshot = {0};
-    bool ok = snapshot_read(store, &snapshot, error) &&
-              open_entry(&snapshot.contents, name, entry_key, value, error);
+    struct store_snapshot snapshot;
+    bool ok = store_snapshot_take(state_folder, &snapshot, error) &&
+              store_snapshot_decrypt(&snapshot, key, name, value, error);
     store_snapshot_free(&snapshot);
     return ok;
 }

@@ -1,7 +1,4 @@
-/*
- * The encrypted store in the state folder. Each entry has a key of its own, derived from the
- * store's, so the broker can keep the keys of the entries that it needs and forget the rest.
- */
+/* The encrypted store in the state folder. Each entry is sealed with a key of its own. */
 #pragma once
 
 #include "lib/base/buffer.h"
@@ -22,12 +19,9 @@ MUST_CHECK bool store_has(const char *state_folder, struct slice name, bool *fou
  */
 MUST_CHECK int store_open_key(const char *state_folder, struct error *error);
 
-/* These two only read their descriptor, so they work under confinement. */
-MUST_CHECK bool store_derive_entry_key(int key, struct slice name,
-                                       uint8_t entry_key[STORE_KEY_SIZE], struct error *error);
-MUST_CHECK bool store_read_entry(int store, struct slice name,
-                                 const uint8_t entry_key[STORE_KEY_SIZE], struct buffer *value,
-                                 struct error *error);
+/* Adds one entry's value. `key` is from store_open_key(). */
+MUST_CHECK bool store_read_entry(const char *state_folder, int key, struct slice name,
+                                 struct buffer *value, struct error *error);
 
 /* Adds or replaces one entry of an existing store: locked, atomic and durable. */
 MUST_CHECK bool store_write_entry(const char *state_folder, int key, struct slice name,

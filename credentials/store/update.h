@@ -21,6 +21,13 @@ MUST_CHECK bool store_snapshot_take(const char *state_folder, struct store_snaps
                                     struct error *error);
 void store_snapshot_free(struct store_snapshot *snapshot);
 
+/* These two only read their descriptor, so they work under confinement. */
+MUST_CHECK bool store_snapshot_read(int store, struct store_snapshot *snapshot,
+                                    struct error *error);
+MUST_CHECK bool store_snapshot_decrypt(const struct store_snapshot *snapshot, int key,
+                                       struct slice name, struct buffer *value,
+                                       struct error *error);
+
 /* Makes an empty store unless there is one, which `existed` then says. */
 MUST_CHECK bool store_create(const char *state_folder, enum store_key_source source,
                              struct slice credential, bool *existed, struct error *error);

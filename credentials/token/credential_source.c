@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sodium.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -29,26 +28,14 @@ static bool read_file(const char *path, struct buffer *credential, struct error 
     return ok || error_wrap(error, "%s", path);
 }
 
-static bool read_stored(const struct credential_source *place, struct buffer *credential,
-                        struct error *error)
-{
-    uint8_t key[STORE_KEY_SIZE];
-    int store = store_open(place->state_folder, error);
-    bool ok = store >= 0 &&
-              store_derive_entry_key(TOKEN_STORE_KEY_DESCRIPTOR, place->store_name, key, error) &&
-              store_read_entry(store, place->store_name, key, credential, error);
-    sodium_memzero(key, sizeof key);
-    descriptor_close(&store);
-    return ok;
-}
-
 static bool read_raw(const struct credential_source *place, struct buffer *credential,
                      struct error *error)
 {
     if (place->file)
         return read_file(place->file, credential, error);
     if (place->store_name.length)
-        return read_stored(place, credential, error);
+        return store_read_entry(place->state_folder, TOKEN_STORE_KEY_DESCRIPTOR, place->store_name,
+                                credential, error);
     /* The command has ended, but something that it started may keep its pipe open. */
     return descriptor_read_all(STDIN_FILENO, CREDENTIAL_LIMIT, credential, error) ||
            errno == EAGAIN;

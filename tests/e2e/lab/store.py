@@ -41,6 +41,12 @@ def decrypt(key, name, sealed):
     return value.raw.decode()
 
 
+def key_of(keyhole):
+    """The key of a store that store.key opens."""
+    material = (keyhole.state / "store.key").read_bytes().rstrip(b"\r\n")
+    return blake2b(b"store:" + material, (keyhole.state / "store").read_bytes()[31:47])
+
+
 def contents(keyhole):
     """The names and values of a store whose key is in store.key."""
     data = (keyhole.state / "store").read_bytes()
@@ -54,9 +60,8 @@ def contents(keyhole):
         return stream.read(number())
 
     assert struct.unpack(">14sIBIII", stream.read(31)) == (MAGIC, 1, 0, 0, 0, 0)
-    material = (keyhole.state / "store.key").read_bytes().rstrip(b"\r\n")
-    key = blake2b(b"store:" + material, stream.read(16))
-    assert stream.read(32) == blake2b(b"check:", key)
+    key = key_of(keyhole)
+    assert stream.read(16 + 32)[16:] == blake2b(b"check:", key)
     entries = [(string(), string()) for _ in range(number())]
     assert stream.read() == b""
     return {name.decode(): decrypt(key, name, sealed) for name, sealed in entries}

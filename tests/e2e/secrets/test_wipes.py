@@ -30,7 +30,7 @@ def expect_wiped(server, marker, placeholder):
 
 
 @reads_memory
-def test_jansson_keeps_nothing_of_credentials(keyhole, policy):
+def test_nothing_else_is_kept_of_json_credentials(keyhole, policy):
     key, marker = aws.add_secret(policy), random_value()
     document = {"Version": 1, "AccessKeyId": key.identifier, "SecretAccessKey": key.secret}
     (policy.folder / "AWS.key").write_text(json.dumps({**document, "Other": padded(marker)}))

@@ -109,18 +109,15 @@ static void entries_are_checked_even_with_a_right_checksum(UNUSED void **state)
 static void a_value_opens_only_under_its_own_name_and_key(UNUSED void **state)
 {
     const uint8_t key[STORE_KEY_SIZE] = {1};
-    uint8_t own[STORE_KEY_SIZE];
-    uint8_t other[STORE_KEY_SIZE];
+    const uint8_t other[STORE_KEY_SIZE] = {2};
     uint8_t sealed[STORE_SEAL_OVERHEAD + 5];
-    seal_entry_key(key, SLICE("A"), own);
-    seal_entry_key(key, SLICE("B"), other);
     seal_value(key, SLICE("A"), SLICE("value"), sealed);
 
     struct buffer value = {0};
     struct store_entry entry = {SLICE("A"), slice_bytes(sealed, sizeof sealed)};
     assert_false(seal_open(other, &entry, &value));
-    assert_false(seal_open(own, &(struct store_entry){SLICE("B"), entry.sealed}, &value));
-    assert_true(seal_open(own, &entry, &value));
+    assert_false(seal_open(key, &(struct store_entry){SLICE("B"), entry.sealed}, &value));
+    assert_true(seal_open(key, &entry, &value));
     assert_slice(buffer_slice(&value), "value");
     buffer_free(&value);
 }

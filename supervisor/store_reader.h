@@ -1,0 +1,62 @@
+/*
+ * Takes values out of the store for the broker. A short-lived, confined helper decrypts them, each
+ * into a file in memory of its own, so the broker has no key to the store and the supervisor sees
+ * no value.
+ *
+ * One reader serves all policies, and one helper serves many requests. No helper is started for a
+ * request if the store has not changed since that request was last answered with a value.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "credentials/store/format.h"
+#include "lib/net/loop.h"
+
+struct store_access {
+    int key; /* -1 until a policy needs it; the owner closes it */
+    bool may_prompt;
+};
+
+/* Tells one version of the store's file from another. {0} matches none. */
+struct store_stamp {
+    struct timespec changed;
+    uint8_t checksum[STORE_CHECKSUM_SIZE]; /* the clock alone could miss two quick changes */
+};
+
+/* Set the first two. It lives in its owner, and is used again for each reading of that entry. */
+struct store_request {
+    struct slice name;
+    /*
+     * `value` is the callee's to close. Otherwise it is -1, and `problem` says why, or is null if
+     * the last value still stands.
+     */
+    void (*done)(struct store_request *request, int value, const char *problem);
+    struct store_stamp stamp; /* of the last value; the owner clears it to get a value again */
+
+    /* Private. */
+    struct link link;
+    size_t slot; /* in the helper's batch */
+};
+
+struct store_batch;
+
+struct store_reader {
+    struct store_access access;
+    char *state; /* owned; null if there is no state folder, or until a policy has looked */
+
+    /* Private. */
+    struct loop *loop;
+    struct list waiting;
+    struct timer start;
+    struct store_batch *batch; /* null unless a helper is running */
+};
+
+void store_reader_open(struct store_reader *reader, struct loop *loop);
+/* Cancel every request first. */
+void store_reader_close(struct store_reader *reader);
+
+/* Calls back once, in a later turn. The reader must have its key and its state folder by now. */
+void store_reader_ask(struct store_reader *reader, struct store_request *request);
+/* Does nothing to one that is not under way. */
+void store_request_cancel(struct store_request *request);
