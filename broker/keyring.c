@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 
 #include "lib/base/locked.h"
 #include "policy/policy_diff.h"
@@ -12,10 +13,11 @@ enum {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list idle; /* keyrings whose scrubber nobody has borrowed, longest idle first */
+static struct list borrowed;
 
 static void drop_scrubber(struct keyring *keyring)
 {
-    list_remove(&keyring->idle);
+    list_remove(&keyring->link);
     scrubber_free(keyring->cached);
     keyring->cached = NULL;
 }
@@ -26,12 +28,13 @@ static bool drop_idle_scrubber(void)
     pthread_mutex_lock(&lock);
     struct link *oldest = idle.first;
     if (oldest)
-        drop_scrubber(CONTAINER_OF(oldest, struct keyring, idle));
+        drop_scrubber(CONTAINER_OF(oldest, struct keyring, link));
     pthread_mutex_unlock(&lock);
     return oldest != NULL;
 }
 
-void *keyring_allocate_locked(size_t size, struct error *error)
+/* Idle scrubbers make way for it. */
+static void *allocate_locked(size_t size, struct error *error)
 {
     void *memory = locked_allocate(size, error);
     while (!memory && drop_idle_scrubber())
@@ -47,7 +50,7 @@ static bool copy_values(struct keyring *keyring, size_t count, struct error *err
         for (size_t i = 0; i < count; i++)
             size += keyring->values[age][i].length;
     }
-    char *room = keyring->memory = keyring_allocate_locked(size, error);
+    char *room = keyring->memory = allocate_locked(size, error);
     for (size_t age = 0; room && age < KEYRING_DEPTH; age++) {
         for (size_t i = 0; i < count; i++) {
             struct slice *value = &keyring->values[age][i];
@@ -88,25 +91,48 @@ static const struct scrubber *lend(struct keyring *keyring, struct scrubber *mad
     if (!keyring->cached)
         keyring->cached = made;
     const struct scrubber *scrubber = keyring->cached;
-    keyring->borrowers += scrubber != NULL;
-    list_remove(&keyring->idle);
+    if (scrubber && keyring->borrowers++ == 0) {
+        list_remove(&keyring->link);
+        list_append(&borrowed, &keyring->link);
+    }
     pthread_mutex_unlock(&lock);
     if (made != scrubber)
         scrubber_free(made);
     return scrubber;
 }
 
+static bool check_share(const struct keyring *keyring, struct error *error)
+{
+    struct rlimit limit;
+    REQUIRE(getrlimit(RLIMIT_MEMLOCK, &limit) == 0);
+    size_t used = 0;
+    pthread_mutex_lock(&lock);
+    LIST_EACH (link, &borrowed) {
+        const struct keyring *other = CONTAINER_OF(link, struct keyring, link);
+        used += other->family == keyring->family ? scrubber_size(other->cached) : 0;
+    }
+    pthread_mutex_unlock(&lock);
+    return used <= limit.rlim_cur / 2 ||
+           error_set(error,
+                     "this policy's open requests hold half of the locked memory for earlier "
+                     "values of its secrets (see ulimit -l)");
+}
+
 const struct scrubber *keyring_borrow_scrubber(struct keyring *keyring, struct error *error)
 {
     const struct scrubber *scrubber = lend(keyring, NULL);
-    return scrubber ? scrubber : lend(keyring, make_scrubber(keyring, error));
+    if (!scrubber && check_share(keyring, error))
+        scrubber = lend(keyring, make_scrubber(keyring, error));
+    return scrubber;
 }
 
 void keyring_return_scrubber(struct keyring *keyring)
 {
     pthread_mutex_lock(&lock);
-    if (--keyring->borrowers == 0)
-        list_append(&idle, &keyring->idle);
+    if (--keyring->borrowers == 0) {
+        list_remove(&keyring->link);
+        list_append(&idle, &keyring->link);
+    }
     pthread_mutex_unlock(&lock);
 }
 
@@ -119,10 +145,12 @@ static bool scrubber_fits(const struct keyring *keyring, struct error *error)
     return fits;
 }
 
-static struct keyring *keyring_new(void)
+static struct keyring *keyring_new(const struct keyring *previous)
 {
+    static _Atomic uint64_t families;
     struct keyring *keyring = allocate(sizeof *keyring);
     atomic_init(&keyring->references, 1);
+    keyring->family = previous ? previous->family : families++;
     return keyring;
 }
 
@@ -143,7 +171,7 @@ struct keyring *keyring_rotate(const struct keyring *previous, const struct poli
                                size_t index, struct slice value, struct error *error)
 {
     REQUIRE(index < policy->secret_count);
-    struct keyring *keyring = keyring_new();
+    struct keyring *keyring = keyring_new(previous);
     if (previous)
         memcpy(keyring->values, previous->values, sizeof keyring->values);
     for (size_t age = KEYRING_DEPTH - 1; age > 0; age--)
@@ -162,7 +190,7 @@ bool keyring_inherit(const struct keyring *previous, const struct policy *previo
         /* AWS credentials have a form of their own, which the scrubber relies on. */
         if (!secret || !secret->aws != !before->aws || previous->values[0][old].length == 0)
             continue;
-        keyring = keyring ? keyring : keyring_new();
+        keyring = keyring ? keyring : keyring_new(previous);
         for (size_t age = 0; age < KEYRING_DEPTH; age++)
             keyring->values[age][secret - policy->secrets] = previous->values[age][old];
     }

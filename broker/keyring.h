@@ -4,7 +4,8 @@
  * that it began with. Threads may share it.
  *
  * A scrubber takes far more locked memory than its values do. So it is made when an exchange first
- * needs it, and while none does, it is given up if that memory runs out.
+ * needs it, and while none does, it is given up if that memory runs out. Exchanges that outlast
+ * rotations keep old scrubbers in use, so one policy gets no more once it has half of that memory.
  */
 #pragma once
 
@@ -24,9 +25,10 @@ struct keyring {
     char *memory;
     size_t count;
     secret_set aws;
+    uint64_t family;         /* shared with the keyrings that it was made from */
     struct scrubber *cached; /* or null; these three are under one lock for all keyrings */
     size_t borrowers;
-    struct link idle;
+    struct link link; /* among the idle or the borrowed, if it has a scrubber */
 };
 
 /* `previous` with one value replaced. It may be null, and stays the caller's. */
@@ -42,13 +44,10 @@ MUST_CHECK bool keyring_inherit(const struct keyring *previous,
                                 const struct policy *previous_policy, const struct policy *policy,
                                 struct keyring **result, struct error *error);
 
-/* For one who holds the keyring, and returns it before letting go. Null if it cannot be locked. */
+/* For one who holds the keyring, and returns it before letting go. Null if there is no room. */
 MUST_CHECK const struct scrubber *keyring_borrow_scrubber(struct keyring *keyring,
                                                           struct error *error);
 void keyring_return_scrubber(struct keyring *keyring);
-
-/* Like locked_allocate(), but idle scrubbers make way for it. */
-MUST_CHECK void *keyring_allocate_locked(size_t size, struct error *error);
 
 /* Both take null. */
 struct keyring *keyring_hold(struct keyring *keyring);

@@ -157,6 +157,7 @@ static struct scrubber *compile(struct draft *draft, struct error *error)
     struct scrubber *scrubber = locked_allocate(size + draft->bytes, error);
     if (!scrubber)
         return NULL;
+    scrubber->size = size + draft->bytes;
     scrubber->shortest = SIZE_MAX;
     scrubber->buckets = allocate(sizeof *scrubber->buckets << BUCKET_BITS);
     make_key(scrubber);
@@ -190,6 +191,11 @@ struct scrubber *scrubber_new(const struct scrub_value *values, size_t count, st
     struct scrubber *scrubber = compile(&draft, error);
     arena_free(&draft.arena);
     return scrubber;
+}
+
+size_t scrubber_size(const struct scrubber *scrubber)
+{
+    return scrubber->size;
 }
 
 size_t scrubber_longest(const struct scrubber *scrubber)

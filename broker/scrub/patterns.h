@@ -27,6 +27,7 @@ struct pattern {
 };
 
 struct scrubber {
+    size_t size;
     enum alphabet alphabet;
     unsigned orders;     /* bit N: some pattern has a window of order N */
     size_t shortest;     /* of the patterns */

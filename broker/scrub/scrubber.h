@@ -22,6 +22,8 @@ MUST_CHECK struct scrubber *scrubber_new(const struct scrub_value *values, size_
 /* Takes null. */
 void scrubber_free(struct scrubber *scrubber);
 
+/* The locked memory that it cannot do without. */
+size_t scrubber_size(const struct scrubber *scrubber);
 /* The most text that one echo can cover. */
 size_t scrubber_longest(const struct scrubber *scrubber);
 

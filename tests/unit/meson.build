@@ -15,6 +15,7 @@ unit_extras = {
 foreach name : [
   'broker/aws/chunks',
   'broker/aws/signature',
+  'broker/keyring',
   'broker/request/foreign',
   'broker/request/rewrite',
   'broker/scrub/messages',
