@@ -8,7 +8,6 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "credentials/store/prompt.h"
@@ -16,6 +15,7 @@
 #include "lib/base/confine.h"
 #include "lib/base/encoding.h"
 #include "lib/base/file.h"
+#include "lib/base/forked.h"
 #include "lib/base/memory.h"
 
 enum {
@@ -156,63 +156,46 @@ bool store_key_create(const char *state_folder, struct store_header *header, str
     return ok;
 }
 
-static bool write_checked_key(const char *state_folder, const struct store_header *header,
-                              int output, struct error *error)
+struct unlocking {
+    const char *state_folder;
+    const struct store_header *header;
+    pid_t parent;
+    int output;
+};
+
+static bool write_checked_key(const void *argument, struct error *error)
 {
     static const char *const sources[] = {
         [STORE_KEY_FILE] = "key in store.key",
         [STORE_KEY_PASSPHRASE] = "passphrase",
         [STORE_KEY_CREDENTIAL] = "credential",
     };
-    uint8_t key[STORE_KEY_SIZE];
-    bool ok = obtain(state_folder, header, false, key, error) &&
-              (seal_key_fits(key, header) ||
-               error_set(error, "wrong %s for %s/store", sources[header->source], state_folder)) &&
-              descriptor_write_all(output, slice_bytes(key, sizeof key), error);
-    sodium_memzero(key, sizeof key);
-    int seals = F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE;
-    return ok && (fcntl(output, F_ADD_SEALS, seals) == 0 ||
-                  error_system(error, "cannot seal the store's key"));
-}
-
-/* `shared` is mapped in both processes. Its first message stands if a signal ends the child. */
-static bool unlock_in_child(const char *state_folder, const struct store_header *header, int output,
-                            struct error *shared)
-{
-    error_format(shared, "interrupted while unlocking the store");
-    pid_t parent = getpid();
-    pid_t child = fork();
-    if (child < 0)
-        return error_system(shared, "cannot start a process to unlock the store");
-    if (child == 0) {
-        /* Not SIGKILL, so that a prompt can restore the terminal. */
-        bool ok = prctl(PR_SET_PDEATHSIG, SIGTERM) == 0 && getppid() == parent &&
-                  confine_memory(shared) && write_checked_key(state_folder, header, output, shared);
-        _exit(ok ? EXIT_SUCCESS : EXIT_FAILURE);
-    }
-    int status = 0;
-    while (waitpid(child, &status, 0) < 0)
-        REQUIRE(errno == EINTR);
-    return WIFEXITED(status) && WEXITSTATUS(status) == EXIT_SUCCESS;
+    const struct unlocking *job = argument;
+    /* Not SIGKILL, so that a prompt can restore the terminal. */
+    if (prctl(PR_SET_PDEATHSIG, SIGTERM) < 0 || getppid() != job->parent)
+        return error_set(error, "interrupted while unlocking the store");
+    struct buffer key = {0};
+    uint8_t *bytes = (uint8_t *)buffer_reserve(&key, STORE_KEY_SIZE);
+    buffer_commit(&key, STORE_KEY_SIZE);
+    bool ok = confine_memory(error) &&
+              obtain(job->state_folder, job->header, false, bytes, error) &&
+              (seal_key_fits(bytes, job->header) ||
+               error_set(error, "wrong %s for %s/store", sources[job->header->source],
+                         job->state_folder)) &&
+              write_and_seal(job->output, &key, error);
+    buffer_free(&key);
+    return ok;
 }
 
 int store_key_unlock(const char *state_folder, const struct store_header *header,
                      struct error *error)
 {
-    struct error *shared =
-        mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (shared == MAP_FAILED) {
-        error_format_system(error, "cannot map memory");
-        return -1;
-    }
     int key = memfd_create("keyhole-store-key", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (key < 0) {
+    struct unlocking job = {state_folder, header, getpid(), key};
+    if (key < 0)
         error_format_system(error, "cannot make a file in memory");
-    } else if (!unlock_in_child(state_folder, header, key, shared)) {
-        *error = *shared;
+    else if (!run_in_child(write_checked_key, &job, error))
         descriptor_close(&key);
-    }
-    munmap(shared, sizeof *shared);
     return key;
 }
 

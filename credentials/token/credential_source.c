@@ -28,33 +28,33 @@ static bool read_file(const char *path, struct buffer *credential, struct error 
     return ok || error_wrap(error, "%s", path);
 }
 
-static bool read_raw(const struct credential_source *place, struct buffer *credential,
+static bool read_raw(const struct credential_source *source, struct buffer *credential,
                      struct error *error)
 {
-    if (place->file)
-        return read_file(place->file, credential, error);
-    if (place->store_name.length)
-        return store_read_entry(place->state_folder, TOKEN_STORE_KEY_DESCRIPTOR, place->store_name,
-                                credential, error);
+    if (source->file)
+        return read_file(source->file, credential, error);
+    if (source->store_name.length)
+        return store_read_entry(source->state_folder, TOKEN_STORE_KEY_DESCRIPTOR,
+                                source->store_name, credential, error);
     /* The command has ended, but something that it started may keep its pipe open. */
     return descriptor_read_all(STDIN_FILENO, CREDENTIAL_LIMIT, credential, error) ||
            errno == EAGAIN;
 }
 
-bool credential_source_read(const struct credential_source *place, struct buffer *credential,
+bool credential_source_read(const struct credential_source *source, struct buffer *credential,
                             struct error *error)
 {
-    if (!read_raw(place, credential, error))
+    if (!read_raw(source, credential, error))
         return false;
     struct slice text = pasted_key_trim(buffer_slice(credential));
-    const char *doubt = place->store_name.length ? NULL : pasted_key_doubt(text, SLICE(""));
+    const char *doubt = source->store_name.length ? NULL : pasted_key_doubt(text, SLICE(""));
     if (doubt)
-        return error_set(error, "%s: %s", place->file ? place->file : "the credential", doubt);
+        return error_set(error, "%s: %s", source->file ? source->file : "the credential", doubt);
     if (text.length)
         buffer_consume(credential, (size_t)(text.data - buffer_slice(credential).data));
     buffer_truncate(credential, text.length);
     return text.length > 0 ||
-           error_set(error, "%s is empty", place->file ? place->file : "the credential");
+           error_set(error, "%s is empty", source->file ? source->file : "the credential");
 }
 
 /* A link stays a link, and all names for one file share its lock. */
@@ -67,20 +67,20 @@ static char *follow_links(const char *path, struct error *error)
 }
 
 /* The lock is a file of its own, since saving puts a new file in the credential's place. */
-static char *lock_path(const struct credential_source *place, struct error *error)
+static char *lock_path(const struct credential_source *source, struct error *error)
 {
-    if (!place->file)
-        return format_string("%s/refresh-%.*s.lock", place->state_folder,
-                             SLICE_PRINT(place->store_name));
-    char *real = follow_links(place->file, error);
+    if (!source->file)
+        return format_string("%s/refresh-%.*s.lock", source->state_folder,
+                             SLICE_PRINT(source->store_name));
+    char *real = follow_links(source->file, error);
     char *path = real ? format_string("%s.lock", real) : NULL;
     free(real);
     return path;
 }
 
-int credential_source_lock(const struct credential_source *place, struct error *error)
+int credential_source_lock(const struct credential_source *source, struct error *error)
 {
-    char *path = lock_path(place, error);
+    char *path = lock_path(source, error);
     if (!path)
         return -1;
     int lock = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC, 0600);
@@ -106,17 +106,17 @@ static bool write_file(const char *path, struct slice credential, struct error *
     return ok;
 }
 
-bool credential_source_replace(const struct credential_source *place, struct slice old,
+bool credential_source_replace(const struct credential_source *source, struct slice old,
                                struct slice credential, struct error *error)
 {
     struct buffer current = {0};
-    bool superseded =
-        credential_source_read(place, &current, error) && !slice_equal(buffer_slice(&current), old);
+    bool superseded = credential_source_read(source, &current, error) &&
+                      !slice_equal(buffer_slice(&current), old);
     buffer_free(&current);
     if (superseded)
         return true;
-    if (place->file)
-        return write_file(place->file, credential, error);
-    return store_write_entry(place->state_folder, TOKEN_STORE_KEY_DESCRIPTOR, place->store_name,
+    if (source->file)
+        return write_file(source->file, credential, error);
+    return store_write_entry(source->state_folder, TOKEN_STORE_KEY_DESCRIPTOR, source->store_name,
                              credential, error);
 }

@@ -11,12 +11,12 @@ struct credential_source {
 };
 
 /* Without a byte-order mark or final newlines. An empty one is an error. */
-MUST_CHECK bool credential_source_read(const struct credential_source *place,
+MUST_CHECK bool credential_source_read(const struct credential_source *source,
                                        struct buffer *credential, struct error *error);
 
 /* Waits until no other keyhole is using the credential. Gives a descriptor to close, or -1. */
-MUST_CHECK int credential_source_lock(const struct credential_source *place, struct error *error);
+MUST_CHECK int credential_source_lock(const struct credential_source *source, struct error *error);
 
 /* Atomic and durable. If somebody has put another value in place of `old`, theirs stays. */
-MUST_CHECK bool credential_source_replace(const struct credential_source *place, struct slice old,
+MUST_CHECK bool credential_source_replace(const struct credential_source *source, struct slice old,
                                           struct slice credential, struct error *error);

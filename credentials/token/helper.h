@@ -1,5 +1,5 @@
 /*
- * The short-lived child process that trades a long-lived credential for a token, so that the broker
+ * The short-lived helper that trades a long-lived credential for a token, so that the broker
  * only ever holds the token. The supervisor starts it as
  *
  *     keyhole-token SECRET_INDEX STATE_FOLDER

@@ -43,7 +43,7 @@ bool forked_finish(struct forked *forked, struct error *error)
     (void)TEMP_FAILURE_RETRY(waitpid(forked->child, NULL, 0));
     descriptor_close(&forked->channel);
     if (count != sizeof outcome)
-        return error_set(error, "the process that handles the key died");
+        return error_set(error, "the process that handles the key was interrupted or died");
     return outcome.ok || error_set(error, "%s", outcome.error.message);
 }
 
