@@ -234,10 +234,11 @@ static void code_graphql(struct codec *codec, struct graphql_policy *graphql)
 
 static void code_limits(struct codec *codec, struct policy *policy)
 {
-    size_t count = policy->limits ? policy->limits->count : 0;
+    const struct limits *written = policy->limits; /* null when reading */
+    size_t count = written ? written->count : 0;
     CODE_VALUE(codec, count);
     for (size_t i = 0; i < count; i++) {
-        struct limit limit = codec->output ? policy->limits->items[i] : (struct limit){0};
+        struct limit limit = written ? written->items[i] : (struct limit){0};
         code_rule(codec, &limit.rule);
         CODE_VALUE(codec, limit.amounts);
         CODE_VALUE(codec, limit.period);

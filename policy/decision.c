@@ -191,7 +191,7 @@ static struct decision judge(const struct parsed_request *parsed, const struct s
 /* Judges again as if a rule allowed it, so that deny and ask rules also beat learning. */
 static struct decision judge_as_learned(const struct parsed_request *parsed)
 {
-    static const struct rule anything = {.effect = EFFECT_ALLOW};
+    static const struct rule anything = {.effect = EFFECT_ALLOW, .text = SLICE_INIT("")};
     struct findings findings = {.allowing = &anything};
     struct survey survey = survey_rules(parsed, &findings);
     struct decision decision = judge(parsed, &survey, &findings);

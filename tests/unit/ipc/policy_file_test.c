@@ -266,6 +266,7 @@ static void settings_arrive_whole(void **state UNUSED)
     assert_true(proxy->scheme == SCHEME_HTTP && proxy->port == 80 && proxy->port_was_written);
     assert_true(proxy->address.family == ADDRESS_IPV4 && proxy->address.bytes[3] == 2);
     assert_string_equal(policy->secrets[policy->upstream_proxy->login_index].file, "/l");
+    assert_string_equal(policy->upstream_proxy->login->file, "/l");
     policy_free(policy);
 }
 
