@@ -114,11 +114,6 @@ char *path_find_mount(const char *folder)
     return found;
 }
 
-bool same_file(const struct stat *a, const struct stat *b)
-{
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
-
 struct trace {
     struct words *steps;
     char *place; /* canonical */

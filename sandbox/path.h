@@ -1,10 +1,7 @@
 /* Questions about paths on the host. */
 #pragma once
 
-#include <sys/stat.h>
-
-#include "lib/base/error.h"
-#include "lib/base/words.h"
+#include "lib/base/file.h"
 
 /* Whether `path` is `folder` or lies under it. Both are canonical. */
 bool path_is_within(const char *path, const char *folder);
@@ -41,4 +38,3 @@ char *path_in_state(const char *state_folder, const char *kind, const char *work
 char *path_normalize(const char *path);
 /* A mount point below a canonical folder, to be freed; or null. */
 char *path_find_mount(const char *folder);
-bool same_file(const struct stat *a, const struct stat *b);

@@ -2,14 +2,13 @@
 
 #include <errno.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "lib/base/file.h"
+#include "lib/base/process.h"
 #include "sandbox/files/devices.h"
 #include "sandbox/runner/bubblewrap.h"
 #include "sandbox/runner/channel.h"
@@ -48,9 +47,7 @@ static _Noreturn void become_sandbox(const struct words *command, const struct v
                                      const struct policy *policy, int channel, int complaints)
 {
     /* bubblewrap keeps this mask, and so outlasts the Ctrl-C that is meant for the command. */
-    sigset_t all;
-    sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, NULL);
+    signals_block_all();
 
     struct error error = {0};
     struct note note;
@@ -202,8 +199,7 @@ void sandbox_end(struct sandbox *sandbox)
     if (sandbox->process <= 0)
         return;
     shutdown(sandbox->channel, SHUT_RDWR);
-    while (waitpid(sandbox->process, NULL, 0) < 0 && errno == EINTR)
-        continue;
+    process_reap(sandbox->process);
     sandbox->process = 0;
 }
 

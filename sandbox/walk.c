@@ -2,8 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "lib/base/file.h"
@@ -11,6 +9,8 @@
 struct walker {
     walk_visitor *visit;
     void *context;
+    struct error *error;
+    bool has_error;
     char path[PATH_MAX];
 };
 
@@ -23,67 +23,57 @@ static bool is_closed(int parent, const char *name)
 }
 
 /* NOLINTBEGIN(misc-no-recursion): the size of `path` bounds the depth. */
-static bool enter(struct walker *walker, int parent, const char *name, struct error *error);
+static bool enter(struct walker *walker, int parent, const char *name);
 
-static bool visit_entry(struct walker *walker, size_t length, int folder,
-                        const struct dirent *entry, struct error *error)
+static bool visit_item(struct walker *walker, struct walk_item *item)
 {
-    size_t size = strlen(entry->d_name) + 1;
-    if (length + 1 + size > sizeof walker->path)
-        return error_set(error, "folders are nested too deeply to search under %.200s",
-                         walker->path);
-    walker->path[length] = '/';
-    memcpy(walker->path + length + 1, entry->d_name, size);
-
-    struct walk_item item = {walker->path, folder, entry->d_name, entry->d_type};
-    if (item.type == DT_UNKNOWN) {
+    if (item->type == DT_UNKNOWN) {
         struct stat status;
-        if (fstatat(folder, item.name, &status, AT_SYMLINK_NOFOLLOW) < 0)
-            return errno == ENOENT || error_system(error, "%s", item.path);
-        item.type = (unsigned char)IFTODT(status.st_mode);
+        if (fstatat(item->folder, item->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+            return errno == ENOENT || error_system(walker->error, "%s", item->path);
+        item->type = (unsigned char)IFTODT(status.st_mode);
     }
-    enum walk_answer answer = walker->visit(walker->context, &item, error);
-    if (answer == WALK_ON && item.type == DT_DIR)
-        return enter(walker, folder, item.name, error);
+    enum walk_answer answer = walker->visit(walker->context, item, walker->error);
+    if (answer == WALK_ON && item->type == DT_DIR)
+        return enter(walker, item->folder, item->name);
     return answer != WALK_FAILED;
 }
 
-static bool visit_entries(struct walker *walker, DIR *folder, struct error *error)
+static bool visit_entry(void *context, int folder, const struct dirent *entry)
 {
+    struct walker *walker = context;
     size_t length = strlen(walker->path);
-    for (;;) {
-        errno = 0;
-        const struct dirent *entry = readdir(folder);
-        if (!entry)
-            return !errno || error_system(error, "cannot list %.*s", (int)length, walker->path);
-        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0 &&
-            !visit_entry(walker, length, dirfd(folder), entry, error))
-            return false;
-    }
+    struct walk_item item = {walker->path, folder, entry->d_name, entry->d_type};
+    walker->path[length] = '/';
+    bool ok = length + 1 < sizeof walker->path &&
+                      slice_to_string(slice_of(item.name), walker->path + length + 1,
+                                      sizeof walker->path - length - 1)
+                  ? visit_item(walker, &item)
+                  : error_set(walker->error, "folders are nested too deeply to search under %.200s",
+                              walker->path);
+    walker->path[length] = '\0';
+    walker->has_error = !ok;
+    return ok;
 }
 
-static bool enter(struct walker *walker, int parent, const char *name, struct error *error)
+static bool enter(struct walker *walker, int parent, const char *name)
 {
-    int descriptor = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    DIR *folder = descriptor < 0 ? NULL : fdopendir(descriptor);
-    if (!folder) {
-        int cause = errno;
-        descriptor_close(&descriptor);
+    int folder = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    int cause = errno;
+    if (folder < 0)
         return cause == ENOENT || (cause == EACCES && is_closed(parent, name)) ||
-               error_set(error,
+               error_set(walker->error,
                          "cannot search %s for what the sandbox must not reach: %s; "
                          "make it readable, or move it out of what is shared",
                          walker->path, strerror(cause));
-    }
-    bool ok = visit_entries(walker, folder, error);
-    closedir(folder);
-    return ok;
+    return folder_each(folder, visit_entry, walker) ||
+           (!walker->has_error && error_system(walker->error, "cannot list %s", walker->path));
 }
 /* NOLINTEND(misc-no-recursion) */
 
 bool walk(int folder, const char *path, walk_visitor *visit, void *context, struct error *error)
 {
-    struct walker walker = {.visit = visit, .context = context};
+    struct walker walker = {.visit = visit, .context = context, .error = error};
     REQUIRE(slice_to_string(slice_of(path), walker.path, sizeof walker.path));
-    return enter(&walker, folder, ".", error);
+    return enter(&walker, folder, ".");
 }

@@ -113,7 +113,7 @@ static bool is_in_place(const struct audit_file *file, struct stat *status)
 {
     struct stat named;
     return stat(file->path, &named) == 0 && fstat(file->descriptor, status) == 0 &&
-           named.st_dev == status->st_dev && named.st_ino == status->st_ino;
+           same_file(&named, status);
 }
 
 /* Takes the descriptor, which may be -1. */

@@ -5,8 +5,8 @@
  */
 #pragma once
 
+#include "lib/base/process.h"
 #include "lib/base/words.h"
-#include "supervisor/process.h"
 
 /* Call it once, before the others. */
 MUST_CHECK bool executables_open(struct error *error);

@@ -61,9 +61,7 @@ static void on_ended(struct watch *watch)
 {
     struct helper *helper = CONTAINER_OF(watch, struct helper, ended);
     check_output(helper);
-    /* Until it is reaped, the group's number cannot pass to anyone else. */
-    kill(-helper->pid, SIGKILL);
-    int status = process_reap(helper->pid);
+    int status = process_end_group(helper->pid);
     helper->pid = 0;
     watch_stop(watch);
     close(watch_descriptor(watch));

@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "lib/base/process.h"
 #include "lib/net/loop.h"
-#include "supervisor/process.h"
 
 /* Set the first two. It lives in its owner. */
 struct helper {

@@ -1,7 +1,5 @@
 #include "supervisor/memory_limit.h"
 
-#include <stdlib.h>
-
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
 
@@ -11,17 +9,7 @@ enum {
 
 static size_t read_limit(const char *mount, struct slice group, const char *name)
 {
-    char *path = format_string("%s%.*s/%s", mount, SLICE_PRINT(group), name);
-    struct buffer text = {0};
-    struct error ignored;
-    struct slice line = {0};
-    uint64_t limit = 0;
-    if (file_read(path, FILE_LIMIT, &text, &ignored))
-        line = slice_take(buffer_slice(&text), slice_find(buffer_slice(&text), '\n'));
-    bool is_set = slice_to_number(line, SIZE_MAX, &limit);
-    buffer_free(&text);
-    free(path);
-    return is_set ? (size_t)limit : SIZE_MAX;
+    return file_read_number(PATH("%s%.*s/%s", mount, SLICE_PRINT(group), name), SIZE_MAX);
 }
 
 /* A container may see only its own group, at the top, so a missing folder does not end the walk. */
@@ -48,10 +36,7 @@ static size_t find_limit(const char *mount, struct slice line)
                         find_lowest(mount, group, "memory.high"));
     if (!slice_is(controllers, "memory"))
         return SIZE_MAX;
-    char *hierarchy = format_string("%s/memory", mount);
-    size_t limit = find_lowest(hierarchy, group, "memory.limit_in_bytes");
-    free(hierarchy);
-    return limit;
+    return find_lowest(PATH("%s/memory", mount), group, "memory.limit_in_bytes");
 }
 
 size_t memory_default(const char *membership, const char *mount)

@@ -1,11 +1,11 @@
 #include "supervisor/policy_folder.h"
 
-#include <dirent.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <sys/stat.h>
 
-#include "lib/base/buffer.h"
+#include "lib/base/file.h"
 
 #define EXTENSION ".yaml"
 
@@ -118,26 +118,18 @@ static bool share_dns(struct policy_set *set, struct error *error)
     return true;
 }
 
-static int is_visible(const struct dirent *entry)
-{
-    return entry->d_name[0] != '.';
-}
-
 bool policy_folder_load(const char *folder, const uint8_t *seed, struct policy_set *set,
                         struct words *notes, struct error *error)
 {
     REQUIRE(set->count == 0);
-    struct dirent **entries = NULL;
-    int count = scandir(folder, &entries, is_visible, alphasort);
-    if (count < 0)
-        return error_system(error, "cannot list the policies in %s", folder);
+    struct words files = {0};
+    bool ok = folder_list(open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC), "", &files) ||
+              error_system(error, "cannot list the policies in %s", folder);
+    words_sort(&files);
     grow(set);
-    bool ok = true;
-    for (int i = 0; i < count; i++) {
-        ok = ok && take_file(folder, entries[i]->d_name, seed, set, notes, error);
-        free(entries[i]);
-    }
-    free(entries);
+    for (size_t i = 0; ok && i < files.count; i++)
+        ok = files.items[i][0] == '.' || take_file(folder, files.items[i], seed, set, notes, error);
+    words_free(&files);
     if (ok && set->count == 1)
         return error_set(error, "%s has no policy; add a file named NAME" EXTENSION, folder);
     return ok && share_dns(set, error);

@@ -12,8 +12,8 @@
 #include "credentials/store/update.h"
 #include "lib/base/confine.h"
 #include "lib/base/file.h"
+#include "lib/base/process.h"
 #include "policy/policy.h"
-#include "supervisor/process.h"
 
 enum {
     /* Bounds the descriptors that are open, and what one turn sends to the broker. */

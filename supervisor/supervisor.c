@@ -3,10 +3,10 @@
 #include <fcntl.h>
 #include <stdlib.h>
 
+#include "lib/base/process.h"
 #include "supervisor/audit_log.h"
 #include "supervisor/channels.h"
 #include "supervisor/child_config.h"
-#include "supervisor/process.h"
 #include "supervisor/reload_queue.h"
 #include "supervisor/resolv_watch.h"
 

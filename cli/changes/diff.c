@@ -92,16 +92,14 @@ static bool read_text(const struct content *content, bool is_held, struct buffer
 
 static bool print_hunks(struct slice old, struct slice new, struct error *error)
 {
-    struct words arguments = {0};
-    struct words environment = {0};
-    struct words mounts = {0};
+    struct program_call call = {.descriptors = {-1, -1, memory_file("old", old, error)}};
+    if (call.descriptors[2] < 0)
+        return false;
+    WORDS_ADD(&call.arguments, "/usr/bin/diff", "-au", "/tmp/old", "-");
+    WORDS_ADD(&call.environment, "LC_ALL=C");
+    WORDS_ADD(&call.mounts, "--file", "3", "/tmp/old");
     struct buffer output = {0};
-    WORDS_ADD(&arguments, "/usr/bin/diff", "-au", "/tmp/old", "-");
-    WORDS_ADD(&environment, "LC_ALL=C");
-    WORDS_ADD(&mounts, "--file", "3", "/tmp/old");
-    struct program_call call = {
-        &arguments, &environment, &mounts, {-1, -1, memory_file("old", old, error)}};
-    int status = call.descriptors[2] < 0 ? -1 : program_run_text(call, new, &output, error);
+    int status = program_run_text(&call, new, &output, error);
     struct slice hunks = buffer_slice(&output);
     hunks = slice_drop(hunks, slice_search(hunks, SLICE("\n@@")) + 1);
     print_lines("", hunks);
@@ -109,9 +107,6 @@ static bool print_hunks(struct slice old, struct slice new, struct error *error)
     bool ok = status == 1 && hunks.length;
     descriptor_close(&call.descriptors[2]);
     buffer_free(&output);
-    words_free(&mounts);
-    words_free(&environment);
-    words_free(&arguments);
     return ok;
 }
 

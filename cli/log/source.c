@@ -44,11 +44,6 @@ static void close_file(struct file *file)
     file->name = NULL;
 }
 
-static bool is_same_file(const struct stat *a, const struct stat *b)
-{
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
-
 static bool is_stream(const struct source *source)
 {
     return source->current.descriptor >= 0 && !S_ISREG(source->current.status.st_mode);
@@ -57,7 +52,7 @@ static bool is_stream(const struct source *source)
 static bool is_queued(const struct source *source, const struct file *file)
 {
     for (size_t i = 0; i < source->later_count; i++) {
-        if (is_same_file(&source->later[i].status, &file->status))
+        if (same_file(&source->later[i].status, &file->status))
             return true;
     }
     return false;
@@ -72,7 +67,7 @@ static bool was_read(const struct source *source, const struct file *file, unsig
     struct timespec a = file->status.st_mtim;
     struct timespec b = current.st_mtim;
     bool older = a.tv_sec != b.tv_sec ? a.tv_sec < b.tv_sec : a.tv_nsec < b.tv_nsec;
-    return is_same_file(&current, &file->status) || (age > 0 && older);
+    return same_file(&current, &file->status) || (age > 0 && older);
 }
 
 static bool open_file(const char *path, unsigned age, struct file *file)
@@ -135,7 +130,7 @@ static bool has_successor(const struct source *source)
     struct stat status;
     return strcmp(source->options.path, "-") != 0 && stat(source->options.path, &status) == 0 &&
            status.st_size > 0 &&
-           (source->current.descriptor < 0 || !is_same_file(&status, &source->current.status));
+           (source->current.descriptor < 0 || !same_file(&status, &source->current.status));
 }
 
 /* As read(2). */

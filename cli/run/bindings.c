@@ -1,9 +1,6 @@
 #include "cli/run/bindings.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
 
 #include "config/policy.h"
 #include "config/state.h"
@@ -27,22 +24,13 @@ static bool is_matched_by_value(const struct secret *secret)
     return !secret_has_helper(secret) && !secret->aws;
 }
 
-/* Even opening a pipe would wake its writer, so the kind of file is checked first. */
-static int open_regular_file(const char *path)
-{
-    struct stat status;
-    if (stat(path, &status) < 0 || !S_ISREG(status.st_mode))
-        return -1;
-    return open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
-}
-
 /* Leaves `value` empty on failure, which the supervisor reports when it meets the same. */
 static void read_secret(const struct job *job, const struct secret *secret, struct buffer *value)
 {
     struct error ignored;
     struct lifetime lifetime;
     struct buffer text = {0};
-    int file = secret->source == SOURCE_FILE ? open_regular_file(secret->file) : -1;
+    int file = secret->source == SOURCE_FILE ? file_open_regular(secret->file, &ignored) : -1;
     bool ok = file >= 0 && value_read(secret, file, value, &lifetime, &ignored);
     if (secret->source == SOURCE_STORE && job->store_key >= 0)
         ok = store_read_entry(job->state, job->store_key, secret->store_name, &text, &ignored) &&
@@ -99,12 +87,9 @@ static bool read_and_make(const struct policy *policy, const uint8_t *seed,
         store->key = store_open_key(state, error);
         ok = store->key >= 0;
     }
-    struct job job = {policy, seed, state, store->key, .output = -1};
-    if (ok) {
-        job.output = memfd_create("keyhole-bindings", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-        ok = job.output >= 0 || error_system(error, "cannot make a file in memory");
-    }
-    ok = ok && run_in_child(make_in_child, &job, error) &&
+    struct job job = {policy, seed, state, store->key,
+                      ok ? memory_file_empty("keyhole-bindings", error) : -1};
+    ok = job.output >= 0 && run_in_child(make_in_child, &job, error) &&
          descriptor_read_all(job.output, POLICY_FILE_LIMIT, bindings, error);
     descriptor_close(&job.output);
     free(state);

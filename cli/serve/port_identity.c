@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <openssl/pem.h>
-#include <sys/mman.h>
 
 #include "credentials/ca/supplied.h"
 #include "lib/base/file.h"
@@ -104,10 +103,9 @@ bool port_identity_stage(struct port_identity *identity, const struct authority_
     if (!identity->key_path)
         return true;
     descriptor_close(&identity->staged);
-    identity->staged = memfd_create("port-identity", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (identity->staged < 0)
-        return error_system(error, "cannot make a file in memory");
-    if (!run_in_child(fill_staged, &(struct staging){identity, authority}, error))
+    identity->staged = memory_file_empty("port-identity", error);
+    if (identity->staged >= 0 &&
+        !run_in_child(fill_staged, &(struct staging){identity, authority}, error))
         descriptor_close(&identity->staged);
     return identity->staged >= 0;
 }

@@ -76,8 +76,7 @@ int unix_socket_listen(struct socket_file *file, gid_t group, struct error *erro
 void unix_socket_remove(struct socket_file *file)
 {
     struct stat status;
-    if (file->is_made && lstat(file->path, &status) == 0 && status.st_dev == file->made.st_dev &&
-        status.st_ino == file->made.st_ino)
+    if (file->is_made && lstat(file->path, &status) == 0 && same_file(&status, &file->made))
         (void)unlink(file->path);
     file->is_made = false;
 }

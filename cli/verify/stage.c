@@ -1,17 +1,13 @@
 #include "cli/verify/stage.h"
 
-#include <ftw.h>
-#include <stdio.h>
+#include <fcntl.h>
 #include <stdlib.h>
 
 #include "cli/verify/probe.h"
 #include "config/state.h"
 #include "lib/base/file.h"
 #include "sandbox/files/libraries.h"
-
-enum {
-    OPEN_FOLDER_LIMIT = 16,
-};
+#include "sandbox/workspace/tree.h"
 
 /*
  * Every address here is the machine's own, which the guard refuses for that alone. Opening them all
@@ -128,14 +124,6 @@ bool stage_open(struct stage *stage, const struct policy_options *options,
            error_wrap(error, "the sandbox did not start");
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-    (void)status;
-    (void)kind;
-    (void)place;
-    return remove(path);
-}
-
 void stage_close(struct stage *stage)
 {
     subject_end(&stage->trial);
@@ -144,9 +132,10 @@ void stage_close(struct stage *stage)
     subject_end(&stage->bare);
     decoys_close(&stage->decoys);
     loaded_policy_free(&stage->policy);
-    if (stage->scratch &&
-        nftw(stage->scratch, remove_entry, OPEN_FOLDER_LIMIT, FTW_DEPTH | FTW_PHYS) != 0)
+    int state = stage->scratch ? open(stage->state, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+    if (stage->scratch && !tree_remove(state, strrchr(stage->scratch, '/')))
         report("cannot remove %s", stage->scratch);
+    descriptor_close(&state);
     free(stage->scratch);
     free(stage->state);
     *stage = (struct stage){0};

@@ -4,37 +4,17 @@
 #include <glob.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cli/commands.h"
 #include "lib/base/file.h"
+#include "lib/base/process.h"
 #include "lib/net/loop.h"
 
 enum {
     TEXT_LIMIT = 1 << 16,
 };
-
-/* In a session of its own, `run` leaves the user's terminal alone. */
-static _Noreturn void execute(const struct words *arguments, const char *folder,
-                              const int streams[3], pid_t parent)
-{
-    sigset_t none;
-    sigemptyset(&none);
-    bool ok = prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent && setsid() >= 0 &&
-              sigprocmask(SIG_SETMASK, &none, NULL) == 0;
-    for (int i = 0; ok && i <= STDERR_FILENO; i++)
-        ok = dup2(streams[i], i) == i;
-    if (ok && chdir(folder) == 0)
-        execv("/proc/self/exe", arguments->items);
-    struct error error;
-    error_format_system(&error, "cannot start keyhole in %s", folder);
-    report("%s", error.message);
-    _exit(EXIT_RUN_FAILED);
-}
 
 static void close_streams(struct subject *subject)
 {
@@ -49,20 +29,23 @@ bool subject_start(struct subject *subject, struct decoys *decoys, const struct 
 {
     int input[2] = {-1, -1};
     int output[2] = {-1, -1};
-    int complaints = memfd_create("complaints", MFD_CLOEXEC);
-    pid_t parent = getpid();
-    bool ok = complaints >= 0 && pipe2(input, O_CLOEXEC) == 0 && pipe2(output, O_CLOEXEC) == 0;
-    pid_t pid = ok ? fork() : -1;
-    if (pid == 0)
-        execute(arguments, folder, (int[]){input[0], output[1], complaints}, parent);
-    *subject = (struct subject){pid, input[1], output[0], complaints, decoys};
-    if (pid < 0) {
-        error_format_system(error, "cannot start a probe");
+    int complaints = memory_file_empty("complaints", error);
+    bool ok = complaints >= 0 && ((pipe2(input, O_CLOEXEC) == 0 && pipe2(output, O_CLOEXEC) == 0) ||
+                                  error_system(error, "cannot start a probe"));
+    struct process_plan plan = {"/proc/self/exe",
+                                (const char *const *)arguments->items,
+                                (const char *const *)environ,
+                                {input[0], output[1], complaints},
+                                3,
+                                folder};
+    *subject = (struct subject){0, input[1], output[0], complaints, decoys};
+    int ended = ok ? process_start(&plan, &subject->pid, error) : -1;
+    if (ended < 0)
         close_streams(subject);
-    }
+    descriptor_close(&ended);
     descriptor_close(&input[0]);
     descriptor_close(&output[1]);
-    return pid > 0;
+    return subject->pid > 0;
 }
 
 static bool await_exit(struct decoys *decoys, pid_t pid)

@@ -1,5 +1,6 @@
 #include "lib/base/file.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
@@ -22,6 +23,18 @@ void descriptor_close(int *descriptor)
         close(*descriptor);
     *descriptor = -1;
     errno = cause;
+}
+
+struct path path_format(const char *format, ...)
+{
+    struct path path;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(path.text, sizeof path.text, format, arguments);
+    va_end(arguments);
+    if (length < 0 || length >= PATH_MAX)
+        (void)snprintf(path.text, sizeof path.text, "/too-long-%0*d", NAME_MAX, 0);
+    return path;
 }
 
 struct descriptor_path descriptor_path(int descriptor)
@@ -78,6 +91,39 @@ bool file_read(const char *path, size_t limit, struct buffer *contents, struct e
     return ok;
 }
 
+int file_open_regular(const char *path, struct error *error)
+{
+    struct stat status;
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
+        error_format(error, "%s: it is not a regular file", path);
+        return -1;
+    }
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    if (file < 0)
+        error_format_system(error, "%s: cannot open", path);
+    return file;
+}
+
+bool file_read_regular(const char *path, size_t limit, struct buffer *contents, struct error *error)
+{
+    int file = file_open_regular(path, error);
+    bool ok = file >= 0 &&
+              (descriptor_read_all(file, limit, contents, error) || error_wrap(error, "%s", path));
+    descriptor_close(&file);
+    return ok;
+}
+
+uint64_t file_read_number(const char *path, uint64_t otherwise)
+{
+    struct buffer text = {0};
+    struct error ignored;
+    uint64_t number = 0;
+    bool ok = file_read(path, READ_STEP, &text, &ignored) &&
+              slice_to_number(slice_before(buffer_slice(&text), '\n'), UINT64_MAX, &number);
+    buffer_free(&text);
+    return ok ? number : otherwise;
+}
+
 /* A rename is durable only once its folder has been synced. */
 static bool sync_parent(const char *path, struct error *error)
 {
@@ -125,15 +171,72 @@ bool folder_make(const char *path, struct error *error)
     return ok;
 }
 
-int memory_file(const char *name, struct slice contents, struct error *error)
+bool folder_each(int folder, bool (*visit)(void *context, int folder, const struct dirent *entry),
+                 void *context)
+{
+    DIR *listing = folder < 0 ? NULL : fdopendir(folder);
+    if (!listing) {
+        descriptor_close(&folder);
+        return false;
+    }
+    bool ok = true;
+    for (const struct dirent *entry; ok && (errno = 0, entry = readdir(listing));)
+        ok = strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0 ||
+             visit(context, folder, entry);
+    ok = ok && errno == 0;
+    closedir(listing);
+    return ok;
+}
+
+struct listing {
+    const char *prefix;
+    struct words *names;
+};
+
+static bool add_name(void *context, int folder, const struct dirent *entry)
+{
+    (void)folder;
+    const struct listing *listing = context;
+    words_add_format(listing->names, "%s%s", listing->prefix, entry->d_name);
+    return true;
+}
+
+bool folder_list(int folder, const char *prefix, struct words *names)
+{
+    return folder_each(folder, add_name, &(struct listing){prefix, names});
+}
+
+int memory_file_empty(const char *name, struct error *error)
 {
     int descriptor = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    bool ok = descriptor >= 0 || error_system(error, "cannot make a file in memory");
-    ok = ok && descriptor_write_all(descriptor, contents, error);
+    if (descriptor < 0)
+        error_format_system(error, "cannot make a file in memory");
+    return descriptor;
+}
+
+static bool fill_and_seal(int descriptor, struct slice contents, struct error *error)
+{
     int seals = F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE;
-    if (ok && (fcntl(descriptor, F_ADD_SEALS, seals) < 0 || lseek(descriptor, 0, SEEK_SET) < 0))
-        ok = error_system(error, "cannot seal a file in memory");
-    if (!ok)
+    if (!descriptor_write_all(descriptor, contents, error))
+        return error_wrap(error, "a file in memory");
+    return (fcntl(descriptor, F_ADD_SEALS, seals) == 0 && lseek(descriptor, 0, SEEK_SET) == 0) ||
+           error_system(error, "cannot seal a file in memory");
+}
+
+bool write_and_seal(int descriptor, const struct buffer *contents, struct error *error)
+{
+    return fill_and_seal(descriptor, buffer_slice(contents), error);
+}
+
+int memory_file(const char *name, struct slice contents, struct error *error)
+{
+    int descriptor = memory_file_empty(name, error);
+    if (descriptor >= 0 && !fill_and_seal(descriptor, contents, error))
         descriptor_close(&descriptor);
     return descriptor;
+}
+
+bool same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }

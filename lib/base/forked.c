@@ -6,8 +6,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "lib/base/file.h"
-
 struct outcome {
     bool ok;
     struct error error;
@@ -51,13 +49,4 @@ bool run_in_child(child_job *job, const void *argument, struct error *error)
 {
     struct forked forked;
     return forked_start(&forked, job, argument, error) && forked_finish(&forked, error);
-}
-
-bool write_and_seal(int descriptor, const struct buffer *contents, struct error *error)
-{
-    int seals = F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE;
-    if (!descriptor_write_all(descriptor, buffer_slice(contents), error))
-        return error_wrap(error, "a file in memory");
-    return (fcntl(descriptor, F_ADD_SEALS, seals) == 0 && lseek(descriptor, 0, SEEK_SET) == 0) ||
-           error_system(error, "cannot seal a file in memory");
 }

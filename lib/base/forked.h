@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "lib/base/buffer.h"
+#include "lib/base/file.h"
 
 typedef bool child_job(const void *argument, struct error *error);
 
@@ -19,6 +19,3 @@ struct forked {
 MUST_CHECK bool forked_start(struct forked *forked, child_job *job, const void *argument,
                              struct error *error);
 MUST_CHECK bool forked_finish(struct forked *forked, struct error *error);
-
-/* How a job hands something on: in a memfd that the caller made with MFD_ALLOW_SEALING. */
-MUST_CHECK bool write_and_seal(int descriptor, const struct buffer *contents, struct error *error);

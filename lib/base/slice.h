@@ -99,6 +99,12 @@ static inline bool slice_has(struct slice slice, char byte)
     return slice_find(slice, byte) < slice.length;
 }
 
+/* All before the first `byte`, or the whole slice if it has none. */
+static inline struct slice slice_before(struct slice slice, char byte)
+{
+    return slice_take(slice, slice_find(slice, byte));
+}
+
 /* The index of the first `needle`, or the slice's length. */
 size_t slice_search(struct slice slice, struct slice needle);
 

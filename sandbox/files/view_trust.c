@@ -1,5 +1,4 @@
 /* The files of the view that hold our CA. */
-#include <sys/mman.h>
 
 #include "lib/base/file.h"
 #include "lib/base/forked.h"
@@ -12,8 +11,8 @@ bool view_add_trust(struct view *view, enum entry_kind kind, const char *target,
 {
     struct view_entry *entry = view_add(view, kind, target);
     entry->trust = trust;
-    entry->descriptor = memfd_create("view", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    return entry->descriptor >= 0 || error_system(error, "cannot make a file in memory");
+    entry->descriptor = memory_file_empty("view", error);
+    return entry->descriptor >= 0;
 }
 
 static bool has_java_store(const struct view *view)

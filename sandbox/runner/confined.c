@@ -1,22 +1,17 @@
 #include "sandbox/runner/confined.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <signal.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "lib/base/file.h"
+#include "lib/base/process.h"
 #include "sandbox/path.h"
 #include "sandbox/runner/bubblewrap.h"
 
 enum {
-    TIME_LIMIT = 600, /* in seconds */
+    TIME_LIMIT = 10 * 60 * 1000, /* in milliseconds */
     OUTPUT_LIMIT = 256 * 1024 * 1024,
     COMPLAINT_LIMIT = 512,
-    FIRST_SPARE_DESCRIPTOR = 10,
 };
 
 static void add_confinement(struct words *command, const struct words *mounts)
@@ -29,30 +24,6 @@ static void add_confinement(struct words *command, const struct words *mounts)
     for (size_t i = 0; i < mounts->count; i++)
         WORDS_ADD(command, mounts->items[i]);
     WORDS_ADD(command, "--chdir", "/tmp", "--");
-}
-
-static _Noreturn void become_program(const struct program_call *call, const struct words *command,
-                                     int complaints)
-{
-    int wanted[] = {call->descriptors[0], call->descriptors[1], complaints, call->descriptors[2]};
-    int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
-    for (size_t i = 0; i < COUNT_OF(wanted); i++)
-        wanted[i] = fcntl(wanted[i] < 0 ? nothing : wanted[i], F_DUPFD, FIRST_SPARE_DESCRIPTOR);
-    for (int i = 0; i < (int)COUNT_OF(wanted); i++) {
-        if (dup2(wanted[i], i) < 0)
-            _exit(127);
-    }
-    closefrom(COUNT_OF(wanted));
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
-    (void)signal(SIGALRM, SIG_DFL);
-    alarm(TIME_LIMIT);
-    /* Else it could still be writing when the next command finishes the run. */
-    if (prctl(PR_SET_PDEATHSIG, SIGTERM) == 0 && chdir("/") == 0)
-        execve(command->items[0], command->items, call->environment->items);
-    report("%s: %s", command->items[0], strerror(errno));
-    _exit(127);
 }
 
 static void explain(const char *program, int complaints, struct error *error)
@@ -72,39 +43,48 @@ static void explain(const char *program, int complaints, struct error *error)
     error_format(error, "%s: %.*s", path_name(program), SLICE_PRINT(chosen));
 }
 
-int program_run(const struct program_call *call, struct error *error)
+static void free_words(struct program_call *call)
 {
-    struct words command = {0};
-    if (call->mounts)
-        add_confinement(&command, call->mounts);
-    words_add_all(&command, (const char *const *)call->arguments->items);
-
-    int complaints = memfd_create("complaints", MFD_CLOEXEC);
-    pid_t child = complaints < 0 ? -1 : fork();
-    if (child == 0)
-        become_program(call, &command, complaints);
-    int status = -1;
-    if (child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
-        error_format_system(error, "cannot start %s", command.items[0]);
-    else if (status != 0)
-        explain(call->arguments->items[0], complaints, error);
-    descriptor_close(&complaints);
-    words_free(&command);
-    return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+    words_free(&call->mounts);
+    words_free(&call->environment);
+    words_free(&call->arguments);
 }
 
-int program_run_text(struct program_call call, struct slice input, struct buffer *output,
+int program_run(struct program_call *call, struct error *error)
+{
+    struct words command = {0};
+    if (!call->is_unconfined)
+        add_confinement(&command, &call->mounts);
+    words_add_all(&command, (const char *const *)call->arguments.items);
+
+    int complaints = memory_file_empty("complaints", error);
+    const int *given = call->descriptors;
+    struct process_plan plan = {command.items[0],
+                                (const char *const *)command.items,
+                                (const char *const *)call->environment.items,
+                                {given[0], given[1], complaints, given[2]},
+                                .descriptor_count = 4};
+    int status = 0;
+    bool has_run = complaints >= 0 && process_run(&plan, TIME_LIMIT, &status, error);
+    if (has_run && status != 0)
+        explain(call->arguments.items[0], complaints, error);
+    descriptor_close(&complaints);
+    words_free(&command);
+    free_words(call);
+    return has_run && WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+}
+
+int program_run_text(struct program_call *call, struct slice input, struct buffer *output,
                      struct error *error)
 {
-    int *ends = call.descriptors;
+    int *ends = call->descriptors;
     ends[0] = memory_file("input", input, error);
-    ends[1] = memfd_create("output", MFD_CLOEXEC);
-    int status = -1;
-    if (ends[0] >= 0 && (ends[1] >= 0 || error_system(error, "cannot make a file in memory")))
-        status = program_run(&call, error);
+    ends[1] = memory_file_empty("output", error);
+    int status = ends[0] >= 0 && ends[1] >= 0 ? program_run(call, error) : -1;
     if (status >= 0 && output && !descriptor_read_all(ends[1], OUTPUT_LIMIT, output, error))
         status = -1;
     descriptor_close(&ends[1]);
     descriptor_close(&ends[0]);
+    free_words(call);
     return status;
 }

@@ -1,6 +1,5 @@
 #include "sandbox/runner/renames.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
@@ -34,7 +33,7 @@ static bool move_contents(int parent, const char *name, int to_parent, const cha
 
 static bool move_entry(int from, int to, const char *name, unsigned depth)
 {
-    if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0 || renameat(from, name, to, name) == 0)
+    if (renameat(from, name, to, name) == 0)
         return true;
     return errno != EBUSY && move_contents(from, name, to, name, depth + 1) &&
            unlinkat(from, name, AT_REMOVEDIR) == 0;
@@ -50,14 +49,11 @@ static bool move_contents(int parent, const char *name, int to_parent, const cha
               fchmod(from, (status.st_mode & ACCESSPERMS) | S_IRWXU) == 0 &&
               (mkdirat(to_parent, to_name, S_IRWXU) == 0 || errno == EEXIST);
     int to = ok ? openat(to_parent, to_name, flags) : -1;
-    struct dirent **entries = NULL;
-    int count = to < 0 ? -1 : scandirat(from, ".", &entries, NULL, NULL);
-    ok = count >= 0;
-    for (int i = 0; i < count; i++) {
-        ok = ok && move_entry(from, to, entries[i]->d_name, depth);
-        free(entries[i]);
-    }
-    free(entries);
+    struct words names = {0};
+    ok = to >= 0 && folder_list(openat(from, ".", flags), "", &names);
+    for (size_t i = 0; ok && i < names.count; i++)
+        ok = move_entry(from, to, names.items[i], depth);
+    words_free(&names);
     if (to >= 0) {
         fchmod(ok ? to : from, status.st_mode & ACCESSPERMS);
         futimens(to, (struct timespec[]){status.st_atim, status.st_mtim});
@@ -109,15 +105,14 @@ static void prepare_rename(const struct seccomp_notif *request)
     bool has_folder = request->data.nr != SCMP_SYS(rename);
     int folder = has_folder ? (int)request->data.args[0] : AT_FDCWD;
     char name[PATH_MAX] = {0};
-    char *path = format_string("/proc/%u/mem", request->pid);
-    int memory = open(path, O_RDONLY | O_CLOEXEC);
+    int memory = open(PATH("/proc/%u/mem", request->pid), O_RDONLY | O_CLOEXEC);
     bool ok = pread(memory, name, sizeof name - 1, (off_t)request->data.args[has_folder]) > 0;
     descriptor_close(&memory);
-    free(path);
 
-    path = name[0] == '/'       ? format_string("/proc/%u/root%s", request->pid, name)
-           : folder == AT_FDCWD ? format_string("/proc/%u/cwd/%s", request->pid, name)
-                                : format_string("/proc/%u/fd/%d/%s", request->pid, folder, name);
+    char *path = name[0] == '/' ? format_string("/proc/%u/root%s", request->pid, name)
+                 : folder == AT_FDCWD
+                     ? format_string("/proc/%u/cwd/%s", request->pid, name)
+                     : format_string("/proc/%u/fd/%d/%s", request->pid, folder, name);
     struct stat status;
     if (ok && name[0] && lstat(path, &status) == 0 && S_ISDIR(status.st_mode))
         rebuild(path);

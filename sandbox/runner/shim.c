@@ -12,6 +12,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
+#include "lib/base/process.h"
 #include "sandbox/runner/channel.h"
 #include "sandbox/runner/filter.h"
 #include "sandbox/runner/group.h"
@@ -29,9 +30,7 @@ enum {
 
 static bool seclude(int channel, struct error *error)
 {
-    sigset_t all;
-    sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, NULL);
+    signals_block_all();
 
     if (dup2(channel, CHANNEL) < 0 || fcntl(CHANNEL, F_SETFD, FD_CLOEXEC) < 0)
         return error_system(error, "cannot keep the channel");

@@ -1,6 +1,5 @@
 #include "sandbox/workspace/tree.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
@@ -77,27 +76,13 @@ mode_t tree_type_in(int root, struct slice folder, const char *name)
     return type == S_IFCHR ? 0 : type;
 }
 
-/* Adds PREFIX/NAME for each name in the folder, and closes it. */
-static bool list_and_close(int descriptor, const char *prefix, struct words *paths)
-{
-    DIR *folder = descriptor < 0 ? NULL : fdopendir(descriptor);
-    if (!folder) {
-        descriptor_close(&descriptor);
-        return is_absence(errno);
-    }
-    for (const struct dirent *entry; (errno = 0, entry = readdir(folder));) {
-        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-            words_add_format(paths, "%s/%s", prefix, entry->d_name);
-    }
-    bool ok = errno == 0;
-    closedir(folder);
-    return ok;
-}
-
 bool tree_list(int root, const char *path, struct words *paths)
 {
-    return list_and_close(tree_open(root, path, O_RDONLY | O_DIRECTORY), path[1] ? path : "",
-                          paths);
+    char *prefix = format_string("%s/", path[1] ? path : "");
+    int folder = tree_open(root, path, O_RDONLY | O_DIRECTORY);
+    bool ok = folder < 0 ? is_absence(errno) : folder_list(folder, prefix, paths);
+    free(prefix);
+    return ok;
 }
 
 void tree_list_all(int root, const char *path, struct words *paths)
@@ -171,9 +156,9 @@ static bool remove_at(int parent, const char *name, int top, unsigned depth)
     while (ok && unlinkat(parent, name, AT_REMOVEDIR) < 0) {
         struct words names = {0};
         ok = errno == ENOTEMPTY &&
-             list_and_close(openat(folder, ".", O_RDONLY | O_CLOEXEC), "", &names) && names.count;
+             folder_list(openat(folder, ".", O_RDONLY | O_CLOEXEC), "", &names) && names.count;
         for (size_t i = 0; ok && i < names.count; i++)
-            ok = remove_at(folder, names.items[i] + 1, depth ? top : folder, depth + 1);
+            ok = remove_at(folder, names.items[i], depth ? top : folder, depth + 1);
         words_free(&names);
     }
     descriptor_close(&folder);

@@ -23,15 +23,7 @@ struct watch {
 void watches_open(struct watches *watches)
 {
     *watches = (struct watches){.descriptor = inotify_init1(IN_NONBLOCK | IN_CLOEXEC)};
-    struct buffer text = {0};
-    struct error ignored;
-    uint64_t limit = 0;
-    if (!file_read("/proc/sys/fs/inotify/max_user_watches", 64, &text, &ignored) ||
-        !slice_to_number(slice_take(buffer_slice(&text), buffer_length(&text) - 1), SIZE_MAX,
-                         &limit))
-        limit = 8192;
-    watches->host_limit = limit / 2;
-    buffer_free(&text);
+    watches->host_limit = file_read_number("/proc/sys/fs/inotify/max_user_watches", 8192) / 2;
 }
 
 static struct watch *find(const struct watches *watches, int number)

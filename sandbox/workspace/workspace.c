@@ -1,9 +1,7 @@
 #include "sandbox/workspace/workspace.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -12,6 +10,7 @@
 #include <unistd.h>
 
 #include "lib/base/file.h"
+#include "lib/base/process.h"
 #include "sandbox/path.h"
 #include "sandbox/runner/bubblewrap.h"
 #include "sandbox/runner/channel.h"
@@ -42,9 +41,7 @@ bool workspace_take_rights(struct error *error)
 
 static bool detach(int channel, struct error *error)
 {
-    sigset_t all;
-    sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, NULL);
+    signals_block_all();
     int nothing = open("/dev/null", O_RDWR);
     bool ok = setsid() >= 0 && prctl(PR_SET_NAME, "keyhole-files") == 0 &&
               dup2(nothing, STDIN_FILENO) >= 0 && dup2(nothing, STDOUT_FILENO) >= 0;
@@ -185,14 +182,6 @@ bool workspace_fill_view(struct workspace *workspace, struct view *view, struct 
     return ok;
 }
 
-static bool wait_for(pid_t process, bool *was_killed)
-{
-    int status = 0;
-    bool is_reaped = process > 0 && TEMP_FAILURE_RETRY(waitpid(process, &status, 0)) == process;
-    *was_killed = is_reaped && WIFSIGNALED(status);
-    return is_reaped && status == 0;
-}
-
 /* In place of a process that was killed, or that gave up before the command started. */
 static void take_over(const struct workspace *workspace)
 {
@@ -203,8 +192,8 @@ static void take_over(const struct workspace *workspace)
             finish_abandoned(&workspace->storage);
         _exit(EXIT_SUCCESS);
     }
-    bool ignored = false;
-    wait_for(child, &ignored);
+    if (child > 0)
+        process_reap(child);
 }
 
 bool workspace_finish(struct workspace *workspace)
@@ -214,9 +203,9 @@ bool workspace_finish(struct workspace *workspace)
     bool had_begun = workspace->alive >= 0;
     descriptor_close(&workspace->alive);
     shutdown(workspace->channel, SHUT_RDWR);
-    bool was_killed = false;
-    bool ok = wait_for(workspace->process, &was_killed);
-    if (!ok && (was_killed || !had_begun)) {
+    int status = process_reap(workspace->process);
+    bool ok = status == 0;
+    if (!ok && (WIFSIGNALED(status) || !had_begun)) {
         take_over(workspace);
         ok = !tree_type(workspace->storage.root, workspace->run);
     }

@@ -83,13 +83,11 @@ static bool hold_hooks(struct copying *copying, const char *folder, struct error
     for (size_t i = 0; ok && i < hooks.count; i++) {
         const char *hook = hooks.items[i];
         struct buffer script = {0};
-        struct stat status;
         struct error ignored;
         if (!is_hook_name(path_name(hook)))
             continue;
         ok = rules_add_held(copying->plan, PLAN_HELD_FOR_GIT, hook, error);
-        if (ok && stat(hook, &status) == 0 && S_ISREG(status.st_mode) &&
-            file_read(hook, SCRIPT_LIMIT, &script, &ignored))
+        if (ok && file_read_regular(hook, SCRIPT_LIMIT, &script, &ignored))
             ok = hold_named_files(copying, buffer_string(&script), true, error);
         buffer_free(&script);
     }
@@ -118,12 +116,10 @@ static bool hold_for_setting(struct copying *copying, const char *file, const ch
 static bool copy_user_ignores(struct copying *copying, const char *path, struct error *error)
 {
     struct buffer text = {0};
-    struct stat status;
     struct error ignored;
     /* Held, so that the command cannot make it a link to a key for the next run to read. */
     bool ok = rules_add_held(copying->plan, PLAN_HELD_FOR_GIT, path, error);
-    if (ok && stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
-        file_read(path, TEXT_LIMIT, &text, &ignored))
+    if (ok && file_read_regular(path, TEXT_LIMIT, &text, &ignored))
         ok = tree_write(copying->plan->run, USER_IGNORE_FILE, buffer_slice(&text), error);
     buffer_free(&text);
     return ok;

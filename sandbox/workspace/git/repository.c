@@ -37,21 +37,14 @@ static const char *resolve(const char *folder, struct slice path, struct arena *
     return copy;
 }
 
-static bool read_small_file(const char *path, struct buffer *text)
-{
-    struct stat status;
-    struct error ignored;
-    return stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
-           file_read(path, POINTER_LIMIT, text, &ignored);
-}
-
 /* Where the path in a one-line file leads, or null. */
 static const char *follow(const char *folder, const char *name, const char *prefix,
                           struct arena *arena)
 {
     struct buffer text = {0};
+    struct error ignored;
     const char *found = NULL;
-    if (read_small_file(arena_format(arena, "%s/%s", folder, name), &text) &&
+    if (file_read_regular(PATH("%s/%s", folder, name), POINTER_LIMIT, &text, &ignored) &&
         slice_starts_with(buffer_slice(&text), slice_of(prefix))) {
         const char *path = buffer_string(&text) + strlen(prefix);
         found = resolve(folder, slice_bytes(path, strcspn(path, "\r\n")), arena);
@@ -142,7 +135,9 @@ void git_list_objects(const char *objects, struct words *folders)
     for (; next < folders->count; next++) {
         const char *folder = arena_copy(&arena, slice_of(folders->items[next])).data;
         struct buffer text = {0};
-        read_small_file(arena_format(&arena, "%s/info/alternates", folder), &text);
+        struct error ignored;
+        (void)!file_read_regular(PATH("%s/info/alternates", folder), POINTER_LIMIT, &text,
+                                 &ignored);
         for (struct slice rest = buffer_slice(&text), line; slice_next(&rest, '\n', &line);) {
             if (line.length && line.data[0] != '#')
                 add_objects(folder, line, folders, &arena);
@@ -166,45 +161,37 @@ bool git_is_installed(void)
     return access(locate(), X_OK) == 0;
 }
 
-struct command {
-    struct words arguments;
-    struct words environment;
-    struct words mounts;
-};
-
-static struct program_call begin(struct command *command, const char *const *words)
+static struct program_call make_call(const char *const *words)
 {
-    WORDS_ADD(&command->arguments, locate(), "--no-replace-objects", "--literal-pathspecs");
-    words_add_all(&command->arguments, words);
-    WORDS_ADD(&command->environment, "PATH=/usr/bin:/bin", "LC_ALL=C", "GIT_NO_LAZY_FETCH=1",
+    struct program_call call = {.descriptors = {-1, -1, -1}};
+    WORDS_ADD(&call.arguments, locate(), "--no-replace-objects", "--literal-pathspecs");
+    words_add_all(&call.arguments, words);
+    WORDS_ADD(&call.environment, "PATH=/usr/bin:/bin", "LC_ALL=C", "GIT_NO_LAZY_FETCH=1",
               "GIT_OPTIONAL_LOCKS=0");
-    return (struct program_call){&command->arguments, &command->environment, NULL, {-1, -1, -1}};
+    return call;
 }
 
-static struct program_call begin_confined(struct command *command, const struct git *git,
-                                          const char *const *words)
+static struct program_call make_confined_call(const struct git *git, const char *const *words)
 {
+    struct program_call call = make_call(words);
     struct arena arena = {0};
     const char *common = git_common_folder(git->folder, &arena);
     struct words objects = {0};
     git_list_objects(arena_format(&arena, "%s/objects", common), &objects);
     for (size_t i = 0; i < objects.count; i++) {
         const char *folder = objects.items[i];
-        WORDS_ADD(&command->mounts, "--ro-bind", folder, folder, "--ro-bind", folder,
+        WORDS_ADD(&call.mounts, "--ro-bind", folder, folder, "--ro-bind", folder,
                   arena_format(&arena, HOST_OBJECTS "%s", folder));
     }
-    WORDS_ADD(&command->mounts, git->is_writable ? "--bind" : "--ro-bind", common, common);
-    words_add_format(&command->environment, "GIT_DIR=%s", git->folder);
-    WORDS_ADD(&command->environment, "GIT_WORK_TREE=/tmp", "GIT_COMMITTER_NAME=keyhole",
+    WORDS_ADD(&call.mounts, git->is_writable ? "--bind" : "--ro-bind", common, common);
+    words_add_format(&call.environment, "GIT_DIR=%s", git->folder);
+    WORDS_ADD(&call.environment, "GIT_WORK_TREE=/tmp", "GIT_COMMITTER_NAME=keyhole",
               "GIT_COMMITTER_EMAIL=keyhole@localhost", "GIT_CONFIG_COUNT=3",
               "GIT_CONFIG_KEY_0=core.hooksPath", "GIT_CONFIG_VALUE_0=/dev/null",
               "GIT_CONFIG_KEY_1=core.fsmonitor", "GIT_CONFIG_VALUE_1=false",
               "GIT_CONFIG_KEY_2=core.filesRefLockTimeout", "GIT_CONFIG_VALUE_2=2000");
     words_free(&objects);
     arena_free(&arena);
-
-    struct program_call call = begin(command, words);
-    call.mounts = &command->mounts;
     return call;
 }
 
@@ -217,22 +204,13 @@ static bool check_folder(const struct git *git, struct error *error)
     return ok || error_set(error, "%s is missing, or lies behind a link", git->folder);
 }
 
-static bool end(struct command *command, int status)
-{
-    words_free(&command->mounts);
-    words_free(&command->environment);
-    words_free(&command->arguments);
-    return status == 0;
-}
-
 bool git_run(const struct git *git, const char *const *words, struct slice input,
              struct buffer *output, struct error *error)
 {
     if (!check_folder(git, error))
         return false;
-    struct command command = {0};
-    struct program_call call = begin_confined(&command, git, words);
-    return end(&command, program_run_text(call, input, output, error));
+    struct program_call call = make_confined_call(git, words);
+    return program_run_text(&call, input, output, error) == 0;
 }
 
 bool git_run_files(const struct git *git, const char *const *words, int input, int output,
@@ -240,21 +218,20 @@ bool git_run_files(const struct git *git, const char *const *words, int input, i
 {
     if (!check_folder(git, error))
         return false;
-    struct command command = {0};
-    struct program_call call = begin_confined(&command, git, words);
+    struct program_call call = make_confined_call(git, words);
     call.descriptors[0] = input;
     call.descriptors[1] = output;
-    return end(&command, program_run(&call, error));
+    return program_run(&call, error) == 0;
 }
 
 bool git_ask_host(const char *const *words, struct buffer *output, struct error *error)
 {
-    struct command command = {0};
+    struct program_call call = make_call(words);
+    call.is_unconfined = true;
     for (size_t i = 0; i < COUNT_OF(host_variables); i++) {
         const char *value = getenv(host_variables[i]);
         if (value)
-            words_add_format(&command.environment, "%s=%s", host_variables[i], value);
+            words_add_format(&call.environment, "%s=%s", host_variables[i], value);
     }
-    struct program_call call = begin(&command, words);
-    return end(&command, program_run_text(call, (struct slice){0}, output, error));
+    return program_run_text(&call, (struct slice){0}, output, error) == 0;
 }

@@ -1,7 +1,8 @@
-#include "supervisor/process.h"
+#include "lib/base/process.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -35,8 +36,8 @@ static _Noreturn void become(const struct process_plan *plan, pid_t parent, int 
     sigset_t none;
     sigemptyset(&none);
     if (setsid() >= 0 && prctl(PR_SET_PDEATHSIG, (unsigned long)SIGKILL) == 0 &&
-        getppid() == parent && chdir("/") == 0 && arrange_descriptors(plan, &failure) &&
-        sigprocmask(SIG_SETMASK, &none, NULL) == 0)
+        getppid() == parent && chdir(plan->folder ? plan->folder : "/") == 0 &&
+        arrange_descriptors(plan, &failure) && sigprocmask(SIG_SETMASK, &none, NULL) == 0)
         execve(plan->program, (char *const *)plan->arguments, (char *const *)plan->environment);
     int cause = errno;
     _exit(write(failure, &cause, sizeof cause) < 0 ? 126 : 127);
@@ -89,6 +90,13 @@ int process_reap(pid_t pid)
     return status;
 }
 
+int process_end_group(pid_t pid)
+{
+    /* Until the leader is reaped, the group's number cannot pass to anyone else. */
+    kill(-pid, SIGKILL);
+    return process_reap(pid);
+}
+
 void process_describe_end(const char *name, int status, struct error *description)
 {
     if (WIFSIGNALED(status))
@@ -96,4 +104,23 @@ void process_describe_end(const char *name, int status, struct error *descriptio
                      strsignal(WTERMSIG(status)));
     else
         error_format(description, "%s exited with status %d", name, WEXITSTATUS(status));
+}
+
+bool process_run(const struct process_plan *plan, int timeout, int *status, struct error *error)
+{
+    pid_t pid = 0;
+    struct pollfd ended = {.fd = process_start(plan, &pid, error), .events = POLLIN};
+    if (ended.fd < 0)
+        return false;
+    bool in_time = TEMP_FAILURE_RETRY(poll(&ended, 1, timeout)) > 0;
+    close(ended.fd);
+    *status = process_end_group(pid);
+    return in_time || error_set(error, "%s did not answer in time", plan->arguments[0]);
+}
+
+void signals_block_all(void)
+{
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
 }
