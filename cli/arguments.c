@@ -29,6 +29,12 @@ bool arguments_next(struct arguments *arguments)
     return true;
 }
 
+const char *arguments_operand(struct arguments *arguments)
+{
+    bool is_there = !arguments_next(arguments) && arguments->next < arguments->count;
+    return is_there ? arguments->items[arguments->next++] : NULL;
+}
+
 /* The current flag without its `=VALUE`. */
 static struct slice current_name(const struct arguments *arguments)
 {
@@ -61,6 +67,16 @@ bool arguments_value(struct arguments *arguments, const char *name, const char *
         arguments_fail(arguments, "%s needs a value", name);
     *value = text;
     return true;
+}
+
+bool arguments_once(struct arguments *arguments, const char *name, const char **value,
+                    const char *advice)
+{
+    const char *earlier = *value;
+    bool is_taken = arguments_value(arguments, name, value);
+    if (is_taken && earlier)
+        arguments_fail(arguments, "%s is given twice%s", name, advice);
+    return is_taken;
 }
 
 bool arguments_number(struct arguments *arguments, const char *name, unsigned minimum,

@@ -30,9 +30,15 @@ struct arguments {
 /* Moves to the next flag. False at the end, at an operand, or after `--`. */
 bool arguments_next(struct arguments *arguments);
 
+/* The next operand, or null at the end or if a flag comes first. */
+const char *arguments_operand(struct arguments *arguments);
+
 /* Each is false if the current flag is another one. */
 bool arguments_switch(struct arguments *arguments, const char *name, bool *value);
 bool arguments_value(struct arguments *arguments, const char *name, const char **value);
+/* The same for a flag that may be given once. `*value` starts as null. `advice` may be "". */
+bool arguments_once(struct arguments *arguments, const char *name, const char **value,
+                    const char *advice);
 bool arguments_number(struct arguments *arguments, const char *name, unsigned minimum,
                       unsigned maximum, unsigned *value);
 

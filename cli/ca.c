@@ -86,8 +86,6 @@ int command_ca(int argc, char **argv)
     bool ok = (!step || take_step(step, &error)) &&
               installation_read_anchors(&installation, &pem, &error) &&
               descriptor_write_all(STDOUT_FILENO, buffer_slice(&pem), &error);
-    if (!ok)
-        report("%s", error.message);
     buffer_free(&pem);
-    return ok ? EXIT_FINE : EXIT_FAILED;
+    return command_finish(ok, &error);
 }

@@ -110,18 +110,6 @@ static bool check_ca_file(const struct loaded_policy *loaded, struct error *erro
     return ok || error_wrap(error, "%s", loaded->source.file.data);
 }
 
-static bool load(const struct policy_options *options, struct policy_set *set, struct error *error)
-{
-    if (!options->folder)
-        return policy_set_add(set, options, NULL, error);
-    struct words notes = {0};
-    bool ok = policy_folder_load(options->folder, NULL, set, &notes, error);
-    for (size_t i = 0; i < notes.count; i++)
-        report("warning: %s", notes.items[i]);
-    words_free(&notes);
-    return ok;
-}
-
 int command_check(int argc, char **argv)
 {
     struct arguments arguments = {
@@ -138,7 +126,9 @@ int command_check(int argc, char **argv)
 
     struct policy_set set = {0};
     struct error error;
-    int status = load(&options, &set, &error) ? EXIT_FINE : EXIT_USAGE;
+    struct words notes = {0};
+    int status = policy_set_load(&options, NULL, &set, &notes, &error) ? EXIT_FINE : EXIT_USAGE;
+    words_report("warning: ", &notes);
     for (size_t i = 0; status == EXIT_FINE && i < set.count; i++)
         status = check_ca_file(&set.each[i], &error) ? EXIT_FINE : EXIT_USAGE;
     for (size_t i = options.folder ? 1 : 0; status == EXIT_FINE && i < set.count; i++)

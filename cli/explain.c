@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
+#include "cli/output.h"
 #include "cli/policy_options.h"
 #include "lib/base/encoding.h"
 #include "lib/base/file.h"
@@ -49,15 +50,6 @@ static void write_secrets(const struct policy *policy, secret_set secrets,
     }
 }
 
-static void write_member(struct buffer *output, const char *name, struct slice value)
-{
-    buffer_printf(output, ",\"%s\":", name);
-    if (value.length)
-        encode_json_string(output, value);
-    else
-        buffer_append(output, SLICE("null"));
-}
-
 static const char *decision_word(struct decision decision)
 {
     if (decision_asks(decision))
@@ -71,12 +63,12 @@ static void write_json(const struct policy *policy, const struct url_answer *ans
     const struct decision *decision = &answer->decision;
     const struct destination *destination = answer->request.destination;
     buffer_printf(output, "{\"decision\":\"%s\"", decision_word(*decision));
-    write_member(output, "reason",
-                 slice_of(decision_asks(*decision) ? NULL : refusal_code(decision->refusal)));
-    write_member(output, "rule", decision->rule);
+    json_put_text(output, "reason",
+                  slice_of(decision_asks(*decision) ? NULL : refusal_code(decision->refusal)));
+    json_put_text(output, "rule", decision->rule);
     if (destination) {
-        write_member(output, "scheme", slice_of(scheme_name(destination->scheme)));
-        write_member(output, "host", destination_host(destination));
+        json_put_text(output, "scheme", slice_of(scheme_name(destination->scheme)));
+        json_put_text(output, "host", destination_host(destination));
         buffer_printf(output, ",\"port\":%u", destination->port);
     } else {
         buffer_append(output, SLICE(",\"scheme\":null,\"host\":null,\"port\":null"));

@@ -73,9 +73,7 @@ static bool read_supplied_anchors(const struct installation *installation, struc
     bool ok = supplied_read_anchors(installation->certificate_paths,
                                     installation->certificate_count, pem, &lines, error);
     add_lines(&warnings, &lines);
-    for (size_t i = 0; i < warnings.count; i++)
-        report("warning: %s", warnings.items[i]);
-    words_free(&warnings);
+    words_report("warning: ", &warnings);
     buffer_free(&lines);
     return ok;
 }

@@ -2,7 +2,6 @@
 #include <stdio.h>
 
 #include "cli/commands.h"
-#include "cli/serve/gateway.h"
 #include "cli/verify/probe.h"
 #include "lib/base/memory.h"
 #include "lib/base/program.h"

@@ -13,13 +13,6 @@ static void append(struct slice **items, size_t *count, const char *value)
 bool policy_options_take(struct policy_options *options, struct arguments *arguments)
 {
     const char *value = NULL;
-    if (arguments_value(arguments, "-c", &value)) {
-        /* Letting the last one win would drop the other's deny rules. */
-        if (options->file)
-            arguments_fail(arguments, "-c is given twice; name one policy");
-        options->file = value;
-        return true;
-    }
     if (arguments_value(arguments, "--allow", &value)) {
         append(&options->allow, &options->allow_count, value);
         return true;
@@ -28,7 +21,8 @@ bool policy_options_take(struct policy_options *options, struct arguments *argum
         append(&options->presets, &options->preset_count, value);
         return true;
     }
-    return false;
+    /* Letting the last one win would drop the other's deny rules. */
+    return arguments_once(arguments, "-c", &options->file, "; name one policy");
 }
 
 void policy_options_free(struct policy_options *options)
@@ -40,12 +34,7 @@ void policy_options_free(struct policy_options *options)
 
 bool policy_folder_take(struct policy_options *options, struct arguments *arguments)
 {
-    const char *earlier = options->folder;
-    if (!arguments_value(arguments, "--policies", &options->folder))
-        return false;
-    if (earlier)
-        arguments_fail(arguments, "--policies is given twice; name one folder");
-    return true;
+    return arguments_once(arguments, "--policies", &options->folder, "; name one folder");
 }
 
 void policy_folder_check_flags(const struct policy_options *options,

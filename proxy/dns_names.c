@@ -47,9 +47,7 @@ static bool needs_named_port(const struct policy *policy, struct destination hos
 {
     for (size_t i = 0; policy && i < policy->port_count; i++) {
         host.port = policy->ports[i];
-        if (host.port != scheme_default_port(SCHEME_HTTP) &&
-            host.port != scheme_default_port(SCHEME_HTTPS) &&
-            policy_names_destination(policy, &host))
+        if (!port_is_web(host.port) && policy_names_destination(policy, &host))
             return true;
     }
     return false;

@@ -2,9 +2,7 @@
 
 bool record_budget_take(struct record_budget *budget, const struct endpoint *dialled, uint64_t now)
 {
-    bool is_repeat = dialled->port == budget->last.port &&
-                     address_equal(&dialled->address, &budget->last.address);
-    uint64_t burst = is_repeat ? RECORD_BURST / 2 : RECORD_BURST;
+    uint64_t burst = endpoint_equal(dialled, &budget->last) ? RECORD_BURST / 2 : RECORD_BURST;
     if (!token_bucket_take(&budget->bucket, 1, burst, RECORD_INTERVAL, now))
         return false;
     budget->last = *dialled;

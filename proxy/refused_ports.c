@@ -81,8 +81,7 @@ void refused_ports_read(struct refused_ports *ports, int descriptor)
 static bool is_served(const struct refused_ports *ports, const struct endpoint *dialled)
 {
     const struct policy *policy = policy_of(ports);
-    if (dialled->port == scheme_default_port(SCHEME_HTTP) ||
-        dialled->port == scheme_default_port(SCHEME_HTTPS))
+    if (port_is_web(dialled->port))
         return true;
     if (!policy)
         return false;

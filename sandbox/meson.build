@@ -1,5 +1,5 @@
 subdir('workspace')
-sandbox_dependencies = [config, net, libseccomp]
+sandbox_dependencies = [config, ipc, net, libseccomp]
 sandbox_library = static_library('sandbox', held_table,
   'path.c',
   'sandbox.c',

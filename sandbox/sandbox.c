@@ -11,7 +11,6 @@
 #include "lib/base/process.h"
 #include "sandbox/files/devices.h"
 #include "sandbox/runner/bubblewrap.h"
-#include "sandbox/runner/channel.h"
 
 enum {
     COMPLAINT_LIMIT = 64 * 1024,
@@ -21,7 +20,7 @@ struct sandbox {
     pid_t process; /* bubblewrap, or not positive if there is none */
     int channel;
     int complaints; /* what bubblewrap wrote to standard error */
-    struct gateway_socket *sockets;
+    struct listener *sockets;
     size_t socket_count;
     bool is_empty; /* but for the shim, which is on its way out */
 };
@@ -110,11 +109,11 @@ bool sandbox_build(struct sandbox *sandbox, struct error *error)
     while (channel_receive(sandbox->channel, &note, error)) {
         if (note.kind == NOTE_GATEWAY_READY)
             return true;
-        REQUIRE(note.kind == NOTE_SOCKET && note.value < GATEWAY_SOCKET_KIND_COUNT);
+        REQUIRE(note.kind == NOTE_SOCKET);
         sandbox->sockets =
             resize_array(sandbox->sockets, sandbox->socket_count + 1, sizeof *sandbox->sockets);
         sandbox->sockets[sandbox->socket_count++] =
-            (struct gateway_socket){(enum gateway_socket_kind)note.value, note.descriptor};
+            (struct listener){(enum listener_kind)note.value, note.descriptor};
     }
     return explain_failure(sandbox, error);
 }
@@ -130,7 +129,7 @@ struct sandbox *sandbox_new(const struct view *view, const struct policy *policy
     return NULL;
 }
 
-const struct gateway_socket *sandbox_sockets(const struct sandbox *sandbox, size_t *count)
+const struct listener *sandbox_sockets(const struct sandbox *sandbox, size_t *count)
 {
     *count = sandbox->socket_count;
     return sandbox->sockets;
@@ -160,32 +159,15 @@ int sandbox_descriptor(const struct sandbox *sandbox)
     return sandbox->channel;
 }
 
-bool sandbox_next_event(struct sandbox *sandbox, struct sandbox_event *event, struct error *error)
+bool sandbox_next_event(struct sandbox *sandbox, struct note *event, struct error *error)
 {
-    struct note note;
-    if (!channel_receive(sandbox->channel, &note, error))
+    if (!channel_receive(sandbox->channel, event, error))
         return explain_failure(sandbox, error);
-    descriptor_close(&note.descriptor);
-
-    event->value = note.value;
-    switch (note.kind) {
-    case NOTE_EXEC_FAILED:
-        event->kind = SANDBOX_EXEC_FAILED;
-        return true;
-    case NOTE_STOPPED:
-        event->kind = SANDBOX_STOPPED;
-        return true;
-    case NOTE_CONTINUED:
-        event->kind = SANDBOX_CONTINUED;
-        return true;
-    case NOTE_EXITED:
-    case NOTE_EXITED_LAST:
-        sandbox->is_empty = note.kind == NOTE_EXITED_LAST;
-        event->kind = SANDBOX_EXITED;
-        return true;
-    default:
-        return error_set(error, "an unexpected message from the sandbox");
-    }
+    descriptor_close(&event->descriptor);
+    sandbox->is_empty = event->kind == NOTE_EXITED_LAST;
+    if (sandbox->is_empty)
+        event->kind = NOTE_EXITED;
+    return true;
 }
 
 void sandbox_pass_signal(struct sandbox *sandbox, int number)

@@ -10,6 +10,7 @@
 
 #include "sandbox/files/view.h"
 #include "sandbox/network/gateway.h"
+#include "sandbox/runner/channel.h"
 #include "sandbox/runner/launch.h"
 
 struct sandbox;
@@ -25,7 +26,7 @@ MUST_CHECK struct sandbox *sandbox_new(const struct view *view, const struct pol
 MUST_CHECK bool sandbox_build(struct sandbox *sandbox, struct error *error);
 
 /* They stay the sandbox's. */
-const struct gateway_socket *sandbox_sockets(const struct sandbox *sandbox, size_t *count);
+const struct listener *sandbox_sockets(const struct sandbox *sandbox, size_t *count);
 
 /* Waits until the sandbox is complete. */
 MUST_CHECK bool sandbox_await_ready(struct sandbox *sandbox, struct error *error);
@@ -33,22 +34,11 @@ MUST_CHECK bool sandbox_await_ready(struct sandbox *sandbox, struct error *error
 MUST_CHECK bool sandbox_start(struct sandbox *sandbox, const struct launch *launch,
                               struct error *error);
 
-enum sandbox_event_kind {
-    SANDBOX_EXEC_FAILED, /* value: errno; SANDBOX_EXITED follows */
-    SANDBOX_STOPPED,     /* value: the signal */
-    SANDBOX_CONTINUED,   /* one for each SIGCONT passed; stops reported before it are over */
-    SANDBOX_EXITED,      /* value: the status, as a shell gives it */
-};
-
-struct sandbox_event {
-    enum sandbox_event_kind kind;
-    int value;
-};
-
 /* Readable when sandbox_next_event() would not wait. */
 int sandbox_descriptor(const struct sandbox *sandbox);
-/* False if the sandbox itself has failed. */
-MUST_CHECK bool sandbox_next_event(struct sandbox *sandbox, struct sandbox_event *event,
+/* A note about the command, with NOTE_EXITED for both kinds of exit. False if the sandbox failed.
+ */
+MUST_CHECK bool sandbox_next_event(struct sandbox *sandbox, struct note *event,
                                    struct error *error);
 
 /* For a signal that this process got. The command gets it, unless it has by the process group. */

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
+#include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
@@ -47,6 +48,15 @@ static int open_at_new_line(const char *path, struct error *error)
         descriptor_close(&descriptor);
     }
     return descriptor;
+}
+
+struct audit_actor audit_actor_of(uid_t uid, pid_t pid)
+{
+    struct audit_actor actor = {.uid = uid, .pid = (uint32_t)pid};
+    const struct passwd *account = getpwuid(uid);
+    if (account)
+        (void)slice_to_string(slice_of(account->pw_name), actor.user, sizeof actor.user);
+    return actor;
 }
 
 char *audit_file_default_path(struct error *error)
@@ -153,25 +163,23 @@ static void note_discarded(const char *path, const struct stat *discarded)
     buffer_free(&line);
 }
 
+static struct path path_at_age(const char *path, unsigned age)
+{
+    return age ? path_format("%s.%u", path, age) : path_format("%s", path);
+}
+
 /* Stops at the first gap, so that a rotation that keeps failing does not eat the old files. */
 static void shift_files(const char *path)
 {
-    char *names[AUDIT_OLD_FILES + 1] = {copy_string(path)};
-    for (unsigned age = 1; age <= AUDIT_OLD_FILES; age++)
-        names[age] = format_string("%s.%u", path, age);
-
     unsigned age = 1;
-    while (age < AUDIT_OLD_FILES && access(names[age], F_OK) == 0)
+    while (age < AUDIT_OLD_FILES && access(path_at_age(path, age).text, F_OK) == 0)
         age++;
     struct stat oldest;
-    bool discards = stat(names[age], &oldest) == 0;
-    while (age > 0 && rename(names[age - 1], names[age]) == 0)
+    bool discards = stat(path_at_age(path, age).text, &oldest) == 0;
+    while (age > 0 && rename(path_at_age(path, age - 1).text, path_at_age(path, age).text) == 0)
         age--;
     if (discards && age < AUDIT_OLD_FILES)
         note_discarded(path, &oldest);
-
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        free(names[i]);
 }
 
 /* An instance may have been stopped with the lock in hand, and that must not stop the others. */

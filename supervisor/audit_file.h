@@ -9,6 +9,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "ipc/audit_record.h"
 #include "lib/base/slice.h"
 
 struct audit_file {
@@ -21,6 +22,9 @@ struct audit_file {
     uint64_t changes; /* of file, so far */
     size_t begun;     /* bytes of the next line that this file has already */
 };
+
+/* Names a user and a process, for the `by` of an action. */
+struct audit_actor audit_actor_of(uid_t uid, pid_t pid);
 
 /* The caller frees it. */
 MUST_CHECK char *audit_file_default_path(struct error *error);

@@ -11,12 +11,8 @@
 
 bool policy_check_name(struct slice name, struct error *error)
 {
-    bool ok =
-        name.length && name.length <= POLICY_NAME_LIMIT && ascii_is_alphanumeric(name.data[0]);
-    for (size_t i = 1; ok && i < name.length; i++) {
-        char byte = name.data[i];
-        ok = ascii_is_alphanumeric(byte) || byte == '-' || byte == '_' || byte == '.';
-    }
+    bool ok = name.length && name.length <= POLICY_NAME_LIMIT &&
+              ascii_is_alphanumeric(name.data[0]) && slice_is_alphanumeric(name, "-_.");
     return ok || error_set(error,
                            "\"%.*s\" cannot name a policy; use up to %d letters, digits, '-', '_' "
                            "and '.', starting with a letter or digit",
@@ -118,9 +114,12 @@ static bool share_dns(struct policy_set *set, struct error *error)
     return true;
 }
 
-bool policy_folder_load(const char *folder, const uint8_t *seed, struct policy_set *set,
-                        struct words *notes, struct error *error)
+bool policy_set_load(const struct policy_options *options, const uint8_t *seed,
+                     struct policy_set *set, struct words *notes, struct error *error)
 {
+    const char *folder = options->folder;
+    if (!folder)
+        return policy_set_add(set, options, seed, error);
     REQUIRE(set->count == 0);
     struct words files = {0};
     bool ok = folder_list(open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC), "", &files) ||

@@ -11,12 +11,14 @@
 MUST_CHECK bool policy_check_name(struct slice name, struct error *error);
 
 /*
- * Fills an empty set. Its first policy, for clients that are nobody's, allows nothing and has a
+ * Fills an empty set: as policy_set_add() does, unless the options name a folder.
+ *
+ * With a folder, the first policy, for clients that are nobody's, allows nothing and has a
  * name that fails policy_check_name(). The folder's follow, by name. `notes` gets a sentence about
  * each file that is passed over and not hidden. Free the set in any case.
  */
-MUST_CHECK bool policy_folder_load(const char *folder, const uint8_t *seed, struct policy_set *set,
-                                   struct words *notes, struct error *error);
+MUST_CHECK bool policy_set_load(const struct policy_options *options, const uint8_t *seed,
+                                struct policy_set *set, struct words *notes, struct error *error);
 
 /* Loads one of them alone, with the placeholders that it has in the set. Free it in any case. */
 MUST_CHECK bool policy_folder_load_one(const char *folder, struct slice name, const uint8_t *seed,

@@ -167,7 +167,6 @@ bool policies_have_same_dns(const struct policy *a, const struct policy *b)
 {
     bool same = a->dns_count == b->dns_count;
     for (size_t i = 0; same && i < a->dns_count; i++)
-        same = a->dns[i].port == b->dns[i].port &&
-               address_equal(&a->dns[i].address, &b->dns[i].address);
+        same = endpoint_equal(&a->dns[i], &b->dns[i]);
     return same;
 }

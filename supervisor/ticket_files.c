@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "lib/base/confine.h"
+#include "lib/base/file.h"
 #include "lib/base/forked.h"
 
 enum {
@@ -62,47 +63,43 @@ static bool read_pair(const char *path, struct ticket_secret_key *secret, struct
 bool ticket_files_read_secret_key(const char *state, struct ticket_secret_key *secret,
                                   struct error *error)
 {
-    char *secret_path = format_string("%s/" TICKET_SECRET_KEY_FILE, state);
-    char *public_path = format_string("%s/" TICKET_KEY_FILE, state);
+    struct path secret_path = path_format("%s/" TICKET_SECRET_KEY_FILE, state);
+    struct path public_path = path_format("%s/" TICKET_KEY_FILE, state);
     struct ticket_key key;
     struct ticket_keys published = {0};
-    bool ok = !ticket_file_is_absent(secret_path) ||
+    bool ok = !ticket_file_is_absent(secret_path.text) ||
               error_set(error, "%s has only the public key; issue tickets where %s is", state,
                         TICKET_SECRET_KEY_FILE);
-    ok = ok && read_pair(secret_path, secret, &key, error) &&
-         ticket_files_read_keys(public_path, &published, error);
+    ok = ok && read_pair(secret_path.text, secret, &key, error) &&
+         ticket_files_read_keys(public_path.text, &published, error);
     if (ok && !ticket_keys_have(&published, &key))
         ok = error_set(error, "%s does not belong to %s; remove it, and it is made anew",
-                       public_path, secret_path);
-    free(public_path);
-    free(secret_path);
+                       public_path.text, secret_path.text);
     return ok;
 }
 
 /* The public key comes last, so its being there says that the rest was made. */
 static bool make_files(const char *state, const char *public_path, struct error *error)
 {
-    char *secret_path = format_string("%s/" TICKET_SECRET_KEY_FILE, state);
-    char *list_path = format_string("%s/" REVOCATIONS_FILE, state);
+    struct path secret_path = path_format("%s/" TICKET_SECRET_KEY_FILE, state);
+    struct path list_path = path_format("%s/" REVOCATIONS_FILE, state);
     struct buffer text = {0};
     bool ok = true;
-    if (ticket_file_is_absent(secret_path)) {
+    if (ticket_file_is_absent(secret_path.text)) {
         ticket_secret_key_write_new(&text);
-        ok = (!ticket_file_is_absent(list_path) ||
-              file_replace(list_path, SLICE(REVOCATIONS_EMPTY), 0644, error)) &&
-             file_replace(secret_path, buffer_slice(&text), 0600, error);
+        ok = (!ticket_file_is_absent(list_path.text) ||
+              file_replace(list_path.text, SLICE(REVOCATIONS_EMPTY), 0644, error)) &&
+             file_replace(secret_path.text, buffer_slice(&text), 0600, error);
         buffer_clear(&text);
     }
     struct ticket_secret_key secret;
     struct ticket_key key;
-    ok = ok && read_pair(secret_path, &secret, &key, error);
+    ok = ok && read_pair(secret_path.text, &secret, &key, error);
     sodium_memzero(&secret, sizeof secret);
     if (ok)
         ticket_key_write(&key, &text);
     ok = ok && file_replace(public_path, buffer_slice(&text), 0644, error);
     buffer_free(&text);
-    free(list_path);
-    free(secret_path);
     return ok;
 }
 

@@ -252,11 +252,6 @@ static bool advance(struct dialogue *dialogue)
     return reading != TERMINAL_NOTHING;
 }
 
-static void on_tick(struct timer *timer)
-{
-    (void)timer;
-}
-
 bool dialogue_is_possible(void)
 {
     return isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
@@ -267,7 +262,7 @@ bool dialogue_run(struct instances *instances, struct error *error)
     struct dialogue dialogue = {.instances = instances, .passed = json_object()};
     /* It stops itself, or unread input would spin the loop while a reply is awaited. */
     watch_init(&dialogue.keyboard, instances->loop, STDIN_FILENO, WATCH_READ, watch_stop);
-    timer_init(&dialogue.tick, instances->loop, on_tick);
+    timer_init(&dialogue.tick, instances->loop, timer_cancel);
     bool ok = true;
     while (!dialogue.has_quit && (ok = instances_follow(instances, error))) {
         if (!advance(&dialogue)) {

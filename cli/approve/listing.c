@@ -6,26 +6,8 @@
 
 #include "cli/approve/display.h"
 #include "cli/approve/queue.h"
+#include "cli/output.h"
 #include "lib/base/encoding.h"
-
-static void put_member(struct buffer *line, const char *key, struct slice text)
-{
-    buffer_printf(line, ",\"%s\":", key);
-    if (text.length)
-        encode_json_string(line, text);
-    else
-        buffer_append(line, SLICE("null"));
-}
-
-static void put_names(struct buffer *line, const char *key, struct slice names)
-{
-    buffer_printf(line, ",\"%s\":[", key);
-    for (struct slice name; slice_next(&names, ',', &name);) {
-        encode_json_string(line, name);
-        buffer_append(line, names.length ? SLICE(",") : SLICE(""));
-    }
-    buffer_put_u8(line, ']');
-}
 
 /* As pairs, since a name may be repeated. */
 static void put_fields(struct buffer *line, const char *key, struct slice fields)
@@ -60,12 +42,12 @@ static void print_json(const struct request *request)
     const struct approval_request *approval_request = &request->approval.approval_request;
     struct buffer line = {0};
     buffer_printf(&line, "{\"id\":\"%s\",\"pid\":%" PRIu64, request->approval.id, request->pid);
-    put_member(&line, "sandbox", approval_request->sandbox);
-    put_member(&line, "policy", approval_request->policy);
-    put_member(&line, "rule", approval_request->rule);
-    put_member(&line, "method", approval_request->method);
-    put_member(&line, "url", approval_request->url);
-    put_names(&line, "secrets", approval_request->secrets);
+    json_put_text(&line, "sandbox", approval_request->sandbox);
+    json_put_text(&line, "policy", approval_request->policy);
+    json_put_text(&line, "rule", approval_request->rule);
+    json_put_text(&line, "method", approval_request->method);
+    json_put_text(&line, "url", approval_request->url);
+    json_put_names(&line, "secrets", approval_request->secrets);
     put_fields(&line, "headers", approval_request->headers);
     put_fields(&line, "trailers", approval_request->trailers);
     put_body(&line, request);

@@ -135,8 +135,8 @@ static bool decide(struct decision *decision, struct error *error)
 static int run_command(int argc, char **argv, bool is_applying)
 {
     struct decision decision = {.is_applying = is_applying, .sets = {NO_CHANGES, NO_CHANGES}};
-    struct arguments arguments = {argc,       argv, is_applying ? apply_help : discard_help,
-                                  EXIT_USAGE, 0,    NULL};
+    struct arguments arguments = {argc, argv, is_applying ? apply_help : discard_help,
+                                  .usage_status = EXIT_USAGE};
     while (arguments_next(&arguments)) {
         if (!arguments_value(&arguments, "--name", &decision.session.name) &&
             !(is_applying && arguments_switch(&arguments, "--force", &decision.is_forced)))

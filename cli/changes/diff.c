@@ -4,6 +4,7 @@
 
 #include "cli/changes/session.h"
 #include "cli/commands.h"
+#include "cli/output.h"
 #include "lib/base/encoding.h"
 #include "lib/base/file.h"
 #include "sandbox/path.h"
@@ -37,7 +38,7 @@ struct listing {
 };
 
 /* Tabs stay, as in any source file. They can move text, but cannot hide any. */
-static void print_line(const char *prefix, struct slice text)
+static void print_source_line(const char *prefix, struct slice text)
 {
     struct buffer line = {0};
     buffer_append(&line, slice_of(prefix));
@@ -54,28 +55,19 @@ static void print_line(const char *prefix, struct slice text)
 static void print_lines(const char *prefix, struct slice text)
 {
     for (struct slice line; slice_next(&text, '\n', &line);)
-        print_line(prefix, line);
+        print_source_line(prefix, line);
 }
 
 static void print_heading(struct listing *listing, const struct change *change, bool had, bool has,
                           struct slice details)
 {
     struct buffer line = {0};
-    struct buffer label = {0};
-    change_label(&label, change, listing->session.storage.working_folder);
-    buffer_printf(&line, "%s%-8s", listing->is_held ? "held " : "",
-                  !had  ? "added"
-                  : has ? "changed"
-                        : "deleted");
-    encode_printable(&line, buffer_slice(&label));
-    encode_printable(&line, details);
-    if (change->reason[0]) {
-        buffer_append(&line, SLICE(" ("));
-        encode_printable(&line, slice_of(change->reason));
-        buffer_put_u8(&line, ')');
-    }
-    (void)puts(buffer_string(&line));
-    buffer_free(&label);
+    change_label(&line, change, listing->session.storage.working_folder);
+    buffer_append(&line, details);
+    if (change->reason[0])
+        buffer_printf(&line, " (%s)", change->reason);
+    (void)fputs(listing->is_held ? "held " : "", stdout);
+    print_line(!had ? "added   " : has ? "changed " : "deleted ", buffer_string(&line));
     buffer_free(&line);
 }
 
@@ -264,9 +256,7 @@ static bool print_all(struct listing *listing, struct error *error)
     bool ok = !checkpoint || print_set(listing, checkpoint, false, error);
     free(checkpoint);
     for (size_t i = 0; ok && !session->back && i < session->sets.count; i++) {
-        char *path = format_string("/held/%s", session->sets.items[i]);
-        ok = print_set(listing, path, true, error);
-        free(path);
+        ok = print_set(listing, PATH("/held/%s", session->sets.items[i]), true, error);
     }
     if (!session->name)
         session_note_other_reviews(session);
@@ -276,7 +266,7 @@ static bool print_all(struct listing *listing, struct error *error)
 int command_diff(int argc, char **argv)
 {
     struct listing listing = {0};
-    struct arguments arguments = {argc, argv, help, EXIT_USAGE, 0, NULL};
+    struct arguments arguments = {argc, argv, help, .usage_status = EXIT_USAGE};
     while (arguments_next(&arguments)) {
         if (!arguments_switch(&arguments, "--stat", &listing.is_brief) &&
             !arguments_value(&arguments, "--name", &listing.session.name) &&

@@ -30,10 +30,8 @@ static char *find_working_folder(const char *state, const char *here)
 
 static void add_set(struct session *session, const char *set)
 {
-    char *path = format_string("/held/%s", set);
-    if (tree_type(session->storage.root, path))
+    if (tree_type(session->storage.root, PATH("/held/%s", set)))
         WORDS_ADD(&session->sets, set);
-    free(path);
 }
 
 static bool open_storage(struct session *session, const char *state, const char *folder,
@@ -91,11 +89,7 @@ bool session_open(struct session *session, const struct arguments *arguments, st
 
 int session_close(struct session *session, bool ok, const struct error *error)
 {
-    for (size_t i = 0; i < session->notes.count; i++)
-        report("%s", session->notes.items[i]);
-    if (!ok)
-        report("%s", error->message);
-    words_free(&session->notes);
+    words_report("", &session->notes);
     words_free(&session->paths);
     words_free(&session->operands);
     words_free(&session->sets);
@@ -104,15 +98,13 @@ int session_close(struct session *session, bool ok, const struct error *error)
     descriptor_close(&session->host);
     descriptor_close(&session->lock);
     storage_close(&session->storage);
-    return ok ? EXIT_FINE : EXIT_FAILED;
+    return command_finish(ok, error);
 }
 
 /* A run that is still going counts once it has changed something. */
 static bool counts(const struct storage *storage, const char *checkpoint, bool *is_running)
 {
-    char *run = format_string("/runs/%s", path_name(checkpoint));
-    *is_running = tree_type(storage->root, run);
-    free(run);
+    *is_running = tree_type(storage->root, PATH("/runs/%s", path_name(checkpoint)));
     struct changes changes = NO_CHANGES;
     struct error ignored;
     bool is_counted =

@@ -73,7 +73,7 @@ int command_undo(int argc, char **argv)
 {
     struct session session = {0};
     bool is_forced = false;
-    struct arguments arguments = {argc, argv, help, EXIT_USAGE, 0, NULL};
+    struct arguments arguments = {argc, argv, help, .usage_status = EXIT_USAGE};
     while (arguments_next(&arguments)) {
         if (!arguments_number(&arguments, "--back", 0, CHECKPOINT_LIMIT - 1, &session.back) &&
             !arguments_switch(&arguments, "--force", &is_forced))

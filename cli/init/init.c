@@ -1,15 +1,14 @@
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/init/ask.h"
+#include "cli/output.h"
 #include "config/preset.h"
 #include "config/state.h"
-#include "lib/base/encoding.h"
 #include "lib/base/file.h"
 
 static const char help[] =
@@ -163,14 +162,6 @@ static bool create(const char *path, struct slice text, struct error *error)
     return ok;
 }
 
-static void print_result(const char *path)
-{
-    struct buffer name = {0};
-    encode_printable(&name, slice_of(path));
-    (void)printf("wrote %s\n", buffer_string(&name));
-    buffer_free(&name);
-}
-
 int command_init(int argc, char **argv)
 {
     struct arguments arguments = {argc, argv, help, .usage_status = EXIT_USAGE};
@@ -190,10 +181,8 @@ int command_init(int argc, char **argv)
         ok = create(path, buffer_slice(&policy), &error);
     }
     if (ok)
-        print_result(path);
-    else
-        report("%s", error.message);
+        print_line("wrote ", path);
     buffer_free(&policy);
     free(path);
-    return ok ? EXIT_FINE : EXIT_FAILED;
+    return command_finish(ok, &error);
 }

@@ -262,18 +262,13 @@ void instances_ask(struct instances *instances, json_t *request, uint64_t timeou
     wait_while_any(instances, INSTANCE_ASKED, timeout);
 }
 
-static void on_timeout_over(struct timer *timer)
-{
-    (void)timer;
-}
-
 bool instances_open(struct instances *instances, const char *sandbox, struct error *error)
 {
     *instances = (struct instances){.sandbox = sandbox};
     if (control_folder_open(&instances->folder, error))
         instances->loop = loop_new(error);
     if (instances->loop)
-        timer_init(&instances->timeout, instances->loop, on_timeout_over);
+        timer_init(&instances->timeout, instances->loop, timer_cancel);
     return instances->loop != NULL;
 }
 

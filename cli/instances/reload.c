@@ -1,11 +1,10 @@
 /* keyhole reload: has the user's running instances read their policies again. */
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/instances/instances.h"
-#include "lib/base/encoding.h"
+#include "cli/output.h"
 
 enum {
     RELOAD_TIMEOUT = 120 * 1000, /* milliseconds; secrets' helpers run in this time */
@@ -24,14 +23,6 @@ static const char help[] =
     "\n"
     "example:\n"
     "  keyhole check && keyhole reload\n";
-
-static void print_line(const char *prefix, const char *text)
-{
-    struct buffer line = {0};
-    encode_printable(&line, slice_of(text));
-    (void)printf("%s%s\n", prefix, buffer_string(&line));
-    buffer_free(&line);
-}
 
 static int print_outcome(const struct instance *instance)
 {

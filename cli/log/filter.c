@@ -19,12 +19,7 @@ static struct slice read_host_pattern(const char *text, const struct arguments *
         pattern.length--;
     struct slice name = slice_drop(pattern, slice_starts_with(pattern, SLICE("*.")) ? 2 : 0);
     bool bracketed = slice_starts_with(name, SLICE("[")) && slice_ends_with(name, SLICE("]"));
-    bool valid = name.length > 0;
-    for (size_t i = 0; i < name.length; i++) {
-        char c = name.data[i];
-        valid &= ascii_is_letter(c) || ascii_is_digit(c) ||
-                 slice_has(bracketed ? SLICE("[:.]") : SLICE("-._"), c);
-    }
+    bool valid = name.length && slice_is_alphanumeric(name, bracketed ? "[:.]" : "-._");
     if (!valid && !slice_is(pattern, "*"))
         arguments_fail(arguments, "--host takes a host alone, or *.DOMAIN, not '%s'", text);
     return pattern;

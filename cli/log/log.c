@@ -282,8 +282,6 @@ int command_log(int argc, char **argv)
     }
     viewer.source = viewer.input.path ? source_open(viewer.input, &error) : NULL;
     bool fine = viewer.source && view(&viewer, &error);
-    if (!fine)
-        report("%s", error.message);
 
     source_close(viewer.source);
     proposal_free(viewer.proposal);
@@ -293,5 +291,5 @@ int command_log(int argc, char **argv)
     buffer_free(&viewer.scratch);
     buffer_free(&viewer.output);
     free(default_path);
-    return fine ? EXIT_FINE : EXIT_FAILED;
+    return command_finish(fine, &error);
 }

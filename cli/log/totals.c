@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "cli/output.h"
 #include "lib/base/encoding.h"
 #include "lib/base/memory.h"
 #include "lib/url/destination.h"
@@ -191,13 +192,8 @@ static void write_object(const struct host_total *total, bool others, struct buf
         buffer_printf(output, ",\"%s\":", columns[i].key);
         buffer_put_decimal(output, total->counts[i]);
     }
-    buffer_append(output, SLICE(",\"secrets\":["));
-    for (struct slice names = buffer_slice(&total->keys), name; slice_next(&names, ',', &name);) {
-        encode_json_string(output, name);
-        if (names.length)
-            buffer_put_u8(output, ',');
-    }
-    buffer_printf(output, "]%s%s}\n", total->has_more_keys ? ",\"more_secrets\":true" : "",
+    json_put_names(output, "secrets", buffer_slice(&total->keys));
+    buffer_printf(output, "%s%s}\n", total->has_more_keys ? ",\"more_secrets\":true" : "",
                   others ? ",\"other_hosts\":true" : "");
 }
 

@@ -81,26 +81,29 @@ static void stop_like_command(const struct job *job, int number)
 static void on_event(struct watch *watch)
 {
     struct job *job = CONTAINER_OF(watch, struct job, events);
-    struct sandbox_event event;
+    struct note event;
     if (!sandbox_next_event(job->sandbox, &event, job->error)) {
         job->state = JOB_FAILED;
         return;
     }
     switch (event.kind) {
-    case SANDBOX_EXEC_FAILED:
+    case NOTE_EXEC_FAILED:
         job->result->exec_errno = event.value;
         break;
-    case SANDBOX_STOPPED:
+    case NOTE_STOPPED:
         if (job->continues_in_flight == 0)
             stop_like_command(job, event.value);
         break;
-    case SANDBOX_CONTINUED:
+    case NOTE_CONTINUED:
         job->continues_in_flight--;
         break;
-    case SANDBOX_EXITED:
+    case NOTE_EXITED:
         job->result->status = event.value;
         job->state = JOB_EXITED;
         break;
+    default:
+        error_format(job->error, "an unexpected message from the sandbox");
+        job->state = JOB_FAILED;
     }
 }
 

@@ -1,6 +1,5 @@
 /* keyhole run: a command in a sandbox whose only way out is the proxy. */
 #include <errno.h>
-#include <signal.h>
 #include <sodium.h>
 #include <stdlib.h>
 
@@ -22,21 +21,6 @@ enum {
     /* In milliseconds. The clients have all gone by then, so there is nobody to wait for. */
     STOP_GRACE = 0,
 };
-
-static struct listener *list_listeners(const struct sandbox *sandbox, size_t *count)
-{
-    static const enum listener_kind kinds[GATEWAY_SOCKET_KIND_COUNT] = {
-        [GATEWAY_TRAFFIC] = LISTENER_TRANSPARENT,
-        [GATEWAY_DNS_UDP] = LISTENER_DNS_UDP,
-        [GATEWAY_DNS_TCP] = LISTENER_DNS_TCP,
-        [GATEWAY_RESETS] = LISTENER_RESETS,
-    };
-    const struct gateway_socket *sockets = sandbox_sockets(sandbox, count);
-    struct listener *listeners = resize_array(NULL, *count, sizeof *listeners);
-    for (size_t i = 0; i < *count; i++)
-        listeners[i] = (struct listener){kinds[sockets[i].kind], sockets[i].descriptor};
-    return listeners;
-}
 
 static char *make_sandbox_name(const char *working_folder)
 {
@@ -64,7 +48,7 @@ static bool supervise(struct run *run, struct job_result *result, struct error *
 {
     char *name = run->name ? copy_string(run->name) : make_sandbox_name(run->view.working_folder);
     size_t listener_count = 0;
-    struct listener *listeners = list_listeners(run->sandbox, &listener_count);
+    const struct listener *listeners = sandbox_sockets(run->sandbox, &listener_count);
     struct supervisor_options options = {
         .policies = {&run->policy, 1},
         .authority = &run->authority,
@@ -96,7 +80,6 @@ static bool supervise(struct run *run, struct job_result *result, struct error *
     if (!supervisor_stop(supervisor, STOP_GRACE) && ok)
         ok = error_set(error, "the command has ended, but the audit log is incomplete");
     loop_free(loop);
-    free(listeners);
     free(name);
     return ok;
 }
@@ -144,8 +127,6 @@ int command_run(int argc, char **argv)
         .secrets = {.key = -1, .may_prompt = true},
     };
     run_read_flags(&run, argc, argv);
-    /* Ignored by the caller, it would have the kernel throw our children's statuses away. */
-    (void)signal(SIGCHLD, SIG_DFL);
 
     struct error error;
     struct job_result result = {0};

@@ -57,12 +57,10 @@ static const struct action {
 
 static const struct action *read_action(struct arguments *arguments)
 {
-    if (!arguments_next(arguments) && arguments->next < arguments->count) {
-        const char *name = arguments->items[arguments->next++];
-        for (size_t i = 0; i < COUNT_OF(actions); i++) {
-            if (strcmp(name, actions[i].name) == 0)
-                return &actions[i];
-        }
+    struct slice name = slice_of(arguments_operand(arguments));
+    for (size_t i = 0; i < COUNT_OF(actions); i++) {
+        if (slice_is(name, actions[i].name))
+            return &actions[i];
     }
     arguments_fail(arguments, "expected set, list, rm, import or init");
 }
@@ -115,8 +113,6 @@ int command_secret(int argc, char **argv)
     char *state = confine_memory(&error) ? state_folder(&error) : NULL;
     request.state_folder = state;
     bool ok = state && action->run(&request, &error);
-    if (!ok)
-        report("%s", error.message);
     free(state);
-    return ok ? EXIT_FINE : EXIT_FAILED;
+    return command_finish(ok, &error);
 }

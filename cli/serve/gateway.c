@@ -1,5 +1,3 @@
-#include "cli/serve/gateway.h"
-
 #include "cli/arguments.h"
 #include "cli/commands.h"
 #include "sandbox/network/interface/diversion.h"
@@ -22,9 +20,7 @@ int command_gateway(int argc, char **argv)
         arguments_reject(&arguments);
     if (arguments.next == argc || strcmp(argv[arguments.next], "remove") != 0)
         arguments_fail(&arguments, "expected: remove IFACE");
-
     /* Again after the verb, for its --help. */
-
     arguments.next++;
     while (arguments_next(&arguments))
         arguments_reject(&arguments);
@@ -35,8 +31,5 @@ int command_gateway(int argc, char **argv)
     const char *name = argv[arguments.next];
     if (!interface_check_name(name, &error))
         arguments_fail(&arguments, "%s", error.message);
-    if (diversion_remove(name, &error))
-        return EXIT_FINE;
-    report("%s", error.message);
-    return EXIT_FAILED;
+    return command_finish(diversion_remove(name, &error), &error);
 }

@@ -156,9 +156,7 @@ void interfaces_announce(const struct interfaces *interfaces)
         list_unreachable(name, &interfaces->gates[i], interfaces->gates[i].policy->policy,
                          &caveats);
         words_sort(&caveats);
-        for (size_t j = 0; j < caveats.count; j++)
-            report("%s", caveats.items[j]);
-        words_free(&caveats);
+        words_report("", &caveats);
     }
 }
 
@@ -173,12 +171,10 @@ bool interfaces_review(const struct interfaces *interfaces, const struct policy_
         if (next) {
             drift_in_gateway(interfaces->gates[i].policy->policy, next->policy, caveats);
             list_unreachable(interface->name, &interfaces->gates[i], next->policy, caveats);
-            continue;
+        } else {
+            words_add_format(caveats, "%s.yaml has gone, so everything from %s is refused",
+                             interface->policy, interface->name);
         }
-        char *caveat = format_string("%s.yaml has gone, so everything from %s is refused",
-                                     interface->policy, interface->name);
-        words_add(caveats, slice_of(caveat));
-        free(caveat);
     }
     return true;
 }

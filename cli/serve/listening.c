@@ -106,16 +106,10 @@ static bool is_tcp(const struct port *port)
 static const char *describe(const struct port *port, struct buffer *text)
 {
     if (port->kind != PORT_INHERITED)
-        return port->name;
-    char address[ADDRESS_TEXT_SIZE];
-    address_format(&port->endpoint.address, address);
-    if (port->endpoint.address.family == ADDRESS_IPV4)
-        buffer_printf(text, "%s:%u", address, port->endpoint.port);
-    else if (port->endpoint.address.family == ADDRESS_IPV6)
-        buffer_printf(text, "[%s]:%u", address, port->endpoint.port);
+        buffer_append(text, slice_of(port->name));
     else
-        buffer_printf(text, "a Unix socket");
-    buffer_printf(text, " from systemd");
+        buffer_printf(text, "%s from systemd",
+                      is_tcp(port) ? endpoint_format(&port->endpoint).text : "a Unix socket");
     return buffer_string(text);
 }
 

@@ -12,19 +12,10 @@ enum {
     PEM_LIMIT = 64 * 1024,
 };
 
-static bool take_once(struct arguments *arguments, const char *flag, const char **path)
-{
-    const char *before = *path;
-    bool taken = arguments_value(arguments, flag, path);
-    if (taken && before)
-        arguments_fail(arguments, "%s is given twice", flag);
-    return taken;
-}
-
 bool port_identity_take(struct port_identity *identity, struct arguments *arguments)
 {
-    return take_once(arguments, "--tls-cert", &identity->certificate_path) ||
-           take_once(arguments, "--tls-key", &identity->key_path);
+    return arguments_once(arguments, "--tls-cert", &identity->certificate_path, "") ||
+           arguments_once(arguments, "--tls-key", &identity->key_path, "");
 }
 
 void port_identity_check_flags(struct port_identity *identity, const struct arguments *arguments)

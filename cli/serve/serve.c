@@ -107,24 +107,13 @@ static void on_notice(void *context, const char *text)
     report("%s", text);
 }
 
-static bool load_policies(const struct service *service, struct policy_set *policies,
-                          struct words *notes, struct error *error)
-{
-    const char *folder = service->flags.policy.folder;
-    if (folder)
-        return policy_folder_load(folder, service->flags.installation.seed, policies, notes, error);
-    return policy_set_add(policies, &service->flags.policy, service->flags.installation.seed,
-                          error);
-}
-
 static bool load_first(const struct service *service, struct policy_set *policies,
                        struct error *error)
 {
     struct words notes = {0};
-    bool ok = load_policies(service, policies, &notes, error);
-    for (size_t i = 0; i < notes.count; i++)
-        report("warning: %s", notes.items[i]);
-    words_free(&notes);
+    bool ok = policy_set_load(&service->flags.policy, service->flags.installation.seed, policies,
+                              &notes, error);
+    words_report("warning: ", &notes);
     return ok;
 }
 
@@ -133,7 +122,8 @@ static bool load_again(void *context, struct policy_set *policies, struct words 
 {
     struct service *service = context;
     if (!policy_options_check_rereadable(&service->flags.policy, error) ||
-        !load_policies(service, policies, caveats, error))
+        !policy_set_load(&service->flags.policy, service->flags.installation.seed, policies,
+                         caveats, error))
         return false;
     return interfaces_review(&service->flags.interfaces, policies, caveats, error);
 }
@@ -167,9 +157,7 @@ static bool open_installation(struct service *service, struct error *error)
     struct words warnings = {0};
     bool ok = installation_read_seed(&service->flags.installation, error) &&
               open_authority(service, &service->authority, &warnings, error);
-    for (size_t i = 0; i < warnings.count; i++)
-        report("warning: %s", warnings.items[i]);
-    words_free(&warnings);
+    words_report("warning: ", &warnings);
     return ok;
 }
 

@@ -14,12 +14,10 @@ bool tickets_take(struct tickets *tickets, struct arguments *arguments)
         if (tickets->key_file_count == TICKET_KEY_LIMIT)
             arguments_fail(arguments, "--ticket-key may be given %d times", TICKET_KEY_LIMIT);
         tickets->key_files[tickets->key_file_count++] = path;
-    } else if (arguments_value(arguments, "--revocations", &path)) {
-        if (tickets->revocations)
-            arguments_fail(arguments, "--revocations is given twice; name one list");
-        tickets->revocations = path;
     }
-    return path || arguments_switch(arguments, "--tickets", &tickets->are_required);
+    return path ||
+           arguments_once(arguments, "--revocations", &tickets->revocations, "; name one list") ||
+           arguments_switch(arguments, "--tickets", &tickets->are_required);
 }
 
 void tickets_check(const struct tickets *tickets, const struct arguments *arguments)

@@ -7,7 +7,5 @@
 int ticket_action_issue(struct arguments *arguments);
 int ticket_action_revoke(struct arguments *arguments);
 
-/* Reports the error unless `ok`, and gives the exit status. */
-int ticket_action_finish(bool ok, const struct error *error);
 /* Fails as bad usage unless this can be the value of --name. */
 void ticket_action_check_holder(const struct arguments *arguments, const char *holder);

@@ -6,6 +6,7 @@
 #include "cli/ticket/input.h"
 #include "config/state.h"
 #include "ipc/audit_record.h"
+#include "lib/base/file.h"
 #include "supervisor/ticket_files.h"
 
 bool client_ticket_take(struct client_ticket *client, struct arguments *arguments)
@@ -24,15 +25,12 @@ static bool was_issued_here(struct slice text)
     struct error error;
     struct ticket_keys keys = {0};
     char *state = NULL;
-    char *path = state_folder_find(&state, &error) && state
-                     ? format_string("%s/" TICKET_KEY_FILE, state)
-                     : NULL;
     bool is_ours = false;
-    if (path && ticket_files_read_keys(path, &keys, &error)) {
+    if (state_folder_find(&state, &error) && state &&
+        ticket_files_read_keys(PATH("%s/" TICKET_KEY_FILE, state), &keys, &error)) {
         for (size_t i = 0; i < keys.count; i++)
             is_ours |= ticket_is_signed_by(text, &keys.each[i]);
     }
-    free(path);
     free(state);
     return is_ours;
 }

@@ -7,6 +7,7 @@
 #include "config/state.h"
 #include "ipc/audit_record.h"
 #include "lib/base/confine.h"
+#include "lib/base/file.h"
 #include "supervisor/ticket_files.h"
 
 static const char help[] =
@@ -36,13 +37,6 @@ static const char help[] =
     "  keyhole ticket revoke - < ticket\n"
     "  keyhole ticket key > ticket.pub\n";
 
-int ticket_action_finish(bool ok, const struct error *error)
-{
-    if (!ok)
-        report("%s", error->message);
-    return ok ? EXIT_FINE : EXIT_FAILED;
-}
-
 void ticket_action_check_holder(const struct arguments *arguments, const char *holder)
 {
     if (!ticket_name_is_valid(slice_of(holder)))
@@ -65,17 +59,15 @@ static int print_key(struct arguments *arguments)
     struct error error;
     struct ticket_keys keys = {0};
     char *state = state_folder(&error);
-    char *path = state ? format_string("%s/" TICKET_KEY_FILE, state) : NULL;
-    bool ok =
-        state && ticket_files_make(state, &error) && ticket_files_read_keys(path, &keys, &error);
+    bool ok = state && ticket_files_make(state, &error) &&
+              ticket_files_read_keys(PATH("%s/" TICKET_KEY_FILE, state), &keys, &error);
     struct buffer text = {0};
     for (size_t i = 0; ok && i < keys.count; i++)
         ticket_key_write(&keys.each[i], &text);
     (void)fputs(buffer_string(&text), stdout);
     buffer_free(&text);
-    free(path);
     free(state);
-    return ticket_action_finish(ok, &error);
+    return command_finish(ok, &error);
 }
 
 static void print_ticket(const struct ticket *ticket)
@@ -101,7 +93,7 @@ static int show(struct arguments *arguments)
     if (ok)
         print_ticket(&ticket);
     buffer_free(&text);
-    return ticket_action_finish(ok, &error);
+    return command_finish(ok, &error);
 }
 
 int command_ticket(int argc, char **argv)
@@ -119,13 +111,11 @@ int command_ticket(int argc, char **argv)
     struct error error;
     ticket_refuse_in_arguments(&arguments);
     if (!confine_memory(&error))
-        return ticket_action_finish(false, &error);
-    if (!arguments_next(&arguments) && arguments.next < argc) {
-        const char *name = argv[arguments.next++];
-        for (size_t i = 0; i < COUNT_OF(actions); i++) {
-            if (strcmp(name, actions[i].name) == 0)
-                return actions[i].run(&arguments);
-        }
+        return command_finish(false, &error);
+    struct slice name = slice_of(arguments_operand(&arguments));
+    for (size_t i = 0; i < COUNT_OF(actions); i++) {
+        if (slice_is(name, actions[i].name))
+            return actions[i].run(&arguments);
     }
     arguments_fail(&arguments, "expected issue, revoke, show or key");
 }

@@ -1,24 +1,14 @@
 #include "cli/ticket/event.h"
 
-#include <pwd.h>
 #include <unistd.h>
 
 #include "ipc/audit_record.h"
 #include "supervisor/audit_file.h"
 
-static struct audit_actor identify_self(void)
-{
-    struct audit_actor actor = {.uid = getuid(), .pid = (uint32_t)getpid()};
-    const struct passwd *account = getpwuid(actor.uid);
-    if (account)
-        (void)slice_to_string(slice_of(account->pw_name), actor.user, sizeof actor.user);
-    return actor;
-}
-
 bool ticket_log_event(const char *log, const char *outcome, const struct ticket *ticket,
                       const char *detail, struct error *error)
 {
-    struct audit_actor self = identify_self();
+    struct audit_actor self = audit_actor_of(getuid(), getpid());
     struct buffer line = {0};
     audit_action_write_json(&(struct audit_action){.event = "ticket",
                                                    .sandbox = slice_of(ticket->holder),

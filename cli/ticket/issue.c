@@ -104,5 +104,5 @@ int ticket_action_issue(struct arguments *arguments)
     ok = ok && descriptor_write_all(STDOUT_FILENO, buffer_slice(&text), &error);
     buffer_free(&detail);
     buffer_free(&text);
-    return ticket_action_finish(ok, &error);
+    return command_finish(ok, &error);
 }

@@ -19,7 +19,7 @@ enum {
     CONFIRMATION_TIMEOUT = 30 * 1000, /* milliseconds */
 };
 
-struct order {
+struct revocation {
     struct ticket target; /* with no id, all of the holder's; with neither, nothing */
     bool is_on_input;
     bool may_create;
@@ -27,19 +27,20 @@ struct order {
     const char *log;
 };
 
-static void take_operand(struct arguments *arguments, const char *operand, struct order *order)
+static void take_operand(struct arguments *arguments, const char *operand,
+                         struct revocation *revocation)
 {
-    order->is_on_input = strcmp(operand, "-") == 0;
-    if (order->is_on_input)
+    revocation->is_on_input = strcmp(operand, "-") == 0;
+    if (revocation->is_on_input)
         return;
     if (!ticket_id_is_valid(slice_of(operand)))
         arguments_fail(arguments,
                        "an id is %d hex digits, as in the audit log; for a holder, use --name",
                        TICKET_ID_LENGTH);
-    slice_to_string(slice_of(operand), order->target.id, sizeof order->target.id);
+    slice_to_string(slice_of(operand), revocation->target.id, sizeof revocation->target.id);
 }
 
-static void read_flags(struct arguments *arguments, struct order *order)
+static void read_flags(struct arguments *arguments, struct revocation *revocation)
 {
     const char *holder = NULL;
     unsigned targets = 0;
@@ -47,41 +48,46 @@ static void read_flags(struct arguments *arguments, struct order *order)
         if (!arguments_next(arguments)) {
             if (arguments->next >= arguments->count)
                 break;
-            take_operand(arguments, arguments->items[arguments->next++], order);
+            take_operand(arguments, arguments->items[arguments->next++], revocation);
             targets++;
         } else if (arguments_value(arguments, "--name", &holder)) {
             ticket_action_check_holder(arguments, holder);
-            slice_to_string(slice_of(holder), order->target.holder, sizeof order->target.holder);
+            slice_to_string(slice_of(holder), revocation->target.holder,
+                            sizeof revocation->target.holder);
             targets++;
-        } else if (!arguments_value(arguments, "--revocations", &order->list) &&
-                   !arguments_switch(arguments, "--create", &order->may_create) &&
-                   !arguments_value(arguments, "--audit", &order->log)) {
+        } else if (!arguments_value(arguments, "--revocations", &revocation->list) &&
+                   !arguments_switch(arguments, "--create", &revocation->may_create) &&
+                   !arguments_value(arguments, "--audit", &revocation->log)) {
             arguments_reject(arguments);
         }
     }
-    if (targets == 0 && !order->may_create && !isatty(STDIN_FILENO))
-        order->is_on_input = true;
-    else if (targets > 1 || (targets == 0 && !order->may_create))
+    if (targets == 0 && !revocation->may_create && !isatty(STDIN_FILENO))
+        revocation->is_on_input = true;
+    else if (targets > 1 || (targets == 0 && !revocation->may_create))
         arguments_fail(arguments, "revoke takes one of: an id, - for a ticket on standard input, "
                                   "or --name WHO");
 }
 
-/* Making a list that has vanished anew would bring back all that it revoked. So it takes a flag. */
+static int lock_folder_of(const char *path, struct error *error)
+{
+    struct path copy = path_format("%s", path);
+    return ticket_files_lock(dirname(copy.text), error);
+}
+
+/* This needs a flag: an empty list in place of a lost one would revive all that it revoked. */
 static bool create_list(const char *path, struct error *error)
 {
-    char *copy = copy_string(path);
-    int lock = ticket_files_lock(dirname(copy), error);
+    int lock = lock_folder_of(path, error);
     bool ok = lock >= 0 && (!ticket_file_is_absent(path) ||
                             file_replace(path, SLICE(REVOCATIONS_EMPTY), 0644, error));
     descriptor_close(&lock);
-    free(copy);
     return ok;
 }
 
-static char *find_list(const struct order *order, struct error *error)
+static char *find_list(const struct revocation *revocation, struct error *error)
 {
-    if (order->list)
-        return copy_string(order->list);
+    if (revocation->list)
+        return copy_string(revocation->list);
     char *state = state_folder(error);
     char *path = state && ticket_files_make(state, error)
                      ? format_string("%s/" REVOCATIONS_FILE, state)
@@ -109,7 +115,8 @@ static bool add_entry(const char *path, const struct ticket *target, struct erro
     struct buffer old = {0};
     struct buffer new = {0};
     struct revocations revocations = {0};
-    bool ok = ticket_files_read_list(path, &old, error) &&
+    int lock = lock_folder_of(path, error);
+    bool ok = lock >= 0 && ticket_files_read_list(path, &old, error) &&
               (revocations_parse(buffer_slice(&old), &revocations, error) ||
                error_wrap(error, "%s", path));
     if (ok && !table_get(&revocations.ids, slice_of(target->id))) {
@@ -121,19 +128,10 @@ static bool add_entry(const char *path, const struct ticket *target, struct erro
         buffer_append(&new, slice_drop(buffer_slice(&old), revocations.end));
         ok = save(path, buffer_slice(&new), error);
     }
+    descriptor_close(&lock);
     revocations_free(&revocations);
     buffer_free(&new);
     buffer_free(&old);
-    return ok;
-}
-
-static bool add_under_lock(const char *path, const struct ticket *target, struct error *error)
-{
-    char *copy = copy_string(path);
-    int lock = ticket_files_lock(dirname(copy), error);
-    bool ok = lock >= 0 && add_entry(path, target, error);
-    descriptor_close(&lock);
-    free(copy);
     return ok;
 }
 
@@ -184,17 +182,17 @@ static bool tell_readers(const char *path, struct error *error)
 }
 
 /* A log that cannot be written must not keep a ticket alive. */
-static bool revoke_in(const char *path, const struct order *order, struct error *error)
+static bool revoke_in(const char *path, const struct revocation *revocation, struct error *error)
 {
-    const struct ticket *target = &order->target;
-    if (!add_under_lock(path, target, error))
+    const struct ticket *target = &revocation->target;
+    if (!add_entry(path, target, error))
         return false;
     char *what = target->id[0] ? format_string("ticket %s", target->id)
                                : format_string("every ticket issued to %s so far", target->holder);
     (void)printf("revoked %s\n", what);
     (void)fflush(stdout);
     struct error unlogged;
-    bool is_logged = ticket_log_event(order->log, "revoked", target, what, &unlogged);
+    bool is_logged = ticket_log_event(revocation->log, "revoked", target, what, &unlogged);
     free(what);
     if (!is_logged)
         report("%s", unlogged.message);
@@ -204,20 +202,20 @@ static bool revoke_in(const char *path, const struct order *order, struct error 
 
 int ticket_action_revoke(struct arguments *arguments)
 {
-    struct order order = {0};
-    read_flags(arguments, &order);
+    struct revocation revocation = {0};
+    read_flags(arguments, &revocation);
 
     struct error error;
     struct buffer text = {0};
-    bool ok = !order.is_on_input || ticket_read_input(&text, &order.target, &error);
+    bool ok = !revocation.is_on_input || ticket_read_input(&text, &revocation.target, &error);
     buffer_free(&text);
-    char *path = ok ? find_list(&order, &error) : NULL;
-    ok = path && (!order.may_create || create_list(path, &error));
+    char *path = ok ? find_list(&revocation, &error) : NULL;
+    ok = path && (!revocation.may_create || create_list(path, &error));
     /* Through a link, it is the file behind it that instances read. */
     char *resolved = ok ? realpath(path, NULL) : NULL;
-    if (ok && (order.target.id[0] || order.target.holder[0]))
-        ok = revoke_in(resolved ? resolved : path, &order, &error);
+    if (ok && (revocation.target.id[0] || revocation.target.holder[0]))
+        ok = revoke_in(resolved ? resolved : path, &revocation, &error);
     free(resolved);
     free(path);
-    return ticket_action_finish(ok, &error);
+    return command_finish(ok, &error);
 }

@@ -76,3 +76,12 @@ bool slice_is_http_token(struct slice text)
     }
     return text.length > 0;
 }
+
+bool slice_is_alphanumeric(struct slice text, const char *also)
+{
+    for (size_t i = 0; i < text.length; i++) {
+        if (!ascii_is_alphanumeric(text.data[i]) && !slice_has(slice_of(also), text.data[i]))
+            return false;
+    }
+    return true;
+}

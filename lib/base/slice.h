@@ -135,5 +135,8 @@ MUST_CHECK bool slice_to_number(struct slice slice, uint64_t maximum, uint64_t *
 /* Copies into a fixed array as a C string, cutting what does not fit. False if it cut. */
 bool slice_to_string(struct slice slice, char *string, size_t size);
 
+/* Whether each byte is an ASCII letter or digit, or one of `also`. True for the empty slice. */
+bool slice_is_alphanumeric(struct slice text, const char *also);
+
 /* RFC 9110 section 5.6.2: the form of a method and of a field name. */
 bool slice_is_http_token(struct slice text);

@@ -96,3 +96,10 @@ void words_set(struct words *environment, struct slice name, struct slice value)
     words_add(environment, slice_of(entry));
     free(entry);
 }
+
+void words_report(const char *prefix, struct words *words)
+{
+    for (size_t i = 0; i < words->count; i++)
+        report("%s%s", prefix, words->items[i]);
+    words_free(words);
+}

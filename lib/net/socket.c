@@ -84,14 +84,7 @@ int socket_listen(const struct endpoint *endpoint, struct error *error)
         return descriptor;
 
     descriptor_close(&descriptor);
-    int cause = errno;
-    char text[ADDRESS_TEXT_SIZE];
-    struct slice host = address_format(&endpoint->address, text);
-    errno = cause;
-    if (endpoint->address.family == ADDRESS_IPV6)
-        error_format_system(error, "cannot listen on [%.*s]:%u", SLICE_PRINT(host), endpoint->port);
-    else
-        error_format_system(error, "cannot listen on %.*s:%u", SLICE_PRINT(host), endpoint->port);
+    error_format_system(error, "cannot listen on %s", endpoint_format(endpoint).text);
     return -1;
 }
 

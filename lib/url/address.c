@@ -1,6 +1,7 @@
 #include "lib/url/address.h"
 
 #include <arpa/inet.h>
+#include <stdio.h>
 
 #include "lib/base/memory.h"
 
@@ -220,4 +221,20 @@ bool endpoint_parse(struct slice text, uint16_t default_port, struct endpoint *e
                          default_port ? "with an optional" : "and a");
     endpoint->port = (uint16_t)port;
     return true;
+}
+
+bool endpoint_equal(const struct endpoint *a, const struct endpoint *b)
+{
+    return a->port == b->port && address_equal(&a->address, &b->address);
+}
+
+struct endpoint_text endpoint_format(const struct endpoint *endpoint)
+{
+    char address[ADDRESS_TEXT_SIZE];
+    struct endpoint_text result;
+    (void)snprintf(result.text, sizeof result.text,
+                   endpoint->address.family == ADDRESS_IPV6 ? "[%.*s]:%u" : "%.*s:%u",
+                   (int)address_format(&endpoint->address, address).length, address,
+                   endpoint->port);
+    return result;
 }

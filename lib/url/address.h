@@ -52,6 +52,12 @@ MUST_CHECK bool address_range_parse(struct slice text, struct address_range *ran
                                     struct error *error);
 bool address_range_contains(const struct address_range *range, const struct address *address);
 
+bool endpoint_equal(const struct endpoint *a, const struct endpoint *b);
+/* ADDRESS:PORT or [IPV6]:PORT. */
+struct endpoint_text {
+    char text[ADDRESS_TEXT_SIZE + sizeof "[]:65535"];
+};
+struct endpoint_text endpoint_format(const struct endpoint *endpoint);
 /* ADDRESS, ADDRESS:PORT or [IPV6]:PORT. With a `default_port` of 0 the port is required. */
 MUST_CHECK bool endpoint_parse(struct slice text, uint16_t default_port, struct endpoint *endpoint,
                                struct error *error);

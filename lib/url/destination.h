@@ -30,6 +30,11 @@ struct destination {
 const char *scheme_name(enum scheme scheme);
 /* 0 for tcp, which has none. */
 uint16_t scheme_default_port(enum scheme scheme);
+/* Whether it is that of HTTP or HTTPS, which a sandbox serves on every address. */
+static inline bool port_is_web(uint16_t port)
+{
+    return port == 80 || port == 443;
+}
 /* Ignores case. */
 MUST_CHECK bool scheme_parse(struct slice name, enum scheme *scheme);
 

@@ -48,16 +48,15 @@ static int enter(int parent, const char *name, mode_t mode, struct error *error)
 static bool replace(int folder, const char *name, struct slice contents, mode_t mode,
                     struct error *error)
 {
-    char *temporary = format_string(".keyhole-%08x", randombytes_random());
-    int file = openat(folder, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    struct path temporary = path_format(".keyhole-%08x", randombytes_random());
+    int file = openat(folder, temporary.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     bool ok = file >= 0 || error_system(error, "cannot create");
     ok = ok && descriptor_write_all(file, contents, error);
-    if (ok && (fchmod(file, mode) < 0 || renameat(folder, temporary, folder, name) < 0))
+    if (ok && (fchmod(file, mode) < 0 || renameat(folder, temporary.text, folder, name) < 0))
         ok = error_system(error, "cannot save");
     if (!ok && file >= 0)
-        unlinkat(folder, temporary, 0);
+        unlinkat(folder, temporary.text, 0);
     descriptor_close(&file);
-    free(temporary);
     return ok;
 }
 

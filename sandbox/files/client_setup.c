@@ -165,9 +165,7 @@ static bool set_up_apt(const struct output *output, struct error *error)
     buffer_printf(&text, "Acquire::https::CAInfo \"%s/" BUNDLE_FILE "\";\n",
                   output->setup->seen_as);
     set(output, "APT_CONFIG", "%s/" APT_FILE, output->files_seen_as);
-    char *path = format_string("%s/" APT_FILE, output->files);
-    bool ok = save(output, path, buffer_slice(&text), error);
-    free(path);
+    bool ok = save(output, PATH("%s/" APT_FILE, output->files), buffer_slice(&text), error);
     buffer_free(&text);
     return ok;
 }

@@ -35,12 +35,6 @@ static bool refuse_to(const char *verb, const struct view_entry *entry, const ch
                      through, entry->source, fix);
 }
 
-static bool refuse(const struct view_entry *entry, const char *what, const char *path,
-                   struct error *error)
-{
-    return refuse_to("see", entry, what, path, error);
-}
-
 /* What does not exist yet is judged by where it would appear. */
 static bool check_hidden(const struct view *view, const char *what, const char *path,
                          struct error *error)
@@ -49,7 +43,7 @@ static bool check_hidden(const struct view *view, const char *what, const char *
     bool ok = path_trace(path, &steps, error);
     const struct view_entry *entry = ok ? view_find(view, path_end(&steps)) : NULL;
     if (entry)
-        ok = refuse(entry, what, path_end(&steps), error);
+        ok = refuse_to("see", entry, what, path_end(&steps), error);
     words_free(&steps);
     return ok;
 }
@@ -124,9 +118,7 @@ static bool check_share(const struct view *view, const struct share *share, stru
 static bool check_mount_point(const struct view *view, const struct view_entry *entry,
                               struct error *error)
 {
-    const struct view_entry *home = view->entries;
-    while (home->origin != ORIGIN_HOME)
-        home++;
+    const struct view_entry *home = view_find_home(view);
     if (!path_is_within(entry->target, home->target))
         return true;
     char *point = format_string("%s%s", home->source, entry->target + strlen(home->target));
@@ -146,11 +138,12 @@ static bool check_chosen(const struct view_entry *entry, const char *state_folde
         return error_set(error, "cannot share %s: it is neither a folder nor a regular file",
                          entry->source);
     if (path_is_within(entry->source, state_folder))
-        return refuse(entry, "a part of the state folder", state_folder, error);
+        return refuse_to("see", entry, "a part of the state folder", state_folder, error);
     for (size_t i = 0; i < COUNT_OF(reserved); i++) {
         if (reserved[i].with_contents ? path_is_within(entry->source, reserved[i].path)
                                       : strcmp(entry->source, reserved[i].path) == 0)
-            return refuse(entry, "a folder of the host's system", reserved[i].path, error);
+            return refuse_to("see", entry, "a folder of the host's system", reserved[i].path,
+                             error);
     }
     return true;
 }

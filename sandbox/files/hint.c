@@ -39,16 +39,12 @@ static bool may_share(const struct hint *hint, const char *folder)
 
 static bool is_hidden(const struct hint *hint, const char *path)
 {
-    for (size_t i = 0; i < hint->shares.count; i++) {
-        if (path_is_within(path, hint->shares.items[i]))
-            return false;
-    }
     for (size_t i = 0; i < hint->view->count; i++) {
         const struct view_entry *entry = &hint->view->entries[i];
         if (entry->source && entry->origin != ORIGIN_HOME && path_is_within(path, entry->target))
             return false;
     }
-    return true;
+    return !path_find_folder(&hint->shares, path);
 }
 
 /* A program in PREFIX/bin needs PREFIX/lib, if there is one. A link shows only with its folder. */
@@ -56,15 +52,13 @@ static void add_share_for(struct hint *hint, const char *step)
 {
     char *folder = path_parent(step);
     char *prefix = path_parent(folder);
-    char *library = format_string("%s/lib", prefix);
-    if (strcmp(strrchr(folder, '/'), "/bin") == 0 && access(library, F_OK) == 0 &&
+    if (strcmp(strrchr(folder, '/'), "/bin") == 0 && access(PATH("%s/lib", prefix), F_OK) == 0 &&
         may_share(hint, prefix))
         WORDS_ADD(&hint->shares, prefix);
     else if (may_share(hint, folder))
         WORDS_ADD(&hint->shares, folder);
     else if (!path_is_link(step))
         WORDS_ADD(&hint->shares, step);
-    free(library);
     free(prefix);
     free(folder);
 }
@@ -84,13 +78,11 @@ static void add_shares(struct hint *hint, const char *program)
 
 static char *format_flags(const struct words *shares)
 {
-    static const char plain[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-";
     struct buffer text = {0};
     for (size_t i = 0; i < shares->count; i++) {
         const char *path = shares->items[i];
         buffer_append(&text, slice_of(i ? " --share " : "--share "));
-        if (path[strspn(path, plain)])
+        if (!slice_is_alphanumeric(slice_of(path), "/._-"))
             encode_shell_word(&text, slice_of(path));
         else
             buffer_append(&text, slice_of(path));

@@ -89,9 +89,7 @@ static bool cover(struct survey *survey, const char *path, struct error *error)
         const struct view_entry *entry = &survey->view->entries[i];
         if (!shows(entry, path) || view_entry_is_chosen(entry))
             continue;
-        char *target = format_string("%s%s", entry->target, path + strlen(entry->source));
-        ok = cover_at(survey, target, error);
-        free(target);
+        ok = cover_at(survey, PATH("%s%s", entry->target, path + strlen(entry->source)), error);
     }
     return ok;
 }

@@ -93,6 +93,8 @@ const struct view_entry *view_find_writer(const struct view *view, const char *p
 const struct view_entry *view_find_replacer(const struct view *view, const char *path);
 /* Where inside view_find_writer()'s entry shows the path, for the caller to free; or null. */
 char *view_writable_target(const struct view *view, const char *path);
+/* The sandbox's home. */
+const struct view_entry *view_find_home(const struct view *view);
 bool view_has_target(const struct view *view, const char *target);
 
 static inline bool view_entry_is_chosen(const struct view_entry *entry)

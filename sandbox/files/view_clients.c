@@ -22,7 +22,7 @@ static const char system_stores[] = "{etc/ssl/certs/java/cacerts,"
 /* Under a toolchain's folder, a package in /opt or a share. */
 static const char other_stores[] = "{,*/,java/*/,lib/jvm/}" STORE_IN_JVM;
 
-static const struct view_entry *find_home(const struct view *view)
+const struct view_entry *view_find_home(const struct view *view)
 {
     for (size_t i = 0; i < view->count; i++) {
         if (view->entries[i].origin == ORIGIN_HOME)
@@ -39,13 +39,12 @@ static bool add_file(struct view *view, const struct variable *file, struct erro
     struct slice path;
     bool ok = false;
     if (client_file_is_for_home(file, &path)) {
-        const struct view_entry *home = find_home(view);
+        const struct view_entry *home = view_find_home(view);
         ok = client_file_write(home->descriptor, path, buffer_slice(&contents), 0700, error) ||
              error_wrap(error, "cannot write %s/%.*s", home->source, SLICE_PRINT(path));
     } else {
-        char *target = format_string(CLIENT_FILES_PATH "/%.*s", SLICE_PRINT(path));
-        ok = view_add_text(view, ENTRY_FILE, target, buffer_slice(&contents), error);
-        free(target);
+        ok = view_add_text(view, ENTRY_FILE, PATH(CLIENT_FILES_PATH "/%.*s", SLICE_PRINT(path)),
+                           buffer_slice(&contents), error);
     }
     buffer_free(&contents);
     return ok;

@@ -57,15 +57,14 @@ static enum walk_answer add_part(void *context, const struct walk_item *item, st
 {
     const struct rebuilding *rebuilding = context;
     struct view *view = rebuilding->view;
-    char *target = format_string("%s/%s", rebuilding->folder->target, item->name);
+    struct path target = path_format("%s/%s", rebuilding->folder->target, item->name);
     bool ok = true;
     if (item->type == DT_LNK)
-        view_copy_link(view, item->path, target);
+        view_copy_link(view, item->path, target.text);
     else if (!is_private(item->folder, item->name))
         ok = view_add_from_host(view, ENTRY_READ_ONLY, rebuilding->folder->origin, item->path,
-                                target, error) &&
+                                target.text, error) &&
              view_keep_public(view, error);
-    free(target);
     return ok ? WALK_AROUND : WALK_FAILED;
 }
 

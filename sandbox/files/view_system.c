@@ -98,8 +98,7 @@ static bool add_system_paths(struct view *view, struct error *error)
     bool ok = true;
     for (size_t i = 0; ok && i < COUNT_OF(system_paths); i++) {
         glob_t matches = {0};
-        if (glob(system_paths[i], GLOB_BRACE, NULL, &matches) == GLOB_NOSPACE)
-            fatal("out of memory");
+        view_glob("", system_paths[i] + 1, &matches);
         for (size_t j = 0; ok && j < matches.gl_pathc; j++)
             ok = add_system_path(view, matches.gl_pathv[j], error);
         globfree(&matches);

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "ipc/listener.h"
 #include "policy/policy.h"
 
 /*
@@ -14,19 +15,6 @@ extern const struct address gateway_address;
 
 /* Fails if a rule names port 53, which behind either kind of gateway is the DNS stub's. */
 MUST_CHECK bool gateway_check_policy(const struct policy *policy, struct error *error);
-
-enum gateway_socket_kind {
-    GATEWAY_TRAFFIC,
-    GATEWAY_DNS_UDP,
-    GATEWAY_DNS_TCP,
-    GATEWAY_RESETS, /* see sandbox/network/resets.h */
-    GATEWAY_SOCKET_KIND_COUNT,
-};
-
-struct gateway_socket {
-    enum gateway_socket_kind kind;
-    int descriptor; /* non-blocking */
-};
 
 /*
  * Moves this process, which must have one thread, into new user and network namespaces under its

@@ -10,8 +10,7 @@
 bool literals_contain(const struct literals *literals, const struct endpoint *endpoint)
 {
     for (size_t i = 0; i < literals->count; i++) {
-        const struct endpoint *item = &literals->items[i];
-        if (item->port == endpoint->port && address_equal(&item->address, &endpoint->address))
+        if (endpoint_equal(&literals->items[i], endpoint))
             return true;
     }
     return false;
@@ -23,9 +22,8 @@ static void add_ports(struct literals *literals, const struct policy *policy,
     for (size_t i = 0; i < policy->port_count; i++) {
         struct endpoint endpoint = {*address, policy->ports[i]};
         host->port = endpoint.port;
-        if (endpoint.port == scheme_default_port(SCHEME_HTTP) ||
-            endpoint.port == scheme_default_port(SCHEME_HTTPS) ||
-            !policy_names_destination(policy, host) || literals_contain(literals, &endpoint))
+        if (port_is_web(endpoint.port) || !policy_names_destination(policy, host) ||
+            literals_contain(literals, &endpoint))
             continue;
         literals->items = resize_array(literals->items, literals->count + 1, sizeof endpoint);
         literals->items[literals->count++] = endpoint;

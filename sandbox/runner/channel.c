@@ -1,5 +1,6 @@
 #include "sandbox/runner/channel.h"
 
+#include "ipc/listener.h"
 #include "lib/base/file.h"
 #include "lib/base/packet.h"
 #include "lib/base/reader.h"
@@ -25,13 +26,30 @@ void channel_send_failure(int channel, const struct error *error)
     send_note(channel, (struct note){NOTE_FAILED, 0, -1}, slice_of(error->message));
 }
 
+/* What each kind of note carries. One that is not listed has neither a value nor a descriptor. */
+static const struct {
+    int value_limit;
+    bool has_descriptor;
+} forms[NOTE_KIND_COUNT] = {
+    [NOTE_SOCKET] = {LISTENER_KIND_COUNT - 1, true},
+    [NOTE_EXEC_FAILED] = {UINT8_MAX, false},
+    [NOTE_STOPPED] = {UINT8_MAX, false},
+    [NOTE_EXITED] = {UINT8_MAX, false},
+    [NOTE_EXITED_LAST] = {UINT8_MAX, false},
+    [NOTE_STANDARD_ERROR] = {0, true},
+    [NOTE_START] = {0, true},
+    [NOTE_SIGNAL] = {UINT8_MAX, false},
+    [NOTE_WORKSPACE_READY] = {0, true},
+};
+
 static bool decode(struct slice bytes, struct note *note, struct error *error)
 {
     struct reader reader = reader_of(bytes);
     note->kind = reader_choice(&reader, NOTE_KIND_COUNT);
     note->value = reader_u16(&reader);
     struct slice text = reader_string(&reader);
-    if (!reader_done(&reader))
+    if (!reader_done(&reader) || note->value > forms[note->kind].value_limit ||
+        (note->descriptor >= 0) != forms[note->kind].has_descriptor)
         return error_set(error, "a malformed message on the sandbox's channel");
     return note->kind != NOTE_FAILED || error_set(error, "%.*s", SLICE_PRINT(text));
 }

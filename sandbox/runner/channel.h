@@ -9,7 +9,7 @@
 
 enum note_kind {
     /* From the sandbox, in this order. NOTE_FAILED may come in place of any. */
-    NOTE_SOCKET, /* value: a gateway_socket_kind; with the descriptor */
+    NOTE_SOCKET, /* value: a listener_kind; with the descriptor */
     NOTE_GATEWAY_READY,
     NOTE_SHIM_READY,
     NOTE_EXEC_FAILED, /* value: errno */
@@ -41,7 +41,10 @@ struct note {
 bool channel_send(int channel, enum note_kind kind, int value, int descriptor);
 void channel_send_failure(int channel, const struct error *error);
 
-/* False on NOTE_FAILED, with its message; and once the other end has gone, with an empty one. */
+/*
+ * False on NOTE_FAILED, with its message; on a note that does not fit its kind; and once the other
+ * end has gone, with an empty message.
+ */
 MUST_CHECK bool channel_receive(int channel, struct note *note, struct error *error);
 /* The same, and any other kind of note is an error. */
 MUST_CHECK bool channel_expect(int channel, enum note_kind kind, struct note *note,

@@ -56,16 +56,6 @@ static void inherit_toolchains(struct words *environment)
         inherit(environment, versions[i]);
 }
 
-static bool is_variable_name(struct slice name)
-{
-    for (size_t i = 0; i < name.length; i++) {
-        char c = name.data[i];
-        if (!ascii_is_letter(c) && c != '_' && !(i > 0 && ascii_is_digit(c)))
-            return false;
-    }
-    return name.length > 0;
-}
-
 /* Messages quote the name alone: the value may be a key that was given by mistake. */
 static bool grant(struct words *environment, const struct policy *policy, const char *request,
                   struct error *error)
@@ -73,7 +63,7 @@ static bool grant(struct words *environment, const struct policy *policy, const 
     struct slice name;
     struct slice value;
     bool has_value = slice_cut(slice_of(request), '=', &name, &value);
-    if (!is_variable_name(name))
+    if (!name.length || ascii_is_digit(name.data[0]) || !slice_is_alphanumeric(name, "_"))
         return error_set(error, "--env takes NAME or NAME=VALUE, "
                                 "with a name of letters, digits and underscores");
     for (size_t i = 0; i < policy->secret_count; i++) {

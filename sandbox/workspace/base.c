@@ -234,10 +234,8 @@ static bool add_held(struct building *building, const struct storage *storage, c
                             false, &notes, {0}};
     if (ok)
         git_import(&import);
-    for (size_t i = 0; i < notes.count; i++)
-        report("%s", notes.items[i]);
+    words_report("", &notes);
     words_free(&import.broken);
-    words_free(&notes);
     changes_close(&held);
     return ok || error_wrap(error, "cannot show the held changes; `keyhole discard` drops them");
 }

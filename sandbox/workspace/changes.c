@@ -70,9 +70,8 @@ bool changes_open(int root, const char *path, bool will_write, struct changes *c
     if (!tree_make_folder(root, path, NO_TREE, error))
         return false;
     changes->folder = tree_open(root, path, O_RDONLY | O_DIRECTORY);
-    char *journal = format_string("%s/journal", path);
-    changes->journal = journal_open(root, journal, FORMAT, will_write, read_record, changes, error);
-    free(journal);
+    changes->journal = journal_open(root, PATH("%s/journal", path), FORMAT, will_write, read_record,
+                                    changes, error);
     return changes->journal >= 0;
 }
 

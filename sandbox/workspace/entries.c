@@ -14,11 +14,10 @@ static bool show_overlay(const struct plan *plan, struct view_entry *entry, cons
                          struct error *error)
 {
     bool is_private = words_have(&plan->lists[PLAN_PRIVATE_LAYERS], layer);
-    char *path =
-        format_string("%s%s", is_private ? PRIVATE_VIEW_FOLDER : VIEW_FOLDER, entry->source);
     descriptor_close(&entry->descriptor);
-    entry->descriptor = tree_open(plan->run, path, O_PATH);
-    free(path);
+    entry->descriptor = tree_open(
+        plan->run, PATH("%s%s", is_private ? PRIVATE_VIEW_FOLDER : VIEW_FOLDER, entry->source),
+        O_PATH);
     struct stat status;
     return (fstat(entry->descriptor, &status) == 0 &&
             (status.st_mode & S_IFMT) == (entry->status.st_mode & S_IFMT)) ||

@@ -26,11 +26,9 @@ bool finish_open(const struct storage *storage, struct plan *plan, struct words 
                  struct sync *sync, struct error *error)
 {
     *sync = (struct sync){plan, {.journal = -1}, NO_CHANGES, notes, .view = -1};
-    char *checkpoint = format_string("/checkpoints/%s", path_name(plan->folder));
-    bool ok = records_open(plan, &sync->records, error) &&
-              changes_open(storage->root, checkpoint, true, &sync->checkpoint, error);
-    free(checkpoint);
-    return ok;
+    return records_open(plan, &sync->records, error) &&
+           changes_open(storage->root, PATH("/checkpoints/%s", path_name(plan->folder)), true,
+                        &sync->checkpoint, error);
 }
 
 static void finish_close(struct sync *sync)
@@ -207,27 +205,25 @@ static bool settle_all(struct ending *ending, struct error *error)
 /* Its plan goes first, so that a run which is half removed is not taken for one that did less. */
 static void remove_run(const struct storage *storage, const char *id)
 {
-    char *run = format_string("/runs/%s", id);
-    char *plan = format_string("%s/plan", run);
-    tree_remove(storage->root, plan);
-    tree_remove(storage->root, run);
-    free(plan);
-    free(run);
+    struct path run = path_format("/runs/%s", id);
+    tree_remove(storage->root, PATH("%s/plan", run.text));
+    tree_remove(storage->root, run.text);
 }
 
 bool finish_run(const struct storage *storage, struct sync *sync, struct error *error)
 {
     struct plan *plan = sync->plan;
     const char *review = plan_item(plan, PLAN_REVIEW);
-    char *checkpoint = format_string("%s/checkpoints/%s", storage->path, path_name(plan->folder));
-    char *rescue = format_string("%s/unchecked", checkpoint);
+    struct path checkpoint =
+        path_format("%s/checkpoints/%s", storage->path, path_name(plan->folder));
+    struct path rescue = path_format("%s/unchecked", checkpoint.text);
     struct ending ending = {storage,
                             sync,
                             plan,
                             review ? review : DEFAULT_SET,
                             NO_CHANGES,
                             NO_CHANGES,
-                            {&ending.leftovers, sync->notes, rescue, &ending.guarded, {0}, 0},
+                            {&ending.leftovers, sync->notes, rescue.text, &ending.guarded, {0}, 0},
                             {0}};
     bool ok = settle_all(&ending, error) ||
               error_wrap(error,
@@ -238,10 +234,10 @@ bool finish_run(const struct storage *storage, struct sync *sync, struct error *
                                          &ending.leftovers, ending.git.commit_count, review,
                                          sync->notes});
 
-    bool has_effect = !changes_are_empty(&sync->checkpoint) || tree_type(plan->host, rescue) ||
+    bool has_effect = !changes_are_empty(&sync->checkpoint) || tree_type(plan->host, rescue.text) ||
                       (!review && !changes_are_empty(&ending.leftovers));
     if (ok && !has_effect)
-        tree_remove(plan->host, checkpoint);
+        tree_remove(plan->host, checkpoint.text);
     changes_close(&ending.leftovers);
     if (ok) {
         prepare_unmount(plan);
@@ -251,19 +247,16 @@ bool finish_run(const struct storage *storage, struct sync *sync, struct error *
         storage_prune(storage);
     words_free(&ending.guarded);
     words_free(&ending.git.removed);
-    free(rescue);
-    free(checkpoint);
     return ok;
 }
 
 static void recover(const struct storage *storage, const char *run)
 {
-    char *folder = format_string("%s%s", storage->path, run);
     struct plan plan;
     struct sync sync = {.records.journal = -1, .checkpoint = NO_CHANGES, .view = -1};
     struct words notes = {0};
     struct error error;
-    bool ok = plan_open(folder, storage->seed, &plan, &error);
+    bool ok = plan_open(PATH("%s%s", storage->path, run), storage->seed, &plan, &error);
     if (ok && !plan_item(&plan, PLAN_STARTED)) {
         remove_run(storage, path_name(run));
     } else if (ok) {
@@ -277,7 +270,6 @@ static void recover(const struct storage *storage, const char *run)
     finish_close(&sync);
     words_free(&notes);
     plan_close(&plan);
-    free(folder);
 }
 
 size_t finish_abandoned(const struct storage *storage)
@@ -288,16 +280,15 @@ size_t finish_abandoned(const struct storage *storage)
     descriptor_close(&lock);
     size_t running = 0;
     for (size_t i = 0; i < runs.count; i++) {
-        char *path = format_string("%s" ALIVE_FILE, runs.items[i]);
-        int alive = storage_lock(storage, path, false);
-        bool is_running = alive < 0 && tree_type(storage->root, path);
+        struct path path = path_format("%s" ALIVE_FILE, runs.items[i]);
+        int alive = storage_lock(storage, path.text, false);
+        bool is_running = alive < 0 && tree_type(storage->root, path.text);
         descriptor_close(&alive);
         running += is_running;
         int busy = is_running ? -1 : storage_lock(storage, runs.items[i], true);
         if (busy >= 0 && tree_type(storage->root, runs.items[i]))
             recover(storage, runs.items[i]);
         descriptor_close(&busy);
-        free(path);
     }
     words_free(&runs);
     return running;

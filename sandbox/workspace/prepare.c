@@ -89,16 +89,16 @@ static bool explain_mount(const char *path, struct error *error)
 static bool mount_layer(const struct plan *plan, const char *path, bool has_host,
                         struct error *error)
 {
-    char *point = format_string("%s%s", has_host ? VIEW_FOLDER : PRIVATE_VIEW_FOLDER, path);
-    char *work = format_string("/work%s/overlay.%s", path, path_name(plan->folder));
+    struct path point = path_format("%s%s", has_host ? VIEW_FOLDER : PRIVATE_VIEW_FOLDER, path);
+    struct path work = path_format("/work%s/overlay.%s", path, path_name(plan->folder));
     bool ok = tree_make_folder(plan->base, path, plan->host, error) &&
               tree_make_folder(plan->upper, path, plan->host, error) &&
-              tree_make_folder(plan->run, work, NO_TREE, error) &&
-              tree_make_folder(plan->run, point, NO_TREE, error);
+              tree_make_folder(plan->run, work.text, NO_TREE, error) &&
+              tree_make_folder(plan->run, point.text, NO_TREE, error);
     int flags = O_PATH | O_DIRECTORY;
     int folders[] = {tree_open(plan->base, path, flags), tree_open(plan->host, path, flags),
-                     tree_open(plan->upper, path, flags), tree_open(plan->run, work, flags),
-                     tree_open(plan->run, point, flags)};
+                     tree_open(plan->upper, path, flags), tree_open(plan->run, work.text, flags),
+                     tree_open(plan->run, point.text, flags)};
     char *options = format_string(
         MOUNT_OPTIONS ",lowerdir=%s%s%s,upperdir=%s,workdir=%s", descriptor_path(folders[0]).text,
         has_host ? ":" : "", has_host ? descriptor_path(folders[1]).text : "",
@@ -108,8 +108,6 @@ static bool mount_layer(const struct plan *plan, const char *path, bool has_host
     for (size_t i = 0; i < COUNT_OF(folders); i++)
         descriptor_close(&folders[i]);
     free(options);
-    free(work);
-    free(point);
     return ok;
 }
 
@@ -125,11 +123,10 @@ void prepare_unmount(const struct plan *plan)
 {
     for (enum plan_list list = PLAN_LAYERS; list <= PLAN_PRIVATE_LAYERS; list++) {
         for (size_t i = plan->lists[list].count; i-- > 0;) {
-            char *point = format_string("%s%s%s", plan->folder,
-                                        list == PLAN_LAYERS ? VIEW_FOLDER : PRIVATE_VIEW_FOLDER,
-                                        plan->lists[list].items[i]);
-            umount2(point, MNT_DETACH | UMOUNT_NOFOLLOW);
-            free(point);
+            umount2(PATH("%s%s%s", plan->folder,
+                         list == PLAN_LAYERS ? VIEW_FOLDER : PRIVATE_VIEW_FOLDER,
+                         plan->lists[list].items[i]),
+                    MNT_DETACH | UMOUNT_NOFOLLOW);
         }
     }
 }

@@ -74,11 +74,7 @@ char *storage_new_id(void)
 
 bool is_review_name(const char *name)
 {
-    size_t length = 0;
-    while (ascii_is_letter(name[length]) || ascii_is_digit(name[length]) ||
-           (name[length] && strchr("._-", name[length])))
-        length++;
-    return !name[length] && length > 0 && length <= 48;
+    return name[0] && strlen(name) <= 48 && slice_is_alphanumeric(slice_of(name), "._-");
 }
 
 char *storage_review_set(const char *name)
@@ -89,19 +85,14 @@ char *storage_review_set(const char *name)
 bool storage_open_held(const struct storage *storage, const char *set, struct changes *held,
                        struct error *error)
 {
-    char *path = format_string("/held/%s", set);
-    bool ok = changes_open(storage->root, path, true, held, error);
-    free(path);
-    return ok;
+    return changes_open(storage->root, PATH("/held/%s", set), true, held, error);
 }
 
 void storage_close_held(const struct storage *storage, const char *set, struct changes *held)
 {
-    char *path = format_string("/held/%s", set);
     if (held->journal >= 0 && changes_are_empty(held))
-        tree_remove(storage->root, path);
+        tree_remove(storage->root, PATH("/held/%s", set));
     changes_close(held);
-    free(path);
 }
 
 static uint64_t measure(int root, const char *folder)
@@ -120,17 +111,13 @@ static uint64_t measure(int root, const char *folder)
 
 static bool is_running(int root, const char *workspace, const char *checkpoint)
 {
-    char *run = format_string("%s/runs/%s", workspace, path_name(checkpoint));
-    bool exists = tree_type(root, run);
-    free(run);
-    return exists;
+    return tree_type(root, PATH("%s/runs/%s", workspace, path_name(checkpoint)));
 }
 
 static void prune_workspace(int root, const char *workspace, bool is_ours)
 {
-    char *folder = format_string("%s/checkpoints", workspace);
     struct words paths = {0};
-    tree_list(root, folder, &paths);
+    tree_list(root, PATH("%s/checkpoints", workspace), &paths);
     words_sort(&paths);
     uint64_t size = 0;
     for (size_t age = 0; age < paths.count; age++) {
@@ -145,7 +132,6 @@ static void prune_workspace(int root, const char *workspace, bool is_ours)
             tree_remove(root, path);
     }
     words_free(&paths);
-    free(folder);
 }
 
 void storage_prune(const struct storage *storage)

@@ -54,20 +54,18 @@ static bool detach(int channel, struct error *error)
 static bool make_run(const struct storage *storage, const char *run, const char *review, int *alive,
                      struct error *error)
 {
-    char *alive_path = format_string("%s" ALIVE_FILE, run);
-    char *review_path = format_string("/locks/%s", review ? review : "");
+    struct path alive_path = path_format("%s" ALIVE_FILE, run);
+    struct path review_path = path_format("/locks/%s", review ? review : "");
     int lock = storage_lock(storage, "/", true);
-    bool ok = !review || (tree_make_folder(storage->root, review_path, NO_TREE, error) &&
-                          (storage_lock(storage, review_path, false) >= 0 ||
+    bool ok = !review || (tree_make_folder(storage->root, review_path.text, NO_TREE, error) &&
+                          (storage_lock(storage, review_path.text, false) >= 0 ||
                            error_set(error, "another run is under that review in this folder; give "
                                             "this one another --name")));
-    ok = ok && tree_write(storage->root, alive_path, SLICE(""), error) &&
+    ok = ok && tree_write(storage->root, alive_path.text, SLICE(""), error) &&
          ((storage_lock(storage, run, false) >= 0 &&
-           (*alive = storage_lock(storage, alive_path, false)) >= 0) ||
+           (*alive = storage_lock(storage, alive_path.text, false)) >= 0) ||
           error_system(error, "cannot lock %s%s", storage->path, run));
     descriptor_close(&lock);
-    free(review_path);
-    free(alive_path);
     return ok;
 }
 
@@ -171,14 +169,13 @@ bool workspace_fill_view(struct workspace *workspace, struct view *view, struct 
     workspace->alive = note.descriptor;
     view->namespaces = (int)syscall(SYS_pidfd_open, workspace->process, 0);
     /* Through /proc, its mounts can be seen from here. */
-    char *folder = format_string("/proc/%d/root%s%s", workspace->process, workspace->storage.path,
-                                 workspace->run);
     struct plan plan = NO_PLAN;
     bool ok = (view->namespaces >= 0 || error_system(error, "cannot reach the overlays")) &&
-              plan_open(folder, workspace->storage.seed, &plan, error) &&
+              plan_open(PATH("/proc/%d/root%s%s", workspace->process, workspace->storage.path,
+                             workspace->run),
+                        workspace->storage.seed, &plan, error) &&
               entries_replace(&plan, view, error);
     plan_close(&plan);
-    free(folder);
     return ok;
 }
 

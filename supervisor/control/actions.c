@@ -4,8 +4,6 @@
 
 #include "supervisor/control/request.h"
 
-#include "lib/base/encoding.h"
-
 /* It outlives a caller that hangs up, so that the reload is still logged under its name. */
 struct reload_call {
     struct reload_wait wait;
@@ -15,13 +13,8 @@ struct reload_call {
 static json_t *list_caveats(const struct words *caveats)
 {
     json_t *list = json_array();
-    for (size_t i = 0; i < caveats->count; i++) {
-        /* A path need not be UTF-8. */
-        struct buffer text = {0};
-        encode_printable(&text, slice_of(caveats->items[i]));
-        (void)json_array_append_new(list, json_string(buffer_string(&text)));
-        buffer_free(&text);
-    }
+    for (size_t i = 0; i < caveats->count; i++)
+        (void)json_array_append_new(list, protocol_text(slice_of(caveats->items[i])));
     return list;
 }
 

@@ -1,6 +1,5 @@
 #include "supervisor/control/server.h"
 
-#include <pwd.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -81,20 +80,12 @@ static void on_client(void *owner)
     }
 }
 
-static struct audit_actor identify(const struct ucred *peer)
-{
-    struct audit_actor actor = {.uid = peer->uid, .pid = (uint32_t)peer->pid};
-    const struct passwd *account = getpwuid(peer->uid);
-    if (account)
-        (void)slice_to_string(slice_of(account->pw_name), actor.user, sizeof actor.user);
-    return actor;
-}
-
 static void greet(struct control_server *server, struct stream *stream, const struct ucred *peer)
 {
     struct client *client = allocate(sizeof *client);
-    client->caller = (struct caller){
-        .supervisor = server->supervisor, .stream = stream, .identity = identify(peer)};
+    client->caller = (struct caller){.supervisor = server->supervisor,
+                                     .stream = stream,
+                                     .identity = audit_actor_of(peer->uid, peer->pid)};
     list_append(&server->clients, &client->link);
     struct buffer revocations = {0};
     encode_percent(&revocations, slice_of(supervisor_revocations(server->supervisor)));

@@ -43,9 +43,8 @@ static bool make_address(const struct control_folder *folder, const char *name,
                          struct sockaddr_un *address)
 {
     *address = (struct sockaddr_un){.sun_family = AF_UNIX};
-    char *path = format_string("/proc/self/fd/%d/%s", folder->descriptor, name);
-    bool fits = slice_to_string(slice_of(path), address->sun_path, sizeof address->sun_path);
-    free(path);
+    bool fits = slice_to_string(slice_of(PATH("/proc/self/fd/%d/%s", folder->descriptor, name)),
+                                address->sun_path, sizeof address->sun_path);
     if (!fits)
         errno = ENAMETOOLONG;
     return fits;
@@ -59,18 +58,17 @@ static int make_socket(void)
 int control_socket_listen(const struct control_folder *folder, char **name, struct error *error)
 {
     *name = format_string("%d-%08x" CONTROL_SOCKET_SUFFIX, getpid(), randombytes_random());
-    char *early_name = format_string("%s.new", *name);
+    struct path early_name = path_format("%s.new", *name);
     struct sockaddr_un address;
     int listener = make_socket();
-    if (listener < 0 || !make_address(folder, early_name, &address) ||
+    if (listener < 0 || !make_address(folder, early_name.text, &address) ||
         bind(listener, (struct sockaddr *)&address, sizeof address) < 0 ||
         listen(listener, SOMAXCONN) < 0 ||
-        renameat(folder->descriptor, early_name, folder->descriptor, *name) < 0) {
+        renameat(folder->descriptor, early_name.text, folder->descriptor, *name) < 0) {
         error_format_system(error, "cannot listen in %s", folder->path);
-        (void)unlinkat(folder->descriptor, early_name, 0);
+        (void)unlinkat(folder->descriptor, early_name.text, 0);
         descriptor_close(&listener);
     }
-    free(early_name);
     return listener;
 }
 

@@ -22,11 +22,8 @@ struct link_facts {
 
 bool interface_check_name(const char *name, struct error *error)
 {
-    size_t length = strlen(name);
-    bool ok = length > 0 && length < IF_NAMESIZE;
-    for (size_t i = 0; ok && i < length; i++)
-        ok = ascii_is_letter(name[i]) || ascii_is_digit(name[i]) ||
-             (i > 0 && slice_has(SLICE("_.-"), name[i]));
+    bool ok = ascii_is_alphanumeric(name[0]) && strlen(name) < IF_NAMESIZE &&
+              slice_is_alphanumeric(slice_of(name), "_.-");
     return ok || error_set(error,
                            "\"%s\" is not an interface's name: use up to %d letters, digits, "
                            "\"_\", \".\" and \"-\", starting with a letter or digit",

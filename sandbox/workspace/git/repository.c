@@ -95,9 +95,7 @@ char *repository_find_top(const char *folder)
     char *top = copy_string(folder);
     bool is_found = false;
     for (bool ok = stat(folder, &first) == 0; ok && !is_found;) {
-        char *dot_git = format_string("%s/.git", top);
-        is_found = lstat(dot_git, &status) == 0;
-        free(dot_git);
+        is_found = lstat(PATH("%s/.git", top), &status) == 0;
         if (!is_found) {
             char *parent = path_parent(top);
             ok = parent[1] && stat(parent, &status) == 0 && status.st_dev == first.st_dev;

@@ -26,7 +26,7 @@ size_t count_alphanumeric(struct slice text, const char *also)
 {
     size_t count = 0;
     while (count < text.length &&
-           (is_alphanumeric(text.data[count]) || slice_has(slice_of(also), text.data[count])))
+           (ascii_is_alphanumeric(text.data[count]) || slice_has(slice_of(also), text.data[count])))
         count++;
     return count;
 }

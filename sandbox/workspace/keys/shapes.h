@@ -3,11 +3,6 @@
 
 #include "lib/base/slice.h"
 
-static inline bool is_alphanumeric(char c)
-{
-    return ascii_is_letter(c) || ascii_is_digit(c);
-}
-
 /* How many of the first bytes are letters, digits or in `also`. */
 size_t count_alphanumeric(struct slice text, const char *also);
 

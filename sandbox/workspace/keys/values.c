@@ -71,7 +71,7 @@ static bool looks_like_token(struct slice word)
     size_t alphanumerics = 0;
     size_t foreign = 0;
     for (size_t i = 0; i < word.length; i++) {
-        alphanumerics += is_alphanumeric(word.data[i]);
+        alphanumerics += ascii_is_alphanumeric(word.data[i]);
         foreign += (uint8_t)word.data[i] > '~';
     }
     /* Rules of dashes and sentences in scripts without spaces are long words too. */

@@ -1,0 +1,12 @@
+/* What several commands share in writing to standard output. */
+#pragma once
+
+#include "lib/base/buffer.h"
+
+/* Prints `prefix`, then text from outside with its control characters escaped, and a newline. */
+void print_line(const char *prefix, const char *text);
+
+/* Each adds a comma and one member of a JSON object: a string that is null when it is empty, */
+void json_put_text(struct buffer *line, const char *key, struct slice text);
+/* or an array of the names in a comma-separated list. */
+void json_put_names(struct buffer *line, const char *key, struct slice names);
