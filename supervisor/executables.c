@@ -7,7 +7,7 @@
 
 #include "lib/base/file.h"
 #include "sandbox/files/libraries.h"
-#include "sandbox/path.h"
+#include "sandbox/files/path.h"
 
 struct executable {
     const char *name;

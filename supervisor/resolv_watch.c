@@ -7,7 +7,7 @@
 
 #include "lib/base/file.h"
 #include "lib/net/resolv_conf.h"
-#include "sandbox/path.h"
+#include "sandbox/files/path.h"
 
 /* In milliseconds. */
 enum {

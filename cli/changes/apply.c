@@ -5,7 +5,7 @@
 
 #include "cli/changes/session.h"
 #include "cli/commands.h"
-#include "sandbox/path.h"
+#include "sandbox/files/path.h"
 #include "sandbox/workspace/finish.h"
 #include "sandbox/workspace/summary.h"
 

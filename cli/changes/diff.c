@@ -7,7 +7,7 @@
 #include "cli/output.h"
 #include "lib/base/encoding.h"
 #include "lib/base/file.h"
-#include "sandbox/path.h"
+#include "sandbox/files/path.h"
 #include "sandbox/runner/confined.h"
 #include "sandbox/workspace/apply.h"
 #include "sandbox/workspace/git/values.h"

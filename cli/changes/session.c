@@ -6,7 +6,7 @@
 #include "cli/commands.h"
 #include "config/state.h"
 #include "lib/base/file.h"
-#include "sandbox/path.h"
+#include "sandbox/files/path.h"
 #include "sandbox/workspace/finish.h"
 #include "sandbox/workspace/summary.h"
 #include "sandbox/workspace/workspace.h"

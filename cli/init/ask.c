@@ -7,7 +7,7 @@
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
 #include "lib/base/process.h"
-#include "sandbox/path.h"
+#include "sandbox/files/path.h"
 
 enum {
     ANSWER_LIMIT = 1 << 20,

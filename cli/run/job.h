@@ -5,7 +5,7 @@
 #pragma once
 
 #include "lib/net/loop.h"
-#include "sandbox/sandbox.h"
+#include "sandbox/runner/sandbox.h"
 
 struct job_result {
     int status;

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "lib/base/buffer.h"
-#include "sandbox/path.h"
+#include "sandbox/files/path.h"
 
 #define WILDCARDS "*?[\\"
 

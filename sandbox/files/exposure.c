@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "lib/base/memory.h"
-#include "sandbox/path.h"
+#include "sandbox/files/path.h"
 
 /* The sandbox has its own of each, and cannot work or hold with the host's. */
 static const struct {

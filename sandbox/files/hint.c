@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "lib/base/encoding.h"
-#include "sandbox/path.h"
+#include "sandbox/files/path.h"
 
 struct hint {
     const struct view *view;

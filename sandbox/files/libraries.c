@@ -10,7 +10,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
-#include "sandbox/path.h"
+#include "sandbox/files/path.h"
 #include "sandbox/runner/shim.h"
 
 #define LIBRARY_FOLDER "/.keyhole/lib"

@@ -9,8 +9,8 @@
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
 #include "sandbox/files/exposure.h"
-#include "sandbox/path.h"
-#include "sandbox/walk.h"
+#include "sandbox/files/path.h"
+#include "sandbox/files/walk.h"
 
 enum {
     /* Each takes a descriptor and a mount. */

@@ -7,7 +7,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
-#include "sandbox/path.h"
+#include "sandbox/files/path.h"
 
 /* For a user whose own home is no place to mount one. */
 #define SPARE_HOME "/home/sandbox"

@@ -5,8 +5,8 @@
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
 #include "sandbox/files/client_files.h"
+#include "sandbox/files/path.h"
 #include "sandbox/files/view.h"
-#include "sandbox/path.h"
 
 #define STORE_IN_JVM "{,jre/}lib/security/cacerts"
 

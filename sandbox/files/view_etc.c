@@ -8,9 +8,9 @@
 
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
+#include "sandbox/files/path.h"
 #include "sandbox/files/view.h"
-#include "sandbox/path.h"
-#include "sandbox/walk.h"
+#include "sandbox/files/walk.h"
 
 /* Whether the sandbox would get more from a file than any user does. */
 static bool is_private(int folder, const char *name)

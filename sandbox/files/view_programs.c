@@ -9,9 +9,9 @@
 
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
+#include "sandbox/files/path.h"
 #include "sandbox/files/toolchains.h"
 #include "sandbox/files/view.h"
-#include "sandbox/path.h"
 
 /* Folders under the home whose links may lead to a program anywhere. */
 static const char linked_programs[] = "{.local/bin,bin}/*";

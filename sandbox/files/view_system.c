@@ -8,10 +8,10 @@
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
 #include "sandbox/files/libraries.h"
+#include "sandbox/files/path.h"
 #include "sandbox/files/trust.h"
 #include "sandbox/files/view.h"
 #include "sandbox/network/gateway.h"
-#include "sandbox/path.h"
 #include "sandbox/runner/shim.h"
 
 /*

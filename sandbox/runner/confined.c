@@ -5,7 +5,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/process.h"
-#include "sandbox/path.h"
+#include "sandbox/files/path.h"
 #include "sandbox/runner/bubblewrap.h"
 
 enum {

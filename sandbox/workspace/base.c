@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "lib/base/file.h"
-#include "sandbox/path.h"
+#include "sandbox/files/path.h"
 #include "sandbox/workspace/git/copy.h"
 #include "sandbox/workspace/git/import.h"
 #include "sandbox/workspace/masks.h"

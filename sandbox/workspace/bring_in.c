@@ -10,7 +10,7 @@
 #include "lib/base/file.h"
 #include "lib/base/forked.h"
 #include "lib/base/reader.h"
-#include "sandbox/path.h"
+#include "sandbox/files/path.h"
 #include "sandbox/workspace/masks.h"
 #include "sandbox/workspace/replace.h"
 #include "sandbox/workspace/rules.h"

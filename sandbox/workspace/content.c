@@ -9,7 +9,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
-#include "sandbox/path.h"
+#include "sandbox/files/path.h"
 
 enum {
     BLOCK_SIZE = 64 * 1024,

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "lib/base/file.h"
-#include "sandbox/path.h"
+#include "sandbox/files/path.h"
 #include "sandbox/workspace/apply.h"
 #include "sandbox/workspace/git/export.h"
 #include "sandbox/workspace/prepare.h"

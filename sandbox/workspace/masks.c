@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "lib/base/file.h"
-#include "sandbox/path.h"
+#include "sandbox/files/path.h"
 #include "sandbox/workspace/rules.h"
 
 /* What editors call a file while they save it: text before its name, and text after. */

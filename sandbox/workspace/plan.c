@@ -5,7 +5,7 @@
 
 #include "lib/base/encoding.h"
 #include "lib/base/file.h"
-#include "sandbox/path.h"
+#include "sandbox/files/path.h"
 #include "sandbox/workspace/journal.h"
 #include "sandbox/workspace/tree.h"
 

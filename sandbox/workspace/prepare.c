@@ -9,7 +9,7 @@
 #include "lib/base/encoding.h"
 #include "lib/base/file.h"
 #include "lib/base/forked.h"
-#include "sandbox/path.h"
+#include "sandbox/files/path.h"
 #include "sandbox/workspace/git/repository.h"
 #include "sandbox/workspace/rules.h"
 

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "lib/base/file.h"
-#include "sandbox/path.h"
+#include "sandbox/files/path.h"
 
 /* Always the same, so that what a killed process left is removed by the next try. */
 #define TEMPORARY_NAME ".keyhole-temporary"

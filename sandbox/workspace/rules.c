@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "sandbox/path.h"
+#include "sandbox/files/path.h"
 #include "sandbox/workspace/tree.h"
 
 enum match {

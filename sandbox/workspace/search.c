@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "lib/base/file.h"
-#include "sandbox/path.h"
-#include "sandbox/walk.h"
+#include "sandbox/files/path.h"
+#include "sandbox/files/walk.h"
 #include "sandbox/workspace/masks.h"
 #include "sandbox/workspace/prepare.h"
 #include "sandbox/workspace/rules.h"

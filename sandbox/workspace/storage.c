@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "lib/base/file.h"
-#include "sandbox/path.h"
+#include "sandbox/files/path.h"
 
 #define NANOSECONDS 1000000000ULL
 #define CHECKPOINT_AGE_LIMIT (14ULL * 24 * 3600 * NANOSECONDS)

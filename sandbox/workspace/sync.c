@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "lib/base/file.h"
-#include "sandbox/path.h"
+#include "sandbox/files/path.h"
 #include "sandbox/workspace/apply.h"
 #include "sandbox/workspace/replace.h"
 #include "sandbox/workspace/rules.h"

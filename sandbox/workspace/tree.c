@@ -12,7 +12,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
-#include "sandbox/path.h"
+#include "sandbox/files/path.h"
 
 #define OPAQUE_ATTRIBUTE "user.overlay.opaque"
 

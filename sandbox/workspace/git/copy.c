@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "lib/base/file.h"
-#include "sandbox/path.h"
+#include "sandbox/files/path.h"
 #include "sandbox/workspace/git/settings.h"
 #include "sandbox/workspace/rules.h"
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "lib/base/file.h"
-#include "sandbox/path.h"
+#include "sandbox/files/path.h"
 
 enum {
     NEW_REPOSITORY_LIMIT = 256,

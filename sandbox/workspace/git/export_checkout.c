@@ -6,7 +6,7 @@
  */
 #include <stdlib.h>
 
-#include "sandbox/path.h"
+#include "sandbox/files/path.h"
 #include "sandbox/workspace/git/export.h"
 #include "sandbox/workspace/git/import.h"
 #include "sandbox/workspace/git/tracked.h"

@@ -1,7 +1,7 @@
 /* The plain files of a git folder that come back: the state of a merge or rebase, and hooks. */
 #include <fnmatch.h>
 
-#include "sandbox/path.h"
+#include "sandbox/files/path.h"
 #include "sandbox/workspace/git/export.h"
 
 #define STEPS "a rebase's steps can run programs"

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "lib/base/file.h"
-#include "sandbox/path.h"
+#include "sandbox/files/path.h"
 #include "sandbox/workspace/git/export.h"
 
 /* Old histories have these faults, and they do no harm. */

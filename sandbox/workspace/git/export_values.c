@@ -3,7 +3,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
-#include "sandbox/path.h"
+#include "sandbox/files/path.h"
 #include "sandbox/workspace/git/copy.h"
 #include "sandbox/workspace/git/export.h"
 #include "sandbox/workspace/git/settings.h"

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "sandbox/path.h"
+#include "sandbox/files/path.h"
 
 #define REFLOG_MESSAGE "keyhole"
 

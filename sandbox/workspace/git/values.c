@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "lib/base/encoding.h"
-#include "sandbox/path.h"
+#include "sandbox/files/path.h"
 
 /* Adds to the end of the name's text, which for most names has only one part. */
 static void add(struct values *values, struct slice name, struct slice text, struct slice ending)

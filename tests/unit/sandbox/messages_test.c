@@ -3,7 +3,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "ipc/listener.h"
 #include "lib/base/file.h"
+#include "lib/base/memory.h"
 #include "sandbox/runner/channel.h"
 #include "sandbox/runner/launch.h"
 #include "tests/unit/support/unit.h"
@@ -75,6 +77,27 @@ static void failure_brings_its_message(void **state UNUSED)
     assert_string_equal(error.message, "no namespaces");
 }
 
+static void a_note_must_fit_its_kind(void **state UNUSED)
+{
+    static const struct note notes[] = {
+        {NOTE_SOCKET, LISTENER_KIND_COUNT, STDERR_FILENO},
+        {NOTE_SOCKET, LISTENER_DNS_UDP, -1},
+        {NOTE_EXITED, 256, -1},
+        {NOTE_EXITED, 0, STDERR_FILENO},
+        {NOTE_BUILD, 1, -1},
+    };
+    int ends[2];
+    make_channel(ends);
+    for (size_t i = 0; i < COUNT_OF(notes); i++) {
+        struct note note;
+        struct error error;
+        assert_true(channel_send(ends[0], notes[i].kind, notes[i].value, notes[i].descriptor));
+        assert_false(channel_receive(ends[1], &note, &error));
+        assert_non_null(strstr(error.message, "malformed"));
+        assert_int_equal(note.descriptor, -1);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -82,6 +105,7 @@ int main(void)
         cmocka_unit_test(truncated_launch_is_refused),
         cmocka_unit_test(status_arrives_though_the_shim_left_a_signal_unread),
         cmocka_unit_test(failure_brings_its_message),
+        cmocka_unit_test(a_note_must_fit_its_kind),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

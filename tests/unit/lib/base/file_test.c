@@ -94,6 +94,15 @@ static void a_pipe_is_read_to_its_end(UNUSED void **state)
     buffer_free(&contents);
 }
 
+static void a_path_that_does_not_fit_is_refused_and_not_cut(void **state UNUSED)
+{
+    char slashes[PATH_MAX] = {0};
+    memset(slashes, '/', PATH_MAX - 1);
+    assert_int_equal(access(PATH("%s", slashes), F_OK), 0);
+    assert_int_equal(access(PATH("%s/", slashes), F_OK), -1);
+    assert_int_equal(errno, ENAMETOOLONG);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -101,6 +110,7 @@ int main(void)
         cmocka_unit_test(folders_are_private_and_never_confused_with_files),
         cmocka_unit_test(a_memory_file_is_sealed_and_can_be_read_again),
         cmocka_unit_test(a_pipe_is_read_to_its_end),
+        cmocka_unit_test(a_path_that_does_not_fit_is_refused_and_not_cut),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,4 +1,4 @@
-#include "sandbox/walk.h"
+#include "sandbox/files/walk.h"
 
 #include <errno.h>
 #include <fcntl.h>

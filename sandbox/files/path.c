@@ -1,4 +1,4 @@
-#include "sandbox/path.h"
+#include "sandbox/files/path.h"
 
 #include <errno.h>
 #include <fcntl.h>

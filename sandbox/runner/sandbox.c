@@ -1,4 +1,4 @@
-#include "sandbox/sandbox.h"
+#include "sandbox/runner/sandbox.h"
 
 #include <errno.h>
 #include <sched.h>
