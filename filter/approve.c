@@ -25,7 +25,7 @@ static struct failure failure_for(enum verdict verdict)
     }
 }
 
-static void on_answer(struct approval_wait *wait, const struct approval_request_message *answer)
+static void on_answer(struct approval_wait *wait, const struct approval_message *answer)
 {
     struct exchange *exchange = CONTAINER_OF(wait, struct exchange, approval);
     if (!answer) {

@@ -27,6 +27,16 @@ struct approval_request {
     uint32_t timeout;  /* in milliseconds */
 };
 
+/* The members that are text, for the codecs. */
+enum {
+    APPROVAL_TEXT_COUNT = 9
+};
+extern const struct approval_text {
+    const char *name;
+    size_t offset;
+} approval_texts[APPROVAL_TEXT_COUNT];
+struct slice *approval_request_text(struct approval_request *request, size_t index);
+
 enum verdict {
     VERDICT_APPROVED,
     VERDICT_REFUSED,
@@ -36,29 +46,28 @@ enum verdict {
     VERDICT_COUNT,
 };
 
-enum approval_request_message_type {
-    APPROVAL_REQUEST_ASK,      /* from a worker */
-    APPROVAL_REQUEST_WITHDRAW, /* from a worker; the verdict may be on its way already */
-    APPROVAL_REQUEST_VERDICT,  /* from the supervisor */
-    APPROVAL_REQUEST_MESSAGE_TYPE_COUNT,
+enum approval_message_type {
+    APPROVAL_ASK,      /* from a worker */
+    APPROVAL_WITHDRAW, /* from a worker; the verdict may be on its way already */
+    APPROVAL_VERDICT,  /* from the supervisor */
+    APPROVAL_MESSAGE_TYPE_COUNT,
 };
 
-struct approval_request_message {
-    enum approval_request_message_type type;
-    uint64_t number; /* the worker's own for the approval request, never used twice */
-    struct approval_request approval_request; /* with APPROVAL_REQUEST_ASK */
-    enum verdict verdict;                     /* with APPROVAL_REQUEST_VERDICT */
-    struct slice id; /* with it too: of the answer in the audit log, or empty */
+struct approval_message {
+    enum approval_message_type type;
+    uint64_t number;                 /* chosen by the worker, and never used twice */
+    struct approval_request request; /* with APPROVAL_ASK */
+    enum verdict verdict;            /* with APPROVAL_VERDICT */
+    struct slice id;                 /* with it too: of the answer in the audit log, or empty */
 };
 
-enum approval_request_reading {
-    APPROVAL_REQUEST_READ,
-    APPROVAL_REQUEST_INCOMPLETE,
-    APPROVAL_REQUEST_INVALID,
+enum approval_reading {
+    APPROVAL_READ,
+    APPROVAL_INCOMPLETE,
+    APPROVAL_INVALID,
 };
 
-void approval_request_message_write(const struct approval_request_message *message,
-                                    struct buffer *output);
+void approval_message_write(const struct approval_message *message, struct buffer *output);
 /* Takes one message off the front of `input`, into which its text points. */
-MUST_CHECK enum approval_request_reading
-approval_request_message_read(struct slice *input, struct approval_request_message *message);
+MUST_CHECK enum approval_reading approval_message_read(struct slice *input,
+                                                       struct approval_message *message);

@@ -7,11 +7,11 @@
 #include "lib/base/file.h"
 
 /* With a lock, one process could block the other, or not exclude it at all. */
-_Static_assert(ATOMIC_LLONG_LOCK_FREE == 2, "the census needs 64-bit atomics");
+_Static_assert(ATOMIC_LLONG_LOCK_FREE == 2, "connection statistics need 64-bit atomics");
 
 int connection_stats_make_file(struct error *error)
 {
-    int file = memfd_create("census", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    int file = memfd_create("connection-stats", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     /* Reading past the end of a file that the proxy had shrunk would kill the supervisor. */
     if (file < 0 || ftruncate(file, sizeof(struct connection_stats)) < 0 ||
         fcntl(file, F_ADD_SEALS, F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW) < 0) {

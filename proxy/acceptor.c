@@ -37,8 +37,8 @@ static struct worker *next_worker(struct proxy *proxy)
     return proxy->process.workers[proxy->next_worker++ % proxy->process.worker_count];
 }
 
-static bool is_stranger(const struct acceptor *acceptor, int descriptor,
-                        const struct endpoint *peer)
+static bool is_wrong_user(const struct acceptor *acceptor, int descriptor,
+                          const struct endpoint *peer)
 {
     if (acceptor->listener.kind != LISTENER_OWN_PROXY)
         return false;
@@ -56,11 +56,12 @@ static bool has_left_in_silence(int descriptor)
     return count == 0 || (count < 0 && errno == ECONNRESET);
 }
 
-static void deal_explicit(struct acceptor *acceptor, int descriptor, const struct sockaddr *from)
+static void dispatch_explicit(struct acceptor *acceptor, int descriptor,
+                              const struct sockaddr *from)
 {
     struct endpoint peer = {0};
     bool has_peer = from->sa_family == AF_UNIX || endpoint_from_socket_address(from, &peer);
-    bool is_unwanted = has_peer && is_stranger(acceptor, descriptor, &peer);
+    bool is_unwanted = has_peer && is_wrong_user(acceptor, descriptor, &peer);
     /* A closed socket has no user any more, so this may be the owner's probe of the port. */
     if (!has_peer || (is_unwanted && has_left_in_silence(descriptor)))
         descriptor_close(&descriptor);
@@ -88,12 +89,12 @@ static void give_diverted(struct worker *worker, int descriptor, const struct ga
     worker_post(worker, take_diverted, diverted);
 }
 
-static void deal(struct acceptor *acceptor, int descriptor, const struct sockaddr *from)
+static void dispatch(struct acceptor *acceptor, int descriptor, const struct sockaddr *from)
 {
     struct proxy *proxy = acceptor->proxy;
     enum listener_kind kind = acceptor->listener.kind;
     if (kind == LISTENER_PROXY || kind == LISTENER_OWN_PROXY)
-        deal_explicit(acceptor, descriptor, from);
+        dispatch_explicit(acceptor, descriptor, from);
     else if (kind == LISTENER_TRANSPARENT)
         worker_give(next_worker(proxy), client_accept_transparent, descriptor);
     else if (refused_ports_admit(&acceptor->refused, descriptor))
@@ -115,7 +116,7 @@ static void on_readable(struct watch *watch)
                              SOCK_NONBLOCK | SOCK_CLOEXEC);
     descriptor = descriptor_unless_last(descriptor);
     if (descriptor >= 0) {
-        deal(acceptor, descriptor, (struct sockaddr *)&from);
+        dispatch(acceptor, descriptor, (struct sockaddr *)&from);
     } else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
         watch_stop(watch);
         timer_set(&acceptor->rest, REST);

@@ -1,4 +1,6 @@
-/* The proxy's listening sockets. The first worker accepts, and deals connections out in turn. */
+/*
+ * The proxy's listening sockets. The first worker accepts, and gives connections to each in turn.
+ */
 #pragma once
 
 #include "ipc/listener.h"

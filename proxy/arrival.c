@@ -30,7 +30,7 @@ struct arrival {
     struct worker *worker;
     int descriptor;
     struct address client; /* the peer, until a balancer names another */
-    bool is_stranger;
+    bool is_wrong_user;
     enum state state;
     struct buffer header;
     SSL_CTX *tls; /* a reference, or null */
@@ -228,7 +228,7 @@ static void start_waiting(struct arrival *arrival)
 
 static enum state choose_first_state(struct arrival *arrival)
 {
-    if (arrival->is_stranger)
+    if (arrival->is_wrong_user)
         return refuse(arrival, REFUSAL_CLIENT_NOT_ALLOWED);
     if (ranges_contain(&proxy_of(arrival->worker)->admission.balancers, &arrival->client))
         return STATE_HEADER;
@@ -250,13 +250,13 @@ static void begin(void *argument)
 }
 
 void arrival_give(struct worker *worker, int descriptor, const struct address *peer,
-                  bool is_stranger)
+                  bool is_wrong_user)
 {
     struct arrival *arrival = allocate(sizeof *arrival);
     arrival->worker = worker;
     arrival->descriptor = descriptor;
     arrival->client = *peer;
-    arrival->is_stranger = is_stranger;
+    arrival->is_wrong_user = is_wrong_user;
     if (peer->family != ADDRESS_NONE)
         arrival->tls = proxy_of(worker)->port_tls;
     REQUIRE(!arrival->tls || SSL_CTX_up_ref(arrival->tls));

@@ -8,12 +8,12 @@
 #include "proxy/proxy.h"
 
 /*
- * From the first worker's thread, for any worker. Takes the socket. `peer` has ADDRESS_NONE for a
- * Unix socket, which its file's mode guards instead of all this. A stranger, who is not a user that
- * the listener is for, is only recorded.
+ * Called on the first worker's thread, for any worker. Takes the socket. `peer` has ADDRESS_NONE
+ * for a Unix socket, which only its file's mode guards. With `is_wrong_user`, the connection is
+ * logged and closed.
  */
 void arrival_give(struct worker *worker, int descriptor, const struct address *peer,
-                  bool is_stranger);
+                  bool is_wrong_user);
 
 /* For a worker that is draining: gives each only a moment more. */
 void arrivals_drain(struct worker *worker);

@@ -17,7 +17,7 @@ struct connection_slot {
     struct timer deadline;
     struct tenant *tenant; /* these three are null unless it is authenticated */
     struct tenant_quota *here;
-    struct tenant_quota *overall; /* under the slots's lock */
+    struct tenant_quota *overall; /* under the slots' lock */
 };
 
 static size_t count_unauthenticated_room(const struct worker *worker)
@@ -26,7 +26,7 @@ static size_t count_unauthenticated_room(const struct worker *worker)
 }
 
 /* Whoever has the socket by now sees it end, and closes it in the usual way. */
-static void show_out(struct timer *timer)
+static void evict(struct timer *timer)
 {
     struct connection_slot *slot = CONTAINER_OF(timer, struct connection_slot, deadline);
     timer_cancel(timer);
@@ -34,22 +34,22 @@ static void show_out(struct timer *timer)
     (void)shutdown(slot->descriptor, SHUT_RDWR);
 }
 
-static void stand(struct connection_slot *slot)
+static void add_unauthenticated(struct connection_slot *slot)
 {
     struct list *unauthenticated = &proxy_worker_of(slot->worker)->unauthenticated;
     if (!slot->worker->process->tenant_connections) {
         list_append(unauthenticated, &slot->unauthenticated);
         return;
     }
-    /* Half is left for those who have been shown out and are not yet closed. */
+    /* Half is left for sockets that have been evicted but are not yet closed. */
     if (unauthenticated->count > count_unauthenticated_room(slot->worker) / 2)
-        show_out(&CONTAINER_OF(unauthenticated->first, struct connection_slot, unauthenticated)
-                      ->deadline);
+        evict(&CONTAINER_OF(unauthenticated->first, struct connection_slot, unauthenticated)
+                   ->deadline);
     list_append(unauthenticated, &slot->unauthenticated);
     timer_set(&slot->deadline, UNAUTHENTICATED_TIMEOUT);
 }
 
-static void vacate(struct connection_slot *slot)
+static void release_tenant(struct connection_slot *slot)
 {
     if (!slot->here)
         return;
@@ -70,7 +70,7 @@ static void close_slot(struct lease *lease)
 {
     struct connection_slot *slot = CONTAINER_OF(lease, struct connection_slot, lease);
     charge_set(&lease->unsent, 0);
-    vacate(slot);
+    release_tenant(slot);
     list_remove(&slot->unauthenticated);
     timer_cancel(&slot->deadline);
     free(slot);
@@ -82,10 +82,10 @@ bool connection_slot_make_room(struct worker *worker)
     struct link *oldest = proxy_worker_of(worker)->unauthenticated.first;
     if (worker->client_count < limit)
         return true;
-    /* One that is shown out keeps its descriptor until the next turn. */
+    /* An evicted socket keeps its descriptor until the next turn. */
     if (!oldest || worker->client_count > limit + limit / 8)
         return false;
-    show_out(&CONTAINER_OF(oldest, struct connection_slot, unauthenticated)->deadline);
+    evict(&CONTAINER_OF(oldest, struct connection_slot, unauthenticated)->deadline);
     return true;
 }
 
@@ -96,9 +96,9 @@ struct connection_slot *connection_slot_open(struct worker *worker, struct lease
     *slot = (struct connection_slot){
         .lease.end = close_slot, .worker = worker, .descriptor = descriptor};
     slot->lease.unsent.account = &worker->process->accounts.common;
-    timer_init(&slot->deadline, worker->loop, show_out);
+    timer_init(&slot->deadline, worker->loop, evict);
     *lease = &slot->lease;
-    stand(slot);
+    add_unauthenticated(slot);
     return slot;
 }
 
@@ -117,8 +117,8 @@ static struct tenant_quota *count_overall(struct proxy *proxy, const struct tena
     return overall;
 }
 
-static struct failure sit(struct connection_slot *slot, struct tenant_quota *here,
-                          struct tenant *tenant)
+static struct failure assign_to_tenant(struct connection_slot *slot, struct tenant_quota *here,
+                                       struct tenant *tenant)
 {
     struct proxy *proxy = proxy_of(slot->worker);
     size_t capacity = proxy->client_limit - count_unauthenticated_room(slot->worker);
@@ -131,7 +131,7 @@ static struct failure sit(struct connection_slot *slot, struct tenant_quota *her
             REFUSAL_OVERLOADED,
             "this tenant has as many connections open as --tenant-connections allows");
     }
-    vacate(slot);
+    release_tenant(slot);
     slot->tenant = tenant_hold(tenant);
     slot->here = here;
     slot->overall = overall;
@@ -148,7 +148,8 @@ struct failure connection_slot_take(struct connection_slot *slot, struct tenant 
     struct tenant_quota *here =
         tenant_quota_hold(&slot->worker->quotas, tenant->policy, tenant->sandbox);
     bool is_authenticated = here == slot->here;
-    struct failure failure = is_authenticated ? (struct failure){0} : sit(slot, here, tenant);
+    struct failure failure =
+        is_authenticated ? (struct failure){0} : assign_to_tenant(slot, here, tenant);
     if (is_authenticated || failure.refusal)
         tenant_quota_release(here);
     return failure;

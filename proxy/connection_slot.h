@@ -1,10 +1,10 @@
 /*
- * A client's socket, from accept() to close(), and who pays for what waits to be sent on it.
+ * A client's socket, from accept() to close(), and whose memory budget its unsent bytes use.
  *
- * It stands until it is authenticated as some tenant's. Unauthenticated sockets have a quarter of
- * the slots and a short deadline, and the oldest makes way for a new one: those who show no ticket,
- * or whose tenant is at its cap, cannot keep anybody out. Where the proxy has no tenants, a socket
- * stands until its first request, and makes way only when all slots are taken.
+ * A connection is unauthenticated until it shows a ticket. Such connections share a quarter of the
+ * slots and have a short deadline, and the oldest is evicted for a new one. So clients with no
+ * ticket, or whose tenant is at its cap, cannot keep anybody out. With no tenants, a connection
+ * counts as unauthenticated until its first request, and is evicted only when all slots are taken.
  */
 #pragma once
 
@@ -21,10 +21,9 @@ struct connection_slots {
 
 struct connection_slot;
 
-/* Before connection_slot_open(). False if all slots are taken, and nobody can be made to leave. */
+/* Call it before connection_slot_open(). False if all slots are taken and none can be evicted. */
 MUST_CHECK bool connection_slot_make_room(struct worker *worker);
-/* For a new socket. The connection slot goes with `*lease`, which its holder ends when the socket
- * closes. */
+/* For a new socket. The slot is freed when the socket's holder closes it and ends `*lease`. */
 struct connection_slot *connection_slot_open(struct worker *worker, struct lease **lease,
                                              int descriptor);
 

@@ -18,6 +18,5 @@ struct address refused_ports_assign(void *context, struct slice name);
 /* Logs the refusals that are waiting on a LISTENER_RESETS socket. */
 void refused_ports_read(struct refused_ports *ports, int descriptor);
 
-/* Whether to serve a client of a LISTENER_DIVERTED socket. If not, it is reset, closed and logged.
- */
+/* Whether to serve a LISTENER_DIVERTED client. If not, it is logged, reset and closed. */
 MUST_CHECK bool refused_ports_admit(struct refused_ports *ports, int descriptor);

@@ -1,5 +1,4 @@
-/* Accepts the connections of a listening socket, and pauses while descriptors or memory are short.
- */
+/* Accepts connections, and pauses while descriptors or memory are short. */
 #pragma once
 
 #include "lib/net/loop.h"

@@ -64,9 +64,9 @@ static void remove_entry(struct entry *entry, enum approval_change change)
 
 static void send_verdict(struct feed *feed, uint64_t number, enum verdict verdict, const char *id)
 {
-    struct approval_request_message message = {
-        .type = APPROVAL_REQUEST_VERDICT, .number = number, .verdict = verdict, .id = slice_of(id)};
-    approval_request_message_write(&message, stream_output(feed->stream));
+    struct approval_message message = {
+        .type = APPROVAL_VERDICT, .number = number, .verdict = verdict, .id = slice_of(id)};
+    approval_message_write(&message, stream_output(feed->stream));
 }
 
 static void on_expiry(struct timer *timer)
@@ -85,8 +85,8 @@ static void make_id(char id[APPROVAL_ID_LENGTH + 1])
     id[APPROVAL_ID_LENGTH] = '\0';
 }
 
-static bool has_room(const struct approvals *approvals,
-                     const struct approval_request *approval_request, size_t size)
+static bool has_room(const struct approvals *approvals, const struct approval_request *request,
+                     size_t size)
 {
     size_t total_size = size;
     size_t own_size = size;
@@ -94,8 +94,8 @@ static bool has_room(const struct approvals *approvals,
     LIST_EACH (link, &approvals->queue) {
         const struct entry *entry = entry_of(link);
         total_size += buffer_length(&entry->message);
-        if (slice_equal(entry->approval.approval_request.sandbox, approval_request->sandbox) &&
-            slice_equal(entry->approval.approval_request.policy, approval_request->policy)) {
+        if (slice_equal(entry->approval.request.sandbox, request->sandbox) &&
+            slice_equal(entry->approval.request.policy, request->policy)) {
             own_size += buffer_length(&entry->message);
             own_count++;
         }
@@ -107,33 +107,31 @@ static bool has_room(const struct approvals *approvals,
 static void enqueue(struct feed *feed, struct slice encoded)
 {
     struct entry *entry = allocate(sizeof *entry);
-    struct approval_request_message message;
+    struct approval_message message;
     buffer_append(&entry->message, encoded);
     struct slice copy = buffer_slice(&entry->message);
-    REQUIRE(approval_request_message_read(&copy, &message) == APPROVAL_REQUEST_READ);
+    REQUIRE(approval_message_read(&copy, &message) == APPROVAL_READ);
 
     entry->feed = feed;
     entry->number = message.number;
     make_id(entry->approval.id);
-    entry->approval.approval_request = message.approval_request;
+    entry->approval.request = message.request;
     entry->approval.asked = audit_clock();
-    entry->approval.expires =
-        entry->approval.asked + (uint64_t)message.approval_request.timeout * 1000;
+    entry->approval.expires = entry->approval.asked + (uint64_t)message.request.timeout * 1000;
     timer_init(&entry->expiry, feed->approvals->loop, on_expiry);
-    timer_set(&entry->expiry, message.approval_request.timeout);
+    timer_set(&entry->expiry, message.request.timeout);
     list_append(&feed->approvals->queue, &entry->link);
     tell_watches(entry, APPROVAL_ARRIVED);
 }
 
-static void take_approval_request(struct feed *feed, const struct approval_request_message *message,
-                                  struct slice encoded)
+static void take_request(struct feed *feed, const struct approval_message *message,
+                         struct slice encoded)
 {
     struct approvals *approvals = feed->approvals;
-    const char *grant =
-        grants_find(&approvals->grants, &message->approval_request, feed->from_broker);
+    const char *grant = grants_find(&approvals->grants, &message->request, feed->from_broker);
     if (grant)
         send_verdict(feed, message->number, VERDICT_APPROVED, grant);
-    else if (!has_room(approvals, &message->approval_request, encoded.length))
+    else if (!has_room(approvals, &message->request, encoded.length))
         send_verdict(feed, message->number, VERDICT_QUEUE_FULL, NULL);
     else
         enqueue(feed, encoded);
@@ -155,17 +153,17 @@ static bool read_messages(struct feed *feed)
     struct buffer *input = &feed->stream->input;
     for (;;) {
         struct slice rest = buffer_slice(input);
-        struct approval_request_message message;
-        enum approval_request_reading reading = approval_request_message_read(&rest, &message);
-        if (reading != APPROVAL_REQUEST_READ)
-            return reading == APPROVAL_REQUEST_INCOMPLETE;
+        struct approval_message message;
+        enum approval_reading reading = approval_message_read(&rest, &message);
+        if (reading != APPROVAL_READ)
+            return reading == APPROVAL_INCOMPLETE;
 
         struct slice encoded = slice_take(buffer_slice(input), buffer_length(input) - rest.length);
-        if (message.type == APPROVAL_REQUEST_WITHDRAW)
+        if (message.type == APPROVAL_WITHDRAW)
             withdraw(feed, &message.number);
-        else if (message.type == APPROVAL_REQUEST_ASK &&
-                 (feed->from_broker || message.approval_request.secrets.length == 0))
-            take_approval_request(feed, &message, encoded);
+        else if (message.type == APPROVAL_ASK &&
+                 (feed->from_broker || message.request.secrets.length == 0))
+            take_request(feed, &message, encoded);
         else
             return false;
         buffer_consume(input, encoded.length);
@@ -227,15 +225,15 @@ static bool record_answer(struct approvals *approvals, const struct approval *ap
 {
     static const char *const words[] = {
         [APPROVAL_ONCE] = "once", [APPROVAL_RUN] = "run", [APPROVAL_NO] = "no"};
-    const struct approval_request *approval_request = &approval->approval_request;
+    const struct approval_request *request = &approval->request;
     /* A query may hold a credential. */
-    struct slice url = slice_take(approval_request->url, slice_find(approval_request->url, '?'));
-    char *detail = format_string("%s %.*s %.*s", approval->id,
-                                 SLICE_PRINT(approval_request->method), SLICE_PRINT(url));
+    struct slice url = slice_take(request->url, slice_find(request->url, '?'));
+    char *detail =
+        format_string("%s %.*s %.*s", approval->id, SLICE_PRINT(request->method), SLICE_PRINT(url));
     detail[ticket_cut_off(slice_of(detail)).length] = '\0';
     struct audit_action action = {.event = "approval",
-                                  .sandbox = approval_request->sandbox,
-                                  .policy = approval_request->policy,
+                                  .sandbox = request->sandbox,
+                                  .policy = request->policy,
                                   .detail = slice_of(detail),
                                   .outcome = words[answer],
                                   .by = by};
@@ -255,8 +253,8 @@ static void release_covered(struct approvals *approvals)
 {
     LIST_EACH (link, &approvals->queue) {
         struct entry *entry = entry_of(link);
-        const char *grant = grants_find(&approvals->grants, &entry->approval.approval_request,
-                                        entry->feed->from_broker);
+        const char *grant =
+            grants_find(&approvals->grants, &entry->approval.request, entry->feed->from_broker);
         if (grant) {
             send_verdict(entry->feed, entry->number, VERDICT_APPROVED, grant);
             remove_entry(entry, APPROVAL_GRANTED);
@@ -277,8 +275,7 @@ bool approvals_answer(struct approvals *approvals, struct slice id, enum approva
     if (!approval)
         return error_set(error, "no request with that id is waiting");
     struct entry *entry = CONTAINER_OF(approval, struct entry, approval);
-    if (answer == APPROVAL_RUN &&
-        !grants_admit(&approvals->grants, &approval->approval_request, error))
+    if (answer == APPROVAL_RUN && !grants_admit(&approvals->grants, &approval->request, error))
         return false;
 
     if (!record_answer(approvals, approval, answer, by, error)) {
@@ -290,8 +287,7 @@ bool approvals_answer(struct approvals *approvals, struct slice id, enum approva
     } else if (answer == APPROVAL_ONCE) {
         settle(entry, VERDICT_APPROVED);
     } else {
-        grants_add(&approvals->grants, &approval->approval_request, entry->feed->from_broker,
-                   approval->id);
+        grants_add(&approvals->grants, &approval->request, entry->feed->from_broker, approval->id);
         release_covered(approvals);
     }
     return true;

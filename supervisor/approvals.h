@@ -13,7 +13,7 @@ struct approvals;
 /* An approval request in the queue. It lasts until the watches have been told that it has gone. */
 struct approval {
     char id[APPROVAL_ID_LENGTH + 1]; /* random lower-case letters and digits */
-    struct approval_request approval_request;
+    struct approval_request request;
     uint64_t asked; /* both in microseconds since 1970 */
     uint64_t expires;
 };

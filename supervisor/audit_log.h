@@ -1,7 +1,6 @@
 /*
- * The audit log's one writer. It takes binary records from the child processes' workers and appends
- * them as JSON lines. What cannot be written is kept and tried again, and meanwhile the log is
- * "failing".
+ * The audit log's one writer. It takes binary records from each worker thread and appends them as
+ * JSON lines. What cannot be written is kept and retried, and meanwhile the log is "failing".
  */
 #pragma once
 
@@ -24,8 +23,7 @@ struct audit_log *audit_log_new(struct loop *loop, struct audit_file *file,
                                 struct audit_log_owner owner);
 /* As audit_file_reopen(). What the old file could not take goes to the new one. */
 MUST_CHECK bool audit_log_reopen(struct audit_log *log, struct error *error);
-/* From now on no feed is kept waiting, since a child process does not exit until its records are
- * taken. */
+/* Stops pausing the feeds, since a child does not exit until its records have been read. */
 void audit_log_begin_closing(struct audit_log *log);
 /* Runs the loop until every feed has ended, and writes what it can. False if records were lost. */
 MUST_CHECK bool audit_log_close(struct audit_log *log);

@@ -96,8 +96,7 @@ static bool take_ration(struct floods *floods, const struct audit_record *record
     return true;
 }
 
-/* One that was allowed but reached nobody, as for a name that does not exist, costs an agent no
- * more. */
+/* A request that was allowed but reached nobody is as cheap for an agent as a refusal. */
 static bool is_rationed(const struct audit_record *record)
 {
     return !record->is_sent && !record->secrets.length;
@@ -111,7 +110,7 @@ void floods_write(struct floods *floods, const struct audit_record *record, uint
         return;
     if (take_ration(floods, record, file, buffer_length(&line)))
         buffer_append(floods->lines, buffer_slice(&line));
-    else if (!record->is_early) /* which its final record will stand for */
+    else if (!record->is_early) /* its final record is counted instead */
         floods_count(floods, record);
     buffer_free(&line);
 }

@@ -26,6 +26,5 @@ void floods_close(struct floods *floods);
 
 /* Adds the record's line, or else counts it. `file` is as for ration_take(). */
 void floods_write(struct floods *floods, const struct audit_record *record, uint64_t file);
-/* Counts a refusal for whose line there is no room, or a worker's report of those that it dropped.
- */
+/* Counts a refusal that gets no line, or a worker's report of those that it dropped. */
 void floods_count(struct floods *floods, const struct audit_record *record);

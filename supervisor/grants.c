@@ -33,42 +33,41 @@ static bool digests_equal(const struct digest *a, const struct digest *b)
     return memcmp(a->bytes, b->bytes, sizeof a->bytes) == 0;
 }
 
-/* The child process counts, so that nothing which the proxy made up can answer for the broker. */
-static struct digest digest_request(const struct approval_request *approval_request,
-                                    bool from_broker)
+/* The sender is part of it, so an approval of the proxy's request never covers the broker's. */
+static struct digest digest_request(const struct approval_request *request, bool from_broker)
 {
     struct buffer parts = {0};
     buffer_put_u8(&parts, from_broker);
-    buffer_put_u8(&parts, approval_request->has_override);
-    buffer_put_string(&parts, approval_request->sandbox);
-    buffer_put_string(&parts, approval_request->policy);
-    buffer_put_string(&parts, approval_request->method);
-    buffer_put_string(&parts, approval_request->url);
-    buffer_put_string(&parts, approval_request->secrets);
+    buffer_put_u8(&parts, request->has_override);
+    buffer_put_string(&parts, request->sandbox);
+    buffer_put_string(&parts, request->policy);
+    buffer_put_string(&parts, request->method);
+    buffer_put_string(&parts, request->url);
+    buffer_put_string(&parts, request->secrets);
     struct digest digest = digest_of(buffer_slice(&parts));
     buffer_free(&parts);
     return digest;
 }
 
-const char *grants_find(const struct grants *grants,
-                        const struct approval_request *approval_request, bool from_broker)
+const char *grants_find(const struct grants *grants, const struct approval_request *request,
+                        bool from_broker)
 {
-    struct digest request = digest_request(approval_request, from_broker);
+    struct digest wanted = digest_request(request, from_broker);
     LIST_EACH (link, &grants->each) {
         const struct grant *grant = CONTAINER_OF(link, struct grant, link);
-        if (digests_equal(&grant->request, &request))
+        if (digests_equal(&grant->request, &wanted))
             return grant->id;
     }
     return NULL;
 }
 
-bool grants_admit(const struct grants *grants, const struct approval_request *approval_request,
+bool grants_admit(const struct grants *grants, const struct approval_request *request,
                   struct error *error)
 {
-    if (approval_request->has_override)
+    if (request->has_override)
         return error_set(error, "a header of this request overrides its method or URL, so it "
                                 "cannot stand for others; approve it once");
-    struct digest sandbox = digest_of(approval_request->sandbox);
+    struct digest sandbox = digest_of(request->sandbox);
     size_t count = 0;
     LIST_EACH (link, &grants->each)
         count += digests_equal(&CONTAINER_OF(link, struct grant, link)->sandbox, &sandbox);
@@ -77,12 +76,12 @@ bool grants_admit(const struct grants *grants, const struct approval_request *ap
                             "narrow the ask rule");
 }
 
-void grants_add(struct grants *grants, const struct approval_request *approval_request,
-                bool from_broker, const char id[APPROVAL_ID_LENGTH + 1])
+void grants_add(struct grants *grants, const struct approval_request *request, bool from_broker,
+                const char id[APPROVAL_ID_LENGTH + 1])
 {
     struct grant *grant = allocate(sizeof *grant);
-    grant->sandbox = digest_of(approval_request->sandbox);
-    grant->request = digest_request(approval_request, from_broker);
+    grant->sandbox = digest_of(request->sandbox);
+    grant->request = digest_request(request, from_broker);
     memcpy(grant->id, id, sizeof grant->id);
     list_append(&grants->each, &grant->link);
 }

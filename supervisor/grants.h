@@ -10,13 +10,13 @@ struct grants {
 };
 
 /* The id of the answer that covers this approval request, or null. */
-const char *grants_find(const struct grants *grants,
-                        const struct approval_request *approval_request, bool from_broker);
+const char *grants_find(const struct grants *grants, const struct approval_request *request,
+                        bool from_broker);
 
-/* Whether an answer to this approval request may stand for others, and there is room for it. */
-MUST_CHECK bool grants_admit(const struct grants *grants,
-                             const struct approval_request *approval_request, struct error *error);
-void grants_add(struct grants *grants, const struct approval_request *approval_request,
-                bool from_broker, const char id[APPROVAL_ID_LENGTH + 1]);
+/* Whether this request may be approved for the whole run, and there is room to remember it. */
+MUST_CHECK bool grants_admit(const struct grants *grants, const struct approval_request *request,
+                             struct error *error);
+void grants_add(struct grants *grants, const struct approval_request *request, bool from_broker,
+                const char id[APPROVAL_ID_LENGTH + 1]);
 
 void grants_free(struct grants *grants);

@@ -21,7 +21,7 @@ static void fail(struct reload *reload, const char *problem)
 static void finish(struct reload *reload)
 {
     reload_abandon(reload);
-    reload->done(reload, reload->has_failed ? reload->failure.message : NULL);
+    reload->done(reload, reload->has_failed ? &reload->failure : NULL);
 }
 
 /* A child that is not running starts again with what is in force then. */

@@ -18,7 +18,7 @@
 struct reload {
     struct policy_registry *registry;
     /* `problem` is null if the new policies are in force. */
-    void (*done)(struct reload *reload, const char *problem);
+    void (*done)(struct reload *reload, const struct error *problem);
     struct rotation rotation; /* a CA that it has been proposed shares the policies' fate */
 
     enum {

@@ -4,18 +4,18 @@
 
 #include "supervisor/child_config.h"
 
-static void answer_all(struct reload_queue *queue, struct list *waits, const char *problem)
+static void answer_all(struct reload_queue *queue, struct list *waits, const struct error *problem)
 {
     if (problem)
         words_free(&queue->caveats);
     for (struct link *link = NULL; (link = list_shift(waits));) {
         struct reload_wait *wait = CONTAINER_OF(link, struct reload_wait, link);
-        audit_log_action(queue->log,
-                         &(struct audit_action){.event = "reload",
-                                                .sandbox = slice_of(queue->options->sandbox),
-                                                .detail = slice_of(problem),
-                                                .outcome = problem ? "failed" : "reloaded",
-                                                .by = &wait->by});
+        audit_log_action(queue->log, &(struct audit_action){
+                                         .event = "reload",
+                                         .sandbox = slice_of(queue->options->sandbox),
+                                         .detail = slice_of(problem ? problem->message : NULL),
+                                         .outcome = problem ? "failed" : "reloaded",
+                                         .by = &wait->by});
         metrics_count(queue->options->metrics, problem ? METRICS_RELOAD_FAILED : METRICS_RELOADED);
         wait->caveats = &queue->caveats;
         wait->done(wait, problem);
@@ -23,7 +23,7 @@ static void answer_all(struct reload_queue *queue, struct list *waits, const cha
     words_free(&queue->caveats);
 }
 
-static void on_reloaded(struct reload *reload, const char *problem)
+static void on_reloaded(struct reload *reload, const struct error *problem)
 {
     struct reload_queue *queue = CONTAINER_OF(reload, struct reload_queue, reload);
     if (queue->options->on_reload_ended)
@@ -36,7 +36,7 @@ static void on_reloaded(struct reload *reload, const char *problem)
         timer_set(&queue->due, 0);
 }
 
-static void refuse_policy(struct reload_queue *queue, const char *problem)
+static void refuse_policy(struct reload_queue *queue, const struct error *problem)
 {
     LIST_EACH (link, &queue->under_way)
         CONTAINER_OF(link, struct reload_wait, link)->bad_policy = true;
@@ -80,17 +80,19 @@ static void on_due(struct timer *timer)
         keep_old_log(queue, error.message);
     /* Before all that can fail, since a key that is removed must go in any case. */
     if (!ticket_watch_read_all(queue->tickets, &error)) {
-        on_reloaded(&queue->reload, error.message);
+        on_reloaded(&queue->reload, &error);
         return;
     }
     if (!queue->options->load)
-        on_reloaded(&queue->reload, "this instance cannot read its policy again; restart it");
+        on_reloaded(&queue->reload,
+                    &(struct error){"this instance cannot read its policy again; restart it"});
     else if (!queue->processes_are_ready(queue))
-        on_reloaded(&queue->reload, "one of its processes is restarting; try again");
+        on_reloaded(&queue->reload,
+                    &(struct error){"one of its processes is restarting; try again"});
     else if (!queue->options->load(queue->options->context, &policies, &queue->caveats, &error))
-        refuse_policy(queue, error.message);
+        refuse_policy(queue, &error);
     else if (!propose_authority(queue, &error))
-        on_reloaded(&queue->reload, error.message);
+        on_reloaded(&queue->reload, &error);
     else
         reload_begin(&queue->reload, &policies);
     policy_set_free(&policies);
@@ -116,10 +118,10 @@ void reload_queue_abandon(struct reload_queue *queue)
 {
     timer_cancel(&queue->due);
     reload_abandon(&queue->reload);
-    answer_all(queue, &queue->under_way, "keyhole is stopping");
+    answer_all(queue, &queue->under_way, &(struct error){"keyhole is stopping"});
 }
 
 void reload_queue_close(struct reload_queue *queue)
 {
-    answer_all(queue, &queue->next, "keyhole is stopping");
+    answer_all(queue, &queue->next, &(struct error){"keyhole is stopping"});
 }

@@ -1,7 +1,6 @@
 /*
- * Those who wait for a reload. One reload runs at a time, and all who ask meanwhile share the next.
- * This reads what a reload needs, and answers and logs each wait; reload.h deals with the child
- * processes.
+ * The queue of requests to reload. One reload runs at a time, and all that arrive meanwhile share
+ * the next. This reads the files, and answers and logs each request. reload.h tells the children.
  */
 #pragma once
 
@@ -27,7 +26,6 @@ void reload_queue_init(struct reload_queue *queue, struct policy_registry *regis
 /* Never calls back before it returns. */
 void reload_queue_add(struct reload_queue *queue, struct reload_wait *wait, bool may_begin);
 
-/* A stop first fails the reload that is under way, and once the child processes have gone all other
- * waits. */
+/* When stopping: the first fails the current reload, and the second those that are queued. */
 void reload_queue_abandon(struct reload_queue *queue);
 void reload_queue_close(struct reload_queue *queue);

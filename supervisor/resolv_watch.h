@@ -1,6 +1,4 @@
-/* Passes changes of /etc/resolv.conf to the child processes. An idle instance is not woken to look
- * for one.
- */
+/* Passes on changes to /etc/resolv.conf. It uses inotify, so an idle instance stays asleep. */
 #pragma once
 
 #include "supervisor/child.h"

@@ -94,7 +94,7 @@ struct reload_wait {
     bool bad_policy;             /* for `done`: the problem is in the policy's text */
     const struct words *caveats; /* for `done`: from `load`; none after a failure */
     /* `problem` is null if the new policies are in force; otherwise the old ones still are. */
-    void (*done)(struct reload_wait *wait, const char *problem);
+    void (*done)(struct reload_wait *wait, const struct error *problem);
 };
 
 /* Reads the policies again, after any reload that is under way. Never calls back before it returns.

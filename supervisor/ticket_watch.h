@@ -1,10 +1,10 @@
 /*
- * Keeps the proxy and the broker' ticket keys and revocations as the files have them. This is no
- * part of a reload, so no policy, secret or certificate can hold a revocation up. The list is read
- * every second, which also works through a link that is swapped, and on a network file system.
+ * Sends the ticket keys and revocations to the proxy and the broker when the files change. This is
+ * separate from a reload, so a bad policy, secret or certificate cannot delay a revocation. The
+ * list is read every second, which also works through a swapped link and on a network file system.
  *
- * A file that is bad leaves its last good contents in force. A child process that does not confirm
- * a change in time is killed, and starts again with it.
+ * If a file is bad, its last good contents stay in force. A child that does not confirm a change in
+ * time is killed, and restarts with the change.
  */
 #pragma once
 
@@ -12,9 +12,7 @@
 #include "supervisor/child.h"
 #include "supervisor/supervisor.h"
 
-/* Set `options` and each child process's `child`, and call ticket_watch_open(). It lives in the
- * supervisor.
- */
+/* Set `options` and each `child`, and call ticket_watch_open(). It lives in the supervisor. */
 struct ticket_watch {
     const struct supervisor_options *options;
     struct ticket_watch_process {

@@ -6,9 +6,9 @@ void ask_send(struct asker *asker, struct approval_wait *wait, struct approval_r
 {
     wait->number = asker->next_number++;
     list_append(&asker->waiting, &wait->link);
-    struct approval_request_message message = {
-        .type = APPROVAL_REQUEST_ASK, .number = wait->number, .approval_request = request};
-    approval_request_message_write(&message, stream_output(asker->stream));
+    struct approval_message message = {
+        .type = APPROVAL_ASK, .number = wait->number, .request = request};
+    approval_message_write(&message, stream_output(asker->stream));
 }
 
 bool ask_withdraw(struct asker *asker, struct approval_wait *wait)
@@ -16,16 +16,15 @@ bool ask_withdraw(struct asker *asker, struct approval_wait *wait)
     if (!wait->link.list)
         return false;
     list_remove(&wait->link);
-    struct approval_request_message message = {.type = APPROVAL_REQUEST_WITHDRAW,
-                                               .number = wait->number};
-    approval_request_message_write(&message, stream_output(asker->stream));
+    struct approval_message message = {.type = APPROVAL_WITHDRAW, .number = wait->number};
+    approval_message_write(&message, stream_output(asker->stream));
     return true;
 }
 
 /* An answer to a request that has been withdrawn finds nobody. */
-static void deliver(struct asker *asker, const struct approval_request_message *answer)
+static void deliver(struct asker *asker, const struct approval_message *answer)
 {
-    REQUIRE(answer->type == APPROVAL_REQUEST_VERDICT);
+    REQUIRE(answer->type == APPROVAL_VERDICT);
     LIST_EACH (link, &asker->waiting) {
         struct approval_wait *wait = CONTAINER_OF(link, struct approval_wait, link);
         if (wait->number == answer->number) {
@@ -41,11 +40,11 @@ static void on_stream(void *owner)
     struct asker *asker = owner;
     struct buffer *input = &asker->stream->input;
     struct slice rest = buffer_slice(input);
-    struct approval_request_message message;
-    enum approval_request_reading reading = APPROVAL_REQUEST_READ;
-    while ((reading = approval_request_message_read(&rest, &message)) == APPROVAL_REQUEST_READ)
+    struct approval_message message;
+    enum approval_reading reading = APPROVAL_READ;
+    while ((reading = approval_message_read(&rest, &message)) == APPROVAL_READ)
         deliver(asker, &message);
-    REQUIRE(reading == APPROVAL_REQUEST_INCOMPLETE);
+    REQUIRE(reading == APPROVAL_INCOMPLETE);
     buffer_consume(input, buffer_length(input) - rest.length);
     if (asker->stream->status == STREAM_OPEN)
         return;

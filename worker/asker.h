@@ -19,7 +19,7 @@ struct approval_wait {
     struct link link; /* while the request is with the supervisor */
     uint64_t number;
     /* `answer` is null if the stream has been lost. */
-    void (*answered)(struct approval_wait *wait, const struct approval_request_message *answer);
+    void (*answered)(struct approval_wait *wait, const struct approval_message *answer);
 };
 
 struct worker;

@@ -18,11 +18,11 @@ struct dialogue {
     struct watch keyboard;
     struct timer tick;
     struct buffer typed;
-    json_t *passed;       /* by ID, those not to show: true if skipped, false if dealt with */
-    struct request shown; /* or none */
-    bool has_gaps;        /* the operator has not been shown all of it */
+    json_t *passed;            /* by ID, those not to show: true if skipped, false if dealt with */
+    struct held_request shown; /* or none */
+    bool has_gaps;             /* the operator has not been shown all of it */
     /* A request went from the screen unanswered, and the next line may be meant for that one. */
-    bool is_wary;
+    bool needs_confirming;
     bool said_idle;
     bool has_quit;
 };
@@ -50,7 +50,7 @@ static void say(enum display_style style, const char *text)
     terminal_write(&output);
 }
 
-/* Those that wait and have not been answered here. */
+/* The requests that are waiting and have not been answered here. */
 static size_t count_waiting(const struct dialogue *dialogue)
 {
     size_t count = 0;
@@ -119,7 +119,7 @@ static void draw(struct dialogue *dialogue, bool in_full, const char *warning)
     prompt(dialogue);
 }
 
-static void put_away(struct dialogue *dialogue, bool is_skipped)
+static void dismiss(struct dialogue *dialogue, bool is_skipped)
 {
     (void)json_object_set_new(dialogue->passed, dialogue->shown.approval.id,
                               json_boolean(is_skipped));
@@ -128,10 +128,10 @@ static void put_away(struct dialogue *dialogue, bool is_skipped)
     dialogue->said_idle = false;
 }
 
-static void answer(struct dialogue *dialogue, enum approval_answer choice, bool is_wary)
+static void answer(struct dialogue *dialogue, enum approval_answer choice, bool needs_confirming)
 {
     const char *id = dialogue->shown.approval.id;
-    if (is_wary && choice != APPROVAL_NO) {
+    if (needs_confirming && choice != APPROVAL_NO) {
         draw(dialogue, false,
              "The request changed since you last typed. Answer again for this one.");
         return;
@@ -142,7 +142,7 @@ static void answer(struct dialogue *dialogue, enum approval_answer choice, bool 
         (void)printf("Request %s: %s.\n", id, queue_describe_answer(choice));
     else
         report("%s: %s", id, error.message);
-    put_away(dialogue, !ok);
+    dismiss(dialogue, !ok);
 }
 
 static bool is_word(struct slice line, const char *word)
@@ -153,26 +153,26 @@ static bool is_word(struct slice line, const char *word)
 
 static void take_line(struct dialogue *dialogue, struct slice line)
 {
-    bool is_wary = dialogue->is_wary;
-    dialogue->is_wary = false;
+    bool needs_confirming = dialogue->needs_confirming;
+    dialogue->needs_confirming = false;
     if (is_word(line, "quit")) {
         dialogue->has_quit = true;
     } else if (!is_showing(dialogue)) {
         json_object_clear(dialogue->passed);
         dialogue->said_idle = false;
     } else if (is_word(line, "yes")) {
-        answer(dialogue, APPROVAL_ONCE, is_wary);
+        answer(dialogue, APPROVAL_ONCE, needs_confirming);
     } else if (is_word(line, "run")) {
-        answer(dialogue, APPROVAL_RUN, is_wary);
+        answer(dialogue, APPROVAL_RUN, needs_confirming);
     } else if (is_word(line, "no")) {
-        answer(dialogue, APPROVAL_NO, is_wary);
+        answer(dialogue, APPROVAL_NO, needs_confirming);
     } else if (is_word(line, "view")) {
         draw(dialogue, true, NULL);
     } else if (is_word(line, "skip")) {
-        put_away(dialogue, true);
+        dismiss(dialogue, true);
     } else {
         /* This may be the Enter of an answer whose letter was discarded. */
-        dialogue->is_wary = is_wary;
+        dialogue->needs_confirming = needs_confirming;
         (void)fputs(keys, stdout);
         prompt(dialogue);
     }
@@ -188,8 +188,8 @@ static void notice_departures(struct dialogue *dialogue)
                           has_expired ? "has expired" : "was withdrawn, or answered elsewhere");
         say(STYLE_WARNING, text);
         free(text);
-        put_away(dialogue, false);
-        dialogue->is_wary = true;
+        dismiss(dialogue, false);
+        dialogue->needs_confirming = true;
     }
     void *next = NULL;
     json_t *value = NULL;

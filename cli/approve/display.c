@@ -40,11 +40,11 @@ void display_ascii(struct buffer *output, struct slice text)
     encode_ascii(output, text, SLICE(""));
 }
 
-void display_request_line(struct buffer *output, const struct approval_request *approval_request)
+void display_request_line(struct buffer *output, const struct approval_request *request)
 {
-    display_ascii(output, approval_request->method);
+    display_ascii(output, request->method);
     buffer_put_u8(output, ' ');
-    display_ascii(output, approval_request->url);
+    display_ascii(output, request->url);
 }
 
 void display_duration(struct buffer *output, uint64_t milliseconds)
@@ -129,10 +129,10 @@ static void put_name(struct page *page, const char *label, struct slice name)
     buffer_free(&text);
 }
 
-static void put_request_line(struct page *page, const struct approval_request *approval_request)
+static void put_request_line(struct page *page, const struct approval_request *request)
 {
     struct buffer text = {0};
-    display_request_line(&text, approval_request);
+    display_request_line(&text, request);
     put_text(page, "request", buffer_slice(&text), URL_ROWS);
     buffer_free(&text);
 }
@@ -170,12 +170,12 @@ static void put_headers(struct page *page, struct slice headers)
     buffer_free(&shown);
 }
 
-static void put_body(struct page *page, const struct request *request)
+static void put_body(struct page *page, const struct held_request *held)
 {
-    struct slice body = request->approval.approval_request.body;
+    struct slice body = held->approval.request.body;
     if (body.length == 0) {
         put_note(page, STYLE_FAINT, "(no body)");
-    } else if (page->in_full || request_body_is_text(request)) {
+    } else if (page->in_full || request_body_is_text(held)) {
         put_text(page, "body", body, BODY_ROWS);
     } else {
         page->has_gaps = true;
@@ -183,31 +183,28 @@ static void put_body(struct page *page, const struct request *request)
     }
 }
 
-bool display_request(const struct display *display, const struct request *request, bool in_full,
+bool display_request(const struct display *display, const struct held_request *held, bool in_full,
                      struct buffer *output)
 {
-    const struct approval_request *approval_request = &request->approval.approval_request;
+    const struct approval_request *request = &held->approval.request;
     struct page page = {display, output, in_full, false};
-    put_note(&page, STYLE_STRONG, "Request %s, held by pid %" PRIu64, request->approval.id,
-             request->pid);
-    put_name(&page, "sandbox", approval_request->sandbox);
-    put_name(&page, "rule", approval_request->rule);
-    put_request_line(&page, approval_request);
-    put_name(&page, "secrets",
-             approval_request->secrets.length ? approval_request->secrets : SLICE("none"));
-    put_headers(&page, approval_request->headers);
-    put_body(&page, request);
-    put_text(&page, "trailers", approval_request->trailers, FIELD_ROWS);
-    if (approval_request->has_override)
+    put_note(&page, STYLE_STRONG, "Request %s, held by pid %" PRIu64, held->approval.id, held->pid);
+    put_name(&page, "sandbox", request->sandbox);
+    put_name(&page, "rule", request->rule);
+    put_request_line(&page, request);
+    put_name(&page, "secrets", request->secrets.length ? request->secrets : SLICE("none"));
+    put_headers(&page, request->headers);
+    put_body(&page, held);
+    put_text(&page, "trailers", request->trailers, FIELD_ROWS);
+    if (request->has_override)
         put_note(&page, STYLE_WARNING, "(a header may override the method or the URL)");
-    if (approval_request->lacks_allow)
+    if (request->lacks_allow)
         put_note(&page, STYLE_WARNING, "(no allow rule covers this; only your answer lets it out)");
     return page.has_gaps;
 }
 
-void display_reminder(const struct display *display, const struct request *request,
+void display_reminder(const struct display *display, const struct held_request *held,
                       struct buffer *output)
 {
-    put_request_line(&(struct page){display, output, false, false},
-                     &request->approval.approval_request);
+    put_request_line(&(struct page){display, output, false, false}, &held->approval.request);
 }

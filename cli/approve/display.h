@@ -20,10 +20,10 @@ enum display_style {
 };
 
 /* Unless `in_full`, long parts are cut, each with a note. True if anything was left out. */
-bool display_request(const struct display *display, const struct request *request, bool in_full,
+bool display_request(const struct display *display, const struct held_request *held, bool in_full,
                      struct buffer *output);
 /* Only the method and the URL. */
-void display_reminder(const struct display *display, const struct request *request,
+void display_reminder(const struct display *display, const struct held_request *held,
                       struct buffer *output);
 
 /* For our own words. */
@@ -33,6 +33,6 @@ void display_styled(const struct display *display, enum display_style style, con
 /* Each byte that is not printable ASCII becomes \xNN. */
 void display_ascii(struct buffer *output, struct slice text);
 /* "METHOD URL", in ASCII. */
-void display_request_line(struct buffer *output, const struct approval_request *approval_request);
+void display_request_line(struct buffer *output, const struct approval_request *request);
 /* Such as "1m05s". */
 void display_duration(struct buffer *output, uint64_t milliseconds);

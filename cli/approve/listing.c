@@ -24,11 +24,11 @@ static void put_fields(struct buffer *line, const char *key, struct slice fields
     buffer_put_u8(line, ']');
 }
 
-static void put_body(struct buffer *line, const struct request *request)
+static void put_body(struct buffer *line, const struct held_request *held)
 {
-    struct slice body = request->approval.approval_request.body;
+    struct slice body = held->approval.request.body;
     buffer_printf(line, ",\"body_bytes\":%zu,\"body\":", body.length);
-    if (request_body_is_text(request)) {
+    if (request_body_is_text(held)) {
         encode_json_string(line, body);
     } else {
         buffer_append(line, SLICE("null,\"body_base64\":\""));
@@ -37,25 +37,23 @@ static void put_body(struct buffer *line, const struct request *request)
     }
 }
 
-static void print_json(const struct request *request)
+static void print_json(const struct held_request *held)
 {
-    const struct approval_request *approval_request = &request->approval.approval_request;
+    const struct approval_request *request = &held->approval.request;
     struct buffer line = {0};
-    buffer_printf(&line, "{\"id\":\"%s\",\"pid\":%" PRIu64, request->approval.id, request->pid);
-    json_put_text(&line, "sandbox", approval_request->sandbox);
-    json_put_text(&line, "policy", approval_request->policy);
-    json_put_text(&line, "rule", approval_request->rule);
-    json_put_text(&line, "method", approval_request->method);
-    json_put_text(&line, "url", approval_request->url);
-    json_put_names(&line, "secrets", approval_request->secrets);
-    put_fields(&line, "headers", approval_request->headers);
-    put_fields(&line, "trailers", approval_request->trailers);
-    put_body(&line, request);
-    buffer_printf(&line, ",\"allow_rule_covers\":%s",
-                  approval_request->lacks_allow ? "false" : "true");
+    buffer_printf(&line, "{\"id\":\"%s\",\"pid\":%" PRIu64, held->approval.id, held->pid);
+    json_put_text(&line, "sandbox", request->sandbox);
+    json_put_text(&line, "policy", request->policy);
+    json_put_text(&line, "rule", request->rule);
+    json_put_text(&line, "method", request->method);
+    json_put_text(&line, "url", request->url);
+    json_put_names(&line, "secrets", request->secrets);
+    put_fields(&line, "headers", request->headers);
+    put_fields(&line, "trailers", request->trailers);
+    put_body(&line, held);
+    buffer_printf(&line, ",\"allow_rule_covers\":%s", request->lacks_allow ? "false" : "true");
     buffer_printf(&line, ",\"override\":%s,\"expires_in_ms\":%" PRIu64 ",\"version\":1}",
-                  approval_request->has_override ? "true" : "false",
-                  request_milliseconds_left(request));
+                  request->has_override ? "true" : "false", request_milliseconds_left(held));
     (void)puts(buffer_string(&line));
     buffer_free(&line);
 }
@@ -67,17 +65,16 @@ struct row {
     struct buffer cells[COUNT_OF(titles)];
 };
 
-static void fill_row(struct row *row, const struct request *request)
+static void fill_row(struct row *row, const struct held_request *held)
 {
-    const struct approval_request *approval_request = &request->approval.approval_request;
+    const struct approval_request *request = &held->approval.request;
     struct buffer *cell = row->cells;
-    buffer_append(cell++, slice_of(request->approval.id));
-    display_ascii(cell++, approval_request->sandbox);
-    display_duration(cell++, request_milliseconds_left(request));
-    display_ascii(cell++,
-                  approval_request->secrets.length ? approval_request->secrets : SLICE("-"));
-    buffer_printf(cell++, "%zu B", approval_request->body.length);
-    display_request_line(cell, approval_request);
+    buffer_append(cell++, slice_of(held->approval.id));
+    display_ascii(cell++, request->sandbox);
+    display_duration(cell++, request_milliseconds_left(held));
+    display_ascii(cell++, request->secrets.length ? request->secrets : SLICE("-"));
+    buffer_printf(cell++, "%zu B", request->body.length);
+    display_request_line(cell, request);
 }
 
 /* Frees the cells. */
@@ -105,14 +102,14 @@ void listing_print(const struct instances *instances, bool as_json)
     size_t row_count = 1;
     /* The entries last, because no instance has been asked to send its queue again. */
     for (size_t i = 0; i < count; i++) {
-        struct request request = {0};
-        if (!queue_fetch(entries[i].instance, entries[i].id, &request))
+        struct held_request held = {0};
+        if (!queue_fetch(entries[i].instance, entries[i].id, &held))
             continue;
         if (as_json)
-            print_json(&request);
+            print_json(&held);
         else
-            fill_row(&rows[row_count++], &request);
-        request_free(&request);
+            fill_row(&rows[row_count++], &held);
+        request_free(&held);
     }
     if (row_count > 1) {
         for (size_t column = 0; column < COUNT_OF(titles); column++)

@@ -39,13 +39,13 @@ struct instance *queue_holder(const struct instances *instances, const char *id)
     return NULL;
 }
 
-bool queue_fetch(struct instance *instance, const char *id, struct request *request)
+bool queue_fetch(struct instance *instance, const char *id, struct held_request *held)
 {
     struct error error;
     bool ok = instance_call(instance, json_pack("{ssss}", "command", "show", "id", id), &error) &&
-              request_decode(instance->reply, request);
+              request_decode(instance->reply, held);
     if (!ok)
-        request_free(request);
+        request_free(held);
     return ok;
 }
 

@@ -18,7 +18,7 @@ struct queue_entry *queue_entries(const struct instances *instances, size_t *cou
 struct instance *queue_holder(const struct instances *instances, const char *id);
 
 /* Into an empty request, which stays empty if it no longer waits or the instance fails. */
-MUST_CHECK bool queue_fetch(struct instance *instance, const char *id, struct request *request);
+MUST_CHECK bool queue_fetch(struct instance *instance, const char *id, struct held_request *held);
 
 MUST_CHECK bool queue_answer(struct instance *instance, const char *id, enum approval_answer answer,
                              struct error *error);

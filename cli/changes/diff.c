@@ -140,9 +140,7 @@ static void describe_modes(struct buffer *details, uint32_t before, uint32_t aft
         buffer_printf(details, ", %s", S_ISLNK(after) ? "a link" : "executable");
 }
 
-/* One side is a copy in the storage. For the other there is the host's file, whose keys stay
- * hidden.
- */
+/* One side is a copy in the storage. The other is the host's file, whose keys stay hidden. */
 static bool print_file(struct listing *listing, const struct change *change, struct error *error)
 {
     const struct changes *changes = listing->changes;
@@ -248,7 +246,7 @@ static bool print_all(struct listing *listing, struct error *error)
     struct session *session = &listing->session;
     /* A pager may keep us here for long, and a run that ends meanwhile needs the lock. */
     descriptor_close(&session->lock);
-    /* What waits for review is news. What an earlier run did to the folder is not. */
+    /* While a review is waiting, the last checkpoint is an earlier run's, so it is left out. */
     bool is_reviewing = session->name || words_have(&session->sets, "review");
     bool is_running = false;
     char *checkpoint =

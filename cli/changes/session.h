@@ -1,5 +1,4 @@
-/* What `diff`, `apply`, `discard` and `undo` share: the folder's storage, and the user's selection.
- */
+/* What `diff`, `apply`, `discard` and `undo` share: the storage and the user's selection. */
 #pragma once
 
 #include "cli/arguments.h"

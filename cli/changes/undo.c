@@ -34,7 +34,7 @@ static size_t count_listed(const struct changes *changes)
     return size_max(count, 1);
 }
 
-/* The way is read off the folder itself, so that an undo which was killed simply goes on. */
+/* The folder's state decides the direction, so an undo that was killed simply resumes. */
 static bool undo(struct session *session, struct changes *checkpoint, bool is_forced,
                  struct error *error)
 {

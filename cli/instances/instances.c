@@ -74,13 +74,15 @@ static void instance_send(struct instance *instance, json_t *request)
     protocol_send(instance->stream, request);
 }
 
-const char *instance_failure(const struct instance *instance)
+bool instance_check_reply(const struct instance *instance, struct error *error)
 {
+    const char *failure = json_string_value(json_object_get(instance->reply, "error"));
     if (instance->reply)
-        return json_string_value(json_object_get(instance->reply, "error"));
+        return !failure || error_set(error, "%s", failure);
     if (instance->state != INSTANCE_GONE)
-        return "it does not answer, and may be suspended";
-    return instance->problem.message[0] ? instance->problem.message : "it has ended";
+        return error_set(error, "it does not answer, and may be suspended");
+    return error_set(error, "%s",
+                     instance_has_ended(instance) ? "it has ended" : instance->problem.message);
 }
 
 char *instance_describe(const struct instance *instance)
@@ -99,8 +101,9 @@ bool instance_has_ended(const struct instance *instance)
 void instance_report(const struct instance *instance)
 {
     char *name = instance_describe(instance);
-    const char *failure = instance_failure(instance);
-    report("%s: %s", name, failure ? failure : "its reply makes no sense");
+    struct error error;
+    report("%s: %s", name,
+           instance_check_reply(instance, &error) ? "its reply makes no sense" : error.message);
     free(name);
 }
 
@@ -116,8 +119,7 @@ bool instance_call(struct instance *instance, json_t *request, struct error *err
     while (instances->timeout.deadline && instance->state == INSTANCE_ASKED)
         loop_turn(instances->loop);
     timer_cancel(&instances->timeout);
-    const char *failure = instance_failure(instance);
-    return !failure || error_set(error, "%s", failure);
+    return instance_check_reply(instance, error);
 }
 
 static void instance_free(struct instance *instance)

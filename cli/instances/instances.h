@@ -64,8 +64,8 @@ void instances_ask(struct instances *instances, json_t *request, uint64_t timeou
 MUST_CHECK bool instance_call(struct instance *instance, json_t *request, struct error *error);
 /* Whether it has gone, and not through a fault. */
 bool instance_has_ended(const struct instance *instance);
-/* Null if its last request succeeded. */
-const char *instance_failure(const struct instance *instance);
+/* Whether its last request succeeded. */
+MUST_CHECK bool instance_check_reply(const struct instance *instance, struct error *error);
 /* Its sandbox and pid, or else its socket. The caller frees this. */
 char *instance_describe(const struct instance *instance);
 /* Reports its failure. */

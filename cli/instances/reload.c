@@ -26,19 +26,20 @@ static const char help[] =
 
 static int print_outcome(const struct instance *instance)
 {
-    const char *failure = instance_failure(instance);
+    struct error error;
+    bool ok = instance_check_reply(instance, &error);
     /* One that was asked and has not replied may yet do it. */
     const char *outcome = instance->state == INSTANCE_ASKED ? "not confirmed" : "not reloaded";
     char *name = instance_describe(instance);
-    char *text = failure ? format_string("%s: %s: %s", name, outcome, failure)
-                         : format_string("%s: reloaded", name);
+    char *text = ok ? format_string("%s: reloaded", name)
+                    : format_string("%s: %s: %s", name, outcome, error.message);
     print_line("", text);
     free(text);
     free(name);
     const json_t *caveats = json_object_get(instance->reply, "caveats");
     for (size_t i = 0; i < json_array_size(caveats); i++)
         print_line("  but ", json_string_value(json_array_get(caveats, i)));
-    if (!failure)
+    if (ok)
         return EXIT_FINE;
     return json_is_true(json_object_get(instance->reply, "bad_policy")) ? EXIT_USAGE : EXIT_FAILED;
 }

@@ -1,5 +1,4 @@
-/* What the log says that it lacks, for the views in which those lines are not shown. {0} has none.
- */
+/* The gaps that the log reports in itself, for views that hide those lines. {0} has none. */
 #pragma once
 
 #include "cli/log/filter.h"

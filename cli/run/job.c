@@ -128,7 +128,7 @@ static void reclaim_terminal(int terminal)
         tcsetpgrp(terminal, getpgrp());
 }
 
-static bool attend(struct job *job, struct loop *loop, int signals)
+static bool wait_for_command(struct job *job, struct loop *loop, int signals)
 {
     watch_init(&job->signals, loop, signals, WATCH_READ, on_signal);
     watch_init(&job->events, loop, sandbox_descriptor(job->sandbox), WATCH_READ, on_event);
@@ -151,7 +151,8 @@ bool job_run(struct loop *loop, struct sandbox *sandbox, const struct launch *la
     job.terminal = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     bool had_terminal = is_in_foreground(&job);
     int signals = catch_signals(error);
-    bool ok = signals >= 0 && sandbox_start(sandbox, launch, error) && attend(&job, loop, signals);
+    bool ok = signals >= 0 && sandbox_start(sandbox, launch, error) &&
+              wait_for_command(&job, loop, signals);
     sandbox_empty(sandbox);
     if (had_terminal)
         reclaim_terminal(job.terminal);

@@ -1,6 +1,5 @@
 /*
- * Stands in for the command before the user's shell: signals go in, and stops and the exit status
- * come out.
+ * Job control for the command: passes signals in, and its stops and exit status out to the shell.
  */
 #pragma once
 

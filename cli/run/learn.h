@@ -7,8 +7,7 @@
 /* Before the command starts. */
 void learn_announce(void);
 
-/* Takes any record, and keeps those of requests that learning let through and an origin answered.
- */
+/* Takes any record. Keeps those that only learning allowed, if the origin answered. */
 void learn_add_record(struct proposal *proposal, const struct audit_record *record);
 
 /* After the command has ended. */

@@ -58,8 +58,7 @@ static bool try_view(struct run *run, const char *repository, struct error *erro
     return ok;
 }
 
-/* From a subfolder, git needs the rest of the work tree. One that would show too much is left out.
- */
+/* From a subfolder, git needs the whole work tree. It is left out if it would expose too much. */
 static bool make_view(struct run *run, struct error *error)
 {
     add_policy_to_flags(run);

@@ -9,7 +9,8 @@
 #include "sandbox/network/drift.h"
 #include "sandbox/network/gateway.h"
 
-/* Hard links are not searched for: the command could make that search fail, and so keep its rules.
+/*
+ * Other hard links are not searched for: the command could make the search, and the reload, fail.
  */
 static bool check_trusted(const struct view *view, const char *what, const char *path,
                           struct error *error)

@@ -17,12 +17,11 @@ static void on_change(struct approvals_watch *watch, const struct approval *appr
     announcer->quiet_until = clock_now() + QUIET;
 
     /* The output may be kept as a log, and a query may hold a credential. */
-    const struct approval_request *approval_request = &approval->approval_request;
-    size_t shown = size_min(slice_find(ticket_cut_off(approval_request->url), '?'), URL_WIDTH);
+    const struct approval_request *request = &approval->request;
+    size_t shown = size_min(slice_find(ticket_cut_off(request->url), '?'), URL_WIDTH);
     report("waiting for `keyhole approve`: %.*s %.*s%s",
-           SLICE_PRINT(slice_take(approval_request->method, METHOD_WIDTH)),
-           SLICE_PRINT(slice_take(approval_request->url, shown)),
-           shown < approval_request->url.length ? "..." : "");
+           SLICE_PRINT(slice_take(request->method, METHOD_WIDTH)),
+           SLICE_PRINT(slice_take(request->url, shown)), shown < request->url.length ? "..." : "");
 }
 
 void announcer_start(struct announcer *announcer, struct approvals *approvals)

@@ -1,5 +1,4 @@
-/* `serve --tenant-connections` and `--memory`, and what else a service with several tenants needs.
- */
+/* `serve --tenant-connections` and `--memory`: the limits that keep tenants apart. */
 #pragma once
 
 #include "cli/arguments.h"

@@ -45,7 +45,7 @@ static void write_metrics(void *context, struct buffer *output)
     metrics_write(monitoring->metrics, why_unready(context) == NULL, output);
 }
 
-/* Followed, not looked up: scrapes go on while the supervisor takes its queue apart. */
+/* Counted as it changes, since scrapes continue after the supervisor has freed its queue. */
 static void on_approval(struct approvals_watch *watch, const struct approval *approval,
                         enum approval_change change)
 {

@@ -161,10 +161,10 @@ static bool open_installation(struct service *service, struct error *error)
     return ok;
 }
 
-static void on_reloaded(struct reload_wait *wait, const char *problem)
+static void on_reloaded(struct reload_wait *wait, const struct error *problem)
 {
     if (problem)
-        report("not reloaded: %s", problem);
+        report("not reloaded: %s", problem->message);
     else
         report("reloaded");
     for (size_t i = 0; i < wait->caveats->count; i++)

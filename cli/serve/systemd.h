@@ -16,8 +16,7 @@ struct systemd {
     size_t notify_length; /* 0 if nobody wants to be told */
 };
 
-/* Reads the manager's variables, and takes them out of the environment so that no child has them.
- */
+/* Reads the manager's variables, and unsets them so that no child inherits them. */
 MUST_CHECK bool systemd_read_environment(struct systemd *systemd, struct error *error);
 
 /*

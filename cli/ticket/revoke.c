@@ -152,14 +152,14 @@ static bool confirm(struct instances *instances, struct error *error)
     instances_ask(instances, json_pack("{ss}", "command", "revocations"), CONFIRMATION_TIMEOUT);
     bool ok = true;
     LIST_EACH (link, &instances->all) {
-        const char *failure = instance_failure(INSTANCE_OF(link));
+        bool is_confirmed = instance_check_reply(INSTANCE_OF(link), error);
         char *name = instance_describe(INSTANCE_OF(link));
-        if (failure)
-            report("%s: not confirmed: %s", name, failure);
+        if (!is_confirmed)
+            report("%s: not confirmed: %s", name, error->message);
         else
             (void)printf("%s: in force\n", name);
         free(name);
-        ok &= !failure;
+        ok &= is_confirmed;
     }
     return ok || error_set(error, "the list has the revocation, but an instance that has not "
                                   "confirmed it may still accept what was revoked");

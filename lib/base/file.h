@@ -1,4 +1,4 @@
-/* Whole files, with blocking calls. Every descriptor made here is close-on-exec. */
+/* Files and folders, with blocking calls. Every descriptor made here is close-on-exec. */
 #pragma once
 
 #include <limits.h>

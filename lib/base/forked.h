@@ -1,4 +1,4 @@
-/* Work on a private key, in a process that ends at once, so that the caller never holds the key. */
+/* Runs work on keys in a short-lived copy of this process, so that the caller never holds them. */
 #pragma once
 
 #include <sys/types.h>

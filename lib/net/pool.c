@@ -34,10 +34,10 @@ static struct pool_bucket *hold_bucket(struct pool *pool,
     bool multiplexes = connection->type->multiplexes;
     struct key key;
     struct pool_bucket *bucket =
-        table_get(&pool->shelves, make_key(destination, multiplexes, &key));
+        table_get(&pool->buckets, make_key(destination, multiplexes, &key));
     if (!bucket) {
         bucket = allocate(sizeof *bucket);
-        table_put(&pool->shelves, make_key(destination, multiplexes, &bucket->key), bucket);
+        table_put(&pool->buckets, make_key(destination, multiplexes, &bucket->key), bucket);
     }
     bucket->users++;
     return bucket;
@@ -47,7 +47,7 @@ static void release_bucket(struct pool *pool, struct pool_bucket *bucket)
 {
     if (!bucket || --bucket->users > 0)
         return;
-    table_remove(&pool->shelves, slice_bytes(bucket->key.bytes, bucket->key.length));
+    table_remove(&pool->buckets, slice_bytes(bucket->key.bytes, bucket->key.length));
     free(bucket);
 }
 
@@ -74,19 +74,19 @@ void pool_leave(struct pool *pool, struct origin_connection *connection)
 
 void pool_add(struct pool *pool, struct origin_connection *connection)
 {
-    if (connection->on_bucket.list)
+    if (connection->in_bucket.list)
         return;
     if (pool->by_age.count >= pool->limit)
         retire_oldest(pool);
     if (!connection->bucket)
         connection->bucket = hold_bucket(pool, connection);
-    list_append(&connection->bucket->connections, &connection->on_bucket);
+    list_append(&connection->bucket->connections, &connection->in_bucket);
     list_append(&pool->by_age, &connection->by_age);
 }
 
 void pool_remove(struct origin_connection *connection)
 {
-    list_remove(&connection->on_bucket);
+    list_remove(&connection->in_bucket);
     list_remove(&connection->by_age);
 }
 
@@ -95,9 +95,9 @@ struct origin_connection *pool_find(const struct pool *pool, const struct destin
 {
     struct key key;
     struct pool_bucket *bucket =
-        table_get(&pool->shelves, make_key(destination, multiplexes, &key));
+        table_get(&pool->buckets, make_key(destination, multiplexes, &key));
     struct link *last = bucket ? bucket->connections.last : NULL;
-    return last ? CONTAINER_OF(last, struct origin_connection, on_bucket) : NULL;
+    return last ? CONTAINER_OF(last, struct origin_connection, in_bucket) : NULL;
 }
 
 void pool_clear(struct pool *pool)
@@ -108,5 +108,5 @@ void pool_clear(struct pool *pool)
         pool_leave(pool, member);
         member->type->retire(member);
     }
-    table_free(&pool->shelves);
+    table_free(&pool->buckets);
 }

@@ -11,7 +11,7 @@
 /* Empty when all but `limit` is zero. */
 struct pool {
     size_t limit; /* 1 to POOL_LIMIT */
-    struct table shelves;
+    struct table buckets;
     struct list by_age;
     struct list members; /* with those that are busy */
 };
@@ -25,7 +25,7 @@ struct origin_connection {
 
     /* Private. */
     struct pool_bucket *bucket;
-    struct link on_bucket;
+    struct link in_bucket;
     struct link by_age;
     struct link member;
 };
@@ -45,8 +45,7 @@ struct origin_connection_type {
 void pool_join(struct pool *pool, struct origin_connection *connection);
 void pool_leave(struct pool *pool, struct origin_connection *connection);
 
-/* Does nothing to a connection that is in the pool. Its destination must never change after this.
- */
+/* Does nothing if it is in the pool already. Its destination must not change afterwards. */
 void pool_add(struct pool *pool, struct origin_connection *connection);
 /* Does nothing to a connection that is not in the pool. */
 void pool_remove(struct origin_connection *connection);

@@ -1,5 +1,4 @@
-/* Between our addresses and the socket API. Sockets made here are non-blocking and close-on-exec.
- */
+/* Converts addresses for the socket API. New sockets are non-blocking and close-on-exec. */
 #pragma once
 
 #include <sys/socket.h>

@@ -41,7 +41,7 @@ struct stream {
     bool write_failed;       /* output is being thrown away; input may still come */
     bool timed_out;
     SSL *tls;
-    SSL *outer_tls; /* or null: see outer TLS.h. Set it before the first use; the stream frees it */
+    SSL *outer_tls;      /* or null (outer_tls.h). Set it before use; the stream frees it */
     struct lease *lease; /* or null; ended when the socket is closed, unless it is taken away */
     size_t read_limit;   /* for one read, if less than usual; or 0 */
 

@@ -31,7 +31,8 @@ int path_resolve(const char *path, char **canonical)
 
     char name[PATH_MAX + 1] = {0};
     bool has_name = readlink(descriptor_path(descriptor).text, name, PATH_MAX) > 0;
-    /* The kernel's name has no links in it. But a pipe has no path, and a removed file a false one.
+    /*
+     * The kernel's name has no links. But a pipe has no path, and a removed file has a false one.
      */
     struct stat status;
     errno = has_name ? ENOENT : errno;

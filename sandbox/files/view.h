@@ -88,8 +88,7 @@ void view_free(struct view *view);
 const struct view_entry *view_find(const struct view *view, const char *path);
 /* The entry through which the sandbox can write to what is at a canonical path, or null. */
 const struct view_entry *view_find_writer(const struct view *view, const char *path);
-/* The same for the folder that holds it, where the sandbox could put something else in its place.
- */
+/* The same for the folder that holds it, through which the sandbox could replace it. */
 const struct view_entry *view_find_replacer(const struct view *view, const char *path);
 /* Where inside view_find_writer()'s entry shows the path, for the caller to free; or null. */
 char *view_writable_target(const struct view *view, const char *path);

@@ -35,7 +35,7 @@ static bool is_harmless(const struct view_options *options, const struct view *v
            !path_is_within(source, options->state_folder) && !path_is_within(source, "/etc");
 }
 
-/* Where `path` leads, for the caller to free; null if the sandbox has a say in that. */
+/* Where `path` leads, for the caller to free; null if the sandbox could change that. */
 static char *resolve_fixed(const struct view *view, const char *path)
 {
     struct words steps = {0};

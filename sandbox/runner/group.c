@@ -38,7 +38,7 @@ static bool has_terminal(void)
 }
 
 /* The command must not lead the group itself, since a leader cannot call setsid(). */
-static bool found_group(struct group *group, struct error *error)
+static bool make_group(struct group *group, struct error *error)
 {
     group->id = fork();
     if (group->id == 0)
@@ -54,7 +54,7 @@ bool group_prepare(struct group *group, struct error *error)
     if (group->ruleset >= 0)
         return true;
     group->guard = has_terminal() ? GROUP_FILTERED : GROUP_SEPARATE;
-    return group->guard == GROUP_FILTERED || found_group(group, error);
+    return group->guard == GROUP_FILTERED || make_group(group, error);
 }
 
 bool group_join(const struct group *group, struct error *error)

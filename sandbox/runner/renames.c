@@ -64,8 +64,7 @@ static bool move_contents(int parent, const char *name, int to_parent, const cha
 }
 /* NOLINTEND(misc-no-recursion) */
 
-/* A rename onto a folder that is not empty always fails, and tells by its error which case it is.
- */
+/* Tests for EXDEV without moving anything: a rename onto a non-empty folder always fails. */
 static bool is_stuck(int parent, const char *name)
 {
     struct stat status;

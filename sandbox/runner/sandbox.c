@@ -80,7 +80,7 @@ static bool spawn(struct sandbox *sandbox, const struct view *view, const struct
     return ok;
 }
 
-/* A sandbox that went without a word may have left one from bubblewrap. Always false. */
+/* If the sandbox ended with no message, uses what bubblewrap printed. Always false. */
 static bool explain_failure(struct sandbox *sandbox, struct error *error)
 {
     if (error->message[0])

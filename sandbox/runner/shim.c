@@ -28,7 +28,7 @@ enum {
     STATUS_SIGNAL_BASE = 128,
 };
 
-static bool seclude(int channel, struct error *error)
+static bool isolate(int channel, struct error *error)
 {
     signals_block_all();
 
@@ -131,7 +131,8 @@ static bool reap(pid_t command, int *stop)
     return false;
 }
 
-static bool attend(pid_t command, const struct group *group, int children, struct error *error)
+static bool wait_for_command(pid_t command, const struct group *group, int children,
+                             struct error *error)
 {
     struct pollfd sources[] = {{.fd = CHANNEL, .events = POLLIN},
                                {.fd = children, .events = POLLIN}};
@@ -175,7 +176,7 @@ static bool run(const struct launch *launch, const struct group *group, struct e
     /* What the group got before the fork, the command did not. */
     for (int number = 1; number < NSIG; number++)
         take_pending(number);
-    return attend(command, group, children, error);
+    return wait_for_command(command, group, children, error);
 }
 
 int sandbox_shim_main(int argc, char **argv)
@@ -189,7 +190,7 @@ int sandbox_shim_main(int argc, char **argv)
     struct error error = {0};
     struct launch launch = {0};
     struct group group;
-    bool ok = seclude((int)channel, &error) && group_prepare(&group, &error) &&
+    bool ok = isolate((int)channel, &error) && group_prepare(&group, &error) &&
               renames_assist(&error) && channel_send(CHANNEL, NOTE_SHIM_READY, 0, -1) &&
               take_standard_error(&error) && await_start(&launch, &error) &&
               run(&launch, &group, &error);

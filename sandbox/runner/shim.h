@@ -1,7 +1,7 @@
 /*
- * Process 1 of the sandbox: our own binary, started there by bubblewrap. It does what bubblewrap
- * does not: it waits for the word to start, passes signals in, and tells a command's failure from
- * the sandbox's. When it exits, the kernel ends every other process in the sandbox.
+ * Process 1 of the sandbox: our own binary, started by bubblewrap. It waits to be told to start the
+ * command, passes signals in, and reports the command's failure apart from the sandbox's. When it
+ * exits, the kernel ends every other process in the sandbox.
  */
 #pragma once
 

@@ -56,8 +56,7 @@ static bool forget_removed(struct ending *ending, struct error *error)
     return ok;
 }
 
-/* A new repository waits if the folder that it lies in does, and all that is in it waits with it.
- */
+/* A new repository is held, with all its contents, if the folder that it lies in is held. */
 static void list_waiting(const struct ending *ending, const struct changes *changes,
                          struct words *folders)
 {

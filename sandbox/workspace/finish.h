@@ -7,11 +7,9 @@
 /* In the storage: the bindings under which the held and applied key files were masked. */
 #define BINDINGS_FILE "/bindings"
 
-/* In a held set: the ID of the last run that added to it, or of the checkpoint that `apply` began.
- */
+/* In a held set: the ID of the last run that added to it, or of the checkpoint from `apply`. */
 #define LAST_RUN_FILE "/run"
-/* In a run's folder: `keyhole run` locks this, and the process that finishes it locks the folder.
- */
+/* In a run's folder. `keyhole run` locks this; the process that finishes it locks the folder. */
 #define ALIVE_FILE "/alive"
 
 /* Opens the records and the checkpoint of a run. They stay open until the process ends. */

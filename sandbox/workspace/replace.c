@@ -93,7 +93,7 @@ static bool check_unchanged(const struct replacement *replacement, struct error 
     return ok || error_set(error, "it changed while it was being written");
 }
 
-/* What the checkpoint has for this path stands, unless somebody else has changed the file since. */
+/* Keeps the checkpoint's older copy, unless somebody else has changed the file since. */
 static bool save_old(const struct replacement *replacement, struct change *change,
                      struct error *error)
 {

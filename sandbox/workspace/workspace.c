@@ -88,8 +88,8 @@ static bool begin_watching(struct sync *sync, struct watches *watches, struct er
 }
 
 /* It ends with _exit(), so it frees nothing. */
-static _Noreturn void keep_folders(const struct workspace_options *options,
-                                   const struct workspace *workspace, int channel)
+static _Noreturn void run_workspace_process(const struct workspace_options *options,
+                                            const struct workspace *workspace, int channel)
 {
     pid_t parent = getppid();
     struct error error;
@@ -150,7 +150,7 @@ struct workspace *workspace_start(const struct workspace_options *options, struc
                 (workspace->process = fork()) >= 0) ||
                error_system(error, "cannot start the process that keeps the working folder"));
     if (ok && workspace->process == 0)
-        keep_folders(options, workspace, ends[1]);
+        run_workspace_process(options, workspace, ends[1]);
     workspace->channel = ends[0];
     descriptor_close(&ends[1]);
     if (ok)

@@ -18,12 +18,12 @@ static json_t *list_caveats(const struct words *caveats)
     return list;
 }
 
-static void on_reloaded(struct reload_wait *wait, const char *problem)
+static void on_reloaded(struct reload_wait *wait, const struct error *problem)
 {
     struct reload_call *call = CONTAINER_OF(wait, struct reload_call, wait);
     struct caller *caller = call->caller;
     if (caller) {
-        json_t *reply = problem ? protocol_failure(problem) : json_object();
+        json_t *reply = problem ? protocol_failure(problem->message) : json_object();
         (void)json_object_set_new(reply, "bad_policy", json_boolean(wait->bad_policy));
         (void)json_object_set_new(reply, "caveats", list_caveats(wait->caveats));
         protocol_send(caller->stream, reply);
@@ -73,7 +73,7 @@ static void on_queue_changed(struct approvals_watch *watch, const struct approva
     (void)approval;
     (void)change;
     struct caller *caller = CONTAINER_OF(watch, struct caller, watch);
-    caller->has_news = true;
+    caller->queue_has_changed = true;
     stream_wake(caller->stream);
 }
 
@@ -85,12 +85,12 @@ static json_t *watch(struct caller *caller, const json_t *request)
     return list(caller, request);
 }
 
-void actions_send_news(struct caller *caller)
+void actions_send_queue(struct caller *caller)
 {
     json_t *message = list(caller, NULL);
     (void)json_object_set_new(message, "event", json_string("queue"));
     protocol_send(caller->stream, message);
-    caller->has_news = false;
+    caller->queue_has_changed = false;
 }
 
 static json_t *show(struct caller *caller, const json_t *request)

@@ -12,14 +12,14 @@ struct caller {
     struct audit_actor identity;
     struct reload_call *reload; /* while it waits for one; the stream is woken afterwards */
     struct approvals_watch watch;
-    bool has_news; /* the queue that it watches has changed; the stream has been woken */
+    bool queue_has_changed; /* the queue that it watches has changed; the stream has been woken */
 };
 
 /* Sends the reply, now or when the reload has ended. */
 void actions_perform(struct caller *caller, const json_t *request);
 
 /* Sends the queue to a caller that has news. */
-void actions_send_news(struct caller *caller);
+void actions_send_queue(struct caller *caller);
 
 /* For a caller that is going. What it began goes on. */
 void actions_forget(struct caller *caller);

@@ -5,67 +5,48 @@
 #include "lib/base/encoding.h"
 #include "supervisor/control/protocol.h"
 
-/* Each crosses in base64, since what an agent sends need not be UTF-8. */
-static const struct {
-    const char *key;
-    size_t offset;
-} texts[REQUEST_TEXT_COUNT] = {
-    {"sandbox", offsetof(struct approval_request, sandbox)},
-    {"policy", offsetof(struct approval_request, policy)},
-    {"rule", offsetof(struct approval_request, rule)},
-    {"method", offsetof(struct approval_request, method)},
-    {"url", offsetof(struct approval_request, url)},
-    {"headers", offsetof(struct approval_request, headers)},
-    {"trailers", offsetof(struct approval_request, trailers)},
-    {"secrets", offsetof(struct approval_request, secrets)},
-    {"body", offsetof(struct approval_request, body)},
-};
-
-static struct slice *text_in(struct approval_request *approval_request, size_t index)
-{
-    return (struct slice *)(void *)((char *)approval_request + texts[index].offset);
-}
-
+/* Text crosses in base64, since what an agent sends need not be UTF-8. */
 json_t *request_encode(const struct approval *approval)
 {
-    struct approval_request approval_request = approval->approval_request;
+    struct approval_request request = approval->request;
     json_t *message =
         json_pack("{sssisIsIsbsb}", "id", approval->id, "pid", getpid(), "asked",
                   (json_int_t)approval->asked, "expires", (json_int_t)approval->expires, "override",
-                  approval_request.has_override, "lacks_allow", approval_request.lacks_allow);
-    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+                  request.has_override, "lacks_allow", request.lacks_allow);
+    for (size_t i = 0; i < APPROVAL_TEXT_COUNT; i++) {
         struct buffer text = {0};
-        encode_base64(&text, *text_in(&approval_request, i));
-        REQUIRE(json_object_set_new(message, texts[i].key, json_string(buffer_string(&text))) == 0);
+        encode_base64(&text, *approval_request_text(&request, i));
+        REQUIRE(json_object_set_new(message, approval_texts[i].name,
+                                    json_string(buffer_string(&text))) == 0);
         buffer_free(&text);
     }
     return message;
 }
 
-bool request_decode(const json_t *message, struct request *request)
+bool request_decode(const json_t *message, struct held_request *held)
 {
-    struct approval *approval = &request->approval;
+    struct approval *approval = &held->approval;
     const char *id = protocol_string(message, "id");
     bool ok =
         request_id_is_valid(id) && slice_to_string(slice_of(id), approval->id, sizeof approval->id);
-    request->pid = protocol_number(message, "pid");
+    held->pid = protocol_number(message, "pid");
     approval->asked = protocol_number(message, "asked");
     approval->expires = protocol_number(message, "expires");
-    approval->approval_request.has_override = json_is_true(json_object_get(message, "override"));
-    approval->approval_request.lacks_allow = json_is_true(json_object_get(message, "lacks_allow"));
-    for (size_t i = 0; ok && i < COUNT_OF(texts); i++) {
-        const char *text = json_string_value(json_object_get(message, texts[i].key));
-        ok = text && decode_base64(&request->texts[i], slice_of(text));
-        *text_in(&approval->approval_request, i) = buffer_slice(&request->texts[i]);
+    approval->request.has_override = json_is_true(json_object_get(message, "override"));
+    approval->request.lacks_allow = json_is_true(json_object_get(message, "lacks_allow"));
+    for (size_t i = 0; ok && i < APPROVAL_TEXT_COUNT; i++) {
+        const char *text = json_string_value(json_object_get(message, approval_texts[i].name));
+        ok = text && decode_base64(&held->texts[i], slice_of(text));
+        *approval_request_text(&approval->request, i) = buffer_slice(&held->texts[i]);
     }
     return ok;
 }
 
-void request_free(struct request *request)
+void request_free(struct held_request *held)
 {
-    for (size_t i = 0; i < COUNT_OF(texts); i++)
-        buffer_free(&request->texts[i]);
-    *request = (struct request){0};
+    for (size_t i = 0; i < APPROVAL_TEXT_COUNT; i++)
+        buffer_free(&held->texts[i]);
+    *held = (struct held_request){0};
 }
 
 bool request_id_is_valid(const char *id)
@@ -74,15 +55,15 @@ bool request_id_is_valid(const char *id)
            strspn(id, "abcdefghijklmnopqrstuvwxyz0123456789") == APPROVAL_ID_LENGTH;
 }
 
-uint64_t request_milliseconds_left(const struct request *request)
+uint64_t request_milliseconds_left(const struct held_request *held)
 {
     uint64_t now = audit_clock();
-    return request->approval.expires > now ? (request->approval.expires - now) / 1000 : 0;
+    return held->approval.expires > now ? (held->approval.expires - now) / 1000 : 0;
 }
 
-bool request_body_is_text(const struct request *request)
+bool request_body_is_text(const struct held_request *held)
 {
-    struct slice body = request->approval.approval_request.body;
+    struct slice body = held->approval.request.body;
     json_t *string = json_stringn(body.length ? body.data : "", body.length);
     bool is_utf8 = string != NULL;
     json_decref(string);

@@ -74,8 +74,8 @@ static void on_client(void *owner)
     } else if (stream->timed_out && !caller->reload && !caller->watch.link.list) {
         client_free(client, stream_backlog(stream) ? STREAM_FINISH : STREAM_DROP);
     } else {
-        if (caller->has_news && !is_busy(caller))
-            actions_send_news(caller);
+        if (caller->queue_has_changed && !is_busy(caller))
+            actions_send_queue(caller);
         stream_pause(stream, is_busy(caller));
     }
 }
@@ -97,7 +97,7 @@ static void greet(struct control_server *server, struct stream *stream, const st
 }
 
 /* At once, so that those who are turned away cannot use up descriptors. */
-static void turn_away(int connection, const char *why)
+static void refuse_connection(int connection, const char *why)
 {
     struct buffer line = {0};
     protocol_encode(&line, protocol_failure(why));
@@ -113,9 +113,9 @@ static void on_accepted(struct accept_loop *accept_loop, int connection)
     struct error error;
     struct ucred peer;
     if (!control_socket_admits(server->listener, connection, &peer, &error))
-        turn_away(connection, error.message);
+        refuse_connection(connection, error.message);
     else if (server->clients.count >= CLIENT_LIMIT)
-        turn_away(connection, "too many clients are connected");
+        refuse_connection(connection, "too many clients are connected");
     else
         greet(server, stream_new(server->loop, connection, NULL), &peer);
 }

@@ -84,7 +84,7 @@ static void write_reply(struct client *client, enum monitor_request request, boo
     buffer_free(&body);
 }
 
-static bool is_passing(ssize_t count)
+static bool is_temporary_failure(ssize_t count)
 {
     return count < 0 && (errno == EAGAIN || errno == EINTR);
 }
@@ -96,7 +96,7 @@ static void on_writable(struct watch *watch)
     ssize_t count = send(watch_descriptor(watch), unsent.data, unsent.length, MSG_NOSIGNAL);
     if (count > 0 && (size_t)count < unsent.length)
         buffer_consume(&client->reply, (size_t)count);
-    else if (!is_passing(count))
+    else if (!is_temporary_failure(count))
         client_free(client);
 }
 
@@ -107,7 +107,7 @@ static void on_readable(struct watch *watch)
     ssize_t count = recv(descriptor, client->head + client->received,
                          sizeof client->head - client->received, 0);
     if (count <= 0) {
-        if (!is_passing(count))
+        if (!is_temporary_failure(count))
             client_free(client);
         return;
     }

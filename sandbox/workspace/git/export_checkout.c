@@ -121,8 +121,7 @@ static bool is_harmful_commit(struct checkout *checkout, struct slice commit)
                                           GIT_WORDS("diff-tree", "-r", "-z", "--no-renames",
                                                     "--diff-filter=d", from, commit.data),
                                           SLICE(""), &output, &ignored);
-    /* A new clone is likely to have files that git acts on. Its remotes and hooks are held anyway.
-     */
+    /* A new clone often has files that git acts on. Its remotes and hooks are held anyway. */
     bool minds_git = is_git_folder(checkout->export->plan->host, checkout->export->folder);
     struct slice rest = buffer_slice(&output);
     for (struct slice fields, name;

@@ -114,7 +114,7 @@ static bool export_shallow(struct export *export, struct buffer *opened, struct 
 static bool make_pack(struct export *export, int pack, struct error *error)
 {
     struct git git = {export_path(export, EXPORT_THEIRS, ""), false};
-    /* What lies behind the base's tips is not looked at, unless that is where the news is. */
+    /* History behind the base's tips is skipped, unless a shallow clone was deepened. */
     int tips =
         memory_file("tips", export->is_deepened ? SLICE("") : buffer_slice(&export->tips), error);
     bool ok =

@@ -136,8 +136,7 @@ static bool write_stashes(struct group *group, struct error *error)
     return ok;
 }
 
-/* git makes each entry anew, so it refuses a path such as .git/config and trusts no cached status.
- */
+/* git builds each entry anew, so it refuses paths such as .git/config and caches no status. */
 static bool write_index(struct group *group, struct error *error)
 {
     struct buffer removals = {0};
