@@ -15,6 +15,8 @@
 
 enum {
     STAGGER = 250, /* milliseconds; RFC 8305 section 5 */
+    /* Admission counts one socket for each exchange, and leaves room for this many. */
+    CONNECTING_LIMIT = 3,
     /* Seconds. A NAT forgets a connection that is silent while a model thinks. */
     KEEPALIVE_IDLE = 30,
     KEEPALIVE_INTERVAL = 15,
@@ -202,6 +204,16 @@ static void on_attempt_settled(struct watch *watch)
     wake(dial);
 }
 
+/* The first attempt stays, in case the network is merely slow. */
+static void make_room(struct dial *dial)
+{
+    size_t seen = 0;
+    for (struct attempt *each = dial->attempts; dial->connecting == CONNECTING_LIMIT; each++) {
+        if (each->state == ATTEMPT_CONNECTING && ++seen == 2)
+            close(attempt_end(each));
+    }
+}
+
 static void attempt_start(struct dial *dial, struct attempt *attempt)
 {
     *attempt = (struct attempt){.dial = dial, .state = ATTEMPT_OVER};
@@ -209,6 +221,7 @@ static void attempt_start(struct dial *dial, struct attempt *attempt)
     if (!dial->is_exempt && !passes_guard(dial, address, &attempt->is_own_address))
         return;
     dial->last_family = address->family;
+    make_room(dial);
     int descriptor = begin_connecting(&(struct endpoint){*address, dial->destination.port});
     if (descriptor < 0) {
         note_failure(dial, address, errno);
@@ -347,7 +360,7 @@ static struct dial *dial_new(const struct dial_plan *plan, const struct destinat
     dial->destination = *destination;
     dial->step.run = step;
     dial->resolution.answered = on_answer;
-    dial->resolution.asker = (uintptr_t)plan->policy;
+    dial->resolution.asker = (uintptr_t)plan->policy + (plan->is_for_token || plan->is_for_broker);
     dial->last_family = ADDRESS_IPV4; /* so that IPv6 goes first */
     dial->next_is_due = true;
     dial->result.descriptor = -1;

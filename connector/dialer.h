@@ -17,6 +17,7 @@ struct dial_plan {
     const struct policy *policy; /* gives the private ranges, the upstream proxy and the timeout */
     struct login_source *login;  /* needed if the policy has a login */
     bool is_for_token;           /* so not the agent's, and none of `run --learn`'s business */
+    bool is_for_broker;          /* whose look-ups have a share of their own */
     /* Called once, and never before the dial has started. The dial is gone by then. */
     connect_callback *callback;
     void *context;

@@ -16,7 +16,6 @@ static struct host_network network;
 static struct connector_policies policies;
 static struct connect_server server = {.network = &network, .policies = &policies};
 static uint16_t reserved_port;
-static bool has_tenants;
 
 static bool stage(const struct control_message *message, struct error *error)
 {
@@ -43,9 +42,6 @@ static bool take(struct startup *startup, struct control_message *message, struc
     switch (message->type) {
     case CONTROL_RESERVED_PORT:
         reserved_port = (uint16_t)message->number;
-        break;
-    case CONTROL_TENANTS:
-        has_tenants = message->number > 0;
         break;
     case CONTROL_POLICY:
         return stage(message, error);
@@ -95,8 +91,7 @@ static bool prepare(struct startup *startup, struct error *error)
     if (!loop || !host_network_open(&network, loop, first->policy, error))
         return false;
     network.reserved_port = reserved_port;
-    if (has_tenants)
-        resolver_be_fair(network.resolver);
+
     return true;
 }
 

@@ -25,7 +25,7 @@ struct resolver {
     struct cache answers;
     struct table joinable; /* look-ups, by key */
     struct list lookups;
-    bool is_fair;
+    size_t channels; /* 0 until resolver_share() */
 };
 
 /* A name, with a dot after it if it is searched for: the two can have different answers. */
@@ -283,19 +283,20 @@ static bool find_known(struct resolver *resolver, const struct destination *dest
     return cached != NULL;
 }
 
-void resolver_be_fair(struct resolver *resolver)
+void resolver_share(struct resolver *resolver, size_t channels)
 {
-    resolver->is_fair = true;
+    resolver->channels = channels;
 }
 
 static bool has_room(const struct resolver *resolver, uintptr_t asker)
 {
     size_t own = 0;
-    if (resolver->is_fair) {
+    if (resolver->channels) {
         LIST_EACH (link, &resolver->lookups)
             own += CONTAINER_OF(link, struct lookup, link)->asker == asker;
     }
-    return fair_share_allows(own, 1, resolver->lookups.count, LOOKUP_LIMIT);
+    return fair_share_allows(own, 1, resolver->lookups.count,
+                             LOOKUP_LIMIT * size_max(1, resolver->channels));
 }
 
 void resolution_start(struct resolver *resolver, const struct destination *destination,

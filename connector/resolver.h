@@ -24,7 +24,7 @@ struct answer {
 /* Lives in its owner, who sets `answered`. A later answer begins with the earlier addresses. */
 struct resolution {
     struct link link;
-    uintptr_t asker; /* see resolver_be_fair() */
+    uintptr_t asker; /* see resolver_share() */
     bool may_search; /* a name of one label is first tried under resolv.conf's search domains */
     void (*answered)(struct resolution *resolution, const struct answer *answer);
 };
@@ -41,8 +41,8 @@ void resolver_free(struct resolver *resolver);
  */
 void resolver_follow(struct resolver *resolver, struct slice text);
 
-/* From now on, each `asker` gets only its fair share of the look-ups in flight. */
-void resolver_be_fair(struct resolver *resolver);
+/* Allows LOOKUP_LIMIT look-ups for each channel, of which each `asker` gets its fair share. */
+void resolver_share(struct resolver *resolver, size_t channels);
 
 /* May call back before it returns. The callback must not call into the resolver. */
 void resolution_start(struct resolver *resolver, const struct destination *destination,

@@ -21,9 +21,9 @@ struct client {
     struct list dialling;
     struct list answered; /* while the channel is full */
 
-    enum child_kind kind;           /* or, for a token helper: */
-    struct connector_policy *token; /* its policy, which may still be staged */
-    bool has_had_token_connection;
+    enum child_kind kind;              /* or, for a token helper: */
+    struct connector_policy *token;    /* its policy, which may still be staged */
+    struct destination token_endpoint; /* the first that it asked for */
 };
 
 struct request_in_progress {
@@ -115,22 +115,26 @@ static void answer(void *context, const struct connect_result *result)
     send_answers(&request->client->writable);
 }
 
-static bool is_permitted(struct client *client, const struct policy *policy,
-                         const struct connect_request *wanted)
+/* Null if it may have this connection; otherwise a fixed clause. */
+static const char *judge(struct client *client, const struct policy *policy,
+                         const struct destination *destination)
 {
-    if (wanted->method.length &&
-        !upstream_proxy_forwards_request(policy, &wanted->destination, wanted->method))
-        return false;
     if (client->token) {
-        bool is_first = !client->has_had_token_connection;
-        client->has_had_token_connection = true;
-        return is_first && wanted->destination.scheme == SCHEME_HTTPS;
+        if (!client->token_endpoint.host_length)
+            client->token_endpoint = *destination;
+        bool is_same = destination_equal(&client->token_endpoint, destination);
+        return is_same && destination->scheme == SCHEME_HTTPS ? NULL
+                                                              : "it is a second token endpoint";
     }
-    return policy_reach(policy, &wanted->destination) ==
-           (client->kind == CHILD_BROKER ? REACH_BROKER : REACH_PROXY);
+    enum reach reach = policy_reach(policy, destination);
+    if (reach == REACH_NONE)
+        return "the policy in force permits no such connection";
+    /* Only a reload can make an honest worker ask for the other process's host. */
+    bool is_own = (reach == REACH_BROKER) == (client->kind == CHILD_BROKER);
+    return is_own ? NULL : "its policy has changed; send it again";
 }
 
-static void open_request(struct client *client, const struct connect_request *wanted)
+static void open_request(struct client *client, struct connect_request *wanted)
 {
     struct request_in_progress *request = allocate(sizeof *request);
     *request = (struct request_in_progress){.client = client, .id = wanted->id, .descriptor = -1};
@@ -140,17 +144,21 @@ static void open_request(struct client *client, const struct connect_request *wa
     struct connector_policy *policy =
         client->token ? client->token
                       : table_get(&client->server->policies->in_force, wanted->policy);
-    if (!policy || !is_permitted(client, policy->policy, wanted)) {
-        struct connect_result result =
-            refusal_result(REFUSAL_NOT_ALLOWED, "the policy in force permits no such connection");
+    const char *objection = policy ? judge(client, policy->policy, &wanted->destination)
+                                   : "its policy has been removed";
+    if (objection) {
+        struct connect_result result = refusal_result(REFUSAL_NOT_ALLOWED, objection);
         answer(request, &result);
         return;
     }
+    if (!upstream_proxy_forwards_request(policy->policy, &wanted->destination, wanted->method))
+        wanted->method = (struct slice){0};
     request->policy = connector_policy_hold(policy);
     struct dial_plan plan = {client->server->network,
                              policy->policy,
                              &policy->login,
                              .is_for_token = client->token != NULL,
+                             .is_for_broker = client->kind == CHILD_BROKER,
                              answer,
                              request};
     request->dial = dial_start(&plan, wanted);
@@ -202,6 +210,7 @@ static struct client *client_new(struct connect_server *server, int channel)
     watch_init(&client->readable, server->network->loop, channel, WATCH_READ, on_readable);
     watch_init(&client->writable, server->network->loop, channel, WATCH_WRITE, send_answers);
     watch_start(&client->readable);
+    resolver_share(server->network->resolver, server->clients.count);
     return client;
 }
 

@@ -4,7 +4,7 @@
  *
  *   The proxy        gets the tunnels that a policy allows, and its hosts with no secret.
  *   The broker       gets a policy's hosts with a secret, and no others.
- *   A token helper   gets one connection, to any host: a credential can name its own endpoint.
+ *   A token helper   gets one HTTPS host of its choice: a credential can name its own endpoint.
  */
 #pragma once
 

@@ -33,7 +33,7 @@ static const struct {
 } messages[CONTROL_TYPE_COUNT] = {
     [CONTROL_SANDBOX] = {.to = BROKER | PROXY},
     [CONTROL_RESERVED_PORT] = {.to = CONNECTOR},
-    [CONTROL_TENANTS] = {.to = CONNECTOR | BROKER | PROXY},
+    [CONTROL_TENANTS] = {.to = BROKER | PROXY},
     [CONTROL_MEMORY] = {.to = BROKER | PROXY},
     [CONTROL_GATEWAY] = {.to = PROXY, .has_descriptor = MAYBE},
     [CONTROL_GATE] = {.to = BROKER | PROXY, .has_descriptor = MAYBE},

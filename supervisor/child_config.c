@@ -59,6 +59,7 @@ static bool configure_workers(const struct child_config *config, struct child *c
     const struct supervisor_options *options = config->options;
     bool is_broker = child->kind == CHILD_BROKER;
     child_send(child, CONTROL_SANDBOX, 0, options->sandbox, -1);
+    child_send(child, CONTROL_TENANTS, options->tenant_connections, NULL, -1);
     size_t memory =
         options->memory ? options->memory : memory_default("/proc/self/cgroup", "/sys/fs/cgroup");
     child_send(child, CONTROL_MEMORY, (uint32_t)(memory >> 20), NULL, -1);
@@ -83,7 +84,7 @@ static bool configure_policies(const struct child_config *config, struct child *
                                struct error *error)
 {
     const struct supervisor_options *options = config->options;
-    child_send(child, CONTROL_TENANTS, options->tenant_connections, NULL, -1);
+
     if (child->kind == CHILD_CONNECTOR)
         child_send(child, CONTROL_RESERVED_PORT, options->reserved_port, NULL, -1);
     else if (!configure_workers(config, child, error))

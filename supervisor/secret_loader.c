@@ -20,9 +20,9 @@ static void warn(void *context, const char *text)
 static void introduce(void *context, int channel)
 {
     const struct secret_loader *loader = context;
-    if (loader->connector->is_ready)
-        child_send_about(loader->connector, loader->generation, CONTROL_TOKEN_CONNECTS, 0,
-                         loader->policy->name.data, channel);
+
+    child_send_about(loader->connector, loader->generation, CONTROL_TOKEN_CONNECTS, 0,
+                     loader->policy->name.data, channel);
 }
 
 static void fetch(struct secret_loader *loader, size_t index)

@@ -125,8 +125,8 @@ static void take_breach(struct supervised *process, const struct control_message
 {
     enum child_kind finder = process->child.kind;
     bool is_brokers = finder == CHILD_CONNECTOR && message->number == CHILD_BROKER;
-    notice(process->supervisor, "the %s found a breach of the wire protocol: %s",
-           child_kind_name(finder), message->text);
+    notice(process->supervisor, "the %s found a breach of protocol: %s", child_kind_name(finder),
+           message->text);
     child_kill(child_of(process->supervisor, is_brokers ? CHILD_BROKER : CHILD_PROXY));
 }
 

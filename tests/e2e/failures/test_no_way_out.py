@@ -13,7 +13,7 @@ from lab import CHILDREN, HOST, ORIGIN_IPV4, OTHER_HOST, OWN_ADDRESS
 from lab import http1, namespace, processes, wait_for, wire
 from lab.corporate import ADDRESS, CorporateProxy
 from lab.issuers import Issuer
-from lab.puppet import Puppet
+from lab.puppet import SCHEMES, Puppet
 
 METADATA = "169.254.169.254"
 OWN_HOST = {"proxy": OTHER_HOST, "broker": HOST}
@@ -51,7 +51,8 @@ def test_the_connector_judges_host_port_and_address_for_itself(
     keyhole, policy, secret, origin, dns, decoys, name
 ):
     policy.allow(METADATA, "*.example.org", f"tcp://{HOST}:8443")
-    policy.deny("denied.example.org")
+    policy.allow("tls://*.example.net")
+    policy.deny("denied.example.org", "https://vault.example.org", "tls://vault.example.net")
     policy.secret("OTHER", to=[METADATA, "inside.example.com"] if name == "broker" else [HOST])
     policy.allow("inside.example.com")
     dns.zone["inside.example.com"] = ["10.0.0.5"]
@@ -65,7 +66,11 @@ def test_the_connector_judges_host_port_and_address_for_itself(
     for url in (f"http://{own}", f"tcp://{own}:443", f"tls://{own}"):
         assert puppet.connect(url) == "not-allowed", url
     assert puppet.connect(f"https://{own}", policy="another") == "not-allowed"
-    assert puppet.connect(f"https://{own}", "GET", "/") == "not-allowed"
+    # Another scheme gives the same socket, so it must not get round a rule.
+    for scheme in SCHEMES:
+        for host in ("vault.example.org:443", "vault.example.net:443"):
+            assert puppet.connect(f"{scheme}://{host}") == "not-allowed", (scheme, host)
+    assert puppet.connect(f"https://{HOST}:8443") == "not-allowed"
     assert dns.queries == [] and origin.connections == []
 
     for host in (METADATA, "inside.example.com"):
@@ -139,12 +144,13 @@ class TestBehindAnotherProxy:
         assert puppet.connect("https://www.example.com") == "connected"
         assert corporate.targets == ["www.example.com:443"]
 
-    def test_a_socket_to_that_proxy_is_good_for_one_request_to_one_host(
+    def test_a_forwarded_request_has_its_host_and_its_close_written_already(
         self, keyhole, policy, corporate, origin
     ):
         policy.allow(f"http://{HOST}")
         _, puppet = take_over(keyhole, "proxy")
-        assert puppet.connect(f"http://{HOST}", "TRACE", "/") == "not-allowed"
+        assert puppet.connect(f"http://{HOST}", "TRACE", "/") == "connected"
+        assert corporate.requests.pop().start == f"CONNECT {HOST}:80 HTTP/1.1"
         assert puppet.connect(f"http://{HOST}", "GET", "/first") == "connected"
         corporate.routes[f"http://{HOST}/first"] = http1.reply(b"answered")
         assert puppet.talk("Connection: keep-alive\r\n\r\n").endswith(b"answered")

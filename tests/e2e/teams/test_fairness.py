@@ -8,7 +8,7 @@ import threading
 
 import pytest
 
-from lab import DEADLINE, HOST, http1, wait_for
+from lab import DEADLINE, HOST, OTHER_HOST, http1, wait_for
 from lab.dns import SILENT
 from lab.faults import limit
 from lab.tunnels import client_hello
@@ -101,7 +101,8 @@ def test_a_tenant_gets_half_of_the_open_requests(team, red, blue, keyhole, origi
 
 
 def test_a_policy_gets_half_of_the_look_ups(team, red, blue, dns):
-    names = [f"n{number}.example.com" for number in range(128)]
+    names = [f"n{number}.example.com" for number in range(256)]
+    red.policy.secret(to=[OTHER_HOST])
     dns.zone.update(dict.fromkeys(names, SILENT))
     red.policy.timeouts(connect="1s")  # A look-up outlasts its request, and goes on counting.
     team.serve()
@@ -109,6 +110,7 @@ def test_a_policy_gets_half_of_the_look_ups(team, red, blue, dns):
         red.dial(host=name).begin()
     wait_for(lambda: len(dns.names) == len(names), "the look-ups")
     assert (red.dial().get().outcome, blue.dial().get().outcome) == (OVERLOADED, OK)
+    assert red.connect(OTHER_HOST).get().outcome == OK, "the broker's share"
 
 
 def test_a_tenant_at_its_limit_leaves_the_others_theirs(team, red, blue):

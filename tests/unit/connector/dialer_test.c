@@ -5,6 +5,8 @@
 #include <netinet/tcp.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "config/policy.h"
@@ -48,6 +50,7 @@ static const struct zone_entry zone[] = {
     {"blocked-first.open.test", LINK_LOCAL " " OPEN, .ttl = 60},
     {"late.open.test", "2a00::dead " OPEN, .ttl = 60},
     {"silent.open.test", SILENT, .ttl = 60},
+    {"many-silent.open.test", SILENT " 127.0.0.5 127.0.0.6 127.0.0.7 127.0.0.8 " OPEN, .ttl = 60},
     {"crowded.open.test",
      "127.0.1.1 127.0.1.2 127.0.1.3 127.0.1.4 127.0.1.5 127.0.1.6 127.0.1.7 127.0.1.8 " OPEN,
      .ttl = 60},
@@ -153,6 +156,19 @@ static int count_descriptors(void)
     for (int descriptor = 0; descriptor < 256; descriptor++)
         count += fcntl(descriptor, F_GETFD) >= 0;
     return count;
+}
+
+static void silent_addresses_tie_up_three_sockets_at_most(void **state UNUSED)
+{
+    struct outcome outcome;
+    int before = count_descriptors();
+    start("many-silent.open.test", &outcome);
+    while (!outcome.calls) {
+        assert_in_range(count_descriptors() - before, 0, 3);
+        loop_turn(loop);
+    }
+    assert_int_equal(outcome.result.refusal, REFUSAL_NONE);
+    close(outcome.result.descriptor);
 }
 
 static void each_answer_leads_to_its_outcome(void **state UNUSED)
@@ -353,19 +369,35 @@ static void lack_of_descriptors_is_overload_and_is_not_remembered(void **state U
     expect("plain.open.test", REFUSAL_NONE, OPEN);
 }
 
-static void dial_confined(const void *argument UNUSED)
+static _Noreturn void dial_confined(void)
 {
     struct error error;
-    set_up(NULL);
-    assert_true(confine_system_calls(CONFINE_CONNECTOR, &error));
+    loop = loop_new(&error);
+    REQUIRE(host_network_open(&network, loop, policy, &error));
+    REQUIRE(confine_system_calls(CONFINE_CONNECTOR, &error));
+    setenv("CMOCKA_TEST_ABORT", "1", 1);
     each_answer_leads_to_its_outcome(NULL);
-    truncated_answer_is_fetched_over_tcp(NULL);
-    tear_down(NULL);
+    expect("truncated.open.test", REFUSAL_NONE, OPEN);
+    _exit(0);
 }
 
+static void on_child_ended(struct watch *watch)
+{
+    watch_close(watch);
+}
+
+/* The name server stays in this process, since it has to accept. */
 static void dialling_works_under_confinement(void **state UNUSED)
 {
-    assert_int_equal(status_of_child(dial_confined, NULL), 0);
+    pid_t child = fork();
+    if (child == 0)
+        dial_confined();
+    struct watch ended;
+    watch_init(&ended, loop, (int)syscall(SYS_pidfd_open, child, 0), WATCH_READ, on_child_ended);
+    for (watch_start(&ended); ended.started;)
+        loop_turn(loop);
+    int status = 0;
+    assert_true(waitpid(child, &status, 0) == child && status == 0);
 }
 
 static int listen_at(const char *text, struct endpoint *endpoint)
@@ -391,11 +423,14 @@ static void build_network(void)
     struct endpoint endpoint;
     for (size_t i = 0; i < COUNT_OF(listening); i++)
         listen_at(listening[i], &endpoint);
-    /* A listener whose queue is full drops every SYN. */
-    REQUIRE(listen(listen_at(SILENT, &endpoint), 0) == 0);
-    struct sockaddr_storage address;
-    socklen_t length = endpoint_to_socket_address(&endpoint, &address);
-    REQUIRE(connect(socket(AF_INET, SOCK_STREAM, 0), (struct sockaddr *)&address, length) == 0);
+    const char *const silent[] = {SILENT, "127.0.0.5", "127.0.0.6", "127.0.0.7", "127.0.0.8"};
+    for (size_t i = 0; i < COUNT_OF(silent); i++) {
+        /* A listener whose queue is full drops every SYN. */
+        REQUIRE(listen(listen_at(silent[i], &endpoint), 0) == 0);
+        struct sockaddr_storage address;
+        socklen_t length = endpoint_to_socket_address(&endpoint, &address);
+        REQUIRE(connect(socket(AF_INET, SOCK_STREAM, 0), (struct sockaddr *)&address, length) == 0);
+    }
 }
 
 #define DIALER_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -412,6 +447,7 @@ int main(void)
         DIALER_TEST(truncated_answer_is_fetched_over_tcp),
         DIALER_TEST(resolv_conf_gives_servers_but_no_search_domains),
         DIALER_TEST(one_family_is_enough),
+        DIALER_TEST(silent_addresses_tie_up_three_sockets_at_most),
         DIALER_TEST(late_family_is_used_when_the_first_fails),
         DIALER_TEST(silence_ends_in_a_timeout),
         DIALER_TEST(dead_resolver_is_a_dns_failure),
@@ -419,7 +455,7 @@ int main(void)
         DIALER_TEST(cancel_closes_the_socket_that_is_connecting),
         DIALER_TEST(lookups_in_flight_are_bounded),
         DIALER_TEST(lack_of_descriptors_is_overload_and_is_not_remembered),
-        cmocka_unit_test(dialling_works_under_confinement),
+        DIALER_TEST(dialling_works_under_confinement),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
