@@ -7,7 +7,6 @@
 #include "lib/base/encoding.h"
 #include "lib/base/file.h"
 #include "policy/inquiry.h"
-#include "policy/method.h"
 
 enum {
     SHOWN_LIMIT = 200,

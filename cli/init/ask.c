@@ -36,7 +36,7 @@ static char *find_program(const char *name, const char *work, struct buffer *sea
     for (struct slice rest = slice_of(getenv("PATH")); slice_next(&rest, ':', &folder);) {
         char *path = format_string("%.*s/%s", SLICE_PRINT(folder), name);
         /* `npm run` puts the node_modules of every folder above the working one in PATH. */
-        if (slice_starts_with(folder, SLICE("/")) && !strstr(path, "/node_modules/.bin/") &&
+        if (folder.length && path[0] == '/' && !strstr(path, "/node_modules/.bin/") &&
             !passes_through(work, path)) {
             buffer_printf(search, "%s%.*s",
                           buffer_length(search) ? ":" : "PATH=", SLICE_PRINT(folder));

@@ -13,7 +13,6 @@
 #include "cli/log/totals.h"
 #include "cli/log/unfinished.h"
 #include "lib/base/file.h"
-#include "lib/base/memory.h"
 #include "lib/base/refusal.h"
 #include "supervisor/audit_file.h"
 

@@ -15,7 +15,6 @@
 #include "sandbox/workspace/git/repository.h"
 #include "sandbox/workspace/storage.h"
 #include "sandbox/workspace/workspace.h"
-#include "supervisor/control/server.h"
 #include "supervisor/executables.h"
 
 static bool load_policy(struct run *run, struct error *error)

@@ -9,7 +9,6 @@
 #include "cli/run/reread.h"
 #include "cli/run/run.h"
 #include "cli/run/summary.h"
-#include "config/state.h"
 #include "lib/base/file.h"
 #include "sandbox/files/hint.h"
 #include "sandbox/workspace/workspace.h"

@@ -10,8 +10,6 @@
 #include "cli/serve/listening.h"
 #include "cli/serve/monitoring.h"
 #include "cli/serve/tickets.h"
-#include "lib/base/file.h"
-#include "lib/net/socket.h"
 #include "supervisor/control/server.h"
 #include "supervisor/executables.h"
 #include "supervisor/supervisor.h"

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "cli/policy_options.h"
 #include "cli/ticket/input.h"
 #include "config/state.h"
 #include "ipc/audit_record.h"

@@ -5,12 +5,10 @@
 #include <limits.h>
 #include <sodium.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "lib/base/file.h"
-#include "lib/base/memory.h"
 
 bool client_file_is_for_home(const struct variable *file, struct slice *path)
 {

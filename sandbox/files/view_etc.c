@@ -3,11 +3,9 @@
  * capabilities. A folder that holds one is not mounted, but rebuilt from its public parts.
  */
 #include <fcntl.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "lib/base/file.h"
-#include "lib/base/memory.h"
 #include "sandbox/files/path.h"
 #include "sandbox/files/view.h"
 #include "sandbox/files/walk.h"

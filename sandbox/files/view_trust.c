@@ -1,7 +1,6 @@
 /* The files of the view that hold our CA. */
 
 #include "lib/base/file.h"
-#include "lib/base/forked.h"
 #include "lib/net/bundle.h"
 #include "sandbox/files/java_store.h"
 #include "sandbox/files/view.h"

@@ -7,7 +7,6 @@
 #include "sandbox/workspace/git/import.h"
 #include "sandbox/workspace/masks.h"
 #include "sandbox/workspace/prepare.h"
-#include "sandbox/workspace/rules.h"
 
 struct building {
     struct plan *plan;

@@ -1,7 +1,6 @@
 #include "sandbox/workspace/entries.h"
 
 #include <fcntl.h>
-#include <stdlib.h>
 
 #include "lib/base/file.h"
 #include "sandbox/files/path.h"

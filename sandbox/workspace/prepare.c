@@ -1,6 +1,5 @@
 #include "sandbox/workspace/prepare.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mount.h>

@@ -2,7 +2,6 @@
 
 #include <fnmatch.h>
 #include <limits.h>
-#include <stdlib.h>
 #include <strings.h>
 
 #include "sandbox/files/path.h"

@@ -11,7 +11,6 @@
 
 #include "lib/base/file.h"
 #include "lib/base/process.h"
-#include "sandbox/files/path.h"
 #include "sandbox/runner/bubblewrap.h"
 #include "sandbox/runner/channel.h"
 #include "sandbox/runner/namespaces.h"

@@ -5,7 +5,6 @@
 
 #include "lib/base/encoding.h"
 #include "lib/base/file.h"
-#include "lib/net/socket.h"
 #include "supervisor/accept_loop.h"
 #include "supervisor/control/actions.h"
 #include "supervisor/control/socket.h"

@@ -1,9 +1,7 @@
 /* The refs, stashes, index entries and settings that differ between the base and their copy. */
 #include <fnmatch.h>
 #include <limits.h>
-#include <stdlib.h>
 
-#include "sandbox/files/path.h"
 #include "sandbox/workspace/git/copy.h"
 #include "sandbox/workspace/git/export.h"
 #include "sandbox/workspace/git/settings.h"

@@ -1,6 +1,5 @@
 #include "sandbox/workspace/git/import.h"
 
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "sandbox/files/path.h"

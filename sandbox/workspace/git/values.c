@@ -1,6 +1,5 @@
 #include "sandbox/workspace/git/values.h"
 
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "lib/base/encoding.h"
