@@ -29,6 +29,17 @@ static const char chains[] =
     "}\n"
 
     /*
+     * A guest may use one port for two destinations, and both are diverted to the same one. The
+     * kernel then renumbers the second, but still hands its packets to the first's socket, which it
+     * found by the old number. So every connection is renumbered, to below the ports that guests
+     * use.
+     */
+    "chain renumber {\n"
+    "  type nat hook input priority 90\n"
+    "  iifname $interface meta l4proto tcp snat to :1024-32767\n"
+    "}\n"
+
+    /*
      * Only a process with CAP_NET_ADMIN or CAP_NET_RAW can make a socket transparent, so whoever
      * binds one of these ports after keyhole has gone gets nothing.
      */

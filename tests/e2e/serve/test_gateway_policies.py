@@ -6,7 +6,7 @@ import struct
 
 import pytest
 
-from lab import HOST, OTHER_HOST, wait_for, wire
+from lab import DEADLINE, HOST, OTHER_HOST, http1, namespace, wait_for, wire
 from lab.reloading import begin_reload, key, reload
 from lab.tunnels import BANNER, RawServer, receive
 
@@ -109,3 +109,21 @@ def test_the_broker_serves_no_ticketless_policy_but_a_gateways(
     wait_for(lambda: origin.requests or "restarting" in server.output, "the broker's answer")
     server.expected_restarts = int(not is_served)
     assert bool(origin.requests) == is_served
+
+
+def test_a_guest_may_use_one_source_port_for_two_destinations(team, red, origin):
+    """Its kernel does so by chance, and both connections are diverted to the same socket."""
+    red.policy.allow(f"http://{HOST}")
+    team.serve()
+    streams = []
+    for address in ("198.18.1.1", "198.18.1.2"):
+        with namespace.visiting(red.name):
+            connection = red.clients.enter_context(socket.socket())
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        connection.settimeout(DEADLINE)
+        connection.bind(("", 40000))
+        connection.connect((address, 80))
+        streams.append(http1.Stream(connection))
+    for stream in streams:
+        stream.send(http1.encode("GET / HTTP/1.1", {"Host": HOST}))
+        assert stream.read_head().status == 200
