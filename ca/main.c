@@ -4,6 +4,7 @@
  * delivered inside TLS, so names that are refused need leaves too.
  */
 #include <errno.h>
+#include <openssl/crypto.h>
 #include <stdlib.h>
 
 #include "credentials/ca/authority.h"
@@ -65,7 +66,8 @@ static void open_channel(struct watch *channel, int socket)
 static bool stage(int certificate, bool is_supplied, struct error *error)
 {
     authority_free(staged);
-    staged = authority_load(&(struct authority_files){staged_key, certificate, is_supplied}, error);
+    staged = authority_load(
+        &(struct authority_files){staged_key, certificate, .is_supplied = is_supplied}, error);
     descriptor_close(&staged_key);
     return staged != NULL;
 }
@@ -118,6 +120,8 @@ int main(void)
     static struct startup startup = {CHILD_CA, .take = take, .prepare = prepare};
     program_init();
     startup_begin(CHILD_CA);
+    /* Freeing its tables at exit would only delay the end of a run. */
+    (void)OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
     startup_configure(&startup);
     startup_listen(&startup, loop);
     loop_run(loop);

@@ -110,9 +110,6 @@ bool installation_open_authority(const struct installation *installation,
     if (!(key ? supplied_open(installation->certificate_paths[0], key, files, error)
               : open_stored(files, error)))
         return false;
-    struct buffer lines = {0};
-    authority_files_write_warnings(files, &lines);
-    add_lines(warnings, &lines);
-    buffer_free(&lines);
+    add_lines(warnings, &files->warnings);
     return true;
 }

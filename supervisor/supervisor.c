@@ -398,13 +398,17 @@ void supervisor_withdraw(struct supervisor *supervisor)
     tell_if_ready(child_of(supervisor, CHILD_PROXY), CONTROL_WITHDRAW, 0);
 }
 
-static void stop_process(struct supervised *process, uint32_t grace)
+static void begin_stopping(struct supervised *process, uint32_t grace)
 {
     if (process->child.is_ready)
         child_send(&process->child, CONTROL_DRAIN, grace, NULL, -1);
     else
         child_kill(&process->child);
     timer_set(&process->deadline, (uint64_t)grace + EXIT_TIMEOUT);
+}
+
+static void await_exit(struct supervised *process)
+{
     while (process->child.pid)
         loop_turn(process->supervisor->loop);
     timer_cancel(&process->deadline);
@@ -422,12 +426,17 @@ bool supervisor_stop(struct supervisor *supervisor, uint32_t grace)
     for (enum child_kind kind = 0; kind < CHILD_KIND_COUNT; kind++)
         timer_cancel(&supervisor->children[kind].restart);
     /* Each goes before those that it needs. A token helper that is left needs the connector. */
-    stop_process(&supervisor->children[CHILD_PROXY], grace);
-    stop_process(&supervisor->children[CHILD_BROKER], 0);
+    struct supervised *children = supervisor->children;
+    begin_stopping(&children[CHILD_PROXY], grace);
+    await_exit(&children[CHILD_PROXY]);
+    begin_stopping(&children[CHILD_BROKER], 0);
+    begin_stopping(&children[CHILD_CA], 0);
+    await_exit(&children[CHILD_BROKER]);
+    await_exit(&children[CHILD_CA]);
     approvals_free(supervisor->approvals);
     policy_registry_close(&supervisor->registry);
-    stop_process(&supervisor->children[CHILD_CA], 0);
-    stop_process(&supervisor->children[CHILD_CONNECTOR], 0);
+    begin_stopping(&children[CHILD_CONNECTOR], 0);
+    await_exit(&children[CHILD_CONNECTOR]);
     ticket_watch_close(&supervisor->tickets);
     reload_queue_close(&supervisor->reloads);
     bool is_written = audit_log_close(supervisor->log);

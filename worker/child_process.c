@@ -1,6 +1,7 @@
 #include "worker/child_process.h"
 
 #include <malloc.h>
+#include <openssl/crypto.h>
 #include <stdlib.h>
 
 #include "lib/net/bundle.h"
@@ -171,6 +172,8 @@ int child_process_main(struct child_process *process, const struct child_process
     if (!bundle_read_system(&process->system_roots, &error))
         startup_fail(&error);
 
+    /* Freeing its tables at exit would only delay the end of a run. */
+    (void)OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
     process->startup = (struct startup){type->kind, .take = take, prepare, start_threads};
     startup_configure(&process->startup);
     startup_listen(&process->startup, process->workers[0]->loop);

@@ -71,12 +71,20 @@ struct authority *authority_load(const struct authority_files *files, struct err
         chain_check_dates(authority->chain, error))
         authority->key = format_read_key(files->key, files->is_supplied, error);
     bool ok = authority->key && check_key(authority, files->is_supplied, error) &&
-              encode_issuers(authority, error) && check_trial_leaf(authority, error);
+              encode_issuers(authority, error);
     ERR_clear_error();
     if (ok)
         return authority;
     authority_free(authority);
     return NULL;
+}
+
+bool authority_check(const struct authority_files *files, struct error *error)
+{
+    struct authority *authority = authority_load(files, error);
+    bool ok = authority && check_trial_leaf(authority, error);
+    authority_free(authority);
+    return ok;
 }
 
 void authority_free(struct authority *authority)

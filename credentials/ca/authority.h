@@ -1,6 +1,7 @@
 /* The certificate authority that signs the leaves with which the proxy intercepts TLS. */
 #pragma once
 
+#include "lib/base/buffer.h"
 #include "lib/base/forked.h"
 
 struct authority;
@@ -9,7 +10,8 @@ struct authority;
 struct authority_files {
     int key;
     int certificate;
-    bool is_supplied; /* by the operator: plain PEM, and perhaps a chain */
+    bool is_supplied;       /* by the operator: plain PEM, and perhaps a chain */
+    struct buffer warnings; /* a line for each thing that the operator should know of */
 };
 
 /*
@@ -28,12 +30,12 @@ void authority_files_close(struct authority_files *files);
 MUST_CHECK bool authority_files_read_certificate(const struct authority_files *files,
                                                  struct buffer *pem, struct error *error);
 
-/* Adds a line for each thing that the operator should know of, such as an expiry that is near. */
-void authority_files_write_warnings(const struct authority_files *files, struct buffer *lines);
 bool authority_files_have_same_certificates(const struct authority_files *one,
                                             const struct authority_files *other);
 
-/* Reads the key, and checks everything. */
+/* Reads the key, and checks everything, down to a leaf that it signs. */
+MUST_CHECK bool authority_check(const struct authority_files *files, struct error *error);
+/* For files that were checked or made here. It checks their form and dates again. */
 MUST_CHECK struct authority *authority_load(const struct authority_files *files,
                                             struct error *error);
 /* Takes null. */

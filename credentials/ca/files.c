@@ -69,6 +69,7 @@ bool authority_files_finish_ephemeral(const struct authority_files *files, struc
 struct copying {
     const struct authority_files *from;
     const struct authority_files *to;
+    int warnings;
 };
 
 static bool copy_file(int from, int to, struct error *error)
@@ -92,24 +93,38 @@ static bool copy_certificates(const struct copying *copying, struct error *error
     return ok;
 }
 
+/* In the child, which has started OpenSSL anyway, so that the parent need not. */
+static bool write_warnings(const struct copying *copying, struct error *error)
+{
+    struct buffer lines = {0};
+    certificate_chain *chain =
+        format_read_chain(copying->to->certificate, copying->to->is_supplied, error);
+    if (chain)
+        chain_write_warnings(chain, &lines);
+    bool ok = chain && descriptor_write_all(copying->warnings, buffer_slice(&lines), error);
+    chain_free(chain);
+    buffer_free(&lines);
+    return ok;
+}
+
 static bool copy_and_check(const void *argument, struct error *error)
 {
     const struct copying *copying = argument;
-    if (!copy_certificates(copying, error) ||
-        !copy_file(copying->from->key, copying->to->key, error))
-        return false;
-    struct authority *authority = authority_load(copying->to, error);
-    bool ok = authority != NULL;
-    authority_free(authority);
-    return ok;
+    return copy_certificates(copying, error) &&
+           copy_file(copying->from->key, copying->to->key, error) &&
+           authority_check(copying->to, error) && write_warnings(copying, error);
 }
 
 bool child_copy_files(const struct authority_files *originals, struct authority_files *files,
                       struct error *error)
 {
     files->is_supplied = originals->is_supplied;
-    bool ok = open_in_memory(files, error) &&
-              run_in_child(copy_and_check, &(struct copying){originals, files}, error);
+    int warnings = memfd_create("warnings", MFD_CLOEXEC);
+    bool ok = (warnings >= 0 || error_system(error, "cannot make a file in memory")) &&
+              open_in_memory(files, error) &&
+              run_in_child(copy_and_check, &(struct copying){originals, files, warnings}, error) &&
+              descriptor_read_all(warnings, CA_FILE_LIMIT, &files->warnings, error);
+    descriptor_close(&warnings);
     if (!ok)
         authority_files_close(files);
     return ok;
@@ -119,6 +134,7 @@ void authority_files_close(struct authority_files *files)
 {
     descriptor_close(&files->key);
     descriptor_close(&files->certificate);
+    buffer_free(&files->warnings);
 }
 
 /* Encoded anew, so that nothing else in the file can reach a client. */
@@ -131,15 +147,6 @@ bool authority_files_read_certificate(const struct authority_files *files, struc
         ok = format_write_pem(sk_X509_value(chain, i), pem, error);
     chain_free(chain);
     return ok;
-}
-
-void authority_files_write_warnings(const struct authority_files *files, struct buffer *lines)
-{
-    struct error error;
-    certificate_chain *chain = format_read_chain(files->certificate, files->is_supplied, &error);
-    if (chain)
-        chain_write_warnings(chain, lines);
-    chain_free(chain);
 }
 
 bool authority_files_have_same_certificates(const struct authority_files *one,
