@@ -18,6 +18,7 @@
 enum {
     /* Bounds the descriptors that are open, and what one turn sends to the broker. */
     BATCH_LIMIT = POLICY_SECRET_LIMIT,
+    TIMEOUT = 10 * 1000, /* milliseconds; no stored secret is refreshed while a helper runs */
 };
 
 /* All that the helper tells the supervisor, in memory that they share. */
@@ -35,6 +36,7 @@ struct store_batch {
     struct outcomes *outcomes;
     pid_t helper;
     struct watch ended;
+    struct timer deadline;
 };
 
 static struct store_request *request_of(struct link *link)
@@ -99,8 +101,8 @@ static void batch_free(struct store_batch *batch)
 
 static int reap_helper(struct store_batch *batch)
 {
-    watch_stop(&batch->ended);
-    close(watch_descriptor(&batch->ended));
+    timer_cancel(&batch->deadline);
+    watch_close(&batch->ended);
     batch->reader->batch = NULL;
     return process_reap(batch->helper);
 }
@@ -127,6 +129,11 @@ static void on_ended(struct watch *watch)
     batch_free(batch);
 }
 
+static void on_deadline(struct timer *timer)
+{
+    kill(CONTAINER_OF(timer, struct store_batch, deadline)->helper, SIGKILL);
+}
+
 static bool start_helper(struct store_batch *batch, int store, struct error *error)
 {
     LIST_EACH (link, &batch->requests) {
@@ -149,6 +156,8 @@ static bool start_helper(struct store_batch *batch, int store, struct error *err
     }
     watch_init(&batch->ended, batch->reader->loop, ended, WATCH_READ, on_ended);
     watch_start(&batch->ended);
+    timer_init(&batch->deadline, batch->reader->loop, on_deadline);
+    timer_set(&batch->deadline, TIMEOUT);
     return true;
 }
 
