@@ -113,10 +113,8 @@ static bool check_body(struct exchange *exchange, struct slice body)
 
 static bool inspect(struct exchange *exchange, struct http_head *head)
 {
-    if (!exchange->policy->graphql)
-        return true;
-    struct decision match =
-        graphql_endpoint_match(exchange->policy, &exchange->request, exchange->decision.usable);
+
+    struct decision match = graphql_policy_match(exchange->policy, &exchange->request);
     if (match.refusal == REFUSAL_NOT_ALLOWED)
         return true;
     if (match.refusal != REFUSAL_DENIED)

@@ -153,7 +153,8 @@ void limit_review(struct exchange *exchange)
 
 struct slice limit_find_rule(struct exchange *exchange, struct slice text)
 {
-    struct account account = exchange->tally ? find_account(exchange) : (struct account){0};
+    struct account account =
+        exchange->request.destination ? find_account(exchange) : (struct account){0};
     for (limit_set rest = account.limits; rest; rest &= rest - 1) {
         if (slice_equal(account.policy->limits->items[__builtin_ctzll(rest)].rule.text, text))
             return arena_copy(&exchange->arena, text);

@@ -1,10 +1,110 @@
 #include "policy/graphql_policy.h"
 
+#include "lib/base/encoding.h"
+
+enum {
+    KEYS_IN_PATH_LIMIT = 2, /* with more, every request counts as one for an endpoint */
+};
+
+static const struct decision no_match = {.refusal = REFUSAL_NOT_ALLOWED};
+
+/* The segments of a target's path that will get a key, in order. */
+struct keyed_segments {
+    struct slice each[KEYS_IN_PATH_LIMIT + 1];
+    size_t count;
+};
+
+static bool takes_key(const struct policy *policy, struct slice segment, size_t number)
+{
+    bool found = false;
+    struct buffer text = {0};
+    for (size_t i = 0; i < policy->secret_count; i++) {
+        const struct secret *secret = &policy->secrets[i];
+        for (size_t j = 0; !found && j < secret->place_count; j++) {
+            if (secret->places[j].kind != PLACE_PATH || secret->places[j].segment != number)
+                continue;
+            buffer_clear(&text);
+            decode_percent(&text, segment, false);
+            found = slice_ends_with(buffer_slice(&text), secret->placeholder);
+        }
+    }
+    buffer_free(&text);
+    return found;
+}
+
+static struct keyed_segments find_keyed_segments(const struct policy *policy, struct slice target)
+{
+    struct keyed_segments keyed = {0};
+    struct slice rest = slice_take(target, slice_find(target, '?'));
+    struct slice segment;
+    for (size_t number = 0; keyed.count < COUNT_OF(keyed.each) && slice_next(&rest, '/', &segment);
+         number++) {
+        if (takes_key(policy, segment, number))
+            keyed.each[keyed.count++] = segment;
+    }
+    return keyed;
+}
+
+static struct decision match_as_written(const struct policy *policy, const struct request *request)
+{
+    return policy_decide(&(struct policy){.index = &policy->graphql->endpoints}, request);
+}
+
+/* With `texts` in place of the keyed segments. */
+static struct decision match_with(const struct policy *policy, struct request request,
+                                  const struct keyed_segments *keyed, const struct slice *texts)
+{
+    struct buffer target = {0};
+    struct slice rest = request.target;
+    for (size_t i = 0; i < keyed->count; i++) {
+        size_t offset = (size_t)(keyed->each[i].data - rest.data);
+        buffer_append(&target, slice_take(rest, offset));
+        buffer_append(&target, texts[i]);
+        rest = slice_drop(rest, offset + keyed->each[i].length);
+    }
+    buffer_append(&target, rest);
+    request.target = buffer_slice(&target);
+    struct decision match = match_as_written(policy, &request);
+    buffer_free(&target);
+    return match;
+}
+
+/* A rule's segment, taken as plain text, fits itself, wildcards and all. */
+static struct decision match_with_segments_of(const struct rule *rule, const struct policy *policy,
+                                              const struct request *request,
+                                              const struct keyed_segments *keyed)
+{
+    struct slice texts[KEYS_IN_PATH_LIMIT];
+    for (struct slice outer = rule->text; slice_next(&outer, '/', &texts[0]);) {
+        for (struct slice inner = rule->text; slice_next(&inner, '/', &texts[1]);) {
+            struct decision match = texts[0].length && texts[1].length
+                                        ? match_with(policy, *request, keyed, texts)
+                                        : no_match;
+            if (match.refusal != REFUSAL_NOT_ALLOWED)
+                return match;
+        }
+    }
+    return no_match;
+}
+
 struct decision graphql_policy_match(const struct policy *policy, const struct request *request)
 {
     if (!policy->graphql)
-        return (struct decision){.refusal = REFUSAL_NOT_ALLOWED};
-    return policy_decide(&(struct policy){.index = &policy->graphql->endpoints}, request);
+        return no_match;
+    struct decision match = match_as_written(policy, request);
+    struct keyed_segments keyed = find_keyed_segments(policy, request->target);
+    if (keyed.count == 0)
+        return match;
+
+    struct host_entries entries;
+    rule_index_find(&policy->graphql->endpoints, request->destination, &entries);
+    struct rule_cursor cursor = {.entries = &entries};
+    const struct rule *rule = NULL;
+    while (match.refusal == REFUSAL_NOT_ALLOWED && (rule = rule_cursor_next(&cursor)))
+        match = keyed.count > KEYS_IN_PATH_LIMIT
+                    ? (struct decision){REFUSAL_DENIED, .rule = rule->text}
+                    : match_with_segments_of(rule, policy, request, &keyed);
+    return match;
 }
 
 size_t graphql_policy_mutations(const struct policy *policy, const struct destination *destination,
@@ -19,54 +119,4 @@ size_t graphql_policy_mutations(const struct policy *policy, const struct destin
         }
     }
     return 0;
-}
-
-/* What the endpoints' rules would say if segment `number` of the path, from 1, were `text`. */
-static struct decision match_with_segment(const struct policy *policy, struct request request,
-                                          size_t number, struct slice text)
-{
-    struct slice path = slice_take(request.target, slice_find(request.target, '?'));
-    struct slice rest = path;
-    for (size_t i = 0; i < number; i++)
-        rest = slice_drop(rest, slice_find(rest, '/') + 1);
-    if (rest.length == 0)
-        return (struct decision){.refusal = REFUSAL_NOT_ALLOWED};
-    struct buffer target = {0};
-    buffer_append(&target, slice_take(path, path.length - rest.length));
-    buffer_append(&target, text);
-    buffer_append(&target, slice_drop(rest, slice_find(rest, '/')));
-    request.target = buffer_slice(&target);
-    struct decision match = graphql_policy_match(policy, &request);
-    buffer_free(&target);
-    return match;
-}
-
-static struct decision match_with_any_key(const struct policy *policy,
-                                          const struct request *request, size_t number)
-{
-    struct host_entries entries;
-    rule_index_find(&policy->graphql->endpoints, request->destination, &entries);
-    struct rule_cursor cursor = {.entries = &entries};
-    struct decision match = {.refusal = REFUSAL_NOT_ALLOWED};
-    for (const struct rule *rule; (rule = rule_cursor_next(&cursor));) {
-        for (struct slice segment, rest = rule->text; slice_next(&rest, '/', &segment);) {
-            if (match.refusal == REFUSAL_NOT_ALLOWED && slice_has(segment, '*'))
-                match = match_with_segment(policy, *request, number, segment);
-        }
-    }
-    return match;
-}
-
-struct decision graphql_endpoint_match(const struct policy *policy, const struct request *request,
-                                       secret_set usable)
-{
-    struct decision match = graphql_policy_match(policy, request);
-    for (secret_set rest = usable; rest; rest &= rest - 1) {
-        const struct secret *secret = &policy->secrets[__builtin_ctzll(rest)];
-        for (size_t i = 0; i < secret->place_count; i++) {
-            if (match.refusal == REFUSAL_NOT_ALLOWED && secret->places[i].kind == PLACE_PATH)
-                match = match_with_any_key(policy, request, secret->places[i].segment);
-        }
-    }
-    return match;
 }

@@ -23,18 +23,11 @@ struct graphql_policy {
  * What graphql_read_only would say if it were a policy's only list, and a deny list. So
  * REFUSAL_DENIED means that some server may read the request as one for such an endpoint, and
  * REFUSAL_NOT_ALLOWED that none would. Any other refusal means that there is no telling.
+ *
+ * No key is known here, so a segment of the path that will get one is assumed to fit any rule.
  */
 struct decision graphql_policy_match(const struct policy *policy, const struct request *request);
 
 /* The mutations that are permitted at a host. Returns how many there are. */
 size_t graphql_policy_mutations(const struct policy *policy, const struct destination *destination,
                                 const struct slice **names);
-
-/*
- * Like graphql_policy_match(), for a request whose path has yet to get its keys. A rule's segment
- * such as "key-*" may fit a key and not its placeholder. No key is known here, so a segment that
- * takes one is assumed to fit each of a rule's segments that has a wildcard. The policy must have
- * GraphQL keys.
- */
-struct decision graphql_endpoint_match(const struct policy *policy, const struct request *request,
-                                       secret_set usable);

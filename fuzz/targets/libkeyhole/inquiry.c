@@ -74,9 +74,14 @@ static void check_allowed(const struct policy *policy, const struct request *req
     const struct destination *destination = request->destination;
     PROPERTY(policy_names_destination(policy, destination));
     /* And the connector must give the connection to the process that sends the request. */
-    bool is_brokered =
-        policy_decide(policy, request).bound && !scheme_is_tunnel(destination->scheme);
-    PROPERTY(policy_reach(policy, destination) == (is_brokered ? REACH_BROKER : REACH_PROXY));
+    struct destination asked = *destination;
+    if (!decision_is_final(policy_decide_tunnel(policy, destination, SCHEME_TCP)))
+        asked.scheme = SCHEME_TCP;
+    else if (asked.scheme == SCHEME_HTTPS &&
+             !decision_is_final(policy_decide_tunnel(policy, destination, SCHEME_TLS)))
+        asked.scheme = SCHEME_TLS;
+    bool is_brokered = policy_decide(policy, request).bound && !scheme_is_tunnel(asked.scheme);
+    PROPERTY(policy_reach(policy, &asked) == (is_brokered ? REACH_BROKER : REACH_PROXY));
     PROPERTY(upstream_proxy_carries(policy->upstream_proxy, destination) ||
              !policy->upstream_proxy || policy->upstream_proxy->direct_count > 0);
 

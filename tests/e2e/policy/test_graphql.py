@@ -117,6 +117,22 @@ def test_a_body_that_also_takes_a_key_is_judged(keyhole, policy, origin):
     assert json.loads(origin.only_request.body)["variables"] == {"key": secret.value}
 
 
+@pytest.mark.parametrize("rule", ["acct-*/key-*/graphql", "acct-one/key-two/graphql", "**/key-*/*"])
+def test_an_endpoint_is_known_whatever_keys_its_path_will_get(keyhole, policy, origin, rule):
+    account = policy.secret("ACCOUNT", places=["path:1"], value="acct-one", exclusive=False)
+    key = policy.secret(places=["path:2"], value="key-two", exclusive=False)
+    policy.document["graphql_read_only"] = [f"{HOST}/{rule}"]
+    policy.secrets.clear()  # The log names the rule, which may spell out the values.
+    server = keyhole.serve()
+    target = f"/{account.placeholder}/{key.placeholder}/graphql"
+    escaped = target.replace(key.placeholder, f"%{ord(key.placeholder[0]):x}{key.placeholder[1:]}")
+    for each in (target, escaped):
+        assert post(server, MUTATION, target=each).outcome == DENIED, each
+    assert post(server, QUERY, target=target).outcome == OK
+    assert server.get("/public/other/graphql").outcome == OK
+    assert origin.targets == ["/acct-one/key-two/graphql", "/public/other/graphql"]
+
+
 def test_a_request_that_waits_for_a_helper_is_judged(keyhole, policy, origin):
     secret = policy.secret(source="command", ttl="1ms")
     server = keyhole.serve()
