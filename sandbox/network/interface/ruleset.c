@@ -14,8 +14,8 @@ static const char chains[] =
     "  fib saddr . iif oif missing drop\n"
     "  meta nfproto ipv6 jump screen_ipv6\n"
     "  meta nfproto != ipv4 drop\n"
-    "  meta l4proto tcp accept\n"
     /* A zone for each port, or a flow tracked before a restart would still go to the old one. */
+    "  meta l4proto tcp ct original zone set $traffic accept\n"
     "  udp dport 53 ct original zone set $dns_udp accept\n"
     "  drop\n"
     "}\n"
@@ -79,7 +79,7 @@ static const char chains[] =
 /* These add to the chains above. Neighbour discovery passes, as ARP does. */
 static const char ipv6_rules[] =
     "chain screen_ipv6 {\n"
-    "  meta l4proto tcp accept\n"
+    "  meta l4proto tcp ct original zone set $traffic accept\n"
     "  icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert } accept\n"
     "}\n"
 

@@ -1,6 +1,7 @@
 """`--gateway IFACE=POLICY`: two tenants, each behind an interface of its own."""
 
 import json
+import signal
 import socket
 import struct
 
@@ -111,19 +112,42 @@ def test_the_broker_serves_no_ticketless_policy_but_a_gateways(
     assert bool(origin.requests) == is_served
 
 
+def connect_from_one_port(tenant, address):
+    with namespace.visiting(tenant.name):
+        connection = tenant.clients.enter_context(socket.socket())
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    connection.settimeout(DEADLINE)
+    connection.bind(("", 40000))
+    connection.connect((address, 80))
+    return http1.Stream(connection)
+
+
+def get_status(stream):
+    stream.send(http1.encode("GET / HTTP/1.1", {"Host": HOST}))
+    return stream.read_head().status
+
+
 def test_a_guest_may_use_one_source_port_for_two_destinations(team, red, origin):
     """Its kernel does so by chance, and both connections are diverted to the same socket."""
     red.policy.allow(f"http://{HOST}")
     team.serve()
-    streams = []
-    for address in ("198.18.1.1", "198.18.1.2"):
-        with namespace.visiting(red.name):
-            connection = red.clients.enter_context(socket.socket())
-        connection.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        connection.settimeout(DEADLINE)
-        connection.bind(("", 40000))
-        connection.connect((address, 80))
-        streams.append(http1.Stream(connection))
-    for stream in streams:
-        stream.send(http1.encode("GET / HTTP/1.1", {"Host": HOST}))
-        assert stream.read_head().status == 200
+    streams = [connect_from_one_port(red, address) for address in ("198.18.1.1", "198.18.1.2")]
+    assert [get_status(stream) for stream in streams] == [200, 200]
+
+
+def test_a_connection_that_never_ended_does_not_mislead_one_after_a_restart(team, red, origin):
+    red.policy.allow(f"http://{HOST}")
+    server = team.serve()
+    stream = connect_from_one_port(red, "198.18.1.1")
+    assert get_status(stream) == 200
+    with namespace.visiting(red.name):  # As if the guest had been switched off.
+        namespace.configure_network("link set eth0 down")
+        stream.socket.close()
+        server.expected_status = -signal.SIGKILL
+        server.process.kill()
+        server.wait()
+    team.serve()
+    with namespace.visiting(red.name):
+        namespace.configure_network(f"link set eth0 up\nroute add default via {red.router}")
+    assert get_status(connect_from_one_port(red, "198.18.1.1")) == 200
