@@ -1,5 +1,6 @@
 """Memory, locked memory, descriptors or client slots run short, and others are still served."""
 
+import contextlib
 import base64
 import functools
 import resource
@@ -185,11 +186,12 @@ def test_heads_that_never_end_count(team, red, blue, origin, in_http2):
     frames = [block[start:][: 15 * KIB] for start in range(0, 60 * KIB, 15 * KIB)]
     clients = [connect_in_http2(red).stream if in_http2 else red.connect() for _ in range(64)]
     for client in clients:
-        if in_http2:  # HEADERS, then CONTINUATION, and no END_HEADERS.
-            kinds = zip((1, 9, 9, 9), frames, strict=True)
-            client.send(b"".join(http2.frame(kind, 0, 1, part) for kind, part in kinds))
-        else:
-            client.send(f"GET /{large}".encode())
+        with contextlib.suppress(OSError):  # It may be reset before all of it has gone.
+            if in_http2:  # HEADERS, then CONTINUATION, and no END_HEADERS.
+                kinds = zip((1, 9, 9, 9), frames, strict=True)
+                client.send(b"".join(http2.frame(kind, 0, 1, part) for kind, part in kinds))
+            else:
+                client.send(f"GET /{large}".encode())
     ends = select.poll()
     for client in clients:
         ends.register(client.socket, select.POLLHUP)

@@ -103,6 +103,6 @@ def test_only_the_functions_that_the_linker_kept_are_counted(keyhole_binary):
     lines = (ROOT / "broker/main.c").read_text().splitlines()
     main = next(number for number, line in enumerate(lines) if line.startswith("int main("))
     assert broker["broker/main.c"] == (lines.index("}", main) + 1 - main, len(lines))
-    # The broker reads the store and never writes it.
-    assert 0 < broker["credentials/store/format.c"][0] < keyhole["credentials/store/format.c"][0]
+    # The broker encodes audit records, and only the supervisor decodes and prints them.
+    assert 0 < broker["ipc/audit_record.c"][0] < keyhole["ipc/audit_record.c"][0]
     assert not any(name.startswith("lib/base/") for name in broker)

@@ -8,7 +8,7 @@ import termios
 
 import pytest
 
-from lab import DEADLINE, HOST, processes, wait_for
+from lab import CHILDREN, DEADLINE, HOST, processes, wait_for
 from lab.job import PYTHON, Terminal, descendants, output_of, shell, start_job
 from lab.kernel import without_calls
 
@@ -228,5 +228,5 @@ def test_nothing_outlives_the_run(keyhole, policy, victim, number, status):
     shim, command, _ = descendants(bubblewrap)
     pids = {"supervisor": job.pid, "bubblewrap": bubblewrap, "shim": shim, "command": command}
     os.kill(pids[victim], number)
-    assert job.wait(DEADLINE) == status and len(family) == 7
+    assert job.wait(DEADLINE) == status and len(family) == 5 + len(CHILDREN)
     wait_for(lambda: not any(map(processes.is_running, family)), "every process to end")
