@@ -11,8 +11,8 @@ static struct failure decide(struct exchange *exchange)
         return failure;
     exchange->decision = policy_decide(exchange->policy, &exchange->request);
     exchange->record.rule = exchange->decision.rule;
-    if (exchange->decision.refusal == REFUSAL_NOT_ALLOWED)
-        record_suggestion(exchange, &exchange->request);
+    if (exchange->decision.refusal == REFUSAL_NOT_ALLOWED && exchange->chain->suggest)
+        exchange->chain->suggest(exchange, &exchange->request);
     if (decision_is_final(exchange->decision))
         return failure_of(exchange->decision.refusal, exchange->decision.detail);
     return review_exchange(exchange);

@@ -7,6 +7,7 @@
 #include "lib/http/end.h"
 
 struct exchange;
+struct request;
 
 enum phase {
     /* The request. The first four are the checks: they see it with placeholders. */
@@ -50,6 +51,8 @@ struct chain {
     size_t exchange_size; /* of its own structure, which starts with a `struct exchange` */
     bool has_secrets;     /* it is the broker's */
     const struct filter *own[PHASE_COUNT]; /* for the table's OWN rows; each may be null */
+    /* Adds advice to the record of what no rule allows. Null in the broker, which judges second. */
+    void (*suggest)(struct exchange *exchange, const struct request *request);
 };
 
 /* Starts a request through the filters, or a tunnel if `head` is null. */

@@ -89,6 +89,7 @@ static const struct chain chain = {
     .own[PHASE_AUTHORIZE] = &(const struct filter){.head = find_destination},
     .own[PHASE_SEND] = &(const struct filter){.head = send_request},
     .own[PHASE_DELIVER] = &(const struct filter){.end = explain_refusal},
+    .suggest = record_suggestion,
 };
 
 static struct exchange *start(struct worker *worker, const struct route *route,

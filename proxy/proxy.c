@@ -52,6 +52,18 @@ static bool take_port_identity(struct proxy *proxy, int descriptor, struct error
     return true;
 }
 
+/* The page stays mapped for the life of the process. */
+static bool join_stats(struct child_process *process, int file, struct error *error)
+{
+    struct connection_stats *stats = connection_stats_map(file, error);
+    for (size_t i = 0; stats && i < process->worker_count; i++) {
+        struct worker *worker = process->workers[i];
+        connection_stats_writer_start(&worker->stats, worker->loop, &stats->slots[i],
+                                      &worker->client_count);
+    }
+    return stats != NULL;
+}
+
 static bool take(struct child_process *process, struct control_message *message,
                  struct error *error)
 {
@@ -68,6 +80,8 @@ static bool take(struct child_process *process, struct control_message *message,
         process->startup.needs_user_ids |= message->number == LISTENER_OWN_PROXY;
         return acceptor_add(
             proxy, (struct listener){message->number, control_take_descriptor(message)}, error);
+    case CONTROL_STATS:
+        return join_stats(process, message->descriptor, error);
     case CONTROL_PORT_IDENTITY:
         return take_port_identity(proxy, message->descriptor, error);
     case CONTROL_CLIENTS:

@@ -178,6 +178,7 @@ static const struct chain chain = {
     .own[PHASE_APPROVE] = &(const struct filter){.head = watch_client},
     .own[PHASE_SEND] = &(const struct filter){.head = dial, .end = on_end, .release = on_release},
     .own[PHASE_DELIVER] = &(const struct filter){.end = explain_refusal},
+    .suggest = record_suggestion,
 };
 
 void tunnel_start(struct worker *worker, struct stream *client, const struct route *route,

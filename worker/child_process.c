@@ -11,18 +11,6 @@ static struct child_process *process_of(struct startup *startup)
     return CONTAINER_OF(startup, struct child_process, startup);
 }
 
-/* The page stays mapped for the life of the process. */
-static bool join_stats(struct child_process *process, int file, struct error *error)
-{
-    struct connection_stats *stats = connection_stats_map(file, error);
-    for (size_t i = 0; stats && i < process->worker_count; i++) {
-        struct worker *worker = process->workers[i];
-        connection_stats_writer_start(&worker->stats, worker->loop, &stats->slots[i],
-                                      &worker->client_count);
-    }
-    return stats != NULL;
-}
-
 static bool add_worker(struct child_process *process, int audit, struct error *error)
 {
     REQUIRE(process->worker_count < WORKER_LIMIT);
@@ -105,8 +93,6 @@ static bool take(struct startup *startup, struct control_message *message, struc
         ask_attach(child_process_worker(process, message->number),
                    control_take_descriptor(message));
         break;
-    case CONTROL_STATS:
-        return join_stats(process, message->descriptor, error);
     case CONTROL_POLICY:
         return stage(process, message, error);
     case CONTROL_KEEP:
