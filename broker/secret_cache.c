@@ -1,7 +1,6 @@
 #include "broker/secret_cache.h"
 
 #include <sodium.h>
-#include <stdlib.h>
 #include <time.h>
 
 #include "broker/broker.h"
@@ -16,7 +15,6 @@ enum {
 };
 
 struct update {
-    struct worker *worker;
     uint32_t generation;
     struct keyring *keyring;
     size_t index;
@@ -152,14 +150,13 @@ static void apply(struct secret_cache *secret_cache, const struct update *update
     }
 }
 
-static void take_update(void *argument)
+static void take_update(struct worker *worker, const void *message)
 {
-    struct update *update = argument;
-    struct policy_context *policy_context = policy_context_find(update->worker, update->generation);
+    const struct update *update = message;
+    struct policy_context *policy_context = policy_context_find(worker, update->generation);
     if (policy_context)
         apply(secret_cache_of(policy_context), update);
     keyring_release(update->keyring);
-    free(update);
 }
 
 static bool is_current(const struct keyring *keyring, size_t index, struct slice value)
@@ -236,15 +233,12 @@ static bool deserves_second_look(const struct broker_version *own,
 }
 
 /* The first worker comes last: it sends a new value at once, and the others must scrub it. */
-static void publish(const struct broker_version *own, const struct update *update)
+static void publish(const struct broker_version *own, struct update update)
 {
     const struct child_process *process = own->version.process;
     for (size_t i = process->worker_count; i-- > 0;) {
-        struct update *copy = allocate(sizeof *copy);
-        *copy = *update;
-        copy->worker = process->workers[i];
-        copy->keyring = keyring_hold(own->keyring);
-        worker_post(process->workers[i], take_update, copy);
+        update.keyring = keyring_hold(own->keyring);
+        worker_post(process->workers[i], take_update, &update, sizeof update);
     }
 }
 
@@ -260,7 +254,7 @@ void secret_cache_receive(struct policy_version *version, const struct control_m
     own->loaded =
         update.answer == ANSWER_VALUE ? own->loaded | bit(index) : own->loaded & ~bit(index);
     own->answers[index]++;
-    publish(own, &update);
+    publish(own, update);
 
     if (update.answer == ANSWER_PUT_OFF) {
         own->reread |= bit(index);

@@ -70,23 +70,14 @@ static void dispatch_explicit(struct acceptor *acceptor, int descriptor,
 }
 
 struct diverted {
-    struct worker *worker;
     const struct gate *gate;
     int descriptor;
 };
 
-static void take_diverted(void *argument)
+static void take_diverted(struct worker *worker, const void *message)
 {
-    struct diverted *diverted = argument;
-    client_accept_diverted(diverted->worker, diverted->descriptor, diverted->gate);
-    free(diverted);
-}
-
-static void give_diverted(struct worker *worker, int descriptor, const struct gate *gate)
-{
-    struct diverted *diverted = allocate(sizeof *diverted);
-    *diverted = (struct diverted){worker, gate, descriptor};
-    worker_post(worker, take_diverted, diverted);
+    const struct diverted *diverted = message;
+    client_accept_diverted(worker, diverted->descriptor, diverted->gate);
 }
 
 static void dispatch(struct acceptor *acceptor, int descriptor, const struct sockaddr *from)
@@ -98,7 +89,8 @@ static void dispatch(struct acceptor *acceptor, int descriptor, const struct soc
     else if (kind == LISTENER_TRANSPARENT)
         worker_give(next_worker(proxy), client_accept_transparent, descriptor);
     else if (refused_ports_admit(&acceptor->refused, descriptor))
-        give_diverted(next_worker(proxy), descriptor, acceptor->gate);
+        worker_post(next_worker(proxy), take_diverted,
+                    &(struct diverted){acceptor->gate, descriptor}, sizeof(struct diverted));
 }
 
 static void on_resets(struct watch *watch)

@@ -235,10 +235,9 @@ static enum state choose_first_state(struct arrival *arrival)
     return judge_client(arrival);
 }
 
-static void begin(void *argument)
+static void begin(struct worker *worker, const void *message)
 {
-    struct arrival *arrival = argument;
-    struct worker *worker = arrival->worker;
+    struct arrival *arrival = *(struct arrival *const *)message;
     connection_stats_note_arrival(&worker->stats);
     arrival->state = choose_first_state(arrival);
     if (arrival->state < STATE_ADMITTED && !connection_slot_make_room(worker))
@@ -260,7 +259,7 @@ void arrival_give(struct worker *worker, int descriptor, const struct address *p
     if (peer->family != ADDRESS_NONE)
         arrival->tls = proxy_of(worker)->port_tls;
     REQUIRE(!arrival->tls || SSL_CTX_up_ref(arrival->tls));
-    worker_post(worker, begin, arrival);
+    worker_post(worker, begin, &arrival, sizeof(struct arrival *));
 }
 
 void arrivals_drain(struct worker *worker)

@@ -25,12 +25,22 @@ struct worker *child_process_worker(const struct child_process *process, uint32_
     return process->workers[number];
 }
 
+struct wire_message {
+    int descriptor;
+    uint64_t first_id;
+};
+
+static void attach_wire(struct worker *worker, const void *message)
+{
+    const struct wire_message *wire = message;
+    worker_attach_wire(worker, wire->descriptor, wire->first_id);
+}
+
 static void take_wire(struct child_process *process, struct control_message *message)
 {
-    uint64_t first_id = 0;
-    REQUIRE(slice_to_number(slice_of(message->text), UINT64_MAX, &first_id));
-    worker_give_wire(child_process_worker(process, message->number),
-                     control_take_descriptor(message), first_id);
+    struct wire_message wire = {.descriptor = control_take_descriptor(message)};
+    REQUIRE(slice_to_number(slice_of(message->text), UINT64_MAX, &wire.first_id));
+    worker_post(child_process_worker(process, message->number), attach_wire, &wire, sizeof wire);
 }
 
 static void attach_connector(struct worker *worker, int channel)
@@ -49,10 +59,10 @@ static bool stage(struct child_process *process, const struct control_message *m
     return false;
 }
 
-static void note_synced(void *argument)
+static void note_synced(struct worker *worker, const void *unused)
 {
-    struct child_process *process = argument;
-    if (atomic_fetch_sub(&process->unsynced, 1) == 1)
+    (void)unused;
+    if (atomic_fetch_sub(&worker->process->unsynced, 1) == 1)
         control_tell(CONTROL_SYNCED, 0, NULL);
 }
 
@@ -60,7 +70,7 @@ static void sync_workers(struct child_process *process)
 {
     REQUIRE(atomic_exchange(&process->unsynced, process->worker_count) == 0);
     for (size_t i = 0; i < process->worker_count; i++)
-        worker_post(process->workers[i], note_synced, process);
+        worker_post(process->workers[i], note_synced, NULL, 0);
 }
 
 static void drain(struct child_process *process, uint32_t milliseconds)

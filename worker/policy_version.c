@@ -7,16 +7,9 @@
 #include "lib/net/tls.h"
 #include "worker/child_process.h"
 
-struct open_message {
-    struct worker *worker;
-    struct policy_version *version;
-};
-
-static void open_context(void *argument)
+static void open_context(struct worker *worker, const void *message)
 {
-    struct open_message *message = argument;
-    policy_context_open(message->worker, message->version);
-    free(message);
+    policy_context_open(worker, *(struct policy_version *const *)message);
 }
 
 /* Policies that trust the same roots share one context, and so one index of them. */
@@ -48,11 +41,8 @@ bool policy_version_stage(struct child_process *process, const struct control_me
                                        .context_count = process->worker_count};
     list_append(&process->versions, &version->link);
     table_put(&process->by_generation, policy_version_key(&version->generation), version);
-    for (size_t i = 0; i < process->worker_count; i++) {
-        struct open_message *opening = allocate(sizeof *opening);
-        *opening = (struct open_message){process->workers[i], version};
-        worker_post(process->workers[i], open_context, opening);
-    }
+    for (size_t i = 0; i < process->worker_count; i++)
+        worker_post(process->workers[i], open_context, &version, sizeof(struct policy_version *));
     return true;
 }
 
@@ -70,38 +60,33 @@ void policy_version_keep(struct child_process *process, uint32_t generation, boo
         process->default_generation = generation;
 }
 
-struct commit_message {
-    struct worker *worker;
+struct commit {
     uint32_t default_generation;
     size_t count;
     uint32_t generations[];
 };
 
-static void commit_policy_contexts(void *argument)
+static void commit_policy_contexts(struct worker *worker, const void *message)
 {
-    struct commit_message *message = argument;
-    ticket_cache_review(message->worker);
-    policy_contexts_commit(message->worker, message->generations, message->count,
-                           message->default_generation);
-    free(message);
+    const struct commit *commit = message;
+    ticket_cache_review(worker);
+    policy_contexts_commit(worker, commit->generations, commit->count, commit->default_generation);
 }
 
 void policy_versions_commit(struct child_process *process)
 {
-    for (size_t i = 0; i < process->worker_count; i++) {
-        struct commit_message *message =
-            allocate(sizeof *message + process->versions.count * sizeof *message->generations);
-        message->worker = process->workers[i];
-        message->default_generation = process->default_generation;
-        LIST_EACH (link, &process->versions) {
-            const struct policy_version *version = CONTAINER_OF(link, struct policy_version, link);
-            if (version->is_kept)
-                message->generations[message->count++] = version->generation;
-        }
-        worker_post(process->workers[i], commit_policy_contexts, message);
+    size_t size = sizeof(struct commit) + process->versions.count * sizeof(uint32_t);
+    struct commit *commit = allocate(size);
+    commit->default_generation = process->default_generation;
+    LIST_EACH (link, &process->versions) {
+        struct policy_version *version = CONTAINER_OF(link, struct policy_version, link);
+        if (version->is_kept)
+            commit->generations[commit->count++] = version->generation;
+        version->is_kept = false;
     }
-    LIST_EACH (link, &process->versions)
-        CONTAINER_OF(link, struct policy_version, link)->is_kept = false;
+    for (size_t i = 0; i < process->worker_count; i++)
+        worker_post(process->workers[i], commit_policy_contexts, commit, size);
+    free(commit);
 }
 
 static void count_down(void *argument)

@@ -36,16 +36,11 @@ struct change {
     struct verifier *verifier;
     bool must_confirm;
     atomic_size_t pending;
-    struct delivery {
-        struct change *change;
-        struct worker *worker;
-    } deliveries[WORKER_LIMIT];
 };
 
-static void take_change(void *argument)
+static void take_change(struct worker *worker, const void *message)
 {
-    struct change *change = ((struct delivery *)argument)->change;
-    struct worker *worker = ((struct delivery *)argument)->worker;
+    struct change *change = *(struct change *const *)message;
     struct ticket_cache *ticket_cache = &worker->ticket_cache;
     verifier_release(ticket_cache->verifier);
     ticket_cache->verifier = verifier_hold(change->verifier);
@@ -78,10 +73,8 @@ void ticket_cache_take_verifier(struct child_process *process, int descriptor, b
     change->verifier = verifier;
     change->must_confirm = must_confirm;
     atomic_init(&change->pending, process->worker_count);
-    for (size_t i = 0; i < process->worker_count; i++) {
-        change->deliveries[i] = (struct delivery){change, process->workers[i]};
-        worker_post(process->workers[i], take_change, &change->deliveries[i]);
-    }
+    for (size_t i = 0; i < process->worker_count; i++)
+        worker_post(process->workers[i], take_change, &change, sizeof(struct change *));
 }
 
 /* False if it has expired. */

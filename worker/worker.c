@@ -219,51 +219,49 @@ bool worker_start_thread(struct worker *worker, struct error *error)
     return ok;
 }
 
-void worker_post(struct worker *worker, void (*function)(void *argument), void *argument)
+struct call {
+    struct worker *worker;
+    void (*function)(struct worker *worker, const void *message);
+    max_align_t message[];
+};
+
+static void make_call(void *argument)
 {
-    if (worker == worker->process->workers[0])
-        function(argument);
-    else
-        loop_post(worker->loop, function, argument);
+    struct call *call = argument;
+    call->function(call->worker, call->message);
+    free(call);
+}
+
+void worker_post(struct worker *worker,
+                 void (*function)(struct worker *worker, const void *message), const void *message,
+                 size_t size)
+{
+    if (worker == worker->process->workers[0]) {
+        function(worker, message);
+        return;
+    }
+    struct call *call = allocate(sizeof *call + size);
+    call->worker = worker;
+    call->function = function;
+    if (size)
+        memcpy(call->message, message, size);
+    loop_post(worker->loop, make_call, call);
 }
 
 struct handover {
-    struct worker *worker;
     void (*function)(struct worker *worker, int value);
     int value;
 };
 
-static void open_handover(void *argument)
+static void take_handover(struct worker *worker, const void *message)
 {
-    struct handover *handover = argument;
-    handover->function(handover->worker, handover->value);
-    free(handover);
+    const struct handover *handover = message;
+    handover->function(worker, handover->value);
 }
 
 void worker_give(struct worker *worker, void (*function)(struct worker *worker, int value),
                  int value)
 {
-    struct handover *handover = allocate(sizeof *handover);
-    *handover = (struct handover){worker, function, value};
-    worker_post(worker, open_handover, handover);
-}
-
-struct wire_handover {
-    struct worker *worker;
-    int descriptor;
-    uint64_t first_id;
-};
-
-static void open_wire_handover(void *argument)
-{
-    struct wire_handover *handover = argument;
-    worker_attach_wire(handover->worker, handover->descriptor, handover->first_id);
-    free(handover);
-}
-
-void worker_give_wire(struct worker *worker, int descriptor, uint64_t first_id)
-{
-    struct wire_handover *handover = allocate(sizeof *handover);
-    *handover = (struct wire_handover){worker, descriptor, first_id};
-    worker_post(worker, open_wire_handover, handover);
+    struct handover handover = {function, value};
+    worker_post(worker, take_handover, &handover, sizeof handover);
 }

@@ -61,11 +61,12 @@ MUST_CHECK struct worker *worker_new(struct child_process *process, int audit, s
 void worker_run(struct worker *worker);
 MUST_CHECK bool worker_start_thread(struct worker *worker, struct error *error);
 
-/* From the first worker's thread, these call `function` on this worker's own. */
-void worker_post(struct worker *worker, void (*function)(void *argument), void *argument);
+/* From the first worker's thread, these call `function` on this one's. The message is copied. */
+void worker_post(struct worker *worker,
+                 void (*function)(struct worker *worker, const void *message), const void *message,
+                 size_t size);
 void worker_give(struct worker *worker, void (*function)(struct worker *worker, int value),
                  int value);
-void worker_give_wire(struct worker *worker, int descriptor, uint64_t first_id);
 
 void worker_attach_wire(struct worker *worker, int descriptor, uint64_t first_id);
 /* Has each open exchange judged again. */
