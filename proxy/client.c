@@ -94,7 +94,7 @@ static void open_http2_exchange(void *context, struct http_end *end)
 static enum state begin_http2(struct client *client)
 {
     struct http2_service service = {client, open_http2_exchange, proxy_exchange_fail};
-    client->http2 = http2_session_new(client->stream, &policy_of(client)->timeouts, &service);
+    client->http2 = http2_session_serve(client->stream, &policy_of(client)->timeouts, &service);
     return STATE_HTTP2;
 }
 

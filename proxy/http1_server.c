@@ -314,7 +314,7 @@ void http1_server_start(struct http1_server *server, struct worker *worker, stru
     static const struct http_handlers handlers = {on_head, on_data, on_finish, on_flow, on_closed};
     *server = (struct http1_server){
         .end.handlers = &handlers, .worker = worker, .stream = stream, .route = route};
-    http1_parser_init(&server->parser, HTTP1_REQUESTS);
+    http1_parser_init(&server->parser, &http1_requests);
     stream_set_timeout(stream, timeouts_of(server)->idle);
 }
 

@@ -122,7 +122,7 @@ static struct transcript transcribe(enum reading reading, struct slice input, en
 {
     struct transcript transcript = {0};
     struct http1_parser parser;
-    http1_parser_init(&parser, reading == READ_REQUESTS ? HTTP1_REQUESTS : HTTP1_REPLIES);
+    http1_parser_init(&parser, reading == READ_REQUESTS ? &http1_requests : &http1_replies);
     parser.answers_head = reading == READ_REPLIES_TO_HEAD;
     parser.answers_websocket = reading == READ_REPLIES_TO_UPGRADE;
 

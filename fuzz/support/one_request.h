@@ -19,7 +19,7 @@ static inline void require_one_request(const struct http_head *head)
 
     struct http1_parser parser;
     struct http1_event event;
-    http1_parser_init(&parser, HTTP1_REQUESTS);
+    http1_parser_init(&parser, &http1_requests);
     http1_parse(&parser, text, &event);
     if (event.kind != HTTP1_ERROR) {
         PROPERTY(event.kind == HTTP1_HEAD && event.consumed == text.length);

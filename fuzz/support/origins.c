@@ -25,7 +25,7 @@ struct http_end *open_origin(struct upstream *upstream, const struct destination
     origin->destination = *destination;
     origin->stream = stream_new(current->loop, pair[0], &current->open_sockets);
     stream_own(origin->stream, NULL, NULL);
-    http1_parser_init(&origin->parser, HTTP1_REQUESTS);
+    http1_parser_init(&origin->parser, &http1_requests);
     list_append(&current->all, &origin->link);
 
     report->sent = true;

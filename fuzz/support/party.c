@@ -85,7 +85,7 @@ static void require_one_reply(const struct http_head *head)
     http1_write_head(&written, head, is_chunked ? HTTP1_CHUNKED : HTTP1_PLAIN, HTTP1_PERSIST);
     struct http1_parser parser;
     struct http1_event event;
-    http1_parser_init(&parser, HTTP1_REPLIES);
+    http1_parser_init(&parser, &http1_replies);
     parser.answers_head = !head->has_body;
     parser.answers_websocket = head->is_websocket;
     http1_parse(&parser, buffer_slice(&written), &event);

@@ -196,26 +196,42 @@ static void drop_hop_by_hop(struct http_fields *fields, const struct survey *sur
     fields->count = kept;
 }
 
-const char *http1_head_interpret(const struct http1_parser *parser, struct slice start_line,
-                                 struct http1_event *event, bool *is_chunked)
+/* What is the same in a request and a reply. */
+static const char *read_fields(struct survey *survey, struct http1_event *event, bool *is_chunked)
 {
-    struct survey survey = {0};
-    bool is_request = parser->side == HTTP1_REQUESTS;
-    const char *fault =
-        is_request ? read_request_line(start_line, event) : read_status_line(start_line, event);
+    const char *fault = survey_fields(&event->head.fields, survey);
     if (!fault)
-        fault = survey_fields(&event->head.fields, &survey);
-    if (!fault)
-        fault = read_framing(&survey, event);
+        fault = read_framing(survey, event);
     if (fault)
         return fault;
 
     /* RFC 9112 section 9.3. */
-    event->keep_alive = !survey.says_close && (!event->is_version_1_0 || survey.says_keep_alive);
-    *is_chunked = survey.codings > 0;
-    drop_hop_by_hop(&event->head.fields, &survey);
-    if (is_request)
-        return finish_request(&survey, event);
+    event->keep_alive = !survey->says_close && (!event->is_version_1_0 || survey->says_keep_alive);
+    *is_chunked = survey->codings > 0;
+    drop_hop_by_hop(&event->head.fields, survey);
+    return NULL;
+}
+
+const char *http1_head_read_request(const struct http1_parser *parser, struct slice start_line,
+                                    struct http1_event *event, bool *is_chunked)
+{
+    (void)parser;
+    struct survey survey = {0};
+    const char *fault = read_request_line(start_line, event);
+    if (!fault)
+        fault = read_fields(&survey, event, is_chunked);
+    return fault ? fault : finish_request(&survey, event);
+}
+
+const char *http1_head_read_reply(const struct http1_parser *parser, struct slice start_line,
+                                  struct http1_event *event, bool *is_chunked)
+{
+    struct survey survey = {0};
+    const char *fault = read_status_line(start_line, event);
+    if (!fault)
+        fault = read_fields(&survey, event, is_chunked);
+    if (fault)
+        return fault;
     if (event->head.status == 101)
         return finish_switch(&survey, parser->answers_websocket, event);
     finish_reply(&survey, parser->answers_head, event);

@@ -4,12 +4,15 @@
 #include "lib/http/http1_parser.h"
 
 /*
- * Completes a head event that has only its fields, and drops the hop-by-hop ones. `start_line` has
- * no line end. The result is null, or a fixed clause on why the head is malformed.
+ * Each completes a head event that has only its fields, and drops the hop-by-hop ones. `start_line`
+ * has no line end. The result is null, or a fixed clause on why the head is malformed.
  */
-MUST_CHECK const char *http1_head_interpret(const struct http1_parser *parser,
-                                            struct slice start_line, struct http1_event *event,
-                                            bool *is_chunked);
+MUST_CHECK const char *http1_head_read_request(const struct http1_parser *parser,
+                                               struct slice start_line, struct http1_event *event,
+                                               bool *is_chunked);
+MUST_CHECK const char *http1_head_read_reply(const struct http1_parser *parser,
+                                             struct slice start_line, struct http1_event *event,
+                                             bool *is_chunked);
 
 /* Whether the target of a request line, however malformed, has an @ in its authority. */
 bool http1_head_has_userinfo(struct slice start_line);

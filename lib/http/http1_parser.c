@@ -17,6 +17,15 @@ enum {
     CHUNK_LINE_LIMIT = 4096, /* the size and its extensions */
 };
 
+struct http1_side {
+    llhttp_type_t type;
+    const char *(*read_head)(const struct http1_parser *parser, struct slice start_line,
+                             struct http1_event *event, bool *is_chunked);
+};
+
+const struct http1_side http1_requests = {HTTP_REQUEST, http1_head_read_request};
+const struct http1_side http1_replies = {HTTP_RESPONSE, http1_head_read_reply};
+
 /* What llhttp's callbacks gather from one unit. */
 struct unit {
     struct http_fields fields;
@@ -86,7 +95,7 @@ static bool feed_unit(struct http1_parser *parser, struct slice text, size_t fie
 static bool refuse(struct http1_parser *parser, enum refusal refusal, const char *detail)
 {
     parser->state = HTTP1_FAILED;
-    parser->refusal = parser->side == HTTP1_REPLIES ? REFUSAL_ORIGIN_MALFORMED : refusal;
+    parser->refusal = parser->side->type == HTTP_RESPONSE ? REFUSAL_ORIGIN_MALFORMED : refusal;
     parser->detail = detail;
     return false;
 }
@@ -151,7 +160,7 @@ static bool scan_section(struct http1_parser *parser, struct slice input, struct
 static bool await_message(struct http1_parser *parser, struct slice input,
                           struct http1_event *event)
 {
-    bool is_request = parser->side == HTTP1_REQUESTS;
+    bool is_request = parser->side->type == HTTP_REQUEST;
     if (input.length == 0 || (is_request && slice_is(input, "\r")))
         return false;
     /* RFC 9112 section 2.2. */
@@ -203,12 +212,11 @@ static bool read_head(struct http1_parser *parser, struct slice input, struct ht
     if (!scan_section(parser, input, &text))
         return false;
     struct slice start_line = slice_take(text, slice_find(text, '\r'));
-    llhttp_init(&parser->llhttp, parser->side == HTTP1_REQUESTS ? HTTP_REQUEST : HTTP_RESPONSE,
-                &callbacks);
+    llhttp_init(&parser->llhttp, parser->side->type, &callbacks);
     if (!feed_unit(parser, text, parser->scan.lines - 1, &event->head.fields))
         return refuse_head_syntax(parser, start_line);
     bool is_chunked = false;
-    const char *fault = http1_head_interpret(parser, start_line, event, &is_chunked);
+    const char *fault = parser->side->read_head(parser, start_line, event, &is_chunked);
     if (fault)
         return refuse_malformed(parser, fault);
 
@@ -353,7 +361,7 @@ static bool step(struct http1_parser *parser, struct slice input, struct http1_e
     return false;
 }
 
-void http1_parser_init(struct http1_parser *parser, enum http1_side side)
+void http1_parser_init(struct http1_parser *parser, const struct http1_side *side)
 {
     *parser = (struct http1_parser){.side = side};
 }

@@ -36,10 +36,8 @@ struct http1_event {
     const char *detail; /* a fixed clause that quotes no input */
 };
 
-enum http1_side {
-    HTTP1_REQUESTS,
-    HTTP1_REPLIES,
-};
+/* What a parser reads. They are objects so that a process links only the one that it names. */
+extern const struct http1_side http1_requests, http1_replies;
 
 enum http1_state {
     HTTP1_BETWEEN_MESSAGES,
@@ -61,7 +59,7 @@ struct http1_scan {
 };
 
 struct http1_parser {
-    enum http1_side side;
+    const struct http1_side *side;
     bool answers_head;      /* the owner sets this: the replies to come answer a HEAD request */
     bool answers_websocket; /* the same, for a request that a 101 may answer */
 
@@ -76,7 +74,7 @@ struct http1_parser {
     const char *detail;
 };
 
-void http1_parser_init(struct http1_parser *parser, enum http1_side side);
+void http1_parser_init(struct http1_parser *parser, const struct http1_side *side);
 /* Frees the last event's field array, which is all the memory that a parser ever holds. */
 void http1_parser_free(struct http1_parser *parser);
 

@@ -263,7 +263,7 @@ struct origin_connection *http1_client_new(struct stream *stream, struct pool *p
     client->pool = pool;
     pool_join(pool, &client->connection);
     client->timeouts = *timeouts;
-    http1_parser_init(&client->parser, HTTP1_REPLIES);
+    http1_parser_init(&client->parser, &http1_replies);
     stream_own(stream, advance, client);
     stream_wake(stream);
     return &client->connection;

@@ -208,8 +208,10 @@ static void make_callbacks(void)
     nghttp2_option_set_max_send_header_block_length(options, 4 * HTTP_HEAD_LIMIT);
 }
 
-struct http2_session *http2_session_new(struct stream *stream, const struct timeouts *timeouts,
-                                        const struct http2_service *service)
+/* `service` is null for a client. */
+static struct http2_session *make_session(const struct http2_side *side, struct stream *stream,
+                                          const struct timeouts *timeouts,
+                                          const struct http2_service *service)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, make_callbacks);
@@ -224,6 +226,7 @@ struct http2_session *http2_session_new(struct stream *stream, const struct time
     };
 
     struct http2_session *session = allocate(sizeof *session);
+    session->side = side;
     session->stream = stream;
     session->timeouts = *timeouts;
     if (service)
@@ -236,6 +239,17 @@ struct http2_session *http2_session_new(struct stream *stream, const struct time
                                                   CONNECTION_WINDOW) == 0);
     stream_set_timeout(stream, timeouts->idle);
     return session;
+}
+
+struct http2_session *http2_session_serve(struct stream *stream, const struct timeouts *timeouts,
+                                          const struct http2_service *service)
+{
+    return make_session(&http2_server_side, stream, timeouts, service);
+}
+
+struct http2_session *http2_session_connect(struct stream *stream, const struct timeouts *timeouts)
+{
+    return make_session(&http2_client_side, stream, timeouts, NULL);
 }
 
 void http2_session_free(struct http2_session *session)

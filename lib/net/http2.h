@@ -28,9 +28,10 @@ enum http2_result {
     HTTP2_VIOLATED, /* the same, and the peer broke the protocol while no stream was open */
 };
 
-/* The stream stays the caller's until the session is freed. `service` is null for a client. */
-struct http2_session *http2_session_new(struct stream *stream, const struct timeouts *timeouts,
-                                        const struct http2_service *service);
+/* A server's session, and a client's. The stream stays the caller's until the session is freed. */
+struct http2_session *http2_session_serve(struct stream *stream, const struct timeouts *timeouts,
+                                          const struct http2_service *service);
+struct http2_session *http2_session_connect(struct stream *stream, const struct timeouts *timeouts);
 /* Closes the stream, and every exchange that is still open. */
 void http2_session_free(struct http2_session *session);
 

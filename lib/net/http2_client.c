@@ -50,7 +50,7 @@ struct origin_connection *http2_client_new(struct stream *stream, struct pool *p
     client->connection.type = &type;
     client->pool = pool;
     pool_join(pool, &client->connection);
-    client->session = http2_session_new(stream, timeouts, NULL);
+    client->session = http2_session_connect(stream, timeouts);
     stream_own(stream, advance, client);
     stream_wake(stream);
     return &client->connection;

@@ -185,60 +185,17 @@ static void on_flow(struct http_end *end)
     stream->unconsumed = 0;
 }
 
-static void on_closed(struct http_end *end, struct failure failure)
-{
-    struct http2_stream *stream = stream_of(end);
-    if (!http2_is_server(stream->session)) {
-        if (stream->id == 0)
-            forget(stream, failure);
-        else if (!stream->finished || stream->incoming.awaiting != SEQUENCE_DONE)
-            reset(stream, failure.reset ? failure.reset : NGHTTP2_CANCEL);
-    } else if (stream->finished) {
-        /* What is left of the request is thrown away, for a while. */
-        on_flow(end);
-    } else {
-        stream->cut = true;
-        stream->cut_code = failure.reset ? failure.reset : NGHTTP2_INTERNAL_ERROR;
-        if (stream->head_sent)
-            resume(stream);
-        else
-            reset(stream, stream->cut_code);
-    }
-}
-
 /* From nghttp2. */
-
-static void fail(struct http2_stream *stream, struct failure failure)
-{
-    if (http2_is_server(stream->session)) {
-        stream->session->service.fail(&stream->end, failure);
-        return;
-    }
-    reset(stream, failure.refusal == REFUSAL_TIMEOUT ? NGHTTP2_CANCEL : NGHTTP2_PROTOCOL_ERROR);
-    failure.refusal =
-        failure.refusal == REFUSAL_TIMEOUT ? REFUSAL_TIMEOUT : REFUSAL_ORIGIN_MALFORMED;
-    http_close(&stream->end, failure);
-}
 
 static void take_finish(struct http2_stream *stream, struct http_fields *trailers)
 {
     if (!http_sequence_finish(&stream->incoming)) {
-        fail(stream, failure_of(REFUSAL_MALFORMED, "its body is shorter than it declared"));
+        stream->session->side->fail(
+            stream, failure_of(REFUSAL_MALFORMED, "its body is shorter than it declared"));
         return;
     }
     http_send_finish(&stream->end, trailers);
     http2_stream_settle(stream);
-}
-
-static struct failure read_head(struct http2_stream *stream, struct http2_block *block,
-                                bool is_last)
-{
-    if (http2_is_server(stream->session))
-        return http2_block_read_request(block, is_last);
-    if (!http2_block_read_reply(block, is_last, stream->answers_head))
-        return failure_of(REFUSAL_MALFORMED, "its head is not valid, or is too large");
-    stream->rejected = block->head.status >= 300;
-    return (struct failure){0};
 }
 
 void http2_stream_take_block(struct http2_stream *stream, struct http2_block *block, bool is_last)
@@ -248,12 +205,13 @@ void http2_stream_take_block(struct http2_stream *stream, struct http2_block *bl
         if (is_last && http2_block_read_trailers(block))
             take_finish(stream, &block->head.fields);
         else
-            fail(stream, failure_of(REFUSAL_MALFORMED, "a trailer field is not allowed"));
+            stream->session->side->fail(
+                stream, failure_of(REFUSAL_MALFORMED, "a trailer field is not allowed"));
         return;
     }
-    struct failure failure = read_head(stream, block, is_last);
+    struct failure failure = stream->session->side->read_head(stream, block, is_last);
     if (failure.refusal) {
-        fail(stream, failure);
+        stream->session->side->fail(stream, failure);
         return;
     }
     REQUIRE(http_sequence_head(&stream->incoming, &block->head));
@@ -274,7 +232,8 @@ void http2_stream_take_data(struct http2_stream *stream, struct slice data)
         note_activity(stream);
         http_send_data(&stream->end, data);
     } else {
-        fail(stream, failure_of(REFUSAL_MALFORMED, "its body is longer than it declared"));
+        stream->session->side->fail(
+            stream, failure_of(REFUSAL_MALFORMED, "its body is longer than it declared"));
     }
     on_flow(&stream->end);
 }
@@ -289,26 +248,11 @@ static void on_timeout(struct timer *timer)
     struct http2_stream *stream = CONTAINER_OF(timer, struct http2_stream, timer);
     if (stream->end.peer) {
         timer_set(timer, GRACE);
-        fail(stream, failure_of(REFUSAL_TIMEOUT, "nothing moved"));
+        stream->session->side->fail(stream, failure_of(REFUSAL_TIMEOUT, "nothing moved"));
     } else {
         bool all_sent = stream->finished && buffer_length(&stream->body) == 0;
         reset(stream, all_sent ? NGHTTP2_NO_ERROR : NGHTTP2_CANCEL);
     }
-}
-
-static struct failure describe_end(const struct http2_stream *stream, bool is_violation)
-{
-    if (http2_is_server(stream->session))
-        return is_violation || stream->incoming.awaiting == SEQUENCE_HEAD
-                   ? failure_of(REFUSAL_MALFORMED, "it breaks the rules of HTTP/2")
-                   : (struct failure){0};
-    if (stream->incoming.awaiting == SEQUENCE_DONE)
-        return (struct failure){0};
-    if (is_violation)
-        return failure_of(REFUSAL_ORIGIN_MALFORMED, "it breaks the rules of HTTP/2");
-    if (stream->incoming.awaiting == SEQUENCE_HEAD)
-        return failure_of(REFUSAL_CONNECT_FAILED, "it closed without a reply");
-    return failure_of(REFUSAL_ORIGIN_MALFORMED, "it was cut short");
 }
 
 /* A client may cancel every call that it makes, so only doing that fast counts as a flood. */
@@ -329,7 +273,7 @@ void http2_stream_closed(struct http2_stream *stream, uint32_t code)
     /* While its exchange is open, we reset a stream only because its frames or fields are bad. */
     bool is_ours =
         !stream->reset_by_peer && code != NGHTTP2_NO_ERROR && code != NGHTTP2_REFUSED_STREAM;
-    struct failure failure = describe_end(stream, is_ours);
+    struct failure failure = stream->session->side->describe_end(stream, is_ours);
     failure.reset = is_ours ? 0 : code;
     count_ending(stream->session, code != NGHTTP2_NO_ERROR || stream->reset_by_peer);
     forget(stream, failure);
@@ -337,14 +281,13 @@ void http2_stream_closed(struct http2_stream *stream, uint32_t code)
 
 void http2_stream_abort(struct http2_stream *stream)
 {
-    forget(stream, describe_end(stream, stream->session->violated));
+    forget(stream, stream->session->side->describe_end(stream, stream->session->violated));
 }
 
 struct http2_stream *http2_stream_new(struct http2_session *session, int32_t id)
 {
-    static const struct http_handlers handlers = {on_head, on_data, on_finish, on_flow, on_closed};
     struct http2_stream *stream = allocate(sizeof *stream);
-    stream->end.handlers = &handlers;
+    stream->end.handlers = &session->side->handlers;
     stream->session = session;
     stream->id = id;
     stream->release.run = release;
@@ -354,3 +297,93 @@ struct http2_stream *http2_stream_new(struct http2_session *session, int32_t id)
     http2_session_set_timeout(session);
     return stream;
 }
+
+/* A server's side. */
+
+static void close_as_server(struct http_end *end, struct failure failure)
+{
+    struct http2_stream *stream = stream_of(end);
+    if (stream->finished) {
+        /* What is left of the request is thrown away, for a while. */
+        on_flow(end);
+        return;
+    }
+    stream->cut = true;
+    stream->cut_code = failure.reset ? failure.reset : NGHTTP2_INTERNAL_ERROR;
+    if (stream->head_sent)
+        resume(stream);
+    else
+        reset(stream, stream->cut_code);
+}
+
+static struct failure read_request(struct http2_stream *stream, struct http2_block *block,
+                                   bool is_last)
+{
+    (void)stream;
+    return http2_block_read_request(block, is_last);
+}
+
+static void fail_request(struct http2_stream *stream, struct failure failure)
+{
+    stream->session->service.fail(&stream->end, failure);
+}
+
+static struct failure describe_end_of_request(const struct http2_stream *stream, bool is_violation)
+{
+    if (is_violation || stream->incoming.awaiting == SEQUENCE_HEAD)
+        return failure_of(REFUSAL_MALFORMED, "it breaks the rules of HTTP/2");
+    return (struct failure){0};
+}
+
+const struct http2_side http2_server_side = {
+    .handlers = {on_head, on_data, on_finish, on_flow, close_as_server},
+    .read_head = read_request,
+    .fail = fail_request,
+    .describe_end = describe_end_of_request,
+};
+
+/* A client's side. */
+
+static void close_as_client(struct http_end *end, struct failure failure)
+{
+    struct http2_stream *stream = stream_of(end);
+    if (stream->id == 0)
+        forget(stream, failure);
+    else if (!stream->finished || stream->incoming.awaiting != SEQUENCE_DONE)
+        reset(stream, failure.reset ? failure.reset : NGHTTP2_CANCEL);
+}
+
+static struct failure read_reply(struct http2_stream *stream, struct http2_block *block,
+                                 bool is_last)
+{
+    if (!http2_block_read_reply(block, is_last, stream->answers_head))
+        return failure_of(REFUSAL_MALFORMED, "its head is not valid, or is too large");
+    stream->rejected = block->head.status >= 300;
+    return (struct failure){0};
+}
+
+static void fail_reply(struct http2_stream *stream, struct failure failure)
+{
+    reset(stream, failure.refusal == REFUSAL_TIMEOUT ? NGHTTP2_CANCEL : NGHTTP2_PROTOCOL_ERROR);
+    failure.refusal =
+        failure.refusal == REFUSAL_TIMEOUT ? REFUSAL_TIMEOUT : REFUSAL_ORIGIN_MALFORMED;
+    http_close(&stream->end, failure);
+}
+
+static struct failure describe_end_of_reply(const struct http2_stream *stream, bool is_violation)
+{
+    if (stream->incoming.awaiting == SEQUENCE_DONE)
+        return (struct failure){0};
+    if (is_violation)
+        return failure_of(REFUSAL_ORIGIN_MALFORMED, "it breaks the rules of HTTP/2");
+    if (stream->incoming.awaiting == SEQUENCE_HEAD)
+        return failure_of(REFUSAL_CONNECT_FAILED, "it closed without a reply");
+    return failure_of(REFUSAL_ORIGIN_MALFORMED, "it was cut short");
+}
+
+const struct http2_side http2_client_side = {
+    .handlers = {on_head, on_data, on_finish, on_flow, close_as_client},
+    .read_head = read_reply,
+    .fail = fail_reply,
+    .describe_end = describe_end_of_reply,
+};

@@ -5,7 +5,24 @@
 #include "lib/http/sequence.h"
 #include "lib/net/http2.h"
 
+struct http2_stream;
+
+/* Where a server's streams and a client's differ. A process links only the side that it takes. */
+struct http2_side {
+    struct http_handlers handlers;
+    /* Completes `block->head`, or gives the failure. `is_last` is the END_STREAM flag. */
+    struct failure (*read_head)(struct http2_stream *stream, struct http2_block *block,
+                                bool is_last);
+    /* Ends the exchange for something that the peer did, or did not do in time. */
+    void (*fail)(struct http2_stream *stream, struct failure failure);
+    /* What to tell the exchange of a stream that nghttp2 has closed. */
+    struct failure (*describe_end)(const struct http2_stream *stream, bool is_violation);
+};
+
+extern const struct http2_side http2_server_side, http2_client_side;
+
 struct http2_session {
+    const struct http2_side *side;
     nghttp2_session *nghttp2;
     struct stream *stream;
     struct timeouts timeouts;

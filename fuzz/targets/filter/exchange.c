@@ -103,7 +103,7 @@ static void check_request(const struct destination *to, struct slice request, un
 {
     struct http1_parser parser;
     struct http1_event event;
-    http1_parser_init(&parser, HTTP1_REQUESTS);
+    http1_parser_init(&parser, &http1_requests);
     http1_parse(&parser, request, &event);
     if (event.kind == HTTP1_HEAD) {
         const struct http_head *head = &event.head;

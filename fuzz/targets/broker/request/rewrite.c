@@ -93,7 +93,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct slice input = fuzz_input(data, size);
     struct http1_parser parser;
     struct http1_event event;
-    http1_parser_init(&parser, HTTP1_REQUESTS);
+    http1_parser_init(&parser, &http1_requests);
     /* Leaves room for values that are longer than their placeholders. */
     http1_parse(&parser, slice_take(input, HTTP_HEAD_LIMIT / 4), &event);
     /* All that follows the head is the body, so that a mutation need not also correct a length. */

@@ -57,7 +57,7 @@ static void advance_server(void *session)
 static void start_server(struct connection *connection)
 {
     struct http2_service service = {&connection->parties, on_open, on_fail};
-    connection->session = http2_session_new(connection->stream, &timeouts, &service);
+    connection->session = http2_session_serve(connection->stream, &timeouts, &service);
     stream_own(connection->stream, advance_server, connection->session);
     buffer_append(&connection->stream->input, SLICE(NGHTTP2_CLIENT_MAGIC));
 }

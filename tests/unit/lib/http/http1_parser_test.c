@@ -227,7 +227,7 @@ static void leaves_what_follows_connect_alone(UNUSED void **state)
     struct http1_parser parser;
     struct http1_event event;
     struct slice input = SLICE("CONNECT h:443 HTTP/1.1\r\n\r\n\r\n\x16");
-    http1_parser_init(&parser, HTTP1_REQUESTS);
+    http1_parser_init(&parser, &http1_requests);
     http1_parse(&parser, input, &event);
     assert_int_equal(event.kind, HTTP1_HEAD);
     input = slice_drop(input, event.consumed);
@@ -240,7 +240,7 @@ static void an_error_is_final(UNUSED void **state)
 {
     struct http1_parser parser;
     struct http1_event event;
-    http1_parser_init(&parser, HTTP1_REQUESTS);
+    http1_parser_init(&parser, &http1_requests);
     http1_parse(&parser, SLICE(GET "Host: h\r\n\r\n"), &event);
     http1_parse(&parser, SLICE(GET "\r\n"), &event);
     assert_int_equal(event.kind, HTTP1_ERROR);

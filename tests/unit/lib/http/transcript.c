@@ -69,7 +69,7 @@ void transcribe(struct buffer *output, enum reading reading, struct slice input,
 {
     struct http1_parser parser;
     struct http1_event event = {0};
-    http1_parser_init(&parser, reading == REQUESTS ? HTTP1_REQUESTS : HTTP1_REPLIES);
+    http1_parser_init(&parser, reading == REQUESTS ? &http1_requests : &http1_replies);
     parser.answers_head = reading == REPLIES_TO_HEAD;
     for (size_t arrived = size_min(first, input.length); event.kind != HTTP1_ERROR;) {
         event = parse_copy(&parser, slice_take(input, arrived), output);
