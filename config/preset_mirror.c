@@ -8,7 +8,7 @@ static bool is_plain_path(struct slice path)
         if (segment.length == 0 || slice_is(segment, ".") || slice_is(segment, ".."))
             return false;
     }
-    return !path.length || is_word(path, SLICE("/-._~+@"));
+    return slice_is_alphanumeric(path, "/-._~+@");
 }
 
 /* The text is never quoted, since a registry's URL may hold a password. */

@@ -65,13 +65,3 @@ void draft_set_variable(struct policy_draft *draft, struct slice name, struct sl
 {
     variables_set(&draft->policy->variables, &draft->policy->variable_count, name, value);
 }
-
-bool is_word(struct slice text, struct slice punctuation)
-{
-    for (size_t i = 0; i < text.length; i++) {
-        char c = text.data[i];
-        if (!ascii_is_letter(c) && !ascii_is_digit(c) && !slice_has(punctuation, c))
-            return false;
-    }
-    return text.length > 0;
-}

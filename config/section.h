@@ -47,6 +47,3 @@ MUST_CHECK bool draft_read_path(struct policy_draft *draft, const struct node *n
 void variables_set(struct variable **variables, size_t *count, struct slice name,
                    struct slice value);
 void draft_set_variable(struct policy_draft *draft, struct slice name, struct slice value);
-
-/* Whether the text is not empty, and holds only letters, digits and `punctuation`. */
-bool is_word(struct slice text, struct slice punctuation);

@@ -177,7 +177,7 @@ static bool read_installation(void *context, const struct node *node, struct err
 static bool read_repository(void *context, const struct node *node, struct error *error)
 {
     struct recipe_draft *entry = context;
-    if (!is_word(node->text, SLICE("-_.")))
+    if (node->text.length == 0 || !slice_is_alphanumeric(node->text, "-_."))
         return error_at(error, node->position,
                         "this is not a repository's name; write it without its owner");
     return copy_text(entry, node, &entry->repositories[entry->recipe->repository_count++], error);
@@ -199,7 +199,7 @@ static bool read_permission(void *context, const struct node *node, struct error
 {
     struct recipe_draft *entry = context;
     struct slice level = node->text;
-    if (!is_word(node->key->text, SLICE("_")) ||
+    if (node->key->text.length == 0 || !slice_is_alphanumeric(node->key->text, "_") ||
         !(slice_is(level, "read") || slice_is(level, "write") || slice_is(level, "admin")))
         return error_at(error, node->key->position,
                         "this is not a permission; write a name and read, write or admin, as in "

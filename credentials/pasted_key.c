@@ -65,13 +65,11 @@ static bool is_assignment(struct slice key, struct slice secret_name)
     if (starts_with_one_of(name, SLICE("export |set |$env:")))
         return true;
     name = slice_trim(name);
+    if (!slice_is_alphanumeric(name, "_"))
+        return false;
     bool has_lower_case = false;
-    for (size_t i = 0; i < name.length; i++) {
-        char c = name.data[i];
-        if (!ascii_is_letter(c) && !ascii_is_digit(c) && c != '_')
-            return false;
-        has_lower_case |= c >= 'a' && c <= 'z';
-    }
+    for (size_t i = 0; i < name.length; i++)
+        has_lower_case |= name.data[i] >= 'a' && name.data[i] <= 'z';
     for (size_t i = 0; i < name.length; i++) {
         if ((!has_lower_case || name.data[i] == '_') &&
             starts_with_one_of(slice_drop(name, i + has_lower_case),

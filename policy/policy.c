@@ -14,12 +14,8 @@ const size_t credential_header_count = COUNT_OF(credential_headers);
 
 bool is_environment_name(struct slice name)
 {
-    for (size_t i = 0; i < name.length; i++) {
-        char c = name.data[i];
-        if (!ascii_is_letter(c) && c != '_' && !(i > 0 && ascii_is_digit(c)))
-            return false;
-    }
-    return name.length > 0 && name.length <= SECRET_NAME_LIMIT;
+    return name.length > 0 && name.length <= SECRET_NAME_LIMIT && !ascii_is_digit(name.data[0]) &&
+           slice_is_alphanumeric(name, "_");
 }
 
 struct policy *policy_new(void)

@@ -5,7 +5,6 @@
 #include "broker/aws/authorization.h"
 #include "broker/aws/chunks.h"
 #include "broker/aws/signature.h"
-#include "broker/scrub/fields.h"
 #include "filter/credential.h"
 #include "lib/base/encoding.h"
 
@@ -84,7 +83,7 @@ static bool signs_header(const struct claim *claim, struct slice wanted)
 static const char *read_authorization(const struct http_head *head, struct claim *claim)
 {
     struct slice value = {0};
-    if (fields_count(&head->fields, SLICE("authorization"), &value) != 1)
+    if (http_fields_count(&head->fields, SLICE("authorization"), &value) != 1)
         return "a signed request must have one Authorization field";
     if (!slice_starts_with(value, SLICE(AWS_ALGORITHM " ")))
         return "keyhole signs only with " AWS_ALGORITHM ", not SigV4a; use a regional endpoint";
@@ -98,7 +97,7 @@ static const char *read_authorization(const struct http_head *head, struct claim
 static const char *read_timestamp(const struct http_head *head, struct claim *claim)
 {
     int64_t seconds = 0;
-    if (fields_count(&head->fields, DATE_FIELD, &claim->timestamp) != 1 ||
+    if (http_fields_count(&head->fields, DATE_FIELD, &claim->timestamp) != 1 ||
         !aws_timestamp_parse(claim->timestamp, &seconds) ||
         !slice_equal(slice_take(claim->timestamp, 8), claim->authorization.day))
         return "it must have one X-Amz-Date, as YYYYMMDDTHHMMSSZ, on the day of its Credential";
@@ -110,7 +109,7 @@ static const char *read_timestamp(const struct http_head *head, struct claim *cl
 
 static const char *read_payload_hash(const struct http_head *head, struct claim *claim)
 {
-    size_t count = fields_count(&head->fields, PAYLOAD_FIELD, &claim->payload_hash);
+    size_t count = http_fields_count(&head->fields, PAYLOAD_FIELD, &claim->payload_hash);
     if (count == 1 && is_listed(chunked_payloads, claim->payload_hash))
         return head->has_body ? NULL : "it announces signed chunks, and has no body";
     if (count == 0 || (count == 1 && (aws_is_digest(claim->payload_hash) ||
@@ -152,7 +151,7 @@ static struct failure read_claim(const struct rewrite *rewrite, const struct htt
         return refuse_scope(rewrite, secret, "services");
     if (!is_listed(secret->aws->regions, claim->authorization.region))
         return refuse_scope(rewrite, secret, "regions");
-    if (fields_count(&head->fields, TOKEN_FIELD, NULL))
+    if (http_fields_count(&head->fields, TOKEN_FIELD, NULL))
         return failure_of(REFUSAL_FOREIGN_CREDENTIAL,
                           "keyhole adds X-Amz-Security-Token itself; unset AWS_SESSION_TOKEN");
     return (struct failure){0};
@@ -168,7 +167,7 @@ static void add_token(struct http_fields *fields, struct slice token, struct are
 
 static void list_if_present(struct buffer *list, const struct http_head *head, struct slice name)
 {
-    if (!slice_is(name, "host") && fields_count(&head->fields, name, NULL) == 0)
+    if (!slice_is(name, "host") && http_fields_count(&head->fields, name, NULL) == 0)
         return;
     if (buffer_length(list))
         buffer_put_u8(list, ';');
@@ -246,7 +245,7 @@ static void sign(struct rewrite *rewrite, const struct claim *claim, struct http
 bool aws_needs_body(const struct rewrite *rewrite, const struct http_head *head)
 {
     return head->has_body && find_signer(rewrite, head) != NO_SECRET &&
-           fields_count(&head->fields, PAYLOAD_FIELD, NULL) == 0;
+           http_fields_count(&head->fields, PAYLOAD_FIELD, NULL) == 0;
 }
 
 struct failure aws_sign(struct rewrite *rewrite, struct http_head *head, const struct slice *body)

@@ -2,8 +2,6 @@
 
 #include <inttypes.h>
 
-#include "broker/scrub/fields.h"
-
 /* No object is this long, and a margin can be added to it. */
 #define OPEN_END ((uint64_t)INT64_MAX)
 
@@ -67,8 +65,8 @@ static const char *format_widened(const struct range *range, struct arena *arena
 
 static void ask_for(struct http_head *request, const char *value)
 {
-    fields_replace(&request->fields, range_name, slice_of(value));
-    fields_replace(&request->fields, azure_name, slice_of(value));
+    http_fields_replace(&request->fields, range_name, slice_of(value));
+    http_fields_replace(&request->fields, azure_name, slice_of(value));
 }
 
 void range_widen(struct range *range, struct http_head *request, uint64_t margin,
@@ -76,10 +74,10 @@ void range_widen(struct range *range, struct http_head *request, uint64_t margin
 {
     struct http_fields *fields = &request->fields;
     /* An old name, which Apache's httpd long obeyed. */
-    fields_drop(fields, SLICE("Request-Range"));
+    http_fields_drop(fields, SLICE("Request-Range"));
     struct slice value = {0};
-    size_t count = fields_count(fields, azure_name, &value);
-    count = count ? count : fields_count(fields, range_name, &value);
+    size_t count = http_fields_count(fields, azure_name, &value);
+    count = count ? count : http_fields_count(fields, range_name, &value);
     if (count == 0)
         return;
     /* With other methods, these fields say where to write. */
@@ -88,14 +86,14 @@ void range_widen(struct range *range, struct http_head *request, uint64_t margin
     if (!downloads || !is_in_bytes(value))
         return;
     /* The digest would be of other bytes, and Azure refuses to make one of more than 4 MiB. */
-    fields_drop(fields, SLICE("x-ms-range-get-content-md5"));
-    fields_drop(fields, SLICE("x-ms-range-get-content-crc64"));
+    http_fields_drop(fields, SLICE("x-ms-range-get-content-md5"));
+    http_fields_drop(fields, SLICE("x-ms-range-get-content-crc64"));
     if (count == 1 && read_range(value, range)) {
         range->kind = RANGE_WIDENED;
         ask_for(request, format_widened(range, arena));
     } else {
-        fields_drop(fields, range_name);
-        fields_drop(fields, azure_name);
+        http_fields_drop(fields, range_name);
+        http_fields_drop(fields, azure_name);
     }
 }
 
@@ -136,19 +134,19 @@ static bool choose_part(const struct range *range, struct part fetched, struct p
 
 static void describe(struct http_head *reply, const char *content_range, uint64_t length)
 {
-    fields_replace(&reply->fields, content_range_name, slice_of(content_range));
+    http_fields_replace(&reply->fields, content_range_name, slice_of(content_range));
     reply->length = length;
     reply->has_body = length > 0;
     /* These are digests of the part, and not of the object. */
-    fields_drop(&reply->fields, SLICE("Content-MD5"));
-    fields_drop(&reply->fields, SLICE("Content-Digest"));
-    fields_drop(&reply->fields, SLICE("x-ms-content-crc64"));
+    http_fields_drop(&reply->fields, SLICE("Content-MD5"));
+    http_fields_drop(&reply->fields, SLICE("Content-Digest"));
+    http_fields_drop(&reply->fields, SLICE("x-ms-content-crc64"));
 }
 
 struct failure range_narrow(struct range *range, struct http_head *reply, struct arena *arena)
 {
     struct slice value = {0};
-    size_t count = fields_count(&reply->fields, content_range_name, &value);
+    size_t count = http_fields_count(&reply->fields, content_range_name, &value);
     bool is_partial = reply->status == STATUS_PARTIAL_CONTENT;
     if (range->kind == RANGE_NONE || !reply->has_body ||
         !(is_partial || (reply->status < 300 && is_in_bytes(value))))
@@ -172,7 +170,7 @@ struct failure range_narrow(struct range *range, struct http_head *reply, struct
     if (range->first >= fetched.total) {
         reply->status = STATUS_NOT_SATISFIABLE;
         reply->reason = SLICE("Range Not Satisfiable");
-        fields_drop(&reply->fields, SLICE("Content-Encoding"));
+        http_fields_drop(&reply->fields, SLICE("Content-Encoding"));
         describe(reply, arena_format(arena, "bytes */%" PRIu64, fetched.total), 0);
         return (struct failure){0};
     }

@@ -1,7 +1,6 @@
 #include "broker/scrub/reply.h"
 
 #include "broker/scrub/compressed.h"
-#include "broker/scrub/fields.h"
 
 enum {
     STATUS_PARTIAL_CONTENT = 206,
@@ -13,8 +12,8 @@ static const struct slice extensions_name = SLICE_INIT("Sec-WebSocket-Extensions
 static void ask_for_identity(struct http_fields *fields, struct slice name, struct arena *arena)
 {
     const struct http_field wish = {name, SLICE("identity"), FIELD_OTHER};
-    fields_replace(fields, name, wish.value);
-    if (fields_count(fields, name, NULL))
+    http_fields_replace(fields, name, wish.value);
+    if (http_fields_count(fields, name, NULL))
         return;
     /* RFC 9110 section 12.5.3: without the field, any coding is acceptable. */
     struct http_field *items = arena_array(arena, fields->count + 1, sizeof *items);
@@ -40,7 +39,7 @@ void reply_scrub_prepare_request(struct reply_scrub *scrub, struct http_head *re
     struct http_fields *fields = &request->fields;
     range_widen(&scrub->range, request, size_max(scrubber_longest(scrub->scrubber), LEAST_MARGIN),
                 arena);
-    fields_drop(fields, extensions_name);
+    http_fields_drop(fields, extensions_name);
     ask_for_identity(fields, SLICE("Accept-Encoding"), arena);
     if (has_type_prefix(fields, SLICE("application/grpc")))
         ask_for_identity(fields, SLICE("grpc-accept-encoding"), arena);
@@ -135,7 +134,7 @@ static void mask_fields(struct reply_scrub *scrub, struct http_fields *fields)
 static struct failure begin_websocket(struct reply_scrub *scrub, const struct http_head *head)
 {
     /* RFC 6455 section 4.1: none was offered. */
-    if (fields_count(&head->fields, extensions_name, NULL))
+    if (http_fields_count(&head->fields, extensions_name, NULL))
         return failure_of(REFUSAL_ORIGIN_MALFORMED,
                           "its WebSocket extension cannot be searched for secrets");
     scrub->frames = frame_scrub_new(&scrub->scanner, scrub->client);

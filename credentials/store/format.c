@@ -28,12 +28,8 @@ bool store_is_name(struct slice name)
 /* It becomes the last part of a path. */
 bool store_is_credential_name(struct slice name)
 {
-    for (size_t i = 0; i < name.length; i++) {
-        char c = name.data[i];
-        if (!ascii_is_letter(c) && !ascii_is_digit(c) && !(i > 0 && slice_has(SLICE("._-"), c)))
-            return false;
-    }
-    return name.length > 0 && name.length <= NAME_MAX;
+    return name.length > 0 && name.length <= NAME_MAX && ascii_is_alphanumeric(name.data[0]) &&
+           slice_is_alphanumeric(name, "._-");
 }
 
 static bool comes_before(struct slice a, struct slice b)

@@ -71,6 +71,11 @@ bool http_field_is_hop_by_hop(const struct http_field *field);
 struct http_field *http_fields_find(const struct http_fields *fields, enum http_field_kind kind);
 /* Removes every field of a kind, and keeps the order of the rest. */
 void http_fields_remove(struct http_fields *fields, enum http_field_kind kind);
+/* These three go by name, in any case. `value`, unless null, gets that of the last one counted. */
+size_t http_fields_count(const struct http_fields *fields, struct slice name, struct slice *value);
+/* The value is borrowed. */
+void http_fields_replace(struct http_fields *fields, struct slice name, struct slice value);
+void http_fields_drop(struct http_fields *fields, struct slice name);
 
 /* The memory that a copy takes. */
 size_t http_fields_size(const struct http_fields *fields);

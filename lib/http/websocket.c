@@ -21,14 +21,7 @@ enum {
 static struct slice find_only(const struct http_fields *fields, struct slice name)
 {
     struct slice value = {0};
-    size_t count = 0;
-    for (size_t i = 0; i < fields->count; i++) {
-        if (slice_equal_fold(fields->items[i].name, name)) {
-            value = fields->items[i].value;
-            count++;
-        }
-    }
-    return count == 1 ? value : (struct slice){0};
+    return http_fields_count(fields, name, &value) == 1 ? value : (struct slice){0};
 }
 
 void websocket_expect(const struct http_head *request, char accept[WEBSOCKET_ACCEPT_SIZE])

@@ -18,21 +18,10 @@ enum {
 _Static_assert(sizeof TICKET_PREFIX - 1 + (4 * BINARY_LIMIT + 2) / 3 <= TICKET_TEXT_LIMIT,
                "the longest ticket is a SOCKS5 password");
 
-static bool has_only_alphanumerics_and(struct slice text, struct slice others)
-{
-    for (size_t i = 0; i < text.length; i++) {
-        char byte = text.data[i];
-        if (!ascii_is_letter(byte) && !ascii_is_digit(byte) && !slice_has(others, byte))
-            return false;
-    }
-    return true;
-}
-
 bool ticket_name_is_valid(struct slice name)
 {
-    return name.length && name.length <= TICKET_NAME_LIMIT &&
-           has_only_alphanumerics_and(slice_take(name, 1), SLICE("")) &&
-           has_only_alphanumerics_and(name, SLICE("-_.@+/"));
+    return name.length && name.length <= TICKET_NAME_LIMIT && ascii_is_alphanumeric(name.data[0]) &&
+           slice_is_alphanumeric(name, "-_.@+/");
 }
 
 bool ticket_id_is_valid(struct slice id)
@@ -119,7 +108,7 @@ static bool decode(struct slice text, struct buffer *output)
 {
     struct slice digits = slice_drop(text, SLICE(TICKET_PREFIX).length);
     if (text.length > TICKET_TEXT_LIMIT || !slice_starts_with(text, SLICE(TICKET_PREFIX)) ||
-        !has_only_alphanumerics_and(digits, SLICE("-_")))
+        !slice_is_alphanumeric(digits, "-_"))
         return false;
     uint8_t bytes[BINARY_LIMIT];
     size_t length = 0;
