@@ -76,7 +76,7 @@ def trusted_lines(build):
 # The beginnings of the names of files and libraries.
 NOT_LINKED = {
     "keyhole": "proxy/ broker/ ca/ connector/ libcares libpsl",
-    "keyhole-broker": "proxy/ ca/ connector/ credentials/ca/ libcares libjansson",
+    "keyhole-broker": "proxy/ ca/ connector/ credentials/ca/ policy/suggestion libcares libjansson",
     "keyhole-ca": "proxy/ broker/ connector/ credentials/store/ lib/http/ policy/ libcares libssl",
     "keyhole-connector": "proxy/ broker/ ca/ credentials/ libcrypto libssl",
     "keyhole-proxy": "broker/ ca/ connector/ credentials/ libcares",
