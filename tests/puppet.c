@@ -258,6 +258,27 @@ static void obey(int client, const char *line, enum child_kind kind)
     buffer_free(&report);
 }
 
+static void serve_wire(void)
+{
+    char line[SPACE];
+    if (read_line(descriptors[CONTROL_WIRE], line))
+        obey(descriptors[CONTROL_WIRE], line, CHILD_BROKER);
+    else
+        hear_supervisor();
+}
+
+static void serve_client(void)
+{
+    char line[SPACE];
+    await(descriptors[CONTROL_LISTENER], -1);
+    int client = accept4(descriptors[CONTROL_LISTENER], NULL, NULL, 0);
+    if (client < 0) /* the listener has been shut down */
+        await(-1, -1);
+    if (read_line(client, line))
+        obey(client, line, CHILD_PROXY);
+    close(client);
+}
+
 static bool prepare(struct startup *startup, struct error *error)
 {
     (void)startup;
@@ -275,20 +296,6 @@ int main(int argc, char **argv)
     while (!has_heard[kind == CHILD_PROXY ? CONTROL_SERVE : CONTROL_WIRE])
         hear_supervisor();
 
-    char line[SPACE];
-    while (kind == CHILD_BROKER) {
-        if (read_line(descriptors[CONTROL_WIRE], line))
-            obey(descriptors[CONTROL_WIRE], line, kind);
-        else
-            hear_supervisor();
-    }
-    for (;;) {
-        await(descriptors[CONTROL_LISTENER], -1);
-        int client = accept4(descriptors[CONTROL_LISTENER], NULL, NULL, 0);
-        if (client < 0) /* the listener has been shut down */
-            await(-1, -1);
-        if (read_line(client, line))
-            obey(client, line, kind);
-        close(client);
-    }
+    for (;;)
+        kind == CHILD_PROXY ? serve_client() : serve_wire();
 }

@@ -173,6 +173,7 @@ struct pending_connect *connect_start(struct connect_client *client, const struc
     timer_set(&pending->deadline, (uint64_t)policy->timeouts.connect + GRACE);
     list_append(&client->unsent, &pending->link);
     send_unsent(client);
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): only a cancellation is freed once it is sent. */
     return pending;
 }
 

@@ -72,7 +72,7 @@ static void check_suggestion(const struct policy *policy, const struct request *
 static void check_allowed(const struct policy *policy, const struct request *request)
 {
     const struct destination *destination = request->destination;
-    PROPERTY(policy_names_destination(policy, destination));
+    PROPERTY(destination && policy_names_destination(policy, destination));
     /* And the connector must give the connection to the process that sends the request. */
     struct destination asked = *destination;
     if (!decision_is_final(policy_decide_tunnel(policy, destination, SCHEME_TCP)))

@@ -1,7 +1,7 @@
 /* The readings that a decision skips, as unable to change a path, indeed do not change it. */
+#include "policy/path.h"
 #include "fuzz/fuzz.h"
 #include "lib/base/memory.h"
-#include "policy/path.h"
 
 static bool has_control_byte(struct slice text)
 {

@@ -10,7 +10,6 @@ import pytest
 from lab import CHILDREN, HOST, OTHER_HOST, http1, processes, wait_for
 
 
-
 def get_when_back(server, fields):
     def attempt():
         try:
