@@ -24,6 +24,7 @@ fuzz_targets = {
   'config/policy': [cli],
   'credentials/store': [credentials],
   'filter/exchange': [both_processes, own_namespace],
+  'ipc/connect': [ipc],
   'ipc/question': [ipc],
   'ipc/wire': [ipc, hostile_peer],
   'lib/http/http1_reply': [http1_check],

@@ -28,6 +28,7 @@ foreach name : [
   'cli/proposal',
   'config/policy',
   'connector/dialer',
+  'connector/server',
   'credentials/authority',
   'credentials/aws',
   'credentials/store_format',
