@@ -142,18 +142,32 @@ void child_send(struct child *child, enum control_type type, uint32_t number, co
     child_send_about(child, 0, type, number, text, descriptor);
 }
 
+bool child_make_pair(int type, int pair[2], struct error *error)
+{
+    return socketpair(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) == 0 ||
+           error_system(error, "cannot make a socket pair");
+}
+
 bool children_share_pair(struct child *one, struct child *other, uint32_t generation,
                          enum control_type type, uint32_t number, const char *text, int kind,
                          struct error *error)
 {
     int pair[2];
-    if (socketpair(AF_UNIX, kind | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) < 0)
-        return error_system(error, "cannot make a socket pair");
+    if (!child_make_pair(kind, pair, error))
+        return false;
     child_send_about(one, generation, type, number, text, pair[0]);
     child_send_about(other, generation, type, number, text, pair[1]);
     descriptor_close(&pair[0]);
     descriptor_close(&pair[1]);
     return true;
+}
+
+enum child_kind children_find_unready(struct child *const children[CHILD_KIND_COUNT])
+{
+    enum child_kind kind = 0;
+    while (kind < CHILD_KIND_COUNT && children[kind]->is_ready)
+        kind++;
+    return kind;
 }
 
 void child_kill(struct child *child)

@@ -40,10 +40,14 @@ void child_send(struct child *child, enum control_type type, uint32_t number, co
 void child_send_about(struct child *child, uint32_t generation, enum control_type type,
                       uint32_t number, const char *text, int descriptor);
 
+MUST_CHECK bool child_make_pair(int type, int pair[2], struct error *error);
 /* Gives each an end of a new socket pair of this kind, in a message of this type. */
 MUST_CHECK bool children_share_pair(struct child *one, struct child *other, uint32_t generation,
                                     enum control_type type, uint32_t number, const char *text,
                                     int kind, struct error *error);
+
+/* CHILD_KIND_COUNT if all are ready. */
+enum child_kind children_find_unready(struct child *const children[CHILD_KIND_COUNT]);
 
 /* Does nothing to a child that is not running. `on_exit` follows. */
 void child_kill(struct child *child);

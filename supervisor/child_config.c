@@ -1,17 +1,12 @@
 #include "supervisor/child_config.h"
 
+#include <stdlib.h>
 #include <sys/socket.h>
 
+#include "ipc/policy_file.h"
 #include "lib/base/file.h"
 #include "policy/rule_tunnels.h"
-#include "supervisor/gates.h"
 #include "supervisor/memory_limit.h"
-
-static bool make_pair(int type, int pair[2], struct error *error)
-{
-    return socketpair(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) == 0 ||
-           error_system(error, "cannot make a socket pair");
-}
 
 static void send_ranges(struct child *proxy, enum control_type type, const struct ranges *ranges)
 {
@@ -21,6 +16,12 @@ static void send_ranges(struct child *proxy, enum control_type type, const struc
         child_send(proxy, type, 0, buffer_string(&text), -1);
         buffer_free(&text);
     }
+}
+
+void child_config_send_authority(const struct authority_files *files, struct child *ca)
+{
+    child_send(ca, CONTROL_AUTHORITY_KEY, 0, NULL, files->key);
+    child_send(ca, CONTROL_AUTHORITY_CERTIFICATE, files->is_supplied, NULL, files->certificate);
 }
 
 void child_config_send_port_identity(const struct supervisor_options *options, struct child *proxy)
@@ -65,18 +66,62 @@ static bool configure_workers(const struct child_config *config, struct child *c
     child_send(child, CONTROL_MEMORY, (uint32_t)(memory >> 20), NULL, -1);
     for (unsigned i = 0; i < options->workers; i++) {
         int feed[2];
-        if (!make_pair(SOCK_STREAM, feed, error))
+        if (!child_make_pair(SOCK_STREAM, feed, error))
             return false;
         audit_log_add_feed(config->log, feed[0], is_broker);
         child_send(child, CONTROL_WORKER, 0, NULL, feed[1]);
         descriptor_close(&feed[1]);
-        if (!make_pair(SOCK_STREAM, feed, error))
+        if (!child_make_pair(SOCK_STREAM, feed, error))
             return false;
         approvals_add_feed(config->approvals, feed[0], is_broker);
         child_send(child, CONTROL_APPROVAL_REQUESTS, i, NULL, feed[1]);
         descriptor_close(&feed[1]);
     }
     ticket_watch_configure(config->tickets, child);
+    return true;
+}
+
+/* Leaves `file` alone for a policy whose hosts all have the gateway's address. */
+static bool write_addresses(const struct loaded_policy *loaded, const struct address *gateway,
+                            int *file, struct error *error)
+{
+    struct tcp_host host;
+    if (!policy_tcp_host(loaded->policy, gateway, 0, &host))
+        return true;
+    struct buffer encoded = {0};
+    policy_file_write(loaded->policy, (struct slice){0}, &encoded);
+    *file = memory_file("policy", buffer_slice(&encoded), error);
+    buffer_free(&encoded);
+    return *file >= 0;
+}
+
+static void send_gate_listeners(const struct gate_plan *gate, struct child *proxy)
+{
+    child_send(proxy, CONTROL_LISTENER, LISTENER_DIVERTED, NULL, gate->traffic);
+    if (gate->traffic_ipv6 >= 0)
+        child_send(proxy, CONTROL_LISTENER, LISTENER_DIVERTED, NULL, gate->traffic_ipv6);
+    child_send(proxy, CONTROL_LISTENER, LISTENER_DNS_UDP, NULL, gate->dns_udp);
+    child_send(proxy, CONTROL_LISTENER, LISTENER_DNS_TCP, NULL, gate->dns_tcp);
+}
+
+/* After all other listeners, since the proxy gives a listener to the latest gate: worker/gate.h. */
+static bool configure_gates(const struct supervisor_options *options, struct child *process,
+                            bool is_proxy, struct error *error)
+{
+    for (size_t i = 0; i < options->gate_count; i++) {
+        const struct gate_plan *gate = &options->gates[i];
+        int file = -1;
+        if (is_proxy && !write_addresses(gate->policy, &options->gateway, &file, error))
+            return false;
+        char *text = gate->sandbox
+                         ? format_string("%s=%s", gate->sandbox, gate->policy->source.name.data)
+                         : format_string("%s=", options->sandbox);
+        child_send(process, CONTROL_GATE, 0, text, file);
+        free(text);
+        descriptor_close(&file);
+        if (is_proxy)
+            send_gate_listeners(gate, process);
+    }
     return true;
 }
 
@@ -94,13 +139,13 @@ static bool configure_policies(const struct child_config *config, struct child *
     if (child->kind == CHILD_PROXY)
         configure_proxy(config, child);
     return child->kind == CHILD_CONNECTOR ||
-           gates_configure(options, child, child->kind == CHILD_PROXY, error);
+           configure_gates(options, child, child->kind == CHILD_PROXY, error);
 }
 
 bool child_config_send(const struct child_config *config, struct child *child, struct error *error)
 {
     if (child->kind == CHILD_CA)
-        rotation_configure(config->rotation, child);
+        child_config_send_authority(config->options->authority, child);
     else if (!configure_policies(config, child, error))
         return false;
     child_send(child, CONTROL_START, 0, NULL, -1);

@@ -3,7 +3,6 @@
 
 #include "supervisor/audit_log.h"
 #include "supervisor/policy_registry.h"
-#include "supervisor/rotation.h"
 #include "supervisor/supervisor.h"
 #include "supervisor/ticket_watch.h"
 
@@ -12,12 +11,13 @@ struct child_config {
     struct audit_log *log; /* this and the next get a feed from each worker */
     struct approvals *approvals;
     struct policy_registry *registry;
-    const struct rotation *rotation;
     const struct ticket_watch *tickets;
 };
 
 MUST_CHECK bool child_config_send(const struct child_config *config, struct child *child,
                                   struct error *error);
 
+/* A running CA process takes this too, and holds it until CONTROL_AUTHORITY_SWITCH. */
+void child_config_send_authority(const struct authority_files *files, struct child *ca);
 /* If the ports speak TLS. A running proxy takes it too, after a reload. */
 void child_config_send_port_identity(const struct supervisor_options *options, struct child *proxy);

@@ -41,7 +41,7 @@ static void describe_failure(struct helper *helper, int status, struct error *pr
     char said[512];
     ssize_t count = helper->complaint < 0 ? 0 : read(helper->complaint, said, sizeof said);
     struct slice line = slice_bytes(said, count > 0 ? (size_t)count : 0);
-    struct slice first = slice_take(line, slice_find(line, '\n'));
+    struct slice first = slice_before(line, '\n');
     uint64_t seconds = 0;
     if (slice_to_number(first, UINT32_MAX, &seconds)) {
         helper->retry_at = clock_now() + seconds * 1000;
@@ -52,7 +52,7 @@ static void describe_failure(struct helper *helper, int status, struct error *pr
     if (helper->killed_for)
         error_format(problem, "%s %s", helper->name, helper->killed_for);
     else if (line.length)
-        error_format(problem, "%.*s", SLICE_PRINT(slice_take(line, slice_find(line, '\n'))));
+        error_format(problem, "%.*s", SLICE_PRINT(slice_before(line, '\n')));
     else
         process_describe_end(helper->name, status, problem);
 }
@@ -63,8 +63,7 @@ static void on_ended(struct watch *watch)
     check_output(helper);
     int status = process_end_group(helper->pid);
     helper->pid = 0;
-    watch_stop(watch);
-    close(watch_descriptor(watch));
+    watch_close(watch);
     timer_cancel(&helper->check);
 
     struct error problem = {""};

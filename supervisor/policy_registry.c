@@ -55,7 +55,7 @@ static void tidy(struct timer *timer)
         if (entry->is_in_force || entry->is_proposed || entry->is_in_broker ||
             link == registry->entries.first)
             continue;
-        if (sources_are_idle(entry->loader.sources))
+        if (secret_loader_is_idle(&entry->loader))
             entry_free(entry);
         else
             timer_set(timer, TIDY_PAUSE);
@@ -139,20 +139,14 @@ static bool open_entry(struct policy_registry *registry, struct registry_entry *
         entry->own = *loaded;
         *loaded = (struct loaded_policy){0};
     }
-    entry->loader = (struct secret_loader){.policy = entry->policy,
-                                           .generation = entry->generation,
-                                           .broker = registry->children[CHILD_BROKER],
-                                           .connector = registry->children[CHILD_CONNECTOR],
-                                           .names_policy = registry->names_policies,
-                                           .withholds = registry->withholds,
-                                           .metrics = registry->metrics,
-                                           .notice = registry->notice,
-                                           .context = registry->context};
     entry->file = memory_file("policy", encoded, error);
-    if (entry->file >= 0 &&
-        secret_loader_open(&entry->loader, registry->loop, entry->file, &registry->store, error))
+    entry->loader = (struct secret_loader){registry->options, registry->children,
+                                           &registry->store,  entry->policy,
+                                           entry->file,       .generation = entry->generation};
+    if (entry->file >= 0 && secret_loader_open(&entry->loader, registry->loop, error))
         return true;
-    return registry->names_policies && error_wrap(error, "policy %s", entry->policy->name.data);
+    return registry->options->tenant_connections &&
+           error_wrap(error, "policy %s", entry->policy->name.data);
 }
 
 static bool propose(struct policy_registry *registry, struct loaded_policy *loaded,
@@ -197,7 +191,7 @@ void policy_registry_settle(struct policy_registry *registry, bool adopt)
         if (adopt)
             entry->is_in_force = entry->is_proposed;
         if (entry->is_in_force)
-            metrics_add_policy(registry->metrics, entry->policy->name);
+            metrics_add_policy(registry->options->metrics, entry->policy->name);
         entry->is_proposed = false;
         entry->awaits_secrets &= entry->is_in_force;
     }
@@ -284,7 +278,7 @@ bool policy_registry_take(struct policy_registry *registry, const struct control
         if (message->type != CONTROL_RELEASED)
             return secret_loader_take(&entry->loader, message);
         entry->is_in_broker = false;
-        secret_loader_pause(&entry->loader);
+        entry->loader.broker_is_ready = false;
         timer_set(&registry->tidy, 0);
         return !entry->is_in_force;
     }
@@ -296,7 +290,7 @@ void policy_registry_lose_broker(struct policy_registry *registry)
     LIST_EACH (link, &registry->entries) {
         struct registry_entry *entry = entry_of(link);
         entry->is_in_broker = entry->awaits_secrets = false;
-        secret_loader_pause(&entry->loader);
+        entry->loader.broker_is_ready = false;
     }
     timer_set(&registry->tidy, 0);
 }

@@ -10,15 +10,11 @@
 
 struct registry_entry;
 
-/* Set the fields down to `context`, and call policy_registry_open(). It lives in the supervisor. */
+/* Set the first three, and call policy_registry_open(). It lives in the supervisor. */
 struct policy_registry {
     struct loop *loop;
+    const struct supervisor_options *options;
     struct child *children[CHILD_KIND_COUNT];
-    bool names_policies;     /* in messages about their secrets */
-    bool withholds;          /* every request for a secret is turned down */
-    struct metrics *metrics; /* or null */
-    void (*notice)(void *context, const char *text);
-    void *context;
 
     struct list entries;
     struct registry_entry *default_in_force;

@@ -1,5 +1,7 @@
 #include "supervisor/reload.h"
 
+#include "supervisor/child_config.h"
+
 enum {
     TIMEOUT = 60 * 1000, /* milliseconds, for a child to answer; helpers have their own timeout */
 };
@@ -18,17 +20,77 @@ static void fail(struct reload *reload, const char *problem)
     reload->has_failed = true;
 }
 
-static void finish(struct reload *reload)
+static void answer_all(struct reload *reload, struct list *waits, const struct error *problem)
 {
-    reload_abandon(reload);
-    reload->done(reload, reload->has_failed ? &reload->failure : NULL);
+    if (problem)
+        words_free(&reload->caveats);
+    for (struct link *link = NULL; (link = list_shift(waits));) {
+        struct reload_wait *wait = CONTAINER_OF(link, struct reload_wait, link);
+        audit_log_action(reload->log, &(struct audit_action){
+                                          .event = "reload",
+                                          .sandbox = slice_of(reload->options->sandbox),
+                                          .detail = slice_of(problem ? problem->message : NULL),
+                                          .outcome = problem ? "failed" : "reloaded",
+                                          .by = &wait->by});
+        metrics_count(reload->options->metrics, problem ? METRICS_RELOAD_FAILED : METRICS_RELOADED);
+        wait->caveats = &reload->caveats;
+        wait->done(wait, problem);
+    }
+    words_free(&reload->caveats);
+}
+
+static void drop_new_ca(struct reload *reload)
+{
+    if (reload->has_new_ca)
+        authority_files_close(&reload->new_ca);
+    reload->has_new_ca = false;
+}
+
+static void become_idle(struct reload *reload)
+{
+    timer_cancel(&reload->deadline);
+    drop_new_ca(reload);
+    reload->state = RELOAD_IDLE;
+}
+
+/* `problem` is null if the new policies are in force. */
+static void finish(struct reload *reload, const struct error *problem)
+{
+    const struct supervisor_options *options = reload->options;
+    become_idle(reload);
+    if (options->on_reload_ended)
+        options->on_reload_ended(options->context, !problem);
+    if (!problem)
+        child_config_send_port_identity(options, reload->registry->children[CHILD_PROXY]);
+    answer_all(reload, &reload->under_way, problem);
+    if (reload->next.first)
+        timer_set(&reload->due, 0);
+}
+
+static void settle_ca(struct reload *reload, bool adopt)
+{
+    if (!reload->has_new_ca)
+        return;
+    if (adopt) {
+        struct authority_files old = *reload->options->authority;
+        *reload->options->authority = reload->new_ca;
+        reload->new_ca = old;
+        reload->proxy_has_old_ca = true;
+        reload->ca_epoch++;
+    }
+    drop_new_ca(reload);
+    child_send(reload->registry->children[CHILD_CA], CONTROL_AUTHORITY_SWITCH,
+               adopt ? reload->ca_epoch : 0, NULL, -1);
 }
 
 /* A child that is not running starts again with what is in force then. */
 static void commit(struct reload *reload, struct child *child)
 {
-    if (child->kind == CHILD_PROXY)
-        rotation_finish(&reload->rotation, child);
+    /* The CA process has switched by now, so the proxy can forget what the old CA signed. */
+    if (child->kind == CHILD_PROXY && reload->proxy_has_old_ca) {
+        child_send(child, CONTROL_AUTHORITY_SWITCH, reload->ca_epoch, NULL, -1);
+        reload->proxy_has_old_ca = false;
+    }
     if (child->pid && control_is_for(CONTROL_COMMIT, child->kind))
         policy_registry_commit(reload->registry, child);
     if (child->pid)
@@ -56,26 +118,24 @@ void reload_advance(struct reload *reload)
         if (!reload->has_failed && reload->proxy_has_refused)
             child_kill(registry->children[CHILD_PROXY]);
         policy_registry_settle(registry, !reload->has_failed);
-        rotation_settle(&reload->rotation, !reload->has_failed, registry->children[CHILD_CA]);
+        settle_ca(reload, !reload->has_failed);
         reload->state = RELOAD_COMMITTING;
         reload->next_to_commit = 0;
     }
     while (reload->state == RELOAD_COMMITTING && !is_waiting(reload)) {
         if (reload->next_to_commit == CHILD_KIND_COUNT)
-            finish(reload);
+            finish(reload, reload->has_failed ? &reload->failure : NULL);
         else
             commit(reload, registry->children[reload->next_to_commit++]);
     }
 }
 
-void reload_begin(struct reload *reload, struct policy_set *set)
+static void stage(struct reload *reload, struct policy_set *set)
 {
     struct policy_registry *registry = reload->registry;
-    REQUIRE(reload->state == RELOAD_IDLE);
-    reload->has_failed = !policy_registry_propose(registry, set, &reload->failure);
-    if (reload->has_failed) {
+    if (!policy_registry_propose(registry, set, &reload->failure)) {
         policy_registry_settle(registry, false);
-        finish(reload);
+        finish(reload, &reload->failure);
         return;
     }
     reload->state = RELOAD_STAGING;
@@ -84,11 +144,66 @@ void reload_begin(struct reload *reload, struct policy_set *set)
         if (control_is_for(CONTROL_POLICY, kind))
             policy_registry_stage(registry, SELECT_NEW, registry->children[kind]);
     }
-    rotation_stage(&reload->rotation, registry->children[CHILD_CA]);
+    if (reload->has_new_ca)
+        child_config_send_authority(&reload->new_ca, registry->children[CHILD_CA]);
     reload->has_failed = !policy_registry_share_logins(registry, SELECT_NEW, &reload->failure);
     policy_registry_provide(registry, SELECT_NEW);
     for (enum child_kind kind = 0; kind < CHILD_KIND_COUNT; kind++)
         await(reload, registry->children[kind]);
+}
+
+static void refuse_policy(struct reload *reload, const struct error *problem)
+{
+    LIST_EACH (link, &reload->under_way)
+        CONTAINER_OF(link, struct reload_wait, link)->bad_policy = true;
+    finish(reload, problem);
+}
+
+/* A CA with the certificates that are in force is not new. */
+static bool open_new_ca(struct reload *reload, struct error *error)
+{
+    const struct supervisor_options *options = reload->options;
+    if (!options->open_authority)
+        return true;
+    if (!options->open_authority(options->context, &reload->new_ca, &reload->caveats, error))
+        return false;
+    reload->has_new_ca = true;
+    if (authority_files_have_same_certificates(options->authority, &reload->new_ca))
+        drop_new_ca(reload);
+    return true;
+}
+
+static void on_due(struct timer *timer)
+{
+    struct reload *reload = CONTAINER_OF(timer, struct reload, due);
+    if (reload->state != RELOAD_IDLE)
+        return;
+    for (struct link *link = NULL; (link = list_shift(&reload->next));)
+        list_append(&reload->under_way, link);
+    if (reload->options->on_reload_begun)
+        reload->options->on_reload_begun(reload->options->context);
+
+    struct error error;
+    struct policy_set policies = {0};
+    if (!audit_log_reopen(reload->log, &error)) {
+        supervisor_notice(reload->options, "the audit log stays in its old file: %s",
+                          error.message);
+        audit_log_event(reload->log, "reopen-failed", reload->options->sandbox, error.message);
+    }
+    /* Before all that can fail, since a key that is removed must go in any case. */
+    if (!ticket_watch_read_all(reload->tickets, &error)) {
+        finish(reload, &error);
+        return;
+    }
+    if (children_find_unready(reload->registry->children) < CHILD_KIND_COUNT)
+        finish(reload, &(struct error){"one of its processes is restarting; try again"});
+    else if (!reload->options->load(reload->options->context, &policies, &reload->caveats, &error))
+        refuse_policy(reload, &error);
+    else if (!open_new_ca(reload, &error))
+        finish(reload, &error);
+    else
+        stage(reload, &policies);
+    policy_set_free(&policies);
 }
 
 bool reload_take(struct reload *reload, struct child *process,
@@ -132,11 +247,25 @@ static void on_deadline(struct timer *timer)
 void reload_init(struct reload *reload)
 {
     timer_init(&reload->deadline, reload->registry->loop, on_deadline);
+    timer_init(&reload->due, reload->registry->loop, on_due);
+}
+
+void reload_add(struct reload *reload, struct reload_wait *wait, bool may_begin)
+{
+    wait->bad_policy = false;
+    list_append(&reload->next, &wait->link);
+    if (may_begin)
+        timer_set(&reload->due, 0);
 }
 
 void reload_abandon(struct reload *reload)
 {
-    timer_cancel(&reload->deadline);
-    rotation_abandon(&reload->rotation);
-    reload->state = RELOAD_IDLE;
+    timer_cancel(&reload->due);
+    become_idle(reload);
+    answer_all(reload, &reload->under_way, &(struct error){"keyhole is stopping"});
+}
+
+void reload_close(struct reload *reload)
+{
+    answer_all(reload, &reload->next, &(struct error){"keyhole is stopping"});
 }

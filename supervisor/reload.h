@@ -12,14 +12,24 @@
 #pragma once
 
 #include "supervisor/policy_registry.h"
-#include "supervisor/rotation.h"
+#include "supervisor/ticket_watch.h"
 
-/* Set the first three, and call reload_init(). It lives in the supervisor. */
+/* Set the first four, and call reload_init(). It lives in the supervisor. */
 struct reload {
+    const struct supervisor_options *options;
     struct policy_registry *registry;
-    /* `problem` is null if the new policies are in force. */
-    void (*done)(struct reload *reload, const struct error *problem);
-    struct rotation rotation; /* a CA that it has been proposed shares the policies' fate */
+    struct audit_log *log;
+    struct ticket_watch *tickets;
+
+    struct list under_way; /* those who wait for this reload */
+    struct words caveats;  /* and what they will be told */
+    struct list next;      /* those who came meanwhile, and share the next one */
+    struct timer due;
+
+    struct authority_files new_ca; /* it shares the policies' fate */
+    bool has_new_ca;
+    bool proxy_has_old_ca;
+    uint32_t ca_epoch; /* how many have been adopted */
 
     enum {
         RELOAD_IDLE,
@@ -35,11 +45,11 @@ struct reload {
 };
 
 void reload_init(struct reload *reload);
-/* Every child must be ready, and no reload under way. `done` follows, perhaps before
- * it returns. */
-void reload_begin(struct reload *reload, struct policy_set *set);
-/* Ends one that is under way, for a supervisor that is stopping. No callback follows. */
+/* Never calls back before it returns. */
+void reload_add(struct reload *reload, struct reload_wait *wait, bool may_begin);
+/* When stopping: the first fails the current reload, and the second those that are queued. */
 void reload_abandon(struct reload *reload);
+void reload_close(struct reload *reload);
 
 /* False for a message that is not an answer to this reload. */
 MUST_CHECK bool reload_take(struct reload *reload, struct child *process,

@@ -1,68 +1,251 @@
 #include "supervisor/secret_loader.h"
 
-static void deliver(void *context, size_t index, int descriptor, const char *problem)
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include "config/state.h"
+#include "credentials/token/helper.h"
+#include "lib/base/file.h"
+#include "lib/base/words.h"
+#include "supervisor/executables.h"
+#include "supervisor/helper.h"
+
+enum {
+    /* A file that is rewritten in place is missing or empty for a moment. */
+    FILE_ATTEMPTS = 5,
+    FILE_PAUSE = 50, /* milliseconds */
+};
+
+struct source {
+    struct secret_loader *loader;
+    const struct secret *secret;
+    uint32_t answers; /* that this broker has been sent */
+    bool busy;
+    bool warned[2]; /* about each of its files */
+    unsigned attempts;
+    struct timer retry;
+    struct helper command;
+    struct helper token;
+    struct store_request stored;
+};
+
+static size_t index_of(const struct source *source)
 {
-    struct secret_loader *loader = context;
-    if (!loader->broker_is_ready)
-        return;
-    loader->answers[index]++;
-    enum control_type type = descriptor < 0 && !problem ? CONTROL_SECRET_UNCHANGED : CONTROL_SECRET;
-    child_send_about(loader->broker, loader->generation, type, (uint32_t)index, problem,
-                     descriptor);
+    return (size_t)(source - source->loader->sources);
 }
 
-static void warn(void *context, const char *text)
+/* Takes the descriptor. With neither that nor a problem, the last stored value still stands. */
+static void deliver(struct source *source, int descriptor, const char *problem)
 {
-    const struct secret_loader *loader = context;
-    loader->notice(loader->context, text);
+    const struct secret_loader *loader = source->loader;
+    source->busy = false;
+    if (loader->broker_is_ready) {
+        source->answers++;
+        enum control_type type =
+            descriptor < 0 && !problem ? CONTROL_SECRET_UNCHANGED : CONTROL_SECRET;
+        child_send_about(loader->children[CHILD_BROKER], loader->generation, type,
+                         (uint32_t)index_of(source), descriptor < 0 ? problem : NULL, descriptor);
+    }
+    descriptor_close(&descriptor);
 }
 
-static void introduce(void *context, int channel)
+static void warn_if_public(struct source *source)
 {
-    const struct secret_loader *loader = context;
-
-    child_send_about(loader->connector, loader->generation, CONTROL_TOKEN_CONNECTS, 0,
-                     loader->policy->name.data, channel);
+    const char *files[2];
+    for (size_t i = secret_list_files(source->secret, files); i-- > 0;) {
+        struct stat status;
+        if (source->warned[i] || stat(files[i], &status) < 0 || !S_ISREG(status.st_mode) ||
+            !(status.st_mode & S_IROTH))
+            continue;
+        source->warned[i] = true;
+        supervisor_notice(source->loader->options,
+                          "warning: others can read %s, the file of %s; chmod 600 it", files[i],
+                          source->secret->name.data);
+    }
 }
 
-static void fetch(struct secret_loader *loader, size_t index)
+static void fetch_file(struct timer *timer)
 {
-    if (loader->withholds)
-        deliver(loader, index, -1, "it is withheld");
+    struct source *source = CONTAINER_OF(timer, struct source, retry);
+    const char *path = source->secret->file;
+    struct stat status = {0};
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    bool opened = descriptor >= 0 && fstat(descriptor, &status) == 0;
+    bool in_flux = opened ? S_ISREG(status.st_mode) && status.st_size == 0 : errno == ENOENT;
+
+    struct error problem;
+    if (!opened)
+        error_format_system(&problem, "%s", path);
     else
-        sources_fetch(loader->sources, index);
+        error_format(&problem, "%s: not a regular file", path);
+    if (in_flux && ++source->attempts < FILE_ATTEMPTS) {
+        descriptor_close(&descriptor);
+        timer_set(timer, FILE_PAUSE);
+        return;
+    }
+    if (!opened || !S_ISREG(status.st_mode))
+        descriptor_close(&descriptor);
+    deliver(source, descriptor, problem.message);
 }
 
-bool secret_loader_open(struct secret_loader *loader, struct loop *loop, int policy_file,
-                        struct store_reader *store, struct error *error)
+static void on_stored(struct store_request *request, int value, const char *problem)
 {
-    if (loader->withholds)
-        return true;
-    loader->sources = sources_new(loop, loader->policy, policy_file, store,
-                                  (struct sources_owner){loader, deliver, warn, introduce}, error);
-    return loader->sources != NULL;
+    deliver(CONTAINER_OF(request, struct source, stored), value, problem);
+}
+
+static void on_token(struct helper *helper, int output, const char *problem)
+{
+    deliver(CONTAINER_OF(helper, struct source, token), output, problem);
+}
+
+static void fetch_token(struct source *source, int credential)
+{
+    const struct secret_loader *loader = source->loader;
+    int channel[2];
+    struct error error;
+    if (!child_make_pair(SOCK_SEQPACKET, channel, &error)) {
+        deliver(source, -1, error.message);
+        return;
+    }
+    child_send_about(loader->children[CHILD_CONNECTOR], loader->generation, CONTROL_TOKEN_CONNECTS,
+                     0, loader->policy->name.data, channel[0]);
+    descriptor_close(&channel[0]);
+    char *index = format_string("%zu", index_of(source));
+    struct process_plan plan = {
+        .arguments = (const char *[]){"keyhole-token", index,
+                                      loader->store->state ? loader->store->state : "", NULL},
+        .descriptors = {credential, [TOKEN_POLICY_DESCRIPTOR] = loader->policy_file,
+                        [TOKEN_STORE_KEY_DESCRIPTOR] =
+                            loader->uses_store ? loader->store->access.key : -1,
+                        [TOKEN_CONNECT_DESCRIPTOR] = channel[1]},
+        .descriptor_count = TOKEN_CONNECT_DESCRIPTOR + 1,
+    };
+    executables_fill_plan(&plan);
+    helper_start(&source->token, &plan, true, source->secret->timeout);
+    descriptor_close(&channel[1]);
+    free(index);
+}
+
+static void on_command(struct helper *helper, int output, const char *problem)
+{
+    struct source *source = CONTAINER_OF(helper, struct source, command);
+    if (output < 0 || !source->secret->token || source->loader->is_closing) {
+        deliver(source, output, problem);
+        return;
+    }
+    fetch_token(source, output);
+    descriptor_close(&output);
+}
+
+static void fetch_command(struct source *source)
+{
+    const struct secret *secret = source->secret;
+    struct words environment = {0};
+    struct error ignored;
+    char *home = home_folder(&ignored);
+    words_set(&environment, SLICE("PATH"), SLICE("/usr/local/bin:/usr/bin:/bin"));
+    if (home)
+        words_set(&environment, SLICE("HOME"), slice_of(home));
+    for (const char *const *request = secret->command_variables; request && *request; request++) {
+        struct slice name;
+        struct slice value;
+        if (slice_cut(slice_of(*request), '=', &name, &value))
+            words_set(&environment, name, value);
+        else if (getenv(*request))
+            words_set(&environment, name, slice_of(getenv(*request)));
+    }
+
+    struct process_plan plan = {
+        .program = secret->command[0],
+        .arguments = secret->command,
+        .environment = (const char *const *)environment.items,
+        .descriptors = {-1},
+        .descriptor_count = 3,
+    };
+    helper_start(&source->command, &plan, false, secret->timeout);
+    words_free(&environment);
+    free(home);
+}
+
+/* Delivers once, perhaps before it returns. Joins a fetch that is under way. */
+static void fetch(struct source *source)
+{
+    const struct secret *secret = source->secret;
+    if (source->loader->options->without_secrets) {
+        deliver(source, -1, "it is withheld");
+        return;
+    }
+    if (source->busy)
+        return;
+    source->busy = true;
+    source->attempts = 0;
+    warn_if_public(source);
+
+    if (clock_now() < source->token.retry_at)
+        deliver(source, -1, "the token endpoint has asked for a pause, with Retry-After");
+    else if (secret->source == SOURCE_COMMAND)
+        fetch_command(source);
+    else if (secret->token)
+        fetch_token(source, -1);
+    else if (secret->source == SOURCE_FILE)
+        fetch_file(&source->retry);
+    else
+        store_reader_ask(source->loader->store, &source->stored);
+}
+
+bool secret_loader_open(struct secret_loader *loader, struct loop *loop, struct error *error)
+{
+    const struct policy *policy = loader->policy;
+    loader->sources = allocate(policy->secret_count * sizeof *loader->sources);
+    for (size_t i = 0; i < policy->secret_count; i++) {
+        struct source *source = &loader->sources[i];
+        source->loader = loader;
+        source->secret = &policy->secrets[i];
+        source->command = (struct helper){.loop = loop, .done = on_command};
+        source->token = (struct helper){.loop = loop, .done = on_token};
+        source->stored = (struct store_request){source->secret->store_name, .done = on_stored};
+        timer_init(&source->retry, loop, fetch_file);
+    }
+    return loader->options->without_secrets ||
+           store_reader_unlock(loader->store, policy, &loader->uses_store, error);
+}
+
+bool secret_loader_is_idle(const struct secret_loader *loader)
+{
+    for (size_t i = 0; loader->sources && i < loader->policy->secret_count; i++) {
+        if (loader->sources[i].busy)
+            return false;
+    }
+    return true;
 }
 
 void secret_loader_close(struct secret_loader *loader)
 {
-    sources_free(loader->sources);
-    loader->sources = NULL;
+    loader->is_closing = true;
+    loader->broker_is_ready = false;
+    for (size_t i = 0; loader->sources && i < loader->policy->secret_count; i++) {
+        struct source *source = &loader->sources[i];
+        timer_cancel(&source->retry);
+        list_remove(&source->stored.link);
+        helper_kill(&source->command, "was stopped");
+        /* A token helper is left to finish: it may have a rotated refresh token to save. */
+        while (source->command.pid || source->token.pid)
+            loop_turn(source->command.loop);
+    }
+    free(loader->sources);
 }
 
 void secret_loader_begin(struct secret_loader *loader)
 {
     loader->broker_is_ready = true;
-    memset(loader->answers, 0, sizeof loader->answers);
     for (size_t i = 0; i < loader->policy->secret_count; i++) {
-        if (loader->sources)
-            sources_forget(loader->sources, i);
-        fetch(loader, i);
+        loader->sources[i].answers = 0;
+        loader->sources[i].stored.stamp = (struct store_stamp){0};
+        fetch(&loader->sources[i]);
     }
-}
-
-void secret_loader_pause(struct secret_loader *loader)
-{
-    loader->broker_is_ready = false;
 }
 
 /* The operator hears of a change, and not of each attempt. An early failure stops the start. */
@@ -76,16 +259,17 @@ static void note_outcome(struct secret_loader *loader, size_t index, const char 
         error_format(&text, "secret %s: %s", name, problem);
     else
         error_format(&text, "secret %s is available again", name);
-    if (loader->names_policy)
+    if (loader->options->tenant_connections) /* other policies may have secrets of the same names */
         error_format_context(&text, "policy %s", loader->policy->name.data);
 
-    metrics_count(loader->metrics, failed ? METRICS_SECRET_FAILED : METRICS_SECRET_REFRESHED);
+    metrics_count(loader->options->metrics,
+                  failed ? METRICS_SECRET_FAILED : METRICS_SECRET_REFRESHED);
     if (failed)
-        sources_forget(loader->sources, index);
+        loader->sources[index].stored.stamp = (struct store_stamp){0}; /* so that a value is sent */
     if (failed && !loader->failing)
         loader->first_failure = text;
     if ((loader->taken & bit) && failed != ((loader->failing & bit) != 0))
-        loader->notice(loader->context, text.message);
+        supervisor_notice(loader->options, "%s", text.message);
     loader->taken |= bit;
     loader->failing = failed ? loader->failing | bit : loader->failing & ~bit;
 }
@@ -96,20 +280,20 @@ bool secret_loader_take(struct secret_loader *loader, const struct control_messa
     if (index >= loader->policy->secret_count)
         return false;
     if (message->type == CONTROL_SECRET_TAKEN) {
-        if (!loader->withholds)
+        if (!loader->options->without_secrets)
             note_outcome(loader, index, message->text);
         return true;
     }
     if (message->type != CONTROL_REFRESH)
         return false;
     /* Otherwise the worker asked before it saw the latest answer, which is on its way. */
-    if (message->number == control_refresh_number(index, loader->answers[index]))
-        fetch(loader, index);
+    if (message->number == control_refresh_number(index, loader->sources[index].answers))
+        fetch(&loader->sources[index]);
     return true;
 }
 
 bool secret_loader_is_settled(const struct secret_loader *loader)
 {
-    return loader->withholds || loader->failing ||
+    return loader->options->without_secrets || loader->failing ||
            (size_t)__builtin_popcountll(loader->taken) == loader->policy->secret_count;
 }

@@ -1,38 +1,41 @@
-/* The supervisor's half of keeping secrets fresh: it answers the broker's requests for them. */
+/*
+ * Answers the broker's requests for one policy's secrets without reading them: opens a file or runs
+ * a helper, and sends the broker a descriptor.
+ */
 #pragma once
 
 #include "supervisor/child.h"
-#include "supervisor/monitor/metrics.h"
-#include "supervisor/sources.h"
+#include "supervisor/supervisor.h"
 
-/* One for each policy. It lives in its owner. */
+/* Set the fields down to `generation`. It lives in its owner, and all that it points to outlives
+ * it. */
 struct secret_loader {
+    const struct supervisor_options *options;
+    struct child *const *children; /* by kind */
+    struct store_reader *store;
     const struct policy *policy;
+    int policy_file; /* for our own helpers */
     uint32_t generation;
-    struct child *broker;
-    struct child *connector;
-    bool names_policy;       /* in messages, since others may have secrets of the same names */
-    bool withholds;          /* every request for a secret is turned down */
-    struct sources *sources; /* null if so */
-    struct metrics *metrics; /* or null */
-    void (*notice)(void *context, const char *text);
-    void *context;
 
-    bool broker_is_ready;
-    uint32_t answers[POLICY_SECRET_LIMIT];
-    secret_set taken;   /* the broker has said how it went at least once */
-    secret_set failing; /* and the last time, badly */
+    struct source *sources; /* one for each secret; null until it is open */
+    bool uses_store;
+    bool is_closing;
+    bool broker_is_ready; /* the owner clears this when the broker drops the policy, or goes */
+    secret_set taken;     /* the broker has said how it went at least once */
+    secret_set failing;   /* and the last time, badly */
     struct error first_failure;
 };
 
-/* Set the fields down to `context` first, except `sources`. */
-MUST_CHECK bool secret_loader_open(struct secret_loader *loader, struct loop *loop, int policy_file,
-                                   struct store_reader *store, struct error *error);
+/* Close it in any case. */
+MUST_CHECK bool secret_loader_open(struct secret_loader *loader, struct loop *loop,
+                                   struct error *error);
+/* Whether no fetch is under way, so that closing need not wait. */
+bool secret_loader_is_idle(const struct secret_loader *loader);
+/* Runs the loop until no helper is left. */
 void secret_loader_close(struct secret_loader *loader);
 
-/* A broker has become ready, and gets every secret; or it has gone. */
+/* A broker has become ready, and gets every secret. */
 void secret_loader_begin(struct secret_loader *loader);
-void secret_loader_pause(struct secret_loader *loader);
 
 /* False for a message that is not about a secret, or makes no sense. */
 MUST_CHECK bool secret_loader_take(struct secret_loader *loader,

@@ -8,12 +8,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "config/preset.h"
+#include "config/state.h"
 #include "credentials/store/store.h"
 #include "credentials/store/update.h"
 #include "lib/base/confine.h"
 #include "lib/base/file.h"
 #include "lib/base/process.h"
-#include "policy/policy.h"
 
 enum {
     /* Bounds the descriptors that are open, and what one turn sends to the broker. */
@@ -66,9 +67,7 @@ static bool close_others(const struct store_batch *batch, int store, struct erro
 
 static _Noreturn void run_helper(const struct store_batch *batch, int store)
 {
-    sigset_t all;
-    sigfillset(&all);
-    REQUIRE(sigprocmask(SIG_SETMASK, &all, NULL) == 0);
+    signals_block_all();
     (void)prctl(PR_SET_NAME, "keyhole-store");
     struct error error;
     struct store_snapshot snapshot = {0};
@@ -225,15 +224,52 @@ void store_reader_close(struct store_reader *reader)
     free(reader->state);
 }
 
+/* Checked before the key is opened, so that nobody types a passphrase only to be told this. */
+static bool check_stored(const struct store_reader *reader, struct slice name, struct error *error)
+{
+    bool found = false;
+    return (!reader->state || store_has(reader->state, name, &found, error)) &&
+           (found || error_set(error, "the store has no secret %.*s; run: keyhole secret set %.*s",
+                               SLICE_PRINT(name), SLICE_PRINT(name)));
+}
+
+static bool check_needs_no_prompt(const struct store_reader *reader, struct error *error)
+{
+    struct store_snapshot snapshot;
+    bool ok = store_snapshot_take(reader->state, &snapshot, error) &&
+              (snapshot.contents.header.source != STORE_KEY_PASSPHRASE ||
+               error_set(error, "the store needs its passphrase; restart keyhole to use it"));
+    store_snapshot_free(&snapshot);
+    return ok;
+}
+
+bool store_reader_unlock(struct store_reader *reader, const struct policy *policy, bool *is_used,
+                         struct error *error)
+{
+    struct store_access *store = &reader->access;
+    if ((!reader->state && !state_folder_find(&reader->state, error)) ||
+        !presets_check_secrets(policy, error))
+        return false;
+    for (size_t i = 0; i < policy->secret_count; i++) {
+        const struct secret *secret = &policy->secrets[i];
+        struct slice names[] = {secret->store_name, secret->extra_store_name};
+        for (size_t j = 0; j < COUNT_OF(names); j++) {
+            *is_used |= names[j].length > 0;
+            if (names[j].length && !check_stored(reader, names[j], error))
+                return false;
+        }
+    }
+    if (!*is_used)
+        return true;
+    if (store->key < 0 && (store->may_prompt || check_needs_no_prompt(reader, error)))
+        store->key = store_open_key(reader->state, error);
+    return store->key >= 0;
+}
+
 void store_reader_ask(struct store_reader *reader, struct store_request *request)
 {
     list_append(&reader->waiting, &request->link);
     /* Setting it again would put it off for as long as requests keep coming. */
     if (reader->waiting.count == 1)
         timer_set(&reader->start, 0);
-}
-
-void store_request_cancel(struct store_request *request)
-{
-    list_remove(&request->link);
 }

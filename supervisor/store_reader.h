@@ -12,6 +12,7 @@
 
 #include "credentials/store/format.h"
 #include "lib/net/loop.h"
+#include "policy/policy.h"
 
 struct store_access {
     int key; /* -1 until a policy needs it; the owner closes it */
@@ -33,10 +34,8 @@ struct store_request {
      */
     void (*done)(struct store_request *request, int value, const char *problem);
     struct store_stamp stamp; /* of the last value; the owner clears it to get a value again */
-
-    /* Private. */
-    struct link link;
-    size_t slot; /* in the helper's batch */
+    struct link link;         /* the owner removes it to cancel */
+    size_t slot;              /* private: in the helper's batch */
 };
 
 struct store_batch;
@@ -56,7 +55,8 @@ void store_reader_open(struct store_reader *reader, struct loop *loop);
 /* Cancel every request first. */
 void store_reader_close(struct store_reader *reader);
 
-/* Calls back once, in a later turn. The reader must have its key and its state folder by now. */
+/* Checks that the store has what the policy needs, and opens the key if it needs anything. */
+MUST_CHECK bool store_reader_unlock(struct store_reader *reader, const struct policy *policy,
+                                    bool *is_used, struct error *error);
+/* After that. Calls back once, in a later turn. */
 void store_reader_ask(struct store_reader *reader, struct store_request *request);
-/* Does nothing to one that is not under way. */
-void store_request_cancel(struct store_request *request);

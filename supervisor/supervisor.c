@@ -7,7 +7,7 @@
 #include "supervisor/audit_log.h"
 #include "supervisor/channels.h"
 #include "supervisor/child_config.h"
-#include "supervisor/reload_queue.h"
+#include "supervisor/reload.h"
 #include "supervisor/resolv_watch.h"
 
 enum {
@@ -41,21 +41,20 @@ struct supervisor {
     struct audit_log *log;
     struct approvals *approvals;
     struct policy_registry registry;
-    struct reload_queue reloads;
+    struct reload reload;
     struct resolv_watch resolv_watch;
     struct ticket_watch tickets;
     struct supervised children[CHILD_KIND_COUNT];
 };
 
-PRINTF_LIKE(2, 3) static void notice(struct supervisor *supervisor, const char *format, ...)
+void supervisor_notice(const struct supervisor_options *options, const char *format, ...)
 {
     struct buffer text = {0};
     va_list arguments;
     va_start(arguments, format);
     buffer_vprintf(&text, format, arguments);
     va_end(arguments);
-    if (supervisor->options.on_notice)
-        supervisor->options.on_notice(supervisor->options.context, buffer_string(&text));
+    options->on_notice(options->context, buffer_string(&text));
     buffer_free(&text);
 }
 
@@ -68,12 +67,8 @@ static struct child *child_of(struct supervisor *supervisor, enum child_kind kin
 static bool launch(struct supervised *process)
 {
     struct supervisor *supervisor = process->supervisor;
-    struct child_config config = {&supervisor->options,
-                                  supervisor->log,
-                                  supervisor->approvals,
-                                  &supervisor->registry,
-                                  &supervisor->reloads.reload.rotation,
-                                  &supervisor->tickets};
+    struct child_config config = {&supervisor->options, supervisor->log, supervisor->approvals,
+                                  &supervisor->registry, &supervisor->tickets};
     process->failure.message[0] = '\0';
     process->started = clock_now();
     if (!child_start(&process->child, &process->failure))
@@ -125,8 +120,8 @@ static void take_breach(struct supervised *process, const struct control_message
 {
     enum child_kind finder = process->child.kind;
     bool is_brokers = finder == CHILD_CONNECTOR && message->number == CHILD_BROKER;
-    notice(process->supervisor, "the %s found a breach of protocol: %s", child_kind_name(finder),
-           message->text);
+    supervisor_notice(&process->supervisor->options, "the %s found a breach of protocol: %s",
+                      child_kind_name(finder), message->text);
     child_kill(child_of(process->supervisor, is_brokers ? CHILD_BROKER : CHILD_PROXY));
 }
 
@@ -147,16 +142,17 @@ static void on_child_message(struct child *child, const struct control_message *
         take_breach(process, message);
     } else if (child->kind == CHILD_BROKER &&
                policy_registry_take(&process->supervisor->registry, message)) {
-        reload_advance(&process->supervisor->reloads.reload);
+        reload_advance(&process->supervisor->reload);
     } else if (!ticket_watch_take(&process->supervisor->tickets, child, message) &&
-               !reload_take(&process->supervisor->reloads.reload, child, message)) {
+               !reload_take(&process->supervisor->reload, child, message)) {
         child_kill(child);
     }
 }
 
 static void on_child_line(struct child *child, const char *line)
 {
-    notice(supervised_of(child)->supervisor, "%s: %s", child_kind_name(child->kind), line);
+    supervisor_notice(&supervised_of(child)->supervisor->options, "%s: %s",
+                      child_kind_name(child->kind), line);
 }
 
 static void schedule_restart(struct supervised *process)
@@ -165,11 +161,12 @@ static void schedule_restart(struct supervised *process)
     if (clock_now() - process->started > STEADY)
         process->back_off = 0;
     if (process->back_off)
-        notice(supervisor, "restarting the %s in %u ms: %s", child_kind_name(process->child.kind),
-               (unsigned)process->back_off, process->failure.message);
+        supervisor_notice(&supervisor->options, "restarting the %s in %u ms: %s",
+                          child_kind_name(process->child.kind), (unsigned)process->back_off,
+                          process->failure.message);
     else
-        notice(supervisor, "restarting the %s: %s", child_kind_name(process->child.kind),
-               process->failure.message);
+        supervisor_notice(&supervisor->options, "restarting the %s: %s",
+                          child_kind_name(process->child.kind), process->failure.message);
     audit_log_event(supervisor->log, "restart", supervisor->options.sandbox,
                     child_kind_name(process->child.kind));
     metrics_count(supervisor->options.metrics, METRICS_RESTARTED + process->child.kind);
@@ -189,7 +186,7 @@ static void on_child_exit(struct child *child, int status)
         metrics_lose_proxy(process->supervisor->options.metrics);
     if (control_is_for(CONTROL_VERIFIER, child->kind))
         ticket_watch_lose_process(&process->supervisor->tickets, child);
-    reload_lose_process(&process->supervisor->reloads.reload, child);
+    reload_lose_process(&process->supervisor->reload, child);
     char *name = format_string("the %s", child_kind_name(child->kind));
     if (!process->failure.message[0])
         process_describe_end(name, status, &process->failure);
@@ -198,7 +195,7 @@ static void on_child_exit(struct child *child, int status)
     if (process->supervisor->phase == PHASE_RUNNING)
         schedule_restart(process);
     if (process->supervisor->phase == PHASE_STOPPING && was_ready && status != 0) {
-        notice(process->supervisor, "%s", process->failure.message);
+        supervisor_notice(&process->supervisor->options, "%s", process->failure.message);
         process->supervisor->has_lost_process |= control_is_for(CONTROL_WORKER, child->kind);
     }
 }
@@ -207,7 +204,7 @@ static void on_restart(struct timer *timer)
 {
     struct supervised *process = CONTAINER_OF(timer, struct supervised, restart);
     /* It would start with policies that the others are about to drop, or do not have yet. */
-    if (process->supervisor->reloads.reload.state != RELOAD_IDLE)
+    if (process->supervisor->reload.state != RELOAD_IDLE)
         timer_set(timer, FIRST_BACK_OFF);
     else if (!launch(process))
         schedule_restart(process);
@@ -238,33 +235,15 @@ static void on_audit_state(void *context, const char *problem)
     if (supervisor->phase != PHASE_RUNNING)
         return;
     if (problem)
-        notice(supervisor, "cannot write the audit log, so requests are refused: %s", problem);
+        supervisor_notice(&supervisor->options,
+                          "cannot write the audit log, so requests are refused: %s", problem);
     else
-        notice(supervisor, "the audit log can be written again");
-}
-
-static void pass_notice(void *context, const char *text)
-{
-    notice(context, "%s", text);
-}
-
-/* CHILD_KIND_COUNT if all are ready. */
-static enum child_kind find_unready(const struct supervisor *supervisor)
-{
-    enum child_kind kind = 0;
-    while (kind < CHILD_KIND_COUNT && supervisor->children[kind].child.is_ready)
-        kind++;
-    return kind;
-}
-
-static bool processes_are_ready(struct reload_queue *queue)
-{
-    return find_unready(CONTAINER_OF(queue, struct supervisor, reloads)) == CHILD_KIND_COUNT;
+        supervisor_notice(&supervisor->options, "the audit log can be written again");
 }
 
 void supervisor_reload(struct supervisor *supervisor, struct reload_wait *wait)
 {
-    reload_queue_add(&supervisor->reloads, wait, supervisor->phase == PHASE_RUNNING);
+    reload_add(&supervisor->reload, wait, supervisor->phase == PHASE_RUNNING);
 }
 
 bool supervisor_read_revocations(struct supervisor *supervisor, struct reload_wait *wait,
@@ -302,7 +281,7 @@ static bool start_processes(struct supervisor *supervisor, struct error *error)
         if (!launch(&supervisor->children[kind]))
             return error_set(error, "%s", supervisor->children[kind].failure.message);
     }
-    while (find_unready(supervisor) < CHILD_KIND_COUNT) {
+    while (children_find_unready(supervisor->registry.children) < CHILD_KIND_COUNT) {
         if (!turn_while_starting(supervisor, error))
             return false;
     }
@@ -337,13 +316,7 @@ struct supervisor *supervisor_start(struct loop *loop, const struct supervisor_o
     supervisor->log = audit_log_new(
         loop, options->audit, (struct audit_log_owner){supervisor, on_record, on_audit_state});
     supervisor->approvals = approvals_new(loop, supervisor->log);
-    supervisor->registry =
-        (struct policy_registry){.loop = loop,
-                                 .names_policies = options->tenant_connections > 0,
-                                 .withholds = options->without_secrets,
-                                 .metrics = options->metrics,
-                                 .notice = pass_notice,
-                                 .context = supervisor};
+    supervisor->registry = (struct policy_registry){.loop = loop, .options = &supervisor->options};
     for (enum child_kind kind = 0; kind < CHILD_KIND_COUNT; kind++)
         init_child(supervisor, kind);
     policy_registry_open(&supervisor->registry);
@@ -353,11 +326,9 @@ struct supervisor *supervisor_start(struct loop *loop, const struct supervisor_o
         (struct ticket_watch){.options = &supervisor->options,
                               .processes = {{.child = child_of(supervisor, CHILD_PROXY)},
                                             {.child = child_of(supervisor, CHILD_BROKER)}}};
-    supervisor->reloads = (struct reload_queue){.options = &supervisor->options,
-                                                .log = supervisor->log,
-                                                .tickets = &supervisor->tickets,
-                                                .processes_are_ready = processes_are_ready};
-    reload_queue_init(&supervisor->reloads, &supervisor->registry);
+    supervisor->reload = (struct reload){&supervisor->options, &supervisor->registry,
+                                         supervisor->log, .tickets = &supervisor->tickets};
+    reload_init(&supervisor->reload);
 
     bool ok = ticket_watch_open(&supervisor->tickets, loop, error) &&
               policy_registry_propose(&supervisor->registry, &supervisor->options.policies, error);
@@ -376,7 +347,7 @@ const char *supervisor_why_unready(const struct supervisor *supervisor)
         [CHILD_BROKER] = "the broker is restarting",
         [CHILD_PROXY] = "the proxy is restarting",
     };
-    enum child_kind unready = find_unready(supervisor);
+    enum child_kind unready = children_find_unready(supervisor->registry.children);
     if (unready < CHILD_KIND_COUNT)
         return restarting[unready];
     return audit_log_problem(supervisor->log) ? "the audit log cannot be written" : NULL;
@@ -421,7 +392,7 @@ bool supervisor_stop(struct supervisor *supervisor, uint32_t grace)
     bool was_running = supervisor->phase == PHASE_RUNNING;
     supervisor->phase = PHASE_STOPPING;
     audit_log_begin_closing(supervisor->log);
-    reload_queue_abandon(&supervisor->reloads);
+    reload_abandon(&supervisor->reload);
     resolv_watch_stop(&supervisor->resolv_watch);
     for (enum child_kind kind = 0; kind < CHILD_KIND_COUNT; kind++)
         timer_cancel(&supervisor->children[kind].restart);
@@ -438,12 +409,13 @@ bool supervisor_stop(struct supervisor *supervisor, uint32_t grace)
     begin_stopping(&children[CHILD_CONNECTOR], 0);
     await_exit(&children[CHILD_CONNECTOR]);
     ticket_watch_close(&supervisor->tickets);
-    reload_queue_close(&supervisor->reloads);
+    reload_close(&supervisor->reload);
     bool is_written = audit_log_close(supervisor->log);
     bool is_complete = is_written && !supervisor->has_lost_process;
     if (was_running && !is_complete)
-        notice(supervisor, is_written ? "its last audit records may be missing"
-                                      : "some audit records could not be written");
+        supervisor_notice(&supervisor->options, is_written
+                                                    ? "its last audit records may be missing"
+                                                    : "some audit records could not be written");
     free(supervisor);
     return is_complete;
 }

@@ -18,7 +18,7 @@
 #include "supervisor/audit_file.h"
 #include "supervisor/monitor/metrics.h"
 #include "supervisor/policy_loader.h"
-#include "supervisor/sources.h"
+#include "supervisor/store_reader.h"
 
 /* An interface whose traffic is diverted to these sockets: see worker/gate.h. */
 struct gate_plan {
@@ -58,15 +58,18 @@ struct supervisor_options {
     /* Loads the policies anew, into an empty set. `caveats` says what of them cannot apply. */
     bool (*load)(void *context, struct policy_set *policies, struct words *caveats,
                  struct error *error);
+    void (*on_notice)(void *context, const char *text); /* for the operator; not yet escaped */
     /* Each may be null. */
     bool (*open_authority)(void *context, struct authority_files *files, struct words *caveats,
                            struct error *error);
     void (*on_reload_begun)(void *context);
     void (*on_reload_ended)(void *context, bool succeeded);
     void (*on_record)(void *context, const struct audit_record *record);
-    void (*on_notice)(void *context, const char *text); /* for the operator; not yet escaped */
     void *context;
 };
+
+void supervisor_notice(const struct supervisor_options *options, const char *format, ...)
+    PRINTF_LIKE(2, 3);
 
 struct supervisor;
 

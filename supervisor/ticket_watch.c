@@ -1,7 +1,5 @@
 #include "supervisor/ticket_watch.h"
 
-#include <stdlib.h>
-
 #include "lib/base/file.h"
 #include "policy/ticket/verifier.h"
 #include "supervisor/ticket_files.h"
@@ -75,16 +73,12 @@ static bool read_list(struct ticket_watch *watch, struct error *error)
 static void on_next_look(struct timer *timer)
 {
     struct ticket_watch *watch = CONTAINER_OF(timer, struct ticket_watch, next_look);
-    const struct supervisor_options *options = watch->options;
     struct error known = watch->problem;
     struct error error;
     timer_set(timer, LOOK_INTERVAL);
-    if (read_list(watch, &error) || strcmp(known.message, error.message) == 0 ||
-        !options->on_notice)
-        return;
-    char *text = format_string("the last good revocations stay in force: %s", error.message);
-    options->on_notice(options->context, text);
-    free(text);
+    if (!read_list(watch, &error) && strcmp(known.message, error.message) != 0)
+        supervisor_notice(watch->options, "the last good revocations stay in force: %s",
+                          error.message);
 }
 
 bool ticket_watch_read_all(struct ticket_watch *watch, struct error *error)

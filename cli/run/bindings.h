@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/base/buffer.h"
-#include "supervisor/sources.h"
+#include "supervisor/store_reader.h"
 
 /*
  * Adds the bytes for `struct masker`; none for a policy without secrets. Files and the store are

@@ -33,8 +33,7 @@ struct client {
 
 static void client_free(struct client *client)
 {
-    watch_stop(&client->watch);
-    close(watch_descriptor(&client->watch));
+    watch_close(&client->watch);
     timer_cancel(&client->deadline);
     list_remove(&client->link);
     buffer_free(&client->reply);
