@@ -9,6 +9,19 @@
  *
  * Bad usage is reported and ends the process with `usage_status`. So does --help, with status 0.
  * The report suggests a spelling for a mistyped flag or subcommand, from those that `help` names.
+ *
+ * A command's --help is the one list of its subcommands and flags. Suggestions read it here, and
+ * manual/ makes the man page and the completions from it, so it has this form:
+ *
+ *     usage: keyhole COMMAND [SUBCOMMAND] ...
+ *            keyhole COMMAND [SUBCOMMAND] ...
+ *
+ *     Paragraphs.
+ *
+ *       --flag VALUE         what it does
+ *
+ *     examples:
+ *       keyhole COMMAND ...
  */
 #pragma once
 
@@ -20,7 +33,7 @@
 struct arguments {
     int count;
     char **items;     /* items[0] is the command's name */
-    const char *help; /* the text of --help, in the form that help.h gives */
+    const char *help; /* the text of --help, in the form above */
     int usage_status;
 
     int next;            /* once the flags have ended: the index of the first operand */

@@ -70,7 +70,7 @@ int command_ca(int argc, char **argv)
     struct installation installation = {0};
     const struct step *step = NULL;
     while (arguments_next(&arguments)) {
-        if (!installation_take_for_ca(&installation, &arguments) &&
+        if (!installation_take_certificate(&installation, &arguments) &&
             !take_step_flag(&step, &arguments))
             arguments_reject(&arguments);
     }

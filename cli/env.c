@@ -7,22 +7,26 @@
 #include "cli/commands.h"
 #include "cli/installation.h"
 #include "cli/policy_options.h"
-#include "cli/ticket/client.h"
 #include "cli/ticket/input.h"
 #include "config/preset.h"
 #include "config/state.h"
+#include "ipc/audit_record.h"
 #include "lib/base/encoding.h"
 #include "lib/base/file.h"
 #include "lib/net/bundle.h"
 #include "lib/url/destination.h"
 #include "sandbox/files/client_setup.h"
+#include "supervisor/ticket_files.h"
 
 static const char help[] =
     "usage: keyhole env [OPTION...]\n"
     "\n"
     "Prints the variables that a client of `keyhole serve` needs: the proxy, the CA, and the\n"
     "policy's placeholders. It writes the files that they name, and reads no secret.\n"
-    "\n" POLICY_OPTIONS_HELP CLIENT_TICKET_HELP
+    "\n" POLICY_OPTIONS_HELP
+    "  --policies DIR       in place of -c: the one there that the ticket names\n"
+    "  --ticket -           read a ticket from standard input, and make it the proxy password;\n"
+    "                       implied by --policies, and if a file or pipe there starts with one\n"
     "  --listen HOST:PORT   where clients find `serve` (default: " DEFAULT_LISTEN "); or\n"
     "                       http://HOST:PORT, or https://HOST:PORT if it has --tls-cert\n"
     "  --format FORMAT      shell (the default), dotenv, or docker for --env-file\n"
@@ -42,7 +46,9 @@ struct format {
 struct settings {
     struct installation installation;
     struct policy_options policy;
-    struct client_ticket ticket;
+    bool demands_ticket;
+    struct buffer ticket_text; /* empty if there is none */
+    struct ticket ticket;
     struct destination proxy;
     const struct format *format;
     const char *folder;
@@ -102,6 +108,17 @@ static bool read_proxy(struct slice text, struct destination *proxy, struct erro
            error_set(error, "\"%.*s\" is not HOST:PORT, with IPv6 in brackets", SLICE_PRINT(text));
 }
 
+static bool take_ticket_flag(struct settings *settings, struct arguments *arguments)
+{
+    const char *source = NULL;
+    if (!arguments_value(arguments, "--ticket", &source))
+        return false;
+    if (strcmp(source, "-") != 0)
+        arguments_fail(arguments, "--ticket takes only -, for standard input");
+    settings->demands_ticket = true;
+    return true;
+}
+
 static void read_flags(struct settings *settings, int argc, char **argv)
 {
     struct arguments arguments = {argc, argv, help, .usage_status = EXIT_USAGE};
@@ -111,9 +128,10 @@ static void read_flags(struct settings *settings, int argc, char **argv)
     while (arguments_next(&arguments)) {
         if (!policy_options_take(&settings->policy, &arguments) &&
             !policy_folder_take(&settings->policy, &arguments) &&
-            !client_ticket_take(&settings->ticket, &arguments) &&
+            !take_ticket_flag(settings, &arguments) &&
             !arguments_value(&arguments, "--listen", &listen) &&
-            !installation_take_for_env(&settings->installation, &arguments) &&
+            !installation_take_certificate(&settings->installation, &arguments) &&
+            !arguments_value(&arguments, "--seed", &settings->installation.seed_path) &&
             !arguments_value(&arguments, "--format", &format) &&
             !arguments_value(&arguments, "--folder", &settings->folder) &&
             !arguments_value(&arguments, "--as", &settings->seen_as))
@@ -133,6 +151,57 @@ static void read_flags(struct settings *settings, int argc, char **argv)
                                    "must not be mounted");
     if (settings->seen_as && settings->seen_as[0] != '/')
         arguments_fail(&arguments, "--as takes an absolute path");
+}
+
+static bool was_issued_here(struct slice text)
+{
+    struct error error;
+    struct ticket_keys keys = {0};
+    char *state = NULL;
+    bool is_ours = false;
+    if (state_folder_find(&state, &error) && state &&
+        ticket_files_read_keys(PATH("%s/" TICKET_KEY_FILE, state), &keys, &error)) {
+        for (size_t i = 0; i < keys.count; i++)
+            is_ours |= ticket_is_signed_by(text, &keys.each[i]);
+    }
+    free(state);
+    return is_ours;
+}
+
+/* If there is one. Warns if it does not go with this installation. */
+static bool read_ticket(struct settings *settings, struct error *error)
+{
+    if (!settings->demands_ticket && !settings->policy.folder && !ticket_is_on_input())
+        return true;
+    if (!ticket_read_input(&settings->ticket_text, &settings->ticket, error))
+        return false;
+    if (settings->ticket.expires <= audit_clock() / 1000)
+        return error_set(error, "the ticket has expired; `keyhole ticket issue` makes another");
+    if (!settings->installation.certificate_count &&
+        !was_issued_here(buffer_slice(&settings->ticket_text)))
+        report("warning: the ticket was issued elsewhere, so this machine's CA and placeholders "
+               "may not be the service's; give --ca-cert and --seed, or have the operator run "
+               "`keyhole env`");
+    return true;
+}
+
+static bool load_policy(const struct settings *settings, struct loaded_policy *loaded,
+                        struct error *error)
+{
+    const struct policy_options *options = &settings->policy;
+    const uint8_t *seed = settings->installation.seed;
+    const char *name = settings->ticket.policy;
+    if (options->folder)
+        return policy_folder_load_one(options->folder, slice_of(name), seed, loaded, error);
+    if (!policy_load(options, seed, loaded, error))
+        return false;
+    if (buffer_length(&settings->ticket_text) == 0 || slice_is(loaded->policy->name, name))
+        return true;
+    if (options->file)
+        return error_set(error, "the ticket is for the policy %s, and %s is the policy %.*s", name,
+                         options->file, SLICE_PRINT(loaded->policy->name));
+    report("warning: the placeholders of the ticket's policy, %s, need --policies or -c", name);
+    return true;
 }
 
 /* The canonical path, for the caller to free; or null. */
@@ -188,7 +257,7 @@ static bool set_up(const struct settings *settings, const struct policy *policy,
         .proxy_host = settings->proxy.host,
         .proxy_port = settings->proxy.port,
         .proxy_speaks_tls = settings->proxy.scheme == SCHEME_HTTPS,
-        .ticket = buffer_slice(&settings->ticket.text),
+        .ticket = buffer_slice(&settings->ticket_text),
         .folder = folder,
         .seen_as = settings->seen_as ? settings->seen_as : folder,
     };
@@ -209,12 +278,9 @@ int command_env(int argc, char **argv)
     struct error error;
     struct loaded_policy loaded = {0};
     bool ok =
-        client_ticket_read(&settings.ticket, &settings.policy, &settings.installation, &error) &&
-        installation_read_seed(&settings.installation, &error);
+        read_ticket(&settings, &error) && installation_read_seed(&settings.installation, &error);
     int status = ok ? EXIT_FINE : EXIT_FAILED;
-    if (status == EXIT_FINE &&
-        !client_ticket_load_policy(&settings.ticket, &settings.policy, settings.installation.seed,
-                                   &loaded, &error))
+    if (status == EXIT_FINE && !load_policy(&settings, &loaded, &error))
         status = EXIT_USAGE;
     if (status == EXIT_FINE && (!presets_check_secrets(loaded.policy, &error) ||
                                 !set_up(&settings, loaded.policy, &error)))
@@ -223,7 +289,7 @@ int command_env(int argc, char **argv)
         report("%s", error.message);
 
     loaded_policy_free(&loaded);
-    buffer_free(&settings.ticket.text);
+    buffer_free(&settings.ticket_text);
     policy_options_free(&settings.policy);
     return status;
 }

@@ -6,7 +6,7 @@
 #include "credentials/ca/stored.h"
 #include "credentials/ca/supplied.h"
 
-bool installation_take_for_ca(struct installation *installation, struct arguments *arguments)
+bool installation_take_certificate(struct installation *installation, struct arguments *arguments)
 {
     const char *path = NULL;
     if (!arguments_value(arguments, "--ca-cert", &path))
@@ -15,18 +15,6 @@ bool installation_take_for_ca(struct installation *installation, struct argument
         arguments_fail(arguments, "--ca-cert is given more than %d times", CA_CERTIFICATE_LIMIT);
     installation->certificate_paths[installation->certificate_count++] = path;
     return true;
-}
-
-bool installation_take_for_env(struct installation *installation, struct arguments *arguments)
-{
-    return installation_take_for_ca(installation, arguments) ||
-           arguments_value(arguments, "--seed", &installation->seed_path);
-}
-
-bool installation_take_for_serve(struct installation *installation, struct arguments *arguments)
-{
-    return installation_take_for_env(installation, arguments) ||
-           arguments_value(arguments, "--ca-key", &installation->key_path);
 }
 
 void installation_check_serve_flags(const struct installation *installation,

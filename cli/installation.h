@@ -31,10 +31,8 @@ struct installation {
     uint8_t seed[POLICY_SEED_SIZE];
 };
 
-/* Each is false if the current flag is another one. They take more flags in turn. */
-bool installation_take_for_ca(struct installation *installation, struct arguments *arguments);
-bool installation_take_for_env(struct installation *installation, struct arguments *arguments);
-bool installation_take_for_serve(struct installation *installation, struct arguments *arguments);
+/* For --ca-cert. False if the current flag is another one. */
+bool installation_take_certificate(struct installation *installation, struct arguments *arguments);
 void installation_check_serve_flags(const struct installation *installation,
                                     const struct arguments *arguments);
 

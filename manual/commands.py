@@ -1,4 +1,4 @@
-"""Reads the commands, subcommands and flags out of --help, whose form cli/help.h gives."""
+"""Reads the commands, subcommands and flags out of --help, whose form cli/arguments.h gives."""
 
 import dataclasses
 import re

@@ -45,19 +45,19 @@ static struct entry *entry_of(struct link *link)
     return CONTAINER_OF(link, struct entry, link);
 }
 
-static void tell_watches(const struct entry *entry, enum approval_change change)
+static void tell_watches(const struct approvals *approvals, const struct approval *arrived)
 {
-    LIST_EACH (link, &entry->feed->approvals->watches) {
+    LIST_EACH (link, &approvals->watches) {
         struct approvals_watch *watch = CONTAINER_OF(link, struct approvals_watch, link);
-        watch->changed(watch, &entry->approval, change);
+        watch->changed(watch, arrived);
     }
 }
 
-static void remove_entry(struct entry *entry, enum approval_change change)
+static void remove_entry(struct entry *entry)
 {
     list_remove(&entry->link);
     timer_cancel(&entry->expiry);
-    tell_watches(entry, change);
+    tell_watches(entry->feed->approvals, NULL);
     buffer_free(&entry->message);
     free(entry);
 }
@@ -69,11 +69,15 @@ static void send_verdict(struct feed *feed, uint64_t number, enum verdict verdic
     approval_message_write(&message, stream_output(feed->stream));
 }
 
+static void settle(struct entry *entry, enum verdict verdict, const char *id)
+{
+    send_verdict(entry->feed, entry->number, verdict, id);
+    remove_entry(entry);
+}
+
 static void on_expiry(struct timer *timer)
 {
-    struct entry *entry = CONTAINER_OF(timer, struct entry, expiry);
-    send_verdict(entry->feed, entry->number, VERDICT_EXPIRED, NULL);
-    remove_entry(entry, APPROVAL_EXPIRED);
+    settle(CONTAINER_OF(timer, struct entry, expiry), VERDICT_EXPIRED, NULL);
 }
 
 /* Fifty bits, so that instances need not agree on ids. No two of the characters look alike. */
@@ -121,7 +125,7 @@ static void enqueue(struct feed *feed, struct slice encoded)
     timer_init(&entry->expiry, feed->approvals->loop, on_expiry);
     timer_set(&entry->expiry, message.request.timeout);
     list_append(&feed->approvals->queue, &entry->link);
-    tell_watches(entry, APPROVAL_ARRIVED);
+    tell_watches(feed->approvals, &entry->approval);
 }
 
 static void take_request(struct feed *feed, const struct approval_message *message,
@@ -143,7 +147,7 @@ static void withdraw(const struct feed *feed, const uint64_t *number)
     LIST_EACH (link, &feed->approvals->queue) {
         struct entry *entry = entry_of(link);
         if (entry->feed == feed && (!number || entry->number == *number))
-            remove_entry(entry, APPROVAL_WITHDRAWN);
+            remove_entry(entry);
     }
 }
 
@@ -227,7 +231,7 @@ static bool record_answer(struct approvals *approvals, const struct approval *ap
         [APPROVAL_ONCE] = "once", [APPROVAL_RUN] = "run", [APPROVAL_NO] = "no"};
     const struct approval_request *request = &approval->request;
     /* A query may hold a credential. */
-    struct slice url = slice_take(request->url, slice_find(request->url, '?'));
+    struct slice url = slice_before(request->url, '?');
     char *detail =
         format_string("%s %.*s %.*s", approval->id, SLICE_PRINT(request->method), SLICE_PRINT(url));
     detail[ticket_cut_off(slice_of(detail)).length] = '\0';
@@ -255,17 +259,9 @@ static void release_covered(struct approvals *approvals)
         struct entry *entry = entry_of(link);
         const char *grant =
             grants_find(&approvals->grants, &entry->approval.request, entry->feed->from_broker);
-        if (grant) {
-            send_verdict(entry->feed, entry->number, VERDICT_APPROVED, grant);
-            remove_entry(entry, APPROVAL_GRANTED);
-        }
+        if (grant)
+            settle(entry, VERDICT_APPROVED, grant);
     }
-}
-
-static void settle(struct entry *entry, enum verdict verdict)
-{
-    send_verdict(entry->feed, entry->number, verdict, entry->approval.id);
-    remove_entry(entry, verdict == VERDICT_APPROVED ? APPROVAL_GRANTED : APPROVAL_REFUSED);
 }
 
 bool approvals_answer(struct approvals *approvals, struct slice id, enum approval_answer answer,
@@ -279,13 +275,13 @@ bool approvals_answer(struct approvals *approvals, struct slice id, enum approva
         return false;
 
     if (!record_answer(approvals, approval, answer, by, error)) {
-        settle(entry, VERDICT_UNRECORDED);
+        settle(entry, VERDICT_UNRECORDED, approval->id);
         return error_wrap(error, "the audit log cannot be written, so the request was refused");
     }
     if (answer == APPROVAL_NO) {
-        settle(entry, VERDICT_REFUSED);
+        settle(entry, VERDICT_REFUSED, approval->id);
     } else if (answer == APPROVAL_ONCE) {
-        settle(entry, VERDICT_APPROVED);
+        settle(entry, VERDICT_APPROVED, approval->id);
     } else {
         grants_add(&approvals->grants, &approval->request, entry->feed->from_broker, approval->id);
         release_covered(approvals);

@@ -10,7 +10,7 @@
 
 struct approvals;
 
-/* An approval request in the queue. It lasts until the watches have been told that it has gone. */
+/* An approval request in the queue. It may go in any turn of the loop. */
 struct approval {
     char id[APPROVAL_ID_LENGTH + 1]; /* random lower-case letters and digits */
     struct approval_request request;
@@ -28,19 +28,11 @@ enum approval_answer {
     APPROVAL_NO,
 };
 
-enum approval_change {
-    APPROVAL_ARRIVED,
-    APPROVAL_GRANTED, /* this and the rest: it has gone */
-    APPROVAL_REFUSED,
-    APPROVAL_EXPIRED,
-    APPROVAL_WITHDRAWN,
-};
-
 /* It lives in its owner, who removes the link to stop. The callback must not answer. */
 struct approvals_watch {
     struct link link;
-    void (*changed)(struct approvals_watch *watch, const struct approval *approval,
-                    enum approval_change change);
+    /* `arrived` is null if one has gone. */
+    void (*changed)(struct approvals_watch *watch, const struct approval *arrived);
 };
 
 struct approvals *approvals_new(struct loop *loop, struct audit_log *log);

@@ -52,17 +52,16 @@ static void look(struct timer *timer)
         watch->file = file;
         buffer_clear(&watch->text);
         buffer_append(&watch->text, buffer_slice(&text));
-        watch->changed(watch);
+        resolv_watch_tell(watch);
     }
     buffer_free(&text);
     if (!is_watched || (is_new && file < 0))
         timer_set(timer, RETRY_INTERVAL);
 }
 
-void resolv_watch_start(struct resolv_watch *watch, struct loop *loop,
-                        void (*changed)(struct resolv_watch *watch))
+void resolv_watch_start(struct resolv_watch *watch, struct loop *loop, struct child *connector)
 {
-    *watch = (struct resolv_watch){.changed = changed, .file = -1};
+    *watch = (struct resolv_watch){.connector = connector, .file = -1};
     timer_init(&watch->timer, loop, look);
     watch->inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     if (watch->inotify >= 0) {
@@ -72,21 +71,20 @@ void resolv_watch_start(struct resolv_watch *watch, struct loop *loop,
     look(&watch->timer);
 }
 
-void resolv_watch_tell(const struct resolv_watch *watch, struct child *process)
+void resolv_watch_tell(const struct resolv_watch *watch)
 {
-    if (watch->changed && watch->file >= 0)
-        child_send(process, CONTROL_RESOLV_CONF, 0, NULL, watch->file);
+    if (watch->connector && watch->connector->is_ready && watch->file >= 0)
+        child_send(watch->connector, CONTROL_RESOLV_CONF, 0, NULL, watch->file);
 }
 
 void resolv_watch_stop(struct resolv_watch *watch)
 {
-    if (!watch->changed)
+    if (!watch->connector)
         return;
     timer_cancel(&watch->timer);
-    if (watch->inotify >= 0)
-        watch_stop(&watch->events);
+    watch_stop(&watch->events);
     descriptor_close(&watch->inotify);
     descriptor_close(&watch->file);
     buffer_free(&watch->text);
-    watch->changed = NULL;
+    watch->connector = NULL;
 }

@@ -5,7 +5,7 @@
 
 /* {0} is stopped. It lives in its owner. */
 struct resolv_watch {
-    void (*changed)(struct resolv_watch *watch);
+    struct child *connector;
     int inotify; /* or -1 */
     struct watch events;
     struct timer timer;
@@ -13,8 +13,7 @@ struct resolv_watch {
     int file; /* holds `text`; or -1 */
 };
 
-void resolv_watch_start(struct resolv_watch *watch, struct loop *loop,
-                        void (*changed)(struct resolv_watch *watch));
-/* To a child process that is ready. Does nothing if the watch is stopped. */
-void resolv_watch_tell(const struct resolv_watch *watch, struct child *process);
+void resolv_watch_start(struct resolv_watch *watch, struct loop *loop, struct child *connector);
+/* Sends the file, if the watch is started and the connector is ready. */
+void resolv_watch_tell(const struct resolv_watch *watch);
 void resolv_watch_stop(struct resolv_watch *watch);

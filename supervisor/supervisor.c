@@ -86,14 +86,6 @@ static void tell_if_ready(struct child *child, enum control_type type, uint32_t 
         child_send(child, type, number, NULL, -1);
 }
 
-static void on_resolv_conf(struct resolv_watch *watch)
-{
-    struct child *connector =
-        child_of(CONTAINER_OF(watch, struct supervisor, resolv_watch), CHILD_CONNECTOR);
-    if (connector->is_ready)
-        resolv_watch_tell(watch, connector);
-}
-
 static void become_ready(struct supervised *process)
 {
     struct supervisor *supervisor = process->supervisor;
@@ -104,7 +96,7 @@ static void become_ready(struct supervised *process)
     if (supervisor->is_withdrawn)
         tell_if_ready(child, CONTROL_WITHDRAW, 0);
     if (child->kind == CHILD_CONNECTOR)
-        resolv_watch_tell(&supervisor->resolv_watch, child);
+        resolv_watch_tell(&supervisor->resolv_watch);
     if (!channels_join(&supervisor->registry, child, supervisor->options.workers,
                        &process->failure))
         child_kill(child);
@@ -300,7 +292,8 @@ static bool start_processes(struct supervisor *supervisor, struct error *error)
     if (problem)
         return error_set(error, "cannot write the audit log: %s", problem);
     if (policy->policy->dns_count == 0)
-        resolv_watch_start(&supervisor->resolv_watch, supervisor->loop, on_resolv_conf);
+        resolv_watch_start(&supervisor->resolv_watch, supervisor->loop,
+                           child_of(supervisor, CHILD_CONNECTOR));
     supervisor->phase = PHASE_RUNNING;
     tell_if_ready(child_of(supervisor, CHILD_PROXY), CONTROL_SERVE, 0);
     return true;
@@ -351,11 +344,6 @@ const char *supervisor_why_unready(const struct supervisor *supervisor)
     if (unready < CHILD_KIND_COUNT)
         return restarting[unready];
     return audit_log_problem(supervisor->log) ? "the audit log cannot be written" : NULL;
-}
-
-const char *supervisor_revocations(const struct supervisor *supervisor)
-{
-    return supervisor->options.revocations;
 }
 
 struct approvals *supervisor_approvals(struct supervisor *supervisor)

@@ -84,9 +84,6 @@ const char *supervisor_why_unready(const struct supervisor *supervisor);
 /* Ahead of a stop: all is still served, but clients are asked not to use a connection again. */
 void supervisor_withdraw(struct supervisor *supervisor);
 
-/* As in the options. */
-const char *supervisor_revocations(const struct supervisor *supervisor);
-
 /* The requests that wait for the operator. It goes with the supervisor. */
 struct approvals *supervisor_approvals(struct supervisor *supervisor);
 

@@ -278,10 +278,7 @@ void instances_close(struct instances *instances)
 {
     LIST_EACH (link, &instances->all)
         instance_free(INSTANCE_OF(link));
-    if (instances->arrivals.started) {
-        watch_stop(&instances->arrivals);
-        close(watch_descriptor(&instances->arrivals));
-    }
+    watch_close(&instances->arrivals);
     loop_free(instances->loop);
     control_folder_close(&instances->folder);
 }

@@ -7,11 +7,12 @@
 #include "cli/advice/proposal.h"
 #include "cli/commands.h"
 #include "cli/log/filter.h"
-#include "cli/log/gaps.h"
+#include "cli/log/moment.h"
 #include "cli/log/rows.h"
 #include "cli/log/source.h"
 #include "cli/log/totals.h"
 #include "cli/log/unfinished.h"
+#include "ipc/audit_record.h"
 #include "lib/base/file.h"
 #include "lib/base/refusal.h"
 #include "supervisor/audit_file.h"
@@ -41,6 +42,13 @@ static const char help[] =
     "  keyhole log --denied --host '*.github.com'\n"
     "  keyhole log --summary --since 1d\n"
     "  zcat old.jsonl.gz | keyhole log --json -\n";
+
+/* The gaps that the log reports in itself, for views that hide those lines. */
+struct gaps {
+    uint64_t unlisted; /* refusals */
+    bool has_discarded;
+    int64_t discarded_until;
+};
 
 struct viewer {
     struct source_options input;
@@ -86,6 +94,45 @@ static void show_proposal(struct viewer *viewer)
     proposal_write(viewer->proposal, &viewer->output);
     if (!buffer_length(&viewer->output))
         report("no request to a known host was refused as not-allowed, so there are no rules");
+}
+
+static void add_unlisted(struct gaps *gaps, uint64_t count)
+{
+    if (__builtin_add_overflow(gaps->unlisted, count, &gaps->unlisted))
+        gaps->unlisted = UINT64_MAX;
+}
+
+/* Takes note of an entry if it stands for records that the filter might have passed. */
+static void gaps_add(struct gaps *gaps, const struct filter *filter, const struct entry *entry)
+{
+    if (entry->kind != ENTRY_EVENT || (filter->has_since && entry->time < filter->since))
+        return;
+    uint64_t lost = 0;
+    int64_t until = 0;
+    if (slice_is(entry->event, "flood") && filter_has_sandbox(filter, entry->sandbox)) {
+        add_unlisted(gaps, entry->count);
+    } else if (slice_is(entry->event, "records-lost") &&
+               slice_to_number(entry->detail, UINT64_MAX, &lost)) {
+        add_unlisted(gaps, lost); /* they may have been any tenant's */
+    } else if (slice_is(entry->event, "discarded") && moment_parse(entry->until, &until) &&
+               until >= 0 && (!filter->has_since || until >= filter->since)) {
+        gaps->has_discarded = true;
+        gaps->discarded_until = until;
+    }
+}
+
+static void gaps_report(struct gaps *gaps)
+{
+    if (gaps->has_discarded) {
+        struct buffer time = {0};
+        audit_write_time(&time, (uint64_t)gaps->discarded_until * 1000);
+        report("the log has a gap: rotation discarded the records up to %s", buffer_string(&time));
+        buffer_free(&time);
+    }
+    if (gaps->unlisted)
+        report("the log has a gap: %" PRIu64 " refusals were counted and not listed",
+               gaps->unlisted);
+    *gaps = (struct gaps){0};
 }
 
 static void show(struct viewer *viewer, const struct entry *entry)

@@ -41,8 +41,8 @@ static bool hide_file(const struct view *view, const char *path, struct words *p
     return ok;
 }
 
-static bool add_pattern(const struct view *view, const char *home, struct slice text,
-                        bool is_hiding, struct words *patterns, struct error *error)
+static bool add_pattern(const struct view *view, struct slice text, bool is_hiding,
+                        struct words *patterns, struct error *error)
 {
     while (text.length > 1 && slice_ends_with(text, SLICE("/")))
         text.length--;
@@ -54,7 +54,7 @@ static bool add_pattern(const struct view *view, const char *home, struct slice 
                          "and ** may stand for parts",
                          SLICE_PRINT(text), is_hiding ? "hide" : "reveal");
     bool is_home = slice_starts_with(text, SLICE("~/"));
-    const char *start = is_home ? home : text.data[0] == '/' ? "" : view->working_folder;
+    const char *start = is_home ? view->home : text.data[0] == '/' ? "" : view->working_folder;
     struct slice rest = slice_drop(text, is_home ? 2 : 0);
 
     struct buffer anchored = {0};
@@ -80,11 +80,11 @@ static bool add_pattern(const struct view *view, const char *home, struct slice 
     return ok;
 }
 
-bool patterns_make(const struct view *view, const char *home, const struct words *written,
-                   bool is_hiding, struct words *patterns, struct error *error)
+bool patterns_make(const struct view *view, const struct words *written, bool is_hiding,
+                   struct words *patterns, struct error *error)
 {
     bool ok = true;
     for (size_t i = 0; ok && i < written->count; i++)
-        ok = add_pattern(view, home, slice_of(written->items[i]), is_hiding, patterns, error);
+        ok = add_pattern(view, slice_of(written->items[i]), is_hiding, patterns, error);
     return ok;
 }

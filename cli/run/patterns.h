@@ -5,6 +5,5 @@
 #include "sandbox/files/view.h"
 
 /* As in gitignore(5), a bare name matches at any depth, and a path from the working folder. */
-MUST_CHECK bool patterns_make(const struct view *view, const char *home,
-                              const struct words *written, bool is_hiding, struct words *patterns,
-                              struct error *error);
+MUST_CHECK bool patterns_make(const struct view *view, const struct words *written, bool is_hiding,
+                              struct words *patterns, struct error *error);

@@ -128,8 +128,8 @@ static bool start_workspace(struct run *run, struct error *error)
     struct buffer bindings = {0};
     char *review = run->is_reviewed ? storage_review_set(run->name) : NULL;
     const uint8_t *seed = run->policy.source.seed;
-    bool ok = patterns_make(&run->view, run->view.home, &run->hide, true, &hide, error) &&
-              patterns_make(&run->view, run->view.home, &run->reveal, false, &reveal, error) &&
+    bool ok = patterns_make(&run->view, &run->hide, true, &hide, error) &&
+              patterns_make(&run->view, &run->reveal, false, &reveal, error) &&
               secure_files(run, &own_files, error) &&
               run_make_bindings(run->policy.policy, seed, &run->secrets, run->without_secrets,
                                 &bindings, error);

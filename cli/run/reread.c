@@ -1,8 +1,12 @@
-#include "cli/run/reread.h"
-
+/*
+ * Loads the policy again for a sandbox that is running. Nothing can be pinned or hidden any more,
+ * and a pin falls off when the host renames over its file, so whatever the policy depends on must
+ * lie wholly out of the sandbox's reach.
+ */
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "cli/run/run.h"
 #include "config/state.h"
 #include "sandbox/files/exposure.h"
 #include "sandbox/files/survey.h"
@@ -27,11 +31,11 @@ static bool check_trusted(const struct view *view, const char *what, const char 
     return true;
 }
 
-static bool check_policy_file(const struct reread *reread, struct error *error)
+static bool check_policy_file(const struct run *run, struct error *error)
 {
-    const char *file = reread->options->file;
+    const char *file = run->policy_options.file;
     char *path = file ? copy_string(file) : default_policy_path(error);
-    bool ok = path && (check_trusted(reread->view, "the policy", path, error) ||
+    bool ok = path && (check_trusted(&run->view, "the policy", path, error) ||
                        error_wrap(error, "the command may have written this policy"));
     free(path);
     return ok;
@@ -61,24 +65,23 @@ static bool has_new_files(const struct policy *first, const struct policy *next)
     return next->ca_file && !(first->ca_file && strcmp(first->ca_file, next->ca_file) == 0);
 }
 
-static bool check_policy(const struct reread *reread, const struct policy *next,
-                         struct error *error)
+static bool check_policy(struct run *run, const struct policy *next, struct error *error)
 {
-    struct view *view = reread->view;
+    struct view *view = &run->view;
     return gateway_check_policy(next, error) &&
            (!next->ca_file || check_trusted(view, "upstream.ca_file", next->ca_file, error)) &&
            exposure_check_secrets(view, next, error) &&
-           (!has_new_files(reread->first->policy, next) || survey_again(view, next, error));
+           (!has_new_files(run->policy.policy, next) || survey_again(view, next, error));
 }
 
-bool reread_policy(const struct reread *reread, struct policy_set *policies, struct words *caveats,
-                   struct error *error)
+bool run_reread_policy(struct run *run, struct policy_set *policies, struct words *caveats,
+                       struct error *error)
 {
-    if (!check_policy_file(reread, error) ||
-        !policy_options_check_rereadable(reread->options, error) ||
-        !policy_set_add(policies, reread->options, reread->first->source.seed, error) ||
-        !check_policy(reread, policies->each->policy, error))
+    if (!check_policy_file(run, error) ||
+        !policy_options_check_rereadable(&run->policy_options, error) ||
+        !policy_set_add(policies, &run->policy_options, run->policy.source.seed, error) ||
+        !check_policy(run, policies->each->policy, error))
         return false;
-    drift_in_sandbox(reread->first->policy, policies->each->policy, caveats);
+    drift_in_sandbox(run->policy.policy, policies->each->policy, caveats);
     return true;
 }

@@ -4,9 +4,8 @@
 #include <stdlib.h>
 
 #include "cli/commands.h"
+#include "cli/policy_options.h"
 #include "cli/run/job.h"
-#include "cli/run/learn.h"
-#include "cli/run/reread.h"
 #include "cli/run/run.h"
 #include "cli/run/summary.h"
 #include "lib/base/file.h"
@@ -30,17 +29,7 @@ static char *make_sandbox_name(const char *working_folder)
 static bool load_again(void *summary, struct policy_set *policies, struct words *caveats,
                        struct error *error)
 {
-    struct run *run = CONTAINER_OF(summary, struct run, summary);
-    return reread_policy(&(struct reread){&run->policy_options, &run->policy, &run->view}, policies,
-                         caveats, error);
-}
-
-static void note_record(void *summary, const struct audit_record *record)
-{
-    struct run *run = CONTAINER_OF(summary, struct run, summary);
-    summary_add_record(summary, record);
-    if (run->proposal)
-        learn_add_record(run->proposal, record);
+    return run_reread_policy(CONTAINER_OF(summary, struct run, summary), policies, caveats, error);
 }
 
 static bool supervise(struct run *run, struct job_result *result, struct error *error)
@@ -60,20 +49,16 @@ static bool supervise(struct run *run, struct job_result *result, struct error *
         .without_secrets = run->without_secrets,
         .store = &run->secrets,
         .load = load_again,
-        .on_record = note_record,
+        .on_record = summary_add_record,
         .on_notice = summary_add_notice,
         .context = &run->summary,
     };
     struct loop *loop = loop_new(error);
     struct supervisor *supervisor = loop ? supervisor_start(loop, &options, error) : NULL;
     struct control_server *control =
-        supervisor ? control_server_start(loop, supervisor, name, error) : NULL;
-    if (supervisor && !control)
-        report("%s", error->message);
-    if (supervisor && run->policy_options.is_learning) {
-        run->proposal = proposal_new();
-        learn_announce();
-    }
+        supervisor ? control_server_start(loop, supervisor, &options) : NULL;
+    if (supervisor && run->policy_options.is_learning)
+        summary_begin_learning(&run->summary);
     bool ok = supervisor && job_run(loop, run->sandbox, &run->launch, result, error);
     control_server_stop(control);
     if (!supervisor_stop(supervisor, STOP_GRACE) && ok)
@@ -101,7 +86,6 @@ static void report_exec_failure(const struct run *run, int cause)
 static void run_free(struct run *run)
 {
     summary_free(&run->summary);
-    proposal_free(run->proposal);
     sandbox_free(run->sandbox);
     audit_file_close(&run->audit);
     launch_free(&run->launch);
@@ -134,8 +118,7 @@ int command_run(int argc, char **argv)
         sandbox_end(run.sandbox);
     summary_print(&run.summary);
     bool is_saved = workspace_finish(run.workspace);
-    if (run.proposal)
-        learn_conclude(run.proposal);
+    summary_print_learned(&run.summary);
     if (!ok)
         report("%s", error.message);
     else if (result.exec_errno)

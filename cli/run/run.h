@@ -30,7 +30,6 @@ struct run {
     struct workspace *workspace;
     struct sandbox *sandbox;
     struct summary summary;
-    struct proposal *proposal; /* once learning has begun */
 };
 
 /* Exits on bad usage. */
@@ -39,3 +38,6 @@ void run_add_share(struct run *run, struct share share);
 
 /* Loads the policy, opens the log and makes the sandbox. The command is not started. */
 MUST_CHECK bool run_prepare(struct run *run, struct error *error);
+/* As the supervisor's `load`, once the sandbox runs. */
+MUST_CHECK bool run_reread_policy(struct run *run, struct policy_set *policies,
+                                  struct words *caveats, struct error *error);

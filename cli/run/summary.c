@@ -1,6 +1,7 @@
 #include "cli/run/summary.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "lib/base/encoding.h"
@@ -94,9 +95,35 @@ static bool is_expired_tunnel(const struct audit_record *record)
            scheme_parse(record->scheme, &scheme) && scheme_is_tunnel(scheme);
 }
 
+void summary_begin_learning(struct summary *summary)
+{
+    summary->proposal = proposal_new();
+    report("LEARNING: this command can reach EVERY PUBLIC HOST over HTTP and HTTPS, and send it "
+           "whatever it can read.");
+    report("Only the policy's deny, ask and limits hold it back. Secrets go nowhere new.");
+}
+
+/* Keeps what only learning allowed, if the origin answered. */
+static void learn(struct proposal *proposal, const struct audit_record *record)
+{
+    if (!record->learned || record->is_early || (record->refusal && !record->bytes_down))
+        return;
+    proposal_add(proposal, &(struct observation){
+                               .method = record->method,
+                               .scheme = record->scheme,
+                               .host = record->host,
+                               .port = record->port,
+                               .path = record->path,
+                               .has_body = record->has_body,
+                               .is_websocket = record->is_websocket,
+                           });
+}
+
 void summary_add_record(void *context, const struct audit_record *record)
 {
     struct summary *summary = context;
+    if (summary->proposal)
+        learn(summary->proposal, record);
     if (record->refusal == REFUSAL_NONE || is_expired_tunnel(record))
         return;
     if (slice_is(record->scheme, "tcp") && record->refusal == REFUSAL_NOT_ALLOWED) {
@@ -167,6 +194,22 @@ void summary_print(const struct summary *summary)
     print_lines(&summary->notices, "notices");
 }
 
+void summary_print_learned(const struct summary *summary)
+{
+    if (!summary->proposal)
+        return;
+    struct buffer yaml = {0};
+    proposal_write(summary->proposal, &yaml);
+    report("LEARNING was on: the command could reach every public host.");
+    if (buffer_length(&yaml)) {
+        report("It used these beyond the policy. Read them, and add those that you want to it:");
+        (void)fprintf(stderr, "\n%s", buffer_string(&yaml));
+    } else {
+        report("No request beyond the policy was answered, so there are no rules to add.");
+    }
+    buffer_free(&yaml);
+}
+
 static void free_lines(struct summary_lines *lines)
 {
     for (size_t i = 0; i < lines->count; i++) {
@@ -180,5 +223,6 @@ void summary_free(struct summary *summary)
     free_lines(&summary->refusals);
     free_lines(&summary->ports);
     free_lines(&summary->notices);
+    proposal_free(summary->proposal);
     *summary = (struct summary){0};
 }

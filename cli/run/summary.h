@@ -1,6 +1,7 @@
 /* What `run` keeps while the command owns the terminal, to tell the user afterwards. */
 #pragma once
 
+#include "cli/advice/proposal.h"
 #include "ipc/audit_record.h"
 
 enum {
@@ -22,7 +23,11 @@ struct summary {
     struct summary_lines refusals;
     struct summary_lines ports;   /* apart, so that a port scan cannot hide a refused request */
     struct summary_lines notices; /* apart, so that a flood of refusals cannot hide one */
+    struct proposal *proposal;    /* once learning has begun */
 };
+
+/* For --learn, before the command starts. Warns the user. */
+void summary_begin_learning(struct summary *summary);
 
 /* These two are the supervisor's callbacks, with a summary as their context. */
 void summary_add_record(void *context, const struct audit_record *record);
@@ -30,4 +35,5 @@ void summary_add_notice(void *context, const char *text);
 
 /* To standard error; nothing if there is nothing to say. */
 void summary_print(const struct summary *summary);
+void summary_print_learned(const struct summary *summary);
 void summary_free(struct summary *summary);

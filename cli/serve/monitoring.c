@@ -4,7 +4,6 @@
 
 #include "config/node.h"
 #include "lib/net/socket.h"
-#include "supervisor/monitor/server.h"
 
 /* As in a policy, except that it may be zero. */
 static bool read_delay(struct slice text, uint32_t *milliseconds, struct error *error)
@@ -31,48 +30,39 @@ bool monitoring_take(struct monitoring *monitoring, struct arguments *arguments)
     return value != NULL;
 }
 
-static const char *why_unready(void *context)
+static const char *why_unready(struct monitor_server *server)
 {
-    const struct monitoring *monitoring = context;
+    const struct monitoring *monitoring = CONTAINER_OF(server, struct monitoring, server);
     if (monitoring->supervisor)
         return supervisor_why_unready(monitoring->supervisor);
     return monitoring->is_withdrawn ? "draining" : "starting";
 }
 
-static void write_metrics(void *context, struct buffer *output)
-{
-    const struct monitoring *monitoring = context;
-    metrics_write(monitoring->metrics, why_unready(context) == NULL, output);
-}
-
 /* Counted as it changes, since scrapes continue after the supervisor has freed its queue. */
-static void on_approval(struct approvals_watch *watch, const struct approval *approval,
-                        enum approval_change change)
+static void on_approval(struct approvals_watch *watch, const struct approval *arrived)
 {
-    (void)approval;
-    metrics_count(CONTAINER_OF(watch, struct monitoring, approvals)->metrics,
-                  change == APPROVAL_ARRIVED ? METRICS_APPROVAL_ARRIVED : METRICS_APPROVAL_LEFT);
+    metrics_count(CONTAINER_OF(watch, struct monitoring, approvals)->server.metrics,
+                  arrived ? METRICS_APPROVAL_ARRIVED : METRICS_APPROVAL_LEFT);
 }
 
 static void on_delay_over(struct timer *timer)
 {
-    loop_stop(CONTAINER_OF(timer, struct monitoring, delay)->loop);
+    loop_stop(CONTAINER_OF(timer, struct monitoring, delay)->server.loop);
 }
 
 bool monitoring_open(struct monitoring *monitoring, struct loop *loop,
                      struct supervisor_options *options, struct error *error)
 {
-    monitoring->loop = loop;
+    monitoring->server = (struct monitor_server){.loop = loop, .why_unready = why_unready};
     timer_init(&monitoring->delay, loop, on_delay_over);
     if (!monitoring->endpoint.port)
         return true;
-    monitoring->metrics = metrics_new(error);
-    int listener = monitoring->metrics ? socket_listen(&monitoring->endpoint, error) : -1;
+    monitoring->server.metrics = metrics_new(error);
+    int listener = monitoring->server.metrics ? socket_listen(&monitoring->endpoint, error) : -1;
     if (listener < 0)
         return error_wrap(error, "--metrics");
-    monitoring->server = monitor_server_new(
-        loop, listener, (struct monitor_source){monitoring, why_unready, write_metrics});
-    options->metrics = monitoring->metrics;
+    monitor_server_start(&monitoring->server, listener);
+    options->metrics = monitoring->server.metrics;
     options->reserved_port = monitoring->endpoint.port;
     return true;
 }
@@ -80,10 +70,8 @@ bool monitoring_open(struct monitoring *monitoring, struct loop *loop,
 void monitoring_close(struct monitoring *monitoring)
 {
     timer_cancel(&monitoring->delay);
-    monitor_server_free(monitoring->server);
-    monitoring->server = NULL;
-    metrics_free(monitoring->metrics);
-    monitoring->metrics = NULL;
+    monitor_server_stop(&monitoring->server);
+    metrics_free(monitoring->server.metrics);
 }
 
 void monitoring_begin(struct monitoring *monitoring, struct supervisor *supervisor)
@@ -107,6 +95,6 @@ void monitoring_withdraw(struct monitoring *monitoring, int signal_number)
         timer_set(&monitoring->delay, monitoring->drain_delay);
     } else {
         timer_cancel(&monitoring->delay);
-        loop_stop(monitoring->loop);
+        loop_stop(monitoring->server.loop);
     }
 }

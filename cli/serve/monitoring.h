@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/arguments.h"
+#include "supervisor/monitor/server.h"
 #include "supervisor/supervisor.h"
 
 #define MONITORING_HELP                                                                            \
@@ -14,9 +15,7 @@ struct monitoring {
     struct endpoint endpoint; /* its port is 0 without --metrics */
     uint32_t drain_delay;     /* in milliseconds */
 
-    struct loop *loop;
-    struct monitor_server *server;
-    struct metrics *metrics;
+    struct monitor_server server;
     struct approvals_watch approvals;
     struct supervisor *supervisor; /* only while the instance wants new clients */
     bool is_withdrawn;

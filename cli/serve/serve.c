@@ -1,17 +1,19 @@
 #include <sched.h>
 #include <signal.h>
+#include <sys/resource.h>
 
 #include "cli/commands.h"
 #include "cli/installation.h"
 #include "cli/policy_options.h"
-#include "cli/serve/announcer.h"
-#include "cli/serve/fairness.h"
 #include "cli/serve/interfaces.h"
 #include "cli/serve/listening.h"
 #include "cli/serve/monitoring.h"
 #include "cli/serve/tickets.h"
+#include "config/node.h"
+#include "policy/ticket/ticket.h"
 #include "supervisor/control/server.h"
 #include "supervisor/executables.h"
+#include "supervisor/memory_limit.h"
 #include "supervisor/supervisor.h"
 #include "worker/trimmer.h"
 
@@ -23,7 +25,11 @@ static const char help[] =
     "behind --gateway; see also `keyhole run`. SIGTERM lets open requests finish.\n"
     "SIGHUP or `keyhole reload` reads the policy again; if it is bad, the old one stays.\n"
     "\n" POLICY_OPTIONS_HELP POLICY_FOLDER_HELP TICKETS_HELP LISTENING_HELP INTERFACES_HELP
-        FAIRNESS_HELP
+    "  --tenant-connections N\n"
+    "                       how many one ticket's name or one gateway may keep open\n"
+    "                       (default: 1024)\n"
+    "  --memory SIZE        for requests and replies on their way, shared fairly\n"
+    "                       (default: 512MiB, or half of a cgroup's limit if less)\n"
     "  --audit FILE         the audit log, or - for standard output (default: audit.jsonl in the\n"
     "                       state folder)\n"
     "  --workers N          threads in each of proxy and broker (default: one per "
@@ -32,8 +38,15 @@ static const char help[] =
     "  keyhole serve -c policy.yaml &\n"
     "  eval \"$(keyhole env -c policy.yaml)\"\n";
 
+#define MEMORY_MOST ((uint64_t)1 << 40)
+
 enum {
     DRAIN_GRACE = 25 * 1000, /* milliseconds; under the 30 s after which Kubernetes kills */
+    DEFAULT_CONNECTIONS = 1024,
+    MOST_CONNECTIONS = 65536,
+    QUIET = 5 * 1000, /* milliseconds between lines: an agent can ask and withdraw without end */
+    METHOD_WIDTH = 16,
+    URL_WIDTH = 200,
 };
 
 struct serve_flags {
@@ -41,10 +54,11 @@ struct serve_flags {
     struct policy_options policy;
     struct listening listening;
     struct interfaces interfaces;
-    struct fairness fairness;
     struct tickets tickets;
     const char *audit;
     unsigned workers;
+    unsigned tenant_connections; /* 0 if there are no tenants */
+    uint64_t memory;             /* or 0 */
     struct monitoring monitoring;
 };
 
@@ -54,7 +68,8 @@ struct service {
     struct loop *loop;
     struct supervisor *supervisor; /* while it runs */
     struct reload_wait hang_up;
-    struct announcer announcer;
+    struct approvals_watch approvals;
+    uint64_t quiet_until;
 };
 
 struct signal_watch {
@@ -70,6 +85,16 @@ static unsigned count_cores(void)
     return (unsigned)size_min((size_t)CPU_COUNT(&cores), WORKER_LIMIT);
 }
 
+static bool take_memory(uint64_t *memory, struct arguments *arguments)
+{
+    const char *size = NULL;
+    if (!arguments_value(arguments, "--memory", &size))
+        return false;
+    if (!size_parse(slice_of(size), memory) || *memory < MEMORY_LEAST || *memory > MEMORY_MOST)
+        arguments_fail(arguments, "--memory takes a size from 16MiB to 1TiB, such as 512MiB");
+    return true;
+}
+
 static void read_flags(int argc, char **argv, struct serve_flags *flags)
 {
     struct arguments arguments = {argc, argv, help, .usage_status = EXIT_USAGE};
@@ -79,8 +104,12 @@ static void read_flags(int argc, char **argv, struct serve_flags *flags)
             !listening_take(&flags->listening, &arguments) &&
             !interfaces_take(&flags->interfaces, &arguments) &&
             !tickets_take(&flags->tickets, &arguments) &&
-            !fairness_take(&flags->fairness, &arguments) &&
-            !installation_take_for_serve(&flags->installation, &arguments) &&
+            !take_memory(&flags->memory, &arguments) &&
+            !arguments_number(&arguments, "--tenant-connections", 1, MOST_CONNECTIONS,
+                              &flags->tenant_connections) &&
+            !installation_take_certificate(&flags->installation, &arguments) &&
+            !arguments_value(&arguments, "--ca-key", &flags->installation.key_path) &&
+            !arguments_value(&arguments, "--seed", &flags->installation.seed_path) &&
             !monitoring_take(&flags->monitoring, &arguments) &&
             !arguments_value(&arguments, "--audit", &flags->audit) &&
             !arguments_number(&arguments, "--workers", 1, WORKER_LIMIT, &flags->workers))
@@ -94,7 +123,11 @@ static void read_flags(int argc, char **argv, struct serve_flags *flags)
     if (flags->policy.folder && !has_tickets && !flags->interfaces.count)
         arguments_fail(&arguments, "--policies needs --tickets or --gateway, to pick a policy");
     interfaces_check(&flags->interfaces, flags->policy.folder != NULL, &arguments);
-    fairness_check(&flags->fairness, flags->policy.folder || has_tickets, &arguments);
+    bool has_tenants = flags->policy.folder || has_tickets;
+    if (flags->tenant_connections && !has_tenants)
+        arguments_fail(&arguments, "--tenant-connections needs --policies or --tickets");
+    if (!flags->tenant_connections && has_tenants)
+        flags->tenant_connections = DEFAULT_CONNECTIONS;
     flags->workers = flags->workers ? flags->workers : count_cores();
     listening_settle(&flags->listening, &arguments, has_tickets);
 }
@@ -103,6 +136,21 @@ static void on_notice(void *context, const char *text)
 {
     (void)context;
     report("%s", text);
+}
+
+static void announce_request(struct approvals_watch *watch, const struct approval *arrived)
+{
+    struct service *service = CONTAINER_OF(watch, struct service, approvals);
+    if (!arrived || clock_now() < service->quiet_until)
+        return;
+    service->quiet_until = clock_now() + QUIET;
+
+    /* The output may be kept as a log, and a query may hold a credential. */
+    const struct approval_request *request = &arrived->request;
+    size_t shown = size_min(slice_find(ticket_cut_off(request->url), '?'), URL_WIDTH);
+    report("waiting for `keyhole approve`: %.*s %.*s%s",
+           SLICE_PRINT(slice_take(request->method, METHOD_WIDTH)),
+           SLICE_PRINT(slice_take(request->url, shown)), shown < request->url.length ? "..." : "");
 }
 
 static bool load_first(const struct service *service, struct policy_set *policies,
@@ -198,13 +246,10 @@ static bool supervise(struct service *service, const struct supervisor_options *
     struct supervisor *supervisor = supervisor_start(loop, options, error);
     bool ok = supervisor != NULL;
     if (ok) {
-        struct control_server *control =
-            control_server_start(loop, supervisor, options->sandbox, error);
-        if (!control)
-            report("%s", error->message);
+        struct control_server *control = control_server_start(loop, supervisor, options);
         interfaces_announce(&flags->interfaces);
         listening_announce(&flags->listening);
-        announcer_start(&service->announcer, supervisor_approvals(supervisor));
+        approvals_watch(supervisor_approvals(supervisor), &service->approvals);
         service->supervisor = supervisor;
         monitoring_begin(&service->flags.monitoring, supervisor);
         loop_run(loop);
@@ -236,6 +281,8 @@ static bool serve(struct service *service, struct policy_set policies, struct er
         .sandbox = "serve",
         .audit = &audit,
         .workers = flags->workers,
+        .tenant_connections = flags->tenant_connections,
+        .memory = flags->memory,
         .load = load_again,
         .on_reload_begun = on_reload_begun,
         .on_reload_ended = on_reload_ended,
@@ -245,7 +292,12 @@ static bool serve(struct service *service, struct policy_set policies, struct er
     bool ok = executables_open(error) && audit_file_open_for_service(&audit, flags->audit, error) &&
               listening_open(&service->flags.listening, listeners, &options, error);
     ok = ok && interfaces_open(&service->flags.interfaces, &options, error);
-    fairness_apply(&flags->fairness, &options);
+    /* Each policy takes a descriptor, two during a reload, and more while its helpers run. */
+    struct rlimit files;
+    if (flags->tenant_connections && getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        (void)setrlimit(RLIMIT_NOFILE, &files);
+    }
     service->loop = ok ? loop_new(error) : NULL;
     struct trimmer trimmer;
     if (service->loop)
@@ -264,7 +316,8 @@ static bool serve(struct service *service, struct policy_set policies, struct er
 
 int command_serve(int argc, char **argv)
 {
-    struct service service = {.authority = {.key = -1, .certificate = -1},
+    struct service service = {.approvals.changed = announce_request,
+                              .authority = {.key = -1, .certificate = -1},
                               .hang_up = {.by.signal = "SIGHUP", .done = on_reloaded}};
     read_flags(argc, argv, &service.flags);
 

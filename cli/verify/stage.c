@@ -43,11 +43,9 @@ static bool make_scratch(struct stage *stage, struct error *error)
         return false;
     }
     bool ok = true;
-    for (size_t i = 0; ok && i < COUNT_OF(scratch_files); i++) {
-        char *path = format_string("%s/%s", scratch, scratch_files[i].name);
-        ok = file_replace(path, slice_of(scratch_files[i].text), 0600, error);
-        free(path);
-    }
+    for (size_t i = 0; ok && i < COUNT_OF(scratch_files); i++)
+        ok = file_replace(PATH("%s/%s", scratch, scratch_files[i].name),
+                          slice_of(scratch_files[i].text), 0600, error);
     return ok;
 }
 
@@ -101,14 +99,12 @@ static bool start_own(struct stage *stage, struct subject *subject, const char *
                       struct error *error)
 {
     char *folder = format_string("%s/%s", stage->scratch, name);
-    char *policy = format_string("%s.yaml", folder);
     struct words arguments = {0};
-    WORDS_ADD(&arguments, "keyhole", "run", "-c", policy, "--");
+    WORDS_ADD(&arguments, "keyhole", "run", "-c", PATH("%s.yaml", folder), "--");
     libraries_add_own_command(&arguments);
     WORDS_ADD(&arguments, PROBE_COMMAND);
     bool ok = folder_make(folder, error) && start(stage, subject, &arguments, folder, error);
     words_free(&arguments);
-    free(policy);
     free(folder);
     return ok;
 }

@@ -154,18 +154,16 @@ static pid_t find_process(const char *process, pid_t parent)
 static uint64_t count_seccomp_filters(pid_t pid)
 {
     struct slice field = SLICE("\nSeccomp_filters:\t");
-    char *path = format_string("/proc/%d/status", pid);
     struct buffer text = {0};
     struct error ignored;
     uint64_t count = 0;
-    if (file_read(path, TEXT_LIMIT, &text, &ignored)) {
+    if (file_read(PATH("/proc/%d/status", pid), TEXT_LIMIT, &text, &ignored)) {
         struct slice rest = buffer_slice(&text);
         rest = slice_drop(rest, slice_search(rest, field) + field.length);
         if (!slice_to_number(slice_take(rest, slice_find(rest, '\n')), INT32_MAX, &count))
             count = 0;
     }
     buffer_free(&text);
-    free(path);
     return count;
 }
 

@@ -33,18 +33,16 @@ static void on_reloaded(struct reload_wait *wait, const struct error *problem)
     free(call);
 }
 
-static json_t *reload(struct caller *caller, const json_t *request)
+static json_t *reload(struct caller *caller)
 {
-    (void)request;
     caller->reload = allocate(sizeof *caller->reload);
     *caller->reload = (struct reload_call){{.by = caller->identity, .done = on_reloaded}, caller};
     supervisor_reload(caller->supervisor, &caller->reload->wait);
     return NULL;
 }
 
-static json_t *revocations(struct caller *caller, const json_t *request)
+static json_t *revocations(struct caller *caller)
 {
-    (void)request;
     struct error error;
     struct reload_call *call = allocate(sizeof *call);
     *call = (struct reload_call){{.done = on_reloaded}, caller};
@@ -56,9 +54,8 @@ static json_t *revocations(struct caller *caller, const json_t *request)
     return NULL;
 }
 
-static json_t *list(struct caller *caller, const json_t *request)
+static json_t *list(struct caller *caller)
 {
-    (void)request;
     const struct approvals *approvals = supervisor_approvals(caller->supervisor);
     json_t *queue = json_array();
     for (const struct approval *each = NULL; (each = approvals_next(approvals, each));)
@@ -67,86 +64,71 @@ static json_t *list(struct caller *caller, const json_t *request)
     return json_pack("{so}", "queue", queue);
 }
 
-static void on_queue_changed(struct approvals_watch *watch, const struct approval *approval,
-                             enum approval_change change)
+static void on_queue_changed(struct approvals_watch *watch, const struct approval *arrived)
 {
-    (void)approval;
-    (void)change;
+    (void)arrived;
     struct caller *caller = CONTAINER_OF(watch, struct caller, watch);
     caller->queue_has_changed = true;
     stream_wake(caller->stream);
 }
 
-static json_t *watch(struct caller *caller, const json_t *request)
+static json_t *watch(struct caller *caller)
 {
     list_remove(&caller->watch.link);
     caller->watch.changed = on_queue_changed;
     approvals_watch(supervisor_approvals(caller->supervisor), &caller->watch);
-    return list(caller, request);
+    return list(caller);
 }
 
 void actions_send_queue(struct caller *caller)
 {
-    json_t *message = list(caller, NULL);
+    json_t *message = list(caller);
     (void)json_object_set_new(message, "event", json_string("queue"));
     protocol_send(caller->stream, message);
     caller->queue_has_changed = false;
 }
 
-static json_t *show(struct caller *caller, const json_t *request)
+static json_t *show(struct caller *caller, struct slice id)
 {
-    const struct approval *approval = approvals_find(supervisor_approvals(caller->supervisor),
-                                                     slice_of(protocol_string(request, "id")));
+    const struct approval *approval = approvals_find(supervisor_approvals(caller->supervisor), id);
     return approval ? request_encode(approval) : protocol_failure("it is no longer waiting");
 }
 
-static json_t *answer(struct caller *caller, const json_t *request, enum approval_answer choice)
+static json_t *answer(struct caller *caller, struct slice id, enum approval_answer choice)
 {
     struct error error;
-    bool ok = approvals_answer(supervisor_approvals(caller->supervisor),
-                               slice_of(protocol_string(request, "id")), choice, &caller->identity,
-                               &error);
+    bool ok = approvals_answer(supervisor_approvals(caller->supervisor), id, choice,
+                               &caller->identity, &error);
     return ok ? json_object() : protocol_failure(error.message);
 }
 
-static json_t *approve(struct caller *caller, const json_t *request)
+/* Null if the reply comes later. */
+static json_t *perform(struct caller *caller, const json_t *request)
 {
-    return answer(caller, request, APPROVAL_ONCE);
+    struct slice command = slice_of(protocol_string(request, "command"));
+    struct slice id = slice_of(protocol_string(request, "id"));
+    if (slice_is(command, "reload"))
+        return reload(caller);
+    if (slice_is(command, "revocations"))
+        return revocations(caller);
+    if (slice_is(command, "list"))
+        return list(caller);
+    if (slice_is(command, "watch"))
+        return watch(caller);
+    if (slice_is(command, "show"))
+        return show(caller, id);
+    if (slice_is(command, "approve"))
+        return answer(caller, id, APPROVAL_ONCE);
+    if (slice_is(command, "approve-for-run"))
+        return answer(caller, id, APPROVAL_RUN);
+    if (slice_is(command, "deny"))
+        return answer(caller, id, APPROVAL_NO);
+    return protocol_failure("unknown command");
 }
-
-static json_t *approve_for_run(struct caller *caller, const json_t *request)
-{
-    return answer(caller, request, APPROVAL_RUN);
-}
-
-static json_t *deny(struct caller *caller, const json_t *request)
-{
-    return answer(caller, request, APPROVAL_NO);
-}
-
-static const struct {
-    const char *command;
-    json_t *(*perform)(struct caller *caller, const json_t *request); /* null: it replies later */
-} actions[] = {
-    {"reload", reload},
-    {"revocations", revocations},
-    {"list", list},
-    {"watch", watch},
-    /* These take an "id". */
-    {"show", show},
-    {"approve", approve},
-    {"approve-for-run", approve_for_run},
-    {"deny", deny},
-};
 
 void actions_perform(struct caller *caller, const json_t *request)
 {
-    size_t i = 0;
-    while (i < COUNT_OF(actions) &&
-           strcmp(actions[i].command, protocol_string(request, "command")) != 0)
-        i++;
-    json_t *reply = i < COUNT_OF(actions) ? actions[i].perform(caller, request)
-                                          : protocol_failure("unknown command");
+    json_t *reply = perform(caller, request);
     if (reply)
         protocol_send(caller->stream, reply);
 }

@@ -7,6 +7,7 @@
 
 /* A client that has been admitted. */
 struct caller {
+    struct link link;
     struct supervisor *supervisor;
     struct stream *stream;
     struct audit_actor identity;

@@ -17,7 +17,7 @@ enum {
 struct control_server {
     struct loop *loop;
     struct supervisor *supervisor;
-    const char *sandbox;
+    const struct supervisor_options *options;
     struct control_folder folder;
     char *name;
     int listener;
@@ -25,17 +25,12 @@ struct control_server {
     struct list clients;
 };
 
-struct client {
-    struct link link;
-    struct caller caller;
-};
-
-static void client_free(struct client *client, enum stream_closing how)
+static void client_free(struct caller *caller, enum stream_closing how)
 {
-    actions_forget(&client->caller);
-    stream_close(client->caller.stream, how);
-    list_remove(&client->link);
-    free(client);
+    actions_forget(caller);
+    stream_close(caller->stream, how);
+    list_remove(&caller->link);
+    free(caller);
 }
 
 /* A client that does not read its replies gets no more of them. */
@@ -61,17 +56,16 @@ static bool take_requests(struct caller *caller, struct error *error)
 
 static void on_client(void *owner)
 {
-    struct client *client = owner;
-    struct caller *caller = &client->caller;
+    struct caller *caller = owner;
     struct stream *stream = caller->stream;
     struct error error;
     if (!take_requests(caller, &error)) {
         protocol_send(stream, protocol_failure(error.message));
-        client_free(client, STREAM_FINISH);
+        client_free(caller, STREAM_FINISH);
     } else if (stream->status != STREAM_OPEN && !is_busy(caller)) {
-        client_free(client, STREAM_FINISH);
+        client_free(caller, STREAM_FINISH);
     } else if (stream->timed_out && !caller->reload && !caller->watch.link.list) {
-        client_free(client, stream_backlog(stream) ? STREAM_FINISH : STREAM_DROP);
+        client_free(caller, stream_backlog(stream) ? STREAM_FINISH : STREAM_DROP);
     } else {
         if (caller->queue_has_changed && !is_busy(caller))
             actions_send_queue(caller);
@@ -81,18 +75,19 @@ static void on_client(void *owner)
 
 static void greet(struct control_server *server, struct stream *stream, const struct ucred *peer)
 {
-    struct client *client = allocate(sizeof *client);
-    client->caller = (struct caller){.supervisor = server->supervisor,
-                                     .stream = stream,
-                                     .identity = audit_actor_of(peer->uid, peer->pid)};
-    list_append(&server->clients, &client->link);
+    struct caller *caller = allocate(sizeof *caller);
+    *caller = (struct caller){.supervisor = server->supervisor,
+                              .stream = stream,
+                              .identity = audit_actor_of(peer->uid, peer->pid)};
+    list_append(&server->clients, &caller->link);
     struct buffer revocations = {0};
-    encode_percent(&revocations, slice_of(supervisor_revocations(server->supervisor)));
-    protocol_send(stream, json_pack("{sosiss}", "sandbox", protocol_text(slice_of(server->sandbox)),
-                                    "pid", getpid(), "revocations", buffer_string(&revocations)));
+    encode_percent(&revocations, slice_of(server->options->revocations));
+    protocol_send(stream, json_pack("{sosiss}", "sandbox",
+                                    protocol_text(slice_of(server->options->sandbox)), "pid",
+                                    getpid(), "revocations", buffer_string(&revocations)));
     buffer_free(&revocations);
     stream_set_timeout(stream, CLIENT_TIMEOUT);
-    stream_own(stream, on_client, client);
+    stream_own(stream, on_client, caller);
 }
 
 /* At once, so that those who are turned away cannot use up descriptors. */
@@ -120,18 +115,18 @@ static void on_accepted(struct accept_loop *accept_loop, int connection)
 }
 
 struct control_server *control_server_start(struct loop *loop, struct supervisor *supervisor,
-                                            const char *sandbox, struct error *error)
+                                            const struct supervisor_options *options)
 {
+    struct error error;
     struct control_server *server = allocate(sizeof *server);
     *server = (struct control_server){
-        .loop = loop, .supervisor = supervisor, .sandbox = sandbox, .listener = -1};
-    if (control_folder_open(&server->folder, error))
-        server->listener = control_socket_listen(&server->folder, &server->name, error);
+        .loop = loop, .supervisor = supervisor, .options = options, .listener = -1};
+    if (control_folder_open(&server->folder, &error))
+        server->listener = control_socket_listen(&server->folder, &server->name, &error);
     if (server->listener < 0) {
-        error_format(error,
-                     "no control socket, so `keyhole approve` and `keyhole reload` cannot reach "
-                     "this instance: %s; KEYHOLE_RUNTIME_DIR can name another place for it",
-                     error->message);
+        report("no control socket, so `keyhole approve` and `keyhole reload` cannot reach "
+               "this instance: %s; KEYHOLE_RUNTIME_DIR can name another place for it",
+               error.message);
         control_server_stop(server);
         return NULL;
     }
@@ -144,7 +139,7 @@ void control_server_stop(struct control_server *server)
     if (!server)
         return;
     LIST_EACH (link, &server->clients)
-        client_free(CONTAINER_OF(link, struct client, link), STREAM_DROP);
+        client_free(CONTAINER_OF(link, struct caller, link), STREAM_DROP);
     accept_loop_stop(&server->accept_loop);
     if (server->listener >= 0)
         (void)unlinkat(server->folder.descriptor, server->name, 0);

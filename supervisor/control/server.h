@@ -5,10 +5,10 @@
 
 struct control_server;
 
-/* The supervisor and the name outlive the server. The message of a failure says what is lost. */
-MUST_CHECK struct control_server *control_server_start(struct loop *loop,
-                                                       struct supervisor *supervisor,
-                                                       const char *sandbox, struct error *error);
+/* The supervisor and its options outlive the server. Null after reporting what is lost without it.
+ */
+struct control_server *control_server_start(struct loop *loop, struct supervisor *supervisor,
+                                            const struct supervisor_options *options);
 
 /* Removes the socket and drops its clients. Takes null. */
 void control_server_stop(struct control_server *server);

@@ -5,19 +5,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "supervisor/accept_loop.h"
 #include "supervisor/monitor/request.h"
 
 enum {
     CLIENT_LIMIT = 64,
     CLIENT_TIMEOUT = 5 * 1000, /* milliseconds, from accepting to the last byte of the reply */
-};
-
-struct monitor_server {
-    struct loop *loop;
-    struct monitor_source source;
-    struct accept_loop accept_loop;
-    struct list clients; /* oldest first */
 };
 
 /* Not a stream, which would linger after closing, where it could not give way to a newer client. */
@@ -41,18 +33,18 @@ static void client_free(struct client *client)
 }
 
 /* Returns the status. */
-static const char *write_body(const struct monitor_source *source, enum monitor_request request,
+static const char *write_body(struct monitor_server *server, enum monitor_request request,
                               struct buffer *body)
 {
     switch (request) {
     case MONITOR_METRICS:
-        source->write_metrics(source->context, body);
+        metrics_write(server->metrics, !server->why_unready(server), body);
         return "200 OK";
     case MONITOR_HEALTH:
         buffer_append(body, SLICE("ok\n"));
         return "200 OK";
     case MONITOR_READINESS: {
-        const char *problem = source->why_unready(source->context);
+        const char *problem = server->why_unready(server);
         buffer_printf(body, "%s\n", problem ? problem : "ok");
         return problem ? "503 Service Unavailable" : "200 OK";
     }
@@ -68,7 +60,7 @@ static const char *write_body(const struct monitor_source *source, enum monitor_
 static void write_reply(struct client *client, enum monitor_request request, bool is_head)
 {
     struct buffer body = {0};
-    const char *status = write_body(&client->server->source, request, &body);
+    const char *status = write_body(client->server, request, &body);
     buffer_printf(&client->reply,
                   "HTTP/1.1 %s\r\n"
                   "Content-Type: text/plain; %scharset=utf-8\r\n"
@@ -143,22 +135,17 @@ static void on_accepted(struct accept_loop *accept_loop, int descriptor)
     watch_start(&client->watch);
 }
 
-struct monitor_server *monitor_server_new(struct loop *loop, int listener,
-                                          struct monitor_source source)
+void monitor_server_start(struct monitor_server *server, int listener)
 {
-    struct monitor_server *server = allocate(sizeof *server);
-    *server = (struct monitor_server){.loop = loop, .source = source};
-    accept_loop_start(&server->accept_loop, loop, listener, on_accepted);
-    return server;
+    accept_loop_start(&server->accept_loop, server->loop, listener, on_accepted);
 }
 
-void monitor_server_free(struct monitor_server *server)
+void monitor_server_stop(struct monitor_server *server)
 {
-    if (!server)
+    if (!server->accept_loop.accepted)
         return;
     LIST_EACH (link, &server->clients)
         client_free(CONTAINER_OF(link, struct client, link));
     accept_loop_stop(&server->accept_loop);
     close(watch_descriptor(&server->accept_loop.acceptable));
-    free(server);
 }

@@ -5,20 +5,21 @@
  */
 #pragma once
 
-#include "lib/base/buffer.h"
-#include "lib/net/loop.h"
+#include "supervisor/accept_loop.h"
+#include "supervisor/monitor/metrics.h"
 
-struct monitor_server;
-
-struct monitor_source {
-    void *context;
+/* Set the first three. It lives in its owner. */
+struct monitor_server {
+    struct loop *loop;
+    struct metrics *metrics;
     /* Null when ready; otherwise a fixed clause, which anyone who can connect may read. */
-    const char *(*why_unready)(void *context);
-    void (*write_metrics)(void *context, struct buffer *output);
+    const char *(*why_unready)(struct monitor_server *server);
+
+    struct accept_loop accept_loop;
+    struct list clients; /* oldest first */
 };
 
 /* Takes the listening socket. */
-struct monitor_server *monitor_server_new(struct loop *loop, int listener,
-                                          struct monitor_source source);
-/* Takes null. */
-void monitor_server_free(struct monitor_server *server);
+void monitor_server_start(struct monitor_server *server, int listener);
+/* Does nothing to one that was not started. */
+void monitor_server_stop(struct monitor_server *server);
