@@ -1,5 +1,7 @@
 #include "supervisor/child_config.h"
 
+#include <inttypes.h>
+#include <sodium.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 
@@ -31,15 +33,30 @@ void child_config_send_port_identity(const struct supervisor_options *options, s
         child_send(proxy, CONTROL_PORT_IDENTITY, 0, NULL, *identity);
 }
 
-static void configure_proxy(const struct child_config *config, struct child *child)
+/* Leaves `file` alone for a policy whose hosts all have the gateway's address. */
+static bool write_addresses(const struct loaded_policy *loaded, const struct address *gateway,
+                            int *file, struct error *error)
 {
-    const struct supervisor_options *options = config->options;
+    struct tcp_host host;
+    if (!policy_tcp_host(loaded->policy, gateway, 0, &host))
+        return true;
+    struct buffer encoded = {0};
+    policy_file_write(loaded->policy, (struct slice){0}, &encoded);
+    *file = memory_file("policy", buffer_slice(&encoded), error);
+    buffer_free(&encoded);
+    return *file >= 0;
+}
+
+static bool configure_proxy(const struct supervisor_options *options, struct child *child,
+                            struct error *error)
+{
     if (options->gateway.family != ADDRESS_NONE) {
         char text[ADDRESS_TEXT_SIZE];
-        struct tcp_host host;
-        bool has_tcp = policy_tcp_host(options->policies.each->policy, &options->gateway, 0, &host);
-        child_send(child, CONTROL_GATEWAY, 0, address_format(&options->gateway, text).data,
-                   has_tcp ? policy_registry_first_file(config->registry) : -1);
+        int file = -1;
+        if (!write_addresses(options->policies.each, &options->gateway, &file, error))
+            return false;
+        child_send(child, CONTROL_GATEWAY, 0, address_format(&options->gateway, text).data, file);
+        descriptor_close(&file);
     }
     if (options->metrics)
         child_send(child, CONTROL_STATS, 0, NULL, metrics_stats_file(options->metrics));
@@ -51,6 +68,7 @@ static void configure_proxy(const struct child_config *config, struct child *chi
     for (size_t i = 0; i < options->listener_count; i++)
         child_send(child, CONTROL_LISTENER, options->listeners[i].kind, NULL,
                    options->listeners[i].descriptor);
+    return true;
 }
 
 /* What the proxy and the broker both get. */
@@ -77,22 +95,9 @@ static bool configure_workers(const struct child_config *config, struct child *c
         child_send(child, CONTROL_APPROVAL_REQUESTS, i, NULL, feed[1]);
         descriptor_close(&feed[1]);
     }
-    ticket_watch_configure(config->tickets, child);
+    if (config->verifier >= 0)
+        child_send(child, CONTROL_VERIFIER, 0, NULL, config->verifier);
     return true;
-}
-
-/* Leaves `file` alone for a policy whose hosts all have the gateway's address. */
-static bool write_addresses(const struct loaded_policy *loaded, const struct address *gateway,
-                            int *file, struct error *error)
-{
-    struct tcp_host host;
-    if (!policy_tcp_host(loaded->policy, gateway, 0, &host))
-        return true;
-    struct buffer encoded = {0};
-    policy_file_write(loaded->policy, (struct slice){0}, &encoded);
-    *file = memory_file("policy", buffer_slice(&encoded), error);
-    buffer_free(&encoded);
-    return *file >= 0;
 }
 
 static void send_gate_listeners(const struct gate_plan *gate, struct child *proxy)
@@ -136,8 +141,8 @@ static bool configure_policies(const struct child_config *config, struct child *
         return false;
     policy_registry_stage(config->registry, SELECT_IN_FORCE, child);
     policy_registry_commit(config->registry, child);
-    if (child->kind == CHILD_PROXY)
-        configure_proxy(config, child);
+    if (child->kind == CHILD_PROXY && !configure_proxy(options, child, error))
+        return false;
     return child->kind == CHILD_CONNECTOR ||
            configure_gates(options, child, child->kind == CHILD_PROXY, error);
 }
@@ -149,5 +154,54 @@ bool child_config_send(const struct child_config *config, struct child *child, s
     else if (!configure_policies(config, child, error))
         return false;
     child_send(child, CONTROL_START, 0, NULL, -1);
+    return true;
+}
+
+/* The channels between children. Each worker of the client has one of each. */
+static const struct channel {
+    enum child_kind client;
+    enum child_kind server;
+    enum control_type message;
+    int socket_type;
+} channels[] = {
+    {CHILD_PROXY, CHILD_BROKER, CONTROL_WIRE, SOCK_STREAM},
+    {CHILD_PROXY, CHILD_CA, CONTROL_CERTIFICATES, SOCK_SEQPACKET},
+    {CHILD_PROXY, CHILD_CONNECTOR, CONTROL_PROXY_CONNECTS, SOCK_SEQPACKET},
+    {CHILD_BROKER, CHILD_CONNECTOR, CONTROL_BROKER_CONNECTS, SOCK_SEQPACKET},
+};
+
+static bool is_new_pair(const struct child *child, const struct child *one,
+                        const struct child *other)
+{
+    return (child == one || child == other) && one->is_ready && other->is_ready;
+}
+
+/* The ids of a wire's exchanges start from our number, so the proxy has no say in the broker's. */
+static bool share_channel(const struct channel *channel, struct child *const *children,
+                          uint32_t worker, struct error *error)
+{
+    uint64_t first_id = 0;
+    randombytes_buf(&first_id, sizeof first_id);
+    char *text = channel->message == CONTROL_WIRE ? format_string("%" PRIu64, first_id) : NULL;
+    bool ok = children_share_pair(children[channel->client], children[channel->server], 0,
+                                  channel->message, worker, text, channel->socket_type, error);
+    free(text);
+    return ok;
+}
+
+bool child_config_join(struct policy_registry *registry, const struct child *child,
+                       unsigned workers, struct error *error)
+{
+    struct child *const *children = registry->children;
+    if (is_new_pair(child, children[CHILD_CONNECTOR], children[CHILD_BROKER]) &&
+        !policy_registry_share_logins(registry, SELECT_IN_FORCE, error))
+        return false;
+    for (const struct channel *each = channels; each < channels + COUNT_OF(channels); each++) {
+        bool is_new = is_new_pair(child, children[each->client], children[each->server]);
+        for (uint32_t worker = 0; is_new && worker < workers; worker++) {
+            if (!share_channel(each, children, worker, error))
+                return false;
+        }
+    }
     return true;
 }

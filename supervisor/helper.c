@@ -73,7 +73,7 @@ static void on_ended(struct watch *watch)
         descriptor_close(&output);
     }
     descriptor_close(&helper->complaint);
-    helper->done(helper, output, problem.message);
+    helper->done(helper, output, &problem);
 }
 
 /* Only our end is non-blocking: whatever the helper leaves running may keep the other open. */
@@ -100,7 +100,7 @@ void helper_start(struct helper *helper, struct process_plan *plan, bool is_ours
     if (ended < 0) {
         descriptor_close(&output[0]);
         descriptor_close(&complaint[0]);
-        helper->done(helper, -1, error.message);
+        helper->done(helper, -1, &error);
         return;
     }
 

@@ -11,7 +11,7 @@
 struct helper {
     struct loop *loop;
     /* `output` is the callee's to close; or it is -1, and `problem` says why. */
-    void (*done)(struct helper *helper, int output, const char *problem);
+    void (*done)(struct helper *helper, int output, const struct error *problem);
 
     pid_t pid; /* 0 while none is running */
     const char *name;

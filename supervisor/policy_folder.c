@@ -46,13 +46,6 @@ bool policy_folder_load_one(const char *folder, struct slice name, const uint8_t
     return ok;
 }
 
-static struct loaded_policy *grow(struct policy_set *set)
-{
-    set->each = resize_array(set->each, set->count + 1, sizeof *set->each);
-    set->each[set->count] = (struct loaded_policy){0};
-    return &set->each[set->count++];
-}
-
 /* A subfolder may hold what the policies refer to. */
 static bool pass_over(const char *folder, const char *file, struct words *notes,
                       struct error *error)
@@ -79,7 +72,7 @@ static bool take_file(const char *folder, const char *file, const uint8_t *seed,
         return error_set(error, "%s has more than %d policies; share them between services", folder,
                          POLICY_FOLDER_LIMIT);
     struct slice name = slice_bytes(file, strlen(file) - strlen(EXTENSION));
-    return policy_folder_load_one(folder, name, seed, grow(set), error);
+    return policy_folder_load_one(folder, name, seed, policy_set_grow(set), error);
 }
 
 static void copy_dns(const struct policy *model, struct policy *policy)
@@ -119,13 +112,13 @@ bool policy_set_load(const struct policy_options *options, const uint8_t *seed,
 {
     const char *folder = options->folder;
     if (!folder)
-        return policy_set_add(set, options, seed, error);
+        return policy_load(options, seed, policy_set_grow(set), error);
     REQUIRE(set->count == 0);
     struct words files = {0};
     bool ok = folder_list(open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC), "", &files) ||
               error_system(error, "cannot list the policies in %s", folder);
     words_sort(&files);
-    grow(set);
+    policy_set_grow(set);
     for (size_t i = 0; ok && i < files.count; i++)
         ok = files.items[i][0] == '.' || take_file(folder, files.items[i], seed, set, notes, error);
     words_free(&files);

@@ -11,7 +11,7 @@
 MUST_CHECK bool policy_check_name(struct slice name, struct error *error);
 
 /*
- * Fills an empty set: as policy_set_add() does, unless the options name a folder.
+ * Fills an empty set: with one policy from policy_load(), unless the options name a folder.
  *
  * With a folder, the first policy, for clients that are nobody's, allows nothing and has a
  * name that fails policy_check_name(). The folder's follow, by name. `notes` gets a sentence about

@@ -148,11 +148,11 @@ void loaded_policy_free(struct loaded_policy *loaded)
     *loaded = (struct loaded_policy){0};
 }
 
-bool policy_set_add(struct policy_set *set, const struct policy_options *options,
-                    const uint8_t *seed, struct error *error)
+struct loaded_policy *policy_set_grow(struct policy_set *set)
 {
     set->each = resize_array(set->each, set->count + 1, sizeof *set->each);
-    return policy_load(options, seed, &set->each[set->count++], error);
+    set->each[set->count] = (struct loaded_policy){0};
+    return &set->each[set->count++];
 }
 
 void policy_set_free(struct policy_set *set)

@@ -43,9 +43,8 @@ MUST_CHECK bool policy_load(const struct policy_options *options, const uint8_t 
                             struct loaded_policy *loaded, struct error *error);
 void loaded_policy_free(struct loaded_policy *loaded);
 
-/* Loads one more policy into the set, as policy_load() does. Free the set in any case. */
-MUST_CHECK bool policy_set_add(struct policy_set *set, const struct policy_options *options,
-                               const uint8_t *seed, struct error *error);
+/* Adds an empty one, to load into. */
+struct loaded_policy *policy_set_grow(struct policy_set *set);
 void policy_set_free(struct policy_set *set);
 
 bool policies_have_same_dns(const struct policy *a, const struct policy *b);

@@ -46,7 +46,7 @@ static void entry_free(struct registry_entry *entry)
     free(entry);
 }
 
-/* The first entry stays: a gateway and the resolvers were made for it. */
+/* The first entry stays: the resolvers were made for it. */
 static void tidy(struct timer *timer)
 {
     struct policy_registry *registry = CONTAINER_OF(timer, struct policy_registry, tidy);
@@ -293,9 +293,4 @@ void policy_registry_lose_broker(struct policy_registry *registry)
         entry->loader.broker_is_ready = false;
     }
     timer_set(&registry->tidy, 0);
-}
-
-int policy_registry_first_file(const struct policy_registry *registry)
-{
-    return entry_of(registry->entries.first)->file;
 }

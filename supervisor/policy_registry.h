@@ -62,7 +62,3 @@ MUST_CHECK bool policy_registry_check_secrets(const struct policy_registry *regi
 MUST_CHECK bool policy_registry_take(struct policy_registry *registry,
                                      const struct control_message *message);
 void policy_registry_lose_broker(struct policy_registry *registry);
-
-/* Of the first set's default policy, in the form of CONTROL_POLICY. It stays the policy registry's.
- */
-int policy_registry_first_file(const struct policy_registry *registry);

@@ -1,5 +1,6 @@
 /*
  * Takes the children from one set of policies to the next, or leaves them all as they were.
+ * One reload runs at a time, and each request for one is answered and logged.
  *
  * All first decode the new policies, the broker loads their secrets, and the CA process loads any
  * new CA. Only then do they put them in force, one at a time, in the order of `enum child_kind`. In

@@ -38,7 +38,7 @@ static size_t index_of(const struct source *source)
 }
 
 /* Takes the descriptor. With neither that nor a problem, the last stored value still stands. */
-static void deliver(struct source *source, int descriptor, const char *problem)
+static void deliver(struct source *source, int descriptor, const struct error *problem)
 {
     const struct secret_loader *loader = source->loader;
     source->busy = false;
@@ -47,7 +47,8 @@ static void deliver(struct source *source, int descriptor, const char *problem)
         enum control_type type =
             descriptor < 0 && !problem ? CONTROL_SECRET_UNCHANGED : CONTROL_SECRET;
         child_send_about(loader->children[CHILD_BROKER], loader->generation, type,
-                         (uint32_t)index_of(source), descriptor < 0 ? problem : NULL, descriptor);
+                         (uint32_t)index_of(source),
+                         descriptor < 0 && problem ? problem->message : NULL, descriptor);
     }
     descriptor_close(&descriptor);
 }
@@ -88,15 +89,15 @@ static void fetch_file(struct timer *timer)
     }
     if (!opened || !S_ISREG(status.st_mode))
         descriptor_close(&descriptor);
-    deliver(source, descriptor, problem.message);
+    deliver(source, descriptor, &problem);
 }
 
-static void on_stored(struct store_request *request, int value, const char *problem)
+static void on_stored(struct store_request *request, int value, const struct error *problem)
 {
     deliver(CONTAINER_OF(request, struct source, stored), value, problem);
 }
 
-static void on_token(struct helper *helper, int output, const char *problem)
+static void on_token(struct helper *helper, int output, const struct error *problem)
 {
     deliver(CONTAINER_OF(helper, struct source, token), output, problem);
 }
@@ -107,7 +108,7 @@ static void fetch_token(struct source *source, int credential)
     int channel[2];
     struct error error;
     if (!child_make_pair(SOCK_SEQPACKET, channel, &error)) {
-        deliver(source, -1, error.message);
+        deliver(source, -1, &error);
         return;
     }
     child_send_about(loader->children[CHILD_CONNECTOR], loader->generation, CONTROL_TOKEN_CONNECTS,
@@ -129,7 +130,7 @@ static void fetch_token(struct source *source, int credential)
     free(index);
 }
 
-static void on_command(struct helper *helper, int output, const char *problem)
+static void on_command(struct helper *helper, int output, const struct error *problem)
 {
     struct source *source = CONTAINER_OF(helper, struct source, command);
     if (output < 0 || !source->secret->token || source->loader->is_closing) {
@@ -175,7 +176,7 @@ static void fetch(struct source *source)
 {
     const struct secret *secret = source->secret;
     if (source->loader->options->without_secrets) {
-        deliver(source, -1, "it is withheld");
+        deliver(source, -1, &(struct error){"it is withheld"});
         return;
     }
     if (source->busy)
@@ -185,7 +186,8 @@ static void fetch(struct source *source)
     warn_if_public(source);
 
     if (clock_now() < source->token.retry_at)
-        deliver(source, -1, "the token endpoint has asked for a pause, with Retry-After");
+        deliver(source, -1,
+                &(struct error){"the token endpoint has asked for a pause, with Retry-After"});
     else if (secret->source == SOURCE_COMMAND)
         fetch_command(source);
     else if (secret->token)

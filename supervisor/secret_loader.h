@@ -7,8 +7,7 @@
 #include "supervisor/child.h"
 #include "supervisor/supervisor.h"
 
-/* Set the fields down to `generation`. It lives in its owner, and all that it points to outlives
- * it. */
+/* Set the first six, which outlive it. It lives in its owner. */
 struct secret_loader {
     const struct supervisor_options *options;
     struct child *const *children; /* by kind */

@@ -113,15 +113,15 @@ static void on_ended(struct watch *watch)
     process_describe_end("keyhole-store", reap_helper(batch), &end);
     for (struct link *link = NULL; (link = list_shift(&batch->requests));) {
         struct store_request *request = request_of(link);
-        char *problem = batch->outcomes->problems[request->slot].message;
-        problem[sizeof end.message - 1] = '\0';
+        struct error problem = batch->outcomes->problems[request->slot];
+        problem.message[sizeof problem.message - 1] = '\0';
         int value = -1;
         if (batch->outcomes->is_written[request->slot]) {
             value = batch->values[request->slot];
             batch->values[request->slot] = -1;
             request->stamp = batch->stamp;
         }
-        request->done(request, value, problem[0] ? problem : end.message);
+        request->done(request, value, problem.message[0] ? &problem : &end);
     }
     if (batch->reader->waiting.first)
         timer_set(&batch->reader->start, 0);
@@ -198,7 +198,7 @@ static void start_batch(struct timer *timer)
         reader->batch = batch;
     } else {
         for (struct link *link = NULL; (link = list_shift(&batch->requests));)
-            request_of(link)->done(request_of(link), -1, error.message);
+            request_of(link)->done(request_of(link), -1, &error);
         batch_free(batch);
         timer_set(timer, 0);
     }

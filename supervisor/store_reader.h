@@ -32,7 +32,7 @@ struct store_request {
      * `value` is the callee's to close. Otherwise it is -1, and `problem` says why, or is null if
      * the last value still stands.
      */
-    void (*done)(struct store_request *request, int value, const char *problem);
+    void (*done)(struct store_request *request, int value, const struct error *problem);
     struct store_stamp stamp; /* of the last value; the owner clears it to get a value again */
     struct link link;         /* the owner removes it to cancel */
     size_t slot;              /* private: in the helper's batch */

@@ -5,7 +5,6 @@
 
 #include "lib/base/process.h"
 #include "supervisor/audit_log.h"
-#include "supervisor/channels.h"
 #include "supervisor/child_config.h"
 #include "supervisor/reload.h"
 #include "supervisor/resolv_watch.h"
@@ -68,7 +67,7 @@ static bool launch(struct supervised *process)
 {
     struct supervisor *supervisor = process->supervisor;
     struct child_config config = {&supervisor->options, supervisor->log, supervisor->approvals,
-                                  &supervisor->registry, &supervisor->tickets};
+                                  &supervisor->registry, supervisor->tickets.file};
     process->failure.message[0] = '\0';
     process->started = clock_now();
     if (!child_start(&process->child, &process->failure))
@@ -97,8 +96,8 @@ static void become_ready(struct supervised *process)
         tell_if_ready(child, CONTROL_WITHDRAW, 0);
     if (child->kind == CHILD_CONNECTOR)
         resolv_watch_tell(&supervisor->resolv_watch);
-    if (!channels_join(&supervisor->registry, child, supervisor->options.workers,
-                       &process->failure))
+    if (!child_config_join(&supervisor->registry, child, supervisor->options.workers,
+                           &process->failure))
         child_kill(child);
     if (supervisor->phase != PHASE_RUNNING)
         return;

@@ -113,12 +113,6 @@ bool ticket_watch_await_list(struct ticket_watch *watch, struct reload_wait *wai
     return true;
 }
 
-void ticket_watch_configure(const struct ticket_watch *watch, struct child *child)
-{
-    if (watch->file >= 0)
-        child_send(child, CONTROL_VERIFIER, 0, NULL, watch->file);
-}
-
 static struct ticket_watch_process *process_of(struct ticket_watch *watch,
                                                const struct child *child)
 {

@@ -42,8 +42,6 @@ MUST_CHECK bool ticket_watch_read_all(struct ticket_watch *watch, struct error *
 MUST_CHECK bool ticket_watch_await_list(struct ticket_watch *watch, struct reload_wait *wait,
                                         struct error *error);
 
-/* For a child process that is starting. */
-void ticket_watch_configure(const struct ticket_watch *watch, struct child *child);
 /* False for a message that is not an answer to a change. */
 MUST_CHECK bool ticket_watch_take(struct ticket_watch *watch, const struct child *child,
                                   const struct control_message *message);

@@ -1,6 +1,7 @@
 /* keyhole approve: answers the requests that `ask` rules hold. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "cli/approve/dialogue.h"
 #include "cli/approve/listing.h"
@@ -106,7 +107,7 @@ int command_approve(int argc, char **argv)
     struct approve_flags flags = {0};
     read_flags(argc, argv, &flags);
     bool is_interactive = !flags.list && !flags.id;
-    if (is_interactive && !dialogue_is_possible()) {
+    if (is_interactive && !(isatty(STDIN_FILENO) && isatty(STDOUT_FILENO))) {
         report("approve needs a terminal; a script can use `keyhole approve --list --json` and "
                "`keyhole approve ID`");
         return EXIT_USAGE;

@@ -252,11 +252,6 @@ static bool advance(struct dialogue *dialogue)
     return reading != TERMINAL_NOTHING;
 }
 
-bool dialogue_is_possible(void)
-{
-    return isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
-}
-
 bool dialogue_run(struct instances *instances, struct error *error)
 {
     struct dialogue dialogue = {.instances = instances, .passed = json_object()};

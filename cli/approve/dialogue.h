@@ -3,7 +3,5 @@
 
 #include "cli/instances/instances.h"
 
-bool dialogue_is_possible(void);
-
 /* Until the operator quits. */
 MUST_CHECK bool dialogue_run(struct instances *instances, struct error *error);

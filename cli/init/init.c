@@ -136,15 +136,6 @@ static void write_policy(struct buffer *policy)
     buffer_append(policy, slice_of(closing));
 }
 
-static bool make_parent(const char *path, struct error *error)
-{
-    char *folder = copy_string(path);
-    *strrchr(folder, '/') = '\0';
-    bool ok = folder_make(folder, error);
-    free(folder);
-    return ok;
-}
-
 /* O_EXCL also refuses a link, wherever it leads. */
 static bool create(const char *path, struct slice text, struct error *error)
 {
@@ -175,7 +166,8 @@ int command_init(int argc, char **argv)
     struct error error;
     struct buffer policy = {0};
     char *path = chosen ? copy_string(chosen) : default_policy_path(&error);
-    bool ok = path && (chosen || make_parent(path, &error));
+    bool ok = path &&
+              (chosen || folder_make(PATH("%.*s", (int)(strrchr(path, '/') - path), path), &error));
     if (ok) {
         write_policy(&policy);
         ok = create(path, buffer_slice(&policy), &error);

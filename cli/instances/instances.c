@@ -122,7 +122,7 @@ bool instance_call(struct instance *instance, json_t *request, struct error *err
     return instance_check_reply(instance, error);
 }
 
-static void instance_free(struct instance *instance)
+void instance_free(struct instance *instance)
 {
     hang_up(instance);
     list_remove(&instance->link);
@@ -201,16 +201,6 @@ bool instances_gather(struct instances *instances, struct error *error)
             instance_free(INSTANCE_OF(link));
     }
     return true;
-}
-
-void instances_keep(struct instances *instances,
-                    bool (*is_wanted)(const struct instance *instance, const void *context),
-                    const void *context)
-{
-    LIST_EACH (link, &instances->all) {
-        if (!is_wanted(INSTANCE_OF(link), context))
-            instance_free(INSTANCE_OF(link));
-    }
 }
 
 static void on_arrivals(struct watch *watch)

@@ -46,11 +46,6 @@ void instances_close(struct instances *instances);
 /* Connects to those that run now, and waits for their greetings. */
 MUST_CHECK bool instances_gather(struct instances *instances, struct error *error);
 
-/* After that: forgets each for which `is_wanted` is false. */
-void instances_keep(struct instances *instances,
-                    bool (*is_wanted)(const struct instance *instance, const void *context),
-                    const void *context);
-
 /*
  * Instead of gathering, between turns of the loop: connects to those that have started, has each
  * keep its `queue` up to date, and forgets those that have gone, reporting any that failed.
@@ -62,6 +57,8 @@ void instances_ask(struct instances *instances, json_t *request, uint64_t timeou
 
 /* Sends a request, which it takes, and waits for a `reply` that is not a failure. */
 MUST_CHECK bool instance_call(struct instance *instance, json_t *request, struct error *error);
+/* Hangs up, and takes it off the list. */
+void instance_free(struct instance *instance);
 /* Whether it has gone, and not through a fault. */
 bool instance_has_ended(const struct instance *instance);
 /* Whether its last request succeeded. */

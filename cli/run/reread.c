@@ -79,7 +79,8 @@ bool run_reread_policy(struct run *run, struct policy_set *policies, struct word
 {
     if (!check_policy_file(run, error) ||
         !policy_options_check_rereadable(&run->policy_options, error) ||
-        !policy_set_add(policies, &run->policy_options, run->policy.source.seed, error) ||
+        !policy_load(&run->policy_options, run->policy.source.seed, policy_set_grow(policies),
+                     error) ||
         !check_policy(run, policies->each->policy, error))
         return false;
     drift_in_sandbox(run->policy.policy, policies->each->policy, caveats);

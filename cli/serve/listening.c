@@ -77,7 +77,9 @@ bool listening_take(struct listening *listening, struct arguments *arguments)
         listening->group = find_group(arguments, value);
         listening->has_group = true;
     }
-    return value || port_identity_take(&listening->identity, arguments) ||
+    return value ||
+           arguments_once(arguments, "--tls-cert", &listening->identity.certificate_path, "") ||
+           arguments_once(arguments, "--tls-key", &listening->identity.key_path, "") ||
            take_range(arguments, "--clients", &listening->admission.clients) ||
            take_range(arguments, "--proxy-protocol", &listening->admission.balancers);
 }
@@ -210,7 +212,7 @@ void listening_announce(const struct listening *listening)
                is_tcp(port) && listening->identity.key_path ? " with TLS" : "");
         buffer_free(&text);
     }
-    systemd_tell_ready(&listening->systemd);
+    systemd_tell(&listening->systemd, "READY=1");
 }
 
 void listening_stop(struct listening *listening)

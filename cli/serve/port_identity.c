@@ -12,12 +12,6 @@ enum {
     PEM_LIMIT = 64 * 1024,
 };
 
-bool port_identity_take(struct port_identity *identity, struct arguments *arguments)
-{
-    return arguments_once(arguments, "--tls-cert", &identity->certificate_path, "") ||
-           arguments_once(arguments, "--tls-key", &identity->key_path, "");
-}
-
 void port_identity_check_flags(struct port_identity *identity, const struct arguments *arguments)
 {
     identity->in_force = identity->staged = -1;

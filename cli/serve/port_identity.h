@@ -17,8 +17,6 @@ struct port_identity {
     int staged;
 };
 
-/* False if the current flag is another one. */
-bool port_identity_take(struct port_identity *identity, struct arguments *arguments);
 void port_identity_check_flags(struct port_identity *identity, const struct arguments *arguments);
 
 /* Reads the files, if any, and refuses the CA's key. Nothing changes until they are settled. */

@@ -49,7 +49,7 @@ enum {
     URL_WIDTH = 200,
 };
 
-struct serve_flags {
+struct service {
     struct installation installation;
     struct policy_options policy;
     struct listening listening;
@@ -60,10 +60,7 @@ struct serve_flags {
     unsigned tenant_connections; /* 0 if there are no tenants */
     uint64_t memory;             /* or 0 */
     struct monitoring monitoring;
-};
 
-struct service {
-    struct serve_flags flags;
     struct authority_files authority;
     struct loop *loop;
     struct supervisor *supervisor; /* while it runs */
@@ -95,41 +92,41 @@ static bool take_memory(uint64_t *memory, struct arguments *arguments)
     return true;
 }
 
-static void read_flags(int argc, char **argv, struct serve_flags *flags)
+static void read_flags(int argc, char **argv, struct service *service)
 {
     struct arguments arguments = {argc, argv, help, .usage_status = EXIT_USAGE};
     while (arguments_next(&arguments)) {
-        if (!policy_options_take(&flags->policy, &arguments) &&
-            !policy_folder_take(&flags->policy, &arguments) &&
-            !listening_take(&flags->listening, &arguments) &&
-            !interfaces_take(&flags->interfaces, &arguments) &&
-            !tickets_take(&flags->tickets, &arguments) &&
-            !take_memory(&flags->memory, &arguments) &&
+        if (!policy_options_take(&service->policy, &arguments) &&
+            !policy_folder_take(&service->policy, &arguments) &&
+            !listening_take(&service->listening, &arguments) &&
+            !interfaces_take(&service->interfaces, &arguments) &&
+            !tickets_take(&service->tickets, &arguments) &&
+            !take_memory(&service->memory, &arguments) &&
             !arguments_number(&arguments, "--tenant-connections", 1, MOST_CONNECTIONS,
-                              &flags->tenant_connections) &&
-            !installation_take_certificate(&flags->installation, &arguments) &&
-            !arguments_value(&arguments, "--ca-key", &flags->installation.key_path) &&
-            !arguments_value(&arguments, "--seed", &flags->installation.seed_path) &&
-            !monitoring_take(&flags->monitoring, &arguments) &&
-            !arguments_value(&arguments, "--audit", &flags->audit) &&
-            !arguments_number(&arguments, "--workers", 1, WORKER_LIMIT, &flags->workers))
+                              &service->tenant_connections) &&
+            !installation_take_certificate(&service->installation, &arguments) &&
+            !arguments_value(&arguments, "--ca-key", &service->installation.key_path) &&
+            !arguments_value(&arguments, "--seed", &service->installation.seed_path) &&
+            !monitoring_take(&service->monitoring, &arguments) &&
+            !arguments_value(&arguments, "--audit", &service->audit) &&
+            !arguments_number(&arguments, "--workers", 1, WORKER_LIMIT, &service->workers))
             arguments_reject(&arguments);
     }
     arguments_end(&arguments);
-    installation_check_serve_flags(&flags->installation, &arguments);
-    policy_folder_check_flags(&flags->policy, &arguments);
-    tickets_check(&flags->tickets, &arguments);
-    bool has_tickets = flags->tickets.are_required;
-    if (flags->policy.folder && !has_tickets && !flags->interfaces.count)
+    installation_check_serve_flags(&service->installation, &arguments);
+    policy_folder_check_flags(&service->policy, &arguments);
+    tickets_check(&service->tickets, &arguments);
+    bool has_tickets = service->tickets.are_required;
+    if (service->policy.folder && !has_tickets && !service->interfaces.count)
         arguments_fail(&arguments, "--policies needs --tickets or --gateway, to pick a policy");
-    interfaces_check(&flags->interfaces, flags->policy.folder != NULL, &arguments);
-    bool has_tenants = flags->policy.folder || has_tickets;
-    if (flags->tenant_connections && !has_tenants)
+    interfaces_check(&service->interfaces, service->policy.folder != NULL, &arguments);
+    bool has_tenants = service->policy.folder || has_tickets;
+    if (service->tenant_connections && !has_tenants)
         arguments_fail(&arguments, "--tenant-connections needs --policies or --tickets");
-    if (!flags->tenant_connections && has_tenants)
-        flags->tenant_connections = DEFAULT_CONNECTIONS;
-    flags->workers = flags->workers ? flags->workers : count_cores();
-    listening_settle(&flags->listening, &arguments, has_tickets);
+    if (!service->tenant_connections && has_tenants)
+        service->tenant_connections = DEFAULT_CONNECTIONS;
+    service->workers = service->workers ? service->workers : count_cores();
+    listening_settle(&service->listening, &arguments, has_tickets);
 }
 
 static void on_notice(void *context, const char *text)
@@ -157,8 +154,8 @@ static bool load_first(const struct service *service, struct policy_set *policie
                        struct error *error)
 {
     struct words notes = {0};
-    bool ok = policy_set_load(&service->flags.policy, service->flags.installation.seed, policies,
-                              &notes, error);
+    bool ok =
+        policy_set_load(&service->policy, service->installation.seed, policies, &notes, error);
     words_report("warning: ", &notes);
     return ok;
 }
@@ -167,32 +164,31 @@ static bool load_again(void *context, struct policy_set *policies, struct words 
                        struct error *error)
 {
     struct service *service = context;
-    if (!policy_options_check_rereadable(&service->flags.policy, error) ||
-        !policy_set_load(&service->flags.policy, service->flags.installation.seed, policies,
-                         caveats, error))
+    if (!policy_options_check_rereadable(&service->policy, error) ||
+        !policy_set_load(&service->policy, service->installation.seed, policies, caveats, error))
         return false;
-    return interfaces_review(&service->flags.interfaces, policies, caveats, error);
+    return interfaces_review(&service->interfaces, policies, caveats, error);
 }
 
 static void on_reload_begun(void *context)
 {
-    systemd_tell_reloading(&((struct service *)context)->flags.listening.systemd);
+    systemd_tell_reloading(&((struct service *)context)->listening.systemd);
 }
 
 static void on_reload_ended(void *context, bool succeeded)
 {
-    struct listening *listening = &((struct service *)context)->flags.listening;
+    struct listening *listening = &((struct service *)context)->listening;
     port_identity_settle(&listening->identity, succeeded);
-    systemd_tell_ready(&listening->systemd);
+    systemd_tell(&listening->systemd, "READY=1");
 }
 
 static bool open_authority(void *context, struct authority_files *files, struct words *warnings,
                            struct error *error)
 {
-    struct serve_flags *flags = &((struct service *)context)->flags;
-    if (!installation_open_authority(&flags->installation, files, warnings, error))
+    struct service *service = context;
+    if (!installation_open_authority(&service->installation, files, warnings, error))
         return false;
-    bool ok = port_identity_stage(&flags->listening.identity, files, error);
+    bool ok = port_identity_stage(&service->listening.identity, files, error);
     if (!ok)
         authority_files_close(files);
     return ok;
@@ -201,7 +197,7 @@ static bool open_authority(void *context, struct authority_files *files, struct 
 static bool open_installation(struct service *service, struct error *error)
 {
     struct words warnings = {0};
-    bool ok = installation_read_seed(&service->flags.installation, error) &&
+    bool ok = installation_read_seed(&service->installation, error) &&
               open_authority(service, &service->authority, &warnings, error);
     words_report("warning: ", &warnings);
     return ok;
@@ -221,8 +217,8 @@ static void on_signal(struct watch *watch)
 {
     struct service *service = CONTAINER_OF(watch, struct signal_watch, watch)->service;
     if (watch_descriptor(watch) != SIGHUP) {
-        systemd_tell_stopping(&service->flags.listening.systemd);
-        monitoring_withdraw(&service->flags.monitoring, watch_descriptor(watch));
+        systemd_tell(&service->listening.systemd, "STOPPING=1");
+        monitoring_withdraw(&service->monitoring, watch_descriptor(watch));
     } else if (service->supervisor) {
         /* The file may have changed since a reload that is under way read it. */
         list_remove(&service->hang_up.link);
@@ -233,7 +229,6 @@ static void on_signal(struct watch *watch)
 static bool supervise(struct service *service, const struct supervisor_options *options,
                       struct error *error)
 {
-    const struct serve_flags *flags = &service->flags;
     struct loop *loop = service->loop;
     static const int numbers[] = {SIGTERM, SIGINT, SIGHUP};
     struct signal_watch signals[COUNT_OF(numbers)];
@@ -247,16 +242,16 @@ static bool supervise(struct service *service, const struct supervisor_options *
     bool ok = supervisor != NULL;
     if (ok) {
         struct control_server *control = control_server_start(loop, supervisor, options);
-        interfaces_announce(&flags->interfaces);
-        listening_announce(&flags->listening);
+        interfaces_announce(&service->interfaces);
+        listening_announce(&service->listening);
         approvals_watch(supervisor_approvals(supervisor), &service->approvals);
         service->supervisor = supervisor;
-        monitoring_begin(&service->flags.monitoring, supervisor);
+        monitoring_begin(&service->monitoring, supervisor);
         loop_run(loop);
         service->supervisor = NULL;
         control_server_stop(control);
-        listening_stop(&service->flags.listening);
-        interfaces_stop_listening(&flags->interfaces);
+        listening_stop(&service->listening);
+        interfaces_stop_listening(&service->interfaces);
         ok = supervisor_stop(supervisor, DRAIN_GRACE) ||
              error_set(error, "stopped with the audit log incomplete");
     }
@@ -267,34 +262,34 @@ static bool supervise(struct service *service, const struct supervisor_options *
 
 static bool serve(struct service *service, struct policy_set policies, struct error *error)
 {
-    const struct serve_flags *flags = &service->flags;
     struct listener listeners[PORT_LIMIT];
     struct audit_file audit = {0};
     struct supervisor_options options = {
         .policies = policies,
         .authority = &service->authority,
         .open_authority = open_authority,
-        .ticket_keys = flags->tickets.key_files,
-        .ticket_key_count = flags->tickets.key_file_count,
-        .revocations = flags->tickets.revocations,
+        .ticket_keys = service->tickets.key_files,
+        .ticket_key_count = service->tickets.key_file_count,
+        .revocations = service->tickets.revocations,
         .listeners = listeners,
         .sandbox = "serve",
         .audit = &audit,
-        .workers = flags->workers,
-        .tenant_connections = flags->tenant_connections,
-        .memory = flags->memory,
+        .workers = service->workers,
+        .tenant_connections = service->tenant_connections,
+        .memory = service->memory,
         .load = load_again,
         .on_reload_begun = on_reload_begun,
         .on_reload_ended = on_reload_ended,
         .on_notice = on_notice,
         .context = service,
     };
-    bool ok = executables_open(error) && audit_file_open_for_service(&audit, flags->audit, error) &&
-              listening_open(&service->flags.listening, listeners, &options, error);
-    ok = ok && interfaces_open(&service->flags.interfaces, &options, error);
+    bool ok = executables_open(error) &&
+              audit_file_open_for_service(&audit, service->audit, error) &&
+              listening_open(&service->listening, listeners, &options, error);
+    ok = ok && interfaces_open(&service->interfaces, &options, error);
     /* Each policy takes a descriptor, two during a reload, and more while its helpers run. */
     struct rlimit files;
-    if (flags->tenant_connections && getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    if (service->tenant_connections && getrlimit(RLIMIT_NOFILE, &files) == 0) {
         files.rlim_cur = files.rlim_max;
         (void)setrlimit(RLIMIT_NOFILE, &files);
     }
@@ -302,14 +297,13 @@ static bool serve(struct service *service, struct policy_set policies, struct er
     struct trimmer trimmer;
     if (service->loop)
         trimmer_start(&trimmer, service->loop);
-    ok = service->loop &&
-         monitoring_open(&service->flags.monitoring, service->loop, &options, error) &&
+    ok = service->loop && monitoring_open(&service->monitoring, service->loop, &options, error) &&
          supervise(service, &options, error);
 
-    monitoring_close(&service->flags.monitoring);
+    monitoring_close(&service->monitoring);
     loop_free(service->loop);
-    interfaces_close(&service->flags.interfaces);
-    listening_close(&service->flags.listening);
+    interfaces_close(&service->interfaces);
+    listening_close(&service->listening);
     audit_file_close(&audit);
     return ok;
 }
@@ -319,16 +313,16 @@ int command_serve(int argc, char **argv)
     struct service service = {.approvals.changed = announce_request,
                               .authority = {.key = -1, .certificate = -1},
                               .hang_up = {.by.signal = "SIGHUP", .done = on_reloaded}};
-    read_flags(argc, argv, &service.flags);
+    read_flags(argc, argv, &service);
 
     struct error error;
     struct policy_set policies = {0};
     int status = EXIT_FAILED;
     if (open_installation(&service, &error)) {
         if (!load_first(&service, &policies, &error) ||
-            !interfaces_bind(&service.flags.interfaces, &policies, &error))
+            !interfaces_bind(&service.interfaces, &policies, &error))
             status = EXIT_USAGE;
-        else if (tickets_open(&service.flags.tickets, &error) && serve(&service, policies, &error))
+        else if (tickets_open(&service.tickets, &error) && serve(&service, policies, &error))
             status = EXIT_FINE;
     }
     if (status != EXIT_FINE)
@@ -336,7 +330,7 @@ int command_serve(int argc, char **argv)
 
     policy_set_free(&policies);
     authority_files_close(&service.authority);
-    tickets_close(&service.flags.tickets);
-    policy_options_free(&service.flags.policy);
+    tickets_close(&service.tickets);
+    policy_options_free(&service.policy);
     return status;
 }

@@ -91,7 +91,7 @@ bool systemd_adopt(int descriptor, struct endpoint *endpoint, struct error *erro
            error_system(error, "cannot use descriptor %d from systemd", descriptor);
 }
 
-static void tell(const struct systemd *systemd, const char *state)
+void systemd_tell(const struct systemd *systemd, const char *state)
 {
     if (systemd->notify_length == 0)
         return;
@@ -106,11 +106,6 @@ static void tell(const struct systemd *systemd, const char *state)
     descriptor_close(&sender);
 }
 
-void systemd_tell_ready(const struct systemd *systemd)
-{
-    tell(systemd, "READY=1");
-}
-
 /* Type=notify-reload takes the time as proof that this reload began after its signal. */
 void systemd_tell_reloading(const struct systemd *systemd)
 {
@@ -118,11 +113,6 @@ void systemd_tell_reloading(const struct systemd *systemd)
     clock_gettime(CLOCK_MONOTONIC, &now);
     char *state = format_string("RELOADING=1\nMONOTONIC_USEC=%lld",
                                 (long long)now.tv_sec * 1000000 + now.tv_nsec / 1000);
-    tell(systemd, state);
+    systemd_tell(systemd, state);
     free(state);
-}
-
-void systemd_tell_stopping(const struct systemd *systemd)
-{
-    tell(systemd, "STOPPING=1");
 }

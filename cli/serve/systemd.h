@@ -26,6 +26,5 @@ MUST_CHECK bool systemd_read_environment(struct systemd *systemd, struct error *
 MUST_CHECK bool systemd_adopt(int descriptor, struct endpoint *endpoint, struct error *error);
 
 /* A failure is reported, and the manager's own timeout deals with it. */
-void systemd_tell_ready(const struct systemd *systemd);
+void systemd_tell(const struct systemd *systemd, const char *state);
 void systemd_tell_reloading(const struct systemd *systemd);
-void systemd_tell_stopping(const struct systemd *systemd);

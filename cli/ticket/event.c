@@ -1,7 +1,7 @@
-#include "cli/ticket/event.h"
-
+/* The audit log's line for a ticket that was issued or revoked. */
 #include <unistd.h>
 
+#include "cli/ticket/actions.h"
 #include "ipc/audit_record.h"
 #include "supervisor/audit_file.h"
 

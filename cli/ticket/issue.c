@@ -4,7 +4,6 @@
 
 #include "cli/policy_options.h"
 #include "cli/ticket/actions.h"
-#include "cli/ticket/event.h"
 #include "config/state.h"
 #include "ipc/audit_record.h"
 #include "lib/base/file.h"

@@ -7,7 +7,6 @@
 
 #include "cli/instances/instances.h"
 #include "cli/ticket/actions.h"
-#include "cli/ticket/event.h"
 #include "cli/ticket/input.h"
 #include "config/state.h"
 #include "ipc/audit_record.h"
@@ -135,7 +134,7 @@ static bool add_entry(const char *path, const struct ticket *target, struct erro
     return ok;
 }
 
-static bool reads_list(const struct instance *instance, const void *path)
+static bool reads_list(const struct instance *instance, const char *path)
 {
     struct buffer named = {0};
     decode_percent(&named, slice_of(protocol_string(instance->greeting, "revocations")), false);
@@ -169,8 +168,10 @@ static bool tell_readers(const char *path, struct error *error)
 {
     struct instances instances;
     bool ok = instances_open(&instances, NULL, error) && instances_gather(&instances, error);
-    if (ok)
-        instances_keep(&instances, reads_list, path);
+    LIST_EACH (link, &instances.all) {
+        if (!reads_list(INSTANCE_OF(link), path))
+            instance_free(INSTANCE_OF(link));
+    }
     if (ok && instances.all.count == 0)
         report("no running instance of yours reads %s; any other learns of this within a second "
                "of having that file",

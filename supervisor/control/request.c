@@ -27,8 +27,9 @@ bool request_decode(const json_t *message, struct held_request *held)
 {
     struct approval *approval = &held->approval;
     const char *id = protocol_string(message, "id");
-    bool ok =
-        request_id_is_valid(id) && slice_to_string(slice_of(id), approval->id, sizeof approval->id);
+    bool ok = strlen(id) == APPROVAL_ID_LENGTH &&
+              strspn(id, "abcdefghijklmnopqrstuvwxyz0123456789") == APPROVAL_ID_LENGTH &&
+              slice_to_string(slice_of(id), approval->id, sizeof approval->id);
     held->pid = protocol_number(message, "pid");
     approval->asked = protocol_number(message, "asked");
     approval->expires = protocol_number(message, "expires");
@@ -49,12 +50,6 @@ void request_free(struct held_request *held)
     *held = (struct held_request){0};
 }
 
-bool request_id_is_valid(const char *id)
-{
-    return strlen(id) == APPROVAL_ID_LENGTH &&
-           strspn(id, "abcdefghijklmnopqrstuvwxyz0123456789") == APPROVAL_ID_LENGTH;
-}
-
 uint64_t request_milliseconds_left(const struct held_request *held)
 {
     uint64_t now = audit_clock();
@@ -64,8 +59,5 @@ uint64_t request_milliseconds_left(const struct held_request *held)
 bool request_body_is_text(const struct held_request *held)
 {
     struct slice body = held->approval.request.body;
-    json_t *string = json_stringn(body.length ? body.data : "", body.length);
-    bool is_utf8 = string != NULL;
-    json_decref(string);
-    return is_utf8 && !slice_has(body, '\0');
+    return text_is_utf8(body) && !slice_has(body, '\0');
 }

@@ -17,8 +17,6 @@ json_t *request_encode(const struct approval *approval);
 MUST_CHECK bool request_decode(const json_t *message, struct held_request *held);
 void request_free(struct held_request *held);
 
-/* Whether this could be a request's ID. */
-bool request_id_is_valid(const char *id);
 uint64_t request_milliseconds_left(const struct held_request *held);
 /* Whether its body is UTF-8 with no NUL. */
 bool request_body_is_text(const struct held_request *held);
