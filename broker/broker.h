@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "broker/login.h"
 #include "broker/secret_cache.h"
 #include "worker/child_process.h"
 
@@ -14,6 +13,12 @@ struct broker_version {
     secret_set loaded;                     /* the last answer for each of these was a value */
     secret_set reread;                     /* files that are being given a second look */
     uint32_t answers[POLICY_SECRET_LIMIT]; /* how many the supervisor has sent */
+};
+
+/* One for each policy context. Only the first worker's are used. {0} has no channel. */
+struct login_server {
+    struct watch channel;
+    struct secret_cache_wait fresh;
 };
 
 struct broker_policy_context {
@@ -32,5 +37,9 @@ static inline struct secret_cache *secret_cache_of(struct policy_context *policy
     return &CONTAINER_OF(policy_context, struct broker_policy_context, policy_context)
                 ->secret_cache;
 }
+
+/* Takes the descriptor, in place of any earlier one. */
+void login_server_attach(struct policy_context *context, int channel);
+void login_server_detach(struct login_server *server);
 
 int broker_main(void);

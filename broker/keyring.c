@@ -5,7 +5,7 @@
 #include <sys/resource.h>
 
 #include "lib/base/locked.h"
-#include "policy/policy_diff.h"
+#include "policy/decision.h"
 
 enum {
     AWS_PARTS = 3,

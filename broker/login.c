@@ -1,5 +1,4 @@
-#include "broker/login.h"
-
+/* Gives `upstream.proxy_login` to the connector, and no other secret. See ipc/connect.h. */
 #include "broker/broker.h"
 #include "ipc/connect.h"
 #include "lib/base/file.h"

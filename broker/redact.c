@@ -6,7 +6,7 @@
 #include "broker/exchange.h"
 #include "broker/scrub/valve.h"
 #include "filter/record.h"
-#include "policy/policy_diff.h"
+#include "policy/decision.h"
 
 /* Milliseconds for which a stream's last line waits, in case a secret is wrapped onto the next. */
 enum {

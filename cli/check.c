@@ -6,7 +6,7 @@
 #include "config/preset.h"
 #include "lib/base/encoding.h"
 #include "lib/base/file.h"
-#include "lib/net/roots.h"
+#include "lib/net/bundle.h"
 #include "policy/limit.h"
 
 static const char help[] =

@@ -1,5 +1,9 @@
-#include "config/foreign_pattern.h"
-
+/*
+ * Finds what people paste into a rule from API docs, routers, shells and regular expressions. Read
+ * as plain text it would match no request, and a deny rule would then deny nothing. A percent
+ * escape is never taken for such syntax, so every path can still be written. No I/O.
+ */
+#include "config/rule_text.h"
 #include "lib/base/memory.h"
 #include "policy/suggestion.h"
 

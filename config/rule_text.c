@@ -1,6 +1,5 @@
 #include "config/rule_text.h"
 
-#include "config/foreign_pattern.h"
 #include "lib/url/url.h"
 #include "policy/suggestion.h"
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "lib/base/file.h"
-#include "policy/reach.h"
+#include "policy/decision.h"
 #include "policy/upstream_proxy.h"
 
 enum {

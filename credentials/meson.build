@@ -21,7 +21,6 @@ credentials_library = static_library('credentials',
   'token/grant.c',
   'token/helper.c',
   'token/json.c',
-  'token/jwt.c',
   'token/post.c',
   'token/reply.c',
   c_args: strict, dependencies: credentials_dependencies)

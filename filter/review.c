@@ -2,7 +2,7 @@
 
 #include "filter/credential.h"
 #include "filter/limit.h"
-#include "policy/policy_diff.h"
+#include "policy/decision.h"
 
 static bool keeps_its_secrets(const struct exchange *exchange, const struct policy *policy,
                               secret_set usable)

@@ -1,6 +1,5 @@
 #include "policy/decision.h"
 
-#include "policy/learning.h"
 #include "policy/rule_index.h"
 #include "policy/upstream_proxy.h"
 

@@ -67,3 +67,26 @@ void suggestion_write_flag(struct slice suggestion, struct buffer *output);
 
 /* Whether the policy spells this host out somewhere, and does not just cover it by a wildcard. */
 bool policy_names_host(const struct policy *policy, const struct destination *destination);
+
+/* Whether learning may allow a request to this destination, to which `bound` are bound. */
+bool learning_covers(const struct policy *policy, const struct destination *destination,
+                     secret_set bound);
+
+/* Whether only learning leads to this destination, so that upstream.private does not apply. */
+bool learning_keeps_public(const struct policy *policy, const struct destination *destination);
+
+enum reach {
+    REACH_NONE,   /* the policy allows no request or tunnel to this host and port */
+    REACH_PROXY,  /* a tunnel, or a host with no secret */
+    REACH_BROKER, /* a host with a secret */
+};
+
+enum reach policy_reach(const struct policy *policy, const struct destination *destination);
+
+/* The secret of this name among `secrets` of the policy, or null. */
+const struct secret *policy_diff_find_secret(const struct policy *policy, secret_set secrets,
+                                             struct slice name);
+
+/* Whether `later` would put this request to a check that `earlier` does not. */
+bool policy_diff_adds_checks(const struct policy *earlier, const struct policy *later,
+                             const struct request *request);

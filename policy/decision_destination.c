@@ -3,7 +3,6 @@
  * the connector links nothing that reads a method, a path or a query.
  */
 #include "policy/decision.h"
-#include "policy/learning.h"
 #include "policy/rule_index.h"
 
 /* What the rules say about a tunnel. */

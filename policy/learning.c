@@ -1,5 +1,4 @@
-#include "policy/learning.h"
-
+/* Which requests `run --learn` lets through although no rule allows them. No I/O. */
 #include "policy/decision.h"
 #include "policy/rule_index.h"
 

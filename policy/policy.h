@@ -115,7 +115,7 @@ struct share {
 
 struct policy {
     struct slice name;
-    bool is_learning; /* see learning.h */
+    bool is_learning; /* see learning.c */
     struct rule_index *index;
     const uint16_t *ports; /* that allow and ask rules name or imply: ascending, each once */
     size_t port_count;

@@ -1,5 +1,8 @@
-#include "policy/policy_diff.h"
-
+/*
+ * Compares what two policies do to a request beyond deciding on it. A request that has begun cannot
+ * be checked again, since its fields and body have gone. No I/O.
+ */
+#include "policy/decision.h"
 #include "policy/graphql_policy.h"
 
 const struct secret *policy_diff_find_secret(const struct policy *policy, secret_set secrets,

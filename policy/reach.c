@@ -1,7 +1,5 @@
-#include "policy/reach.h"
-
+/* Which process may have a connection to a destination, whatever is then sent on it. No I/O. */
 #include "policy/decision.h"
-#include "policy/learning.h"
 #include "policy/rule_index.h"
 #include "policy/upstream_proxy.h"
 

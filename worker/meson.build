@@ -1,6 +1,5 @@
 worker_dependencies = [ipc]
 worker_library = static_library('worker',
-  'accounts.c',
   'asker.c',
   'child_process.c',
   'connect_client.c',

@@ -5,9 +5,22 @@
  */
 #pragma once
 
+#include <pthread.h>
+
+#include "lib/base/budget.h"
 #include "lib/base/buffer.h"
 #include "lib/base/table.h"
-#include "worker/accounts.h"
+
+/* A process's memory budget, and one account for each tenant, which all workers share. */
+struct accounts {
+    struct budget budget;
+    struct budget_account common; /* of all that is no tenant's */
+    pthread_mutex_t lock;
+    struct table by_tenant;
+};
+
+/* `accounts` is zeroed. `service_memory` is that of --memory, which the two processes share. */
+void accounts_open(struct accounts *accounts, size_t service_memory, bool has_tenants);
 
 enum resource {
     RESOURCE_CONNECTIONS,

@@ -1,6 +1,6 @@
 #include "broker/aws/authorization.h"
 
-#include "broker/aws/canonical.h"
+#include "broker/aws/signature.h"
 #include "lib/base/encoding.h"
 #include "lib/http/message.h"
 

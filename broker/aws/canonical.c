@@ -1,7 +1,10 @@
-#include "broker/aws/canonical.h"
-
+/*
+ * The canonical request of Signature Version 4: the text that a signature covers. The rules are in
+ * the IAM User Guide, "Create a signed AWS API request". No I/O.
+ */
 #include <stdlib.h>
 
+#include "broker/aws/signature.h"
 #include "lib/base/encoding.h"
 
 struct parameter {

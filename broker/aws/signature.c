@@ -15,7 +15,7 @@ void aws_write_digest(struct buffer *output, struct slice bytes)
 }
 
 /* Replaces the key with the HMAC of `text` under it. */
-static void upstream_proxy(struct buffer *key, struct slice text)
+static void replace_with_hmac(struct buffer *key, struct slice text)
 {
     crypto_auth_hmacsha256_state state;
     struct slice bytes = buffer_slice(key);
@@ -38,8 +38,8 @@ void aws_write_signature(struct buffer *output, const struct aws_signer *signer,
     buffer_append(&key, SLICE("AWS4"));
     buffer_append(&key, signer->secret_key);
     for (struct slice part, rest = signer->scope; slice_next(&rest, '/', &part);)
-        upstream_proxy(&key, part);
-    upstream_proxy(&key, buffer_slice(&text));
+        replace_with_hmac(&key, part);
+    replace_with_hmac(&key, buffer_slice(&text));
     encode_hex(output, buffer_slice(&key));
     buffer_free(&key);
     buffer_free(&text);

@@ -1,10 +1,24 @@
 /* Computes a Signature Version 4. It judges nothing, and wipes the keys that it derives. No I/O. */
 #pragma once
 
-#include "broker/aws/canonical.h"
 #include "credentials/aws.h"
+#include "lib/base/buffer.h"
+#include "lib/http/message.h"
 
 #define AWS_DIGEST_LENGTH 64 /* in hex; also of a signature */
+
+struct aws_request {
+    /* As the origin will get it: `authority` and `length` stand for Host and Content-Length. */
+    const struct http_head *head;
+    struct slice signed_headers; /* lower case, ascending, separated by semicolons */
+    struct slice payload_hash;   /* or a word that stands for one */
+    bool path_is_object_key;     /* as in S3: not normalised, and escaped once instead of twice */
+};
+
+void aws_write_canonical_request(struct buffer *output, const struct aws_request *request);
+
+/* The order of names and parameters: by byte. Less than, equal to or greater than zero. */
+int aws_compare(struct slice a, struct slice b);
 
 /* What the signatures of one request share. */
 struct aws_signer {

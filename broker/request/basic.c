@@ -1,4 +1,8 @@
-#include "broker/request/basic.h"
+/*
+ * Basic authentication has two halves, and servers take a key from either. This judges the half
+ * that stands beside a placeholder. No I/O.
+ */
+#include "broker/request/foreign.h"
 
 /* A random key has long runs, capitals inside them, many digits, or letters after digits. */
 enum {

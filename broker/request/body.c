@@ -1,8 +1,5 @@
-#include "broker/request/body.h"
-
-#include "broker/request/json.h"
+/* Decides from a request's head whether its body can hold a secret's place, and how. No I/O. */
 #include "broker/request/multipart.h"
-#include "broker/request/parameters.h"
 #include "broker/request/place.h"
 
 enum format {

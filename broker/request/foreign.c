@@ -1,6 +1,5 @@
 #include "broker/request/foreign.h"
 
-#include "broker/request/basic.h"
 #include "broker/request/place.h"
 #include "lib/base/encoding.h"
 

@@ -21,3 +21,6 @@ struct slice foreign_find_parameter(const struct policy *policy, secret_set boun
 /* The credential's name that a server may take this name of a multipart form's part for; or empty.
  */
 struct slice foreign_find_part(const struct policy *policy, secret_set bound, struct slice name);
+
+/* Whether `half` is one of the secret's `users`; or, if it lists none, has the shape of a name. */
+bool basic_half_is_name(const struct secret *secret, struct slice half);

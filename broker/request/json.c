@@ -1,6 +1,7 @@
-/* One walk serves all places. It enters only the values that some pointer leads into. */
-#include "broker/request/json.h"
-
+/*
+ * The place json:/POINTER. The document is read where it lies, and never written anew.
+ * One walk serves all places. It enters only the values that some pointer leads into. No I/O.
+ */
 #include <stdlib.h>
 
 #include "broker/request/place.h"

@@ -1,5 +1,4 @@
-#include "broker/request/parameters.h"
-
+/* The places query:NAME and form:NAME, which share the syntax NAME=VALUE&NAME=VALUE. No I/O. */
 #include "broker/request/foreign.h"
 #include "broker/request/place.h"
 #include "lib/base/encoding.h"

@@ -1,5 +1,4 @@
-#include "broker/request/path.h"
-
+/* The place path:NUMBER. No I/O. */
 #include "broker/request/place.h"
 #include "lib/base/encoding.h"
 

@@ -1,4 +1,4 @@
-/* What the kinds of place have in common. No I/O. */
+/* Private to this folder: what the kinds of place share, then the entry to each. No I/O. */
 #pragma once
 
 #include "broker/request/rewrite.h"
@@ -29,3 +29,31 @@ struct slice place_keep(struct rewrite *rewrite, struct buffer *text);
 
 /* The failure for a place that holds somebody else's credential. */
 struct failure place_refuse_foreign(struct rewrite *rewrite, const char *kind, struct slice name);
+
+/* Swaps each usable placeholder that is a whole credential in one of its secret's places. */
+void swap_headers(struct rewrite *rewrite, struct http_fields *fields);
+
+/*
+ * Refuses foreign keys and swaps placeholders in a path, which comes without its query. A segment
+ * has no name to say what it holds, so it is a secret's place only where the secret's `to` matches.
+ */
+MUST_CHECK struct failure path_rewrite(struct rewrite *rewrite, struct slice *path);
+
+/*
+ * Refuses foreign keys and swaps placeholders in a query, without its question mark, or in a form.
+ * `kind` says which. Every byte but those of a swapped value stays as it was.
+ */
+MUST_CHECK struct failure parameters_rewrite(struct rewrite *rewrite, enum place_kind kind,
+                                             struct slice *parameters);
+
+/*
+ * Refuses foreign keys and swaps placeholders. Text that is not JSON, or repeats a name on the way
+ * to a place, is refused on an exclusive host and left alone on any other.
+ */
+MUST_CHECK struct failure json_rewrite(struct rewrite *rewrite, struct slice *text);
+
+bool body_is_needed(const struct rewrite *rewrite, const struct http_head *head);
+
+/* Refuses foreign keys and swaps placeholders. `body` may be null unless it is needed. */
+MUST_CHECK struct failure body_rewrite(struct rewrite *rewrite, const struct http_head *head,
+                                       struct slice *body);

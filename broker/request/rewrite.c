@@ -2,13 +2,9 @@
 
 #include "broker/aws/chunks.h"
 #include "broker/aws/signing.h"
-#include "broker/request/body.h"
 #include "broker/request/foreign.h"
 #include "broker/request/multipart.h"
-#include "broker/request/parameters.h"
-#include "broker/request/path.h"
 #include "broker/request/place.h"
-#include "broker/request/swap.h"
 
 bool rewrite_is_exclusive(const struct rewrite *rewrite)
 {

@@ -1,5 +1,4 @@
-#include "broker/request/swap.h"
-
+/* Puts secrets into header fields. No I/O. */
 #include "broker/request/place.h"
 #include "lib/base/encoding.h"
 

@@ -1,6 +1,13 @@
-#include "broker/scrub/compressed.h"
-
+/*
+ * Forwards a compressed body unchanged, for as long as a decoded copy shows no secret. Bytes go out
+ * only once all that they decode to is known to be clean.
+ *
+ * A few bytes may decode to gigabytes, so the work is rationed. When the ration is used up the body
+ * is busy: it keeps further input, and goes on only when it is resumed.
+ */
 #include <stdlib.h>
+
+#include "broker/scrub/body.h"
 
 /* The input is decoded, and forwarded, in steps of this size. */
 #define STEP ((size_t)16 * 1024)

@@ -1,7 +1,11 @@
-#include "broker/scrub/frames.h"
-
+/*
+ * Passes on a server's WebSocket frames with the secrets in each message overwritten, in constant
+ * memory. A message in one frame keeps its header. Fragments are cut anew (RFC 6455 section 5.4),
+ * so that control frames need not wait for a word that is held back.
+ */
 #include <stdlib.h>
 
+#include "broker/scrub/body.h"
 #include "broker/scrub/escapes.h"
 #include "lib/base/memory.h"
 #include "lib/http/websocket.h"

@@ -1,7 +1,10 @@
-#include "broker/scrub/grpc.h"
-
+/*
+ * Passes on the length-prefixed messages of gRPC and gRPC-Web with the secrets in each overwritten,
+ * in constant memory. Prefixes stay as they are, and a finished message is never held back.
+ */
 #include <stdlib.h>
 
+#include "broker/scrub/body.h"
 #include "lib/base/memory.h"
 #include "lib/base/reader.h"
 

@@ -1,6 +1,6 @@
 #include "broker/scrub/reply.h"
 
-#include "broker/scrub/compressed.h"
+#include "broker/scrub/body.h"
 
 enum {
     STATUS_PARTIAL_CONTENT = 206,

@@ -4,8 +4,7 @@
  */
 #pragma once
 
-#include "broker/scrub/frames.h"
-#include "broker/scrub/grpc.h"
+#include "broker/scrub/body.h"
 #include "broker/scrub/range.h"
 
 /* Set the first two; the rest starts as zero. */
@@ -36,7 +35,7 @@ MUST_CHECK struct failure reply_scrub_data(struct reply_scrub *scrub, struct sli
 MUST_CHECK struct failure reply_scrub_finish(struct reply_scrub *scrub,
                                              struct http_fields *trailers);
 
-/* Whether it has work left that waits for reply_scrub_resume(). See compressed.h. */
+/* Whether it has work left that waits for reply_scrub_resume(). See compressed.c. */
 bool reply_scrub_is_busy(const struct reply_scrub *scrub);
 MUST_CHECK struct failure reply_scrub_resume(struct reply_scrub *scrub);
 /* Whether the client has all of its range of a compressed body, so that the rest is of no use. */

@@ -6,7 +6,9 @@
 
 #include <sys/types.h>
 
-#include "credentials/token/post.h"
+#include "credentials/token/grant.h"
+#include "credentials/token/reply.h"
+#include "policy/policy.h"
 
 struct token_fetcher {
     pid_t pid;
@@ -22,3 +24,11 @@ MUST_CHECK bool token_fetcher_send(struct token_fetcher *fetcher,
                                    struct error *error);
 /* For any that was started. */
 void token_fetcher_finish(struct token_fetcher *fetcher);
+
+/*
+ * The resolver, the address guard and the roots are the policy's. A redirect is a failure. Fills
+ * `tokens` as token_reply_read() does.
+ */
+MUST_CHECK bool post_confined(const struct policy *policy, enum token_grant grant,
+                              const struct grant_request *request, struct tokens *tokens,
+                              struct error *error);

@@ -1,10 +1,9 @@
-#include "credentials/token/post.h"
-
+/* One request to a token endpoint, from a process that this call confines for good. */
+#include "credentials/token/fetcher.h"
+#include "credentials/token/helper.h"
 #include "lib/base/confine.h"
 #include "lib/net/bundle.h"
 #include "lib/net/tls.h"
-
-#include "credentials/token/helper.h"
 #include "worker/upstream.h"
 
 enum {

@@ -1,5 +1,7 @@
-#include "lib/net/roots.h"
-
+/*
+ * The certificates that origins are verified against. Parsing all of the system's roots costs tens
+ * of milliseconds, so each is parsed only when a chain names it. No file is opened after this call.
+ */
 #include <limits.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
@@ -7,6 +9,7 @@
 #include <stdlib.h>
 
 #include "lib/base/memory.h"
+#include "lib/net/bundle.h"
 
 struct root {
     X509_NAME *subject;

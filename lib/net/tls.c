@@ -3,7 +3,7 @@
 #include <openssl/err.h>
 #include <openssl/x509v3.h>
 
-#include "lib/net/roots.h"
+#include "lib/net/bundle.h"
 
 SSL_CTX *tls_context_new(const SSL_METHOD *method, struct error *error)
 {

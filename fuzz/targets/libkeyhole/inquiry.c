@@ -6,9 +6,9 @@
 #include "config/policy.h"
 #include "fuzz/fuzz.h"
 #include "libkeyhole/include/keyhole.h"
+#include "policy/decision.h"
 #include "policy/graphql.h"
 #include "policy/graphql_policy.h"
-#include "policy/reach.h"
 #include "policy/upstream_proxy.h"
 
 static struct policy *parse(struct slice text, const struct slice *rule, const struct slice *preset)

@@ -2,13 +2,12 @@
  * A server's WebSocket frames. At any split they are written back as they came, and once scrubbed
  * they are still valid frames, with no key in any message however it was fragmented.
  */
-#include "lib/http/websocket.h"
-
 #include <sodium.h>
 
-#include "broker/scrub/frames.h"
+#include "broker/scrub/body.h"
 #include "fuzz/fuzz.h"
 #include "fuzz/support/pieces.h"
+#include "lib/http/websocket.h"
 
 #define KEY "sk-0123456789abcdef"
 

@@ -1,4 +1,4 @@
-#include "broker/request/basic.h"
+#include "broker/request/foreign.h"
 #include "broker/request/multipart.h"
 #include "lib/base/buffer.h"
 #include "tests/unit/support/unit.h"

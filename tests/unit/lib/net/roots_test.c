@@ -1,5 +1,3 @@
-#include "lib/net/roots.h"
-
 #include <openssl/ec.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
@@ -7,6 +5,7 @@
 
 #include "lib/base/buffer.h"
 #include "lib/base/memory.h"
+#include "lib/net/bundle.h"
 #include "tests/unit/support/unit.h"
 
 #define BLOCK(base64) "-----BEGIN CERTIFICATE-----\n" base64 "\n-----END CERTIFICATE-----\n"
