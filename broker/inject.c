@@ -44,7 +44,7 @@ static bool check_trailers(struct exchange *exchange, struct http_fields *traile
     if (trailers->count == 0)
         return true;
     struct rewrite rewrite = broker_exchange_rewrite(exchange);
-    return exchange_survives(exchange, rewrite_trailers(&rewrite, trailers));
+    return exchange_survives(exchange, rewrite_check_fields(&rewrite, trailers));
 }
 
 const struct filter rehearse_filter = {.head = rehearse_for_approval, .finish = check_trailers};

@@ -1,4 +1,4 @@
-#include "config/preset_draft.h"
+#include "config/preset.h"
 
 /* A preset's "host" key. */
 struct host_terms {

@@ -46,3 +46,18 @@ MUST_CHECK bool presets_apply(struct policy_draft *draft, struct error *error);
 
 /* For commands that need the secrets: an error names the `keyhole secret set` that is missing. */
 MUST_CHECK bool presets_check_secrets(const struct policy *policy, struct error *error);
+
+/* For the readers of a preset's keys. `draft` comes first, so a section's reader takes it too. */
+struct preset_draft {
+    struct policy_draft draft;
+    struct preset_use *use;
+    struct slice placeholder; /* of its secret, within "credential" */
+};
+
+node_reader preset_read_credential;
+node_reader preset_read_variables;
+node_reader preset_read_files;
+
+/* A copy of `text` in `arena`, with each `token` replaced. */
+struct slice preset_fill_in(struct arena *arena, struct slice text, const char *token,
+                            struct slice value);

@@ -1,5 +1,5 @@
 /* The keys of a preset that set up its client: variables and files. */
-#include "config/preset_draft.h"
+#include "config/preset.h"
 #include "config/secret_draft.h"
 
 static struct slice fill_in_placeholder(struct preset_draft *preset, struct slice text)

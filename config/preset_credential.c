@@ -1,5 +1,5 @@
 /* A preset's "credential": which secret it uses, if any, and what follows from that. */
-#include "config/preset_draft.h"
+#include "config/preset.h"
 #include "config/secret_draft.h"
 
 /* Most keys are read only once the secret is chosen. */

@@ -5,11 +5,6 @@ enum {
     DNS_PORT = 53
 };
 
-struct server_list {
-    struct endpoint *items;
-    size_t count;
-};
-
 struct private_host {
     struct policy *policy;
     struct host_pattern host;
@@ -17,22 +12,18 @@ struct private_host {
 
 static bool read_server(void *context, const struct node *node, struct error *error)
 {
-    struct server_list *servers = context;
-    return endpoint_parse(node->text, DNS_PORT, &servers->items[servers->count++], error) ||
+    struct endpoint **next = context;
+    return endpoint_parse(node->text, DNS_PORT, (*next)++, error) ||
            error_locate(error, node->position);
 }
 
 static bool read_dns(void *context, const struct node *node, struct error *error)
 {
     struct policy *policy = ((struct policy_draft *)context)->policy;
-    struct server_list servers = {
-        .items = arena_array(&policy->arena, node_text_count(node), sizeof *servers.items),
-    };
-    if (!node_read_texts(node, read_server, &servers, error))
-        return false;
-    policy->dns = servers.items;
-    policy->dns_count = servers.count;
-    return true;
+    policy->dns_count = node_text_count(node);
+    struct endpoint *next = arena_array(&policy->arena, policy->dns_count, sizeof *next);
+    policy->dns = next;
+    return node_read_texts(node, read_server, &next, error);
 }
 
 static bool read_ca_file(void *context, const struct node *node, struct error *error)

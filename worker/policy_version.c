@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "ipc/policy_file.h"
-#include "lib/base/file.h"
 #include "lib/net/tls.h"
 #include "worker/child_process.h"
 

@@ -2,8 +2,7 @@
 
 #include <stdlib.h>
 
-#include "lib/net/http1_client.h"
-#include "lib/net/http2_client.h"
+#include "lib/net/origin_client.h"
 #include "lib/net/sessions.h"
 #include "lib/net/tls.h"
 #include "policy/upstream_proxy.h"

@@ -1,5 +1,4 @@
 /* Decides from a request's head whether its body can hold a secret's place, and how. No I/O. */
-#include "broker/request/multipart.h"
 #include "broker/request/place.h"
 
 enum format {

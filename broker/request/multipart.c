@@ -1,5 +1,7 @@
-#include "broker/request/multipart.h"
-
+/*
+ * Finds foreign keys in a multipart body (RFC 7578, RFC 2046) as it streams. It changes nothing,
+ * and keeps at most a line. What servers could read in different ways is refused. No I/O.
+ */
 #include "broker/request/foreign.h"
 #include "broker/request/place.h"
 

@@ -57,3 +57,11 @@ bool body_is_needed(const struct rewrite *rewrite, const struct http_head *head)
 /* Refuses foreign keys and swaps placeholders. `body` may be null unless it is needed. */
 MUST_CHECK struct failure body_rewrite(struct rewrite *rewrite, const struct http_head *head,
                                        struct slice *body);
+
+struct multipart;
+
+/* In the rewrite's arena. Null unless the Content-Type names one boundary beyond doubt. */
+struct multipart *multipart_new(const struct rewrite *rewrite, struct slice content_type);
+
+/* The next piece of the body, which may go to the origin if this does not refuse it. */
+MUST_CHECK struct failure multipart_check(struct multipart *form, struct slice data);

@@ -3,7 +3,6 @@
 #include "broker/aws/chunks.h"
 #include "broker/aws/signing.h"
 #include "broker/request/foreign.h"
-#include "broker/request/multipart.h"
 #include "broker/request/place.h"
 
 bool rewrite_is_exclusive(const struct rewrite *rewrite)
@@ -26,7 +25,7 @@ size_t rewrite_body_limit(const struct rewrite *rewrite, const struct http_head 
     return body_is_needed(rewrite, head) ? REWRITE_BODY_LIMIT : REWRITE_HASHED_BODY_LIMIT;
 }
 
-static struct failure check_fields(struct rewrite *rewrite, struct http_fields *fields)
+struct failure rewrite_check_fields(struct rewrite *rewrite, struct http_fields *fields)
 {
     if (!rewrite_is_exclusive(rewrite))
         return (struct failure){0};
@@ -58,7 +57,7 @@ static struct failure rewrite_target(struct rewrite *rewrite, struct slice *targ
 
 struct failure rewrite_request(struct rewrite *rewrite, struct http_head *head, struct slice *body)
 {
-    struct failure failure = check_fields(rewrite, &head->fields);
+    struct failure failure = rewrite_check_fields(rewrite, &head->fields);
     if (!failure.refusal)
         failure = rewrite_target(rewrite, &head->target);
     if (!failure.refusal)
@@ -67,11 +66,6 @@ struct failure rewrite_request(struct rewrite *rewrite, struct http_head *head, 
         return failure;
     swap_headers(rewrite, &head->fields);
     return aws_sign(rewrite, head, body);
-}
-
-struct failure rewrite_trailers(struct rewrite *rewrite, struct http_fields *trailers)
-{
-    return check_fields(rewrite, trailers);
 }
 
 struct failure rewrite_stream_data(struct rewrite_stream *stream, struct slice data,

@@ -41,7 +41,7 @@ size_t rewrite_body_limit(const struct rewrite *rewrite, const struct http_head 
  */
 MUST_CHECK struct failure rewrite_request(struct rewrite *rewrite, struct http_head *head,
                                           struct slice *body);
-MUST_CHECK struct failure rewrite_trailers(struct rewrite *rewrite, struct http_fields *trailers);
+MUST_CHECK struct failure rewrite_check_fields(struct rewrite *rewrite, struct http_fields *fields);
 
 /* Checks the next piece of the body, and sends `origin` what can go. */
 MUST_CHECK struct failure rewrite_stream_data(struct rewrite_stream *stream, struct slice data,

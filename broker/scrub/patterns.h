@@ -10,7 +10,6 @@
 
 #include "broker/scrub/alphabet.h"
 #include "broker/scrub/scrubber.h"
-#include "broker/scrub/sieve.h"
 
 enum {
     WINDOW_ORDERS = 5, /* a window of order N has 2^N bytes; a pattern has the longest that fits */
@@ -59,3 +58,19 @@ static inline size_t pattern_bucket(uint64_t hash)
 {
     return (size_t)(hash >> (64 - BUCKET_BITS));
 }
+
+struct sieve;
+
+/*
+ * Of folded patterns, in locked memory. Null if they are too short, too many or too alike for
+ * strides to pay, or if no more memory can be locked.
+ */
+struct sieve *sieve_new(const struct slice *patterns, size_t count);
+/* Takes null. */
+void sieve_free(struct sieve *sieve);
+
+/*
+ * No pattern ends within so many bytes of the text, not even one whose first `spoilt` bytes are
+ * wrong or missing. 0 if the sieve is null.
+ */
+size_t sieve_count_clean(const struct sieve *sieve, struct slice text, size_t spoilt);

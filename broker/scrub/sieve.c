@@ -1,13 +1,22 @@
-#include "broker/scrub/sieve.h"
-
+/*
+ * Passes over clean text in strides, so that the search need not hash every byte of a long run.
+ *
+ * Wherever a pattern lies, one stride begins in a window near its end. A table takes each such
+ * window to the distance from there to the pattern's last window, and to that window's keyed hash.
+ * Every stride looks up its window, hashes the text at whatever distance the slot gives, and
+ * compares. So the work is the same whether the first window was a pattern's or not, and the one
+ * branch needs the whole last window, as patterns.h requires. No branch and no address depends on
+ * the distance. Otherwise an agent who knew 15 bytes of a key could test guesses at the next.
+ */
+#include <immintrin.h>
 #include <sodium.h>
 #include <stdlib.h>
 
+#include "broker/scrub/patterns.h"
 #include "lib/base/locked.h"
 #include "lib/base/memory.h"
 
 #ifdef __x86_64__
-#include <immintrin.h>
 #endif
 
 enum {

@@ -3,8 +3,7 @@
 #include <openssl/err.h>
 #include <stdlib.h>
 
-#include "credentials/ca/certificate.h"
-#include "credentials/ca/format.h"
+#include "credentials/ca/internal.h"
 #include "lib/base/memory.h"
 
 struct authority {

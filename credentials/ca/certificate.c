@@ -1,5 +1,4 @@
-#include "credentials/ca/certificate.h"
-
+/* Builds and signs the two kinds of certificate. */
 #include <arpa/inet.h>
 #include <openssl/core_names.h>
 #include <openssl/ec.h>
@@ -7,7 +6,7 @@
 #include <openssl/rand.h>
 #include <openssl/x509v3.h>
 
-#include "credentials/ca/authority.h"
+#include "credentials/ca/internal.h"
 #include "ipc/mint.h"
 #include "lib/base/encoding.h"
 

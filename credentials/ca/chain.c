@@ -1,9 +1,11 @@
-#include "credentials/ca/chain.h"
-
+/*
+ * What is asked of a CA's certificates: the one that signs, and then its issuers in order, with or
+ * without the root.
+ */
 #include <openssl/x509v3.h>
 #include <time.h>
 
-#include "lib/base/memory.h"
+#include "credentials/ca/internal.h"
 
 enum {
     DAY = 24 * 60 * 60,

@@ -1,14 +1,9 @@
 /* The CA's files in memory. Whatever touches the key runs in a child process. */
-#include "credentials/ca/authority.h"
-
 #include <openssl/ec.h>
 #include <sys/mman.h>
 
-#include "credentials/ca/certificate.h"
-#include "credentials/ca/child.h"
-#include "credentials/ca/format.h"
+#include "credentials/ca/internal.h"
 #include "lib/base/file.h"
-#include "lib/base/memory.h"
 
 bool child_generate(struct buffer *key_file, struct buffer *certificate_file, struct error *error)
 {

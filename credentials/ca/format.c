@@ -1,11 +1,13 @@
-#include "credentials/ca/format.h"
-
+/*
+ * The CA's two files: the line "keyhole-ca 1", and then PEM. Other PEM readers skip that line.
+ * A CA that the operator supplies has no such line.
+ */
 #include <fcntl.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <sys/stat.h>
 
-#include "credentials/ca/certificate.h"
+#include "credentials/ca/internal.h"
 #include "lib/base/file.h"
 
 #define FORMAT_NAME "keyhole-ca"

@@ -8,8 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "credentials/ca/child.h"
-#include "credentials/ca/format.h"
+#include "credentials/ca/internal.h"
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
 

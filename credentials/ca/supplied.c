@@ -4,8 +4,7 @@
 #include <openssl/x509v3.h>
 #include <sys/stat.h>
 
-#include "credentials/ca/child.h"
-#include "credentials/ca/format.h"
+#include "credentials/ca/internal.h"
 #include "lib/base/file.h"
 
 bool supplied_check_private(int key, const char *path, struct error *error)

@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #include "credentials/store/prompt.h"
-#include "credentials/store/seal.h"
 #include "lib/base/confine.h"
 #include "lib/base/encoding.h"
 #include "lib/base/file.h"

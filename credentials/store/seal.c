@@ -1,6 +1,7 @@
-#include "credentials/store/seal.h"
-
+/* The store's cryptography. No I/O. */
 #include <sodium.h>
+
+#include "credentials/store/key.h"
 
 enum {
     NONCE_SIZE = crypto_aead_xchacha20poly1305_ietf_NPUBBYTES,

@@ -7,7 +7,6 @@
 #include <sys/stat.h>
 
 #include "credentials/store/key.h"
-#include "credentials/store/seal.h"
 #include "credentials/store/update.h"
 #include "lib/base/file.h"
 #include "lib/base/memory.h"

@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "credentials/store/key.h"
-#include "credentials/store/seal.h"
 #include "lib/base/arena.h"
 #include "lib/base/file.h"
 

@@ -4,7 +4,7 @@
 
 #include "fuzz/fuzz.h"
 #include "fuzz/support/stand_in.h"
-#include "lib/net/http1_client.h"
+#include "lib/net/origin_client.h"
 #include "worker/upstream.h"
 
 enum {

@@ -1,10 +1,16 @@
-#include "lib/net/http1_client.h"
-
+/*
+ * HTTP/1.1 towards an origin, one exchange at a time. The connection puts itself into the pool
+ * between exchanges, and frees itself when it cannot be used again.
+ *
+ * It closes an exchange with connect-failed exactly when the origin hung up without sending a byte,
+ * or upstream.proxy asked for a login.
+ */
 #include <stdlib.h>
 
 #include "lib/http/http1_parser.h"
 #include "lib/http/http1_writer.h"
 #include "lib/http/websocket.h"
+#include "lib/net/origin_client.h"
 
 enum state {
     STATE_BUSY,

@@ -1,8 +1,11 @@
-#include "lib/net/http2_client.h"
-
+/*
+ * HTTP/2 towards an origin. The connection is in the pool whenever it has room for another stream,
+ * and frees itself when it ends.
+ */
 #include <stdlib.h>
 
 #include "lib/net/http2.h"
+#include "lib/net/origin_client.h"
 
 struct http2_client {
     struct origin_connection connection;

@@ -1,5 +1,3 @@
-#include "credentials/ca/stored.h"
-
 #include <ftw.h>
 #include <glob.h>
 #include <openssl/core_names.h>
@@ -12,7 +10,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "credentials/ca/format.h"
+#include "credentials/ca/internal.h"
+#include "credentials/ca/stored.h"
 #include "ipc/mint.h"
 #include "lib/base/confine.h"
 #include "lib/base/file.h"

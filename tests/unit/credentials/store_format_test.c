@@ -1,6 +1,6 @@
 #include <sodium.h>
 
-#include "credentials/store/seal.h"
+#include "credentials/store/key.h"
 #include "lib/base/memory.h"
 #include "tests/unit/support/unit.h"
 

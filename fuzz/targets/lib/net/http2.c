@@ -8,8 +8,8 @@
 #include "fuzz/support/party.h"
 #include "fuzz/support/pieces.h"
 #include "fuzz/support/remote.h"
-#include "lib/net/http2_client.h"
 #include "lib/net/http2_stream.h"
+#include "lib/net/origin_client.h"
 
 enum {
     WINDOW = 512 * 1024,

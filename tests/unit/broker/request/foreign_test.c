@@ -1,5 +1,5 @@
 #include "broker/request/foreign.h"
-#include "broker/request/multipart.h"
+#include "broker/request/place.h"
 #include "lib/base/buffer.h"
 #include "tests/unit/support/unit.h"
 

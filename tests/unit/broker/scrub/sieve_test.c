@@ -1,5 +1,3 @@
-#include "broker/scrub/sieve.h"
-
 #include <sodium.h>
 #include <stdlib.h>
 
