@@ -52,6 +52,7 @@ MUST_CHECK struct failure parameters_rewrite(struct rewrite *rewrite, enum place
  */
 MUST_CHECK struct failure json_rewrite(struct rewrite *rewrite, struct slice *text);
 
+/* Whether the head says that the body can hold a secret's place. */
 bool body_is_needed(const struct rewrite *rewrite, const struct http_head *head);
 
 /* Refuses foreign keys and swaps placeholders. `body` may be null unless it is needed. */

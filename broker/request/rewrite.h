@@ -41,6 +41,7 @@ size_t rewrite_body_limit(const struct rewrite *rewrite, const struct http_head 
  */
 MUST_CHECK struct failure rewrite_request(struct rewrite *rewrite, struct http_head *head,
                                           struct slice *body);
+/* Its check of the head's fields, for trailers. */
 MUST_CHECK struct failure rewrite_check_fields(struct rewrite *rewrite, struct http_fields *fields);
 
 /* Checks the next piece of the body, and sends `origin` what can go. */

@@ -22,7 +22,3 @@ MUST_CHECK int store_open_key(const char *state_folder, struct error *error);
 /* Adds one entry's value. `key` is from store_open_key(). */
 MUST_CHECK bool store_read_entry(const char *state_folder, int key, struct slice name,
                                  struct buffer *value, struct error *error);
-
-/* Adds or replaces one entry of an existing store: locked, atomic and durable. */
-MUST_CHECK bool store_write_entry(const char *state_folder, int key, struct slice name,
-                                  struct slice value, struct error *error);

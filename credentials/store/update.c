@@ -133,13 +133,6 @@ bool store_write_entries(const char *state_folder, int key, struct store_change 
     return ok;
 }
 
-bool store_write_entry(const char *state_folder, int key, struct slice name, struct slice value,
-                       struct error *error)
-{
-    struct store_change change = {.name = name, .value = value};
-    return store_write_entries(state_folder, key, &change, 1, error);
-}
-
 bool store_remove_entry(const char *state_folder, struct slice name, struct error *error)
 {
     struct update update;

@@ -1,4 +1,4 @@
-/* The store as a whole, for `keyhole secret`. Each change is locked, atomic and durable. */
+/* The store as a whole, and changes to it. Each change is locked, atomic and durable. */
 #pragma once
 
 #include "credentials/store/format.h"

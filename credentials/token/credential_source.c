@@ -9,6 +9,7 @@
 
 #include "credentials/pasted_key.h"
 #include "credentials/store/store.h"
+#include "credentials/store/update.h"
 #include "credentials/token/helper.h"
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
@@ -117,6 +118,6 @@ bool credential_source_replace(const struct credential_source *source, struct sl
         return true;
     if (source->file)
         return write_file(source->file, credential, error);
-    return store_write_entry(source->state_folder, TOKEN_STORE_KEY_DESCRIPTOR, source->store_name,
-                             credential, error);
+    struct store_change change = {.name = source->store_name, .value = credential};
+    return store_write_entries(source->state_folder, TOKEN_STORE_KEY_DESCRIPTOR, &change, 1, error);
 }

@@ -26,8 +26,8 @@ MUST_CHECK bool token_fetcher_send(struct token_fetcher *fetcher,
 void token_fetcher_finish(struct token_fetcher *fetcher);
 
 /*
- * The resolver, the address guard and the roots are the policy's. A redirect is a failure. Fills
- * `tokens` as token_reply_read() does.
+ * In the child, which it confines for good. The resolver, the address guard and the roots are the
+ * policy's. A redirect is a failure. Fills `tokens` as token_reply_read() does.
  */
 MUST_CHECK bool post_confined(const struct policy *policy, enum token_grant grant,
                               const struct grant_request *request, struct tokens *tokens,

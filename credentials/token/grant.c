@@ -4,13 +4,15 @@
 #include <sodium.h>
 
 #include "credentials/token/json.h"
-#include "lib/base/buffer.h"
 #include "lib/base/encoding.h"
 
 enum {
     /* In seconds. GitHub refuses an assertion that is from the future or lasts over 10 minutes. */
     ASSERTION_BACKDATING = 60,
     ASSERTION_LIFETIME = 5 * 60,
+
+    KEY_BITS_MINIMUM = 2048, /* RFC 7518 section 3.3 */
+    SIGNATURE_LIMIT = 2048,
 };
 
 /* RFC 6749 section 3.2: a parameter without a value is as good as none. */
@@ -54,11 +56,6 @@ static void make_oauth(const struct token_recipe *recipe, struct slice refresh_t
     add_parameter(form, "client_secret", client_secret);
 }
 
-enum {
-    KEY_BITS_MINIMUM = 2048, /* RFC 7518 section 3.3 */
-    SIGNATURE_LIMIT = 2048,
-};
-
 /* RFC 7515 section 2. */
 static void encode_base64url(struct buffer *output, struct slice bytes)
 {
@@ -81,7 +78,7 @@ static EVP_PKEY *read_key(struct slice pem)
     return NULL;
 }
 
-static void write_header(struct buffer *output, struct slice key_id)
+static void write_jwt_header(struct buffer *output, struct slice key_id)
 {
     struct buffer header = {0};
     buffer_append(&header, SLICE("{\"alg\":\"RS256\",\"typ\":\"JWT\""));
@@ -94,8 +91,7 @@ static void write_header(struct buffer *output, struct slice key_id)
     buffer_free(&header);
 }
 
-/* Adds a JSON Web Token (RFC 7519), signed with RS256. `claims` is an object; `key_id` may be
- * empty. */
+/* Adds an RS256 JSON Web Token (RFC 7519). `claims` is a JSON object; `key_id` may be empty. */
 static bool jwt_sign(struct slice key_pem, struct slice key_id, struct slice claims,
                      struct buffer *token, struct error *error)
 {
@@ -104,7 +100,7 @@ static bool jwt_sign(struct slice key_pem, struct slice key_id, struct slice cla
         return error_set(error, "the key is not an unencrypted RSA key in PEM of %d bits or more",
                          KEY_BITS_MINIMUM);
     size_t start = buffer_length(token);
-    write_header(token, key_id);
+    write_jwt_header(token, key_id);
     buffer_put_u8(token, '.');
     encode_base64url(token, claims);
 

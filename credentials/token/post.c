@@ -1,4 +1,4 @@
-/* One request to a token endpoint, from a process that this call confines for good. */
+/* One request to a token endpoint, from the fetcher. */
 #include "credentials/token/fetcher.h"
 #include "credentials/token/helper.h"
 #include "lib/base/confine.h"
