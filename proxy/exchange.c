@@ -69,7 +69,7 @@ static void explain_refusal(struct exchange *exchange, struct failure *cause)
     if (!cause->refusal || has_replied)
         return;
     struct failure failure = *cause;
-    struct buffer text = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
     refusal_explain(failure, &exchange->destination, &exchange->record, &text);
     struct refusal_reply reply;
     failure.detail = buffer_slice(&text);
@@ -81,7 +81,6 @@ static void explain_refusal(struct exchange *exchange, struct failure *cause)
         http_send_data(&exchange->client, buffer_slice(&reply.body));
     http_send_finish(&exchange->client, &(struct http_fields){0});
     refusal_reply_free(&reply);
-    buffer_free(&text);
 }
 
 static const struct chain chain = {

@@ -131,11 +131,10 @@ static void ask_next(struct leaves *leaves)
         return;
     const struct interception *interception = leaves->interception;
     struct slice key = slice_bytes(interception->public_key, sizeof interception->public_key);
-    struct buffer message = {0};
+    SCOPED(buffer_free) struct buffer message = {0};
     mint_request_encode(&(struct mint_request){first_request(leaves)->name, key}, &message);
     leaves->is_asking = packet_send(watch_descriptor(&leaves->channel), buffer_slice(&message), -1);
     leaves->is_stale = false;
-    buffer_free(&message);
 }
 
 /* False unless the answer is a certificate for our key. */

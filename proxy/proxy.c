@@ -35,7 +35,7 @@ static void forget_leaves(struct worker *worker, int epoch)
 /* Connections that are open, or on their way to a worker, hold on to the old one. */
 static bool take_port_identity(struct proxy *proxy, int descriptor, struct error *error)
 {
-    struct buffer both = {0};
+    SCOPED(buffer_free) struct buffer both = {0};
     SSL_CTX *context = NULL;
     if (descriptor_read_all(descriptor, BUFFER_LIMIT / 4, &both, error)) {
         struct reader reader = reader_of(buffer_slice(&both));
@@ -44,7 +44,6 @@ static bool take_port_identity(struct proxy *proxy, int descriptor, struct error
         REQUIRE(reader_done(&reader));
         context = outer_tls_context_new(certificates, key, error);
     }
-    buffer_free(&both);
     if (!context)
         return false;
     SSL_CTX_free(proxy->port_tls);

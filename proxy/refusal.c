@@ -184,7 +184,7 @@ static void write_text(struct refusal_reply *reply, struct slice message)
 static void write_json(struct refusal_reply *reply, enum refusal_form form, const char *code,
                        struct slice message)
 {
-    struct buffer quoted = {0};
+    SCOPED(buffer_free) struct buffer quoted = {0};
     encode_json_string(&quoted, message);
     const char *string = buffer_string(&quoted);
     struct buffer *body = &reply->body;
@@ -198,7 +198,6 @@ static void write_json(struct refusal_reply *reply, enum refusal_form form, cons
         buffer_printf(body, "{\"message\":%s,\"error\":{\"type\":\"%s\",\"message\":%s}}\n", string,
                       code, string);
     add_field(reply, "Content-Type", SLICE("application/json"));
-    buffer_free(&quoted);
 }
 
 static void write_xml(struct refusal_reply *reply, bool is_wrapped, const char *code,
@@ -300,7 +299,7 @@ void refusal_reply_write(struct refusal_reply *reply, enum refusal_form form,
         add_field(reply, "X-Should-Retry", SLICE("false"));
 
     /* Clients undo each form's escapes and print the result, so it is made printable first. */
-    struct buffer message = {0};
+    SCOPED(buffer_free) struct buffer message = {0};
     encode_printable(&message, failure.detail);
     write_message(reply, form, code, buffer_slice(&message));
     if (form == FORM_PHRASE)
@@ -308,7 +307,6 @@ void refusal_reply_write(struct refusal_reply *reply, enum refusal_form form,
     else
         buffer_printf(&reply->phrase, "%s (keyhole: %s)", http_reason_phrase(reply->head.status),
                       code);
-    buffer_free(&message);
 
     reply->head.reason = buffer_slice(&reply->phrase);
     reply->head.length = buffer_length(&reply->body);

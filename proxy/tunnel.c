@@ -31,7 +31,7 @@ static struct tunnel *tunnel_of(struct exchange *exchange)
 static void write_http_refusal(const struct exchange *exchange, struct failure failure,
                                struct buffer *output)
 {
-    struct buffer text = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
     struct refusal_reply reply;
     refusal_explain(failure, &exchange->destination, &exchange->record, &text);
     failure.detail = buffer_slice(&text);
@@ -39,7 +39,6 @@ static void write_http_refusal(const struct exchange *exchange, struct failure f
     http1_write_head(output, &reply.head, HTTP1_PLAIN, HTTP1_CLOSE);
     http1_write_data(output, HTTP1_PLAIN, buffer_slice(&reply.body));
     refusal_reply_free(&reply);
-    buffer_free(&text);
 }
 
 static void explain_refusal(struct exchange *exchange, struct failure *failure)

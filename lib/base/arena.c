@@ -53,14 +53,13 @@ struct slice arena_copy(struct arena *arena, struct slice bytes)
 
 char *arena_format(struct arena *arena, const char *format, ...)
 {
-    struct buffer text = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
     va_list arguments;
     va_start(arguments, format);
     buffer_vprintf(&text, format, arguments);
     va_end(arguments);
     char *copy = arena_array(arena, buffer_length(&text) + 1, 1);
     memcpy(copy, buffer_string(&text), buffer_length(&text));
-    buffer_free(&text);
     return copy;
 }
 

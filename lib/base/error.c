@@ -8,6 +8,7 @@
 
 #include "lib/base/buffer.h"
 #include "lib/base/encoding.h"
+#include "lib/base/memory.h"
 
 /* Formats into a copy, because an argument may be the old message. */
 PRINTF_LIKE(3, 0)
@@ -50,8 +51,8 @@ void error_format_context(struct error *error, const char *format, ...)
 
 void report(const char *format, ...)
 {
-    struct buffer text = {0};
-    struct buffer line = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
+    SCOPED(buffer_free) struct buffer line = {0};
     va_list arguments;
     va_start(arguments, format);
     buffer_vprintf(&text, format, arguments);
@@ -61,8 +62,6 @@ void report(const char *format, ...)
     encode_printable(&line, buffer_slice(&text));
     buffer_put_u8(&line, '\n');
     (void)fputs(buffer_string(&line), stderr);
-    buffer_free(&line);
-    buffer_free(&text);
 }
 
 /* Allocates nothing: running out of memory ends here. */

@@ -78,17 +78,14 @@ bool descriptor_write_all(int descriptor, struct slice contents, struct error *e
 
 bool file_read(const char *path, size_t limit, struct buffer *contents, struct error *error)
 {
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    SCOPED_DESCRIPTOR descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     if (descriptor < 0)
         return error_system(error, "%s", path);
     /* Growing step by step would copy and wipe the system's roots several times over. */
     struct stat status;
     if (fstat(descriptor, &status) == 0 && (uint64_t)status.st_size <= limit)
         buffer_reserve(contents, (size_t)status.st_size + READ_STEP);
-    bool ok =
-        descriptor_read_all(descriptor, limit, contents, error) || error_wrap(error, "%s", path);
-    descriptor_close(&descriptor);
-    return ok;
+    return descriptor_read_all(descriptor, limit, contents, error) || error_wrap(error, "%s", path);
 }
 
 int file_open_regular(const char *path, struct error *error)
@@ -106,38 +103,32 @@ int file_open_regular(const char *path, struct error *error)
 
 bool file_read_regular(const char *path, size_t limit, struct buffer *contents, struct error *error)
 {
-    int file = file_open_regular(path, error);
-    bool ok = file >= 0 &&
-              (descriptor_read_all(file, limit, contents, error) || error_wrap(error, "%s", path));
-    descriptor_close(&file);
-    return ok;
+    SCOPED_DESCRIPTOR file = file_open_regular(path, error);
+    return file >= 0 &&
+           (descriptor_read_all(file, limit, contents, error) || error_wrap(error, "%s", path));
 }
 
 uint64_t file_read_number(const char *path, uint64_t otherwise)
 {
-    struct buffer text = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
     struct error ignored;
     uint64_t number = 0;
     bool ok = file_read(path, READ_STEP, &text, &ignored) &&
               slice_to_number(slice_before(buffer_slice(&text), '\n'), UINT64_MAX, &number);
-    buffer_free(&text);
     return ok ? number : otherwise;
 }
 
 /* A rename is durable only once its folder has been synced. */
 static bool sync_parent(const char *path, struct error *error)
 {
-    char *copy = copy_string(path);
-    int folder = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    bool ok = (folder >= 0 && fsync(folder) == 0) || error_system(error, "cannot sync its folder");
-    descriptor_close(&folder);
-    free(copy);
-    return ok;
+    SCOPED_STRING copy = copy_string(path);
+    SCOPED_DESCRIPTOR folder = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return (folder >= 0 && fsync(folder) == 0) || error_system(error, "cannot sync its folder");
 }
 
 bool file_replace(const char *path, struct slice contents, mode_t mode, struct error *error)
 {
-    char *temporary = format_string("%s.XXXXXX", path);
+    SCOPED_STRING temporary = format_string("%s.XXXXXX", path);
     int descriptor = mkostemp(temporary, O_CLOEXEC);
     bool ok = descriptor >= 0 || error_system(error, "cannot create");
     ok = ok && descriptor_write_all(descriptor, contents, error);
@@ -147,13 +138,12 @@ bool file_replace(const char *path, struct slice contents, mode_t mode, struct e
     if (!ok && descriptor >= 0)
         unlink(temporary);
     descriptor_close(&descriptor);
-    free(temporary);
     return (ok && sync_parent(path, error)) || error_wrap(error, "%s", path);
 }
 
 bool folder_make(const char *path, struct error *error)
 {
-    char *partial = copy_string(path);
+    SCOPED_STRING partial = copy_string(path);
     size_t length = strlen(path);
     bool ok = true;
     for (size_t end = 1; ok && end <= length; end++) {
@@ -167,7 +157,6 @@ bool folder_make(const char *path, struct error *error)
         }
         partial[end] = path[end];
     }
-    free(partial);
     return ok;
 }
 

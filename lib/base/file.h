@@ -5,10 +5,12 @@
 #include <sys/stat.h>
 
 #include "lib/base/buffer.h"
+#include "lib/base/memory.h"
 #include "lib/base/words.h"
 
 /* Closes a descriptor unless it is negative, and sets it to -1. */
 void descriptor_close(int *descriptor);
+#define SCOPED_DESCRIPTOR SCOPED(descriptor_close) int
 
 /*
  * A path that needs no freeing. One that does not fit becomes a name that the kernel refuses with

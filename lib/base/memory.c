@@ -49,3 +49,9 @@ char *format_string(const char *format, ...)
     va_end(arguments);
     return checked(length < 0 ? NULL : text);
 }
+
+void string_free(char **text)
+{
+    free(*text);
+    *text = NULL;
+}

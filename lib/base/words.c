@@ -36,21 +36,14 @@ void words_free(struct words *words)
     *words = (struct words){0};
 }
 
-static struct slice name_of(const char *entry)
-{
-    struct slice text = slice_of(entry);
-    return slice_take(text, slice_find(text, '='));
-}
-
 void words_add_format(struct words *words, const char *format, ...)
 {
-    struct buffer text = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
     va_list arguments;
     va_start(arguments, format);
     buffer_vprintf(&text, format, arguments);
     va_end(arguments);
     words_add(words, buffer_slice(&text));
-    buffer_free(&text);
 }
 
 bool words_have(const struct words *words, const char *word)
@@ -87,14 +80,13 @@ void words_set(struct words *environment, struct slice name, struct slice value)
 {
     char *entry = format_string("%.*s=%.*s", SLICE_PRINT(name), SLICE_PRINT(value));
     for (size_t i = 0; i < environment->count; i++) {
-        if (slice_equal(name_of(environment->items[i]), name)) {
+        if (slice_equal(slice_before(slice_of(environment->items[i]), '='), name)) {
             free(environment->items[i]);
             environment->items[i] = entry;
             return;
         }
     }
-    words_add(environment, slice_of(entry));
-    free(entry);
+    adopt(environment, entry);
 }
 
 void words_report(const char *prefix, struct words *words)

@@ -47,21 +47,21 @@ static bool replace(int folder, const char *name, struct slice contents, mode_t 
                     struct error *error)
 {
     struct path temporary = path_format(".keyhole-%08x", randombytes_random());
-    int file = openat(folder, temporary.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    SCOPED_DESCRIPTOR file =
+        openat(folder, temporary.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     bool ok = file >= 0 || error_system(error, "cannot create");
     ok = ok && descriptor_write_all(file, contents, error);
     if (ok && (fchmod(file, mode) < 0 || renameat(folder, temporary.text, folder, name) < 0))
         ok = error_system(error, "cannot save");
     if (!ok && file >= 0)
         unlinkat(folder, temporary.text, 0);
-    descriptor_close(&file);
     return ok;
 }
 
 bool client_file_write(int folder, struct slice path, struct slice contents, mode_t mode,
                        struct error *error)
 {
-    int inner = -1;
+    SCOPED_DESCRIPTOR inner = -1;
     bool ok = true;
     for (bool is_folder = true; ok && is_folder;) {
         struct slice step;
@@ -78,6 +78,5 @@ bool client_file_write(int folder, struct slice path, struct slice contents, mod
             ok = replace(folder, name, contents, mode & 0666, error);
         }
     }
-    descriptor_close(&inner);
     return ok;
 }

@@ -42,7 +42,7 @@ static bool is_quotable(const char *path)
 /* By its contents, so that setting up for one policy does not change the clients of another. */
 static char *name_files_folder(const struct client_setup *setup)
 {
-    struct buffer text = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
     buffer_put_string(&text, slice_of(setup->seen_as));
     for (size_t i = 0; i < setup->policy->file_count; i++) {
         buffer_put_string(&text, setup->policy->files[i].name);
@@ -53,9 +53,7 @@ static char *name_files_folder(const struct client_setup *setup)
     crypto_generichash(digest, sizeof digest, (const uint8_t *)bytes.data, bytes.length, NULL, 0);
     buffer_clear(&text);
     encode_hex(&text, slice_bytes(digest, sizeof digest / 2));
-    char *name = format_string("files/%s", buffer_string(&text));
-    buffer_free(&text);
-    return name;
+    return format_string("files/%s", buffer_string(&text));
 }
 
 /* For any user to read, as a container's may be another. Nothing here is secret. */
@@ -69,26 +67,24 @@ static bool save(const struct output *output, const char *path, struct slice con
 PRINTF_LIKE(3, 4)
 static void set(const struct output *output, const char *name, const char *format, ...)
 {
-    struct buffer value = {0};
+    SCOPED(buffer_free) struct buffer value = {0};
     va_list arguments;
     va_start(arguments, format);
     buffer_vprintf(&value, format, arguments);
     va_end(arguments);
     words_set(output->environment, slice_of(name), buffer_slice(&value));
-    buffer_free(&value);
 }
 
 static bool set_up_common(const struct output *output, struct error *error)
 {
     const struct client_setup *setup = output->setup;
-    struct buffer url = {0};
+    SCOPED(buffer_free) struct buffer url = {0};
     buffer_printf(&url, "%s://", setup->proxy_speaks_tls ? "https" : "http");
     if (setup->ticket.length)
         buffer_printf(&url, PROXY_USER ":%.*s@", SLICE_PRINT(setup->ticket));
     buffer_printf(&url, "%s:%u", setup->proxy_host, setup->proxy_port);
     for (size_t i = 0; i < COUNT_OF(proxy_variables); i++)
         set(output, proxy_variables[i], "%s", buffer_string(&url));
-    buffer_free(&url);
     /* Without this Node's fetch ignores the variables above. */
     set(output, "NODE_USE_ENV_PROXY", "1");
     for (size_t i = 0; i < trust_variable_count; i++)
@@ -100,7 +96,7 @@ static bool set_up_common(const struct output *output, struct error *error)
 static bool set_up_java(const struct output *output, struct error *error)
 {
     const struct client_setup *setup = output->setup;
-    struct buffer options = {0};
+    SCOPED(buffer_free) struct buffer options = {0};
     /* Java would speak cleartext to an https:// proxy. */
     if (!setup->proxy_speaks_tls)
         buffer_printf(&options,
@@ -113,13 +109,10 @@ static bool set_up_java(const struct output *output, struct error *error)
     if (!setup->proxy_speaks_tls && setup->ticket.length)
         buffer_printf(&options, " -Djdk.http.auth.tunneling.disabledSchemes=");
     set(output, "JAVA_TOOL_OPTIONS", "%s", buffer_string(&options));
-    buffer_free(&options);
 
-    struct buffer store = {0};
-    bool ok = java_store_make(setup->bundle_pem, &store, error) &&
-              save(output, JAVA_STORE_FILE, buffer_slice(&store), error);
-    buffer_free(&store);
-    return ok;
+    SCOPED(buffer_free) struct buffer store = {0};
+    return java_store_make(setup->bundle_pem, &store, error) &&
+           save(output, JAVA_STORE_FILE, buffer_slice(&store), error);
 }
 
 static bool save_policy_file(const struct output *output, const struct variable *file,
@@ -127,17 +120,15 @@ static bool save_policy_file(const struct output *output, const struct variable 
 {
     struct slice name;
     bool is_for_home = client_file_is_for_home(file, &name);
-    char *path =
+    SCOPED_STRING path =
         format_string("%s/%s%.*s", output->files, is_for_home ? "home/" : "", SLICE_PRINT(name));
-    struct buffer contents = {0};
+    SCOPED(buffer_free) struct buffer contents = {0};
     client_files_expand(&contents, file->value, output->files_seen_as);
     bool ok = save(output, path, buffer_slice(&contents), error);
     /* The user's own may hold a real login. */
     if (ok && is_for_home)
         report("a client may need %s/%s as its %.*s, which keyhole leaves alone",
                output->setup->folder, path, SLICE_PRINT(file->name));
-    buffer_free(&contents);
-    free(path);
     return ok;
 }
 
@@ -156,7 +147,7 @@ static bool set_up_policy(const struct output *output, struct error *error)
 static bool set_up_apt(const struct output *output, struct error *error)
 {
     const struct slice prefix = SLICE("APT_CONFIG=");
-    struct buffer text = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
     for (size_t i = 0; i < output->environment->count; i++) {
         const char *entry = output->environment->items[i];
         if (slice_starts_with(slice_of(entry), prefix))
@@ -165,9 +156,7 @@ static bool set_up_apt(const struct output *output, struct error *error)
     buffer_printf(&text, "Acquire::https::CAInfo \"%s/" BUNDLE_FILE "\";\n",
                   output->setup->seen_as);
     set(output, "APT_CONFIG", "%s/" APT_FILE, output->files_seen_as);
-    bool ok = save(output, PATH("%s/" APT_FILE, output->files), buffer_slice(&text), error);
-    buffer_free(&text);
-    return ok;
+    return save(output, PATH("%s/" APT_FILE, output->files), buffer_slice(&text), error);
 }
 
 bool client_setup_make(const struct client_setup *setup, struct words *environment,

@@ -1,7 +1,5 @@
 #include "sandbox/files/exposure.h"
 
-#include <stdlib.h>
-
 #include "lib/base/memory.h"
 #include "sandbox/files/path.h"
 
@@ -39,33 +37,31 @@ static bool refuse_to(const char *verb, const struct view_entry *entry, const ch
 static bool check_hidden(const struct view *view, const char *what, const char *path,
                          struct error *error)
 {
-    struct words steps = {0};
+    SCOPED(words_free) struct words steps = {0};
     bool ok = path_trace(path, &steps, error);
     const struct view_entry *entry = ok ? view_find(view, path_end(&steps)) : NULL;
     if (entry)
         ok = refuse_to("see", entry, what, path_end(&steps), error);
-    words_free(&steps);
     return ok;
 }
 
 bool exposure_check_unwritable(const struct view *view, const char *what, const char *path,
                                struct error *error)
 {
-    struct words steps = {0};
+    SCOPED(words_free) struct words steps = {0};
     bool ok = path_trace(path, &steps, error);
     const struct view_entry *entry = ok ? view_find_writer(view, path_end(&steps)) : NULL;
     for (size_t i = 0; ok && !entry && i < steps.count; i++)
         entry = view_find_replacer(view, steps.items[i]);
     if (entry)
         ok = refuse_to("be able to replace", entry, what, path, error);
-    words_free(&steps);
     return ok;
 }
 
 /* The length of the first part of `path`, from `start` on, that is a link; or 0. */
 static size_t next_link(const char *path, size_t start)
 {
-    char *partial = copy_string(path);
+    SCOPED_STRING partial = copy_string(path);
     size_t found = 0;
     for (size_t end = start + 1; !found && end <= strlen(path); end++) {
         if (path[end] != '/' && path[end] != '\0')
@@ -74,7 +70,6 @@ static size_t next_link(const char *path, size_t start)
         found = path_is_link(partial) ? end : 0;
         partial[end] = path[end];
     }
-    free(partial);
     return found;
 }
 
@@ -93,16 +88,14 @@ static bool check_steps(const struct view *view, const struct words *steps, stru
 
 bool exposure_check_links(const struct view *view, const char *path, struct error *error)
 {
-    struct words steps = {0};
-    bool ok = path_trace(path, &steps, error) && check_steps(view, &steps, error);
-    words_free(&steps);
-    return ok;
+    SCOPED(words_free) struct words steps = {0};
+    return path_trace(path, &steps, error) && check_steps(view, &steps, error);
 }
 
 /* A link that was there when the share was opened, and has gone since, shows as another end. */
 static bool check_share(const struct view *view, const struct share *share, struct error *error)
 {
-    struct words steps = {0};
+    SCOPED(words_free) struct words steps = {0};
     bool ok = path_trace(share->path, &steps, error) && check_steps(view, &steps, error);
     for (size_t i = 0; ok && i < view->count; i++) {
         const struct view_entry *entry = &view->entries[i];
@@ -110,7 +103,6 @@ static bool check_share(const struct view *view, const struct share *share, stru
             (strcmp(entry->source, path_end(&steps)) != 0 || path_is_link(entry->source)))
             ok = error_set(error, "%s changed while the sandbox was being made", share->path);
     }
-    words_free(&steps);
     return ok;
 }
 
@@ -121,13 +113,12 @@ static bool check_mount_point(const struct view *view, const struct view_entry *
     const struct view_entry *home = view_find_home(view);
     if (!path_is_within(entry->target, home->target))
         return true;
-    char *point = format_string("%s%s", home->source, entry->target + strlen(home->target));
+    SCOPED_STRING point = format_string("%s%s", home->source, entry->target + strlen(home->target));
     size_t end = next_link(point, strlen(home->source));
     bool ok = !end || error_set(error,
                                 "the sandbox's home has a symbolic link in the way of %s; "
                                 "remove %.*s",
                                 entry->target, (int)end, point);
-    free(point);
     return ok;
 }
 
@@ -163,22 +154,19 @@ bool exposure_check_mount_points(const struct view *view, struct error *error)
 static bool check_secret_file(const struct view *view, const struct secret *secret,
                               const char *file, struct error *error)
 {
-    char *what = format_string("the file of the secret %.*s", SLICE_PRINT(secret->name));
-    bool ok = check_hidden(view, what, file, error) && exposure_check_links(view, file, error) &&
-              exposure_check_unwritable(view, what, file, error);
-    free(what);
-    return ok;
+    SCOPED_STRING what = format_string("the file of the secret %.*s", SLICE_PRINT(secret->name));
+    return check_hidden(view, what, file, error) && exposure_check_links(view, file, error) &&
+           exposure_check_unwritable(view, what, file, error);
 }
 
 /* An argument that is a path may be the script that an interpreter runs. */
 static bool check_secret_helper(const struct view *view, const struct secret *secret,
                                 struct error *error)
 {
-    char *what = format_string("the helper of the secret %.*s", SLICE_PRINT(secret->name));
+    SCOPED_STRING what = format_string("the helper of the secret %.*s", SLICE_PRINT(secret->name));
     bool ok = true;
     for (const char *const *word = secret->command; ok && word && *word; word++)
         ok = (*word)[0] != '/' || exposure_check_unwritable(view, what, *word, error);
-    free(what);
     return ok;
 }
 

@@ -50,8 +50,8 @@ static bool is_hidden(const struct hint *hint, const char *path)
 /* A program in PREFIX/bin needs PREFIX/lib, if there is one. A link shows only with its folder. */
 static void add_share_for(struct hint *hint, const char *step)
 {
-    char *folder = path_parent(step);
-    char *prefix = path_parent(folder);
+    SCOPED_STRING folder = path_parent(step);
+    SCOPED_STRING prefix = path_parent(folder);
     if (strcmp(strrchr(folder, '/'), "/bin") == 0 && access(PATH("%s/lib", prefix), F_OK) == 0 &&
         may_share(hint, prefix))
         WORDS_ADD(&hint->shares, prefix);
@@ -59,13 +59,11 @@ static void add_share_for(struct hint *hint, const char *step)
         WORDS_ADD(&hint->shares, folder);
     else if (!path_is_link(step))
         WORDS_ADD(&hint->shares, step);
-    free(prefix);
-    free(folder);
 }
 
 static void add_shares(struct hint *hint, const char *program)
 {
-    struct words steps = {0};
+    SCOPED(words_free) struct words steps = {0};
     struct error ignored;
     bool ok = path_trace(program, &steps, &ignored);
     for (size_t i = 0; ok && i < steps.count; i++) {
@@ -73,12 +71,11 @@ static void add_shares(struct hint *hint, const char *program)
         if ((i + 1 == steps.count || path_is_link(step)) && is_hidden(hint, step))
             add_share_for(hint, step);
     }
-    words_free(&steps);
 }
 
 static char *format_flags(const struct words *shares)
 {
-    struct buffer text = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
     for (size_t i = 0; i < shares->count; i++) {
         const char *path = shares->items[i];
         buffer_append(&text, slice_of(i ? " --share " : "--share "));
@@ -87,9 +84,7 @@ static char *format_flags(const struct words *shares)
         else
             buffer_append(&text, slice_of(path));
     }
-    char *flags = shares->count ? copy_string(buffer_string(&text)) : NULL;
-    buffer_free(&text);
-    return flags;
+    return shares->count ? copy_string(buffer_string(&text)) : NULL;
 }
 
 char *hint_shares(const struct view *view, const struct policy *policy, const char *state_folder,
@@ -100,16 +95,14 @@ char *hint_shares(const struct view *view, const struct policy *policy, const ch
     for (size_t i = 0; i < policy->secret_count; i++) {
         const char *files[2];
         for (size_t j = secret_list_files(&policy->secrets[i], files); j-- > 0;) {
-            char *file = realpath(files[j], NULL);
+            SCOPED_STRING file = realpath(files[j], NULL);
             WORDS_ADD(&hint.private, file);
-            free(file);
         }
     }
-    char *program = look_up(command);
+    SCOPED_STRING program = look_up(command);
     if (program)
         add_shares(&hint, program);
     char *flags = format_flags(&hint.shares);
-    free(program);
     words_free(&hint.shares);
     words_free(&hint.private);
     return flags;

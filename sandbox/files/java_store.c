@@ -5,6 +5,8 @@
 #include <openssl/evp.h>
 #include <openssl/sha.h>
 
+#include "lib/base/memory.h"
+
 #define STORE_MAGIC 0xfeedfeed
 
 enum {
@@ -23,14 +25,13 @@ static void put_name(struct buffer *output, struct slice name)
 
 static void put_entry(struct buffer *entries, uint32_t number, struct slice certificate)
 {
-    struct buffer alias = {0};
+    SCOPED(buffer_free) struct buffer alias = {0};
     buffer_printf(&alias, "root-%u", number);
     buffer_put_u32(entries, TRUSTED_CERTIFICATE);
     put_name(entries, buffer_slice(&alias));
     buffer_put_u64(entries, 0); /* when it was added */
     put_name(entries, SLICE("X.509"));
     buffer_put_string(entries, certificate);
-    buffer_free(&alias);
 }
 
 /* Moves past the next `marker`, and gives what came before it. */
@@ -46,15 +47,14 @@ static bool take_until(struct slice *rest, struct slice marker, struct slice *be
 /* RFC 7468 section 2. PEM_read_bio() and decode_base64() each take several times as long. */
 static bool decode_lines(struct slice lines, struct buffer *der)
 {
-    struct buffer joined = {0};
+    SCOPED(buffer_free) struct buffer joined = {0};
     buffer_reserve(&joined, lines.length);
     for (struct slice line; slice_next(&lines, '\n', &line);)
-        buffer_append(&joined, slice_trim(slice_take(line, slice_find(line, '\r'))));
+        buffer_append(&joined, slice_trim(slice_before(line, '\r')));
     struct slice digits = buffer_slice(&joined);
     int padding = slice_ends_with(digits, SLICE("=")) + slice_ends_with(digits, SLICE("=="));
     int length = EVP_DecodeBlock((unsigned char *)buffer_reserve(der, digits.length),
                                  (const unsigned char *)digits.data, (int)digits.length);
-    buffer_free(&joined);
     if (length > padding)
         buffer_commit(der, (size_t)(length - padding));
     return length > padding;
@@ -67,10 +67,9 @@ static uint32_t put_entries(struct buffer *entries, struct slice bundle_pem)
     struct slice lines;
     while (take_until(&bundle_pem, SLICE("-----BEGIN CERTIFICATE-----"), &lines) &&
            take_until(&bundle_pem, SLICE("-----END CERTIFICATE-----"), &lines)) {
-        struct buffer der = {0};
+        SCOPED(buffer_free) struct buffer der = {0};
         if (decode_lines(lines, &der))
             put_entry(entries, count++, buffer_slice(&der));
-        buffer_free(&der);
     }
     return count;
 }
@@ -86,7 +85,7 @@ static void put_checksum(struct buffer *store, struct slice contents)
 
 bool java_store_make(struct slice bundle_pem, struct buffer *store, struct error *error)
 {
-    struct buffer entries = {0};
+    SCOPED(buffer_free) struct buffer entries = {0};
     buffer_reserve(&entries, bundle_pem.length);
     uint32_t count = put_entries(&entries, bundle_pem);
 
@@ -97,6 +96,5 @@ bool java_store_make(struct slice bundle_pem, struct buffer *store, struct error
     buffer_put_u32(store, count);
     buffer_append(store, buffer_slice(&entries));
     put_checksum(store, slice_drop(buffer_slice(store), start));
-    buffer_free(&entries);
     return count > 0 || error_set(error, "cannot make Java's trust store: there is no certificate");
 }

@@ -26,13 +26,11 @@ struct libraries {
 static void add_library(struct libraries *libraries, const char *path, bool is_loader)
 {
     const char *slash = strrchr(path, '/');
-    char *named = format_string("%.*s/", (int)(slash - path), path);
-    char *folder = realpath(named, NULL);
+    SCOPED_STRING named = format_string("%.*s/", (int)(slash - path), path);
+    SCOPED_STRING folder = realpath(named, NULL);
     words_add_format(&libraries->paths, "%s%s", folder ? folder : named, slash);
     if (is_loader)
         libraries->loader = path_end(&libraries->paths);
-    free(folder);
-    free(named);
 }
 
 static int note_library(struct dl_phdr_info *object, size_t size, void *context)
@@ -51,21 +49,18 @@ static int note_library(struct dl_phdr_info *object, size_t size, void *context)
 static bool are_the_systems(const struct libraries *libraries)
 {
     /* The loader's canonical path is in the C library's folder. */
-    char *loader_file = libraries->loader ? realpath(libraries->loader, NULL) : NULL;
+    SCOPED_STRING loader_file = libraries->loader ? realpath(libraries->loader, NULL) : NULL;
     if (!loader_file)
         return true;
     bool ok = false;
     for (size_t i = 0; i < COUNT_OF(system_folders); i++)
         ok |= path_is_within(libraries->loader, system_folders[i]);
-    char *system_folder = path_parent(loader_file);
+    SCOPED_STRING system_folder = path_parent(loader_file);
     for (size_t i = 0; ok && i < libraries->paths.count; i++) {
         const char *path = libraries->paths.items[i];
-        char *folder = path_parent(path);
+        SCOPED_STRING folder = path_parent(path);
         ok = path == libraries->loader || strcmp(folder, system_folder) == 0;
-        free(folder);
     }
-    free(system_folder);
-    free(loader_file);
     return ok;
 }
 
@@ -90,23 +85,21 @@ void libraries_list(struct words *paths)
 
 bool libraries_add_to_view(struct view *view, struct error *error)
 {
-    struct words paths = {0};
+    SCOPED(words_free) struct words paths = {0};
     libraries_list(&paths);
     bool ok = true;
     for (size_t i = 0; ok && i < paths.count; i++) {
-        char *target = format_string(LIBRARY_FOLDER "/%s", path_name(paths.items[i]));
+        SCOPED_STRING target = format_string(LIBRARY_FOLDER "/%s", path_name(paths.items[i]));
         ok =
             view_add_from_host(view, ENTRY_READ_ONLY, ORIGIN_SYSTEM, paths.items[i], target, error);
-        free(target);
     }
-    words_free(&paths);
     return ok;
 }
 
 /* The list that the loader takes. With a null `folder`, each library is where it is on the host. */
 static char *make_preloads(const struct libraries *libraries, const char *folder)
 {
-    struct buffer list = {0};
+    SCOPED(buffer_free) struct buffer list = {0};
     for (size_t i = 0; i < libraries->paths.count; i++) {
         const char *path = libraries->paths.items[i];
         if (path == libraries->loader)
@@ -115,19 +108,16 @@ static char *make_preloads(const struct libraries *libraries, const char *folder
         buffer_append(&list, slice_of(folder ? folder : ""));
         buffer_append(&list, slice_of(folder ? path_name(path) : path));
     }
-    char *text = copy_string(buffer_string(&list));
-    buffer_free(&list);
-    return text;
+    return copy_string(buffer_string(&list));
 }
 
 void libraries_add_own_command(struct words *command)
 {
     struct libraries libraries = find_libraries();
     if (libraries.loader) {
-        char *preloads = make_preloads(&libraries, LIBRARY_FOLDER "/");
+        SCOPED_STRING preloads = make_preloads(&libraries, LIBRARY_FOLDER "/");
         words_add_format(command, LIBRARY_FOLDER "/%s", path_name(libraries.loader));
         WORDS_ADD(command, "--preload", preloads);
-        free(preloads);
     }
     WORDS_ADD(command, SHIM_PATH);
     words_free(&libraries.paths);
@@ -164,14 +154,14 @@ static bool ask_loader(const char *loader, const char *program, struct buffer *l
     free(variable);
     struct slice text = buffer_slice(listing);
     return ok && (status == 0 || error_set(error, "cannot load %s: %.*s", program,
-                                           SLICE_PRINT(slice_take(text, slice_find(text, '\n')))));
+                                           SLICE_PRINT(slice_before(text, '\n'))));
 }
 
 /* After a tab, each line is "NAME => PATH (ADDRESS)" or "PATH (ADDRESS)". */
 static void read_listing(struct slice listing, const char *loader, struct libraries *libraries)
 {
     for (struct slice line; slice_next(&listing, '\n', &line);) {
-        char *text = format_string("%.*s", SLICE_PRINT(line));
+        SCOPED_STRING text = format_string("%.*s", SLICE_PRINT(line));
         char *arrow = strstr(text, " => ");
         char *path = arrow ? arrow + strlen(" => ") : text + strspn(text, "\t");
         char *address = strrchr(path, ' ');
@@ -179,7 +169,6 @@ static void read_listing(struct slice listing, const char *loader, struct librar
             *address = '\0';
         if (address && strchr(path, '/'))
             add_library(libraries, path, strcmp(path_name(path), path_name(loader)) == 0);
-        free(text);
     }
 }
 
@@ -193,9 +182,8 @@ static bool add_preloads(const struct libraries *libraries, struct words *enviro
                              "or colon, or link keyhole with -rpath",
                              libraries->paths.items[i]);
     }
-    char *preloads = make_preloads(libraries, NULL);
+    SCOPED_STRING preloads = make_preloads(libraries, NULL);
     words_add_format(environment, "LD_PRELOAD=%s", preloads);
-    free(preloads);
     return true;
 }
 
@@ -207,7 +195,7 @@ bool libraries_of_child(const char *program, struct words *paths, struct words *
         return true;
     struct libraries own = {0};
     struct libraries its = {0};
-    struct buffer listing = {0};
+    SCOPED(buffer_free) struct buffer listing = {0};
     dl_iterate_phdr(note_library, &own);
     bool ok = own.loader ? ask_loader(own.loader, program, &listing, error)
                          : error_set(error, "cannot find the dynamic loader");
@@ -217,7 +205,6 @@ bool libraries_of_child(const char *program, struct words *paths, struct words *
         words_add_all(paths, (const char *const *)its.paths.items);
         ok = !has_variable || add_preloads(&its, environment, error);
     }
-    buffer_free(&listing);
     words_free(&its.paths);
     words_free(&own.paths);
     return ok;

@@ -76,11 +76,9 @@ char *path_in_state(const char *state_folder, const char *kind, const char *work
     uint8_t digest[crypto_generichash_BYTES_MIN];
     crypto_generichash(digest, sizeof digest, (const uint8_t *)working_folder,
                        strlen(working_folder), NULL, 0);
-    struct buffer name = {0};
+    SCOPED(buffer_free) struct buffer name = {0};
     encode_hex(&name, slice_bytes(digest, sizeof digest));
-    char *path = format_string("%s/%s/%s", state_folder, kind, buffer_string(&name));
-    buffer_free(&name);
-    return path;
+    return format_string("%s/%s/%s", state_folder, kind, buffer_string(&name));
 }
 
 char *path_normalize(const char *path)
@@ -165,12 +163,11 @@ static bool follow(struct trace *trace, const char *path)
 bool path_trace(const char *path, struct words *steps, struct error *error)
 {
     struct trace trace = {.steps = steps, .place = copy_string("/")};
-    char *start = path[0] == '/' ? copy_string("/") : getcwd(NULL, 0);
+    SCOPED_STRING start = path[0] == '/' ? copy_string("/") : getcwd(NULL, 0);
     bool ok = (start && follow(&trace, start) && follow(&trace, path)) ||
               error_system(error, "cannot follow %s", path);
     if (!steps->count || strcmp(path_end(steps), trace.place) != 0)
         WORDS_ADD(steps, trace.place);
-    free(start);
     free(trace.place);
     return ok;
 }

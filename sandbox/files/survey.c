@@ -130,14 +130,13 @@ static enum walk_answer visit(void *context, const struct walk_item *item, struc
 /* By inode, since `folder` may be a second name. */
 static bool holds(const struct stat *folder, const char *path)
 {
-    char *copy = copy_string(path);
+    SCOPED_STRING copy = copy_string(path);
     bool found = false;
     for (char *slash; !found && (slash = strrchr(copy, '/'));) {
         *slash = '\0';
         struct stat status;
         found = stat(*copy ? copy : "/", &status) == 0 && same_file(folder, &status);
     }
-    free(copy);
     return found;
 }
 
@@ -183,19 +182,17 @@ static bool survey_bound_sockets(struct survey *survey, struct error *error)
     FILE *list = fopen("/proc/net/unix", "re");
     if (!list)
         return error_system(error, "/proc/net/unix");
-    char *line = NULL;
+    SCOPED_STRING line = NULL;
     size_t size = 0;
     bool ok = true;
     while (ok && getline(&line, &size, list) > 0) {
         line[strcspn(line, "\n")] = '\0';
         const char *name = strstr(line, " /");
-        char *path = name ? realpath(name + 1, NULL) : NULL;
+        SCOPED_STRING path = name ? realpath(name + 1, NULL) : NULL;
         struct stat status;
         if (path && is_shown(survey->view, path) && lstat(path, &status) == 0)
             ok = judge(survey, path, &status, error);
-        free(path);
     }
-    free(line);
     (void)fclose(list);
     return ok;
 }
@@ -219,9 +216,8 @@ static bool survey_folders(struct survey *survey, struct error *error)
         if (!needs_walk(survey, &entries[i]))
             continue;
         /* Not the entry's descriptor, which may be an overlay's by now. */
-        int folder = open(entries[i].source, O_PATH | O_CLOEXEC);
+        SCOPED_DESCRIPTOR folder = open(entries[i].source, O_PATH | O_CLOEXEC);
         ok = walk(folder, entries[i].source, visit, survey, error);
-        descriptor_close(&folder);
     }
     free(entries);
     return ok;
@@ -239,10 +235,9 @@ static void watch_secrets(struct survey *survey, const struct policy *policy)
 /* It may be named by way of a bind mount, or be shared by itself under another name. */
 static void note_shared_file(struct survey *survey, const struct watched_file *file)
 {
-    char *target = file->secret ? NULL : view_writable_target(survey->view, file->path);
+    SCOPED_STRING target = file->secret ? NULL : view_writable_target(survey->view, file->path);
     if (target)
         WORDS_ADD(survey->own_files, target);
-    free(target);
 }
 
 static void survey_free(struct survey *survey)

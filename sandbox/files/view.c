@@ -48,7 +48,7 @@ bool view_add_text(struct view *view, enum entry_kind kind, const char *target, 
 
 void view_glob(const char *folder, const char *pattern, glob_t *matches)
 {
-    struct buffer text = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
     for (const char *c = folder; *c; c++) {
         if (strchr("\\*?[]{},", *c))
             buffer_put_u8(&text, '\\');
@@ -58,7 +58,6 @@ void view_glob(const char *folder, const char *pattern, glob_t *matches)
     buffer_append(&text, slice_of(pattern));
     if (glob(buffer_string(&text), GLOB_BRACE, NULL, matches) == GLOB_NOSPACE)
         fatal("out of memory");
-    buffer_free(&text);
 }
 
 void view_copy_link(struct view *view, const char *path, const char *target)
@@ -71,16 +70,14 @@ void view_copy_link(struct view *view, const char *path, const char *target)
 /* Each working folder has its own, so one project's agent cannot plant files for another. */
 static bool add_home(struct view *view, const struct view_options *options, struct error *error)
 {
-    char *source = path_in_state(options->state_folder, "homes", view->working_folder);
-    char *host_home = realpath(options->home, NULL);
+    SCOPED_STRING source = path_in_state(options->state_folder, "homes", view->working_folder);
+    SCOPED_STRING host_home = realpath(options->home, NULL);
     const char *target = host_home && strcmp(host_home, "/") != 0 ? host_home : SPARE_HOME;
 
     const struct view_entry *entry = NULL;
     if (folder_make(source, error))
         entry = view_add_from_host(view, ENTRY_WRITABLE, ORIGIN_HOME, source, target, error);
     view->home = entry ? entry->target : NULL;
-    free(host_home);
-    free(source);
     return entry != NULL;
 }
 
@@ -158,12 +155,11 @@ static const struct view_entry *find_by_identity(const struct view *view, const 
 /* Compares inodes and not names, since a bind mount gives a folder a second name. */
 const struct view_entry *view_find(const struct view *view, const char *path)
 {
-    char *copy = copy_string(path);
+    SCOPED_STRING copy = copy_string(path);
     char *ancestor = copy;
     const struct view_entry *entry = NULL;
     while (!(entry = find_by_identity(view, ancestor)) && ancestor[0] == '/' && ancestor[1])
         ancestor = dirname(ancestor);
-    free(copy);
     return entry;
 }
 
@@ -191,13 +187,12 @@ static const struct view_entry *find_access(const struct view *view, const char 
 static const struct view_entry *find_writer(const struct view *view, const char *path,
                                             size_t *length)
 {
-    char *copy = copy_string(path);
+    SCOPED_STRING copy = copy_string(path);
     char *ancestor = copy;
     const struct view_entry *entry = NULL;
     while (!(entry = find_access(view, ancestor)) && ancestor[0] == '/' && ancestor[1])
         ancestor = dirname(ancestor);
     *length = strlen(ancestor);
-    free(copy);
     return entry && entry->kind == ENTRY_WRITABLE ? entry : NULL;
 }
 
@@ -209,10 +204,8 @@ const struct view_entry *view_find_writer(const struct view *view, const char *p
 
 const struct view_entry *view_find_replacer(const struct view *view, const char *path)
 {
-    char *folder = path_parent(path);
-    const struct view_entry *entry = view_find_writer(view, folder);
-    free(folder);
-    return entry;
+    SCOPED_STRING folder = path_parent(path);
+    return view_find_writer(view, folder);
 }
 
 char *view_writable_target(const struct view *view, const char *path)

@@ -34,7 +34,7 @@ const struct view_entry *view_find_home(const struct view *view)
 /* One for the home is written and not mounted: clients replace their own files. */
 static bool add_file(struct view *view, const struct variable *file, struct error *error)
 {
-    struct buffer contents = {0};
+    SCOPED(buffer_free) struct buffer contents = {0};
     client_files_expand(&contents, file->value, CLIENT_FILES_PATH);
     struct slice path;
     bool ok = false;
@@ -46,45 +46,40 @@ static bool add_file(struct view *view, const struct variable *file, struct erro
         ok = view_add_text(view, ENTRY_FILE, PATH(CLIENT_FILES_PATH "/%.*s", SLICE_PRINT(path)),
                            buffer_slice(&contents), error);
     }
-    buffer_free(&contents);
     return ok;
 }
 
 /* Where a store shows inside, for the caller to free; null unless it is there and read-only. */
 static char *locate_store(const struct view *view, const char *path)
 {
-    char *source = realpath(path, NULL);
+    SCOPED_STRING source = realpath(path, NULL);
     struct stat status;
     /* A link in a share must not get some other file covered. */
     bool is_fixed = source && slice_ends_with(slice_of(source), SLICE("/cacerts")) &&
                     stat(source, &status) == 0 && S_ISREG(status.st_mode) &&
                     !view_find_writer(view, source);
     const struct view_entry *entry = is_fixed ? view_find(view, source) : NULL;
-    char *target = entry && path_is_within(source, entry->source)
-                       ? format_string("%s%s", entry->target, source + strlen(entry->source))
-                       : NULL;
-    free(source);
-    return target;
+    return entry && path_is_within(source, entry->source)
+               ? format_string("%s%s", entry->target, source + strlen(entry->source))
+               : NULL;
 }
 
 static void find_stores(const struct view *view, const char *folder, const char *pattern,
                         struct words *targets)
 {
-    glob_t matches = {0};
+    SCOPED(globfree) glob_t matches = {0};
     view_glob(folder, pattern, &matches);
     for (size_t i = 0; i < matches.gl_pathc; i++) {
-        char *target = locate_store(view, matches.gl_pathv[i]);
+        SCOPED_STRING target = locate_store(view, matches.gl_pathv[i]);
         if (target && !words_have(targets, target))
             WORDS_ADD(targets, target);
-        free(target);
     }
-    globfree(&matches);
 }
 
 /* JAVA_TOOL_OPTIONS could name a store instead, but every JVM then prints a line about it. */
 static bool cover_java_stores(struct view *view, struct error *error)
 {
-    struct words targets = {0};
+    SCOPED(words_free) struct words targets = {0};
     find_stores(view, "", system_stores, &targets);
     for (size_t i = view->system_count; i < view->count; i++) {
         if (view->entries[i].kind == ENTRY_READ_ONLY)
@@ -93,7 +88,6 @@ static bool cover_java_stores(struct view *view, struct error *error)
     bool ok = true;
     for (size_t i = 0; ok && i < targets.count; i++)
         ok = view_add_trust(view, ENTRY_OVERLAY, targets.items[i], TRUST_JAVA_STORE, error);
-    words_free(&targets);
     return ok;
 }
 
@@ -124,16 +118,14 @@ static bool name_home_in_accounts(struct view *view, struct error *error)
     if (!entry || strpbrk(view->home, ":\n"))
         return true;
 
-    struct buffer host = {0};
-    struct buffer inside = {0};
+    SCOPED(buffer_free) struct buffer host = {0};
+    SCOPED(buffer_free) struct buffer inside = {0};
     bool ok = descriptor_read_all(entry->descriptor, PASSWD_LIMIT, &host, error);
     struct slice rest = buffer_slice(&host);
     for (struct slice line; slice_next(&rest, '\n', &line);)
         put_account(&inside, line, view->home);
     descriptor_close(&entry->descriptor);
     entry->descriptor = ok ? memory_file("view", buffer_slice(&inside), error) : -1;
-    buffer_free(&inside);
-    buffer_free(&host);
     return entry->descriptor >= 0 || error_wrap(error, "/etc/passwd");
 }
 

@@ -36,13 +36,12 @@ static enum walk_answer refuse_private(void *context, const struct walk_item *it
 
 static bool check_way_is_public(const char *source, struct error *error)
 {
-    struct words steps = {0};
+    SCOPED(words_free) struct words steps = {0};
     bool ok = path_trace(source, &steps, error);
     for (size_t i = 0; ok && i < steps.count; i++) {
         if (is_private(AT_FDCWD, steps.items[i]))
             ok = error_set(error, "%s is not world-readable", steps.items[i]);
     }
-    words_free(&steps);
     return ok;
 }
 

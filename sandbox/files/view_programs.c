@@ -38,14 +38,12 @@ static bool is_harmless(const struct view_options *options, const struct view *v
 /* Where `path` leads, for the caller to free; null if the sandbox could change that. */
 static char *resolve_fixed(const struct view *view, const char *path)
 {
-    struct words steps = {0};
+    SCOPED(words_free) struct words steps = {0};
     struct error ignored;
     bool ok = path_trace(path, &steps, &ignored);
     for (size_t i = 0; ok && i < steps.count; i++)
         ok = !view_find_replacer(view, steps.items[i]);
-    char *source = ok ? copy_string(path_end(&steps)) : NULL;
-    words_free(&steps);
-    return source;
+    return ok ? copy_string(path_end(&steps)) : NULL;
 }
 
 static void add(struct view *view, const struct view_options *options, const char *source,
@@ -64,10 +62,9 @@ static void add(struct view *view, const struct view_options *options, const cha
 /* A part may be a link to a folder of its own name, as ~/.local/bin is to ~/dotfiles/bin. */
 static void add_part(struct view *view, const struct view_options *options, const char *path)
 {
-    char *source = resolve_fixed(view, path);
+    SCOPED_STRING source = resolve_fixed(view, path);
     if (source && strcmp(strrchr(source, '/'), strrchr(path, '/')) == 0)
         add(view, options, source, path);
-    free(source);
 }
 
 static void add_toolchain(struct view *view, const struct view_options *options,
@@ -82,12 +79,11 @@ static void add_toolchain(struct view *view, const struct view_options *options,
         free(root);
         root = copy_string(chosen);
     }
-    glob_t matches = {0};
+    SCOPED(globfree) glob_t matches = {0};
     if (root && access(root, X_OK) == 0)
         view_glob(root, toolchain->parts, &matches);
     for (size_t i = 0; i < matches.gl_pathc; i++)
         add_part(view, options, matches.gl_pathv[i]);
-    globfree(&matches);
     free(root);
 }
 
@@ -98,56 +94,49 @@ static bool is_program(const char *path)
     if (stat(path, &status) < 0 || !S_ISREG(status.st_mode) || access(path, X_OK) < 0)
         return false;
     char start[4] = {0};
-    int file = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    bool ok = file >= 0 && read(file, start, sizeof start) > 0 &&
-              (memcmp(start, "#!", 2) == 0 || memcmp(start, "\177ELF", 4) == 0);
-    descriptor_close(&file);
-    return ok;
+    SCOPED_DESCRIPTOR file = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    return file >= 0 && read(file, start, sizeof start) > 0 &&
+           (memcmp(start, "#!", 2) == 0 || memcmp(start, "\177ELF", 4) == 0);
 }
 
 /* The one file, and nothing that lies beside it. */
 static void add_linked_programs(struct view *view, const struct view_options *options)
 {
-    glob_t matches = {0};
+    SCOPED(globfree) glob_t matches = {0};
     view_glob(view->home, linked_programs, &matches);
     for (size_t i = 0; i < matches.gl_pathc; i++) {
         const char *path = matches.gl_pathv[i];
-        char *source =
+        SCOPED_STRING source =
             path_is_link(path) && is_taken(view, path) ? resolve_fixed(view, path) : NULL;
         if (source && is_program(source))
             add(view, options, source, source);
-        free(source);
     }
-    globfree(&matches);
 }
 
 static void add_packages(struct view *view, const struct view_options *options)
 {
-    glob_t matches = {0};
+    SCOPED(globfree) glob_t matches = {0};
     view_glob("/opt", "*", &matches);
     for (size_t i = 0; i < matches.gl_pathc; i++) {
         const char *path = matches.gl_pathv[i];
-        char *source = resolve_fixed(view, path);
+        SCOPED_STRING source = resolve_fixed(view, path);
         struct stat status;
         if (source && path_is_within(source, "/opt") && stat(source, &status) == 0 &&
             S_ISDIR(status.st_mode) && (status.st_mode & S_IROTH))
             add(view, options, source, path);
-        free(source);
     }
-    globfree(&matches);
 }
 
 /* PATH and the first lines of scripts spell the home as $HOME does, which may be through links. */
 static void add_links_to_home(struct view *view, const struct view_options *options)
 {
-    struct words steps = {0};
+    SCOPED(words_free) struct words steps = {0};
     struct error ignored;
     bool ok = path_trace(options->home, &steps, &ignored);
     for (size_t i = 0; ok && i < steps.count; i++) {
         if (!is_taken(view, steps.items[i]) && !path_is_within(steps.items[i], view->home))
             view_copy_link(view, steps.items[i], steps.items[i]);
     }
-    words_free(&steps);
 }
 
 void view_add_programs(struct view *view, const struct view_options *options)

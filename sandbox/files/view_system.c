@@ -58,7 +58,7 @@ static bool reopen_for_copying(struct view_entry *entry, struct error *error)
 /* Root's uid could read a private file, or one in a private folder, even without capabilities. */
 static bool is_public(const char *path)
 {
-    struct words steps = {0};
+    SCOPED(words_free) struct words steps = {0};
     struct error ignored;
     bool ok = path_trace(path, &steps, &ignored);
     for (size_t i = 0; ok && i < steps.count; i++) {
@@ -66,7 +66,6 @@ static bool is_public(const char *path)
         ok = lstat(steps.items[i], &status) == 0 && (status.st_mode & S_IROTH) &&
              (!S_ISDIR(status.st_mode) || (status.st_mode & S_IXOTH));
     }
-    words_free(&steps);
     return ok;
 }
 
@@ -76,12 +75,11 @@ static bool add_system_path(struct view *view, const char *path, struct error *e
         return true;
 
     /* A link stays one where it can: programs read the time zone's name from /etc/localtime. */
-    char *canonical = realpath(path, NULL);
+    SCOPED_STRING canonical = realpath(path, NULL);
     bool is_link_into_usr =
         canonical && strcmp(canonical, path) != 0 && path_is_within(canonical, "/usr");
     if (is_link_into_usr)
         add_link(view, path, canonical);
-    free(canonical);
     if (is_link_into_usr)
         return true;
 
@@ -97,11 +95,10 @@ static bool add_system_paths(struct view *view, struct error *error)
 {
     bool ok = true;
     for (size_t i = 0; ok && i < COUNT_OF(system_paths); i++) {
-        glob_t matches = {0};
+        SCOPED(globfree) glob_t matches = {0};
         view_glob("", system_paths[i] + 1, &matches);
         for (size_t j = 0; ok && j < matches.gl_pathc; j++)
             ok = add_system_path(view, matches.gl_pathv[j], error);
-        globfree(&matches);
     }
     return ok;
 }
@@ -113,16 +110,13 @@ static bool add_name_service(struct view *view, struct error *error)
     char address[ADDRESS_TEXT_SIZE];
     struct slice gateway = address_format(&gateway_address, address);
 
-    char *resolver = format_string("nameserver %.*s\n", SLICE_PRINT(gateway));
-    char *hosts =
+    SCOPED_STRING resolver = format_string("nameserver %.*s\n", SLICE_PRINT(gateway));
+    SCOPED_STRING hosts =
         format_string("127.0.0.1 localhost\n::1 localhost\n127.0.1.1 %s\n", system.nodename);
-    bool ok = view_add_text(view, ENTRY_FILE, "/etc/resolv.conf", slice_of(resolver), error) &&
-              view_add_text(view, ENTRY_FILE, "/etc/hosts", slice_of(hosts), error) &&
-              view_add_text(view, ENTRY_FILE, "/etc/nsswitch.conf",
-                            SLICE("passwd: files\ngroup: files\nhosts: files dns\n"), error);
-    free(hosts);
-    free(resolver);
-    return ok;
+    return view_add_text(view, ENTRY_FILE, "/etc/resolv.conf", slice_of(resolver), error) &&
+           view_add_text(view, ENTRY_FILE, "/etc/hosts", slice_of(hosts), error) &&
+           view_add_text(view, ENTRY_FILE, "/etc/nsswitch.conf",
+                         SLICE("passwd: files\ngroup: files\nhosts: files dns\n"), error);
 }
 
 static bool add_trust(struct view *view, struct error *error)
@@ -130,10 +124,9 @@ static bool add_trust(struct view *view, struct error *error)
     bool ok = view_add_trust(view, ENTRY_FILE, TRUST_BUNDLE_PATH, TRUST_BUNDLE, error) &&
               view_add_trust(view, ENTRY_FILE, TRUST_AUTHORITY_PATH, TRUST_AUTHORITY, error);
     for (size_t i = 0; ok && i < COUNT_OF(system_bundles); i++) {
-        char *canonical = realpath(system_bundles[i], NULL);
+        SCOPED_STRING canonical = realpath(system_bundles[i], NULL);
         if (canonical && view_find(view, canonical))
             ok = view_add_trust(view, ENTRY_OVERLAY, canonical, TRUST_BUNDLE, error);
-        free(canonical);
     }
     return ok;
 }

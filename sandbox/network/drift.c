@@ -47,8 +47,8 @@ static void compare_port(const struct policy *first, const struct policy *next, 
 static void compare_literals(const struct policy *first, const struct policy *next,
                              struct words *caveats)
 {
-    struct literals open = literals_find(first);
-    struct literals wanted = literals_find(next);
+    SCOPED(literals_free) struct literals open = literals_find(first);
+    SCOPED(literals_free) struct literals wanted = literals_find(next);
     for (size_t i = 0; i < wanted.count; i++) {
         struct destination host;
         destination_from_endpoint(SCHEME_TCP, &wanted.items[i], &host);
@@ -56,8 +56,6 @@ static void compare_literals(const struct policy *first, const struct policy *ne
             words_add_format(caveats, "port %u of %s stays closed in the sandbox until a restart",
                              host.port, host.host);
     }
-    literals_free(&wanted);
-    literals_free(&open);
 }
 
 static bool has_variable(const struct variable *list, size_t count, const struct variable *wanted)

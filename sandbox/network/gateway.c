@@ -45,15 +45,13 @@ static bool listen_at(int channel, enum listener_kind kind, const struct address
 {
     int family = address->family == ADDRESS_IPV4 ? AF_INET : AF_INET6;
     int type = kind == LISTENER_DNS_UDP ? SOCK_DGRAM : SOCK_STREAM;
-    int descriptor = socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    SCOPED_DESCRIPTOR descriptor = socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     bool ok = descriptor >= 0 && bind_to(descriptor, &(struct endpoint){*address, port});
     if (ok && type == SOCK_STREAM)
         ok = socket_set_option(descriptor, IPPROTO_TCP, TCP_NODELAY, 1) &&
              listen(descriptor, SOMAXCONN) == 0;
-    ok = (ok && channel_send(channel, NOTE_SOCKET, (int)kind, descriptor)) ||
-         error_system(error, "cannot listen on port %u of the sandbox", port);
-    descriptor_close(&descriptor);
-    return ok;
+    return (ok && channel_send(channel, NOTE_SOCKET, (int)kind, descriptor)) ||
+           error_system(error, "cannot listen on port %u of the sandbox", port);
 }
 
 /* On every address, so that a request to an IP literal gets a reason and a line in the log. */
@@ -102,7 +100,7 @@ static bool listen_for_tcp_names(int channel, const struct policy *policy, struc
 static bool listen_for_literals(int channel, const struct policy *policy, bool has_ipv6,
                                 struct error *error)
 {
-    struct literals literals = literals_find(policy);
+    SCOPED(literals_free) struct literals literals = literals_find(policy);
     bool ok = true;
     for (size_t i = 0; ok && i < literals.count; i++) {
         const struct endpoint *literal = &literals.items[i];
@@ -111,18 +109,14 @@ static bool listen_for_literals(int channel, const struct policy *policy, bool h
              listen_at(channel, LISTENER_TRANSPARENT, &literal->address, literal->port, error) ||
              errno == EADDRINUSE;
     }
-    literals_free(&literals);
     return ok;
 }
 
 static bool listen_for_resets(int channel, enum address_family family, struct error *error)
 {
-    int descriptor = resets_open(family);
-    bool ok =
-        (descriptor >= 0 && channel_send(channel, NOTE_SOCKET, LISTENER_RESETS, descriptor)) ||
-        error_system(error, "cannot open the raw socket that logs refused connections");
-    descriptor_close(&descriptor);
-    return ok;
+    SCOPED_DESCRIPTOR descriptor = resets_open(family);
+    return (descriptor >= 0 && channel_send(channel, NOTE_SOCKET, LISTENER_RESETS, descriptor)) ||
+           error_system(error, "cannot open the raw socket that logs refused connections");
 }
 
 bool gateway_check_policy(const struct policy *policy, struct error *error)

@@ -83,13 +83,12 @@ static bool add_local_default(int netlink, uint8_t family)
 
 bool routes_make_all_local(const struct address *address, bool *has_ipv6, struct error *error)
 {
-    int netlink = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
+    SCOPED_DESCRIPTOR netlink = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
     bool ok = netlink >= 0 && raise_loopback(netlink) && add_address(netlink, address) &&
               add_local_default(netlink, AF_INET);
     if (!ok)
         error_format_system(error, "cannot set up the sandbox's network");
     /* Without this route IPv6 leads nowhere, so its failure opens nothing. */
     *has_ipv6 = ok && add_local_default(netlink, AF_INET6);
-    descriptor_close(&netlink);
     return ok;
 }

@@ -7,13 +7,11 @@
 
 static bool send_note(int channel, struct note note, struct slice text)
 {
-    struct buffer bytes = {0};
+    SCOPED(buffer_free) struct buffer bytes = {0};
     buffer_put_u8(&bytes, (uint8_t)note.kind);
     buffer_put_u16(&bytes, (uint16_t)note.value);
     buffer_put_string(&bytes, text);
-    bool sent = packet_send(channel, buffer_slice(&bytes), note.descriptor);
-    buffer_free(&bytes);
-    return sent;
+    return packet_send(channel, buffer_slice(&bytes), note.descriptor);
 }
 
 bool channel_send(int channel, enum note_kind kind, int value, int descriptor)

@@ -52,12 +52,12 @@ static void free_words(struct program_call *call)
 
 int program_run(struct program_call *call, struct error *error)
 {
-    struct words command = {0};
+    SCOPED(words_free) struct words command = {0};
     if (!call->is_unconfined)
         add_confinement(&command, &call->mounts);
     words_add_all(&command, (const char *const *)call->arguments.items);
 
-    int complaints = memory_file_empty("complaints", error);
+    SCOPED_DESCRIPTOR complaints = memory_file_empty("complaints", error);
     const int *given = call->descriptors;
     struct process_plan plan = {command.items[0],
                                 (const char *const *)command.items,
@@ -68,8 +68,6 @@ int program_run(struct program_call *call, struct error *error)
     bool has_run = complaints >= 0 && process_run(&plan, TIME_LIMIT, &status, error);
     if (has_run && status != 0)
         explain(call->arguments.items[0], complaints, error);
-    descriptor_close(&complaints);
-    words_free(&command);
     free_words(call);
     return has_run && WIFEXITED(status) ? WEXITSTATUS(status) : -1;
 }

@@ -84,10 +84,9 @@ void environment_add_policy(struct words *environment, const struct policy *poli
                             const char *files_folder)
 {
     for (size_t i = 0; i < policy->variable_count; i++) {
-        struct buffer value = {0};
+        SCOPED(buffer_free) struct buffer value = {0};
         client_files_expand(&value, policy->variables[i].value, files_folder);
         words_set(environment, policy->variables[i].name, buffer_slice(&value));
-        buffer_free(&value);
     }
 }
 

@@ -31,10 +31,8 @@ static int make_ruleset(void)
 
 static bool has_terminal(void)
 {
-    int terminal = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    bool found = terminal >= 0;
-    descriptor_close(&terminal);
-    return found;
+    SCOPED_DESCRIPTOR terminal = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    return terminal >= 0;
 }
 
 /* The command must not lead the group itself, since a leader cannot call setsid(). */

@@ -21,17 +21,15 @@ static void get_words(struct reader *reader, struct words *words)
 
 int launch_write(const struct launch *launch, struct error *error)
 {
-    struct buffer bytes = {0};
+    SCOPED(buffer_free) struct buffer bytes = {0};
     put_words(&bytes, &launch->command);
     put_words(&bytes, &launch->environment);
-    int descriptor = memory_file("launch", buffer_slice(&bytes), error);
-    buffer_free(&bytes);
-    return descriptor;
+    return memory_file("launch", buffer_slice(&bytes), error);
 }
 
 bool launch_read(int descriptor, struct launch *launch, struct error *error)
 {
-    struct buffer bytes = {0};
+    SCOPED(buffer_free) struct buffer bytes = {0};
     bool ok = descriptor_read_all(descriptor, LAUNCH_LIMIT, &bytes, error);
     if (ok) {
         struct reader reader = reader_of(buffer_slice(&bytes));
@@ -40,7 +38,6 @@ bool launch_read(int descriptor, struct launch *launch, struct error *error)
         ok = (reader_done(&reader) && launch->command.count > 0) ||
              error_set(error, "the command did not reach the sandbox whole");
     }
-    buffer_free(&bytes);
     return ok;
 }
 

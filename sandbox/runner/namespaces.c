@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sched.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "lib/base/file.h"
@@ -10,19 +9,15 @@
 
 static bool write_setting(const char *path, const char *text, struct error *error)
 {
-    int descriptor = open(path, O_WRONLY | O_CLOEXEC);
-    bool ok = (descriptor >= 0 && write(descriptor, text, strlen(text)) >= 0) ||
-              error_system(error, "cannot write %s", path);
-    descriptor_close(&descriptor);
-    return ok;
+    SCOPED_DESCRIPTOR descriptor = open(path, O_WRONLY | O_CLOEXEC);
+    return (descriptor >= 0 && write(descriptor, text, strlen(text)) >= 0) ||
+           error_system(error, "cannot write %s", path);
 }
 
 static bool map_to_itself(const char *path, unsigned id, struct error *error)
 {
-    char *line = format_string("%u %u 1\n", id, id);
-    bool ok = write_setting(path, line, error);
-    free(line);
-    return ok;
+    SCOPED_STRING line = format_string("%u %u 1\n", id, id);
+    return write_setting(path, line, error);
 }
 
 bool namespaces_enter(int kind, struct error *error)

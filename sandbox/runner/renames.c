@@ -9,7 +9,6 @@
 #include <seccomp.h>
 #include <semaphore.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
@@ -43,23 +42,20 @@ static bool move_contents(int parent, const char *name, int to_parent, const cha
                           unsigned depth)
 {
     int flags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
-    int from = depth < DEPTH_LIMIT ? openat(parent, name, flags) : -1;
+    SCOPED_DESCRIPTOR from = depth < DEPTH_LIMIT ? openat(parent, name, flags) : -1;
     struct stat status;
     bool ok = fstat(from, &status) == 0 &&
               fchmod(from, (status.st_mode & ACCESSPERMS) | S_IRWXU) == 0 &&
               (mkdirat(to_parent, to_name, S_IRWXU) == 0 || errno == EEXIST);
-    int to = ok ? openat(to_parent, to_name, flags) : -1;
-    struct words names = {0};
+    SCOPED_DESCRIPTOR to = ok ? openat(to_parent, to_name, flags) : -1;
+    SCOPED(words_free) struct words names = {0};
     ok = to >= 0 && folder_list(openat(from, ".", flags), "", &names);
     for (size_t i = 0; ok && i < names.count; i++)
         ok = move_entry(from, to, names.items[i], depth);
-    words_free(&names);
     if (to >= 0) {
         fchmod(ok ? to : from, status.st_mode & ACCESSPERMS);
         futimens(to, (struct timespec[]){status.st_atim, status.st_mtim});
     }
-    descriptor_close(&to);
-    descriptor_close(&from);
     return ok;
 }
 /* NOLINTEND(misc-no-recursion) */
@@ -85,9 +81,9 @@ static bool is_stuck(int parent, const char *name)
 
 static void rebuild(char *path)
 {
-    char *copy = copy_string(path);
+    SCOPED_STRING copy = copy_string(path);
     const char *name = basename(copy);
-    int parent = open(dirname(path), O_PATH | O_DIRECTORY | O_CLOEXEC);
+    SCOPED_DESCRIPTOR parent = open(dirname(path), O_PATH | O_DIRECTORY | O_CLOEXEC);
     bool is_dots = strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
     if (!is_dots && is_stuck(parent, name) &&
         !(move_contents(parent, name, parent, SPARE_NAME, 0) &&
@@ -95,8 +91,6 @@ static void rebuild(char *path)
         move_contents(parent, SPARE_NAME, parent, name, 0);
         unlinkat(parent, SPARE_NAME, AT_REMOVEDIR);
     }
-    descriptor_close(&parent);
-    free(copy);
 }
 
 static void prepare_rename(const struct seccomp_notif *request)
@@ -108,14 +102,13 @@ static void prepare_rename(const struct seccomp_notif *request)
     bool ok = pread(memory, name, sizeof name - 1, (off_t)request->data.args[has_folder]) > 0;
     descriptor_close(&memory);
 
-    char *path = name[0] == '/' ? format_string("/proc/%u/root%s", request->pid, name)
-                 : folder == AT_FDCWD
-                     ? format_string("/proc/%u/cwd/%s", request->pid, name)
-                     : format_string("/proc/%u/fd/%d/%s", request->pid, folder, name);
+    SCOPED_STRING path = name[0] == '/' ? format_string("/proc/%u/root%s", request->pid, name)
+                         : folder == AT_FDCWD
+                             ? format_string("/proc/%u/cwd/%s", request->pid, name)
+                             : format_string("/proc/%u/fd/%d/%s", request->pid, folder, name);
     struct stat status;
     if (ok && name[0] && lstat(path, &status) == 0 && S_ISDIR(status.st_mode))
         rebuild(path);
-    free(path);
 }
 
 static void *assist(void *unused)

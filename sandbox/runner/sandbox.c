@@ -67,7 +67,7 @@ static bool spawn(struct sandbox *sandbox, const struct view *view, const struct
         return error_system(error, "cannot make the sandbox's channel");
     sandbox->channel = ends[0];
 
-    struct words command = {0};
+    SCOPED(words_free) struct words command = {0};
     bool ok = bubblewrap_make_command(view, ends[1], &command, error);
     if (ok && (sandbox->process = fork()) < 0)
         ok = error_system(error, "cannot start the sandbox");
@@ -75,7 +75,6 @@ static bool spawn(struct sandbox *sandbox, const struct view *view, const struct
         close(ends[0]);
         become_sandbox(&command, view, policy, ends[1], sandbox->complaints);
     }
-    words_free(&command);
     close(ends[1]);
     return ok;
 }
@@ -87,16 +86,15 @@ static bool explain_failure(struct sandbox *sandbox, struct error *error)
         return false;
     sandbox_end(sandbox);
 
-    struct buffer text = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
     if (descriptor_read_all(sandbox->complaints, COMPLAINT_LIMIT, &text, error)) {
         struct slice complaint = buffer_slice(&text);
-        complaint = slice_take(complaint, slice_find(complaint, '\n'));
+        complaint = slice_before(complaint, '\n');
         if (complaint.length)
             bubblewrap_explain(complaint, error);
         else
             error_format(error, "the sandbox ended unexpectedly");
     }
-    buffer_free(&text);
     return false;
 }
 
@@ -144,14 +142,12 @@ bool sandbox_await_ready(struct sandbox *sandbox, struct error *error)
 
 bool sandbox_start(struct sandbox *sandbox, const struct launch *launch, struct error *error)
 {
-    int file = launch_write(launch, error);
+    SCOPED_DESCRIPTOR file = launch_write(launch, error);
     if (file < 0)
         return false;
-    bool ok = (channel_send(sandbox->channel, NOTE_STANDARD_ERROR, 0, STDERR_FILENO) &&
-               channel_send(sandbox->channel, NOTE_START, 0, file)) ||
-              error_system(error, "cannot reach the sandbox");
-    descriptor_close(&file);
-    return ok;
+    return (channel_send(sandbox->channel, NOTE_STANDARD_ERROR, 0, STDERR_FILENO) &&
+            channel_send(sandbox->channel, NOTE_START, 0, file)) ||
+           error_system(error, "cannot reach the sandbox");
 }
 
 int sandbox_descriptor(const struct sandbox *sandbox)

@@ -15,18 +15,15 @@ bool content_mask(const struct masker *masker, const char *path, struct content 
 {
     if (!S_ISREG(content->status.st_mode))
         return true;
-    struct buffer text = {0};
-    struct buffer masked = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
+    SCOPED(buffer_free) struct buffer masked = {0};
     enum mask_result result = descriptor_read_all(content->descriptor, KEY_FILE_LIMIT, &text, error)
                                   ? mask_file(masker, path, buffer_slice(&text), &masked)
                                   : MASK_HIDDEN;
-    bool ok = result == MASK_HIDDEN
-                  ? error_set(error, "it holds a key that cannot be masked")
-                  : content_set_text(
-                        content, buffer_slice(result == MASK_REPLACED ? &masked : &text), error);
-    buffer_free(&masked);
-    buffer_free(&text);
-    return ok;
+    return result == MASK_HIDDEN
+               ? error_set(error, "it holds a key that cannot be masked")
+               : content_set_text(content, buffer_slice(result == MASK_REPLACED ? &masked : &text),
+                                  error);
 }
 
 static bool unmask(const struct application *application, const char *path,
@@ -34,9 +31,9 @@ static bool unmask(const struct application *application, const char *path,
 {
     if (!S_ISREG(real->status.st_mode) || !S_ISREG(content->status.st_mode))
         return error_set(error, "its keys would be lost; change it by hand");
-    struct buffer original = {0};
-    struct buffer edited = {0};
-    struct buffer whole = {0};
+    SCOPED(buffer_free) struct buffer original = {0};
+    SCOPED(buffer_free) struct buffer edited = {0};
+    SCOPED(buffer_free) struct buffer whole = {0};
     bool ok = descriptor_read_all(real->descriptor, KEY_FILE_LIMIT, &original, error) &&
               descriptor_read_all(content->descriptor, KEY_FILE_LIMIT, &edited, error) &&
               unmask_file(application->masker, path, buffer_slice(&original), buffer_slice(&edited),
@@ -44,9 +41,6 @@ static bool unmask(const struct application *application, const char *path,
               content_set_text(content, buffer_slice(&whole), error);
     /* The command may not open the file to other users. */
     content->status.st_mode &= real->status.st_mode;
-    buffer_free(&whole);
-    buffer_free(&edited);
-    buffer_free(&original);
     return ok;
 }
 
@@ -74,8 +68,8 @@ static bool write_file(const struct application *application, struct change *cha
                        const struct content *real, const struct content *present,
                        struct error *error)
 {
-    struct content new = NO_CONTENT;
-    struct content masked = NO_CONTENT;
+    SCOPED(content_close) struct content new = NO_CONTENT;
+    SCOPED(content_close) struct content masked = NO_CONTENT;
     struct replacement replacement = {application->host, change->path, real, &new,
                                       .is_in_place = 0};
     if (change->kind == CHANGE_FILE)
@@ -88,26 +82,22 @@ static bool write_file(const struct application *application, struct change *cha
         masked = (struct content){new.status, fcntl(new.descriptor, F_DUPFD_CLOEXEC, 0)};
         ok = ok && content_mask(application->masker, change->path, &masked, error);
     }
-    ok = ok && (application->checkpoint || keep_present(application, change, present, error)) &&
-         replace(&replacement, error);
-    content_close(&masked);
-    content_close(&new);
-    return ok;
+    return ok && (application->checkpoint || keep_present(application, change, present, error)) &&
+           replace(&replacement, error);
 }
 
 /* As git does, since a ref to an object that a loss of power has emptied breaks the repository. */
 static void flush(int host, const char *path)
 {
-    int file = tree_open(host, path, O_RDONLY | O_NONBLOCK);
+    SCOPED_DESCRIPTOR file = tree_open(host, path, O_RDONLY | O_NONBLOCK);
     fsync(file);
-    descriptor_close(&file);
 }
 
 static void apply_file(const struct application *application, struct change *change)
 {
     struct changes *changes = application->changes;
-    struct content real;
-    struct content masked = NO_CONTENT;
+    SCOPED(content_close) struct content real = NO_CONTENT;
+    SCOPED(content_close) struct content masked = NO_CONTENT;
     const struct content *present = change->is_masked ? &masked : &real;
     struct error error;
     bool ok = content_open(application->host, change->path, &real, &error);
@@ -127,8 +117,6 @@ static void apply_file(const struct application *application, struct change *cha
         change_fail(changes, change, &error);
     if (change->kind == CHANGE_OBJECTS)
         flush(application->host, change->path);
-    content_close(&masked);
-    content_close(&real);
 }
 
 /* It gets its name last, so that it is there whole or not at all. */
@@ -136,19 +124,17 @@ static bool add_repository(const struct application *application, const struct c
                            struct error *error)
 {
     int host = application->host;
-    char *temporary = format_string("%s.keyhole-temporary", change->path);
+    SCOPED_STRING temporary = format_string("%s.keyhole-temporary", change->path);
     struct change record = {.kind = change->kind, .path = change->path, .after.mode = S_IFDIR};
     bool ok = replace_missing_parents(host, change->path, application->checkpoint, error) &&
               (!application->checkpoint || changes_put(application->checkpoint, &record, error)) &&
               tree_make_room(host, temporary, NO_TREE, error) &&
               tree_copy(application->changes->folder, blob_path(change->after.blob).text, host,
                         temporary, false, error);
-    int folder = tree_open_parent(host, change->path);
+    SCOPED_DESCRIPTOR folder = tree_open_parent(host, change->path);
     ok = ok && (renameat(folder, path_name(temporary), folder, path_name(change->path)) == 0 ||
                 error_system(error, "cannot make it"));
     tree_remove(host, temporary);
-    descriptor_close(&folder);
-    free(temporary);
     return ok;
 }
 
@@ -158,17 +144,14 @@ static bool remove_repository(const struct application *application, const struc
     struct changes *changes = application->changes;
     struct change kept = *change;
     kept.after.blob = blob_new();
-    char *temporary = format_string("%s.keyhole-temporary", change->path);
-    int folder = tree_open_parent(application->host, change->path);
-    bool ok = tree_copy(application->host, change->path, changes->folder,
-                        blob_path(kept.after.blob).text, true, error) &&
-              changes_put(changes, &kept, error) &&
-              ((renameat(folder, path_name(change->path), folder, path_name(temporary)) == 0 &&
-                tree_remove(application->host, temporary)) ||
-               error_system(error, "cannot remove it"));
-    descriptor_close(&folder);
-    free(temporary);
-    return ok;
+    SCOPED_STRING temporary = format_string("%s.keyhole-temporary", change->path);
+    SCOPED_DESCRIPTOR folder = tree_open_parent(application->host, change->path);
+    return tree_copy(application->host, change->path, changes->folder,
+                     blob_path(kept.after.blob).text, true, error) &&
+           changes_put(changes, &kept, error) &&
+           ((renameat(folder, path_name(change->path), folder, path_name(temporary)) == 0 &&
+             tree_remove(application->host, temporary)) ||
+            error_system(error, "cannot remove it"));
 }
 
 static void apply_repository(const struct application *application, struct change *change)
@@ -197,10 +180,9 @@ static void skip_absent_repositories(const struct application *application)
         struct change *change = application->changes->items[i];
         if (change->kind < CHANGE_REF || change->outcome != OUTCOME_PENDING)
             continue;
-        char *folder = change->kind == CHANGE_SETTING ? path_parent(change->path) : NULL;
+        SCOPED_STRING folder = change->kind == CHANGE_SETTING ? path_parent(change->path) : NULL;
         if (!tree_type(application->host, folder ? folder : change->path))
             change->outcome = OUTCOME_NOT_NEEDED;
-        free(folder);
     }
 }
 
@@ -228,13 +210,11 @@ static void apply_to_git(const struct application *application)
 /* A folder that has gained other files since is not the command's to take back. */
 static bool is_folder_in_use(const struct application *application, struct change *change)
 {
-    struct words children = {0};
+    SCOPED(words_free) struct words children = {0};
     if (!application->checkpoint && S_ISDIR(source_of(application, change)->mode) &&
         !target_of(application, change)->mode)
         tree_list(application->host, change->path, &children);
-    bool is_in_use = children.count > 0;
-    words_free(&children);
-    return is_in_use;
+    return children.count > 0;
 }
 
 /* What a folder holds goes before it does. */

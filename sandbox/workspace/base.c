@@ -67,8 +67,8 @@ static bool mask_bare_settings(struct building *building, const char *head, stru
     struct plan *plan = building->plan;
     const char *path =
         arena_format(&building->arena, "%.*sconfig", (int)(path_name(head) - head), head);
-    struct buffer text = {0};
-    struct buffer masked = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
+    SCOPED(buffer_free) struct buffer masked = {0};
     struct error unread;
     bool ok = true;
     if (!plan_is_in_repository(plan, path) && tree_type(plan->host, path) == S_IFREG &&
@@ -78,8 +78,6 @@ static bool mask_bare_settings(struct building *building, const char *head, stru
              (hide(building, path, error) &&
               tree_write(plan->base, path, buffer_slice(&masked), error));
     }
-    buffer_free(&masked);
-    buffer_free(&text);
     return ok;
 }
 
@@ -112,25 +110,22 @@ static void read_surroundings(struct building *building)
         report("the command does not get your git settings: %s", error.message);
     const struct words *layers = &plan->lists[PLAN_LAYERS];
     for (size_t i = 0; i < layers->count; i++) {
-        char *parent = path_parent(layers->items[i]);
+        SCOPED_STRING parent = path_parent(layers->items[i]);
         if (!git_read_surroundings(plan, parent, NULL, &error))
             report("%s", error.message);
-        free(parent);
     }
 }
 
 static bool write_user_files(struct building *building, struct error *error)
 {
     int run = building->plan->run;
-    struct buffer ignored = {0};
+    SCOPED(buffer_free) struct buffer ignored = {0};
     buffer_append(&building->user, SLICE("[core]\n\texcludesfile = " USER_IGNORE_PATH "\n"));
     bool ok = !tree_type(run, USER_IGNORE_FILE) ||
               tree_read(run, USER_IGNORE_FILE, BUFFER_LIMIT / 2, &ignored, error);
     buffer_append(&ignored, buffer_slice(&building->ignored));
-    ok = ok && tree_write(run, USER_IGNORE_FILE, buffer_slice(&ignored), error) &&
-         tree_write(run, USER_SETTINGS_FILE, buffer_slice(&building->user), error);
-    buffer_free(&ignored);
-    return ok;
+    return ok && tree_write(run, USER_IGNORE_FILE, buffer_slice(&ignored), error) &&
+           tree_write(run, USER_SETTINGS_FILE, buffer_slice(&building->user), error);
 }
 
 static bool copy_foreign(const struct plan *plan, const struct words *paths, struct error *error)
@@ -138,13 +133,12 @@ static bool copy_foreign(const struct plan *plan, const struct words *paths, str
     bool ok = true;
     for (size_t i = 0; ok && i < paths->count; i++) {
         const char *path = paths->items[i];
-        struct content content;
+        SCOPED(content_close) struct content content = NO_CONTENT;
         struct error unread;
         if (content_open(plan->host, path, &content, &unread) && is_carried(&content.status) &&
             !tree_type(plan->base, path) && !plan_is_in_repository(plan, path) &&
             !masks_apply_to(plan, path))
             ok = content_place(&content, plan->base, path, plan->host, false, error);
-        content_close(&content);
     }
     return ok;
 }
@@ -154,14 +148,13 @@ static bool add_masks(struct building *building, const struct findings *findings
 {
     static const char *const usual_names[] = {".env", ".env.local"};
     struct plan *plan = building->plan;
-    struct words keys = {0};
+    SCOPED(words_free) struct words keys = {0};
     for (size_t i = 0; i < findings->keys.count; i++) {
         if (!plan_is_in_repository(plan, findings->keys.items[i]))
             WORDS_ADD(&keys, findings->keys.items[i]);
     }
     bool ok =
         masks_place(plan, &building->records, &building->trees, &keys, &building->ignored, error);
-    words_free(&keys);
     for (size_t i = 0; ok && i < findings->hidden.count; i++)
         ok = hide(building, findings->hidden.items[i], error);
     for (size_t i = 0; ok && i < COUNT_OF(usual_names); i++)
@@ -170,9 +163,8 @@ static bool add_masks(struct building *building, const struct findings *findings
             error);
     const struct words *layers = &plan->lists[PLAN_LAYERS];
     for (size_t i = 0; ok && i < layers->count; i++) {
-        char *temporary = plan_temporary(plan, layers->items[i]);
+        SCOPED_STRING temporary = plan_temporary(plan, layers->items[i]);
         ok = tree_put_whiteout(plan->base, temporary, plan->host, error);
-        free(temporary);
     }
     return ok;
 }
@@ -191,7 +183,7 @@ static bool place_held(struct building *building, const struct changes *held,
                 plan_add(plan, PLAN_REPOSITORIES, path, error) &&
                 plan_add(plan, PLAN_WORKTREES, path, error));
 
-    struct content content;
+    SCOPED(content_close) struct content content = NO_CONTENT;
     bool is_in_git = plan_is_in_repository(plan, path);
     bool ok = side_open(held, &change->after, &content, error);
     if (ok && content.status.st_mode)
@@ -200,7 +192,6 @@ static bool place_held(struct building *building, const struct changes *held,
         tree_remove(plan->base, path);
     else if (ok && !tree_covers(plan->base, plan_find_layer(plan, path), path))
         ok = tree_put_whiteout(plan->base, path, plan->host, error);
-    content_close(&content);
     return ok && (is_in_git || records_flag(&building->records, path, RECORD_HELD, error));
 }
 
@@ -250,10 +241,9 @@ bool prepare_base(struct plan *plan, const struct storage *storage, const struct
         read_surroundings(&building);
     ok = ok && add_masks(&building, findings, error) && write_user_files(&building, error) &&
          copy_foreign(plan, &findings->foreign, error);
-    int lock = ok ? storage_lock(storage, "/", true) : -1;
+    SCOPED_DESCRIPTOR lock = ok ? storage_lock(storage, "/", true) : -1;
     ok = ok && add_held(&building, storage, DEFAULT_SET, error) &&
          (!review || add_held(&building, storage, review, error));
-    descriptor_close(&lock);
     records_close(&building.records);
     words_free(&building.trees);
     buffer_free(&building.user);

@@ -87,16 +87,15 @@ void changes_close(struct changes *changes)
 
 struct change *changes_find(const struct changes *changes, const struct change *like)
 {
-    struct buffer key = {0};
+    SCOPED(buffer_free) struct buffer key = {0};
     put_key(&key, like);
     struct change *change = table_get(&changes->by_key, buffer_slice(&key));
-    buffer_free(&key);
     return change && !change->is_dropped ? change : NULL;
 }
 
 bool changes_put(struct changes *changes, const struct change *change, struct error *error)
 {
-    struct buffer bytes = {0};
+    SCOPED(buffer_free) struct buffer bytes = {0};
     put_key(&bytes, change);
     put_side(&bytes, &change->before);
     put_side(&bytes, &change->after);
@@ -106,7 +105,6 @@ bool changes_put(struct changes *changes, const struct change *change, struct er
     bool ok = journal_append(changes->journal, buffer_slice(&bytes), error);
     if (ok)
         read_record(changes, &(struct reader){.rest = buffer_slice(&bytes)});
-    buffer_free(&bytes);
     return ok;
 }
 
@@ -237,8 +235,6 @@ bool side_matches(const struct changes *changes, const struct side *side,
     if (side->value.length)
         return content_copy(content, -1, digest, &ignored) &&
                slice_equal(side->value, slice_bytes(digest, sizeof digest));
-    struct content saved;
-    bool matches = side_open(changes, side, &saved, &ignored) && content_equal(&saved, content);
-    content_close(&saved);
-    return matches;
+    SCOPED(content_close) struct content saved = NO_CONTENT;
+    return side_open(changes, side, &saved, &ignored) && content_equal(&saved, content);
 }

@@ -18,7 +18,7 @@ enum {
 bool content_open(int root, const char *path, struct content *content, struct error *error)
 {
     *content = NO_CONTENT;
-    int found = tree_open(root, path, O_PATH);
+    SCOPED_DESCRIPTOR found = tree_open(root, path, O_PATH);
     if (found < 0)
         return errno == ENOENT || errno == ENOTDIR || errno == ELOOP ||
                error_system(error, "cannot read it");
@@ -33,7 +33,6 @@ bool content_open(int root, const char *path, struct content *content, struct er
                  ? error_system(error, "cannot read it")
                  : content_set_text(content, slice_bytes(destination, (size_t)length), error);
     }
-    descriptor_close(&found);
     return ok;
 }
 
@@ -107,7 +106,7 @@ bool content_copy(const struct content *content, int to, uint8_t digest[DIGEST_S
 
 bool content_copy_over(const struct content *content, int to, struct error *error)
 {
-    char *wanted = allocate_raw(2 * BLOCK_SIZE);
+    SCOPED_STRING wanted = allocate_raw(2 * BLOCK_SIZE);
     char *present = wanted + BLOCK_SIZE;
     off_t size = content->status.st_size;
     bool ok = true;
@@ -121,9 +120,7 @@ bool content_copy_over(const struct content *content, int to, struct error *erro
             ok = pwrite(to, wanted, (size_t)count, at) == count;
         }
     }
-    ok = (ok && ftruncate(to, size) == 0) || error_system(error, "cannot write it");
-    free(wanted);
-    return ok;
+    return (ok && ftruncate(to, size) == 0) || error_system(error, "cannot write it");
 }
 
 bool content_equal(const struct content *a, const struct content *b)
@@ -166,12 +163,10 @@ static bool place_file(const struct content *content, int folder, const char *na
         status.st_mode == carried_mode(&content->status) &&
         link_descriptor(content->descriptor, folder, name))
         return true;
-    int file = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    bool ok = (file >= 0 || error_system(error, "cannot copy it")) &&
-              content_copy(content, file, NULL, error) &&
-              (content_stamp(content, file, true) || error_system(error, "cannot copy it"));
-    descriptor_close(&file);
-    return ok;
+    SCOPED_DESCRIPTOR file = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    return (file >= 0 || error_system(error, "cannot copy it")) &&
+           content_copy(content, file, NULL, error) &&
+           (content_stamp(content, file, true) || error_system(error, "cannot copy it"));
 }
 
 bool content_place(const struct content *content, int root, const char *path, int model,
@@ -180,7 +175,7 @@ bool content_place(const struct content *content, int root, const char *path, in
     mode_t mode = content->status.st_mode;
     if (!(S_ISDIR(mode) ? tree_make_folder : tree_make_room)(root, path, model, error))
         return false;
-    int folder = tree_open_parent(root, path);
+    SCOPED_DESCRIPTOR folder = tree_open_parent(root, path);
     const char *name = path_name(path);
     bool ok = true;
     if (S_ISREG(mode))
@@ -190,17 +185,15 @@ bool content_place(const struct content *content, int root, const char *path, in
     else if (S_ISDIR(mode))
         ok = fchmodat(folder, name, mode & ACCESSPERMS, 0) == 0 ||
              error_system(error, "cannot copy it");
-    descriptor_close(&folder);
     return ok || error_wrap(error, "%s", path);
 }
 
 bool tree_write(int root, const char *path, struct slice text, struct error *error)
 {
+    SCOPED(content_close)
     struct content content = {{.st_mode = S_IFREG | 0644, .st_mtim.tv_nsec = UTIME_NOW}, -1};
-    bool ok = content_set_text(&content, text, error) &&
-              content_place(&content, root, path, NO_TREE, false, error);
-    content_close(&content);
-    return ok;
+    return content_set_text(&content, text, error) &&
+           content_place(&content, root, path, NO_TREE, false, error);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): a path that grows past PATH_MAX cannot be opened. */
@@ -218,14 +211,12 @@ bool tree_copy(int from_root, const char *from, int to_root, const char *to, boo
         ok = content_place(&content, to_root, to, NO_TREE, may_link, error);
     content_close(&content);
 
-    struct words children = {0};
+    SCOPED(words_free) struct words children = {0};
     if (ok && is_folder)
         ok = tree_list(from_root, from, &children) || error_system(error, "cannot list %s", from);
     for (size_t i = 0; ok && i < children.count; i++) {
-        char *target = format_string("%s/%s", to, path_name(children.items[i]));
+        SCOPED_STRING target = format_string("%s/%s", to, path_name(children.items[i]));
         ok = tree_copy(from_root, children.items[i], to_root, target, may_link, error);
-        free(target);
     }
-    words_free(&children);
     return ok;
 }

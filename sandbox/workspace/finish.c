@@ -1,7 +1,6 @@
 #include "sandbox/workspace/finish.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "lib/base/file.h"
 #include "sandbox/files/path.h"
@@ -64,18 +63,17 @@ static void list_waiting(const struct ending *ending, const struct changes *chan
         const struct change *change = changes->items[i];
         if (change->kind != CHANGE_REPOSITORY || change->is_dropped)
             continue;
-        char *parent = path_parent(change->path);
+        SCOPED_STRING parent = path_parent(change->path);
         if (changes == &ending->held || (strcmp(path_name(change->path), ".git") == 0 &&
                                          (tree_type(ending->plan->host, parent) != S_IFDIR ||
                                           rules_hold(ending->plan, parent, 0, S_IFDIR))))
             WORDS_ADD(folders, change->path);
-        free(parent);
     }
 }
 
 static void send_to_host(struct ending *ending)
 {
-    struct words waiting = {0};
+    SCOPED(words_free) struct words waiting = {0};
     list_waiting(ending, &ending->leftovers, &waiting);
     list_waiting(ending, &ending->held, &waiting);
     for (size_t i = 0; i < ending->leftovers.count; i++) {
@@ -84,7 +82,6 @@ static void send_to_host(struct ending *ending)
             !path_find_folder(&waiting, change->path))
             change->outcome = OUTCOME_PENDING;
     }
-    words_free(&waiting);
     apply_changes(&(struct application){
         .changes = &ending->leftovers,
         .checkpoint = &ending->sync->checkpoint,
@@ -145,7 +142,7 @@ static bool tidy_checkpoint(struct ending *ending, struct error *error)
     bool ok = true;
     for (size_t i = 0; ok && i < checkpoint->count; i++) {
         struct change *change = checkpoint->items[i];
-        struct content old = NO_CONTENT;
+        SCOPED(content_close) struct content old = NO_CONTENT;
         struct stat now;
         struct error ignored;
         if (!change->is_dropped && change->before.blob &&
@@ -154,19 +151,17 @@ static bool tidy_checkpoint(struct ending *ending, struct error *error)
             tree_stat(ending->plan->host, change->path, &now) &&
             now.st_size == old.status.st_size && side_matches(checkpoint, &change->after, &old))
             ok = changes_drop(checkpoint, change, error);
-        content_close(&old);
     }
     return ok;
 }
 
 static bool has_work(const struct plan *plan, const char *layer)
 {
-    struct words paths = {0};
+    SCOPED(words_free) struct words paths = {0};
     tree_list_all(plan->upper, layer, &paths);
     bool is_found = false;
     for (size_t i = 0; !is_found && i < paths.count; i++)
         is_found = tree_type(plan->upper, paths.items[i]) == S_IFREG;
-    words_free(&paths);
     return is_found;
 }
 
@@ -190,14 +185,13 @@ static bool settle_all(struct ending *ending, struct error *error)
     if (git_is_installed())
         git_export(plan, &ending->git);
 
-    int lock = storage_lock(ending->storage, "/", true);
+    SCOPED_DESCRIPTOR lock = storage_lock(ending->storage, "/", true);
     bool ok = storage_open_held(ending->storage, ending->set, &ending->held, error) &&
               forget_removed(ending, error);
     if (ok && !plan_item(plan, PLAN_REVIEW))
         send_to_host(ending);
     ok = ok && hold_leftovers(ending, error) && tidy_checkpoint(ending, error);
     storage_close_held(ending->storage, ending->set, &ending->held);
-    descriptor_close(&lock);
     return ok && (!ending->sync->is_incomplete || error_set(error, "some files could not be read"));
 }
 
@@ -253,7 +247,7 @@ static void recover(const struct storage *storage, const char *run)
 {
     struct plan plan;
     struct sync sync = {.records.journal = -1, .checkpoint = NO_CHANGES, .view = -1};
-    struct words notes = {0};
+    SCOPED(words_free) struct words notes = {0};
     struct error error;
     bool ok = plan_open(PATH("%s%s", storage->path, run), storage->seed, &plan, &error);
     if (ok && !plan_item(&plan, PLAN_STARTED)) {
@@ -267,13 +261,12 @@ static void recover(const struct storage *storage, const char *run)
     if (!ok)
         report("%s", error.message);
     finish_close(&sync);
-    words_free(&notes);
     plan_close(&plan);
 }
 
 size_t finish_abandoned(const struct storage *storage)
 {
-    struct words runs = {0};
+    SCOPED(words_free) struct words runs = {0};
     int lock = storage_lock(storage, "/", true);
     storage_list(storage, "/runs", &runs);
     descriptor_close(&lock);
@@ -284,11 +277,9 @@ size_t finish_abandoned(const struct storage *storage)
         bool is_running = alive < 0 && tree_type(storage->root, path.text);
         descriptor_close(&alive);
         running += is_running;
-        int busy = is_running ? -1 : storage_lock(storage, runs.items[i], true);
+        SCOPED_DESCRIPTOR busy = is_running ? -1 : storage_lock(storage, runs.items[i], true);
         if (busy >= 0 && tree_type(storage->root, runs.items[i]))
             recover(storage, runs.items[i]);
-        descriptor_close(&busy);
     }
-    words_free(&runs);
     return running;
 }

@@ -32,8 +32,8 @@ static bool read_records(struct slice bytes, struct slice header, record_reader 
 int journal_open(int root, const char *path, const char *format, bool will_append,
                  record_reader *read, void *context, struct error *error)
 {
-    struct buffer header = {0};
-    struct buffer bytes = {0};
+    SCOPED(buffer_free) struct buffer header = {0};
+    SCOPED(buffer_free) struct buffer bytes = {0};
     buffer_printf(&header, "%s\n", format);
     size_t whole = 0;
     int journal = tree_open(root, path, O_RDWR | O_APPEND | O_CREAT);
@@ -49,14 +49,12 @@ int journal_open(int root, const char *path, const char *format, bool will_appen
         error_format_context(error, "keyhole's record %s", path + 1);
         descriptor_close(&journal);
     }
-    buffer_free(&bytes);
-    buffer_free(&header);
     return journal;
 }
 
 bool journal_append(int journal, struct slice record, struct error *error)
 {
-    struct buffer bytes = {0};
+    SCOPED(buffer_free) struct buffer bytes = {0};
     buffer_put_string(&bytes, record);
     off_t end = lseek(journal, 0, SEEK_END);
     bool ok = (size_t)end + buffer_length(&bytes) <= JOURNAL_LIMIT
@@ -65,6 +63,5 @@ bool journal_append(int journal, struct slice record, struct error *error)
     /* Half a record, left by a full disk, would swallow the next. */
     if (!ok && ftruncate(journal, end) < 0)
         fatal("cannot repair a record in the state folder");
-    buffer_free(&bytes);
     return ok || error_wrap(error, "cannot keep a record in the state folder");
 }

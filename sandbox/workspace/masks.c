@@ -1,7 +1,6 @@
 #include "sandbox/workspace/masks.h"
 
 #include <limits.h>
-#include <stdlib.h>
 
 #include "lib/base/file.h"
 #include "sandbox/files/path.h"
@@ -22,8 +21,8 @@ bool masks_apply_to(const struct plan *plan, const char *path)
 enum mask_result masks_open(const struct plan *plan, const struct words *tracked, const char *tree,
                             const char *path, struct content *content)
 {
-    struct buffer text = {0};
-    struct buffer masked = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
+    SCOPED(buffer_free) struct buffer masked = {0};
     struct error error;
     enum mask_result result = MASK_HIDDEN;
     if (content_open(plan->host, path, content, &error) && S_ISREG(content->status.st_mode) &&
@@ -39,8 +38,6 @@ enum mask_result masks_open(const struct plan *plan, const struct words *tracked
         result = MASK_HIDDEN;
     if (result == MASK_HIDDEN)
         content_close(content);
-    buffer_free(&masked);
-    buffer_free(&text);
     return result;
 }
 
@@ -55,10 +52,9 @@ bool masks_reserve(const struct plan *plan, const char *path, struct error *erro
     const char *name = path_name(path);
     bool ok = reserve(plan, path, error);
     for (size_t i = 0; ok && i < COUNT_OF(editor_names); i++) {
-        char *other = format_string("%.*s%s%s%s", (int)(name - path), path, editor_names[i][0],
-                                    name, editor_names[i][1]);
+        SCOPED_STRING other = format_string("%.*s%s%s%s", (int)(name - path), path,
+                                            editor_names[i][0], name, editor_names[i][1]);
         ok = reserve(plan, other, error);
-        free(other);
     }
     return ok;
 }
@@ -86,12 +82,11 @@ static bool place(const struct placing *placing, const struct words *tracked, co
                   const char *path, struct error *error)
 {
     const struct plan *plan = placing->plan;
-    struct content content;
+    SCOPED(content_close) struct content content = NO_CONTENT;
     enum mask_result result = masks_open(plan, tracked, tree, path, &content);
     bool ok = result == MASK_HIDDEN
                   ? tree_put_whiteout(plan->base, path, plan->host, error)
                   : content_place(&content, plan->base, path, plan->host, false, error);
-    content_close(&content);
     if (!ok || result == MASK_HARMLESS)
         return ok && (strncmp(path_name(path), ".env", 4) != 0 || masks_reserve(plan, path, error));
     add_ignored(placing->ignored, path + strlen(tree));
@@ -108,8 +103,8 @@ bool masks_place(const struct plan *plan, struct records *records, const struct 
     /* The last round is for the files that are in no work tree. */
     for (size_t i = 0; ok && i <= trees->count; i++) {
         const char *tree = i < trees->count ? trees->items[i] : NULL;
-        struct words members = {0};
-        struct words tracked = {0};
+        SCOPED(words_free) struct words members = {0};
+        SCOPED(words_free) struct words tracked = {0};
         for (size_t j = 0; j < paths->count; j++) {
             if (path_find_folder(trees, paths->items[j]) == tree)
                 WORDS_ADD(&members, paths->items[j]);
@@ -120,8 +115,6 @@ bool masks_place(const struct plan *plan, struct records *records, const struct 
             const char *path = members.items[j];
             ok = place(&placing, &tracked, tree ? tree : plan_find_layer(plan, path), path, error);
         }
-        words_free(&tracked);
-        words_free(&members);
     }
     return ok;
 }

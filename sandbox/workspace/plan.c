@@ -74,13 +74,12 @@ bool plan_add(struct plan *plan, enum plan_list list, const char *item, struct e
 {
     if (words_have(&plan->lists[list], item))
         return true;
-    struct buffer record = {0};
+    SCOPED(buffer_free) struct buffer record = {0};
     buffer_put_u8(&record, (uint8_t)list);
     buffer_put_string(&record, slice_of(item));
     bool ok = journal_append(plan->journal, buffer_slice(&record), error);
     if (ok)
         read_record(plan, &(struct reader){.rest = buffer_slice(&record)});
-    buffer_free(&record);
     return ok;
 }
 
@@ -111,22 +110,19 @@ bool plan_is_in_repository(const struct plan *plan, const char *path)
 bool plan_add_work_tree(struct plan *plan, const char *git_folder, const char *tree,
                         struct error *error)
 {
-    char *item = format_string("%zu%s%s", strlen(git_folder), git_folder, tree);
-    bool ok = plan_add(plan, PLAN_WORK_TREES, item, error);
-    free(item);
-    return ok;
+    SCOPED_STRING item = format_string("%zu%s%s", strlen(git_folder), git_folder, tree);
+    return plan_add(plan, PLAN_WORK_TREES, item, error);
 }
 
 const char *plan_find_work_tree(const struct plan *plan, const char *git_folder)
 {
     const struct words *items = &plan->lists[PLAN_WORK_TREES];
-    char *start = format_string("%zu%s", strlen(git_folder), git_folder);
+    SCOPED_STRING start = format_string("%zu%s", strlen(git_folder), git_folder);
     const char *tree = NULL;
     for (size_t i = 0; !tree && i < items->count; i++) {
         if (strncmp(items->items[i], start, strlen(start)) == 0)
             tree = items->items[i] + strlen(start);
     }
-    free(start);
     return tree;
 }
 

@@ -1,7 +1,6 @@
 #include "sandbox/workspace/prepare.h"
 
 #include <fcntl.h>
-#include <stdlib.h>
 #include <sys/mount.h>
 #include <unistd.h>
 
@@ -49,13 +48,12 @@ static bool add_patterns(struct plan *plan, enum plan_list list, const struct wo
 static bool write_plan(const struct workspace_options *options, struct plan *plan,
                        struct error *error)
 {
-    struct buffer bindings = {0};
+    SCOPED(buffer_free) struct buffer bindings = {0};
     encode_base64(&bindings, options->bindings);
     bool ok = plan_add(plan, PLAN_BINDINGS, buffer_string(&bindings), error) &&
               (!options->review || plan_add(plan, PLAN_REVIEW, options->review, error)) &&
               add_patterns(plan, PLAN_HIDE, options->hide, error) &&
               add_patterns(plan, PLAN_REVEAL, options->reveal, error);
-    buffer_free(&bindings);
     /* The entries are in the order of mounting, so a folder comes before what lies in it. */
     const struct view *view = options->view;
     for (size_t i = 0; ok && i < view->count; i++)
@@ -69,7 +67,7 @@ static bool write_plan(const struct workspace_options *options, struct plan *pla
 static bool explain_mount(const char *path, struct error *error)
 {
     error_format_system(error, "cannot lay an overlay over %s", path);
-    char *inner = path_find_mount(path);
+    SCOPED_STRING inner = path_find_mount(path);
     if (inner)
         error_format(error,
                      "cannot share %s: %s is a mount, and the kernel lays no overlay over a "
@@ -80,7 +78,6 @@ static bool explain_mount(const char *path, struct error *error)
                      "%s; that needs Linux 5.11, and a state folder (KEYHOLE_STATE_DIR) on a "
                      "local file system such as ext4, XFS or btrfs",
                      error->message);
-    free(inner);
     return false;
 }
 
@@ -98,7 +95,7 @@ static bool mount_layer(const struct plan *plan, const char *path, bool has_host
     int folders[] = {tree_open(plan->base, path, flags), tree_open(plan->host, path, flags),
                      tree_open(plan->upper, path, flags), tree_open(plan->run, work.text, flags),
                      tree_open(plan->run, point.text, flags)};
-    char *options = format_string(
+    SCOPED_STRING options = format_string(
         MOUNT_OPTIONS ",lowerdir=%s%s%s,upperdir=%s,workdir=%s", descriptor_path(folders[0]).text,
         has_host ? ":" : "", has_host ? descriptor_path(folders[1]).text : "",
         descriptor_path(folders[2]).text, descriptor_path(folders[3]).text);
@@ -106,7 +103,6 @@ static bool mount_layer(const struct plan *plan, const char *path, bool has_host
                 explain_mount(path, error));
     for (size_t i = 0; i < COUNT_OF(folders); i++)
         descriptor_close(&folders[i]);
-    free(options);
     return ok;
 }
 

@@ -53,14 +53,12 @@ struct record *records_get(struct records *records, const char *path)
 
 bool records_save(struct records *records, const struct record *record, struct error *error)
 {
-    struct buffer fields = {0};
+    SCOPED(buffer_free) struct buffer fields = {0};
     buffer_put_string(&fields, slice_of(record->path));
     buffer_put_u8(&fields, record->flags);
     buffer_put_u64(&fields, record->host);
     buffer_put_u64(&fields, record->view);
-    bool ok = journal_append(records->journal, buffer_slice(&fields), error);
-    buffer_free(&fields);
-    return ok;
+    return journal_append(records->journal, buffer_slice(&fields), error);
 }
 
 bool records_flag(struct records *records, const char *path, enum record_flag flag,

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "lib/base/file.h"
@@ -26,16 +25,14 @@ struct staging {
 bool replace_missing_parents(int root, const char *path, struct changes *checkpoint,
                              struct error *error)
 {
-    char *parent = path_parent(path);
+    SCOPED_STRING parent = path_parent(path);
     mode_t type = tree_type(root, parent);
     mode_t mask = umask(0);
     umask(mask);
     struct content folder = {{.st_mode = S_IFDIR | (ACCESSPERMS & ~mask)}, -1};
     struct replacement making = {root, parent, &NO_CONTENT, &folder, .checkpoint = checkpoint};
-    bool ok = type == S_IFDIR ||
-              (type ? error_set(error, "%s is not a folder", parent) : replace(&making, error));
-    free(parent);
-    return ok;
+    return type == S_IFDIR ||
+           (type ? error_set(error, "%s is not a folder", parent) : replace(&making, error));
 }
 
 /* A rename cannot cross file systems, and btrfs counts a subvolume as one. */
@@ -124,12 +121,10 @@ static bool record(const struct replacement *replacement, struct change *change,
 static bool set_folder_mode(int parent, const char *name, mode_t mode)
 {
     struct stat status;
-    int folder = openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    bool ok = fstat(folder, &status) == 0 &&
-              chmod(descriptor_path(folder).text,
-                    (mode & ACCESSPERMS) | (status.st_mode & (S_ISGID | S_ISVTX))) == 0;
-    descriptor_close(&folder);
-    return ok;
+    SCOPED_DESCRIPTOR folder = openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    return fstat(folder, &status) == 0 &&
+           chmod(descriptor_path(folder).text,
+                 (mode & ACCESSPERMS) | (status.st_mode & (S_ISGID | S_ISVTX))) == 0;
 }
 
 static bool commit(const struct replacement *replacement, struct staging *staging)
@@ -189,12 +184,10 @@ static bool check_removable(const struct replacement *replacement, struct error 
     const struct stat *old = &replacement->old->status;
     if (old->st_mode && !is_carried(old))
         return error_set(error, "a socket, FIFO or device is in its place");
-    struct words children = {0};
+    SCOPED(words_free) struct words children = {0};
     if (S_ISDIR(old->st_mode) && !S_ISDIR(replacement->new->status.st_mode))
         tree_list(replacement->root, replacement->path, &children);
-    bool ok = !children.count || error_set(error, "the folder is not empty");
-    words_free(&children);
-    return ok;
+    return !children.count || error_set(error, "the folder is not empty");
 }
 
 /* Takes back the record of a replacement that did not happen. */

@@ -214,7 +214,7 @@ bool attributes_name_driver(struct slice contents)
 
 bool rules_add_held(struct plan *plan, enum plan_list list, const char *path, struct error *error)
 {
-    struct words steps = {0};
+    SCOPED(words_free) struct words steps = {0};
     struct error loop; /* The links of a loop are held, and it leads nowhere. */
     bool has_end = path_trace(path, &steps, &loop);
     bool ok = true;
@@ -224,6 +224,5 @@ bool rules_add_held(struct plan *plan, enum plan_list list, const char *path, st
         if (is_end || plan_find_layer(plan, steps.items[i]))
             ok = plan_add(plan, is_end ? list : PLAN_HELD_STEPS, steps.items[i], error);
     }
-    words_free(&steps);
     return ok;
 }

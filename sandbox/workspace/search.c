@@ -42,7 +42,7 @@ static void note_owner(struct search *search, const struct walk_item *item)
 static bool note_link(struct search *search, const struct walk_item *item, struct error *error)
 {
     struct plan *plan = search->plan;
-    char *end = masks_apply_to(plan, item->path) ? realpath(item->path, NULL) : NULL;
+    SCOPED_STRING end = masks_apply_to(plan, item->path) ? realpath(item->path, NULL) : NULL;
     bool ok = true;
     if (end && path_find_folder(&plan->lists[PLAN_LAYERS], end) &&
         tree_type(plan->host, end) == S_IFREG && !rules_match(plan, PLAN_REVEAL, end)) {
@@ -50,7 +50,6 @@ static bool note_link(struct search *search, const struct walk_item *item, struc
         ok = plan_add(plan, PLAN_LINKED_KEYS, end, error) &&
              rules_add_held(plan, PLAN_HELD, item->path, error);
     }
-    free(end);
     return ok && (!rules_name_held(plan, item->path) ||
                   rules_add_held(plan, PLAN_HELD, item->path, error));
 }
@@ -89,9 +88,8 @@ bool prepare_search(struct plan *plan, struct watches *watches, struct findings 
     for (size_t i = 0; ok && i < layers->count; i++) {
         search.layer = layers->items[i];
         watches_add(watches, plan->host, search.layer, EVENT_HOST);
-        int folder = tree_open(plan->host, search.layer, O_PATH | O_DIRECTORY);
+        SCOPED_DESCRIPTOR folder = tree_open(plan->host, search.layer, O_PATH | O_DIRECTORY);
         ok = walk(folder, search.layer, visit, &search, error);
-        descriptor_close(&folder);
     }
     table_free(&search.foreign_folders);
     words_sort(&findings->trees);

@@ -18,10 +18,8 @@
 
 bool storage_exists(const char *state_folder, const char *working_folder)
 {
-    char *path = path_in_state(state_folder, "workspaces", working_folder);
-    bool exists = access(path, F_OK) == 0;
-    free(path);
-    return exists;
+    SCOPED_STRING path = path_in_state(state_folder, "workspaces", working_folder);
+    return access(path, F_OK) == 0;
 }
 
 bool storage_open(const char *state_folder, const char *working_folder,
@@ -97,7 +95,7 @@ void storage_close_held(const struct storage *storage, const char *set, struct c
 
 static uint64_t measure(int root, const char *folder)
 {
-    struct words paths = {0};
+    SCOPED(words_free) struct words paths = {0};
     tree_list_all(root, folder, &paths);
     uint64_t size = 0;
     for (size_t i = 0; i < paths.count; i++) {
@@ -105,7 +103,6 @@ static uint64_t measure(int root, const char *folder)
         if (tree_stat(root, paths.items[i], &status))
             size += (uint64_t)status.st_blocks * 512;
     }
-    words_free(&paths);
     return size;
 }
 
@@ -116,7 +113,7 @@ static bool is_running(int root, const char *workspace, const char *checkpoint)
 
 static void prune_workspace(int root, const char *workspace, bool is_ours)
 {
-    struct words paths = {0};
+    SCOPED(words_free) struct words paths = {0};
     tree_list(root, PATH("%s/checkpoints", workspace), &paths);
     words_sort(&paths);
     uint64_t size = 0;
@@ -131,17 +128,14 @@ static void prune_workspace(int root, const char *workspace, bool is_ours)
             size > CHECKPOINT_SIZE_LIMIT)
             tree_remove(root, path);
     }
-    words_free(&paths);
 }
 
 void storage_prune(const struct storage *storage)
 {
-    int root = openat(storage->root, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    struct words workspaces = {0};
+    SCOPED_DESCRIPTOR root = openat(storage->root, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    SCOPED(words_free) struct words workspaces = {0};
     tree_list(root, "/", &workspaces);
     for (size_t i = 0; i < workspaces.count; i++)
         prune_workspace(root, workspaces.items[i],
                         strcmp(workspaces.items[i] + 1, path_name(storage->path)) == 0);
-    words_free(&workspaces);
-    descriptor_close(&root);
 }

@@ -68,11 +68,10 @@ static void add_name(struct names *names, const struct change *change, const cha
 {
     if (names->count++ >= NAME_LIMIT)
         return;
-    struct buffer label = {0};
+    SCOPED(buffer_free) struct buffer label = {0};
     change_label(&label, change, working_folder);
     buffer_printf(&names->text, "%s%.*s%s", names->count > 1 ? ", " : "", NAME_WIDTH,
                   buffer_string(&label), buffer_length(&label) > NAME_WIDTH ? "..." : "");
-    buffer_free(&label);
 }
 
 static void print_names(const char *heading, struct names *names)
@@ -139,7 +138,7 @@ static void print_tally(const struct run_summary *summary, const struct changes 
         count(&tally, sorted[i], summary->working_folder);
     free(sorted);
 
-    struct buffer line = {0};
+    SCOPED(buffer_free) struct buffer line = {0};
     add_part(&line, tally.added, "file", "added");
     add_part(&line, tally.changed, "file", "changed");
     add_part(&line, tally.deleted, "file", "deleted");
@@ -153,7 +152,6 @@ static void print_tally(const struct run_summary *summary, const struct changes 
         report("%s%s; %s", heading, buffer_string(&line), advice);
     print_names("deleted", &tally.gone);
     print_names("git", &tally.in_git);
-    buffer_free(&line);
 }
 
 /* The many files of a stopped rebase or a new work tree count as one. The caller frees this. */
@@ -199,13 +197,11 @@ void summary_of_run(const struct run_summary *summary)
 {
     if (summary->review) {
         const char *name = strchr(summary->review, '-');
-        char *flag = format_string("%s%s", name ? " --name " : "", name ? name + 1 : "");
-        char *advice =
+        SCOPED_STRING flag = format_string("%s%s", name ? " --name " : "", name ? name + 1 : "");
+        SCOPED_STRING advice =
             format_string("see `keyhole diff%s`, then `keyhole apply%s` or `keyhole discard%s`",
                           flag, flag, flag);
         print_tally(summary, summary->held, "held for review: ", advice);
-        free(advice);
-        free(flag);
     } else {
         print_tally(summary, summary->done, "", "see `keyhole diff`, or `keyhole undo`");
     }

@@ -5,7 +5,6 @@
 #include <linux/openat2.h>
 #include <sodium.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/syscall.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -42,10 +41,8 @@ int tree_open(int root, const char *path, int flags)
 
 int tree_open_parent(int root, const char *path)
 {
-    char *parent = path_parent(path);
-    int folder = tree_open(root, parent, O_PATH | O_DIRECTORY);
-    free(parent);
-    return folder;
+    SCOPED_STRING parent = path_parent(path);
+    return tree_open(root, parent, O_PATH | O_DIRECTORY);
 }
 
 static bool is_absence(int cause)
@@ -56,10 +53,8 @@ static bool is_absence(int cause)
 bool tree_stat(int root, const char *path, struct stat *status)
 {
     *status = (struct stat){0};
-    int file = tree_open(root, path, O_PATH);
-    bool ok = file < 0 ? is_absence(errno) : fstat(file, status) == 0;
-    descriptor_close(&file);
-    return ok;
+    SCOPED_DESCRIPTOR file = tree_open(root, path, O_PATH);
+    return file < 0 ? is_absence(errno) : fstat(file, status) == 0;
 }
 
 mode_t tree_type(int root, const char *path)
@@ -70,19 +65,16 @@ mode_t tree_type(int root, const char *path)
 
 mode_t tree_type_in(int root, struct slice folder, const char *name)
 {
-    char *path = format_string("%.*s/%s", SLICE_PRINT(folder), name);
+    SCOPED_STRING path = format_string("%.*s/%s", SLICE_PRINT(folder), name);
     mode_t type = tree_type(root, path);
-    free(path);
     return type == S_IFCHR ? 0 : type;
 }
 
 bool tree_list(int root, const char *path, struct words *paths)
 {
-    char *prefix = format_string("%s/", path[1] ? path : "");
+    SCOPED_STRING prefix = format_string("%s/", path[1] ? path : "");
     int folder = tree_open(root, path, O_RDONLY | O_DIRECTORY);
-    bool ok = folder < 0 ? is_absence(errno) : folder_list(folder, prefix, paths);
-    free(prefix);
-    return ok;
+    return folder < 0 ? is_absence(errno) : folder_list(folder, prefix, paths);
 }
 
 void tree_list_all(int root, const char *path, struct words *paths)
@@ -99,12 +91,10 @@ void tree_list_all(int root, const char *path, struct words *paths)
 bool tree_read(int root, const char *path, size_t limit, struct buffer *contents,
                struct error *error)
 {
-    int file = tree_open(root, path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
-    bool ok = file < 0 ? error_system(error, "%s", path)
-                       : descriptor_read_all(file, limit, contents, error) ||
-                             error_wrap(error, "%s", path);
-    descriptor_close(&file);
-    return ok;
+    SCOPED_DESCRIPTOR file = tree_open(root, path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+    return file < 0
+               ? error_system(error, "%s", path)
+               : descriptor_read_all(file, limit, contents, error) || error_wrap(error, "%s", path);
 }
 
 /* NOLINTBEGIN(misc-no-recursion): the length of the path, or REMOVAL_DEPTH, bounds the depth. */
@@ -119,23 +109,18 @@ bool tree_make_folder(int root, const char *path, int model, struct error *error
     bool has_model = model != NO_TREE && tree_stat(model, path, &status) && S_ISDIR(status.st_mode);
     if (!tree_make_room(root, path, model, error))
         return false;
-    int folder = tree_open_parent(root, path);
-    bool ok =
-        (mkdirat(folder, path_name(path), 0700) == 0 &&
-         fchmodat(folder, path_name(path), has_model ? status.st_mode & 01777 : 0700, 0) == 0 &&
-         (!old || tree_set_opaque(root, path))) ||
-        error_system(error, "cannot make a copy of %s", path);
-    descriptor_close(&folder);
-    return ok;
+    SCOPED_DESCRIPTOR folder = tree_open_parent(root, path);
+    return (mkdirat(folder, path_name(path), 0700) == 0 &&
+            fchmodat(folder, path_name(path), has_model ? status.st_mode & 01777 : 0700, 0) == 0 &&
+            (!old || tree_set_opaque(root, path))) ||
+           error_system(error, "cannot make a copy of %s", path);
 }
 
 bool tree_make_room(int root, const char *path, int model, struct error *error)
 {
-    char *parent = path_parent(path);
-    bool ok = tree_make_folder(root, parent, model, error) &&
-              (tree_remove(root, path) || error_system(error, "cannot replace %s", path));
-    free(parent);
-    return ok;
+    SCOPED_STRING parent = path_parent(path);
+    return tree_make_folder(root, parent, model, error) &&
+           (tree_remove(root, path) || error_system(error, "cannot replace %s", path));
 }
 
 /* A folder that lies too deep is moved up into `top`, whose removal then takes another round. */
@@ -151,60 +136,50 @@ static bool remove_at(int parent, const char *name, int top, unsigned depth)
         return renameat(parent, name, top, spare) == 0;
     }
 
-    int folder = openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    SCOPED_DESCRIPTOR folder = openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     bool ok = folder >= 0;
     while (ok && unlinkat(parent, name, AT_REMOVEDIR) < 0) {
-        struct words names = {0};
+        SCOPED(words_free) struct words names = {0};
         ok = errno == ENOTEMPTY &&
              folder_list(openat(folder, ".", O_RDONLY | O_CLOEXEC), "", &names) && names.count;
         for (size_t i = 0; ok && i < names.count; i++)
             ok = remove_at(folder, names.items[i], depth ? top : folder, depth + 1);
-        words_free(&names);
     }
-    descriptor_close(&folder);
     return ok;
 }
 /* NOLINTEND(misc-no-recursion) */
 
 bool tree_remove(int root, const char *path)
 {
-    int folder = tree_open_parent(root, path);
-    bool ok = folder < 0 ? is_absence(errno) : remove_at(folder, path_name(path), -1, 0);
-    descriptor_close(&folder);
-    return ok;
+    SCOPED_DESCRIPTOR folder = tree_open_parent(root, path);
+    return folder < 0 ? is_absence(errno) : remove_at(folder, path_name(path), -1, 0);
 }
 
 bool tree_put_whiteout(int root, const char *path, int model, struct error *error)
 {
     if (!tree_make_room(root, path, model, error))
         return false;
-    int folder = tree_open_parent(root, path);
-    bool ok = mknodat(folder, path_name(path), S_IFCHR, 0) == 0 ||
-              error_system(error, "cannot hide %s", path);
-    descriptor_close(&folder);
-    return ok;
+    SCOPED_DESCRIPTOR folder = tree_open_parent(root, path);
+    return mknodat(folder, path_name(path), S_IFCHR, 0) == 0 ||
+           error_system(error, "cannot hide %s", path);
 }
 
 bool tree_is_opaque(int root, const char *path)
 {
     char value = 0;
-    int folder = tree_open(root, path, O_RDONLY | O_DIRECTORY);
-    bool is_opaque = fgetxattr(folder, OPAQUE_ATTRIBUTE, &value, 1) == 1 && value == 'y';
-    descriptor_close(&folder);
-    return is_opaque;
+    SCOPED_DESCRIPTOR folder = tree_open(root, path, O_RDONLY | O_DIRECTORY);
+    return fgetxattr(folder, OPAQUE_ATTRIBUTE, &value, 1) == 1 && value == 'y';
 }
 
 bool tree_set_opaque(int root, const char *path)
 {
-    int folder = tree_open(root, path, O_RDONLY | O_DIRECTORY);
-    bool ok = folder >= 0 && fsetxattr(folder, OPAQUE_ATTRIBUTE, "y", 1, 0) == 0;
-    descriptor_close(&folder);
-    return ok;
+    SCOPED_DESCRIPTOR folder = tree_open(root, path, O_RDONLY | O_DIRECTORY);
+    return folder >= 0 && fsetxattr(folder, OPAQUE_ATTRIBUTE, "y", 1, 0) == 0;
 }
 
 bool tree_covers(int root, const char *top, const char *path)
 {
-    char *above = copy_string(path);
+    SCOPED_STRING above = copy_string(path);
     bool is_covered = false;
     size_t start = strlen(top);
     for (char *slash = above + start; !is_covered && *slash && (slash = strchr(slash + 1, '/'));) {
@@ -215,6 +190,5 @@ bool tree_covers(int root, const char *top, const char *path)
         is_covered = type != S_IFDIR || tree_is_opaque(root, above);
         *slash = '/';
     }
-    free(above);
     return is_covered;
 }

@@ -77,9 +77,8 @@ static void take(struct watches *watches, const struct inotify_event *event, eve
         unsigned events = watch->side | (is_folder && event->mask & NAME_EVENTS ? EVENT_DEEP : 0);
         if (watch->side == EVENT_HOST && event->mask & endings)
             events |= EVENT_WRITTEN;
-        char *path = format_string("%s/%s", watch->path, event->name);
+        SCOPED_STRING path = format_string("%s/%s", watch->path, event->name);
         read(context, path, events);
-        free(path);
     }
 }
 

@@ -55,17 +55,15 @@ static bool make_run(const struct storage *storage, const char *run, const char 
 {
     struct path alive_path = path_format("%s" ALIVE_FILE, run);
     struct path review_path = path_format("/locks/%s", review ? review : "");
-    int lock = storage_lock(storage, "/", true);
+    SCOPED_DESCRIPTOR lock = storage_lock(storage, "/", true);
     bool ok = !review || (tree_make_folder(storage->root, review_path.text, NO_TREE, error) &&
                           (storage_lock(storage, review_path.text, false) >= 0 ||
                            error_set(error, "another run is under that review in this folder; give "
                                             "this one another --name")));
-    ok = ok && tree_write(storage->root, alive_path.text, SLICE(""), error) &&
-         ((storage_lock(storage, run, false) >= 0 &&
-           (*alive = storage_lock(storage, alive_path.text, false)) >= 0) ||
-          error_system(error, "cannot lock %s%s", storage->path, run));
-    descriptor_close(&lock);
-    return ok;
+    return ok && tree_write(storage->root, alive_path.text, SLICE(""), error) &&
+           ((storage_lock(storage, run, false) >= 0 &&
+             (*alive = storage_lock(storage, alive_path.text, false)) >= 0) ||
+            error_system(error, "cannot lock %s%s", storage->path, run));
 }
 
 static bool begin_watching(struct sync *sync, struct watches *watches, struct error *error)
@@ -138,10 +136,9 @@ static void workspace_free(struct workspace *workspace)
 struct workspace *workspace_start(const struct workspace_options *options, struct error *error)
 {
     struct workspace *workspace = allocate(sizeof *workspace);
-    char *id = storage_new_id();
+    SCOPED_STRING id = storage_new_id();
     *workspace =
         (struct workspace){.channel = -1, .alive = -1, .run = format_string("/runs/%s", id)};
-    free(id);
     int ends[2] = {-1, -1};
     bool ok = storage_open(options->state_folder, options->view->working_folder, options->seed,
                            &workspace->storage, error) &&

@@ -37,11 +37,9 @@ static bool open_socket(const char *name, const struct address *address, int typ
 
 static bool install_table(const char *name, const struct diversion *diversion, struct error *error)
 {
-    struct buffer commands = {0};
+    SCOPED(buffer_free) struct buffer commands = {0};
     ruleset_write(name, diversion, &commands);
-    bool ok = nft_apply(buffer_slice(&commands), error);
-    buffer_free(&commands);
-    return ok;
+    return nft_apply(buffer_slice(&commands), error);
 }
 
 static bool start_listening(int descriptor, struct error *error)
@@ -94,11 +92,8 @@ void diversion_free(struct diversion *diversion)
 
 bool diversion_remove(const char *name, struct error *error)
 {
-    struct buffer commands = {0};
+    SCOPED(buffer_free) struct buffer commands = {0};
     ruleset_write_removal(name, &commands);
-    int lock = interface_lock(name, error);
-    bool ok = lock >= 0 && nft_apply(buffer_slice(&commands), error);
-    descriptor_close(&lock);
-    buffer_free(&commands);
-    return ok;
+    SCOPED_DESCRIPTOR lock = interface_lock(name, error);
+    return lock >= 0 && nft_apply(buffer_slice(&commands), error);
 }

@@ -70,10 +70,9 @@ static bool ask_about_link(unsigned index, struct link_facts *facts, struct erro
     };
     char reply[LINK_REPLY_LIMIT];
     ssize_t length = -1;
-    int netlink = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
+    SCOPED_DESCRIPTOR netlink = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
     if (netlink >= 0 && send(netlink, &request, sizeof request, 0) >= 0)
         length = recv(netlink, reply, sizeof reply, 0);
-    descriptor_close(&netlink);
     if (length < 0)
         return error_system(error, "cannot ask the kernel about the interface");
     return parse_link(slice_bytes(reply, (size_t)length), facts) ||

@@ -14,7 +14,7 @@ enum {
 /* With an empty environment, nft speaks English. */
 static bool explain_failure(int output, struct error *error)
 {
-    struct buffer text = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
     if (descriptor_read_all(output, OUTPUT_LIMIT, &text, error)) {
         const char *advice =
             strstr(buffer_string(&text), "Operation not permitted")
@@ -26,16 +26,15 @@ static bool explain_failure(int output, struct error *error)
         struct slice line = slice_take(all, size_min(slice_find(all, '\n'), QUOTE_LIMIT));
         error_format(error, "nft failed (%.*s); %s", SLICE_PRINT(line), advice);
     }
-    buffer_free(&text);
     return false;
 }
 
 bool nft_apply(struct slice commands, struct error *error)
 {
-    int input = memory_file("ruleset", commands, error);
+    SCOPED_DESCRIPTOR input = memory_file("ruleset", commands, error);
     if (input < 0)
         return false;
-    int output = memory_file_empty("nft", error);
+    SCOPED_DESCRIPTOR output = memory_file_empty("nft", error);
     const char *const arguments[] = {NFT_PATH, "-f", "-", NULL};
     struct process_plan plan = {NFT_PATH,
                                 arguments,
@@ -47,7 +46,5 @@ bool nft_apply(struct slice commands, struct error *error)
               (process_run(&plan, -1, &status, error) ||
                error_set(error, "%s; install the package nftables", error->message)) &&
               (status == 0 || explain_failure(output, error));
-    descriptor_close(&output);
-    descriptor_close(&input);
     return ok;
 }

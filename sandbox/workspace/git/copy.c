@@ -72,8 +72,8 @@ static bool hold_named_files(struct copying *copying, const char *text, bool is_
 
 static bool hold_hooks(struct copying *copying, const char *folder, struct error *error)
 {
-    char *canonical = realpath(folder, NULL);
-    struct words hooks = {0};
+    SCOPED_STRING canonical = realpath(folder, NULL);
+    SCOPED(words_free) struct words hooks = {0};
     if (canonical)
         tree_list(copying->plan->host, canonical, &hooks);
     /* Hooks at the top of the work tree are held by their own names, and not with all of it. */
@@ -82,17 +82,14 @@ static bool hold_hooks(struct copying *copying, const char *folder, struct error
                      : rules_add_held(copying->plan, PLAN_HELD_FOR_GIT, folder, error);
     for (size_t i = 0; ok && i < hooks.count; i++) {
         const char *hook = hooks.items[i];
-        struct buffer script = {0};
+        SCOPED(buffer_free) struct buffer script = {0};
         struct error ignored;
         if (!is_hook_name(path_name(hook)))
             continue;
         ok = rules_add_held(copying->plan, PLAN_HELD_FOR_GIT, hook, error);
         if (ok && file_read_regular(hook, SCRIPT_LIMIT, &script, &ignored))
             ok = hold_named_files(copying, buffer_string(&script), true, error);
-        buffer_free(&script);
     }
-    words_free(&hooks);
-    free(canonical);
     return ok;
 }
 
@@ -115,25 +112,21 @@ static bool hold_for_setting(struct copying *copying, const char *file, const ch
 
 static bool copy_user_ignores(struct copying *copying, const char *path, struct error *error)
 {
-    struct buffer text = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
     struct error ignored;
     /* Held, so that the command cannot make it a link to a key for the next run to read. */
     bool ok = rules_add_held(copying->plan, PLAN_HELD_FOR_GIT, path, error);
     if (ok && file_read_regular(path, TEXT_LIMIT, &text, &ignored))
         ok = tree_write(copying->plan->run, USER_IGNORE_FILE, buffer_slice(&text), error);
-    buffer_free(&text);
     return ok;
 }
 
 static bool hold_hooks_everywhere(struct plan *plan, const char *relative, struct error *error)
 {
-    char *joined = format_string("/%s", relative);
-    char *pattern = path_normalize(joined);
-    bool ok = pattern[1] ? plan_add(plan, PLAN_HOOK_PATTERNS, pattern + 1, error)
-                         : plan_add(plan, PLAN_HOOK_FOLDERS, "/", error);
-    free(pattern);
-    free(joined);
-    return ok;
+    SCOPED_STRING joined = format_string("/%s", relative);
+    SCOPED_STRING pattern = path_normalize(joined);
+    return pattern[1] ? plan_add(plan, PLAN_HOOK_PATTERNS, pattern + 1, error)
+                      : plan_add(plan, PLAN_HOOK_FOLDERS, "/", error);
 }
 
 static bool take_setting(struct copying *copying, struct slice scope, const char *file,
@@ -149,10 +142,9 @@ static bool take_setting(struct copying *copying, struct slice scope, const char
                                                           : copying->user;
     bool is_users = config == copying->user;
     if (config && setting_is_shown(key, value, !is_users)) {
-        struct buffer masked = {0};
+        SCOPED(buffer_free) struct buffer masked = {0};
         mask_logins(&copying->plan->masker, file, slice_of(value), &masked);
         setting_write(config, key, buffer_slice(&masked));
-        buffer_free(&masked);
     }
     /* It holds for repositories that have yet to be made too. */
     if (is_users && strcmp(key, "core.hookspath") == 0 && !strchr("/~", *value) &&
@@ -183,7 +175,7 @@ static bool hold_user_files(struct copying *copying, struct error *error)
 
 static bool read_settings(struct copying *copying, const char *git_folder, struct error *error)
 {
-    struct buffer output = {0};
+    SCOPED(buffer_free) struct buffer output = {0};
     const char *flag = arena_format(&copying->arena, "--git-dir=%s", git_folder);
     bool ok = (!copying->user || hold_user_files(copying, error)) &&
               git_ask_host(GIT_WORDS(flag, "--work-tree=/", "config", "--list", "-z",
@@ -197,7 +189,6 @@ static bool read_settings(struct copying *copying, const char *git_folder, struc
         ok = ok &&
              take_setting(copying, scope, locate(copying, "", slice_drop(origin, 5)), entry, error);
     }
-    buffer_free(&output);
     return ok;
 }
 
@@ -212,7 +203,7 @@ static bool finish(struct copying *copying, bool ok)
 bool git_read_surroundings(struct plan *plan, const char *folder, struct buffer *user,
                            struct error *error)
 {
-    char *top = repository_find_top(folder);
+    SCOPED_STRING top = repository_find_top(folder);
     struct copying copying = {.plan = plan, .tree = top ? top : folder, .user = user};
     struct repository repository;
     bool ok =
@@ -221,7 +212,6 @@ bool git_read_surroundings(struct plan *plan, const char *folder, struct buffer 
                   hold_hooks(&copying, arena_format(&copying.arena, "%s/hooks", repository.common),
                              error)
             : !user || read_settings(&copying, "/dev/null", error);
-    free(top);
     return finish(&copying, ok);
 }
 
@@ -229,22 +219,19 @@ bool git_read_surroundings(struct plan *plan, const char *folder, struct buffer 
 static bool copy_masked(struct copying *copying, const char *path, struct error *error)
 {
     struct plan *plan = copying->plan;
-    struct words paths = {0};
+    SCOPED(words_free) struct words paths = {0};
     tree_list_all(plan->host, path, &paths);
     bool ok = true;
     for (size_t i = 0; ok && i < paths.count; i++) {
-        struct buffer text = {0};
-        struct buffer masked = {0};
+        SCOPED(buffer_free) struct buffer text = {0};
+        SCOPED(buffer_free) struct buffer masked = {0};
         struct error gone;
         if (tree_type(plan->host, paths.items[i]) == S_IFREG &&
             tree_read(plan->host, paths.items[i], TEXT_LIMIT, &text, &gone)) {
             mask_logins(&plan->masker, paths.items[i], buffer_slice(&text), &masked);
             ok = tree_write(plan->base, paths.items[i], buffer_slice(&masked), error);
         }
-        buffer_free(&masked);
-        buffer_free(&text);
     }
-    words_free(&paths);
     return ok;
 }
 
@@ -256,7 +243,7 @@ static bool copy_parts(struct copying *copying, const char *folder, const char *
                        struct error *error)
 {
     struct plan *plan = copying->plan;
-    struct words paths = {0};
+    SCOPED(words_free) struct words paths = {0};
     tree_list(plan->host, folder, &paths);
     words_sort(&paths);
     bool ok = tree_make_folder(plan->base, folder, plan->host, error);
@@ -268,14 +255,13 @@ static bool copy_parts(struct copying *copying, const char *folder, const char *
                  !slice_ends_with(slice_of(path), SLICE(".lock")))
             ok = tree_copy(plan->host, path, plan->base, path, false, error);
     }
-    words_free(&paths);
     return ok;
 }
 
 /* Other work trees are out of sight, and the lock keeps git from taking them for deleted. */
 static bool copy_worktrees(struct copying *copying, const char *common, struct error *error)
 {
-    struct words folders = {0};
+    SCOPED(words_free) struct words folders = {0};
     tree_list(copying->plan->host, arena_format(&copying->arena, "%s/worktrees", common), &folders);
     bool ok = true;
     for (size_t i = 0; ok && i < folders.count; i++) {
@@ -284,7 +270,6 @@ static bool copy_worktrees(struct copying *copying, const char *common, struct e
                         arena_format(&copying->arena, "%s/locked", folders.items[i]),
                         SLICE("outside the sandbox\n"), error);
     }
-    words_free(&folders);
     return ok;
 }
 
@@ -292,22 +277,19 @@ static bool borrow_objects(struct copying *copying, const char *common, struct e
 {
     struct plan *plan = copying->plan;
     const char *objects = arena_format(&copying->arena, "%s/objects", common);
-    struct words folders = {0};
-    struct buffer lines = {0};
+    SCOPED(words_free) struct words folders = {0};
+    SCOPED(buffer_free) struct buffer lines = {0};
     git_list_objects(objects, &folders);
     bool ok = true;
     for (size_t i = 0; ok && i < folders.count; i++) {
         buffer_printf(&lines, HOST_OBJECTS "%s\n", folders.items[i]);
         ok = plan_add(plan, PLAN_OBJECTS, folders.items[i], error);
     }
-    ok = ok &&
-         tree_make_folder(plan->base, arena_format(&copying->arena, "%s/pack", objects), plan->host,
-                          error) &&
-         tree_write(plan->base, arena_format(&copying->arena, "%s/info/alternates", objects),
-                    buffer_slice(&lines), error);
-    buffer_free(&lines);
-    words_free(&folders);
-    return ok;
+    return ok &&
+           tree_make_folder(plan->base, arena_format(&copying->arena, "%s/pack", objects),
+                            plan->host, error) &&
+           tree_write(plan->base, arena_format(&copying->arena, "%s/info/alternates", objects),
+                      buffer_slice(&lines), error);
 }
 
 static bool copy_common(struct copying *copying, const char *common, struct error *error)

@@ -1,7 +1,6 @@
 #include "sandbox/workspace/git/export.h"
 
 #include <fnmatch.h>
-#include <stdlib.h>
 
 #include "lib/base/file.h"
 #include "sandbox/files/path.h"
@@ -36,13 +35,12 @@ static bool make_empty_base(struct export *export, struct error *error)
 {
     static const char format[] = "[core]\n\trepositoryformatversion = %d\n\tfilemode = true\n"
                                  "\tbare = false\n\tlogallrefupdates = true\n%s";
-    struct values settings = {0};
+    SCOPED(values_free) struct values settings = {0};
     struct error ignored;
     bool is_read = values_read(CHANGE_SETTING, export_path(export, EXPORT_THEIRS, THEIR_CONFIG),
                                &settings, &ignored);
     bool is_sha256 = is_read && has_setting(&settings, "extensions.objectformat", "sha256");
     bool has_reftable = has_setting(&settings, "extensions.refstorage", "reftable");
-    values_free(&settings);
 
     const char *hash = is_sha256 ? "[extensions]\n\tobjectformat = sha256\n" : "";
     const char *both = arena_format(&export->arena, "%s%s", hash,
@@ -70,14 +68,12 @@ static bool write_alternates(struct export *export, struct error *error)
     if (!export->is_new)
         return tree_copy(run, EXPORT_BASE "/objects/info", run, EXPORT_THEIRS "/objects/info",
                          false, error);
-    struct buffer lines = {0};
+    SCOPED(buffer_free) struct buffer lines = {0};
     const struct words *objects = &export->plan->lists[PLAN_OBJECTS];
     for (size_t i = 0; i < objects->count; i++)
         buffer_printf(&lines, HOST_OBJECTS "%s\n", objects->items[i]);
-    bool ok =
-        write_file(export, EXPORT_THEIRS, "/objects/info/alternates", buffer_string(&lines), error);
-    buffer_free(&lines);
-    return ok;
+    return write_file(export, EXPORT_THEIRS, "/objects/info/alternates", buffer_string(&lines),
+                      error);
 }
 
 /* Their commondir and alternates would choose what the confined git is shown, so they go. */
@@ -153,7 +149,7 @@ static void export_all_settings(struct export *export, const struct words *parts
 
 static bool export_parts(struct export *export, struct error *error)
 {
-    struct words parts = {0};
+    SCOPED(words_free) struct words parts = {0};
     bool is_created = export->is_new && !export->is_foreign;
     bool ok = list_parts(export, &parts, error) &&
               (!is_created || export_creation(export, export->result->changes, error)) &&
@@ -166,9 +162,7 @@ static bool export_parts(struct export *export, struct error *error)
         ok = export_check_checkout(export, parts.items[i], error) &&
              export_files(export, parts.items[i], error);
     /* A second repository in the place of the host's can still bring the branch that HEAD names. */
-    ok = ok && (!export->is_foreign || export_check_checkout(export, "", error));
-    words_free(&parts);
-    return ok;
+    return ok && (!export->is_foreign || export_check_checkout(export, "", error));
 }
 
 /* Nothing of a repository comes back unless all of it does, but the command's work is not lost. */
@@ -215,7 +209,7 @@ static bool is_intact(const struct plan *plan, const char *folder)
 static size_t find_enclosing(const struct plan *plan, const struct words *new, const char *path)
 {
     const char *layer = plan_find_layer(plan, path);
-    char *above = copy_string(path);
+    SCOPED_STRING above = copy_string(path);
     size_t length = 0;
     for (char *slash; !length && (slash = strrchr(above, '/')) >= above + strlen(layer);) {
         *slash = '\0';
@@ -223,7 +217,6 @@ static size_t find_enclosing(const struct plan *plan, const struct words *new, c
             strcmp(path_name(above), ".git") == 0 || is_git_folder(plan->host, above))
             length = strlen(above);
     }
-    free(above);
     return length;
 }
 
@@ -238,19 +231,17 @@ static bool is_usual_place(const struct plan *plan, const struct words *new, con
 
 static void find_new(const struct plan *plan, struct words *folders)
 {
-    struct words paths = {0};
+    SCOPED(words_free) struct words paths = {0};
     tree_list_all(plan->upper, "/", &paths);
     for (size_t i = 0; i < paths.count; i++) {
         if (strcmp(path_name(paths.items[i]), "HEAD") != 0)
             continue;
-        char *folder = path_parent(paths.items[i]);
+        SCOPED_STRING folder = path_parent(paths.items[i]);
         bool is_known = words_have(&plan->lists[PLAN_REPOSITORIES], folder);
         if (is_git_folder(plan->upper, folder) && plan_find_layer(plan, folder) &&
             (is_known ? !is_intact(plan, folder) : is_usual_place(plan, folders, folder)))
             WORDS_ADD(folders, folder);
-        free(folder);
     }
-    words_free(&paths);
 }
 
 void git_export(struct plan *plan, struct export_result *result)
@@ -262,7 +253,7 @@ void git_export(struct plan *plan, struct export_result *result)
         else if (tree_type(plan->upper, known->items[i]))
             export_repository(plan, result, known->items[i], false);
     }
-    struct words new = {0};
+    SCOPED(words_free) struct words new = {0};
     find_new(plan, &new);
     for (size_t i = 0; i < size_min(new.count, NEW_REPOSITORY_LIMIT); i++)
         export_repository(plan, result, new.items[i], true);
@@ -271,6 +262,5 @@ void git_export(struct plan *plan, struct export_result *result)
                          "left out the git folders of %zu new repositories, over the "
                          "limit of %d for one run",
                          new.count - NEW_REPOSITORY_LIMIT, NEW_REPOSITORY_LIMIT);
-    words_free(&new);
     tree_remove(plan->run, "/export");
 }

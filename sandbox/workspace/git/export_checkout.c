@@ -29,14 +29,13 @@ struct checkout {
 
 static bool names_driver(struct checkout *checkout, struct slice id)
 {
-    struct buffer text = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
     struct error ignored;
     const char *name = arena_copy(&checkout->export->arena, id).data;
     bool is_harmless =
         checkout->attributes_read++ < ATTRIBUTES_LIMIT && is_object_id(id) &&
         git_run(&checkout->git, GIT_WORDS("cat-file", "blob", name), SLICE(""), &text, &ignored) &&
         !attributes_name_driver(buffer_slice(&text));
-    buffer_free(&text);
     return !is_harmless;
 }
 
@@ -55,36 +54,31 @@ static bool host_has(const struct checkout *checkout, const char *path, struct s
                      struct slice id)
 {
     int host = checkout->export->plan->host;
-    struct buffer text = {0};
-    struct buffer found = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
+    SCOPED(buffer_free) struct buffer found = {0};
     struct stat status;
     struct error ignored;
     if (tree_stat(host, path, &status) && S_ISREG(status.st_mode) &&
         slice_is(mode, status.st_mode & S_IXUSR ? "100755" : "100644") &&
         tree_read(host, path, KEY_FILE_LIMIT, &text, &ignored))
         blob_id(&found, buffer_slice(&text), id.length);
-    bool is_same = id.length && slice_equal(buffer_slice(&found), id);
-    buffer_free(&found);
-    buffer_free(&text);
-    return is_same;
+    return id.length && slice_equal(buffer_slice(&found), id);
 }
 
 /* `entry` is a mode, a space and an id. */
 static bool is_harmful(struct checkout *checkout, struct slice name, struct slice entry,
                        bool is_new, bool minds_git)
 {
-    char *path = format_string("%s/%.*s", checkout->tree, SLICE_PRINT(name));
+    SCOPED_STRING path = format_string("%s/%.*s", checkout->tree, SLICE_PRINT(name));
     struct slice mode;
     struct slice id;
     slice_cut(entry, ' ', &mode, &id);
-    id = slice_take(id, slice_find(id, ' '));
-    bool is_found = (is_new && replaces_key(checkout, path)) ||
-                    (minds_git &&
-                     (rules_git_acts_on(checkout->export->plan, path, slice_is(mode, "120000")) ||
-                      (is_attributes_file(path) && names_driver(checkout, id))) &&
-                     !host_has(checkout, path, mode, id));
-    free(path);
-    return is_found;
+    id = slice_before(id, ' ');
+    return (is_new && replaces_key(checkout, path)) ||
+           (minds_git &&
+            (rules_git_acts_on(checkout->export->plan, path, slice_is(mode, "120000")) ||
+             (is_attributes_file(path) && names_driver(checkout, id))) &&
+            !host_has(checkout, path, mode, id));
 }
 
 static struct change *find_change(const struct checkout *checkout, const char *folder,
@@ -108,8 +102,8 @@ static bool is_harmful_commit(struct checkout *checkout, struct slice commit)
 {
     if (!commit.length)
         return false;
-    struct buffer empty = {0};
-    struct buffer output = {0};
+    SCOPED(buffer_free) struct buffer empty = {0};
+    SCOPED(buffer_free) struct buffer output = {0};
     struct error ignored;
     struct slice old = resolve(checkout, values_get(&checkout->host, "HEAD"), false);
     if (!old.length && git_run(&checkout->git, GIT_WORDS("hash-object", "-t", "tree", "--stdin"),
@@ -130,12 +124,10 @@ static bool is_harmful_commit(struct checkout *checkout, struct slice commit)
         struct slice parts[5] = {{0}};
         for (size_t i = 0; i < COUNT_OF(parts); i++)
             slice_next(&fields, ' ', &parts[i]);
-        char *entry = format_string("%.*s %.*s", SLICE_PRINT(parts[1]), SLICE_PRINT(parts[3]));
+        SCOPED_STRING entry =
+            format_string("%.*s %.*s", SLICE_PRINT(parts[1]), SLICE_PRINT(parts[3]));
         is_found = is_harmful(checkout, name, slice_of(entry), !slice_is(parts[4], "M"), minds_git);
-        free(entry);
     }
-    buffer_free(&output);
-    buffer_free(&empty);
     return is_found;
 }
 
@@ -195,7 +187,7 @@ bool export_check_checkout(struct export *export, const char *part, struct error
     struct plan *plan = export->plan;
     struct checkout checkout = {export, arena_format(&export->arena, "%s%s", export->folder, part),
                                 .git = {export_path(export, EXPORT_BASE, ""), false}};
-    char *parent = path_parent(checkout.folder);
+    SCOPED_STRING parent = path_parent(checkout.folder);
     checkout.tree = strcmp(path_name(checkout.folder), ".git") == 0
                         ? parent
                         : plan_find_work_tree(plan, checkout.folder);
@@ -205,6 +197,5 @@ bool export_check_checkout(struct export *export, const char *part, struct error
               ((!is_on_host || values_read(CHANGE_REF, checkout.folder, &checkout.host, error)) &&
                check(&checkout, error));
     values_free(&checkout.host);
-    free(parent);
     return ok;
 }

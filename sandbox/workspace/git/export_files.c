@@ -24,8 +24,8 @@ static const struct {
 static bool export_file(struct export *export, const char *file, size_t kind, struct error *error)
 {
     struct changes *changes = export->result->changes;
-    struct content base = NO_CONTENT;
-    struct content theirs = NO_CONTENT;
+    SCOPED(content_close) struct content base = NO_CONTENT;
+    SCOPED(content_close) struct content theirs = NO_CONTENT;
     int run = export->plan->run;
     struct change change = {.path = arena_format(&export->arena, "%s%s", export->folder, file)};
     bool ok =
@@ -40,8 +40,6 @@ static bool export_file(struct export *export, const char *file, size_t kind, st
         ok = side_describe(changes, &base, &change.before, error) &&
              side_save(changes, &theirs, true, &change.after, error) &&
              changes_put(changes, &change, error);
-    content_close(&theirs);
-    content_close(&base);
     return ok;
 }
 
@@ -49,8 +47,8 @@ static bool export_file(struct export *export, const char *file, size_t kind, st
 static void list_files(struct export *export, const char *copy, const char *part,
                        struct words *files)
 {
-    struct words tops = {0};
-    struct words paths = {0};
+    SCOPED(words_free) struct words tops = {0};
+    SCOPED(words_free) struct words paths = {0};
     tree_list(export->plan->run, arena_format(&export->arena, "%s%s", copy, part), &tops);
     for (size_t i = 0; i < tops.count; i++) {
         if (fnmatch("@(objects|refs|logs|modules|lfs)", path_name(tops.items[i]), FNM_EXTMATCH))
@@ -58,8 +56,6 @@ static void list_files(struct export *export, const char *copy, const char *part
     }
     for (size_t i = 0; i < paths.count; i++)
         WORDS_ADD(files, paths.items[i] + strlen(copy));
-    words_free(&paths);
-    words_free(&tops);
 }
 
 /* The command has only a sketch of the host's other work trees, and cannot change them. */
@@ -74,7 +70,7 @@ static bool is_of_hosts_worktree(struct export *export, const char *name)
 
 bool export_files(struct export *export, const char *part, struct error *error)
 {
-    struct words files = {0};
+    SCOPED(words_free) struct words files = {0};
     list_files(export, EXPORT_BASE, part, &files);
     list_files(export, EXPORT_THEIRS, part, &files);
     words_sort(&files);
@@ -87,6 +83,5 @@ bool export_files(struct export *export, const char *part, struct error *error)
         if (kind < COUNT_OF(kinds) && !is_of_hosts_worktree(export, name))
             ok = export_file(export, files.items[i], kind, error);
     }
-    words_free(&files);
     return ok;
 }

@@ -29,17 +29,15 @@ static bool add_file(struct export *export, const char *copy, const char *file, 
         .name = export->folder,
         .before = before,
     };
-    struct content content;
-    bool ok = content_open(export->plan->run, file, &content, error) &&
-              side_save(changes, &content, true, &change.after, error) &&
-              changes_put(changes, &change, error);
-    content_close(&content);
-    return ok;
+    SCOPED(content_close) struct content content = NO_CONTENT;
+    return content_open(export->plan->run, file, &content, error) &&
+           side_save(changes, &content, true, &change.after, error) &&
+           changes_put(changes, &change, error);
 }
 
 static void read_shallow(const struct export *export, const char *path, struct words *ids)
 {
-    struct buffer text = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
     struct error absent;
     if (tree_read(export->plan->run, path, SHALLOW_LIMIT, &text, &absent)) {
         for (struct slice rest = buffer_slice(&text), line; slice_next(&rest, '\n', &line);) {
@@ -48,7 +46,6 @@ static void read_shallow(const struct export *export, const char *path, struct w
         }
     }
     words_sort(ids);
-    buffer_free(&text);
 }
 
 /*
@@ -59,10 +56,10 @@ static void read_shallow(const struct export *export, const char *path, struct w
 static bool merge_shallow(struct export *export, struct buffer *merged, struct buffer *opened,
                           bool *differs, struct error *error)
 {
-    struct words base = {0};
-    struct words theirs = {0};
-    struct buffer added = {0};
-    struct buffer answers = {0};
+    SCOPED(words_free) struct words base = {0};
+    SCOPED(words_free) struct words theirs = {0};
+    SCOPED(buffer_free) struct buffer added = {0};
+    SCOPED(buffer_free) struct buffer answers = {0};
     read_shallow(export, EXPORT_BASE "/shallow", &base);
     read_shallow(export, EXPORT_THEIRS "/shallow", &theirs);
     for (size_t i = 0; i < base.count; i++)
@@ -80,22 +77,18 @@ static bool merge_shallow(struct export *export, struct buffer *merged, struct b
     *differs = buffer_length(opened) > 0;
     for (struct slice rest = buffer_slice(&answers), line; slice_next(&rest, '\n', &line);) {
         if (slice_ends_with(line, SLICE(" missing"))) {
-            buffer_printf(merged, "%.*s\n", SLICE_PRINT(slice_take(line, slice_find(line, ' '))));
+            buffer_printf(merged, "%.*s\n", SLICE_PRINT(slice_before(line, ' ')));
             *differs = true;
         }
     }
-    buffer_free(&answers);
-    buffer_free(&added);
-    words_free(&theirs);
-    words_free(&base);
     return ok;
 }
 
 static bool export_shallow(struct export *export, struct buffer *opened, struct error *error)
 {
     int run = export->plan->run;
-    struct buffer merged = {0};
-    struct content old = NO_CONTENT;
+    SCOPED(buffer_free) struct buffer merged = {0};
+    SCOPED(content_close) struct content old = NO_CONTENT;
     struct side before;
     bool differs = false;
     bool ok = merge_shallow(export, &merged, opened, &differs, error);
@@ -106,8 +99,6 @@ static bool export_shallow(struct export *export, struct buffer *opened, struct 
              (!buffer_length(&merged) ||
               tree_write(run, EXPORT_BASE "/shallow", buffer_slice(&merged), error)) &&
              add_file(export, EXPORT_BASE, EXPORT_BASE "/shallow", before, error);
-    content_close(&old);
-    buffer_free(&merged);
     return ok;
 }
 
@@ -115,18 +106,15 @@ static bool make_pack(struct export *export, int pack, struct error *error)
 {
     struct git git = {export_path(export, EXPORT_THEIRS, ""), false};
     /* History behind the base's tips is skipped, unless a shallow clone was deepened. */
-    int tips =
+    SCOPED_DESCRIPTOR tips =
         memory_file("tips", export->is_deepened ? SLICE("") : buffer_slice(&export->tips), error);
-    bool ok =
-        tips >= 0 &&
-        git_run_files(&git,
-                      GIT_WORDS("pack-objects", "-q", "--stdout", "--revs", "--all", "--reflog",
-                                "--indexed-objects", "--delta-base-offset",
-                                export->is_partial ? "--missing=allow-any" : "--missing=error",
-                                export->is_new ? "--no-local" : "--local"),
-                      tips, pack, error);
-    descriptor_close(&tips);
-    return ok;
+    return tips >= 0 &&
+           git_run_files(&git,
+                         GIT_WORDS("pack-objects", "-q", "--stdout", "--revs", "--all", "--reflog",
+                                   "--indexed-objects", "--delta-base-offset",
+                                   export->is_partial ? "--missing=allow-any" : "--missing=error",
+                                   export->is_new ? "--no-local" : "--local"),
+                         tips, pack, error);
 }
 
 /* git takes a pack for complete once it has an index, so that comes last. */
@@ -134,8 +122,8 @@ static bool check_and_add_pack(struct export *export, int pack, struct error *er
 {
     int run = export->plan->run;
     struct git git = {export_path(export, EXPORT_BASE, ""), true};
-    struct words old = {0};
-    struct words all = {0};
+    SCOPED(words_free) struct words old = {0};
+    SCOPED(words_free) struct words all = {0};
     tree_list(run, EXPORT_BASE "/objects/pack", &old);
     bool ok = lseek(pack, 0, SEEK_SET) == 0 &&
               git_run_files(&git,
@@ -151,27 +139,24 @@ static bool check_and_add_pack(struct export *export, int pack, struct error *er
             fnmatch(patterns[i / all.count], path_name(file), 0) == 0)
             ok = add_file(export, EXPORT_BASE, file, (struct side){0}, error);
     }
-    words_free(&all);
-    words_free(&old);
     return ok;
 }
 
 static bool export_pack(struct export *export, struct error *error)
 {
     uint32_t count = 0;
-    int pack = tree_open(export->plan->run, "/export/pack", O_RDWR | O_CREAT | O_TRUNC);
-    bool ok = (pack >= 0 || error_system(error, "cannot write a pack")) &&
-              make_pack(export, pack, error) &&
-              ((pread(pack, &count, sizeof count, PACK_COUNT_OFFSET) == sizeof count && !count) ||
-               check_and_add_pack(export, pack, error));
-    descriptor_close(&pack);
-    return ok;
+    SCOPED_DESCRIPTOR pack =
+        tree_open(export->plan->run, "/export/pack", O_RDWR | O_CREAT | O_TRUNC);
+    return (pack >= 0 || error_system(error, "cannot write a pack")) &&
+           make_pack(export, pack, error) &&
+           ((pread(pack, &count, sizeof count, PACK_COUNT_OFFSET) == sizeof count && !count) ||
+            check_and_add_pack(export, pack, error));
 }
 
 static bool export_large_files(struct export *export, struct error *error)
 {
     struct plan *plan = export->plan;
-    struct words files = {0};
+    SCOPED(words_free) struct words files = {0};
     tree_list_all(plan->run, EXPORT_THEIRS "/lfs/objects", &files);
     bool ok = true;
     for (size_t i = 0; ok && i < files.count; i++) {
@@ -182,7 +167,6 @@ static bool export_large_files(struct export *export, struct error *error)
             !tree_type(plan->host, path))
             ok = add_file(export, EXPORT_THEIRS, file, (struct side){0}, error);
     }
-    words_free(&files);
     return ok;
 }
 
@@ -206,22 +190,19 @@ static bool check_connected(struct export *export, struct buffer *ids, struct er
 
 bool export_objects(struct export *export, struct error *error)
 {
-    struct words promises = {0};
+    SCOPED(words_free) struct words promises = {0};
     if (export->is_new && !export->is_foreign)
         tree_list(export->plan->run, EXPORT_THEIRS "/objects/pack", &promises);
     for (size_t i = 0; i < promises.count; i++)
         export->is_partial |= slice_ends_with(slice_of(promises.items[i]), SLICE(".promisor"));
-    words_free(&promises);
 
     const char *objects = arena_format(&export->arena, "%s/objects", export->folder);
     bool has_news = export->result->changes->count > export->first_change ||
                     tree_type(export->plan->upper, objects);
-    struct buffer opened = {0};
+    SCOPED(buffer_free) struct buffer opened = {0};
     bool ok = !has_news || export_shallow(export, &opened, error);
     export->is_deepened = buffer_length(&opened) > 0;
-    ok = ok &&
-         (!has_news || (export_pack(export, error) && check_connected(export, &opened, error) &&
-                        export_large_files(export, error)));
-    buffer_free(&opened);
-    return ok;
+    return ok &&
+           (!has_news || (export_pack(export, error) && check_connected(export, &opened, error) &&
+                          export_large_files(export, error)));
 }

@@ -104,11 +104,10 @@ static bool judge_ref(struct comparison *comparison, struct change *change)
 
 static void add_branch_of(const char *folder, struct words *branches)
 {
-    struct values refs = {0};
+    SCOPED(values_free) struct values refs = {0};
     struct error ignored;
     if (values_read(CHANGE_REF, folder, &refs, &ignored))
         words_add(branches, symbolic_target(values_get(&refs, "HEAD")));
-    values_free(&refs);
 }
 
 /*
@@ -118,30 +117,25 @@ static void add_branch_of(const char *folder, struct words *branches)
 static bool has_user_switched(struct export *export, const char *part)
 {
     const char *head = arena_format(&export->arena, "%s%s/HEAD", export->folder, part);
-    struct buffer first = {0};
-    struct buffer now = {0};
-    struct buffer theirs = {0};
+    SCOPED(buffer_free) struct buffer first = {0};
+    SCOPED(buffer_free) struct buffer now = {0};
+    SCOPED(buffer_free) struct buffer theirs = {0};
     struct error absent;
-    bool has_switched =
-        !plan_item(export->plan, PLAN_REVIEW) &&
-        tree_read(export->plan->run, arena_format(&export->arena, FIRST_HEADS_FOLDER "%s", head),
-                  PATH_MAX, &first, &absent) &&
-        tree_read(export->plan->host, head, PATH_MAX, &now, &absent) &&
-        !slice_equal(buffer_slice(&first), buffer_slice(&now)) &&
-        /* If the command is there too, an earlier try at finishing the run may have done it. */
-        tree_read(export->plan->run, arena_format(&export->arena, EXPORT_THEIRS "%s/HEAD", part),
-                  PATH_MAX, &theirs, &absent) &&
-        !slice_equal(buffer_slice(&theirs), buffer_slice(&now));
-    buffer_free(&theirs);
-    buffer_free(&now);
-    buffer_free(&first);
-    return has_switched;
+    return !plan_item(export->plan, PLAN_REVIEW) &&
+           tree_read(export->plan->run, arena_format(&export->arena, FIRST_HEADS_FOLDER "%s", head),
+                     PATH_MAX, &first, &absent) &&
+           tree_read(export->plan->host, head, PATH_MAX, &now, &absent) &&
+           !slice_equal(buffer_slice(&first), buffer_slice(&now)) &&
+           /* If the command is there too, an earlier try at finishing the run may have done it. */
+           tree_read(export->plan->run, arena_format(&export->arena, EXPORT_THEIRS "%s/HEAD", part),
+                     PATH_MAX, &theirs, &absent) &&
+           !slice_equal(buffer_slice(&theirs), buffer_slice(&now));
 }
 
 static void find_checked_out(struct comparison *comparison, const struct words *parts, bool is_bare)
 {
     struct export *export = comparison->export;
-    struct words folders = {0};
+    SCOPED(words_free) struct words folders = {0};
     if (!is_bare && tree_type(export->plan->host, export->folder))
         WORDS_ADD(&folders, export->folder);
     tree_list(export->plan->host, arena_format(&export->arena, "%s/worktrees", export->folder),
@@ -160,7 +154,6 @@ static void find_checked_out(struct comparison *comparison, const struct words *
             words_add(&comparison->current,
                       symbolic_target(values_get(&comparison->theirs, "HEAD")));
     }
-    words_free(&folders);
 }
 
 static void list_tips(const struct values *refs, const char *pattern, const char *prefix,
@@ -175,7 +168,7 @@ static void list_tips(const struct values *refs, const char *pattern, const char
 static void count_commits(struct export *export, struct buffer *heads)
 {
     struct git git = {export_path(export, EXPORT_THEIRS, ""), false};
-    struct buffer output = {0};
+    SCOPED(buffer_free) struct buffer output = {0};
     struct error ignored;
     uint64_t count = 0;
     buffer_append(heads, buffer_slice(&export->tips));
@@ -184,7 +177,6 @@ static void count_commits(struct export *export, struct buffer *heads)
         slice_to_number(slice_take(buffer_slice(&output), buffer_length(&output) - 1), UINT32_MAX,
                         &count))
         export->result->commit_count += count;
-    buffer_free(&output);
 }
 
 static bool export_refs(struct export *export, const struct words *parts, const char *part,
@@ -237,21 +229,20 @@ static bool export_index(struct export *export, const char *part, struct error *
 
 static bool read_layout(struct export *export, bool *is_bare, struct error *error)
 {
-    struct values settings = {0};
+    SCOPED(values_free) struct values settings = {0};
     bool ok =
         values_read(CHANGE_SETTING, export_path(export, EXPORT_BASE, "/config"), &settings, error);
     *is_bare = slice_equal(values_get(&settings, "core.bare"), SLICE("true\0"));
     for (const struct value *each = settings.first; each; each = each->next)
         export->is_partial |=
             fnmatch("@(remote.*.promisor|extensions.partialclone)", each->name, FNM_EXTMATCH) == 0;
-    values_free(&settings);
     return ok;
 }
 
 bool export_values(struct export *export, const struct words *parts, struct error *error)
 {
     bool is_bare = false;
-    struct buffer heads = {0};
+    SCOPED(buffer_free) struct buffer heads = {0};
     struct comparison stashes = {export, {.kind = CHANGE_STASH}, .judge = judge_stash};
     size_t first_change = export->result->changes->count;
     bool ok = read_layout(export, &is_bare, error) &&
@@ -262,7 +253,6 @@ bool export_values(struct export *export, const struct words *parts, struct erro
     }
     if (ok && !export->is_new && export->result->changes->count > first_change)
         count_commits(export, &heads);
-    buffer_free(&heads);
     for (size_t i = 0; ok && i < parts->count; i++)
         ok = export_index(export, parts->items[i], error);
     return end(&stashes, ok && read_both(&stashes, "", "", error) && compare(&stashes, error));

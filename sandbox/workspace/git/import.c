@@ -104,7 +104,7 @@ static bool write_refs(struct group *group, struct error *error)
 
 static bool drop_stash(struct group *group, const char *id, struct error *error)
 {
-    struct buffer ids = {0};
+    SCOPED(buffer_free) struct buffer ids = {0};
     bool ok = git_run(&group->git, GIT_WORDS("stash", "list", "--format=%H"), (struct slice){0},
                       &ids, error);
     struct slice rest = buffer_slice(&ids);
@@ -112,13 +112,11 @@ static bool drop_stash(struct group *group, const char *id, struct error *error)
     size_t position = 0;
     while (slice_next(&rest, '\n', &line) && !slice_is(line, id))
         position++;
-    ok =
-        ok && (!slice_is(line, id) ||
-               run(group,
-                   GIT_WORDS("stash", "drop", arena_format(&group->arena, "stash@{%zu}", position)),
-                   (struct slice){0}, error));
-    buffer_free(&ids);
-    return ok;
+    return ok &&
+           (!slice_is(line, id) ||
+            run(group,
+                GIT_WORDS("stash", "drop", arena_format(&group->arena, "stash@{%zu}", position)),
+                (struct slice){0}, error));
 }
 
 static bool write_stashes(struct group *group, struct error *error)
@@ -139,8 +137,8 @@ static bool write_stashes(struct group *group, struct error *error)
 static bool write_index(struct group *group, struct error *error)
 {
     struct buffer removals = {0};
-    struct buffer entries = {0};
-    struct buffer skipped = {0};
+    SCOPED(buffer_free) struct buffer entries = {0};
+    SCOPED(buffer_free) struct buffer skipped = {0};
     for (size_t i = 0; i < group->count; i++) {
         const struct change *change = group->members[i];
         struct slice old = slice_drop(source_of(group, change), strlen("H 100644 "));
@@ -157,12 +155,9 @@ static bool write_index(struct group *group, struct error *error)
         }
     }
     buffer_append(&removals, buffer_slice(&entries));
-    bool ok = run_batch(group, GIT_WORDS("update-index", "-z", "--index-info"), &removals, error) &&
-              run_batch(group, GIT_WORDS("update-index", "-z", "--skip-worktree", "--stdin"),
-                        &skipped, error);
-    buffer_free(&skipped);
-    buffer_free(&entries);
-    return ok;
+    return run_batch(group, GIT_WORDS("update-index", "-z", "--index-info"), &removals, error) &&
+           run_batch(group, GIT_WORDS("update-index", "-z", "--skip-worktree", "--stdin"), &skipped,
+                     error);
 }
 
 static bool write_settings(struct group *group, struct error *error)
@@ -197,7 +192,7 @@ static bool record(const struct group *group, const struct change *change, struc
 /* A branch's reflog goes with it, and git would collect commits that nothing else leads to. */
 static bool keep_deleted(struct group *group, struct error *error)
 {
-    struct buffer ids = {0};
+    SCOPED(buffer_free) struct buffer ids = {0};
     for (size_t i = 0; i < group->count; i++) {
         const struct change *change = group->members[i];
         bool is_gone = !change->after.value.length || strncmp(change->name, "refs/tags/", 10) == 0;
@@ -207,9 +202,9 @@ static bool keep_deleted(struct group *group, struct error *error)
                  strncmp(change->name, "refs/remotes/", 13) != 0)
             buffer_printf(&ids, "%s\n", change->before.value.data);
     }
-    struct buffer lost = {0};
-    struct buffer commands = {0};
-    struct values refs = {0};
+    SCOPED(buffer_free) struct buffer lost = {0};
+    SCOPED(buffer_free) struct buffer commands = {0};
+    SCOPED(values_free) struct values refs = {0};
     struct change change = {.kind = CHANGE_REF, .path = group->path, .name = DELETED_REF};
     bool ok = !buffer_length(&ids) ||
               git_run(&group->git, GIT_WORDS("rev-list", "--stdin", "--not", "--all"),
@@ -228,10 +223,6 @@ static bool keep_deleted(struct group *group, struct error *error)
         change.before.value = values_get(&refs, DELETED_REF);
         ok = ok && record(group, &change, error);
     }
-    values_free(&refs);
-    buffer_free(&commands);
-    buffer_free(&lost);
-    buffer_free(&ids);
     return ok;
 }
 
@@ -358,7 +349,7 @@ static bool is_overtaken(const struct changes *changes, const char *folder, cons
 /* Where the user has committed or switched branches since, HEAD, its branch and the index stay. */
 static void spare_worktree(struct changes *changes, const char *folder)
 {
-    struct values refs = {0};
+    SCOPED(values_free) struct values refs = {0};
     struct error ignored;
     bool is_read = values_read(CHANGE_REF, folder, &refs, &ignored);
     const char *common = git_common_folder(folder, &refs.arena);
@@ -377,12 +368,11 @@ static void spare_worktree(struct changes *changes, const char *folder)
                   (strcmp(change->path, common) == 0 && strcmp(change->name, branch) == 0)))
             change->outcome = OUTCOME_CONFLICT;
     }
-    values_free(&refs);
 }
 
 static void spare_worktrees(struct changes *changes)
 {
-    struct words folders = {0};
+    SCOPED(words_free) struct words folders = {0};
     for (size_t i = 0; i < changes->count; i++) {
         const struct change *change = changes->items[i];
         if (change->outcome == OUTCOME_PENDING &&
@@ -392,7 +382,6 @@ static void spare_worktrees(struct changes *changes)
     }
     for (size_t i = 0; i < folders.count; i++)
         spare_worktree(changes, folders.items[i]);
-    words_free(&folders);
 }
 
 void git_import(struct import *import)
@@ -411,13 +400,10 @@ void git_import(struct import *import)
 bool git_is_empty(const char *folder)
 {
     struct git git = {folder, false};
-    struct buffer output = {0};
+    SCOPED(buffer_free) struct buffer output = {0};
     struct error ignored;
     struct slice none = {0};
-    bool is_empty =
-        git_run(&git, GIT_WORDS("for-each-ref", "--count=1"), none, &output, &ignored) &&
-        git_run(&git, GIT_WORDS("rev-list", "-1", "--all"), none, &output, &ignored) &&
-        git_run(&git, GIT_WORDS("ls-files"), none, &output, &ignored) && !buffer_length(&output);
-    buffer_free(&output);
-    return is_empty;
+    return git_run(&git, GIT_WORDS("for-each-ref", "--count=1"), none, &output, &ignored) &&
+           git_run(&git, GIT_WORDS("rev-list", "-1", "--all"), none, &output, &ignored) &&
+           git_run(&git, GIT_WORDS("ls-files"), none, &output, &ignored) && !buffer_length(&output);
 }

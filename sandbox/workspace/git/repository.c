@@ -30,18 +30,16 @@ bool is_git_folder(int root, const char *path)
 static const char *resolve(const char *folder, struct slice path, struct arena *arena)
 {
     bool is_absolute = slice_starts_with(path, SLICE("/"));
-    char *found = realpath(
+    SCOPED_STRING found = realpath(
         arena_format(arena, "%s/%.*s", is_absolute ? "" : folder, SLICE_PRINT(path)), NULL);
-    const char *copy = found ? arena_copy(arena, slice_of(found)).data : NULL;
-    free(found);
-    return copy;
+    return found ? arena_copy(arena, slice_of(found)).data : NULL;
 }
 
 /* Where the path in a one-line file leads, or null. */
 static const char *follow(const char *folder, const char *name, const char *prefix,
                           struct arena *arena)
 {
-    struct buffer text = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
     struct error ignored;
     const char *found = NULL;
     if (file_read_regular(PATH("%s/%s", folder, name), POINTER_LIMIT, &text, &ignored) &&
@@ -49,7 +47,6 @@ static const char *follow(const char *folder, const char *name, const char *pref
         const char *path = buffer_string(&text) + strlen(prefix);
         found = resolve(folder, slice_bytes(path, strcspn(path, "\r\n")), arena);
     }
-    buffer_free(&text);
     return found;
 }
 
@@ -124,7 +121,7 @@ static void add_objects(const char *folder, struct slice path, struct words *fol
 
 void git_list_objects(const char *objects, struct words *folders)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     size_t next = folders->count;
     if (path_is_link(objects))
         add_objects("", slice_of(objects), folders, &arena);
@@ -132,7 +129,7 @@ void git_list_objects(const char *objects, struct words *folders)
         WORDS_ADD(folders, objects);
     for (; next < folders->count; next++) {
         const char *folder = arena_copy(&arena, slice_of(folders->items[next])).data;
-        struct buffer text = {0};
+        SCOPED(buffer_free) struct buffer text = {0};
         struct error ignored;
         (void)!file_read_regular(PATH("%s/info/alternates", folder), POINTER_LIMIT, &text,
                                  &ignored);
@@ -140,9 +137,7 @@ void git_list_objects(const char *objects, struct words *folders)
             if (line.length && line.data[0] != '#')
                 add_objects(folder, line, folders, &arena);
         }
-        buffer_free(&text);
     }
-    arena_free(&arena);
 }
 
 static const char *locate(void)
@@ -172,9 +167,9 @@ static struct program_call make_call(const char *const *words)
 static struct program_call make_confined_call(const struct git *git, const char *const *words)
 {
     struct program_call call = make_call(words);
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     const char *common = git_common_folder(git->folder, &arena);
-    struct words objects = {0};
+    SCOPED(words_free) struct words objects = {0};
     git_list_objects(arena_format(&arena, "%s/objects", common), &objects);
     for (size_t i = 0; i < objects.count; i++) {
         const char *folder = objects.items[i];
@@ -188,17 +183,14 @@ static struct program_call make_confined_call(const struct git *git, const char 
               "GIT_CONFIG_KEY_0=core.hooksPath", "GIT_CONFIG_VALUE_0=/dev/null",
               "GIT_CONFIG_KEY_1=core.fsmonitor", "GIT_CONFIG_VALUE_1=false",
               "GIT_CONFIG_KEY_2=core.filesRefLockTimeout", "GIT_CONFIG_VALUE_2=2000");
-    words_free(&objects);
-    arena_free(&arena);
     return call;
 }
 
 /* A link of the command's on the way to the folder would choose the repository. */
 static bool check_folder(const struct git *git, struct error *error)
 {
-    char *canonical = realpath(git->folder, NULL);
+    SCOPED_STRING canonical = realpath(git->folder, NULL);
     bool ok = canonical && strcmp(canonical, git->folder) == 0;
-    free(canonical);
     return ok || error_set(error, "%s is missing, or lies behind a link", git->folder);
 }
 

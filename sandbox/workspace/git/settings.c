@@ -1,7 +1,6 @@
 #include "sandbox/workspace/git/settings.h"
 
 #include <fnmatch.h>
-#include <stdlib.h>
 
 /* Patterns for fnmatch(3), with FNM_EXTMATCH. None of these can hold a key or name a program. */
 static const char *const shown_anywhere[] = {
@@ -88,9 +87,8 @@ static bool names_known_remotes(struct slice names, const struct values *host)
 {
     bool ok = true;
     for (struct slice name; ok && slice_next(&names, '\0', &name);) {
-        char *key = format_string("remote.%.*s.url", SLICE_PRINT(name));
+        SCOPED_STRING key = format_string("remote.%.*s.url", SLICE_PRINT(name));
         ok = slice_is(name, ".") || values_get(host, key).length;
-        free(key);
     }
     return ok;
 }

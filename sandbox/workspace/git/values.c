@@ -17,17 +17,16 @@ static void add(struct values *values, struct slice name, struct slice text, str
         *(values->last ? &values->last->next : &values->first) = value;
         values->last = value;
     }
-    struct buffer whole = {0};
+    SCOPED(buffer_free) struct buffer whole = {0};
     buffer_append(&whole, value->text);
     buffer_append(&whole, text);
     buffer_append(&whole, ending);
     value->text = arena_copy(&values->arena, buffer_slice(&whole));
-    buffer_free(&whole);
 }
 
 static bool read_head(const struct git *git, struct values *values, struct error *error)
 {
-    struct buffer output = {0};
+    SCOPED(buffer_free) struct buffer output = {0};
     struct slice none = {0};
     if (git_run(git, GIT_WORDS("symbolic-ref", "HEAD"), none, &output, error))
         add(values, SLICE("HEAD"), SLICE(SYMBOLIC_PREFIX), none);
@@ -35,8 +34,7 @@ static bool read_head(const struct git *git, struct values *values, struct error
                       error))
         buffer_clear(&output);
     struct slice line = buffer_slice(&output);
-    add(values, SLICE("HEAD"), slice_take(line, slice_find(line, '\n')), none);
-    buffer_free(&output);
+    add(values, SLICE("HEAD"), slice_before(line, '\n'), none);
     return line.length > 0;
 }
 
@@ -106,7 +104,7 @@ bool values_read(enum change_kind kind, const char *path, struct values *values,
     if (kind == CHANGE_SETTING && access(path, F_OK) < 0)
         return true;
     struct git git = git_for(kind, path, &values->arena);
-    struct buffer output = {0};
+    SCOPED(buffer_free) struct buffer output = {0};
     bool ok = git_run(&git, commands[kind], (struct slice){0}, &output, error);
     if (ok && kind == CHANGE_REF) {
         parse_refs(buffer_slice(&output), values);
@@ -118,7 +116,6 @@ bool values_read(enum change_kind kind, const char *path, struct values *values,
     } else if (ok) {
         ok = parse_settings(buffer_slice(&output), values, error);
     }
-    buffer_free(&output);
     return ok;
 }
 

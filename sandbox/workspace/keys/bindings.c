@@ -12,13 +12,12 @@ enum {
 void keyed_digest(const uint8_t *seed, const struct slice *parts, size_t count,
                   uint8_t digest[BINDING_DIGEST_SIZE])
 {
-    struct buffer text = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
     for (size_t i = 0; i < count; i++)
         buffer_put_string(&text, parts[i]);
     struct slice input = buffer_slice(&text);
     REQUIRE(crypto_generichash_blake2b(digest, BINDING_DIGEST_SIZE, (const uint8_t *)input.data,
                                        input.length, seed, POLICY_SEED_SIZE) == 0);
-    buffer_free(&text);
 }
 
 static void digest_value(const uint8_t *seed, struct slice value, uint8_t *digest)

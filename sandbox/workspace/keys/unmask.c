@@ -72,7 +72,7 @@ static void add_literal_uses(struct unmasking *work, struct slice text)
 
 static void list_uses(struct unmasking *work, struct slice original)
 {
-    struct buffer placeholder = {0};
+    SCOPED(buffer_free) struct buffer placeholder = {0};
     for (size_t i = 0; i < work->original.count; i++) {
         const struct key *key = &work->original.keys[i];
         size_t before = (size_t)(key->value.data - original.data);
@@ -83,17 +83,15 @@ static void list_uses(struct unmasking *work, struct slice original)
         original = slice_drop(original, before + key->value.length);
     }
     add_literal_uses(work, original);
-    buffer_free(&placeholder);
 }
 
 /* Names the key as its unbound placeholder would, since that is known to be fit to show. */
 static bool refuse(const struct key *key, const char *problem, struct error *error)
 {
-    struct buffer text = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
     unbound_write(&text, key->label.name, (uint8_t[UNBOUND_DIGEST_SIZE]){0});
     struct slice name = unbound_find_name(buffer_slice(&text));
     error_format(error, "the masked value of %.*s %s", SLICE_PRINT(name), problem);
-    buffer_free(&text);
     return false;
 }
 
@@ -170,7 +168,7 @@ bool unmask_file(const struct masker *masker, const char *path, struct slice ori
                  struct slice edited, struct buffer *unmasked, struct error *error)
 {
     struct unmasking work = {0};
-    struct buffer result = {0};
+    SCOPED(buffer_free) struct buffer result = {0};
     finder_init(&work.original, masker, path);
     finder_init(&work.result, masker, path);
 
@@ -183,7 +181,6 @@ bool unmask_file(const struct masker *masker, const char *path, struct slice ori
     if (ok)
         buffer_append(unmasked, buffer_slice(&result));
 
-    buffer_free(&result);
     table_free(&work.queues);
     arena_free(&work.arena);
     finder_free(&work.result);

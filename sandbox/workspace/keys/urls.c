@@ -23,12 +23,11 @@ bool starts_with_url(struct slice text)
 
 static struct slice bound_of(const struct finder *finder, struct slice part)
 {
-    struct buffer decoded = {0};
+    SCOPED(buffer_free) struct buffer decoded = {0};
     decode_percent(&decoded, part, false);
     struct slice bound = bindings_find_value(&finder->bindings, part);
     if (!bound.length && buffer_length(&decoded) != part.length)
         bound = bindings_find_value(&finder->bindings, buffer_slice(&decoded));
-    buffer_free(&decoded);
     return bound;
 }
 
