@@ -21,6 +21,5 @@ proxy_library = static_library('proxy',
   'socks.c',
   'tunnel.c',
   'tunnel_splice.c',
-  'unbound.c',
   c_args: strict, dependencies: proxy_dependencies)
 proxy = declare_dependency(link_with: proxy_library, dependencies: proxy_dependencies)

@@ -222,8 +222,8 @@ static struct slice grpc_status(unsigned http_status)
     case 504:
         return SLICE("4"); /* DEADLINE_EXCEEDED */
     default:
-        return http_status < 500 ? SLICE("3") /* INVALID_ARGUMENT */ : SLICE("14"); /* UNAVAILABLE
-                                                                                     */
+        /* INVALID_ARGUMENT or UNAVAILABLE */
+        return http_status < 500 ? SLICE("3") : SLICE("14");
     }
 }
 

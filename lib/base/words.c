@@ -23,11 +23,6 @@ void words_add_all(struct words *words, const char *const *list)
         adopt(words, copy_string(*list));
 }
 
-void words_add_number(struct words *words, int number)
-{
-    adopt(words, format_string("%d", number));
-}
-
 void words_free(struct words *words)
 {
     for (size_t i = 0; i < words->count; i++)

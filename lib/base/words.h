@@ -12,7 +12,6 @@ void words_add(struct words *words, struct slice word);
 /* Adds several C strings. */
 #define WORDS_ADD(words, ...) words_add_all(words, (const char *const[]){__VA_ARGS__, NULL})
 void words_add_all(struct words *words, const char *const *list);
-void words_add_number(struct words *words, int number);
 void words_add_format(struct words *words, const char *format, ...) PRINTF_LIKE(2, 3);
 bool words_have(const struct words *words, const char *word);
 /* Sorts by bytes, and drops repeats. */

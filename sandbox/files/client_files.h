@@ -8,6 +8,9 @@
 
 /* Where a sandbox finds them. */
 #define CLIENT_FILES_PATH "/.keyhole/files"
+/* Where it finds our CA followed by the system's roots, and our CA alone. */
+#define TRUST_BUNDLE_PATH "/.keyhole/bundle.pem"
+#define TRUST_AUTHORITY_PATH "/.keyhole/ca.pem"
 
 /* Whether the file belongs in the client's home. If so, `path` is where it lies under that. */
 bool client_file_is_for_home(const struct variable *file, struct slice *path);

@@ -9,7 +9,6 @@
 #include "lib/base/memory.h"
 #include "sandbox/files/client_files.h"
 #include "sandbox/files/java_store.h"
-#include "sandbox/files/trust.h"
 #include "sandbox/runner/environment.h"
 
 #define BUNDLE_FILE "bundle.pem"
@@ -87,8 +86,8 @@ static bool set_up_common(const struct output *output, struct error *error)
         set(output, proxy_variables[i], "%s", buffer_string(&url));
     /* Without this Node's fetch ignores the variables above. */
     set(output, "NODE_USE_ENV_PROXY", "1");
-    for (size_t i = 0; i < trust_variable_count; i++)
-        set(output, trust_variables[i], "%s/" BUNDLE_FILE, setup->seen_as);
+    SCOPED_STRING bundle = format_string("%s/" BUNDLE_FILE, setup->seen_as);
+    environment_add_trust(output->environment, bundle);
     return save(output, BUNDLE_FILE, setup->bundle_pem, error);
 }
 

@@ -38,11 +38,10 @@ static bool check_hidden(const struct view *view, const char *what, const char *
                          struct error *error)
 {
     SCOPED(words_free) struct words steps = {0};
-    bool ok = path_trace(path, &steps, error);
-    const struct view_entry *entry = ok ? view_find(view, path_end(&steps)) : NULL;
-    if (entry)
-        ok = refuse_to("see", entry, what, path_end(&steps), error);
-    return ok;
+    if (!path_trace(path, &steps, error))
+        return false;
+    const struct view_entry *entry = view_find(view, path_end(&steps));
+    return !entry || refuse_to("see", entry, what, path_end(&steps), error);
 }
 
 bool exposure_check_unwritable(const struct view *view, const char *what, const char *path,
@@ -53,9 +52,7 @@ bool exposure_check_unwritable(const struct view *view, const char *what, const 
     const struct view_entry *entry = ok ? view_find_writer(view, path_end(&steps)) : NULL;
     for (size_t i = 0; ok && !entry && i < steps.count; i++)
         entry = view_find_replacer(view, steps.items[i]);
-    if (entry)
-        ok = refuse_to("be able to replace", entry, what, path, error);
-    return ok;
+    return ok && (!entry || refuse_to("be able to replace", entry, what, path, error));
 }
 
 /* The length of the first part of `path`, from `start` on, that is a link; or 0. */

@@ -138,8 +138,8 @@ static bool ask_loader(const char *loader, const char *program, struct buffer *l
                        struct error *error)
 {
     const char *search = getenv("LD_LIBRARY_PATH");
-    char *variable = search ? format_string("LD_LIBRARY_PATH=%s", search) : NULL;
-    int output = memfd_create("libraries", MFD_CLOEXEC);
+    SCOPED_STRING variable = search ? format_string("LD_LIBRARY_PATH=%s", search) : NULL;
+    SCOPED_DESCRIPTOR output = memfd_create("libraries", MFD_CLOEXEC);
     pid_t pid = output < 0 ? -1 : fork();
     if (pid == 0) {
         if (dup2(output, STDOUT_FILENO) >= 0 && dup2(output, STDERR_FILENO) >= 0)
@@ -150,8 +150,6 @@ static bool ask_loader(const char *loader, const char *program, struct buffer *l
     bool ok = (pid > 0 && TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) == pid) ||
               error_system(error, "cannot start %s", loader);
     ok = ok && descriptor_read_all(output, LISTING_LIMIT, listing, error);
-    descriptor_close(&output);
-    free(variable);
     struct slice text = buffer_slice(listing);
     return ok && (status == 0 || error_set(error, "cannot load %s: %.*s", program,
                                            SLICE_PRINT(slice_before(text, '\n'))));

@@ -7,9 +7,9 @@
 
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
+#include "sandbox/files/client_files.h"
 #include "sandbox/files/libraries.h"
 #include "sandbox/files/path.h"
-#include "sandbox/files/trust.h"
 #include "sandbox/files/view.h"
 #include "sandbox/network/gateway.h"
 #include "sandbox/runner/shim.h"
@@ -76,12 +76,10 @@ static bool add_system_path(struct view *view, const char *path, struct error *e
 
     /* A link stays one where it can: programs read the time zone's name from /etc/localtime. */
     SCOPED_STRING canonical = realpath(path, NULL);
-    bool is_link_into_usr =
-        canonical && strcmp(canonical, path) != 0 && path_is_within(canonical, "/usr");
-    if (is_link_into_usr)
+    if (canonical && strcmp(canonical, path) != 0 && path_is_within(canonical, "/usr")) {
         add_link(view, path, canonical);
-    if (is_link_into_usr)
         return true;
+    }
 
     struct view_entry *entry =
         view_add_from_host(view, ENTRY_READ_ONLY, ORIGIN_SYSTEM, path, path, error);

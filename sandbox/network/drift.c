@@ -29,7 +29,7 @@ void drift_in_gateway(const struct policy *first, const struct policy *next, str
 static void compare_port(const struct policy *first, const struct policy *next, uint16_t port,
                          struct words *caveats)
 {
-    if (port == scheme_default_port(SCHEME_HTTP) || port == scheme_default_port(SCHEME_HTTPS))
+    if (port_is_web(port))
         return;
     if (policy_shares_port(next, port) && !policy_shares_port(first, port))
         words_add_format(caveats, "port %u stays closed in the sandbox until a restart", port);

@@ -5,7 +5,6 @@
 #include <netinet/tcp.h>
 #include <sched.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include "lib/base/file.h"
 #include "lib/net/socket.h"

@@ -46,7 +46,7 @@ static void add_entry(struct words *command, const struct view_entry *entry)
     if (entry->kind == ENTRY_LINK)
         WORDS_ADD(command, entry->source);
     else if (entry->descriptor >= 0)
-        words_add_number(command, entry->descriptor);
+        words_add_format(command, "%d", entry->descriptor);
     WORDS_ADD(command, entry->target);
 }
 
@@ -84,7 +84,7 @@ bool bubblewrap_make_command(const struct view *view, int channel, struct words 
     WORDS_ADD(command, "--remount-ro", "/", "--chdir", view->working_folder, "--");
     libraries_add_own_command(command);
     WORDS_ADD(command, SHIM_COMMAND);
-    words_add_number(command, channel);
+    words_add_format(command, "%d", channel);
     return true;
 }
 

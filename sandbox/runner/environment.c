@@ -6,7 +6,6 @@
 #include "lib/base/buffer.h"
 #include "sandbox/files/client_files.h"
 #include "sandbox/files/toolchains.h"
-#include "sandbox/files/trust.h"
 
 #define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
 
@@ -80,6 +79,17 @@ static bool grant(struct words *environment, const struct policy *policy, const 
     return true;
 }
 
+void environment_add_trust(struct words *environment, const char *bundle)
+{
+    static const char *const names[] = {
+        "SSL_CERT_FILE", /* OpenSSL, Go, uv, httpx */
+        "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",    "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE",
+        "PIP_CERT",       "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE",
+    };
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        words_set(environment, slice_of(names[i]), slice_of(bundle));
+}
+
 void environment_add_policy(struct words *environment, const struct policy *policy,
                             const char *files_folder)
 {
@@ -103,8 +113,7 @@ bool environment_make(const struct environment_options *options, struct words *e
     if (getuid() == 0)
         words_set(environment, SLICE("IS_SANDBOX"), SLICE("1"));
 
-    for (size_t i = 0; i < trust_variable_count; i++)
-        words_set(environment, slice_of(trust_variables[i]), SLICE(TRUST_BUNDLE_PATH));
+    environment_add_trust(environment, TRUST_BUNDLE_PATH);
     /* Node adds these to its own roots, and would parse the whole bundle at every start. */
     words_set(environment, SLICE("NODE_EXTRA_CA_CERTS"), SLICE(TRUST_AUTHORITY_PATH));
 

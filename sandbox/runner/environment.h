@@ -15,6 +15,8 @@ struct environment_options {
 MUST_CHECK bool environment_make(const struct environment_options *options,
                                  struct words *environment, struct error *error);
 
+/* Sets each variable that names a PEM file of trusted certificates. */
+void environment_add_trust(struct words *environment, const char *bundle);
 /* Sets the policy's variables, for a client that finds the policy's files in `files_folder`. */
 void environment_add_policy(struct words *environment, const struct policy *policy,
                             const char *files_folder);

@@ -30,15 +30,13 @@ int launch_write(const struct launch *launch, struct error *error)
 bool launch_read(int descriptor, struct launch *launch, struct error *error)
 {
     SCOPED(buffer_free) struct buffer bytes = {0};
-    bool ok = descriptor_read_all(descriptor, LAUNCH_LIMIT, &bytes, error);
-    if (ok) {
-        struct reader reader = reader_of(buffer_slice(&bytes));
-        get_words(&reader, &launch->command);
-        get_words(&reader, &launch->environment);
-        ok = (reader_done(&reader) && launch->command.count > 0) ||
-             error_set(error, "the command did not reach the sandbox whole");
-    }
-    return ok;
+    if (!descriptor_read_all(descriptor, LAUNCH_LIMIT, &bytes, error))
+        return false;
+    struct reader reader = reader_of(buffer_slice(&bytes));
+    get_words(&reader, &launch->command);
+    get_words(&reader, &launch->environment);
+    return (reader_done(&reader) && launch->command.count > 0) ||
+           error_set(error, "the command did not reach the sandbox whole");
 }
 
 void launch_free(struct launch *launch)

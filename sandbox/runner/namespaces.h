@@ -8,3 +8,11 @@
  * one of another kind: CLONE_NEWNET or CLONE_NEWNS.
  */
 MUST_CHECK bool namespaces_enter(int kind, struct error *error);
+
+/*
+ * The sandbox's /dev/null and its like are mounts of the host's nodes, whose owner needs no
+ * capability to change their modes for the whole machine. This makes those that our uid owns
+ * read-only mounts, in a new mount namespace for bubblewrap to copy them from. The devices stay
+ * writable. Call it inside the new user namespace.
+ */
+MUST_CHECK bool namespaces_protect_devices(struct error *error);

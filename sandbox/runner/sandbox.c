@@ -9,8 +9,8 @@
 
 #include "lib/base/file.h"
 #include "lib/base/process.h"
-#include "sandbox/files/devices.h"
 #include "sandbox/runner/bubblewrap.h"
+#include "sandbox/runner/namespaces.h"
 
 enum {
     COMPLAINT_LIMIT = 64 * 1024,
@@ -51,7 +51,7 @@ static _Noreturn void become_sandbox(const struct words *command, const struct v
     struct error error = {0};
     struct note note;
     if (join_overlays(view, &error) && gateway_enter(policy, channel, &error) &&
-        devices_protect(&error) && channel_send(channel, NOTE_GATEWAY_READY, 0, -1) &&
+        namespaces_protect_devices(&error) && channel_send(channel, NOTE_GATEWAY_READY, 0, -1) &&
         channel_expect(channel, NOTE_BUILD, &note, &error))
         bubblewrap_execute(command, view, channel, complaints, &error);
     channel_send_failure(channel, &error);
@@ -87,14 +87,12 @@ static bool explain_failure(struct sandbox *sandbox, struct error *error)
     sandbox_end(sandbox);
 
     SCOPED(buffer_free) struct buffer text = {0};
-    if (descriptor_read_all(sandbox->complaints, COMPLAINT_LIMIT, &text, error)) {
-        struct slice complaint = buffer_slice(&text);
-        complaint = slice_before(complaint, '\n');
-        if (complaint.length)
-            bubblewrap_explain(complaint, error);
-        else
-            error_format(error, "the sandbox ended unexpectedly");
-    }
+    if (!descriptor_read_all(sandbox->complaints, COMPLAINT_LIMIT, &text, error))
+        return false;
+    struct slice complaint = slice_before(buffer_slice(&text), '\n');
+    if (!complaint.length)
+        return error_set(error, "the sandbox ended unexpectedly");
+    bubblewrap_explain(complaint, error);
     return false;
 }
 

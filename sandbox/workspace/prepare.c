@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/mount.h>
-#include <unistd.h>
 
 #include "lib/base/encoding.h"
 #include "lib/base/file.h"

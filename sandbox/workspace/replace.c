@@ -206,14 +206,12 @@ bool replace(const struct replacement *replacement, struct error *error)
     struct changes *checkpoint = replacement->checkpoint;
     struct change change = {.path = replacement->path, .is_masked = replacement->masked_old};
     /* A program that is running cannot be written to, but it can be replaced. */
-    int file = replacement->is_in_place
-                   ? open(descriptor_path(replacement->old->descriptor).text, O_RDWR | O_CLOEXEC)
-                   : -1;
-    if (file >= 0) {
-        bool is_written = write_in_place(replacement, &change, file, error);
-        descriptor_close(&file);
-        return is_written;
-    }
+    SCOPED_DESCRIPTOR file =
+        replacement->is_in_place
+            ? open(descriptor_path(replacement->old->descriptor).text, O_RDWR | O_CLOEXEC)
+            : -1;
+    if (file >= 0)
+        return write_in_place(replacement, &change, file, error);
     if (!check_removable(replacement, error) ||
         !replace_missing_parents(replacement->root, replacement->path, checkpoint, error))
         return false;

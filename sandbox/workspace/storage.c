@@ -106,11 +106,6 @@ static uint64_t measure(int root, const char *folder)
     return size;
 }
 
-static bool is_running(int root, const char *workspace, const char *checkpoint)
-{
-    return tree_type(root, PATH("%s/runs/%s", workspace, path_name(checkpoint)));
-}
-
 static void prune_workspace(int root, const char *workspace, bool is_ours)
 {
     SCOPED(words_free) struct words paths = {0};
@@ -120,8 +115,9 @@ static void prune_workspace(int root, const char *workspace, bool is_ours)
     for (size_t age = 0; age < paths.count; age++) {
         const char *path = paths.items[paths.count - 1 - age];
         uint64_t started = 0;
+        /* That of a run which is still going stays. */
         if (!slice_to_number(slice_of(path_name(path)), UINT64_MAX, &started) ||
-            is_running(root, workspace, path))
+            tree_type(root, PATH("%s/runs/%s", workspace, path_name(path))))
             continue;
         size += is_ours && age ? measure(root, path) : 0;
         if (started + CHECKPOINT_AGE_LIMIT < now() || age >= CHECKPOINT_LIMIT ||

@@ -4,7 +4,6 @@
  * acts on is held too, and so is a move of HEAD or its branch to a commit that changes one. The
  * same goes for an entry that would take the place of a key file.
  */
-#include <stdlib.h>
 
 #include "sandbox/files/path.h"
 #include "sandbox/workspace/git/export.h"

@@ -24,10 +24,7 @@ void finder_add(struct finder *finder, struct label label, struct slice value, s
     /* A policy may spell a placeholder with characters that would break the file. */
     if (count_alphanumeric(bound, "-_.+=") < bound.length)
         bound = (struct slice){0};
-    if (finder->count == finder->capacity) {
-        finder->capacity = size_max(16, 2 * finder->capacity);
-        finder->keys = resize_array(finder->keys, finder->capacity, sizeof *finder->keys);
-    }
+    finder->keys = grow_array(finder->keys, finder->count, sizeof *finder->keys);
     finder->keys[finder->count++] = (struct key){.value = value, .label = label, .bound = bound};
 }
 

@@ -32,7 +32,6 @@ struct finder {
     struct bindings bindings;
     struct key *keys; /* in the order of the file; none overlap */
     size_t count;
-    size_t capacity;
 };
 
 void finder_init(struct finder *finder, const struct masker *masker, const char *path);
