@@ -14,7 +14,7 @@
  * returned value has been worked out. Give it a value where it is declared, and never return it
  * or store it anywhere that outlives the block.
  */
-#define SCOPED(release) __attribute__((cleanup(release)))
+#define SCOPED(release) __attribute__((cleanup(release), unused))
 #define SCOPED_STRING SCOPED(string_free) char *
 
 /* Zeroed. Release with free(). */
