@@ -16,14 +16,12 @@ static char *look_up(const char *command)
 {
     if (strchr(command, '/'))
         return access(command, X_OK) == 0 ? copy_string(command) : NULL;
-    struct slice rest = slice_of(getenv("PATH"));
-    struct slice folder;
-    while (slice_next(&rest, ':', &folder)) {
-        char *path = format_string("%.*s/%s", SLICE_PRINT(folder), command);
+    for (struct slice rest = slice_of(getenv("PATH")), folder; slice_next(&rest, ':', &folder);) {
+        struct path path = path_format("%.*s/%s", SLICE_PRINT(folder), command);
         struct stat status;
-        if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0)
-            return path;
-        free(path);
+        if (stat(path.text, &status) == 0 && S_ISREG(status.st_mode) &&
+            access(path.text, X_OK) == 0)
+            return copy_string(path.text);
     }
     return NULL;
 }

@@ -77,22 +77,18 @@ static struct libraries find_libraries(void)
 
 void libraries_list(struct words *paths)
 {
-    struct libraries libraries = find_libraries();
-    for (size_t i = 0; i < libraries.paths.count; i++)
-        WORDS_ADD(paths, libraries.paths.items[i]);
-    words_free(&libraries.paths);
+    SCOPED(words_free) struct words found = find_libraries().paths;
+    for (size_t i = 0; i < found.count; i++)
+        WORDS_ADD(paths, found.items[i]);
 }
 
 bool libraries_add_to_view(struct view *view, struct error *error)
 {
-    SCOPED(words_free) struct words paths = {0};
-    libraries_list(&paths);
+    SCOPED(words_free) struct words paths = find_libraries().paths;
     bool ok = true;
-    for (size_t i = 0; ok && i < paths.count; i++) {
-        SCOPED_STRING target = format_string(LIBRARY_FOLDER "/%s", path_name(paths.items[i]));
-        ok =
-            view_add_from_host(view, ENTRY_READ_ONLY, ORIGIN_SYSTEM, paths.items[i], target, error);
-    }
+    for (size_t i = 0; ok && i < paths.count; i++)
+        ok = view_add_from_host(view, ENTRY_READ_ONLY, ORIGIN_SYSTEM, paths.items[i],
+                                PATH(LIBRARY_FOLDER "/%s", path_name(paths.items[i])), error);
     return ok;
 }
 

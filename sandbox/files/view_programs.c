@@ -71,20 +71,17 @@ static void add_toolchain(struct view *view, const struct view_options *options,
                           const struct toolchain *toolchain)
 {
     const char *chosen = toolchain_chosen_root(toolchain);
-    char *root =
+    SCOPED_STRING root =
         chosen ? resolve_fixed(view, chosen)
                : format_string("%s%s%s", view->home, *toolchain->root ? "/" : "", toolchain->root);
     /* The variable's own spelling is the one in PATH and in the tool's scripts. */
-    if (root && chosen && path_is_within(chosen, view->home) && path_is_link(chosen)) {
-        free(root);
-        root = copy_string(chosen);
-    }
+    bool is_alias = root && chosen && path_is_within(chosen, view->home) && path_is_link(chosen);
+    const char *spelled = is_alias ? chosen : root;
     SCOPED(globfree) glob_t matches = {0};
-    if (root && access(root, X_OK) == 0)
-        view_glob(root, toolchain->parts, &matches);
+    if (spelled && access(spelled, X_OK) == 0)
+        view_glob(spelled, toolchain->parts, &matches);
     for (size_t i = 0; i < matches.gl_pathc; i++)
         add_part(view, options, matches.gl_pathv[i]);
-    free(root);
 }
 
 /* The mode alone says little: on some file systems every file is executable. */

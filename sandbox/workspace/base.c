@@ -199,7 +199,7 @@ static bool add_held(struct building *building, const struct storage *storage, c
                      struct error *error)
 {
     struct plan *plan = building->plan;
-    if (!tree_type(storage->root, arena_format(&building->arena, "/held/%s", set)))
+    if (!tree_type(storage->root, PATH("/held/%s", set)))
         return true;
     struct changes held;
     bool ok = storage_open_held(storage, set, &held, error);

@@ -59,18 +59,16 @@ static bool add_git_folders(const struct plan *plan, struct view *view, struct e
 static bool add_objects(const struct plan *plan, struct view *view, const char *folder,
                         struct error *error)
 {
-    SCOPED(arena_free) struct arena arena = {0};
-    const char *list = arena_format(&arena, "%s/info/alternates", folder);
-    const char *large =
-        arena_format(&arena, "%.*slfs/objects", (int)(path_name(folder) - folder), folder);
+    struct path list = path_format("%s/info/alternates", folder);
+    struct path large = path_format("%.*slfs/objects", (int)(path_name(folder) - folder), folder);
     return view_add_from_host(view, ENTRY_READ_ONLY, ORIGIN_OBJECTS, folder,
-                              arena_format(&arena, HOST_OBJECTS "%s", folder), error) &&
-           (tree_type(plan->host, list) != S_IFREG ||
-            view_add_text(view, ENTRY_OVERLAY, arena_format(&arena, HOST_OBJECTS "%s", list),
-                          SLICE(""), error)) &&
-           (tree_type(plan->host, large) != S_IFDIR ||
-            view_add_from_host(view, ENTRY_READ_ONLY, ORIGIN_OBJECTS, large,
-                               arena_format(&arena, HOST_OBJECTS "%s", large), error));
+                              PATH(HOST_OBJECTS "%s", folder), error) &&
+           (tree_type(plan->host, list.text) != S_IFREG ||
+            view_add_text(view, ENTRY_OVERLAY, PATH(HOST_OBJECTS "%s", list.text), SLICE(""),
+                          error)) &&
+           (tree_type(plan->host, large.text) != S_IFDIR ||
+            view_add_from_host(view, ENTRY_READ_ONLY, ORIGIN_OBJECTS, large.text,
+                               PATH(HOST_OBJECTS "%s", large.text), error));
 }
 
 static void add_file(const struct plan *plan, struct view *view, const char *file,

@@ -115,10 +115,9 @@ static bool copy_user_ignores(struct copying *copying, const char *path, struct 
     SCOPED(buffer_free) struct buffer text = {0};
     struct error ignored;
     /* Held, so that the command cannot make it a link to a key for the next run to read. */
-    bool ok = rules_add_held(copying->plan, PLAN_HELD_FOR_GIT, path, error);
-    if (ok && file_read_regular(path, TEXT_LIMIT, &text, &ignored))
-        ok = tree_write(copying->plan->run, USER_IGNORE_FILE, buffer_slice(&text), error);
-    return ok;
+    return rules_add_held(copying->plan, PLAN_HELD_FOR_GIT, path, error) &&
+           (!file_read_regular(path, TEXT_LIMIT, &text, &ignored) ||
+            tree_write(copying->plan->run, USER_IGNORE_FILE, buffer_slice(&text), error));
 }
 
 static bool hold_hooks_everywhere(struct plan *plan, const char *relative, struct error *error)
@@ -262,12 +261,11 @@ static bool copy_parts(struct copying *copying, const char *folder, const char *
 static bool copy_worktrees(struct copying *copying, const char *common, struct error *error)
 {
     SCOPED(words_free) struct words folders = {0};
-    tree_list(copying->plan->host, arena_format(&copying->arena, "%s/worktrees", common), &folders);
+    tree_list(copying->plan->host, PATH("%s/worktrees", common), &folders);
     bool ok = true;
     for (size_t i = 0; ok && i < folders.count; i++) {
         ok = copy_parts(copying, folders.items[i], "@(HEAD|commondir|gitdir|reftable)", error) &&
-             tree_write(copying->plan->base,
-                        arena_format(&copying->arena, "%s/locked", folders.items[i]),
+             tree_write(copying->plan->base, PATH("%s/locked", folders.items[i]),
                         SLICE("outside the sandbox\n"), error);
     }
     return ok;
@@ -285,11 +283,8 @@ static bool borrow_objects(struct copying *copying, const char *common, struct e
         buffer_printf(&lines, HOST_OBJECTS "%s\n", folders.items[i]);
         ok = plan_add(plan, PLAN_OBJECTS, folders.items[i], error);
     }
-    return ok &&
-           tree_make_folder(plan->base, arena_format(&copying->arena, "%s/pack", objects),
-                            plan->host, error) &&
-           tree_write(plan->base, arena_format(&copying->arena, "%s/info/alternates", objects),
-                      buffer_slice(&lines), error);
+    return ok && tree_make_folder(plan->base, PATH("%s/pack", objects), plan->host, error) &&
+           tree_write(plan->base, PATH("%s/info/alternates", objects), buffer_slice(&lines), error);
 }
 
 static bool copy_common(struct copying *copying, const char *common, struct error *error)
@@ -299,8 +294,8 @@ static bool copy_common(struct copying *copying, const char *common, struct erro
     bool is_inside = layer && strcmp(layer, common) != 0;
     return copy_parts(copying, common, COPIED_NAMES, error) &&
            copy_worktrees(copying, common, error) && borrow_objects(copying, common, error) &&
-           tree_write(plan->base, arena_format(&copying->arena, "%s/config", common),
-                      buffer_slice(&copying->local), error) &&
+           tree_write(plan->base, PATH("%s/config", common), buffer_slice(&copying->local),
+                      error) &&
            hold_hooks(copying, arena_format(&copying->arena, "%s/hooks", common), error) &&
            (is_inside ? tree_set_opaque(plan->base, common) ||
                             error_system(error, "the state folder takes no extended attributes")
@@ -322,7 +317,7 @@ static bool copy_worktree(struct copying *copying, const struct repository *repo
                      arena_format(&copying->arena, FIRST_HEADS_FOLDER "%s/HEAD", folder), true,
                      error) &&
            (!buffer_length(&copying->worktree) ||
-            tree_write(plan->base, arena_format(&copying->arena, "%s/config.worktree", folder),
+            tree_write(plan->base, PATH("%s/config.worktree", folder),
                        buffer_slice(&copying->worktree), error)) &&
            plan_add(plan, PLAN_WORKTREES, folder, error) &&
            (!repository->tree || plan_add_work_tree(plan, folder, repository->tree, error));

@@ -20,8 +20,7 @@ const char *export_path(struct export *export, const char *copy, const char *fil
 static bool write_file(struct export *export, const char *copy, const char *file, const char *text,
                        struct error *error)
 {
-    return tree_write(export->plan->run, arena_format(&export->arena, "%s%s", copy, file),
-                      slice_of(text), error);
+    return tree_write(export->plan->run, PATH("%s%s", copy, file), slice_of(text), error);
 }
 
 static bool has_setting(const struct values *settings, const char *key, const char *value)
@@ -50,8 +49,7 @@ static bool make_empty_base(struct export *export, struct error *error)
     bool ok = true;
     const char *const folders[] = {"", "/objects", "/objects/info", "/objects/pack", "/refs"};
     for (size_t i = 0; ok && i < COUNT_OF(folders); i++)
-        ok = content_place(&folder, run, arena_format(&export->arena, EXPORT_BASE "%s", folders[i]),
-                           NO_TREE, false, error);
+        ok = content_place(&folder, run, PATH(EXPORT_BASE "%s", folders[i]), NO_TREE, false, error);
     return ok &&
            write_file(export, EXPORT_BASE, "/HEAD", SYMBOLIC_PREFIX INITIAL_BRANCH "\n", error) &&
            write_file(export, EXPORT_BASE, "/config",

@@ -28,9 +28,8 @@ static bool export_file(struct export *export, const char *file, size_t kind, st
     SCOPED(content_close) struct content theirs = NO_CONTENT;
     int run = export->plan->run;
     struct change change = {.path = arena_format(&export->arena, "%s%s", export->folder, file)};
-    bool ok =
-        content_open(run, arena_format(&export->arena, EXPORT_BASE "%s", file), &base, error) &&
-        content_open(run, arena_format(&export->arena, EXPORT_THEIRS "%s", file), &theirs, error);
+    bool ok = content_open(run, PATH(EXPORT_BASE "%s", file), &base, error) &&
+              content_open(run, PATH(EXPORT_THEIRS "%s", file), &theirs, error);
     mode_t mode = theirs.status.st_mode;
     if (mode || !kinds[kind].is_removal_harmless)
         change.reason = kinds[kind].reason;
@@ -49,7 +48,7 @@ static void list_files(struct export *export, const char *copy, const char *part
 {
     SCOPED(words_free) struct words tops = {0};
     SCOPED(words_free) struct words paths = {0};
-    tree_list(export->plan->run, arena_format(&export->arena, "%s%s", copy, part), &tops);
+    tree_list(export->plan->run, PATH("%s%s", copy, part), &tops);
     for (size_t i = 0; i < tops.count; i++) {
         if (fnmatch("@(objects|refs|logs|modules|lfs)", path_name(tops.items[i]), FNM_EXTMATCH))
             tree_list_all(export->plan->run, tops.items[i], &paths);
@@ -64,8 +63,7 @@ static bool is_of_hosts_worktree(struct export *export, const char *name)
     if (strncmp(name, "worktrees/", strlen("worktrees/")) != 0)
         return false;
     size_t length = strlen("worktrees/") + strcspn(name + strlen("worktrees/"), "/");
-    return tree_type(export->plan->host,
-                     arena_format(&export->arena, "%s/%.*s", export->folder, (int)length, name));
+    return tree_type(export->plan->host, PATH("%s/%.*s", export->folder, (int)length, name));
 }
 
 bool export_files(struct export *export, const char *part, struct error *error)

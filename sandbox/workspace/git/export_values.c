@@ -2,6 +2,7 @@
 #include <fnmatch.h>
 #include <limits.h>
 
+#include "lib/base/file.h"
 #include "sandbox/workspace/git/copy.h"
 #include "sandbox/workspace/git/export.h"
 #include "sandbox/workspace/git/settings.h"
@@ -122,13 +123,13 @@ static bool has_user_switched(struct export *export, const char *part)
     SCOPED(buffer_free) struct buffer theirs = {0};
     struct error absent;
     return !plan_item(export->plan, PLAN_REVIEW) &&
-           tree_read(export->plan->run, arena_format(&export->arena, FIRST_HEADS_FOLDER "%s", head),
-                     PATH_MAX, &first, &absent) &&
+           tree_read(export->plan->run, PATH(FIRST_HEADS_FOLDER "%s", head), PATH_MAX, &first,
+                     &absent) &&
            tree_read(export->plan->host, head, PATH_MAX, &now, &absent) &&
            !slice_equal(buffer_slice(&first), buffer_slice(&now)) &&
            /* If the command is there too, an earlier try at finishing the run may have done it. */
-           tree_read(export->plan->run, arena_format(&export->arena, EXPORT_THEIRS "%s/HEAD", part),
-                     PATH_MAX, &theirs, &absent) &&
+           tree_read(export->plan->run, PATH(EXPORT_THEIRS "%s/HEAD", part), PATH_MAX, &theirs,
+                     &absent) &&
            !slice_equal(buffer_slice(&theirs), buffer_slice(&now));
 }
 
@@ -138,8 +139,7 @@ static void find_checked_out(struct comparison *comparison, const struct words *
     SCOPED(words_free) struct words folders = {0};
     if (!is_bare && tree_type(export->plan->host, export->folder))
         WORDS_ADD(&folders, export->folder);
-    tree_list(export->plan->host, arena_format(&export->arena, "%s/worktrees", export->folder),
-              &folders);
+    tree_list(export->plan->host, PATH("%s/worktrees", export->folder), &folders);
     for (size_t i = 0; i < folders.count; i++) {
         if (!words_have(parts, folders.items[i] + strlen(export->folder)))
             add_branch_of(folders.items[i], &comparison->busy);
@@ -212,8 +212,7 @@ static bool judge_index(struct comparison *comparison, struct change *change)
 
 static bool has_file(struct export *export, const char *part, const char *name)
 {
-    return tree_type(export->plan->run,
-                     arena_format(&export->arena, EXPORT_THEIRS "%s/%s", part, name)) == S_IFREG;
+    return tree_type(export->plan->run, PATH(EXPORT_THEIRS "%s/%s", part, name)) == S_IFREG;
 }
 
 static bool export_index(struct export *export, const char *part, struct error *error)

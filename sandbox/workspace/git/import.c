@@ -46,12 +46,10 @@ static bool run(const struct group *group, const char *const *words, struct slic
     return true;
 }
 
-static bool run_batch(const struct group *group, const char *const *words, struct buffer *input,
-                      struct error *error)
+static bool run_batch(const struct group *group, const char *const *words,
+                      const struct buffer *input, struct error *error)
 {
-    bool ok = !buffer_length(input) || run(group, words, buffer_slice(input), error);
-    buffer_free(input);
-    return ok;
+    return !buffer_length(input) || run(group, words, buffer_slice(input), error);
 }
 
 static bool update_refs(const struct group *group, struct buffer *commands, struct error *error)
@@ -136,7 +134,7 @@ static bool write_stashes(struct group *group, struct error *error)
 /* git builds each entry anew, so it refuses paths such as .git/config and caches no status. */
 static bool write_index(struct group *group, struct error *error)
 {
-    struct buffer removals = {0};
+    SCOPED(buffer_free) struct buffer removals = {0};
     SCOPED(buffer_free) struct buffer entries = {0};
     SCOPED(buffer_free) struct buffer skipped = {0};
     for (size_t i = 0; i < group->count; i++) {

@@ -78,9 +78,9 @@ bool repository_find(const char *tree, struct arena *arena, struct repository *r
     if (!worktree)
         return false;
     *repository = (struct repository){tree, worktree, git_common_folder(worktree, arena)};
-    return access(arena_format(arena, "%s/HEAD", worktree), R_OK) == 0 &&
-           access(arena_format(arena, "%s/objects/", repository->common), X_OK) == 0 &&
-           access(arena_format(arena, "%s/refs/", repository->common), X_OK) == 0 &&
+    return access(PATH("%s/HEAD", worktree), R_OK) == 0 &&
+           access(PATH("%s/objects/", repository->common), X_OK) == 0 &&
+           access(PATH("%s/refs/", repository->common), X_OK) == 0 &&
            belongs_to(repository, dot_git, arena);
 }
 
@@ -113,9 +113,8 @@ static void add_objects(const char *folder, struct slice path, struct words *fol
         path = slice_drop(path, strlen(HOST_OBJECTS));
     const char *found = resolve(folder, path, arena);
     /* The list may be out of an archive too, so it gets nothing but object folders shown. */
-    if (found && !words_have(folders, found) &&
-        access(arena_format(arena, "%s/pack/", found), X_OK) == 0 &&
-        access(arena_format(arena, "%s/info/", found), X_OK) == 0)
+    if (found && !words_have(folders, found) && access(PATH("%s/pack/", found), X_OK) == 0 &&
+        access(PATH("%s/info/", found), X_OK) == 0)
         WORDS_ADD(folders, found);
 }
 
@@ -170,7 +169,7 @@ static struct program_call make_confined_call(const struct git *git, const char 
     SCOPED(arena_free) struct arena arena = {0};
     const char *common = git_common_folder(git->folder, &arena);
     SCOPED(words_free) struct words objects = {0};
-    git_list_objects(arena_format(&arena, "%s/objects", common), &objects);
+    git_list_objects(PATH("%s/objects", common), &objects);
     for (size_t i = 0; i < objects.count; i++) {
         const char *folder = objects.items[i];
         WORDS_ADD(&call.mounts, "--ro-bind", folder, folder, "--ro-bind", folder,
