@@ -41,16 +41,11 @@ static struct request_in_progress *request_of(struct link *link)
     return CONTAINER_OF(link, struct request_in_progress, link);
 }
 
-static struct slice key_of(const uint32_t *id)
-{
-    return slice_bytes(id, sizeof *id);
-}
-
 static void request_free(struct request_in_progress *request)
 {
     dial_cancel(request->dial);
     connector_policy_release(request->policy);
-    table_remove(&request->client->by_id, key_of(&request->id));
+    table_remove(&request->client->by_id, table_key(&request->id));
     list_remove(&request->link);
     buffer_free(&request->answer);
     descriptor_close(&request->descriptor);
@@ -138,7 +133,7 @@ static void open_request(struct client *client, struct connect_request *wanted)
 {
     struct request_in_progress *request = allocate(sizeof *request);
     *request = (struct request_in_progress){.client = client, .id = wanted->id, .descriptor = -1};
-    table_put(&client->by_id, key_of(&request->id), request);
+    table_put(&client->by_id, table_key(&request->id), request);
     list_append(&client->dialling, &request->link);
 
     struct connector_policy *policy =
@@ -170,7 +165,7 @@ static bool take_request(struct client *client, struct slice bytes)
     struct connect_request wanted;
     if (!connect_request_decode(bytes, &wanted))
         return false;
-    struct request_in_progress *known = table_get(&client->by_id, key_of(&wanted.id));
+    struct request_in_progress *known = table_get(&client->by_id, table_key(&wanted.id));
     if (wanted.type == CONNECT_CANCEL) {
         if (known)
             request_free(known);

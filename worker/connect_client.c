@@ -30,15 +30,10 @@ static struct pending_connect *pending_of(struct link *link)
     return CONTAINER_OF(link, struct pending_connect, link);
 }
 
-static struct slice key_of(const uint32_t *id)
-{
-    return slice_bytes(id, sizeof *id);
-}
-
 static void unlist(struct pending_connect *pending)
 {
     if (pending->link.list == &pending->client->sent)
-        table_remove(&pending->client->by_id, key_of(&pending->id));
+        table_remove(&pending->client->by_id, table_key(&pending->id));
     list_remove(&pending->link);
 }
 
@@ -53,7 +48,7 @@ static void pending_free(struct pending_connect *pending)
 /* A channel that has ended shows as readable, and is dealt with there. */
 static void send_unsent(struct connect_client *client)
 {
-    while (client->is_attached && client->unsent.first) {
+    while (client->readable.started && client->unsent.first) {
         struct pending_connect *pending = pending_of(client->unsent.first);
         if (!packet_send(watch_descriptor(&client->writable), buffer_slice(&pending->message),
                          -1)) {
@@ -65,7 +60,7 @@ static void send_unsent(struct connect_client *client)
             continue;
         }
         list_append(&client->sent, list_shift(&client->unsent));
-        table_put(&client->by_id, key_of(&pending->id), pending);
+        table_put(&client->by_id, table_key(&pending->id), pending);
         pending->sends++;
     }
     watch_stop(&client->writable);
@@ -81,7 +76,7 @@ static void take_answer(struct connect_client *client, struct packet *packet)
     uint32_t id = 0;
     struct connect_result result;
     bool is_valid = connect_answer_decode(packet->bytes, &id, &result);
-    struct pending_connect *pending = is_valid ? table_get(&client->by_id, key_of(&id)) : NULL;
+    struct pending_connect *pending = is_valid ? table_get(&client->by_id, table_key(&id)) : NULL;
     if (!pending || result.refusal)
         descriptor_close(&packet->descriptor);
     if (!pending)
@@ -118,7 +113,6 @@ static void on_readable(struct watch *watch)
 void connect_client_attach(struct connect_client *client, int channel)
 {
     connect_client_detach(client);
-    client->is_attached = true;
     watch_init(&client->readable, client->loop, channel, WATCH_READ, on_readable);
     watch_init(&client->writable, client->loop, channel, WATCH_WRITE, on_writable);
     watch_start(&client->readable);
@@ -127,9 +121,8 @@ void connect_client_attach(struct connect_client *client, int channel)
 
 void connect_client_detach(struct connect_client *client)
 {
-    if (!client->is_attached)
+    if (!client->readable.started)
         return;
-    client->is_attached = false;
     watch_stop(&client->writable);
     watch_close(&client->readable);
     table_free(&client->by_id);

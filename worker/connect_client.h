@@ -15,9 +15,8 @@ struct pending_connect;
 /* One for each loop. Set `loop`; the rest starts as zero. */
 struct connect_client {
     struct loop *loop;
-    bool is_attached;
     bool is_final; /* set this if no other channel will come: requests then fail when it ends */
-    struct watch readable;
+    struct watch readable; /* started while there is a channel */
     struct watch writable;
     struct list unsent;
     struct list sent;

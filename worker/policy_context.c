@@ -20,7 +20,7 @@ static void close_if_unused(struct timer *timer)
     upstream_free(policy_context->upstream);
     list_remove(&policy_context->link);
     table_remove(&policy_context->worker->by_generation,
-                 policy_version_key(&policy_context->version->generation));
+                 table_key(&policy_context->version->generation));
     policy_version_release(policy_context->version);
     free(policy_context);
 }
@@ -35,7 +35,7 @@ void policy_context_open(struct worker *worker, struct policy_version *version)
     policy_context->upstream = upstream_new(&worker->connector, version->policy, version->tls);
     timer_init(&policy_context->linger, worker->loop, close_if_unused);
     list_append(&worker->policy_contexts, &policy_context->link);
-    table_put(&worker->by_generation, policy_version_key(&version->generation), policy_context);
+    table_put(&worker->by_generation, table_key(&version->generation), policy_context);
     if (type->open_context)
         type->open_context(policy_context);
 }
@@ -81,7 +81,7 @@ struct policy_context *policy_context_named(const struct worker *worker, struct 
 
 struct policy_context *policy_context_find(const struct worker *worker, uint32_t generation)
 {
-    return table_get(&worker->by_generation, policy_version_key(&generation));
+    return table_get(&worker->by_generation, table_key(&generation));
 }
 
 bool policy_context_has_just_retired(const struct policy_context *policy_context)

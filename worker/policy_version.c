@@ -39,7 +39,7 @@ bool policy_version_stage(struct child_process *process, const struct control_me
                                        .tls = tls,
                                        .context_count = process->worker_count};
     list_append(&process->versions, &version->link);
-    table_put(&process->by_generation, policy_version_key(&version->generation), version);
+    table_put(&process->by_generation, table_key(&version->generation), version);
     for (size_t i = 0; i < process->worker_count; i++)
         worker_post(process->workers[i], open_context, &version, sizeof(struct policy_version *));
     return true;
@@ -47,7 +47,7 @@ bool policy_version_stage(struct child_process *process, const struct control_me
 
 struct policy_version *policy_version_find(const struct child_process *process, uint32_t generation)
 {
-    return table_get(&process->by_generation, policy_version_key(&generation));
+    return table_get(&process->by_generation, table_key(&generation));
 }
 
 void policy_version_keep(struct child_process *process, uint32_t generation, bool is_default)
@@ -96,7 +96,7 @@ static void count_down(void *argument)
     if (version->process->type->close_version)
         version->process->type->close_version(version);
     list_remove(&version->link);
-    table_remove(&version->process->by_generation, policy_version_key(&version->generation));
+    table_remove(&version->process->by_generation, table_key(&version->generation));
     SSL_CTX_free(version->tls);
     policy_free(version->policy);
     free(version);

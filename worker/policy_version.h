@@ -25,12 +25,6 @@ struct policy_version {
     size_t context_count;
 };
 
-/* For tables by generation. */
-static inline struct slice policy_version_key(const uint32_t *generation)
-{
-    return slice_bytes(generation, sizeof *generation);
-}
-
 /* Takes a CONTROL_POLICY. */
 MUST_CHECK bool policy_version_stage(struct child_process *process,
                                      const struct control_message *message, struct error *error);

@@ -20,3 +20,9 @@ void *table_get(const struct table *table, struct slice key);
 void table_put(struct table *table, struct slice key, void *value);
 void table_remove(struct table *table, struct slice key);
 void table_free(struct table *table);
+
+/* A number as a key. It points at the number. */
+static inline struct slice table_key(const uint32_t *number)
+{
+    return slice_bytes(number, sizeof *number);
+}
