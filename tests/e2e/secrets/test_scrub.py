@@ -89,9 +89,10 @@ def test_a_finished_line_arrives_before_the_origin_sends_more(keyhole, policy, o
     client = keyhole.serve().connect()
     client.begin()
     body = client.body_pieces(client.read_head())
+    # The second line must not begin with a hex digit, which might complete the first line's key.
     for sent, expected in [
         (f"data: {key[:-1]}\n", f"data: {key[:-1]}\n"),
-        (f"data: {key[:9]}", "data: "),
+        (f"more: {key[:9]}", "more: "),
         (f"{key[9:]}\n", f"{stars(key)}\n"),
     ]:
         pieces.put(sent)
