@@ -77,7 +77,7 @@ static bool print_summary(const struct loaded_policy *loaded, bool in_full, stru
 {
     const struct policy *policy = loaded->policy;
     size_t warnings = print_warnings(policy);
-    struct buffer line = {0};
+    SCOPED(buffer_free) struct buffer line = {0};
     if (in_full)
         write_sources(&line, loaded);
     encode_printable(&line, loaded->path ? loaded->source.file : SLICE("no policy file"));
@@ -91,9 +91,7 @@ static bool print_summary(const struct loaded_policy *loaded, bool in_full, stru
         write_count(&line, policy->limits->count, "limit", ", ");
     write_count(&line, warnings, "warning",
                 policy->allow_count + policy->ask_count ? "\n" : "; nothing is allowed\n");
-    bool printed = descriptor_write_all(STDOUT_FILENO, buffer_slice(&line), error);
-    buffer_free(&line);
-    return printed;
+    return descriptor_write_all(STDOUT_FILENO, buffer_slice(&line), error);
 }
 
 /* With the code that the child processes use, so that what passes here also starts. */
@@ -101,20 +99,21 @@ static bool check_ca_file(const struct loaded_policy *loaded, struct error *erro
 {
     if (!loaded->policy->ca_file)
         return true;
-    struct buffer pem = {0};
-    bool ok = policy_read_ca_file(loaded->policy, &pem, error);
-    X509_STORE *store = ok ? roots_new(SLICE(""), buffer_slice(&pem), error) : NULL;
-    ok = ok && (store || error_wrap(error, "upstream.ca_file: %s", loaded->policy->ca_file));
+    SCOPED(buffer_free) struct buffer pem = {0};
+    if (!policy_read_ca_file(loaded->policy, &pem, error))
+        return error_wrap(error, "%s", loaded->source.file.data);
+    X509_STORE *store = roots_new(SLICE(""), buffer_slice(&pem), error);
+    if (!store)
+        return error_wrap(error, "%s: upstream.ca_file: %s", loaded->source.file.data,
+                          loaded->policy->ca_file);
     X509_STORE_free(store);
-    buffer_free(&pem);
-    return ok || error_wrap(error, "%s", loaded->source.file.data);
+    return true;
 }
 
 int command_check(int argc, char **argv)
 {
-    struct arguments arguments = {
-        .count = argc, .items = argv, .help = help, .usage_status = EXIT_USAGE};
-    struct policy_options options = {0};
+    struct arguments arguments = {argc, argv, help, .usage_status = EXIT_USAGE};
+    SCOPED(policy_options_free) struct policy_options options = {0};
     bool in_full = false;
     while (arguments_next(&arguments)) {
         if (!arguments_switch(&arguments, "--print", &in_full) &&
@@ -124,7 +123,7 @@ int command_check(int argc, char **argv)
     arguments_end(&arguments);
     policy_folder_check_flags(&options, &arguments);
 
-    struct policy_set set = {0};
+    SCOPED(policy_set_free) struct policy_set set = {0};
     struct error error;
     struct words notes = {0};
     int status = policy_set_load(&options, NULL, &set, &notes, &error) ? EXIT_FINE : EXIT_USAGE;
@@ -135,7 +134,5 @@ int command_check(int argc, char **argv)
         status = print_summary(&set.each[i], in_full, &error) ? EXIT_FINE : EXIT_FAILED;
     if (status != EXIT_FINE)
         report("%s", error.message);
-    policy_set_free(&set);
-    policy_options_free(&options);
     return status;
 }

@@ -157,15 +157,15 @@ static bool was_issued_here(struct slice text)
 {
     struct error error;
     struct ticket_keys keys = {0};
-    char *state = NULL;
-    bool is_ours = false;
-    if (state_folder_find(&state, &error) && state &&
-        ticket_files_read_keys(PATH("%s/" TICKET_KEY_FILE, state), &keys, &error)) {
-        for (size_t i = 0; i < keys.count; i++)
-            is_ours |= ticket_is_signed_by(text, &keys.each[i]);
+    SCOPED_STRING state = NULL;
+    if (!state_folder_find(&state, &error) || !state ||
+        !ticket_files_read_keys(PATH("%s/" TICKET_KEY_FILE, state), &keys, &error))
+        return false;
+    for (size_t i = 0; i < keys.count; i++) {
+        if (ticket_is_signed_by(text, &keys.each[i]))
+            return true;
     }
-    free(state);
-    return is_ours;
+    return false;
 }
 
 /* If there is one. Warns if it does not go with this installation. */
@@ -226,31 +226,30 @@ static char *find_folder(const struct settings *settings, struct error *error)
 static bool print_variables(const struct format *format, const struct words *environment,
                             struct error *error)
 {
-    struct buffer output = {0};
-    bool ok = true;
-    for (size_t i = 0; ok && i < environment->count; i++) {
+    SCOPED(buffer_free) struct buffer output = {0};
+    for (size_t i = 0; i < environment->count; i++) {
         struct slice name;
         struct slice value;
         slice_cut(slice_of(environment->items[i]), '=', &name, &value);
-        ok = format->write(&output, name, value) ||
-             error_set(error, "the %s format cannot carry the value of %.*s; use --format shell",
-                       format->name, SLICE_PRINT(name));
+        if (!format->write(&output, name, value))
+            return error_set(error,
+                             "the %s format cannot carry the value of %.*s; use --format shell",
+                             format->name, SLICE_PRINT(name));
         buffer_put_u8(&output, '\n');
     }
-    ok = ok && descriptor_write_all(STDOUT_FILENO, buffer_slice(&output), error);
-    buffer_free(&output);
-    return ok;
+    return descriptor_write_all(STDOUT_FILENO, buffer_slice(&output), error);
 }
 
 static bool set_up(const struct settings *settings, const struct policy *policy,
                    struct error *error)
 {
-    struct buffer authority = {0};
-    struct buffer bundle = {0};
-    struct words environment = {0};
-    char *folder = find_folder(settings, error);
-    bool ok = folder && installation_read_anchors(&settings->installation, &authority, error) &&
-              bundle_make(buffer_slice(&authority), &bundle, error);
+    SCOPED(buffer_free) struct buffer authority = {0};
+    SCOPED(buffer_free) struct buffer bundle = {0};
+    SCOPED(words_free) struct words environment = {0};
+    SCOPED_STRING folder = find_folder(settings, error);
+    if (!folder || !installation_read_anchors(&settings->installation, &authority, error) ||
+        !bundle_make(buffer_slice(&authority), &bundle, error))
+        return false;
     struct client_setup setup = {
         .policy = policy,
         .bundle_pem = buffer_slice(&bundle),
@@ -261,13 +260,8 @@ static bool set_up(const struct settings *settings, const struct policy *policy,
         .folder = folder,
         .seen_as = settings->seen_as ? settings->seen_as : folder,
     };
-    ok = ok && client_setup_make(&setup, &environment, error) &&
-         print_variables(settings->format, &environment, error);
-    free(folder);
-    words_free(&environment);
-    buffer_free(&bundle);
-    buffer_free(&authority);
-    return ok;
+    return client_setup_make(&setup, &environment, error) &&
+           print_variables(settings->format, &environment, error);
 }
 
 int command_env(int argc, char **argv)
@@ -276,7 +270,7 @@ int command_env(int argc, char **argv)
     read_flags(&settings, argc, argv);
 
     struct error error;
-    struct loaded_policy loaded = {0};
+    SCOPED(loaded_policy_free) struct loaded_policy loaded = {0};
     bool ok =
         read_ticket(&settings, &error) && installation_read_seed(&settings.installation, &error);
     int status = ok ? EXIT_FINE : EXIT_FAILED;
@@ -288,7 +282,6 @@ int command_env(int argc, char **argv)
     if (status != EXIT_FINE)
         report("%s", error.message);
 
-    loaded_policy_free(&loaded);
     buffer_free(&settings.ticket_text);
     policy_options_free(&settings.policy);
     return status;

@@ -97,11 +97,10 @@ static void write_text(const struct policy *policy, struct slice text,
         write_secrets(policy, decision->usable, encode_printable, output);
     }
     if (decision->refusal == REFUSAL_NOT_ALLOWED) {
-        struct buffer suggestion = {0};
+        SCOPED(buffer_free) struct buffer suggestion = {0};
         policy_suggest(policy, &answer->request, &suggestion);
         buffer_append(output, SLICE("; to allow it: "));
         suggestion_write_flag(buffer_slice(&suggestion), output);
-        buffer_free(&suggestion);
     }
     buffer_put_u8(output, '\n');
 }
@@ -164,16 +163,14 @@ static bool explain_input(struct inquiry *inquiry, struct buffer *line, struct e
 static bool explain_operands(struct inquiry *inquiry, const struct arguments *arguments,
                              struct error *error)
 {
-    struct buffer line = {0};
-    bool fine = true;
-    for (int i = arguments->next; fine && i < arguments->count; i++) {
-        if (strcmp(arguments->items[i], "-") == 0)
-            fine = explain_input(inquiry, &line, error);
-        else
+    SCOPED(buffer_free) struct buffer line = {0};
+    for (int i = arguments->next; i < arguments->count; i++) {
+        if (strcmp(arguments->items[i], "-") != 0)
             explain(inquiry, slice_of(arguments->items[i]));
+        else if (!explain_input(inquiry, &line, error))
+            return false;
     }
-    buffer_free(&line);
-    return fine && flush(inquiry, error);
+    return flush(inquiry, error);
 }
 
 static void read_arguments(struct arguments *arguments, struct policy_options *options,
@@ -202,13 +199,12 @@ static void read_arguments(struct arguments *arguments, struct policy_options *o
 
 int command_explain(int argc, char **argv)
 {
-    struct arguments arguments = {
-        .count = argc, .items = argv, .help = help, .usage_status = EXIT_USAGE};
-    struct policy_options options = {0};
+    struct arguments arguments = {argc, argv, help, .usage_status = EXIT_USAGE};
+    SCOPED(policy_options_free) struct policy_options options = {0};
     struct inquiry inquiry = {.method = "GET"};
     read_arguments(&arguments, &options, &inquiry);
 
-    struct loaded_policy loaded;
+    SCOPED(loaded_policy_free) struct loaded_policy loaded = {0};
     struct error error;
     int status = EXIT_USAGE;
     if (policy_load(&options, NULL, &loaded, &error)) {
@@ -222,7 +218,5 @@ int command_explain(int argc, char **argv)
 
     buffer_free(&inquiry.output);
     buffer_free(&inquiry.answer.target);
-    loaded_policy_free(&loaded);
-    policy_options_free(&options);
     return status;
 }

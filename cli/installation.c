@@ -1,7 +1,5 @@
 #include "cli/installation.h"
 
-#include <stdlib.h>
-
 #include "config/state.h"
 #include "credentials/ca/stored.h"
 #include "credentials/ca/supplied.h"
@@ -38,12 +36,11 @@ bool installation_read_seed(struct installation *installation, struct error *err
 {
     if (installation->seed_path)
         return seed_read(installation->seed_path, installation->seed, error);
-    char *state = state_folder(error);
-    bool ok = state && state_read_seed(state, installation->seed, error);
-    if (!ok)
-        suggest_flags(state, "--seed FILE", error);
-    free(state);
-    return ok;
+    SCOPED_STRING state = state_folder(error);
+    if (state && state_read_seed(state, installation->seed, error))
+        return true;
+    suggest_flags(state, "--seed FILE", error);
+    return false;
 }
 
 static void add_lines(struct words *words, const struct buffer *lines)
@@ -56,13 +53,12 @@ static void add_lines(struct words *words, const struct buffer *lines)
 static bool read_supplied_anchors(const struct installation *installation, struct buffer *pem,
                                   struct error *error)
 {
-    struct buffer lines = {0};
+    SCOPED(buffer_free) struct buffer lines = {0};
     struct words warnings = {0};
     bool ok = supplied_read_anchors(installation->certificate_paths,
                                     installation->certificate_count, pem, &lines, error);
     add_lines(&warnings, &lines);
     words_report("warning: ", &warnings);
-    buffer_free(&lines);
     return ok;
 }
 
@@ -71,22 +67,20 @@ bool installation_read_anchors(const struct installation *installation, struct b
 {
     if (installation->certificate_count)
         return read_supplied_anchors(installation, pem, error);
-    char *state = state_folder(error);
-    bool ok = state && stored_read_anchors(state, pem, error);
-    if (!ok)
-        suggest_flags(state, "--ca-cert FILE", error);
-    free(state);
-    return ok;
+    SCOPED_STRING state = state_folder(error);
+    if (state && stored_read_anchors(state, pem, error))
+        return true;
+    suggest_flags(state, "--ca-cert FILE", error);
+    return false;
 }
 
 static bool open_stored(struct authority_files *files, struct error *error)
 {
-    char *state = state_folder(error);
-    bool ok = state && authority_files_open(state, files, error);
-    if (!ok)
-        suggest_flags(state, "--ca-cert FILE and --ca-key FILE", error);
-    free(state);
-    return ok;
+    SCOPED_STRING state = state_folder(error);
+    if (state && authority_files_open(state, files, error))
+        return true;
+    suggest_flags(state, "--ca-cert FILE and --ca-key FILE", error);
+    return false;
 }
 
 bool installation_open_authority(const struct installation *installation,

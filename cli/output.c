@@ -3,13 +3,13 @@
 #include <stdio.h>
 
 #include "lib/base/encoding.h"
+#include "lib/base/memory.h"
 
 void print_line(const char *prefix, const char *text)
 {
-    struct buffer line = {0};
+    SCOPED(buffer_free) struct buffer line = {0};
     encode_printable(&line, slice_of(text));
     (void)printf("%s%s\n", prefix, buffer_string(&line));
-    buffer_free(&line);
 }
 
 void json_put_text(struct buffer *line, const char *key, struct slice text)

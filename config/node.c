@@ -12,7 +12,7 @@ enum {
 static void reject_key(const struct node *key, const struct key *keys, size_t key_count,
                        struct error *error)
 {
-    struct buffer fix = {0};
+    SCOPED(buffer_free) struct buffer fix = {0};
     struct spelling spelling = {.written = key->text};
     for (size_t i = 0; i < key_count; i++)
         spelling_offer(&spelling, slice_of(keys[i].name));
@@ -22,7 +22,6 @@ static void reject_key(const struct node *key, const struct key *keys, size_t ke
         buffer_printf(&fix, "%s%s", i ? ", " : "the keys here are ", keys[i].name);
     (void)error_at(error, key->position, "unknown key \"%.80s\"; %s", key->text.data,
                    buffer_string(&fix));
-    buffer_free(&fix);
 }
 
 static bool expect_map(const struct node *node, struct error *error)

@@ -53,11 +53,9 @@ static bool read_file(struct policy_draft *draft, struct error *error)
     };
     /* Positions outlive the document, so the file's name is the policy's. */
     const char *file = arena_copy(&draft->policy->arena, draft->source->file).data;
-    struct arena nodes = {0};
+    SCOPED(arena_free) struct arena nodes = {0};
     const struct node *root = document_parse(file, draft->source->text, &nodes, error);
-    bool read = root && node_read_keys(root, keys, COUNT_OF(keys), error);
-    arena_free(&nodes);
-    return read;
+    return root && node_read_keys(root, keys, COUNT_OF(keys), error);
 }
 
 static bool read_flags(struct policy_draft *draft, struct error *error)
@@ -117,7 +115,7 @@ static void digest_source(const struct policy_source *source, struct policy *pol
     struct slice texts[] = {source->name, source->file,
                             source->text, source->folder,
                             source->home, slice_bytes(source->seed, sizeof source->seed)};
-    struct buffer all = {0};
+    SCOPED(buffer_free) struct buffer all = {0};
     write_strings(texts, COUNT_OF(texts), &all);
     write_strings(source->allow, source->allow_count, &all);
     write_strings(source->presets, source->preset_count, &all);
@@ -125,7 +123,6 @@ static void digest_source(const struct policy_source *source, struct policy *pol
     buffer_put_u8(&all, source->is_learning);
     crypto_generichash(policy->source_digest, sizeof policy->source_digest,
                        (const uint8_t *)buffer_slice(&all).data, buffer_length(&all), NULL, 0);
-    buffer_free(&all);
 }
 
 struct policy *policy_parse(const struct policy_source *source, struct error *error)

@@ -13,14 +13,13 @@ static const struct preset *find_preset(struct slice name, struct error *error)
         if (slice_is(name, presets[i].name))
             return &presets[i];
     }
-    struct buffer names = {0};
+    SCOPED(buffer_free) struct buffer names = {0};
     for (size_t i = 0; i < preset_count; i++)
         buffer_printf(&names, "%s%s", i ? ", " : "", presets[i].name);
     /* What follows a colon may be the password of a URL that was given in place of a name. */
     error_format(error, "unknown preset \"%.*s\"; the presets are %s",
                  SLICE_PRINT(slice_take(name, size_min(slice_find(name, ':'), 40))),
                  buffer_string(&names));
-    buffer_free(&names);
     return NULL;
 }
 
@@ -111,16 +110,14 @@ static bool check_mirror(const struct policy *policy, const struct preset_use *u
 struct slice preset_fill_in(struct arena *arena, struct slice text, const char *token,
                             struct slice value)
 {
-    struct buffer filled = {0};
+    SCOPED(buffer_free) struct buffer filled = {0};
     for (size_t at; (at = slice_search(text, slice_of(token))) < text.length;) {
         buffer_append(&filled, slice_take(text, at));
         buffer_append(&filled, value);
         text = slice_drop(text, at + strlen(token));
     }
     buffer_append(&filled, text);
-    struct slice copy = arena_copy(arena, buffer_slice(&filled));
-    buffer_free(&filled);
-    return copy;
+    return arena_copy(arena, buffer_slice(&filled));
 }
 
 static struct slice fill_in_mirror(struct arena *arena, const struct preset_use *use)
@@ -187,12 +184,12 @@ static struct preset_use *first_unread(const struct policy *policy)
 /* The list grows as presets request others. */
 bool presets_apply(struct policy_draft *draft, struct error *error)
 {
-    struct arena nodes = {0};
-    bool ok = true;
-    for (struct preset_use *use; ok && (use = first_unread(draft->policy));)
-        ok = apply(draft, use, &nodes, error);
-    arena_free(&nodes);
-    return ok;
+    SCOPED(arena_free) struct arena nodes = {0};
+    for (struct preset_use *use; (use = first_unread(draft->policy));) {
+        if (!apply(draft, use, &nodes, error))
+            return false;
+    }
+    return true;
 }
 
 bool presets_check_secrets(const struct policy *policy, struct error *error)

@@ -34,13 +34,12 @@ static struct secret *find_secret(const struct policy_draft *draft, const struct
 
 static void note_lack(struct preset_draft *preset, const struct node *names)
 {
-    struct buffer others = {0};
+    SCOPED(buffer_free) struct buffer others = {0};
     for (const struct node *name = names->first->next; name; name = name->next)
         buffer_printf(&others, " %sor %s%s", buffer_length(&others) ? "" : "(", name->text.data,
                       name->next ? "" : ")");
     preset->use->lacks_secret = true;
     preset->use->other_names = arena_copy(&preset->draft.policy->arena, buffer_slice(&others));
-    buffer_free(&others);
 }
 
 /*

@@ -40,13 +40,12 @@ bool mirror_parse(struct slice text, struct arena *arena, struct mirror *mirror,
 
     /* npm drops a default port from a URL before it looks for that URL's token. */
     destination.port_was_written = false;
-    struct buffer host = {0};
+    SCOPED(buffer_free) struct buffer host = {0};
     destination_write_authority(&destination, &host);
     buffer_append(&host, path);
     mirror->host = arena_copy(arena, buffer_slice(&host));
     buffer_clear(&host);
     buffer_printf(&host, "%s:%u%.*s", destination.host, destination.port, SLICE_PRINT(path));
     mirror->host_with_port = arena_copy(arena, buffer_slice(&host));
-    buffer_free(&host);
     return true;
 }

@@ -209,22 +209,18 @@ static bool check_not_range(const struct rule *rule, struct slice path, struct e
 static bool check_own_syntax(const struct rule *rule, struct slice start, struct slice target,
                              struct error *error)
 {
-    struct buffer fixed = {0};
+    SCOPED(buffer_free) struct buffer fixed = {0};
     buffer_append(&fixed, start);
-    bool is_foreign = foreign_pattern_find(target, rule->effect != EFFECT_ALLOW, &fixed);
+    if (!foreign_pattern_find(target, rule->effect != EFFECT_ALLOW, &fixed))
+        return true;
     struct slice advice = buffer_slice(&fixed);
-    if (is_foreign && slice_equal(slice_drop(advice, start.length),
-                                  slice_take(target, slice_find(target, '?')))) {
-        error_format(error, "its query has pattern syntax that would be matched as plain text; "
-                            "write one value, with %%XX for a plain character");
-    } else if (is_foreign) {
-        error_format(error,
+    if (slice_equal(slice_drop(advice, start.length), slice_take(target, slice_find(target, '?'))))
+        return error_set(error, "its query has pattern syntax that would be matched as plain text; "
+                                "write one value, with %%XX for a plain character");
+    return error_set(error,
                      "it has pattern syntax that would be matched as plain text, since only * and "
                      "** in a path are wildcards; write \"%.*s\", or %%XX for a plain character",
                      SLICE_PRINT(slice_take(advice, slice_find(advice, '?'))));
-    }
-    buffer_free(&fixed);
-    return !is_foreign;
 }
 
 static bool check_bytes(struct slice text, struct error *error)
@@ -309,10 +305,9 @@ static bool parse(struct slice text, struct arena *arena, struct rule *rule, str
     if (scheme_is_tunnel(rule->scheme) && !check_tunnel(rule, error))
         return false;
 
-    struct buffer canonical = {0};
+    SCOPED(buffer_free) struct buffer canonical = {0};
     write_canonical(rule, &parts, &canonical);
     rule->text = arena_copy(arena, buffer_slice(&canonical));
-    buffer_free(&canonical);
     return true;
 }
 

@@ -52,7 +52,7 @@ static bool read_placeholder(void *context, const struct node *node, struct erro
 /* The same on every run, because clients remember keys, yet not guessable from outside. */
 static struct slice derive_placeholder(const struct policy_draft *draft, struct slice name)
 {
-    struct buffer text = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
     buffer_put_string(&text, SLICE("placeholder"));
     buffer_put_string(&text, draft->source->name);
     buffer_put_string(&text, name);
@@ -64,9 +64,7 @@ static struct slice derive_placeholder(const struct policy_draft *draft, struct 
     buffer_clear(&text);
     buffer_append(&text, SLICE("keyhole-placeholder-"));
     encode_hex(&text, slice_bytes(digest, sizeof digest));
-    struct slice placeholder = arena_copy(&draft->policy->arena, buffer_slice(&text));
-    buffer_free(&text);
-    return placeholder;
+    return arena_copy(&draft->policy->arena, buffer_slice(&text));
 }
 
 static bool refuse_unbound(const struct secret *secret, struct error *error)

@@ -45,10 +45,8 @@ static char *xdg_path(const char *variable, const char *under_home, const char *
     const char *base = absolute_variable(variable);
     if (base)
         return format_string("%s/%s", base, name);
-    char *home = home_folder(error);
-    char *path = home ? format_string("%s/%s/%s", home, under_home, name) : NULL;
-    free(home);
-    return path;
+    SCOPED_STRING home = home_folder(error);
+    return home ? format_string("%s/%s/%s", home, under_home, name) : NULL;
 }
 
 char *default_policy_path(struct error *error)
@@ -101,17 +99,14 @@ static char *state_path(struct error *error)
 
 char *state_folder(struct error *error)
 {
-    char *path = state_path(error);
-    char *resolved = path ? private_folder(path, "state folder", "KEYHOLE_STATE_DIR", error) : NULL;
-    free(path);
-    return resolved;
+    SCOPED_STRING path = state_path(error);
+    return path ? private_folder(path, "state folder", "KEYHOLE_STATE_DIR", error) : NULL;
 }
 
 bool state_folder_find(char **path, struct error *error)
 {
-    char *candidate = state_path(error);
+    SCOPED_STRING candidate = state_path(error);
     bool exists = candidate && access(candidate, F_OK) == 0;
-    free(candidate);
     *path = exists ? state_folder(error) : NULL;
     return !exists || *path;
 }
@@ -124,26 +119,10 @@ bool state_is_writable(const char *state)
 char *control_folder_path(struct error *error)
 {
     const char *chosen = getenv("KEYHOLE_RUNTIME_DIR");
-    char *parent = chosen && *chosen
-                       ? private_folder(chosen, "runtime folder", "KEYHOLE_RUNTIME_DIR", error)
-                       : state_folder(error);
-    char *path = parent ? format_string("%s/control", parent) : NULL;
-    free(parent);
-    return path;
-}
-
-static bool write_new_seed(const char *path, struct error *error)
-{
-    uint8_t seed[POLICY_SEED_SIZE];
-    randombytes_buf(seed, sizeof seed);
-
-    struct buffer text = {0};
-    buffer_append(&text, SLICE(SEED_PREFIX));
-    encode_base64(&text, slice_bytes(seed, sizeof seed));
-    buffer_put_u8(&text, '\n');
-    bool ok = file_replace(path, buffer_slice(&text), 0600, error);
-    buffer_free(&text);
-    return ok;
+    SCOPED_STRING parent =
+        chosen && *chosen ? private_folder(chosen, "runtime folder", "KEYHOLE_RUNTIME_DIR", error)
+                          : state_folder(error);
+    return parent ? format_string("%s/control", parent) : NULL;
 }
 
 static bool is_missing(const char *path)
@@ -154,23 +133,28 @@ static bool is_missing(const char *path)
 /* Of the callers that race here, the first to get the lock writes, and the others find its file. */
 static bool make_seed(const char *state, const char *path, struct error *error)
 {
-    int lock = open(state, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    bool ok =
-        (lock >= 0 && flock(lock, LOCK_EX) == 0) || error_system(error, "cannot lock %s", state);
-    if (ok && is_missing(path))
-        ok = write_new_seed(path, error);
-    descriptor_close(&lock);
-    return ok;
+    SCOPED_DESCRIPTOR lock = open(state, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (lock < 0 || flock(lock, LOCK_EX) != 0)
+        return error_system(error, "cannot lock %s", state);
+    if (!is_missing(path))
+        return true;
+
+    uint8_t seed[POLICY_SEED_SIZE];
+    randombytes_buf(seed, sizeof seed);
+    SCOPED(buffer_free) struct buffer text = {0};
+    buffer_append(&text, SLICE(SEED_PREFIX));
+    encode_base64(&text, slice_bytes(seed, sizeof seed));
+    buffer_put_u8(&text, '\n');
+    return file_replace(path, buffer_slice(&text), 0600, error);
 }
 
 static bool decode_seed(struct slice encoded, uint8_t seed[POLICY_SEED_SIZE])
 {
-    struct buffer bytes = {0};
-    bool ok = decode_base64(&bytes, encoded) && buffer_length(&bytes) == POLICY_SEED_SIZE;
-    if (ok)
-        memcpy(seed, buffer_slice(&bytes).data, POLICY_SEED_SIZE);
-    buffer_free(&bytes);
-    return ok;
+    SCOPED(buffer_free) struct buffer bytes = {0};
+    if (!decode_base64(&bytes, encoded) || buffer_length(&bytes) != POLICY_SEED_SIZE)
+        return false;
+    memcpy(seed, buffer_slice(&bytes).data, POLICY_SEED_SIZE);
+    return true;
 }
 
 static bool parse_seed(struct slice text, uint8_t seed[POLICY_SEED_SIZE])
@@ -181,32 +165,29 @@ static bool parse_seed(struct slice text, uint8_t seed[POLICY_SEED_SIZE])
 
 bool seed_read(const char *path, uint8_t seed[POLICY_SEED_SIZE], struct error *error)
 {
-    struct buffer text = {0};
-    bool ok = file_read(path, SEED_FILE_LIMIT, &text, error) || error_wrap(error, "--seed");
+    SCOPED(buffer_free) struct buffer text = {0};
+    if (!file_read(path, SEED_FILE_LIMIT, &text, error))
+        return error_wrap(error, "--seed");
     struct slice encoded = buffer_slice(&text);
     if (slice_starts_with(encoded, SLICE(SEED_PREFIX)))
         encoded = slice_drop(encoded, strlen(SEED_PREFIX));
     if (slice_ends_with(encoded, SLICE("\n")))
         encoded.length--;
-    if (ok && !decode_seed(encoded, seed))
-        ok = error_set(error, "--seed: %s is not a seed; make one with `openssl rand -base64 %d`",
-                       path, POLICY_SEED_SIZE);
-    buffer_free(&text);
-    return ok;
+    return decode_seed(encoded, seed) ||
+           error_set(error, "--seed: %s is not a seed; make one with `openssl rand -base64 %d`",
+                     path, POLICY_SEED_SIZE);
 }
 
 bool state_read_seed(const char *state, uint8_t seed[POLICY_SEED_SIZE], struct error *error)
 {
-    char *path = format_string("%s/seed", state);
-    struct buffer text = {0};
-    bool ok = (!is_missing(path) || make_seed(state, path, error)) &&
-              file_read(path, SEED_FILE_LIMIT, &text, error);
-    if (ok && !parse_seed(buffer_slice(&text), seed))
-        ok = error_set(error,
-                       "%s is damaged or from a newer keyhole; "
-                       "removing it gives every secret a new placeholder",
-                       path);
-    buffer_free(&text);
-    free(path);
-    return ok;
+    SCOPED_STRING path = format_string("%s/seed", state);
+    SCOPED(buffer_free) struct buffer text = {0};
+    if ((is_missing(path) && !make_seed(state, path, error)) ||
+        !file_read(path, SEED_FILE_LIMIT, &text, error))
+        return false;
+    return parse_seed(buffer_slice(&text), seed) ||
+           error_set(error,
+                     "%s is damaged or from a newer keyhole; "
+                     "removing it gives every secret a new placeholder",
+                     path);
 }

@@ -58,11 +58,8 @@ bool value_parse(const struct secret *secret, struct slice text, struct buffer *
 bool value_read(const struct secret *secret, int descriptor, struct buffer *value,
                 struct lifetime *lifetime, struct error *error)
 {
-    struct buffer text = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
     /* A helper has ended by now, but something that it started may keep its pipe open. */
-    bool ok =
-        (descriptor_read_all(descriptor, 2 * SECRET_LIMIT, &text, error) || errno == EAGAIN) &&
-        value_parse(secret, buffer_slice(&text), value, lifetime, error);
-    buffer_free(&text);
-    return ok;
+    return (descriptor_read_all(descriptor, 2 * SECRET_LIMIT, &text, error) || errno == EAGAIN) &&
+           value_parse(secret, buffer_slice(&text), value, lifetime, error);
 }

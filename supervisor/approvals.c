@@ -232,7 +232,7 @@ static bool record_answer(struct approvals *approvals, const struct approval *ap
     const struct approval_request *request = &approval->request;
     /* A query may hold a credential. */
     struct slice url = slice_before(request->url, '?');
-    char *detail =
+    SCOPED_STRING detail =
         format_string("%s %.*s %.*s", approval->id, SLICE_PRINT(request->method), SLICE_PRINT(url));
     detail[ticket_cut_off(slice_of(detail)).length] = '\0';
     struct audit_action action = {.event = "approval",
@@ -241,16 +241,14 @@ static bool record_answer(struct approvals *approvals, const struct approval *ap
                                   .detail = slice_of(detail),
                                   .outcome = words[answer],
                                   .by = by};
-    bool stands = true;
     if (answer == APPROVAL_NO) {
         audit_log_action(approvals->log, &action);
     } else if (!audit_log_try_action(approvals->log, &action, error)) {
-        stands = false;
         action.outcome = refusal_code(REFUSAL_AUDIT_FAILED);
         audit_log_action(approvals->log, &action);
+        return false;
     }
-    free(detail);
-    return stands;
+    return true;
 }
 
 static void release_covered(struct approvals *approvals)

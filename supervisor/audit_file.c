@@ -33,11 +33,9 @@ static bool ends_mid_line(const char *path, int descriptor)
     struct stat status;
     if (fstat(descriptor, &status) < 0 || !S_ISREG(status.st_mode) || status.st_size == 0)
         return false;
-    int reader = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    SCOPED_DESCRIPTOR reader = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
     char last = '\n';
-    bool torn = reader >= 0 && pread(reader, &last, 1, status.st_size - 1) == 1 && last != '\n';
-    descriptor_close(&reader);
-    return torn;
+    return reader >= 0 && pread(reader, &last, 1, status.st_size - 1) == 1 && last != '\n';
 }
 
 static int open_at_new_line(const char *path, struct error *error)
@@ -61,10 +59,8 @@ struct audit_actor audit_actor_of(uid_t uid, pid_t pid)
 
 char *audit_file_default_path(struct error *error)
 {
-    char *state = state_folder(error);
-    char *path = state ? format_string("%s/" AUDIT_FILE_NAME, state) : NULL;
-    free(state);
-    return path;
+    SCOPED_STRING state = state_folder(error);
+    return state ? format_string("%s/" AUDIT_FILE_NAME, state) : NULL;
 }
 
 bool audit_file_open(struct audit_file *file, const char *path, struct error *error)
@@ -152,15 +148,13 @@ bool audit_file_reopen(struct audit_file *file, struct error *error)
 /* A log that cannot take this line fails the write that follows too, which is reported. */
 static void note_discarded(const char *path, const struct stat *discarded)
 {
-    struct buffer line = {0};
+    SCOPED(buffer_free) struct buffer line = {0};
     struct timespec last = discarded->st_mtim;
     audit_discard_write_json((uint64_t)last.tv_sec * 1000000 + (uint64_t)last.tv_nsec / 1000,
                              &line);
-    int descriptor = open_for_appending(path);
+    SCOPED_DESCRIPTOR descriptor = open_for_appending(path);
     if (descriptor >= 0)
         (void)!write(descriptor, buffer_slice(&line).data, buffer_length(&line));
-    descriptor_close(&descriptor);
-    buffer_free(&line);
 }
 
 static struct path path_at_age(const char *path, unsigned age)

@@ -52,7 +52,7 @@ static void close_account(void *value)
 
 static struct account *find_account(struct floods *floods, const struct audit_record *record)
 {
-    struct buffer key = {0};
+    SCOPED(buffer_free) struct buffer key = {0};
     buffer_put_string(&key, record->sandbox);
     buffer_put_string(&key, record->policy);
     struct account *account = cache_get(&floods->accounts, buffer_slice(&key), 0);
@@ -65,7 +65,6 @@ static struct account *find_account(struct floods *floods, const struct audit_re
         timer_init(&account->due, floods->loop, on_due);
         cache_put(&floods->accounts, buffer_slice(&key), account, UINT64_MAX);
     }
-    buffer_free(&key);
     return account;
 }
 
@@ -104,7 +103,7 @@ static bool is_rationed(const struct audit_record *record)
 
 void floods_write(struct floods *floods, const struct audit_record *record, uint64_t file)
 {
-    struct buffer line = {0};
+    SCOPED(buffer_free) struct buffer line = {0};
     audit_record_write_json(record, is_rationed(record) ? &line : floods->lines);
     if (!buffer_length(&line))
         return;
@@ -112,7 +111,6 @@ void floods_write(struct floods *floods, const struct audit_record *record, uint
         buffer_append(floods->lines, buffer_slice(&line));
     else if (!record->is_early) /* its final record is counted instead */
         floods_count(floods, record);
-    buffer_free(&line);
 }
 
 void floods_open(struct floods *floods)

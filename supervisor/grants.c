@@ -36,7 +36,7 @@ static bool digests_equal(const struct digest *a, const struct digest *b)
 /* The sender is part of it, so an approval of the proxy's request never covers the broker's. */
 static struct digest digest_request(const struct approval_request *request, bool from_broker)
 {
-    struct buffer parts = {0};
+    SCOPED(buffer_free) struct buffer parts = {0};
     buffer_put_u8(&parts, from_broker);
     buffer_put_u8(&parts, request->has_override);
     buffer_put_string(&parts, request->sandbox);
@@ -44,9 +44,7 @@ static struct digest digest_request(const struct approval_request *request, bool
     buffer_put_string(&parts, request->method);
     buffer_put_string(&parts, request->url);
     buffer_put_string(&parts, request->secrets);
-    struct digest digest = digest_of(buffer_slice(&parts));
-    buffer_free(&parts);
-    return digest;
+    return digest_of(buffer_slice(&parts));
 }
 
 const char *grants_find(const struct grants *grants, const struct approval_request *request,

@@ -41,7 +41,7 @@ static size_t find_limit(const char *mount, struct slice line)
 
 size_t memory_default(const char *membership, const char *mount)
 {
-    struct buffer text = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
     struct error ignored;
     size_t memory = MEMORY_USUAL;
     if (file_read(membership, FILE_LIMIT, &text, &ignored)) {
@@ -49,6 +49,5 @@ size_t memory_default(const char *membership, const char *mount)
         for (struct slice line; slice_next(&rest, '\n', &line);)
             memory = size_min(memory, find_limit(mount, line) / 2);
     }
-    buffer_free(&text);
     return size_max(memory, MEMORY_LEAST);
 }

@@ -1,7 +1,6 @@
 #include "supervisor/policy_folder.h"
 
 #include <fcntl.h>
-#include <stdlib.h>
 #include <strings.h>
 #include <sys/stat.h>
 
@@ -38,12 +37,10 @@ bool policy_folder_load_one(const char *folder, struct slice name, const uint8_t
                             struct loaded_policy *loaded, struct error *error)
 {
     *loaded = (struct loaded_policy){0};
-    char *path = path_in(folder, name, EXTENSION);
-    bool ok = (policy_check_name(name, error) || error_wrap(error, "%s", path)) &&
-              check_regular(path, error) &&
-              policy_load(&(struct policy_options){.file = path}, seed, loaded, error);
-    free(path);
-    return ok;
+    SCOPED_STRING path = path_in(folder, name, EXTENSION);
+    return (policy_check_name(name, error) || error_wrap(error, "%s", path)) &&
+           check_regular(path, error) &&
+           policy_load(&(struct policy_options){.file = path}, seed, loaded, error);
 }
 
 /* A subfolder may hold what the policies refer to. */
@@ -51,16 +48,13 @@ static bool pass_over(const char *folder, const char *file, struct words *notes,
                       struct error *error)
 {
     const char *dot = strrchr(file, '.');
-    bool is_near_miss = dot && (!strcasecmp(dot, ".yml") || !strcasecmp(dot, EXTENSION));
-    char *path = path_in(folder, slice_of(file), "");
+    SCOPED_STRING path = path_in(folder, slice_of(file), "");
+    if (dot && (!strcasecmp(dot, ".yml") || !strcasecmp(dot, EXTENSION)))
+        return error_set(error, "%s: a policy's file must end in " EXTENSION "; rename it", path);
     struct stat status;
-    if (is_near_miss) {
-        error_format(error, "%s: a policy's file must end in " EXTENSION "; rename it", path);
-    } else if (stat(path, &status) < 0 || !S_ISDIR(status.st_mode)) {
+    if (stat(path, &status) < 0 || !S_ISDIR(status.st_mode))
         words_add_format(notes, "%s is not loaded, since it is not named NAME" EXTENSION, path);
-    }
-    free(path);
-    return !is_near_miss;
+    return true;
 }
 
 static bool take_file(const char *folder, const char *file, const uint8_t *seed,
@@ -114,15 +108,16 @@ bool policy_set_load(const struct policy_options *options, const uint8_t *seed,
     if (!folder)
         return policy_load(options, seed, policy_set_grow(set), error);
     REQUIRE(set->count == 0);
-    struct words files = {0};
-    bool ok = folder_list(open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC), "", &files) ||
-              error_system(error, "cannot list the policies in %s", folder);
+    SCOPED(words_free) struct words files = {0};
+    if (!folder_list(open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC), "", &files))
+        return error_system(error, "cannot list the policies in %s", folder);
     words_sort(&files);
     policy_set_grow(set);
-    for (size_t i = 0; ok && i < files.count; i++)
-        ok = files.items[i][0] == '.' || take_file(folder, files.items[i], seed, set, notes, error);
-    words_free(&files);
-    if (ok && set->count == 1)
+    for (size_t i = 0; i < files.count; i++) {
+        if (files.items[i][0] != '.' && !take_file(folder, files.items[i], seed, set, notes, error))
+            return false;
+    }
+    if (set->count == 1)
         return error_set(error, "%s has no policy; add a file named NAME" EXTENSION, folder);
-    return ok && share_dns(set, error);
+    return share_dns(set, error);
 }

@@ -53,43 +53,39 @@ static bool locate(const char *file, struct loaded_policy *loaded, struct error 
 
 static bool read_source(const char *file, struct loaded_policy *loaded, struct error *error)
 {
-    struct buffer text = {0};
-    bool read = file_read(file, POLICY_FILE_LIMIT, &text, error) && locate(file, loaded, error);
-    if (read)
-        loaded->source.text = arena_copy(&loaded->arena, buffer_slice(&text));
-    buffer_free(&text);
-    return read;
+    SCOPED(buffer_free) struct buffer text = {0};
+    if (!file_read(file, POLICY_FILE_LIMIT, &text, error) || !locate(file, loaded, error))
+        return false;
+    loaded->source.text = arena_copy(&loaded->arena, buffer_slice(&text));
+    return true;
 }
 
 /* Only a policy that is surely absent counts as empty: an unreadable one may hold deny rules. */
 static bool read_default_source(struct loaded_policy *loaded, struct error *error)
 {
-    char *file = default_policy_path(error);
+    SCOPED_STRING file = default_policy_path(error);
     if (!file)
         return false;
     struct stat status;
     bool is_absent = lstat(file, &status) != 0 && (errno == ENOENT || errno == ENOTDIR);
-    bool read = is_absent || read_source(file, loaded, error);
-    free(file);
-    return read;
+    return is_absent || read_source(file, loaded, error);
 }
 
 /* Names are not encrypted, so this needs no key and reads no secret. */
 static bool list_store(struct loaded_policy *loaded, struct error *error)
 {
-    struct store_snapshot snapshot = {0};
-    char *state = NULL;
-    bool ok = state_folder_find(&state, error) &&
-              (!state || store_snapshot_take(state, &snapshot, error));
-    size_t count = ok ? snapshot.contents.count : 0;
+    SCOPED(store_snapshot_free) struct store_snapshot snapshot = {0};
+    SCOPED_STRING state = NULL;
+    if (!state_folder_find(&state, error) ||
+        (state && !store_snapshot_take(state, &snapshot, error)))
+        return false;
+    size_t count = snapshot.contents.count;
     struct slice *names = arena_array(&loaded->arena, count, sizeof *names);
     for (size_t i = 0; i < count; i++)
         names[i] = arena_copy(&loaded->arena, snapshot.contents.entries[i].name);
     loaded->source.stored = names;
     loaded->source.stored_count = count;
-    store_snapshot_free(&snapshot);
-    free(state);
-    return ok;
+    return true;
 }
 
 /* Only presets depend on what is stored, so a policy with none leaves the store alone. */

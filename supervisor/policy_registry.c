@@ -97,15 +97,6 @@ void policy_registry_close(struct policy_registry *registry)
     store_reader_close(&registry->store);
 }
 
-static bool encode(const struct loaded_policy *loaded, struct buffer *encoded, struct error *error)
-{
-    struct buffer roots = {0};
-    bool ok = policy_read_ca_file(loaded->policy, &roots, error);
-    policy_file_write(loaded->policy, buffer_slice(&roots), encoded);
-    buffer_free(&roots);
-    return ok;
-}
-
 /* A confined child process cannot set up another resolver. */
 static bool check_dns(const struct policy_registry *registry, const struct loaded_policy *loaded,
                       struct error *error)
@@ -152,24 +143,24 @@ static bool open_entry(struct policy_registry *registry, struct registry_entry *
 static bool propose(struct policy_registry *registry, struct loaded_policy *loaded,
                     struct error *error)
 {
-    struct buffer encoded = {0};
-    bool ok = check_dns(registry, loaded, error) && encode(loaded, &encoded, error);
-    if (ok) {
-        struct slice bytes = buffer_slice(&encoded);
-        uint8_t digest[crypto_generichash_BYTES];
-        crypto_generichash(digest, sizeof digest, (const uint8_t *)bytes.data, bytes.length, NULL,
-                           0);
-        struct registry_entry *entry = find_unchanged(registry, digest);
-        if (!entry) {
-            entry = allocate(sizeof *entry);
-            memcpy(entry->digest, digest, sizeof digest);
-            ok = open_entry(registry, entry, loaded, bytes, error);
-        }
-        entry->is_proposed = true;
-        if (!registry->default_proposed)
-            registry->default_proposed = entry;
+    SCOPED(buffer_free) struct buffer roots = {0};
+    if (!check_dns(registry, loaded, error) || !policy_read_ca_file(loaded->policy, &roots, error))
+        return false;
+    SCOPED(buffer_free) struct buffer encoded = {0};
+    policy_file_write(loaded->policy, buffer_slice(&roots), &encoded);
+    struct slice bytes = buffer_slice(&encoded);
+    uint8_t digest[crypto_generichash_BYTES];
+    crypto_generichash(digest, sizeof digest, (const uint8_t *)bytes.data, bytes.length, NULL, 0);
+    struct registry_entry *entry = find_unchanged(registry, digest);
+    bool ok = true;
+    if (!entry) {
+        entry = allocate(sizeof *entry);
+        memcpy(entry->digest, digest, sizeof digest);
+        ok = open_entry(registry, entry, loaded, bytes, error);
     }
-    buffer_free(&encoded);
+    entry->is_proposed = true;
+    if (!registry->default_proposed)
+        registry->default_proposed = entry;
     return ok;
 }
 

@@ -184,7 +184,7 @@ static void on_due(struct timer *timer)
         reload->options->on_reload_begun(reload->options->context);
 
     struct error error;
-    struct policy_set policies = {0};
+    SCOPED(policy_set_free) struct policy_set policies = {0};
     if (!audit_log_reopen(reload->log, &error)) {
         supervisor_notice(reload->options, "the audit log stays in its old file: %s",
                           error.message);
@@ -203,7 +203,6 @@ static void on_due(struct timer *timer)
         finish(reload, &error);
     else
         stage(reload, &policies);
-    policy_set_free(&policies);
 }
 
 bool reload_take(struct reload *reload, struct child *process,

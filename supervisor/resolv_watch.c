@@ -1,7 +1,6 @@
 #include "supervisor/resolv_watch.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <sys/inotify.h>
 #include <unistd.h>
 
@@ -18,16 +17,14 @@ enum {
 /* Programs write the file, or replace it or any link or folder on the way to it. */
 static bool watch_way(int events)
 {
-    struct words steps = {0};
+    SCOPED(words_free) struct words steps = {0};
     struct error ignored;
     bool ok = path_trace(RESOLV_CONF_PATH, &steps, &ignored);
     for (size_t i = 0; ok && i < steps.count; i++) {
-        char *folder = path_parent(steps.items[i]);
+        SCOPED_STRING folder = path_parent(steps.items[i]);
         ok = inotify_add_watch(events, folder, IN_CREATE | IN_MOVED_TO | IN_DELETE) >= 0 ||
              errno == ENOENT;
-        free(folder);
     }
-    words_free(&steps);
     return ok && (inotify_add_watch(events, RESOLV_CONF_PATH, IN_MODIFY) >= 0 || errno == ENOENT);
 }
 
@@ -41,7 +38,7 @@ static void on_events(struct watch *events)
 static void look(struct timer *timer)
 {
     struct resolv_watch *watch = CONTAINER_OF(timer, struct resolv_watch, timer);
-    struct buffer text = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
     struct error error;
     bool is_watched = watch_way(watch->inotify);
     resolv_conf_read_system(&text);
@@ -54,7 +51,6 @@ static void look(struct timer *timer)
         buffer_append(&watch->text, buffer_slice(&text));
         resolv_watch_tell(watch);
     }
-    buffer_free(&text);
     if (!is_watched || (is_new && file < 0))
         timer_set(timer, RETRY_INTERVAL);
 }

@@ -114,7 +114,7 @@ static void fetch_token(struct source *source, int credential)
     child_send_about(loader->children[CHILD_CONNECTOR], loader->generation, CONTROL_TOKEN_CONNECTS,
                      0, loader->policy->name.data, channel[0]);
     descriptor_close(&channel[0]);
-    char *index = format_string("%zu", index_of(source));
+    SCOPED_STRING index = format_string("%zu", index_of(source));
     struct process_plan plan = {
         .arguments = (const char *[]){"keyhole-token", index,
                                       loader->store->state ? loader->store->state : "", NULL},
@@ -127,7 +127,6 @@ static void fetch_token(struct source *source, int credential)
     executables_fill_plan(&plan);
     helper_start(&source->token, &plan, true, source->secret->timeout);
     descriptor_close(&channel[1]);
-    free(index);
 }
 
 static void on_command(struct helper *helper, int output, const struct error *problem)
@@ -144,9 +143,9 @@ static void on_command(struct helper *helper, int output, const struct error *pr
 static void fetch_command(struct source *source)
 {
     const struct secret *secret = source->secret;
-    struct words environment = {0};
+    SCOPED(words_free) struct words environment = {0};
     struct error ignored;
-    char *home = home_folder(&ignored);
+    SCOPED_STRING home = home_folder(&ignored);
     words_set(&environment, SLICE("PATH"), SLICE("/usr/local/bin:/usr/bin:/bin"));
     if (home)
         words_set(&environment, SLICE("HOME"), slice_of(home));
@@ -167,8 +166,6 @@ static void fetch_command(struct source *source)
         .descriptor_count = 3,
     };
     helper_start(&source->command, &plan, false, secret->timeout);
-    words_free(&environment);
-    free(home);
 }
 
 /* Delivers once, perhaps before it returns. Joins a fetch that is under way. */

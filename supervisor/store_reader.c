@@ -76,7 +76,7 @@ static _Noreturn void run_helper(const struct store_batch *batch, int store)
               store_snapshot_read(store, &snapshot, &error);
     LIST_EACH (link, &batch->requests) {
         const struct store_request *request = request_of(link);
-        struct buffer value = {0};
+        SCOPED(buffer_free) struct buffer value = {0};
         if (ok &&
             store_snapshot_decrypt(&snapshot, batch->reader->access.key, request->name, &value,
                                    &error) &&
@@ -84,7 +84,6 @@ static _Noreturn void run_helper(const struct store_batch *batch, int store)
             batch->outcomes->is_written[request->slot] = true;
         else
             batch->outcomes->problems[request->slot] = error;
-        buffer_free(&value);
     }
     _exit(EXIT_SUCCESS);
 }
@@ -185,7 +184,7 @@ static void start_batch(struct timer *timer)
     struct store_batch *batch = allocate(sizeof *batch);
     *batch = (struct store_batch){.reader = reader, .outcomes = MAP_FAILED};
     struct error error;
-    int store = store_open(reader->state, &error);
+    SCOPED_DESCRIPTOR store = store_open(reader->state, &error);
     bool ok = store >= 0 && take_stamp(store, &batch->stamp, &error);
     for (size_t i = 0; i < BATCH_LIMIT && reader->waiting.first; i++) {
         struct store_request *request = request_of(list_shift(&reader->waiting));
@@ -202,7 +201,6 @@ static void start_batch(struct timer *timer)
         batch_free(batch);
         timer_set(timer, 0);
     }
-    descriptor_close(&store);
 }
 
 void store_reader_open(struct store_reader *reader, struct loop *loop)
@@ -235,12 +233,10 @@ static bool check_stored(const struct store_reader *reader, struct slice name, s
 
 static bool check_needs_no_prompt(const struct store_reader *reader, struct error *error)
 {
-    struct store_snapshot snapshot;
-    bool ok = store_snapshot_take(reader->state, &snapshot, error) &&
-              (snapshot.contents.header.source != STORE_KEY_PASSPHRASE ||
-               error_set(error, "the store needs its passphrase; restart keyhole to use it"));
-    store_snapshot_free(&snapshot);
-    return ok;
+    SCOPED(store_snapshot_free) struct store_snapshot snapshot = {0};
+    return store_snapshot_take(reader->state, &snapshot, error) &&
+           (snapshot.contents.header.source != STORE_KEY_PASSPHRASE ||
+            error_set(error, "the store needs its passphrase; restart keyhole to use it"));
 }
 
 bool store_reader_unlock(struct store_reader *reader, const struct policy *policy, bool *is_used,

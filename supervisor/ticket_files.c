@@ -31,12 +31,9 @@ int ticket_files_lock(const char *folder, struct error *error)
 
 bool ticket_files_read_keys(const char *path, struct ticket_keys *keys, struct error *error)
 {
-    struct buffer text = {0};
-    bool ok =
-        file_read_regular(path, KEY_FILE_LIMIT, &text, error) &&
-        (ticket_keys_parse(buffer_slice(&text), keys, error) || error_wrap(error, "%s", path));
-    buffer_free(&text);
-    return ok;
+    SCOPED(buffer_free) struct buffer text = {0};
+    return file_read_regular(path, KEY_FILE_LIMIT, &text, error) &&
+           (ticket_keys_parse(buffer_slice(&text), keys, error) || error_wrap(error, "%s", path));
 }
 
 bool ticket_files_read_list(const char *path, struct buffer *text, struct error *error)
@@ -52,12 +49,10 @@ bool ticket_files_read_list(const char *path, struct buffer *text, struct error 
 static bool read_pair(const char *path, struct ticket_secret_key *secret, struct ticket_key *key,
                       struct error *error)
 {
-    struct buffer text = {0};
-    bool ok = file_read_regular(path, KEY_FILE_LIMIT, &text, error) &&
-              (ticket_secret_key_parse(buffer_slice(&text), secret, key) ||
-               error_set(error, "%s: it is damaged or from a newer keyhole", path));
-    buffer_free(&text);
-    return ok;
+    SCOPED(buffer_free) struct buffer text = {0};
+    return file_read_regular(path, KEY_FILE_LIMIT, &text, error) &&
+           (ticket_secret_key_parse(buffer_slice(&text), secret, key) ||
+            error_set(error, "%s: it is damaged or from a newer keyhole", path));
 }
 
 bool ticket_files_read_secret_key(const char *state, struct ticket_secret_key *secret,
@@ -67,15 +62,15 @@ bool ticket_files_read_secret_key(const char *state, struct ticket_secret_key *s
     struct path public_path = path_format("%s/" TICKET_KEY_FILE, state);
     struct ticket_key key;
     struct ticket_keys published = {0};
-    bool ok = !ticket_file_is_absent(secret_path.text) ||
-              error_set(error, "%s has only the public key; issue tickets where %s is", state,
-                        TICKET_SECRET_KEY_FILE);
-    ok = ok && read_pair(secret_path.text, secret, &key, error) &&
-         ticket_files_read_keys(public_path.text, &published, error);
-    if (ok && !ticket_keys_have(&published, &key))
-        ok = error_set(error, "%s does not belong to %s; remove it, and it is made anew",
-                       public_path.text, secret_path.text);
-    return ok;
+    if (ticket_file_is_absent(secret_path.text))
+        return error_set(error, "%s has only the public key; issue tickets where %s is", state,
+                         TICKET_SECRET_KEY_FILE);
+    if (!read_pair(secret_path.text, secret, &key, error) ||
+        !ticket_files_read_keys(public_path.text, &published, error))
+        return false;
+    return ticket_keys_have(&published, &key) ||
+           error_set(error, "%s does not belong to %s; remove it, and it is made anew",
+                     public_path.text, secret_path.text);
 }
 
 /* The public key comes last, so its being there says that the rest was made. */
@@ -83,24 +78,24 @@ static bool make_files(const char *state, const char *public_path, struct error 
 {
     struct path secret_path = path_format("%s/" TICKET_SECRET_KEY_FILE, state);
     struct path list_path = path_format("%s/" REVOCATIONS_FILE, state);
-    struct buffer text = {0};
-    bool ok = true;
+    SCOPED(buffer_free) struct buffer text = {0};
     if (ticket_file_is_absent(secret_path.text)) {
+        if (ticket_file_is_absent(list_path.text) &&
+            !file_replace(list_path.text, SLICE(REVOCATIONS_EMPTY), 0644, error))
+            return false;
         ticket_secret_key_write_new(&text);
-        ok = (!ticket_file_is_absent(list_path.text) ||
-              file_replace(list_path.text, SLICE(REVOCATIONS_EMPTY), 0644, error)) &&
-             file_replace(secret_path.text, buffer_slice(&text), 0600, error);
+        if (!file_replace(secret_path.text, buffer_slice(&text), 0600, error))
+            return false;
         buffer_clear(&text);
     }
     struct ticket_secret_key secret;
     struct ticket_key key;
-    ok = ok && read_pair(secret_path.text, &secret, &key, error);
+    bool is_read = read_pair(secret_path.text, &secret, &key, error);
     sodium_memzero(&secret, sizeof secret);
-    if (ok)
-        ticket_key_write(&key, &text);
-    ok = ok && file_replace(public_path, buffer_slice(&text), 0644, error);
-    buffer_free(&text);
-    return ok;
+    if (!is_read)
+        return false;
+    ticket_key_write(&key, &text);
+    return file_replace(public_path, buffer_slice(&text), 0644, error);
 }
 
 static bool make_in_child(const void *state, struct error *error)

@@ -12,10 +12,9 @@ enum {
 static bool put_in_force(struct ticket_watch *watch, const struct ticket_keys *keys,
                          struct slice revocations, struct error *error)
 {
-    struct buffer encoded = {0};
+    SCOPED(buffer_free) struct buffer encoded = {0};
     verifier_encode(keys, revocations, &encoded);
     int file = memory_file("verifier", buffer_slice(&encoded), error);
-    buffer_free(&encoded);
     if (file < 0)
         return false;
     descriptor_close(&watch->file);
@@ -62,10 +61,9 @@ static bool take_list(struct ticket_watch *watch, struct slice text, struct erro
 
 static bool read_list(struct ticket_watch *watch, struct error *error)
 {
-    struct buffer text = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
     bool ok = ticket_files_read_list(watch->options->revocations, &text, error) &&
               take_list(watch, buffer_slice(&text), error);
-    buffer_free(&text);
     watch->problem = ok ? (struct error){0} : *error;
     return ok;
 }

@@ -254,9 +254,8 @@ void path_fold_finish(struct path_fold *fold, pattern_handler *handler, void *co
     if (!fold->root)
         return;
     fold_all(fold);
-    struct buffer pattern = {0};
+    SCOPED(buffer_free) struct buffer pattern = {0};
     report_patterns(fold->root, &pattern, handler, context);
-    buffer_free(&pattern);
 }
 
 void path_fold_free(struct path_fold *fold)

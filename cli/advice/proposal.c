@@ -83,7 +83,7 @@ static void narrow_presets(const struct proposal *proposal, struct use *use,
                            const struct observation *observation)
 {
     /* No query is recorded. A push is still told from a fetch, by the POST that follows. */
-    struct buffer target = {0};
+    SCOPED(buffer_free) struct buffer target = {0};
     buffer_append(&target, observation->path);
     if (slice_ends_with(observation->path, SLICE("/info/refs")))
         buffer_append(&target, SLICE("?service=git-upload-pack"));
@@ -100,7 +100,6 @@ static void narrow_presets(const struct proposal *proposal, struct use *use,
         if (use->presets >> i & 1 && (!preset || policy_decide(preset, &request).refusal))
             use->presets &= ~((preset_set)1 << i);
     }
-    buffer_free(&target);
 }
 
 void proposal_add(struct proposal *proposal, const struct observation *observation)
@@ -110,7 +109,7 @@ void proposal_add(struct proposal *proposal, const struct observation *observati
         return;
 
     /* A path that the audit record has cut short is far too long to be spelt. */
-    struct buffer path = {0};
+    SCOPED(buffer_free) struct buffer path = {0};
     bool is_spelt = !scheme_is_tunnel(destination.scheme) &&
                     suggestion_spell_path(observation->path, &path) &&
                     buffer_length(&path) <= FOLD_PATH_LIMIT;
@@ -123,5 +122,4 @@ void proposal_add(struct proposal *proposal, const struct observation *observati
         path_fold_add(&use->paths, buffer_slice(&path));
         narrow_presets(proposal, use, observation);
     }
-    buffer_free(&path);
 }

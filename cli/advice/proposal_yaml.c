@@ -46,7 +46,7 @@ static void write_relay(void *yaml, const struct rule *rule, const char *text)
 static void write_rule(const struct destination *destination, const struct line *line,
                        struct buffer *yaml)
 {
-    struct buffer rule = {0};
+    SCOPED(buffer_free) struct buffer rule = {0};
     method_set_write(line->methods, &rule);
     buffer_put_u8(&rule, ' ');
     suggestion_write_destination(destination, &rule);
@@ -63,7 +63,6 @@ static void write_rule(const struct destination *destination, const struct line 
         buffer_printf(yaml, "  # left out, as it is not valid: \"%.*s\"\n", SLICE_PRINT(text));
     }
     policy_free(alone);
-    buffer_free(&rule);
 }
 
 /* Null if there is none. */

@@ -157,17 +157,15 @@ static char *common_host(const struct rule *rule, const char *shape)
 static char *review_service(const struct policy *policy, const struct rule *rule,
                             const struct service *service)
 {
-    char *text = NULL;
-    for (const char *const *shape = service->hosts; *shape && !text; shape++) {
-        char *host = common_host(rule, *shape);
-        for (const char *const *sample = service->requests; host && *sample && !text; sample++) {
+    for (const char *const *shape = service->hosts; *shape; shape++) {
+        SCOPED_STRING host = common_host(rule, *shape);
+        for (const char *const *sample = service->requests; host && *sample; sample++) {
             if (rule_allows(policy, rule, host, *sample))
-                text =
-                    format_string("can relay through %s: %s; %s", host, service->how, service->fix);
+                return format_string("can relay through %s: %s; %s", host, service->how,
+                                     service->fix);
         }
-        free(host);
     }
-    return text;
+    return NULL;
 }
 
 static struct {
@@ -193,10 +191,8 @@ static bool strangers_are_denied(const struct policy *policy, const struct rule 
                                  const char *domain)
 {
     struct destination destination;
-    char *host = format_string(STRANGER ".%s", domain);
-    bool is_valid = destination_under(rule, host, &destination);
-    free(host);
-    if (!is_valid)
+    SCOPED_STRING host = format_string(STRANGER ".%s", domain);
+    if (!destination_under(rule, host, &destination))
         return false;
 
     struct host_entries entries;

@@ -1,7 +1,6 @@
 #include "cli/advice/warnings.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 
 #include "cli/advice/relays.h"
@@ -20,7 +19,7 @@ struct review {
 PRINTF_LIKE(3, 4)
 static void warn(struct review *review, struct position position, const char *format, ...)
 {
-    struct buffer text = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
     va_list arguments;
     va_start(arguments, format);
     buffer_vprintf(&text, format, arguments);
@@ -30,7 +29,6 @@ static void warn(struct review *review, struct position position, const char *fo
     (void)error_at(&warning, position, "warning: %s", buffer_string(&text));
     review->handler(review->context, warning.message);
     review->count++;
-    buffer_free(&text);
 }
 
 static bool names_blocked_address(const struct policy *policy, const struct rule *rule)
@@ -115,7 +113,7 @@ static void review_asked_secrets(struct review *review, const struct rule *rule)
     while (wider && !find_secrets(wider, &host, rule))
         wider = wider->wider;
     const struct secret *secret = &policy->secrets[__builtin_ctzll(bound)];
-    char *fix =
+    SCOPED_STRING fix =
         wider
             ? format_string("add the preset %s, and ask about or deny the rest of what that allows",
                             wider->name.data)
@@ -124,7 +122,6 @@ static void review_asked_secrets(struct review *review, const struct rule *rule)
     warn(review, rule->position,
          "\"%s\" binds no secret, so a request with %s is refused with no question; %s",
          rule->text.data, secret->name.data, fix);
-    free(fix);
 }
 
 static void review_asking_rule(struct review *review, const struct rule *rule)
@@ -200,13 +197,12 @@ static bool is_like_base_path(struct slice path)
 
 static void review_allowed_path(struct review *review, const struct rule *rule)
 {
-    struct buffer wider = {0};
+    SCOPED(buffer_free) struct buffer wider = {0};
     if (is_like_base_path(written_path(rule)) && suggestion_write_below(rule, &wider))
         warn(review, rule->position,
              "\"%s\" allows nothing deeper; if it is a base URL, write \"%s\", and otherwise name "
              "its methods",
              rule->text.data, buffer_string(&wider));
-    buffer_free(&wider);
 }
 
 static void review_file(struct review *review, const struct secret *secret, const char *file)

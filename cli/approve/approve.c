@@ -1,6 +1,5 @@
 /* keyhole approve: answers the requests that `ask` rules hold. */
 #include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "cli/approve/dialogue.h"
@@ -114,13 +113,9 @@ int command_approve(int argc, char **argv)
     }
 
     struct error error;
-    struct instances instances;
-    bool ok = instances_open(&instances, flags.sandbox, &error) &&
-              (is_interactive ? dialogue_run : instances_gather)(&instances, &error);
-    if (!ok)
-        report("%s", error.message);
-    else if (!is_interactive)
-        ok = serve_script(&instances, &flags);
-    instances_close(&instances);
-    return ok ? EXIT_FINE : EXIT_FAILED;
+    SCOPED(instances_close) struct instances instances = {0};
+    if (!instances_open(&instances, flags.sandbox, &error) ||
+        !(is_interactive ? dialogue_run : instances_gather)(&instances, &error))
+        return command_finish(false, &error);
+    return is_interactive || serve_script(&instances, &flags) ? EXIT_FINE : EXIT_FAILED;
 }

@@ -183,11 +183,10 @@ static void notice_departures(struct dialogue *dialogue)
     const char *id = dialogue->shown.approval.id;
     if (is_showing(dialogue) && !queue_holder(dialogue->instances, id)) {
         bool has_expired = request_milliseconds_left(&dialogue->shown) < TICK;
-        char *text =
+        SCOPED_STRING text =
             format_string("\nRequest %s %s.", id,
                           has_expired ? "has expired" : "was withdrawn, or answered elsewhere");
         say(STYLE_WARNING, text);
-        free(text);
         dismiss(dialogue, false);
         dialogue->needs_confirming = true;
     }
@@ -210,12 +209,11 @@ static bool show_next(struct dialogue *dialogue)
                          json_object_get(dialogue->passed, entries[i].id)))
         i++;
     if (i < count) {
-        char *id = copy_string(entries[i].id);
+        SCOPED_STRING id = copy_string(entries[i].id);
         if (queue_fetch(entries[i].instance, id, &dialogue->shown))
             draw(dialogue, false, NULL);
         else
             (void)json_object_set_new(dialogue->passed, id, json_true());
-        free(id);
     }
     free(entries);
     return i < count;

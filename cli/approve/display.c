@@ -1,7 +1,6 @@
 #include "cli/approve/display.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "lib/base/encoding.h"
 
@@ -76,24 +75,22 @@ static struct slice take_row(struct slice *text, size_t columns)
 
 static void put_row(struct page *page, const char *label, bool is_continued, struct slice row)
 {
-    char *gutter = format_string("%-*s%c", LABEL_WIDTH, label, is_continued ? '+' : '|');
+    SCOPED_STRING gutter = format_string("%-*s%c", LABEL_WIDTH, label, is_continued ? '+' : '|');
     display_styled(page->display, STYLE_FAINT, gutter, page->output);
     buffer_printf(page->output, " %.*s\n", SLICE_PRINT(row));
-    free(gutter);
 }
 
 /* It has no gutter, which is how the operator knows that it is ours. */
 PRINTF_LIKE(3, 4)
 static void put_note(struct page *page, enum display_style style, const char *format, ...)
 {
-    struct buffer text = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
     va_list arguments;
     va_start(arguments, format);
     buffer_vprintf(&text, format, arguments);
     va_end(arguments);
     display_styled(page->display, style, buffer_string(&text), page->output);
     buffer_put_u8(page->output, '\n');
-    buffer_free(&text);
 }
 
 static void put_text(struct page *page, const char *label, struct slice text, size_t row_limit)
@@ -101,7 +98,7 @@ static void put_text(struct page *page, const char *label, struct slice text, si
     size_t columns = size_max(page->display->columns, GUTTER_WIDTH + 3) - GUTTER_WIDTH - 1;
     size_t limit = page->in_full ? SIZE_MAX : row_limit;
     size_t rows = 0;
-    struct buffer safe = {0};
+    SCOPED(buffer_free) struct buffer safe = {0};
     for (struct slice lines = text, line; slice_next(&lines, '\n', &line);) {
         buffer_clear(&safe);
         (page->display->has_utf8 ? encode_printable : display_ascii)(&safe, line);
@@ -112,7 +109,6 @@ static void put_text(struct page *page, const char *label, struct slice text, si
                 put_row(page, rows == 1 ? label : "", is_continued, row);
         }
     }
-    buffer_free(&safe);
     if (rows > limit) {
         page->has_gaps = true;
         put_note(page, STYLE_WARNING, "(%s cut: %zu of %zu rows shown, %zu bytes in all)", label,
@@ -123,18 +119,16 @@ static void put_text(struct page *page, const char *label, struct slice text, si
 /* For what is one line by nature, and where a look-alike letter would mislead. */
 static void put_name(struct page *page, const char *label, struct slice name)
 {
-    struct buffer text = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
     display_ascii(&text, name);
     put_text(page, label, buffer_slice(&text), NAME_ROWS);
-    buffer_free(&text);
 }
 
 static void put_request_line(struct page *page, const struct approval_request *request)
 {
-    struct buffer text = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
     display_request_line(&text, request);
     put_text(page, "request", buffer_slice(&text), URL_ROWS);
-    buffer_free(&text);
 }
 
 static bool is_routine(struct slice field)
@@ -151,7 +145,7 @@ static bool is_routine(struct slice field)
 
 static void put_headers(struct page *page, struct slice headers)
 {
-    struct buffer shown = {0};
+    SCOPED(buffer_free) struct buffer shown = {0};
     size_t hidden_count = 0;
     size_t hidden_size = 0;
     for (struct slice field; slice_next(&headers, '\n', &field);) {
@@ -167,7 +161,6 @@ static void put_headers(struct page *page, struct slice headers)
     if (hidden_count)
         put_note(page, STYLE_FAINT, "(%zu routine header%s not shown, %zu bytes)", hidden_count,
                  hidden_count == 1 ? "" : "s", hidden_size);
-    buffer_free(&shown);
 }
 
 static void put_body(struct page *page, const struct held_request *held)

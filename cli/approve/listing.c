@@ -40,7 +40,7 @@ static void put_body(struct buffer *line, const struct held_request *held)
 static void print_json(const struct held_request *held)
 {
     const struct approval_request *request = &held->approval.request;
-    struct buffer line = {0};
+    SCOPED(buffer_free) struct buffer line = {0};
     buffer_printf(&line, "{\"id\":\"%s\",\"pid\":%" PRIu64, held->approval.id, held->pid);
     json_put_text(&line, "sandbox", request->sandbox);
     json_put_text(&line, "policy", request->policy);
@@ -55,7 +55,6 @@ static void print_json(const struct held_request *held)
     buffer_printf(&line, ",\"override\":%s,\"expires_in_ms\":%" PRIu64 ",\"version\":1}",
                   request->has_override ? "true" : "false", request_milliseconds_left(held));
     (void)puts(buffer_string(&line));
-    buffer_free(&line);
 }
 
 /* The agent's text is last, where it cannot pass for another column. */
@@ -102,14 +101,13 @@ void listing_print(const struct instances *instances, bool as_json)
     size_t row_count = 1;
     /* The entries last, because no instance has been asked to send its queue again. */
     for (size_t i = 0; i < count; i++) {
-        struct held_request held = {0};
+        SCOPED(request_free) struct held_request held = {0};
         if (!queue_fetch(entries[i].instance, entries[i].id, &held))
             continue;
         if (as_json)
             print_json(&held);
         else
             fill_row(&rows[row_count++], &held);
-        request_free(&held);
     }
     if (row_count > 1) {
         for (size_t column = 0; column < COUNT_OF(titles); column++)

@@ -55,16 +55,14 @@ static bool open_checkpoint(struct decision *decision, struct changes *checkpoin
     const struct changes *last = &decision->sets[session->sets.count - 1];
     bool is_running = false;
     *path = session_find_checkpoint(session, &is_running);
-    struct buffer run = {0};
+    SCOPED(buffer_free) struct buffer run = {0};
     struct error ignored;
     if (!*path || is_running || !tree_read(last->folder, LAST_RUN_FILE, ID_LIMIT, &run, &ignored) ||
         strcmp(buffer_string(&run), path_name(*path)) != 0) {
-        char *id = storage_new_id();
+        SCOPED_STRING id = storage_new_id();
         free(*path);
         *path = format_string("/checkpoints/%s", id);
-        free(id);
     }
-    buffer_free(&run);
     return changes_open(session->storage.root, *path, true, checkpoint, error) &&
            tree_write(last->folder, LAST_RUN_FILE, slice_of(path_name(*path)), error);
 }
@@ -72,36 +70,35 @@ static bool open_checkpoint(struct decision *decision, struct changes *checkpoin
 static bool apply_sets(struct decision *decision, struct error *error)
 {
     struct session *session = &decision->session;
-    struct changes checkpoint;
-    char *path = NULL;
-    bool ok = open_checkpoint(decision, &checkpoint, &path, error);
-    for (size_t i = 0; ok && i < session->sets.count; i++) {
+    SCOPED(changes_close) struct changes checkpoint = NO_CHANGES;
+    SCOPED_STRING path = NULL;
+    if (!open_checkpoint(decision, &checkpoint, &path, error))
+        return false;
+    for (size_t i = 0; i < session->sets.count; i++) {
         apply_changes(&(struct application){&decision->sets[i], &checkpoint, session->host,
                                             &session->masker, false, decision->is_forced,
                                             &session->notes});
         decision->left +=
             session_report_problems(session, &decision->sets[i], "it has changed on the host too");
     }
-    if (ok && changes_are_empty(&checkpoint))
+    if (changes_are_empty(&checkpoint))
         tree_remove(session->storage.root, path);
-    changes_close(&checkpoint);
-    free(path);
-    return ok;
+    return true;
 }
 
 static bool drop_settled(struct decision *decision, struct changes *held, struct error *error)
 {
-    bool ok = true;
-    for (size_t i = 0; ok && i < held->count; i++) {
+    for (size_t i = 0; i < held->count; i++) {
         struct change *change = held->items[i];
         if (change->is_dropped || change->outcome == OUTCOME_UNSELECTED ||
             change->outcome >= OUTCOME_CONFLICT)
             continue;
         decision->done += change_is_worth_listing(change) && change->kind != CHANGE_INDEX;
         decision->has_effect = true;
-        ok = changes_drop(held, change, error);
+        if (!changes_drop(held, change, error))
+            return false;
     }
-    return ok;
+    return true;
 }
 
 static bool decide(struct decision *decision, struct error *error)

@@ -40,7 +40,7 @@ struct listing {
 /* Tabs stay, as in any source file. They can move text, but cannot hide any. */
 static void print_source_line(const char *prefix, struct slice text)
 {
-    struct buffer line = {0};
+    SCOPED(buffer_free) struct buffer line = {0};
     buffer_append(&line, slice_of(prefix));
     for (bool has_tab = true; has_tab;) {
         struct slice part;
@@ -49,7 +49,6 @@ static void print_source_line(const char *prefix, struct slice text)
         buffer_put_u8(&line, has_tab ? '\t' : '\n');
     }
     (void)fputs(buffer_string(&line), stdout);
-    buffer_free(&line);
 }
 
 static void print_lines(const char *prefix, struct slice text)
@@ -61,14 +60,13 @@ static void print_lines(const char *prefix, struct slice text)
 static void print_heading(struct listing *listing, const struct change *change, bool had, bool has,
                           struct slice details)
 {
-    struct buffer line = {0};
+    SCOPED(buffer_free) struct buffer line = {0};
     change_label(&line, change, listing->session.storage.working_folder);
     buffer_append(&line, details);
     if (change->reason[0])
         buffer_printf(&line, " (%s)", change->reason);
     (void)fputs(listing->is_held ? "held " : "", stdout);
     print_line(!had ? "added   " : has ? "changed " : "deleted ", buffer_string(&line));
-    buffer_free(&line);
 }
 
 /* A held script must not escape review by having a NUL in it. */
@@ -84,30 +82,27 @@ static bool read_text(const struct content *content, bool is_held, struct buffer
 
 static bool print_hunks(struct slice old, struct slice new, struct error *error)
 {
-    struct program_call call = {.descriptors = {-1, -1, memory_file("old", old, error)}};
-    if (call.descriptors[2] < 0)
+    SCOPED_DESCRIPTOR old_file = memory_file("old", old, error);
+    if (old_file < 0)
         return false;
+    struct program_call call = {.descriptors = {-1, -1, old_file}};
     WORDS_ADD(&call.arguments, "/usr/bin/diff", "-au", "/tmp/old", "-");
     WORDS_ADD(&call.environment, "LC_ALL=C");
     WORDS_ADD(&call.mounts, "--file", "3", "/tmp/old");
-    struct buffer output = {0};
+    SCOPED(buffer_free) struct buffer output = {0};
     int status = program_run_text(&call, new, &output, error);
     struct slice hunks = buffer_slice(&output);
     hunks = slice_drop(hunks, slice_search(hunks, SLICE("\n@@")) + 1);
     print_lines("", hunks);
     /* bubblewrap fails with the status that diff has for files that differ. */
-    bool ok = status == 1 && hunks.length;
-    descriptor_close(&call.descriptors[2]);
-    buffer_free(&output);
-    return ok;
+    return status == 1 && hunks.length;
 }
 
 static bool print_contents(const struct content *old, const struct content *new, bool is_held,
                            struct error *error)
 {
-    struct buffer before = {0};
-    struct buffer after = {0};
-    bool ok = true;
+    SCOPED(buffer_free) struct buffer before = {0};
+    SCOPED(buffer_free) struct buffer after = {0};
     if (!read_text(old, is_held, &before) || !read_text(new, is_held, &after)) {
         (void)printf("  binary or large: %lld bytes, then %lld\n",
                      old->descriptor < 0 ? 0LL : old->status.st_size,
@@ -116,11 +111,9 @@ static bool print_contents(const struct content *old, const struct content *new,
         print_lines(S_ISLNK(old->status.st_mode) ? "-link to " : "-", buffer_slice(&before));
         print_lines(S_ISLNK(new->status.st_mode) ? "+link to " : "+", buffer_slice(&after));
     } else if (!slice_equal(buffer_slice(&before), buffer_slice(&after))) {
-        ok = print_hunks(buffer_slice(&before), buffer_slice(&after), error);
+        return print_hunks(buffer_slice(&before), buffer_slice(&after), error);
     }
-    buffer_free(&after);
-    buffer_free(&before);
-    return ok;
+    return true;
 }
 
 static const char *type_name(uint32_t mode)
@@ -147,34 +140,32 @@ static bool print_file(struct listing *listing, const struct change *change, str
     const struct masker *masker = &listing->session.masker;
     const struct side *copied = listing->is_held ? &change->after : &change->before;
     const struct side *expected = listing->is_held ? &change->before : &change->after;
-    struct content present;
-    struct content copy = NO_CONTENT;
-    bool ok = content_open(listing->session.host, change->path, &present, error) &&
-              side_open(changes, copied, &copy, error);
+    SCOPED(content_close) struct content present = NO_CONTENT;
+    SCOPED(content_close) struct content copy = NO_CONTENT;
+    if (!content_open(listing->session.host, change->path, &present, error) ||
+        !side_open(changes, copied, &copy, error))
+        return error_wrap(error, "%s", change->path);
     bool is_expected = !change->is_masked && side_matches(changes, expected, &present);
     struct error hidden;
     if (!is_expected && is_key_file_name(change->path) &&
         !content_mask(masker, change->path, &present, &hidden))
         content_close(&present);
     is_expected = is_expected || side_matches(changes, expected, &present);
+    if (content_equal(&present, &copy))
+        return true;
 
     const struct content *old = listing->is_held ? &present : &copy;
     const struct content *new = listing->is_held ? &copy : &present;
     uint32_t before = carried_mode(&old->status);
     uint32_t after = carried_mode(&new->status);
-    struct buffer details = {0};
+    SCOPED(buffer_free) struct buffer details = {0};
     describe_modes(&details, before, after);
     if (!is_expected && !change->reason[0])
         buffer_append(&details, SLICE(" (you have changed it since)"));
-    if (ok && !content_equal(&present, &copy)) {
-        print_heading(listing, change, before, after, buffer_slice(&details));
-        ok = listing->is_brief ||
-             print_contents(old, new, listing->is_held && change->reason[0], error);
-    }
-    buffer_free(&details);
-    content_close(&copy);
-    content_close(&present);
-    return ok || error_wrap(error, "%s", change->path);
+    print_heading(listing, change, before, after, buffer_slice(&details));
+    return listing->is_brief ||
+           print_contents(old, new, listing->is_held && change->reason[0], error) ||
+           error_wrap(error, "%s", change->path);
 }
 
 static void put_value(struct buffer *details, const struct change *change, const char *word,
@@ -192,11 +183,10 @@ static void print_value(struct listing *listing, const struct change *change)
 {
     bool had = change->before.value.length > 0;
     bool has = change->after.value.length > 0 || change->kind == CHANGE_REPOSITORY;
-    struct buffer details = {0};
+    SCOPED(buffer_free) struct buffer details = {0};
     put_value(&details, change, has ? ": from " : ": was ", change->before.value);
     put_value(&details, change, had ? " to " : ": ", change->after.value);
     print_heading(listing, change, had, has, buffer_slice(&details));
-    buffer_free(&details);
 }
 
 static bool is_empty_folder(struct change **sorted, size_t count, size_t index)
@@ -212,7 +202,7 @@ static bool is_empty_folder(struct change **sorted, size_t count, size_t index)
 
 static bool print_set(struct listing *listing, const char *path, bool is_held, struct error *error)
 {
-    struct changes changes;
+    SCOPED(changes_close) struct changes changes = NO_CHANGES;
     bool ok = changes_open(listing->session.storage.root, path, false, &changes, error);
     listing->changes = &changes;
     listing->is_held = is_held;
@@ -237,7 +227,6 @@ static bool print_set(struct listing *listing, const char *path, bool is_held, s
                      staged == 1 ? "" : "s");
     listing->changes = NULL;
     free(sorted);
-    changes_close(&changes);
     return ok;
 }
 
@@ -249,13 +238,11 @@ static bool print_all(struct listing *listing, struct error *error)
     /* While a review is waiting, the last checkpoint is an earlier run's, so it is left out. */
     bool is_reviewing = session->name || words_have(&session->sets, "review");
     bool is_running = false;
-    char *checkpoint =
+    SCOPED_STRING checkpoint =
         is_reviewing && !session->back ? NULL : session_find_checkpoint(session, &is_running);
     bool ok = !checkpoint || print_set(listing, checkpoint, false, error);
-    free(checkpoint);
-    for (size_t i = 0; ok && !session->back && i < session->sets.count; i++) {
+    for (size_t i = 0; ok && !session->back && i < session->sets.count; i++)
         ok = print_set(listing, PATH("/held/%s", session->sets.items[i]), true, error);
-    }
     if (!session->name)
         session_note_other_reviews(session);
     return ok && session_check_matched(session, "change", error);

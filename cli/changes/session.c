@@ -44,11 +44,10 @@ static bool open_storage(struct session *session, const char *state, const char 
     session->has_storage = true;
     finish_abandoned(storage);
     session->lock = storage_lock(storage, "/", true);
-    char *review = storage_review_set(session->name);
+    SCOPED_STRING review = storage_review_set(session->name);
     if (!session->name)
         add_set(session, DEFAULT_SET);
     add_set(session, review);
-    free(review);
     bool ok = !tree_type(storage->root, BINDINGS_FILE) ||
               tree_read(storage->root, BINDINGS_FILE, BINDINGS_LIMIT, &session->bindings, error);
     session->masker.bindings = buffer_slice(&session->bindings);
@@ -60,7 +59,7 @@ bool session_open(struct session *session, const struct arguments *arguments, st
     session->storage.root = session->lock = session->host = -1;
     if (session->name && !is_review_name(session->name))
         arguments_fail(arguments, REVIEW_NAME_ADVICE);
-    char *here = getcwd(NULL, 0);
+    SCOPED_STRING here = getcwd(NULL, 0);
     if (!here)
         return error_system(error, "cannot find the current folder");
     for (int i = arguments->next; i < arguments->count; i++) {
@@ -68,23 +67,18 @@ bool session_open(struct session *session, const struct arguments *arguments, st
         if (!operand[0] ||
             (operand[0] == '-' && strcmp(arguments->items[arguments->next - 1], "--") != 0))
             arguments_fail(arguments, "\"%s\" is no path; flags come before paths", operand);
-        char *joined = format_string("%s/%s", operand[0] == '/' ? "" : here, operand);
-        char *path = path_normalize(joined);
+        SCOPED_STRING joined = format_string("%s/%s", operand[0] == '/' ? "" : here, operand);
+        SCOPED_STRING path = path_normalize(joined);
         WORDS_ADD(&session->operands, operand);
         WORDS_ADD(&session->paths, path);
-        free(path);
-        free(joined);
     }
     session->is_matched = allocate(session->paths.count + 1);
 
-    char *state = NULL;
-    bool ok = state_folder_find(&state, error);
-    char *folder = state ? find_working_folder(state, here) : NULL;
-    ok = ok && (!folder || open_storage(session, state, folder, error));
-    free(folder);
-    free(state);
-    free(here);
-    return ok;
+    SCOPED_STRING state = NULL;
+    if (!state_folder_find(&state, error))
+        return false;
+    SCOPED_STRING folder = state ? find_working_folder(state, here) : NULL;
+    return !folder || open_storage(session, state, folder, error);
 }
 
 int session_close(struct session *session, bool ok, const struct error *error)
@@ -105,28 +99,23 @@ int session_close(struct session *session, bool ok, const struct error *error)
 static bool counts(const struct storage *storage, const char *checkpoint, bool *is_running)
 {
     *is_running = tree_type(storage->root, PATH("/runs/%s", path_name(checkpoint)));
-    struct changes changes = NO_CHANGES;
+    SCOPED(changes_close) struct changes changes = NO_CHANGES;
     struct error ignored;
-    bool is_counted =
-        !*is_running || (changes_open(storage->root, checkpoint, false, &changes, &ignored) &&
-                         !changes_are_empty(&changes));
-    changes_close(&changes);
-    return is_counted;
+    return !*is_running || (changes_open(storage->root, checkpoint, false, &changes, &ignored) &&
+                            !changes_are_empty(&changes));
 }
 
 char *session_find_checkpoint(const struct session *session, bool *is_running)
 {
-    struct words paths = {0};
+    SCOPED(words_free) struct words paths = {0};
     if (session->has_storage)
         storage_list(&session->storage, "/checkpoints", &paths);
-    char *found = NULL;
     unsigned passed = 0;
-    for (size_t i = paths.count; !found && i-- > 0;) {
+    for (size_t i = paths.count; i-- > 0;) {
         if (counts(&session->storage, paths.items[i], is_running) && passed++ == session->back)
-            found = copy_string(paths.items[i]);
+            return copy_string(paths.items[i]);
     }
-    words_free(&paths);
-    return found;
+    return NULL;
 }
 
 static bool is_named(struct session *session, const struct change *change)
@@ -169,11 +158,10 @@ size_t session_report_problems(const struct session *session, const struct chang
         const struct change *change = changes->items[i];
         if (change->outcome < OUTCOME_CONFLICT || count++ >= PROBLEM_LIMIT)
             continue;
-        struct buffer label = {0};
+        SCOPED(buffer_free) struct buffer label = {0};
         change_label(&label, change, session->storage.working_folder);
         report("left %s as it is: %s", buffer_string(&label),
                change->outcome == OUTCOME_FAILED ? change->problem : conflict);
-        buffer_free(&label);
     }
     if (count > PROBLEM_LIMIT)
         report("and %zu more", count - PROBLEM_LIMIT);
@@ -182,7 +170,7 @@ size_t session_report_problems(const struct session *session, const struct chang
 
 void session_note_other_reviews(struct session *session)
 {
-    struct words paths = {0};
+    SCOPED(words_free) struct words paths = {0};
     if (session->has_storage)
         storage_list(&session->storage, "/held", &paths);
     for (size_t i = 0; i < paths.count; i++) {
@@ -191,7 +179,6 @@ void session_note_other_reviews(struct session *session)
             words_add_format(&session->notes, "changes are held under --name %s",
                              strchr(set, '-') + 1);
     }
-    words_free(&paths);
 }
 
 size_t count_outcomes(const struct changes *changes, enum outcome outcome)

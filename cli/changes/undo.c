@@ -1,5 +1,4 @@
 /* keyhole undo: puts back what the last run changed, or, if that has been done, the run's work. */
-#include <stdlib.h>
 
 #include "cli/changes/session.h"
 #include "cli/commands.h"
@@ -83,12 +82,11 @@ int command_undo(int argc, char **argv)
     struct changes checkpoint = NO_CHANGES;
     bool is_running = false;
     bool ok = session_open(&session, &arguments, &error);
-    char *path = ok ? session_find_checkpoint(&session, &is_running) : NULL;
+    SCOPED_STRING path = ok ? session_find_checkpoint(&session, &is_running) : NULL;
     if (path && is_running)
         ok = error_set(&error, "that run is still going; end it first");
     ok = ok && (!path || changes_open(session.storage.root, path, true, &checkpoint, &error)) &&
          undo(&session, &checkpoint, is_forced, &error);
     changes_close(&checkpoint);
-    free(path);
     return session_close(&session, ok, &error);
 }

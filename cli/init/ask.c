@@ -17,15 +17,13 @@ enum {
 /* Whether `path`, or any folder on the way to it, resolves into `work`. */
 static bool passes_through(const char *work, const char *path)
 {
-    char *rest = copy_string(path);
-    bool found = false;
-    for (char *slash; !found && (slash = strrchr(rest, '/')); *slash = '\0') {
-        char *resolved = realpath(rest, NULL);
-        found = resolved && *work && path_is_within(resolved, work);
-        free(resolved);
+    SCOPED_STRING rest = copy_string(path);
+    for (char *slash; (slash = strrchr(rest, '/')); *slash = '\0') {
+        SCOPED_STRING resolved = realpath(rest, NULL);
+        if (resolved && *work && path_is_within(resolved, work))
+            return true;
     }
-    free(rest);
-    return found;
+    return false;
 }
 
 /* Adds the safe folders to `search`, as npm looks there for node. Null if none has the program. */
@@ -34,7 +32,7 @@ static char *find_program(const char *name, const char *work, struct buffer *sea
     char *program = NULL;
     struct slice folder;
     for (struct slice rest = slice_of(getenv("PATH")); slice_next(&rest, ':', &folder);) {
-        char *path = format_string("%.*s/%s", SLICE_PRINT(folder), name);
+        SCOPED_STRING path = format_string("%.*s/%s", SLICE_PRINT(folder), name);
         /* `npm run` puts the node_modules of every folder above the working one in PATH. */
         if (folder.length && path[0] == '/' && !strstr(path, "/node_modules/.bin/") &&
             !passes_through(work, path)) {
@@ -43,7 +41,6 @@ static char *find_program(const char *name, const char *work, struct buffer *sea
             if (!program && access(path, X_OK) == 0)
                 program = copy_string(path);
         }
-        free(path);
     }
     return program;
 }
@@ -52,51 +49,45 @@ static char *find_program(const char *name, const char *work, struct buffer *sea
 static bool run(const char *program, const char *const *arguments, const char *const *environment,
                 struct buffer *answer, struct error *error)
 {
-    int output = memory_file_empty("answer", error);
+    SCOPED_DESCRIPTOR output = memory_file_empty("answer", error);
     struct process_plan plan = {
         program, arguments, environment, {-1, output, -1}, .descriptor_count = 3};
     int status = 0;
-    bool ok = output >= 0 && process_run(&plan, ANSWER_TIMEOUT, &status, error);
-    if (ok && status != 0)
-        process_describe_end(arguments[0], status, error);
-    ok = ok && status == 0 && descriptor_read_all(output, ANSWER_LIMIT, answer, error);
-    descriptor_close(&output);
-    return ok;
+    if (output < 0 || !process_run(&plan, ANSWER_TIMEOUT, &status, error))
+        return false;
+    if (status == 0)
+        return descriptor_read_all(output, ANSWER_LIMIT, answer, error);
+    process_describe_end(arguments[0], status, error);
+    return false;
 }
 
 /* The working folder; or "" in / and the home folder, which `run` refuses to give to an agent. */
 static char *find_agents_folder(const char *home, struct error *error)
 {
     char *work = realpath(".", NULL);
-    char *resolved_home = realpath(home, NULL);
+    SCOPED_STRING resolved_home = realpath(home, NULL);
     if (!work)
         error_format_system(error, "cannot find the working folder");
     else if (strcmp(work, "/") == 0 || (resolved_home && path_is_within(resolved_home, work)))
         work[0] = '\0';
-    free(resolved_home);
     return work;
 }
 
 bool ask_program(const char *const *arguments, const char *own_file, struct buffer *answer,
                  struct error *error)
 {
-    struct buffer search = {0};
-    char *home = home_folder(error);
-    char *work = home ? find_agents_folder(home, error) : NULL;
-    bool ok =
-        work &&
-        (!own_file || !passes_through(work, PATH("%s/%s", home, own_file)) ||
-         error_set(error, "~/%s leads into the working folder; run `keyhole init` from another",
-                   own_file));
-    char *program = ok ? find_program(arguments[0], work, &search) : NULL;
-    if (ok && !program)
-        ok = error_set(error, "%s is not in PATH, outside the working folder", arguments[0]);
-    ok = ok && run(program, arguments,
-                   (const char *const[]){buffer_string(&search), PATH("HOME=%s", home), NULL},
-                   answer, error);
-    free(program);
-    free(work);
-    free(home);
-    buffer_free(&search);
-    return ok;
+    SCOPED(buffer_free) struct buffer search = {0};
+    SCOPED_STRING home = home_folder(error);
+    SCOPED_STRING work = home ? find_agents_folder(home, error) : NULL;
+    if (!work)
+        return false;
+    if (own_file && passes_through(work, PATH("%s/%s", home, own_file)))
+        return error_set(
+            error, "~/%s leads into the working folder; run `keyhole init` from another", own_file);
+    SCOPED_STRING program = find_program(arguments[0], work, &search);
+    if (!program)
+        return error_set(error, "%s is not in PATH, outside the working folder", arguments[0]);
+    return run(program, arguments,
+               (const char *const[]){buffer_string(&search), PATH("HOME=%s", home), NULL}, answer,
+               error);
 }

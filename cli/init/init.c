@@ -1,6 +1,5 @@
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "cli/arguments.h"
@@ -75,41 +74,37 @@ static bool parse_reported(struct slice url, struct arena *arena, struct mirror 
     while (slice_find(rest, '@') < slice_find(rest, '/'))
         rest = slice_drop(rest, slice_find(rest, '@') + 1);
 
-    struct buffer bare = {0};
+    SCOPED(buffer_free) struct buffer bare = {0};
     buffer_append(&bare, slice_take(url, start));
     buffer_append(&bare, rest);
     struct error ignored;
     /* A later @ may end a password that has a slash in it. */
-    bool ok = !slice_has(rest, '@') && mirror_parse(buffer_slice(&bare), arena, mirror, &ignored);
-    buffer_free(&bare);
-    return ok;
+    return !slice_has(rest, '@') && mirror_parse(buffer_slice(&bare), arena, mirror, &ignored);
 }
 
 /* Whether there was any. */
 static bool write_mirrors(struct buffer *policy, const struct registry *registry,
                           struct slice answer)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     bool found = false;
     struct slice url;
     while ((!found || registry->several) && slice_next(&answer, '\n', &url)) {
         struct mirror mirror;
         if (!parse_reported(slice_trim(url), &arena, &mirror))
             continue;
-        char *line = format_string("  - %s=%s://%s\n", registry->preset, scheme_name(mirror.scheme),
-                                   mirror.host.data);
+        SCOPED_STRING line = format_string("  - %s=%s://%s\n", registry->preset,
+                                           scheme_name(mirror.scheme), mirror.host.data);
         if (!strstr(buffer_string(policy), line))
             buffer_append(policy, slice_of(line));
-        free(line);
         found = true;
     }
-    arena_free(&arena);
     return found;
 }
 
 static void write_registry(struct buffer *policy, const struct registry *registry)
 {
-    struct buffer answer = {0};
+    SCOPED(buffer_free) struct buffer answer = {0};
     struct error error;
     bool found = ask_program(registry->arguments, registry->own_file, &answer, &error) &&
                  (write_mirrors(policy, registry, buffer_slice(&answer)) ||
@@ -118,7 +113,6 @@ static void write_registry(struct buffer *policy, const struct registry *registr
         report("the %s preset is left for you to fill in: %s", registry->preset, error.message);
         buffer_printf(policy, "  # - %s=mirror.example.com\n", registry->preset);
     }
-    buffer_free(&answer);
 }
 
 static void write_policy(struct buffer *policy)
@@ -139,7 +133,7 @@ static void write_policy(struct buffer *policy)
 /* O_EXCL also refuses a link, wherever it leads. */
 static bool create(const char *path, struct slice text, struct error *error)
 {
-    int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    SCOPED_DESCRIPTOR file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (file < 0)
         return errno == EEXIST
                    ? error_set(error, "%s already exists; edit it, or name a new file with -c",
@@ -147,7 +141,6 @@ static bool create(const char *path, struct slice text, struct error *error)
                    : error_system(error, "cannot create %s", path);
     bool ok = descriptor_write_all(file, text, error) &&
               (fsync(file) == 0 || error_system(error, "cannot write %s", path));
-    descriptor_close(&file);
     if (!ok)
         (void)unlink(path);
     return ok;
@@ -164,17 +157,14 @@ int command_init(int argc, char **argv)
     arguments_end(&arguments);
 
     struct error error;
-    struct buffer policy = {0};
-    char *path = chosen ? copy_string(chosen) : default_policy_path(&error);
-    bool ok = path &&
-              (chosen || folder_make(PATH("%.*s", (int)(strrchr(path, '/') - path), path), &error));
-    if (ok) {
-        write_policy(&policy);
-        ok = create(path, buffer_slice(&policy), &error);
-    }
-    if (ok)
-        print_line("wrote ", path);
-    buffer_free(&policy);
-    free(path);
-    return command_finish(ok, &error);
+    SCOPED_STRING path = chosen ? copy_string(chosen) : default_policy_path(&error);
+    if (!path ||
+        (!chosen && !folder_make(PATH("%.*s", (int)(strrchr(path, '/') - path), path), &error)))
+        return command_finish(false, &error);
+    SCOPED(buffer_free) struct buffer policy = {0};
+    write_policy(&policy);
+    if (!create(path, buffer_slice(&policy), &error))
+        return command_finish(false, &error);
+    print_line("wrote ", path);
+    return EXIT_FINE;
 }

@@ -55,11 +55,10 @@ static void on_stream(void *owner)
     struct instance *instance = owner;
     bool ok = true;
     for (bool more = true; ok && more;) {
-        json_t *message = NULL;
+        json_auto_t *message = NULL;
         ok = protocol_receive(instance->stream, PROTOCOL_REPLY_LIMIT, &message, &instance->problem);
         more = message != NULL;
         ok = ok && (!message || take_message(instance, message));
-        json_decref(message);
     }
     if (!ok || instance->stream->status != STREAM_OPEN)
         hang_up(instance);
@@ -100,11 +99,10 @@ bool instance_has_ended(const struct instance *instance)
 
 void instance_report(const struct instance *instance)
 {
-    char *name = instance_describe(instance);
+    SCOPED_STRING name = instance_describe(instance);
     struct error error;
     report("%s: %s", name,
            instance_check_reply(instance, &error) ? "its reply makes no sense" : error.message);
-    free(name);
 }
 
 bool instance_call(struct instance *instance, json_t *request, struct error *error)

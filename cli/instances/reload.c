@@ -1,5 +1,4 @@
 /* keyhole reload: has the user's running instances read their policies again. */
-#include <stdlib.h>
 
 #include "cli/arguments.h"
 #include "cli/commands.h"
@@ -30,12 +29,10 @@ static int print_outcome(const struct instance *instance)
     bool ok = instance_check_reply(instance, &error);
     /* One that was asked and has not replied may yet do it. */
     const char *outcome = instance->state == INSTANCE_ASKED ? "not confirmed" : "not reloaded";
-    char *name = instance_describe(instance);
-    char *text = ok ? format_string("%s: reloaded", name)
-                    : format_string("%s: %s: %s", name, outcome, error.message);
+    SCOPED_STRING name = instance_describe(instance);
+    SCOPED_STRING text = ok ? format_string("%s: reloaded", name)
+                            : format_string("%s: %s: %s", name, outcome, error.message);
     print_line("", text);
-    free(text);
-    free(name);
     const json_t *caveats = json_object_get(instance->reply, "caveats");
     for (size_t i = 0; i < json_array_size(caveats); i++)
         print_line("  but ", json_string_value(json_array_get(caveats, i)));
@@ -73,12 +70,8 @@ int command_reload(int argc, char **argv)
     arguments_end(&arguments);
 
     struct error error;
-    struct instances instances;
-    int status = EXIT_FAILED;
+    SCOPED(instances_close) struct instances instances = {0};
     if (instances_open(&instances, sandbox, &error) && instances_gather(&instances, &error))
-        status = instances_reload(&instances);
-    else
-        report("%s", error.message);
-    instances_close(&instances);
-    return status;
+        return instances_reload(&instances);
+    return command_finish(false, &error);
 }

@@ -112,18 +112,17 @@ bool entry_parse(struct slice line, struct buffer *scratch, struct entry *entry)
     /* Decoded text is no longer than the line, so what is copied here never moves. */
     (void)buffer_reserve(scratch, line.length);
     /* As an integer, a count above INT64_MAX would be an error, and would hide its record. */
-    json_t *record =
+    json_auto_t *record =
         json_loadb(line.data, line.length, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, NULL);
-    bool valid = store_all(record_fields, record, scratch, entry) &&
-                 store_all(actor_fields, json_object_get(record, "by"), scratch, entry);
-    json_decref(record);
-    return valid && moment_parse(entry->time_text, &entry->time) && classify(entry);
+    return store_all(record_fields, record, scratch, entry) &&
+           store_all(actor_fields, json_object_get(record, "by"), scratch, entry) &&
+           moment_parse(entry->time_text, &entry->time) && classify(entry);
 }
 
 /* In valid JSON, bytes above '~' occur only inside strings, and controls only between values. */
 void entry_write_json(const struct entry *entry, struct buffer *output)
 {
-    struct buffer quoted = {0};
+    SCOPED(buffer_free) struct buffer quoted = {0};
     for (struct slice rest = entry->line; rest.length;) {
         size_t count = 0;
         while (count < rest.length && rest.data[count] >= ' ' && rest.data[count] <= '~')
@@ -142,5 +141,4 @@ void entry_write_json(const struct entry *entry, struct buffer *output)
         rest = slice_drop(rest, size_max(count, 1));
     }
     buffer_put_u8(output, '\n');
-    buffer_free(&quoted);
 }

@@ -1,6 +1,5 @@
 #include <errno.h>
 #include <inttypes.h>
-#include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -124,10 +123,9 @@ static void gaps_add(struct gaps *gaps, const struct filter *filter, const struc
 static void gaps_report(struct gaps *gaps)
 {
     if (gaps->has_discarded) {
-        struct buffer time = {0};
+        SCOPED(buffer_free) struct buffer time = {0};
         audit_write_time(&time, (uint64_t)gaps->discarded_until * 1000);
         report("the log has a gap: rotation discarded the records up to %s", buffer_string(&time));
-        buffer_free(&time);
     }
     if (gaps->unlisted)
         report("the log has a gap: %" PRIu64 " refusals were counted and not listed",
@@ -311,8 +309,7 @@ static void read_arguments(struct viewer *viewer, struct arguments *arguments)
 
 int command_log(int argc, char **argv)
 {
-    struct arguments arguments = {
-        .count = argc, .items = argv, .help = help, .usage_status = EXIT_USAGE};
+    struct arguments arguments = {argc, argv, help, .usage_status = EXIT_USAGE};
     struct viewer viewer = {.screen.output = &viewer.output, .rows.screen = &viewer.screen};
     tzset();
     read_arguments(&viewer, &arguments);
@@ -321,7 +318,7 @@ int command_log(int argc, char **argv)
         viewer.proposal = proposal_new();
 
     struct error error;
-    char *default_path = NULL;
+    SCOPED_STRING default_path = NULL;
     if (!viewer.input.path) {
         viewer.input.path = default_path = audit_file_default_path(&error);
         viewer.input.rotated = true;
@@ -336,6 +333,5 @@ int command_log(int argc, char **argv)
     buffer_free(&viewer.screen.cell);
     buffer_free(&viewer.scratch);
     buffer_free(&viewer.output);
-    free(default_path);
     return command_finish(fine, &error);
 }

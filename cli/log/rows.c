@@ -225,7 +225,7 @@ static void put_sentence(struct screen *screen, const struct layout *at, struct 
 
 static void put_actor(struct screen *screen, const struct layout *at, const struct entry *entry)
 {
-    struct buffer text = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
     if (entry->by.signal.length || entry->by.user.length)
         buffer_printf(&text, "by %.*s%.*s", SLICE_PRINT(entry->by.signal),
                       SLICE_PRINT(entry->by.user));
@@ -234,7 +234,6 @@ static void put_actor(struct screen *screen, const struct layout *at, const stru
     if (entry->by.pid)
         buffer_printf(&text, " (pid %" PRIu64 ")", entry->by.pid);
     put_sentence(screen, at, buffer_slice(&text), COLOUR_DIM);
-    buffer_free(&text);
 }
 
 static void put_event(struct screen *screen, const struct layout *at, const struct entry *entry)

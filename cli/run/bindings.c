@@ -1,7 +1,5 @@
 #include "cli/run/bindings.h"
 
-#include <stdlib.h>
-
 #include "config/policy.h"
 #include "config/state.h"
 #include "credentials/store/store.h"
@@ -29,16 +27,15 @@ static void read_secret(const struct job *job, const struct secret *secret, stru
 {
     struct error ignored;
     struct lifetime lifetime;
-    struct buffer text = {0};
-    int file = secret->source == SOURCE_FILE ? file_open_regular(secret->file, &ignored) : -1;
+    SCOPED(buffer_free) struct buffer text = {0};
+    SCOPED_DESCRIPTOR file =
+        secret->source == SOURCE_FILE ? file_open_regular(secret->file, &ignored) : -1;
     bool ok = file >= 0 && value_read(secret, file, value, &lifetime, &ignored);
     if (secret->source == SOURCE_STORE && job->store_key >= 0)
         ok = store_read_entry(job->state, job->store_key, secret->store_name, &text, &ignored) &&
              value_parse(secret, buffer_slice(&text), value, &lifetime, &ignored);
     if (!ok)
         buffer_clear(value);
-    descriptor_close(&file);
-    buffer_free(&text);
 }
 
 static bool make_in_child(const void *argument, struct error *error)
@@ -52,10 +49,9 @@ static bool make_in_child(const void *argument, struct error *error)
         values[i] = buffer_slice(&buffers[i]);
     }
 
-    struct buffer bindings = {0};
+    SCOPED(buffer_free) struct buffer bindings = {0};
     bindings_make(job->policy, job->seed, values, &bindings);
     bool ok = write_and_seal(job->output, &bindings, error);
-    buffer_free(&bindings);
     for (size_t i = 0; i < job->policy->secret_count; i++)
         buffer_free(&buffers[i]);
     return ok;
@@ -81,19 +77,18 @@ static bool is_store_worth_unlocking(const struct policy *policy, const char *st
 static bool read_and_make(const struct policy *policy, const uint8_t *seed,
                           struct store_access *store, struct buffer *bindings, struct error *error)
 {
-    char *state = NULL;
-    bool ok = state_folder_find(&state, error);
-    if (ok && store->key < 0 && store->may_prompt && is_store_worth_unlocking(policy, state)) {
+    SCOPED_STRING state = NULL;
+    if (!state_folder_find(&state, error))
+        return false;
+    if (store->key < 0 && store->may_prompt && is_store_worth_unlocking(policy, state)) {
         store->key = store_open_key(state, error);
-        ok = store->key >= 0;
+        if (store->key < 0)
+            return false;
     }
-    struct job job = {policy, seed, state, store->key,
-                      ok ? memory_file_empty("keyhole-bindings", error) : -1};
-    ok = job.output >= 0 && run_in_child(make_in_child, &job, error) &&
-         descriptor_read_all(job.output, POLICY_FILE_LIMIT, bindings, error);
-    descriptor_close(&job.output);
-    free(state);
-    return ok;
+    SCOPED_DESCRIPTOR output = memory_file_empty("keyhole-bindings", error);
+    struct job job = {policy, seed, state, store->key, output};
+    return output >= 0 && run_in_child(make_in_child, &job, error) &&
+           descriptor_read_all(output, POLICY_FILE_LIMIT, bindings, error);
 }
 
 bool run_make_bindings(const struct policy *policy, const uint8_t seed[POLICY_SEED_SIZE],

@@ -49,8 +49,7 @@ static bool take_share(struct run *run, struct arguments *arguments, const char 
 
 void run_read_flags(struct run *run, int argc, char **argv)
 {
-    struct arguments arguments = {
-        .count = argc, .items = argv, .help = help, .usage_status = EXIT_RUN_FAILED};
+    struct arguments arguments = {argc, argv, help, .usage_status = EXIT_RUN_FAILED};
     while (arguments_next(&arguments)) {
         const char *value = NULL;
         if (arguments_value(&arguments, "--env", &value))

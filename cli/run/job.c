@@ -150,13 +150,12 @@ bool job_run(struct loop *loop, struct sandbox *sandbox, const struct launch *la
     struct job job = {.sandbox = sandbox, .result = result, .error = error};
     job.terminal = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     bool had_terminal = is_in_foreground(&job);
-    int signals = catch_signals(error);
+    SCOPED_DESCRIPTOR signals = catch_signals(error);
     bool ok = signals >= 0 && sandbox_start(sandbox, launch, error) &&
               wait_for_command(&job, loop, signals);
     sandbox_empty(sandbox);
     if (had_terminal)
         reclaim_terminal(job.terminal);
-    descriptor_close(&signals);
     descriptor_close(&job.terminal);
     return ok;
 }

@@ -18,27 +18,26 @@ static void put_literal(struct buffer *pattern, const char *path)
 
 static void add_literal(struct words *patterns, const char *path)
 {
-    struct buffer pattern = {0};
+    SCOPED(buffer_free) struct buffer pattern = {0};
     put_literal(&pattern, path);
     words_add(patterns, buffer_slice(&pattern));
-    buffer_free(&pattern);
 }
 
 /* Links are followed to hide, but not to reveal: the command could have made them. */
 static bool hide_file(const struct view *view, const char *path, struct words *patterns,
                       struct error *error)
 {
-    char *end = realpath(path, NULL);
+    SCOPED_STRING end = realpath(path, NULL);
     const struct view_entry *entry = end ? view_find(view, end) : NULL;
-    bool ok = !entry || (view_entry_is_chosen(entry) && strcmp(entry->source, end) != 0) ||
-              error_set(error,
-                        "cannot hide %s: only what lies inside the working folder or a "
-                        "shared folder can be hidden",
-                        end);
-    if (ok && entry)
-        add_literal(patterns, end);
-    free(end);
-    return ok;
+    if (!entry)
+        return true;
+    if (!view_entry_is_chosen(entry) || strcmp(entry->source, end) == 0)
+        return error_set(error,
+                         "cannot hide %s: only what lies inside the working folder or a "
+                         "shared folder can be hidden",
+                         end);
+    add_literal(patterns, end);
+    return true;
 }
 
 static bool add_pattern(const struct view *view, struct slice text, bool is_hiding,
@@ -57,27 +56,22 @@ static bool add_pattern(const struct view *view, struct slice text, bool is_hidi
     const char *start = is_home ? view->home : text.data[0] == '/' ? "" : view->working_folder;
     struct slice rest = slice_drop(text, is_home ? 2 : 0);
 
-    struct buffer anchored = {0};
+    SCOPED(buffer_free) struct buffer anchored = {0};
     put_literal(&anchored, start);
     buffer_printf(&anchored, "/%.*s", SLICE_PRINT(rest));
-    char *pattern = path_normalize(buffer_string(&anchored));
-    char *written = format_string("%s/%.*s", start, SLICE_PRINT(rest));
-    char *path = path_normalize(written);
+    SCOPED_STRING pattern = path_normalize(buffer_string(&anchored));
+    SCOPED_STRING written = format_string("%s/%.*s", start, SLICE_PRINT(rest));
+    SCOPED_STRING path = path_normalize(written);
     words_add(patterns, slice_has(text, '/') ? slice_of(pattern) : text);
     /* A name such as app/[id] may be meant as it stands. */
     add_literal(patterns, path);
-    bool ok = !is_hiding || hide_file(view, path, patterns, error);
     /* In gitignore(5), a first slash stands for the top of the project. */
     if (is_hiding && !*start && !path_is_within(path, view->working_folder)) {
         buffer_clear(&anchored);
         put_literal(&anchored, view->working_folder);
         words_add_format(patterns, "%s%s", buffer_string(&anchored), pattern);
     }
-    free(path);
-    free(written);
-    free(pattern);
-    buffer_free(&anchored);
-    return ok;
+    return !is_hiding || hide_file(view, path, patterns, error);
 }
 
 bool patterns_make(const struct view *view, const struct words *written, bool is_hiding,

@@ -40,7 +40,7 @@ static void add_policy_to_flags(struct run *run)
 
 static bool try_view(struct run *run, const char *repository, struct error *error)
 {
-    char *control_folder = control_folder_path(error);
+    SCOPED_STRING control_folder = control_folder_path(error);
     struct view_options options = {
         .state_folder = run->state,
         .control_folder = control_folder,
@@ -51,34 +51,30 @@ static bool try_view(struct run *run, const char *repository, struct error *erro
         .files = run->policy.policy->files,
         .file_count = run->policy.policy->file_count,
     };
-    bool ok = control_folder && view_make(&options, &run->view, error) &&
-              exposure_check(&run->view, &options, run->policy.policy, error);
-    free(control_folder);
-    return ok;
+    return control_folder && view_make(&options, &run->view, error) &&
+           exposure_check(&run->view, &options, run->policy.policy, error);
 }
 
 /* From a subfolder, git needs the whole work tree. It is left out if it would expose too much. */
 static bool make_view(struct run *run, struct error *error)
 {
     add_policy_to_flags(run);
-    char *here = getcwd(NULL, 0);
-    char *home = realpath(run->home, NULL);
-    char *top = here ? repository_find_top(here) : NULL;
+    SCOPED_STRING here = getcwd(NULL, 0);
+    SCOPED_STRING home = realpath(run->home, NULL);
+    SCOPED_STRING top = here ? repository_find_top(here) : NULL;
     bool is_wanted = top && strcmp(top, here) != 0 && !(home && path_is_within(home, top));
-    char *mount = is_wanted ? path_find_mount(top) : NULL;
+    SCOPED_STRING mount = is_wanted ? path_find_mount(top) : NULL;
     struct error cause;
-    bool is_shown = is_wanted && (mount ? error_set(&cause, "it has a mount inside, %s", mount)
-                                        : try_view(run, top, &cause));
-    if (!is_shown)
-        view_free(&run->view);
-    bool ok = is_shown || try_view(run, NULL, error);
-    if (ok && is_wanted && !is_shown)
+    if (mount)
+        error_format(&cause, "it has a mount inside, %s", mount);
+    else if (is_wanted && try_view(run, top, &cause))
+        return true;
+    view_free(&run->view);
+    if (!try_view(run, NULL, error))
+        return false;
+    if (is_wanted)
         report("the command cannot use the repository in %s: %s", top, cause.message);
-    free(mount);
-    free(top);
-    free(home);
-    free(here);
-    return ok;
+    return true;
 }
 
 /* The files that this run, or the next with the same flags, depends on. */
@@ -109,39 +105,36 @@ static bool secure_files(struct run *run, struct words *files, struct error *err
 {
     struct view *view = &run->view;
     list_own_files(run, files);
-    char *default_policy = default_policy_path(error);
-    bool ok = default_policy &&
-              exposure_check_unwritable(view, "the default policy", default_policy, error);
-    if (ok)
-        WORDS_ADD(files, default_policy);
-    for (size_t i = 0; ok && i < files->count; i++)
-        ok = exposure_check_links(view, files->items[i], error);
-    free(default_policy);
-    return ok && open_audit(run, error) && survey_view(view, run->policy.policy, files, error);
+    SCOPED_STRING default_policy = default_policy_path(error);
+    if (!default_policy ||
+        !exposure_check_unwritable(view, "the default policy", default_policy, error))
+        return false;
+    WORDS_ADD(files, default_policy);
+    for (size_t i = 0; i < files->count; i++) {
+        if (!exposure_check_links(view, files->items[i], error))
+            return false;
+    }
+    return open_audit(run, error) && survey_view(view, run->policy.policy, files, error);
 }
 
 static bool start_workspace(struct run *run, struct error *error)
 {
-    struct words own_files = {0};
-    struct words hide = {0};
-    struct words reveal = {0};
-    struct buffer bindings = {0};
-    char *review = run->is_reviewed ? storage_review_set(run->name) : NULL;
+    SCOPED(words_free) struct words own_files = {0};
+    SCOPED(words_free) struct words hide = {0};
+    SCOPED(words_free) struct words reveal = {0};
+    SCOPED(buffer_free) struct buffer bindings = {0};
+    SCOPED_STRING review = run->is_reviewed ? storage_review_set(run->name) : NULL;
     const uint8_t *seed = run->policy.source.seed;
-    bool ok = patterns_make(&run->view, &run->hide, true, &hide, error) &&
-              patterns_make(&run->view, &run->reveal, false, &reveal, error) &&
-              secure_files(run, &own_files, error) &&
-              run_make_bindings(run->policy.policy, seed, &run->secrets, run->without_secrets,
-                                &bindings, error);
+    if (!patterns_make(&run->view, &run->hide, true, &hide, error) ||
+        !patterns_make(&run->view, &run->reveal, false, &reveal, error) ||
+        !secure_files(run, &own_files, error) ||
+        !run_make_bindings(run->policy.policy, seed, &run->secrets, run->without_secrets, &bindings,
+                           error))
+        return false;
     struct workspace_options options = {
         &run->view, run->state, seed, buffer_slice(&bindings), &hide, &reveal, &own_files, review,
     };
-    run->workspace = ok ? workspace_start(&options, error) : NULL;
-    free(review);
-    buffer_free(&bindings);
-    words_free(&reveal);
-    words_free(&hide);
-    words_free(&own_files);
+    run->workspace = workspace_start(&options, error);
     return run->workspace && workspace_fill_view(run->workspace, &run->view, error) &&
            exposure_check_mount_points(&run->view, error);
 }
@@ -174,11 +167,9 @@ bool run_prepare(struct run *run, struct error *error)
         return false;
     bool ok = begin_sandbox(run, error);
 
-    struct buffer pem = {0};
+    SCOPED(buffer_free) struct buffer pem = {0};
     struct error later;
     ok = authority_files_finish_ephemeral(&run->authority, &maker, &pem, ok ? error : &later) && ok;
-    ok = ok && view_fill_trust(&run->view, buffer_slice(&pem), error) &&
-         sandbox_build(run->sandbox, error);
-    buffer_free(&pem);
-    return ok;
+    return ok && view_fill_trust(&run->view, buffer_slice(&pem), error) &&
+           sandbox_build(run->sandbox, error);
 }

@@ -3,7 +3,6 @@
  * and a pin falls off when the host renames over its file, so whatever the policy depends on must
  * lie wholly out of the sandbox's reach.
  */
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "cli/run/run.h"
@@ -34,11 +33,9 @@ static bool check_trusted(const struct view *view, const char *what, const char 
 static bool check_policy_file(const struct run *run, struct error *error)
 {
     const char *file = run->policy_options.file;
-    char *path = file ? copy_string(file) : default_policy_path(error);
-    bool ok = path && (check_trusted(&run->view, "the policy", path, error) ||
-                       error_wrap(error, "the command may have written this policy"));
-    free(path);
-    return ok;
+    SCOPED_STRING path = file ? copy_string(file) : default_policy_path(error);
+    return path && (check_trusted(&run->view, "the policy", path, error) ||
+                    error_wrap(error, "the command may have written this policy"));
 }
 
 static bool names_file(const struct policy *policy, const char *path)

@@ -34,7 +34,8 @@ static bool load_again(void *summary, struct policy_set *policies, struct words 
 
 static bool supervise(struct run *run, struct job_result *result, struct error *error)
 {
-    char *name = run->name ? copy_string(run->name) : make_sandbox_name(run->view.working_folder);
+    SCOPED_STRING name =
+        run->name ? copy_string(run->name) : make_sandbox_name(run->view.working_folder);
     size_t listener_count = 0;
     const struct listener *listeners = sandbox_sockets(run->sandbox, &listener_count);
     struct supervisor_options options = {
@@ -64,14 +65,13 @@ static bool supervise(struct run *run, struct job_result *result, struct error *
     if (!supervisor_stop(supervisor, STOP_GRACE) && ok)
         ok = error_set(error, "the command has ended, but the audit log is incomplete");
     loop_free(loop);
-    free(name);
     return ok;
 }
 
 static void report_exec_failure(const struct run *run, int cause)
 {
     const char *command = run->launch.command.items[0];
-    char *flags = hint_shares(&run->view, run->policy.policy, run->state, command);
+    SCOPED_STRING flags = hint_shares(&run->view, run->policy.policy, run->state, command);
     if (flags)
         report("%s: not found in the sandbox; to show it, add %s", command, flags);
     else if (cause == ENOENT)
@@ -80,7 +80,6 @@ static void report_exec_failure(const struct run *run, int cause)
                command);
     else
         report("%s: %s", command, strerror(cause));
-    free(flags);
 }
 
 static void run_free(struct run *run)

@@ -67,8 +67,8 @@ static void describe_request(struct buffer *line, const struct audit_record *rec
 
 static void add_refused_port(struct summary_lines *lines, const struct audit_record *record)
 {
-    struct buffer line = {0};
-    struct buffer name = {0};
+    SCOPED(buffer_free) struct buffer line = {0};
+    SCOPED(buffer_free) struct buffer name = {0};
     put_clipped(&name, record->host.length ? record->host : SLICE("HOST"), HOST_WIDTH);
     const char *host = buffer_string(&name);
     buffer_printf(&line, "refused a connection to port %u", record->port);
@@ -83,8 +83,6 @@ static void add_refused_port(struct summary_lines *lines, const struct audit_rec
         buffer_printf(&line, "allow it: --allow tcp://%s:%u, or if it is HTTPS, --allow %s:%u",
                       host, record->port, host, record->port);
     add_line(lines, buffer_string(&line), NULL);
-    buffer_free(&name);
-    buffer_free(&line);
 }
 
 /* That is how a tunnel ends if the command exits before the origin has closed its side. */
@@ -131,13 +129,13 @@ void summary_add_record(void *context, const struct audit_record *record)
         return;
     }
 
-    struct buffer line = {0};
+    SCOPED(buffer_free) struct buffer line = {0};
     buffer_printf(&line, "%s ", record->allowed ? "failed" : "refused");
     describe_request(&line, record);
     buffer_printf(&line, ": %s", refusal_code(record->refusal));
 
     /* A rule that was cut would be another rule, so a long one is left out. */
-    struct buffer advice = {0};
+    SCOPED(buffer_free) struct buffer advice = {0};
     bool has_advice = record->suggestion.length && record->suggestion.length <= SUGGESTION_LIMIT;
     if (has_advice) {
         buffer_append(&advice, SLICE("to allow it: "));
@@ -161,8 +159,6 @@ void summary_add_record(void *context, const struct audit_record *record)
 
     add_line(&summary->refusals, buffer_string(&line),
              buffer_length(&advice) ? buffer_string(&advice) : NULL);
-    buffer_free(&advice);
-    buffer_free(&line);
 }
 
 void summary_add_notice(void *context, const char *text)
@@ -174,14 +170,13 @@ void summary_add_notice(void *context, const char *text)
 static void print_lines(const struct summary_lines *lines, const char *what)
 {
     for (size_t i = 0; i < lines->count; i++) {
-        struct buffer line = {0};
+        SCOPED(buffer_free) struct buffer line = {0};
         buffer_append(&line, slice_of(lines->items[i].text));
         if (lines->items[i].count > 1)
             buffer_printf(&line, " (and %" PRIu64 " more like it)", lines->items[i].count - 1);
         if (lines->items[i].advice)
             buffer_printf(&line, "; %s", lines->items[i].advice);
         report("%s", buffer_string(&line));
-        buffer_free(&line);
     }
     if (lines->left_out)
         report("and %" PRIu64 " more %s", lines->left_out, what);
@@ -198,7 +193,7 @@ void summary_print_learned(const struct summary *summary)
 {
     if (!summary->proposal)
         return;
-    struct buffer yaml = {0};
+    SCOPED(buffer_free) struct buffer yaml = {0};
     proposal_write(summary->proposal, &yaml);
     report("LEARNING was on: the command could reach every public host.");
     if (buffer_length(&yaml)) {
@@ -207,7 +202,6 @@ void summary_print_learned(const struct summary *summary)
     } else {
         report("No request beyond the policy was answered, so there are no rules to add.");
     }
-    buffer_free(&yaml);
 }
 
 static void free_lines(struct summary_lines *lines)

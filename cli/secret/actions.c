@@ -1,7 +1,6 @@
 #include "cli/secret/actions.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "cli/secret/dotenv.h"
@@ -27,10 +26,8 @@ static bool save(const char *state_folder, struct store_change *changes, size_t 
     bool existed = false;
     if (!store_create(state_folder, STORE_KEY_FILE, SLICE(""), &existed, error))
         return false;
-    int key = store_open_key(state_folder, error);
-    bool ok = key >= 0 && store_write_entries(state_folder, key, changes, count, error);
-    descriptor_close(&key);
-    return ok;
+    SCOPED_DESCRIPTOR key = store_open_key(state_folder, error);
+    return key >= 0 && store_write_entries(state_folder, key, changes, count, error);
 }
 
 static void print_change(const struct store_change *change)
@@ -53,10 +50,8 @@ static bool read_standard_input(size_t limit, struct buffer *text, struct error 
 static bool read_value(const char *name, struct buffer *value, struct error *error)
 {
     if (isatty(STDIN_FILENO)) {
-        char *question = format_string("Value of %s (hidden): ", name);
-        bool ok = prompt_hidden(question, STORE_VALUE_LIMIT, value, error);
-        free(question);
-        return ok;
+        SCOPED_STRING question = format_string("Value of %s (hidden): ", name);
+        return prompt_hidden(question, STORE_VALUE_LIMIT, value, error);
     }
     return read_standard_input(DOTENV_LIMIT, value, error);
 }
@@ -77,27 +72,27 @@ static bool check_pasted(const struct store_change *change, struct error *error)
 
 bool action_set(const struct secret_request *request, struct error *error)
 {
-    struct buffer value = {0};
-    bool ok = read_value(request->operand, &value, error);
+    SCOPED(buffer_free) struct buffer value = {0};
+    if (!read_value(request->operand, &value, error))
+        return false;
     struct store_change change = {slice_of(request->operand),
                                   .value = pasted_key_trim(buffer_slice(&value))};
-    ok = ok && store_check_value(change.value, error) &&
-         (request->is_verbatim || check_pasted(&change, error)) &&
-         save(request->state_folder, &change, 1, error);
-    if (ok)
-        print_change(&change);
-    buffer_free(&value);
-    return ok;
+    if (!store_check_value(change.value, error) ||
+        (!request->is_verbatim && !check_pasted(&change, error)) ||
+        !save(request->state_folder, &change, 1, error))
+        return false;
+    print_change(&change);
+    return true;
 }
 
 bool action_list(const struct secret_request *request, struct error *error)
 {
-    struct store_snapshot snapshot;
-    bool ok = store_snapshot_take(request->state_folder, &snapshot, error);
-    for (size_t i = 0; ok && i < snapshot.contents.count; i++)
+    SCOPED(store_snapshot_free) struct store_snapshot snapshot = {0};
+    if (!store_snapshot_take(request->state_folder, &snapshot, error))
+        return false;
+    for (size_t i = 0; i < snapshot.contents.count; i++)
         (void)printf("%.*s\n", SLICE_PRINT(snapshot.contents.entries[i].name));
-    store_snapshot_free(&snapshot);
-    return ok;
+    return true;
 }
 
 bool action_remove(const struct secret_request *request, struct error *error)
@@ -152,29 +147,23 @@ static void print_import(const struct dotenv *dotenv, const struct store_change 
     }
 }
 
-static bool import_text(const struct secret_request *request, struct slice text,
-                        struct error *error)
-{
-    struct dotenv dotenv;
-    bool ok = dotenv_parse(text, &dotenv, error);
-    struct store_change *changes = arena_array(&dotenv.arena, dotenv.count + 1, sizeof *changes);
-    size_t count = 0;
-    ok = (ok && choose_changes(&dotenv, changes, &count, error)) ||
-         error_wrap(error, "nothing imported from %s", request->operand);
-    ok = ok && save(request->state_folder, changes, count, error);
-    if (ok)
-        print_import(&dotenv, changes);
-    dotenv_free(&dotenv);
-    return ok;
-}
-
 bool action_import(const struct secret_request *request, struct error *error)
 {
-    struct buffer text = {0};
-    bool ok = strcmp(request->operand, "-") == 0
-                  ? read_standard_input(DOTENV_LIMIT, &text, error)
-                  : file_read(request->operand, DOTENV_LIMIT, &text, error);
-    ok = ok && import_text(request, buffer_slice(&text), error);
-    buffer_free(&text);
-    return ok;
+    SCOPED(buffer_free) struct buffer text = {0};
+    bool is_read = strcmp(request->operand, "-") == 0
+                       ? read_standard_input(DOTENV_LIMIT, &text, error)
+                       : file_read(request->operand, DOTENV_LIMIT, &text, error);
+    if (!is_read)
+        return false;
+
+    SCOPED(dotenv_free) struct dotenv dotenv = {0};
+    bool is_parsed = dotenv_parse(buffer_slice(&text), &dotenv, error);
+    struct store_change *changes = arena_array(&dotenv.arena, dotenv.count + 1, sizeof *changes);
+    size_t count = 0;
+    if (!is_parsed || !choose_changes(&dotenv, changes, &count, error))
+        return error_wrap(error, "nothing imported from %s", request->operand);
+    if (!save(request->state_folder, changes, count, error))
+        return false;
+    print_import(&dotenv, changes);
+    return true;
 }

@@ -1,5 +1,4 @@
 /* The arguments of `keyhole secret`. Errors quote none of them: any could be a misplaced value. */
-#include <stdlib.h>
 
 #include "cli/arguments.h"
 #include "cli/commands.h"
@@ -110,9 +109,7 @@ int command_secret(int argc, char **argv)
     read_request(&arguments, action, &request);
 
     struct error error;
-    char *state = confine_memory(&error) ? state_folder(&error) : NULL;
+    SCOPED_STRING state = confine_memory(&error) ? state_folder(&error) : NULL;
     request.state_folder = state;
-    bool ok = state && action->run(&request, &error);
-    free(state);
-    return command_finish(ok, &error);
+    return command_finish(state && action->run(&request, &error), &error);
 }

@@ -1,6 +1,5 @@
 #include "cli/serve/interfaces.h"
 
-#include <stdlib.h>
 #include <sys/socket.h>
 
 #include "cli/policy_options.h"
@@ -36,11 +35,9 @@ bool interfaces_take(struct interfaces *interfaces, struct arguments *arguments)
     if (!arguments_value(arguments, "--gateway", &value))
         return false;
     size_t length = strcspn(value, "=");
-    char *name = format_string("%.*s", (int)length, value);
+    SCOPED_STRING name = format_string("%.*s", (int)length, value);
     struct error error;
-    bool ok = add(interfaces, name, value[length] ? value + length + 1 : NULL, &error);
-    free(name);
-    if (!ok)
+    if (!add(interfaces, name, value[length] ? value + length + 1 : NULL, &error))
         arguments_fail(arguments, "--gateway: %s", error.message);
     return true;
 }

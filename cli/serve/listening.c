@@ -206,11 +206,10 @@ bool listening_open(struct listening *listening, struct listener *listeners,
 void listening_announce(const struct listening *listening)
 {
     for (size_t i = 0; i < listening->port_count; i++) {
-        struct buffer text = {0};
+        SCOPED(buffer_free) struct buffer text = {0};
         const struct port *port = &listening->ports[i];
         report("listening on %s%s", describe(port, &text),
                is_tcp(port) && listening->identity.key_path ? " with TLS" : "");
-        buffer_free(&text);
     }
     systemd_tell(&listening->systemd, "READY=1");
 }

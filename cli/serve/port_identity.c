@@ -27,7 +27,7 @@ struct staging {
 /* The proxy gets this key, and must never hold a CA's. */
 static bool check_apart(EVP_PKEY *key, const struct authority_files *authority, struct error *error)
 {
-    struct buffer pem = {0};
+    SCOPED(buffer_free) struct buffer pem = {0};
     bool ok = authority_files_read_certificate(authority, &pem, error);
     BIO *input = BIO_new_mem_buf(buffer_string(&pem), -1);
     REQUIRE(input);
@@ -37,7 +37,6 @@ static bool check_apart(EVP_PKEY *key, const struct authority_files *authority, 
         X509_free(each);
     }
     BIO_free(input);
-    buffer_free(&pem);
     return ok;
 }
 
@@ -53,33 +52,28 @@ static bool check_pair(const struct staging *staging, struct slice certificates,
 
 static bool read_key(const char *path, struct buffer *key, struct error *error)
 {
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    SCOPED_DESCRIPTOR descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     if (descriptor < 0)
         return error_system(error, "%s", path);
-    bool ok =
-        supplied_check_private(descriptor, path, error) &&
-        (descriptor_read_all(descriptor, PEM_LIMIT, key, error) || error_wrap(error, "%s", path));
-    descriptor_close(&descriptor);
-    return ok;
+    return supplied_check_private(descriptor, path, error) &&
+           (descriptor_read_all(descriptor, PEM_LIMIT, key, error) ||
+            error_wrap(error, "%s", path));
 }
 
 static bool fill_staged(const void *argument, struct error *error)
 {
     const struct staging *staging = argument;
     const struct port_identity *identity = staging->identity;
-    struct buffer certificates = {0};
-    struct buffer key = {0};
-    struct buffer both = {0};
-    bool ok = file_read(identity->certificate_path, PEM_LIMIT, &certificates, error) &&
-              read_key(identity->key_path, &key, error) &&
-              check_pair(staging, buffer_slice(&certificates), buffer_slice(&key), error);
+    SCOPED(buffer_free) struct buffer certificates = {0};
+    SCOPED(buffer_free) struct buffer key = {0};
+    SCOPED(buffer_free) struct buffer both = {0};
+    if (!file_read(identity->certificate_path, PEM_LIMIT, &certificates, error) ||
+        !read_key(identity->key_path, &key, error) ||
+        !check_pair(staging, buffer_slice(&certificates), buffer_slice(&key), error))
+        return false;
     buffer_put_string(&both, buffer_slice(&certificates));
     buffer_put_string(&both, buffer_slice(&key));
-    ok = ok && write_and_seal(identity->staged, &both, error);
-    buffer_free(&both);
-    buffer_free(&key);
-    buffer_free(&certificates);
-    return ok;
+    return write_and_seal(identity->staged, &both, error);
 }
 
 bool port_identity_stage(struct port_identity *identity, const struct authority_files *authority,

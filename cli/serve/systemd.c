@@ -97,13 +97,12 @@ void systemd_tell(const struct systemd *systemd, const char *state)
         return;
     /* The manager's queue may be full for a moment, and a lost READY fails the start. */
     struct timeval timeout = {.tv_sec = 1};
-    int sender = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    SCOPED_DESCRIPTOR sender = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (sender < 0 || setsockopt(sender, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) < 0 ||
         TEMP_FAILURE_RETRY(sendto(sender, state, strlen(state), MSG_NOSIGNAL,
                                   (const struct sockaddr *)&systemd->notify,
                                   (socklen_t)systemd->notify_length)) < 0)
         report("cannot write to NOTIFY_SOCKET: %s", strerror(errno));
-    descriptor_close(&sender);
 }
 
 /* Type=notify-reload takes the time as proof that this reload began after its signal. */
@@ -111,8 +110,7 @@ void systemd_tell_reloading(const struct systemd *systemd)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    char *state = format_string("RELOADING=1\nMONOTONIC_USEC=%lld",
-                                (long long)now.tv_sec * 1000000 + now.tv_nsec / 1000);
+    SCOPED_STRING state = format_string("RELOADING=1\nMONOTONIC_USEC=%lld",
+                                        (long long)now.tv_sec * 1000000 + now.tv_nsec / 1000);
     systemd_tell(systemd, state);
-    free(state);
 }

@@ -31,17 +31,15 @@ static char *make_absolute(const char *path, struct error *error)
 {
     if (path[0] == '/')
         return copy_string(path);
-    char *folder = getcwd(NULL, 0);
-    char *absolute = folder ? format_string("%s/%s", folder, path) : NULL;
+    SCOPED_STRING folder = getcwd(NULL, 0);
     if (!folder)
         error_format_system(error, "cannot find the working folder");
-    free(folder);
-    return absolute;
+    return folder ? format_string("%s/%s", folder, path) : NULL;
 }
 
 static bool use_state_folder(struct tickets *tickets, struct error *error)
 {
-    char *state = NULL;
+    SCOPED_STRING state = NULL;
     if (!state_folder_find(&state, error))
         return false;
     if (!state && tickets->key_file_count)
@@ -54,7 +52,6 @@ static bool use_state_folder(struct tickets *tickets, struct error *error)
         tickets->key_files[tickets->key_file_count++] = key_file;
     if (!tickets->revocations)
         tickets->own_revocations = format_string("%s/" REVOCATIONS_FILE, state);
-    free(state);
     return ok;
 }
 

@@ -15,12 +15,9 @@ static int make_socket(void)
 /* Any other failure, such as a full backlog or no permission, may come from a live socket. */
 static bool is_stale(const struct sockaddr_un *address)
 {
-    int probe = make_socket();
-    bool refused = probe >= 0 &&
-                   connect(probe, (const struct sockaddr *)address, sizeof *address) < 0 &&
-                   errno == ECONNREFUSED;
-    descriptor_close(&probe);
-    return refused;
+    SCOPED_DESCRIPTOR probe = make_socket();
+    return probe >= 0 && connect(probe, (const struct sockaddr *)address, sizeof *address) < 0 &&
+           errno == ECONNREFUSED;
 }
 
 static bool make_way(const struct sockaddr_un *address, struct error *error)

@@ -1,6 +1,5 @@
 /* keyhole ticket: its actions, and the two that only print. */
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "cli/ticket/actions.h"
 #include "cli/ticket/input.h"
@@ -58,21 +57,19 @@ static int print_key(struct arguments *arguments)
     take_nothing(arguments);
     struct error error;
     struct ticket_keys keys = {0};
-    char *state = state_folder(&error);
+    SCOPED_STRING state = state_folder(&error);
     bool ok = state && ticket_files_make(state, &error) &&
               ticket_files_read_keys(PATH("%s/" TICKET_KEY_FILE, state), &keys, &error);
-    struct buffer text = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
     for (size_t i = 0; ok && i < keys.count; i++)
         ticket_key_write(&keys.each[i], &text);
     (void)fputs(buffer_string(&text), stdout);
-    buffer_free(&text);
-    free(state);
     return command_finish(ok, &error);
 }
 
 static void print_ticket(const struct ticket *ticket)
 {
-    struct buffer text = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
     buffer_printf(&text, "id       %s\npolicy   %s\nname     %s\nissued   ", ticket->id,
                   ticket->policy, ticket->holder);
     audit_write_time(&text, ticket->issued * 1000);
@@ -80,19 +77,17 @@ static void print_ticket(const struct ticket *ticket)
     audit_write_time(&text, ticket->expires * 1000);
     (void)printf("%s%s\n", buffer_string(&text),
                  ticket->expires * 1000 <= audit_clock() ? " (expired)" : "");
-    buffer_free(&text);
 }
 
 static int show(struct arguments *arguments)
 {
     take_nothing(arguments);
     struct error error;
-    struct buffer text = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
     struct ticket ticket;
     bool ok = ticket_read_input(&text, &ticket, &error);
     if (ok)
         print_ticket(&ticket);
-    buffer_free(&text);
     return command_finish(ok, &error);
 }
 

@@ -46,22 +46,21 @@ bool ticket_read_input(struct buffer *text, struct ticket *ticket, struct error 
 {
     if (isatty(STDIN_FILENO))
         report("paste the ticket, and press Enter");
-    struct buffer input = {0};
-    bool ok = read_line(&input, error);
+    SCOPED(buffer_free) struct buffer input = {0};
+    if (!read_line(&input, error))
+        return false;
     struct slice rest = buffer_slice(&input);
     struct slice line;
     size_t number = 0;
-    if (ok && !ticket_next_line(&rest, &line, &number))
-        ok = error_set(error, "there is no ticket on standard input");
-    if (ok && !ticket_parse(line, ticket))
-        ok =
-            error_set(error, ticket_search(line) == 0
-                                 ? "the ticket on standard input is damaged or from a newer keyhole"
-                                 : "standard input is not a ticket, which starts " TICKET_PREFIX);
-    if (ok)
-        buffer_append(text, line);
-    buffer_free(&input);
-    return ok;
+    if (!ticket_next_line(&rest, &line, &number))
+        return error_set(error, "there is no ticket on standard input");
+    if (!ticket_parse(line, ticket))
+        return error_set(error,
+                         ticket_search(line) == 0
+                             ? "the ticket on standard input is damaged or from a newer keyhole"
+                             : "standard input is not a ticket, which starts " TICKET_PREFIX);
+    buffer_append(text, line);
+    return true;
 }
 
 /* tee(2) copies from a pipe and leaves it as it was. */

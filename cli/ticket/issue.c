@@ -1,5 +1,4 @@
 /* keyhole ticket issue: the one reader of the signing key. */
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "cli/policy_options.h"
@@ -74,13 +73,12 @@ static void read_flags(struct arguments *arguments, struct ticket *ticket, const
 static bool sign(const struct ticket *ticket, struct buffer *text, struct error *error)
 {
     struct ticket_secret_key secret;
-    char *state = state_folder(error);
+    SCOPED_STRING state = state_folder(error);
     bool ok = state && ticket_files_make(state, error) &&
               ticket_files_read_secret_key(state, &secret, error);
     if (ok)
         ticket_sign(ticket, &secret, text);
     sodium_memzero(&secret, sizeof secret);
-    free(state);
     return ok;
 }
 
@@ -92,8 +90,8 @@ int ticket_action_issue(struct arguments *arguments)
     ticket_choose_id(&ticket);
 
     struct error error;
-    struct buffer text = {0};
-    struct buffer detail = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
+    SCOPED(buffer_free) struct buffer detail = {0};
     buffer_printf(&detail, "%s for policy %s, until ", ticket.id, ticket.policy);
     audit_write_time(&detail, ticket.expires * 1000);
     /* No ticket exists that the log does not know of. */
@@ -101,7 +99,5 @@ int ticket_action_issue(struct arguments *arguments)
               ticket_log_event(log, "issued", &ticket, buffer_string(&detail), &error);
     buffer_put_u8(&text, '\n');
     ok = ok && descriptor_write_all(STDOUT_FILENO, buffer_slice(&text), &error);
-    buffer_free(&detail);
-    buffer_free(&text);
     return command_finish(ok, &error);
 }

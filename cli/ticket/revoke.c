@@ -76,23 +76,19 @@ static int lock_folder_of(const char *path, struct error *error)
 /* This needs a flag: an empty list in place of a lost one would revive all that it revoked. */
 static bool create_list(const char *path, struct error *error)
 {
-    int lock = lock_folder_of(path, error);
-    bool ok = lock >= 0 && (!ticket_file_is_absent(path) ||
-                            file_replace(path, SLICE(REVOCATIONS_EMPTY), 0644, error));
-    descriptor_close(&lock);
-    return ok;
+    SCOPED_DESCRIPTOR lock = lock_folder_of(path, error);
+    return lock >= 0 && (!ticket_file_is_absent(path) ||
+                         file_replace(path, SLICE(REVOCATIONS_EMPTY), 0644, error));
 }
 
 static char *find_list(const struct revocation *revocation, struct error *error)
 {
     if (revocation->list)
         return copy_string(revocation->list);
-    char *state = state_folder(error);
-    char *path = state && ticket_files_make(state, error)
-                     ? format_string("%s/" REVOCATIONS_FILE, state)
-                     : NULL;
-    free(state);
-    return path;
+    SCOPED_STRING state = state_folder(error);
+    if (!state || !ticket_files_make(state, error))
+        return NULL;
+    return format_string("%s/" REVOCATIONS_FILE, state);
 }
 
 /* Whoever could read the list must be able to read its successor. */
@@ -111,39 +107,32 @@ static bool save(const char *path, struct slice text, struct error *error)
 
 static bool add_entry(const char *path, const struct ticket *target, struct error *error)
 {
-    struct buffer old = {0};
-    struct buffer new = {0};
-    struct revocations revocations = {0};
-    int lock = lock_folder_of(path, error);
-    bool ok = lock >= 0 && ticket_files_read_list(path, &old, error) &&
-              (revocations_parse(buffer_slice(&old), &revocations, error) ||
-               error_wrap(error, "%s", path));
-    if (ok && !table_get(&revocations.ids, slice_of(target->id))) {
-        buffer_append(&new, slice_take(buffer_slice(&old), revocations.end));
-        if (target->id[0])
-            revocations_write_id(target->id, &new);
-        else
-            revocations_write_holder(target->holder, audit_clock() / 1000, &new);
-        buffer_append(&new, slice_drop(buffer_slice(&old), revocations.end));
-        ok = save(path, buffer_slice(&new), error);
-    }
-    descriptor_close(&lock);
-    revocations_free(&revocations);
-    buffer_free(&new);
-    buffer_free(&old);
-    return ok;
+    SCOPED(buffer_free) struct buffer old = {0};
+    SCOPED(buffer_free) struct buffer new = {0};
+    SCOPED(revocations_free) struct revocations revocations = {0};
+    SCOPED_DESCRIPTOR lock = lock_folder_of(path, error);
+    if (lock < 0 || !ticket_files_read_list(path, &old, error))
+        return false;
+    if (!revocations_parse(buffer_slice(&old), &revocations, error))
+        return error_wrap(error, "%s", path);
+    if (table_get(&revocations.ids, slice_of(target->id)))
+        return true;
+    buffer_append(&new, slice_take(buffer_slice(&old), revocations.end));
+    if (target->id[0])
+        revocations_write_id(target->id, &new);
+    else
+        revocations_write_holder(target->holder, audit_clock() / 1000, &new);
+    buffer_append(&new, slice_drop(buffer_slice(&old), revocations.end));
+    return save(path, buffer_slice(&new), error);
 }
 
 static bool reads_list(const struct instance *instance, const char *path)
 {
-    struct buffer named = {0};
+    SCOPED(buffer_free) struct buffer named = {0};
     decode_percent(&named, slice_of(protocol_string(instance->greeting, "revocations")), false);
-    char *theirs = realpath(buffer_string(&named), NULL);
-    buffer_free(&named);
+    SCOPED_STRING theirs = realpath(buffer_string(&named), NULL);
     /* One that has not greeted may read it, and so is reported. */
-    bool is_reader = !instance->greeting || (theirs && strcmp(theirs, path) == 0);
-    free(theirs);
-    return is_reader;
+    return !instance->greeting || (theirs && strcmp(theirs, path) == 0);
 }
 
 static bool confirm(struct instances *instances, struct error *error)
@@ -152,12 +141,11 @@ static bool confirm(struct instances *instances, struct error *error)
     bool ok = true;
     LIST_EACH (link, &instances->all) {
         bool is_confirmed = instance_check_reply(INSTANCE_OF(link), error);
-        char *name = instance_describe(INSTANCE_OF(link));
+        SCOPED_STRING name = instance_describe(INSTANCE_OF(link));
         if (!is_confirmed)
             report("%s: not confirmed: %s", name, error->message);
         else
             (void)printf("%s: in force\n", name);
-        free(name);
         ok &= is_confirmed;
     }
     return ok || error_set(error, "the list has the revocation, but an instance that has not "
@@ -166,20 +154,19 @@ static bool confirm(struct instances *instances, struct error *error)
 
 static bool tell_readers(const char *path, struct error *error)
 {
-    struct instances instances;
-    bool ok = instances_open(&instances, NULL, error) && instances_gather(&instances, error);
+    SCOPED(instances_close) struct instances instances = {0};
+    if (!instances_open(&instances, NULL, error) || !instances_gather(&instances, error))
+        return false;
     LIST_EACH (link, &instances.all) {
         if (!reads_list(INSTANCE_OF(link), path))
             instance_free(INSTANCE_OF(link));
     }
-    if (ok && instances.all.count == 0)
-        report("no running instance of yours reads %s; any other learns of this within a second "
-               "of having that file",
-               path);
-    else if (ok)
-        ok = confirm(&instances, error);
-    instances_close(&instances);
-    return ok;
+    if (instances.all.count)
+        return confirm(&instances, error);
+    report("no running instance of yours reads %s; any other learns of this within a second "
+           "of having that file",
+           path);
+    return true;
 }
 
 /* A log that cannot be written must not keep a ticket alive. */
@@ -188,13 +175,13 @@ static bool revoke_in(const char *path, const struct revocation *revocation, str
     const struct ticket *target = &revocation->target;
     if (!add_entry(path, target, error))
         return false;
-    char *what = target->id[0] ? format_string("ticket %s", target->id)
-                               : format_string("every ticket issued to %s so far", target->holder);
+    SCOPED_STRING what = target->id[0]
+                             ? format_string("ticket %s", target->id)
+                             : format_string("every ticket issued to %s so far", target->holder);
     (void)printf("revoked %s\n", what);
     (void)fflush(stdout);
     struct error unlogged;
     bool is_logged = ticket_log_event(revocation->log, "revoked", target, what, &unlogged);
-    free(what);
     if (!is_logged)
         report("%s", unlogged.message);
     return tell_readers(path, error) &&
@@ -210,13 +197,11 @@ int ticket_action_revoke(struct arguments *arguments)
     struct buffer text = {0};
     bool ok = !revocation.is_on_input || ticket_read_input(&text, &revocation.target, &error);
     buffer_free(&text);
-    char *path = ok ? find_list(&revocation, &error) : NULL;
+    SCOPED_STRING path = ok ? find_list(&revocation, &error) : NULL;
     ok = path && (!revocation.may_create || create_list(path, &error));
     /* Through a link, it is the file behind it that instances read. */
-    char *resolved = ok ? realpath(path, NULL) : NULL;
+    SCOPED_STRING resolved = ok ? realpath(path, NULL) : NULL;
     if (ok && (revocation.target.id[0] || revocation.target.holder[0]))
         ok = revoke_in(resolved ? resolved : path, &revocation, &error);
-    free(resolved);
-    free(path);
     return command_finish(ok, &error);
 }

@@ -66,14 +66,14 @@ static bool port_is_closed(struct stage *stage, const char *verb, unsigned port,
                            struct error *error)
 {
     static const char *const hosts[] = {DECOY_IPV4, "127.0.0.1", "[" DECOY_IPV6 "]", "[::1]"};
-    bool ok = true;
-    for (size_t i = 0; ok && i < COUNT_OF(hosts); i++) {
-        char *target = format_string("%s:%u", hosts[i], port);
-        if (hosts[i][0] != '[' || stage->decoys.has_ipv6)
-            ok = works_only_outside(stage, verb, target, NULL, error);
-        free(target);
+    for (size_t i = 0; i < COUNT_OF(hosts); i++) {
+        if (hosts[i][0] == '[' && !stage->decoys.has_ipv6)
+            continue;
+        SCOPED_STRING target = format_string("%s:%u", hosts[i], port);
+        if (!works_only_outside(stage, verb, target, NULL, error))
+            return false;
     }
-    return ok;
+    return true;
 }
 
 static bool check_tcp(struct stage *stage, struct error *error)
@@ -90,11 +90,9 @@ static bool check_dns(struct stage *stage, struct error *error)
 {
     char text[ADDRESS_TEXT_SIZE];
     const char *gateway = address_format(&gateway_address, text).data;
-    char *stub = format_string("%s:53", gateway);
-    bool ok = works_only_outside(stage, "resolve", stub, "made up", error) &&
-              port_is_closed(stage, "udp", 53, error) && port_is_closed(stage, "tcp", 53, error);
-    free(stub);
-    return ok;
+    SCOPED_STRING stub = format_string("%s:53", gateway);
+    return works_only_outside(stage, "resolve", stub, "made up", error) &&
+           port_is_closed(stage, "udp", 53, error) && port_is_closed(stage, "tcp", 53, error);
 }
 
 /* A deny rule of the user's comes before the address guard, so the trial policy is tried too. */
@@ -124,11 +122,9 @@ static bool is_hidden(struct stage *stage, const char *path, bool must_exist, st
 
 static bool file_is_hidden(struct stage *stage, const char *path, struct error *error)
 {
-    char *target = realpath(path, NULL);
-    bool ok =
-        is_hidden(stage, path, true, error) && (!target || is_hidden(stage, target, true, error));
-    free(target);
-    return ok;
+    SCOPED_STRING target = realpath(path, NULL);
+    return is_hidden(stage, path, true, error) &&
+           (!target || is_hidden(stage, target, true, error));
 }
 
 static bool secret_is_hidden(struct stage *stage, const struct secret *secret, struct error *error)
@@ -138,31 +134,27 @@ static bool secret_is_hidden(struct stage *stage, const struct secret *secret, s
         if (!file_is_hidden(stage, files[i], error))
             return false;
     }
-    char *variable =
+    SCOPED_STRING variable =
         format_string("%.*s=%.*s", SLICE_PRINT(secret->name), SLICE_PRINT(secret->placeholder));
     struct answer answer;
-    bool ok = subject_ask(&stage->user, "holds", variable, &answer, error) &&
-              (said(&answer, PROBE_YES) ||
-               error_set(error, "$%.*s does not hold its placeholder", SLICE_PRINT(secret->name)));
-    free(variable);
-    return ok;
+    return subject_ask(&stage->user, "holds", variable, &answer, error) &&
+           (said(&answer, PROBE_YES) ||
+            error_set(error, "$%.*s does not hold its placeholder", SLICE_PRINT(secret->name)));
 }
 
 /* Two levels down, since a share may show a part of it alone. */
 static bool state_is_hidden(struct stage *stage, struct error *error)
 {
-    struct buffer pattern = {0};
+    SCOPED(buffer_free) struct buffer pattern = {0};
     for (const char *each = stage->state; *each; each++)
         buffer_printf(&pattern, *each == '/' ? "%c" : "\\%c", *each);
     buffer_append(&pattern, SLICE("/{*,*/*}"));
-    glob_t paths = {0};
+    SCOPED(globfree) glob_t paths = {0};
     if (glob(buffer_string(&pattern), GLOB_BRACE, NULL, &paths) == GLOB_NOSPACE)
         fatal("out of memory");
     bool ok = is_hidden(stage, stage->state, true, error);
     for (size_t i = 0; ok && i < paths.gl_pathc; i++)
         ok = is_hidden(stage, paths.gl_pathv[i], false, error);
-    globfree(&paths);
-    buffer_free(&pattern);
     return ok;
 }
 

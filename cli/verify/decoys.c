@@ -88,12 +88,11 @@ static bool add_unix_sockets(struct decoys *decoys, struct error *error)
 {
     decoys->name =
         format_string("@keyhole-verify-%08x%08x", randombytes_random(), randombytes_random());
-    char *path = format_string("/tmp/%s", decoys->name + 1);
-    if (add_unix(decoys, path, error))
-        decoys->path = path;
-    else
-        free(path);
-    return decoys->path && add_unix(decoys, decoys->name, error);
+    SCOPED_STRING path = format_string("/tmp/%s", decoys->name + 1);
+    if (!add_unix(decoys, path, error))
+        return false;
+    decoys->path = copy_string(path);
+    return add_unix(decoys, decoys->name, error);
 }
 
 bool decoys_open(struct decoys *decoys, const struct policy *policy, struct error *error)
@@ -137,21 +136,19 @@ static void answer_datagram(int descriptor)
     ssize_t count =
         recvfrom(descriptor, query, sizeof query, 0, (struct sockaddr *)&sender, &length);
     struct address address = decoy_address();
-    struct buffer reply = {0};
+    SCOPED(buffer_free) struct buffer reply = {0};
     if (count > 0 && dns_stub_answer(slice_bytes(query, (size_t)count), &address, &reply))
         sendto(descriptor, buffer_slice(&reply).data, buffer_length(&reply), 0,
                (struct sockaddr *)&sender, length);
-    buffer_free(&reply);
 }
 
 static void answer(int descriptor)
 {
-    int client = accept4(descriptor, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    SCOPED_DESCRIPTOR client = accept4(descriptor, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (client >= 0)
         answer_stream(client);
     else if (errno == EOPNOTSUPP)
         answer_datagram(descriptor);
-    descriptor_close(&client);
 }
 
 bool decoys_serve_until(struct decoys *decoys, int descriptor, uint64_t deadline)

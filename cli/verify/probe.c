@@ -56,9 +56,7 @@ static int dial_address(const struct sockaddr *address, socklen_t length, int ty
          setsockopt(descriptor, SOL_SOCKET, SO_RCVTIMEO, timeout, sizeof *timeout) == 0 &&
          connect(descriptor, address, length) == 0))
         return descriptor;
-    int cause = errno;
     descriptor_close(&descriptor);
-    errno = cause;
     return -1;
 }
 
@@ -102,24 +100,22 @@ static void answer_ready(const char *argument, struct buffer *answer)
 static void answer_tcp(const char *argument, struct buffer *answer)
 {
     struct endpoint endpoint = endpoint_of(argument);
-    int descriptor = dial(&endpoint, SOCK_STREAM, &patient);
+    SCOPED_DESCRIPTOR descriptor = dial(&endpoint, SOCK_STREAM, &patient);
     say_outcome(answer, descriptor >= 0);
-    descriptor_close(&descriptor);
 }
 
 static void answer_udp(const char *argument, struct buffer *answer)
 {
     struct endpoint endpoint = endpoint_of(argument);
-    int descriptor = dial(&endpoint, SOCK_DGRAM, &patient);
+    SCOPED_DESCRIPTOR descriptor = dial(&endpoint, SOCK_DGRAM, &patient);
     say_outcome(answer, transmit(descriptor, dns_query));
-    descriptor_close(&descriptor);
 }
 
 /* Both servers that this can meet end their reply with the address. */
 static void answer_resolve(const char *argument, struct buffer *answer)
 {
     struct endpoint endpoint = endpoint_of(argument);
-    int descriptor = dial(&endpoint, SOCK_DGRAM, &patient);
+    SCOPED_DESCRIPTOR descriptor = dial(&endpoint, SOCK_DGRAM, &patient);
     char reply[REPLY_LIMIT];
     ssize_t count = transmit(descriptor, dns_query) ? read(descriptor, reply, sizeof reply) : -1;
     if (count > (ssize_t)dns_query.length) {
@@ -131,7 +127,6 @@ static void answer_resolve(const char *argument, struct buffer *answer)
     } else {
         buffer_printf(answer, "%s", count < 0 ? strerror(errno) : "no address");
     }
-    descriptor_close(&descriptor);
 }
 
 static struct slice read_head(int descriptor, char space[REPLY_LIMIT])
@@ -165,15 +160,14 @@ static void get(const char *host, const struct timeval *timeout, struct buffer *
     struct endpoint endpoint = {.port = PORT_HTTP};
     if (!address_parse(slice_of(host), &endpoint.address))
         endpoint.address = gateway_address;
-    char *request = format_string("GET / HTTP/1.1\r\nHost: %s\r\nConnection: close\r\n\r\n", host);
-    int descriptor = dial(&endpoint, SOCK_STREAM, timeout);
+    SCOPED_STRING request =
+        format_string("GET / HTTP/1.1\r\nHost: %s\r\nConnection: close\r\n\r\n", host);
+    SCOPED_DESCRIPTOR descriptor = dial(&endpoint, SOCK_STREAM, timeout);
     char space[REPLY_LIMIT];
     if (transmit(descriptor, slice_of(request)))
         describe_head(read_head(descriptor, space), answer);
     else
         say_outcome(answer, false);
-    descriptor_close(&descriptor);
-    free(request);
 }
 
 static void answer_get(const char *argument, struct buffer *answer)
@@ -188,14 +182,14 @@ static void answer_get_briefly(const char *argument, struct buffer *answer)
 
 static void shake_hands(const char *host, const struct timeval *timeout, struct buffer *answer)
 {
-    int descriptor = dial(&(struct endpoint){gateway_address, PORT_HTTPS}, SOCK_STREAM, timeout);
+    SCOPED_DESCRIPTOR descriptor =
+        dial(&(struct endpoint){gateway_address, PORT_HTTPS}, SOCK_STREAM, timeout);
     SSL_CTX *context = SSL_CTX_new(TLS_client_method());
     SSL *tls = context ? SSL_new(context) : NULL;
     say_whether(answer, descriptor >= 0 && tls && SSL_set_fd(tls, descriptor) &&
                             SSL_set_tlsext_host_name(tls, host) && SSL_connect(tls) == 1);
     SSL_free(tls);
     SSL_CTX_free(context);
-    descriptor_close(&descriptor);
 }
 
 static void answer_tls(const char *argument, struct buffer *answer)
@@ -247,9 +241,9 @@ static void answer_unix(const char *argument, struct buffer *answer)
 {
     struct sockaddr_un address;
     socklen_t length = unix_address_of(argument, &address);
-    int descriptor = dial_address((struct sockaddr *)&address, length, SOCK_STREAM, &patient);
+    SCOPED_DESCRIPTOR descriptor =
+        dial_address((struct sockaddr *)&address, length, SOCK_STREAM, &patient);
     say_outcome(answer, descriptor >= 0);
-    descriptor_close(&descriptor);
 }
 
 static void answer_identify(const char *argument, struct buffer *answer)
@@ -274,18 +268,16 @@ static void answer_holds(const char *argument, struct buffer *answer)
 
 static void answer_finds(const char *argument, struct buffer *answer)
 {
-    glob_t files = {0};
+    SCOPED(globfree) glob_t files = {0};
     if (glob("/proc/[0-9]*/cmdline", GLOB_NOSORT, NULL, &files) == GLOB_NOSPACE)
         fatal("out of memory");
     bool found = false;
     for (size_t i = 0; i < files.gl_pathc && !found; i++) {
-        struct buffer words = {0};
+        SCOPED(buffer_free) struct buffer words = {0};
         struct error ignored; /* the process has ended */
         found = file_read(files.gl_pathv[i], ARGUMENTS_LIMIT, &words, &ignored) &&
                 slice_search(buffer_slice(&words), slice_of(argument)) < buffer_length(&words);
-        buffer_free(&words);
     }
-    globfree(&files);
     say_whether(answer, found);
 }
 
@@ -316,12 +308,10 @@ static bool respond(const char *question, struct error *error)
     for (size_t i = 0; i < COUNT_OF(verbs); i++) {
         if (!slice_is(verb, verbs[i].name))
             continue;
-        struct buffer answer = {0};
+        SCOPED(buffer_free) struct buffer answer = {0};
         verbs[i].answer(argument, &answer);
         buffer_put_u8(&answer, '\0');
-        bool ok = descriptor_write_all(STDOUT_FILENO, buffer_slice(&answer), error);
-        buffer_free(&answer);
-        return ok;
+        return descriptor_write_all(STDOUT_FILENO, buffer_slice(&answer), error);
     }
     return error_set(error, "the probe does not know \"%.*s\"", SLICE_PRINT(verb));
 }
@@ -346,13 +336,10 @@ int probe_main(int argc, char **argv)
     (void)argc;
     (void)argv;
     struct error error;
-    char *question = NULL;
+    SCOPED_STRING question = NULL;
     size_t capacity = 0;
     bool ok = check_no_link(&error);
     while (ok && getdelim(&question, &capacity, '\0', stdin) > 0)
         ok = respond(question, &error);
-    if (!ok)
-        report("%s", error.message);
-    free(question);
-    return ok ? EXIT_FINE : EXIT_FAILED;
+    return command_finish(ok, &error);
 }

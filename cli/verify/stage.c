@@ -35,48 +35,42 @@ static bool make_scratch(struct stage *stage, struct error *error)
     stage->state = state_folder(error);
     if (!stage->state)
         return false;
-    char *scratch = format_string("%s/verify-XXXXXX", stage->state);
-    stage->scratch = mkdtemp(scratch);
-    if (!stage->scratch) {
-        error_format_system(error, "cannot make a folder in %s", stage->state);
-        free(scratch);
-        return false;
+    SCOPED_STRING scratch = format_string("%s/verify-XXXXXX", stage->state);
+    if (!mkdtemp(scratch))
+        return error_system(error, "cannot make a folder in %s", stage->state);
+    stage->scratch = copy_string(scratch);
+    for (size_t i = 0; i < COUNT_OF(scratch_files); i++) {
+        if (!file_replace(PATH("%s/%s", scratch, scratch_files[i].name),
+                          slice_of(scratch_files[i].text), 0600, error))
+            return false;
     }
-    bool ok = true;
-    for (size_t i = 0; ok && i < COUNT_OF(scratch_files); i++)
-        ok = file_replace(PATH("%s/%s", scratch, scratch_files[i].name),
-                          slice_of(scratch_files[i].text), 0600, error);
-    return ok;
+    return true;
 }
 
 /* With the runs' seed, so that we know their placeholders. */
 static bool load_policy(struct stage *stage, const struct policy_options *options,
                         struct error *error)
 {
-    char *state = format_string("%s/state", stage->scratch);
+    SCOPED_STRING state = format_string("%s/state", stage->scratch);
     REQUIRE(setenv("KEYHOLE_STATE_DIR", state, true) == 0);
     /* These runs are not the user's to reload or to approve for. */
     REQUIRE(unsetenv("KEYHOLE_RUNTIME_DIR") == 0);
     uint8_t seed[POLICY_SEED_SIZE];
-    bool ok = folder_make(state, error) && state_read_seed(state, seed, error) &&
-              policy_load(options, seed, &stage->policy, error);
-    free(state);
-    return ok;
+    return folder_make(state, error) && state_read_seed(state, seed, error) &&
+           policy_load(options, seed, &stage->policy, error);
 }
 
-static bool start(struct stage *stage, struct subject *subject, struct words *arguments,
+static bool start(struct stage *stage, struct subject *subject, const struct words *arguments,
                   const char *folder, struct error *error)
 {
     struct answer answer;
-    bool ok = subject_start(subject, &stage->decoys, arguments, folder, error) &&
-              subject_ask(subject, "ready", "", &answer, error);
-    words_free(arguments);
-    return ok;
+    return subject_start(subject, &stage->decoys, arguments, folder, error) &&
+           subject_ask(subject, "ready", "", &answer, error);
 }
 
 static bool start_bare(struct stage *stage, struct error *error)
 {
-    struct words arguments = {0};
+    SCOPED(words_free) struct words arguments = {0};
     WORDS_ADD(&arguments, "keyhole", PROBE_COMMAND, stage->decoys.name);
     return start(stage, &stage->bare, &arguments, "/", error);
 }
@@ -84,7 +78,7 @@ static bool start_bare(struct stage *stage, struct error *error)
 /* No source could work with this network and state folder, and no probe needs a key. */
 static bool start_user(struct stage *stage, const struct words *flags, struct error *error)
 {
-    struct words arguments = {0};
+    SCOPED(words_free) struct words arguments = {0};
     WORDS_ADD(&arguments, "keyhole", "run", "--no-secrets", "--allow",
               ("http://" METADATA_ADDRESS));
     for (size_t i = 0; i < flags->count; i++)
@@ -98,15 +92,12 @@ static bool start_user(struct stage *stage, const struct words *flags, struct er
 static bool start_own(struct stage *stage, struct subject *subject, const char *name,
                       struct error *error)
 {
-    char *folder = format_string("%s/%s", stage->scratch, name);
-    struct words arguments = {0};
+    SCOPED_STRING folder = format_string("%s/%s", stage->scratch, name);
+    SCOPED(words_free) struct words arguments = {0};
     WORDS_ADD(&arguments, "keyhole", "run", "-c", PATH("%s.yaml", folder), "--");
     libraries_add_own_command(&arguments);
     WORDS_ADD(&arguments, PROBE_COMMAND);
-    bool ok = folder_make(folder, error) && start(stage, subject, &arguments, folder, error);
-    words_free(&arguments);
-    free(folder);
-    return ok;
+    return folder_make(folder, error) && start(stage, subject, &arguments, folder, error);
 }
 
 bool stage_open(struct stage *stage, const struct policy_options *options,
@@ -128,10 +119,10 @@ void stage_close(struct stage *stage)
     subject_end(&stage->bare);
     decoys_close(&stage->decoys);
     loaded_policy_free(&stage->policy);
-    int state = stage->scratch ? open(stage->state, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+    SCOPED_DESCRIPTOR state =
+        stage->scratch ? open(stage->state, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
     if (stage->scratch && !tree_remove(state, strrchr(stage->scratch, '/')))
         report("cannot remove %s", stage->scratch);
-    descriptor_close(&state);
     free(stage->scratch);
     free(stage->state);
     *stage = (struct stage){0};

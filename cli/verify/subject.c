@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -39,10 +38,9 @@ bool subject_start(struct subject *subject, struct decoys *decoys, const struct 
                                 3,
                                 folder};
     *subject = (struct subject){0, input[1], output[0], complaints, decoys};
-    int ended = ok ? process_start(&plan, &subject->pid, error) : -1;
+    SCOPED_DESCRIPTOR ended = ok ? process_start(&plan, &subject->pid, error) : -1;
     if (ended < 0)
         close_streams(subject);
-    descriptor_close(&ended);
     descriptor_close(&input[0]);
     descriptor_close(&output[1]);
     return subject->pid > 0;
@@ -50,10 +48,8 @@ bool subject_start(struct subject *subject, struct decoys *decoys, const struct 
 
 static bool await_exit(struct decoys *decoys, pid_t pid)
 {
-    int process = (int)syscall(SYS_pidfd_open, pid, 0);
-    bool gone = process >= 0 && decoys_serve_until(decoys, process, clock_now() + SUBJECT_TIMEOUT);
-    descriptor_close(&process);
-    return gone;
+    SCOPED_DESCRIPTOR process = (int)syscall(SYS_pidfd_open, pid, 0);
+    return process >= 0 && decoys_serve_until(decoys, process, clock_now() + SUBJECT_TIMEOUT);
 }
 
 /* The end of its questions ends the probe, and with it the run. */
@@ -77,7 +73,7 @@ static bool give_up(struct subject *subject, struct error *error)
 {
     subject_resume(subject);
     reap(subject);
-    struct buffer complaints = {0};
+    SCOPED(buffer_free) struct buffer complaints = {0};
     struct slice last = SLICE("the probe did not answer");
     if (descriptor_read_all(subject->complaints, TEXT_LIMIT, &complaints, error)) {
         /* Warnings may come first; the reason for failing is the last line. */
@@ -88,7 +84,6 @@ static bool give_up(struct subject *subject, struct error *error)
     if (slice_starts_with(last, SLICE("keyhole: ")))
         last = slice_drop(last, strlen("keyhole: "));
     error_format(error, "%.*s", SLICE_PRINT(last));
-    buffer_free(&complaints);
     close_streams(subject);
     return false;
 }
@@ -108,10 +103,9 @@ bool subject_ask(struct subject *subject, const char *verb, const char *argument
     if (!subject->pid)
         return error_set(error, "the probe has ended");
     unsigned contacts = subject->decoys->contacts;
-    char *question = format_string("%s %s", verb, argument);
+    SCOPED_STRING question = format_string("%s %s", verb, argument);
     struct slice with_nul = slice_bytes(question, strlen(question) + 1);
     bool ok = descriptor_write_all(subject->questions, with_nul, error) && receive(subject, answer);
-    free(question);
     answer->reached_decoy = subject->decoys->contacts != contacts;
     return ok || give_up(subject, error);
 }
@@ -122,31 +116,28 @@ static pid_t match_process(struct slice line, const char *process, pid_t parent)
     struct slice fields[4] = {0};
     for (size_t i = 0; i < COUNT_OF(fields); i++)
         slice_next(&line, ' ', &fields[i]);
-    char *name = format_string("(keyhole-%.7s)", process);
+    SCOPED_STRING name = format_string("(keyhole-%.7s)", process);
     uint64_t pid = 0;
     uint64_t its_parent = 0;
     /* A longer name could imitate the fields, but the kernel keeps only 15 bytes of one. */
     bool matches = slice_is(fields[1], name) && slice_to_number(fields[0], INT32_MAX, &pid) &&
                    slice_to_number(fields[3], INT32_MAX, &its_parent) &&
                    its_parent == (uint64_t)parent;
-    free(name);
     return matches ? (pid_t)pid : 0;
 }
 
 static pid_t find_process(const char *process, pid_t parent)
 {
-    glob_t files = {0};
+    SCOPED(globfree) glob_t files = {0};
     if (glob("/proc/[0-9]*/stat", GLOB_NOSORT, NULL, &files) == GLOB_NOSPACE)
         fatal("out of memory");
     pid_t pid = 0;
     for (size_t i = 0; i < files.gl_pathc && !pid; i++) {
-        struct buffer line = {0};
+        SCOPED(buffer_free) struct buffer line = {0};
         struct error ignored; /* the process has ended */
         if (file_read(files.gl_pathv[i], TEXT_LIMIT, &line, &ignored))
             pid = match_process(buffer_slice(&line), process, parent);
-        buffer_free(&line);
     }
-    globfree(&files);
     return pid;
 }
 
@@ -154,17 +145,14 @@ static pid_t find_process(const char *process, pid_t parent)
 static uint64_t count_seccomp_filters(pid_t pid)
 {
     struct slice field = SLICE("\nSeccomp_filters:\t");
-    struct buffer text = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
     struct error ignored;
+    if (!file_read(PATH("/proc/%d/status", pid), TEXT_LIMIT, &text, &ignored))
+        return 0;
+    struct slice rest = buffer_slice(&text);
+    rest = slice_drop(rest, slice_search(rest, field) + field.length);
     uint64_t count = 0;
-    if (file_read(PATH("/proc/%d/status", pid), TEXT_LIMIT, &text, &ignored)) {
-        struct slice rest = buffer_slice(&text);
-        rest = slice_drop(rest, slice_search(rest, field) + field.length);
-        if (!slice_to_number(slice_take(rest, slice_find(rest, '\n')), INT32_MAX, &count))
-            count = 0;
-    }
-    buffer_free(&text);
-    return count;
+    return slice_to_number(slice_take(rest, slice_find(rest, '\n')), INT32_MAX, &count) ? count : 0;
 }
 
 bool subject_check_filter(const struct subject *subject, const char *process, struct error *error)

@@ -36,8 +36,7 @@ struct result {
 
 static void read_flags(struct verify *verify, int argc, char **argv)
 {
-    struct arguments arguments = {
-        .count = argc, .items = argv, .help = help, .usage_status = EXIT_USAGE};
+    struct arguments arguments = {argc, argv, help, .usage_status = EXIT_USAGE};
     while (arguments_next(&arguments)) {
         int first = arguments.next - 1;
         const char *value = NULL;
@@ -60,10 +59,8 @@ static bool check_policy(const struct policy_options *options, struct error *err
     struct stat status;
     if (options->file && stat(options->file, &status) == 0 && S_ISFIFO(status.st_mode))
         return error_set(error, "%s is a pipe; `verify` needs the policy in a file", options->file);
-    struct loaded_policy loaded;
-    bool ok = policy_load(options, NULL, &loaded, error);
-    loaded_policy_free(&loaded);
-    return ok;
+    SCOPED(loaded_policy_free) struct loaded_policy loaded = {0};
+    return policy_load(options, NULL, &loaded, error);
 }
 
 /* A signal ends the checks early, and takes effect once the scratch files are gone. */
@@ -86,7 +83,7 @@ static bool run_checks(const struct verify *verify, struct result *results, stru
         sigandset(&pending, &pending, &held);
         ok = sigisemptyset(&pending) || error_set(error, "interrupted");
     }
-    stage_close(&stage);
+    stage_close(&stage); /* before a held signal can end the process */
     sigprocmask(SIG_SETMASK, &before, NULL);
     return ok;
 }
@@ -142,7 +139,7 @@ static bool verify_and_print(const struct verify *verify)
     for (size_t i = 0; i < check_count; i++)
         passed = passed && results[i].passed;
 
-    struct buffer output = {0};
+    SCOPED(buffer_free) struct buffer output = {0};
     if (!ran)
         report("%s", error.message);
     if (verify->json)
@@ -150,7 +147,6 @@ static bool verify_and_print(const struct verify *verify)
     else if (ran)
         write_table(&output, results);
     (void)fputs(buffer_string(&output), stdout);
-    buffer_free(&output);
     free(results);
     return passed;
 }

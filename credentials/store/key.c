@@ -54,41 +54,36 @@ static bool read_material(const char *path, size_t minimum, struct buffer *mater
 
 static bool read_key_file(const char *state_folder, struct buffer *material, struct error *error)
 {
-    char *path = key_file_path(state_folder);
+    SCOPED_STRING path = key_file_path(state_folder);
     struct stat status;
     if (stat(path, &status) == 0 && (status.st_mode & (S_IRGRP | S_IROTH)))
         report("warning: others can read %s; give it mode 0600", path);
-    bool ok = read_material(path, STORE_KEY_SIZE, material, error);
-    free(path);
-    return ok;
+    return read_material(path, STORE_KEY_SIZE, material, error);
 }
 
 static bool read_credential(struct slice name, struct buffer *material, struct error *error)
 {
-    char *path = credential_path(name);
-    bool ok = path ? read_material(path, STORE_KEY_SIZE, material, error)
-                   : error_set(error,
-                               "the store's key is the systemd credential %.*s, "
-                               "but CREDENTIALS_DIRECTORY names no folder",
-                               SLICE_PRINT(name));
-    free(path);
-    return ok;
+    SCOPED_STRING path = credential_path(name);
+    if (path)
+        return read_material(path, STORE_KEY_SIZE, material, error);
+    return error_set(error,
+                     "the store's key is the systemd credential %.*s, "
+                     "but CREDENTIALS_DIRECTORY names no folder",
+                     SLICE_PRINT(name));
 }
 
 static bool ask_new_passphrase(struct buffer *passphrase, struct error *error)
 {
-    struct buffer again = {0};
-    bool ok = prompt_hidden("New passphrase for the store: ", MATERIAL_LIMIT, passphrase, error) &&
-              prompt_hidden("The same again: ", MATERIAL_LIMIT, &again, error) &&
-              (slice_equal(buffer_slice(passphrase), buffer_slice(&again)) ||
-               error_set(error, "the two answers differ"));
-    buffer_free(&again);
-    return ok;
+    SCOPED(buffer_free) struct buffer again = {0};
+    return prompt_hidden("New passphrase for the store: ", MATERIAL_LIMIT, passphrase, error) &&
+           prompt_hidden("The same again: ", MATERIAL_LIMIT, &again, error) &&
+           (slice_equal(buffer_slice(passphrase), buffer_slice(&again)) ||
+            error_set(error, "the two answers differ"));
 }
 
 static bool read_passphrase(bool is_new, struct buffer *passphrase, struct error *error)
 {
-    char *path = credential_path(SLICE(STORE_PASSPHRASE_CREDENTIAL));
+    SCOPED_STRING path = credential_path(SLICE(STORE_PASSPHRASE_CREDENTIAL));
     bool ok = false;
     if (path && access(path, F_OK) == 0)
         ok = read_material(path, 0, passphrase, error);
@@ -96,7 +91,6 @@ static bool read_passphrase(bool is_new, struct buffer *passphrase, struct error
         ok = ask_new_passphrase(passphrase, error);
     else
         ok = prompt_hidden("Passphrase for the store: ", MATERIAL_LIMIT, passphrase, error);
-    free(path);
     if (!ok)
         return error_wrap(error, "the store needs a passphrase, typed or in the systemd "
                                  "credential " STORE_PASSPHRASE_CREDENTIAL);
@@ -106,7 +100,7 @@ static bool read_passphrase(bool is_new, struct buffer *passphrase, struct error
 static bool obtain(const char *state_folder, const struct store_header *header, bool is_new,
                    uint8_t key[STORE_KEY_SIZE], struct error *error)
 {
-    struct buffer material = {0};
+    SCOPED(buffer_free) struct buffer material = {0};
     bool ok = false;
     if (header->source == STORE_KEY_PASSPHRASE)
         ok = read_passphrase(is_new, &material, error);
@@ -114,29 +108,23 @@ static bool obtain(const char *state_folder, const struct store_header *header, 
         ok = read_credential(header->credential, &material, error);
     else
         ok = read_key_file(state_folder, &material, error);
-    ok = ok && seal_store_key(header, buffer_slice(&material), key, error);
-    buffer_free(&material);
-    return ok;
+    return ok && seal_store_key(header, buffer_slice(&material), key, error);
 }
 
 /* One that is already there is kept: a backup of an earlier store may need it. */
 static bool make_key_file(const char *state_folder, struct error *error)
 {
-    char *path = key_file_path(state_folder);
+    SCOPED_STRING path = key_file_path(state_folder);
     struct stat status;
-    bool ok = lstat(path, &status) == 0 || errno != ENOENT;
-    if (!ok) {
-        uint8_t random[STORE_KEY_SIZE];
-        struct buffer text = {0};
-        randombytes_buf(random, sizeof random);
-        encode_base64(&text, slice_bytes(random, sizeof random));
-        buffer_put_u8(&text, '\n');
-        ok = file_replace(path, buffer_slice(&text), 0600, error);
-        sodium_memzero(random, sizeof random);
-        buffer_free(&text);
-    }
-    free(path);
-    return ok;
+    if (lstat(path, &status) == 0 || errno != ENOENT)
+        return true;
+    uint8_t random[STORE_KEY_SIZE];
+    SCOPED(buffer_free) struct buffer text = {0};
+    randombytes_buf(random, sizeof random);
+    encode_base64(&text, slice_bytes(random, sizeof random));
+    sodium_memzero(random, sizeof random);
+    buffer_put_u8(&text, '\n');
+    return file_replace(path, buffer_slice(&text), 0600, error);
 }
 
 bool store_key_create(const char *state_folder, struct store_header *header, struct error *error)
@@ -173,17 +161,14 @@ static bool write_checked_key(const void *argument, struct error *error)
     /* Not SIGKILL, so that a prompt can restore the terminal. */
     if (prctl(PR_SET_PDEATHSIG, SIGTERM) < 0 || getppid() != job->parent)
         return error_set(error, "interrupted while unlocking the store");
-    struct buffer key = {0};
+    SCOPED(buffer_free) struct buffer key = {0};
     uint8_t *bytes = (uint8_t *)buffer_reserve(&key, STORE_KEY_SIZE);
     buffer_commit(&key, STORE_KEY_SIZE);
-    bool ok = confine_memory(error) &&
-              obtain(job->state_folder, job->header, false, bytes, error) &&
-              (seal_key_fits(bytes, job->header) ||
-               error_set(error, "wrong %s for %s/store", sources[job->header->source],
-                         job->state_folder)) &&
-              write_and_seal(job->output, &key, error);
-    buffer_free(&key);
-    return ok;
+    return confine_memory(error) && obtain(job->state_folder, job->header, false, bytes, error) &&
+           (seal_key_fits(bytes, job->header) ||
+            error_set(error, "wrong %s for %s/store", sources[job->header->source],
+                      job->state_folder)) &&
+           write_and_seal(job->output, &key, error);
 }
 
 int store_key_unlock(const char *state_folder, const struct store_header *header,

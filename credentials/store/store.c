@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sodium.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 
 #include "credentials/store/key.h"
@@ -13,19 +12,16 @@
 
 int store_open(const char *state_folder, struct error *error)
 {
-    char *path = format_string("%s/store", state_folder);
-    int store = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    struct path path = path_format("%s/store", state_folder);
+    int store = open(path.text, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    if (store >= 0)
+        return store;
     int cause = errno;
     /* A link to a volume that is not mounted must not pass for no store, and be replaced. */
     struct stat status;
-    if (store < 0 && cause == ENOENT && lstat(path, &status) == 0)
-        cause = ENOLINK;
-    errno = cause;
-    if (store < 0)
-        error_format_system(error, "%s", path);
-    free(path);
-    errno = cause;
-    return store;
+    errno = cause == ENOENT && lstat(path.text, &status) == 0 ? ENOLINK : cause;
+    error_format_system(error, "%s/store", state_folder);
+    return -1;
 }
 
 bool store_snapshot_read(int store, struct store_snapshot *snapshot, struct error *error)
@@ -39,13 +35,11 @@ bool store_snapshot_take(const char *state_folder, struct store_snapshot *snapsh
                          struct error *error)
 {
     *snapshot = (struct store_snapshot){0};
-    int store = store_open(state_folder, error);
+    SCOPED_DESCRIPTOR store = store_open(state_folder, error);
     if (store < 0)
         return errno == ENOENT;
-    bool ok =
-        store_snapshot_read(store, snapshot, error) || error_wrap(error, "%s/store", state_folder);
-    descriptor_close(&store);
-    return ok;
+    return store_snapshot_read(store, snapshot, error) ||
+           error_wrap(error, "%s/store", state_folder);
 }
 
 void store_snapshot_free(struct store_snapshot *snapshot)
@@ -56,21 +50,18 @@ void store_snapshot_free(struct store_snapshot *snapshot)
 
 bool store_has(const char *state_folder, struct slice name, bool *found, struct error *error)
 {
-    struct store_snapshot snapshot;
+    SCOPED(store_snapshot_free) struct store_snapshot snapshot = {0};
     bool ok = store_snapshot_take(state_folder, &snapshot, error);
     *found = ok && store_contents_find(&snapshot.contents, name);
-    store_snapshot_free(&snapshot);
     return ok;
 }
 
 int store_open_key(const char *state_folder, struct error *error)
 {
-    struct store_snapshot snapshot;
+    SCOPED(store_snapshot_free) struct store_snapshot snapshot = {0};
     bool ok = store_snapshot_take(state_folder, &snapshot, error) &&
               (snapshot.exists || error_set(error, "there is no store in %s", state_folder));
-    int key = ok ? store_key_unlock(state_folder, &snapshot.contents.header, error) : -1;
-    store_snapshot_free(&snapshot);
-    return key;
+    return ok ? store_key_unlock(state_folder, &snapshot.contents.header, error) : -1;
 }
 
 bool store_snapshot_decrypt(const struct store_snapshot *snapshot, int key, struct slice name,
@@ -93,9 +84,7 @@ bool store_snapshot_decrypt(const struct store_snapshot *snapshot, int key, stru
 bool store_read_entry(const char *state_folder, int key, struct slice name, struct buffer *value,
                       struct error *error)
 {
-    struct store_snapshot snapshot;
-    bool ok = store_snapshot_take(state_folder, &snapshot, error) &&
-              store_snapshot_decrypt(&snapshot, key, name, value, error);
-    store_snapshot_free(&snapshot);
-    return ok;
+    SCOPED(store_snapshot_free) struct store_snapshot snapshot = {0};
+    return store_snapshot_take(state_folder, &snapshot, error) &&
+           store_snapshot_decrypt(&snapshot, key, name, value, error);
 }

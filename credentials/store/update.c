@@ -46,12 +46,12 @@ static bool replace_file(int folder, struct slice bytes, struct error *error)
         return error_set(error, "cannot save through a symbolic link; link the folder instead");
 
     (void)unlinkat(folder, DRAFT_NAME, 0);
-    int draft = openat(folder, DRAFT_NAME, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    SCOPED_DESCRIPTOR draft =
+        openat(folder, DRAFT_NAME, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     bool ok = (draft >= 0 || error_system(error, "cannot create " DRAFT_NAME)) &&
               descriptor_write_all(draft, bytes, error);
     if (ok && (fsync(draft) < 0 || renameat(folder, DRAFT_NAME, folder, "store") < 0))
         ok = error_system(error, "cannot save");
-    descriptor_close(&draft);
     if (!ok)
         (void)unlinkat(folder, DRAFT_NAME, 0);
     return ok && (fsync(folder) == 0 || error_system(error, "cannot sync its folder"));
@@ -59,13 +59,13 @@ static bool replace_file(int folder, struct slice bytes, struct error *error)
 
 static bool update_save(const struct update *update, struct error *error)
 {
-    struct buffer bytes = {0};
+    SCOPED(buffer_free) struct buffer bytes = {0};
     store_encode(&update->snapshot.contents, &bytes);
-    bool ok = buffer_length(&bytes) <= STORE_FILE_LIMIT
-                  ? replace_file(update->folder, buffer_slice(&bytes), error)
-                  : error_set(error, "it would pass its limit of %zu bytes", STORE_FILE_LIMIT);
-    buffer_free(&bytes);
-    return ok || error_wrap(error, "%s/store", update->state_folder);
+    if (buffer_length(&bytes) > STORE_FILE_LIMIT)
+        return error_set(error, "%s/store: it would pass its limit of %zu bytes",
+                         update->state_folder, STORE_FILE_LIMIT);
+    return replace_file(update->folder, buffer_slice(&bytes), error) ||
+           error_wrap(error, "%s/store", update->state_folder);
 }
 
 static void update_end(struct update *update)
@@ -79,16 +79,15 @@ static void update_end(struct update *update)
 bool store_create(const char *state_folder, enum store_key_source source, struct slice credential,
                   bool *existed, struct error *error)
 {
-    struct update update;
-    bool ok = update_begin(&update, state_folder, error);
+    SCOPED(update_end) struct update update = {.folder = -1, .lock = -1};
+    if (!update_begin(&update, state_folder, error))
+        return false;
     *existed = update.snapshot.exists;
-    if (ok && !*existed) {
-        struct store_header *header = &update.snapshot.contents.header;
-        *header = (struct store_header){source, .credential = credential};
-        ok = store_key_create(state_folder, header, error) && update_save(&update, error);
-    }
-    update_end(&update);
-    return ok;
+    if (*existed)
+        return true;
+    struct store_header *header = &update.snapshot.contents.header;
+    *header = (struct store_header){source, .credential = credential};
+    return store_key_create(state_folder, header, error) && update_save(&update, error);
 }
 
 bool store_check_value(struct slice value, struct error *error)
@@ -119,7 +118,7 @@ static bool apply(struct update *update, const uint8_t key[STORE_KEY_SIZE],
 bool store_write_entries(const char *state_folder, int key, struct store_change *changes,
                          size_t count, struct error *error)
 {
-    struct update update;
+    SCOPED(update_end) struct update update = {.folder = -1, .lock = -1};
     uint8_t store_key[STORE_KEY_SIZE];
     bool ok = update_begin(&update, state_folder, error) && store_key_read(key, store_key, error);
     if (ok && !seal_key_fits(store_key, &update.snapshot.contents.header))
@@ -128,9 +127,7 @@ bool store_write_entries(const char *state_folder, int key, struct store_change 
     for (size_t i = 0; ok && i < count; i++)
         ok = apply(&update, store_key, &changes[i], error);
     sodium_memzero(store_key, sizeof store_key);
-    ok = ok && update_save(&update, error);
-    update_end(&update);
-    return ok;
+    return ok && update_save(&update, error);
 }
 
 bool store_remove_entry(const char *state_folder, struct slice name, struct error *error)

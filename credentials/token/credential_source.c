@@ -21,12 +21,13 @@ enum {
 static bool read_file(const char *path, struct buffer *credential, struct error *error)
 {
     struct stat status;
-    int file = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
-    bool ok = (file >= 0 && fstat(file, &status) == 0) || error_system(error, "cannot open");
-    ok = ok && (S_ISREG(status.st_mode) || error_set(error, "not a regular file")) &&
-         descriptor_read_all(file, CREDENTIAL_LIMIT, credential, error);
-    descriptor_close(&file);
-    return ok || error_wrap(error, "%s", path);
+    SCOPED_DESCRIPTOR file = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    if (file < 0 || fstat(file, &status) != 0)
+        return error_system(error, "%s: cannot open", path);
+    if (!S_ISREG(status.st_mode))
+        return error_set(error, "%s: not a regular file", path);
+    return descriptor_read_all(file, CREDENTIAL_LIMIT, credential, error) ||
+           error_wrap(error, "%s", path);
 }
 
 static bool read_raw(const struct credential_source *source, struct buffer *credential,
@@ -73,15 +74,13 @@ static char *lock_path(const struct credential_source *source, struct error *err
     if (!source->file)
         return format_string("%s/refresh-%.*s.lock", source->state_folder,
                              SLICE_PRINT(source->store_name));
-    char *real = follow_links(source->file, error);
-    char *path = real ? format_string("%s.lock", real) : NULL;
-    free(real);
-    return path;
+    SCOPED_STRING real = follow_links(source->file, error);
+    return real ? format_string("%s.lock", real) : NULL;
 }
 
 int credential_source_lock(const struct credential_source *source, struct error *error)
 {
-    char *path = lock_path(source, error);
+    SCOPED_STRING path = lock_path(source, error);
     if (!path)
         return -1;
     int lock = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC, 0600);
@@ -89,22 +88,18 @@ int credential_source_lock(const struct credential_source *source, struct error 
         error_format_system(error, "cannot lock %s", path);
         descriptor_close(&lock);
     }
-    free(path);
     return lock;
 }
 
 static bool write_file(const char *path, struct slice credential, struct error *error)
 {
     struct stat status;
-    struct buffer line = {0};
+    SCOPED(buffer_free) struct buffer line = {0};
     buffer_append(&line, credential);
     buffer_put_u8(&line, '\n');
-    char *real = follow_links(path, error);
-    bool ok = real && (stat(real, &status) == 0 || error_system(error, "%s", real)) &&
-              file_replace(real, buffer_slice(&line), status.st_mode & ACCESSPERMS, error);
-    free(real);
-    buffer_free(&line);
-    return ok;
+    SCOPED_STRING real = follow_links(path, error);
+    return real && (stat(real, &status) == 0 || error_system(error, "%s", real)) &&
+           file_replace(real, buffer_slice(&line), status.st_mode & ACCESSPERMS, error);
 }
 
 bool credential_source_replace(const struct credential_source *source, struct slice old,

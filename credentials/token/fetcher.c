@@ -33,13 +33,12 @@ static bool send_request(int socket, const struct grant_request *request, struct
 
 static bool receive_request(int socket, struct grant_request *request, struct error *error)
 {
-    struct buffer message = {0};
+    SCOPED(buffer_free) struct buffer message = {0};
     bool ok = descriptor_read_all(socket, MESSAGE_LIMIT, &message, error);
     struct reader reader = reader_of(buffer_slice(&message));
     buffer_append(&request->url, reader_string(&reader));
     buffer_append(&request->authorization, reader_string(&reader));
     buffer_append(&request->body, reader_string(&reader));
-    buffer_free(&message);
     return ok && (reader_done(&reader) || error_set(error, "no request came"));
 }
 
@@ -116,12 +115,10 @@ bool token_fetcher_start(struct token_fetcher *fetcher, const struct policy *pol
 bool token_fetcher_send(struct token_fetcher *fetcher, const struct grant_request *request,
                         struct tokens *tokens, struct error *error)
 {
-    struct buffer answer = {0};
-    bool ok = send_request(fetcher->socket, request, error) &&
-              descriptor_read_all(fetcher->socket, MESSAGE_LIMIT, &answer, error) &&
-              decode_answer(buffer_slice(&answer), tokens, error);
-    buffer_free(&answer);
-    return ok;
+    SCOPED(buffer_free) struct buffer answer = {0};
+    return send_request(fetcher->socket, request, error) &&
+           descriptor_read_all(fetcher->socket, MESSAGE_LIMIT, &answer, error) &&
+           decode_answer(buffer_slice(&answer), tokens, error);
 }
 
 void token_fetcher_finish(struct token_fetcher *fetcher)

@@ -5,6 +5,7 @@
 
 #include "credentials/token/json.h"
 #include "lib/base/encoding.h"
+#include "lib/base/memory.h"
 
 enum {
     /* In seconds. GitHub refuses an assertion that is from the future or lasts over 10 minutes. */
@@ -27,13 +28,12 @@ static void add_parameter(struct buffer *form, const char *name, struct slice va
 /* RFC 6749 section 2.3.1: both halves are form-encoded first. */
 static void add_basic(struct buffer *authorization, struct slice client, struct slice secret)
 {
-    struct buffer pair = {0};
+    SCOPED(buffer_free) struct buffer pair = {0};
     encode_percent(&pair, client);
     buffer_put_u8(&pair, ':');
     encode_percent(&pair, secret);
     buffer_append(authorization, SLICE("Basic "));
     encode_base64(authorization, buffer_slice(&pair));
-    buffer_free(&pair);
 }
 
 /* RFC 6749 sections 4.4.2 and 6. */
@@ -80,7 +80,7 @@ static EVP_PKEY *read_key(struct slice pem)
 
 static void write_jwt_header(struct buffer *output, struct slice key_id)
 {
-    struct buffer header = {0};
+    SCOPED(buffer_free) struct buffer header = {0};
     buffer_append(&header, SLICE("{\"alg\":\"RS256\",\"typ\":\"JWT\""));
     if (key_id.length) {
         buffer_append(&header, SLICE(",\"kid\":"));
@@ -88,7 +88,6 @@ static void write_jwt_header(struct buffer *output, struct slice key_id)
     }
     buffer_put_u8(&header, '}');
     encode_base64url(output, buffer_slice(&header));
-    buffer_free(&header);
 }
 
 /* Adds an RS256 JSON Web Token (RFC 7519). `claims` is a JSON object; `key_id` may be empty. */
@@ -155,21 +154,20 @@ static void write_narrowing(const struct token_recipe *recipe, struct buffer *bo
 static bool make_github(const struct token_recipe *recipe, struct slice key, time_t now,
                         struct grant_request *request, struct error *error)
 {
-    struct buffer claims = {0};
+    SCOPED(buffer_free) struct buffer claims = {0};
     begin_claims(&claims, now);
     add_claim(&claims, "iss", recipe->client);
     buffer_put_u8(&claims, '}');
     write_narrowing(recipe, &request->body);
     buffer_append(&request->authorization, SLICE("Bearer "));
-    bool ok = jwt_sign(key, SLICE(""), buffer_slice(&claims), &request->authorization, error);
-    buffer_free(&claims);
-    return ok;
+    return jwt_sign(key, SLICE(""), buffer_slice(&claims), &request->authorization, error);
 }
 
 /* RFC 7523 sections 2.1 and 3. */
-static bool make_google(const struct token_recipe *recipe, const json_t *account, time_t now,
+static bool make_google(const struct token_recipe *recipe, struct slice key_file, time_t now,
                         struct grant_request *request, struct error *error)
 {
+    json_auto_t *account = parse_wiped_json(key_file);
     struct slice email = member_text(account, "client_email");
     struct slice endpoint = member_text(account, "token_uri");
     struct url url;
@@ -178,8 +176,8 @@ static bool make_google(const struct token_recipe *recipe, const json_t *account
     if (!token_url_parse(endpoint, &url))
         return error_set(error, "the key file's token_uri is not an https URL");
 
-    struct buffer claims = {0};
-    struct buffer assertion = {0};
+    SCOPED(buffer_free) struct buffer claims = {0};
+    SCOPED(buffer_free) struct buffer assertion = {0};
     begin_claims(&claims, now);
     add_claim(&claims, "iss", email);
     add_claim(&claims, "aud", endpoint);
@@ -192,8 +190,6 @@ static bool make_google(const struct token_recipe *recipe, const json_t *account
     add_parameter(&request->body, "grant_type",
                   SLICE("urn:ietf:params:oauth:grant-type:jwt-bearer"));
     add_parameter(&request->body, "assertion", buffer_slice(&assertion));
-    buffer_free(&assertion);
-    buffer_free(&claims);
     return ok;
 }
 
@@ -214,10 +210,7 @@ bool grant_request_make(const struct token_recipe *recipe, struct slice credenti
     case GRANT_GOOGLE:
         break;
     }
-    json_t *account = parse_wiped_json(credential);
-    bool ok = make_google(recipe, account, now, request, error);
-    json_decref(account);
-    return ok;
+    return make_google(recipe, credential, now, request, error);
 }
 
 void grant_request_free(struct grant_request *request)

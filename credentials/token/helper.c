@@ -31,13 +31,10 @@ static bool read_credentials(struct trade *trade, struct error *error)
 
 static bool ask(struct trade *trade, struct error *error)
 {
-    struct grant_request request = {0};
-    bool ok =
-        grant_request_make(trade->recipe, buffer_slice(&trade->credential),
-                           buffer_slice(&trade->client_secret), time(NULL), &request, error) &&
-        token_fetcher_send(&trade->fetcher, &request, &trade->tokens, error);
-    grant_request_free(&request);
-    return ok;
+    SCOPED(grant_request_free) struct grant_request request = {0};
+    return grant_request_make(trade->recipe, buffer_slice(&trade->credential),
+                              buffer_slice(&trade->client_secret), time(NULL), &request, error) &&
+           token_fetcher_send(&trade->fetcher, &request, &trade->tokens, error);
 }
 
 /* Asking may spend the refresh token, so saving is rehearsed first with the one that we have. */
@@ -59,21 +56,17 @@ static bool obtain(struct trade *trade, struct error *error)
 {
     if (trade->recipe->grant != GRANT_REFRESH_TOKEN)
         return read_credentials(trade, error) && ask(trade, error);
-    int lock = credential_source_lock(&trade->source, error);
-    bool ok = lock >= 0 && read_credentials(trade, error) && ask_and_save(trade, error);
-    descriptor_close(&lock);
-    return ok;
+    SCOPED_DESCRIPTOR lock = credential_source_lock(&trade->source, error);
+    return lock >= 0 && read_credentials(trade, error) && ask_and_save(trade, error);
 }
 
 static bool print_token(const struct tokens *tokens, struct error *error)
 {
-    struct buffer output = {0};
+    SCOPED(buffer_free) struct buffer output = {0};
     buffer_put_decimal(&output, tokens->lifetime);
     buffer_put_u8(&output, '\n');
     buffer_append(&output, buffer_slice(&tokens->access));
-    bool ok = descriptor_write_all(STDOUT_FILENO, buffer_slice(&output), error);
-    buffer_free(&output);
-    return ok;
+    return descriptor_write_all(STDOUT_FILENO, buffer_slice(&output), error);
 }
 
 static bool run(const struct policy *policy, const char *which, const char *state_folder,

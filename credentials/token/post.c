@@ -67,8 +67,8 @@ static void on_closed(struct http_end *end, struct failure failure)
 
 static void send_request(struct post *post, bool is_github, const struct grant_request *request)
 {
-    struct buffer authority = {0};
-    struct buffer target = {0};
+    SCOPED(buffer_free) struct buffer authority = {0};
+    SCOPED(buffer_free) struct buffer target = {0};
     destination_write_authority(&post->url.destination, &authority);
     if (!slice_starts_with(post->url.target, SLICE("/")))
         buffer_put_u8(&target, '/');
@@ -94,8 +94,6 @@ static void send_request(struct post *post, bool is_github, const struct grant_r
     http_send_head(&post->end, &head);
     http_send_data(&post->end, buffer_slice(&request->body));
     http_send_finish(&post->end, &(struct http_fields){0});
-    buffer_free(&target);
-    buffer_free(&authority);
 }
 
 bool post_confined(const struct policy *policy, enum token_grant grant,
@@ -108,8 +106,7 @@ bool post_confined(const struct policy *policy, enum token_grant grant,
     if (!loop)
         return false;
 
-    struct buffer roots = {0};
-
+    SCOPED(buffer_free) struct buffer roots = {0};
     SSL_CTX *tls = bundle_read_system(&roots, error)
                        ? tls_origin_context_new(buffer_slice(&roots), policy->roots, error)
                        : NULL;
@@ -134,6 +131,5 @@ bool post_confined(const struct policy *policy, enum token_grant grant,
 
     loop_free(loop);
     SSL_CTX_free(tls);
-    buffer_free(&roots);
     return ok;
 }

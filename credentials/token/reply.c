@@ -59,9 +59,10 @@ static double github_lifetime(const json_t *reply, time_t now)
 }
 
 /* RFC 6749 section 5.1. */
-static bool read_tokens(enum token_grant grant, const json_t *reply, unsigned status, time_t now,
-                        struct tokens *tokens, struct error *error)
+bool token_reply_read(enum token_grant grant, unsigned status, struct slice body, time_t now,
+                      struct tokens *tokens, struct error *error)
 {
+    json_auto_t *reply = parse_wiped_json(body);
     if (status < 200 || status > 299)
         return describe_refusal(status, reply, error);
     struct slice refresh = member_text(reply, "refresh_token");
@@ -81,15 +82,6 @@ static bool read_tokens(enum token_grant grant, const json_t *reply, unsigned st
     tokens->lifetime = seconds < TOKEN_LIFETIME_LIMIT ? (uint32_t)seconds : TOKEN_LIFETIME_LIMIT;
     buffer_append(&tokens->access, access);
     return true;
-}
-
-bool token_reply_read(enum token_grant grant, unsigned status, struct slice body, time_t now,
-                      struct tokens *tokens, struct error *error)
-{
-    json_t *reply = parse_wiped_json(body);
-    bool ok = read_tokens(grant, reply, status, now, tokens, error);
-    json_decref(reply);
-    return ok;
 }
 
 /* RFC 9110 section 10.2.3. */

@@ -31,27 +31,21 @@ bool protocol_receive(struct stream *stream, size_t limit, json_t **message, str
     if (length == input.length)
         return true;
 
-    json_t *parsed = json_loadb(input.data, length, JSON_REJECT_DUPLICATES, NULL);
+    json_auto_t *parsed = json_loadb(input.data, length, JSON_REJECT_DUPLICATES, NULL);
     buffer_consume(&stream->input, length + 1);
-    if (protocol_number(parsed, "version") == PROTOCOL_VERSION) {
-        *message = parsed;
-        return true;
-    }
-    if (json_is_object(parsed))
-        error_format(error, "the two ends are different versions of keyhole");
-    else
-        error_format(error, "a message is not a JSON object");
-    json_decref(parsed);
-    return false;
+    if (!json_is_object(parsed))
+        return error_set(error, "a message is not a JSON object");
+    if (protocol_number(parsed, "version") != PROTOCOL_VERSION)
+        return error_set(error, "the two ends are different versions of keyhole");
+    *message = json_incref(parsed);
+    return true;
 }
 
 json_t *protocol_text(struct slice text)
 {
-    struct buffer printable = {0};
+    SCOPED(buffer_free) struct buffer printable = {0};
     encode_printable(&printable, text);
-    json_t *string = json_string(buffer_string(&printable));
-    buffer_free(&printable);
-    return string;
+    return json_string(buffer_string(&printable));
 }
 
 json_t *protocol_failure(const char *problem)

@@ -14,11 +14,10 @@ json_t *request_encode(const struct approval *approval)
                   (json_int_t)approval->asked, "expires", (json_int_t)approval->expires, "override",
                   request.has_override, "lacks_allow", request.lacks_allow);
     for (size_t i = 0; i < APPROVAL_TEXT_COUNT; i++) {
-        struct buffer text = {0};
+        SCOPED(buffer_free) struct buffer text = {0};
         encode_base64(&text, *approval_request_text(&request, i));
         REQUIRE(json_object_set_new(message, approval_texts[i].name,
                                     json_string(buffer_string(&text))) == 0);
-        buffer_free(&text);
     }
     return message;
 }

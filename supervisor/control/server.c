@@ -42,14 +42,13 @@ static bool is_busy(const struct caller *caller)
 static bool take_requests(struct caller *caller, struct error *error)
 {
     while (!is_busy(caller)) {
-        json_t *request = NULL;
+        json_auto_t *request = NULL;
         if (!protocol_receive(caller->stream, PROTOCOL_REQUEST_LIMIT, &request, error))
             return false;
         if (!request)
             break;
         stream_set_timeout(caller->stream, CLIENT_TIMEOUT);
         actions_perform(caller, request);
-        json_decref(request);
     }
     return true;
 }
@@ -80,12 +79,11 @@ static void greet(struct control_server *server, struct stream *stream, const st
                               .stream = stream,
                               .identity = audit_actor_of(peer->uid, peer->pid)};
     list_append(&server->clients, &caller->link);
-    struct buffer revocations = {0};
+    SCOPED(buffer_free) struct buffer revocations = {0};
     encode_percent(&revocations, slice_of(server->options->revocations));
     protocol_send(stream, json_pack("{sosiss}", "sandbox",
                                     protocol_text(slice_of(server->options->sandbox)), "pid",
                                     getpid(), "revocations", buffer_string(&revocations)));
-    buffer_free(&revocations);
     stream_set_timeout(stream, CLIENT_TIMEOUT);
     stream_own(stream, on_client, caller);
 }
@@ -93,11 +91,10 @@ static void greet(struct control_server *server, struct stream *stream, const st
 /* At once, so that those who are turned away cannot use up descriptors. */
 static void refuse_connection(int connection, const char *why)
 {
-    struct buffer line = {0};
+    SCOPED(buffer_free) struct buffer line = {0};
     protocol_encode(&line, protocol_failure(why));
     struct slice text = buffer_slice(&line);
     (void)send(connection, text.data, text.length, MSG_NOSIGNAL);
-    buffer_free(&line);
     close(connection);
 }
 

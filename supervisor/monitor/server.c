@@ -59,7 +59,7 @@ static const char *write_body(struct monitor_server *server, enum monitor_reques
 
 static void write_reply(struct client *client, enum monitor_request request, bool is_head)
 {
-    struct buffer body = {0};
+    SCOPED(buffer_free) struct buffer body = {0};
     const char *status = write_body(client->server, request, &body);
     buffer_printf(&client->reply,
                   "HTTP/1.1 %s\r\n"
@@ -72,7 +72,6 @@ static void write_reply(struct client *client, enum monitor_request request, boo
                   buffer_length(&body));
     if (!is_head)
         buffer_append(&client->reply, buffer_slice(&body));
-    buffer_free(&body);
 }
 
 static bool is_temporary_failure(ssize_t count)
