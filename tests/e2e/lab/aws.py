@@ -41,7 +41,8 @@ class Key:
 def add_secret(policy, name="AWS", temporary=False, services=("s3", "sts"), **keys):
     """Binds a new key, which `name`.key in the policy's folder holds."""
     secret = policy.secret(name, aws={"services": list(services), "regions": [REGION]}, **keys)
-    token = base64.b64encode(secrets.token_bytes(200)).decode() if temporary else ""
+    # Every token has the three characters of base64 that need escaping.
+    token = "Fw+/" + base64.b64encode(secrets.token_bytes(197)).decode() if temporary else ""
     key = Key("AKIA" + secrets.token_hex(8).upper(), secret.value, token, secret.placeholder)
     (policy.folder / f"{name}.key").write_text(key.text + "\n")
     return key

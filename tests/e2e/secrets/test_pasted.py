@@ -108,7 +108,8 @@ def test_space_around_the_key_in_a_file_is_dropped(keyhole, policy, origin):
 def test_a_file_with_more_than_a_key_stops_the_start(keyhole, policy, value):
     policy.secret().file.write_text(value)
     done = keyhole.run("true")
-    assert done.returncode and MORE_THAN_A_KEY[value] in done.stderr and "ary" not in done.stderr
+    message = done.stderr.replace(str(keyhole.folder), "")  # Its name has random letters.
+    assert done.returncode and MORE_THAN_A_KEY[value] in message and "ary" not in message
 
 
 def test_import_skips_only_what_is_doubtful(keyhole):

@@ -5,7 +5,6 @@ import gzip
 import json
 import queue
 import re
-import textwrap
 
 import pytest
 
@@ -48,12 +47,9 @@ def test_hex_and_wrapped_echoes_are_scrubbed_however_they_are_split(keyhole, pol
     forms = [key, key.encode().hex(), key.encode().hex().upper()]
     forms.append(base64.b64encode(key.encode()).decode())
     wraps = ["\n", "\r\n", "\n    ", "\\n", "%0A"]
-    lines = [wrap.join(textwrap.wrap(form, 16)) for form in forms for wrap in ["", *wraps]]
-    masks = [
-        wrap.join("*" * len(line) for line in textwrap.wrap(form, 16))
-        for form in forms
-        for wrap in ["", *wraps]
-    ]
+    parts = [re.findall(".{1,16}", form) for form in forms]
+    lines = [wrap.join(each) for each in parts for wrap in ["", *wraps]]
+    masks = [wrap.join("*" * len(line) for line in each) for each in parts for wrap in ["", *wraps]]
     head = http1.encode("HTTP/1.1 200 OK", {"Transfer-Encoding": "chunked"})
     body = b"".join(http1.chunk(bytes([byte])) for byte in ", ".join(lines).encode())
     origin.routes["/"] = head + body + http1.last_chunk()
