@@ -3,9 +3,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/openat2.h>
 #include <mntent.h>
 #include <sodium.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "lib/base/encoding.h"
@@ -41,6 +43,22 @@ int path_resolve(const char *path, char **canonical)
     else
         descriptor_close(&descriptor);
     return descriptor;
+}
+
+int path_open(int root, const char *path, int flags)
+{
+    REQUIRE(path[0] == '/');
+    struct open_how how = {
+        .flags = (unsigned)(flags | O_NOFOLLOW | O_CLOEXEC),
+        .mode = flags & O_CREAT ? 0600 : 0,
+        .resolve = RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH,
+    };
+    return (int)syscall(SYS_openat2, root, path[1] ? path + 1 : ".", &how, sizeof how);
+}
+
+bool is_absence(int cause)
+{
+    return cause == ENOENT || cause == ENOTDIR || cause == ELOOP;
 }
 
 bool path_is_link(const char *path)

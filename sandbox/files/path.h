@@ -25,6 +25,11 @@ static inline const char *path_end(const struct words *steps)
     return steps->items[steps->count - 1];
 }
 
+/* Opens a path whose "/" stands for `root`. It follows no symbolic link, in any component. */
+MUST_CHECK int path_open(int root, const char *path, int flags);
+/* Whether that errno means that nothing is at the path. */
+bool is_absence(int cause);
+
 bool path_is_link(const char *path);
 /* The folder that holds an absolute path, for the caller to free. That of / is /. */
 char *path_parent(const char *path);

@@ -1,4 +1,4 @@
-/* Visits all that lies under a folder. It follows no link, and asks for no file's status. */
+/* Visits all under a folder, level by level, with one folder open at a time. It follows no link. */
 #pragma once
 
 #include <dirent.h>
@@ -22,8 +22,9 @@ typedef enum walk_answer walk_visitor(void *context, const struct walk_item *ite
                                       struct error *error);
 
 /*
- * `folder` is open at `path`, if only with O_PATH. A folder that we cannot list is an error, unless
- * a process with our uid has no way into it.
+ * `top` is open at `path`, if only with O_PATH. A folder that we cannot list, or whose paths exceed
+ * PATH_MAX, ends the walk with an error, unless a process with our uid has no way into it. If
+ * `error` is null, no such folder ends the walk, but any makes the result false and sets errno.
  */
-MUST_CHECK bool walk(int folder, const char *path, walk_visitor *visit, void *context,
+MUST_CHECK bool walk(int top, const char *path, walk_visitor *visit, void *context,
                      struct error *error);

@@ -89,7 +89,7 @@ static bool write_file(const struct application *application, struct change *cha
 /* As git does, since a ref to an object that a loss of power has emptied breaks the repository. */
 static void flush(int host, const char *path)
 {
-    SCOPED_DESCRIPTOR file = tree_open(host, path, O_RDONLY | O_NONBLOCK);
+    SCOPED_DESCRIPTOR file = path_open(host, path, O_RDONLY | O_NONBLOCK);
     fsync(file);
 }
 

@@ -26,7 +26,7 @@ void sync_refresh(struct sync *sync)
 {
     const struct words *layers = &sync->plan->lists[PLAN_LAYERS];
     for (size_t i = 0; i < layers->count; i++) {
-        int view = tree_open(sync->view, layers->items[i], O_PATH);
+        int view = path_open(sync->view, layers->items[i], O_PATH);
         mount(NULL, descriptor_path(view).text, NULL, MS_REMOUNT, NULL);
         descriptor_close(&view);
     }
@@ -60,7 +60,7 @@ static bool copy_up_parent(struct sync *sync, const char *path)
     char *parent = path_parent(path);
     bool ok = tree_type(sync->plan->upper, parent) == S_IFDIR;
     struct stat status;
-    int folder = ok ? -1 : tree_open(sync->view, parent, O_PATH | O_DIRECTORY);
+    int folder = ok ? -1 : path_open(sync->view, parent, O_PATH | O_DIRECTORY);
     if (fstat(folder, &status) == 0 && copy_up_parent(sync, parent) &&
         chmod(descriptor_path(folder).text, status.st_mode & ALLPERMS) == 0) {
         sync_agree(sync, records_get(&sync->records, parent), host_signature(&status),
@@ -278,7 +278,7 @@ static bool clear_folder(struct sync *sync, struct look *look)
 static bool is_open_for_writing(const struct sync *sync, const struct look *look)
 {
     int file = S_ISREG(look->upper.st_mode)
-                   ? tree_open(sync->plan->upper, look->record->path, O_RDONLY | O_NONBLOCK)
+                   ? path_open(sync->plan->upper, look->record->path, O_RDONLY | O_NONBLOCK)
                    : -1;
     bool is_open = fcntl(file, F_SETLEASE, F_RDLCK) < 0 && errno == EAGAIN;
     descriptor_close(&file);
@@ -292,7 +292,7 @@ static bool is_open_for_writing(const struct sync *sync, const struct look *look
 static bool is_dead_folder(const struct sync *sync, const char *path)
 {
     char entries[1024];
-    int folder = tree_open(sync->view, path, O_RDONLY | O_DIRECTORY);
+    int folder = path_open(sync->view, path, O_RDONLY | O_DIRECTORY);
     bool is_dead =
         folder >= 0 && getdents64(folder, entries, sizeof entries) < 0 && errno == ENOENT;
     descriptor_close(&folder);

@@ -69,7 +69,7 @@ bool changes_open(int root, const char *path, bool will_write, struct changes *c
     *changes = NO_CHANGES;
     if (!tree_make_folder(root, path, NO_TREE, error))
         return false;
-    changes->folder = tree_open(root, path, O_RDONLY | O_DIRECTORY);
+    changes->folder = path_open(root, path, O_RDONLY | O_DIRECTORY);
     changes->journal = journal_open(root, PATH("%s/journal", path), FORMAT, will_write, read_record,
                                     changes, error);
     return changes->journal >= 0;

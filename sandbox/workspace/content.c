@@ -18,10 +18,9 @@ enum {
 bool content_open(int root, const char *path, struct content *content, struct error *error)
 {
     *content = NO_CONTENT;
-    SCOPED_DESCRIPTOR found = tree_open(root, path, O_PATH);
+    SCOPED_DESCRIPTOR found = path_open(root, path, O_PATH);
     if (found < 0)
-        return errno == ENOENT || errno == ENOTDIR || errno == ELOOP ||
-               error_system(error, "cannot read it");
+        return is_absence(errno) || error_system(error, "cannot read it");
     bool ok = fstat(found, &content->status) == 0 || error_system(error, "cannot read it");
     if (ok && S_ISREG(content->status.st_mode)) {
         content->descriptor = open(descriptor_path(found).text, O_RDONLY | O_CLOEXEC);
@@ -196,27 +195,23 @@ bool tree_write(int root, const char *path, struct slice text, struct error *err
            content_place(&content, root, path, NO_TREE, false, error);
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): a path that grows past PATH_MAX cannot be opened. */
 bool tree_copy(int from_root, const char *from, int to_root, const char *to, bool may_link,
                struct error *error)
 {
-    struct content content;
-    bool ok = content_open(from_root, from, &content, error) || error_wrap(error, "%s", from);
-    bool is_folder = S_ISDIR(content.status.st_mode);
-    if (is_folder && tree_is_opaque(from_root, from))
-        ok = tree_make_room(to_root, to, NO_TREE, error);
-    if (is_folder)
-        content.status.st_mode |= S_IRWXU;
-    if (ok && content.status.st_mode)
-        ok = content_place(&content, to_root, to, NO_TREE, may_link, error);
-    content_close(&content);
-
-    SCOPED(words_free) struct words children = {0};
-    if (ok && is_folder)
-        ok = tree_list(from_root, from, &children) || error_system(error, "cannot list %s", from);
-    for (size_t i = 0; ok && i < children.count; i++) {
-        SCOPED_STRING target = format_string("%s/%s", to, path_name(children.items[i]));
-        ok = tree_copy(from_root, children.items[i], to_root, target, may_link, error);
+    SCOPED(words_free) struct words paths = {0};
+    bool ok = tree_list_all(from_root, from, &paths) || error_system(error, "cannot list %s", from);
+    for (size_t i = 0; ok && i < paths.count; i++) {
+        const char *path = paths.items[i];
+        SCOPED_STRING target = format_string("%s%s", to, path + strlen(from));
+        SCOPED(content_close) struct content content = NO_CONTENT;
+        ok = content_open(from_root, path, &content, error) || error_wrap(error, "%s", path);
+        if (ok && S_ISDIR(content.status.st_mode)) {
+            content.status.st_mode |= S_IRWXU;
+            ok =
+                !tree_is_opaque(from_root, path) || tree_make_room(to_root, target, NO_TREE, error);
+        }
+        if (ok && content.status.st_mode)
+            ok = content_place(&content, to_root, target, NO_TREE, may_link, error);
     }
     return ok;
 }

@@ -14,7 +14,7 @@ static bool show_overlay(const struct plan *plan, struct view_entry *entry, cons
 {
     bool is_private = words_have(&plan->lists[PLAN_PRIVATE_LAYERS], layer);
     descriptor_close(&entry->descriptor);
-    entry->descriptor = tree_open(
+    entry->descriptor = path_open(
         plan->run, PATH("%s%s", is_private ? PRIVATE_VIEW_FOLDER : VIEW_FOLDER, entry->source),
         O_PATH);
     struct stat status;
@@ -75,7 +75,7 @@ static void add_file(const struct plan *plan, struct view *view, const char *fil
                      const char *target)
 {
     if (!view_has_target(view, target))
-        view_add(view, ENTRY_FILE, target)->descriptor = tree_open(plan->run, file, O_RDONLY);
+        view_add(view, ENTRY_FILE, target)->descriptor = path_open(plan->run, file, O_RDONLY);
 }
 
 bool entries_replace(const struct plan *plan, struct view *view, struct error *error)

@@ -36,7 +36,7 @@ int journal_open(int root, const char *path, const char *format, bool will_appen
     SCOPED(buffer_free) struct buffer bytes = {0};
     buffer_printf(&header, "%s\n", format);
     size_t whole = 0;
-    int journal = tree_open(root, path, O_RDWR | O_APPEND | O_CREAT);
+    int journal = path_open(root, path, O_RDWR | O_APPEND | O_CREAT);
     bool ok =
         (journal >= 0 || error_system(error, "cannot open it")) &&
         descriptor_read_all(journal, JOURNAL_LIMIT, &bytes, error) &&

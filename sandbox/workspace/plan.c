@@ -43,7 +43,7 @@ bool plan_reopen(struct plan *plan, struct error *error)
 static bool open_layer(const struct plan *plan, const char *name, int *layer, struct error *error)
 {
     return tree_make_folder(plan->run, name, NO_TREE, error) &&
-           ((*layer = tree_open(plan->run, name, O_RDONLY | O_DIRECTORY)) >= 0 ||
+           ((*layer = path_open(plan->run, name, O_RDONLY | O_DIRECTORY)) >= 0 ||
             error_system(error, "%s%s", plan->folder, name));
 }
 

@@ -91,9 +91,9 @@ static bool mount_layer(const struct plan *plan, const char *path, bool has_host
               tree_make_folder(plan->run, work.text, NO_TREE, error) &&
               tree_make_folder(plan->run, point.text, NO_TREE, error);
     int flags = O_PATH | O_DIRECTORY;
-    int folders[] = {tree_open(plan->base, path, flags), tree_open(plan->host, path, flags),
-                     tree_open(plan->upper, path, flags), tree_open(plan->run, work.text, flags),
-                     tree_open(plan->run, point.text, flags)};
+    int folders[] = {path_open(plan->base, path, flags), path_open(plan->host, path, flags),
+                     path_open(plan->upper, path, flags), path_open(plan->run, work.text, flags),
+                     path_open(plan->run, point.text, flags)};
     SCOPED_STRING options = format_string(
         MOUNT_OPTIONS ",lowerdir=%s%s%s,upperdir=%s,workdir=%s", descriptor_path(folders[0]).text,
         has_host ? ":" : "", has_host ? descriptor_path(folders[1]).text : "",

@@ -88,7 +88,7 @@ bool prepare_search(struct plan *plan, struct watches *watches, struct findings 
     for (size_t i = 0; ok && i < layers->count; i++) {
         search.layer = layers->items[i];
         watches_add(watches, plan->host, search.layer, EVENT_HOST);
-        SCOPED_DESCRIPTOR folder = tree_open(plan->host, search.layer, O_PATH | O_DIRECTORY);
+        SCOPED_DESCRIPTOR folder = path_open(plan->host, search.layer, O_PATH | O_DIRECTORY);
         ok = walk(folder, search.layer, visit, &search, error);
     }
     table_free(&search.foreign_folders);

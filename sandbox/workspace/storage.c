@@ -46,7 +46,7 @@ void storage_close(struct storage *storage)
 
 int storage_lock(const struct storage *storage, const char *path, bool waits)
 {
-    int lock = tree_open(storage->root, path, O_RDONLY);
+    int lock = path_open(storage->root, path, O_RDONLY);
     if (lock >= 0 && TEMP_FAILURE_RETRY(flock(lock, LOCK_EX | (waits ? 0 : LOCK_NB))) < 0)
         descriptor_close(&lock);
     return lock;

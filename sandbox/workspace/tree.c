@@ -2,23 +2,16 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <sodium.h>
 #include <stdio.h>
-#include <sys/syscall.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
-#include "sandbox/files/path.h"
+#include "sandbox/files/walk.h"
 
 #define OPAQUE_ATTRIBUTE "user.overlay.opaque"
-
-enum {
-    /* Each level of a removal takes a descriptor. */
-    REMOVAL_DEPTH = 64,
-};
 
 int tree_open_root(const char *path, struct error *error)
 {
@@ -28,32 +21,16 @@ int tree_open_root(const char *path, struct error *error)
     return root;
 }
 
-int tree_open(int root, const char *path, int flags)
-{
-    REQUIRE(path[0] == '/');
-    struct open_how how = {
-        .flags = (unsigned)(flags | O_NOFOLLOW | O_CLOEXEC),
-        .mode = flags & O_CREAT ? 0600 : 0,
-        .resolve = RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH,
-    };
-    return (int)syscall(SYS_openat2, root, path[1] ? path + 1 : ".", &how, sizeof how);
-}
-
 int tree_open_parent(int root, const char *path)
 {
     SCOPED_STRING parent = path_parent(path);
-    return tree_open(root, parent, O_PATH | O_DIRECTORY);
-}
-
-static bool is_absence(int cause)
-{
-    return cause == ENOENT || cause == ENOTDIR || cause == ELOOP;
+    return path_open(root, parent, O_PATH | O_DIRECTORY);
 }
 
 bool tree_stat(int root, const char *path, struct stat *status)
 {
     *status = (struct stat){0};
-    SCOPED_DESCRIPTOR file = tree_open(root, path, O_PATH);
+    SCOPED_DESCRIPTOR file = path_open(root, path, O_PATH);
     return file < 0 ? is_absence(errno) : fstat(file, status) == 0;
 }
 
@@ -73,31 +50,36 @@ mode_t tree_type_in(int root, struct slice folder, const char *name)
 bool tree_list(int root, const char *path, struct words *paths)
 {
     SCOPED_STRING prefix = format_string("%s/", path[1] ? path : "");
-    int folder = tree_open(root, path, O_RDONLY | O_DIRECTORY);
+    int folder = path_open(root, path, O_RDONLY | O_DIRECTORY);
     return folder < 0 ? is_absence(errno) : folder_list(folder, prefix, paths);
 }
 
-void tree_list_all(int root, const char *path, struct words *paths)
+static enum walk_answer add_path(void *paths, const struct walk_item *item, struct error *error)
 {
-    size_t next = paths->count;
-    if (tree_type(root, path))
-        WORDS_ADD(paths, path);
-    for (; next < paths->count; next++) {
-        if (strlen(paths->items[next]) <= TREE_PATH_LIMIT)
-            tree_list(root, paths->items[next], paths);
-    }
+    (void)error;
+    WORDS_ADD(paths, item->path);
+    return WALK_ON;
+}
+
+bool tree_list_all(int root, const char *path, struct words *paths)
+{
+    SCOPED_DESCRIPTOR top = path_open(root, path, O_PATH);
+    if (top < 0)
+        return is_absence(errno);
+    WORDS_ADD(paths, path);
+    return walk(top, path[1] ? path : "", add_path, paths, NULL);
 }
 
 bool tree_read(int root, const char *path, size_t limit, struct buffer *contents,
                struct error *error)
 {
-    SCOPED_DESCRIPTOR file = tree_open(root, path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+    SCOPED_DESCRIPTOR file = path_open(root, path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
     return file < 0
                ? error_system(error, "%s", path)
                : descriptor_read_all(file, limit, contents, error) || error_wrap(error, "%s", path);
 }
 
-/* NOLINTBEGIN(misc-no-recursion): the length of the path, or REMOVAL_DEPTH, bounds the depth. */
+/* NOLINTBEGIN(misc-no-recursion): the length of the path bounds the depth. */
 bool tree_make_folder(int root, const char *path, int model, struct error *error)
 {
     mode_t old = tree_type(root, path);
@@ -122,37 +104,36 @@ bool tree_make_room(int root, const char *path, int model, struct error *error)
     return tree_make_folder(root, parent, model, error) &&
            (tree_remove(root, path) || error_system(error, "cannot replace %s", path));
 }
-
-/* A folder that lies too deep is moved up into `top`, whose removal then takes another round. */
-static bool remove_at(int parent, const char *name, int top, unsigned depth)
-{
-    if (unlinkat(parent, name, 0) == 0 || errno == ENOENT)
-        return true;
-    if (errno != EISDIR)
-        return false;
-    if (depth == REMOVAL_DEPTH) {
-        char spare[32];
-        (void)snprintf(spare, sizeof spare, "deep-%08x", randombytes_random());
-        return renameat(parent, name, top, spare) == 0;
-    }
-
-    SCOPED_DESCRIPTOR folder = openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    bool ok = folder >= 0;
-    while (ok && unlinkat(parent, name, AT_REMOVEDIR) < 0) {
-        SCOPED(words_free) struct words names = {0};
-        ok = errno == ENOTEMPTY &&
-             folder_list(openat(folder, ".", O_RDONLY | O_CLOEXEC), "", &names) && names.count;
-        for (size_t i = 0; ok && i < names.count; i++)
-            ok = remove_at(folder, names.items[i], depth ? top : folder, depth + 1);
-    }
-    return ok;
-}
 /* NOLINTEND(misc-no-recursion) */
 
-bool tree_remove(int root, const char *path)
+/* With `may_lift`, a folder that is not empty is moved up into the root. */
+static bool remove_one(int root, const char *path, bool may_lift)
 {
     SCOPED_DESCRIPTOR folder = tree_open_parent(root, path);
-    return folder < 0 ? is_absence(errno) : remove_at(folder, path_name(path), -1, 0);
+    const char *name = path_name(path);
+    if (folder >= 0 && (unlinkat(folder, name, 0) == 0 ||
+                        (errno == EISDIR && unlinkat(folder, name, AT_REMOVEDIR) == 0)))
+        return true;
+    if (may_lift && errno == ENOTEMPTY)
+        return renameat(folder, name, root, PATH("deep-%08x", randombytes_random())) == 0;
+    return is_absence(errno);
+}
+
+/* What lies too deep to be listed, or was added meanwhile, takes another round. */
+bool tree_remove(int root, const char *path)
+{
+    for (bool has_progress = true; !remove_one(root, path, false);) {
+        if (errno != ENOTEMPTY || !has_progress)
+            return false;
+        SCOPED_DESCRIPTOR top = path_open(root, path, O_PATH | O_DIRECTORY);
+        SCOPED(words_free) struct words paths = {0};
+        tree_list_all(top, "/", &paths);
+        has_progress = false;
+        for (size_t i = paths.count; i-- > 1;)
+            has_progress |=
+                remove_one(top, paths.items[i], strlen(paths.items[i]) > TREE_PATH_LIMIT);
+    }
+    return true;
 }
 
 bool tree_put_whiteout(int root, const char *path, int model, struct error *error)
@@ -167,13 +148,13 @@ bool tree_put_whiteout(int root, const char *path, int model, struct error *erro
 bool tree_is_opaque(int root, const char *path)
 {
     char value = 0;
-    SCOPED_DESCRIPTOR folder = tree_open(root, path, O_RDONLY | O_DIRECTORY);
+    SCOPED_DESCRIPTOR folder = path_open(root, path, O_RDONLY | O_DIRECTORY);
     return fgetxattr(folder, OPAQUE_ATTRIBUTE, &value, 1) == 1 && value == 'y';
 }
 
 bool tree_set_opaque(int root, const char *path)
 {
-    SCOPED_DESCRIPTOR folder = tree_open(root, path, O_RDONLY | O_DIRECTORY);
+    SCOPED_DESCRIPTOR folder = path_open(root, path, O_RDONLY | O_DIRECTORY);
     return folder >= 0 && fsetxattr(folder, OPAQUE_ATTRIBUTE, "y", 1, 0) == 0;
 }
 

@@ -3,14 +3,15 @@
  * component, so a link that the command made cannot divert one.
  *
  * A path starts with "/", which stands for `root`. The host, and each layer of the overlay, is such
- * a tree, and a file has the same path in all of them. Functions that take no error set errno.
+ * a tree, and a file has the same path in all of them. Functions that take no error fail like
+ * system calls, with errno set, since their callers branch on it or have nothing to report.
  */
 #pragma once
 
 #include <sys/stat.h>
 
 #include "lib/base/buffer.h"
-#include "lib/base/words.h"
+#include "sandbox/files/path.h"
 
 /* For a root that is not needed. */
 #define NO_TREE (-1)
@@ -20,7 +21,6 @@
 
 /* The root of the tree at an ordinary path, or -1. */
 MUST_CHECK int tree_open_root(const char *path, struct error *error);
-MUST_CHECK int tree_open(int root, const char *path, int flags);
 MUST_CHECK int tree_open_parent(int root, const char *path);
 
 /* What is absent is no failure, and has a mode of 0. */
@@ -31,8 +31,8 @@ mode_t tree_type(int root, const char *path);
 mode_t tree_type_in(int root, struct slice folder, const char *name);
 /* Adds the paths of what a folder holds. Nothing, if it is no folder. */
 bool tree_list(int root, const char *path, struct words *paths);
-/* Adds the paths of all that is at or under `path`. */
-void tree_list_all(int root, const char *path, struct words *paths);
+/* Adds the paths of all at or under `path`, level by level. False if it had to leave some out. */
+bool tree_list_all(int root, const char *path, struct words *paths);
 MUST_CHECK bool tree_read(int root, const char *path, size_t limit, struct buffer *contents,
                           struct error *error);
 

@@ -33,7 +33,7 @@ static struct watch *find(const struct watches *watches, int number)
 
 bool watches_add(struct watches *watches, int root, const char *path, enum event side)
 {
-    int folder = tree_open(root, path, O_PATH | O_DIRECTORY);
+    int folder = path_open(root, path, O_PATH | O_DIRECTORY);
     if (folder < 0)
         return false;
     int number = side == EVENT_HOST && watches->host_count >= watches->host_limit

@@ -71,7 +71,7 @@ static bool begin_watching(struct sync *sync, struct watches *watches, struct er
     const struct plan *plan = sync->plan;
     if (!tree_make_folder(plan->run, VIEW_FOLDER, NO_TREE, error))
         return false;
-    sync->view = tree_open(plan->run, VIEW_FOLDER, O_PATH | O_DIRECTORY);
+    sync->view = path_open(plan->run, VIEW_FOLDER, O_PATH | O_DIRECTORY);
     sync->watches = watches;
     const struct words *layers = &plan->lists[PLAN_LAYERS];
     for (size_t i = 0; i < layers->count; i++) {

@@ -74,6 +74,7 @@ foreach name : [
   'sandbox/java_store',
   'sandbox/mask',
   'sandbox/messages',
+  'sandbox/tree',
   'supervisor/grants',
   'supervisor/metrics',
   'worker/rate_limiter',

@@ -146,7 +146,7 @@ static bool export_pack(struct export *export, struct error *error)
 {
     uint32_t count = 0;
     SCOPED_DESCRIPTOR pack =
-        tree_open(export->plan->run, "/export/pack", O_RDWR | O_CREAT | O_TRUNC);
+        path_open(export->plan->run, "/export/pack", O_RDWR | O_CREAT | O_TRUNC);
     return (pack >= 0 || error_system(error, "cannot write a pack")) &&
            make_pack(export, pack, error) &&
            ((pread(pack, &count, sizeof count, PACK_COUNT_OFFSET) == sizeof count && !count) ||

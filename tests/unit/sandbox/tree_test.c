@@ -1,0 +1,159 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/fsuid.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "sandbox/files/walk.h"
+#include "sandbox/workspace/content.h"
+#include "tests/unit/support/unit.h"
+
+enum {
+    DESCRIPTORS = 32,
+    NOBODY = 65534,
+};
+
+static struct path place;
+static int root;
+static struct error error;
+
+static int make_root(UNUSED void **state)
+{
+    place = path_format("/tmp/keyhole-tree-XXXXXX");
+    root = tree_open_root(mkdtemp(place.text), &error);
+    return root < 0 || fchmod(root, 0777) < 0;
+}
+
+static int remove_root(UNUSED void **state)
+{
+    close(root);
+    SCOPED_DESCRIPTOR host = tree_open_root("/", &error);
+    return !tree_remove(host, place.text);
+}
+
+static void put(const char *path)
+{
+    assert_true(tree_write(root, path, SLICE("text"), &error));
+}
+
+/* Makes /deep, with that many levels of `name` under it. */
+static void nest(const char *name, unsigned levels)
+{
+    assert_int_equal(mkdirat(root, "deep", 0700), 0);
+    int folder = openat(root, "deep", O_PATH);
+    while (levels--) {
+        assert_int_equal(mkdirat(folder, name, 0700), 0);
+        int next = openat(folder, name, O_PATH);
+        close(folder);
+        folder = next;
+    }
+    close(folder);
+}
+
+static void a_listing_goes_level_by_level(UNUSED void **state)
+{
+    put("/a/b/c/file");
+    put("/a/file");
+    put("/d/e/file");
+    SCOPED(words_free) struct words paths = {0};
+    assert_true(tree_list_all(root, "/", &paths));
+    assert_int_equal(paths.count, 9);
+    assert_string_equal(paths.items[0], "/");
+    assert_int_equal(strlen(paths.items[1]) + strlen(paths.items[2]), strlen("/a/d"));
+    assert_string_equal(paths.items[8], "/a/b/c/file");
+    assert_true(tree_list_all(root, "/absent", &paths) && tree_list_all(root, "/a/file", &paths));
+    assert_int_equal(paths.count, 10);
+}
+
+static void depth_takes_no_descriptors(UNUSED void **state)
+{
+    nest("x", 10 * DESCRIPTORS);
+    SCOPED(words_free) struct words paths = {0};
+    assert_true(tree_copy(root, "/deep", root, "/copy", false, &error));
+    assert_true(tree_list_all(root, "/copy", &paths));
+    assert_int_equal(paths.count, 10 * DESCRIPTORS + 1);
+}
+
+static void a_tree_deeper_than_any_path_is_removed_but_not_copied(UNUSED void **state)
+{
+    nest(PATH("%0100d", 0), 200);
+    assert_false(tree_copy(root, "/deep", root, "/copy", false, &error));
+    assert_non_null(strstr(error.message, strerror(ENAMETOOLONG)));
+    assert_true(tree_remove(root, "/deep"));
+    SCOPED(words_free) struct words paths = {0};
+    assert_true(tree_list(root, "/", &paths));
+    assert_int_equal(paths.count, 0);
+}
+
+static void links_are_copied_and_removed_but_never_followed(UNUSED void **state)
+{
+    put("/outside/file");
+    put("/a/file");
+    assert_int_equal(symlinkat("../outside", root, "a/link"), 0);
+    SCOPED(words_free) struct words paths = {0};
+    assert_true(tree_list_all(root, "/a", &paths) && tree_list_all(root, "/a/link", &paths));
+    assert_int_equal(paths.count, 4);
+    assert_true(tree_copy(root, "/a", root, "/copy", false, &error));
+    assert_int_equal(tree_type(root, "/copy/link"), S_IFLNK);
+    assert_true(tree_remove(root, "/a/link/file") && tree_remove(root, "/a"));
+    assert_int_equal(tree_type(root, "/a"), 0);
+    assert_int_equal(tree_type(root, "/outside/file"), S_IFREG);
+}
+
+static enum walk_answer swap_parent(UNUSED void *context, const struct walk_item *item,
+                                    UNUSED struct error *unused)
+{
+    assert_string_not_equal(item->name, "private");
+    if (strcmp(item->name, "b") == 0) {
+        assert_int_equal(renameat(root, "top/a", root, "moved"), 0);
+        assert_int_equal(symlinkat(".hidden", root, "top/a"), 0);
+    }
+    return item->name[0] == '.' ? WALK_AROUND : WALK_ON;
+}
+
+static void a_folder_that_becomes_a_link_during_a_walk_is_not_followed(UNUSED void **state)
+{
+    put("/top/a/b/file");
+    put("/top/.hidden/b/private");
+    SCOPED_DESCRIPTOR top = path_open(root, "/top", O_PATH);
+    assert_true(walk(top, "/top", swap_parent, NULL, &error));
+    assert_int_equal(tree_type(root, "/top/a"), S_IFLNK);
+}
+
+static void an_unreadable_folder_is_reported_and_hides_no_other(UNUSED void **state)
+{
+    /* Root would read it anyway. For any other user this changes nothing. */
+    setfsuid(NOBODY);
+    put("/a/closed/file");
+    put("/a/open/lower/file");
+    assert_int_equal(mkdirat(root, "a/empty", 0), 0);
+    assert_int_equal(fchmodat(root, "a/closed", 0, 0), 0);
+    SCOPED(words_free) struct words paths = {0};
+    assert_false(tree_list_all(root, "/a", &paths));
+    assert_int_equal(errno, EACCES);
+    assert_true(words_have(&paths, "/a/open/lower/file"));
+    assert_false(tree_copy(root, "/a", root, "/copy", false, &error));
+    assert_false(tree_remove(root, "/a"));
+    assert_int_equal(tree_type(root, "/a/empty") | tree_type(root, "/a/open"), 0);
+    assert_int_equal(fchmodat(root, "a/closed", 0700, 0), 0);
+    setfsuid(geteuid());
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, make_root, remove_root)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(a_listing_goes_level_by_level),
+        TEST(depth_takes_no_descriptors),
+        TEST(a_tree_deeper_than_any_path_is_removed_but_not_copied),
+        TEST(links_are_copied_and_removed_but_never_followed),
+        TEST(a_folder_that_becomes_a_link_during_a_walk_is_not_followed),
+        TEST(an_unreadable_folder_is_reported_and_hides_no_other),
+    };
+    return setrlimit(RLIMIT_NOFILE, &(struct rlimit){DESCRIPTORS, DESCRIPTORS}) < 0 ||
+           cmocka_run_group_tests(tests, NULL, NULL);
+}
