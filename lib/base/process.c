@@ -29,6 +29,7 @@ static bool arrange_descriptors(const struct process_plan *plan, int *failure)
     return close_range((unsigned)count, ~0U, CLOSE_RANGE_CLOEXEC) == 0;
 }
 
+/* It borrows our memory, since copying it is slow, so it may only make system calls. */
 static _Noreturn void become(const struct process_plan *plan, pid_t parent, int failure)
 {
     for (int number = 1; number < NSIG; number++)
@@ -51,9 +52,9 @@ static pid_t fork_into(const struct process_plan *plan, int failure)
     sigfillset(&all);
     pid_t parent = getpid();
     REQUIRE(sigprocmask(SIG_SETMASK, &all, &before) == 0);
-    pid_t pid = fork();
+    pid_t pid = vfork(); /* NOLINT(clang-analyzer-security.insecureAPI.vfork) */
     if (pid == 0)
-        become(plan, parent, failure);
+        become(plan, parent, failure); /* NOLINT(clang-analyzer-unix.Vfork) */
     REQUIRE(sigprocmask(SIG_SETMASK, &before, NULL) == 0);
     return pid;
 }
