@@ -68,15 +68,9 @@ static bool take(struct startup *startup, struct control_message *message, struc
         if (policy)
             login_source_attach(&policy->login, loop, control_take_descriptor(message));
         break;
-    case CONTROL_RESOLV_CONF:
-        follow_resolv_conf(message->descriptor);
-        break;
-    case CONTROL_SYNC:
-        control_tell(CONTROL_SYNCED, 0, NULL);
-        break;
     default:
-        REQUIRE(message->type == CONTROL_DRAIN);
-        loop_stop(loop);
+        REQUIRE(message->type == CONTROL_RESOLV_CONF);
+        follow_resolv_conf(message->descriptor);
     }
     return true;
 }
@@ -88,11 +82,7 @@ static bool prepare(struct startup *startup, struct error *error)
     const struct connector_policy *first =
         CONTAINER_OF(policies.all.first, struct connector_policy, link);
     loop = loop_new(error);
-    if (!loop || !host_network_open(&network, loop, first->policy, error))
-        return false;
-    network.reserved_port = reserved_port;
-
-    return true;
+    return loop && host_network_open(&network, loop, first->policy, error);
 }
 
 int main(void)
@@ -101,6 +91,7 @@ int main(void)
     program_init();
     startup_begin(CHILD_CONNECTOR);
     startup_configure(&startup);
+    network.reserved_port = reserved_port;
     startup_listen(&startup, loop);
     loop_run(loop);
     return EXIT_SUCCESS;

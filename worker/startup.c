@@ -37,7 +37,13 @@ size_t startup_begin(enum child_kind kind)
 static bool take(struct startup *startup, struct control_message *message, struct error *error)
 {
     REQUIRE(control_may_go_to(message, startup->kind));
-    bool ok = startup->take(startup, message, error);
+    bool ok = true;
+    if (message->type == CONTROL_SYNC && !startup->start_threads)
+        control_tell(CONTROL_SYNCED, 0, NULL);
+    else if (message->type == CONTROL_DRAIN && !startup->start_threads)
+        loop_stop(startup->control.loop);
+    else
+        ok = startup->take(startup, message, error);
     descriptor_close(&message->descriptor);
     return ok;
 }

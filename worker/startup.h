@@ -15,7 +15,7 @@ struct startup {
     bool (*take)(struct startup *startup, struct control_message *message, struct error *error);
     /* The last chance to open a file. */
     bool (*prepare)(struct startup *startup, struct error *error);
-    /* May be null. The last chance to start a thread. */
+    /* The last chance to start a thread. If null, SYNC and DRAIN are answered without `take`. */
     bool (*start_threads)(struct startup *startup, struct error *error);
 
     struct watch control;
