@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <openssl/crypto.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "credentials/ca/authority.h"
 #include "ipc/mint.h"
@@ -15,8 +16,8 @@
 
 static struct loop *loop;
 static struct authority *in_force;
-static struct authority *staged; /* by a reload, until it is known to have succeeded */
-static int staged_key = -1;      /* until its certificate follows */
+static struct authority *staged;     /* by a reload, until it is known to have succeeded */
+static struct authority_files files; /* the key, until its certificate follows */
 static struct watch channels[WORKER_LIMIT];
 
 static bool answer(int channel, struct slice input, struct error *error)
@@ -63,13 +64,12 @@ static void open_channel(struct watch *channel, int socket)
     watch_start(channel);
 }
 
-static bool stage(int certificate, bool is_supplied, struct error *error)
+static bool stage(struct error *error)
 {
     authority_free(staged);
-    staged = authority_load(
-        &(struct authority_files){staged_key, certificate, .is_supplied = is_supplied}, error);
-    descriptor_close(&staged_key);
-    return staged != NULL;
+    staged = authority_load(&files, error);
+    descriptor_close(&files.key);
+    return staged && (!files.is_unchecked || authority_check(staged, STDERR_FILENO, error));
 }
 
 static void settle(bool adopt)
@@ -86,23 +86,19 @@ static bool take(struct startup *startup, struct control_message *message, struc
     (void)startup;
     switch (message->type) {
     case CONTROL_AUTHORITY_KEY:
-        staged_key = control_take_descriptor(message);
+        files.key = control_take_descriptor(message);
+        files.is_unchecked = message->number != 0;
         break;
     case CONTROL_AUTHORITY_CERTIFICATE:
-        return stage(message->descriptor, message->number != 0, error);
+        files.certificate = message->descriptor;
+        files.is_supplied = message->number != 0;
+        return stage(error);
     case CONTROL_AUTHORITY_SWITCH:
         settle(message->number != 0);
         break;
-    case CONTROL_CERTIFICATES:
-        REQUIRE(message->number < WORKER_LIMIT);
-        open_channel(&channels[message->number], control_take_descriptor(message));
-        break;
-    case CONTROL_SYNC:
-        control_tell(CONTROL_SYNCED, 0, NULL);
-        break;
     default:
-        REQUIRE(message->type == CONTROL_DRAIN);
-        loop_stop(loop);
+        REQUIRE(message->type == CONTROL_CERTIFICATES && message->number < WORKER_LIMIT);
+        open_channel(&channels[message->number], control_take_descriptor(message));
     }
     return true;
 }

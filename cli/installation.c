@@ -74,23 +74,23 @@ bool installation_read_anchors(const struct installation *installation, struct b
     return false;
 }
 
-static bool open_stored(struct authority_files *files, struct error *error)
+static bool open_stored(bool check, struct authority_files *files, struct error *error)
 {
     SCOPED_STRING state = state_folder(error);
-    if (state && authority_files_open(state, files, error))
+    if (state && authority_files_open(state, check, files, error))
         return true;
     suggest_flags(state, "--ca-cert FILE and --ca-key FILE", error);
     return false;
 }
 
-bool installation_open_authority(const struct installation *installation,
+bool installation_open_authority(const struct installation *installation, bool check_stored,
                                  struct authority_files *files, struct words *warnings,
                                  struct error *error)
 {
     *files = (struct authority_files){.key = -1, .certificate = -1};
     const char *key = installation->key_path;
     if (!(key ? supplied_open(installation->certificate_paths[0], key, files, error)
-              : open_stored(files, error)))
+              : open_stored(check_stored, files, error)))
         return false;
     add_lines(warnings, &files->warnings);
     return true;

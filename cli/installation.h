@@ -43,5 +43,5 @@ MUST_CHECK bool installation_read_anchors(const struct installation *installatio
                                           struct buffer *pem, struct error *error);
 /* On failure there is nothing to close. */
 MUST_CHECK bool installation_open_authority(const struct installation *installation,
-                                            struct authority_files *files, struct words *warnings,
-                                            struct error *error);
+                                            bool check_stored, struct authority_files *files,
+                                            struct words *warnings, struct error *error);

@@ -43,7 +43,7 @@ enum control_type {
     CONTROL_START,             /* that was all: confine yourself */
     /* To a child that is starting or running. */
     CONTROL_POLICY,                /* * descriptor: the policy. It is not yet in force */
-    CONTROL_AUTHORITY_KEY,         /* descriptor */
+    CONTROL_AUTHORITY_KEY,         /* descriptor; number: 1 if nobody has checked the CA */
     CONTROL_AUTHORITY_CERTIFICATE, /* descriptor; number: 1 if the operator supplied it */
     CONTROL_KEEP,          /* * for the next commit; number: 1 if it is the default policy */
     CONTROL_VERIFIER,      /* descriptor: keys and revocations; number: 1 to have it confirmed */

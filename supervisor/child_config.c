@@ -22,7 +22,7 @@ static void send_ranges(struct child *proxy, enum control_type type, const struc
 
 void child_config_send_authority(const struct authority_files *files, struct child *ca)
 {
-    child_send(ca, CONTROL_AUTHORITY_KEY, 0, NULL, files->key);
+    child_send(ca, CONTROL_AUTHORITY_KEY, files->is_unchecked, NULL, files->key);
     child_send(ca, CONTROL_AUTHORITY_CERTIFICATE, files->is_supplied, NULL, files->certificate);
 }
 

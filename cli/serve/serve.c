@@ -67,6 +67,7 @@ struct service {
     struct reload_wait hang_up;
     struct approvals_watch approvals;
     uint64_t quiet_until;
+    bool has_started;
 };
 
 struct signal_watch {
@@ -186,7 +187,7 @@ static bool open_authority(void *context, struct authority_files *files, struct 
                            struct error *error)
 {
     struct service *service = context;
-    if (!installation_open_authority(&service->installation, files, warnings, error))
+    if (!installation_open_authority(&service->installation, true, files, warnings, error))
         return false;
     bool ok = port_identity_stage(&service->listening.identity, files, error);
     if (!ok)
@@ -194,11 +195,13 @@ static bool open_authority(void *context, struct authority_files *files, struct 
     return ok;
 }
 
-static bool open_installation(struct service *service, struct error *error)
+/* Leaving the check to the CA process saves starting OpenSSL in one more process. */
+static bool open_first_authority(struct service *service, bool check_stored, struct error *error)
 {
     struct words warnings = {0};
-    bool ok = installation_read_seed(&service->installation, error) &&
-              open_authority(service, &service->authority, &warnings, error);
+    authority_files_close(&service->authority);
+    bool ok = installation_open_authority(&service->installation, check_stored, &service->authority,
+                                          &warnings, error);
     words_report("warning: ", &warnings);
     return ok;
 }
@@ -239,7 +242,7 @@ static bool supervise(struct service *service, const struct supervisor_options *
     }
 
     struct supervisor *supervisor = supervisor_start(loop, options, error);
-    bool ok = supervisor != NULL;
+    bool ok = service->has_started = supervisor != NULL;
     if (ok) {
         struct control_server *control = control_server_start(loop, supervisor, options);
         interfaces_announce(&service->interfaces);
@@ -318,13 +321,19 @@ int command_serve(int argc, char **argv)
     struct error error;
     struct policy_set policies = {0};
     int status = EXIT_FAILED;
-    if (open_installation(&service, &error)) {
+    if (installation_read_seed(&service.installation, &error) &&
+        open_first_authority(&service, false, &error) &&
+        port_identity_stage(&service.listening.identity, &service.authority, &error)) {
         if (!load_first(&service, &policies, &error) ||
             !interfaces_bind(&service.interfaces, &policies, &error))
             status = EXIT_USAGE;
         else if (tickets_open(&service.tickets, &error) && serve(&service, policies, &error))
             status = EXIT_FINE;
     }
+    /* If the stored CA is to blame, this error also says where it is and what to do. */
+    if (!service.has_started && service.authority.is_unchecked &&
+        !open_first_authority(&service, true, &error))
+        status = EXIT_FAILED;
     if (status != EXIT_FINE)
         report("%s", error.message);
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "credentials/ca/internal.h"
+#include "lib/base/file.h"
 #include "lib/base/memory.h"
 
 struct authority {
@@ -78,11 +79,13 @@ struct authority *authority_load(const struct authority_files *files, struct err
     return NULL;
 }
 
-bool authority_check(const struct authority_files *files, struct error *error)
+bool authority_check(const struct authority *authority, int warnings, struct error *error)
 {
-    struct authority *authority = authority_load(files, error);
-    bool ok = authority && check_trial_leaf(authority, error);
-    authority_free(authority);
+    struct buffer lines = {0};
+    chain_write_warnings(authority->chain, &lines);
+    bool ok = check_trial_leaf(authority, error) &&
+              descriptor_write_all(warnings, buffer_slice(&lines), error);
+    buffer_free(&lines);
     return ok;
 }
 

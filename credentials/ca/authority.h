@@ -11,6 +11,7 @@ struct authority_files {
     int key;
     int certificate;
     bool is_supplied;       /* by the operator: plain PEM, and perhaps a chain */
+    bool is_unchecked;      /* so whoever loads them must call authority_check() */
     struct buffer warnings; /* a line for each thing that the operator should know of */
 };
 
@@ -33,11 +34,12 @@ MUST_CHECK bool authority_files_read_certificate(const struct authority_files *f
 bool authority_files_have_same_certificates(const struct authority_files *one,
                                             const struct authority_files *other);
 
-/* Reads the key, and checks everything, down to a leaf that it signs. */
-MUST_CHECK bool authority_check(const struct authority_files *files, struct error *error);
-/* For files that were checked or made here. It checks their form and dates again. */
+/* Reads the key, and checks the form and the dates. */
 MUST_CHECK struct authority *authority_load(const struct authority_files *files,
                                             struct error *error);
+/* Checks the rest, down to a leaf that it signs, and writes lines of warnings to a descriptor. */
+MUST_CHECK bool authority_check(const struct authority *authority, int warnings,
+                                struct error *error);
 /* Takes null. */
 void authority_free(struct authority *authority);
 

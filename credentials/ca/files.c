@@ -88,26 +88,17 @@ static bool copy_certificates(const struct copying *copying, struct error *error
     return ok;
 }
 
-/* In the child, which has started OpenSSL anyway, so that the parent need not. */
-static bool write_warnings(const struct copying *copying, struct error *error)
-{
-    struct buffer lines = {0};
-    certificate_chain *chain =
-        format_read_chain(copying->to->certificate, copying->to->is_supplied, error);
-    if (chain)
-        chain_write_warnings(chain, &lines);
-    bool ok = chain && descriptor_write_all(copying->warnings, buffer_slice(&lines), error);
-    chain_free(chain);
-    buffer_free(&lines);
-    return ok;
-}
-
 static bool copy_and_check(const void *argument, struct error *error)
 {
     const struct copying *copying = argument;
-    return copy_certificates(copying, error) &&
-           copy_file(copying->from->key, copying->to->key, error) &&
-           authority_check(copying->to, error) && write_warnings(copying, error);
+    bool ok =
+        copy_certificates(copying, error) && copy_file(copying->from->key, copying->to->key, error);
+    if (!ok || copying->to->is_unchecked)
+        return ok;
+    struct authority *authority = authority_load(copying->to, error);
+    ok = authority && authority_check(authority, copying->warnings, error);
+    authority_free(authority);
+    return ok;
 }
 
 bool child_copy_files(const struct authority_files *originals, struct authority_files *files,

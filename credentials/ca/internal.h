@@ -70,6 +70,6 @@ void error_format_openssl(struct error *error, const char *action);
 MUST_CHECK bool child_generate(struct buffer *key_file, struct buffer *certificate_file,
                                struct error *error);
 
-/* Makes `files` checked, sealed copies of the two, which a later change on disk cannot touch. */
+/* Makes `files` sealed copies, safe from changes on disk, and checks them unless `is_unchecked`. */
 MUST_CHECK bool child_copy_files(const struct authority_files *originals,
                                  struct authority_files *files, struct error *error);

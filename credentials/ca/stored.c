@@ -142,10 +142,10 @@ static bool check_folder(const char *folder, struct error *error)
     return ok;
 }
 
-bool authority_files_open(const char *state_folder, struct authority_files *files,
+bool authority_files_open(const char *state_folder, bool check, struct authority_files *files,
                           struct error *error)
 {
-    *files = (struct authority_files){.key = -1, .certificate = -1};
+    *files = (struct authority_files){.key = -1, .certificate = -1, .is_unchecked = !check};
     struct layout layout;
     bool ok = layout_open(&layout, state_folder, LOCK_SH, error) &&
               open_folder(layout.current, files, error);

@@ -13,8 +13,8 @@
 #include "credentials/ca/authority.h"
 
 /* Makes the CA if there is none; callers that race get the same one. */
-MUST_CHECK bool authority_files_open(const char *state_folder, struct authority_files *files,
-                                     struct error *error);
+MUST_CHECK bool authority_files_open(const char *state_folder, bool check,
+                                     struct authority_files *files, struct error *error);
 
 /* Adds, as PEM, the CA that signs and, during a rotation, the other one. */
 MUST_CHECK bool stored_read_anchors(const char *state_folder, struct buffer *pem,

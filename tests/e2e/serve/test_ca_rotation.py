@@ -7,6 +7,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from cryptography import x509
 
 from lab import DEADLINE, HOST, wait_for
 from lab.client import trusting
@@ -148,15 +149,42 @@ def test_a_switch_can_be_undone_until_the_old_ca_is_retired(keyhole):
     assert step(keyhole) == new == both.removeprefix(old)
 
 
-def test_a_ca_in_the_first_format_opens_unchanged(keyhole):
-    issuer = Issuer("keyhole CA 0123456789abcdef", depth=0)
+def store(keyhole, issuer, key=None):
     folder = keyhole.state / "ca"
     folder.mkdir(parents=True)
     keyhole.state.chmod(0o700)
-    files = {"certificate.pem": issuer.pem, "key.pem": issuer.key_pem()}
+    files = {"certificate.pem": issuer.pem, "key.pem": key or issuer.key_pem()}
     files = {name: "keyhole-ca 1\n" + text for name, text in files.items()}
     for name, text in files.items():
         (folder / name).write_text(text)
+    return folder, files
+
+
+def test_a_ca_in_the_first_format_opens_unchanged(keyhole):
+    issuer = Issuer("keyhole CA 0123456789abcdef", depth=0)
+    folder, files = store(keyhole, issuer)
     server = keyhole.serve()
     assert server.ca == issuer.pem and server.get().status == 403
     assert {each.name: each.read_text() for each in folder.iterdir()} == files
+
+
+CLIENTS_ONLY = x509.ExtendedKeyUsage([x509.ExtendedKeyUsageOID.CLIENT_AUTH])
+BAD = {
+    "does not match": (Issuer("Stored"), Issuer("Other").key_pem()),
+    "has expired": (Issuer("Stored", days=(-9, -1)), None),
+    "purpose": (Issuer("Stored", extensions=[CLIENTS_ONLY]), None),
+}
+
+
+@pytest.mark.parametrize("cause", BAD)
+def test_a_bad_stored_ca_stops_the_start_and_says_what_to_do(keyhole, cause):
+    folder, _ = store(keyhole, *BAD[cause])
+    result = keyhole.command("serve")
+    assert result.returncode == 1 and "listening on" not in result.stderr
+    for part in (f"cannot use the CA in {folder}", cause, "move that folder away"):
+        assert part in result.stderr
+
+
+def test_the_near_expiry_of_a_stored_ca_is_announced(keyhole):
+    store(keyhole, Issuer("Ending", days=(-90, 0.5)))
+    assert "the CA /CN=Ending expires on" in keyhole.serve().output

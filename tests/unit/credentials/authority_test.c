@@ -35,7 +35,7 @@ static int set_up(void **state UNUSED)
 {
     folder = copy_string("/tmp/keyhole-test-XXXXXX");
     REQUIRE(mkdtemp(folder) && chdir(folder) == 0);
-    REQUIRE(authority_files_open("state", &files, &error));
+    REQUIRE(authority_files_open("state", true, &files, &error));
     authority = authority_load(&files, &error);
     return authority ? 0 : -1;
 }
@@ -193,7 +193,7 @@ static void stored_files_are_private(void **state UNUSED)
 static void open_and_send_certificate(int channel)
 {
     struct buffer pem = {0};
-    bool ok = authority_files_open("raced", &files, &error) &&
+    bool ok = authority_files_open("raced", true, &files, &error) &&
               authority_files_read_certificate(&files, &pem, &error) &&
               descriptor_write_all(channel, buffer_slice(&pem), &error);
     _exit(!ok);
@@ -236,7 +236,7 @@ static void expect_refused(const char *path, struct buffer contents, const char 
     struct buffer original = contents_of(path);
     assert_true(file_replace(path, buffer_slice(&contents), 0600, &error));
     struct authority_files opened;
-    assert_false(authority_files_open("state", &opened, &error));
+    assert_false(authority_files_open("state", true, &opened, &error));
     if (!strstr(error.message, message) || !strstr(error.message, "state/ca"))
         fail_msg("got \"%s\", expected \"%s\"", error.message, message);
     assert_int_equal(opened.key, -1);
@@ -264,7 +264,7 @@ static void damaged_or_newer_files_are_refused_and_kept(void **state UNUSED)
     }
     struct authority_files opened;
     assert_int_equal(unlink(KEY), 0);
-    assert_false(authority_files_open("state", &opened, &error));
+    assert_false(authority_files_open("state", true, &opened, &error));
     assert_int_equal(access(KEY, F_OK), -1);
 }
 
