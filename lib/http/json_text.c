@@ -1,6 +1,7 @@
 #include "lib/http/json_text.h"
 
 #include "lib/base/encoding.h"
+#include "lib/base/memory.h"
 
 enum {
     DEPTH_LIMIT = 2048,
@@ -204,4 +205,54 @@ bool json_text_decode(struct slice value, struct buffer *text)
     buffer_clear(text);
     struct scan scan = scan_of(value, JSON_STRINGS_VALID);
     return take_string(&scan, text);
+}
+
+static struct slice skip_separators(struct slice name)
+{
+    while (name.length && (name.data[0] == '_' || name.data[0] == '-'))
+        name = slice_drop(name, 1);
+    return name;
+}
+
+/* Go's decoders, and others, match names this loosely. */
+static bool names_are_alike(struct slice a, struct slice b)
+{
+    for (;; a = slice_drop(a, 1), b = slice_drop(b, 1)) {
+        a = skip_separators(a);
+        b = skip_separators(b);
+        if (!a.length || !b.length || ascii_lower(a.data[0]) != ascii_lower(b.data[0]))
+            return !a.length && !b.length;
+    }
+}
+
+/* Some letters outside ASCII fold into it, such as U+212A into k. */
+static bool is_ascii(struct slice text)
+{
+    for (size_t i = 0; i < text.length; i++) {
+        if ((uint8_t)text.data[i] >= 0x80)
+            return false;
+    }
+    return true;
+}
+
+bool json_text_pick(struct slice object, const char *const *names, size_t count,
+                    struct slice *values)
+{
+    memset(values, 0, count * sizeof *values);
+    if (!slice_starts_with(object, SLICE("{")))
+        return false;
+    SCOPED(buffer_free) struct buffer decoded = {0};
+    for (struct json_item member; json_text_next(&object, &member);) {
+        if (!json_text_decode(member.name, &decoded) || !is_ascii(buffer_slice(&decoded)))
+            return false;
+        bool is_alike = false;
+        size_t i = 0;
+        for (; i < count && !slice_is(buffer_slice(&decoded), names[i]); i++)
+            is_alike |= names_are_alike(buffer_slice(&decoded), slice_of(names[i]));
+        if (i < count ? values[i].length > 0 : is_alike)
+            return false;
+        if (i < count)
+            values[i] = member.value;
+    }
+    return true;
 }

@@ -31,6 +31,14 @@ bool json_text_next(struct slice *rest, struct json_item *item);
  */
 MUST_CHECK bool json_text_decode(struct slice value, struct buffer *text);
 
+/*
+ * Finds the members with these names in a value from checked text. One that is absent is empty.
+ * False if that is no object, or if some server might find other values there: a name is repeated
+ * (RFC 8259 section 4), differs from one of `names` only in case, _ or -, or is not ASCII.
+ */
+MUST_CHECK bool json_text_pick(struct slice object, const char *const *names, size_t count,
+                               struct slice *values);
+
 struct json_escape {
     size_t length; /* in the text; 0 if there is no escape */
     size_t count;  /* of the bytes that it stands for */
