@@ -13,12 +13,15 @@ struct policy_draft {
     struct secret *secrets; /* policy->secrets, with room for POLICY_SECRET_LIMIT */
 };
 
+node_reader section_read_git;
 node_reader section_read_graphql_mutations;
 node_reader section_read_graphql_read_only;
 node_reader section_read_limits;
+node_reader section_read_mcp;
 node_reader section_read_presets;
 node_reader section_read_sandbox;
 node_reader section_read_secrets;
+node_reader section_read_server_tools;
 node_reader section_read_upstream;
 
 /* For allow, deny and ask. Its context is a `struct rule_list`. */

@@ -1,5 +1,6 @@
 #include "config/section.h"
 #include "policy/graphql_policy.h"
+#include "policy/operation.h"
 #include "policy/rule_tunnels.h"
 
 static bool rules_overlap(const struct rule *tunnel, const struct rule *other)
@@ -50,6 +51,10 @@ bool draft_check_tunnels(struct policy_draft *draft, struct error *error)
             (graphql && !check_conflicts(graphql, true, rule, error)) ||
             (rule->scheme == SCHEME_TCP && !add_tcp_host(index, rule, error)))
             return false;
+        for (const struct service *service = policy->services; service; service = service->next) {
+            if (!check_conflicts(&service->strict, true, rule, error))
+                return false;
+        }
     }
     return true;
 }

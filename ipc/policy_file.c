@@ -9,6 +9,7 @@
 #include "lib/base/reader.h"
 #include "policy/graphql_policy.h"
 #include "policy/limit.h"
+#include "policy/operation.h"
 #include "policy/token_recipe.h"
 #include "policy/upstream_proxy.h"
 
@@ -232,6 +233,22 @@ static void code_graphql(struct codec *codec, struct graphql_policy *graphql)
     CODE_ARRAY(codec, graphql->mutations, graphql->host_count, code_mutations);
 }
 
+static void code_service(struct codec *codec, struct service *service)
+{
+    CODE_VALUE(codec, service->protocol);
+    code_slice(codec, &service->text);
+    code_index(codec, &service->broad);
+    code_index(codec, &service->strict);
+    for (struct operation_rule **rule = &service->rules; CODE_POINTER(codec, *rule);
+         rule = &(*rule)->next) {
+        CODE_VALUE(codec, (*rule)->kind);
+        CODE_VALUE(codec, (*rule)->effect);
+        CODE_VALUE(codec, (*rule)->needs_own);
+        code_slice(codec, &(*rule)->pattern);
+        code_slice(codec, &(*rule)->text);
+    }
+}
+
 static void code_limits(struct codec *codec, struct policy *policy)
 {
     const struct limits *written = policy->limits; /* null when reading */
@@ -261,6 +278,9 @@ static void code_policy(struct codec *codec, struct policy *policy)
         code_upstream_proxy(codec, policy->upstream_proxy);
     if (CODE_POINTER(codec, policy->graphql))
         code_graphql(codec, policy->graphql);
+    for (struct service **each = &policy->services; CODE_POINTER(codec, *each);
+         each = &(*each)->next)
+        code_service(codec, *each);
     code_limits(codec, policy);
     CODE_VALUE(codec, policy->source_digest);
 }

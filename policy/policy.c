@@ -4,6 +4,7 @@
 
 #include "policy/graphql_policy.h"
 #include "policy/limit.h"
+#include "policy/operation.h"
 
 const struct place credential_headers[] = {
     {PLACE_HEADER, SLICE_INIT("Authorization"), 0}, {PLACE_HEADER, SLICE_INIT("X-Api-Key"), 0},
@@ -49,6 +50,10 @@ void policy_free(struct policy *policy)
         rule_index_free(policy->index);
         if (policy->graphql)
             rule_index_free(&policy->graphql->endpoints);
+        for (struct service *service = policy->services; service; service = service->next) {
+            rule_index_free(&service->broad);
+            rule_index_free(&service->strict);
+        }
         if (policy->limits)
             rule_index_free(&policy->limits->index);
         for (size_t i = 0; policy->limits && i < policy->limits->count; i++)

@@ -4,6 +4,7 @@
  */
 #include "policy/decision.h"
 #include "policy/graphql_policy.h"
+#include "policy/operation.h"
 
 const struct secret *policy_diff_find_secret(const struct policy *policy, secret_set secrets,
                                              struct slice name)
@@ -91,5 +92,6 @@ bool policy_diff_adds_checks(const struct policy *earlier, const struct policy *
 {
     return !scheme_is_tunnel(request->destination->scheme) &&
            (adds_secret_checks(earlier, later, request) ||
-            adds_graphql_checks(earlier, later, request));
+            adds_graphql_checks(earlier, later, request) ||
+            !services_are_same(earlier, later, request->destination));
 }

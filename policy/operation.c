@@ -1,0 +1,180 @@
+#include "policy/operation.h"
+
+#include "lib/base/encoding.h"
+
+/* Stands for a slash that divides nothing. No valid name holds it. */
+#define PLAIN_SLASH '\1'
+
+const struct operation_terms operation_terms[OPERATION_KIND_COUNT] = {
+    [OPERATION_PUSH] = {"push", PROTOCOL_GIT, true},
+    [OPERATION_DELETE] = {"delete", PROTOCOL_GIT, true},
+    [OPERATION_TOOL] = {"tool", PROTOCOL_MCP, false},
+    [OPERATION_RESOURCE] = {"resource", PROTOCOL_MCP, true},
+    [OPERATION_PROMPT] = {"prompt", PROTOCOL_MCP, false},
+    [OPERATION_SERVER_TOOL] = {"server-tool", PROTOCOL_MODEL, false},
+    [OPERATION_METHOD] = {"method", PROTOCOL_NONE, false},
+    [OPERATION_MUTATION] = {"mutation", PROTOCOL_NONE, false},
+};
+
+const char *const protocol_keys[PROTOCOL_COUNT] = {
+    [PROTOCOL_GIT] = "git", [PROTOCOL_MCP] = "mcp", [PROTOCOL_MODEL] = "server_tools"};
+
+bool operation_name_is_valid(struct slice name)
+{
+    if (name.length == 0 || name.length > OPERATION_NAME_LIMIT)
+        return false;
+    for (size_t i = 0; i < name.length; i++) {
+        if ((uint8_t)name.data[i] < ' ' || name.data[i] == 0x7f)
+            return false;
+    }
+    /* A server that trims a name would read it as another. */
+    return text_is_utf8(name) && slice_trim(name).length == name.length;
+}
+
+void operation_spell(enum operation_kind kind, struct slice name, bool is_pattern,
+                     struct buffer *output)
+{
+    bool has_segments = operation_terms[kind].has_segments;
+    buffer_put_u8(output, '/');
+    if (is_pattern && slice_is(name, "*"))
+        name = SLICE("**");
+    for (size_t i = 0; i < name.length; i++) {
+        char c = name.data[i];
+        if (c == '/' && !has_segments) {
+            c = PLAIN_SLASH;
+        } else if (c == '*' && is_pattern) {
+            bool is_double = has_segments && path_byte_at(name, i - 1) == '/' &&
+                             path_byte_at(name, i + 1) == '*' && path_byte_at(name, i + 2) == '/';
+            c = is_double ? WILDCARD_DOUBLE_STAR : WILDCARD_STAR;
+            i += is_double;
+        }
+        buffer_put_u8(output, (uint8_t)c);
+    }
+}
+
+void operation_write(struct operation operation, struct buffer *output)
+{
+    buffer_printf(output, "%s %.*s", operation_terms[operation.kind].word,
+                  SLICE_PRINT(operation.name));
+}
+
+bool operation_parse(struct slice text, struct operation *operation)
+{
+    struct slice word;
+    *operation = (struct operation){0};
+    slice_cut(text, ' ', &word, &operation->name);
+    while (operation->kind < OPERATION_KIND_COUNT &&
+           !slice_is(word, operation_terms[operation->kind].word))
+        operation->kind++;
+    return operation->kind < OPERATION_KIND_COUNT && operation_name_is_valid(operation->name);
+}
+
+/* The first of these services that is on the host, or null. */
+static const struct service *find_on_host(const struct service *service,
+                                          const struct destination *destination)
+{
+    struct host_pattern host = {HOST_EXACT, destination_host(destination)};
+    while (service && !host_pattern_includes(&service->broad.first_written->host, &host))
+        service = service->next;
+    return service;
+}
+
+#define EACH_ON_HOST(service, policy, destination)                                                 \
+    for (const struct service *service = find_on_host((policy)->services, destination); service;   \
+         (service) = find_on_host((service)->next, destination))
+
+static enum refusal judge_url(const struct rule_index *index, const struct request *request)
+{
+    return policy_decide(&(struct policy){.index = (struct rule_index *)index}, request).refusal;
+}
+
+static bool may_be_for(const struct service *service, const struct request *request)
+{
+    return judge_url(&service->broad, request) != REFUSAL_NOT_ALLOWED;
+}
+
+bool services_on_host(const struct policy *policy, enum protocol protocol,
+                      const struct destination *destination)
+{
+    EACH_ON_HOST (service, policy, destination) {
+        if (service->protocol == protocol)
+            return true;
+    }
+    return false;
+}
+
+bool services_cover(const struct policy *policy, enum protocol protocol,
+                    const struct request *request)
+{
+    EACH_ON_HOST (service, policy, request->destination) {
+        if (service->protocol == protocol && may_be_for(service, request))
+            return true;
+    }
+    return false;
+}
+
+/* What a service's rules say about an operation. */
+struct findings {
+    const struct operation_rule *by_effect[EFFECT_COUNT];
+    bool may_be_approved;
+};
+
+static void weigh(const struct service *service, const struct request *request,
+                  struct operation operation, struct slice path, struct findings *findings)
+{
+    bool is_surely_for_it = judge_url(&service->strict, request) == REFUSAL_NONE;
+    for (const struct operation_rule *rule = service->rules; rule; rule = rule->next) {
+        if (rule->kind != operation.kind || (rule->needs_own && !operation.is_own))
+            continue;
+        bool fits = is_surely_for_it && wildcards_match(rule->pattern, path, false);
+        if (fits || (rule->effect != EFFECT_ALLOW && wildcards_match(rule->pattern, path, true)))
+            findings->by_effect[rule->effect] = rule;
+        /* Whoever asks about pushes to a ref has not thereby offered its deletion. */
+        findings->may_be_approved |=
+            fits && rule->effect == EFFECT_ASK && operation.kind != OPERATION_DELETE;
+    }
+}
+
+struct decision operation_decide(const struct policy *policy, const struct request *request,
+                                 struct operation operation)
+{
+    if (!operation_name_is_valid(operation.name))
+        return (struct decision){.refusal = REFUSAL_DENIED};
+    SCOPED(buffer_free) struct buffer path = {0};
+    operation_spell(operation.kind, operation.name, false, &path);
+    struct findings findings = {0};
+    EACH_ON_HOST (service, policy, request->destination) {
+        if (service->protocol == operation_terms[operation.kind].protocol &&
+            may_be_for(service, request))
+            weigh(service, request, operation, buffer_slice(&path), &findings);
+    }
+
+    const struct operation_rule *allowing = findings.by_effect[EFFECT_ALLOW];
+    const struct operation_rule *asking = findings.by_effect[EFFECT_ASK];
+    if (findings.by_effect[EFFECT_DENY])
+        return (struct decision){REFUSAL_DENIED, .rule = findings.by_effect[EFFECT_DENY]->text};
+    if (asking && (allowing || findings.may_be_approved))
+        return (struct decision){REFUSAL_NOT_APPROVED, asking->text, .lacks_allow = !allowing};
+    return allowing ? (struct decision){.rule = allowing->text}
+                    : (struct decision){REFUSAL_DENIED, .detail = "no rule allows this operation"};
+}
+
+static void describe_host(const struct policy *policy, const struct destination *destination,
+                          struct buffer *output)
+{
+    EACH_ON_HOST (service, policy, destination) {
+        buffer_printf(output, "%d %s\n", service->protocol, service->text.data);
+        for (const struct operation_rule *rule = service->rules; rule; rule = rule->next)
+            buffer_printf(output, "%d %s\n", rule->effect, rule->text.data);
+    }
+}
+
+bool services_are_same(const struct policy *earlier, const struct policy *later,
+                       const struct destination *destination)
+{
+    SCOPED(buffer_free) struct buffer before = {0};
+    SCOPED(buffer_free) struct buffer after = {0};
+    describe_host(earlier, destination, &before);
+    describe_host(later, destination, &after);
+    return slice_equal(buffer_slice(&before), buffer_slice(&after));
+}
