@@ -34,8 +34,7 @@ static bool rehearse(struct exchange *exchange, const struct http_head *head)
 static bool rehearse_for_approval(struct exchange *exchange, struct http_head *head)
 {
     return !exchange_needs_approval(exchange) ||
-           (hold_whole_body(exchange, head, APPROVAL_REQUEST_BODY_LIMIT) &&
-            rehearse(exchange, head));
+           (hold_for_approval(exchange, head) && rehearse(exchange, head));
 }
 
 /* No secret goes into trailers, so they are checked once, here. */

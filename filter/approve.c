@@ -1,8 +1,9 @@
 /*
  * Holds an exchange that an `ask` rule covers until the operator has answered. A request is read
- * whole first, so the answer is about exactly what then goes.
+ * whole first, or as far as it has operations, so the answer is about exactly what then goes.
  */
 #include "filter/hold.h"
+#include "filter/operation.h"
 #include "filter/record.h"
 
 #define NOBODY_TO_ASK "the operator cannot be asked"
@@ -88,7 +89,9 @@ static void ask(struct exchange *exchange, const struct http_head *head)
         request.headers = buffer_slice(&headers);
         request.trailers = buffer_slice(&trailers);
         request.secrets = buffer_slice(&secrets);
-        request.body = hold_body(exchange);
+        request.operations = buffer_slice(&exchange->operations);
+        request.is_body_opaque = exchange->is_body_opaque;
+        request.body = exchange->is_body_opaque ? SLICE("") : hold_body(exchange);
     }
     exchange->approval.answered = on_answer;
     ask_send(&exchange->worker->asker, &exchange->approval, request);
@@ -105,6 +108,9 @@ static bool may_ask(struct exchange *exchange)
     if (destination->address.family != ADDRESS_NONE &&
         !policy_permits_address(exchange->policy, destination, &destination->address, false))
         return exchange_refuse(exchange, REFUSAL_ADDRESS_BLOCKED, "%s", destination->host);
+    if (buffer_length(&exchange->operations) > OPERATIONS_LIMIT)
+        return exchange_refuse(exchange, REFUSAL_BODY_TOO_LARGE,
+                               "it has too many operations to show to the operator");
     if (!stream)
         return exchange_refuse(exchange, REFUSAL_NOT_APPROVED, NOBODY_TO_ASK);
     return stream_backlog(stream) < BACKLOG_LIMIT ||
@@ -115,7 +121,7 @@ static bool on_head(struct exchange *exchange, struct http_head *head)
 {
     if (!exchange_needs_approval(exchange))
         return true;
-    if (head && !hold_whole_body(exchange, head, APPROVAL_REQUEST_BODY_LIMIT))
+    if (head && !hold_for_approval(exchange, head))
         return false;
     if (may_ask(exchange))
         ask(exchange, head);

@@ -101,10 +101,10 @@ bool chain_has_passed(const struct exchange *exchange, enum phase phase)
     return table[exchange->row].phase > phase;
 }
 
-bool chain_check_data(struct exchange *exchange, struct slice data)
+bool chain_check_data(struct exchange *exchange, enum phase first, struct slice data)
 {
     EACH_ROW (row) {
-        const struct filter *filter = filter_at(exchange, row, PHASE_AUTHORIZE, PHASE_APPROVE);
+        const struct filter *filter = filter_at(exchange, row, first, PHASE_APPROVE);
         if (filter->data && row < exchange->row && !filter->data(exchange, data))
             return false;
     }
@@ -141,10 +141,10 @@ void chain_send_finish(struct exchange *exchange, struct http_fields *trailers)
     http_send_finish(&exchange->origin, trailers);
 }
 
-void chain_reply_head(struct exchange *exchange, struct http_head *head)
+void chain_reply_head(struct exchange *exchange, enum phase first, struct http_head *head)
 {
     EACH_ROW (row) {
-        const struct filter *filter = filter_at(exchange, row, PHASE_DECODE, PHASE_DELIVER);
+        const struct filter *filter = filter_at(exchange, row, first, PHASE_DELIVER);
         if (filter->head && !filter->head(exchange, head))
             return;
     }
@@ -152,20 +152,20 @@ void chain_reply_head(struct exchange *exchange, struct http_head *head)
     record_reply(exchange, head);
 }
 
-void chain_reply_data(struct exchange *exchange, struct slice data)
+void chain_reply_data(struct exchange *exchange, enum phase first, struct slice data)
 {
     EACH_ROW (row) {
-        const struct filter *filter = filter_at(exchange, row, PHASE_DECODE, PHASE_DELIVER);
+        const struct filter *filter = filter_at(exchange, row, first, PHASE_DELIVER);
         if (filter->data && !filter->data(exchange, data))
             return;
     }
     http_send_data(&exchange->client, data);
 }
 
-void chain_reply_finish(struct exchange *exchange, struct http_fields *trailers)
+void chain_reply_finish(struct exchange *exchange, enum phase first, struct http_fields *trailers)
 {
     EACH_ROW (row) {
-        const struct filter *filter = filter_at(exchange, row, PHASE_DECODE, PHASE_DELIVER);
+        const struct filter *filter = filter_at(exchange, row, first, PHASE_DELIVER);
         if (filter->finish && !filter->finish(exchange, trailers))
             return;
     }

@@ -19,6 +19,8 @@ enum phase {
     PHASE_SEND,
     /* The reply. */
     PHASE_DECODE,
+    PHASE_EDIT,
+    PHASE_METER,
     PHASE_REDACT,
     PHASE_DELIVER,
     PHASE_COUNT,
@@ -32,7 +34,10 @@ enum phase {
  *   To wait             return false from a request's `head`, and call chain_resume() later. The
  *                       request is held meanwhile, and `head` is then called again.
  *   To read it whole    return false from `head` until hold_whole_body() is true.
+ *   To read its start   the same, with hold_start_of_body().
  *   To stream           pass the head. `data` and `finish` then get the rest, from its first byte.
+ *   To delay or edit    return false from `data`, and give the bytes to the next phase later, with
+ *                       exchange_pass_data() or chain_reply_data().
  *   To rewrite a body   write the new one to `exchange->origin` or `exchange->client`, and return
  *                       false. That skips all later filters, so only inject and redact may.
  */
@@ -62,19 +67,19 @@ void chain_resume(struct exchange *exchange);
 /* Whether the request's head has passed every filter of this phase. */
 bool chain_has_passed(const struct exchange *exchange, enum phase phase);
 
+/* The reply: through the filters from phase `first` on, to the client. */
+void chain_reply_head(struct exchange *exchange, enum phase first, struct http_head *head);
+void chain_reply_data(struct exchange *exchange, enum phase first, struct slice data);
+void chain_reply_finish(struct exchange *exchange, enum phase first, struct http_fields *trailers);
+
 /* The rest is for filter/exchange.c and filter/hold.c. */
 
 /* The body as it arrives, for the checks that the head has passed. False if one has refused. */
-MUST_CHECK bool chain_check_data(struct exchange *exchange, struct slice data);
+MUST_CHECK bool chain_check_data(struct exchange *exchange, enum phase first, struct slice data);
 MUST_CHECK bool chain_check_finish(struct exchange *exchange, struct http_fields *trailers);
 /* The body as it leaves: through inject, to the origin. */
 void chain_send_data(struct exchange *exchange, struct slice data);
 void chain_send_finish(struct exchange *exchange, struct http_fields *trailers);
-
-/* The reply: through its filters, to the client. */
-void chain_reply_head(struct exchange *exchange, struct http_head *head);
-void chain_reply_data(struct exchange *exchange, struct slice data);
-void chain_reply_finish(struct exchange *exchange, struct http_fields *trailers);
 
 void chain_end(struct exchange *exchange, struct failure *failure);
 void chain_release(struct exchange *exchange);

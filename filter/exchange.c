@@ -105,16 +105,20 @@ static void on_request_head(struct http_end *end, struct http_head *head)
     chain_start(from_client(end), head);
 }
 
-static void on_request_data(struct http_end *end, struct slice data)
+void exchange_pass_data(struct exchange *exchange, enum phase first, struct slice data)
 {
-    struct exchange *exchange = from_client(end);
-    if (!chain_check_data(exchange, data))
+    if (!chain_check_data(exchange, first, data))
         return;
     exchange->record.bytes_up += data.length;
     if (exchange->hold)
         hold_take_data(exchange, data);
     else
         chain_send_data(exchange, data);
+}
+
+static void on_request_data(struct http_end *end, struct slice data)
+{
+    exchange_pass_data(from_client(end), PHASE_AUTHORIZE, data);
 }
 
 static void on_request_finish(struct http_end *end, struct http_fields *trailers)
@@ -149,7 +153,7 @@ static struct exchange *from_origin(struct http_end *end)
 
 static void on_reply_head(struct http_end *end, struct http_head *head)
 {
-    chain_reply_head(from_origin(end), head);
+    chain_reply_head(from_origin(end), PHASE_DECODE, head);
 }
 
 static void on_reply_data(struct http_end *end, struct slice data)
@@ -157,12 +161,12 @@ static void on_reply_data(struct http_end *end, struct slice data)
     struct exchange *exchange = from_origin(end);
     exchange->record.bytes_down += data.length;
     pace_reply_data(exchange, data.length);
-    chain_reply_data(exchange, data);
+    chain_reply_data(exchange, PHASE_DECODE, data);
 }
 
 static void on_reply_finish(struct http_end *end, struct http_fields *trailers)
 {
-    chain_reply_finish(from_origin(end), trailers);
+    chain_reply_finish(from_origin(end), PHASE_DECODE, trailers);
 }
 
 static void on_origin_flow(struct http_end *end)
@@ -197,6 +201,7 @@ static void release(struct task *task)
     chain_release(exchange);
     policy_context_leave(exchange->policy_context);
     tenant_release(exchange->tenant);
+    buffer_free(&exchange->operations);
     arena_free(&exchange->arena);
     free(exchange);
 }

@@ -28,7 +28,7 @@
  *   3. Secrets go in after the last check has passed the head, and into a piece of the body after
  *      the checks have passed that piece. So a check sees placeholders, and never a secret.
  *   4. A check sees each byte of the body once, in order, before that byte is sent.
- *   5. A request that was read whole changes only by inject. What was approved is what is sent.
+ *   5. What a check has read changes only by inject. What was approved is what is sent.
  *   6. The policy may be replaced at any time. The exchange is judged again then, and once more
  *      when it has a connection and is about to send (filter/review.h).
  *   7. It ends once, and writes one audit record then. The broker writes that of a delegated one.
@@ -72,6 +72,8 @@ struct exchange {
     bool is_for_broker;         /* this is the proxy, and the host has a secret */
     struct tenant_quota *quota; /* null if there are no tenants */
     struct pace pace;
+    struct buffer operations; /* their texts, each on a line: see filter/operation.h */
+    bool is_body_opaque; /* the rest of it adds no operation, so an approval need not wait for it */
     struct tally *tally; /* while a limit counts it */
     secret_set wanted;   /* before it waits: the secrets that would go in */
     struct approval_wait approval;
@@ -80,6 +82,7 @@ struct exchange {
     bool delegated; /* the broker has it */
     struct upstream_report report;
     secret_set scrubbed;
+    bool is_answered; /* by an inspector, in the origin's place */
 
     struct audit_record record;
     char client_address[ADDRESS_TEXT_SIZE]; /* the record points here */
@@ -100,12 +103,20 @@ static inline bool exchange_needs_approval(const struct exchange *exchange)
     return decision_asks(exchange->decision) && !exchange->is_approved;
 }
 
+static inline bool exchange_has_replied(const struct exchange *exchange)
+{
+    return exchange->record.status != 0 || exchange->is_answered;
+}
+
 /* A head as the policy sees it, once `destination` is set. */
 struct request exchange_request(const struct exchange *exchange, const struct http_head *head);
 
 /* For the send phase. Each makes it FORWARDED: to `next`, or to a connection to its origin. */
 void exchange_forward(struct exchange *exchange, struct http_end *next, struct http_head *head);
 void exchange_forward_to_origin(struct exchange *exchange, struct http_head *head);
+
+/* Takes a piece of the request's body through the checks from this phase on, and sends it. */
+void exchange_pass_data(struct exchange *exchange, enum phase first, struct slice data);
 
 /* Closes both sides and writes the record. Does nothing the second time. */
 void exchange_end(struct exchange *exchange, struct failure failure);

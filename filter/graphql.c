@@ -1,6 +1,7 @@
 /* Inspects the body at a graphql_read_only endpoint: only queries and listed mutations pass. */
 #include "policy/graphql.h"
 #include "filter/hold.h"
+#include "filter/operation.h"
 #include "lib/http/json_text.h"
 #include "policy/graphql_policy.h"
 
@@ -16,43 +17,11 @@ static bool deny(struct exchange *exchange, const char *cause)
                            cause);
 }
 
-/* Servers in the CGI tradition read an underscore as a hyphen. */
-static bool is_content_field(struct slice name, struct slice suffix)
-{
-    struct slice start = slice_take(name, SLICE("content-").length);
-    return (slice_equal_fold(start, SLICE("content-")) ||
-            slice_equal_fold(start, SLICE("content_"))) &&
-           slice_equal_fold(slice_drop(name, start.length), suffix);
-}
-
-static bool is_json_in_utf8(struct slice content_type)
-{
-    struct slice type;
-    struct slice parameter;
-    slice_cut(content_type, ';', &type, &parameter);
-    return slice_equal_fold(slice_trim(type), SLICE("application/json")) &&
-           (!parameter.length || slice_equal_fold(slice_trim(parameter), SLICE("charset=utf-8")));
-}
-
-/* One body can be both a harmless JSON text and a harmful form, so its type must be certain. */
-static bool declares_plain_json(const struct http_fields *fields)
-{
-    bool declared = false;
-    for (size_t i = 0; i < fields->count; i++) {
-        const struct http_field *field = &fields->items[i];
-        if (is_content_field(field->name, SLICE("encoding")) ||
-            (is_content_field(field->name, SLICE("type")) && !is_json_in_utf8(field->value)))
-            return false;
-        declared |= slice_equal_fold(field->name, SLICE("content-type"));
-    }
-    return declared;
-}
-
 static bool check_form(struct exchange *exchange, const struct http_head *head)
 {
     if (!slice_is(head->method, "POST") || slice_has(head->target, '?'))
         return deny(exchange, "takes only a POST with no parameters in its URL");
-    return declares_plain_json(&head->fields) ||
+    return declares_plain_json(&head->fields, SLICE("application/json")) ||
            deny(exchange, "takes only application/json, uncompressed and in UTF-8");
 }
 
@@ -113,7 +82,6 @@ static bool check_body(struct exchange *exchange, struct slice body)
 
 static bool inspect(struct exchange *exchange, struct http_head *head)
 {
-
     struct decision match = graphql_policy_match(exchange->policy, &exchange->request);
     if (match.refusal == REFUSAL_NOT_ALLOWED)
         return true;

@@ -12,7 +12,8 @@ struct hold {
     bool is_stalled; /* some has been sent, and the origin is full */
     struct task resumption;
     struct http_fields trailers;
-    size_t limit; /* 0 unless a filter waits for the whole body */
+    size_t limit;   /* 0 unless a filter waits for the whole body */
+    size_t awaited; /* the length at which the waiting filter is called again; 0 if none reads */
 };
 
 static struct hold *begin(struct exchange *exchange, const struct http_head *head)
@@ -25,10 +26,9 @@ static struct hold *begin(struct exchange *exchange, const struct http_head *hea
 
 void hold_request(struct exchange *exchange, const struct http_head *head)
 {
-    if (exchange->hold)
-        return;
-    begin(exchange, head);
-    http_set_full(&exchange->client, head->has_body);
+    struct hold *hold = exchange->hold ? exchange->hold : begin(exchange, head);
+    if (!hold->awaited && !hold->finished)
+        http_set_full(&exchange->client, head->has_body);
 }
 
 static void refuse_as_too_large(struct exchange *exchange)
@@ -36,6 +36,22 @@ static void refuse_as_too_large(struct exchange *exchange)
     exchange_refuse(exchange, REFUSAL_BODY_TOO_LARGE,
                     "keyhole has to read it whole, and reads at most %zu KiB",
                     exchange->hold->limit / 1024);
+}
+
+bool hold_start_of_body(struct exchange *exchange, const struct http_head *head, size_t count)
+{
+    struct hold *hold = exchange->hold ? exchange->hold : begin(exchange, head);
+    if (hold->finished || buffer_length(&hold->body) >= count)
+        return true;
+    if (http_fields_find(&hold->head.fields, FIELD_EXPECT)) {
+        /* The origin hears nothing until the body is here, so we answer for it. */
+        http_fields_remove(&hold->head.fields, FIELD_EXPECT);
+        http_send_head(&exchange->client,
+                       &(struct http_head){.status = 100, .length = HTTP_LENGTH_UNKNOWN});
+    }
+    hold->awaited = count;
+    http_set_full(&exchange->client, false);
+    return false;
 }
 
 bool hold_whole_body(struct exchange *exchange, const struct http_head *head, size_t limit)
@@ -47,16 +63,12 @@ bool hold_whole_body(struct exchange *exchange, const struct http_head *head, si
         refuse_as_too_large(exchange);
         return false;
     }
-    if (hold->finished)
-        return true;
-    if (http_fields_find(&hold->head.fields, FIELD_EXPECT)) {
-        /* The origin hears nothing until the body is here, so we answer for it. */
-        http_fields_remove(&hold->head.fields, FIELD_EXPECT);
-        http_send_head(&exchange->client,
-                       &(struct http_head){.status = 100, .length = HTTP_LENGTH_UNKNOWN});
-    }
-    http_set_full(&exchange->client, false);
-    return false;
+    return hold_start_of_body(exchange, head, SIZE_MAX);
+}
+
+bool hold_for_approval(struct exchange *exchange, const struct http_head *head)
+{
+    return exchange->is_body_opaque || hold_whole_body(exchange, head, APPROVAL_REQUEST_BODY_LIMIT);
 }
 
 struct http_head *hold_head(struct exchange *exchange)
@@ -95,6 +107,14 @@ void hold_replace_body(struct exchange *exchange, struct slice body)
     }
 }
 
+static void wake_reader(struct hold *hold)
+{
+    if (!hold->awaited || (!hold->finished && buffer_length(&hold->body) < hold->awaited))
+        return;
+    hold->awaited = 0;
+    chain_resume(hold->exchange);
+}
+
 void hold_take_data(struct exchange *exchange, struct slice data)
 {
     struct hold *hold = exchange->hold;
@@ -107,6 +127,7 @@ void hold_take_data(struct exchange *exchange, struct slice data)
         exchange_refuse(exchange, REFUSAL_OVERLOADED, "too many bodies are waiting");
     } else {
         buffer_append(&hold->body, data);
+        wake_reader(hold);
     }
 }
 
@@ -115,8 +136,7 @@ void hold_take_finish(struct exchange *exchange, const struct http_fields *trail
     struct hold *hold = exchange->hold;
     hold->finished = true;
     hold->trailers = http_fields_copy(trailers, &exchange->arena);
-    if (hold->limit)
-        chain_resume(exchange);
+    wake_reader(hold);
 }
 
 void hold_send_rest(struct exchange *exchange)

@@ -13,9 +13,16 @@
 MUST_CHECK bool hold_whole_body(struct exchange *exchange, const struct http_head *head,
                                 size_t limit);
 
+/* The same for the body's first `count` bytes, or all if it has fewer. There may be more by then.
+ */
+MUST_CHECK bool hold_start_of_body(struct exchange *exchange, const struct http_head *head,
+                                   size_t count);
+/* The same for all that the operator is asked about: the whole body, unless it is opaque. */
+MUST_CHECK bool hold_for_approval(struct exchange *exchange, const struct http_head *head);
+
 /* The rest needs `exchange->hold`, except for the first. */
 
-/* Copies the head and pauses the client. Does nothing if the request is held already. */
+/* Copies the head and pauses the client. A filter that waits for more of the body gets it. */
 void hold_request(struct exchange *exchange, const struct http_head *head);
 struct http_head *hold_head(struct exchange *exchange);
 /* What has arrived so far. */

@@ -49,7 +49,8 @@ bool pace_admit(struct exchange *exchange, const struct http_head *head)
     struct charge nothing = {.account = exchange->quota
                                             ? exchange->quota->account
                                             : &exchange->worker->process->accounts.common};
-    pace->itself = pace->held = pace->unsent = pace->up.window = pace->down.window = nothing;
+    pace->itself = pace->held = pace->operations = pace->unsent = nothing;
+    pace->up.window = pace->down.window = nothing;
     apply(&pace->up, &exchange->client, &exchange->origin);
     return charge_more(exchange, &pace->itself, EXCHANGE_COST + HEAD_COPIES * size, BUDGET_ADMIT);
 }
@@ -99,6 +100,7 @@ void pace_close(struct exchange *exchange)
 {
     struct pace *pace = &exchange->pace;
     charge_set(&pace->itself, 0);
+    charge_set(&pace->operations, 0);
     charge_set(&pace->unsent, 0);
     charge_set(&pace->up.window, 0);
     charge_set(&pace->down.window, 0);

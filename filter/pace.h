@@ -22,8 +22,9 @@ struct flow {
 /* {0} until the exchange is admitted. */
 struct pace {
     struct charge itself;
-    struct charge held;   /* see filter/hold.h */
-    struct charge unsent; /* of the request, while the next stage is full */
+    struct charge held;       /* see filter/hold.h */
+    struct charge operations; /* see filter/operation.h */
+    struct charge unsent;     /* of the request, while the next stage is full */
     struct flow up;
     struct flow down;
 };

@@ -28,6 +28,22 @@ void record_name_secrets(const struct exchange *exchange, secret_set secrets, st
     }
 }
 
+/* A script may put its proxy's URL where another belongs. */
+static size_t find_ticket(const struct exchange *exchange, struct slice text)
+{
+    return exchange->worker->ticket_cache.verifier ? ticket_cut_off(text).length : text.length;
+}
+
+/* A list that is cut never ends with a whole line, so that the log can say that there was more. */
+static struct slice list_operations(const struct exchange *exchange)
+{
+    struct slice all = buffer_slice(&exchange->operations);
+    struct slice kept = slice_take(all, AUDIT_TEXT_LIMIT);
+    kept = slice_take(kept, find_ticket(exchange, kept));
+    return slice_take(kept, kept.length -
+                                (kept.length < all.length && slice_ends_with(kept, SLICE("\n"))));
+}
+
 void record_write(struct exchange *exchange, enum refusal refusal, bool was_forwarded)
 {
     struct audit_record *record = &exchange->record;
@@ -62,8 +78,9 @@ void record_write(struct exchange *exchange, enum refusal refusal, bool was_forw
     record_name_secrets(exchange, exchange->scrubbed, &scrubbed);
     record->scrubbed = buffer_slice(&scrubbed);
     record->secrets = buffer_slice(&secrets);
+    record->operations = list_operations(exchange);
     worker_record(exchange->worker, record);
-    record->address = record->secrets = record->scrubbed = (struct slice){0};
+    record->address = record->secrets = record->scrubbed = record->operations = (struct slice){0};
     buffer_free(&scrubbed);
     buffer_free(&secrets);
 }
@@ -104,12 +121,6 @@ void record_client(struct exchange *exchange, struct slice address)
 {
     slice_to_string(address, exchange->client_address, sizeof exchange->client_address);
     exchange->record.client = slice_of(exchange->client_address);
-}
-
-/* A script may put its proxy's URL where another belongs. */
-static size_t find_ticket(const struct exchange *exchange, struct slice text)
-{
-    return exchange->worker->ticket_cache.verifier ? ticket_cut_off(text).length : text.length;
 }
 
 void record_request(struct exchange *exchange, const struct http_head *head)

@@ -10,7 +10,8 @@
 const struct approval_text approval_texts[APPROVAL_TEXT_COUNT] = {
     {"sandbox", AT(sandbox)},   {"policy", AT(policy)},   {"rule", AT(rule)},
     {"method", AT(method)},     {"url", AT(url)},         {"headers", AT(headers)},
-    {"trailers", AT(trailers)}, {"secrets", AT(secrets)}, {"body", AT(body)},
+    {"trailers", AT(trailers)}, {"secrets", AT(secrets)}, {"operations", AT(operations)},
+    {"body", AT(body)},
 };
 
 /* What follows the type and the number in each message. */
@@ -32,6 +33,7 @@ static void write_request(struct approval_request request, struct buffer *output
 {
     for (size_t i = 0; i < APPROVAL_TEXT_COUNT; i++)
         buffer_put_string(output, *approval_request_text(&request, i));
+    buffer_put_u8(output, request.is_body_opaque);
     buffer_put_u8(output, request.has_override);
     buffer_put_u8(output, request.lacks_allow);
     buffer_put_u32(output, request.timeout);
@@ -41,6 +43,7 @@ static void read_request(struct reader *reader, struct approval_request *request
 {
     for (size_t i = 0; i < APPROVAL_TEXT_COUNT; i++)
         *approval_request_text(request, i) = reader_string(reader);
+    request->is_body_opaque = reader_choice(reader, 2);
     request->has_override = reader_choice(reader, 2);
     request->lacks_allow = reader_choice(reader, 2);
     request->timeout = reader_u32(reader);

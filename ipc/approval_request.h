@@ -16,20 +16,22 @@ struct approval_request {
     struct slice sandbox;
     struct slice policy;
     struct slice rule;
-    struct slice method;   /* WEBSOCKET for that upgrade, and CONNECT for a tunnel */
-    struct slice url;      /* with its query; tls://HOST:PORT or tcp://HOST:PORT for a tunnel */
-    struct slice headers;  /* lines of the form "Name: value\n" */
-    struct slice trailers; /* the same */
-    struct slice secrets;  /* the names of those that would go in, separated by commas */
+    struct slice method;     /* WEBSOCKET for that upgrade, and CONNECT for a tunnel */
+    struct slice url;        /* with its query; tls://HOST:PORT or tcp://HOST:PORT for a tunnel */
+    struct slice headers;    /* lines of the form "Name: value\n" */
+    struct slice trailers;   /* the same */
+    struct slice secrets;    /* the names of those that would go in, separated by commas */
+    struct slice operations; /* that inspectors have found, each on a line */
     struct slice body;
-    bool has_override; /* a header may stand in for the method or the URL */
-    bool lacks_allow;  /* without the ask rule it would be refused */
-    uint32_t timeout;  /* in milliseconds */
+    bool is_body_opaque; /* it is not here, since the operations are all that it does */
+    bool has_override;   /* a header may stand in for the method or the URL */
+    bool lacks_allow;    /* without the ask rule it would be refused */
+    uint32_t timeout;    /* in milliseconds */
 };
 
 /* The members that are text, for the codecs. */
 enum {
-    APPROVAL_TEXT_COUNT = 9
+    APPROVAL_TEXT_COUNT = 10
 };
 extern const struct approval_text {
     const char *name;

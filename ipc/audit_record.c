@@ -41,6 +41,7 @@ void audit_record_encode(const struct audit_record *record, struct buffer *outpu
     put_text(output, record->host);
     buffer_put_u16(output, record->port);
     put_text(output, record->path);
+    put_text(output, record->operations);
     buffer_put_u8(output, record->has_body);
     buffer_put_u8(output, record->is_websocket);
     buffer_put_u8(output, record->learned);
@@ -78,6 +79,7 @@ bool audit_record_decode(struct slice input, struct audit_record *record)
     record->host = read_text(&reader);
     record->port = reader_u16(&reader);
     record->path = read_text(&reader);
+    record->operations = read_text(&reader);
     record->has_body = reader_choice(&reader, 2);
     record->is_websocket = reader_choice(&reader, 2);
     record->learned = reader_choice(&reader, 2);
@@ -184,6 +186,17 @@ static void write_names(struct buffer *output, struct slice key, struct slice na
     buffer_put_u8(output, ']');
 }
 
+static void write_operations(struct buffer *output, struct slice lines)
+{
+    buffer_append(output, KEY("operations"));
+    buffer_put_u8(output, '[');
+    for (struct slice line; lines.length;) {
+        bool is_whole = slice_cut(lines, '\n', &line, &lines);
+        encode_json_string(output, is_whole ? line : SLICE("..."));
+        buffer_put_u8(output, lines.length ? ',' : ']');
+    }
+}
+
 static void write_if_set(struct buffer *output, struct slice key, bool is_set)
 {
     if (is_set) {
@@ -233,6 +246,8 @@ void audit_record_write_json(const struct audit_record *record, struct buffer *o
     write_text(output, KEY("policy"), record->policy);
     write_names(output, KEY("scrubbed"), record->scrubbed);
     write_number(output, KEY("scrub_hits"), record->scrub_hits);
+    if (record->operations.length)
+        write_operations(output, record->operations);
     if (record->client.length)
         write_text(output, KEY("client"), record->client);
     if (record->ticket.length)

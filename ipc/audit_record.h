@@ -36,7 +36,8 @@ struct audit_record {
     struct slice scheme;
     struct slice host;
     uint16_t port;
-    struct slice path; /* without the query */
+    struct slice path;       /* without the query */
+    struct slice operations; /* each on a line; one that the limit cuts becomes "..." */
     bool has_body;
     bool is_websocket;
     bool learned; /* allowed only because of `run --learn` */

@@ -110,8 +110,7 @@ static bool send_request(struct exchange *exchange, struct http_head *head)
 
 static void explain_refusal(struct exchange *exchange, struct failure *cause)
 {
-    bool has_replied = exchange->record.status != 0;
-    if (!cause->refusal || has_replied)
+    if (!cause->refusal || exchange_has_replied(exchange))
         return;
     struct failure failure = *cause;
     SCOPED(buffer_free) struct buffer text = {0};

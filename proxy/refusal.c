@@ -59,7 +59,14 @@ void refusal_explain(struct failure failure, const struct destination *destinati
     buffer_printf(text, "keyhole %s ",
                   refusal_blames_origin(refusal) ? "could not complete" : "refused");
     name_request(destination, record, text);
-    buffer_printf(text, " (%s): %s", refusal_code(refusal), refusal_meaning(refusal));
+    buffer_printf(text, " (%s): ", refusal_code(refusal));
+    /* An inspector says for itself which part of the policy is in the way. */
+    if (refusal == REFUSAL_DENIED && failure.detail.length) {
+        buffer_printf(text, "%.*s. Only the operator can change the policy.",
+                      SLICE_PRINT(failure.detail));
+        return;
+    }
+    buffer_append(text, slice_of(refusal_meaning(refusal)));
     if (failure.detail.length)
         buffer_printf(text, ": %.*s", SLICE_PRINT(failure.detail));
     else if (refusal == REFUSAL_DENIED && record->rule.length)

@@ -232,8 +232,12 @@ static bool record_answer(struct approvals *approvals, const struct approval *ap
     const struct approval_request *request = &approval->request;
     /* A query may hold a credential. */
     struct slice url = slice_before(request->url, '?');
-    SCOPED_STRING detail =
-        format_string("%s %.*s %.*s", approval->id, SLICE_PRINT(request->method), SLICE_PRINT(url));
+    struct slice operations = slice_take(request->operations, AUDIT_TEXT_LIMIT);
+    SCOPED_STRING detail = format_string(
+        "%s %.*s %.*s%s%.*s", approval->id, SLICE_PRINT(request->method), SLICE_PRINT(url),
+        operations.length ? " " : "", SLICE_PRINT(slice_take(operations, operations.length - 1)));
+    for (char *end = detail; (end = strchr(end, '\n'));)
+        *end = ',';
     detail[ticket_cut_off(slice_of(detail)).length] = '\0';
     struct audit_action action = {.event = "approval",
                                   .sandbox = request->sandbox,

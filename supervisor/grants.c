@@ -44,6 +44,7 @@ static struct digest digest_request(const struct approval_request *request, bool
     buffer_put_string(&parts, request->method);
     buffer_put_string(&parts, request->url);
     buffer_put_string(&parts, request->secrets);
+    buffer_put_string(&parts, request->operations);
     return digest_of(buffer_slice(&parts));
 }
 

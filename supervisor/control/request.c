@@ -9,10 +9,10 @@
 json_t *request_encode(const struct approval *approval)
 {
     struct approval_request request = approval->request;
-    json_t *message =
-        json_pack("{sssisIsIsbsb}", "id", approval->id, "pid", getpid(), "asked",
-                  (json_int_t)approval->asked, "expires", (json_int_t)approval->expires, "override",
-                  request.has_override, "lacks_allow", request.lacks_allow);
+    json_t *message = json_pack(
+        "{sssisIsIsbsbsb}", "id", approval->id, "pid", getpid(), "asked",
+        (json_int_t)approval->asked, "expires", (json_int_t)approval->expires, "override",
+        request.has_override, "lacks_allow", request.lacks_allow, "opaque", request.is_body_opaque);
     for (size_t i = 0; i < APPROVAL_TEXT_COUNT; i++) {
         SCOPED(buffer_free) struct buffer text = {0};
         encode_base64(&text, *approval_request_text(&request, i));
@@ -33,6 +33,7 @@ bool request_decode(const json_t *message, struct held_request *held)
     approval->asked = protocol_number(message, "asked");
     approval->expires = protocol_number(message, "expires");
     approval->request.has_override = json_is_true(json_object_get(message, "override"));
+    approval->request.is_body_opaque = json_is_true(json_object_get(message, "opaque"));
     approval->request.lacks_allow = json_is_true(json_object_get(message, "lacks_allow"));
     for (size_t i = 0; ok && i < APPROVAL_TEXT_COUNT; i++) {
         const char *text = json_string_value(json_object_get(message, approval_texts[i].name));
