@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "cli/commands.h"
@@ -19,18 +20,24 @@ static const char help[] =
     "Says what the policy decides for each URL, with no network and no secret read.\n"
     "A tunnel is written tls://HOST[:PORT] or tcp://HOST:PORT.\n"
     "With -, reads one URL a line. Exits with 1 if any is refused or needs approval.\n"
-    "\n" POLICY_OPTIONS_HELP "  --method METHOD      judge this method (default: GET)\n"
+    "\n" POLICY_OPTIONS_HELP
+    "  --method METHOD      judge this method (default: GET, or POST with an operation)\n"
+    "  --operation TEXT     also judge this: 'push REF', 'create REF', 'delete REF',\n"
+    "                       'tool NAME', 'resource URI', 'prompt NAME' or 'server-tool NAME'\n"
     "  --address IP         also judge this address, as if the host had resolved to it\n"
     "  --json               print one JSON object a line\n"
     "\n"
     "examples:\n"
     "  keyhole explain -c policy.yaml https://api.example.com/v1/x\n"
+    "  keyhole explain --operation 'push main' https://git.example.com/acme/app\n"
     "  keyhole explain --preset github --method POST --json - < urls.txt\n";
 
 struct inquiry {
     const struct policy *policy;
     const char *method;
-    struct address address; /* unset without --address */
+    struct address address;     /* unset without --address */
+    struct operation operation; /* its name is empty without --operation */
+    char *full_ref;
     bool json;
     bool any_refused;
     struct buffer output;
@@ -110,6 +117,8 @@ static void explain(struct inquiry *inquiry, struct slice text)
     const struct policy *policy = inquiry->policy;
     struct url_answer *answer = &inquiry->answer;
     policy_decide_url(policy, text, (struct request){.method = slice_of(inquiry->method)}, answer);
+    if (inquiry->operation.name.length)
+        url_answer_add_operation(policy, inquiry->operation, answer);
     url_answer_guard(policy, &inquiry->address, answer);
     inquiry->any_refused |= answer->decision.refusal != REFUSAL_NONE;
     if (inquiry->json)
@@ -173,17 +182,42 @@ static bool explain_operands(struct inquiry *inquiry, const struct arguments *ar
     return flush(inquiry, error);
 }
 
+static void read_operation(const struct arguments *arguments, struct slice text,
+                           struct inquiry *inquiry)
+{
+    struct operation *operation = &inquiry->operation;
+    const struct slice create = SLICE("create ");
+    if (slice_starts_with(text, create))
+        *operation = (struct operation){OPERATION_PUSH, slice_drop(text, create.length), true};
+    else if (!operation_parse(text, operation))
+        operation->name.length = 0;
+    enum protocol protocol =
+        operation->name.length ? operation_terms[operation->kind].protocol : PROTOCOL_NONE;
+    if (protocol == PROTOCOL_NONE)
+        arguments_fail(arguments, "--operation takes a kind and a name, such as 'tool search'");
+    if (protocol == PROTOCOL_GIT && !slice_starts_with(operation->name, SLICE("refs/"))) {
+        inquiry->full_ref = format_string("refs/heads/%.*s", SLICE_PRINT(operation->name));
+        operation->name = slice_of(inquiry->full_ref);
+    }
+}
+
 static void read_arguments(struct arguments *arguments, struct policy_options *options,
                            struct inquiry *inquiry)
 {
     const char *address = NULL;
+    const char *operation = NULL;
     while (arguments_next(arguments)) {
         if (!arguments_switch(arguments, "--json", &inquiry->json) &&
             !arguments_value(arguments, "--method", &inquiry->method) &&
+            !arguments_value(arguments, "--operation", &operation) &&
             !arguments_value(arguments, "--address", &address) &&
             !policy_options_take(options, arguments))
             arguments_reject(arguments);
     }
+    if (operation)
+        read_operation(arguments, slice_of(operation), inquiry);
+    if (!inquiry->method)
+        inquiry->method = operation ? "POST" : "GET";
     if (!slice_is_http_token(slice_of(inquiry->method)))
         arguments_fail(arguments, "--method takes one HTTP method, such as POST");
     if (address && !address_parse(slice_of(address), &inquiry->address))
@@ -201,7 +235,7 @@ int command_explain(int argc, char **argv)
 {
     struct arguments arguments = {argc, argv, help, .usage_status = EXIT_USAGE};
     SCOPED(policy_options_free) struct policy_options options = {0};
-    struct inquiry inquiry = {.method = "GET"};
+    struct inquiry inquiry = {0};
     read_arguments(&arguments, &options, &inquiry);
 
     SCOPED(loaded_policy_free) struct loaded_policy loaded = {0};
@@ -216,6 +250,7 @@ int command_explain(int argc, char **argv)
     else if (inquiry.any_refused)
         status = EXIT_FAILED;
 
+    free(inquiry.full_ref);
     buffer_free(&inquiry.output);
     buffer_free(&inquiry.answer.target);
     return status;

@@ -21,10 +21,10 @@ void json_put_text(struct buffer *line, const char *key, struct slice text)
         buffer_append(line, SLICE("null"));
 }
 
-void json_put_names(struct buffer *line, const char *key, struct slice names)
+void json_put_names(struct buffer *line, const char *key, struct slice names, char separator)
 {
     buffer_printf(line, ",\"%s\":[", key);
-    for (struct slice name; slice_next(&names, ',', &name);) {
+    for (struct slice name; slice_next(&names, separator, &name);) {
         encode_json_string(line, name);
         buffer_append(line, names.length ? SLICE(",") : SLICE(""));
     }

@@ -8,5 +8,5 @@ void print_line(const char *prefix, const char *text);
 
 /* Each adds a comma and one member of a JSON object: a string that is null when it is empty, */
 void json_put_text(struct buffer *line, const char *key, struct slice text);
-/* or an array of the names in a comma-separated list. */
-void json_put_names(struct buffer *line, const char *key, struct slice names);
+/* or an array of the names in a list with this separator. */
+void json_put_names(struct buffer *line, const char *key, struct slice names, char separator);

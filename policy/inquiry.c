@@ -50,3 +50,27 @@ void url_answer_guard(const struct policy *policy, const struct address *address
         answer->decision.usable = 0;
     }
 }
+
+void url_answer_add_operation(const struct policy *policy, struct operation operation,
+                              struct url_answer *answer)
+{
+    struct request *request = &answer->request;
+    if (!request->destination)
+        return;
+    enum protocol protocol = operation_terms[operation.kind].protocol;
+    if (protocol == PROTOCOL_GIT && !slice_ends_with(request->target, SLICE("/git-receive-pack"))) {
+        buffer_truncate(&answer->target, without_trailing_slashes(request->target).length);
+        buffer_append(&answer->target, SLICE("/git-receive-pack"));
+        request->target = buffer_slice(&answer->target);
+        answer->decision = decide_on_connection(policy, request);
+        url_answer_guard(policy, &request->destination->address, answer);
+    }
+    if (decision_is_final(answer->decision) ||
+        !services_on_host(policy, protocol, request->destination))
+        return;
+    struct decision decision = operation_decide(policy, request, operation);
+    if (decision.refusal || !answer->decision.refusal) {
+        decision.usable = decision_is_final(decision) ? 0 : answer->decision.usable;
+        answer->decision = decision;
+    }
+}

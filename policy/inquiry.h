@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/url/url.h"
-#include "policy/decision.h"
+#include "policy/operation.h"
 
 #define URL_LIMIT ((size_t)64 * 1024) /* the cap on a request's head */
 
@@ -25,3 +25,7 @@ void policy_decide_url(const struct policy *policy, struct slice text, struct re
  */
 void url_answer_guard(const struct policy *policy, const struct address *address,
                       struct url_answer *answer);
+
+/* Judges again as if the request had this operation. For git, the URL may be the repository's. */
+void url_answer_add_operation(const struct policy *policy, struct operation operation,
+                              struct url_answer *answer);

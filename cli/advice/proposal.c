@@ -29,12 +29,17 @@ void proposal_free(struct proposal *proposal)
         return;
     for (size_t i = 0; i < proposal->use_count; i++)
         path_fold_free(&proposal->uses[i].paths);
+    for (size_t i = 0; i < proposal->name_count; i++) {
+        free(proposal->names[i].service);
+        free(proposal->names[i].name);
+    }
     for (size_t i = 0; i < preset_count; i++)
         policy_free(proposal->presets[i]);
     free(proposal);
 }
 
-static bool read_destination(const struct observation *observation, struct destination *destination)
+bool observation_read_destination(const struct observation *observation,
+                                  struct destination *destination)
 {
     enum scheme scheme = SCHEME_HTTPS;
     if (!observation->port || !scheme_parse(observation->scheme, &scheme) ||
@@ -105,8 +110,9 @@ static void narrow_presets(const struct proposal *proposal, struct use *use,
 void proposal_add(struct proposal *proposal, const struct observation *observation)
 {
     struct destination destination;
-    if (!read_destination(observation, &destination))
+    if (!observation_read_destination(observation, &destination))
         return;
+    proposal_add_operations(proposal, observation);
 
     /* A path that the audit record has cut short is far too long to be spelt. */
     SCOPED(buffer_free) struct buffer path = {0};

@@ -10,6 +10,8 @@
 /* Of pairs of a destination and a method. Requests that need more are only counted. */
 #define PROPOSAL_USE_LIMIT 512
 
+#define PROPOSAL_OPERATION_LIMIT 256
+
 struct observation {
     struct slice method;
     struct slice scheme;
@@ -18,6 +20,7 @@ struct observation {
     struct slice path; /* without the query */
     bool has_body;
     bool is_websocket;
+    struct slice operations; /* each on a line */
 };
 
 struct proposal;
@@ -28,9 +31,11 @@ void proposal_free(struct proposal *proposal);
 
 /* Keeps none of the observation's text. One with no valid destination is ignored. */
 void proposal_add(struct proposal *proposal, const struct observation *observation);
+/* The same for a request whose URL needs no new rule. */
+void proposal_add_operations(struct proposal *proposal, const struct observation *observation);
 
 /*
- * Adds a policy in YAML: an `allow` list, with warnings and what it leaves out as comments. All of
- * it is printable ASCII. Adds nothing if nothing was observed.
+ * Adds a policy in YAML: an `allow` list and rules for operations, with warnings and what it leaves
+ * out as comments. All of it is printable ASCII. Adds nothing if nothing was observed.
  */
 void proposal_write(struct proposal *proposal, struct buffer *yaml);

@@ -5,6 +5,7 @@
 #include "cli/advice/proposal.h"
 #include "policy/decision.h"
 #include "policy/method.h"
+#include "policy/operation.h"
 
 /* Bit N stands for presets[N]. */
 typedef uint64_t preset_set;
@@ -18,9 +19,24 @@ struct use {
     uint64_t count;
 };
 
+/* A name for one of a service's lists. Both texts are in YAML's quotes. */
+struct listed_name {
+    enum operation_kind kind;
+    char *service;
+    char *name;
+};
+
 struct proposal {
     struct use uses[PROPOSAL_USE_LIMIT];
     size_t use_count;
     uint64_t dropped;
+    struct listed_name names[PROPOSAL_OPERATION_LIMIT];
+    size_t name_count;
+    uint64_t names_left_out;
     struct policy *presets[8 * sizeof(preset_set)]; /* null for one that needs a host */
 };
+
+MUST_CHECK bool observation_read_destination(const struct observation *observation,
+                                             struct destination *destination);
+/* Adds the keys git, mcp and server_tools. */
+void proposal_write_operations(struct proposal *proposal, struct buffer *yaml);

@@ -163,6 +163,7 @@ void proposal_write(struct proposal *proposal, struct buffer *yaml)
             buffer_put_u8(yaml, '\n');
         write_destination(proposal, &uses[start], end - start, yaml);
     }
+    proposal_write_operations(proposal, yaml);
     if (proposal->dropped)
         buffer_printf(yaml,
                       "\n# Incomplete: only %d pairs of host and method are kept, so hosts were "

@@ -30,7 +30,7 @@ struct dialogue {
 static const char keys[] =
     "y  send this request, once\n"
     "r  send it, and until its instance ends each one from this sandbox with the\n"
-    "   same method, URL and secrets, whatever its headers and body\n"
+    "   same method, URL, operations and secrets, whatever else is in it\n"
     "n  refuse it\n"
     "v  view all of it\n"
     "s  leave it waiting, and go to the next\n"

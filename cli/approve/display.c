@@ -10,6 +10,7 @@ enum {
     /* The rows that a part gets at first. */
     NAME_ROWS = 2,
     URL_ROWS = 4,
+    OPERATION_ROWS = 10,
     FIELD_ROWS = 6,
     BODY_ROWS = 10,
     ROUTINE_LIMIT = 512, /* bytes of headers that may be left out: a browser's fit */
@@ -131,6 +132,16 @@ static void put_request_line(struct page *page, const struct approval_request *r
     put_text(page, "request", buffer_slice(&text), URL_ROWS);
 }
 
+static void put_operations(struct page *page, struct slice operations)
+{
+    SCOPED(buffer_free) struct buffer text = {0};
+    for (struct slice line; slice_next(&operations, '\n', &line);) {
+        display_ascii(&text, line);
+        buffer_put_u8(&text, '\n');
+    }
+    put_text(page, "does", buffer_slice(&text), OPERATION_ROWS);
+}
+
 static bool is_routine(struct slice field)
 {
     static const char *const names[] = {"accept", "accept-encoding", "accept-language",
@@ -166,7 +177,9 @@ static void put_headers(struct page *page, struct slice headers)
 static void put_body(struct page *page, const struct held_request *held)
 {
     struct slice body = held->approval.request.body;
-    if (body.length == 0) {
+    if (held->approval.request.is_body_opaque) {
+        put_note(page, STYLE_FAINT, "(the body follows your answer, and is not shown)");
+    } else if (body.length == 0) {
         put_note(page, STYLE_FAINT, "(no body)");
     } else if (page->in_full || request_body_is_text(held)) {
         put_text(page, "body", body, BODY_ROWS);
@@ -185,6 +198,7 @@ bool display_request(const struct display *display, const struct held_request *h
     put_name(&page, "sandbox", request->sandbox);
     put_name(&page, "rule", request->rule);
     put_request_line(&page, request);
+    put_operations(&page, request->operations);
     put_name(&page, "secrets", request->secrets.length ? request->secrets : SLICE("none"));
     put_headers(&page, request->headers);
     put_body(&page, held);
@@ -199,5 +213,7 @@ bool display_request(const struct display *display, const struct held_request *h
 void display_reminder(const struct display *display, const struct held_request *held,
                       struct buffer *output)
 {
-    put_request_line(&(struct page){display, output, false, false}, &held->approval.request);
+    struct page page = {display, output, false, false};
+    put_request_line(&page, &held->approval.request);
+    put_operations(&page, held->approval.request.operations);
 }

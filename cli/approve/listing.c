@@ -47,7 +47,8 @@ static void print_json(const struct held_request *held)
     json_put_text(&line, "rule", request->rule);
     json_put_text(&line, "method", request->method);
     json_put_text(&line, "url", request->url);
-    json_put_names(&line, "secrets", request->secrets);
+    json_put_names(&line, "operations", request->operations, '\n');
+    json_put_names(&line, "secrets", request->secrets, ',');
     put_fields(&line, "headers", request->headers);
     put_fields(&line, "trailers", request->trailers);
     put_body(&line, held);
@@ -74,6 +75,10 @@ static void fill_row(struct row *row, const struct held_request *held)
     display_ascii(cell++, request->secrets.length ? request->secrets : SLICE("-"));
     buffer_printf(cell++, "%zu B", request->body.length);
     display_request_line(cell, request);
+    for (struct slice rest = request->operations, line; slice_next(&rest, '\n', &line);) {
+        buffer_append(cell, SLICE("  "));
+        display_ascii(cell, line);
+    }
 }
 
 /* Frees the cells. */

@@ -9,66 +9,70 @@
 struct field {
     struct slice key;
     json_type type;
-    size_t offset; /* of a uint64_t for a number, a slice for text or names, else a bool */
+    size_t offset;  /* of a uint64_t for a number, a slice for text or names, else a bool */
+    char separator; /* of an array's strings */
 };
 
 #define AT(member) offsetof(struct entry, member)
 
 static const struct field record_fields[] = {
-    {SLICE_INIT("time"), JSON_STRING, AT(time_text)},
-    {SLICE_INIT("id"), JSON_STRING, AT(id)},
-    {SLICE_INIT("sandbox"), JSON_STRING, AT(sandbox)},
-    {SLICE_INIT("decision"), JSON_STRING, AT(decision)},
-    {SLICE_INIT("reason"), JSON_STRING, AT(reason)},
-    {SLICE_INIT("rule"), JSON_STRING, AT(rule)},
-    {SLICE_INIT("method"), JSON_STRING, AT(method)},
-    {SLICE_INIT("scheme"), JSON_STRING, AT(scheme)},
-    {SLICE_INIT("host"), JSON_STRING, AT(host)},
-    {SLICE_INIT("port"), JSON_REAL, AT(port)},
-    {SLICE_INIT("path"), JSON_STRING, AT(path)},
-    {SLICE_INIT("status"), JSON_REAL, AT(status)},
-    {SLICE_INIT("secrets"), JSON_ARRAY, AT(secrets)},
-    {SLICE_INIT("bytes_up"), JSON_REAL, AT(bytes_up)},
-    {SLICE_INIT("bytes_down"), JSON_REAL, AT(bytes_down)},
-    {SLICE_INIT("duration_ms"), JSON_REAL, AT(duration_ms)},
-    {SLICE_INIT("suggestion"), JSON_STRING, AT(suggestion)},
-    {SLICE_INIT("has_body"), JSON_TRUE, AT(has_body)},
-    {SLICE_INIT("websocket"), JSON_TRUE, AT(websocket)},
-    {SLICE_INIT("learned"), JSON_TRUE, AT(learned)},
-    {SLICE_INIT("learning"), JSON_TRUE, AT(learning)},
-    {SLICE_INIT("event"), JSON_STRING, AT(event)},
-    {SLICE_INIT("detail"), JSON_STRING, AT(detail)},
-    {SLICE_INIT("count"), JSON_REAL, AT(count)},
-    {SLICE_INIT("until"), JSON_STRING, AT(until)},
-    {SLICE_INIT("outcome"), JSON_STRING, AT(outcome)},
-    {SLICE_INIT("by"), JSON_OBJECT, AT(by.is_named)},
-    {{0}, JSON_NULL, 0},
+    {SLICE_INIT("time"), JSON_STRING, .offset = AT(time_text)},
+    {SLICE_INIT("id"), JSON_STRING, .offset = AT(id)},
+    {SLICE_INIT("sandbox"), JSON_STRING, .offset = AT(sandbox)},
+    {SLICE_INIT("decision"), JSON_STRING, .offset = AT(decision)},
+    {SLICE_INIT("reason"), JSON_STRING, .offset = AT(reason)},
+    {SLICE_INIT("rule"), JSON_STRING, .offset = AT(rule)},
+    {SLICE_INIT("method"), JSON_STRING, .offset = AT(method)},
+    {SLICE_INIT("scheme"), JSON_STRING, .offset = AT(scheme)},
+    {SLICE_INIT("host"), JSON_STRING, .offset = AT(host)},
+    {SLICE_INIT("port"), JSON_REAL, .offset = AT(port)},
+    {SLICE_INIT("path"), JSON_STRING, .offset = AT(path)},
+    {SLICE_INIT("status"), JSON_REAL, .offset = AT(status)},
+    {SLICE_INIT("secrets"), JSON_ARRAY, AT(secrets), ','},
+    {SLICE_INIT("operations"), JSON_ARRAY, AT(operations), '\n'},
+    {SLICE_INIT("bytes_up"), JSON_REAL, .offset = AT(bytes_up)},
+    {SLICE_INIT("bytes_down"), JSON_REAL, .offset = AT(bytes_down)},
+    {SLICE_INIT("duration_ms"), JSON_REAL, .offset = AT(duration_ms)},
+    {SLICE_INIT("suggestion"), JSON_STRING, .offset = AT(suggestion)},
+    {SLICE_INIT("has_body"), JSON_TRUE, .offset = AT(has_body)},
+    {SLICE_INIT("websocket"), JSON_TRUE, .offset = AT(websocket)},
+    {SLICE_INIT("learned"), JSON_TRUE, .offset = AT(learned)},
+    {SLICE_INIT("learning"), JSON_TRUE, .offset = AT(learning)},
+    {SLICE_INIT("event"), JSON_STRING, .offset = AT(event)},
+    {SLICE_INIT("detail"), JSON_STRING, .offset = AT(detail)},
+    {SLICE_INIT("count"), JSON_REAL, .offset = AT(count)},
+    {SLICE_INIT("until"), JSON_STRING, .offset = AT(until)},
+    {SLICE_INIT("outcome"), JSON_STRING, .offset = AT(outcome)},
+    {SLICE_INIT("by"), JSON_OBJECT, .offset = AT(by.is_named)},
+    {{0}, JSON_NULL, .offset = 0},
 };
 
 static const struct field actor_fields[] = {
-    {SLICE_INIT("signal"), JSON_STRING, AT(by.signal)},
-    {SLICE_INIT("user"), JSON_STRING, AT(by.user)},
-    {SLICE_INIT("uid"), JSON_REAL, AT(by.uid)},
-    {SLICE_INIT("pid"), JSON_REAL, AT(by.pid)},
-    {{0}, JSON_NULL, 0},
+    {SLICE_INIT("signal"), JSON_STRING, .offset = AT(by.signal)},
+    {SLICE_INIT("user"), JSON_STRING, .offset = AT(by.user)},
+    {SLICE_INIT("uid"), JSON_REAL, .offset = AT(by.uid)},
+    {SLICE_INIT("pid"), JSON_REAL, .offset = AT(by.pid)},
+    {{0}, JSON_NULL, .offset = 0},
 };
 
-/* Adds a string, or the strings of an array with commas between them. */
-static struct slice copy_text(const json_t *value, struct buffer *scratch)
+/* Adds a string, or the strings of an array with the separator between them. */
+static struct slice copy_text(const json_t *value, char separator, struct buffer *scratch)
 {
     size_t begun = buffer_length(scratch);
     size_t count = json_is_array(value) ? json_array_size(value) : 1;
     for (size_t i = 0; i < count; i++) {
         const json_t *item = json_is_array(value) ? json_array_get(value, i) : value;
         if (i)
-            buffer_put_u8(scratch, ',');
+            buffer_put_u8(scratch, (uint8_t)separator);
         buffer_append(scratch, slice_bytes(json_string_value(item), json_string_length(item)));
     }
     return slice_drop(buffer_slice(scratch), begun);
 }
 
-static bool store(const json_t *value, json_type type, struct buffer *scratch, void *place)
+static bool store(const json_t *value, const struct field *field, struct buffer *scratch,
+                  void *place)
 {
+    json_type type = field->type;
     if (!value || json_is_null(value) || (type == JSON_TRUE && json_is_false(value)))
         return true;
     double number = json_real_value(value);
@@ -77,7 +81,7 @@ static bool store(const json_t *value, json_type type, struct buffer *scratch, v
     if (type == JSON_REAL)
         *(uint64_t *)place = number < 0x1p64 ? (uint64_t)number : UINT64_MAX;
     else if (type == JSON_STRING || type == JSON_ARRAY)
-        *(struct slice *)place = copy_text(value, scratch);
+        *(struct slice *)place = copy_text(value, field->separator, scratch);
     else
         *(bool *)place = true;
     return true;
@@ -87,7 +91,7 @@ static bool store_all(const struct field *fields, const json_t *object, struct b
                       struct entry *entry)
 {
     for (const struct field *field = fields; field->key.length; field++) {
-        if (!store(json_object_get(object, field->key.data), field->type, scratch,
+        if (!store(json_object_get(object, field->key.data), field, scratch,
                    (char *)entry + field->offset))
             return false;
     }

@@ -22,9 +22,10 @@ struct entry {
     struct slice id, sandbox, decision, reason, rule, suggestion;
     struct slice method, scheme, host, path;
     bool has_body, websocket;
-    bool learned;         /* an exchange that passed only because of `run --learn` */
-    bool learning;        /* the start of such a run */
-    struct slice secrets; /* names, separated by commas */
+    bool learned;            /* an exchange that passed only because of `run --learn` */
+    bool learning;           /* the start of such a run */
+    struct slice secrets;    /* names, separated by commas */
+    struct slice operations; /* with a line feed between two */
     struct slice event, detail, outcome;
     uint64_t count;     /* of a flood's refusals */
     struct slice until; /* the time of the last record that was discarded */

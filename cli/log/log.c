@@ -33,7 +33,7 @@ static const char help[] =
     "  --sandbox NAME       only this sandbox; may be repeated\n"
     "  --host HOST          only this host, or those below *.DOMAIN; may be repeated\n"
     "  --summary            for each host: requests, refusals, bytes and keys used\n"
-    "  --suggest            print rules that would allow what was refused as not-allowed\n"
+    "  --suggest            print rules that would allow what was refused for want of one\n"
     "  --json               print one JSON object a line\n"
     "\n"
     "examples:\n"
@@ -74,18 +74,22 @@ struct viewer {
 /* Any other refusal is one that the operator chose, or that no allowing rule lifts. */
 static void propose(struct proposal *proposal, const struct entry *entry)
 {
-    if (!entry->denied || !slice_is(entry->reason, refusal_code(REFUSAL_NOT_ALLOWED)) ||
-        entry->port > UINT16_MAX)
+    if (!entry->denied || entry->port > UINT16_MAX)
         return;
-    proposal_add(proposal, &(struct observation){
-                               .method = entry->method,
-                               .scheme = entry->scheme,
-                               .host = entry->host,
-                               .port = (uint16_t)entry->port,
-                               .path = entry->path,
-                               .has_body = entry->has_body,
-                               .is_websocket = entry->websocket,
-                           });
+    struct observation observation = {
+        .method = entry->method,
+        .scheme = entry->scheme,
+        .host = entry->host,
+        .port = (uint16_t)entry->port,
+        .path = entry->path,
+        .has_body = entry->has_body,
+        .is_websocket = entry->websocket,
+        .operations = entry->operations,
+    };
+    if (slice_is(entry->reason, refusal_code(REFUSAL_NOT_ALLOWED)))
+        proposal_add(proposal, &observation);
+    else if (slice_is(entry->reason, refusal_code(REFUSAL_DENIED)) && !entry->rule.length)
+        proposal_add_operations(proposal, &observation);
 }
 
 static void show_proposal(struct viewer *viewer)

@@ -249,6 +249,16 @@ static void put_event(struct screen *screen, const struct layout *at, const stru
     put_sentence(screen, at, entry->detail, COLOUR_NONE);
 }
 
+static void put_operations(struct screen *screen, const struct layout *at, struct slice operations)
+{
+    for (struct slice line; slice_next(&operations, '\n', &line);) {
+        screen_end_line(screen);
+        cell_add_text(screen, line);
+        cell_cut(screen, room_from(screen, at->method));
+        cell_put(screen, at->method, COLOUR_CYAN);
+    }
+}
+
 void rows_write(struct rows *rows, const struct entry *entry)
 {
     struct screen *screen = rows->screen;
@@ -263,5 +273,6 @@ void rows_write(struct rows *rows, const struct entry *entry)
         put_event(screen, &at, entry);
     else
         put_exchange(screen, &at, entry);
+    put_operations(screen, &at, entry->operations);
     screen_end_line(screen);
 }

@@ -192,7 +192,7 @@ static void write_object(const struct host_total *total, bool others, struct buf
         buffer_printf(output, ",\"%s\":", columns[i].key);
         buffer_put_decimal(output, total->counts[i]);
     }
-    json_put_names(output, "secrets", buffer_slice(&total->keys));
+    json_put_names(output, "secrets", buffer_slice(&total->keys), ',');
     buffer_printf(output, "%s%s}\n", total->has_more_keys ? ",\"more_secrets\":true" : "",
                   others ? ",\"other_hosts\":true" : "");
 }

@@ -63,6 +63,14 @@ static void describe_request(struct buffer *line, const struct audit_record *rec
     if (record->port && record->port != (slice_is(record->scheme, "http") ? 80 : 443))
         buffer_printf(line, ":%u", record->port);
     put_clipped(line, record->path, PATH_WIDTH);
+
+    struct slice first;
+    struct slice others;
+    if (slice_cut(record->operations, '\n', &first, &others)) {
+        buffer_append(line, SLICE(" ("));
+        put_clipped(line, first, PATH_WIDTH);
+        buffer_append(line, others.length ? SLICE(", ...)") : SLICE(")"));
+    }
 }
 
 static void add_refused_port(struct summary_lines *lines, const struct audit_record *record)
@@ -101,6 +109,15 @@ void summary_begin_learning(struct summary *summary)
     report("Only the policy's deny, ask and limits hold it back. Secrets go nowhere new.");
 }
 
+/* Without a last one that the record has cut short. */
+static struct slice whole_operations(const struct audit_record *record)
+{
+    struct slice lines = record->operations;
+    while (lines.length && !slice_ends_with(lines, SLICE("\n")))
+        lines.length--;
+    return lines;
+}
+
 /* Keeps what only learning allowed, if the origin answered. */
 static void learn(struct proposal *proposal, const struct audit_record *record)
 {
@@ -114,6 +131,7 @@ static void learn(struct proposal *proposal, const struct audit_record *record)
                                .path = record->path,
                                .has_body = record->has_body,
                                .is_websocket = record->is_websocket,
+                               .operations = whole_operations(record),
                            });
 }
 
@@ -148,6 +166,9 @@ void summary_add_record(void *context, const struct audit_record *record)
         buffer_append(&advice, SLICE("to allow more, raise the limit on \""));
         put_clipped(&advice, record->rule, SUGGESTION_LIMIT);
         buffer_put_u8(&advice, '"');
+    } else if (record->refusal == REFUSAL_DENIED && record->operations.length &&
+               !record->rule.length) {
+        buffer_append(&line, SLICE("; `keyhole log --suggest` prints a rule for it"));
     } else if (record->refusal == REFUSAL_NOT_APPROVED && record->approval.length) {
         buffer_append(&line, SLICE(", the answer in `keyhole approve` was no"));
     } else if (record->refusal == REFUSAL_NOT_APPROVED) {
