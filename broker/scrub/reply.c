@@ -9,20 +9,6 @@ enum {
 
 static const struct slice extensions_name = SLICE_INIT("Sec-WebSocket-Extensions");
 
-static void ask_for_identity(struct http_fields *fields, struct slice name, struct arena *arena)
-{
-    const struct http_field wish = {name, SLICE("identity"), FIELD_OTHER};
-    http_fields_replace(fields, name, wish.value);
-    if (http_fields_count(fields, name, NULL))
-        return;
-    /* RFC 9110 section 12.5.3: without the field, any coding is acceptable. */
-    struct http_field *items = arena_array(arena, fields->count + 1, sizeof *items);
-    for (size_t i = 0; i < fields->count; i++)
-        items[i] = fields->items[i];
-    items[fields->count] = wish;
-    *fields = (struct http_fields){items, fields->count + 1};
-}
-
 static bool has_type_prefix(const struct http_fields *fields, struct slice prefix)
 {
     for (size_t i = 0; i < fields->count; i++) {
@@ -39,10 +25,9 @@ void reply_scrub_prepare_request(struct reply_scrub *scrub, struct http_head *re
     struct http_fields *fields = &request->fields;
     range_widen(&scrub->range, request, size_max(scrubber_longest(scrub->scrubber), LEAST_MARGIN),
                 arena);
-    http_fields_drop(fields, extensions_name);
-    ask_for_identity(fields, SLICE("Accept-Encoding"), arena);
+    http_ask_for_plain_reply(fields, arena);
     if (has_type_prefix(fields, SLICE("application/grpc")))
-        ask_for_identity(fields, SLICE("grpc-accept-encoding"), arena);
+        http_fields_set(fields, SLICE("grpc-accept-encoding"), SLICE("identity"), arena);
 }
 
 /* The text form of gRPC-Web is base64 throughout, and is searched as any other body is. */

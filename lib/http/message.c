@@ -114,6 +114,26 @@ void http_fields_drop(struct http_fields *fields, struct slice name)
     fields->count = kept;
 }
 
+void http_fields_set(struct http_fields *fields, struct slice name, struct slice value,
+                     struct arena *arena)
+{
+    http_fields_replace(fields, name, value);
+    if (http_fields_count(fields, name, NULL))
+        return;
+    struct http_field *items = arena_array(arena, fields->count + 1, sizeof *items);
+    for (size_t i = 0; i < fields->count; i++)
+        items[i] = fields->items[i];
+    items[fields->count] = http_field_make(name, value);
+    *fields = (struct http_fields){items, fields->count + 1};
+}
+
+void http_ask_for_plain_reply(struct http_fields *fields, struct arena *arena)
+{
+    http_fields_drop(fields, SLICE("Sec-WebSocket-Extensions"));
+    /* RFC 9110 section 12.5.3: without the field, any coding is acceptable. */
+    http_fields_set(fields, SLICE("Accept-Encoding"), SLICE("identity"), arena);
+}
+
 size_t http_fields_size(const struct http_fields *fields)
 {
     size_t size = fields->count * sizeof *fields->items;

@@ -76,6 +76,11 @@ size_t http_fields_count(const struct http_fields *fields, struct slice name, st
 /* The value is borrowed. */
 void http_fields_replace(struct http_fields *fields, struct slice name, struct slice value);
 void http_fields_drop(struct http_fields *fields, struct slice name);
+/* Replaces the field's value, or adds the field. Both texts are borrowed. */
+void http_fields_set(struct http_fields *fields, struct slice name, struct slice value,
+                     struct arena *arena);
+/* Makes a request offer no content coding and no WebSocket extension. */
+void http_ask_for_plain_reply(struct http_fields *fields, struct arena *arena);
 
 /* The memory that a copy takes. */
 size_t http_fields_size(const struct http_fields *fields);
