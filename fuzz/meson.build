@@ -38,6 +38,7 @@ fuzz_targets = {
   'policy/path': [config],
   'policy/rule': [config],
   'policy/ticket': [policy],
+  'policy/usage_reader': [policy, http],
   'proxy/balancer_header': [proxy],
   'proxy/client_hello': [proxy],
   'proxy/dns_stub': [config, proxy],

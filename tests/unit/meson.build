@@ -67,6 +67,7 @@ foreach name : [
   'policy/rule_index',
   'policy/rule_property',
   'policy/tunnels',
+  'policy/usage_reader',
   'proxy/client_hello',
   'proxy/dns_stub',
   'proxy/refused_ports',
