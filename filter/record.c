@@ -81,8 +81,17 @@ void record_write(struct exchange *exchange, enum refusal refusal, bool was_forw
     record->operations = list_operations(exchange);
     worker_record(exchange->worker, record);
     record->address = record->secrets = record->scrubbed = record->operations = (struct slice){0};
+    record->new_tokens = (struct token_usage){0};
     buffer_free(&scrubbed);
     buffer_free(&secrets);
+}
+
+void record_write_early(struct exchange *exchange)
+{
+    exchange->has_early_record = true;
+    exchange->record.is_early = true;
+    record_write(exchange, REFUSAL_NONE, false);
+    exchange->record.is_early = false;
 }
 
 /* The list is in order of age. With nothing left to wait for, the timer stays off. */
@@ -99,10 +108,7 @@ static void write_early_records(struct timer *timer)
             timer_set(timer, size_max(due - now, LEAST_INTERVAL));
             return;
         }
-        exchange->has_early_record = true;
-        exchange->record.is_early = true;
-        record_write(exchange, REFUSAL_NONE, false);
-        exchange->record.is_early = false;
+        record_write_early(exchange);
     }
 }
 
@@ -141,6 +147,12 @@ void record_reply(struct exchange *exchange, const struct http_head *head)
 {
     if (!http_is_interim(head))
         exchange->record.status = (uint16_t)head->status;
+}
+
+void record_tokens(struct exchange *exchange, struct token_usage more)
+{
+    exchange->record.tokens = token_usage_sum(exchange->record.tokens, more);
+    exchange->record.new_tokens = token_usage_sum(exchange->record.new_tokens, more);
 }
 
 void record_suggestion(struct exchange *exchange, const struct request *request)

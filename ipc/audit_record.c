@@ -21,6 +21,20 @@ static struct slice read_text(struct reader *reader)
     return text;
 }
 
+static void put_tokens(struct buffer *output, struct token_usage tokens)
+{
+    buffer_put_u64(output, tokens.input);
+    buffer_put_u64(output, tokens.output);
+    buffer_put_u64(output, tokens.cached);
+}
+
+static void read_tokens(struct reader *reader, struct token_usage *tokens)
+{
+    tokens->input = reader_u64(reader);
+    tokens->output = reader_u64(reader);
+    tokens->cached = reader_u64(reader);
+}
+
 void audit_record_encode(const struct audit_record *record, struct buffer *output)
 {
     buffer_put_u64(output, record->time);
@@ -52,6 +66,8 @@ void audit_record_encode(const struct audit_record *record, struct buffer *outpu
     buffer_put_u64(output, record->scrub_hits);
     buffer_put_u64(output, record->bytes_up);
     buffer_put_u64(output, record->bytes_down);
+    put_tokens(output, record->tokens);
+    put_tokens(output, record->new_tokens);
     buffer_put_u64(output, record->lost);
     buffer_put_u8(output, record->is_early);
     buffer_put_u8(output, record->is_unlisted);
@@ -90,6 +106,8 @@ bool audit_record_decode(struct slice input, struct audit_record *record)
     record->scrub_hits = reader_u64(&reader);
     record->bytes_up = reader_u64(&reader);
     record->bytes_down = reader_u64(&reader);
+    read_tokens(&reader, &record->tokens);
+    read_tokens(&reader, &record->new_tokens);
     record->lost = reader_u64(&reader);
     record->is_early = reader_choice(&reader, 2);
     record->is_unlisted = reader_choice(&reader, 2);
@@ -248,6 +266,7 @@ void audit_record_write_json(const struct audit_record *record, struct buffer *o
     write_number(output, KEY("scrub_hits"), record->scrub_hits);
     if (record->operations.length)
         write_operations(output, record->operations);
+    token_usage_write_json(record->tokens, output);
     if (record->client.length)
         write_text(output, KEY("client"), record->client);
     if (record->ticket.length)

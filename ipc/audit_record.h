@@ -7,6 +7,7 @@
 
 #include "lib/base/buffer.h"
 #include "lib/base/refusal.h"
+#include "policy/token_usage.h"
 
 /* Of the JSON lines. It changes when a field goes or changes its meaning. */
 #define AUDIT_VERSION 1
@@ -48,6 +49,9 @@ struct audit_record {
     uint64_t scrub_hits;
     uint64_t bytes_up;
     uint64_t bytes_down;
+    struct token_usage tokens;
+    struct token_usage
+        new_tokens; /* those that no early record has had; the line does not say this */
     /* If not 0, this is no exchange: it stands for so many records that a worker had to drop. */
     uint64_t lost;
 };

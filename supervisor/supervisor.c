@@ -213,7 +213,7 @@ static void on_record(void *context, const struct audit_record *record)
 {
     const struct supervisor_options *options = &((struct supervisor *)context)->options;
     metrics_count_record(options->metrics, record);
-    if (options->on_record && !record->lost && !record->is_early && !record->is_unlisted)
+    if (options->on_record && !record->lost && !record->is_unlisted)
         options->on_record(options->context, record);
 }
 

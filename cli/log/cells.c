@@ -115,3 +115,13 @@ void cell_put_right(struct screen *screen, size_t end, enum colour colour)
 {
     cell_put(screen, end - size_min(end, buffer_length(&screen->cell)), colour);
 }
+
+void screen_put_tokens(struct screen *screen, size_t start, struct token_usage tokens)
+{
+    if (!token_usage_total(tokens))
+        return;
+    screen_end_line(screen);
+    token_usage_describe(tokens, &screen->cell);
+    size_t last_start = screen->width - size_min(screen->width, buffer_length(&screen->cell));
+    cell_put(screen, size_min(start, last_start), COLOUR_CYAN);
+}

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "lib/base/buffer.h"
+#include "policy/token_usage.h"
 
 #define UNLIMITED (SIZE_MAX / 2)
 
@@ -47,3 +48,6 @@ void cell_cut(struct screen *screen, size_t width);
 /* Each writes the cell and empties it. If the line is past that column, a space comes between. */
 void cell_put(struct screen *screen, size_t start, enum colour colour);
 void cell_put_right(struct screen *screen, size_t end, enum colour colour);
+
+/* Goes on to a new line and writes the tokens there, if there are any. */
+void screen_put_tokens(struct screen *screen, size_t start, struct token_usage tokens);

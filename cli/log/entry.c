@@ -55,6 +55,13 @@ static const struct field actor_fields[] = {
     {{0}, JSON_NULL, .offset = 0},
 };
 
+static const struct field token_fields[] = {
+    {SLICE_INIT("input"), JSON_REAL, .offset = AT(tokens.input)},
+    {SLICE_INIT("output"), JSON_REAL, .offset = AT(tokens.output)},
+    {SLICE_INIT("cached"), JSON_REAL, .offset = AT(tokens.cached)},
+    {{0}, JSON_NULL, .offset = 0},
+};
+
 /* Adds a string, or the strings of an array with the separator between them. */
 static struct slice copy_text(const json_t *value, char separator, struct buffer *scratch)
 {
@@ -120,6 +127,7 @@ bool entry_parse(struct slice line, struct buffer *scratch, struct entry *entry)
         json_loadb(line.data, line.length, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, NULL);
     return store_all(record_fields, record, scratch, entry) &&
            store_all(actor_fields, json_object_get(record, "by"), scratch, entry) &&
+           store_all(token_fields, json_object_get(record, "tokens"), scratch, entry) &&
            moment_parse(entry->time_text, &entry->time) && classify(entry);
 }
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "lib/base/buffer.h"
+#include "policy/token_usage.h"
 
 enum entry_kind {
     ENTRY_FINAL, /* has `decision` */
@@ -35,6 +36,7 @@ struct entry {
         uint64_t uid, pid;
     } by;
     uint64_t port, status, bytes_up, bytes_down, duration_ms;
+    struct token_usage tokens;
 };
 
 /* The entry points into `line` and `scratch`. Fields that it does not know are passed over. */

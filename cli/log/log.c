@@ -32,7 +32,7 @@ static const char help[] =
     "  --since WHEN         only from then on: 10m, 2h, 7d, 14:30, 2026-01-02T14:30Z\n"
     "  --sandbox NAME       only this sandbox; may be repeated\n"
     "  --host HOST          only this host, or those below *.DOMAIN; may be repeated\n"
-    "  --summary            for each host: requests, refusals, bytes and keys used\n"
+    "  --summary            for each host: requests, refusals, bytes, tokens and keys used\n"
     "  --suggest            print rules that would allow what was refused for want of one\n"
     "  --json               print one JSON object a line\n"
     "\n"
@@ -174,10 +174,13 @@ static void take_entry(struct viewer *viewer, struct entry *entry)
             show(viewer, &early);
         return;
     }
-    /* If the broker died, the final record is the proxy's, which cannot name the secrets. */
-    if (entry->kind == ENTRY_FINAL && unfinished_take_for(&viewer->unfinished, entry, &early) &&
-        !entry->secrets.length)
-        entry->secrets = early.secrets;
+    /* If the broker died, the final record is the proxy's, which cannot know these two. */
+    if (entry->kind == ENTRY_FINAL && unfinished_take_for(&viewer->unfinished, entry, &early)) {
+        if (!entry->secrets.length)
+            entry->secrets = early.secrets;
+        if (token_usage_total(entry->tokens) < token_usage_total(early.tokens))
+            entry->tokens = early.tokens;
+    }
     show(viewer, entry);
 }
 

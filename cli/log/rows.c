@@ -274,5 +274,6 @@ void rows_write(struct rows *rows, const struct entry *entry)
     else
         put_exchange(screen, &at, entry);
     put_operations(screen, &at, entry->operations);
+    screen_put_tokens(screen, at.method, entry->tokens);
     screen_end_line(screen);
 }

@@ -37,6 +37,7 @@ static const struct {
 
 struct host_total {
     uint64_t counts[COUNT_KINDS];
+    struct token_usage tokens;
     struct buffer keys; /* names, separated by commas */
     bool has_more_keys;
     struct slice host;
@@ -92,6 +93,7 @@ void totals_add(struct totals *totals, const struct entry *entry)
         if (__builtin_add_overflow(total->counts[i], more[i], &total->counts[i]))
             total->counts[i] = UINT64_MAX;
     }
+    total->tokens = token_usage_sum(total->tokens, entry->tokens);
     for (struct slice names = entry->secrets, name; slice_next(&names, ',', &name);) {
         if (name.length)
             add_key(total, name);
@@ -159,6 +161,7 @@ static void put_total(struct screen *screen, size_t end, const struct host_total
     if (total->has_more_keys)
         cell_add_word(screen, SLICE(",..."));
     cell_put(screen, end + 2, COLOUR_MAGENTA);
+    screen_put_tokens(screen, 2, total->tokens);
     screen_end_line(screen);
 }
 
@@ -192,6 +195,7 @@ static void write_object(const struct host_total *total, bool others, struct buf
         buffer_printf(output, ",\"%s\":", columns[i].key);
         buffer_put_decimal(output, total->counts[i]);
     }
+    token_usage_write_json(total->tokens, output);
     json_put_names(output, "secrets", buffer_slice(&total->keys), ',');
     buffer_printf(output, "%s%s}\n", total->has_more_keys ? ",\"more_secrets\":true" : "",
                   others ? ",\"other_hosts\":true" : "");

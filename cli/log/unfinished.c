@@ -20,10 +20,39 @@ static size_t size_of(struct slice id, struct slice line)
     return sizeof(struct early_record) + id.length + line.length;
 }
 
+static void take(struct unfinished *unfinished, struct early_record *record)
+{
+    table_remove(&unfinished->by_id, record->id);
+    list_remove(&record->link);
+    unfinished->size -= size_of(record->id, record->line);
+    free(unfinished->taken);
+    unfinished->taken = record;
+}
+
+/* A compromised proxy knows the broker's ids, so an id alone must not make a record go. */
+static bool is_same_request(const struct entry *a, const struct entry *b)
+{
+    return slice_equal(a->sandbox, b->sandbox) && slice_equal(a->method, b->method) &&
+           slice_equal(a->host, b->host) && slice_equal(a->path, b->path);
+}
+
+/* A WebSocket gets another early record whenever its tokens have grown. */
+static bool is_update(struct unfinished *unfinished, const struct early_record *record,
+                      const struct entry *later)
+{
+    struct entry early;
+    return entry_parse(record->line, &unfinished->scratch, &early) &&
+           is_same_request(&early, later) && slice_equal(early.secrets, later->secrets) &&
+           token_usage_total(early.tokens) < token_usage_total(later->tokens);
+}
+
 bool unfinished_add(struct unfinished *unfinished, const struct entry *early)
 {
-    if (!early->id.length || table_get(&unfinished->by_id, early->id))
+    struct early_record *known = table_get(&unfinished->by_id, early->id);
+    if (!early->id.length || (known && !is_update(unfinished, known, early)))
         return false;
+    if (known)
+        take(unfinished, known);
     struct early_record *record = allocate(size_of(early->id, early->line));
     char *line = record->text + early->id.length;
     memcpy(record->text, early->id.data, early->id.length);
@@ -39,22 +68,6 @@ bool unfinished_add(struct unfinished *unfinished, const struct entry *early)
 bool unfinished_is_full(const struct unfinished *unfinished)
 {
     return unfinished->size > SIZE_LIMIT;
-}
-
-static void take(struct unfinished *unfinished, struct early_record *record)
-{
-    table_remove(&unfinished->by_id, record->id);
-    list_remove(&record->link);
-    unfinished->size -= size_of(record->id, record->line);
-    free(unfinished->taken);
-    unfinished->taken = record;
-}
-
-/* A compromised proxy knows the broker's ids, so an id alone must not make a record go. */
-static bool is_same_request(const struct entry *a, const struct entry *b)
-{
-    return slice_equal(a->sandbox, b->sandbox) && slice_equal(a->method, b->method) &&
-           slice_equal(a->host, b->host) && slice_equal(a->path, b->path);
 }
 
 bool unfinished_take_for(struct unfinished *unfinished, const struct entry *final,

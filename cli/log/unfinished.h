@@ -13,7 +13,7 @@ struct unfinished {
     struct buffer scratch;
 };
 
-/* Keeps a copy. False if it has no id, or one that is here already. */
+/* Keeps a copy. False if it has no id, or that of a record here which it does not update. */
 bool unfinished_add(struct unfinished *unfinished, const struct entry *early);
 bool unfinished_is_full(const struct unfinished *unfinished);
 

@@ -121,7 +121,7 @@ static struct slice whole_operations(const struct audit_record *record)
 /* Keeps what only learning allowed, if the origin answered. */
 static void learn(struct proposal *proposal, const struct audit_record *record)
 {
-    if (!record->learned || record->is_early || (record->refusal && !record->bytes_down))
+    if (!record->learned || (record->refusal && !record->bytes_down))
         return;
     proposal_add(proposal, &(struct observation){
                                .method = record->method,
@@ -138,6 +138,9 @@ static void learn(struct proposal *proposal, const struct audit_record *record)
 void summary_add_record(void *context, const struct audit_record *record)
 {
     struct summary *summary = context;
+    summary->tokens = token_usage_sum(summary->tokens, record->new_tokens);
+    if (record->is_early)
+        return;
     if (summary->proposal)
         learn(summary->proposal, record);
     if (record->refusal == REFUSAL_NONE || is_expired_tunnel(record))
@@ -208,6 +211,11 @@ void summary_print(const struct summary *summary)
     print_lines(&summary->refusals, "in the audit log");
     print_lines(&summary->ports, "refused connections in the audit log");
     print_lines(&summary->notices, "notices");
+    if (token_usage_total(summary->tokens)) {
+        SCOPED(buffer_free) struct buffer line = {0};
+        token_usage_describe(summary->tokens, &line);
+        report("%s", buffer_string(&line));
+    }
 }
 
 void summary_print_learned(const struct summary *summary)

@@ -23,7 +23,8 @@ struct summary {
     struct summary_lines refusals;
     struct summary_lines ports;   /* apart, so that a port scan cannot hide a refused request */
     struct summary_lines notices; /* apart, so that a flood of refusals cannot hide one */
-    struct proposal *proposal;    /* once learning has begun */
+    struct token_usage tokens;
+    struct proposal *proposal; /* once learning has begun */
 };
 
 /* For --learn, before the command starts. Warns the user. */

@@ -23,6 +23,7 @@ struct account {
     uint64_t decisions[2][REFUSAL_COUNT]; /* first by whether it was allowed */
     uint64_t bytes_up;
     uint64_t bytes_down;
+    struct token_usage tokens;
 };
 
 struct metrics {
@@ -125,7 +126,7 @@ static void count_duration(struct metrics *metrics, uint64_t duration)
 
 void metrics_count_record(struct metrics *metrics, const struct audit_record *record)
 {
-    if (!metrics || record->is_early)
+    if (!metrics)
         return;
     if (record->lost) {
         metrics->lost_records += record->lost;
@@ -134,6 +135,9 @@ void metrics_count_record(struct metrics *metrics, const struct audit_record *re
     struct account *account = table_get(&metrics->by_name, record->policy);
     if (!account)
         account = account_of(metrics->accounts.first);
+    account->tokens = token_usage_sum(account->tokens, record->new_tokens);
+    if (record->is_early)
+        return;
     account->decisions[record->allowed][record->refusal]++;
     account->bytes_up += record->bytes_up;
     account->bytes_down += record->bytes_down;
@@ -220,6 +224,15 @@ static void write_accounts(const struct metrics *metrics, struct buffer *output)
         struct slice label = buffer_slice(&account->label);
         put_labelled(family, account->bytes_up, "%.*s,direction=\"up\"", SLICE_PRINT(label));
         put_labelled(family, account->bytes_down, "%.*s,direction=\"down\"", SLICE_PRINT(label));
+    }
+    family = begin(output, "tokens_total", "counter",
+                   "Tokens that models have reported; cached is a part of input.");
+    LIST_EACH (link, &metrics->accounts) {
+        struct token_usage tokens = account_of(link)->tokens;
+        struct slice label = buffer_slice(&account_of(link)->label);
+        put_labelled(family, tokens.input, "%.*s,kind=\"input\"", SLICE_PRINT(label));
+        put_labelled(family, tokens.output, "%.*s,kind=\"output\"", SLICE_PRINT(label));
+        put_labelled(family, tokens.cached, "%.*s,kind=\"cached\"", SLICE_PRINT(label));
     }
 }
 

@@ -35,7 +35,7 @@ void metrics_lose_proxy(struct metrics *metrics);
 /* A policy is in force under this name, which is copied. Its counters outlast it. */
 void metrics_add_policy(struct metrics *metrics, struct slice name);
 
-/* Takes any record. An early one counts for nothing. */
+/* Takes any record. Of an early one, only the new tokens count. */
 void metrics_count_record(struct metrics *metrics, const struct audit_record *record);
 void metrics_count(struct metrics *metrics, enum metrics_event event);
 

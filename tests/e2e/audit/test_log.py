@@ -307,3 +307,23 @@ def test_the_default_log_is_read_and_followed_across_its_files(keyhole):
     files[0].unlink()
     files[0].write_text(line(id="f"))
     follower.expect("abcdef")
+
+
+def test_a_requests_tokens_are_those_of_its_fullest_record(keyhole):
+    def used(count, **fields):
+        return line(**{"secrets": ["KEY"], **fields}, tokens={"input": count, "output": 1})
+
+    text = used(10, id="1", event="open") + used(20, id="1", event="open") + used(30, id="1")
+    text += used(100, id="2", event="open") + used(200, id="2", event="open") + line(id="2")
+    text += used(1000, id="3", event="open") + used(2000, id="3", event="open") + line(id="4")
+    [total] = objects(keyhole, text, "--summary")
+    assert (total["requests"], total["open"]) == (4, 1)
+    assert total["tokens"] == {"input": 2230, "output": 3, "cached": 0}
+    assert all(
+        len(row) <= 80
+        for row in on_terminal(keyhole, used(2**63), env={"NO_COLOR": "1"}).split("\n")
+    )
+
+    # The proxy knows the broker's ids, and must not be able to hide that a key was used.
+    forged = used(1, event="open") + used(2, event="open", secrets=[])
+    assert objects(keyhole, forged, "--summary")[0]["secrets"] == ["KEY"]

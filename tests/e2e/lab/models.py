@@ -13,6 +13,9 @@ ANSWER = "".join(PIECES)
 # their place. So this one is in capitals.
 LAST_PIECE = PIECES[-1]
 USAGE = {"input_tokens": 3, "output_tokens": 3}
+JSON = {"Content-Type": "application/json"}
+EVENTS = {"Content-Type": "text/event-stream"}
+CALL = b'{"model": "m", "max_tokens": 100, "messages": []}'
 
 WEBSOCKET_GUID = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"  # RFC 6455, section 1.3
 FINAL, TEXT, CLOSE = 0x80, 0x1, 0x8
@@ -51,11 +54,14 @@ def send_events(stream, request, events):
     stream_events(stream, events)
 
 
+def encode_event(each):
+    return f"event: {each['type']}\ndata: {json.dumps(each)}\n\n".encode()
+
+
 def stream_events(stream, events):
-    fields = {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"}
-    stream.send(http1.encode("HTTP/1.1 200 OK", fields))
+    stream.send(http1.encode("HTTP/1.1 200 OK", {**EVENTS, "Transfer-Encoding": "chunked"}))
     for each in events:
-        stream.send(http1.chunk(f"event: {each['type']}\ndata: {json.dumps(each)}\n\n".encode()))
+        stream.send(http1.chunk(encode_event(each)))
     stream.send(http1.last_chunk())
 
 
