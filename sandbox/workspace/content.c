@@ -103,12 +103,13 @@ bool content_copy(const struct content *content, int to, uint8_t digest[DIGEST_S
     return ok;
 }
 
+/* Once the bytes show, the other side may append to them, so nothing is cut off after that. */
 bool content_copy_over(const struct content *content, int to, struct error *error)
 {
     SCOPED_STRING wanted = allocate_raw(2 * BLOCK_SIZE);
     char *present = wanted + BLOCK_SIZE;
     off_t size = content->status.st_size;
-    bool ok = true;
+    bool ok = lseek(to, 0, SEEK_END) <= size || ftruncate(to, size) == 0;
     for (off_t at = 0; ok && at < size; at += BLOCK_SIZE) {
         ssize_t count =
             pread(content->descriptor, wanted, size_min(BLOCK_SIZE, (size_t)(size - at)), at);
@@ -119,7 +120,9 @@ bool content_copy_over(const struct content *content, int to, struct error *erro
             ok = pwrite(to, wanted, (size_t)count, at) == count;
         }
     }
-    return (ok && ftruncate(to, size) == 0) || error_system(error, "cannot write it");
+    /* It is too short only if the source has shrunk meanwhile. */
+    return (ok && (lseek(to, 0, SEEK_END) >= size || ftruncate(to, size) == 0)) ||
+           error_system(error, "cannot write it");
 }
 
 bool content_equal(const struct content *a, const struct content *b)

@@ -9,6 +9,7 @@ unit_extras = {
   'broker/aws/signature': declare_dependency(compile_args: aws_suite),
   'broker/scrub/reply': dependency('libbrotlienc'),
   'lib/base/buffer': declare_dependency(link_args: '-Wl,--wrap=free'),
+  'sandbox/content': declare_dependency(link_args: '-Wl,--wrap=pwrite64'),
 }
 
 # NAME_test.c for each. The folders are those of the source.
@@ -71,6 +72,7 @@ foreach name : [
   'proxy/client_hello',
   'proxy/dns_stub',
   'proxy/refused_ports',
+  'sandbox/content',
   'sandbox/filter',
   'sandbox/java_store',
   'sandbox/mask',
