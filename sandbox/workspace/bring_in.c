@@ -326,6 +326,13 @@ void sync_bring_in(struct sync *sync, const struct look *first)
     sync_know_folder(sync, parent);
     bool is_in_sight = tree_type(sync->view, parent) == S_IFDIR;
     free(parent);
+    /*
+     * It has gone with its folder. If the record kept its signature, a new folder that the host
+     * makes there would match that, and where the view hides it, would pass for one that the
+     * command has deleted.
+     */
+    if (!is_in_sight && !look.host.st_mode && !look.upper.st_mode)
+        agree(sync, &look, NULL);
     if (!is_in_sight || !get_past_stale(sync, &look) ||
         (!is_folder && tree_type(sync->view, path) == S_IFDIR && !clear_folder(sync, &look)))
         return;
