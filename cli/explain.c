@@ -195,7 +195,8 @@ static void read_operation(const struct arguments *arguments, struct slice text,
         operation->name.length ? operation_terms[operation->kind].protocol : PROTOCOL_NONE;
     if (protocol == PROTOCOL_NONE)
         arguments_fail(arguments, "--operation takes a kind and a name, such as 'tool search'");
-    if (protocol == PROTOCOL_GIT && !slice_starts_with(operation->name, SLICE("refs/"))) {
+    if (operation_names_ref(operation->kind) &&
+        !slice_starts_with(operation->name, SLICE("refs/"))) {
         inquiry->full_ref = format_string("refs/heads/%.*s", SLICE_PRINT(operation->name));
         operation->name = slice_of(inquiry->full_ref);
     }

@@ -17,6 +17,8 @@ static const struct url_form git_urls[] = {
     {"POST ", "/git-upload-pack"},
     {"GET ", "/info/refs?service=git-receive-pack"},
     {"POST ", "/git-receive-pack"},
+    {"GET,POST,PUT ", "/info/lfs/**"},
+    {"GET,PUT ", "/gitlab-lfs/objects/**"},
 };
 
 struct service_draft {
@@ -116,7 +118,7 @@ static bool add_service(struct service_draft *owner, enum protocol protocol, con
 /* A pattern that can match nothing would, under deny or ask, let everything through. */
 static const char *find_flaw(enum operation_kind kind, struct slice pattern)
 {
-    bool is_ref = operation_terms[kind].protocol == PROTOCOL_GIT;
+    bool is_ref = operation_names_ref(kind);
     struct slice foreign = is_ref                       ? SLICE(" ~^:?[]{}|\\")
                            : kind == OPERATION_RESOURCE ? SLICE("{}\\")
                                                         : SLICE(" ,^$?+[](){}|\\");
@@ -163,7 +165,7 @@ static bool read_pattern(void *context, const struct node *node, struct error *e
     const struct pattern_list *list = context;
     struct policy *policy = list->owner->draft->policy;
     struct slice name = node->text;
-    bool is_ref = operation_terms[list->rule.kind].protocol == PROTOCOL_GIT;
+    bool is_ref = operation_names_ref(list->rule.kind);
     const char *flaw = find_flaw(list->rule.kind, name);
     if (flaw)
         return error_at(error, node->position, "bad pattern \"%.*s\": %s",
@@ -216,6 +218,7 @@ static bool read_repository(void *draft, const struct node *node, struct error *
         {"delete", PATTERNS(&owner, .kind = OPERATION_DELETE)},
         {"ask", PATTERNS(&owner, OPERATION_PUSH, .effect = EFFECT_ASK)},
         {"deny", PATTERNS(&owner, OPERATION_PUSH, .effect = EFFECT_DENY)},
+        {"options", read_effects, &(struct pattern_list){&owner, {.kind = OPERATION_PUSH_OPTION}}},
     };
     return add_service(&owner, PROTOCOL_GIT, node->key, error) &&
            node_read_keys(node, keys, COUNT_OF(keys), error);

@@ -35,7 +35,7 @@ static void on_answer(struct approval_wait *wait, const struct approval_message 
     }
     exchange->record.approval = arena_copy(&exchange->arena, answer->id);
     if (answer->verdict != VERDICT_APPROVED) {
-        exchange_end(exchange, failure_for(answer->verdict));
+        hold_refuse(exchange, failure_for(answer->verdict));
     } else if (worker_audit_is_failing(exchange->worker)) {
         exchange_end(exchange, failure_for(VERDICT_UNRECORDED));
     } else {

@@ -5,6 +5,7 @@
 
 extern const struct filter authorize_filter, admit_filter, graphql_filter, limit_filter,
     approve_filter;
+extern const struct filter git_filter, git_created_filter;
 
 /* The filter that the process supplies for this phase, if it has one: see `struct chain`. */
 #define OWN NULL
@@ -17,6 +18,7 @@ static const struct row {
     {PHASE_AUTHORIZE, OWN},               /* finds the one destination */
     {PHASE_AUTHORIZE, &authorize_filter}, /* the tenant, the rules, where placeholders may go */
     {PHASE_AUTHORIZE, &admit_filter},     /* room for it, and an audit log that works */
+    {PHASE_INSPECT, &git_filter},         /* git: pushes and LFS */
     {PHASE_INSPECT, &graphql_filter},     /* graphql_read_only */
     {PHASE_LIMIT, &limit_filter},         /* limits */
     {PHASE_APPROVE, OWN},                 /* broker: refuses first what inject would refuse */
@@ -24,9 +26,10 @@ static const struct row {
     {PHASE_INJECT, OWN},                  /* broker: refuses foreign keys, and puts ours in */
     {PHASE_SEND, OWN},                    /* to the origin, or from the proxy to the broker */
     /* The reply, from the origin. */
-    {PHASE_DECODE, OWN},  /* broker: fetches again what could not be decoded; acts on a 401 */
-    {PHASE_REDACT, OWN},  /* broker: overwrites secrets, and drops cookies */
-    {PHASE_DELIVER, OWN}, /* proxy: tells the client of a refusal */
+    {PHASE_DECODE, OWN}, /* broker: fetches again what could not be decoded; acts on a 401 */
+    {PHASE_METER, &git_created_filter}, /* git: which refs a push has created */
+    {PHASE_REDACT, OWN},                /* broker: overwrites secrets, and drops cookies */
+    {PHASE_DELIVER, OWN},               /* proxy: tells the client of a refusal */
 };
 
 /* Unrolled, so that the compiler reads the table and a row that does not apply costs nothing. */

@@ -17,6 +17,8 @@ void exchange_end(struct exchange *exchange, struct failure failure)
     list_remove(&exchange->open.link);
     task_schedule(exchange->worker->loop, &exchange->release);
 
+    if (exchange->hold && hold_refusal(exchange).refusal)
+        failure = hold_refusal(exchange);
     chain_end(exchange, &failure);
     if (!exchange->delegated || failure.refusal == REFUSAL_BROKER_DOWN)
         record_write(exchange, failure.refusal, was_forwarded);

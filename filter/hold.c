@@ -14,6 +14,7 @@ struct hold {
     struct http_fields trailers;
     size_t limit;   /* 0 unless a filter waits for the whole body */
     size_t awaited; /* the length at which the waiting filter is called again; 0 if none reads */
+    struct failure refusal; /* for when the rest of the body has been dropped */
 };
 
 static struct hold *begin(struct exchange *exchange, const struct http_head *head)
@@ -24,11 +25,37 @@ static struct hold *begin(struct exchange *exchange, const struct http_head *hea
     return exchange->hold;
 }
 
+/* Some of an opaque body is read ahead, since a client that is paused cannot be seen to leave. */
+static void pause_unless_read(const struct hold *hold)
+{
+    bool reads_ahead =
+        hold->exchange->is_body_opaque && buffer_length(&hold->body) < APPROVAL_REQUEST_BODY_LIMIT;
+    if (!hold->awaited && !hold->finished)
+        http_set_full(&hold->exchange->client,
+                      hold->head.has_body && !reads_ahead && !hold->refusal.refusal);
+}
+
 void hold_request(struct exchange *exchange, const struct http_head *head)
 {
-    struct hold *hold = exchange->hold ? exchange->hold : begin(exchange, head);
-    if (!hold->awaited && !hold->finished)
-        http_set_full(&exchange->client, head->has_body);
+    pause_unless_read(exchange->hold ? exchange->hold : begin(exchange, head));
+}
+
+void hold_refuse(struct exchange *exchange, struct failure failure)
+{
+    struct hold *hold = exchange->hold;
+    if (!hold || hold->finished || !exchange->is_body_opaque ||
+        http_fields_find(&hold->head.fields, FIELD_EXPECT)) {
+        exchange_end(exchange, failure);
+        return;
+    }
+    hold->refusal = failure;
+    hold->refusal.detail = arena_copy(&exchange->arena, failure.detail);
+    pause_unless_read(hold);
+}
+
+struct failure hold_refusal(const struct exchange *exchange)
+{
+    return exchange->hold->refusal;
 }
 
 static void refuse_as_too_large(struct exchange *exchange)
@@ -121,12 +148,15 @@ void hold_take_data(struct exchange *exchange, struct slice data)
     struct charge *held = &exchange->pace.held;
     /* What has been checked or approved is what goes. */
     REQUIRE(!hold->finished);
+    if (hold->refusal.refusal)
+        return;
     if (hold->limit && buffer_length(&hold->body) + data.length > hold->limit) {
         refuse_as_too_large(exchange);
     } else if (!charge_try(held, held->bytes + data.length, BUDGET_KEEP)) {
         exchange_refuse(exchange, REFUSAL_OVERLOADED, "too many bodies are waiting");
     } else {
         buffer_append(&hold->body, data);
+        pause_unless_read(hold);
         wake_reader(hold);
     }
 }
@@ -136,7 +166,8 @@ void hold_take_finish(struct exchange *exchange, const struct http_fields *trail
     struct hold *hold = exchange->hold;
     hold->finished = true;
     hold->trailers = http_fields_copy(trailers, &exchange->arena);
-    wake_reader(hold);
+    if (exchange_survives(exchange, hold->refusal))
+        wake_reader(hold);
 }
 
 void hold_send_rest(struct exchange *exchange)

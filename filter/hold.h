@@ -20,6 +20,12 @@ MUST_CHECK bool hold_start_of_body(struct exchange *exchange, const struct http_
 /* The same for all that the operator is asked about: the whole body, unless it is opaque. */
 MUST_CHECK bool hold_for_approval(struct exchange *exchange, const struct http_head *head);
 
+/*
+ * Ends the exchange with this refusal. If the body is opaque, the rest of it is first read and
+ * dropped: git, for one, looks at no reply until it has sent everything.
+ */
+void hold_refuse(struct exchange *exchange, struct failure failure);
+
 /* The rest needs `exchange->hold`, except for the first. */
 
 /* Copies the head and pauses the client. A filter that waits for more of the body gets it. */
@@ -36,6 +42,8 @@ void hold_replace_body(struct exchange *exchange, struct slice body);
 /* For filter/exchange.c. */
 void hold_take_data(struct exchange *exchange, struct slice data);
 void hold_take_finish(struct exchange *exchange, const struct http_fields *trailers);
+/* What hold_refuse() has put off, or {0}. */
+struct failure hold_refusal(const struct exchange *exchange);
 void hold_send_rest(struct exchange *exchange);
 /* A long body goes in pieces. This sends more of it, if the origin has room again. */
 void hold_resume(struct exchange *exchange);

@@ -56,12 +56,21 @@ bool operation_check(struct exchange *exchange, struct operation operation)
 }
 
 /* Servers in the CGI tradition read an underscore as a hyphen. */
-static bool is_content_field(struct slice name, struct slice suffix)
+bool is_content_field(struct slice name, struct slice suffix)
 {
     struct slice start = slice_take(name, SLICE("content-").length);
     return (slice_equal_fold(start, SLICE("content-")) ||
             slice_equal_fold(start, SLICE("content_"))) &&
            slice_equal_fold(slice_drop(name, start.length), suffix);
+}
+
+bool declares_coding(const struct http_fields *fields)
+{
+    for (size_t i = 0; i < fields->count; i++) {
+        if (is_content_field(fields->items[i].name, SLICE("encoding")))
+            return true;
+    }
+    return false;
 }
 
 static bool is_in_utf8(struct slice content_type, struct slice media_type)
@@ -92,13 +101,14 @@ void operation_answer(struct exchange *exchange, enum refusal refusal, struct sl
     if (exchange_has_replied(exchange))
         return;
     exchange->is_answered = true;
+    exchange->record.status = refusal ? 0 : 200;
     struct http_field fields[] = {
         http_field_make(SLICE("Content-Type"), media_type),
-        http_field_make(SLICE("Keyhole-Reason"), slice_of(refusal_code(refusal))),
         http_field_make(SLICE("Cache-Control"), SLICE("no-store")),
+        http_field_make(SLICE("Keyhole-Reason"), slice_of(refusal_code(refusal))),
     };
     struct http_head head = {.status = 200,
-                             .fields = {fields, COUNT_OF(fields)},
+                             .fields = {fields, COUNT_OF(fields) - !refusal},
                              .has_body = body.length > 0,
                              .length = body.length};
     http_send_head(&exchange->client, &head);

@@ -23,6 +23,11 @@ MUST_CHECK bool operation_permits(struct exchange *exchange, struct operation op
 /* The same, but it ends the exchange itself. */
 MUST_CHECK bool operation_check(struct exchange *exchange, struct operation operation);
 
+/* Whether some server reads this name as "Content-" and the suffix. */
+bool is_content_field(struct slice name, struct slice suffix);
+/* Whether some server would decompress the body. */
+bool declares_coding(const struct http_fields *fields);
+
 /*
  * Whether the fields say that the body is uncompressed JSON in UTF-8, of this media type, and leave
  * no server a doubt. One body can be both a harmless JSON text and a harmful form.
@@ -31,7 +36,8 @@ bool declares_plain_json(const struct http_fields *fields, struct slice media_ty
 
 /*
  * For an inspector's `end`: gives the client a refusal in the protocol's own form, with status 200,
- * in place of the usual one. Does nothing if a reply has begun.
+ * in place of the usual one. Does nothing if a reply has begun. With REFUSAL_NONE it answers
+ * for the origin, and the caller then ends the exchange.
  */
 void operation_answer(struct exchange *exchange, enum refusal refusal, struct slice media_type,
                       struct slice body);

@@ -58,7 +58,7 @@ void record_write(struct exchange *exchange, enum refusal refusal, bool was_forw
     record->refusal = refusal;
     /* Whatever may have reached the origin was allowed, however it ended. */
     record->is_sent = exchange->report.sent || exchange->delegated;
-    record->allowed = record->is_early || record->is_sent ||
+    record->allowed = record->is_early || record->is_sent || (exchange->is_answered && !refusal) ||
                       (was_forwarded && (!refusal || refusal_blames_origin(refusal)));
     record->learned = record->allowed && exchange->decision.is_learned;
     if (record->status == 0)

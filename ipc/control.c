@@ -43,6 +43,7 @@ static const struct {
     [CONTROL_LISTENER] = {.to = PROXY, .has_descriptor = ALWAYS},
     [CONTROL_CLIENTS] = {.to = PROXY},
     [CONTROL_BALANCERS] = {.to = PROXY},
+    [CONTROL_CREATED_REFS] = {.to = BROKER | PROXY, .has_descriptor = ALWAYS},
     [CONTROL_START] = {.to = ALL},
 
     [CONTROL_POLICY] = {.to = CONNECTOR | BROKER | PROXY, .has_descriptor = ALWAYS},
@@ -78,6 +79,7 @@ static const struct {
     [CONTROL_RELEASED] = {.from = BROKER},
     [CONTROL_REFRESH] = {.from = BROKER},
     [CONTROL_SECRET_TAKEN] = {.from = BROKER},
+    [CONTROL_REF_CHANGED] = {.from = BROKER | PROXY},
 };
 
 const char *child_kind_name(enum child_kind kind)

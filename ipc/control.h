@@ -40,6 +40,7 @@ enum control_type {
     CONTROL_LISTENER,          /* number: its kind; descriptor */
     CONTROL_CLIENTS,           /* text: from ranges_write() */
     CONTROL_BALANCERS,         /* the same */
+    CONTROL_CREATED_REFS,      /* descriptor: a set from created_refs.h */
     CONTROL_START,             /* that was all: confine yourself */
     /* To a child that is starting or running. */
     CONTROL_POLICY,                /* * descriptor: the policy. It is not yet in force */
@@ -75,6 +76,7 @@ enum control_type {
     CONTROL_RELEASED,       /* * it was retired, and needs no more secrets */
     CONTROL_REFRESH,        /* * number: from control_refresh_number() */
     CONTROL_SECRET_TAKEN,   /* * number: its index; text: why it is not a value, if it is not */
+    CONTROL_REF_CHANGED,    /* text: from ref_id_write(); number: 1 if created, 0 if deleted */
     CONTROL_TYPE_COUNT,
 };
 

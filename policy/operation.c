@@ -8,6 +8,8 @@
 const struct operation_terms operation_terms[OPERATION_KIND_COUNT] = {
     [OPERATION_PUSH] = {"push", PROTOCOL_GIT, true},
     [OPERATION_DELETE] = {"delete", PROTOCOL_GIT, true},
+    [OPERATION_PUSH_OPTION] = {"push-option", PROTOCOL_GIT, false},
+    [OPERATION_LFS] = {"lfs", PROTOCOL_GIT, false},
     [OPERATION_TOOL] = {"tool", PROTOCOL_MCP, false},
     [OPERATION_RESOURCE] = {"resource", PROTOCOL_MCP, true},
     [OPERATION_PROMPT] = {"prompt", PROTOCOL_MCP, false},
@@ -135,11 +137,32 @@ static void weigh(const struct service *service, const struct request *request,
     }
 }
 
+/* LFS may change a repository to which some push is allowed, and asks if every push would. */
+static struct decision decide_lfs(const struct policy *policy, const struct request *request)
+{
+    struct decision decision = {REFUSAL_DENIED, .detail = "no push is allowed to this repository"};
+    EACH_ON_HOST (service, policy, request->destination) {
+        if (service->protocol != PROTOCOL_GIT ||
+            judge_url(&service->strict, request) != REFUSAL_NONE)
+            continue;
+        for (const struct operation_rule *rule = service->rules; rule; rule = rule->next) {
+            if (rule->kind == OPERATION_PUSH && rule->effect == EFFECT_ALLOW)
+                return (struct decision){.rule = rule->text};
+            if (rule->kind == OPERATION_PUSH && rule->effect == EFFECT_ASK)
+                decision = (struct decision){REFUSAL_NOT_APPROVED, rule->text, .lacks_allow = true};
+        }
+    }
+    return decision;
+}
+
 struct decision operation_decide(const struct policy *policy, const struct request *request,
                                  struct operation operation)
 {
     if (!operation_name_is_valid(operation.name))
         return (struct decision){.refusal = REFUSAL_DENIED};
+    if (operation.kind == OPERATION_LFS)
+        return slice_is(operation.name, "download") ? (struct decision){0}
+                                                    : decide_lfs(policy, request);
     SCOPED(buffer_free) struct buffer path = {0};
     operation_spell(operation.kind, operation.name, false, &path);
     struct findings findings = {0};

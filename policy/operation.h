@@ -22,6 +22,8 @@ enum protocol {
 enum operation_kind {
     OPERATION_PUSH,
     OPERATION_DELETE,
+    OPERATION_PUSH_OPTION,
+    OPERATION_LFS, /* it has no list, and follows from the rules on pushes */
     OPERATION_TOOL,
     OPERATION_RESOURCE,
     OPERATION_PROMPT,
@@ -66,6 +68,11 @@ struct service {
     struct operation_rule *rules;
     struct service *next;
 };
+
+static inline bool operation_names_ref(enum operation_kind kind)
+{
+    return kind == OPERATION_PUSH || kind == OPERATION_DELETE;
+}
 
 /* Whether rules can be about this name: it is UTF-8 of a bounded length, with no control byte. */
 bool operation_name_is_valid(struct slice name);

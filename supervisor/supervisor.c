@@ -6,6 +6,7 @@
 #include "lib/base/process.h"
 #include "supervisor/audit_log.h"
 #include "supervisor/child_config.h"
+#include "supervisor/ref_keeper.h"
 #include "supervisor/reload.h"
 #include "supervisor/resolv_watch.h"
 
@@ -43,6 +44,7 @@ struct supervisor {
     struct reload reload;
     struct resolv_watch resolv_watch;
     struct ticket_watch tickets;
+    struct ref_keeper refs;
     struct supervised children[CHILD_KIND_COUNT];
 };
 
@@ -73,7 +75,8 @@ static bool launch(struct supervised *process)
     if (!child_start(&process->child, &process->failure))
         return false;
     timer_set(&process->deadline, START_TIMEOUT);
-    if (!child_config_send(&config, &process->child, &process->failure))
+    if (!ref_keeper_tell(&supervisor->refs, &process->child, &process->failure) ||
+        !child_config_send(&config, &process->child, &process->failure))
         child_kill(&process->child);
     return true;
 }
@@ -134,7 +137,8 @@ static void on_child_message(struct child *child, const struct control_message *
     } else if (child->kind == CHILD_BROKER &&
                policy_registry_take(&process->supervisor->registry, message)) {
         reload_advance(&process->supervisor->reload);
-    } else if (!ticket_watch_take(&process->supervisor->tickets, child, message) &&
+    } else if (!ref_keeper_take(&process->supervisor->refs, child, message) &&
+               !ticket_watch_take(&process->supervisor->tickets, child, message) &&
                !reload_take(&process->supervisor->reload, child, message)) {
         child_kill(child);
     }
@@ -321,6 +325,7 @@ struct supervisor *supervisor_start(struct loop *loop, const struct supervisor_o
     supervisor->reload = (struct reload){&supervisor->options, &supervisor->registry,
                                          supervisor->log, .tickets = &supervisor->tickets};
     reload_init(&supervisor->reload);
+    ref_keeper_open(&supervisor->refs, loop, &supervisor->options);
 
     bool ok = ticket_watch_open(&supervisor->tickets, loop, error) &&
               policy_registry_propose(&supervisor->registry, &supervisor->options.policies, error);
@@ -397,6 +402,7 @@ bool supervisor_stop(struct supervisor *supervisor, uint32_t grace)
     await_exit(&children[CHILD_CONNECTOR]);
     ticket_watch_close(&supervisor->tickets);
     reload_close(&supervisor->reload);
+    ref_keeper_close(&supervisor->refs);
     bool is_written = audit_log_close(supervisor->log);
     bool is_complete = is_written && !supervisor->has_lost_process;
     if (was_running && !is_complete)

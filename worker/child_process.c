@@ -4,6 +4,7 @@
 #include <openssl/crypto.h>
 #include <stdlib.h>
 
+#include "lib/base/file.h"
 #include "lib/net/bundle.h"
 
 static struct child_process *process_of(struct startup *startup)
@@ -95,6 +96,9 @@ static bool take(struct startup *startup, struct control_message *message, struc
         process->memory = (size_t)message->number << 20;
         accounts_open(&process->accounts, process->memory, process->tenant_connections > 0);
         break;
+    case CONTROL_CREATED_REFS:
+        return descriptor_read_all(message->descriptor, BUFFER_LIMIT, &process->created_refs,
+                                   error);
     case CONTROL_GATE:
         return gates_add(&process->gates, message, error);
     case CONTROL_WORKER:
@@ -161,6 +165,7 @@ int child_process_main(struct child_process *process, const struct child_process
 {
     struct error error;
     process->type = type;
+    pthread_mutex_init(&process->created_refs_lock, NULL);
     process->descriptor_limit = startup_begin(type->kind);
     /* Buffers are freed every turn; without these each one would cost system calls. */
     (void)mallopt(M_MMAP_THRESHOLD, 4 * 1024 * 1024);

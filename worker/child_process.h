@@ -54,6 +54,8 @@ struct child_process {
     size_t worker_count;
     struct rate_limiter limiter;
     struct accounts accounts;
+    pthread_mutex_t created_refs_lock;
+    struct buffer created_refs; /* see ipc/created_refs.h */
     atomic_bool audit_is_failing;
     atomic_bool is_withdrawn; /* see CONTROL_WITHDRAW */
     atomic_size_t unsynced;   /* workers that have yet to see a CONTROL_SYNC */

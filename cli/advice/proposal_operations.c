@@ -9,9 +9,10 @@
 
 /* The key of a service's list for each kind that has rules. */
 static const char *const list_keys[OPERATION_KIND_COUNT] = {
-    [OPERATION_PUSH] = "push",      [OPERATION_DELETE] = "delete",
-    [OPERATION_TOOL] = "allow",     [OPERATION_RESOURCE] = "resources",
-    [OPERATION_PROMPT] = "prompts", [OPERATION_SERVER_TOOL] = "allow",
+    [OPERATION_PUSH] = "push",           [OPERATION_DELETE] = "delete",
+    [OPERATION_TOOL] = "allow",          [OPERATION_RESOURCE] = "resources",
+    [OPERATION_PROMPT] = "prompts",      [OPERATION_SERVER_TOOL] = "allow",
+    [OPERATION_PUSH_OPTION] = "options",
 };
 
 static enum protocol protocol_of(const struct listed_name *listed)

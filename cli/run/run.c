@@ -10,6 +10,7 @@
 #include "cli/run/summary.h"
 #include "lib/base/file.h"
 #include "sandbox/files/hint.h"
+#include "sandbox/workspace/storage.h"
 #include "sandbox/workspace/workspace.h"
 #include "supervisor/control/server.h"
 #include "supervisor/supervisor.h"
@@ -36,6 +37,7 @@ static bool supervise(struct run *run, struct job_result *result, struct error *
 {
     SCOPED_STRING name =
         run->name ? copy_string(run->name) : make_sandbox_name(run->view.working_folder);
+    SCOPED_STRING refs_file = storage_refs_file(run->state, run->view.working_folder);
     size_t listener_count = 0;
     const struct listener *listeners = sandbox_sockets(run->sandbox, &listener_count);
     struct supervisor_options options = {
@@ -45,6 +47,7 @@ static bool supervise(struct run *run, struct job_result *result, struct error *
         .listener_count = listener_count,
         .gateway = gateway_address,
         .sandbox = name,
+        .refs_file = refs_file,
         .audit = &run->audit,
         .workers = run->workers,
         .without_secrets = run->without_secrets,

@@ -22,6 +22,12 @@ bool storage_exists(const char *state_folder, const char *working_folder)
     return access(path, F_OK) == 0;
 }
 
+char *storage_refs_file(const char *state_folder, const char *working_folder)
+{
+    SCOPED_STRING path = path_in_state(state_folder, "workspaces", working_folder);
+    return format_string("%s/refs", path);
+}
+
 bool storage_open(const char *state_folder, const char *working_folder,
                   const uint8_t seed[POLICY_SEED_SIZE], struct storage *storage,
                   struct error *error)

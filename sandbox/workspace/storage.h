@@ -4,6 +4,7 @@
  *     workspaces/HASH/runs/ID/          a run that has not been finished (plan.h)
  *                     checkpoints/ID/   what that run changed on the host (changes.h)
  *                     held/SET/         changes that the host has not got
+ *                     refs              what its runs' pushes created (supervisor/ref_keeper.h)
  *
  * An ID is the time of the run's start, so they sort by age.
  */
@@ -27,6 +28,7 @@ struct storage {
 
 /* Whether a run has ever been made in this folder. */
 bool storage_exists(const char *state_folder, const char *working_folder);
+ALLOCATES char *storage_refs_file(const char *state_folder, const char *working_folder);
 /* Whether or not this succeeds, close `storage`. */
 MUST_CHECK bool storage_open(const char *state_folder, const char *working_folder,
                              const uint8_t seed[POLICY_SEED_SIZE], struct storage *storage,
