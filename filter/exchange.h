@@ -74,7 +74,8 @@ struct exchange {
     struct pace pace;
     struct buffer operations; /* their texts, each on a line: see filter/operation.h */
     bool is_body_opaque; /* the rest of it adds no operation, so an approval need not wait for it */
-    struct git_push *push; /* these two: see filter/git.h */
+    struct mcp_exchange *mcp; /* if its host is under `mcp` */
+    struct git_push *push;    /* these two: see filter/git.h */
     struct git_created *created;
     struct tally *tally; /* while a limit counts it */
     secret_set wanted;   /* before it waits: the secrets that would go in */

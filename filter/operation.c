@@ -35,6 +35,11 @@ bool operation_permits(struct exchange *exchange, struct operation operation, st
     if (!decision_is_final(decision))
         return true;
 
+    /* No rule would allow it, so the record must not say that one is lacking. */
+    if (decision.refusal == REFUSAL_AMBIGUOUS_PATH) {
+        buffer_append(reason, slice_of(decision.detail));
+        return false;
+    }
     exchange->record.rule = decision.rule;
     if (decision.rule.length) {
         buffer_printf(reason, "a deny rule covers %.*s", SLICE_PRINT(decision.rule));
@@ -93,6 +98,19 @@ bool declares_plain_json(const struct http_fields *fields, struct slice media_ty
         declared |= slice_equal_fold(field->name, SLICE("content-type"));
     }
     return declared;
+}
+
+bool declares_plain_text(const struct http_fields *fields)
+{
+    for (size_t i = 0; i < fields->count; i++) {
+        struct http_field field = fields->items[i];
+        if (is_content_field(field.name, SLICE("encoding"))
+                ? !slice_equal_fold(field.value, SLICE("identity"))
+                : is_content_field(field.name, SLICE("type")) &&
+                      http_names_strange_charset(field.value))
+            return false;
+    }
+    return true;
 }
 
 void operation_answer(struct exchange *exchange, enum refusal refusal, struct slice media_type,

@@ -33,6 +33,8 @@ bool declares_coding(const struct http_fields *fields);
  * no server a doubt. One body can be both a harmless JSON text and a harmful form.
  */
 bool declares_plain_json(const struct http_fields *fields, struct slice media_type);
+/* Whether they leave a body of any type uncompressed, and its ASCII text as it is. */
+bool declares_plain_text(const struct http_fields *fields);
 
 /*
  * For an inspector's `end`: gives the client a refusal in the protocol's own form, with status 200,

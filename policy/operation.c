@@ -1,6 +1,7 @@
 #include "policy/operation.h"
 
 #include "lib/base/encoding.h"
+#include "policy/resource.h"
 
 /* Stands for a slash that divides nothing. No valid name holds it. */
 #define PLAIN_SLASH '\1'
@@ -121,6 +122,12 @@ struct findings {
     bool may_be_approved;
 };
 
+static bool matches(const struct operation_rule *rule, struct slice path, bool loose)
+{
+    return rule->kind == OPERATION_RESOURCE ? resource_matches(rule->pattern, path, loose)
+                                            : wildcards_match(rule->pattern, path, loose);
+}
+
 static void weigh(const struct service *service, const struct request *request,
                   struct operation operation, struct slice path, struct findings *findings)
 {
@@ -128,8 +135,8 @@ static void weigh(const struct service *service, const struct request *request,
     for (const struct operation_rule *rule = service->rules; rule; rule = rule->next) {
         if (rule->kind != operation.kind || (rule->needs_own && !operation.is_own))
             continue;
-        bool fits = is_surely_for_it && wildcards_match(rule->pattern, path, false);
-        if (fits || (rule->effect != EFFECT_ALLOW && wildcards_match(rule->pattern, path, true)))
+        bool fits = is_surely_for_it && matches(rule, path, false);
+        if (fits || (rule->effect != EFFECT_ALLOW && matches(rule, path, true)))
             findings->by_effect[rule->effect] = rule;
         /* Whoever asks about pushes to a ref has not thereby offered its deletion. */
         findings->may_be_approved |=
@@ -165,6 +172,9 @@ struct decision operation_decide(const struct policy *policy, const struct reque
                                                     : decide_lfs(policy, request);
     SCOPED(buffer_free) struct buffer path = {0};
     operation_spell(operation.kind, operation.name, false, &path);
+    if (operation.kind == OPERATION_RESOURCE && !resource_is_plain(buffer_slice(&path)))
+        return (struct decision){REFUSAL_AMBIGUOUS_PATH,
+                                 .detail = "servers differ on what this URI means"};
     struct findings findings = {0};
     EACH_ON_HOST (service, policy, request->destination) {
         if (service->protocol == operation_terms[operation.kind].protocol &&

@@ -51,28 +51,6 @@ static bool compresses(const struct http_field *field)
            !slice_equal_fold(field->value, SLICE("identity"));
 }
 
-/* Express decodes UTF-7, and servlets EBCDIC: the server would find other names than we did. */
-static bool names_strange_charset(struct slice type)
-{
-    static const char *const supersets_of_ascii[] = {"utf-8", "utf8", "us-ascii", "iso-8859-1"};
-    for (struct slice parameter, name, value; slice_next(&type, ';', &parameter);) {
-        slice_cut(parameter, '=', &name, &value);
-        /* RFC 2231 adds charset* and charset*0, which Django and Werkzeug read. */
-        if (!slice_equal_fold(slice_trim(slice_take(name, slice_find(name, '*'))),
-                              SLICE("charset")))
-            continue;
-        value = slice_trim(value);
-        if (slice_starts_with(value, SLICE("\"")) && slice_ends_with(value, SLICE("\"")))
-            value = slice_drop(slice_take(value, value.length - 1), 1);
-        bool known = false;
-        for (size_t i = 0; i < COUNT_OF(supersets_of_ascii); i++)
-            known |= slice_equal_fold(value, slice_of(supersets_of_ascii[i]));
-        if (!known)
-            return true;
-    }
-    return false;
-}
-
 static enum format find_format(const struct rewrite *rewrite, const struct http_head *head)
 {
     enum format format = FORMAT_NONE;
@@ -83,7 +61,7 @@ static enum format find_format(const struct rewrite *rewrite, const struct http_
         encoded |= compresses(field);
         if (!slice_equal_fold(field->name, SLICE("Content-Type")))
             continue;
-        encoded |= names_strange_charset(field->value);
+        encoded |= http_names_strange_charset(field->value);
         /* Given several types, some servers take the first and some the last. */
         for (struct slice type, rest = field->value; slice_next(&rest, ',', &type); type_count++)
             format = format == FORMAT_NONE ? read_type(rewrite, type) : format;

@@ -1,5 +1,7 @@
 #include "lib/http/message.h"
 
+#include "lib/base/memory.h"
+
 struct known_field {
     const char *name;
     enum http_field_kind kind;
@@ -207,6 +209,28 @@ bool http_is_field_value(struct slice text)
             return false;
     }
     return slice_trim(text).length == text.length;
+}
+
+/* Express decodes UTF-7, and servlets EBCDIC: the server would find other names than we did. */
+bool http_names_strange_charset(struct slice type)
+{
+    static const char *const supersets_of_ascii[] = {"utf-8", "utf8", "us-ascii", "iso-8859-1"};
+    for (struct slice parameter, name, value; slice_next(&type, ';', &parameter);) {
+        slice_cut(parameter, '=', &name, &value);
+        /* RFC 2231 adds charset* and charset*0, which Django and Werkzeug read. */
+        if (!slice_equal_fold(slice_trim(slice_take(name, slice_find(name, '*'))),
+                              SLICE("charset")))
+            continue;
+        value = slice_trim(value);
+        if (slice_starts_with(value, SLICE("\"")) && slice_ends_with(value, SLICE("\"")))
+            value = slice_drop(slice_take(value, value.length - 1), 1);
+        bool known = false;
+        for (size_t i = 0; i < COUNT_OF(supersets_of_ascii); i++)
+            known |= slice_equal_fold(value, slice_of(supersets_of_ascii[i]));
+        if (!known)
+            return true;
+    }
+    return false;
 }
 
 bool http_is_idempotent(struct slice method)

@@ -92,6 +92,8 @@ const char *http_reason_phrase(unsigned status);
 
 /* RFC 9110 section 5.5: no control character but tab, and no blank at either end. */
 bool http_is_field_value(struct slice text);
+/* Whether a Content-Type has a charset in which ASCII text may be spelt otherwise. */
+bool http_names_strange_charset(struct slice type);
 /* RFC 9110 section 9.2.2. */
 bool http_is_idempotent(struct slice method);
 
