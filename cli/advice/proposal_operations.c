@@ -83,7 +83,7 @@ static void add(struct proposal *proposal, const struct observation *observation
         return;
     }
     struct listed_name listed = {operation.kind, quote(buffer_slice(&service)),
-                                 quote(operation.name)};
+                                 operation.name.length ? quote(operation.name) : copy_string("")};
     bool is_new = true;
     for (size_t i = 0; is_new && i < proposal->name_count; i++)
         is_new = compare_names(&proposal->names[i], &listed) != 0;
@@ -100,7 +100,10 @@ void proposal_add_operations(struct proposal *proposal, const struct observation
 {
     struct operation operation;
     for (struct slice rest = observation->operations, line; slice_next(&rest, '\n', &line);) {
-        if (operation_parse(line, &operation) && list_keys[operation.kind])
+        /* A rule for the URL alone would allow every tool, so a server is listed even if idle. */
+        if (slice_is(line, "method tools/list"))
+            add(proposal, observation, (struct operation){.kind = OPERATION_TOOL});
+        else if (operation_parse(line, &operation) && list_keys[operation.kind])
             add(proposal, observation, operation);
     }
 }
@@ -117,7 +120,9 @@ void proposal_write_operations(struct proposal *proposal, struct buffer *yaml)
         starts = starts || strcmp(listed->service, listed[-1].service) != 0;
         if (starts)
             buffer_printf(yaml, "  %s:\n", listed->service);
-        if (starts || listed->kind != listed[-1].kind)
+        if (!listed->name[0])
+            continue;
+        if (starts || listed->kind != listed[-1].kind || !listed[-1].name[0])
             buffer_printf(yaml, "    %s:\n", list_keys[listed->kind]);
         buffer_printf(yaml, "      - %s\n", listed->name);
     }

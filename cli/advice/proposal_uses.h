@@ -23,7 +23,7 @@ struct use {
 struct listed_name {
     enum operation_kind kind;
     char *service;
-    char *name;
+    char *name; /* empty to list only the service */
 };
 
 struct proposal {
