@@ -2,6 +2,7 @@
 #include "lib/http/json_text.h"
 
 #include <jansson.h>
+#include <strings.h>
 
 #include "fuzz/fuzz.h"
 
@@ -18,6 +19,23 @@ static bool is_same_text(struct slice literal, const char *text, size_t length)
     return is_same;
 }
 
+/* What is picked is the one member that a server finds, even if it ignores case. */
+static void check_picking(struct slice value, json_t *tree)
+{
+    const char *const name = "name";
+    struct slice picked;
+    if (!json_text_pick(value, &name, 1, &picked))
+        return;
+    PROPERTY(json_is_object(tree));
+    size_t count = 0;
+    for (void *at = json_object_iter(tree); at; at = json_object_iter_next(tree, at))
+        count += strcasecmp(json_object_iter_key(at), name) == 0;
+    PROPERTY(count == (picked.length > 0));
+    json_auto_t *found =
+        json_loadb(picked.data, picked.length, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL, NULL);
+    PROPERTY(!count || json_equal(found, json_object_get(tree, name)));
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): DEPTH_LIMIT bounds it. */
 static void compare(struct slice value, json_t *tree, size_t depth)
 {
@@ -25,6 +43,7 @@ static void compare(struct slice value, json_t *tree, size_t depth)
              is_same_text(value, json_string_value(tree), json_string_length(tree)));
     PROPERTY(json_is_object(tree) == (value.data[0] == '{'));
     PROPERTY(json_is_array(tree) == (value.data[0] == '['));
+    check_picking(value, tree);
     if (depth == DEPTH_LIMIT || !(json_is_object(tree) || json_is_array(tree)))
         return;
     size_t count = 0;

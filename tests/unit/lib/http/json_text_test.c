@@ -47,10 +47,52 @@ static void it_agrees_with_jansson_on_every_small_change_to_a_document(UNUSED vo
     }
 }
 
+static bool pick(const char *text, struct slice values[2])
+{
+    static const char *const names[] = {"name", "taskId"};
+    struct slice object = json_text_check(slice_of(text), JSON_STRINGS_WELL_FORMED);
+    assert_true(object.length > 0);
+    return json_text_pick(object, names, COUNT_OF(names), values);
+}
+
+static void picking_finds_only_the_objects_own_members(UNUSED void **state)
+{
+    struct slice values[2];
+    assert_true(pick("{\"a\": {\"taskId\": 1}, \"a\": 2, \"n\\u0061me\" : [ 3 ] }", values));
+    assert_slice(values[0], "[ 3 ]");
+    assert_slice(values[1], "");
+    assert_true(pick("{\"names\": 1, \"task\": 2, \"taskId\": null}", values));
+    assert_slice(values[0], "");
+    assert_slice(values[1], "null");
+}
+
+static void picking_fails_where_a_server_might_find_another_value(UNUSED void **state)
+{
+    static const char *const texts[] = {
+        "[{\"name\": 1}]",
+        "\"name\"",
+        "{\"name\": 1, \"name\": 1}",
+        "{\"name\": 1, \"n\\u0061me\": 2}",
+        "{\"Name\": 1}",
+        "{\"name\": 1, \"_name\": 2}",
+        "{\"task_id\": 1}",
+        "{\"task-id\": 1}",
+        "{\"tas\\u212aId\": 1}",
+        "{\"name\\u0000\": 1}",
+    };
+    struct slice values[2];
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        if (pick(texts[i], values))
+            fail_msg("took %s", texts[i]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(it_agrees_with_jansson_on_every_small_change_to_a_document),
+        cmocka_unit_test(picking_finds_only_the_objects_own_members),
+        cmocka_unit_test(picking_fails_where_a_server_might_find_another_value),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
