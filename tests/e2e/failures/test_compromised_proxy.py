@@ -114,8 +114,8 @@ def test_it_can_blame_a_cut_upload_only_on_a_limit_of_that_exchange(
 
 def question(number, sandbox="serve", secrets="", body=""):
     """As ipc/approval_request.c writes one."""
-    texts = [sandbox, "policy", HOST, "GET", f"https://{HOST}/v1/x", "", "", secrets, body]
-    rest = struct.pack("!??I", False, False, 60000)
+    texts = [sandbox, "policy", HOST, "GET", f"https://{HOST}/v1/x", "", "", secrets, "", body]
+    rest = struct.pack("!???I", False, False, False, 60000)
     return wire.frame(0, number, b"".join(map(wire.string, texts)) + rest)
 
 
