@@ -83,10 +83,23 @@ static bool explain_failure(const struct builder *builder, const yaml_parser_t *
     return error_at(error, position, "%s; check indentation and quotes", problem);
 }
 
+static bool is_number(struct slice text)
+{
+    size_t digits = 0;
+    while (digits < text.length && ascii_is_digit(text.data[digits]))
+        digits++;
+    return digits && digits == text.length;
+}
+
 static bool take_key(struct frame *frame, struct node *key, struct error *error)
 {
     if (key->kind != NODE_TEXT)
         return error_at(error, key->position, "this key is not text; put it in quotes");
+    /* Inside braces, YAML reads 5,000 as the value 5 and a key named 000. */
+    if (key->text.length == 3 && is_number(key->text) && frame->last &&
+        is_number(frame->last->text))
+        return error_at(error, frame->last->position,
+                        "a comma ends a value here; write the number without commas");
     const struct node *earlier = table_get(&frame->keys, key->text);
     if (earlier)
         return error_at(error, key->position,

@@ -22,14 +22,50 @@ static bool read_rule(void *context, const struct node *node, struct error *erro
     return true;
 }
 
-static bool read_requests(void *context, const struct node *node, struct error *error)
+/* Such as 5000000, 5_000_000, 500k or 1.5M. A small m could be a slip for minutes. */
+static bool parse_count(struct slice text, uint64_t *count)
 {
-    uint64_t *amount = context;
+    bool is_thousands = slice_ends_with(text, SLICE("k")) || slice_ends_with(text, SLICE("K"));
+    uint64_t scale = is_thousands ? 1000 : slice_ends_with(text, SLICE("M")) ? 1000 * 1000 : 1;
+    struct slice number = slice_take(text, text.length - (scale > 1));
+    bool is_fraction = false;
+    *count = 0;
+    for (size_t i = 0; i < number.length; i++) {
+        char c = number.data[i];
+        if (ascii_is_digit(c)) {
+            *count = *count * 10 + (uint64_t)(c - '0');
+            scale /= is_fraction ? 10 : 1;
+        } else if (c == '.' && !is_fraction) {
+            is_fraction = true;
+        } else if (c != '_') {
+            return false;
+        }
+        if (!scale || *count > LIMIT_AMOUNT_MAXIMUM / scale)
+            return false;
+    }
+    *count *= scale;
+    return *count > 0;
+}
+
+static bool read_count(const char *unit, uint64_t *amount, const struct node *node,
+                       struct error *error)
+{
     return node_expect_text(node, error) &&
-           ((slice_to_number(node->text, LIMIT_AMOUNT_MAXIMUM, amount) && *amount > 0) ||
+           (parse_count(node->text, amount) ||
             error_at(error, node->position,
-                     "this is not a number of requests; write a whole number from 1, or use deny "
-                     "to permit none"));
+                     "this is not a number of %s; write a whole number from 1 with no commas, as "
+                     "in 600, 500k, 1.5M or 5_000_000, or use deny to permit none",
+                     unit));
+}
+
+static bool read_requests(void *amount, const struct node *node, struct error *error)
+{
+    return read_count("requests", amount, node, error);
+}
+
+static bool read_tokens(void *amount, const struct node *node, struct error *error)
+{
+    return read_count("tokens", amount, node, error);
 }
 
 static bool read_bytes(void *amount, const struct node *node, struct error *error)
@@ -78,6 +114,7 @@ static bool read_limit(struct policy *policy, const struct node *node, struct er
         {"rule", read_rule, &draft},
         {"requests", read_requests, &draft.limit.amounts[UNIT_REQUESTS]},
         {"bytes_up", read_bytes, &draft.limit.amounts[UNIT_BYTES]},
+        {"tokens", read_tokens, &draft.limit.amounts[UNIT_TOKENS]},
         {"per", node_read_duration, &draft.limit.period},
     };
     if (node->kind != NODE_MAP)
@@ -87,9 +124,10 @@ static bool read_limit(struct policy *policy, const struct node *node, struct er
     if (!draft.rule)
         return error_at(error, node->position,
                         "this limit has no rule; add one, such as rule: \"*\" for every host");
-    if (!draft.limit.amounts[UNIT_REQUESTS] && !draft.limit.amounts[UNIT_BYTES])
+    const uint64_t *amounts = draft.limit.amounts;
+    if (!amounts[UNIT_REQUESTS] && !amounts[UNIT_BYTES] && !amounts[UNIT_TOKENS])
         return error_at(error, node->position,
-                        "this limit has no amount; add requests, bytes_up or both");
+                        "this limit has no amount; add requests, bytes_up or tokens");
     if (!draft.limit.period)
         return error_at(error, node->position,
                         "this limit has no period; add one, such as per: 1h");

@@ -1,5 +1,6 @@
 #include "config/section.h"
 #include "policy/graphql_policy.h"
+#include "policy/limit.h"
 #include "policy/operation.h"
 #include "policy/rule_tunnels.h"
 
@@ -22,6 +23,20 @@ static bool check_conflicts(const struct rule_index *index, bool all_read,
                         "them%s",
                         tunnel->text.data, other->secret ? "secret bound to" : "rule",
                         other->text.data, other->port ? "" : ", or give the second its own port");
+    }
+    return true;
+}
+
+static bool check_token_limits(const struct limits *limits, const struct rule *tunnel,
+                               struct error *error)
+{
+    for (size_t i = 0; limits && i < limits->count; i++) {
+        const struct rule *rule = &limits->items[i].rule;
+        if (limits->items[i].amounts[UNIT_TOKENS] && rules_overlap(tunnel, rule))
+            return error_at(error, tunnel->position,
+                            "\"%s\" is not decrypted, so the limit on \"%s\" could not count its "
+                            "tokens; remove it, or have the limit name only the model's host",
+                            tunnel->text.data, rule->text.data);
     }
     return true;
 }
@@ -49,6 +64,7 @@ bool draft_check_tunnels(struct policy_draft *draft, struct error *error)
             continue;
         if (!check_conflicts(index, false, rule, error) ||
             (graphql && !check_conflicts(graphql, true, rule, error)) ||
+            !check_token_limits(policy->limits, rule, error) ||
             (rule->scheme == SCHEME_TCP && !add_tcp_host(index, rule, error)))
             return false;
         for (const struct service *service = policy->services; service; service = service->next) {

@@ -40,6 +40,7 @@
 #include "filter/chain.h"
 #include "filter/pace.h"
 #include "policy/decision.h"
+#include "policy/limit.h"
 #include "worker/tenant.h"
 
 enum exchange_state {
@@ -77,8 +78,9 @@ struct exchange {
     struct mcp_exchange *mcp; /* if its host is under `mcp` */
     struct git_push *push;    /* these two: see filter/git.h */
     struct git_created *created;
-    struct tally *tally; /* while a limit counts it */
-    secret_set wanted;   /* before it waits: the secrets that would go in */
+    struct call_size call; /* if an inspector has found it to be a model call */
+    struct tally *tally;   /* while a limit counts it */
+    secret_set wanted;     /* before it waits: the secrets that would go in */
     struct approval_wait approval;
     bool is_approved;
     secret_set swapped;

@@ -5,6 +5,10 @@
  *
  * A request is reserved when it passes the filter, and spent when it leaves for the origin. One
  * that is refused in between costs nothing.
+ *
+ * Tokens are counted only by the process that talks to the origin. A model call reserves a high
+ * estimate, which its final usage replaces. If it was sent and none comes, it is charged the
+ * estimate, so a client gains nothing by hanging up.
  */
 #pragma once
 
@@ -18,3 +22,15 @@ void limit_spend(struct exchange *exchange);
 void limit_review(struct exchange *exchange);
 /* A copy of `text` if it is the rule of a limit that counts this exchange, and otherwise empty. */
 struct slice limit_find_rule(struct exchange *exchange, struct slice text);
+
+/*
+ * For each model call on a WebSocket, before it is passed on. It counts as a request, of which the
+ * handshake has paid for the first, and reserves tokens. False if it has ended the exchange.
+ */
+MUST_CHECK bool limit_begin_call(struct exchange *exchange, struct call_size size);
+/* Whether a `tokens` limit wants the reply's usage. If not, the two below do nothing. */
+bool limit_counts_tokens(const struct exchange *exchange);
+/* All that the reply has reported so far, for the call that will end next. */
+void limit_note_tokens(struct exchange *exchange, uint64_t tokens);
+/* The final usage of one open call. If none is open, it is charged all the same. */
+void limit_end_call(struct exchange *exchange, uint64_t tokens);

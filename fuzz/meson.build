@@ -52,6 +52,7 @@ fuzz_targets = {
   'proxy/socks': [proxy],
   'sandbox/mask': [sandbox],
   'supervisor/monitor_request': [supervisor],
+  'worker/counter': [worker],
 }
 
 if get_option('fuzzer')

@@ -47,6 +47,7 @@ static const struct {
     [CONTROL_START] = {.to = ALL},
 
     [CONTROL_POLICY] = {.to = CONNECTOR | BROKER | PROXY, .has_descriptor = ALWAYS},
+    [CONTROL_COUNTS] = {.to = BROKER | PROXY, .has_descriptor = ALWAYS},
     [CONTROL_AUTHORITY_KEY] = {.to = CA, .has_descriptor = ALWAYS},
     [CONTROL_AUTHORITY_CERTIFICATE] = {.to = CA, .has_descriptor = ALWAYS},
     [CONTROL_KEEP] = {.to = CONNECTOR | BROKER | PROXY},

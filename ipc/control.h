@@ -44,6 +44,7 @@ enum control_type {
     CONTROL_START,             /* that was all: confine yourself */
     /* To a child that is starting or running. */
     CONTROL_POLICY,                /* * descriptor: the policy. It is not yet in force */
+    CONTROL_COUNTS,                /* descriptor: see worker/count_file.h; text: its path */
     CONTROL_AUTHORITY_KEY,         /* descriptor; number: 1 if nobody has checked the CA */
     CONTROL_AUTHORITY_CERTIFICATE, /* descriptor; number: 1 if the operator supplied it */
     CONTROL_KEEP,          /* * for the next commit; number: 1 if it is the default policy */

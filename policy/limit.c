@@ -2,6 +2,12 @@
 
 #include <inttypes.h>
 
+#include "lib/base/memory.h"
+
+enum {
+    UNSTATED_OUTPUT = 128 * 1000, /* tokens; the most that the vendors' largest models write */
+};
+
 const struct multiple size_multiples[] = {
     {"TiB", 1ULL << 40}, {"TB", 1000000000000}, {"GiB", 1 << 30},
     {"GB", 1000000000},  {"MiB", 1 << 20},      {"MB", 1000000},
@@ -36,6 +42,48 @@ limit_set limits_match(const struct limits *limits, const struct request *reques
     return matches;
 }
 
+static uint64_t bounded(uint64_t amount)
+{
+    return amount < LIMIT_AMOUNT_MAXIMUM ? amount : LIMIT_AMOUNT_MAXIMUM;
+}
+
+/* Prose has about four bytes to a token, but text can be written to have only one. */
+uint64_t call_estimate(struct call_size size)
+{
+    uint64_t output = size.max_output_tokens ? size.max_output_tokens : UNSTATED_OUTPUT;
+    if (__builtin_mul_overflow(output, size.choices ? size.choices : 1, &output))
+        return LIMIT_AMOUNT_MAXIMUM;
+    return bounded(bounded(size.body_bytes) + bounded(output));
+}
+
+bool target_may_be_call(struct slice target)
+{
+    /* How the paths end at the three vendors, at Vertex and Bedrock, and at Ollama. */
+    /* clang-format off */
+    static const char *const names[] = {
+        "messages", "complete", "completions", "responses", "compact", "embeddings",
+        "generateContent", "streamGenerateContent", "rawPredict", "streamRawPredict",
+        "invoke", "invoke-with-response-stream", "converse", "converse-stream", "chat", "generate",
+    };
+    /* clang-format on */
+    struct slice path = slice_before(target, '?');
+    while (slice_ends_with(path, SLICE("/")))
+        path.length--;
+    size_t start = path.length;
+    while (start > 0 && path.data[start - 1] != '/' && path.data[start - 1] != ':')
+        start--;
+    struct slice last = slice_drop(path, start);
+    /* A server may decode or resolve any other spelling to one of the names. */
+    if (slice_has(path, ';') || slice_has(path, '#') || slice_starts_with(last, SLICE(".")) ||
+        (last.length && !slice_is_alphanumeric(last, "-_.")))
+        return true;
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (slice_equal_fold(slice_before(last, '.'), slice_of(names[i])))
+            return true;
+    }
+    return false;
+}
+
 static void write_multiple(uint64_t value, const struct multiple *multiple, struct buffer *text)
 {
     while (value % multiple->size)
@@ -45,10 +93,11 @@ static void write_multiple(uint64_t value, const struct multiple *multiple, stru
 
 void limit_describe(enum unit unit, uint64_t amount, uint32_t period, struct buffer *text)
 {
-    if (unit == UNIT_REQUESTS)
-        buffer_printf(text, "%" PRIu64 " request%s", amount, amount == 1 ? "" : "s");
-    else
+    if (unit == UNIT_BYTES)
         write_multiple(amount, size_multiples, text);
+    else
+        buffer_printf(text, "%" PRIu64 " %s%s", amount, unit == UNIT_TOKENS ? "token" : "request",
+                      amount == 1 ? "" : "s");
     buffer_append(text, SLICE(" per "));
     write_multiple(period, durations, text);
 }

@@ -1,4 +1,4 @@
-/* The `limits` key: how much a sandbox may send in a period. worker/rate_limiter.h counts. */
+/* The `limits` key: how much may be sent or spent in a period. worker/rate_limiter.h counts. */
 #pragma once
 
 #include "policy/decision.h"
@@ -10,9 +10,11 @@
 /* Bit N stands for policy->limits->items[N]. */
 typedef uint64_t limit_set;
 
+/* These numbers are part of the names of stored counters. */
 enum unit {
     UNIT_REQUESTS,
     UNIT_BYTES,
+    UNIT_TOKENS,
     UNIT_COUNT,
 };
 
@@ -37,6 +39,24 @@ void policy_add_limit(struct policy *policy, const struct limit *limit);
  * its path, if it overrides its method, or if it is a tunnel, which hides both.
  */
 limit_set limits_match(const struct limits *limits, const struct request *request);
+
+/* The first limit of a set that is not empty. */
+static inline const struct limit *limits_first(const struct limits *limits, limit_set set)
+{
+    return &limits->items[__builtin_ctzll(set)];
+}
+
+/* What is known of a model call before it is sent. {0} is not a call. */
+struct call_size {
+    uint64_t body_bytes;
+    uint64_t max_output_tokens; /* of each choice; 0 if not stated */
+    uint64_t choices;
+};
+
+/* A high estimate of its tokens, from 1 to LIMIT_AMOUNT_MAXIMUM. */
+uint64_t call_estimate(struct call_size size);
+/* For a request whose body nobody reads: whether its path is, or may be, that of a model call. */
+bool target_may_be_call(struct slice target);
 
 /* Adds words such as "600 requests per 1h" or "50MiB per 90s". */
 void limit_describe(enum unit unit, uint64_t amount, uint32_t period, struct buffer *text);

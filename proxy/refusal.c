@@ -30,6 +30,7 @@ static const char *const advice[REFUSAL_COUNT] = {
     [REFUSAL_TIMEOUT] = "The operator can change `timeouts` in the policy.",
     [REFUSAL_BROKER_DOWN] = "It is being restarted; try again.",
     [REFUSAL_AUDIT_FAILED] = "The operator must make room for the log.",
+    [REFUSAL_COUNTS_FAILED] = "The operator will find the cause in keyhole's own output.",
     [REFUSAL_TICKET_REQUIRED] = "Give one from `keyhole ticket issue` as the proxy password.",
     [REFUSAL_OVERLOADED] = "Try again with fewer requests at once.",
 };

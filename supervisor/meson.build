@@ -1,4 +1,4 @@
-supervisor_dependencies = [config, credentials, sandbox]
+supervisor_dependencies = [config, credentials, sandbox, worker]
 supervisor_library = static_library('supervisor',
   'accept_loop.c',
   'approvals.c',
@@ -6,6 +6,7 @@ supervisor_library = static_library('supervisor',
   'audit_log.c',
   'child.c',
   'child_config.c',
+  'count_files.c',
   'executables.c',
   'floods.c',
   'grants.c',

@@ -95,6 +95,7 @@ void policy_registry_close(struct policy_registry *registry)
     LIST_EACH (link, &registry->entries)
         entry_free(entry_of(link));
     store_reader_close(&registry->store);
+    count_files_close(&registry->counts);
 }
 
 /* A confined child process cannot set up another resolver. */
@@ -146,6 +147,9 @@ static bool propose(struct policy_registry *registry, struct loaded_policy *load
     SCOPED(buffer_free) struct buffer roots = {0};
     if (!check_dns(registry, loaded, error) || !policy_read_ca_file(loaded->policy, &roots, error))
         return false;
+    if (loaded->policy->limits &&
+        !count_files_choose(&registry->counts, registry->options, loaded, error))
+        return false;
     SCOPED(buffer_free) struct buffer encoded = {0};
     policy_file_write(loaded->policy, buffer_slice(&roots), &encoded);
     struct slice bytes = buffer_slice(&encoded);
@@ -196,6 +200,7 @@ void policy_registry_settle(struct policy_registry *registry, bool adopt)
 void policy_registry_stage(struct policy_registry *registry, enum selection selection,
                            struct child *process)
 {
+    count_files_send(&registry->counts, registry->options, process);
     LIST_EACH (link, &registry->entries) {
         struct registry_entry *entry = entry_of(link);
         if (!is_selected(entry, selection))

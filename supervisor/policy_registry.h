@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "supervisor/count_files.h"
 #include "supervisor/policy_loader.h"
 #include "supervisor/secret_loader.h"
 
@@ -21,6 +22,7 @@ struct policy_registry {
     struct registry_entry *default_proposed;
     uint32_t last_generation;
     struct store_reader store;
+    struct count_files counts;
     struct timer provide;
     struct timer tidy;
 };

@@ -52,7 +52,9 @@ struct supervisor_options {
     unsigned tenant_connections; /* the cap for each; 0 unless there are several tenants */
     size_t memory;               /* the budget of --memory, or 0 for the default */
     uint16_t reserved_port;      /* of this machine, to which no child process connects; or 0 */
-    bool without_secrets;        /* no source is opened or run, so no secret is ever available */
+    bool has_policy_folder;      /* the policies are those of a folder, and share its count files */
+    bool may_lack_state;  /* with no state folder to write to, limits are counted in memory */
+    bool without_secrets; /* no source is opened or run, so no secret is ever available */
     /* Or null. If the caller has unlocked the store already, nobody is asked a second time. */
     const struct store_access *store;
 

@@ -3,6 +3,7 @@
 #include <malloc.h>
 #include <openssl/crypto.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 
 #include "lib/base/file.h"
 #include "lib/net/bundle.h"
@@ -109,6 +110,9 @@ static bool take(struct startup *startup, struct control_message *message, struc
         break;
     case CONTROL_POLICY:
         return stage(process, message, error);
+    case CONTROL_COUNTS:
+        rate_limiter_attach(&process->limiter, control_take_descriptor(message), message->text);
+        break;
     case CONTROL_KEEP:
         policy_version_keep(process, message->generation, message->number != 0);
         break;
@@ -161,12 +165,22 @@ static bool start_threads(struct startup *startup, struct error *error)
     return true;
 }
 
+/* The count file is the only one on a disk that this process can write, so this bounds it. */
+static void limit_file_size(void)
+{
+    struct rlimit size;
+    REQUIRE(getrlimit(RLIMIT_FSIZE, &size) == 0);
+    size.rlim_cur = size.rlim_max = size_min(size.rlim_cur, COUNT_FILE_SIZE_LIMIT);
+    REQUIRE(setrlimit(RLIMIT_FSIZE, &size) == 0);
+}
+
 int child_process_main(struct child_process *process, const struct child_process_type *type)
 {
     struct error error;
     process->type = type;
     pthread_mutex_init(&process->created_refs_lock, NULL);
     process->descriptor_limit = startup_begin(type->kind);
+    limit_file_size();
     /* Buffers are freed every turn; without these each one would cost system calls. */
     (void)mallopt(M_MMAP_THRESHOLD, 4 * 1024 * 1024);
     (void)mallopt(M_TRIM_THRESHOLD, 4 * 1024 * 1024);

@@ -1,233 +1,265 @@
 #include "worker/rate_limiter.h"
 
+#include <sodium.h>
 #include <stdlib.h>
 
-#include "lib/base/memory.h"
-#include "worker/window.h"
+#include "lib/base/file.h"
 
 enum {
-    SWEEP_INTERVAL = 1000, /* milliseconds; a full table must not cost a sweep per request */
+    OPEN_CALL_WAIT = 5000, /* milliseconds; a guess at when an open call will have ended */
+    REPORT_INTERVAL = 60 * 1000,
 };
 
-struct counter {
-    struct link link;
-    size_t reservation_count;
-    uint64_t reserved;
-    struct window spent;
-    struct slice rule; /* the end of the name */
-    size_t name_length;
-    char name[];
-};
-
+/* A reservation's part in one counter. */
 struct stake {
-    struct counter *counter;
+    struct counter_address address;
+    struct slice rule;
     enum unit unit;
     uint64_t amount;
+    uint64_t reserved;
+    uint64_t spent;
 };
 
 struct reservation {
     struct rate_limiter *limiter;
-    struct usage reserved;
-    struct usage spent;
     size_t count;
-    struct stake items[];
+    struct stake items[]; /* and then the texts of their rules */
 };
 
-/* Threads read the clock before they queue for the lock, so their times arrive out of order. */
-static uint64_t enter(struct rate_limiter *limiter, uint64_t now)
+/* One step on the file, which is locked when it is first needed. After an error, nothing is done.
+ */
+struct transaction {
+    struct rate_limiter *limiter;
+    uint64_t now;
+    enum {
+        TRANSACTION_IDLE,
+        TRANSACTION_LOCKED,
+        TRANSACTION_NO_LOCK,
+    } state;
+    bool has_failed;
+    struct error error;
+};
+
+static bool load(struct transaction *step, struct stake *stake, struct counter *counter)
 {
-    pthread_mutex_lock(&limiter->lock);
-    if (now > limiter->now)
-        limiter->now = now;
-    return limiter->now;
+    const struct count_file *file = &step->limiter->file;
+    if (step->state == TRANSACTION_IDLE) {
+        pthread_mutex_lock(&step->limiter->lock);
+        step->has_failed = !count_file_lock(file, &step->error);
+        step->state = step->has_failed ? TRANSACTION_NO_LOCK : TRANSACTION_LOCKED;
+    }
+    step->has_failed = step->has_failed ||
+                       !count_file_load(file, &stake->address, step->now, counter, &step->error);
+    return !step->has_failed;
 }
 
-static void leave(struct rate_limiter *limiter)
+static bool finish(struct transaction *step)
 {
+    struct rate_limiter *limiter = step->limiter;
+    if (step->state == TRANSACTION_IDLE)
+        return true;
+    if (step->state == TRANSACTION_LOCKED)
+        count_file_unlock(&limiter->file);
+    if (step->has_failed && step->now >= limiter->next_report) {
+        limiter->next_report = step->now + REPORT_INTERVAL;
+        report("%s", step->error.message);
+    }
+    pthread_mutex_unlock(&limiter->lock);
+    return !step->has_failed;
+}
+
+/* Sets what the stake has reserved, and adds to what it has spent. */
+static void change(struct transaction *step, struct stake *stake, uint64_t reserved, uint64_t spent)
+{
+    const struct count_file *file = &step->limiter->file;
+    struct counter counter;
+    if ((reserved == stake->reserved && !spent) || !load(step, stake, &counter))
+        return;
+    struct holder *holder = counter_holder(&counter, file->owner);
+    if (holder) {
+        holder->amount -= holder->amount < stake->reserved ? holder->amount : stake->reserved;
+        holder->amount += reserved;
+    } else if (reserved) {
+        step->has_failed = true;
+        error_format(&step->error, "more than %d instances of one policy have requests open",
+                     COUNTER_HOLDER_LIMIT);
+        return;
+    }
+    if (spent)
+        window_add(&counter.spent, step->now, spent);
+    step->has_failed =
+        !count_file_store(file, stake->address.place, step->now, &counter, &step->error);
+    if (step->has_failed)
+        return;
+    stake->reserved = reserved;
+    stake->spent += spent;
+}
+
+void rate_limiter_attach(struct rate_limiter *limiter, int descriptor, const char *path)
+{
+    struct error error;
+    pthread_mutex_lock(&limiter->lock);
+    if (limiter->file.path)
+        descriptor_close(&descriptor);
+    else if (!count_file_open(&limiter->file, descriptor, path, &error))
+        report("%s", error.message);
     pthread_mutex_unlock(&limiter->lock);
 }
 
-static struct slice name_of(const struct counter *counter)
+static void name_counter(const struct account *account, const struct limit *limit, enum unit unit,
+                         struct counter_address *address)
 {
-    return slice_bytes(counter->name, counter->name_length);
-}
-
-static void forget(struct rate_limiter *limiter, struct counter *counter)
-{
-    table_remove(&limiter->by_name, name_of(counter));
-    list_remove(&counter->link);
-    free(counter);
-}
-
-static void sweep(struct rate_limiter *limiter)
-{
-    if (limiter->now < limiter->next_sweep)
-        return;
-    limiter->next_sweep = limiter->now + SWEEP_INTERVAL;
-    LIST_EACH (link, &limiter->counters) {
-        struct counter *counter = CONTAINER_OF(link, struct counter, link);
-        if (!counter->reservation_count && !window_total(&counter->spent, limiter->now))
-            forget(limiter, counter);
-    }
-}
-
-static struct counter *add_counter(struct rate_limiter *limiter, struct slice name,
-                                   const struct limit *limit)
-{
-    sweep(limiter);
-    if (limiter->counters.count == RATE_LIMITER_COUNTER_LIMIT)
-        return NULL;
-    struct counter *counter = allocate(sizeof *counter + name.length);
-    memcpy(counter->name, name.data, name.length);
-    counter->name_length = name.length;
-    counter->rule = slice_drop(name_of(counter), name.length - limit->rule.text.length);
-    counter->spent.period = limit->period;
-    table_put(&limiter->by_name, name_of(counter), counter);
-    list_append(&limiter->counters, &counter->link);
-    return counter;
-}
-
-static bool join(struct reservation *reservation, const struct account *account,
-                 const struct limit *limit, enum unit unit)
-{
-    struct buffer name = {0};
+    SCOPED(buffer_free) struct buffer name = {0};
     buffer_put_string(&name, account->policy->name);
-    buffer_put_string(&name, account->sandbox);
+    buffer_put_string(&name, account->tenant);
     buffer_put_u32(&name, limit->period);
     buffer_put_u8(&name, (uint8_t)unit);
     buffer_append(&name, limit->rule.text);
-    struct counter *counter = table_get(&reservation->limiter->by_name, buffer_slice(&name));
-    if (!counter)
-        counter = add_counter(reservation->limiter, buffer_slice(&name), limit);
-    buffer_free(&name);
-    if (!counter)
-        return false;
-    counter->reservation_count++;
-    reservation->items[reservation->count++] = (struct stake){counter, unit, limit->amounts[unit]};
-    return true;
+    crypto_generichash(address->key, sizeof address->key, (const uint8_t *)buffer_slice(&name).data,
+                       buffer_length(&name), NULL, 0);
+    address->period = limit->period;
 }
 
-struct reservation *reservation_open(struct rate_limiter *limiter, const struct account *account,
-                                     uint64_t now)
+struct reservation *reservation_open(struct rate_limiter *limiter, const struct account *account)
 {
     size_t room = UNIT_COUNT * (size_t)__builtin_popcountll(account->limits);
-    struct reservation *reservation =
-        allocate(sizeof *reservation + room * sizeof *reservation->items);
+    size_t size = sizeof(struct reservation) + room * sizeof(struct stake);
+    for (limit_set rest = account->limits; rest; rest &= rest - 1)
+        size += limits_first(account->policy->limits, rest)->rule.text.length;
+    struct reservation *reservation = allocate(size);
     reservation->limiter = limiter;
-    bool ok = true;
-    enter(limiter, now);
-    for (limit_set rest = account->limits; ok && rest; rest &= rest - 1) {
-        const struct limit *limit = &account->policy->limits->items[__builtin_ctzll(rest)];
-        for (enum unit unit = 0; ok && unit < UNIT_COUNT; unit++)
-            ok = !limit->amounts[unit] || join(reservation, account, limit, unit);
+
+    char *text = (char *)&reservation->items[room];
+    for (limit_set rest = account->limits; rest; rest &= rest - 1) {
+        const struct limit *limit = limits_first(account->policy->limits, rest);
+        struct slice rule = slice_bytes(text, limit->rule.text.length);
+        text = mempcpy(text, limit->rule.text.data, rule.length);
+        for (enum unit unit = 0; unit < UNIT_COUNT; unit++) {
+            if (!limit->amounts[unit])
+                continue;
+            struct stake *stake = &reservation->items[reservation->count++];
+            *stake = (struct stake){.rule = rule, .unit = unit, .amount = limit->amounts[unit]};
+            name_counter(account, limit, unit, &stake->address);
+        }
     }
-    leave(limiter);
-    if (ok)
-        return reservation;
-    reservation_close(reservation);
-    return NULL;
+    return reservation;
 }
 
-static void give_up_reservation(struct reservation *reservation)
+static void give_up(struct transaction *step, struct reservation *reservation)
 {
     for (size_t i = 0; i < reservation->count; i++)
-        reservation->items[i].counter->reserved -=
-            reservation->reserved.of[reservation->items[i].unit];
-    reservation->reserved = (struct usage){0};
+        change(step, &reservation->items[i], 0, 0);
 }
 
-void reservation_close(struct reservation *reservation)
+void reservation_close(struct reservation *reservation, uint64_t now)
 {
     if (!reservation)
         return;
-    enter(reservation->limiter, 0);
-    give_up_reservation(reservation);
-    for (size_t i = 0; i < reservation->count; i++)
-        reservation->items[i].counter->reservation_count--;
-    leave(reservation->limiter);
+    struct transaction step = {reservation->limiter, .now = now};
+    give_up(&step, reservation);
+    finish(&step);
     free(reservation);
 }
 
-static uint64_t in_use(const struct counter *counter, uint64_t now)
+/* Others' reservations are taken to be spent now, as most are about to be. */
+static uint64_t wait_for_room(const struct stake *stake, const struct counter *counter,
+                              uint64_t more, uint64_t now)
 {
-    return counter->reserved + window_total(&counter->spent, now);
+    uint64_t wanted = stake->spent + stake->reserved + more;
+    if (wanted > stake->amount)
+        return RATE_LIMITER_NEVER;
+    uint64_t total =
+        window_total(&counter->spent, now) + counter_reserved(counter) - stake->reserved + wanted;
+    return total > stake->amount ? window_wait(&counter->spent, now, total - stake->amount) : 0;
 }
 
-static bool fits(const struct reservation *reservation, struct usage more, uint64_t now)
+/* Keeps whichever has the longer wait: `longest`, or what this stake's counter says. */
+static void measure(const struct stake *stake, const struct counter *counter, uint64_t more,
+                    uint64_t now, struct shortfall *longest)
+{
+    struct shortfall found = {.rule = stake->rule,
+                              .unit = stake->unit,
+                              .amount = stake->amount,
+                              .period = stake->address.period};
+    uint64_t spent = window_total(&counter->spent, now);
+    if (stake->unit != UNIT_TOKENS) {
+        found.wait = wait_for_room(stake, counter, more, now);
+    } else if (spent >= stake->amount) {
+        found.wait = window_wait(&counter->spent, now, spent - stake->amount + 1);
+    } else if (more && spent + counter_reserved(counter) >= stake->amount) {
+        found.cause = SHORTFALL_OPEN_CALLS;
+        found.wait = OPEN_CALL_WAIT;
+    }
+    if (found.wait > longest->wait)
+        *longest = found;
+}
+
+static bool fits(struct transaction *step, struct reservation *reservation, struct usage more)
 {
     for (size_t i = 0; i < reservation->count; i++) {
-        const struct stake *item = &reservation->items[i];
-        uint64_t wanted = more.of[item->unit];
-        if (wanted && (wanted > item->amount || in_use(item->counter, now) > item->amount - wanted))
+        struct stake *stake = &reservation->items[i];
+        uint64_t wanted = more.of[stake->unit];
+        struct counter counter;
+        if (!wanted)
+            continue;
+        uint64_t needed = stake->unit == UNIT_TOKENS ? 1 : wanted;
+        if (needed > stake->amount || !load(step, stake, &counter) ||
+            window_total(&counter.spent, step->now) + counter_reserved(&counter) >
+                stake->amount - needed)
             return false;
     }
     return true;
 }
 
-/* Others' reservations are taken to be spent now, as most are about to be. */
-static uint64_t wait_for_room(const struct reservation *reservation, const struct stake *item,
-                              uint64_t more, uint64_t now)
+static bool conclude(struct transaction *step, bool ok, struct shortfall *shortfall)
 {
-    uint64_t reserved = reservation->reserved.of[item->unit];
-    uint64_t wanted = reservation->spent.of[item->unit] + reserved + more;
-    if (wanted > item->amount)
-        return RATE_LIMITER_NEVER;
-    uint64_t total = in_use(item->counter, now) - reserved + wanted;
-    return total > item->amount ? window_wait(&item->counter->spent, now, total - item->amount) : 0;
-}
-
-static struct shortfall find_shortfall(const struct reservation *reservation, struct usage more,
-                                       uint64_t now)
-{
-    struct shortfall longest = {0};
-    for (size_t i = 0; i < reservation->count; i++) {
-        const struct stake *item = &reservation->items[i];
-        uint64_t wait = wait_for_room(reservation, item, more.of[item->unit], now);
-        if (wait > longest.wait)
-            longest = (struct shortfall){wait, item->counter->rule, item->unit, item->amount,
-                                         item->counter->spent.period};
-    }
-    return longest;
+    if (finish(step))
+        return ok;
+    *shortfall = (struct shortfall){.cause = SHORTFALL_NO_COUNTS};
+    return false;
 }
 
 bool reservation_reserve(struct reservation *reservation, struct reservation *replaced,
                          struct usage more, uint64_t now, struct shortfall *shortfall)
 {
-    now = enter(reservation->limiter, now);
+    struct transaction step = {reservation->limiter, .now = now};
     if (replaced)
-        give_up_reservation(replaced);
-    bool ok = fits(reservation, more, now);
-    if (!ok)
-        *shortfall = find_shortfall(reservation, more, now);
-    for (size_t i = 0; ok && i < reservation->count; i++)
-        reservation->items[i].counter->reserved += more.of[reservation->items[i].unit];
-    leave(reservation->limiter);
-    for (size_t unit = 0; ok && unit < UNIT_COUNT; unit++)
-        reservation->reserved.of[unit] += more.of[unit];
-    return ok;
+        give_up(&step, replaced);
+    bool ok = fits(&step, reservation, more);
+    *shortfall = (struct shortfall){0};
+    for (size_t i = 0; i < reservation->count; i++) {
+        struct stake *stake = &reservation->items[i];
+        uint64_t wanted = more.of[stake->unit];
+        struct counter counter;
+        if (ok)
+            change(&step, stake, stake->reserved + wanted, 0);
+        else if ((wanted || stake->unit != UNIT_TOKENS) && load(&step, stake, &counter))
+            measure(stake, &counter, wanted, now, shortfall);
+    }
+    return conclude(&step, ok, shortfall);
+}
+
+bool reservation_has_tokens(struct reservation *reservation, uint64_t now,
+                            struct shortfall *shortfall)
+{
+    struct transaction step = {reservation->limiter, .now = now};
+    *shortfall = (struct shortfall){0};
+    for (size_t i = 0; i < reservation->count; i++) {
+        struct stake *stake = &reservation->items[i];
+        struct counter counter;
+        if (stake->unit == UNIT_TOKENS && load(&step, stake, &counter))
+            measure(stake, &counter, 0, now, shortfall);
+    }
+    return conclude(&step, !shortfall->wait, shortfall);
 }
 
 void reservation_spend(struct reservation *reservation, struct usage usage, uint64_t now)
 {
-    now = enter(reservation->limiter, now);
+    struct transaction step = {reservation->limiter, .now = now};
     for (size_t i = 0; i < reservation->count; i++) {
-        struct counter *counter = reservation->items[i].counter;
-        uint64_t amount = usage.of[reservation->items[i].unit];
-        counter->reserved -= amount;
-        if (amount)
-            window_add(&counter->spent, now, amount);
+        struct stake *stake = &reservation->items[i];
+        uint64_t spent = usage.of[stake->unit];
+        change(&step, stake, stake->reserved > spent ? stake->reserved - spent : 0, spent);
     }
-    leave(reservation->limiter);
-    for (size_t unit = 0; unit < UNIT_COUNT; unit++) {
-        REQUIRE(usage.of[unit] <= reservation->reserved.of[unit]);
-        reservation->reserved.of[unit] -= usage.of[unit];
-        reservation->spent.of[unit] += usage.of[unit];
-    }
-}
-
-void rate_limiter_free(struct rate_limiter *limiter)
-{
-    LIST_EACH (link, &limiter->counters)
-        forget(limiter, CONTAINER_OF(link, struct counter, link));
-    table_free(&limiter->by_name);
+    finish(&step);
 }

@@ -1,32 +1,34 @@
 /*
- * One process's counters for `limits`, shared by its workers under one lock. A counter is named
- * by policy name, sandbox, rule, period and unit. Its amount is no part of the name, and it belongs
- * to no policy version, so a reload keeps it.
+ * Counts for `limits`, in one process's count file. A counter is named by policy name, tenant,
+ * rule, period and unit. Its amount is no part of the name, and it belongs to no policy version, so
+ * an edit keeps it.
  *
  * An exchange reserves before it sends, and spends as it sends. A reservation does not age, so
  * neither parallel nor stalled requests can add up to more than the amount in one period.
  *
- * Any thread may call these. `now` is in milliseconds.
+ * Requests and bytes are reserved only if they fit. Tokens are an estimate, and are reserved in
+ * full while any are left.
+ *
+ * Any thread may call these. `now` is in milliseconds since 1970, which a reboot does not reset.
  */
 #pragma once
 
 #include <pthread.h>
 
-#include "lib/base/list.h"
-#include "lib/base/table.h"
 #include "policy/limit.h"
+#include "worker/count_file.h"
 
-#define RATE_LIMITER_COUNTER_LIMIT 65536
 #define RATE_LIMITER_NEVER UINT64_MAX
 
-/* {0} is empty: so is an unlocked mutex on Linux. */
+/* {0} has no file, and refuses everything. An unlocked mutex is {0} on Linux. */
 struct rate_limiter {
     pthread_mutex_t lock;
-    struct table by_name;
-    struct list counters;
-    uint64_t now;
-    uint64_t next_sweep;
+    struct count_file file;
+    uint64_t next_report; /* until then, the operator is told of no further failure */
 };
+
+/* Takes the descriptor of a prepared count file. Only the first that works is used. */
+void rate_limiter_attach(struct rate_limiter *limiter, int descriptor, const char *path);
 
 struct usage {
     uint64_t of[UNIT_COUNT];
@@ -35,7 +37,7 @@ struct usage {
 /* Whose counters, and for which of the policy's limits. */
 struct account {
     const struct policy *policy;
-    struct slice sandbox;
+    struct slice tenant; /* empty for the instance itself, whatever its sandbox is called */
     limit_set limits;
 };
 
@@ -44,6 +46,11 @@ struct reservation;
 
 /* Why a reservation failed: of the limits that it exceeds, the one with the longest wait. */
 struct shortfall {
+    enum {
+        SHORTFALL_USED_UP,
+        SHORTFALL_OPEN_CALLS, /* tokens are left, but calls that are still open may need them */
+        SHORTFALL_NO_COUNTS,  /* the file has failed, and no other member is set */
+    } cause;
     uint64_t wait;     /* in milliseconds, or RATE_LIMITER_NEVER */
     struct slice rule; /* lasts as long as the reservation */
     enum unit unit;
@@ -51,11 +58,10 @@ struct shortfall {
     uint32_t period;
 };
 
-/* Null if that needs a new counter, and the table is full of ones that are in use. */
-MUST_CHECK struct reservation *reservation_open(struct rate_limiter *limiter,
-                                                const struct account *account, uint64_t now);
+ALLOCATES struct reservation *reservation_open(struct rate_limiter *limiter,
+                                               const struct account *account);
 /* Frees it and what it has reserved. Takes null. */
-void reservation_close(struct reservation *reservation);
+void reservation_close(struct reservation *reservation, uint64_t now);
 
 /*
  * Reserves more on all of its counters or on none. The wait is for a new attempt, which would need
@@ -64,8 +70,8 @@ void reservation_close(struct reservation *reservation);
  */
 MUST_CHECK bool reservation_reserve(struct reservation *reservation, struct reservation *replaced,
                                     struct usage more, uint64_t now, struct shortfall *shortfall);
-/* Of what it has reserved. */
+/* False if the tokens of one of its limits are spent. Reserves nothing. */
+MUST_CHECK bool reservation_has_tokens(struct reservation *reservation, uint64_t now,
+                                       struct shortfall *shortfall);
+/* Out of what it has reserved, as far as that goes. */
 void reservation_spend(struct reservation *reservation, struct usage usage, uint64_t now);
-
-/* With no reservation open. */
-void rate_limiter_free(struct rate_limiter *limiter);

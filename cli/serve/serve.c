@@ -280,6 +280,8 @@ static bool serve(struct service *service, struct policy_set policies, struct er
         .workers = service->workers,
         .tenant_connections = service->tenant_connections,
         .memory = service->memory,
+        .has_policy_folder = service->policy.folder != NULL,
+        .may_lack_state = true,
         .load = load_again,
         .on_reload_begun = on_reload_begun,
         .on_reload_ended = on_reload_ended,

@@ -96,7 +96,7 @@ bool confine_privileges(struct error *error)
 /* clang-format off */
 static const char *const allowed[] = {
     /* Descriptors that are already open. */
-    "read", "readv", "pread64", "write", "writev", "close", "fstat",
+    "read", "readv", "pread64", "write", "writev", "pwrite64", "close", "fstat",
     "epoll_ctl", "epoll_wait", "epoll_pwait", "epoll_pwait2", "poll", "ppoll",
     "shutdown", "getsockname", "getpeername", "getsockopt", "recvfrom", "recvmsg", "recvmmsg",
     /* Memory. */
@@ -165,6 +165,10 @@ static const struct rule rules[] = {
     {"fcntl", {IS(1, F_GETFL)}},
     /* On a terminal, O_ASYNC sends signals to the foreground process group. */
     {"fcntl", {IS(1, F_SETFL), MASKED(2, O_ASYNC, 0)}},
+    /* Instances of one policy share the counts for its limits. */
+    {"fcntl", {IS(1, F_OFD_GETLK)}},
+    {"fcntl", {IS(1, F_OFD_SETLK)}},
+    {"fcntl", {IS(1, F_OFD_SETLKW)}},
     {"ioctl", {IS(1, FIONREAD)}},
     {"prctl", {IS(0, PR_SET_NAME)}},
     /* Reading this process's own limits. */

@@ -50,6 +50,8 @@ static const struct description descriptions[REFUSAL_COUNT] = {
                                     "a secret that it needs could not be loaded"},
     [REFUSAL_AUDIT_FAILED] = {"audit-failed", 503, "proxy_internal_error",
                               "the audit log cannot be written"},
+    [REFUSAL_COUNTS_FAILED] = {"counts-failed", 503, "proxy_internal_error",
+                               "the counts for the policy's limits cannot be read or written"},
     [REFUSAL_OVERLOADED] = {"overloaded", 503, "connection_limit_reached",
                             "keyhole is at one of its limits"},
     [REFUSAL_CLIENT_NOT_ALLOWED] = {"client-not-allowed", 403, "http_request_denied",

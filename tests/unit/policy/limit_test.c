@@ -26,6 +26,18 @@ static void a_bad_limit_is_refused_where_it_is_written(UNUSED void **state)
         {"limits: [{request: 1}]", "p.yaml:1:11: unknown key \"request\"; did you mean"},
         {"limits: [{requests: 0}]", "p.yaml:1:21: this is not a number of requests"},
         {"limits: [{requests: -1}]", "p.yaml:1:21: this is not a number of requests"},
+        {"limits: [{tokens: 5,000,000}]", "p.yaml:1:19: a comma ends a value here"},
+        {"limits: [{tokens: '5,000'}]", "p.yaml:1:19: this is not a number of tokens"},
+        {"limits: [{tokens: 5m}]", "p.yaml:1:19: this is not a number of tokens"},
+        {"limits: [{tokens: 1.5}]", "p.yaml:1:19: this is not a number of tokens"},
+        {"limits: [{tokens: 0.0001k}]", "p.yaml:1:19: this is not a number of tokens"},
+        {"limits: [{tokens: 5e6}]", "p.yaml:1:19: this is not a number of tokens"},
+        {"limits: [{tokens: M}]", "p.yaml:1:19: this is not a number of tokens"},
+        {"limits: [{tokens: 5 million}]", "p.yaml:1:19: this is not a number of tokens"},
+        {"limits: [{tokens: 99999999999999999999M}]",
+         "p.yaml:1:19: this is not a number of tokens"},
+        {"allow: [tls://a.example]\nlimits: {rule: '*', tokens: 1, per: 1s}",
+         "p.yaml:1:9: \"tls://a.example\" is not decrypted, so the limit on \"*\" could not"},
         {"limits: [{bytes_up: 0}]", "p.yaml:1:21: this is not a size"},
         {"limits: [{bytes_up: MiB}]", "p.yaml:1:21: this is not a size"},
         {"limits: [{bytes_up: 5Mb}]", "p.yaml:1:21: this is not a size"},
@@ -69,6 +81,47 @@ static void sizes_are_read_and_written_back(UNUSED void **state)
         assert_slice(buffer_slice(&text), cases[i].described);
         buffer_free(&text);
     }
+}
+
+static void counts_are_read_as_people_write_them(UNUSED void **state)
+{
+    static const struct {
+        const char *text;
+        uint64_t count;
+    } cases[] = {
+        {"7", 7},        {"5_000_000", 5000000}, {"500k", 500000}, {"500K", 500000},
+        {"5M", 5000000}, {"1.5M", 1500000},      {"0.001k", 1},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        SCOPED_STRING text = format_string("limits: {rule: a, tokens: %s, per: 1d}", cases[i].text);
+        struct policy *policy = policy_of(text);
+        assert_int_equal(policy->limits->items[0].amounts[UNIT_TOKENS], cases[i].count);
+        policy_free(policy);
+    }
+}
+
+static void an_estimate_is_high_and_cannot_overflow(UNUSED void **state)
+{
+    assert_int_equal(call_estimate((struct call_size){1000, 50, 3}), 1150);
+    assert_int_equal(call_estimate((struct call_size){1000, 0, 0}), 129000);
+    assert_int_equal(call_estimate((struct call_size){1, 1ULL << 32, 1ULL << 32}),
+                     LIMIT_AMOUNT_MAXIMUM);
+    assert_int_equal(call_estimate((struct call_size){UINT64_MAX, 1, 1}), LIMIT_AMOUNT_MAXIMUM);
+}
+
+static void no_spelling_hides_the_path_of_a_call(UNUSED void **state)
+{
+    static const char *const calls[] = {
+        "/v1/messages?beta=true", "/v1/Chat/Completions//", "/v1/models/g-2.5:generateContent",
+        "/v1/m%65ssages",         "/v1/messages/x/..",      "/v1/messages;/count_tokens",
+        "/v1/messages.json",      "/v1/responses?/models",  "/v1/models/g%3AgenerateContent",
+    };
+    static const char *const others[] = {"/", "/v1/messages/count_tokens", "/v1/files",
+                                         "/v1/models/g:countTokens", "/a/chat.git/git-upload-pack"};
+    for (size_t i = 0; i < COUNT_OF(calls); i++)
+        assert_true(target_may_be_call(slice_of(calls[i])));
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        assert_false(target_may_be_call(slice_of(others[i])));
 }
 
 static void a_limit_matches_every_spelling_and_allows_nothing(UNUSED void **state)
@@ -147,6 +200,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_bad_limit_is_refused_where_it_is_written),
         cmocka_unit_test(sizes_are_read_and_written_back),
+        cmocka_unit_test(counts_are_read_as_people_write_them),
+        cmocka_unit_test(an_estimate_is_high_and_cannot_overflow),
+        cmocka_unit_test(no_spelling_hides_the_path_of_a_call),
         cmocka_unit_test(a_limit_matches_every_spelling_and_allows_nothing),
         cmocka_unit_test(a_limit_on_nothing_that_is_allowed_is_found),
     };

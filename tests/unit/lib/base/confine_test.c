@@ -92,7 +92,7 @@ static void forbidden_calls_kill(void **state UNUSED)
         CALL(fcntl, -1, F_SETOWN),
         CALL(fcntl, -1, F_SETFL, O_ASYNC),
         CALL(ftruncate, -1),
-        CALL(pwrite64, -1),
+        CALL(fallocate, -1),
         CALL(unlinkat, -1),
         CALL(memfd_create, 0),
         CALL(io_uring_setup, 0),
