@@ -45,6 +45,19 @@ def test_a_replica_with_no_state_takes_the_placeholder_that_env_gave(keyhole, po
     assert keyhole.records(1)[-1]["secrets"] == [secret.name]
 
 
+def test_limits_are_counted_in_memory_and_the_operator_is_told(keyhole, policy, origin):
+    policy.allow(HOST)
+    policy.document["limits"] = [{"rule": HOST, "requests": 1, "per": "1h"}]
+    flags = mount_secret(keyhole.folder / "secret")
+    keyhole.environment["KEYHOLE_STATE_DIR"] = NOWHERE
+    server = keyhole.serve(*flags)
+    server.ca = keyhole.command("ca", flags[0]).stdout
+    assert "counted in memory; they start from zero at each restart" in server.output
+    assert server.get().status == 200
+    server.kill_child("proxy")
+    assert server.get().status == 429
+
+
 def test_a_state_folder_of_roots_may_be_open_to_all_only_if_read_only(keyhole):
     assert keyhole.command("env").returncode == 0
     keyhole.state.chmod(0o1777)
