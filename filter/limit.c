@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "policy/model_api.h"
 #include "worker/child_process.h"
 
 enum {
@@ -74,6 +75,22 @@ static bool refuse(struct exchange *exchange, const struct shortfall *shortfall)
     return false;
 }
 
+/* A call on a WebSocket does what a POST does, so a rule about POST must not miss it. */
+static limit_set match(const struct policy *policy, struct request request)
+{
+    limit_set matches = limits_match(policy->limits, &request);
+    if (!request.is_websocket)
+        return matches;
+    bool is_model = model_api_of(policy, request.destination) != MODEL_API_NONE;
+    request.method = SLICE("POST");
+    request.is_websocket = false;
+    for (limit_set rest = limits_match(policy->limits, &request); rest; rest &= rest - 1) {
+        if (is_model || limits_first(policy->limits, rest)->amounts[UNIT_TOKENS])
+            matches |= rest & -rest;
+    }
+    return matches;
+}
+
 /* An exchange that began under a retired policy counts against the limits now in force. */
 static struct account find_account(const struct exchange *exchange)
 {
@@ -82,7 +99,7 @@ static struct account find_account(const struct exchange *exchange)
             ? policy_context_named(exchange->worker, exchange->policy->name)
             : NULL;
     const struct policy *policy = successor ? successor->policy : exchange->policy;
-    limit_set limits = policy->limits ? limits_match(policy->limits, &exchange->request) : 0;
+    limit_set limits = policy->limits ? match(policy, exchange->request) : 0;
     return (struct account){policy, exchange->tenant ? exchange->sandbox : SLICE(""), limits};
 }
 
