@@ -7,6 +7,7 @@ extern const struct filter authorize_filter, admit_filter, graphql_filter, limit
     approve_filter;
 extern const struct filter git_filter, git_created_filter;
 extern const struct filter mcp_filter, mcp_note_filter, mcp_reply_filter;
+extern const struct filter meter_request_filter, meter_filter;
 
 /* The filter that the process supplies for this phase, if it has one: see `struct chain`. */
 #define OWN NULL
@@ -16,22 +17,24 @@ static const struct row {
     const struct filter *filter;
 } table[] = {
     /* The request, from the client. */
-    {PHASE_AUTHORIZE, OWN},               /* finds the one destination */
-    {PHASE_AUTHORIZE, &authorize_filter}, /* the tenant, the rules, where placeholders may go */
-    {PHASE_AUTHORIZE, &admit_filter},     /* room for it, and an audit log that works */
-    {PHASE_INSPECT, &mcp_filter},         /* mcp */
-    {PHASE_INSPECT, &git_filter},         /* git: pushes and LFS */
-    {PHASE_INSPECT, &graphql_filter},     /* graphql_read_only */
-    {PHASE_LIMIT, &limit_filter},         /* limits */
-    {PHASE_APPROVE, &mcp_note_filter},    /* names other JSON-RPC, for asking and learning */
-    {PHASE_APPROVE, OWN},                 /* broker: refuses first what inject would refuse */
-    {PHASE_APPROVE, &approve_filter},     /* ask rules: waits for the operator */
-    {PHASE_INJECT, OWN},                  /* broker: refuses foreign keys, and puts ours in */
-    {PHASE_SEND, OWN},                    /* to the origin, or from the proxy to the broker */
+    {PHASE_AUTHORIZE, OWN},                /* finds the one destination */
+    {PHASE_AUTHORIZE, &authorize_filter},  /* the tenant, the rules, where placeholders may go */
+    {PHASE_AUTHORIZE, &admit_filter},      /* room for it, and an audit log that works */
+    {PHASE_INSPECT, &mcp_filter},          /* mcp */
+    {PHASE_INSPECT, &git_filter},          /* git: pushes and LFS */
+    {PHASE_INSPECT, &graphql_filter},      /* graphql_read_only */
+    {PHASE_LIMIT, &limit_filter},          /* limits */
+    {PHASE_APPROVE, &mcp_note_filter},     /* names other JSON-RPC, for asking and learning */
+    {PHASE_APPROVE, OWN},                  /* broker: refuses first what inject would refuse */
+    {PHASE_APPROVE, &approve_filter},      /* ask rules: waits for the operator */
+    {PHASE_INJECT, &meter_request_filter}, /* asks a model for a reply that can be read */
+    {PHASE_INJECT, OWN},                   /* broker: refuses foreign keys, and puts ours in */
+    {PHASE_SEND, OWN},                     /* to the origin, or from the proxy to the broker */
     /* The reply, from the origin. */
     {PHASE_DECODE, OWN}, /* broker: fetches again what could not be decoded; acts on a 401 */
     {PHASE_EDIT, &mcp_reply_filter},    /* leaves refused tools out of lists */
     {PHASE_METER, &git_created_filter}, /* git: which refs a push has created */
+    {PHASE_METER, &meter_filter},       /* the tokens that a model reports */
     {PHASE_REDACT, OWN},                /* broker: overwrites secrets, and drops cookies */
     {PHASE_DELIVER, OWN},               /* proxy: tells the client of a refusal */
 };

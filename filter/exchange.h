@@ -86,6 +86,7 @@ struct exchange {
     secret_set swapped;
     bool delegated; /* the broker has it */
     struct upstream_report report;
+    struct meter *meter; /* if its reply may report tokens */
     secret_set scrubbed;
     bool is_answered; /* by an inspector, in the origin's place */
 

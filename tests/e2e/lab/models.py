@@ -1,11 +1,9 @@
 """Routes for an Origin that stream one fixed answer as the model vendors' APIs do."""
 
-import base64
-import hashlib
 import itertools
 import json
 
-from lab import http1
+from lab import http1, websocket
 
 PIECES = ("The stand-in ", "has ", "FINISHED")
 ANSWER = "".join(PIECES)
@@ -17,7 +15,6 @@ JSON = {"Content-Type": "application/json"}
 EVENTS = {"Content-Type": "text/event-stream"}
 CALL = b'{"model": "m", "max_tokens": 100, "messages": []}'
 
-WEBSOCKET_GUID = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"  # RFC 6455, section 1.3
 FINAL, TEXT, CLOSE = 0x80, 0x1, 0x8
 
 
@@ -90,22 +87,67 @@ def read_frame(stream):
     return first & 0x0F, bytes(byte ^ next(mask) for byte in read(length))
 
 
-def text_frame(text):
-    payload = text.encode()
-    size = len(payload)
-    length = bytes([size]) if size < 126 else bytes([126]) + size.to_bytes(2)
-    return bytes([FINAL | TEXT]) + length + payload
-
-
-def openai_responses_over_websocket(stream, request):
-    """Leaves the client's messages in request.body."""
-    digest = hashlib.sha1((request["Sec-WebSocket-Key"] + WEBSOCKET_GUID).encode()).digest()
-    fields = {"Connection": "Upgrade", "Upgrade": "websocket"}
-    fields["Sec-WebSocket-Accept"] = base64.b64encode(digest).decode()
-    stream.send(http1.encode("HTTP/1.1 101 Switching Protocols", fields))
+def answer_messages(stream, request, events_for):
+    """Accepts a WebSocket, and sends events_for(message). Leaves the messages in request.body."""
+    stream.send(websocket.switch(request))
     while (frame := read_frame(stream))[0] != CLOSE:
         if frame[0] == TEXT:
             request.body += frame[1]
-            for each in openai_events(json.loads(frame[1]).get("generate", True)):
-                stream.send(text_frame(json.dumps(each)))
+            for each in events_for(json.loads(frame[1])):
+                stream.send(websocket.frame(json.dumps(each).encode()))
     stream.send(bytes([FINAL | CLOSE, 0]))
+
+
+def openai_responses_over_websocket(stream, request):
+    answer_messages(stream, request, lambda message: openai_events(message.get("generate", True)))
+
+
+class Spendthrift:
+    """A model that never finishes: each turn calls a tool, and reports that it used TOKENS."""
+
+    TOKENS = 10_000
+
+    def __init__(self, has_websocket=True):
+        self.has_websocket = has_websocket
+        self.calls = 0
+
+    def count(self):
+        """A bound, in case nothing else stops the agent."""
+        self.calls += 1
+        assert self.calls < 20
+        return f"call_{self.calls}"
+
+    def anthropic(self, stream, request):
+        id = self.count()
+        usage = {"input_tokens": 10, "cache_read_input_tokens": 990, "output_tokens": 1}
+        message = event("message", id=id, role="assistant", model="m", content=[], usage=usage)
+        block = event("tool_use", id=id, name="Bash", input={})
+        arguments = event("input_json_delta", partial_json=json.dumps({"command": "true"}))
+        usage = {"output_tokens": self.TOKENS - 1000}
+        events = [
+            event("message_start", message=message),
+            event("content_block_start", index=0, content_block=block),
+            event("content_block_delta", index=0, delta=arguments),
+            event("content_block_stop", index=0),
+            event("message_delta", delta={"stop_reason": "tool_use"}, usage=usage),
+            event("message_stop"),
+        ]
+        send_events(stream, request, events)
+
+    def openai(self, stream, request):
+        if not request["Upgrade"]:
+            send_events(stream, request, self.openai_events({}))
+        elif self.has_websocket:
+            answer_messages(stream, request, self.openai_events)
+        else:
+            stream.send(http1.reply(b"", status="426 Upgrade Required"))
+
+    def openai_events(self, message):
+        id = self.count()
+        yield event("response.created", response={"id": id})
+        if message.get("generate", True):
+            item = event("custom_tool_call", call_id=id, name="exec", input="text('more')")
+            yield event("response.output_item.done", output_index=0, item=item)
+        usage = {"input_tokens": 1000, "input_tokens_details": {"cached_tokens": 990}}
+        usage |= {"output_tokens": self.TOKENS - 1000, "total_tokens": self.TOKENS}
+        yield event("response.completed", response={"id": id, "usage": usage})
