@@ -94,6 +94,7 @@ static const struct {
 } products[] = {
     {SLICE_INIT("git/"), FORM_TEXT},
     {SLICE_INIT("GitHub CLI"), FORM_JSON},
+    {SLICE_INIT("codex"), FORM_CODEX},
     {SLICE_INIT("npm/"), FORM_NPM},
     {SLICE_INIT("pnpm/"), FORM_NPM},
     {SLICE_INIT("yarn/"), FORM_NPM},
@@ -259,6 +260,7 @@ static void write_message(struct refusal_reply *reply, enum refusal_form form, c
         write_json(reply, form, code, message);
         break;
     case FORM_JSON:
+    case FORM_CODEX:
     case FORM_CARGO:
     case FORM_AWS_JSON:
         write_json(reply, form, code, message);
@@ -271,6 +273,19 @@ static void write_message(struct refusal_reply *reply, enum refusal_form form, c
         write_grpc(reply, message);
         break;
     }
+}
+
+/*
+ * Codex ignores X-Should-Retry, and sleeps through any Retry-After unless the error has this type.
+ * It then prints the field in mid-sentence, and drops the message.
+ */
+static void write_usage_limit(struct refusal_reply *reply, struct slice message)
+{
+    struct slice clause =
+        slice_take(message, message.length - slice_ends_with(message, SLICE(".")));
+    encode_for_head(&reply->notice, clause, NOTICE_LIMIT);
+    add_field(reply, "X-Codex-Promo-Message", buffer_slice(&reply->notice));
+    write_json(reply, FORM_CODEX, "usage_limit_reached", message);
 }
 
 static bool retry_may_help(struct failure failure)
@@ -309,7 +324,10 @@ void refusal_reply_write(struct refusal_reply *reply, enum refusal_form form,
     /* Clients undo each form's escapes and print the result, so it is made printable first. */
     SCOPED(buffer_free) struct buffer message = {0};
     encode_printable(&message, failure.detail);
-    write_message(reply, form, code, buffer_slice(&message));
+    if (form == FORM_CODEX && failure.refusal == REFUSAL_LIMIT && !retry_may_help(failure))
+        write_usage_limit(reply, buffer_slice(&message));
+    else
+        write_message(reply, form, code, buffer_slice(&message));
     if (form == FORM_PHRASE)
         encode_for_head(&reply->phrase, buffer_slice(&message), PHRASE_LIMIT);
     else

@@ -10,6 +10,7 @@ enum refusal_form {
     FORM_TEXT,      /* curl, git, and any client that we do not know */
     FORM_PHRASE,    /* text, and the same in the status line: Java, apt, urllib */
     FORM_JSON,      /* `message` and `error.message`: model SDKs, agents, gh */
+    FORM_CODEX,     /* the same, and for a limit that is used up, a field that it prints */
     FORM_NPM,       /* a string `error`, and the field npm-notice */
     FORM_CARGO,     /* `errors[].detail` */
     FORM_AWS_REST,  /* XML, as from S3 */

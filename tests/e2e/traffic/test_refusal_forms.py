@@ -49,6 +49,7 @@ FORMS = [
     ({"User-Agent": "git/2.39.5", "Accept": "application/json"}, text),
     ({"Accept": "application/json"}, member("error", "message")),
     ({"content-type": "application/json"}, member("error", "message")),
+    ({"User-Agent": "codex_exec/0.177.3"}, member("error", "message")),
     ({"User-Agent": "GitHub CLI 2.23.0"}, member("message")),
     ({"User-Agent": "npm/11.0.0 node/v22", "Accept": "application/json"}, member("error")),
     ({"User-Agent": "npm/11.0.0 node/v22"}, lambda reply: reply["npm-notice"]),
