@@ -1,7 +1,7 @@
 /*
  * Looks for MCP in a body of any size, where other traffic is expected too. It parses nothing, so
  * it also finds what only a lenient server would take: UTF-16, a name in another case or without
- * quotes, a repeated member, or JSON with a flaw elsewhere. No I/O.
+ * quotes, comments, a repeated member, or a flaw elsewhere. No I/O.
  */
 #pragma once
 
@@ -16,8 +16,13 @@ struct mcp_search {
     bool is_not_json;
     char escape[6]; /* one that is not yet whole */
     size_t escape_length;
-    char member[24]; /* how the latest one starts, in lower case and without quotes or space */
-    size_t member_length;
+    bool is_in_string;
+    bool is_loose; /* a comment or a single quote has come, so strings are no longer told apart */
+    /* How the latest member and the text since the latest quote start, in lower case. */
+    struct mcp_word {
+        char text[24];
+        size_t length;
+    } member, quoted;
 };
 
 /* Takes the next piece. */

@@ -180,6 +180,9 @@ def test_lists_lose_refused_tools_and_other_events_do_not_wait(rules, path, poli
     assert names == [*many, "create_issue"]
     assert (key in last) == (path == "direct")
     assert origin.only_request["Accept-Encoding"] == "identity"
+    origin.routes["/mcp"] = http1.reply(listing("erase", "search"), JSON)
+    reply = http2.connect(proxy).request("GET", "/mcp", [("range", "bytes=0-")])
+    assert (names_in(reply.body), origin.requests[-1]["Range"]) == (["search"], None)
     origin.routes["/mcp"] = http1.reply(gzip.compress(listing("a")), {"Content-Encoding": "gzip"})
     assert post(proxy, message("tools/list")).outcome == (502, "origin-malformed")
 
@@ -237,6 +240,7 @@ def test_under_a_plain_ask_rule_an_answer_covers_one_operation(keyhole, policy, 
         (b"[%b]" % SEARCH, JSON),
         (b"[%b]" % SEARCH, JSON),
         (gzip.compress(DELETE), {"Content-Encoding": "gzip"}),
+        (DELETE.replace(b":", b"/**/:"), JSON),
         (message("initialize"), JSON | {"Mcp-Method": "tools/call"}),
     ]:
         [operation], reply = ask(server, body, "--for-run", fields=fields)

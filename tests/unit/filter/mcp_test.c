@@ -91,6 +91,8 @@ static void the_search_finds_calls_and_not_talk_of_them(UNUSED void **state)
         "\xef\xbb\xbf [ {'params':{'a':NaN}, 'method'\n:\t'resources/read'",
         "{'method':'ping','METHOD':'prompts/get'}",
         "{'\\u006dethod':'\\u0074ools\\/call'}",
+        "/* ' */ {'method'/**/:// x\n'tools\\/call'}",
+        "{'\\method':'tools/call'}",
         "{method: completion/complete}",
         "{'a':'\\u','method':'subscriptions/listen'}",
         "{'a':1}\n{'method':'tools/list'}",
@@ -100,6 +102,8 @@ static void the_search_finds_calls_and_not_talk_of_them(UNUSED void **state)
         "{'payment_method':'tools/call'}",
         "{'jsonrpc':'2.0','method':'eth_call'}",
         "{'text':'{\\'id\\':1,\\'method\\':\\'tools/call\\'}'}",
+        "{/* paths */ 'include':['tools/a.c','resources/b']}",
+        "{'url':'/a#b','title':'tools/call'}",
         "# Notes\n{'method':'tools/call'}",
     };
     for (size_t padding = 0; padding < 4; padding++) {
@@ -108,6 +112,9 @@ static void the_search_finds_calls_and_not_talk_of_them(UNUSED void **state)
         for (size_t i = 0; i < COUNT_OF(others); i++)
             assert_false(finds_call(others[i], padding));
     }
+    struct mcp_search search = {0};
+    mcp_search_body(&search, SLICE("{'jsonrpc': '2.0', 'method': 'tools/call'}"));
+    assert_true(search.has_call && search.has_version);
     assert_true(mcp_search_query(SLICE("/a?id=1&method=tools%2Fcall")));
     assert_true(mcp_search_query(SLICE("/a?m=%7B%22method%22:%22tools/call%22%7D")));
     assert_false(mcp_search_query(SLICE("/method=tools/call?method=get&path=tools/call")));
