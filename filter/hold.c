@@ -155,7 +155,7 @@ void hold_take_data(struct exchange *exchange, struct slice data)
     } else if (!charge_try(held, held->bytes + data.length, BUDGET_KEEP)) {
         exchange_refuse(exchange, REFUSAL_OVERLOADED, "too many bodies are waiting");
     } else {
-        buffer_append(&hold->body, data);
+        buffer_append_bulk(&hold->body, data);
         pause_unless_read(hold);
         wake_reader(hold);
     }

@@ -7,6 +7,7 @@
 
 enum {
     SMALLEST = 1000, /* within the C library's per-thread cache of small blocks */
+    BULK = 1024 * 1024,
 };
 
 /* Not realloc, which would leave the old copy unwiped. */
@@ -25,6 +26,18 @@ void buffer_grow(struct buffer *buffer, size_t count)
     size_t length = buffer_length(buffer);
     REQUIRE(count <= BUFFER_LIMIT && length <= BUFFER_LIMIT - count);
     move_to(buffer, size_max(SMALLEST, length + size_max(length, count)));
+}
+
+/* The C library moves the pages of a large block, and not its bytes. */
+void buffer_append_bulk(struct buffer *buffer, struct slice bytes)
+{
+    if (buffer->start == 0 && buffer->end >= BULK &&
+        buffer->capacity - buffer->end < bytes.length) {
+        REQUIRE(bytes.length <= BUFFER_LIMIT && buffer->end <= BUFFER_LIMIT - bytes.length);
+        buffer->capacity = buffer->end + size_max(buffer->end, bytes.length);
+        buffer->data = resize_array(buffer->data, buffer->capacity, 1);
+    }
+    buffer_append(buffer, bytes);
 }
 
 void buffer_vprintf(struct buffer *buffer, const char *format, va_list arguments)

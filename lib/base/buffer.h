@@ -57,6 +57,12 @@ static inline void buffer_append(struct buffer *buffer, struct slice bytes)
     }
 }
 
+/*
+ * For long input that holds no secret. It grows without a second copy of the contents, so it may
+ * leave their old place unwiped.
+ */
+void buffer_append_bulk(struct buffer *buffer, struct slice bytes);
+
 void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2, 3);
 void buffer_vprintf(struct buffer *buffer, const char *format, va_list arguments) PRINTF_LIKE(2, 0);
 void buffer_put_decimal(struct buffer *buffer, uint64_t number);
