@@ -105,8 +105,11 @@ static const char *read_header(struct websocket_parser *parser)
     parser->frame = (struct websocket_frame){first & BITS_OPCODE, first & BIT_FINAL, length};
     if (first & BITS_RESERVED)
         return "a WebSocket frame has a reserved bit set";
-    if (second & BIT_MASKED)
-        return "a WebSocket frame from the server is masked";
+    if (parser->is_masked != (bool)(second & BIT_MASKED))
+        return parser->is_masked ? "a WebSocket frame from the client is not masked"
+                                 : "a WebSocket frame from the server is masked";
+    if (parser->is_masked)
+        memcpy(parser->mask, parser->bytes + 2 + width, sizeof parser->mask);
     if (width != width_of(length) || length >> 62)
         return "a WebSocket frame's length is not valid";
     return check_frame(&parser->frame, parser->in_message);
@@ -124,8 +127,11 @@ static struct websocket_event parse_control(struct websocket_parser *parser, str
 
 static struct websocket_event parse_header(struct websocket_parser *parser, struct slice *input)
 {
-    if (!gather(parser, input, 2) ||
-        !gather(parser, input, 2 + width_announced((uint8_t)parser->bytes[1])))
+    if (!gather(parser, input, 2))
+        return (struct websocket_event){.kind = WEBSOCKET_MORE};
+    uint8_t second = (uint8_t)parser->bytes[1];
+    size_t mask_size = parser->is_masked && second & BIT_MASKED ? WEBSOCKET_MASK_SIZE : 0;
+    if (!gather(parser, input, 2 + width_announced(second) + mask_size))
         return (struct websocket_event){.kind = WEBSOCKET_MORE};
     const char *fault = read_header(parser);
     if (fault)
@@ -150,10 +156,20 @@ struct websocket_event websocket_parse(struct websocket_parser *parser, struct s
         return parse_control(parser, input);
     struct slice payload = slice_take(*input, parser->remaining);
     *input = slice_drop(*input, payload.length);
+    uint64_t offset = parser->frame.length - parser->remaining;
     parser->remaining -= payload.length;
     return (struct websocket_event){.kind = WEBSOCKET_PAYLOAD,
                                     .payload = payload,
+                                    .offset = offset,
                                     .ends_message = parser->frame.is_final && !parser->remaining};
+}
+
+/* RFC 6455 section 5.3. */
+void websocket_unmask(const struct websocket_parser *parser, struct slice piece, uint64_t offset,
+                      char *plain)
+{
+    for (size_t i = 0; i < piece.length; i++)
+        plain[i] = (char)(piece.data[i] ^ parser->mask[(offset + i) % WEBSOCKET_MASK_SIZE]);
 }
 
 bool websocket_is_between_frames(const struct websocket_parser *parser)
