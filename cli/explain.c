@@ -188,7 +188,8 @@ static void read_operation(const struct arguments *arguments, struct slice text,
     struct operation *operation = &inquiry->operation;
     const struct slice create = SLICE("create ");
     if (slice_starts_with(text, create))
-        *operation = (struct operation){OPERATION_PUSH, slice_drop(text, create.length), true};
+        *operation =
+            (struct operation){OPERATION_PUSH, slice_drop(text, create.length), .is_own = true};
     else if (!operation_parse(text, operation))
         operation->name.length = 0;
     enum protocol protocol =

@@ -1,6 +1,6 @@
 /* The keys git, mcp and server_tools. Each maps a service's URL to rules on its operations. */
 #include "config/section.h"
-#include "policy/operation.h"
+#include "policy/server_tool.h"
 
 enum {
     QUOTE_LIMIT = 120,
@@ -174,6 +174,12 @@ static bool read_pattern(void *context, const struct node *node, struct error *e
     if (is_ref && !slice_starts_with(name, SLICE("refs/")))
         name = slice_of(
             arena_format(&policy->arena, "refs/heads/%s", slice_is(name, "*") ? "**" : name.data));
+
+    SCOPED(buffer_free) struct buffer tool = {0};
+    if (list->rule.kind == OPERATION_SERVER_TOOL) {
+        server_tool_spell(name, &tool);
+        name = buffer_slice(&tool);
+    }
 
     add_rule(list, list->rule.kind, name);
     if (is_ref && list->rule.effect != EFFECT_ALLOW)

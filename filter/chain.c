@@ -8,6 +8,8 @@ extern const struct filter authorize_filter, admit_filter, graphql_filter, limit
 extern const struct filter git_filter, git_created_filter;
 extern const struct filter mcp_filter, mcp_note_filter, mcp_reply_filter;
 extern const struct filter meter_request_filter, meter_filter;
+extern const struct filter domain_check_filter, model_filter, model_socket_filter,
+    model_socket_reply_filter;
 
 /* The filter that the process supplies for this phase, if it has one: see `struct chain`. */
 #define OWN NULL
@@ -23,6 +25,9 @@ static const struct row {
     {PHASE_INSPECT, &mcp_filter},          /* mcp */
     {PHASE_INSPECT, &git_filter},          /* git: pushes and LFS */
     {PHASE_INSPECT, &graphql_filter},      /* graphql_read_only */
+    {PHASE_INSPECT, &domain_check_filter}, /* Claude Code's question before a fetch */
+    {PHASE_INSPECT, &model_filter},        /* server_tools */
+    {PHASE_INSPECT, &model_socket_filter}, /* the same, for each message on a WebSocket */
     {PHASE_LIMIT, &limit_filter},          /* limits */
     {PHASE_APPROVE, &mcp_note_filter},     /* names other JSON-RPC, for asking and learning */
     {PHASE_APPROVE, OWN},                  /* broker: refuses first what inject would refuse */
@@ -32,11 +37,12 @@ static const struct row {
     {PHASE_SEND, OWN},                     /* to the origin, or from the proxy to the broker */
     /* The reply, from the origin. */
     {PHASE_DECODE, OWN}, /* broker: fetches again what could not be decoded; acts on a 401 */
-    {PHASE_EDIT, &mcp_reply_filter},    /* leaves refused tools out of lists */
-    {PHASE_METER, &git_created_filter}, /* git: which refs a push has created */
-    {PHASE_METER, &meter_filter},       /* the tokens that a model reports */
-    {PHASE_REDACT, OWN},                /* broker: overwrites secrets, and drops cookies */
-    {PHASE_DELIVER, OWN},               /* proxy: tells the client of a refusal */
+    {PHASE_EDIT, &model_socket_reply_filter}, /* finds where a refusal can go between frames */
+    {PHASE_EDIT, &mcp_reply_filter},          /* leaves refused tools out of lists */
+    {PHASE_METER, &git_created_filter},       /* git: which refs a push has created */
+    {PHASE_METER, &meter_filter},             /* the tokens that a model reports */
+    {PHASE_REDACT, OWN},                      /* broker: overwrites secrets, and drops cookies */
+    {PHASE_DELIVER, OWN},                     /* proxy: tells the client of a refusal */
 };
 
 /* Unrolled, so that the compiler reads the table and a row that does not apply costs nothing. */

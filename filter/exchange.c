@@ -177,6 +177,8 @@ static void on_origin_flow(struct http_end *end)
     http_set_full(&from_origin(end)->client, end->paused);
     if (from_origin(end)->hold)
         hold_resume(from_origin(end));
+    if (from_origin(end)->on_room)
+        task_schedule(from_origin(end)->worker->loop, from_origin(end)->on_room);
 }
 
 static void on_origin_closed(struct http_end *end, struct failure failure)

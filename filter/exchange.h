@@ -78,9 +78,13 @@ struct exchange {
     struct mcp_exchange *mcp; /* if its host is under `mcp` */
     struct git_push *push;    /* these two: see filter/git.h */
     struct git_created *created;
-    struct call_size call; /* if an inspector has found it to be a model call */
-    struct tally *tally;   /* while a limit counts it */
-    secret_set wanted;     /* before it waits: the secrets that would go in */
+    struct call_size call;               /* if an inspector has found it to be a model call */
+    struct model_request *model_request; /* these two are null unless the host is a model API */
+    struct model_socket *model_socket;
+    bool names_urls;      /* for a vendor to contact, which only this policy's rules allow */
+    struct task *on_room; /* null, or scheduled when the origin may have room again */
+    struct tally *tally;  /* while a limit counts it */
+    secret_set wanted;    /* before it waits: the secrets that would go in */
     struct approval_wait approval;
     bool is_approved;
     secret_set swapped;

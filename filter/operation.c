@@ -1,6 +1,7 @@
 #include "filter/operation.h"
 
 #include "lib/base/encoding.h"
+#include "policy/server_tool.h"
 
 void operation_note(struct exchange *exchange, struct operation operation)
 {
@@ -16,15 +17,24 @@ void operation_note(struct exchange *exchange, struct operation operation)
         buffer_put_u8(&escaped, '"');
         operation.name = buffer_slice(&escaped);
     }
+    size_t start = buffer_length(noted);
     operation_write(operation, noted);
     buffer_put_u8(noted, '\n');
+    /* A WebSocket has one record for all of its messages, which mostly repeat each other. */
+    struct slice line = slice_drop(buffer_slice(noted), start);
+    if (exchange->request.is_websocket &&
+        (start > AUDIT_TEXT_LIMIT || slice_search(buffer_slice(noted), line) < start))
+        buffer_truncate(noted, start);
     charge_set(&exchange->pace.operations, buffer_length(noted));
 }
 
 bool operation_permits(struct exchange *exchange, struct operation operation, struct buffer *reason)
 {
     operation_note(exchange, operation);
-    struct decision decision = operation_decide(exchange->policy, &exchange->request, operation);
+    struct decision decision =
+        operation.kind == OPERATION_SERVER_TOOL
+            ? server_tool_decide(exchange->policy, &exchange->request, operation)
+            : operation_decide(exchange->policy, &exchange->request, operation);
     if (decision_asks(decision)) {
         exchange->decision.lacks_allow =
             decision.lacks_allow ||

@@ -52,7 +52,11 @@ struct failure review_exchange(const struct exchange *exchange)
         decision.refusal = REFUSAL_SECRET_NOT_BOUND;
     if (!decision.refusal && !keeps_its_address(exchange, policy))
         decision.refusal = REFUSAL_ADDRESS_BLOCKED;
-    if (!decision.refusal && policy_diff_adds_checks(exchange->policy, policy, &exchange->request))
+    /* The URLs are not kept, so they cannot be judged again. */
+    bool may_yet_name_urls =
+        exchange->names_urls && (!exchange_has_replied(exchange) || exchange->request.is_websocket);
+    if (!decision.refusal && (may_yet_name_urls || policy_diff_adds_checks(exchange->policy, policy,
+                                                                           &exchange->request)))
         return failure_of(REFUSAL_DENIED,
                           "it began before the policy gained a check for it; send it again");
     return failure_of(decision.refusal, "the policy has changed");

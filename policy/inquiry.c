@@ -1,6 +1,7 @@
 #include "policy/inquiry.h"
 
 #include "policy/method.h"
+#include "policy/server_tool.h"
 
 /* As in the proxy, a tunnel that is allowed takes the connection before any request is seen. */
 static struct decision decide_on_connection(const struct policy *policy,
@@ -51,6 +52,22 @@ void url_answer_guard(const struct policy *policy, const struct address *address
     }
 }
 
+static bool is_read_as_model_api(const struct policy *policy, const struct destination *destination)
+{
+    return model_api_of(policy, destination) &&
+           decision_is_final(policy_decide_tunnel(policy, destination, SCHEME_TCP)) &&
+           decision_is_final(policy_decide_tunnel(policy, destination, SCHEME_TLS));
+}
+
+static struct decision decide_on_server_tool(const struct policy *policy,
+                                             const struct request *request, struct operation tool)
+{
+    SCOPED(buffer_free) struct buffer name = {0};
+    server_tool_spell(tool.name, &name);
+    tool.name = buffer_slice(&name);
+    return server_tool_decide(policy, request, tool);
+}
+
 void url_answer_add_operation(const struct policy *policy, struct operation operation,
                               struct url_answer *answer)
 {
@@ -65,11 +82,14 @@ void url_answer_add_operation(const struct policy *policy, struct operation oper
         answer->decision = decide_on_connection(policy, request);
         url_answer_guard(policy, &request->destination->address, answer);
     }
-    if (decision_is_final(answer->decision) ||
-        !services_on_host(policy, protocol, request->destination))
+    if (decision_is_final(answer->decision))
         return;
-    struct decision decision = operation_decide(policy, request, operation);
-    if (decision.refusal || !answer->decision.refusal) {
+    struct decision decision = {0};
+    if (protocol != PROTOCOL_MODEL && services_on_host(policy, protocol, request->destination))
+        decision = operation_decide(policy, request, operation);
+    else if (protocol == PROTOCOL_MODEL && is_read_as_model_api(policy, request->destination))
+        decision = decide_on_server_tool(policy, request, operation);
+    if (decision.refusal || (decision.rule.length && !answer->decision.refusal)) {
         decision.usable = decision_is_final(decision) ? 0 : answer->decision.usable;
         answer->decision = decision;
     }

@@ -62,7 +62,7 @@ bool target_may_be_call(struct slice target)
     /* clang-format off */
     static const char *const names[] = {
         "messages", "complete", "completions", "responses", "compact", "embeddings",
-        "generateContent", "streamGenerateContent", "rawPredict", "streamRawPredict",
+        "generateContent", "streamGenerateContent", "interactions", "rawPredict", "streamRawPredict",
         "invoke", "invoke-with-response-stream", "converse", "converse-stream", "chat", "generate",
     };
     /* clang-format on */

@@ -15,6 +15,7 @@ const struct operation_terms operation_terms[OPERATION_KIND_COUNT] = {
     [OPERATION_RESOURCE] = {"resource", PROTOCOL_MCP, true},
     [OPERATION_PROMPT] = {"prompt", PROTOCOL_MCP, false},
     [OPERATION_SERVER_TOOL] = {"server-tool", PROTOCOL_MODEL, false},
+    [OPERATION_ALLOWED_URL] = {"allowed-url", PROTOCOL_NONE, false},
     [OPERATION_METHOD] = {"method", PROTOCOL_NONE, false},
     [OPERATION_MUTATION] = {"mutation", PROTOCOL_NONE, false},
 };
@@ -102,6 +103,18 @@ bool services_on_host(const struct policy *policy, enum protocol protocol,
     EACH_ON_HOST (service, policy, destination) {
         if (service->protocol == protocol)
             return true;
+    }
+    return false;
+}
+
+bool services_restrict(const struct policy *policy, enum protocol protocol,
+                       const struct destination *destination)
+{
+    EACH_ON_HOST (service, policy, destination) {
+        for (const struct operation_rule *rule = service->rules; rule; rule = rule->next) {
+            if (service->protocol == protocol && rule->effect != EFFECT_ALLOW)
+                return true;
+        }
     }
     return false;
 }

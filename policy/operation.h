@@ -29,6 +29,7 @@ enum operation_kind {
     OPERATION_PROMPT,
     OPERATION_SERVER_TOOL,
     /* These are named in the log and in approvals, but have no rules here. */
+    OPERATION_ALLOWED_URL, /* a server tool that needs no rule, since its URLs are allowed */
     OPERATION_METHOD,
     OPERATION_MUTATION,
     OPERATION_KIND_COUNT,
@@ -46,7 +47,8 @@ extern const char *const protocol_keys[PROTOCOL_COUNT];
 struct operation {
     enum operation_kind kind;
     struct slice name;
-    bool is_own; /* of a push: it creates the ref, or an earlier push through keyhole did */
+    bool is_own;      /* of a push: it creates the ref, or an earlier push through keyhole did */
+    bool is_harmless; /* of a server tool: see policy/server_tool.h */
 };
 
 struct operation_rule {
@@ -90,6 +92,9 @@ MUST_CHECK bool operation_parse(struct slice text, struct operation *operation);
  */
 bool services_on_host(const struct policy *policy, enum protocol protocol,
                       const struct destination *destination);
+/* Whether any of those has a deny or an ask rule. */
+bool services_restrict(const struct policy *policy, enum protocol protocol,
+                       const struct destination *destination);
 /* Whether some server may read the request as one for a listed service of this protocol. */
 bool services_cover(const struct policy *policy, enum protocol protocol,
                     const struct request *request);

@@ -35,6 +35,7 @@ foreach name : [
   'credentials/store_format',
   'credentials/token',
   'filter/mcp',
+  'filter/model_request',
   'ipc/audit_ration',
   'ipc/audit_record',
   'ipc/control',

@@ -1,0 +1,140 @@
+#include "filter/model_endpoint.h"
+
+#include "filter/operation.h"
+#include "lib/base/encoding.h"
+#include "policy/path.h"
+
+/* The first segment of a path after its version. */
+static const struct collection {
+    const char *name;
+    bool takes_files; /* in a form, none of whose fields is a URL or a tool */
+} collections[] = {
+    {"alpha", false},           {"assistants", false},     {"audio", true},
+    {"batches", false},         {"cachedContents", false}, {"chat", false},
+    {"complete", false},        {"completions", false},    {"containers", true},
+    {"conversations", false},   {"embeddings", false},     {"files", true},
+    {"fileSearchStores", true}, {"images", true},          {"interactions", false},
+    {"messages", false},        {"models", false},         {"moderations", false},
+    {"realtime", false},        {"responses", false},      {"skills", true},
+    {"threads", false},         {"tunedModels", false},    {"uploads", true},
+    {"vector_stores", false},   {"videos", false},         {"ws", false},
+};
+
+static bool is_version(struct slice segment)
+{
+    return segment.length >= 2 && segment.data[0] == 'v' && ascii_is_digit(segment.data[1]);
+}
+
+static bool has_text(struct slice text, const char *part)
+{
+    return slice_search(text, slice_of(part)) < text.length;
+}
+
+/* A gateway may put anything before the version. */
+static const struct collection *find_collection(enum model_api api, struct slice path)
+{
+    struct slice segment = next_segment(&path);
+    for (struct slice rest = path; api == MODEL_API_OTHER && rest.length && !is_version(segment);) {
+        if (is_version(next_segment(&rest))) {
+            path = rest;
+            segment = SLICE("v1");
+        }
+    }
+    while (is_version(segment) || slice_is(segment, "upload") || slice_is(segment, "openai"))
+        segment = next_segment(&path);
+    for (size_t i = 0; i < COUNT_OF(collections); i++) {
+        if (slice_is(slice_before(segment, ':'), collections[i].name))
+            return &collections[i];
+    }
+    return NULL;
+}
+
+/* Google's servers take a method, fields and even a body from parameters such as $httpMethod. */
+static bool has_system_parameter(struct slice target)
+{
+    SCOPED(buffer_free) struct buffer query = {0};
+    decode_percent(&query, slice_drop(target, slice_find(target, '?')), false);
+    struct slice rest = buffer_slice(&query);
+    while ((rest = slice_drop(rest, slice_find(rest, '$'))).length) {
+        if (!slice_starts_with(rest, SLICE("$alt=")) && !slice_starts_with(rest, SLICE("$fields=")))
+            return true;
+        rest = slice_drop(rest, 1);
+    }
+    return false;
+}
+
+static size_t count_content_fields(const struct http_fields *fields)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < fields->count; i++) {
+        struct slice name = fields->items[i].name;
+        count += is_content_field(name, SLICE("type")) || is_content_field(name, SLICE("encoding"));
+    }
+    return count;
+}
+
+static bool is_form(const struct http_fields *fields)
+{
+    struct slice type = {0};
+    http_fields_count(fields, SLICE("Content-Type"), &type);
+    return count_content_fields(fields) == 1 &&
+           slice_equal_fold(slice_trim(slice_before(type, ';')), SLICE("multipart/form-data"));
+}
+
+/* Node's fetch() calls any string plain text, and scripts often declare nothing. */
+static bool may_be_json(const struct http_fields *fields)
+{
+    return declares_plain_json(fields, SLICE("application/json")) ||
+           declares_plain_json(fields, SLICE("text/plain")) || !count_content_fields(fields);
+}
+
+static bool is_upload(enum model_api api, const struct collection *collection, struct slice path,
+                      const struct http_fields *fields)
+{
+    if (!collection || !collection->takes_files || !path_is_plain(path))
+        return false;
+    /* Google's uploads have paths of their own, and the body is the file itself. */
+    if (api != MODEL_API_OPENAI && api != MODEL_API_ANTHROPIC &&
+        slice_starts_with(path, SLICE("/upload/")))
+        return slice_ends_with(path, SLICE("/files")) ||
+               slice_ends_with(path, SLICE(":uploadToFileSearchStore"));
+    /* A form that creates a container could give it a network. */
+    return is_form(fields) && !slice_has(path, ':') &&
+           (strcmp(collection->name, "containers") != 0 || slice_ends_with(path, SLICE("/files")));
+}
+
+static bool does_nothing(const struct http_head *head)
+{
+    return !head->has_body && !head->is_websocket &&
+           (slice_is(head->method, "GET") || slice_is(head->method, "HEAD") ||
+            slice_is(head->method, "OPTIONS") || slice_is(head->method, "DELETE"));
+}
+
+struct model_endpoint model_endpoint_of(enum model_api api, const struct http_head *head)
+{
+    if (http_fields_find(&head->fields, FIELD_OVERRIDE) ||
+        (api == MODEL_API_GEMINI && has_system_parameter(head->target)))
+        return (struct model_endpoint){.obstacle = "a header or a parameter overrides the request"};
+
+    struct slice written = slice_before(head->target, '?');
+    SCOPED(buffer_free) struct buffer decoded = {0};
+    decode_percent(&decoded, written, false);
+    struct slice path = buffer_slice(&decoded);
+    const struct collection *collection = find_collection(api, path);
+    if (does_nothing(head) || is_upload(api, collection, written, &head->fields))
+        return (struct model_endpoint){.is_idle = true};
+    /* curl declares this unless it is told otherwise. */
+    bool may_be_form =
+        declares_plain_json(&head->fields, SLICE("application/x-www-form-urlencoded"));
+    if (head->has_body && !may_be_form && !may_be_json(&head->fields))
+        return (struct model_endpoint){.obstacle = "it is not uncompressed JSON in UTF-8"};
+
+    return (struct model_endpoint){
+        .is_unknown = !path_is_plain(path) || (!collection && api != MODEL_API_OTHER),
+        .may_be_form = may_be_form,
+        .is_search = has_text(path, "/alpha/"),
+        .has_keyed_tools = api == MODEL_API_GEMINI
+                               ? has_text(path, "Content") || has_text(path, ":countTokens")
+                               : has_text(path, "enerateContent"),
+    };
+}
