@@ -148,6 +148,7 @@ static bool read_preset(struct policy_draft *draft, struct preset_use *use, cons
         {"graphql_read_only", section_read_graphql_read_only, &context},
         {"variables", preset_read_variables, &context},
         {"files", preset_read_files, &context},
+        {"files_without_tool", preset_read_files_without_tool, &context},
         {"credential", preset_read_credential, &context},
     };
     use->text = fill_in_mirror(&draft->policy->arena, use);

@@ -57,6 +57,7 @@ struct preset_draft {
 node_reader preset_read_credential;
 node_reader preset_read_variables;
 node_reader preset_read_files;
+node_reader preset_read_files_without_tool;
 
 /* A copy of `text` in `arena`, with each `token` replaced. */
 struct slice preset_fill_in(struct arena *arena, struct slice text, const char *token,

@@ -1,6 +1,7 @@
 /* The keys of a preset that set up its client: variables and files. */
 #include "config/preset.h"
 #include "config/secret_draft.h"
+#include "policy/operation.h"
 
 static struct slice fill_in_placeholder(struct preset_draft *preset, struct slice text)
 {
@@ -47,4 +48,24 @@ static bool read_file(void *context, const struct node *node, struct error *erro
 bool preset_read_files(void *context, const struct node *node, struct error *error)
 {
     return node_read_values(node, read_file, context, error);
+}
+
+/* The key is a host and a server tool. Its files are left out if the policy allows that tool. */
+static bool read_files_without_tool(void *context, const struct node *node, struct error *error)
+{
+    const struct preset_draft *preset = context;
+    struct slice host;
+    struct operation tool = {.kind = OPERATION_SERVER_TOOL};
+    struct destination destination;
+    if (!slice_cut(node->key->text, ' ', &host, &tool.name) ||
+        destination_parse(SCHEME_HTTPS, host, &destination))
+        return error_at(error, node->key->position, "write a host, a space and a server tool");
+    struct request request = {&destination, SLICE("POST"), .target = SLICE("/")};
+    return !operation_decide(preset->draft.policy, &request, tool).refusal ||
+           preset_read_files(context, node, error);
+}
+
+bool preset_read_files_without_tool(void *context, const struct node *node, struct error *error)
+{
+    return node_read_values(node, read_files_without_tool, context, error);
 }

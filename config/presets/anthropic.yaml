@@ -1,6 +1,7 @@
 # Claude Code, and Anthropic's SDKs: messages and the list of models.
 allow:
   - GET platform.claude.com/v1/oauth/hello  # a first interactive run exits without it
+  - GET api.anthropic.com/api/web/domain_info  # before a WebFetch; sent on only for allowed hosts
 deny:
   - api.anthropic.com/api/oauth/claude_cli/create_api_key
   - api.anthropic.com/v1/oauth/token

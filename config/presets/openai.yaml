@@ -12,6 +12,7 @@ credential:
     - POST,WEBSOCKET api.openai.com/v1/responses
     - POST api.openai.com/v1/responses/compact
     - POST api.openai.com/v1/responses/input_tokens
+    - POST api.openai.com/v1/alpha/search  # Codex's web search
     - POST api.openai.com/v1/chat/completions
     - POST api.openai.com/v1/embeddings
     - GET api.openai.com/v1/models/**
@@ -22,3 +23,8 @@ credential:
     # For interactive Codex, which reads neither variable.
     ~/.codex/auth.json: |
       {"auth_mode": "apikey", "OPENAI_API_KEY": "{placeholder}"}
+files_without_tool:
+  api.openai.com web_search:
+    # With full access Codex would search live, whatever its config.toml prefers.
+    /etc/codex/requirements.toml: |
+      allowed_web_search_modes = ["cached"]

@@ -17,6 +17,11 @@ bool client_file_is_for_home(const struct variable *file, struct slice *path)
     return is_for_home;
 }
 
+bool client_file_is_for_system(const struct variable *file)
+{
+    return slice_starts_with(file->name, SLICE("/"));
+}
+
 void client_files_expand(struct buffer *output, struct slice text, const char *folder)
 {
     const struct slice marker = SLICE("{files}");

@@ -14,6 +14,8 @@
 
 /* Whether the file belongs in the client's home. If so, `path` is where it lies under that. */
 bool client_file_is_for_home(const struct variable *file, struct slice *path);
+/* Whether its name is an absolute path, the only place where its client looks. */
+bool client_file_is_for_system(const struct variable *file);
 
 /* Adds a variable's value or a file's contents, with `folder` in place of each {files}. */
 void client_files_expand(struct buffer *output, struct slice text, const char *folder);

@@ -119,13 +119,15 @@ static bool save_policy_file(const struct output *output, const struct variable 
 {
     struct slice name;
     bool is_for_home = client_file_is_for_home(file, &name);
+    bool is_for_system = client_file_is_for_system(file);
+    name = slice_drop(name, is_for_system);
     SCOPED_STRING path =
         format_string("%s/%s%.*s", output->files, is_for_home ? "home/" : "", SLICE_PRINT(name));
     SCOPED(buffer_free) struct buffer contents = {0};
     client_files_expand(&contents, file->value, output->files_seen_as);
     bool ok = save(output, path, buffer_slice(&contents), error);
     /* The user's own may hold a real login. */
-    if (ok && is_for_home)
+    if (ok && (is_for_home || is_for_system))
         report("a client may need %s/%s as its %.*s, which keyhole leaves alone",
                output->setup->folder, path, SLICE_PRINT(file->name));
     return ok;

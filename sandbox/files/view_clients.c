@@ -42,6 +42,8 @@ static bool add_file(struct view *view, const struct variable *file, struct erro
         const struct view_entry *home = view_find_home(view);
         ok = client_file_write(home->descriptor, path, buffer_slice(&contents), 0700, error) ||
              error_wrap(error, "cannot write %s/%.*s", home->source, SLICE_PRINT(path));
+    } else if (client_file_is_for_system(file)) {
+        ok = view_add_text(view, ENTRY_FILE, path.data, buffer_slice(&contents), error);
     } else {
         ok = view_add_text(view, ENTRY_FILE, PATH(CLIENT_FILES_PATH "/%.*s", SLICE_PRINT(path)),
                            buffer_slice(&contents), error);

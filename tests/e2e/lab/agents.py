@@ -23,13 +23,27 @@ class Edit:
     new: str
 
 
+@dataclasses.dataclass
+class Fetch:
+    """Claude Code's WebFetch."""
+
+    url: str
+
+
+@dataclasses.dataclass
+class Search:
+    """The agent's own tool for searching the web."""
+
+    query: str
+
+
 def text_of(content):
     """A tool's result is a string, or a list of blocks."""
     return content if isinstance(content, str) else "".join(each["text"] for each in content)
 
 
 class Model:
-    """A step of the script is a Shell, an Edit, or a function for the host to run at that point.
+    """A step of the script is one of the above, or a function for the host to run at that point.
 
     `calls` are the tool calls made so far, and `results` has their texts, by the call's id.
     """
@@ -68,6 +82,10 @@ class ClaudeCode(Model):
     def calls_for(self, step):
         if isinstance(step, Shell):
             return [("Bash", {"command": step.command})]
+        if isinstance(step, Fetch):
+            return [("WebFetch", {"url": step.url, "prompt": "Sum it up."})]
+        if isinstance(step, Search):
+            return [("WebSearch", {"query": step.query})]
         file = {"file_path": str(step.path)}  # It edits no file that it has not read.
         return [("Read", file), ("Edit", {**file, "old_string": step.old, "new_string": step.new})]
 
@@ -77,8 +95,9 @@ class ClaudeCode(Model):
             for block in message["content"] if isinstance(message["content"], list) else ():
                 if block["type"] == "tool_result":
                     self.results[block["tool_use_id"]] = text_of(block.get("content", ""))
-        # Its side questions, such as for a title, come without tools.
-        call = self.next_call() if turn.get("tools") else None
+        # Its side questions, such as for a title or a search, come without tools of its own.
+        is_main = any("input_schema" in tool for tool in turn.get("tools", ()))
+        call = self.next_call() if is_main else None
         models.stream_events(stream, self.events(*call) if call else models.anthropic_events())
 
     def events(self, id, call):
@@ -105,6 +124,10 @@ class Codex(Model):
         if isinstance(step, Shell):
             arguments = json.dumps({"cmd": step.command, "yield_time_ms": 30000})
             return [f"text((await tools.exec_command({arguments})).output)"]
+        if isinstance(step, Search):
+            return [
+                f"text(await tools.web__run({json.dumps({'search_query': [{'q': step.query}]})}))"
+            ]
         change = f"*** Update File: {step.path}\n@@\n-{step.old}\n+{step.new}\n"
         patch = json.dumps(f"*** Begin Patch\n{change}*** End Patch\n")
         return [f"text(await tools.apply_patch({patch}))"]
