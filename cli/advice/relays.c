@@ -7,6 +7,7 @@
 
 #include "policy/decision.h"
 #include "policy/rule_index.h"
+#include "policy/server_tool.h"
 
 /* A label that stands for a name of the attacker's choosing. */
 #define STRANGER "any-name"
@@ -15,14 +16,15 @@
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 /* A service relays if the policy allows one of its sample requests. */
-struct service {
+struct relay {
     const char *const *hosts; /* names, or shapes for fnmatch() */
     const char *const *requests;
     const char *how;
     const char *fix;
+    bool is_model_api;
 };
 
-static const struct service services[] = {
+static const struct relay relays[] = {
     {WORDS("dns.google", "dns.google.com", "cloudflare-dns.com", "mozilla.cloudflare-dns.com",
            "security.cloudflare-dns.com", "family.cloudflare-dns.com", "one.one.one.one", "1.1.1.1",
            "1.0.0.1", "8.8.8.8", "8.8.4.4", "9.9.9.9", "[2606:4700:4700::1111]",
@@ -30,7 +32,7 @@ static const struct service services[] = {
            "doh.opendns.com", "dns.mullvad.net", "dns.alidns.com", "doh.*"),
      WORDS("GET /dns-query?dns=AAAB", "POST /dns-query", "GET /resolve?name=" STRANGER),
      "DNS over HTTPS passes any name, and the data in it, to that name's own server",
-     "remove the rule, or deny that host"},
+     .fix = "remove the rule, or deny that host"},
     /* By shape where possible, which also finds mirrors and private registries. */
     {WORDS("registry.*", "registry-*", "npm.*", "*.npm*", "upload.pypi.org", "test.pypi.org",
            "crates.io", "rubygems.org", "www.nuget.org", "ghcr.io", "quay.io", "gcr.io",
@@ -39,23 +41,25 @@ static const struct service services[] = {
            "PUT /api/v1/crates/new", "POST /api/v1/gems", "PUT /api/v2/package",
            "POST /v2/" STRANGER "/image/blobs/uploads/"),
      "a package registry publishes what is uploaded, to any account whose token the agent is given",
-     "write GET,HEAD before the host, and allow other methods only on the paths that need them"},
+     .fix = "write GET,HEAD before the host, and allow other methods only on the paths that need "
+            "them"},
     {WORDS("proxy.golang.org", "sum.golang.org", "goproxy.io", "goproxy.cn", "goproxy.*"),
      WORDS("GET /" STRANGER ".example/module/@v/list", "GET /lookup/" STRANGER ".example/m@v1.0.0"),
      "a Go module proxy fetches from whichever host the path names",
-     "allow only the paths of the modules in use, such as /golang.org/x/**"},
+     .fix = "allow only the paths of the modules in use, such as /golang.org/x/**"},
     {WORDS("jitpack.io", "esm.sh", "cdn.jsdelivr.net"),
      WORDS("GET /com/github/" STRANGER "/project/1/project-1.pom", "GET /gh/" STRANGER "/project"),
      "a package proxy fetches whichever repository the path names",
-     "allow only the paths of the packages in use"},
+     .fix = "allow only the paths of the packages in use"},
     {WORDS("api.anthropic.com", "api.openai.com", "generativelanguage.googleapis.com",
            "openrouter.ai", "api.mistral.ai", "api.x.ai", "api.groq.com"),
      WORDS("POST /v1/messages", "POST /v1/messages/batches", "POST /v1/responses",
            "POST /v1/chat/completions", "POST /api/v1/chat/completions",
            "POST /openai/v1/chat/completions", "POST /v1beta/models/any:generateContent"),
      "a model API fetches URLs that a request's body names (images, web tools, MCP servers)",
-     "no rule sees the body, so turn off what the provider lets you, or allow only a gateway that "
-     "filters requests"},
+     "write a rule that is no tunnel, and list the host under server_tools with no tool that "
+     "fetches",
+     .is_model_api = true},
     {WORDS("raw.githubusercontent.com", "gist.githubusercontent.com", "gist.github.com",
            "storage.googleapis.com", "s3.amazonaws.com", "s3.*.amazonaws.com", "script.google.com",
            "docs.google.com", "pastebin.com", "webhook.site", "hooks.slack.com"),
@@ -63,7 +67,7 @@ static const struct service services[] = {
            "GET /macros/s/" STRANGER "/exec", "POST /forms/d/e/" STRANGER "/formResponse",
            "POST /services/" STRANGER "/a/b"),
      "a user-content host lets strangers supply what the agent reads, or collect what it sends",
-     "allow only your own paths, such as /OWNER/**"},
+     .fix = "allow only your own paths, such as /OWNER/**"},
 };
 
 /*
@@ -120,6 +124,16 @@ static bool rule_allows(const struct policy *policy, const struct rule *rule, co
     return decision.refusal == REFUSAL_NONE && slice_equal(decision.rule, rule->text);
 }
 
+/* Whether keyhole reads the host's requests, and refuses those that would have it fetch. */
+static bool is_kept_from_fetching(const struct policy *policy, const struct rule *rule,
+                                  const char *host)
+{
+    struct destination destination;
+    struct request request = {&destination, SLICE("POST"), .target = SLICE("/")};
+    return destination_under(rule, host, &destination) && !scheme_is_tunnel(rule->scheme) &&
+           model_api_of(policy, &destination) && !server_tools_may_fetch(policy, &request);
+}
+
 /* LABEL.DOMAIN, for the caller to free, if that has the shape. Otherwise null. */
 static char *host_with_shape(struct slice label, const char *domain, const char *shape)
 {
@@ -155,10 +169,12 @@ static char *common_host(const struct rule *rule, const char *shape)
 
 /* A warning for the caller to free, or null. */
 static char *review_service(const struct policy *policy, const struct rule *rule,
-                            const struct service *service)
+                            const struct relay *service)
 {
     for (const char *const *shape = service->hosts; *shape; shape++) {
         SCOPED_STRING host = common_host(rule, *shape);
+        if (host && service->is_model_api && is_kept_from_fetching(policy, rule, host))
+            continue;
         for (const char *const *sample = service->requests; host && *sample; sample++) {
             if (rule_allows(policy, rule, host, *sample))
                 return format_string("can relay through %s: %s; %s", host, service->how,
@@ -237,11 +253,11 @@ static char *review_wildcard(const struct policy *policy, const struct rule *rul
 void relays_find(const struct policy *policy, const struct rule *rule, relay_handler *handler,
                  void *context)
 {
-    char *texts[1 + COUNT_OF(services)] = {0};
+    char *texts[1 + COUNT_OF(relays)] = {0};
     if (rule->host.kind == HOST_BELOW)
         texts[0] = review_wildcard(policy, rule);
-    for (size_t i = 0; i < COUNT_OF(services); i++)
-        texts[1 + i] = review_service(policy, rule, &services[i]);
+    for (size_t i = 0; i < COUNT_OF(relays); i++)
+        texts[1 + i] = review_service(policy, rule, &relays[i]);
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         if (texts[i])
             handler(context, rule, texts[i]);

@@ -92,8 +92,8 @@ def test_a_risky_policy_passes_with_a_warning(check, text, cause):
         ("*.pypi.org", "test.pypi.org", "upload.pypi.org: a package registry"),
         ("GET proxy.golang.org", None, "whichever host"),
         ("GET cdn.jsdelivr.net", None, "whichever repository"),
-        ("POST api.anthropic.com/v1/messages", None, "model API fetches"),
-        ("*.openai.com", None, "api.openai.com: a model API"),
+        ("POST openrouter.ai/api/v1/chat/completions", None, "model API fetches"),
+        ("*.mistral.ai", None, "api.mistral.ai: a model API"),
         ("GET raw.githubusercontent.com", None, "user-content"),
         ("s3.eu-west-1.amazonaws.com", None, "user-content"),
         ("*.eu-west-1.amazonaws.com", None, "s3.eu-west-1.amazonaws.com: a user-content"),
@@ -106,6 +106,13 @@ def test_a_service_that_can_relay_gets_a_warning(check, allow, deny, cause):
     assert re.search(cause, done.stderr)
 
 
+def test_a_model_api_gets_a_warning_only_with_a_tool_that_fetches(check):
+    tools = {"api.anthropic.com": ["web_search"], "api.x.ai": [], "api.openai.com": ["web_search"]}
+    done = check(text=json.dumps({"allow": list(tools), "server_tools": tools}))
+    assert ", 1 warning" in done.stdout and "api.openai.com: a model API" in done.stderr
+    assert "a model API" in check(text=json.dumps({"allow": ["tls://api.openai.com"]})).stderr
+
+
 def test_a_relay_that_is_closed_gets_no_warning(check):
     allow = [
         *("*.example.co.uk", "me.github.io", "*.ad9.net", "notregistry.example.com"),
@@ -113,7 +120,7 @@ def test_a_relay_that_is_closed_gets_no_warning(check):
         "GET,HEAD registry.example.com",
         "POST registry.example.com/-/npm/v1/security/advisories/bulk",
         "GET proxy.golang.org/golang.org/x/**",
-        "GET api.openai.com/v1/models",
+        "api.openai.com",
         "GET raw.githubusercontent.com/me/**",
     ]
     deny = ["*.core.windows.net", "dns.quad9.net", "PUT,POST npm.example.com"]
