@@ -31,8 +31,10 @@ static void free_sets(struct buffer *sets)
 static bool read_sets(const char *path, struct buffer *sets, struct error *error)
 {
     SCOPED(buffer_free) struct buffer text = {0};
+    if (access(path, F_OK) != 0 && errno == ENOENT)
+        return true;
     if (!file_read(path, FILE_LIMIT, &text, error))
-        return errno == ENOENT;
+        return false;
     struct slice rest = buffer_slice(&text);
     struct slice line;
     bool ok = slice_next(&rest, '\n', &line) && slice_is(line, LABEL);
@@ -66,7 +68,7 @@ static bool write_sets(const char *path, const struct buffer *sets, struct error
 static bool merge(const char *path, struct slice changes, struct error *error)
 {
     SCOPED_DESCRIPTOR lock = open(PATH("%s.lock", path), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    if (lock < 0 || flock(lock, LOCK_EX) != 0)
+    if (lock < 0 || TEMP_FAILURE_RETRY(flock(lock, LOCK_EX)) != 0)
         return error_system(error, "cannot lock %s", path);
     struct buffer sets[CHILD_KIND_COUNT] = {0};
     bool ok = read_sets(path, sets, error);

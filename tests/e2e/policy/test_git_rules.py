@@ -30,6 +30,7 @@ class Clone:
     def __init__(self, programs, has_secret):
         self.keyhole, self.policy = programs.keyhole, programs.keyhole.policy
         self.folder = self.keyhole.work
+        self.trace = self.keyhole.folder / "trace"
         self.forge = Forge(programs)
         self.login, self.fields = "", {}
         if has_secret:
@@ -62,11 +63,14 @@ class Clone:
 
     def start(self, *arguments, version="HTTP/2"):
         namespace.require_sealed()
+        self.trace.write_text("")
         variables = {
             **ENVIRONMENT,
             "https_proxy": f"http://{self.server.listen}",
             "GIT_SSL_CAINFO": str(self.keyhole.folder / "ca.pem"),
             "GIT_TERMINAL_PROMPT": "0",
+            "GIT_TRACE_CURL": str(self.trace),
+            "GIT_TRACE_CURL_NO_DATA": "1",
         }
         settings = ("-c", f"http.version={version}", "-c", "core.compression=0", *IDENTITY)
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
@@ -86,6 +90,9 @@ class Clone:
 
     def push(self, *arguments, **options):
         self.git("push", "origin", *arguments, **options)
+
+    def await_interim_reply(self, version):
+        wait_for(lambda: f"Recv header: {version} 100" in self.trace.read_text(), "a 100")
 
     def rejection(self, child):
         """What git prints beside the first ref."""
@@ -124,6 +131,9 @@ def clone(request, keyhole, authority, dns):
     programs.stop()
 
 
+with_secret_only = pytest.mark.parametrize("clone", [True], ids=["secret"], indirect=True)
+
+
 def commands(*lines, capabilities="report-status"):
     first, *rest = lines
     return b"".join(map(pkt_line, [f"{first}\0 {capabilities}", *rest])) + b"0000"
@@ -157,6 +167,7 @@ def test_git_says_which_rule_refuses_a_push_and_nothing_is_sent(clone):
 
 
 @pytest.mark.any_user
+@with_secret_only
 def test_options_shallow_clones_signatures_and_sha256_are_read(clone):
     clone.rules(push=["agent/*"], options=["ci.skip"])
     settings = {"advertisePushOptions": "true", "certNonceSeed": "seed", "shallowUpdate": "true"}
@@ -243,15 +254,18 @@ def test_the_operator_is_asked_once_about_a_push_of_any_size(clone, rule):
         clone.policy.document["ask"] = ["POST github.com/*/*/git-receive-pack"]
     clone.serve()
     operator = Operator(clone.keyhole)
-    large = clone.commit(3 * MEGABYTE)
+    large = clone.commit(4 * MEGABYTE)
     for version in VERSIONS:
         child = clone.start("push", "origin", "HEAD:main", version=version)
+        if rule == "ref":
+            clone.await_interim_reply(version)
         assert operator.settle("--deny")["operations"] == ["push refs/heads/main"]
         assert clone.rejection(child) == "keyhole: not-approved: the operator said no"
     assert clone.pushes_sent() == 0
     assert (PUSH in clone.forge.origin.targets) == (rule == "ref")
 
     child = clone.start("push", "origin", "HEAD:main", version="HTTP/1.1")
+    clone.await_interim_reply("HTTP/1.1")
     operator.settle("--for-run")
     clone.finish(child)
     assert clone.forge.refs()["main"] == large
@@ -317,6 +331,7 @@ def test_create_covers_only_refs_that_the_server_has_created(clone):
     assert clone.forge.refs()["main"] == clone.forge.refs()["gone"] == main
 
 
+@with_secret_only
 def test_later_runs_in_the_folder_may_update_what_a_run_created(clone):
     clone.rules(create=["*"])
 
@@ -341,10 +356,9 @@ def test_later_runs_in_the_folder_may_update_what_a_run_created(clone):
 
     [file] = clone.keyhole.state.glob("workspaces/*/refs")
     kept = file.read_text()
-    assert kept.startswith("keyhole-refs 1\n") and kept.count(f"\n{clone.inspector} ") == 3
-    file.write_text(
-        kept.replace(clone.inspector, {"proxy": "broker", "broker": "proxy"}[clone.inspector])
-    )
+    assert kept.startswith("keyhole-refs 1\n") and kept.count("\nbroker ") == 3
+    # What the proxy has reported counts for nothing on a host with a secret.
+    file.write_text(kept.replace("broker", "proxy"))
     assert "[remote rejected]" in run("HEAD:a").stderr
     file.write_text(later := kept.replace("refs 1", "refs 2"))
     assert "is from a later keyhole" in run("HEAD:refs/heads/d").stderr

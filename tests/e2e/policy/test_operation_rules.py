@@ -16,9 +16,11 @@ git:
     ask: [main, agent/risky]
     delete: [agent/**]
     deny: [agent/keep]
+    options: [ci.*]
   https://git.test/acme/*/:
     push: [shared]
   git.test/acme/read-only:
+  git.test/asked/**: {ask: [main]}
 mcp:
   mcp.test/mcp:
     allow: [get_*, search]
@@ -69,6 +71,12 @@ def test_each_operation_gets_what_its_lists_say(run):
         (APP, "delete agent/keep"): "deny",
         (APP, "delete main"): "deny",
         (APP, "delete topic"): "deny",
+        (APP, "push-option ci.skip"): "allow",
+        (APP, "push-option repo.private=false"): "deny",
+        (APP, "lfs upload"): "allow",
+        ("https://git.test/stranger/app", "lfs upload"): "deny",
+        ("https://git.test/stranger/app", "lfs download"): "allow",
+        ("https://git.test/asked/a/b", "lfs upload"): "ask",
         (APP, "push shared"): "allow",
         ("https://git.test/acme/other.git", "push shared"): "allow",
         ("https://git.test/acme/other.git", "push topic"): "deny",
