@@ -138,9 +138,11 @@ void git_push_end(struct exchange *exchange, struct failure *failure)
     if (!push)
         return;
     timer_cancel(&push->pulse);
-    /* A client that wants no report would take the status 200 for success. */
-    if (!push->is_read || !push->reader.wants_report || chain_has_passed(exchange, PHASE_APPROVE) ||
+    if (!push->is_read || chain_has_passed(exchange, PHASE_APPROVE) ||
         (failure->refusal != REFUSAL_DENIED && failure->refusal != REFUSAL_NOT_APPROVED))
+        return;
+    /* The status 200 means success to a client that wants no report, and stalls one that sends. */
+    if (!push->reader.wants_report || !hold_is_whole(exchange))
         return;
     SCOPED(buffer_free) struct buffer reason = {0};
     SCOPED(buffer_free) struct buffer report = {0};

@@ -278,7 +278,7 @@ def test_the_operator_is_asked_once_about_a_push_of_any_size(clone, rule):
 
 
 @pytest.mark.any_user
-def test_a_push_that_hangs_up_is_no_longer_asked_about(clone):
+def test_a_push_is_no_longer_asked_about_once_it_hangs_up_or_loses_its_rule(clone):
     clone.rules(ask=["main"])
     clone.serve()
     operator = Operator(clone.keyhole)
@@ -296,6 +296,12 @@ def test_a_push_that_hangs_up_is_no_longer_asked_about(clone):
         os.killpg(child.pid, signal.SIGKILL)
         clone.finish(child, succeeds=False)
         operator.waiting(0)
+
+    child = clone.start("push", "origin", "HEAD:main")
+    operator.waiting(1)
+    clone.rules()
+    reload(clone.server)
+    assert "403" in clone.finish(child, succeeds=False)
     assert clone.pushes_sent() == 0
 
 
