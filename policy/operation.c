@@ -84,7 +84,7 @@ static const struct service *find_on_host(const struct service *service,
 }
 
 #define EACH_ON_HOST(service, policy, destination)                                                 \
-    for (const struct service *service = find_on_host((policy)->services, destination); service;   \
+    for (const struct service *(service) = find_on_host((policy)->services, destination); service; \
          (service) = find_on_host((service)->next, destination))
 
 static enum refusal judge_url(const struct rule_index *index, const struct request *request)
