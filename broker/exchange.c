@@ -17,7 +17,7 @@ static bool find_destination(struct exchange *exchange, struct http_head *head)
 static bool send_to_origin(struct exchange *exchange, struct http_head *head)
 {
     /* The proxy counts the same limits, and has only reserved the request so far. */
-    if (exchange->tally)
+    if (exchange->tally && !exchange->is_lookup)
         wire_report_sent(&exchange->client);
     exchange_forward_to_origin(exchange, head);
     return true;

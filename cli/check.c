@@ -67,7 +67,12 @@ static size_t print_warnings(const struct policy *policy)
 {
     size_t count = policy_warn(policy, print_warning, NULL);
     struct error lack;
-    if (presets_check_secrets(policy, &lack))
+    for (const struct preset_use *use = policy->presets; use; use = use->next) {
+        if (use->takes_origin)
+            report("in this folder %s covers %s, its origin; for `serve`, name the repository",
+                   use->preset->name, use->mirror.host.data);
+    }
+    if (presets_check_repository(policy, &lack) && presets_check_secrets(policy, &lack))
         return count;
     report("warning: %s", lack.message);
     return count + 1;
@@ -122,6 +127,7 @@ int command_check(int argc, char **argv)
     }
     arguments_end(&arguments);
     policy_folder_check_flags(&options, &arguments);
+    policy_options_use_working_folder(&options);
 
     SCOPED(policy_set_free) struct policy_set set = {0};
     struct error error;

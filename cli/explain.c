@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/policy_options.h"
+#include "config/preset.h"
 #include "lib/base/encoding.h"
 #include "lib/base/file.h"
 #include "policy/inquiry.h"
@@ -20,7 +21,7 @@ static const char help[] =
     "Says what the policy decides for each URL, with no network and no secret read.\n"
     "A tunnel is written tls://HOST[:PORT] or tcp://HOST:PORT.\n"
     "With -, reads one URL a line. Exits with 1 if any is refused or needs approval.\n"
-    "\n" POLICY_OPTIONS_HELP
+    "\n" POLICY_OPTIONS_HELP POLICY_PUSH_HELP
     "  --method METHOD      judge this method (default: GET, or POST with an operation)\n"
     "  --operation TEXT     also judge this: 'push REF', 'create REF', 'delete REF',\n"
     "                       'tool NAME', 'resource URI', 'prompt NAME' or 'server-tool NAME'\n"
@@ -213,7 +214,7 @@ static void read_arguments(struct arguments *arguments, struct policy_options *o
             !arguments_value(arguments, "--method", &inquiry->method) &&
             !arguments_value(arguments, "--operation", &operation) &&
             !arguments_value(arguments, "--address", &address) &&
-            !policy_options_take(options, arguments))
+            !policy_push_take(options, arguments) && !policy_options_take(options, arguments))
             arguments_reject(arguments);
     }
     if (operation)
@@ -239,11 +240,14 @@ int command_explain(int argc, char **argv)
     SCOPED(policy_options_free) struct policy_options options = {0};
     struct inquiry inquiry = {0};
     read_arguments(&arguments, &options, &inquiry);
+    policy_options_use_working_folder(&options);
 
     SCOPED(loaded_policy_free) struct loaded_policy loaded = {0};
     struct error error;
     int status = EXIT_USAGE;
     if (policy_load(&options, NULL, &loaded, &error)) {
+        if (!presets_check_repository(loaded.policy, &error))
+            report("warning: %s", error.message);
         inquiry.policy = loaded.policy;
         status = explain_operands(&inquiry, &arguments, &error) ? EXIT_FINE : EXIT_FAILED;
     }

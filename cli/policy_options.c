@@ -25,8 +25,26 @@ bool policy_options_take(struct policy_options *options, struct arguments *argum
     return arguments_once(arguments, "-c", &options->file, "; name one policy");
 }
 
+bool policy_push_take(struct policy_options *options, struct arguments *arguments)
+{
+    const char *value = NULL;
+    if (!arguments_value(arguments, "--push", &value))
+        return false;
+    append(&options->pushes, &options->push_count, value);
+    return true;
+}
+
+void policy_options_use_working_folder(struct policy_options *options)
+{
+    options->checkout = allocate(sizeof *options->checkout);
+}
+
 void policy_options_free(struct policy_options *options)
 {
+    if (options->checkout)
+        checkout_free(options->checkout);
+    free(options->checkout);
+    free(options->pushes);
     free(options->allow);
     free(options->presets);
     *options = (struct policy_options){0};

@@ -9,12 +9,17 @@
     "  -c FILE              the policy (default: ~/.config/keyhole/policy.yaml, if it exists)\n"   \
     "  --preset NAME[=HOST] add a built-in policy, such as anthropic or github; may be repeated\n" \
     "  --allow RULE         also allow this; may be repeated\n"
+#define POLICY_PUSH_HELP                                                                           \
+    "  --push PATTERN       let github-write also push to these branches; may be repeated\n"
 #define POLICY_FOLDER_HELP                                                                         \
     "  --policies DIR       in place of -c: each NAME.yaml there is a policy\n"
 
 /* Each is false if the current flag is another one. */
 bool policy_options_take(struct policy_options *options, struct arguments *arguments);
 bool policy_folder_take(struct policy_options *options, struct arguments *arguments);
+bool policy_push_take(struct policy_options *options, struct arguments *arguments);
+/* For `run`, and for the commands that say what it would do. */
+void policy_options_use_working_folder(struct policy_options *options);
 /* Call it once all flags are read: --policies goes with none of the others. */
 void policy_folder_check_flags(const struct policy_options *options,
                                const struct arguments *arguments);

@@ -106,6 +106,13 @@ static bool check_learning(const struct policy *policy, struct error *error)
                      "names; run without it, and then use: keyhole log --suggest");
 }
 
+static bool check_pushes(const struct policy_draft *draft, struct error *error)
+{
+    return !draft->source->push_count || presets_take_repository(draft->policy) ||
+           error_set(error, "--push widens the github-write preset; add --preset github-write, or "
+                            "for another host list the ref under git in the policy");
+}
+
 static void write_strings(const struct slice *strings, size_t count, struct buffer *output)
 {
     buffer_put_u64(output, count);
@@ -115,13 +122,15 @@ static void write_strings(const struct slice *strings, size_t count, struct buff
 
 static void digest_source(const struct policy_source *source, struct policy *policy)
 {
-    struct slice texts[] = {source->name, source->file,
-                            source->text, source->folder,
-                            source->home, slice_bytes(source->seed, sizeof source->seed)};
+    struct slice texts[] = {source->name,   source->file,
+                            source->text,   source->folder,
+                            source->home,   slice_bytes(source->seed, sizeof source->seed),
+                            source->origin, source->checkout};
     SCOPED(buffer_free) struct buffer all = {0};
     write_strings(texts, COUNT_OF(texts), &all);
     write_strings(source->allow, source->allow_count, &all);
     write_strings(source->presets, source->preset_count, &all);
+    write_strings(source->pushes, source->push_count, &all);
     write_strings(source->stored, source->stored_count, &all);
     buffer_put_u8(&all, source->is_learning);
     crypto_generichash(policy->source_digest, sizeof policy->source_digest,
@@ -139,10 +148,11 @@ struct policy *policy_parse(const struct policy_source *source, struct error *er
     struct secret *secrets = arena_array(&policy->arena, POLICY_SECRET_LIMIT, sizeof *secrets);
     policy->secrets = secrets;
 
-    struct policy_draft draft = {policy, source, secrets};
+    struct policy_draft draft = {policy, source, .secrets = secrets};
     if (!read_file(&draft, error) || !read_flags(&draft, error) || !presets_apply(&draft, error) ||
         !draft_check_bindings(&draft, error) || !draft_add_proxy_login(&draft, error) ||
-        !draft_check_tunnels(&draft, error) || !check_learning(policy, error)) {
+        !draft_check_tunnels(&draft, error) || !check_learning(policy, error) ||
+        !check_pushes(&draft, error)) {
         policy_free(policy);
         return NULL;
     }

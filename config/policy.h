@@ -16,10 +16,18 @@ struct policy_source {
     size_t allow_count;
     const struct slice *presets; /* NAME or NAME=HOST, from --preset */
     size_t preset_count;
+    const struct slice *pushes; /* patterns from --push */
+    size_t push_count;
     const struct slice *stored; /* the names of the secrets in the store */
     size_t stored_count;
     uint8_t seed[POLICY_SEED_SIZE]; /* the installation's; default placeholders derive from it */
     bool is_learning;               /* from `run --learn`; no key of the file sets it */
+
+    /* For github-write. */
+    bool has_working_folder; /* false under `serve` */
+    struct slice origin;     /* that folder's, as OWNER/REPO; or empty */
+    struct slice checkout;   /* the ref of its branch, if that may be pushed; or empty */
+    bool is_for_advice;      /* it is never in force, and stands for any repository */
 };
 
 /* A message about the file has the form FILE:LINE:COLUMN: cause; fix. */

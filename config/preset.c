@@ -53,7 +53,10 @@ bool presets_request(struct policy_draft *draft, struct slice text, struct posit
     struct slice host;
     bool has_host = slice_cut(text, '=', &name, &host);
     struct preset_use use = {.preset = find_preset(name, error), .position = position};
-    if (!use.preset || (has_host && !mirror_parse(host, &draft->policy->arena, &use.mirror, error)))
+    struct arena *arena = &draft->policy->arena;
+    if (!use.preset || (has_host && !(preset_takes_repository(use.preset)
+                                          ? preset_parse_repository(host, arena, &use.mirror, error)
+                                          : mirror_parse(host, arena, &use.mirror, error))))
         return error_locate(error, position);
     add_use(draft->policy, use);
     return true;
@@ -131,6 +134,7 @@ static struct slice fill_in_mirror(struct arena *arena, const struct preset_use 
                           mirror->scheme == SCHEME_HTTP ? SLICE("http://{host}")
                                                         : SLICE("https://{host}"));
     text = preset_fill_in(arena, text, "{host_with_port}", mirror->host_with_port);
+    text = preset_fill_in(arena, text, REPOSITORY_TOKEN, mirror->host);
     return preset_fill_in(arena, text, "{host}", mirror->host);
 }
 
@@ -146,14 +150,35 @@ static bool read_preset(struct policy_draft *draft, struct preset_use *use, cons
         {"deny", section_read_rules, &(struct rule_list){draft, EFFECT_DENY}},
         {"ask", section_read_rules, &(struct rule_list){draft, EFFECT_ASK}},
         {"graphql_read_only", section_read_graphql_read_only, &context},
+        {"git", section_read_git, &context},
         {"variables", preset_read_variables, &context},
         {"files", preset_read_files, &context},
         {"files_without_tool", preset_read_files_without_tool, &context},
         {"credential", preset_read_credential, &context},
     };
+    context.draft.is_for_github = preset_takes_repository(use->preset);
     use->text = fill_in_mirror(&draft->policy->arena, use);
     const struct node *root = document_parse(file, use->text, nodes, error);
     return root && node_read_keys(root, keys, COUNT_OF(keys), error);
+}
+
+static bool read_only_presets(void *draft, const struct node *node, struct error *error)
+{
+    return !slice_is(node->key->text, "presets") || section_read_presets(draft, node, error);
+}
+
+static bool apply_to_repository(struct policy_draft *draft, struct preset_use *use,
+                                const struct node *root, struct arena *nodes, struct error *error)
+{
+    preset_choose_repository(draft, use);
+    if (use->lacks_repository) {
+        use->text = slice_of(use->preset->text);
+        return node_read_values(root, read_only_presets, draft, error);
+    }
+    if (!read_preset(draft, use, root->position.file, nodes, error))
+        return false;
+    preset_add_repository(draft, use);
+    return true;
 }
 
 static bool apply(struct policy_draft *draft, struct preset_use *use, struct arena *nodes,
@@ -163,6 +188,8 @@ static bool apply(struct policy_draft *draft, struct preset_use *use, struct are
     const char *file = arena_format(&policy->arena, "preset %s", use->preset->name);
     struct host_terms terms = {0};
     const struct node *root = document_parse(file, slice_of(use->preset->text), nodes, error);
+    if (root && preset_takes_repository(use->preset))
+        return apply_to_repository(draft, use, root, nodes, error);
     if (!root || !node_read_values(root, read_host_terms, &terms, error) ||
         !check_mirror(policy, use, &terms, error))
         return false;

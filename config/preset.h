@@ -25,12 +25,14 @@ struct mirror {
 /* One preset that a policy uses. */
 struct preset_use {
     const struct preset *preset;
-    struct mirror mirror;
+    struct mirror mirror;     /* if it takes a repository, `host` is that */
     struct position position; /* where it was asked for */
     struct slice text;        /* with the mirror filled in; empty until it is read */
     struct slice secret;      /* the name of the one that it uses; empty for none */
     bool lacks_secret;        /* it cannot work until `secret` is stored */
     struct slice other_names; /* that would do as well, for a message */
+    bool takes_origin;        /* its repository is the working folder's */
+    bool lacks_repository;    /* so it adds only the presets that it builds on */
     struct preset_use *next;
 };
 
@@ -46,6 +48,20 @@ MUST_CHECK bool presets_apply(struct policy_draft *draft, struct error *error);
 
 /* For commands that need the secrets: an error names the `keyhole secret set` that is missing. */
 MUST_CHECK bool presets_check_secrets(const struct policy *policy, struct error *error);
+
+/* A preset with this in its text takes OWNER/REPO in place of a host. */
+#define REPOSITORY_TOKEN "{repository}"
+
+bool preset_takes_repository(const struct preset *preset);
+bool presets_take_repository(const struct policy *policy);
+/* For commands that put a policy in force: an error says how to name the one that is missing. */
+MUST_CHECK bool presets_check_repository(const struct policy *policy, struct error *error);
+MUST_CHECK bool preset_parse_repository(struct slice text, struct arena *arena,
+                                        struct mirror *mirror, struct error *error);
+/* Before the preset is read: if none is named, takes the working folder's. */
+void preset_choose_repository(const struct policy_draft *draft, struct preset_use *use);
+/* After it is read. */
+void preset_add_repository(const struct policy_draft *draft, const struct preset_use *use);
 
 /* For the readers of a preset's keys. `draft` comes first, so a section's reader takes it too. */
 struct preset_draft {

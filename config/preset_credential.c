@@ -9,7 +9,6 @@ struct credential {
     const struct node *to;
     const struct node *in;
     const struct node *wider;
-    const struct node *mutations;
     const struct node *variables;
     const struct node *files;
 };
@@ -70,9 +69,7 @@ static bool add_rules(struct preset_draft *preset, const struct credential *cred
                       struct secret *secret, struct error *error)
 {
     if (secret && !secret->has_own_rules)
-        return draft_bind_secret(&preset->draft, secret, credential->to, error) &&
-               (!credential->mutations ||
-                section_read_graphql_mutations(&preset->draft, credential->mutations, error));
+        return draft_bind_secret(&preset->draft, secret, credential->to, error);
     /*
      * The user's own "to" is never widened. Nor are rules that need a secret added without one:
      * on a host with none bound, they would work with an attacker's key.
@@ -81,17 +78,18 @@ static bool add_rules(struct preset_draft *preset, const struct credential *cred
     return credential->required || section_read_rules(&allowed, credential->to, error);
 }
 
-/* Not where that preset is in use already, or would add nothing to the user's own "to". */
+/* Not where it would add nothing: to the user's own "to", or to the same preset. */
 static bool read_wider(struct preset_draft *preset, const struct node *name,
                        const struct secret *secret, struct error *error)
 {
-    if (!name || (secret && secret->has_own_rules))
+    if (!name || (secret && secret->has_own_rules) || preset->draft.source->is_for_advice)
         return true;
     for (const struct preset_use *use = preset->draft.policy->presets; use; use = use->next) {
-        if (slice_is(name->text, use->preset->name))
+        if (slice_is(name->text, use->preset->name) && !preset_takes_repository(use->preset))
             return true;
     }
-    struct policy_source source = {.name = name->text, .presets = &name->text, .preset_count = 1};
+    struct policy_source source = {
+        .name = name->text, .presets = &name->text, .preset_count = 1, .is_for_advice = true};
     struct policy *last = preset->draft.policy;
     while (last->wider)
         last = last->wider;
@@ -103,14 +101,10 @@ bool preset_read_credential(void *context, const struct node *node, struct error
 {
     struct credential credential = {0};
     const struct key keys[] = {
-        {"names", node_hold, &credential.names},
-        {"required", node_read_bool, &credential.required},
-        {"to", node_hold, &credential.to},
-        {"in", node_hold, &credential.in},
-        {"wider", node_hold, &credential.wider},
-        {"variables", node_hold, &credential.variables},
+        {"names", node_hold, &credential.names}, {"required", node_read_bool, &credential.required},
+        {"to", node_hold, &credential.to},       {"in", node_hold, &credential.in},
+        {"wider", node_hold, &credential.wider}, {"variables", node_hold, &credential.variables},
         {"files", node_hold, &credential.files},
-        {"graphql_mutations", node_hold, &credential.mutations},
     };
     struct preset_draft preset = *(struct preset_draft *)context;
     if (!node_read_keys(node, keys, COUNT_OF(keys), error))

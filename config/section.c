@@ -10,6 +10,7 @@ struct rule *draft_add_rule(struct policy_draft *draft, struct slice text, enum 
         return NULL;
     }
     rule->position = position;
+    rule->ignores_case = draft->is_for_github;
     rule_index_add(policy->index, &policy->arena, rule);
     return rule;
 }

@@ -11,6 +11,8 @@ struct policy_draft {
     struct policy *policy;
     const struct policy_source *source;
     struct secret *secrets; /* policy->secrets, with room for POLICY_SECRET_LIMIT */
+    /* In github-write: paths ignore case, --push applies, and only the token's rules allow. */
+    bool is_for_github;
 };
 
 node_reader section_read_git;

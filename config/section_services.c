@@ -44,10 +44,11 @@ static bool add_url(const struct service_draft *owner, struct url_form form, con
                                     EFFECT_DENY, arena, error);
     if (!strict || !broad)
         return error_locate(error, position);
+    strict->ignores_case = owner->draft->is_for_github;
     rule_index_add(&service->strict, arena, strict);
     rule_index_add(&service->broad, arena, broad);
     /* Naming a model's tools does not say which of that API's paths are allowed. */
-    return service->protocol == PROTOCOL_MODEL ||
+    return service->protocol == PROTOCOL_MODEL || owner->draft->is_for_github ||
            draft_add_rule(owner->draft, text, EFFECT_ALLOW, position, error);
 }
 
@@ -215,6 +216,18 @@ static bool read_effects(void *context, const struct node *node, struct error *e
                                   : read_patterns(context, node, error);
 }
 
+static bool read_push_flags(const struct service_draft *owner, struct error *error)
+{
+    const struct policy_source *source = owner->draft->source;
+    struct pattern_list list = {owner, {.kind = OPERATION_PUSH}};
+    for (size_t i = 0; owner->draft->is_for_github && i < source->push_count; i++) {
+        struct node flag = {NODE_TEXT, {.file = "--push"}, .text = source->pushes[i]};
+        if (!read_pattern(&list, &flag, error))
+            return false;
+    }
+    return true;
+}
+
 static bool read_repository(void *draft, const struct node *node, struct error *error)
 {
     struct service_draft owner = {.draft = draft};
@@ -226,7 +239,7 @@ static bool read_repository(void *draft, const struct node *node, struct error *
         {"deny", PATTERNS(&owner, OPERATION_PUSH, .effect = EFFECT_DENY)},
         {"options", read_effects, &(struct pattern_list){&owner, {.kind = OPERATION_PUSH_OPTION}}},
     };
-    return add_service(&owner, PROTOCOL_GIT, node->key, error) &&
+    return add_service(&owner, PROTOCOL_GIT, node->key, error) && read_push_flags(&owner, error) &&
            node_read_keys(node, keys, COUNT_OF(keys), error);
 }
 

@@ -10,6 +10,7 @@ extern const struct filter mcp_filter, mcp_note_filter, mcp_reply_filter;
 extern const struct filter meter_request_filter, meter_filter;
 extern const struct filter domain_check_filter, model_filter, model_socket_filter,
     model_socket_reply_filter;
+extern const struct filter github_filter, graphql_approval_filter;
 
 /* The filter that the process supplies for this phase, if it has one: see `struct chain`. */
 #define OWN NULL
@@ -23,6 +24,7 @@ static const struct row {
     {PHASE_AUTHORIZE, &authorize_filter},  /* the tenant, the rules, where placeholders may go */
     {PHASE_AUTHORIZE, &admit_filter},      /* room for it, and an audit log that works */
     {PHASE_INSPECT, &mcp_filter},          /* mcp */
+    {PHASE_INSPECT, &github_filter},       /* github-write: asks for the default branch */
     {PHASE_INSPECT, &git_filter},          /* git: pushes and LFS */
     {PHASE_INSPECT, &graphql_filter},      /* graphql_read_only */
     {PHASE_INSPECT, &domain_check_filter}, /* Claude Code's question before a fetch */
@@ -31,10 +33,11 @@ static const struct row {
     {PHASE_LIMIT, &limit_filter},          /* limits */
     {PHASE_APPROVE, &mcp_note_filter},     /* names other JSON-RPC, for asking and learning */
     {PHASE_APPROVE, OWN},                  /* broker: refuses first what inject would refuse */
-    {PHASE_APPROVE, &approve_filter},      /* ask rules: waits for the operator */
-    {PHASE_INJECT, &meter_request_filter}, /* asks a model for a reply that can be read */
-    {PHASE_INJECT, OWN},                   /* broker: refuses foreign keys, and puts ours in */
-    {PHASE_SEND, OWN},                     /* to the origin, or from the proxy to the broker */
+    {PHASE_APPROVE, &graphql_approval_filter}, /* tells a query from a mutation */
+    {PHASE_APPROVE, &approve_filter},          /* ask rules: waits for the operator */
+    {PHASE_INJECT, &meter_request_filter},     /* asks a model for a reply that can be read */
+    {PHASE_INJECT, OWN},                       /* broker: refuses foreign keys, and puts ours in */
+    {PHASE_SEND, OWN},                         /* to the origin, or from the proxy to the broker */
     /* The reply, from the origin. */
     {PHASE_DECODE, OWN}, /* broker: fetches again what could not be decoded; acts on a 401 */
     {PHASE_EDIT, &model_socket_reply_filter}, /* finds where a refusal can go between frames */

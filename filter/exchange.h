@@ -81,10 +81,13 @@ struct exchange {
     struct call_size call;               /* if an inspector has found it to be a model call */
     struct model_request *model_request; /* these two are null unless the host is a model API */
     struct model_socket *model_socket;
-    bool names_urls;      /* for a vendor to contact, which only this policy's rules allow */
-    struct task *on_room; /* null, or scheduled when the origin may have room again */
-    struct tally *tally;  /* while a limit counts it */
-    secret_set wanted;    /* before it waits: the secrets that would go in */
+    bool names_urls;          /* for a vendor to contact, which only this policy's rules allow */
+    struct task *on_room;     /* null, or scheduled when the origin may have room again */
+    struct lookup *lookup;    /* see filter/lookup.h */
+    bool is_lookup;           /* it is another exchange's, and has no client */
+    struct slice default_ref; /* of a push's repository, if GitHub has said: filter/github.c */
+    struct tally *tally;      /* while a limit counts it */
+    secret_set wanted;        /* before it waits: the secrets that would go in */
     struct approval_wait approval;
     bool is_approved;
     secret_set swapped;

@@ -1,5 +1,6 @@
 #include "filter/operation.h"
 
+#include "filter/github.h"
 #include "lib/base/encoding.h"
 #include "policy/server_tool.h"
 
@@ -31,6 +32,8 @@ void operation_note(struct exchange *exchange, struct operation operation)
 bool operation_permits(struct exchange *exchange, struct operation operation, struct buffer *reason)
 {
     operation_note(exchange, operation);
+    if (operation.kind == OPERATION_PUSH)
+        operation.is_own = github_push_is_own(exchange, operation);
     struct decision decision =
         operation.kind == OPERATION_SERVER_TOOL
             ? server_tool_decide(exchange->policy, &exchange->request, operation)
@@ -57,6 +60,8 @@ bool operation_permits(struct exchange *exchange, struct operation operation, st
         buffer_printf(reason, "no rule under %s allows ",
                       protocol_keys[operation_terms[operation.kind].protocol]);
         operation_write(operation, reason);
+        if (operation.kind == OPERATION_PUSH)
+            github_advise_on_push(exchange, operation.name, reason);
     } else {
         buffer_append(reason, SLICE("a name in it is too long, or is not plain text"));
     }

@@ -27,6 +27,7 @@ fuzz_targets = {
   'filter/mcp_list': [filter, config, jansson],
   'filter/mcp_message': [filter, config, jansson],
   'filter/model_request': [filter, config],
+  'filter/github': [filter, jansson],
   'ipc/connect': [ipc],
   'ipc/question': [ipc],
   'ipc/wire': [ipc, hostile_peer],

@@ -7,6 +7,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/reader.h"
+#include "policy/github.h"
 #include "policy/graphql_policy.h"
 #include "policy/limit.h"
 #include "policy/operation.h"
@@ -131,6 +132,7 @@ static void code_rule(struct codec *codec, struct rule *rule)
     code_slice(codec, &rule->query.value);
     code_slice(codec, &rule->text);
     CODE_VALUE(codec, rule->secret);
+    CODE_VALUE(codec, rule->ignores_case);
 }
 
 static void code_index(struct codec *codec, struct rule_index *index)
@@ -233,6 +235,16 @@ static void code_graphql(struct codec *codec, struct graphql_policy *graphql)
     CODE_ARRAY(codec, graphql->mutations, graphql->host_count, code_mutations);
 }
 
+static void code_github(struct codec *codec, struct github_policy *github)
+{
+    CODE_ARRAY(codec, github->repositories, github->repository_count, code_slice);
+    code_slice(codec, &github->placeholder);
+    CODE_VALUE(codec, github->permits_mutations);
+    CODE_VALUE(codec, github->takes_push_flag);
+    code_slice(codec, &github->origin);
+    code_slice(codec, &github->checkout);
+}
+
 static void code_service(struct codec *codec, struct service *service)
 {
     CODE_VALUE(codec, service->protocol);
@@ -278,6 +290,8 @@ static void code_policy(struct codec *codec, struct policy *policy)
         code_upstream_proxy(codec, policy->upstream_proxy);
     if (CODE_POINTER(codec, policy->graphql))
         code_graphql(codec, policy->graphql);
+    if (CODE_POINTER(codec, policy->github))
+        code_github(codec, policy->github);
     for (struct service **each = &policy->services; CODE_POINTER(codec, *each);
          each = &(*each)->next)
         code_service(codec, *each);

@@ -109,7 +109,8 @@ static void weigh_path_rules(const struct parsed_request *parsed, unsigned readi
         struct path_cursor cursor = {
             .branches = parsed->branches, .pending = {{&group->paths, path}}, .count = 1};
         for (const struct rule *rule; (rule = path_cursor_next(&cursor));) {
-            if (path_pattern_matches(&rule->path, reading, path, rule->effect != EFFECT_ALLOW))
+            if (path_pattern_matches(&rule->path, reading, path,
+                                     rule->effect != EFFECT_ALLOW || rule->ignores_case))
                 weigh(parsed, rule, findings);
         }
     }

@@ -17,8 +17,9 @@ struct parser {
     enum token_kind kind;
     struct slice token;
     struct slice rest;
-    const struct slice *permitted;
-    size_t permitted_count;
+    const char *taken_end; /* of the token before this one */
+    graphql_visitor *permits;
+    void *context;
     struct graphql_finding finding;
 };
 
@@ -105,6 +106,7 @@ bool graphql_is_name(struct slice text)
 
 static void advance(struct parser *parser)
 {
+    parser->taken_end = parser->rest.data;
     for (size_t length; (length = measure_ignored(parser->rest));)
         parser->rest = slice_drop(parser->rest, length);
     parser->token = slice_take(parser->rest, parser->rest.length ? measure_token(parser->rest) : 0);
@@ -179,13 +181,12 @@ static bool refuse(struct parser *parser, enum graphql_verdict verdict)
     return false;
 }
 
-static bool is_permitted(const struct parser *parser, struct slice mutation)
+/* All that has been taken from this token on. */
+static struct slice taken_since(const struct parser *parser, struct slice first)
 {
-    for (size_t i = 0; i < parser->permitted_count; i++) {
-        if (slice_equal(parser->permitted[i], mutation))
-            return true;
-    }
-    return false;
+    return slice_bytes(first.data, first.data == parser->token.data
+                                       ? 0
+                                       : (size_t)(parser->taken_end - first.data));
 }
 
 /* Only the fields at the top of a mutation have effects (section 6.2.2). */
@@ -201,11 +202,15 @@ static bool read_mutation_field(struct parser *parser)
         if (!take_name(parser))
             return false;
     }
-    if (!is_permitted(parser, name)) {
+    struct slice next = parser->token;
+    if (!skip_optional_group(parser, "("))
+        return false;
+    if (!parser->permits(parser->context, name, taken_since(parser, next))) {
         parser->finding.mutation = name;
         return refuse(parser, GRAPHQL_MUTATION);
     }
-    return skip_parameters(parser) && skip_optional_group(parser, "{");
+    return !slice_is(parser->token, "(") && skip_parameters(parser) &&
+           skip_optional_group(parser, "{");
 }
 
 static bool read_mutation_fields(struct parser *parser)
@@ -240,13 +245,12 @@ static bool read_definition(struct parser *parser)
     return skip_group(parser, "{");
 }
 
-struct graphql_finding graphql_judge(struct slice document, const struct slice *permitted,
-                                     size_t permitted_count)
+struct graphql_finding graphql_judge(struct slice document, graphql_visitor *permits, void *context)
 {
     struct parser parser = {
         .rest = document,
-        .permitted = permitted,
-        .permitted_count = permitted_count,
+        .permits = permits,
+        .context = context,
         .finding.verdict = GRAPHQL_UNREADABLE,
     };
     advance(&parser);
@@ -255,4 +259,34 @@ struct graphql_finding graphql_judge(struct slice document, const struct slice *
             return (struct graphql_finding){.verdict = GRAPHQL_PERMITTED};
     }
     return parser.finding;
+}
+
+/* Section 2.9, but for numbers. */
+static bool skip_value(struct parser *parser)
+{
+    if (take(parser, "$"))
+        return take_name(parser);
+    if (slice_is(parser->token, "[") || slice_is(parser->token, "{"))
+        return skip_group(parser, slice_is(parser->token, "[") ? "[" : "{");
+    if (parser->kind != TOKEN_NAME && !slice_starts_with(parser->token, SLICE("\"")))
+        return false;
+    advance(parser);
+    return true;
+}
+
+bool graphql_next_pair(struct slice *rest, struct slice *name, struct slice *value)
+{
+    struct parser parser = {.rest = *rest};
+    advance(&parser);
+    if (slice_is(parser.token, "(") || slice_is(parser.token, "{"))
+        advance(&parser);
+    *name = parser.token;
+    if (!take_name(&parser) || !take(&parser, ":"))
+        return false;
+    struct slice first = parser.token;
+    if (!skip_value(&parser))
+        return false;
+    *value = taken_since(&parser, first);
+    *rest = slice_drop(*rest, (size_t)(parser.token.data - rest->data));
+    return true;
 }

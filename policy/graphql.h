@@ -20,9 +20,18 @@ struct graphql_finding {
     struct slice mutation; /* with GRAPHQL_MUTATION, its name; points into the document */
 };
 
-/* Permits queries, and the mutations that are named in `permitted`. */
-struct graphql_finding graphql_judge(struct slice document, const struct slice *permitted,
-                                     size_t permitted_count);
+/* Whether a mutation is permitted. `arguments` has its brackets, or is empty. */
+typedef bool graphql_visitor(void *context, struct slice name, struct slice arguments);
+
+/* Permits queries, and asks about each mutation until one is refused. */
+struct graphql_finding graphql_judge(struct slice document, graphql_visitor *permits,
+                                     void *context);
+
+/*
+ * Moves the next NAME: VALUE out of `rest`, which starts as whole arguments or a whole object, and
+ * is the closing bracket alone after the last. False if none is there, or its value is a number.
+ */
+MUST_CHECK bool graphql_next_pair(struct slice *rest, struct slice *name, struct slice *value);
 
 /* Section 2.1.9. */
 bool graphql_is_name(struct slice text);

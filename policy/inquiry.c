@@ -1,5 +1,6 @@
 #include "policy/inquiry.h"
 
+#include "policy/github.h"
 #include "policy/method.h"
 #include "policy/server_tool.h"
 
@@ -84,6 +85,7 @@ void url_answer_add_operation(const struct policy *policy, struct operation oper
     }
     if (decision_is_final(answer->decision))
         return;
+    operation.is_own |= github_is_checkout(policy, request, operation.name);
     struct decision decision = {0};
     if (protocol != PROTOCOL_MODEL && services_on_host(policy, protocol, request->destination))
         decision = operation_decide(policy, request, operation);

@@ -18,6 +18,7 @@ const struct operation_terms operation_terms[OPERATION_KIND_COUNT] = {
     [OPERATION_ALLOWED_URL] = {"allowed-url", PROTOCOL_NONE, false},
     [OPERATION_METHOD] = {"method", PROTOCOL_NONE, false},
     [OPERATION_MUTATION] = {"mutation", PROTOCOL_NONE, false},
+    [OPERATION_GRAPHQL] = {"graphql", PROTOCOL_NONE, false},
 };
 
 const char *const protocol_keys[PROTOCOL_COUNT] = {

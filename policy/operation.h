@@ -32,6 +32,7 @@ enum operation_kind {
     OPERATION_ALLOWED_URL, /* a server tool that needs no rule, since its URLs are allowed */
     OPERATION_METHOD,
     OPERATION_MUTATION,
+    OPERATION_GRAPHQL,
     OPERATION_KIND_COUNT,
 };
 

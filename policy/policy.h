@@ -126,6 +126,7 @@ struct policy {
     struct timeouts timeouts;
     struct upstream_proxy *upstream_proxy; /* null without upstream.proxy */
     struct graphql_policy *graphql;        /* null without GraphQL keys */
+    struct github_policy *github;          /* null unless github-write has a repository */
     struct service *services;              /* see policy/operation.h */
     struct limits *limits;                 /* null without any */
     /* A preset to suggest for what this policy refuses, as a policy of its own; then the next. */

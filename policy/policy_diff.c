@@ -3,6 +3,7 @@
  * be checked again, since its fields and body have gone. No I/O.
  */
 #include "policy/decision.h"
+#include "policy/github.h"
 #include "policy/graphql_policy.h"
 #include "policy/operation.h"
 
@@ -78,13 +79,27 @@ static bool keeps_mutations(const struct policy *earlier, const struct policy *l
     return true;
 }
 
+static bool keeps_repositories(const struct github_policy *earlier,
+                               const struct github_policy *later,
+                               const struct destination *destination)
+{
+    if (!earlier || !earlier->permits_mutations ||
+        !slice_is(destination_host(destination), GITHUB_API_HOST))
+        return true;
+    bool keeps = later && later->permits_mutations;
+    for (size_t i = 0; keeps && i < earlier->repository_count; i++)
+        keeps = github_covers(later, earlier->repositories[i]);
+    return keeps;
+}
+
 static bool adds_graphql_checks(const struct policy *earlier, const struct policy *later,
                                 const struct request *request)
 {
     enum refusal match = graphql_policy_match(later, request).refusal;
     return match != REFUSAL_NOT_ALLOWED &&
            (match != graphql_policy_match(earlier, request).refusal ||
-            !keeps_mutations(earlier, later, request->destination));
+            !keeps_mutations(earlier, later, request->destination) ||
+            !keeps_repositories(earlier->github, later->github, request->destination));
 }
 
 bool policy_diff_adds_checks(const struct policy *earlier, const struct policy *later,

@@ -38,6 +38,7 @@ struct rule {
 
     /* What the rule's text does not say. */
     secret_set secret; /* the one whose `to` holds this rule, if any; see rule_bind() */
+    bool ignores_case; /* it matches a path as rules that refuse do */
     struct position position;
     struct rule_group *group;
     const struct rule *next_for_host;

@@ -3,10 +3,12 @@
 
 #include "lib/base/encoding.h"
 #include "policy/decision.h"
+#include "policy/github.h"
 #include "policy/rule_index.h"
 
-/* No rule starts like this: only methods come before a space. */
+/* No rule starts like these: only methods come before a space. */
 #define PRESET_FLAG "--preset "
+#define PUSH_FLAG "--push "
 /* Nor does any hold this. */
 #define IN_SECRET " in secrets."
 
@@ -184,8 +186,11 @@ void policy_suggest(const struct policy *policy, const struct request *request,
                     struct buffer *suggestion)
 {
     for (const struct policy *wider = policy->wider; wider; wider = wider->wider) {
-        if (!policy_decide(wider, request).refusal) {
+        struct slice repository = github_repository_of_request(request);
+        if (!policy_decide(wider, request).refusal && (!wider->github || repository.length)) {
             buffer_printf(suggestion, PRESET_FLAG "%s", wider->name.data);
+            if (wider->github)
+                buffer_printf(suggestion, "=%.*s", SLICE_PRINT(repository));
             return;
         }
     }
@@ -202,7 +207,8 @@ void suggestion_write_flag(struct slice suggestion, struct buffer *output)
         encode_printable(output, slice_drop(suggestion, rule_length));
         return;
     }
-    bool is_preset = slice_starts_with(suggestion, SLICE(PRESET_FLAG));
-    buffer_append(output, is_preset ? SLICE(PRESET_FLAG) : SLICE("--allow "));
-    encode_shell_word(output, slice_drop(suggestion, is_preset ? strlen(PRESET_FLAG) : 0));
+    struct slice flag = slice_take(suggestion, slice_find(suggestion, ' ') + 1);
+    bool has_flag = slice_is(flag, PRESET_FLAG) || slice_is(flag, PUSH_FLAG);
+    buffer_append(output, has_flag ? flag : SLICE("--allow "));
+    encode_shell_word(output, slice_drop(suggestion, has_flag ? flag.length : 0));
 }

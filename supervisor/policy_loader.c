@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "config/policy.h"
+#include "config/preset.h"
 #include "config/state.h"
 #include "credentials/store/update.h"
 #include "lib/base/file.h"
@@ -88,16 +89,22 @@ static bool list_store(struct loaded_policy *loaded, struct error *error)
     return true;
 }
 
-/* Only presets depend on what is stored, so a policy with none leaves the store alone. */
-static bool parse(struct loaded_policy *loaded, bool is_offline, struct error *error)
+/* Only presets depend on what is stored and on git, so a policy with none leaves both alone. */
+static bool parse(struct loaded_policy *loaded, struct checkout *checkout, bool is_offline,
+                  struct error *error)
 {
     loaded->policy = policy_parse(&loaded->source, error);
     if (!loaded->policy || !loaded->policy->presets)
         return loaded->policy != NULL;
     if (!list_store(loaded, error)) {
-        if (is_offline)
-            report("warning: %s; going on as if no secret were stored", error->message);
-        return is_offline;
+        if (!is_offline)
+            return false;
+        report("warning: %s; going on as if no secret were stored", error->message);
+    }
+    if (checkout && presets_take_repository(loaded->policy)) {
+        checkout_read(checkout);
+        loaded->source.origin = arena_copy(&loaded->arena, buffer_slice(&checkout->origin));
+        loaded->source.checkout = arena_copy(&loaded->arena, buffer_slice(&checkout->ref));
     }
     policy_free(loaded->policy);
     loaded->policy = policy_parse(&loaded->source, error);
@@ -121,10 +128,13 @@ bool policy_load(const struct policy_options *options, const uint8_t *seed,
     source->allow_count = options->allow_count;
     source->presets = options->presets;
     source->preset_count = options->preset_count;
+    source->pushes = options->pushes;
+    source->push_count = options->push_count;
+    source->has_working_folder = options->checkout != NULL;
     source->is_learning = options->is_learning;
     if (seed)
         memcpy(source->seed, seed, sizeof source->seed);
-    return parse(loaded, !seed, error);
+    return parse(loaded, options->checkout, !seed, error);
 }
 
 bool policy_read_ca_file(const struct policy *policy, struct buffer *roots, struct error *error)

@@ -6,6 +6,7 @@
 
 #include "config/policy.h"
 #include "lib/base/buffer.h"
+#include "sandbox/workspace/git/checkout.h"
 
 /* Where a policy comes from. {0} is the default file alone. */
 struct policy_options {
@@ -15,11 +16,14 @@ struct policy_options {
     size_t allow_count;
     struct slice *presets;
     size_t preset_count;
-    bool is_learning; /* set by `run` alone */
+    struct slice *pushes;
+    size_t push_count;
+    bool is_learning;          /* set by `run` alone */
+    struct checkout *checkout; /* read when a preset first needs it; null under `serve` */
 };
 
 struct loaded_policy {
-    struct policy_source source; /* `allow` and `presets` point into the options */
+    struct policy_source source; /* what came from flags points into the options */
     struct policy *policy;
     const char *path; /* absolute; null if no file was read */
     struct arena arena;

@@ -244,7 +244,7 @@ bool store_reader_unlock(struct store_reader *reader, const struct policy *polic
 {
     struct store_access *store = &reader->access;
     if ((!reader->state && !state_folder_find(&reader->state, error)) ||
-        !presets_check_secrets(policy, error))
+        !presets_check_repository(policy, error) || !presets_check_secrets(policy, error))
         return false;
     for (size_t i = 0; i < policy->secret_count; i++) {
         const struct secret *secret = &policy->secrets[i];

@@ -16,7 +16,8 @@ struct proposal *proposal_new(void)
     REQUIRE(preset_count <= COUNT_OF(proposal->presets));
     for (size_t i = 0; i < preset_count; i++) {
         struct slice name = slice_of(presets[i].name);
-        struct policy_source source = {.name = name, .presets = &name, .preset_count = 1};
+        struct policy_source source = {
+            .name = name, .presets = &name, .preset_count = 1, .is_for_advice = true};
         struct error ignored;
         proposal->presets[i] = policy_parse(&source, &ignored);
     }

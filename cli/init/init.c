@@ -125,6 +125,10 @@ static void write_policy(struct buffer *policy)
             j++;
         if (j < COUNT_OF(registries))
             write_registry(policy, &registries[j]);
+        else if (preset_takes_repository(&presets[i]))
+            buffer_printf(policy,
+                          "  # - %s  # for the working folder's origin, or add =OWNER/REPO\n",
+                          presets[i].name);
         else
             buffer_printf(policy, "  # - %s\n", presets[i].name);
     }

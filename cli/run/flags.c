@@ -10,7 +10,8 @@ static const char help[] =
     "Runs a command in a sandbox whose only way out is the proxy. It sees the system's\n"
     "folders, the working folder and a home of its own, and gets placeholders for secrets.\n"
     "Afterwards `keyhole diff` shows what it changed, and `keyhole undo` puts that back.\n"
-    "\n" POLICY_OPTIONS_HELP "  --share PATH         also show this, read-only; may be repeated\n"
+    "\n" POLICY_OPTIONS_HELP POLICY_PUSH_HELP
+    "  --share PATH         also show this, read-only; may be repeated\n"
     "  --share-rw PATH      the same, writable\n"
     "  --review             hold every change until `keyhole apply`\n"
     "  --name NAME          the run's name in the log; each name has a review of its own\n"
@@ -61,6 +62,7 @@ void run_read_flags(struct run *run, int argc, char **argv)
         else if (!arguments_switch(&arguments, "--review", &run->is_reviewed) &&
                  !arguments_value(&arguments, "--name", &run->name) &&
                  !policy_options_take(&run->policy_options, &arguments) &&
+                 !policy_push_take(&run->policy_options, &arguments) &&
                  !take_share(run, &arguments, "--share", false) &&
                  !take_share(run, &arguments, "--share-rw", true) &&
                  !arguments_switch(&arguments, "--learn", &run->policy_options.is_learning) &&

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "cli/policy_options.h"
 #include "cli/run/bindings.h"
 #include "cli/run/patterns.h"
 #include "cli/run/run.h"
@@ -22,8 +23,12 @@ static bool load_policy(struct run *run, struct error *error)
     uint8_t seed[POLICY_SEED_SIZE];
     run->home = home_folder(error);
     run->state = run->home ? state_folder(error) : NULL;
-    return run->state && state_read_seed(run->state, seed, error) &&
-           policy_load(&run->policy_options, seed, &run->policy, error);
+    policy_options_use_working_folder(&run->policy_options);
+    bool ok = run->state && state_read_seed(run->state, seed, error) &&
+              policy_load(&run->policy_options, seed, &run->policy, error);
+    /* A reload goes by the folder as it was at the start. */
+    run->policy_options.checkout->is_read = true;
+    return ok;
 }
 
 static void add_policy_to_flags(struct run *run)

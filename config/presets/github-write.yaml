@@ -1,25 +1,22 @@
-# Adds push and pull requests to github, in every repository that the token can write to.
+# Adds pushes, pull requests and comments to github, in one repository.
 presets: [github]
+git:
+  # The branch that is checked out counts as created, and the default branch never does.
+  github.com/{repository}:
+    create: ["*"]
 credential:
   names: [GITHUB_TOKEN, GH_TOKEN]
   # With no token bound, the agent could push to an account of its own.
   required: true
   to:
-    - GET github.com/*/*/info/refs?service=git-receive-pack
-    - POST github.com/*/*/git-receive-pack
-    - POST api.github.com/repos/*/*/pulls
-    - PATCH api.github.com/repos/*/*/pulls/*
-    - POST api.github.com/repos/*/*/pulls/*/comments/**
-    - POST api.github.com/repos/*/*/pulls/*/requested_reviewers
-    - POST api.github.com/repos/*/*/issues/*/comments
-  graphql_mutations:
-    api.github.com:
-      - createPullRequest
-      - updatePullRequest
-      - closePullRequest
-      - reopenPullRequest
-      - markPullRequestReadyForReview
-      - convertPullRequestToDraft
-      - requestReviews
-      - requestReviewsByLogin
-      - addComment
+    - GET github.com/{repository}/info/refs?service=git-receive-pack
+    - GET github.com/{repository}.git/info/refs?service=git-receive-pack
+    - POST github.com/{repository}/git-receive-pack
+    - POST github.com/{repository}.git/git-receive-pack
+    - POST github.com/{repository}.git/info/lfs/locks/verify
+    - POST api.github.com/repos/{repository}/pulls
+    - PATCH api.github.com/repos/{repository}/pulls/*
+    - POST api.github.com/repos/{repository}/pulls/*/comments/**
+    - POST api.github.com/repos/{repository}/pulls/*/requested_reviewers
+    - POST api.github.com/repos/{repository}/issues/*/comments
+    - PATCH api.github.com/repos/{repository}/issues/comments/*

@@ -5,6 +5,7 @@ allow:
   - GET,HEAD objects.githubusercontent.com
   - GET,HEAD release-assets.githubusercontent.com
   - GET,HEAD raw.githubusercontent.com
+  - GET,HEAD github-cloud.githubusercontent.com/alambic/media/**  # Git LFS
 deny:
   - github.com:443/login/**  # with the port, so that tcp://github.com:22 can be allowed too
   - api.github.com/app/**
@@ -35,6 +36,7 @@ credential:
     # A push is refused at info/refs, the one place where git shows the reason.
     - GET github.com/*/*/info/refs?service=git-upload-pack
     - POST github.com/*/*/git-upload-pack
+    - POST github.com/*/*/info/lfs/objects/batch
     - GET,HEAD github.com/*/*/archive/**
     - GET,HEAD github.com/*/*/raw/**
     - GET,HEAD github.com/*/*/releases/**

@@ -3,7 +3,14 @@
 #include "fuzz/fuzz.h"
 #include "lib/base/buffer.h"
 
-static const struct slice permitted = SLICE_INIT("addComment");
+static struct slice permitted = SLICE_INIT("addComment");
+
+/* With a null context, nothing is permitted. */
+static bool permits(void *context, struct slice name, struct slice arguments)
+{
+    (void)arguments;
+    return context && slice_equal(name, *(const struct slice *)context);
+}
 
 static bool permits_joined(struct slice first, struct slice second)
 {
@@ -11,7 +18,8 @@ static bool permits_joined(struct slice first, struct slice second)
     buffer_append(&document, first);
     buffer_put_u8(&document, '\n');
     buffer_append(&document, second);
-    enum graphql_verdict verdict = graphql_judge(buffer_slice(&document), &permitted, 1).verdict;
+    enum graphql_verdict verdict =
+        graphql_judge(buffer_slice(&document), permits, &permitted).verdict;
     buffer_free(&document);
     return verdict == GRAPHQL_PERMITTED;
 }
@@ -19,11 +27,11 @@ static bool permits_joined(struct slice first, struct slice second)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct slice document = fuzz_input(data, size);
-    struct graphql_finding finding = graphql_judge(document, &permitted, 1);
+    struct graphql_finding finding = graphql_judge(document, permits, &permitted);
     if (finding.verdict == GRAPHQL_MUTATION)
         PROPERTY(graphql_is_name(finding.mutation) && !slice_equal(finding.mutation, permitted));
     if (finding.verdict != GRAPHQL_PERMITTED) {
-        PROPERTY(graphql_judge(document, NULL, 0).verdict != GRAPHQL_PERMITTED);
+        PROPERTY(graphql_judge(document, permits, NULL).verdict != GRAPHQL_PERMITTED);
         return 0;
     }
     PROPERTY(!permits_joined(document, SLICE("mutation { erase }")));

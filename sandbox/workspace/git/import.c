@@ -4,8 +4,6 @@
 
 #include "sandbox/files/path.h"
 
-#define REFLOG_MESSAGE "keyhole"
-
 enum {
     LOCK_TRIES = 20,
     LOCK_PAUSE = 100 * 1000, /* in microseconds */
@@ -94,7 +92,7 @@ static bool write_refs(struct group *group, struct error *error)
         if (target.length)
             ok = run(
                 group,
-                GIT_WORDS("symbolic-ref", "-m", REFLOG_MESSAGE, "--", change->name, target.data),
+                GIT_WORDS("symbolic-ref", "-m", SWITCH_MESSAGE, "--", change->name, target.data),
                 (struct slice){0}, error);
     }
     return ok;

@@ -5,6 +5,9 @@
 
 /* Its reflog keeps the commits of the branches, tags and stashes that a command deleted. */
 #define DELETED_REF "refs/keyhole/deleted"
+/* The entries in the host's reflogs: for a ref, and for a HEAD that names another branch now. */
+#define REFLOG_MESSAGE "keyhole"
+#define SWITCH_MESSAGE "keyhole: switched"
 
 struct import {
     struct changes *changes;

@@ -11,6 +11,7 @@ import pytest
 from lab import OTHER_HOST, registries
 from lab.agents import ClaudeCode, Codex, Edit, Shell
 from lab.forge import REMOTE, Forge, git
+from lab.github import API, GitHub
 from lab.policy import random_value
 
 MIRROR = "mirror.example.com"
@@ -38,7 +39,8 @@ def commit_all(folder):
 def test_an_agent_edits_installs_commits_and_pushes_from_a_linked_worktree(
     programs, keyhole, agent
 ):
-    forge = Forge(programs, agent.HOST, MIRROR)
+    forge = Forge(programs, agent.HOST, MIRROR, API)
+    GitHub(forge.origin)
     forge.token = programs.store_key("GITHUB_TOKEN")
     forge.origin.routes.update(registries.npm(MIRROR))
     checkout, work = keyhole.folder / "checkout", keyhole.work

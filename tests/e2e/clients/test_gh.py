@@ -1,44 +1,23 @@
 """gh under the github presets, against a stand-in for GitHub's API."""
 
-import json
-import re
-
 import pytest
 
-from lab import http1
+from lab.github import API, GitHub, json_reply
+from lab.programs import flags_and_path
 
-PULL_URL = "https://github.com/acme/app/pull/8"
-REPOSITORY = {
-    "id": "R_1",
-    "name": "app",
-    "owner": {"login": "acme"},
-    "viewerPermission": "WRITE",
-    "defaultBranchRef": {"name": "main"},
-}
-PULLS = {"pullRequests": {"totalCount": 1, "nodes": [{"number": 7, "title": "Fix the door"}]}}
-ANSWERS = {
-    "RepositoryInfo": {"repository": REPOSITORY},
-    "RepositoryNetwork": {"viewer": {"login": "test"}, "repo_000": REPOSITORY},
-    "PullRequestList": {"repository": PULLS},
-    "PullRequestForBranch": {"repository": {"pullRequests": {"nodes": []}}},
-    "PullRequestCreate": {"createPullRequest": {"pullRequest": {"id": "P_8", "url": PULL_URL}}},
-}
-IN_REPOSITORY = ("--repo", "acme/app")
-CREATE = ("gh", "pr", "create", *IN_REPOSITORY, "--head", "topic", "--title", "Oil", "--body", '"')
+APP = "--repo acme/app"
+CREATE = f"gh pr create {APP} --head topic --title Oil --body '\"'"
+WRITE = "github-write=acme/app"
 
 
-def json_reply(value):
-    return http1.reply(json.dumps(value).encode(), {"Content-Type": "application/json"})
-
-
-def answer_graphql(stream, request):
-    document = json.loads(stream.read_body(request).body)["query"]
-    operation = re.search(r"(?:query|mutation) (\w+)", document)
-    stream.send(json_reply({"data": ANSWERS.get(operation and operation[1], {})}))
-
-
-def mutations_at(api):
-    return [json.loads(each.body) for each in api.requests if b"mutation" in (each.body or b"")]
+def run(programs, preset, *commands):
+    """Runs them all in one sandbox, and fails if one does."""
+    flags, path = flags_and_path("gh", [preset])
+    script = "\n".join(["exec 2>&1 </dev/null", *commands])
+    result = programs.keyhole.run("sh", "-ec", script, flags=flags, env={"PATH": path})
+    programs.keyhole.check_output(result.stdout)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result
 
 
 @pytest.fixture
@@ -47,32 +26,39 @@ def token(programs):
 
 
 @pytest.fixture
-def api(programs, token):
-    origin = programs.stand_in_for("api.github.com")
-    origin.routes["/graphql"] = answer_graphql
-    origin.routes["/repos/acme/app"] = json_reply(REPOSITORY)
-    return origin
+def github(programs, token):
+    return GitHub(programs.stand_in_for(API))
 
 
-def test_github_reads_by_graphql_and_by_rest(programs, api, token):
-    assert "Fix the door" in programs.run("gh", "pr", "list", *IN_REPOSITORY, preset="github")
-    assert "R_1" in programs.run("gh", "api", "repos/acme/app", preset="github")
-    assert {request["Authorization"] for request in api.requests} == {f"token {token}"}
-
-
-def test_github_refuses_a_mutation_and_gh_shows_why(programs, api):
-    output = programs.run(*CREATE, preset="github", succeeds=False)
+def test_github_reads_by_graphql_and_by_rest_and_gh_shows_why_it_does_not_write(
+    programs, github, token
+):
+    github.origin.routes["/repos/acme/app"] = json_reply({"id": 42})
+    commands = (f"gh pr list {APP}", "gh api repos/acme/app", f"! {CREATE}")
+    output = run(programs, "github", *commands).stdout
+    assert "Fix the door" in output and '{"id": 42}' in output
     assert "graphql_mutations does not list createPullRequest" in output
-    assert mutations_at(api) == []
+    assert {each["Authorization"] for each in github.origin.requests} == {f"token {token}"}
+    assert github.mutations == []
 
 
-def test_github_write_opens_a_pull_request_and_deletes_no_branch(programs, api):
-    assert PULL_URL in programs.run(*CREATE, preset="github-write")
-
-    query = 'query=mutation { deleteRef(input: {refId: "B_1"}) { clientMutationId } }'
-    output = programs.run(
-        "gh", "api", "graphql", "-f", query, preset="github-write", succeeds=False
+def test_github_write_works_on_a_pull_request_and_not_on_a_strangers_issue(programs, github):
+    result = run(
+        programs,
+        WRITE,
+        f"{CREATE} --assignee test --label bug --reviewer test",
+        f"gh pr edit 7 {APP} --add-label bug --title Grease",
+        f"gh pr comment 7 {APP} --body Done",
+        f"gh pr comment 7 {APP} --edit-last --body Undone",
+        "! gh issue comment 3 --repo stranger/tool --body Hello",
     )
-    assert "does not list deleteRef" in output
-    (mutation,) = mutations_at(api)
-    assert mutation["variables"]["input"]["title"] == "Oil"
+    assert result.stdout.count("https://github.com/Acme/App/pull/7") == 4
+    assert "github-write does not cover stranger/tool" in result.stdout
+    assert "to allow it: --preset 'github-write=stranger/tool'" in result.stderr
+    inputs = dict(github.mutations)
+    assert inputs["createPullRequest"]["title"] == "Oil"
+    assert inputs["replaceActorsForAssignable"]["actorLogins"] == ["test"]
+    assert inputs["requestReviewsByLogin"]["userLogins"] == ["test"]
+    assert inputs["addLabelsToLabelable"]["labelIds"] == ["LA_1"]
+    assert inputs["addComment"] == {"subjectId": "PR_app", "body": "Done"}
+    assert inputs["updateIssueComment"] == {"id": "IC_app", "body": "Undone"}

@@ -1,15 +1,21 @@
 """git under the github presets, against git-http-backend."""
 
+import hashlib
 import os
+import re
 
 import pytest
 
-from lab.forge import REMOTE, Forge, git
+from lab import http1
+from lab.forge import REMOTE, Forge, LargeFiles, git
+from lab.github import API, GitHub
+
+STORAGE = "github-cloud.githubusercontent.com"
 
 
 @pytest.fixture
 def forge(programs):
-    return Forge(programs)
+    return Forge(programs, API, STORAGE)
 
 
 def clone_and_commit(programs, preset):
@@ -33,9 +39,54 @@ def test_github_clones_and_shows_why_it_does_not_push(programs, forge, has_token
     assert not any("receive-pack" in target for target in forge.origin.targets)
 
 
-def test_github_write_pushes(programs, forge):
+def test_github_write_pushes_to_its_own_branches_of_the_origin(programs, keyhole, forge):
     forge.token = programs.store_key("GITHUB_TOKEN")
-    commit = clone_and_commit(programs, "github-write")
+    github, work = GitHub(forge.origin), keyhole.work
+    for branch in ("topic", "release"):
+        git("-C", forge.repository, "branch", branch)
+    git("clone", "--quiet", "--branch=topic", forge.repository, work)
+    git("-C", work, "remote", "set-url", "origin", REMOTE)
+    (work / "noise").write_bytes(os.urandom(2 * 1024 * 1024))
+    git("-C", work, "add", ".")
 
-    programs.run("git", "-C", "app", "push", preset="github-write")
-    assert git("-C", forge.repository, "rev-parse", "main") == commit
+    def push(*targets, flags=()):
+        """Pushes a new commit to each. Returns those that took it, and all that was printed."""
+        git("-C", work, "commit", "--quiet", "--allow-empty", "--message=More")
+        script = 'for each; do git push -q $each 2>&1 && echo "took $each"; done'
+        flags = ["--preset", "github-write", *flags]
+        result = keyhole.run("sh", "-c", script, "sh", *targets, flags=flags)
+        return re.findall(r"(?m)^took (.*)", result.stdout), result.stdout + result.stderr
+
+    topic, new, main = "origin topic", "origin HEAD:refs/heads/new", "origin HEAD:main"
+    others = ("origin HEAD:release", "origin HEAD:refs/tags/v1", "origin :topic")
+    taken, output = push(topic, new, main, *others, "git@github.com:acme/other HEAD")
+    assert taken == [topic, new]
+    assert "keyhole run --push refs/heads/main" in output
+    assert "to allow it: --push 'refs/heads/main'" in output
+    assert "--preset 'github-write=acme/other'" in output
+    assert not any("other" in target for target in forge.origin.targets)
+
+    # origin/HEAD is stale now.
+    github.app["defaultBranchRef"] = {"name": "topic"}
+    assert push(topic, new, main, flags=["--push", "main"])[0] == [new, main]
+    assert git("-C", forge.repository, "rev-parse", "main") == git("-C", work, "rev-parse", "HEAD")
+    github.app["defaultBranchRef"] = {"name": "new"}
+    assert push(topic, new)[0] == [topic]
+    github.repositories.clear()
+    taken, output = push(topic)
+    assert taken == [] and "GitHub did not say which branch is the default" in output
+
+
+def test_github_downloads_a_large_file_from_the_storage_host(programs, keyhole, forge):
+    forge.token = programs.store_key("GITHUB_TOKEN")
+    oid = hashlib.sha256(b"large").hexdigest()
+    path = f"/alambic/media/1/{oid[:2]}/{oid[2:4]}/{oid}"
+    actions = {"download": {"href": f"https://{STORAGE}{path}?X-Amz-Signature=0"}}
+    LargeFiles(forge).offer = lambda _, item: {**item, "authenticated": True, "actions": actions}
+    forge.origin.routes[path] = http1.reply(b"large")
+    git("init", "--quiet", keyhole.work)
+    git("-C", keyhole.work, "remote", "add", "origin", REMOTE)
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{oid}\nsize 5\n"
+    programs.write("pointer", pointer)
+    programs.run("sh", "-c", "git lfs smudge <pointer >file", preset="github")
+    assert (keyhole.work / "file").read_text() == "large"

@@ -70,7 +70,7 @@ def test_the_threat_model_cites_tests_that_exist():
             assert f"def test_{name}(" in source, (file, name)
 
 
-@pytest.mark.parametrize("page", ["secrets.md", "presets.md"])
+@pytest.mark.parametrize("page", ["secrets.md", "presets.md", "github.md"])
 def test_example_policies_are_valid(keyhole, page):
     """policy/test_check.py covers policy.md."""
     blocks = BLOCK.findall((CHECKOUT / "docs" / page).read_text())

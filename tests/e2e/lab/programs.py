@@ -22,7 +22,7 @@ ASK_CURSOR, TELL_CURSOR = b"\x1b[6n", b"\x1b[1;1R"
 
 def installation_of(program):
     """The folder that holds bin/PROGRAM, or None for a program of the system's."""
-    if program in ("claude", "codex", "uv"):
+    if program in ("claude", "codex", "gh", "uv"):
         assert (FETCHED / program / "version").exists(), f"no {program}: run scripts/fetch-clients"
         return FETCHED / program
     if program == "cargo":  # rustup's shim would look for its toolchains in the test's empty home.

@@ -6,6 +6,7 @@ import json
 import pytest
 
 from lab import HOST, OTHER_HOST, http1, wire
+from lab.approvals import Operator
 
 pytestmark = pytest.mark.leakcheck
 
@@ -206,3 +207,27 @@ def test_a_setting_that_would_mislead_is_an_error(keyhole, policy, key, value, c
     result = keyhole.command("check", "-c", policy.write())
     assert result.returncode == 2
     assert cause in result.stderr
+
+
+def test_a_query_that_is_approved_for_the_run_covers_no_mutation(keyhole, policy, origin):
+    del policy.document["graphql_read_only"]
+    policy.document["ask"] = [HOST]
+    server, operator = keyhole.serve(), Operator(keyhole)
+    unread = body_of("{ a }", extensions={})
+    for body, operation in ((QUERY, "graphql query"), (unread, "graphql unread ")):
+        client = server.connect()
+        client.begin("POST", "/graphql", JSON, body)
+        assert operator.settle("--for-run")["operations"][0].startswith(operation)
+        assert client.read_reply("POST").outcome == OK
+    assert post(server, body_of("{ other }")).outcome == OK
+
+    others = [
+        (JSON, MUTATION),
+        (JSON, b"[%b]" % MUTATION),
+        (JSON, body_of("mutation { erase }", extensions={})),
+        ({"Content-Type": "application/x-www-form-urlencoded"}, QUERY),
+    ]
+    for fields, body in others:
+        server.connect().begin("POST", "/graphql", fields, body)
+    assert ["mutation erase"] in [each["operations"] for each in operator.waiting(len(others))]
+    assert len(origin.requests) == 3

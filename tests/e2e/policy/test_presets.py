@@ -30,6 +30,9 @@ GET github.com/A/b.git/info/refs?service=git-upload-pack
 POST github.com/A/b.git/git-upload-pack
 GET github.com/a/b/info/refs?service=git-receive-pack not-allowed
 POST github.com/a/b/git-receive-pack not-allowed
+POST github.com/a/b.git/info/lfs/objects/batch
+GET github-cloud.githubusercontent.com/alambic/media/1/ab/cd/abcd
+PUT github-cloud.s3.amazonaws.com/alambic/media/1/ab/cd/abcd not-allowed
 GET api.github.com/
 GET api.github.com/repos/a/b/labels/kind%2Fa%20b
 POST api.github.com/repos/a/b/pulls not-allowed
@@ -110,13 +113,18 @@ def test_a_wider_rule_does_not_open_endpoints_that_mint_credentials(keyhole, pol
     expect(keyhole, ALL, "\n".join(denied))
 
 
-@pytest.mark.parametrize("presets", [["github-write"], ["github", "github-write", "github"]])
+@pytest.mark.parametrize(
+    "presets", [["github-write=a/b"], ["github", "github-write", "github-write=A/*", "github"]]
+)
 def test_github_write_adds_to_github_and_always_binds_a_token(keyhole, presets):
     table = f"""
         {PUSH} GITHUB_TOKEN
         POST github.com/a/b/git-upload-pack GITHUB_TOKEN
         POST api.github.com/repos/a/b/pulls GITHUB_TOKEN
         PUT api.github.com/repos/a/b/pulls/1/merge not-allowed
+        POST api.github.com/repos/A/B/pulls GITHUB_TOKEN
+        POST api.github.com/repos/c/b/pulls not-allowed
+        POST github.com/c/b/git-receive-pack not-allowed
     """
     expect(keyhole, presets, table)
 
@@ -124,7 +132,7 @@ def test_github_write_adds_to_github_and_always_binds_a_token(keyhole, presets):
 @pytest.mark.parametrize(
     "preset, host",
     [
-        ("github-write", "github.com"),
+        ("github-write=a/b", "github.com"),
         ("npm=forge.example.com/npm", "forge.example.com"),
         ("npm=[2001:db8::1]", "[2001:db8::1]"),
     ],
@@ -138,13 +146,13 @@ def test_ssh_can_be_allowed_beside_a_preset_and_no_tunnel_to_its_own_port(keyhol
 def test_a_refused_push_suggests_the_preset_that_makes_it_work(keyhole, policy):
     push = "https://github.com/a/b.git/info/refs?service=git-receive-pack"
     result = keyhole.run("curl", "-s", push, flags=["--preset", "github"])
-    assert result.stdout.endswith("allow it with --preset 'github-write'\n")
-    assert "to allow it: --preset 'github-write'\n" in result.stderr
+    assert result.stdout.endswith("allow it with --preset 'github-write=a/b'\n")
+    assert "to allow it: --preset 'github-write=a/b'\n" in result.stderr
 
     def explain(url):
         return keyhole.command("explain", *flags(keyhole, ["github"]), url).stdout
 
-    assert "--preset 'github-write'" in explain(push)
+    assert "--preset 'github-write=a/b'" in explain(push)
     assert "--allow 'GET api.github.com/gists'" in explain("https://api.github.com/gists")
     policy.secret("GH_TOKEN", to=["GET api.github.com/user"])
     assert "--allow" in explain(push)
@@ -157,7 +165,7 @@ def test_a_secrets_own_rules_are_not_widened_and_no_write_rule_is_left_unbound(k
         GET api.github.com/repos/other/b
         {PUSH} not-allowed
     """
-    expect(keyhole, ["github-write"], table)
+    expect(keyhole, ["github-write=a/b"], table)
 
 
 def test_a_stored_token_is_bound_to_the_hub_and_not_to_download_hosts(keyhole):
@@ -235,6 +243,10 @@ def test_a_missing_secret_names_the_command_that_stores_it(keyhole, command, sta
         (["npm=a.example.com", "npm=b.example.com"], "already has the host a.example.com"),
         (["npm=https://me:hunter2@a.example.com"], "no name or password"),
         (["https://me:hunter2@a.example.com"], "unknown preset"),
+        *[
+            ([f"github-write={name}"], "write OWNER/REPO")
+            for name in ("a", "*/*", "a/b*", "a/..", "https://me:hunter2@github.com/a/b")
+        ],
         (["npm=tcp://a.example.com:1"], "scheme"),
         *[
             ([f"npm={host}"], "the host is not valid")
@@ -255,7 +267,7 @@ def test_a_placeholder_cannot_break_out_of_a_clients_file(keyhole, policy):
 
 
 def test_check_prints_the_policy_and_its_presets(keyhole):
-    presets = ["github-write", "npm=npm.example.com"]
+    presets = ["github-write=a/b", "npm=npm.example.com"]
     result = keyhole.command("check", "--print", *flags(keyhole, presets), "--allow", "a.test")
     own, allow, write, github, npm = result.stdout.split("\n--- # ")
     assert keyhole.policy.write().read_text() in own

@@ -160,7 +160,7 @@ static void ask_rules_that_would_surprise_get_a_warning(void **state UNUSED)
          "add the preset github-write"},
         {"{ask: DELETE api.github.com, presets: github, secrets: {GH_TOKEN: {}}}",
          "; add the rule to secrets.GH_TOKEN.to, which replaces"},
-        {"{ask: POST api.github.com/repos/*/*/pulls, presets: github-write, "
+        {"{ask: POST api.github.com/repos/*/*/pulls, presets: github-write=a/b, "
          "secrets: {GH_TOKEN: {}}}",
          NULL},
     };

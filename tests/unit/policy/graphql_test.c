@@ -4,10 +4,14 @@
 #include "lib/base/memory.h"
 #include "tests/unit/support/unit.h"
 
+static bool permits(UNUSED void *context, struct slice name, UNUSED struct slice arguments)
+{
+    return slice_is(name, "comment") || slice_is(name, "open");
+}
+
 static struct graphql_finding judge(struct slice document)
 {
-    static const struct slice permitted[] = {SLICE_INIT("comment"), SLICE_INIT("open")};
-    return graphql_judge(document, permitted, COUNT_OF(permitted));
+    return graphql_judge(document, permits, NULL);
 }
 
 static void expect(enum graphql_verdict verdict, const char *const *documents, size_t count)
