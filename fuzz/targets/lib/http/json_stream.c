@@ -13,7 +13,7 @@ static bool transcribe(struct slice text, size_t piece_size, struct buffer *toke
             if (token == JSON_TOKEN_ERROR)
                 return false;
             if (token != JSON_TOKEN_MORE) {
-                buffer_put_u8(tokens, token);
+                buffer_put_u8(tokens, (uint8_t)token);
                 buffer_put_string(tokens, json_stream_text(&stream));
             }
         }
