@@ -7,6 +7,7 @@ enum {
 
     /* Sets of the parts that may hold a member. */
     REQUEST = 1 << PART_REQUEST | 1 << PART_ENTRY | 1 << PART_SESSION | 1 << PART_TURN,
+    BATCH_INPUT = 1 << PART_BATCH_INPUT,
     GENERATION = 1 << PART_GENERATION,
     ITEM = 1 << PART_ITEM | 1 << PART_RESULT,
     RESULT = 1 << PART_RESULT,
@@ -30,11 +31,11 @@ static const struct row {
     struct model_member member;
 } rows[] = {
     /* Requests within requests: batches, counts of tokens, and messages on a WebSocket. */
-    MEMBER(REQUEST, "requests", PART_REQUEST),
+    MEMBER(REQUEST | BATCH_INPUT, "requests", PART_REQUEST),
     MEMBER(REQUEST, "params", PART_ENTRY),
     MEMBER(REQUEST, "request", PART_ENTRY),
     MEMBER(REQUEST, "batch", PART_REQUEST),
-    MEMBER(REQUEST, "inputconfig", PART_REQUEST),
+    MEMBER(REQUEST, "inputconfig", PART_BATCH_INPUT),
     MEMBER(REQUEST, "generatecontentrequest", PART_REQUEST),
     MEMBER(REQUEST, "session", PART_REQUEST),
     MEMBER(REQUEST, "response", PART_REQUEST),
@@ -66,7 +67,7 @@ static const struct row {
     MEMBER(REQUEST | ITEM, "metadata", PART_DATA),
     MEMBER(REQUEST, "clientmetadata", PART_DATA),
     MEMBER(REQUEST, "labels", PART_DATA),
-    MEMBER(REQUEST, "attributes", PART_DATA),
+    MEMBER(ANY, "attributes", PART_DATA),
     MEMBER(REQUEST, "logitbias", PART_DATA),
     MEMBER(REQUEST, "functions", PART_DATA),
     MEMBER(REQUEST, "commands", PART_DATA),
@@ -125,7 +126,7 @@ static const struct row {
     MEMBER(REQUEST, "agent", PART_OTHER, "agent"),
     MEMBER(REQUEST, "environment", PART_OTHER, "agent"),
     MEMBER(REQUEST, "inputfileid", PART_OTHER, "batch_file"),
-    MEMBER(REQUEST, "filename", PART_OTHER, "batch_file"),
+    MEMBER(BATCH_INPUT, "filename", PART_OTHER, "batch_file"),
 };
 
 /* Names are as the vendors spell them. */

@@ -8,7 +8,8 @@ enum part {
     PART_OTHER,
     PART_DATA, /* the client's own, such as a tool's arguments or schema: nothing in it is read */
     PART_REQUEST,
-    PART_ENTRY,   /* a request in a batch */
+    PART_ENTRY, /* a request in a batch */
+    PART_BATCH_INPUT,
     PART_SESSION, /* a WebSocket message that starts no call */
     PART_TURN,    /* one that does */
     PART_GENERATION,

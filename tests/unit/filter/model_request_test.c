@@ -73,6 +73,9 @@ static void a_url_is_found_at_any_depth_and_in_any_spelling(UNUSED void **state)
         {"{'type':'tool_use','input':[{'content':[{'file_url':" EVIL "}]}]}", "file_url"},
         {"{'input':[{'output':[{'image_url':" EVIL "}]}]}", "file_url"},
         {"{'response':{'input':[{'content':[{'image_url':" EVIL "}]}]}}", "file_url"},
+        {"{'batch':{'inputConfig':{'requests':{'requests':[{'request':" PARTS(
+             "{'fileData':{'fileUri':" EVIL "}}") "}]}}}}",
+         "file_url"},
         {"{'some':{'new':{'video_uri':" EVIL "}}}", "file_url"},
         {PARTS("{'fileData':{'fileUri':" EVIL "}}"), "file_url"},
         {PARTS("{'file_data':{'file_uri':'gs://bucket/a'}}"), "file_url"},
@@ -101,6 +104,7 @@ static void the_clients_own_data_names_nothing(UNUSED void **state)
         {TOOLS("{'type':'computer_use_preview','environment':'browser'}"), ""},
         {"{'input':[{'type':'web_search_call','action':{'url':" EVIL "}}]}", ""},
         {"{'metadata':{'url':" EVIL "},'mcp_servers':[],'prompt':'a','agent':null}", ""},
+        {"{'filename':'a.jsonl','purpose':'batch','bytes':1}", ""},
         {"{'text':{'format':{'schema':{'url':" EVIL "}}}}", ""},
         {PARTS("{'functionCall':{'args':{'url':" EVIL "}}}"), ""},
         {PARTS("{'function_response':{'response':{'url':" EVIL "}}}"), ""},
