@@ -37,8 +37,7 @@ static struct decision decide(const struct exchange *exchange, const struct mode
     return server_tool_decide(exchange->policy, &exchange->request, operation_of(tool));
 }
 
-/* Rules are proposed from the log, so it names a server tool only if that is what a rule would be
- * about. */
+/* Rules are proposed from the log, so a refusal names only the tools that caused it. */
 bool model_permits(struct exchange *exchange, struct model_request *request, struct buffer *reason)
 {
     if (request->fault) {
@@ -100,6 +99,10 @@ static bool inspect(struct exchange *exchange, struct http_head *head)
     struct model_request *request = exchange->model_request;
     if (head->has_body && !request->endpoint.obstacle && !read_body(exchange, head))
         return false;
+    /* A conversation soon outgrows an approval request. If only a tool is in question, that will
+     * do. */
+    exchange->is_body_opaque |= !decision_asks(exchange->decision) &&
+                                request->size.body_bytes > APPROVAL_REQUEST_BODY_LIMIT;
     SCOPED(buffer_free) struct buffer reason = {0};
     return model_permits(exchange, request, &reason) ||
            exchange_refuse(exchange, REFUSAL_DENIED, "%s", buffer_string(&reason));

@@ -132,7 +132,7 @@ def test_server_tools_changes_the_defaults_and_explain_agrees(keyhole, policy, v
         assert result.stdout.split()[0] == ("allow" if outcome == OK else "deny"), name
 
     client = server.connect(ANTHROPIC)
-    client.begin("POST", "/v1/messages", JSON, encode(tools("web_fetch_20250910")))
+    client.begin("POST", "/v1/messages", JSON, encode(tools("web_fetch_20250910")).ljust(2 << 20))
     assert Operator(keyhole).settle()["operations"] == ["server-tool web_fetch"]
     assert client.read_reply("POST").outcome == OK
 
