@@ -166,7 +166,8 @@ def test_what_cannot_be_set_up_prints_no_variable(keyhole, flags, status, messag
 def test_a_file_for_the_home_is_written_in_the_sandbox_alone(keyhole):
     key = "real-" + "7" * 30
     assert keyhole.command("secret", "set", "OPENAI_API_KEY", input=key).returncode == 0
-    assert "~/.codex/auth.json" in keyhole.command("env", "--preset", "openai").stderr
+    advice = keyhole.command("env", "--preset", "openai").stderr
+    assert "~/.codex/auth.json" in advice and "as its /etc/codex/requirements.toml" in advice
 
     def run(script):
         return keyhole.run("sh", "-ec", script, flags=["--preset", "openai"])
