@@ -154,7 +154,7 @@ static void write_frame(struct buffer *output, enum websocket_opcode opcode, str
     buffer_append(output, payload);
 }
 
-/* With any other status, Codex would try again and again. Gemini's clients show the close frame. */
+/* With any status but 400, Codex tries again. Gemini's clients show the close frame. */
 static void write_refusal(const struct exchange *exchange, const struct failure *failure,
                           struct buffer *output)
 {
@@ -164,10 +164,15 @@ static void write_refusal(const struct exchange *exchange, const struct failure 
     encode_ascii(&text, failure->detail, SLICE(""));
 
     SCOPED(buffer_free) struct buffer payload = {0};
-    buffer_printf(&payload,
-                  "{\"type\":\"error\",\"status\":400,\"error\":{\"type\":"
-                  "\"invalid_request_error\",\"code\":\"%s\",\"message\":",
-                  code);
+    if (failure_clears_soon(*failure))
+        buffer_printf(&payload,
+                      "{\"type\":\"error\",\"status\":429,\"headers\":{\"retry-after\":\"%u\"},"
+                      "\"error\":{\"type\":\"rate_limit_error\",",
+                      (unsigned)failure->retry_after);
+    else
+        buffer_append(&payload, SLICE("{\"type\":\"error\",\"status\":400,"
+                                      "\"error\":{\"type\":\"invalid_request_error\","));
+    buffer_printf(&payload, "\"code\":\"%s\",\"message\":", code);
     encode_json_string(&payload, buffer_slice(&text));
     buffer_append(&payload, SLICE("}}"));
     if (model_api_of(exchange->policy, &exchange->destination) != MODEL_API_GEMINI)

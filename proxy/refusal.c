@@ -11,7 +11,6 @@ enum {
     SHOWN_PATH_LIMIT = 256,
     PHRASE_LIMIT = 350,  /* apt keeps 359 bytes of it */
     NOTICE_LIMIT = 1024, /* gRPC clients drop a reply with 8 KiB of fields */
-    SHORT_WAIT = 60,     /* seconds; the model SDKs ignore a longer Retry-After, and retry early */
 };
 
 static const char *const advice[REFUSAL_COUNT] = {
@@ -292,7 +291,7 @@ static bool retry_may_help(struct failure failure)
 {
     enum refusal refusal = failure.refusal;
     if (refusal == REFUSAL_LIMIT)
-        return failure.retry_after > 0 && failure.retry_after <= SHORT_WAIT;
+        return failure_clears_soon(failure);
     return refusal_status(refusal) >= 500 && refusal != REFUSAL_ORIGIN_UNTRUSTED &&
            refusal != REFUSAL_SECRET_ECHOED;
 }

@@ -34,6 +34,12 @@ struct failure {
     bool is_unsent;       /* the stage that says so has passed nothing towards the origin */
 };
 
+/* Whether it is a limit that is worth a wait. The model SDKs ignore a longer Retry-After. */
+static inline bool failure_clears_soon(struct failure failure)
+{
+    return failure.refusal == REFUSAL_LIMIT && failure.retry_after > 0 && failure.retry_after <= 60;
+}
+
 struct http_end;
 
 struct http_handlers {
