@@ -7,8 +7,8 @@
 #include "worker/child_process.h"
 
 enum {
-    OPEN_CALL_LIMIT = 64,        /* on one WebSocket */
-    UNSTATED_BODY = 1000 * 1000, /* bytes; as many tokens as the largest models can read */
+    OPEN_CALL_LIMIT = 64,         /* on one WebSocket */
+    UNSTATED_INPUT = 1000 * 1000, /* tokens; about the most that a model can read */
 };
 
 /* A model call whose final usage has yet to come. A reload leaves it with the limits it had. */
@@ -25,7 +25,8 @@ struct tally {
     bool counts_tokens;
     bool has_called; /* on a WebSocket: the handshake's request is used up */
     struct list calls;
-    uint64_t noted; /* tokens that are charged already, of the call that will end next */
+    uint64_t largest_call; /* in tokens, of those that have ended */
+    uint64_t noted;        /* tokens that are charged already, of the call that will end next */
 };
 
 static uint64_t now(void)
@@ -151,6 +152,9 @@ static bool open_call(struct exchange *exchange, uint64_t requests, struct call_
     struct account account = find_account(exchange);
     struct call *call = allocate(sizeof *call);
     call->reservation = reservation_open(&exchange->worker->process->limiter, &account);
+    /* On a WebSocket, that is most likely the conversation so far. */
+    if (size.has_stored_input)
+        size.body_bytes += tally->largest_call ? tally->largest_call : UNSTATED_INPUT;
     call->estimate = call_estimate(size);
     struct usage wanted = {.of[UNIT_REQUESTS] = requests, .of[UNIT_TOKENS] = call->estimate};
     struct shortfall shortfall;
@@ -185,7 +189,7 @@ static bool reserve_tokens(struct exchange *exchange, const struct http_head *he
         return check_tokens(exchange);
     if (!head->has_body)
         return true;
-    size.body_bytes = head->length == HTTP_LENGTH_UNKNOWN ? UNSTATED_BODY : head->length;
+    size.body_bytes = head->length == HTTP_LENGTH_UNKNOWN ? UNSTATED_INPUT : head->length;
     return target_may_be_call(head->target) ? open_call(exchange, 0, size) : check_tokens(exchange);
 }
 
@@ -256,9 +260,11 @@ void limit_end_call(struct exchange *exchange, uint64_t tokens)
 {
     if (!limit_counts_tokens(exchange))
         return;
+    struct tally *tally = exchange->tally;
     limit_note_tokens(exchange, tokens);
-    exchange->tally->noted = 0;
-    struct call *call = next_to_end(exchange->tally);
+    tally->noted = 0;
+    tally->largest_call = size_max(tally->largest_call, size_min(tokens, UNSTATED_INPUT));
+    struct call *call = next_to_end(tally);
     if (call)
         close_call(call);
 }

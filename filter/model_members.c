@@ -121,6 +121,10 @@ static const struct row {
     /* What brings tools without declaring them. */
     MEMBER(REQUEST, "model", PART_MODEL),
     MEMBER(REQUEST, "prompt", PART_PROMPT),
+    MEMBER(REQUEST, "previousresponseid", PART_STORED),
+    MEMBER(REQUEST, "previousinteractionid", PART_STORED),
+    MEMBER(REQUEST, "conversation", PART_STORED),
+    MEMBER(REQUEST, "cachedcontent", PART_STORED),
     MEMBER(REQUEST, "websearchoptions", PART_OTHER, "web_search"),
     MEMBER(REQUEST, "plugins", PART_OTHER, "plugins"),
     MEMBER(REQUEST, "agent", PART_OTHER, "agent"),

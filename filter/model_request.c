@@ -211,6 +211,8 @@ static void take_string(struct model_request *request, struct model_object *hold
     enum part part = holder->next;
     if (part == PART_URL || part == PART_TYPED_URL || (part == PART_FILE && slice_has(text, ':')))
         take_url(request, holder, text);
+    else if (part == PART_FILE)
+        request->size.has_stored_input = true;
     else if (part == PART_TYPE)
         keep_name(request, text, holder->type);
     else if (part == PART_MODEL && always_searches(request, text))
@@ -255,6 +257,7 @@ static void take_value(struct model_request *request, struct model_object *holde
     if (holder->tool[0] && !is_null)
         add(request, holder->tool);
     holder->leads_elsewhere |= holder->next == PART_ELSEWHERE && !is_null;
+    request->size.has_stored_input |= holder->next == PART_STORED && !is_null;
     if (holder->next == PART_SETTINGS && token != JSON_TOKEN_OBJECT && request->endpoint.is_search)
         add(request, "web_search");
 

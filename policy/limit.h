@@ -51,6 +51,7 @@ struct call_size {
     uint64_t body_bytes;
     uint64_t max_output_tokens; /* of each choice; 0 if not stated */
     uint64_t choices;
+    bool has_stored_input; /* it names a response, a cache or a file that the vendor keeps */
 };
 
 /* A high estimate of its tokens, from 1 to LIMIT_AMOUNT_MAXIMUM. */
