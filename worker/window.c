@@ -7,7 +7,8 @@
 
 static unsigned index_at(const struct window *window, uint64_t time)
 {
-    uint64_t width = (window->period + WINDOW_SLOTS_PER_PERIOD - 1) / WINDOW_SLOTS_PER_PERIOD;
+    uint64_t width =
+        ((uint64_t)window->period + WINDOW_SLOTS_PER_PERIOD - 1) / WINDOW_SLOTS_PER_PERIOD;
     return (unsigned)(time / width % WINDOW_SLOT_COUNT);
 }
 
