@@ -41,6 +41,7 @@
 #include "filter/pace.h"
 #include "policy/decision.h"
 #include "policy/limit.h"
+#include "policy/operation.h"
 #include "worker/tenant.h"
 
 enum exchange_state {
@@ -73,6 +74,8 @@ struct exchange {
     bool is_for_broker;         /* this is the proxy, and the host has a secret */
     struct tenant_quota *quota; /* null if there are no tenants */
     struct pace pace;
+    enum protocol protocol; /* of `services`, which operation_services() finds */
+    const struct service_match *services;
     struct buffer operations; /* their texts, each on a line: see filter/operation.h */
     bool is_body_opaque; /* the rest of it adds no operation, so an approval need not wait for it */
     struct mcp_exchange *mcp; /* if its host is under `mcp` */

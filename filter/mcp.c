@@ -146,8 +146,7 @@ static bool inspect(struct exchange *exchange, struct http_head *head)
             return true;
         exchange->mcp = arena_array(&exchange->arena, 1, sizeof *exchange->mcp);
         exchange->mcp->memory.account = exchange->pace.itself.account;
-        exchange->mcp->is_for_endpoint =
-            services_cover(exchange->policy, PROTOCOL_MCP, &exchange->request);
+        exchange->mcp->is_for_endpoint = operation_services(exchange, PROTOCOL_MCP) != NULL;
     }
     if (head->is_websocket)
         return deny(exchange, "cannot do that in a WebSocket");

@@ -32,7 +32,7 @@ static bool keeps_entry(const struct mcp_list *editor)
         !json_text_decode(value, &name))
         return false;
     struct operation operation = {list->kind, .name = buffer_slice(&name)};
-    return !decision_is_final(operation_decide(editor->policy, editor->request, operation));
+    return !decision_is_final(operation_decide_at(editor->services, operation));
 }
 
 static void end_entry(struct mcp_list *editor, struct buffer *output)

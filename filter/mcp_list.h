@@ -10,10 +10,9 @@
 /* A longer entry is left out. */
 #define MCP_ENTRY_LIMIT ((size_t)512 * 1024)
 
-/* Set the first three; the rest starts as zero. The caller frees `entry`. */
+/* Set the first two; the rest starts as zero. The caller frees `entry`. */
 struct mcp_list {
-    const struct policy *policy;
-    const struct request *request;
+    const struct service_match *services;
     bool is_event_stream;
 
     struct buffer entry;

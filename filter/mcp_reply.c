@@ -14,7 +14,7 @@ static bool begin_editing(struct exchange *exchange, struct http_head *head)
     http_fields_count(&head->fields, SLICE("Content-Type"), &type);
     type = slice_trim(slice_before(type, ';'));
     mcp->editor =
-        (struct mcp_list){exchange->policy, &exchange->request,
+        (struct mcp_list){operation_services(exchange, PROTOCOL_MCP),
                           .is_event_stream = slice_equal_fold(type, SLICE("text/event-stream"))};
     mcp->is_editing = true;
     head->length = HTTP_LENGTH_UNKNOWN;

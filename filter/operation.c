@@ -4,6 +4,15 @@
 #include "lib/base/encoding.h"
 #include "policy/server_tool.h"
 
+const struct service_match *operation_services(struct exchange *exchange, enum protocol protocol)
+{
+    if (exchange->protocol != protocol)
+        exchange->services =
+            services_match(exchange->policy, protocol, exchange->request, &exchange->arena);
+    exchange->protocol = protocol;
+    return exchange->services;
+}
+
 void operation_note(struct exchange *exchange, struct operation operation)
 {
     struct buffer *noted = &exchange->operations;
@@ -37,7 +46,9 @@ bool operation_permits(struct exchange *exchange, struct operation operation, st
     struct decision decision =
         operation.kind == OPERATION_SERVER_TOOL
             ? server_tool_decide(exchange->policy, &exchange->request, operation)
-            : operation_decide(exchange->policy, &exchange->request, operation);
+            : operation_decide_at(
+                  operation_services(exchange, operation_terms[operation.kind].protocol),
+                  operation);
     if (decision_asks(decision)) {
         exchange->decision.lacks_allow =
             decision.lacks_allow ||

@@ -10,6 +10,9 @@
 /* Of the texts of one request's operations. The operator is never asked about more. */
 #define OPERATIONS_LIMIT ((size_t)256 * 1024)
 
+/* As services_match(), but it reads the request's URL only once. */
+const struct service_match *operation_services(struct exchange *exchange, enum protocol protocol);
+
 /* Names an operation in the log and in an approval request, without judging it. */
 void operation_note(struct exchange *exchange, struct operation operation);
 

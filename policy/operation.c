@@ -93,11 +93,6 @@ static enum refusal judge_url(const struct rule_index *index, const struct reque
     return policy_decide(&(struct policy){.index = (struct rule_index *)index}, request).refusal;
 }
 
-static bool may_be_for(const struct service *service, const struct request *request)
-{
-    return judge_url(&service->broad, request) != REFUSAL_NOT_ALLOWED;
-}
-
 bool services_on_host(const struct policy *policy, enum protocol protocol,
                       const struct destination *destination)
 {
@@ -120,14 +115,24 @@ bool services_restrict(const struct policy *policy, enum protocol protocol,
     return false;
 }
 
-bool services_cover(const struct policy *policy, enum protocol protocol,
-                    const struct request *request)
+const struct service_match *services_match(const struct policy *policy, enum protocol protocol,
+                                           struct request request, struct arena *arena)
 {
-    EACH_ON_HOST (service, policy, request->destination) {
-        if (service->protocol == protocol && may_be_for(service, request))
-            return true;
+    /* A key under server_tools has no path, so the target need not be read. */
+    if (protocol == PROTOCOL_MODEL)
+        request.target = SLICE("/");
+    struct service_match *first = NULL;
+    struct service_match **last = &first;
+    EACH_ON_HOST (service, policy, request.destination) {
+        if (service->protocol != protocol ||
+            judge_url(&service->broad, &request) == REFUSAL_NOT_ALLOWED)
+            continue;
+        *last = arena_array(arena, 1, sizeof **last);
+        (*last)->rules = service->rules;
+        (*last)->is_sure = judge_url(&service->strict, &request) == REFUSAL_NONE;
+        last = &(*last)->next;
     }
-    return false;
+    return first;
 }
 
 /* What a service's rules say about an operation. */
@@ -142,14 +147,13 @@ static bool matches(const struct operation_rule *rule, struct slice path, bool l
                                             : wildcards_match(rule->pattern, path, loose);
 }
 
-static void weigh(const struct service *service, const struct request *request,
-                  struct operation operation, struct slice path, struct findings *findings)
+static void weigh(const struct service_match *match, struct operation operation, struct slice path,
+                  struct findings *findings)
 {
-    bool is_surely_for_it = judge_url(&service->strict, request) == REFUSAL_NONE;
-    for (const struct operation_rule *rule = service->rules; rule; rule = rule->next) {
+    for (const struct operation_rule *rule = match->rules; rule; rule = rule->next) {
         if (rule->kind != operation.kind || (rule->needs_own && !operation.is_own))
             continue;
-        bool fits = is_surely_for_it && matches(rule, path, false);
+        bool fits = match->is_sure && matches(rule, path, false);
         if (fits || (rule->effect != EFFECT_ALLOW && matches(rule, path, true)))
             findings->by_effect[rule->effect] = rule;
         /* Whoever asks about pushes to a ref has not thereby offered its deletion. */
@@ -159,14 +163,13 @@ static void weigh(const struct service *service, const struct request *request,
 }
 
 /* LFS may change a repository to which some push is allowed, and asks if every push would. */
-static struct decision decide_lfs(const struct policy *policy, const struct request *request)
+static struct decision decide_lfs(const struct service_match *match)
 {
     struct decision decision = {REFUSAL_DENIED, .detail = "no push is allowed to this repository"};
-    EACH_ON_HOST (service, policy, request->destination) {
-        if (service->protocol != PROTOCOL_GIT ||
-            judge_url(&service->strict, request) != REFUSAL_NONE)
+    for (; match; match = match->next) {
+        if (!match->is_sure)
             continue;
-        for (const struct operation_rule *rule = service->rules; rule; rule = rule->next) {
+        for (const struct operation_rule *rule = match->rules; rule; rule = rule->next) {
             if (rule->kind == OPERATION_PUSH && rule->effect == EFFECT_ALLOW)
                 return (struct decision){.rule = rule->text};
             if (rule->kind == OPERATION_PUSH && rule->effect == EFFECT_ASK)
@@ -176,25 +179,20 @@ static struct decision decide_lfs(const struct policy *policy, const struct requ
     return decision;
 }
 
-struct decision operation_decide(const struct policy *policy, const struct request *request,
-                                 struct operation operation)
+struct decision operation_decide_at(const struct service_match *match, struct operation operation)
 {
     if (!operation_name_is_valid(operation.name))
         return (struct decision){.refusal = REFUSAL_DENIED};
     if (operation.kind == OPERATION_LFS)
-        return slice_is(operation.name, "download") ? (struct decision){0}
-                                                    : decide_lfs(policy, request);
+        return slice_is(operation.name, "download") ? (struct decision){0} : decide_lfs(match);
     SCOPED(buffer_free) struct buffer path = {0};
     operation_spell(operation.kind, operation.name, false, &path);
     if (operation.kind == OPERATION_RESOURCE && !resource_is_plain(buffer_slice(&path)))
         return (struct decision){REFUSAL_AMBIGUOUS_PATH,
                                  .detail = "servers differ on what this URI means"};
     struct findings findings = {0};
-    EACH_ON_HOST (service, policy, request->destination) {
-        if (service->protocol == operation_terms[operation.kind].protocol &&
-            may_be_for(service, request))
-            weigh(service, request, operation, buffer_slice(&path), &findings);
-    }
+    for (; match; match = match->next)
+        weigh(match, operation, buffer_slice(&path), &findings);
 
     const struct operation_rule *allowing = findings.by_effect[EFFECT_ALLOW];
     const struct operation_rule *asking = findings.by_effect[EFFECT_ASK];
@@ -204,6 +202,14 @@ struct decision operation_decide(const struct policy *policy, const struct reque
         return (struct decision){REFUSAL_NOT_APPROVED, asking->text, .lacks_allow = !allowing};
     return allowing ? (struct decision){.rule = allowing->text}
                     : (struct decision){REFUSAL_DENIED, .detail = "no rule allows this operation"};
+}
+
+struct decision operation_decide(const struct policy *policy, const struct request *request,
+                                 struct operation operation)
+{
+    SCOPED(arena_free) struct arena arena = {0};
+    enum protocol protocol = operation_terms[operation.kind].protocol;
+    return operation_decide_at(services_match(policy, protocol, *request, &arena), operation);
 }
 
 static void describe_host(const struct policy *policy, const struct destination *destination,

@@ -96,14 +96,24 @@ bool services_on_host(const struct policy *policy, enum protocol protocol,
 /* Whether any of those has a deny or an ask rule. */
 bool services_restrict(const struct policy *policy, enum protocol protocol,
                        const struct destination *destination);
-/* Whether some server may read the request as one for a listed service of this protocol. */
-bool services_cover(const struct policy *policy, enum protocol protocol,
-                    const struct request *request);
+
+/* A service that some server may read a request as being for. */
+struct service_match {
+    const struct operation_rule *rules;
+    bool is_sure; /* every server would */
+    struct service_match *next;
+};
+
+/* Null if there is none. This reads the whole URL, so keep it for all of a request's operations. */
+const struct service_match *services_match(const struct policy *policy, enum protocol protocol,
+                                           struct request request, struct arena *arena);
 
 /*
  * Deny beats ask, which beats allow. What no rule names is REFUSAL_DENIED with no rule. The
  * decision says nothing about secrets.
  */
+struct decision operation_decide_at(const struct service_match *match, struct operation operation);
+/* Both steps, for a single operation. */
 struct decision operation_decide(const struct policy *policy, const struct request *request,
                                  struct operation operation);
 

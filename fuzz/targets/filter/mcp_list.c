@@ -78,7 +78,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct destination destination;
     PROPERTY(policy && !destination_parse(SCHEME_HTTPS, SLICE("a.test"), &destination));
     struct request request = {&destination, SLICE("GET"), .target = SLICE("/")};
-    check((struct mcp_list){policy, .request = &request}, fuzz_input(data, size));
+    SCOPED(arena_free) struct arena arena = {0};
+    check((struct mcp_list){.services = services_match(policy, PROTOCOL_MCP, request, &arena)},
+          fuzz_input(data, size));
     policy_free(policy);
     return 0;
 }

@@ -211,6 +211,19 @@ def test_lists_lose_refused_tools_and_other_events_do_not_wait(rules, path, poli
         assert names_in(text.removeprefix(progress + b"id: 2\ndata: ")) == ["search"]
 
 
+def test_a_long_url_is_not_read_again_for_each_operation(rules, policy, keyhole, path, origin):
+    """Reading it for each key and each operation would take many minutes."""
+    rules["resources"] = ["a:*"]
+    policy.document["mcp"] |= {f"{HOST}/other/{number}": {} for number in range(30)}
+    proxy, target = keyhole.serve(), "/mcp?" + "_" * 30_000
+    origin.routes["/mcp"] = http1.reply(listing(*["a"] * 5000), JSON)
+    uris = {"resourceSubscriptions": ["a:1"] * 1024}
+    listen = message("subscriptions/listen", notifications=uris)
+    assert post(proxy, listen, target=target).outcome == OK
+    reply = post(proxy, message("tools/list"), target=target)
+    assert json.loads(reply.body)["result"] == {"tools": []}
+
+
 def ask(server, body, *flags, fields=JSON):
     """Returns the operations that the operator was asked about, and the reply."""
     client = server.connect()

@@ -129,7 +129,8 @@ static void expect_edit(bool is_event_stream, const char *reply, const char *exp
     struct destination destination;
     assert_int_equal(destination_parse(SCHEME_HTTPS, SLICE("a.test"), &destination), REFUSAL_NONE);
     struct request request = {&destination, SLICE("GET"), .target = SLICE("/mcp")};
-    struct mcp_list editor = {policy, &request, .is_event_stream = is_event_stream};
+    struct mcp_list editor = {services_match(policy, PROTOCOL_MCP, request, &arena),
+                              .is_event_stream = is_event_stream};
     mcp_list_edit(&editor, with_quotes(reply, &arena), &output);
     assert_slice(buffer_slice(&output), with_quotes(expected, &arena).data);
     buffer_free(&editor.entry);
