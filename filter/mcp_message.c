@@ -5,6 +5,7 @@
 
 enum {
     ID_LIMIT = 256,
+    URIS_LIMIT = 64 * 1024, /* of a list of them, since each byte is matched against each rule */
 };
 
 enum form {
@@ -90,7 +91,7 @@ static bool read_subscriptions(struct slice params, struct arena *arena,
     struct slice wishes;
     struct slice uris;
     if (!pick_one(params, "notifications", &wishes) ||
-        !pick_one(wishes, "resourceSubscriptions", &uris))
+        !pick_one(wishes, "resourceSubscriptions", &uris) || uris.length > URIS_LIMIT)
         return false;
     if (!slice_starts_with(uris, SLICE("[")))
         return !uris.length || slice_is(uris, "null");
@@ -171,7 +172,7 @@ const char *mcp_message_read(struct slice body, struct arena *arena, struct mcp_
         return read_params(method, values[PARAMS], arena, message)
                    ? NULL
                    : "a name or URI in its params is missing, repeated or too long, or there "
-                     "are over 1024 of them";
+                     "are over 1024 or 64 KiB of them";
     }
     message->is_known =
         !values[ID].length && slice_starts_with(message->method, SLICE("notifications/"));

@@ -94,10 +94,9 @@ def test_an_endpoint_takes_only_what_its_rules_permit(rules, keyhole, proxy, ori
     client.begin("POST", "/mcp", JSON | {"Transfer-Encoding": "chunked"})
     client.send(http1.chunk(SEARCH) + http1.last_chunk({"Mcp-Name": "delete_project"}))
     assert client.read_reply().outcome == ANSWERED
-    uris = {"resourceSubscriptions": ["file:///a"] * 1025}
-    assert (
-        "over 1024" in error_in(post(proxy, message("subscriptions/listen", notifications=uris)))[2]
-    )
+    for uris in (["file:///a"] * 1025, ["file:///" + "a" * 900] * 80):
+        listen = message("subscriptions/listen", notifications={"resourceSubscriptions": uris})
+        assert "over 1024 or 64 KiB" in error_in(post(proxy, listen))[2]
     assert post(proxy, SEARCH, target="/MCP/").outcome == ANSWERED
     for arguments in [
         (b"[%b]" % SEARCH,),
