@@ -99,12 +99,16 @@ static bool check_endpoint(struct exchange *exchange, struct http_head *head)
     return true;
 }
 
-/* git compresses a long fetch request, and no path that ends like this is an MCP endpoint. */
+/*
+ * git compresses a long fetch request. The path alone is no proof of one, since some MCP servers
+ * answer at every path below their own. They do insist on the type of JSON.
+ */
 bool mcp_can_search(const struct http_head *head)
 {
     struct slice path = slice_before(head->target, '?');
     return !head->has_body || declares_plain_text(&head->fields) ||
-           (slice_ends_with(path, SLICE("/git-upload-pack")) && path_is_plain(path));
+           (slice_ends_with(path, SLICE("/git-upload-pack")) && path_is_plain(path) &&
+            declares_type(&head->fields, SLICE("application/x-git-upload-pack-request")));
 }
 
 /* Any other body may be a stream whose client waits for a reply before it sends more. */

@@ -113,17 +113,21 @@ static bool is_in_utf8(struct slice content_type, struct slice media_type)
            (!parameter.length || slice_equal_fold(slice_trim(parameter), SLICE("charset=utf-8")));
 }
 
-bool declares_plain_json(const struct http_fields *fields, struct slice media_type)
+bool declares_type(const struct http_fields *fields, struct slice media_type)
 {
     bool declared = false;
     for (size_t i = 0; i < fields->count; i++) {
         const struct http_field *field = &fields->items[i];
-        if (is_content_field(field->name, SLICE("encoding")) ||
-            (is_content_field(field->name, SLICE("type")) && !is_in_utf8(field->value, media_type)))
+        if (is_content_field(field->name, SLICE("type")) && !is_in_utf8(field->value, media_type))
             return false;
         declared |= slice_equal_fold(field->name, SLICE("content-type"));
     }
     return declared;
+}
+
+bool declares_plain_json(const struct http_fields *fields, struct slice media_type)
+{
+    return declares_type(fields, media_type) && !declares_coding(fields);
 }
 
 bool declares_plain_text(const struct http_fields *fields)

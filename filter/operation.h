@@ -30,6 +30,8 @@ MUST_CHECK bool operation_check(struct exchange *exchange, struct operation oper
 bool is_content_field(struct slice name, struct slice suffix);
 /* Whether some server would decompress the body. */
 bool declares_coding(const struct http_fields *fields);
+/* Whether every server would take the body to be of this media type. */
+bool declares_type(const struct http_fields *fields, struct slice media_type);
 
 /*
  * Whether the fields say that the body is uncompressed JSON in UTF-8, of this media type, and leave

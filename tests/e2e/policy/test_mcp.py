@@ -25,6 +25,7 @@ UPGRADE = {
     "Sec-WebSocket-Version": "13",
     "Sec-WebSocket-Key": "AAAAAAAAAAAAAAAAAAAAAA==",
 }
+FETCH = {"Content-Type": "application/x-git-upload-pack-request", "Content-Encoding": "gzip"}
 MIB = 1024 * 1024
 
 
@@ -139,6 +140,7 @@ def test_the_rest_of_the_host_takes_everything_but_calls(rules, keyhole, proxy, 
         (b"[%b]" % DELETE, JSON, "/messages", "POST"),
         (DELETE.decode().encode("utf-16"), JSON, "/messages", "POST"),
         (gzip.compress(DELETE), JSON | {"Content-Encoding": "gzip"}, "/messages", "POST"),
+        (gzip.compress(DELETE), FETCH | JSON, "/mcp/git-upload-pack", "POST"),
         (b"{}", {"Content-Type": "application/json; charset=utf-7"}, "/messages", "POST"),
         (b"{}", JSON | {"Mcp-Method": "tools/call"}, "/messages", "POST"),
         (None, {}, "/messages?method=tools/call", "GET"),
@@ -159,7 +161,7 @@ def test_the_rest_of_the_host_takes_everything_but_calls(rules, keyhole, proxy, 
         (message("eth_call"), JSON, "/rpc?method=get"),
         (json.dumps({"text": "x" * 9 * MIB}).encode(), JSON, "/upload"),
         (b"\x89PNG" + DELETE + bytes(9 * MIB), {}, "/upload"),
-        (gzip.compress(b"0000"), {"Content-Encoding": "gzip"}, "/a.git/git-upload-pack"),
+        (gzip.compress(b"0000"), FETCH, "/a.git/git-upload-pack"),
     ]
     assert [post(proxy, *arguments).outcome for arguments in ordinary] == [OK] * len(ordinary)
     assert [request.body for request in origin.completed] == [each[0] for each in ordinary]
