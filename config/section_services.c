@@ -1,5 +1,6 @@
 /* The keys git, mcp and server_tools. Each maps a service's URL to rules on its operations. */
 #include "config/section.h"
+#include "policy/resource.h"
 #include "policy/server_tool.h"
 
 enum {
@@ -144,6 +145,18 @@ static const char *find_flaw(enum operation_kind kind, struct slice pattern)
     return NULL;
 }
 
+static const char *find_uri_flaw(enum effect effect, struct slice pattern)
+{
+    SCOPED(buffer_free) struct buffer spelt = {0};
+    operation_spell(OPERATION_RESOURCE, pattern, true, &spelt);
+    if (!resource_is_readable(buffer_slice(&spelt)))
+        return "no URI may have a . or .. segment, or a bad escape; write a plain % as %25";
+    if (effect != EFFECT_ALLOW && !slice_has(pattern, ':') && !slice_is(pattern, "*") &&
+        !slice_starts_with(pattern, SLICE("**")))
+        return "it has to match a whole URI; start it with a scheme, as in file:///, or with **/";
+    return NULL;
+}
+
 static void add_rule(const struct pattern_list *list, enum operation_kind kind, struct slice name)
 {
     struct policy *policy = list->owner->draft->policy;
@@ -168,6 +181,8 @@ static bool read_pattern(void *context, const struct node *node, struct error *e
     struct slice name = node->text;
     bool is_ref = operation_names_ref(list->rule.kind);
     const char *flaw = find_flaw(list->rule.kind, name);
+    if (!flaw && list->rule.kind == OPERATION_RESOURCE)
+        flaw = find_uri_flaw(list->rule.effect, name);
     if (flaw)
         return error_at(error, node->position, "bad pattern \"%.*s\": %s",
                         SLICE_PRINT(slice_take(name, QUOTE_LIMIT)), flaw);

@@ -59,7 +59,7 @@ static bool is_canonical(enum scheme scheme, struct slice authority)
     return slice_equal_fold(authority, buffer_slice(&canonical));
 }
 
-bool resource_is_plain(struct slice uri)
+bool resource_is_readable(struct slice uri)
 {
     char space[PATH_PATTERN_LIMIT];
     struct slice ignored;
@@ -67,13 +67,28 @@ bool resource_is_plain(struct slice uri)
         if (!read_uri(uri, readings[i], space, &ignored))
             return false;
     }
+    return true;
+}
+
+/* Joined to a folder, as by Python's os.path.join(), the part after "//" replaces that folder. */
+static bool has_doubled_slash(struct slice path)
+{
+    const struct reading decoded = {READING_SPLIT_ESCAPED_SLASH | READING_DECODE_TWICE, true};
+    char space[PATH_PATTERN_LIMIT];
+    return !read_uri(path, decoded, space, &path) || slice_search(path, SLICE("//")) < path.length;
+}
+
+bool resource_is_plain(struct slice uri)
+{
+    if (!resource_is_readable(uri))
+        return false;
     /* The WHATWG URL parser, which the official SDK uses, repairs much in these schemes. */
     struct parts parts = take_apart(uri);
     enum scheme scheme;
     if (scheme_parse(parts.scheme, &scheme) && !scheme_is_tunnel(scheme))
         return is_canonical(scheme, parts.authority);
     return !slice_equal_fold(parts.scheme, SLICE("file")) ||
-           (parts.has_authority && !slice_has(uri, '|'));
+           (parts.has_authority && !slice_has(uri, '|') && !has_doubled_slash(parts.rest));
 }
 
 static bool readings_match(struct slice pattern, struct slice uri, bool loose)

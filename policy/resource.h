@@ -6,6 +6,8 @@
 
 #include "lib/base/slice.h"
 
+/* Whether a URI or a pattern has every reading. A dot segment or a stray % has none. */
+bool resource_is_readable(struct slice uri);
 /* False if a server may resolve it to something that no pattern would foresee, as with "..". */
 bool resource_is_plain(struct slice uri);
 

@@ -26,7 +26,7 @@ mcp:
     allow: [get_*, search]
     ask: [create_issue, get_costly]
     deny: ["*secret*"]
-    resources: {allow: ["file:///project/**"], deny: ["file:///project/*.pem"]}
+    resources: {allow: ["file:///project/**"], deny: ["file:///project/*.pem", "**/*.key"]}
     prompts: ["*"]
 """
 APP = "https://git.test/acme/app"
@@ -96,6 +96,7 @@ def test_each_operation_gets_what_its_lists_say(run):
         (MCP, "prompt any/thing"): "allow",
         (MCP, "resource file:///project/a/b"): "allow",
         (MCP, "resource file:///project/a.PEM"): "deny",
+        (MCP, "resource file:///project/a/b.key"): "deny",
         (MCP, "resource file:///etc/passwd"): "deny",
         (MCP, "resource search"): "deny",
     }
@@ -133,6 +134,9 @@ def test_a_service_allows_its_own_requests_and_no_others(run):
         ("mcp: {mcp.test/mcp: {deny: 'drop, delete'}}", "only * and **"),
         ("mcp: {mcp.test/mcp: {deny: -drop}}", "only * and **"),
         ("mcp: {mcp.test/mcp: {resources: {deny: 'file:///{path}'}}}", "only * and **"),
+        ("mcp: {mcp.test/mcp: {resources: {deny: '*.pem'}}}", "whole URI"),
+        ("mcp: {mcp.test/mcp: {resources: {ask: /etc/**}}}", "whole URI"),
+        ("mcp: {mcp.test/mcp: {resources: {deny: 'file:///100%/*'}}}", "as %25"),
         ("server_tools: {api.test/v1: [web_fetch]}", "remove the path"),
         ("allow: [tls://git.test]\ngit: {git.test/a: }", "not decrypted"),
         ("allow: [tls://api.test]\nserver_tools: {api.test: []}", "not decrypted"),

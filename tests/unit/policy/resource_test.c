@@ -48,6 +48,8 @@ static void no_spelling_leads_out_of_an_allowed_pattern(UNUSED void **state)
         "file:///text/a%2Fb.md",
         "file:///APP/a",
         "file://app/a",
+        "file:///app//etc/a",
+        "file:///app/%2Fetc%2Fa",
         "https://b.test#.a.test/",
         "https://b.test?.a.test/",
         "db://rows?user=a",
