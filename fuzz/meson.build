@@ -31,7 +31,6 @@ fuzz_targets = {
   'ipc/connect': [ipc],
   'ipc/question': [ipc],
   'ipc/wire': [ipc, hostile_peer],
-  'lib/http/event_stream': [http],
   'lib/http/http1_reply': [http1_check],
   'lib/http/http1_request': [http1_check],
   'lib/http/client_frames': [http],

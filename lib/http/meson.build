@@ -19,7 +19,7 @@ if not llhttp.found()
 endif
 
 http_library = static_library('http',
-  'event_stream.c', 'http1_head.c', 'http1_parser.c', 'http1_writer.c', 'http2_fields.c', 'message.c',
+  'http1_head.c', 'http1_parser.c', 'http1_writer.c', 'http2_fields.c', 'message.c',
   'http2_grammar.c', 'json_stream.c', 'json_text.c', 'websocket.c',
   c_args: strict, dependencies: [base, libcrypto, libnghttp2, llhttp])
 http = declare_dependency(link_with: http_library, dependencies: [base, libcrypto, libnghttp2, llhttp])

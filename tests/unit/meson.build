@@ -50,7 +50,6 @@ foreach name : [
   'lib/base/locked',
   'lib/base/slice',
   'lib/base/table',
-  'lib/http/event_stream',
   'lib/http/http1_parser',
   'lib/http/http1_writer',
   'lib/http/http2_fields',

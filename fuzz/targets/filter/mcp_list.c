@@ -9,7 +9,6 @@
 #include "config/policy.h"
 #include "fuzz/fuzz.h"
 #include "lib/base/memory.h"
-#include "lib/http/event_stream.h"
 
 static void edit(struct mcp_list start, struct slice text, struct buffer *output)
 {
@@ -63,7 +62,11 @@ static void check(struct mcp_list editor, struct slice text)
         buffer_printf(&event, "data: %.*s\r\n", SLICE_PRINT(line));
     buffer_clear(&edited);
     edit(editor, buffer_slice(&event), &edited);
-    event_read_data(buffer_slice(&edited), &event);
+    buffer_clear(&event);
+    for (struct slice rest = buffer_slice(&edited), line; slice_next(&rest, '\n', &line);) {
+        PROPERTY(slice_starts_with(line, SLICE("data:")));
+        buffer_append(&event, slice_drop(line, SLICE("data:").length));
+    }
     json_auto_t *after = parse(buffer_slice(&plain));
     json_auto_t *streamed = parse(buffer_slice(&event));
     PROPERTY(json_equal(after, streamed));
