@@ -50,14 +50,16 @@ static bool is_free(const struct request *request)
             (slice_is(parent, "completions") && slice_starts_with(last, SLICE("chatcmpl-"))));
 }
 
-/* A reply of any other type, such as a transcript, may be the model's own text from end to end. */
-static bool is_readable(const struct http_fields *fields)
+/* Any other reply, such as a transcript or a range, may be the model's own text from end to end. */
+static bool is_readable(const struct http_head *head)
 {
+    const struct http_fields *fields = &head->fields;
     struct slice type = {0};
     struct slice coding = SLICE("identity");
     http_fields_count(fields, SLICE("Content-Type"), &type);
     type = slice_trim(slice_before(type, ';'));
-    return http_fields_count(fields, SLICE("Content-Encoding"), &coding) <= 1 &&
+    return head->status != 206 &&
+           http_fields_count(fields, SLICE("Content-Encoding"), &coding) <= 1 &&
            slice_equal_fold(coding, SLICE("identity")) &&
            (!type.length || slice_equal_fold(type, SLICE("application/json")) ||
             slice_equal_fold(type, SLICE("text/event-stream")));
@@ -72,7 +74,7 @@ static bool on_head(struct exchange *exchange, struct http_head *head)
     if (!head->is_websocket && is_free(&exchange->request))
         limit_end_call(exchange, 0);
     else
-        meter->is_reading = head->is_websocket || is_readable(&head->fields);
+        meter->is_reading = head->is_websocket || is_readable(head);
     return true;
 }
 

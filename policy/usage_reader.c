@@ -262,6 +262,9 @@ static struct token_usage add_up(const uint64_t *of)
     uint64_t input =
         size_max(of[INPUT] + of[CACHE_WRITE] + of[CACHE_READ], of[PROMPT] + of[TOOL_PROMPT]);
     uint64_t output = size_max(of[OUTPUT], of[CANDIDATES] + of[THOUGHTS]);
+    /* A total by itself is that of text to embed or to cache. */
+    if (!input && !output)
+        input = of[TOTAL];
     return (struct token_usage){input, size_max(input + output, of[TOTAL]) - input,
                                 size_min(size_max(of[CACHE_READ], of[CACHED]), input)};
 }

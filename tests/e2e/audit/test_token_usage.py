@@ -53,6 +53,7 @@ def test_only_what_a_call_reports_is_counted(keyhole, policy, path, origin, mete
     }
     ignored = {
         "/transcript": http1.reply(WHOLE, {"Content-Type": "text/plain"}),
+        "/range": http1.reply(WHOLE, JSON, "206 Partial Content"),
         "/v1/responses/resp_1/cancel": http1.reply(WHOLE, JSON),
         "/v1/chat/completions/chatcmpl-1": http1.reply(WHOLE, JSON),
     }
@@ -69,10 +70,10 @@ def test_only_what_a_call_reports_is_counted(keyhole, policy, path, origin, mete
     other = server.connect(OTHER_HOST).request("POST", "/whole", {"Accept-Encoding": "br"}, CALL)
     assert other.body == WHOLE and origin.requests[-1]["Accept-Encoding"] == "br"
 
-    records = [each for each in keyhole.records(10) if "tokens" in each]
+    records = [each for each in keyhole.records(11) if "tokens" in each]
     assert [(each["path"], each["tokens"]) for each in records] == [(t, TOKENS) for t in counted]
     assert scrape_tokens(monitor) == times(5)
-    assert summarize(keyhole) == {HOST: (9, times(5)), OTHER_HOST: (1, None)}
+    assert summarize(keyhole) == {HOST: (10, times(5)), OTHER_HOST: (1, None)}
     rows = keyhole.command("log", keyhole.audit).stdout
     assert rows.count("tokens: 100 in (60 cached), 9 out\n") == rows.count("tokens:") == 5
     table = keyhole.command("log", "--summary", keyhole.audit).stdout.splitlines()

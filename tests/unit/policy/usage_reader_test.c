@@ -115,6 +115,7 @@ static void gemini_counts_are_those_of_the_last_chunk(UNUSED void **state)
         {"[{'response':" LAST_CHUNK "}]", OVER, {120, 39, 60}},
         {"[" FIRST_CHUNK ",", UNKNOWN, {100, 0, 0}},
         {"data: " FIRST_CHUNK "\r\n\r\ndata: " LAST_CHUNK "\r\n\r\n", KNOWN_AT_END, {120, 39, 60}},
+        {"{'usageMetadata':{'totalTokenCount':40}}", OVER, {40, 0, 0}},
         /* The request has picked the members. */
         {"{'usageMetadata':{'promptTokenCount':3,'candidatesTokenCount':1}}", UNKNOWN, {3, 1, 0}},
         /* Its chat API has thoughts only in the total. */
