@@ -9,7 +9,7 @@ import termios
 import time
 from pathlib import Path
 
-from lab import DEADLINE, ORIGIN_IPV4, models
+from lab import DEADLINE, ORIGIN_IPV4, http1, models
 from lab.origin import Origin
 from lab.policy import Secret, random_value
 
@@ -61,6 +61,8 @@ class Programs:
         """Starts the test's one Origin, and makes these names lead to it."""
         self.dns.zone.update({host: [ORIGIN_IPV4] for host in hosts})
         self.origin = Origin(self.authority.server_context(hosts))
+        # After an "ok", Claude Code would ask again for five seconds before it starts.
+        self.origin.routes["/api/claude_code/policy_limits"] = http1.reply(status="404 Not Found")
         self.origin.listen(ORIGIN_IPV4, 443)
         self.origin.listen(ORIGIN_IPV4, 80, tls=False)
         return self.origin
