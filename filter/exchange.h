@@ -84,6 +84,7 @@ struct exchange {
     struct call_size call;               /* if an inspector has found it to be a model call */
     struct model_request *model_request; /* these two are null unless the host is a model API */
     struct model_socket *model_socket;
+    bool has_sent_non_call;   /* on a WebSocket: a message that is not a model call */
     bool names_urls;          /* for a vendor to contact, which only this policy's rules allow */
     struct task *on_room;     /* null, or scheduled when the origin may have room again */
     struct lookup *lookup;    /* see filter/lookup.h */

@@ -97,7 +97,9 @@ static void end_only_call(struct exchange *exchange)
 static void end_message(struct exchange *exchange)
 {
     struct usage_reader *reader = &exchange->meter->reader;
-    if (reader->has_usage) {
+    /* Otherwise a client could provoke an error, and so have an open call's reservation freed. */
+    bool refuses_call = reader->is_error && !exchange->has_sent_non_call;
+    if (reader->has_usage || refuses_call) {
         uint64_t total = take_tokens(exchange);
         limit_end_call(exchange, total);
         if (total)

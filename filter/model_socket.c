@@ -97,6 +97,7 @@ static bool judge_message(struct exchange *exchange, struct model_request *messa
     if (asks)
         return refuse(exchange, REFUSAL_NOT_APPROVED,
                       "keyhole cannot ask about a server tool on a WebSocket; send it over HTTP");
+    exchange->has_sent_non_call |= !message->is_call;
     return exchange_survives(exchange, review_exchange(exchange)) &&
            (!message->is_call || limit_begin_call(exchange, message->size));
 }
