@@ -67,6 +67,20 @@ static struct operation operation_of(const struct exchange *exchange, struct git
                                         (has_rules && git_created_has(exchange, command.name))};
 }
 
+/* Gerrit also reads push options from a ref's name, as in refs/for/main%topic=a,submit. */
+static bool permits_options_in(struct exchange *exchange, struct slice ref, struct buffer *reason)
+{
+    struct slice options;
+    if (!slice_starts_with(ref, SLICE("refs/for/")) || !slice_cut(ref, '%', &ref, &options))
+        return true;
+    for (struct operation option = {.kind = OPERATION_PUSH_OPTION};
+         slice_next(&options, ',', &option.name);) {
+        if (!operation_permits(exchange, option, reason))
+            return false;
+    }
+    return true;
+}
+
 static bool judge(struct exchange *exchange, struct http_head *head, bool has_rules)
 {
     SCOPED(buffer_free) struct buffer reason = {0};
@@ -79,7 +93,8 @@ static bool judge(struct exchange *exchange, struct http_head *head, bool has_ru
             operation_note(exchange, operation);
             continue;
         }
-        is_permitted = operation_permits(exchange, operation, &reason);
+        is_permitted = operation_permits(exchange, operation, &reason) &&
+                       permits_options_in(exchange, command.name, &reason);
         if (command.kind == GIT_CREATE || command.kind == GIT_DELETE)
             git_created_expect(exchange, head, command);
     }

@@ -61,6 +61,17 @@ static bool is_zero(struct slice id)
     return id.length == 0;
 }
 
+/* git allows Unicode's spaces in a ref, but go-git ends the name at the first of them. */
+static bool starts_with_unicode_space(struct slice text)
+{
+    static const struct slice spaces =
+        SLICE_INIT("\xc2\x85\u00a0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008"
+                   "\u2009\u200a\u2028\u2029\u202f\u205f\u3000");
+    uint8_t first = (uint8_t)text.data[0];
+    return first >= 0xc0 &&
+           slice_search(spaces, slice_take(text, first < 0xe0 ? 2 : 3)) < spaces.length;
+}
+
 /* As in git-check-ref-format(1). To a lax server, refs/heads/a/../main would be main. */
 static bool is_ref(struct slice name)
 {
@@ -71,7 +82,7 @@ static bool is_ref(struct slice name)
         char c = name.data[i];
         if ((uint8_t)c <= ' ' || slice_has(SLICE("~^:?*[\\\x7f"), c) ||
             (previous == '/' && (c == '/' || c == '.')) || (previous == '.' && c == '.') ||
-            (previous == '@' && c == '{'))
+            (previous == '@' && c == '{') || starts_with_unicode_space(slice_drop(name, i)))
             return false;
     }
     return !slice_ends_with(name, SLICE("/")) && !slice_ends_with(name, SLICE("."));

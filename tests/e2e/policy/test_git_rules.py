@@ -430,3 +430,25 @@ def test_a_created_ref_belongs_to_one_tenant_and_one_repository(keyhole, policy,
     assert push(alice, "app", "0") is None
     assert push(alice, "app.git", "1") is None
     assert push(alice, "other", "1") == push(bob, "app", "1") == "denied"
+
+
+@pytest.mark.any_user
+def test_a_refs_name_cannot_stand_for_another_ref_or_an_option(keyhole, policy, path, origin):
+    rules = {"push": ["*", "refs/for/**"], "deny": ["main"], "options": ["topic=*"]}
+    policy.document["git"] = {f"{HOST}/app": rules}
+    server = keyhole.serve()
+    cases = {
+        "refs/heads/main\N{NO-BREAK SPACE}a": "denied",
+        "refs/heads/main\N{EN DASH}a": None,
+        "refs/for/main%submit": "denied",
+        "refs/for/main%topic=a,submit": "denied",
+        "refs/for/main%topic=a": None,
+        "refs/heads/a%submit": None,
+    }
+
+    def push(ref):
+        body = commands(f"{'1' * 40} {'2' * 40} {ref}")
+        return server.connect().request("POST", "/app/git-receive-pack", TYPE, body).outcome[1]
+
+    assert {ref: push(ref) for ref in cases} == cases
+    assert len(origin.requests) == 3
