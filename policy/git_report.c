@@ -6,6 +6,7 @@ enum {
     BAND_REPORT = 1,
     BAND_MESSAGES = 2,
     BAND_PIECE = 32 * 1024,
+    LINE_COUNT_LIMIT = 16384, /* of a report, since all are read again for each ref */
     REASON_LIMIT = 300,
     REF_LIMIT = 65000,        /* leaves room for the reason in one pkt-line */
     FULL_REASONS = 64 * 1024, /* past this much of a report, the reason is one word */
@@ -46,8 +47,11 @@ static enum git_step check_lines(struct git_report *report)
     struct slice rest = slice_drop(buffer_slice(&report->lines), report->checked);
     struct slice line;
     enum git_step step;
-    while ((step = git_read_line(&rest, &line)) == GIT_LINE)
+    while ((step = git_read_line(&rest, &line)) == GIT_LINE) {
+        if (++report->line_count > LINE_COUNT_LIMIT)
+            return GIT_BAD;
         report->checked = buffer_length(&report->lines) - rest.length;
+    }
     return step;
 }
 

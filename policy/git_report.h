@@ -15,6 +15,7 @@ struct git_report {
     struct buffer unread; /* the start of a pkt-line */
     struct buffer lines;  /* the report so far, out of its side band */
     size_t checked;       /* of `lines` */
+    size_t line_count;
 };
 
 /* Takes more of a reply's body. Call it only while it gives GIT_SHORT. */

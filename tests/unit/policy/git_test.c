@@ -115,6 +115,14 @@ static void only_the_reports_own_ok_accepts_a_ref(void **state UNUSED)
     }
 }
 
+static void a_report_has_a_bounded_number_of_lines(void **state UNUSED)
+{
+    SCOPED(git_report_free) struct git_report report = {0};
+    for (size_t i = 0; i < 16384; i++)
+        assert_int_equal(git_report_read(&report, SLICE("0005a")), GIT_SHORT);
+    assert_int_equal(git_report_read(&report, SLICE("0005a")), GIT_BAD);
+}
+
 static void every_spelling_of_a_change_is_found(void **state UNUSED)
 {
     static const struct {
@@ -163,6 +171,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(commands_are_read_only_as_git_writes_them),
         cmocka_unit_test(only_the_reports_own_ok_accepts_a_ref),
+        cmocka_unit_test(a_report_has_a_bounded_number_of_lines),
         cmocka_unit_test(every_spelling_of_a_change_is_found),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
