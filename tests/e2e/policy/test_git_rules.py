@@ -433,6 +433,26 @@ def test_a_created_ref_belongs_to_one_tenant_and_one_repository(keyhole, policy,
 
 
 @pytest.mark.any_user
+def test_a_push_of_thousands_of_refs_at_a_long_and_odd_path_is_judged_and_remembered(
+    keyhole, policy, path, origin
+):
+    policy.document["git"] = {f"{HOST}/*": {"create": ["*"]}}
+    target = f"/%2541{'a' * 8000}/git-receive-pack"
+    refs = [f"refs/heads/{n}" for n in range(5000)]
+    report = b"".join(map(pkt_line, ["unpack ok\n", *(f"ok {ref}\n" for ref in refs)])) + b"0000"
+    origin.routes[target] = http1.reply(report)
+    server = keyhole.serve()
+
+    def push(old, refs):
+        body = commands(*(f"{old * 40} {'2' * 40} {ref}" for ref in refs))
+        return server.connect().request("POST", target, TYPE, body).outcome[1]
+
+    assert push("0", refs) is None
+    assert push("1", refs[:256]) is None
+    assert push("1", refs[256:257]) == "denied"
+
+
+@pytest.mark.any_user
 def test_a_refs_name_cannot_stand_for_another_ref_or_an_option(keyhole, policy, path, origin):
     rules = {"push": ["*", "refs/for/**"], "deny": ["main"], "options": ["topic=*"]}
     policy.document["git"] = {f"{HOST}/app": rules}
