@@ -64,13 +64,17 @@ static bool lists(const char *names, struct slice name)
     return false;
 }
 
-/* Empty unless the request gives it a value. A default in the document would count otherwise. */
+/*
+ * Empty unless the request gives it a value. A default in the document would count otherwise. A
+ * space or a comment after the dollar sign is no part of the name to GitHub, so none is taken.
+ */
 static struct slice find_variable(struct slice reference, struct slice variables)
 {
     SCOPED(buffer_free) struct buffer name = {0};
     buffer_append(&name, slice_drop(reference, 1));
     struct slice value = {0};
-    return json_text_pick(variables, (const char *[]){buffer_string(&name)}, 1, &value) &&
+    return graphql_is_name(buffer_slice(&name)) &&
+                   json_text_pick(variables, (const char *[]){buffer_string(&name)}, 1, &value) &&
                    !slice_is(value, "null")
                ? value
                : (struct slice){0};

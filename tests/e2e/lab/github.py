@@ -6,7 +6,7 @@ import re
 from lab import http1
 
 API = "api.github.com"
-TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|\.\.\.|\$?\w+|[^\s,]')
+TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|\.\.\.|\w+|[^\s,]')
 USER = {"__typename": "User", "id": "U_1", "login": "test", "name": "Test"}
 LABEL = {"id": "LA_1", "name": "bug"}
 
@@ -43,8 +43,9 @@ class Document:
             return self.until("]", self.value)
         if self.take("{"):
             return dict(self.until("}", self.pair))
-        token = self.tokens.pop()
-        return self.variables.get(token[1:]) if token[0] == "$" else token.strip('"')
+        if self.take("$"):
+            return self.variables.get(self.tokens.pop())
+        return self.tokens.pop().strip('"')
 
     def selections(self):
         return self.until("}", self.selection) if self.take("{") else None
