@@ -110,11 +110,12 @@ static bool find_default_branch(struct exchange *exchange, struct http_head *hea
                    arena_format(&exchange->arena, "\"owner\":\"%.*s\",\"name\":\"%.*s\"",
                                 SLICE_PRINT(owner), SLICE_PRINT(name)));
     }
-    struct slice ref =
-        find(json_text_check(reply, JSON_STRINGS_VALID), "data.repository.defaultBranchRef");
+    reply = json_text_check(reply, JSON_STRINGS_VALID);
+    struct slice ref = find(reply, "data.repository.defaultBranchRef");
     SCOPED(buffer_free) struct buffer branch = {0};
-    /* An empty repository has none. */
-    if (slice_is(ref, "null") || json_text_decode(find(ref, "name"), &branch))
+    /* An empty repository has none, but a field that failed is null too. */
+    bool is_empty = slice_is(ref, "null") && !find(reply, "errors").length;
+    if (is_empty || json_text_decode(find(ref, "name"), &branch))
         exchange->default_ref =
             slice_of(arena_format(&exchange->arena, "refs/heads/%s", buffer_string(&branch)));
     return true;

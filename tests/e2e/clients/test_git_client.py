@@ -8,7 +8,7 @@ import pytest
 
 from lab import http1
 from lab.forge import REMOTE, Forge, LargeFiles, git
-from lab.github import API, GitHub
+from lab.github import API, GitHub, json_reply
 
 STORAGE = "github-cloud.githubusercontent.com"
 
@@ -75,6 +75,13 @@ def test_github_write_pushes_to_its_own_branches_of_the_origin(programs, keyhole
     github.repositories.clear()
     taken, output = push(topic)
     assert taken == [] and "GitHub did not say which branch is the default" in output
+
+    # An empty repository has a null there, and so has an answer that is only part of one.
+    answer = {"data": {"repository": {"defaultBranchRef": None}}}
+    forge.origin.routes["/graphql"] = json_reply(answer)
+    assert push(topic)[0] == [topic]
+    forge.origin.routes["/graphql"] = json_reply({**answer, "errors": [{"type": "FORBIDDEN"}]})
+    assert push(topic)[0] == []
 
 
 def test_github_downloads_a_large_file_from_the_storage_host(programs, keyhole, forge):
