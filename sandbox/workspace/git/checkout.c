@@ -8,7 +8,7 @@
 
 #define BRANCHES "refs/heads/"
 #define ORIGIN "refs/remotes/origin/"
-#define READ_REFLOG "log", "--walk-reflogs", "--no-show-signature", "--format=%gs"
+#define READ_REFLOG "log", "--walk-reflogs", "--no-show-signature", "--basic-regexp", "--format=%gs"
 
 /* The first line that git prints, or empty if it fails. It lasts until `output` is used again. */
 static struct slice ask(const char *folder, const char *const *words, struct buffer *output)
@@ -46,7 +46,8 @@ static bool looks_like_default(const char *folder, struct slice branch)
 
 /*
  * A run's HEAD reaches the host unasked, so one run could otherwise pick a branch for the next. A
- * switch to a branch that does not exist yet leaves no entry, but then a run made that branch.
+ * switch to a branch that does not exist yet leaves no entry, but then a run made that branch. The
+ * user must have named this very branch, since a run can make another a symbolic ref to it.
  */
 static bool is_users_choice(const char *folder, struct slice ref)
 {
@@ -58,8 +59,8 @@ static bool is_users_choice(const char *folder, struct slice ref)
         ask(folder,
             GIT_WORDS(READ_REFLOG, "-1", "--grep-reflog=^checkout: ", own_switches, "HEAD", "--"),
             &output);
-    if (slice_is(last, SWITCH_MESSAGE) || slice_ends_with(last, slice_of(arrival)))
-        return !slice_is(last, SWITCH_MESSAGE);
+    if (last.length)
+        return slice_ends_with(last, slice_of(arrival));
     if (!ask(folder, GIT_WORDS(READ_REFLOG, name, "--"), &output).length)
         return false;
     struct slice oldest = {0};

@@ -18,6 +18,7 @@ COMMENT = "mutation($input: AddCommentInput!) { addComment(input: $input) { a } 
 LITERAL = 'addComment(input: {body: "x", subjectId: "%s"}) { a }'
 BY_VARIABLE = "addComment(input: {subjectId: $id}) { a }"
 OURS, THEIRS = LITERAL % "I_app", LITERAL % "I_tool"
+ON_OURS, ON_THEIRS = {"subjectId": "I_app"}, {"subjectId": "I_tool"}
 FORK = 'mutation { createPullRequest(input: {repositoryId: "R_app", headRepositoryId: %s}) { a } }'
 
 
@@ -47,6 +48,9 @@ REFUSED = [
     body(f'mutation($id: ID = "I_tool") {{ {BY_VARIABLE} }}'),
     body(f'mutation($id: ID = "I_tool") {{ one: {OURS} {BY_VARIABLE} }}', id=None),
     body(f"mutation($id: ID!) {{ {BY_VARIABLE} }}", id="I_app", ID="I_tool"),
+    # GraphQL ignores what is between a dollar sign and the name.
+    body(COMMENT.replace(" $input)", " $ input)"), **{" input": ON_OURS, "input": ON_THEIRS}),
+    body("mutation { addComment(input: {subjectId: $,id}) }", **{",id": "I_app", "id": "I_tool"}),
     body(COMMENT.replace("!", ' = {subjectId: "I_tool"}')),
     body('mutation { addComment(input: {subjectId: "I_app", subjectId: "I_tool"}) { a } }'),
     body('mutation { addComment(input: {subjectId: "I_app"}, input: {subjectId: "I_tool"}) }'),
@@ -226,6 +230,7 @@ def test_a_run_chooses_neither_the_repository_nor_the_branch_for_the_next(keyhol
     assert allows(keyhole, "push topic")
     assert not any(allows(keyhole, each) for each in ("delete topic", "create refs/tags/v1"))
 
+    git("-C", work, "config", "grep.patternType", "fixed")  # It must not hide a run's switch.
     script = "git checkout -q release && git remote set-url origin git@github.com:acme/other"
     assert keyhole.run("sh", "-c", script).returncode == 0
     assert git("-C", work, "branch", "--show-current") == "release"
@@ -233,8 +238,25 @@ def test_a_run_chooses_neither_the_repository_nor_the_branch_for_the_next(keyhol
     git("-C", work, "checkout", "--quiet", "release")
     assert allows(keyhole, "push release")
 
+
+def test_a_run_cannot_choose_a_branch_that_the_clone_lacks(keyhole):
+    """git logs no switch to such a branch."""
+    work = keyhole.work
+    make_repository(work)
     commit = "git -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m a"
     for script in ("git checkout -q --orphan stable", commit):
         assert keyhole.run("sh", "-c", script).returncode == 0
         assert git("-C", work, "branch", "--show-current") == "stable"
         assert not allows(keyhole, "push stable")
+
+
+def test_a_run_cannot_have_the_user_check_out_one_branch_under_the_name_of_another(keyhole):
+    work = keyhole.work
+    make_repository(work)
+    git("-C", work, "branch", "release")
+    assert (
+        keyhole.run("git", "symbolic-ref", "refs/heads/fix", "refs/heads/release").returncode == 0
+    )
+    git("-C", work, "checkout", "--quiet", "fix")
+    assert git("-C", work, "symbolic-ref", "HEAD") == "refs/heads/release"
+    assert not allows(keyhole, "push release")
