@@ -50,6 +50,8 @@ def test_github_write_works_on_a_pull_request_and_not_on_a_strangers_issue(progr
         f"gh pr edit 7 {APP} --add-label bug --title Grease",
         f"gh pr comment 7 {APP} --body Done",
         f"gh pr comment 7 {APP} --edit-last --body Undone",
+        f"gh pr ready 7 {APP} --undo",
+        f"gh pr close 7 {APP}",
         "! gh issue comment 3 --repo stranger/tool --body Hello",
     )
     assert result.stdout.count("https://github.com/Acme/App/pull/7") == 4
@@ -60,5 +62,7 @@ def test_github_write_works_on_a_pull_request_and_not_on_a_strangers_issue(progr
     assert inputs["replaceActorsForAssignable"]["actorLogins"] == ["test"]
     assert inputs["requestReviewsByLogin"]["userLogins"] == ["test"]
     assert inputs["addLabelsToLabelable"]["labelIds"] == ["LA_1"]
+    for name in ("convertPullRequestToDraft", "closePullRequest"):
+        assert inputs[name] == {"pullRequestId": "PR_app"}
     assert inputs["addComment"] == {"subjectId": "PR_app", "body": "Done"}
     assert inputs["updateIssueComment"] == {"id": "IC_app", "body": "Undone"}
