@@ -59,6 +59,7 @@ REFUSED = [
     body(FORK % '"R_tool"'),
     body('mutation { deleteRef(input: {refId: "R_app"}) { a } }'),
     body(COMMENT, input={"subjectId": "I_app", "targetId": "I_tool"}),
+    comment("I_app").replace(b"I_app", b"I_\\u0061pp"),
     comment("I_app").replace(b'"body"', b'"subjectId": "I_tool", "body"'),
     comment("I_app").replace(b'"body"', b'"subject\\u0049d": "I_tool", "body"'),
     comment("I_app").replace(b'"input"', b'"input": {"subjectId": "I_tool"}, "input"'),
@@ -201,7 +202,9 @@ def test_with_none_named_it_covers_the_origin(keyhole):
     assert allows(keyhole, "push topic", cwd=linked / "docs")
     assert not allows(keyhole, "create topic", repository="acme/other")
     assert not allows(keyhole, "create topic", "--preset=github-write=acme/other")
-    assert not allows(keyhole, "push topic", "--preset=github-write=acme/*", repository="acme/b")
+    owner = "--preset=github-write=acme/*"
+    assert allows(keyhole, "push topic", owner, cwd=linked)
+    assert not allows(keyhole, "push topic", owner, repository="acme/b", cwd=linked)
     assert "covers acme/app" in keyhole.command("check", "--preset=github-write").stderr
 
 
