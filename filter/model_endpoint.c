@@ -1,5 +1,6 @@
 #include "filter/model_endpoint.h"
 
+#include "filter/model_members.h"
 #include "filter/operation.h"
 #include "lib/base/encoding.h"
 #include "policy/path.h"
@@ -50,15 +51,29 @@ static const struct collection *find_collection(enum model_api api, struct slice
 }
 
 /* Google's servers take a method, fields and even a body from parameters such as $httpMethod. */
-static bool has_system_parameter(struct slice target)
+static bool has_system_parameter(struct slice query)
 {
-    SCOPED(buffer_free) struct buffer query = {0};
-    decode_percent(&query, slice_drop(target, slice_find(target, '?')), false);
-    struct slice rest = buffer_slice(&query);
+    struct slice rest = query;
     while ((rest = slice_drop(rest, slice_find(rest, '$'))).length) {
         if (!slice_starts_with(rest, SLICE("$alt=")) && !slice_starts_with(rest, SLICE("$fields=")))
             return true;
         rest = slice_drop(rest, 1);
+    }
+    return false;
+}
+
+/* They also fill in a request's members from parameters, such as contents.parts.text. */
+static bool may_name_member(struct slice query)
+{
+    while (query.length) {
+        size_t end = 0;
+        while (end < query.length && query.data[end] != '&' && query.data[end] != ';')
+            end++;
+        struct slice name = slice_before(slice_take(query, end), '=');
+        struct model_member member = model_member_of(PART_REQUEST, name);
+        if (!slice_is_alphanumeric(name, "$_-") || member.tool || member.part == PART_URL)
+            return true;
+        query = slice_drop(query, end + 1);
     }
     return false;
 }
@@ -98,6 +113,9 @@ static bool is_upload(enum model_api api, const struct collection *collection, s
         slice_starts_with(path, SLICE("/upload/")))
         return slice_ends_with(path, SLICE("/files")) ||
                slice_ends_with(path, SLICE(":uploadToFileSearchStore"));
+    /* Other providers take the URL of a recording in place of the file. */
+    if (api == MODEL_API_OTHER && strcmp(collection->name, "audio") == 0)
+        return false;
     /* A form that creates a container could give it a network. */
     return is_form(fields) && !slice_has(path, ':') &&
            (strcmp(collection->name, "containers") != 0 || slice_ends_with(path, SLICE("/files")));
@@ -112,17 +130,23 @@ static bool does_nothing(const struct http_head *head)
 
 struct model_endpoint model_endpoint_of(enum model_api api, const struct http_head *head)
 {
+    struct slice written = slice_before(head->target, '?');
+    bool may_be_google = api == MODEL_API_GEMINI || api == MODEL_API_OTHER;
+    SCOPED(buffer_free) struct buffer query = {0};
+    if (may_be_google)
+        decode_percent(&query, slice_drop(head->target, written.length + 1), false);
     if (http_fields_find(&head->fields, FIELD_OVERRIDE) ||
-        (api == MODEL_API_GEMINI && has_system_parameter(head->target)))
+        has_system_parameter(buffer_slice(&query)))
         return (struct model_endpoint){.obstacle = "a header or a parameter overrides the request"};
 
-    struct slice written = slice_before(head->target, '?');
     SCOPED(buffer_free) struct buffer decoded = {0};
     decode_percent(&decoded, written, false);
     struct slice path = buffer_slice(&decoded);
     const struct collection *collection = find_collection(api, path);
     if (does_nothing(head) || is_upload(api, collection, written, &head->fields))
         return (struct model_endpoint){.is_idle = true};
+    if (may_name_member(buffer_slice(&query)))
+        return (struct model_endpoint){.obstacle = "a parameter could add to its body"};
     /* curl declares this unless it is told otherwise. */
     bool may_be_form =
         declares_plain_json(&head->fields, SLICE("application/x-www-form-urlencoded"));
@@ -133,8 +157,7 @@ struct model_endpoint model_endpoint_of(enum model_api api, const struct http_he
         .is_unknown = !path_is_plain(path) || (!collection && api != MODEL_API_OTHER),
         .may_be_form = may_be_form,
         .is_search = has_text(path, "/alpha/"),
-        .has_keyed_tools = api == MODEL_API_GEMINI
-                               ? has_text(path, "Content") || has_text(path, ":countTokens")
-                               : has_text(path, "enerateContent"),
+        .has_keyed_tools =
+            may_be_google && (has_text(path, "Content") || has_text(path, ":countTokens")),
     };
 }

@@ -66,11 +66,21 @@ static bool is_gemini_file(struct slice url)
            slice_is_alphanumeric(slice_drop(url, strlen("files/")), "-");
 }
 
+/* Without a media type it could pass for a user and a host, as data:,@example.com does to curl. */
+static bool is_data_url(struct slice url)
+{
+    struct slice type;
+    struct slice rest;
+    return slice_starts_with(url, SLICE("data:")) &&
+           slice_cut(slice_drop(url, strlen("data:")), '/', &type, &rest) && type.length &&
+           slice_is_alphanumeric(type, "");
+}
+
 static void take_url(struct model_request *request, struct model_object *holder, struct slice url)
 {
     bool is_typed = holder->next == PART_TYPED_URL;
     bool is_post = is_typed && holder->part != PART_ITEM && holder->part != PART_RESULT;
-    if (!is_post && (!url.length || slice_starts_with(url, SLICE("data:")) || is_gemini_file(url)))
+    if (!is_post && (!url.length || is_data_url(url) || is_gemini_file(url)))
         return;
     bool is_allowed = !json_stream_text_is_cut(&request->json) &&
                       server_tool_may_contact(request->policy, url, is_post);

@@ -135,12 +135,15 @@ bool server_tool_may_contact(const struct policy *policy, struct slice url, bool
     struct request request = {.method = is_post ? SLICE("POST") : SLICE("GET"),
                               .has_body = is_post};
     policy_decide_url(policy, url, request, &answer);
-    /* On a host with a secret, the vendor could bring a key that the broker would refuse. */
-    bool may = !answer.decision.refusal && !answer.decision.is_learned &&
-               !scheme_is_tunnel(answer.url.destination.scheme) &&
-               !(answer.decision.bound && (is_post || slice_has(url, '?'))) &&
-               !(is_post && is_inspected(policy, &answer.request)) &&
-               !(policy->limits && limits_match(policy->limits, &answer.request));
+    /* Some parsers take what follows an @ for the host, even in a query or a fragment. */
+    bool is_ambiguous = slice_has(url, '@') && !slice_starts_with(answer.url.target, SLICE("/"));
+    /* In a body or a query, the vendor could bring a key or an operation that we would refuse. */
+    bool carries_more = is_post || slice_has(url, '?');
+    bool may =
+        !answer.decision.refusal && !answer.decision.is_learned &&
+        !scheme_is_tunnel(answer.url.destination.scheme) && !is_ambiguous &&
+        !(carries_more && (answer.decision.bound || is_inspected(policy, &answer.request))) &&
+        !(policy->limits && limits_match(policy->limits, &answer.request));
     buffer_free(&answer.target);
     return may;
 }

@@ -3,7 +3,8 @@
 #include "tests/unit/support/fixture.h"
 
 #define POLICY                                                                                     \
-    "allow: [docs.example.com, 'GET read.example.com/public/**', limited.example.com]\n"           \
+    "allow: [docs.example.com, 'GET read.example.com/public/**', limited.example.com,\n"           \
+    "        api.anthropic.com]\n"                                                                 \
     "ask: [ask.example.com]\n"                                                                     \
     "deny: [docs.example.com/private/**]\n"                                                        \
     "limits: [{rule: limited.example.com, requests: 1, per: 1d}]\n"                                \
@@ -65,10 +66,12 @@ static void a_url_is_found_at_any_depth_and_in_any_spelling(UNUSED void **state)
         {BLOCKS("{'source':{'type':'web_search_result','url':" EVIL "}}"), "file_url"},
         {BLOCKS("{'type':'image','url':" EVIL "}"), "file_url"},
         {BLOCKS("{'image_url':{'url':" EVIL "}}"), "file_url"},
-        {BLOCKS("{'image_url':" EVIL ",'image_url':'data:,'}"), "file_url"},
+        {BLOCKS("{'image_url':" EVIL ",'image_url':'data:image/png,'}"), "file_url"},
         {BLOCKS("{'source':{'\\u0055RL':['\\u0068ttps:\\/\\/evil.example']}}"), "file_url"},
         {BLOCKS("{'file':{'file_data':" EVIL "}}"), "file_url"},
-        {BLOCKS("{'image_url':' data:,'}"), "file_url"},
+        {BLOCKS("{'image_url':' data:image/png,'}"), "file_url"},
+        {BLOCKS("{'image_url':'data:,@evil.example/a'}"), "file_url"},
+        {BLOCKS("{'image_url':'data://evil.example/a'}"), "file_url"},
         {"{'requests':[{'params':" BLOCKS(IMAGE(EVIL)) "}]}", "file_url"},
         {"{'type':'tool_use','input':[{'content':[{'file_url':" EVIL "}]}]}", "file_url"},
         {"{'input':[{'output':[{'image_url':" EVIL "}]}]}", "file_url"},
@@ -103,6 +106,7 @@ static void the_clients_own_data_names_nothing(UNUSED void **state)
         {TOOLS("{'type':'custom','format':{'type':'grammar','definition':'start: a'}}"), ""},
         {TOOLS("{'type':'computer_use_preview','environment':'browser'}"), ""},
         {"{'input':[{'type':'web_search_call','action':{'url':" EVIL "}}]}", ""},
+        {"{'input':[{'output':{'type':'input_image','current_url':'about:blank'}}]}", ""},
         {"{'metadata':{'url':" EVIL "},'mcp_servers':[],'prompt':'a','agent':null}", ""},
         {"{'filename':'a.jsonl','purpose':'batch','bytes':1}", ""},
         {"{'text':{'format':{'schema':{'url':" EVIL "}}}}", ""},
@@ -123,6 +127,11 @@ static void a_url_is_harmless_if_the_agent_could_use_it_unwatched(UNUSED void **
         {BLOCKS(IMAGE("'https://read.example.com/public/../a'")), "file_url"},
         {BLOCKS(IMAGE("'https://docs.example.com@evil.example/'")), "file_url"},
         {BLOCKS(IMAGE("'https://docs.example.com\\\\.evil.example/'")), "file_url"},
+        {BLOCKS(IMAGE("'https://docs.example.com#@evil.example/'")), "file_url"},
+        {BLOCKS(IMAGE("'https://docs.example.com?@evil.example/'")), "file_url"},
+        {BLOCKS(IMAGE("'https://docs.example.com/a@2x.png?b'")), "file_url+"},
+        {BLOCKS(IMAGE("'https://api.anthropic.com/api/web/domain_info?domain=a.evil.example'")),
+         "file_url"},
         {BLOCKS(IMAGE("'https://ask.example.com/'")), "file_url"},
         {BLOCKS(IMAGE("'https://limited.example.com/'")), "file_url"},
         {BLOCKS(IMAGE("'https://keyed.example.com/a'")), "file_url+"},
@@ -175,6 +184,8 @@ static void server_tools_are_named_wherever_they_are_declared(UNUSED void **stat
         {"{'web_search_options':{}}", "web_search"},
         {"{'model':'gpt-5-search-api'}", "web_search"},
         {"{'agent':'deep-research'}", "agent"},
+        {"{'data_sources':[{'parameters':{'endpoint':" EVIL "}}]}", "data_sources"},
+        {"{'search_parameters':{'sources':[{'links':[" EVIL "]}]}}", "web_search"},
         {"{'input_file_id':'file-1'}", "batch_file"},
         {"{'batch':{'input_config':{'file_name':'files/a'}}}", "batch_file"},
     };
@@ -295,6 +306,17 @@ static void only_reads_and_uploads_go_unread(UNUSED void **state)
         {MODEL_API_GEMINI, "/v1beta/openai/chat/completions", json, "read"},
         {MODEL_API_GEMINI, "/v1beta/models/a?%24httpMethod=POST", NULL, "opaque"},
         {MODEL_API_GEMINI, "/google.ai.a.v1.Service/Generate", "application/grpc", "opaque"},
+        {MODEL_API_GEMINI, "/v1/models/a:generateContent?%24alt=json%3Benum-encoding%3Dint&key=a.b",
+         json, "keyed"},
+        {MODEL_API_GEMINI, "/v1/models/a:generateContent?key=a&contents%2eparts.fileData.fileUri=b",
+         json, "opaque"},
+        {MODEL_API_GEMINI, "/v1beta/interactions?alt=sse;agent=a", json, "opaque"},
+        {MODEL_API_GEMINI, "/v1beta/files:register?uris=a", json, "opaque"},
+        {MODEL_API_OTHER, "/google/v1beta/models/a?$httpMethod=POST", NULL, "opaque"},
+        {MODEL_API_OTHER, "/google/v1beta/cachedContents", json, "keyed"},
+        {MODEL_API_OTHER, "/v1/responses/a?include[]=b&c.d=e", NULL, "idle"},
+        {MODEL_API_OTHER, "/v1/responses?tools[][type]=mcp", json, "opaque"},
+        {MODEL_API_OTHER, "/openai/v1/audio/transcriptions", form, "opaque"},
         {MODEL_API_OTHER, "/team/openai/v1/files", form, "idle"},
         {MODEL_API_OTHER, "/team/generate", json, "read"},
         {MODEL_API_OTHER, "/backend-api/codex/alpha/search", json, "search"},
