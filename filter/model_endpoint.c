@@ -31,6 +31,16 @@ static bool has_text(struct slice text, const char *part)
     return slice_search(text, slice_of(part)) < text.length;
 }
 
+/* Azure and Vertex AI put these first, each with a name after it. */
+static bool is_scope(enum model_api api, struct slice segment)
+{
+    if (api == MODEL_API_OPENAI)
+        return slice_is(segment, "deployments");
+    return api == MODEL_API_GEMINI &&
+           (slice_is(segment, "projects") || slice_is(segment, "locations") ||
+            slice_is(segment, "publishers") || slice_is(segment, "endpoints"));
+}
+
 /* A gateway may put anything before the version. */
 static const struct collection *find_collection(enum model_api api, struct slice path)
 {
@@ -41,8 +51,19 @@ static const struct collection *find_collection(enum model_api api, struct slice
             segment = SLICE("v1");
         }
     }
+    /* Gemini CLI's methods, when it is signed in, belong to no collection. */
+    if (api == MODEL_API_GEMINI && slice_starts_with(segment, SLICE("v1internal:")))
+        segment = SLICE("models");
     while (is_version(segment) || slice_is(segment, "upload") || slice_is(segment, "openai"))
         segment = next_segment(&path);
+    bool is_own = false;
+    for (; is_scope(api, segment); segment = next_segment(&path)) {
+        is_own = slice_is(segment, "projects") || slice_is(segment, "locations");
+        next_segment(&path);
+    }
+    /* A project's own models are containers, which can do anything. */
+    if (is_own && !slice_is(segment, "cachedContents"))
+        return NULL;
     for (size_t i = 0; i < COUNT_OF(collections); i++) {
         if (slice_is(slice_before(segment, ':'), collections[i].name))
             return &collections[i];

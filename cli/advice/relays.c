@@ -52,10 +52,15 @@ static const struct relay relays[] = {
      "a package proxy fetches whichever repository the path names",
      .fix = "allow only the paths of the packages in use"},
     {WORDS("api.anthropic.com", "api.openai.com", "generativelanguage.googleapis.com",
-           "openrouter.ai", "api.mistral.ai", "api.x.ai", "api.groq.com"),
+           "*.api.openai.com", "*.openai.azure.com", "*.services.ai.azure.com", "chatgpt.com",
+           "cloudcode-pa.googleapis.com", "aiplatform.googleapis.com",
+           "*-aiplatform.googleapis.com", "openrouter.ai", "api.mistral.ai", "api.x.ai",
+           "api.groq.com"),
      WORDS("POST /v1/messages", "POST /v1/messages/batches", "POST /v1/responses",
            "POST /v1/chat/completions", "POST /api/v1/chat/completions",
-           "POST /openai/v1/chat/completions", "POST /v1beta/models/any:generateContent"),
+           "POST /openai/v1/chat/completions", "POST /v1beta/models/any:generateContent",
+           "POST /openai/v1/responses", "POST /backend-api/codex/responses",
+           "POST /v1internal:generateContent"),
      "a model API fetches URLs that a request's body names (images, web tools, MCP servers)",
      "write a rule that is no tunnel, and list the host under server_tools with no tool that "
      "fetches",
@@ -145,15 +150,17 @@ static char *host_with_shape(struct slice label, const char *domain, const char 
 }
 
 /* A host that both the rule and the shape cover, for the caller to free. Null if none is known. */
-static char *common_host(const struct rule *rule, const char *shape)
+static char *common_host(const struct rule *rule, const struct relay *service, const char *shape)
 {
     const char *name = rule->host.name.data;
     if (rule->host.kind == HOST_EXACT)
         return strcmp(shape, name) == 0 || (shape[0] != '[' && fnmatch(shape, name, 0) == 0)
                    ? copy_string(name)
                    : NULL;
+    if (shape[0] == '*' && service->is_model_api)
+        return is_below(shape, rule->host.name) ? format_string(STRANGER "%s", shape + 1) : NULL;
     if (shape[0] == '*') {
-        /* The shapes that start with a star are all of registries. */
+        /* The other shapes that start with a star are all of registries. */
         if (is_below(shape, rule->host.name))
             return format_string("npm%s", shape + 1);
         return host_with_shape(SLICE("registry"), name, shape);
@@ -172,7 +179,7 @@ static char *review_service(const struct policy *policy, const struct rule *rule
                             const struct relay *service)
 {
     for (const char *const *shape = service->hosts; *shape; shape++) {
-        SCOPED_STRING host = common_host(rule, *shape);
+        SCOPED_STRING host = common_host(rule, service, *shape);
         if (host && service->is_model_api && is_kept_from_fetching(policy, rule, host))
             continue;
         for (const char *const *sample = service->requests; host && *sample; sample++) {

@@ -94,6 +94,9 @@ def test_a_risky_policy_passes_with_a_warning(check, text, cause):
         ("GET cdn.jsdelivr.net", None, "whichever repository"),
         ("POST openrouter.ai/api/v1/chat/completions", None, "model API fetches"),
         ("*.mistral.ai", None, "api.mistral.ai: a model API"),
+        ("chatgpt.com/backend-api/codex/**", None, "chatgpt.com: a model API"),
+        ("tcp://eu.api.openai.com:443", None, "a model API.*no tunnel"),
+        ("tcp://us-east5-aiplatform.googleapis.com:443", None, "a model API.*no tunnel"),
         ("GET raw.githubusercontent.com", None, "user-content"),
         ("s3.eu-west-1.amazonaws.com", None, "user-content"),
         ("*.eu-west-1.amazonaws.com", None, "s3.eu-west-1.amazonaws.com: a user-content"),
@@ -120,7 +123,7 @@ def test_a_relay_that_is_closed_gets_no_warning(check):
         "GET,HEAD registry.example.com",
         "POST registry.example.com/-/npm/v1/security/advisories/bulk",
         "GET proxy.golang.org/golang.org/x/**",
-        "api.openai.com",
+        *("api.openai.com", "*.api.openai.com", "mine.openai.azure.com"),
         "GET raw.githubusercontent.com/me/**",
     ]
     deny = ["*.core.windows.net", "dns.quad9.net", "PUT,POST npm.example.com"]

@@ -15,7 +15,9 @@ pytestmark = pytest.mark.any_user
 
 ANTHROPIC, OPENAI = "api.anthropic.com", "api.openai.com"
 GEMINI, GATEWAY = "generativelanguage.googleapis.com", "gateway.example.com"
-HOSTS = (ANTHROPIC, OPENAI, GEMINI, GATEWAY)
+REGIONAL, AZURE = "eu.api.openai.com", "mine.openai.azure.com"
+VERTEX, CODE_ASSIST = "us-east5-aiplatform.googleapis.com", "cloudcode-pa.googleapis.com"
+HOSTS = (ANTHROPIC, OPENAI, GEMINI, GATEWAY, REGIONAL, AZURE, VERTEX, CODE_ASSIST)
 GENERATE = "/v1beta/models/m:generateContent"
 OK, DENIED = (200, None), (403, "denied")
 JSON = {"Content-Type": "application/json"}
@@ -74,6 +76,11 @@ def test_the_vendor_contacts_only_what_the_agent_could(keyhole, path, vendor):
         (OPENAI, "/v1/batches", {"input_file_id": "file-1"}, "batch_file"),
         (GEMINI, GENERATE, {"tools": [{"url_context": {}}]}, "url_context"),
         (GEMINI, GENERATE, b"{'tools': {'urlContext': {}}}", "opaque_body"),
+        (GEMINI, GENERATE + "?contents.parts.fileData.fileUri=" + EVIL, b"", "opaque_body"),
+        (REGIONAL, "/v1/responses", image(EVIL), "file_url"),
+        (AZURE, "/openai/v1/responses", image(EVIL), "file_url"),
+        (VERTEX, "/v1/publishers/a/models/b:rawPredict", image(EVIL), "file_url"),
+        (CODE_ASSIST, "/v1internal:generateContent", {"request": image(EVIL)}, "file_url"),
         (GATEWAY, "/any/path", tools("web_fetch_20250910"), "web_fetch"),
     ]
     for host, target, body, name in refused:

@@ -17,6 +17,7 @@
 #define BLOCKS(blocks) "{'messages':[{'role':'user','content':[" blocks "]}]}"
 #define IMAGE(url) "{'type':'image','source':{'type':'url','url':" url "}}"
 #define PARTS(parts) "{'contents':[{'parts':[" parts "]}]}"
+#define PROJECT "/v1/projects/a/locations/b"
 #define TOOLS(tools) "{'tools':[" tools "]}"
 
 struct example {
@@ -299,6 +300,16 @@ static void only_reads_and_uploads_go_unread(UNUSED void **state)
         {MODEL_API_OPENAI, "/v1/containers", form, "opaque"},
         {MODEL_API_OPENAI, "/v1/realtime/calls", form, "opaque"},
         {MODEL_API_OPENAI, "/v1/alpha/search", json, "search"},
+        {MODEL_API_OPENAI, "/openai/deployments/a/chat/completions?api-version=1", json, "read"},
+        {MODEL_API_OPENAI, "/openai/deployments/a/audio/transcriptions", form, "idle"},
+        {MODEL_API_GEMINI, "/v1internal:streamGenerateContent?alt=sse", json, "keyed"},
+        {MODEL_API_GEMINI, "/v1internal:loadCodeAssist", json, "read"},
+        {MODEL_API_GEMINI, PROJECT "/publishers/google/models/a:generateContent", json, "keyed"},
+        {MODEL_API_GEMINI, PROJECT "/publishers/anthropic/models/a@1:rawPredict", json, "read"},
+        {MODEL_API_GEMINI, PROJECT "/endpoints/openapi/chat/completions", json, "read"},
+        {MODEL_API_GEMINI, PROJECT "/cachedContents", json, "keyed"},
+        {MODEL_API_GEMINI, PROJECT "/models:upload", json, "unknown"},
+        {MODEL_API_GEMINI, PROJECT "/customJobs", json, "unknown"},
         {MODEL_API_GEMINI, "/upload/v1beta/files?upload_id=a", json, "idle"},
         {MODEL_API_GEMINI, "/upload/v1beta/models/a:generateContent", json, "keyed"},
         {MODEL_API_GEMINI, "/v1beta/files:register", form, "opaque"},
