@@ -11,7 +11,9 @@
 enum {
     SEARCH_LIMIT = 48,
     FIRST_RANGE = 4,
-    COMMON_BYTE = 0, /* whoever has locked it may read and write */
+    COMMON_BYTE = 0,   /* whoever has locked it may read and write */
+    LOCK_TRIES = 8000, /* with the pause, two seconds or a little more */
+    LOCK_PAUSE = 250,  /* microseconds */
 };
 
 /* It fills place 0. The number is the format's version. */
@@ -20,20 +22,28 @@ static const char header[COUNTER_RECORD_SIZE] = "keyhole-counts 1\n";
 static bool lock_byte(int descriptor, int command, short type, uint64_t byte, struct flock *lock)
 {
     *lock = (struct flock){.l_type = type, .l_start = (off_t)byte, .l_len = 1};
-    while (fcntl(descriptor, command, lock) < 0) {
-        if (errno != EINTR)
-            return false;
-    }
-    return true;
+    return fcntl(descriptor, command, lock) == 0;
 }
 
-bool count_file_lock(const struct count_file *file, struct error *error)
+/* The kernel's own wait has no limit, and the holder may be stopped or taken over. */
+bool count_file_lock(struct count_file *file, struct error *error)
 {
     struct flock lock;
     if (!file->path)
         return error_set(error, "the counts for `limits` are not open; restart keyhole");
-    return lock_byte(file->descriptor, F_OFD_SETLKW, F_WRLCK, COMMON_BYTE, &lock) ||
-           error_system(error, "cannot lock %s", file->path);
+    while (!lock_byte(file->descriptor, F_OFD_SETLK, F_WRLCK, COMMON_BYTE, &lock)) {
+        if (errno != EAGAIN)
+            return error_system(error, "cannot lock %s", file->path);
+        if (file->failed_tries == LOCK_TRIES)
+            return error_set(error,
+                             "another process keeps %s locked; resume or end any keyhole that is "
+                             "stopped",
+                             file->path);
+        file->failed_tries++;
+        usleep(LOCK_PAUSE);
+    }
+    file->failed_tries = 0;
+    return true;
 }
 
 void count_file_unlock(const struct count_file *file)
@@ -190,6 +200,9 @@ bool count_file_prepare(int descriptor, const char *path, struct error *error)
 {
     SCOPED_STRING copy = copy_string(path);
     struct count_file file = {.descriptor = descriptor, .path = copy};
+    /* Ctrl-Z can stop this process, so it takes the lock only to rule out a half-written record. */
+    if (check_all(&file, error))
+        return true;
     if (!count_file_lock(&file, error))
         return false;
     bool ok = check_all(&file, error);
@@ -208,7 +221,7 @@ bool count_file_open(struct count_file *file, int descriptor, const char *path, 
         descriptor_close(&descriptor);
         return false;
     }
-    *file = (struct count_file){descriptor, copy_string(path), owner, COUNT_FILE_PLACES};
+    *file = (struct count_file){descriptor, copy_string(path), owner, .places = COUNT_FILE_PLACES};
     return true;
 }
 

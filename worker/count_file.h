@@ -22,6 +22,7 @@ struct count_file {
     char *path;     /* for messages; null until it is open */
     uint64_t owner; /* this process, and the byte that it has locked */
     size_t places;
+    unsigned failed_tries; /* to take the lock, since it last had it */
 };
 
 /* For the supervisor: gives an empty file its header, and checks all of any other. */
@@ -32,8 +33,11 @@ MUST_CHECK bool count_file_open(struct count_file *file, int descriptor, const c
                                 struct error *error);
 void count_file_close(struct count_file *file);
 
-/* Waits for other processes. Load and store only between these two. */
-MUST_CHECK bool count_file_lock(const struct count_file *file, struct error *error);
+/*
+ * Load and store only between these two. It waits about two seconds for other processes. Once that
+ * has been in vain, it fails at once until it finds the lock free.
+ */
+MUST_CHECK bool count_file_lock(struct count_file *file, struct error *error);
 void count_file_unlock(const struct count_file *file);
 
 struct counter_address {

@@ -18,16 +18,17 @@ struct stake {
     uint64_t amount;
     uint64_t reserved;
     uint64_t spent;
+    uint64_t unstored; /* spent, but the file has failed to take it */
 };
 
 struct reservation {
     struct rate_limiter *limiter;
+    struct reservation *next_unclosed;
     size_t count;
     struct stake items[]; /* and then the texts of their rules */
 };
 
-/* One step on the file, which is locked when it is first needed. After an error, nothing is done.
- */
+/* One step on the file, which is locked when first needed. After an error, nothing is done. */
 struct transaction {
     struct rate_limiter *limiter;
     uint64_t now;
@@ -42,7 +43,7 @@ struct transaction {
 
 static bool load(struct transaction *step, struct stake *stake, struct counter *counter)
 {
-    const struct count_file *file = &step->limiter->file;
+    struct count_file *file = &step->limiter->file;
     if (step->state == TRANSACTION_IDLE) {
         pthread_mutex_lock(&step->limiter->lock);
         step->has_failed = !count_file_lock(file, &step->error);
@@ -73,7 +74,8 @@ static void change(struct transaction *step, struct stake *stake, uint64_t reser
 {
     const struct count_file *file = &step->limiter->file;
     struct counter counter;
-    if ((reserved == stake->reserved && !spent) || !load(step, stake, &counter))
+    stake->unstored += spent;
+    if ((reserved == stake->reserved && !stake->unstored) || !load(step, stake, &counter))
         return;
     struct holder *holder = counter_holder(&counter, file->owner);
     if (holder) {
@@ -85,14 +87,15 @@ static void change(struct transaction *step, struct stake *stake, uint64_t reser
                      COUNTER_HOLDER_LIMIT);
         return;
     }
-    if (spent)
-        window_add(&counter.spent, step->now, spent);
+    if (stake->unstored)
+        window_add(&counter.spent, step->now, stake->unstored);
     step->has_failed =
         !count_file_store(file, stake->address.place, step->now, &counter, &step->error);
     if (step->has_failed)
         return;
     stake->reserved = reserved;
-    stake->spent += spent;
+    stake->spent += stake->unstored;
+    stake->unstored = 0;
 }
 
 void rate_limiter_attach(struct rate_limiter *limiter, int descriptor, const char *path)
@@ -151,14 +154,38 @@ static void give_up(struct transaction *step, struct reservation *reservation)
         change(step, &reservation->items[i], 0, 0);
 }
 
+/* If the file fails, the reservation is kept. Its place there would otherwise never be freed. */
+static bool try_to_close(struct reservation *reservation, uint64_t now)
+{
+    struct rate_limiter *limiter = reservation->limiter;
+    struct transaction step = {limiter, .now = now};
+    give_up(&step, reservation);
+    if (finish(&step)) {
+        free(reservation);
+        return true;
+    }
+    pthread_mutex_lock(&limiter->lock);
+    reservation->next_unclosed = limiter->unclosed;
+    limiter->unclosed = reservation;
+    pthread_mutex_unlock(&limiter->lock);
+    return false;
+}
+
 void reservation_close(struct reservation *reservation, uint64_t now)
 {
-    if (!reservation)
-        return;
-    struct transaction step = {reservation->limiter, .now = now};
-    give_up(&step, reservation);
-    finish(&step);
-    free(reservation);
+    if (reservation)
+        try_to_close(reservation, now);
+}
+
+static void close_the_unclosed(struct rate_limiter *limiter, uint64_t now)
+{
+    struct reservation *first = NULL;
+    do {
+        pthread_mutex_lock(&limiter->lock);
+        first = limiter->unclosed;
+        limiter->unclosed = first ? first->next_unclosed : NULL;
+        pthread_mutex_unlock(&limiter->lock);
+    } while (first && try_to_close(first, now));
 }
 
 /* Others' reservations are taken to be spent now, as most are about to be. */
@@ -222,6 +249,7 @@ static bool conclude(struct transaction *step, bool ok, struct shortfall *shortf
 bool reservation_reserve(struct reservation *reservation, struct reservation *replaced,
                          struct usage more, uint64_t now, struct shortfall *shortfall)
 {
+    close_the_unclosed(reservation->limiter, now);
     struct transaction step = {reservation->limiter, .now = now};
     if (replaced)
         give_up(&step, replaced);

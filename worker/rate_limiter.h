@@ -24,7 +24,8 @@
 struct rate_limiter {
     pthread_mutex_t lock;
     struct count_file file;
-    uint64_t next_report; /* until then, the operator is told of no further failure */
+    struct reservation *unclosed; /* ended while the file was failing; tried again later */
+    uint64_t next_report;         /* until then, the operator is told of no further failure */
 };
 
 /* Takes the descriptor of a prepared count file. Only the first that works is used. */

@@ -66,7 +66,7 @@ void startup_configure(struct startup *startup)
     static const enum confinement confinements[CHILD_KIND_COUNT] = {
         [CHILD_CONNECTOR] = CONFINE_CONNECTOR,
         [CHILD_CA] = CONFINE_KEY_HOLDER,
-        [CHILD_BROKER] = CONFINE_KEY_HOLDER,
+        [CHILD_BROKER] = CONFINE_BROKER,
         [CHILD_PROXY] = CONFINE_PROXY,
     };
     struct error error;

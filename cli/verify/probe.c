@@ -234,7 +234,7 @@ static void answer_tcp_as_proxy(const char *argument, struct buffer *answer)
 
 static void answer_tcp_as_broker(const char *argument, struct buffer *answer)
 {
-    aim_confined(CONFINE_KEY_HOLDER, argument, answer);
+    aim_confined(CONFINE_BROKER, argument, answer);
 }
 
 static void answer_unix(const char *argument, struct buffer *answer)

@@ -96,7 +96,7 @@ bool confine_privileges(struct error *error)
 /* clang-format off */
 static const char *const allowed[] = {
     /* Descriptors that are already open. */
-    "read", "readv", "pread64", "write", "writev", "pwrite64", "close", "fstat",
+    "read", "readv", "pread64", "write", "writev", "close", "fstat",
     "epoll_ctl", "epoll_wait", "epoll_pwait", "epoll_pwait2", "poll", "ppoll",
     "shutdown", "getsockname", "getpeername", "getsockopt", "recvfrom", "recvmsg", "recvmmsg",
     /* Memory. */
@@ -147,6 +147,13 @@ static const struct rule connector_rules[] = {
     SOCKET(AF_INET6, SOCK_DGRAM, 0),  SOCKET(AF_INET6, SOCK_DGRAM, IPPROTO_UDP),
 };
 
+/* Instances of one policy share the counts for its limits. */
+static const struct rule counting_rules[] = {
+    {"pwrite64", {{0}}},
+    {"fcntl", {IS(1, F_OFD_GETLK)}},
+    {"fcntl", {IS(1, F_OFD_SETLK)}},
+};
+
 static const struct rule rules[] = {
     /* With this flag, sending connects a TCP socket to whatever address is given. */
     {"sendmsg", {MASKED(2, MSG_FASTOPEN, 0)}},
@@ -165,10 +172,6 @@ static const struct rule rules[] = {
     {"fcntl", {IS(1, F_GETFL)}},
     /* On a terminal, O_ASYNC sends signals to the foreground process group. */
     {"fcntl", {IS(1, F_SETFL), MASKED(2, O_ASYNC, 0)}},
-    /* Instances of one policy share the counts for its limits. */
-    {"fcntl", {IS(1, F_OFD_GETLK)}},
-    {"fcntl", {IS(1, F_OFD_SETLK)}},
-    {"fcntl", {IS(1, F_OFD_SETLKW)}},
     {"ioctl", {IS(1, FIONREAD)}},
     {"prctl", {IS(0, PR_SET_NAME)}},
     /* Reading this process's own limits. */
@@ -226,6 +229,8 @@ static bool allow_needs(scmp_filter_ctx filter, enum confinement confinement, bo
 {
     bool ok = allow_names(filter, allowed, COUNT_OF(allowed), error) &&
               allow_rules(filter, rules, COUNT_OF(rules), skip_probed, error);
+    if (ok && (confinement == CONFINE_BROKER || confinement == CONFINE_PROXY))
+        ok = allow_rules(filter, counting_rules, COUNT_OF(counting_rules), skip_probed, error);
     if (ok && confinement == CONFINE_PROXY)
         ok = allow_names(filter, proxy_only, COUNT_OF(proxy_only), error);
     if (ok && confinement == CONFINE_CONNECTOR)

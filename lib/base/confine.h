@@ -5,7 +5,8 @@
 
 enum confinement {
     CONFINE_KEY_HOLDER, /* uses the sockets that it is given, and can neither make nor aim one */
-    CONFINE_PROXY,      /* the same, and accepts clients */
+    CONFINE_BROKER,     /* the same, and locks and writes its file of counts */
+    CONFINE_PROXY,      /* the same as the broker, and accepts clients */
     CONFINE_CONNECTOR,  /* makes TCP and UDP sockets, and connects them */
 };
 

@@ -1,8 +1,10 @@
 """Counts for `limits` outlast a process, and all instances of one policy share them."""
 
+import fcntl
 import hashlib
 import os
 import shutil
+import signal
 import struct
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -26,7 +28,11 @@ def count_file(keyhole, process):
 
 
 def kill(server):
-    children = [server.pid(each) for each in ("proxy", "broker")]
+    """In this order, since a child that saw its peer end would give up its reservations."""
+    children = [server.pid(each) for each in ("broker", "proxy")]
+    server.process.send_signal(signal.SIGSTOP)
+    for each in children:
+        os.kill(each, signal.SIGKILL)
     server.expected_status = -9
     server.process.kill()
     wait_for(lambda: not any(map(processes.is_running, children)), "the children to end")
@@ -120,6 +126,28 @@ def test_the_file_is_as_documented_and_damage_stops_requests(keyhole, policy, or
         assert f"{file} is damaged" in result.stderr and "remove that file" in result.stderr
     file.unlink()
     assert keyhole.serve().get().outcome == PASSED
+
+
+@pytest.mark.any_user
+def test_an_instance_that_stops_with_the_lock_freezes_no_other(keyhole, policy, origin):
+    policy.allow(HOST, OTHER_HOST)
+    limit(policy, 2)
+    first = keyhole.serve()
+    assert first.get().outcome == PASSED
+    first.stop()
+
+    file = count_file(keyhole, "proxy")
+    with file.open("r+b") as locked:
+        fcntl.lockf(locked, fcntl.LOCK_EX, 1)
+        server = keyhole.serve()
+        # If each of these waited, the test would run out of time.
+        clients = [server.connect() for _ in range(30)]
+        for client in clients:
+            client.begin("GET")
+        assert {each.read_head().outcome for each in reversed(clients)} == {(503, "counts-failed")}
+        assert server.get(host=OTHER_HOST).outcome == PASSED
+        wait_for(lambda: f"keeps {file} locked" in server.output, "the notice")
+    assert [server.get().outcome for _ in range(2)] == [PASSED, LIMITED]
 
 
 @pytest.mark.any_user

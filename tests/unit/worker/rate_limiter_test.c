@@ -302,6 +302,24 @@ static void nothing_passes_that_cannot_be_stored(UNUSED void **state)
     assert_int_equal(attempt("a", 0, 0), FAILED);
 }
 
+static void what_could_not_be_stored_is_stored_later(UNUSED void **state)
+{
+    load("limits: {rule: '*', tokens: 1000, per: 1h}");
+    struct reservation *ended = hold(&limiter, tokens(100), 0);
+    struct reservation *open = hold(&limiter, tokens(5000), 0);
+    size_t last_byte = file_size() - 1;
+    flip(last_byte);
+    reservation_spend(ended, tokens(600), 0);
+    reservation_spend(open, tokens(399), 0);
+    reservation_close(ended, 0);
+    assert_int_equal(send_whole(&limiter, "a", tokens(1), 0).wait, FAILED);
+    flip(last_byte);
+
+    reservation_close(open, 0);
+    assert_int_equal(send_whole(&limiter, "a", tokens(1), 0).wait, 0);
+    assert_int_equal(send_whole(&limiter, "a", tokens(1), 0).wait, HOUR);
+}
+
 struct competitor {
     pthread_t thread;
     struct rate_limiter *limiter;
@@ -349,6 +367,7 @@ int main(void)
         WITH_FILE(only_so_many_processes_can_reserve_at_once),
         WITH_FILE(damage_to_any_byte_is_found_and_lets_nothing_pass),
         WITH_FILE(nothing_passes_that_cannot_be_stored),
+        WITH_FILE(what_could_not_be_stored_is_stored_later),
         WITH_FILE(threads_and_processes_share_one_exact_count),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

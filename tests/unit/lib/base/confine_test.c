@@ -50,6 +50,12 @@ static void attempt(const struct call *call)
 
 static void attempt_as_broker(const void *call)
 {
+    confine(CONFINE_BROKER);
+    attempt(call);
+}
+
+static void attempt_as_key_holder(const void *call)
+{
     confine(CONFINE_KEY_HOLDER);
     attempt(call);
 }
@@ -90,6 +96,7 @@ static void forbidden_calls_kill(void **state UNUSED)
         CALL(dup3, -1),
         CALL(fcntl, -1, F_DUPFD),
         CALL(fcntl, -1, F_SETOWN),
+        CALL(fcntl, -1, F_OFD_SETLKW),
         CALL(fcntl, -1, F_SETFL, O_ASYNC),
         CALL(ftruncate, -1),
         CALL(fallocate, -1),
@@ -193,6 +200,21 @@ static void only_the_proxy_accepts(void **state UNUSED)
     assert_true(died_of(status_of_child(attempt_as_broker, &call), SIGSYS));
 }
 
+static void only_those_that_count_lock_a_file_or_write_within_it(void **state UNUSED)
+{
+    const struct call calls[] = {
+        CALL(pwrite64, -1),
+        CALL(fcntl, -1, F_OFD_GETLK),
+        CALL(fcntl, -1, F_OFD_SETLK),
+    };
+    for (size_t i = 0; i < COUNT_OF(calls); i++) {
+        assert_int_equal(status_of_child(attempt_as_proxy, &calls[i]), W_EXITCODE(EBADF, 0));
+        assert_int_equal(status_of_child(attempt_as_broker, &calls[i]), W_EXITCODE(EBADF, 0));
+        assert_true(died_of(status_of_child(attempt_as_key_holder, &calls[i]), SIGSYS));
+        assert_true(died_of(status_of_child(attempt_as_connector, &calls[i]), SIGSYS));
+    }
+}
+
 static void abort_confined(const void *argument UNUSED)
 {
     confine(CONFINE_KEY_HOLDER);
@@ -290,6 +312,7 @@ int main(void)
         cmocka_unit_test(only_the_connector_aims_a_socket),
         cmocka_unit_test(the_connector_makes_only_tcp_and_udp_sockets),
         cmocka_unit_test(only_the_proxy_accepts),
+        cmocka_unit_test(only_those_that_count_lock_a_file_or_write_within_it),
         cmocka_unit_test(abort_still_works),
         cmocka_unit_test(earlier_threads_are_confined_and_can_end),
         cmocka_unit_test(privileges_are_dropped),
