@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "policy/model_api.h"
 #include "worker/child_process.h"
@@ -25,8 +26,9 @@ struct tally {
     bool counts_tokens;
     bool has_called; /* on a WebSocket: the handshake's request is used up */
     struct list calls;
-    uint64_t largest_call; /* in tokens, of those that have ended */
-    uint64_t noted;        /* tokens that are charged already, of the call that will end next */
+    struct response_id last_response; /* on a WebSocket */
+    uint64_t last_response_tokens;
+    uint64_t noted; /* tokens that are charged already, of the call that will end next */
 };
 
 static uint64_t now(void)
@@ -144,6 +146,16 @@ static void close_call(struct call *call)
     free(call);
 }
 
+static uint64_t estimate_stored_input(const struct tally *tally, const struct call_size *size)
+{
+    if (size->has_stored_input)
+        return UNSTATED_INPUT;
+    if (!size->previous.text[0])
+        return 0;
+    bool is_known = strcmp(size->previous.text, tally->last_response.text) == 0;
+    return is_known ? tally->last_response_tokens : UNSTATED_INPUT;
+}
+
 static bool open_call(struct exchange *exchange, uint64_t requests, struct call_size size)
 {
     struct tally *tally = exchange->tally;
@@ -152,9 +164,7 @@ static bool open_call(struct exchange *exchange, uint64_t requests, struct call_
     struct account account = find_account(exchange);
     struct call *call = allocate(sizeof *call);
     call->reservation = reservation_open(&exchange->worker->process->limiter, &account);
-    /* On a WebSocket, that is most likely the conversation so far. */
-    if (size.has_stored_input)
-        size.body_bytes += tally->largest_call ? tally->largest_call : UNSTATED_INPUT;
+    size.body_bytes += estimate_stored_input(tally, &size);
     call->estimate = call_estimate(size);
     struct usage wanted = {.of[UNIT_REQUESTS] = requests, .of[UNIT_TOKENS] = call->estimate};
     struct shortfall shortfall;
@@ -169,11 +179,11 @@ static bool open_call(struct exchange *exchange, uint64_t requests, struct call_
     return fits;
 }
 
-/* For what may be a model call, although nothing says so. */
-static bool check_tokens(struct exchange *exchange)
+bool limit_check_tokens(struct exchange *exchange)
 {
     struct shortfall shortfall;
-    return reservation_has_tokens(exchange->tally->reservation, now(), &shortfall) ||
+    return !limit_counts_tokens(exchange) ||
+           reservation_has_tokens(exchange->tally->reservation, now(), &shortfall) ||
            refuse(exchange, &shortfall);
 }
 
@@ -186,11 +196,12 @@ static bool reserve_tokens(struct exchange *exchange, const struct http_head *he
     if (size.body_bytes || size.choices)
         return open_call(exchange, 0, size);
     if (head->is_websocket)
-        return check_tokens(exchange);
+        return limit_check_tokens(exchange);
     if (!head->has_body)
         return true;
     size.body_bytes = head->length == HTTP_LENGTH_UNKNOWN ? UNSTATED_INPUT : head->length;
-    return target_may_be_call(head->target) ? open_call(exchange, 0, size) : check_tokens(exchange);
+    return target_may_be_call(head->target) ? open_call(exchange, 0, size)
+                                            : limit_check_tokens(exchange);
 }
 
 /* Reserves the request, its head, its declared length and its tokens. */
@@ -263,10 +274,17 @@ void limit_end_call(struct exchange *exchange, uint64_t tokens)
     struct tally *tally = exchange->tally;
     limit_note_tokens(exchange, tokens);
     tally->noted = 0;
-    tally->largest_call = size_max(tally->largest_call, size_min(tokens, UNSTATED_INPUT));
     struct call *call = next_to_end(tally);
     if (call)
         close_call(call);
+}
+
+void limit_note_response(struct exchange *exchange, const struct response_id *id, uint64_t tokens)
+{
+    if (!limit_counts_tokens(exchange) || !tokens)
+        return;
+    exchange->tally->last_response = *id;
+    exchange->tally->last_response_tokens = tokens;
 }
 
 void limit_spend(struct exchange *exchange)
@@ -357,8 +375,7 @@ struct slice limit_find_rule(struct exchange *exchange, struct slice text)
 static bool on_data(struct exchange *exchange, struct slice data)
 {
     /* On a WebSocket whose messages nobody reads, any of them may be a call. */
-    if (limit_counts_tokens(exchange) && exchange->request.is_websocket &&
-        !exchange->tally->has_called && !check_tokens(exchange))
+    if (exchange->request.is_websocket && !exchange->model_socket && !limit_check_tokens(exchange))
         return false;
     return limit_take(exchange, data.length);
 }

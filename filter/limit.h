@@ -28,9 +28,14 @@ struct slice limit_find_rule(struct exchange *exchange, struct slice text);
  * handshake has paid for the first, and reserves tokens. False if it has ended the exchange.
  */
 MUST_CHECK bool limit_begin_call(struct exchange *exchange, struct call_size size);
-/* Whether a `tokens` limit wants the reply's usage. If not, the two below do nothing. */
+/* For what is not known to be a call, but may have a model answer. False if it ends the exchange.
+ */
+MUST_CHECK bool limit_check_tokens(struct exchange *exchange);
+/* Whether a `tokens` limit wants the reply's usage. If not, the three below do nothing. */
 bool limit_counts_tokens(const struct exchange *exchange);
 /* All that the reply has reported so far, for the call that will end next. */
 void limit_note_tokens(struct exchange *exchange, uint64_t tokens);
 /* The final usage of one open call. If none is open, it is charged all the same. */
 void limit_end_call(struct exchange *exchange, uint64_t tokens);
+/* A response has ended on a WebSocket. A call that continues it will read that many tokens. */
+void limit_note_response(struct exchange *exchange, const struct response_id *id, uint64_t tokens);

@@ -100,8 +100,10 @@ static void end_message(struct exchange *exchange)
     /* Otherwise a client could provoke an error, and so have an open call's reservation freed. */
     bool refuses_call = reader->is_error && !exchange->has_sent_non_call;
     if (reader->has_usage || refuses_call) {
+        struct response_id id = reader->id;
         uint64_t total = take_tokens(exchange);
         limit_end_call(exchange, total);
+        limit_note_response(exchange, &id, total);
         if (total)
             record_write_early(exchange);
     }

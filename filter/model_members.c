@@ -122,7 +122,7 @@ static const struct row {
     /* What brings tools without declaring them. */
     MEMBER(REQUEST, "model", PART_MODEL),
     MEMBER(REQUEST, "prompt", PART_PROMPT),
-    MEMBER(REQUEST, "previousresponseid", PART_STORED),
+    MEMBER(REQUEST, "previousresponseid", PART_PREVIOUS),
     MEMBER(REQUEST, "previousinteractionid", PART_STORED),
     MEMBER(REQUEST, "conversation", PART_STORED),
     MEMBER(REQUEST, "cachedcontent", PART_STORED),

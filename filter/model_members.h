@@ -30,6 +30,7 @@ enum part {
     PART_TYPED_URL, /* the type of the object that holds it says what it is for */
     PART_FILE,      /* data or an id, but a URL to some gateways */
     PART_STORED,    /* it names input that the vendor keeps */
+    PART_PREVIOUS,  /* the same, by the id of a response */
     PART_LIVE,
     /* These can make a request count for less, so each has one spelling. */
     PART_SETTINGS,

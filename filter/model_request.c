@@ -267,7 +267,11 @@ static void take_value(struct model_request *request, struct model_object *holde
     if (holder->tool[0] && !is_null)
         add(request, holder->tool);
     holder->leads_elsewhere |= holder->next == PART_ELSEWHERE && !is_null;
-    request->size.has_stored_input |= holder->next == PART_STORED && !is_null;
+    char *previous = request->size.previous.text;
+    if (holder->next == PART_PREVIOUS && token == JSON_TOKEN_STRING && !previous[0])
+        slice_to_string(text, previous, sizeof request->size.previous.text);
+    else if (holder->next == PART_PREVIOUS || holder->next == PART_STORED)
+        request->size.has_stored_input |= !is_null;
     if (holder->next == PART_SETTINGS && token != JSON_TOKEN_OBJECT && request->endpoint.is_search)
         add(request, "web_search");
 

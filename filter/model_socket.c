@@ -99,7 +99,8 @@ static bool judge_message(struct exchange *exchange, struct model_request *messa
                       "keyhole cannot ask about a server tool on a WebSocket; send it over HTTP");
     exchange->has_sent_non_call |= !message->is_call;
     return exchange_survives(exchange, review_exchange(exchange)) &&
-           (!message->is_call || limit_begin_call(exchange, message->size));
+           (message->is_call ? limit_begin_call(exchange, message->size)
+                             : limit_check_tokens(exchange));
 }
 
 static void read_payload(struct model_socket *socket, struct websocket_event event)

@@ -3,6 +3,7 @@
 
 #include "policy/decision.h"
 #include "policy/rule_index.h"
+#include "policy/token_usage.h"
 
 #define POLICY_LIMIT_COUNT 64
 #define LIMIT_AMOUNT_MAXIMUM ((uint64_t)1 << 50)
@@ -51,7 +52,8 @@ struct call_size {
     uint64_t body_bytes;
     uint64_t max_output_tokens; /* of each choice; 0 if not stated */
     uint64_t choices;
-    bool has_stored_input; /* it names a response, a cache or a file that the vendor keeps */
+    struct response_id previous; /* that it continues, or empty */
+    bool has_stored_input;       /* it names something else that the vendor keeps, such as a file */
 };
 
 /* A high estimate of its tokens, from 1 to LIMIT_AMOUNT_MAXIMUM. */

@@ -17,3 +17,8 @@ struct token_usage token_usage_sum(struct token_usage a, struct token_usage b);
 void token_usage_describe(struct token_usage tokens, struct buffer *text);
 /* Adds a comma and the member "tokens" to a JSON object, unless there are none. */
 void token_usage_write_json(struct token_usage tokens, struct buffer *output);
+
+/* The start of a response's id, as a string. */
+struct response_id {
+    char text[64];
+};

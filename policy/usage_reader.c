@@ -38,6 +38,7 @@ enum place {
     /* Strings. */
     TYPE,
     STATUS,
+    ID,
 };
 
 _Static_assert(CANDIDATES + 1 == USAGE_SLOTS, "each count has its slot");
@@ -54,6 +55,7 @@ static const struct member {
     {ROOT, SLICE_INIT("message"), WRAPPED},     /* Anthropic's message_start */
     {ROOT, SLICE_INIT("response"), WRAPPED},    /* OpenAI's events, and Gemini's v1internal */
     {ROOT, SLICE_INIT("interaction"), WRAPPED}, /* the events of Gemini's interactions */
+    {WRAPPED, SLICE_INIT("id"), ID},
     {WRAPPED, SLICE_INIT("status"), STATUS},
     {WRAPPED, SLICE_INIT("usage"), USAGE},
     {WRAPPED, SLICE_INIT("usageMetadata"), USAGE},
@@ -123,6 +125,8 @@ static void end_value(struct usage_reader *reader)
     struct slice word = word_of(text);
     if (text->next >= INPUT && text->next <= CANDIDATES) {
         take_count(reader, text->next);
+    } else if (text->next == ID) {
+        slice_to_string(word, reader->id.text, sizeof reader->id.text);
     } else if (text->next == STATUS) {
         text->is_provisional |= slice_is(word, "queued") || slice_is(word, "in_progress");
     } else if (text->next == TYPE) {

@@ -23,15 +23,14 @@ struct usage_text {
     uint8_t next;         /* the place of the value that comes next */
     bool is_in_string;
     bool is_escaped;
-    char word[32]; /* the start of the latest string or number */
+    char word[64]; /* the start of the latest string or number */
     size_t word_length;
     bool has_output;     /* it has a count that covers the output */
     bool is_provisional; /* it says that the model is still at work */
     bool is_last;        /* it says that no more of this call will follow */
 };
 
-/* {0} is at the start of a reply. It owns no memory, and a caller reads only the last two members.
- */
+/* {0} is at the start of a reply. It owns no memory. A caller reads only its last three members. */
 struct usage_reader {
     uint8_t state;
     size_t column; /* how much of "data:" a line has begun with */
@@ -39,8 +38,9 @@ struct usage_reader {
     struct usage_text text;
     uint64_t counts[USAGE_SLOTS];
     uint64_t iterations[USAGE_SLOTS];
-    bool has_usage; /* if the reply ends here, its usage is known */
-    bool is_error;  /* its type is "error" */
+    struct response_id id; /* of the response that an event is about */
+    bool has_usage;        /* if the reply ends here, its usage is known */
+    bool is_error;         /* its type is "error" */
 };
 
 /* Reads the next piece. True if the call is over and its usage is known; the rest is not read. */

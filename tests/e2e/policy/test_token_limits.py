@@ -125,7 +125,8 @@ def answer_calls(stream, request):
 
     def events_for(message):
         is_answered = not message.get("previous_response_id")
-        return [event("response.completed", response={"usage": usage(10)})] * is_answered
+        response = {"id": "resp_1", "usage": usage(10)}
+        return [event("response.completed", response=response)] * is_answered
 
     models.answer_messages(stream, request, events_for)
 
@@ -162,20 +163,43 @@ def test_each_call_on_a_websocket_counts_as_a_post(keyhole, policy, origin, amou
     assert server.get("/v1/responses", handshake).outcome == LIMITED
 
 
+def test_speech_that_the_model_answers_unasked_stops_at_the_limit(keyhole, policy, origin):
+    policy.allow(HOST)
+    limit(policy, tokens=25)
+    done = event("response.done", response={"usage": usage(10)})
+    origin.routes["/v1/realtime"] = lambda *both: models.answer_messages(*both, lambda _: [done])
+    peer = websocket.connect(keyhole.serve().connect(), "/v1/realtime")
+    speech = json.dumps(event("input_audio_buffer.append", audio="AAAA")).encode()
+    answers = []
+    for message in (CREATE, speech, speech, speech):
+        send(peer, message)
+        answers.append(json.loads(peer.receive()))
+    assert answers[:3] == [done] * 3 and answers[3]["error"]["code"] == "limit"
+    assert origin.only_request.body == CREATE + speech * 2
+
+
 def test_input_that_the_vendor_keeps_is_part_of_the_estimate(keyhole, policy, origin):
     policy.secret()
     limit(policy, tokens="9M")
     origin.routes["/v1/responses"] = answer_calls
     server = keyhole.serve()
-    peer = websocket.connect(server.connect(), "/v1/responses")
-    send(peer)
-    assert b"response.completed" in peer.receive()
-    continued = CREATE.replace(b"}", b', "previous_response_id": "resp_1"}')
-    send(peer, continued)
-    wait_for(lambda: origin.only_request.body.endswith(continued), "the second call")
-    peer.stream.close()
-    expected = 10 + len(continued) + 50 + 10
-    wait_for(lambda: spent(keyhole) == expected, "the charge")
+    expected = 0
+    # Only the size of the response that has just ended on this WebSocket is known.
+    for members, stored in [
+        (b'"previous_response_id": "resp_1"', 10),
+        (b'"previous_response_id": "resp_10"', 10**6),
+        (b'"previous_response_id": "resp_2", "previous_response_id": "resp_1"', 10**6),
+        (b'"previous_response_id": "resp_1", "input": [{"file_id": "file-1"}]', 10**6),
+    ]:
+        peer = websocket.connect(server.connect(), "/v1/responses")
+        send(peer)
+        assert b"response.completed" in peer.receive()
+        continued = CREATE.replace(b"}", b", " + members + b"}")
+        send(peer, continued)
+        wait_for(lambda: origin.requests[-1].body.endswith(continued), "the second call")
+        peer.stream.close()
+        expected += 10 + len(continued) + 50 + stored
+        wait_for(lambda: spent(keyhole) == expected, f"the charge for {members}")
 
     for members, stored in [
         ({"previous_response_id": None}, 0),

@@ -102,11 +102,11 @@ static void counts_are_read_as_people_write_them(UNUSED void **state)
 
 static void an_estimate_is_high_and_cannot_overflow(UNUSED void **state)
 {
-    assert_int_equal(call_estimate((struct call_size){1000, 50, 3, false}), 1150);
-    assert_int_equal(call_estimate((struct call_size){1000, 0, 0, false}), 129000);
-    assert_int_equal(call_estimate((struct call_size){1, 1ULL << 32, 1ULL << 32, false}),
+    assert_int_equal(call_estimate((struct call_size){1000, 50, .choices = 3}), 1150);
+    assert_int_equal(call_estimate((struct call_size){1000, 0, .choices = 0}), 129000);
+    assert_int_equal(call_estimate((struct call_size){1, 1ULL << 32, .choices = 1ULL << 32}),
                      LIMIT_AMOUNT_MAXIMUM);
-    assert_int_equal(call_estimate((struct call_size){UINT64_MAX, 1, 1, false}),
+    assert_int_equal(call_estimate((struct call_size){UINT64_MAX, 1, .choices = 1}),
                      LIMIT_AMOUNT_MAXIMUM);
 }
 
