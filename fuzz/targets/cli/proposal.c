@@ -1,13 +1,13 @@
 /*
  * Proposed rules are printable ASCII, parse, and name only what was observed. Each line of the
  * input is a request: FLAGS METHOD SCHEME HOST PORT PATH, with b for a body and w for a WebSocket.
+ * A tab and an operation may follow.
  */
 #include "cli/advice/proposal.h"
 #include "config/policy.h"
 #include "fuzz/fuzz.h"
 #include "lib/base/memory.h"
-#include "policy/decision.h"
-#include "policy/rule_index.h"
+#include "policy/operation.h"
 
 struct history {
     struct destination *destinations;
@@ -26,7 +26,7 @@ static bool next_observation(struct slice *rest, struct observation *seen)
         !slice_to_number(port, UINT16_MAX, &number))
         return false;
     seen->port = (uint16_t)number;
-    seen->path = line;
+    slice_cut(line, '\t', &seen->path, &seen->operations);
     seen->has_body = slice_has(flags, 'b');
     seen->is_websocket = slice_has(flags, 'w');
     return true;
@@ -63,6 +63,12 @@ static void check(const struct history *history, struct slice yaml)
     PROPERTY(policy && !policy->secret_count);
     for (const struct rule *rule = policy->index->first_written; rule; rule = rule->next_written)
         PROPERTY(rule->host.kind == HOST_EXACT && was_observed(history, rule));
+    for (const struct service *service = policy->services; service; service = service->next) {
+        PROPERTY(was_observed(history, service->strict.first_written));
+        for (const struct operation_rule *rule = service->rules; rule; rule = rule->next)
+            PROPERTY(!slice_has(rule->pattern, WILDCARD_STAR) &&
+                     !slice_has(rule->pattern, WILDCARD_DOUBLE_STAR));
+    }
     policy_free(policy);
 }
 
