@@ -53,7 +53,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         markers = {marker.name for marker in item.iter_markers()}
         needs_download = "clients" in markers and item.path.name not in INSTALLED_CLIENTS
-        if not needs_download and markers.isdisjoint(("direct", "release", "slow")):
+        if not needs_download and markers.isdisjoint(("direct", "heavy", "release", "slow")):
             first.setdefault(item.path, item)
     for item in first.values():
         item.add_marker("quick")
