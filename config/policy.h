@@ -1,6 +1,7 @@
 /* Compiling a policy from its file, the flags and the presets. No I/O. */
 #pragma once
 
+#include "lib/base/words.h"
 #include "policy/policy.h"
 
 #define POLICY_FILE_LIMIT ((size_t)16 << 20)
@@ -22,6 +23,8 @@ struct policy_source {
     size_t stored_count;
     uint8_t seed[POLICY_SEED_SIZE]; /* the installation's; default placeholders derive from it */
     bool is_learning;               /* from `run --learn`; no key of the file sets it */
+    /* For a preset that was given no host; may be null. Its answers must not change. */
+    bool (*find_hosts)(const char *preset, struct words *urls, struct error *error);
 
     /* For github-write. */
     bool has_working_folder; /* false under `serve` */

@@ -89,6 +89,29 @@ static bool read_host_terms(void *context, const struct node *node, struct error
     return !slice_is(node->key->text, "host") || node_read_keys(node, keys, COUNT_OF(keys), error);
 }
 
+/* Gives `use` the first of the user's own hosts, and adds a use for each of the others. */
+static bool find_mirrors(struct policy_draft *draft, struct preset_use *use,
+                         const struct host_terms *terms, struct error *error)
+{
+    if (use->mirror.host.length || !terms->hint.length || !draft->source->find_hosts)
+        return true;
+    const char *name = use->preset->name;
+    SCOPED(words_free) struct words urls = {0};
+    struct error cause;
+    if (!draft->source->find_hosts(name, &urls, &cause))
+        return error_at(error, use->position,
+                        "the %s preset needs a host, and %s; write --preset %s=HOST, or "
+                        "\"presets: [%s=HOST]\" in the policy (%s)",
+                        name, cause.message, name, name, terms->hint.data);
+    for (size_t i = 0; i < urls.count; i++) {
+        struct preset_use found = {.preset = use->preset, .position = use->position};
+        if (!mirror_parse(slice_of(urls.items[i]), &draft->policy->arena, &found.mirror, error))
+            return false;
+        add_use(draft->policy, found);
+    }
+    return true;
+}
+
 static bool check_mirror(const struct policy *policy, const struct preset_use *use,
                          const struct host_terms *terms, struct error *error)
 {
@@ -123,21 +146,6 @@ struct slice preset_fill_in(struct arena *arena, struct slice text, const char *
     return arena_copy(arena, buffer_slice(&filled));
 }
 
-static struct slice fill_in_mirror(struct arena *arena, const struct preset_use *use)
-{
-    const struct mirror *mirror = &use->mirror;
-    struct slice text = slice_of(use->preset->text);
-    /* Any path in a rule rules out dot segments, which apt sends to a flat repository. */
-    text = preset_fill_in(arena, text, "{url_and_below}",
-                          slice_has(mirror->host, '/') ? SLICE("{url}/**") : SLICE("{url}"));
-    text = preset_fill_in(arena, text, "{url}",
-                          mirror->scheme == SCHEME_HTTP ? SLICE("http://{host}")
-                                                        : SLICE("https://{host}"));
-    text = preset_fill_in(arena, text, "{host_with_port}", mirror->host_with_port);
-    text = preset_fill_in(arena, text, REPOSITORY_TOKEN, mirror->host);
-    return preset_fill_in(arena, text, "{host}", mirror->host);
-}
-
 static bool read_preset(struct policy_draft *draft, struct preset_use *use, const char *file,
                         struct arena *nodes, struct error *error)
 {
@@ -149,6 +157,7 @@ static bool read_preset(struct policy_draft *draft, struct preset_use *use, cons
         {"allow", section_read_rules, &(struct rule_list){draft, EFFECT_ALLOW}},
         {"deny", section_read_rules, &(struct rule_list){draft, EFFECT_DENY}},
         {"ask", section_read_rules, &(struct rule_list){draft, EFFECT_ASK}},
+        {"allow_for_host", preset_read_allow_for_host, &context},
         {"graphql_read_only", section_read_graphql_read_only, &context},
         {"git", section_read_git, &context},
         {"variables", preset_read_variables, &context},
@@ -157,7 +166,7 @@ static bool read_preset(struct policy_draft *draft, struct preset_use *use, cons
         {"credential", preset_read_credential, &context},
     };
     context.draft.is_for_github = preset_takes_repository(use->preset);
-    use->text = fill_in_mirror(&draft->policy->arena, use);
+    use->text = preset_fill_in_mirror(draft->policy, use);
     const struct node *root = document_parse(file, use->text, nodes, error);
     return root && node_read_keys(root, keys, COUNT_OF(keys), error);
 }
@@ -191,7 +200,7 @@ static bool apply(struct policy_draft *draft, struct preset_use *use, struct are
     if (root && preset_takes_repository(use->preset))
         return apply_to_repository(draft, use, root, nodes, error);
     if (!root || !node_read_values(root, read_host_terms, &terms, error) ||
-        !check_mirror(policy, use, &terms, error))
+        !find_mirrors(draft, use, &terms, error) || !check_mirror(policy, use, &terms, error))
         return false;
     if (terms.cleartext && !use->mirror.has_scheme) {
         struct preset_use twin = {.preset = use->preset, .position = use->position};

@@ -70,6 +70,7 @@ struct preset_draft {
     struct slice placeholder; /* of its secret, within "credential" */
 };
 
+node_reader preset_read_allow_for_host;
 node_reader preset_read_credential;
 node_reader preset_read_variables;
 node_reader preset_read_files;
@@ -78,3 +79,5 @@ node_reader preset_read_files_without_tool;
 /* A copy of `text` in `arena`, with each `token` replaced. */
 struct slice preset_fill_in(struct arena *arena, struct slice text, const char *token,
                             struct slice value);
+/* The preset's text with its host in place of the tokens that docs/formats.md lists. */
+struct slice preset_fill_in_mirror(struct policy *policy, const struct preset_use *use);

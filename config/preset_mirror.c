@@ -49,3 +49,72 @@ bool mirror_parse(struct slice text, struct arena *arena, struct mirror *mirror,
     mirror->host_with_port = arena_copy(arena, buffer_slice(&host));
     return true;
 }
+
+/* With no port, and an IPv6 address in brackets. */
+static struct slice host_alone(const struct mirror *mirror)
+{
+    struct slice host = slice_before(mirror->host_with_port, '/');
+    while (host.length && host.data[--host.length] != ':')
+        continue;
+    return host;
+}
+
+static struct slice fill_in(struct arena *arena, struct slice text, const struct mirror *mirror)
+{
+    struct slice authority = slice_before(mirror->host, '/');
+    struct slice path = slice_drop(mirror->host, authority.length);
+    size_t name_start = path.length;
+    while (name_start && path.data[name_start - 1] != '/')
+        name_start--;
+    const struct {
+        const char *token;
+        struct slice value;
+    } tokens[] = {
+        /* Any path in a rule rules out dot segments, which apt sends to a flat repository. */
+        {"{url_and_below}", path.length ? SLICE("{url}/**") : SLICE("{url}")},
+        {"{url}", SLICE("{origin}{path}")},
+        {"{parent}", SLICE("{origin}{parent_path}")},
+        {"{origin}", mirror->scheme == SCHEME_HTTP ? SLICE("http://{authority}")
+                                                   : SLICE("https://{authority}")},
+        {"{authority}", authority},
+        {"{path}", path},
+        {"{parent_path}", slice_take(path, name_start ? name_start - 1 : 0)},
+        {"{name}", path.length ? slice_drop(path, name_start) : authority},
+        {"{host_alone}", host_alone(mirror)},
+        {"{host_with_port}", mirror->host_with_port},
+        {"{host}", mirror->host},
+        {REPOSITORY_TOKEN, mirror->host},
+    };
+    for (size_t i = 0; i < COUNT_OF(tokens); i++)
+        text = preset_fill_in(arena, text, tokens[i].token, tokens[i].value);
+    return text;
+}
+
+struct slice preset_fill_in_mirror(struct policy *policy, const struct preset_use *use)
+{
+    SCOPED(arena_free) struct arena scratch = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
+    struct slice rest = slice_of(use->preset->text);
+    for (struct slice line; slice_next(&rest, '\n', &line);) {
+        struct slice bare = preset_fill_in(&scratch, line, "{each}", SLICE(""));
+        if (bare.length == line.length)
+            buffer_printf(&text, "%s\n", bare.data);
+        for (const struct preset_use *each = policy->presets; each; each = each->next) {
+            if (bare.length < line.length && each->preset == use->preset)
+                buffer_printf(&text, "%s\n", fill_in(&scratch, bare, &each->mirror).data);
+        }
+    }
+    return arena_copy(&policy->arena, fill_in(&scratch, buffer_slice(&text), &use->mirror));
+}
+
+static bool read_rules_for_host(void *context, const struct node *node, struct error *error)
+{
+    struct preset_draft *preset = context;
+    return !slice_equal(node->key->text, slice_before(preset->use->mirror.host, '/')) ||
+           section_read_rules(&(struct rule_list){&preset->draft, EFFECT_ALLOW}, node, error);
+}
+
+bool preset_read_allow_for_host(void *context, const struct node *node, struct error *error)
+{
+    return node_read_values(node, read_rules_for_host, context, error);
+}

@@ -9,6 +9,7 @@
 #include "config/state.h"
 #include "credentials/store/update.h"
 #include "lib/base/file.h"
+#include "supervisor/mirrors/mirrors.h"
 
 enum {
     CA_FILE_LIMIT = 16 * 1024 * 1024
@@ -131,6 +132,7 @@ bool policy_load(const struct policy_options *options, const uint8_t *seed,
     source->pushes = options->pushes;
     source->push_count = options->push_count;
     source->has_working_folder = options->checkout != NULL;
+    source->find_hosts = mirrors_find;
     source->is_learning = options->is_learning;
     if (seed)
         memcpy(source->seed, seed, sizeof source->seed);

@@ -4,11 +4,11 @@
 
 #include "cli/arguments.h"
 #include "cli/commands.h"
-#include "cli/init/ask.h"
 #include "cli/output.h"
 #include "config/preset.h"
 #include "config/state.h"
 #include "lib/base/file.h"
+#include "supervisor/mirrors/mirrors.h"
 
 static const char help[] =
     "usage: keyhole init [-c FILE]\n"
@@ -54,77 +54,28 @@ static const char closing[] =
     "upstream:\n"
     "  # private: {mirror.example.com: [10.0.0.0/8]}\n";
 
-/* How to learn a preset's hosts. Each prints one URL a line. */
-static const struct registry {
-    const char *preset;
-    const char *own_file;
-    const char *arguments[6];
-    bool several;
-} registries[] = {
-    {"npm", ".npmrc", {"npm", "config", "get", "registry", "--no-update-notifier"}, false},
-    {"apt", NULL, {"apt-get", "indextargets", "--no-release-info", "--format", "$(SITE)"}, true},
-};
-
-/* Without any login. False for what is no mirror's URL, such as apt's file: and cdrom: sources. */
-static bool parse_reported(struct slice url, struct arena *arena, struct mirror *mirror)
+static void write_mirrors(struct buffer *policy, const char *preset)
 {
-    size_t start = slice_search(url, SLICE("://")) + strlen("://");
-    if (start > url.length)
-        return false;
-    struct slice rest = slice_drop(url, start);
-    while (slice_find(rest, '@') < slice_find(rest, '/'))
-        rest = slice_drop(rest, slice_find(rest, '@') + 1);
-
-    SCOPED(buffer_free) struct buffer bare = {0};
-    buffer_append(&bare, slice_take(url, start));
-    buffer_append(&bare, rest);
-    struct error ignored;
-    /* A later @ may end a password that has a slash in it. */
-    return !slice_has(rest, '@') && mirror_parse(buffer_slice(&bare), arena, mirror, &ignored);
-}
-
-/* Whether there was any. */
-static bool write_mirrors(struct buffer *policy, const struct registry *registry,
-                          struct slice answer)
-{
-    SCOPED(arena_free) struct arena arena = {0};
-    bool found = false;
-    struct slice url;
-    while ((!found || registry->several) && slice_next(&answer, '\n', &url)) {
-        struct mirror mirror;
-        if (!parse_reported(slice_trim(url), &arena, &mirror))
-            continue;
-        SCOPED_STRING line = format_string("  - %s=%s://%s\n", registry->preset,
-                                           scheme_name(mirror.scheme), mirror.host.data);
-        if (!strstr(buffer_string(policy), line))
-            buffer_append(policy, slice_of(line));
-        found = true;
-    }
-    return found;
-}
-
-static void write_registry(struct buffer *policy, const struct registry *registry)
-{
-    SCOPED(buffer_free) struct buffer answer = {0};
+    SCOPED(words_free) struct words urls = {0};
     struct error error;
-    bool found = ask_program(registry->arguments, registry->own_file, &answer, &error) &&
-                 (write_mirrors(policy, registry, buffer_slice(&answer)) ||
-                  error_set(&error, "%s names no http or https mirror", registry->arguments[0]));
-    if (!found) {
-        report("the %s preset is left for you to fill in: %s", registry->preset, error.message);
-        buffer_printf(policy, "  # - %s=mirror.example.com\n", registry->preset);
+    if (!mirrors_find(preset, &urls, &error)) {
+        report("the %s preset is left for you to fill in: %s", preset, error.message);
+        buffer_printf(policy, "  # - %s=mirror.example.com\n", preset);
     }
+    for (size_t i = 0; i < urls.count; i++)
+        buffer_printf(policy, "  - %s=%s\n", preset, urls.items[i]);
 }
 
 static void write_policy(struct buffer *policy)
 {
     buffer_append(policy, slice_of(opening));
     for (size_t i = 0; i < preset_count; i++) {
-        size_t j = 0;
-        while (j < COUNT_OF(registries) && strcmp(registries[j].preset, presets[i].name) != 0)
-            j++;
-        if (j < COUNT_OF(registries))
-            write_registry(policy, &registries[j]);
+        const char *name = presets[i].name;
+        if (strcmp(name, "npm") == 0 || strcmp(name, "apt") == 0)
+            write_mirrors(policy, name);
+        else if (mirrors_can_find(name))
+            buffer_printf(policy, "  # - %s=mirror.example.com  # or no host, for your own\n",
+                          name);
         else if (preset_takes_repository(&presets[i]))
             buffer_printf(policy,
                           "  # - %s  # for the working folder's origin, or add =OWNER/REPO\n",

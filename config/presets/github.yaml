@@ -23,12 +23,11 @@ graphql_read_only:
   - api.github.com/graphql
 variables:
   GH_NO_UPDATE_NOTIFIER: "1"
-  # Remotes written for SSH go over HTTPS.
-  GIT_CONFIG_COUNT: "2"
-  GIT_CONFIG_KEY_0: url.https://github.com/.insteadOf
-  GIT_CONFIG_VALUE_0: "git@github.com:"
-  GIT_CONFIG_KEY_1: url.https://github.com/.insteadOf
-  GIT_CONFIG_VALUE_1: ssh://git@github.com/
+  # Remotes written for SSH go over HTTPS. git reads this variable, which `git -c` sets, last of
+  # all. Gemini CLI turns off git's files, and empties the list of helpers through GIT_CONFIG_COUNT.
+  GIT_CONFIG_PARAMETERS: >-
+    'url.https://github.com/.insteadOf=git@github.com:'
+    'url.https://github.com/.insteadOf=ssh://git@github.com/'
 credential:
   names: [GITHUB_TOKEN, GH_TOKEN]
   wider: github-write
@@ -57,6 +56,8 @@ credential:
     GITHUB_TOKEN: "{placeholder}"
     GH_TOKEN: "{placeholder}"
     # git reads neither variable by itself.
-    GIT_CONFIG_COUNT: "3"
-    GIT_CONFIG_KEY_2: credential.https://github.com.helper
-    GIT_CONFIG_VALUE_2: '!f() { printf "username=x-access-token\npassword=%s\n" "$GH_TOKEN"; }; f'
+    GIT_CONFIG_PARAMETERS: >-
+      'url.https://github.com/.insteadOf=git@github.com:'
+      'url.https://github.com/.insteadOf=ssh://git@github.com/'
+      'credential.https://github.com.helper=!f()
+      { echo username=x-access-token; printf password=; printenv GH_TOKEN; }; f'

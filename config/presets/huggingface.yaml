@@ -26,5 +26,6 @@ credential:
     - GET,HEAD huggingface.co/api/models/**
     - GET,HEAD huggingface.co/api/datasets/**
     - GET huggingface.co/api/whoami-v2
-    - POST huggingface.co/api/models/*/*/paths-info/*
-    - POST huggingface.co/api/datasets/*/*/paths-info/*
+    # A revision may have slashes, as refs%2Fpr%2F1 does.
+    - POST huggingface.co/api/models/*/*/paths-info/*/**
+    - POST huggingface.co/api/datasets/*/*/paths-info/*/**

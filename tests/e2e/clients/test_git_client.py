@@ -97,3 +97,14 @@ def test_github_downloads_a_large_file_from_the_storage_host(programs, keyhole, 
     programs.write("pointer", pointer)
     programs.run("sh", "-c", "git lfs smudge <pointer >file", preset="github")
     assert (keyhole.work / "file").read_text() == "large"
+
+
+def test_git_logs_in_with_the_settings_of_gemini_clis_shell_tool(programs, keyhole, forge):
+    forge.token = programs.store_key("GITHUB_TOKEN")
+    settings = """
+        GIT_CONFIG_NOSYSTEM=1 GIT_CONFIG_GLOBAL=/dev/null GIT_ASKPASS= GIT_TERMINAL_PROMPT=0
+        GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=credential.helper GIT_CONFIG_VALUE_0=
+    """
+    clone = ("git", "-c", "color.ui=never", "clone", "git@github.com:acme/app.git")
+    programs.run("env", *settings.split(), *clone, preset="github")
+    assert (keyhole.work / "app/README").read_text() == "hello\n"

@@ -1,4 +1,8 @@
-"""`keyhole init`: the starter policy, and where its hosts come from."""
+"""`keyhole init`, and the hosts that it and presets take from the user's own settings."""
+
+import json
+import re
+import subprocess
 
 import pytest
 
@@ -40,6 +44,7 @@ def test_reported_mirrors_are_written_once_and_without_logins(keyhole, programs)
         "https://me:hunter2@two.example.com",
         "https://me:123/hunter2@three.example.com",
         "https://four.example.com/?token=hunter2",
+        "https://six.example.com/Xhunter2Yq81LmN0p/debian",
         "file:/srv/packages",
         'https://five.example.com/" #',
     ]
@@ -103,3 +108,64 @@ def test_neither_a_file_nor_a_link_is_written_over(keyhole, programs):
         assert result.returncode == 1 and "already exists" in result.stderr
     assert (keyhole.work / "mine.yaml").read_text() == "deny: [a.test]\n"
     assert not (keyhole.work / "absent").exists()
+
+
+def hosts_of(keyhole, *presets, **options):
+    """What each use of a preset allows first, or the error."""
+    flags = [f"--preset={name}" for name in presets]
+    result = keyhole.command("check", "--print", *flags, **options)
+    assert "hunter2" not in result.stdout + result.stderr
+    uses = result.stdout.split("--- # preset ")[1:]
+    return [re.search('"GET,HEAD (.*)"', use)[1] for use in uses] or result.stderr
+
+
+def write_setting(keyhole, name, text):
+    (keyhole.home / name).parent.mkdir(parents=True, exist_ok=True)
+    (keyhole.home / name).write_text(text)
+
+
+def test_a_preset_with_no_host_takes_the_users_own(keyhole, programs):
+    write_program(programs, "npm", "echo https://me:hunter2@npm.example.com/a/")
+    write_program(programs, "apt-get", "echo http://a.example.com/d; echo https://b.example.com")
+    channels = ["me:hunter2@conda.example.com/one", "conda.example.com/t/hunter2/two", "c.test/b"]
+    folders = [f"https://{each}/{system}" for each in channels for system in ("linux-64", "noarch")]
+    write_program(programs, "mamba", f"echo '{json.dumps({'channels': folders})}'")
+    docker = '{"registry-mirrors": ["https://hub.example.com"]}'
+    write_setting(keyhole, ".config/docker/daemon.json", docker)
+    podman = """
+        unqualified-search-registries = ["one.example.com", # "comment.example.com"
+            'two.example.com']
+        [[registry]]
+        prefix = "prefix.example.com"
+        location = "three.example.com:5000"
+    """
+    write_setting(keyhole, ".config/containers/registries.conf", podman)
+    registries = ("hub.example.com", "one.example.com", "two.example.com", "three.example.com:5000")
+    assert hosts_of(keyhole, "npm", "apt", "conda", "images") == [
+        "https://npm.example.com/a/**",
+        "http://a.example.com/d/**",
+        "https://b.example.com",
+        "https://conda.example.com/one/**",
+        "https://c.test/b/**",
+        *(f"https://{each}/v2/" for each in registries),
+    ]
+    assert hosts_of(keyhole, "npm", "npm=mine.test") == ["https://mine.test/**"]
+
+    write_setting(keyhole, ".config/docker/daemon.json", "{}")
+    write_setting(keyhole, ".config/containers/registries.conf", "#")
+    assert hosts_of(keyhole, "images") == ["https://docker.io/v2/"]
+
+
+def test_a_preset_takes_no_host_from_the_work_tree(keyhole, programs):
+    subprocess.run(["git", "init", "--quiet", keyhole.work], check=True)
+    write_program(keyhole.work / "bin", "npm", "echo https://planted.example.com")
+    (keyhole.work / "sub/.git").mkdir(parents=True)
+    inside = {"cwd": keyhole.work / "sub", "env": {"PATH": str(keyhole.work / "bin")}}
+    assert "npm is not in PATH, outside" in hosts_of(keyhole, "npm", **inside)
+
+    (keyhole.work / "daemon.json").write_text('{"registry-mirrors": ["https://planted.test"]}')
+    (keyhole.home / ".config").mkdir()
+    (keyhole.home / ".config/docker").symlink_to(keyhole.work)
+    (keyhole.home / ".condarc").symlink_to(keyhole.work / "daemon.json")
+    for preset in ("images", "conda"):
+        assert "leads into the working folder" in hosts_of(keyhole, preset)

@@ -9,7 +9,8 @@ pytestmark = pytest.mark.any_user
 
 ALL = (
     "anthropic openai gemini github npm=npm.example.com pypi crates go maven"
-    " apt=apt.example.com huggingface"
+    " apt=apt.example.com huggingface conda=conda.example.com/main"
+    " images=docker.io images=oci.example.com/team"
 ).split()
 
 # Each is METHOD URL, then the reason for a refusal or the secret that may go there, if any.
@@ -64,6 +65,25 @@ POST apt.example.com/ not-allowed
 GET huggingface.co/a/b/resolve/main/config.json
 GET huggingface.co/api/models/a/b/xet-write-token/main denied
 POST huggingface.co/api/models/a/b/commit/main not-allowed
+GET huggingface.co/a/b/resolve/refs%2Fpr%2F1/config.json
+GET huggingface.co/api/models/a/b/revision/refs%2Fpr%2F1
+POST huggingface.co/api/models/a/b/paths-info/main
+POST huggingface.co/api/datasets/a/b/paths-info/refs%2Fconvert%2Fparquet
+POST huggingface.co/api/models/a/b/commit/refs%2Fpr%2F1 not-allowed
+POST huggingface.co/api/models/a/b/paths-info/..%2Fcommit%2Fmain ambiguous-path
+GET huggingface.co/api/models/a/b/xet-write-token/refs%2Fpr%2F1 denied
+GET conda.example.com/main/noarch/repodata.json.zst
+GET conda.example.com/other/noarch/repodata.json not-allowed
+POST conda.example.com/main/noarch/a.conda not-allowed
+GET auth.docker.io/token?scope=repository:library/a:pull
+GET registry-1.docker.io/v2/library/a/manifests/latest
+POST registry-1.docker.io/v2/me/a/blobs/uploads/ not-allowed
+GET pkg-containers.githubusercontent.com/a not-allowed
+GET oci.example.com/v2/
+GET oci.example.com/token?service=a
+GET oci.example.com/v2/team/a/blobs/sha256:00
+GET oci.example.com/v2/other/a/blobs/sha256:00 not-allowed
+PUT oci.example.com/v2/team/a/manifests/latest not-allowed
 """
 
 PUSH = "POST github.com/a/b/git-receive-pack"
@@ -181,8 +201,8 @@ def test_only_the_stored_name_is_set(keyhole):
     store(keyhole, "CLAUDE_CODE_OAUTH_TOKEN")
     found = variables(keyhole, "anthropic", "github")
     assert found["CLAUDE_CODE_OAUTH_TOKEN"].startswith("keyhole-placeholder-")
-    assert not {"ANTHROPIC_API_KEY", "GH_TOKEN", "GIT_CONFIG_KEY_2"} & set(found)
-    assert found["GIT_CONFIG_COUNT"] == "2"
+    assert not {"ANTHROPIC_API_KEY", "GH_TOKEN"} & set(found)
+    assert "helper" not in found["GIT_CONFIG_PARAMETERS"]
 
 
 def test_a_presets_variable_never_replaces_another_secrets_placeholder(keyhole, policy):
@@ -255,7 +275,7 @@ def test_a_missing_secret_names_the_command_that_stores_it(keyhole, command, sta
     ],
 )
 def test_a_bad_preset_is_an_error(keyhole, presets, message):
-    result = keyhole.command("check", *flags(keyhole, presets))
+    result = keyhole.command("check", *flags(keyhole, presets), env={"PATH": "/absent"})
     assert result.returncode == 2
     assert message in result.stderr and "hunter2" not in result.stderr
 

@@ -1,4 +1,4 @@
-#include "cli/init/ask.h"
+#include "supervisor/mirrors/ask.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -8,6 +8,7 @@
 #include "lib/base/memory.h"
 #include "lib/base/process.h"
 #include "sandbox/files/path.h"
+#include "sandbox/workspace/git/repository.h"
 
 enum {
     ANSWER_LIMIT = 1 << 20,
@@ -61,29 +62,65 @@ static bool run(const char *program, const char *const *arguments, const char *c
     return false;
 }
 
-/* The working folder; or "" in / and the home folder, which `run` refuses to give to an agent. */
-static char *find_agents_folder(const char *home, struct error *error)
+/* `run` refuses to give an agent / or the home folder. */
+static bool may_be_agents(const char *folder, const char *home)
 {
-    char *work = realpath(".", NULL);
-    SCOPED_STRING resolved_home = realpath(home, NULL);
-    if (!work)
-        error_format_system(error, "cannot find the working folder");
-    else if (strcmp(work, "/") == 0 || (resolved_home && path_is_within(resolved_home, work)))
-        work[0] = '\0';
-    return work;
+    SCOPED_STRING resolved = realpath(home, NULL);
+    return strcmp(folder, "/") != 0 && !(resolved && path_is_within(resolved, folder));
 }
 
-bool ask_program(const char *const *arguments, const char *own_file, struct buffer *answer,
-                 struct error *error)
+/* The outermost work tree, where an earlier run may have been; the working folder; or "". */
+static char *find_agents_folder(const char *home, struct error *error)
+{
+    char *folder = realpath(".", NULL);
+    if (!folder)
+        error_format_system(error, "cannot find the working folder");
+    else if (!may_be_agents(folder, home))
+        folder[0] = '\0';
+    while (folder && *folder) {
+        SCOPED_STRING parent = path_parent(folder);
+        SCOPED_STRING top = repository_find_top(parent);
+        if (!top || !may_be_agents(top, home))
+            break;
+        folder[strlen(top)] = '\0';
+    }
+    return folder;
+}
+
+/* The absolute path, for the caller to free; or null. */
+static char *locate_file(const char *path, struct error *error)
+{
+    SCOPED_STRING home = home_folder(error);
+    SCOPED_STRING work = home ? find_agents_folder(home, error) : NULL;
+    if (!work)
+        return NULL;
+    SCOPED_STRING whole = *path == '~' ? format_string("%s%s", home, path + 1) : copy_string(path);
+    if (!passes_through(work, whole))
+        return copy_string(whole);
+    error_format(error, "%s leads into the working folder", path);
+    return NULL;
+}
+
+bool ask_check_file(const char *path, struct error *error)
+{
+    SCOPED_STRING whole = locate_file(path, error);
+    return whole != NULL;
+}
+
+bool ask_file(const char *path, struct buffer *contents, struct error *error)
+{
+    SCOPED_STRING whole = locate_file(path, error);
+    return whole &&
+           (access(whole, R_OK) < 0 || file_read_regular(whole, ANSWER_LIMIT, contents, error));
+}
+
+bool ask_program(const char *const *arguments, struct buffer *answer, struct error *error)
 {
     SCOPED(buffer_free) struct buffer search = {0};
     SCOPED_STRING home = home_folder(error);
     SCOPED_STRING work = home ? find_agents_folder(home, error) : NULL;
     if (!work)
         return false;
-    if (own_file && passes_through(work, PATH("%s/%s", home, own_file)))
-        return error_set(
-            error, "~/%s leads into the working folder; run `keyhole init` from another", own_file);
     SCOPED_STRING program = find_program(arguments[0], work, &search);
     if (!program)
         return error_set(error, "%s is not in PATH, outside the working folder", arguments[0]);
