@@ -7,7 +7,7 @@ enum exit_status {
     EXIT_FINE = 0,
     EXIT_FAILED = 1,
     EXIT_USAGE = 2,        /* bad usage or policy */
-    EXIT_RUN_FAILED = 125, /* any failure of `run` itself */
+    EXIT_RUN_FAILED = 125, /* any failure of `run` or `exec` itself */
 };
 
 /* Reports the error unless `ok`, and gives the exit status. */
@@ -19,6 +19,9 @@ static inline int command_finish(bool ok, const struct error *error)
 }
 
 int command_run(int argc, char **argv);
+int command_ps(int argc, char **argv);
+int command_exec(int argc, char **argv);
+int command_homes(int argc, char **argv);
 int command_diff(int argc, char **argv);
 int command_apply(int argc, char **argv);
 int command_discard(int argc, char **argv);

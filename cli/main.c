@@ -16,10 +16,13 @@ struct command {
 
 static const struct command commands[] = {
     {"run", command_run, "run a command in a sandbox whose only way out is the proxy"},
+    {"ps", command_ps, "list the running sandboxes"},
+    {"exec", command_exec, "run another command in a running sandbox"},
     {"diff", command_diff, "show what the last run changed, and what is held"},
     {"apply", command_apply, "put held changes into the folder"},
     {"discard", command_discard, "drop held changes"},
     {"undo", command_undo, "put back what the last run changed"},
+    {"homes", command_homes, "list and remove the homes that sandboxes keep"},
     {"serve", command_serve, "run the proxy for clients that you start yourself"},
     {"approve", command_approve, "answer the requests that `ask` rules hold"},
     {"reload", command_reload, "have running instances read their policies again"},

@@ -350,6 +350,11 @@ const char *supervisor_why_unready(const struct supervisor *supervisor)
     return audit_log_problem(supervisor->log) ? "the audit log cannot be written" : NULL;
 }
 
+struct audit_log *supervisor_log(struct supervisor *supervisor)
+{
+    return supervisor->log;
+}
+
 struct approvals *supervisor_approvals(struct supervisor *supervisor)
 {
     return supervisor->approvals;

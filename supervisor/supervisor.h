@@ -40,6 +40,7 @@ struct supervisor_options {
     const int *port_identity; /* or null; `on_reload_ended` may put another descriptor there */
     struct address gateway;   /* what the DNS stub answers; unset without one */
     const char *sandbox;      /* the name in audit records */
+    const struct running_sandbox *running; /* under `run`: see control/running.h; or null */
     const struct gate_plan *gates;
     size_t gate_count;
     const char *revocations;        /* an absolute path, if clients need tickets; or null */
@@ -89,6 +90,9 @@ void supervisor_withdraw(struct supervisor *supervisor);
 
 /* The requests that wait for the operator. It goes with the supervisor. */
 struct approvals *supervisor_approvals(struct supervisor *supervisor);
+
+/* It goes with the supervisor too. */
+struct audit_log *supervisor_log(struct supervisor *supervisor);
 
 /* Somebody who wants a reload. It lives in its owner, who may remove the link to stop waiting. */
 struct reload_wait {

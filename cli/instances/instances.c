@@ -4,11 +4,13 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/inotify.h>
 #include <unistd.h>
 
 #include "lib/base/file.h"
+#include "lib/base/packet.h"
 
 static struct instances *owner_of(const struct instance *instance)
 {
@@ -118,6 +120,38 @@ bool instance_call(struct instance *instance, json_t *request, struct error *err
         loop_turn(instances->loop);
     timer_cancel(&instances->timeout);
     return instance_check_reply(instance, error);
+}
+
+/* A stream would drop the descriptor, so this exchange goes round it. */
+static int exchange_directly(int connection, struct slice request, struct error *error)
+{
+    char space[PROTOCOL_REQUEST_LIMIT];
+    struct packet packet;
+    struct pollfd source = {.fd = connection, .events = POLLIN};
+    if (!packet_send(connection, request, -1) || poll(&source, 1, INSTANCE_TIMEOUT) <= 0 ||
+        packet_receive(connection, false, space, sizeof space, &packet) != PACKET_RECEIVED) {
+        error_format(error, "the instance does not answer");
+        return -1;
+    }
+    if (packet.descriptor < 0) {
+        json_auto_t *reply = json_loadb(packet.bytes.data, packet.bytes.length, 0, NULL);
+        const char *failure = protocol_string(reply, "error");
+        error_format(error, "%s", failure[0] ? failure : "the instance's reply has no descriptor");
+    }
+    return packet.descriptor;
+}
+
+int instance_call_for_descriptor(struct instance *instance, json_t *request, struct error *error)
+{
+    REQUIRE(instance->state == INSTANCE_IDLE);
+    SCOPED(buffer_free) struct buffer line = {0};
+    SCOPED(buffer_free) struct buffer unread = {0};
+    SSL *no_tls = NULL;
+    SCOPED_DESCRIPTOR connection = stream_detach(instance->stream, &unread, &line, &no_tls);
+    instance->stream = NULL;
+    instance->state = INSTANCE_GONE;
+    protocol_encode(&line, request);
+    return exchange_directly(connection, buffer_slice(&line), error);
 }
 
 void instance_free(struct instance *instance)

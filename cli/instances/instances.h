@@ -57,6 +57,9 @@ void instances_ask(struct instances *instances, json_t *request, uint64_t timeou
 
 /* Sends a request, which it takes, and waits for a `reply` that is not a failure. */
 MUST_CHECK bool instance_call(struct instance *instance, json_t *request, struct error *error);
+/* The same for a reply that carries a descriptor, which it returns; or -1. It then hangs up. */
+MUST_CHECK int instance_call_for_descriptor(struct instance *instance, json_t *request,
+                                            struct error *error);
 /* Hangs up, and takes it off the list. */
 void instance_free(struct instance *instance);
 /* Whether it has gone, and not through a fault. */

@@ -12,6 +12,7 @@
 #include "sandbox/files/hint.h"
 #include "sandbox/workspace/storage.h"
 #include "sandbox/workspace/workspace.h"
+#include "supervisor/control/running.h"
 #include "supervisor/control/server.h"
 #include "supervisor/supervisor.h"
 
@@ -40,6 +41,8 @@ static bool supervise(struct run *run, struct job_result *result, struct error *
     SCOPED_STRING refs_file = storage_refs_file(run->state, run->view.working_folder);
     size_t listener_count = 0;
     const struct listener *listeners = sandbox_sockets(run->sandbox, &listener_count);
+    struct running_sandbox running = {run->sandbox, run->view.working_folder, &run->launch.command,
+                                      audit_clock()};
     struct supervisor_options options = {
         .policies = {&run->policy, 1},
         .authority = &run->authority,
@@ -47,6 +50,7 @@ static bool supervise(struct run *run, struct job_result *result, struct error *
         .listener_count = listener_count,
         .gateway = gateway_address,
         .sandbox = name,
+        .running = &running,
         .refs_file = refs_file,
         .audit = &run->audit,
         .workers = run->workers,

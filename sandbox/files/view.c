@@ -7,6 +7,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
+#include "sandbox/files/homes.h"
 #include "sandbox/files/path.h"
 
 /* For a user whose own home is no place to mount one. */
@@ -70,12 +71,13 @@ void view_copy_link(struct view *view, const char *path, const char *target)
 /* Each working folder has its own, so one project's agent cannot plant files for another. */
 static bool add_home(struct view *view, const struct view_options *options, struct error *error)
 {
-    SCOPED_STRING source = path_in_state(options->state_folder, "homes", view->working_folder);
+    SCOPED_STRING source = home_path(options->state_folder, view->working_folder);
     SCOPED_STRING host_home = realpath(options->home, NULL);
     const char *target = host_home && strcmp(host_home, "/") != 0 ? host_home : SPARE_HOME;
 
     const struct view_entry *entry = NULL;
-    if (folder_make(source, error))
+    view->home_lock = home_use(source, view->working_folder, error);
+    if (view->home_lock >= 0)
         entry = view_add_from_host(view, ENTRY_WRITABLE, ORIGIN_HOME, source, target, error);
     view->home = entry ? entry->target : NULL;
     return entry != NULL;
@@ -238,5 +240,7 @@ void view_free(struct view *view)
     free(view->entries);
     if (view->namespaces > 0)
         close(view->namespaces);
+    if (view->home_lock > 0)
+        close(view->home_lock);
     *view = (struct view){0};
 }

@@ -60,6 +60,7 @@ struct view {
     size_t system_count;        /* they come first */
     const char *working_folder; /* these two are targets of entries */
     const char *home;
+    int home_lock;  /* from home_use(), if it is positive */
     int namespaces; /* a pidfd for the process in whose namespaces the overlays are; else 0 */
 };
 

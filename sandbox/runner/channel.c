@@ -1,5 +1,7 @@
 #include "sandbox/runner/channel.h"
 
+#include <unistd.h>
+
 #include "ipc/listener.h"
 #include "lib/base/file.h"
 #include "lib/base/packet.h"
@@ -37,6 +39,9 @@ static const struct {
     [NOTE_STANDARD_ERROR] = {0, true},
     [NOTE_START] = {0, true},
     [NOTE_SIGNAL] = {UINT8_MAX, false},
+    [NOTE_EXEC] = {0, true},
+    [NOTE_TERMINAL] = {0, true},
+    [NOTE_STREAM] = {STDERR_FILENO, true},
     [NOTE_WORKSPACE_READY] = {0, true},
 };
 

@@ -24,6 +24,12 @@ enum note_kind {
     NOTE_STANDARD_ERROR, /* with the descriptor */
     NOTE_START,          /* with the descriptor of a launch file */
     NOTE_SIGNAL,         /* value: the signal */
+    NOTE_EXEC,           /* with the channel for a monitor */
+
+    /* Only on that channel: see exec.h. */
+    NOTE_OPEN_TERMINAL,
+    NOTE_TERMINAL, /* with its master */
+    NOTE_STREAM,   /* value: 0, 1 or 2; with the descriptor */
 
     /* On a channel of its own, from the process of workspace/workspace.h. */
     NOTE_WORKSPACE_READY, /* with the lock that says that the run is going */

@@ -55,11 +55,21 @@ bool group_prepare(struct group *group, struct error *error)
     return group->guard == GROUP_FILTERED || make_group(group, error);
 }
 
+static bool enter_scope(const struct group *group, struct error *error)
+{
+    return syscall(SYS_landlock_restrict_self, group->ruleset, 0U) == 0 ||
+           error_system(error, "cannot keep the command's signals in the sandbox");
+}
+
+bool group_scope_shim(const struct group *group, struct error *error)
+{
+    return group->guard != GROUP_SCOPED || enter_scope(group, error);
+}
+
 bool group_join(const struct group *group, struct error *error)
 {
     if (group->guard == GROUP_SCOPED)
-        return syscall(SYS_landlock_restrict_self, group->ruleset, 0U) == 0 ||
-               error_system(error, "cannot keep the command's signals in the sandbox");
+        return enter_scope(group, error);
     if (group->guard == GROUP_SEPARATE)
         return setpgid(0, group->id) == 0 ||
                error_system(error, "cannot give the command a process group");

@@ -22,5 +22,11 @@ struct group {
 
 /* In the shim. May leave it a dead child, not to be collected until the command has joined. */
 MUST_CHECK bool group_prepare(struct group *group, struct error *error);
+/*
+ * In the shim, before it forks. All that it starts then shares one Landlock domain, and the run's
+ * command gets a further one inside that. So a second shell can signal the command's processes,
+ * and they can neither signal nor trace that shell.
+ */
+MUST_CHECK bool group_scope_shim(const struct group *group, struct error *error);
 /* In the process that becomes the command, after filter_load(). */
 MUST_CHECK bool group_join(const struct group *group, struct error *error);

@@ -22,6 +22,7 @@ struct sandbox {
     int complaints; /* what bubblewrap wrote to standard error */
     struct listener *sockets;
     size_t socket_count;
+    bool has_started;
     bool is_empty; /* but for the shim, which is on its way out */
 };
 
@@ -143,6 +144,7 @@ bool sandbox_start(struct sandbox *sandbox, const struct launch *launch, struct 
     SCOPED_DESCRIPTOR file = launch_write(launch, error);
     if (file < 0)
         return false;
+    sandbox->has_started = true;
     return (channel_send(sandbox->channel, NOTE_STANDARD_ERROR, 0, STDERR_FILENO) &&
             channel_send(sandbox->channel, NOTE_START, 0, file)) ||
            error_system(error, "cannot reach the sandbox");
@@ -167,6 +169,14 @@ bool sandbox_next_event(struct sandbox *sandbox, struct note *event, struct erro
 void sandbox_pass_signal(struct sandbox *sandbox, int number)
 {
     channel_send(sandbox->channel, NOTE_SIGNAL, number, -1);
+}
+
+bool sandbox_exec(struct sandbox *sandbox, int channel, struct error *error)
+{
+    if (!sandbox->has_started)
+        return error_set(error, "the sandbox is still starting");
+    return channel_send(sandbox->channel, NOTE_EXEC, 0, channel) ||
+           error_system(error, "cannot reach the sandbox");
 }
 
 /* The shim exits at the end of the channel, and bubblewrap once the pid namespace is empty. */

@@ -44,6 +44,9 @@ MUST_CHECK bool sandbox_next_event(struct sandbox *sandbox, struct note *event,
 /* For a signal that this process got. The command gets it, unless it has by the process group. */
 void sandbox_pass_signal(struct sandbox *sandbox, int number);
 
+/* Has the started sandbox fork a monitor (exec.h) on this channel, which stays the caller's. */
+MUST_CHECK bool sandbox_exec(struct sandbox *sandbox, int channel, struct error *error);
+
 /* Ends all that the command has left running, and waits until that has gone. */
 void sandbox_empty(struct sandbox *sandbox);
 /* The same, and waits for the kernel to take the mounts apart too. */

@@ -1,12 +1,10 @@
 #include "sandbox/runner/shim.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -14,27 +12,19 @@
 #include "lib/base/memory.h"
 #include "lib/base/process.h"
 #include "sandbox/runner/channel.h"
+#include "sandbox/runner/command.h"
+#include "sandbox/runner/exec.h"
 #include "sandbox/runner/filter.h"
 #include "sandbox/runner/group.h"
 #include "sandbox/runner/launch.h"
 #include "sandbox/runner/renames.h"
 
-enum {
-    CHANNEL = STDERR_FILENO + 1,
-
-    STATUS_SHIM_FAILED = 125,
-    STATUS_NOT_EXECUTABLE = 126,
-    STATUS_NOT_FOUND = 127,
-    STATUS_SIGNAL_BASE = 128,
-};
-
 static bool isolate(int channel, struct error *error)
 {
     signals_block_all();
 
-    if (dup2(channel, CHANNEL) < 0 || fcntl(CHANNEL, F_SETFD, FD_CLOEXEC) < 0)
-        return error_system(error, "cannot keep the channel");
-    closefrom(CHANNEL + 1);
+    if (!command_keep_channel(channel, error))
+        return false;
     /* The command has our uid, and could otherwise take the channel through /proc or ptrace. */
     if (prctl(PR_SET_DUMPABLE, 0) < 0)
         return error_system(error, "cannot hide from the command");
@@ -45,7 +35,7 @@ static bool isolate(int channel, struct error *error)
 static bool take_standard_error(struct error *error)
 {
     struct note note;
-    bool ok = channel_expect(CHANNEL, NOTE_STANDARD_ERROR, &note, error) &&
+    bool ok = channel_expect(COMMAND_CHANNEL, NOTE_STANDARD_ERROR, &note, error) &&
               (dup2(note.descriptor, STDERR_FILENO) >= 0 ||
                error_system(error, "cannot take standard error"));
     descriptor_close(&note.descriptor);
@@ -55,7 +45,7 @@ static bool take_standard_error(struct error *error)
 static bool await_start(struct launch *launch, struct error *error)
 {
     struct note note;
-    bool ok = channel_expect(CHANNEL, NOTE_START, &note, error) &&
+    bool ok = channel_expect(COMMAND_CHANNEL, NOTE_START, &note, error) &&
               launch_read(note.descriptor, launch, error);
     descriptor_close(&note.descriptor);
     return ok;
@@ -65,21 +55,10 @@ static _Noreturn void become_command(const struct launch *launch, const struct g
 {
     struct error error;
     if (!group_join(group, &error)) {
-        channel_send_failure(CHANNEL, &error);
+        channel_send_failure(COMMAND_CHANNEL, &error);
         _exit(STATUS_SHIM_FAILED);
     }
-
-    /* SIGPIPE is the only signal that keyhole ignores. What the caller ignored stays ignored. */
-    (void)signal(SIGPIPE, SIG_DFL);
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
-
-    environ = launch->environment.items;
-    execvp(launch->command.items[0], launch->command.items);
-    int cause = errno;
-    channel_send(CHANNEL, NOTE_EXEC_FAILED, cause, -1);
-    _exit(cause == ENOENT || cause == ENOTDIR ? STATUS_NOT_FOUND : STATUS_NOT_EXECUTABLE);
+    command_become(launch);
 }
 
 static bool take_pending(int number)
@@ -122,48 +101,53 @@ static bool reap(pid_t command, int *stop)
             *stop = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
             continue;
         }
-        int result =
-            WIFEXITED(status) ? WEXITSTATUS(status) : STATUS_SIGNAL_BASE + WTERMSIG(status);
         bool was_last = waitpid(-1, NULL, WNOHANG | __WALL) < 0 && errno == ECHILD;
-        channel_send(CHANNEL, was_last ? NOTE_EXITED_LAST : NOTE_EXITED, result, -1);
+        channel_send(COMMAND_CHANNEL, was_last ? NOTE_EXITED_LAST : NOTE_EXITED,
+                     command_status(status), -1);
         return true;
     }
     return false;
 }
 
-static bool wait_for_command(pid_t command, const struct group *group, int children,
-                             struct error *error)
+static bool wait_for_command(pid_t command, struct launch *launch, const struct group *group,
+                             int children, struct error *error)
 {
-    struct pollfd sources[] = {{.fd = CHANNEL, .events = POLLIN},
+    struct pollfd sources[] = {{.fd = COMMAND_CHANNEL, .events = POLLIN},
                                {.fd = children, .events = POLLIN}};
     int stop = 0;
     bool is_reported = false;
     while (!reap(command, &stop)) {
         if (stop && !is_reported)
-            channel_send(CHANNEL, NOTE_STOPPED, stop, -1);
+            channel_send(COMMAND_CHANNEL, NOTE_STOPPED, stop, -1);
         is_reported = stop != 0;
         if (poll(sources, COUNT_OF(sources), -1) < 0)
             return error_system(error, "cannot wait for the command");
-        if (sources[0].revents) {
-            struct note note;
-            if (!channel_expect(CHANNEL, NOTE_SIGNAL, &note, error))
-                return false;
-            pass_signal(command, group, note.value);
-            if (note.value == SIGCONT) {
-                channel_send(CHANNEL, NOTE_CONTINUED, 0, -1);
-                is_reported = false;
-            }
+        if (!sources[0].revents)
+            continue;
+        struct note note;
+        if (!channel_receive(COMMAND_CHANNEL, &note, error))
+            return false;
+        SCOPED_DESCRIPTOR received = note.descriptor;
+        if (note.kind == NOTE_EXEC) {
+            exec_start(received, launch);
+            continue;
+        }
+        if (note.kind != NOTE_SIGNAL)
+            return error_set(error, "an unexpected message on the sandbox's channel");
+        pass_signal(command, group, note.value);
+        if (note.value == SIGCONT) {
+            channel_send(COMMAND_CHANNEL, NOTE_CONTINUED, 0, -1);
+            is_reported = false;
         }
     }
     return true;
 }
 
-static bool run(const struct launch *launch, const struct group *group, struct error *error)
+static bool run(struct launch *launch, const struct group *group, struct error *error)
 {
-    sigset_t child_signal;
-    sigemptyset(&child_signal);
-    sigaddset(&child_signal, SIGCHLD);
-    int children = signalfd(-1, &child_signal, SFD_CLOEXEC);
+    if (!group_scope_shim(group, error))
+        return false;
+    int children = command_watch_children();
     pid_t command = children < 0 ? -1 : fork();
     if (command < 0)
         return error_system(error, "cannot start the command");
@@ -176,7 +160,7 @@ static bool run(const struct launch *launch, const struct group *group, struct e
     /* What the group got before the fork, the command did not. */
     for (int number = 1; number < NSIG; number++)
         take_pending(number);
-    return wait_for_command(command, group, children, error);
+    return wait_for_command(command, launch, group, children, error);
 }
 
 int sandbox_shim_main(int argc, char **argv)
@@ -191,11 +175,11 @@ int sandbox_shim_main(int argc, char **argv)
     struct launch launch = {0};
     struct group group;
     bool ok = isolate((int)channel, &error) && group_prepare(&group, &error) &&
-              renames_assist(&error) && channel_send(CHANNEL, NOTE_SHIM_READY, 0, -1) &&
+              renames_assist(&error) && channel_send(COMMAND_CHANNEL, NOTE_SHIM_READY, 0, -1) &&
               take_standard_error(&error) && await_start(&launch, &error) &&
               run(&launch, &group, &error);
     if (!ok)
-        channel_send_failure(CHANNEL, &error);
+        channel_send_failure(COMMAND_CHANNEL, &error);
     launch_free(&launch);
     return ok ? 0 : STATUS_SHIM_FAILED;
 }

@@ -1,7 +1,8 @@
 /*
  * Process 1 of the sandbox: our own binary, started by bubblewrap. It waits to be told to start the
- * command, passes signals in, and reports the command's failure apart from the sandbox's. When it
- * exits, the kernel ends every other process in the sandbox.
+ * command, passes signals in, and reports the command's failure apart from the sandbox's. It also
+ * starts what `keyhole exec` asks for (exec.h). When it exits, the kernel ends every other process
+ * in the sandbox.
  */
 #pragma once
 

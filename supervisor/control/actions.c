@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "supervisor/control/request.h"
+#include "supervisor/control/running.h"
 
 /* It outlives a caller that hangs up, so that the reload is still logged under its name. */
 struct reload_call {
@@ -102,7 +103,7 @@ static json_t *answer(struct caller *caller, struct slice id, enum approval_answ
     return ok ? json_object() : protocol_failure(error.message);
 }
 
-/* Null if the reply comes later. */
+/* Null if the reply has been sent, or comes later. */
 static json_t *perform(struct caller *caller, const json_t *request)
 {
     struct slice command = slice_of(protocol_string(request, "command"));
@@ -111,6 +112,10 @@ static json_t *perform(struct caller *caller, const json_t *request)
         return reload(caller);
     if (slice_is(command, "revocations"))
         return revocations(caller);
+    if (slice_is(command, "describe"))
+        return running_describe(caller);
+    if (slice_is(command, "exec"))
+        return running_exec(caller, request);
     if (slice_is(command, "list"))
         return list(caller);
     if (slice_is(command, "watch"))

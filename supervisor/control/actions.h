@@ -9,7 +9,9 @@
 struct caller {
     struct link link;
     struct supervisor *supervisor;
+    const struct supervisor_options *options;
     struct stream *stream;
+    int connection; /* the stream's socket, for a reply that carries a descriptor */
     struct audit_actor identity;
     struct reload_call *reload; /* while it waits for one; the stream is woken afterwards */
     struct approvals_watch watch;

@@ -72,11 +72,14 @@ static void on_client(void *owner)
     }
 }
 
-static void greet(struct control_server *server, struct stream *stream, const struct ucred *peer)
+static void greet(struct control_server *server, int connection, const struct ucred *peer)
 {
+    struct stream *stream = stream_new(server->loop, connection, NULL);
     struct caller *caller = allocate(sizeof *caller);
     *caller = (struct caller){.supervisor = server->supervisor,
+                              .options = server->options,
                               .stream = stream,
+                              .connection = connection,
                               .identity = audit_actor_of(peer->uid, peer->pid)};
     list_append(&server->clients, &caller->link);
     SCOPED(buffer_free) struct buffer revocations = {0};
@@ -108,7 +111,7 @@ static void on_accepted(struct accept_loop *accept_loop, int connection)
     else if (server->clients.count >= CLIENT_LIMIT)
         refuse_connection(connection, "too many clients are connected");
     else
-        greet(server, stream_new(server->loop, connection, NULL), &peer);
+        greet(server, connection, &peer);
 }
 
 struct control_server *control_server_start(struct loop *loop, struct supervisor *supervisor,

@@ -72,6 +72,7 @@ COMPLETIONS = {
     "keyhole run --preset=hug": "keyhole run --preset=huggingface",
     "keyhole check -c poli": "keyhole check -c policy.yaml",
     "keyhole run --learn -- sha256s": "keyhole run --learn -- sha256sum",
+    "keyhole exec -- sha256s": "keyhole exec -- sha256sum",
 }
 # Each shell's command, and the line that loads its completions from $MANUAL.
 SHELLS = {

@@ -1,0 +1,21 @@
+/* What a client of the control socket can ask about the sandbox of `keyhole run`. */
+#pragma once
+
+#include "sandbox/runner/sandbox.h"
+#include "supervisor/control/actions.h"
+
+struct running_sandbox {
+    struct sandbox *sandbox;
+    const char *folder;
+    const struct words *command;
+    uint64_t started; /* as audit_clock() gives it */
+};
+
+/* {"folder", "command", "started"}, with each text percent-encoded. `serve` replies with {}. */
+json_t *running_describe(const struct caller *caller);
+
+/*
+ * Logs the request's "program", and has the shim start a monitor (sandbox/runner/exec.h). Returns
+ * a failure, or else null, having sent a reply that carries the monitor's channel.
+ */
+json_t *running_exec(struct caller *caller, const json_t *request);
