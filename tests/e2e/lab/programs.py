@@ -61,8 +61,10 @@ class Programs:
         """Starts the test's one Origin, and makes these names lead to it."""
         self.dns.zone.update({host: [ORIGIN_IPV4] for host in hosts})
         self.origin = Origin(self.authority.server_context(hosts))
-        # After an "ok", Claude Code would ask again for five seconds before it starts.
-        self.origin.routes["/api/claude_code/policy_limits"] = http1.reply(status="404 Not Found")
+        if "api.anthropic.com" in hosts:
+            # After an "ok", Claude Code would ask again for five seconds before it starts.
+            not_found = http1.reply(status="404 Not Found")
+            self.origin.routes["/api/claude_code/policy_limits"] = not_found
         self.origin.listen(ORIGIN_IPV4, 443)
         self.origin.listen(ORIGIN_IPV4, 80, tls=False)
         return self.origin
