@@ -12,6 +12,10 @@
 #include "lib/base/file.h"
 #include "lib/base/packet.h"
 
+enum {
+    STATUS_LIMIT = 64 * 1024,
+};
+
 static struct instances *owner_of(const struct instance *instance)
 {
     return CONTAINER_OF(instance->link.list, struct instances, all);
@@ -30,6 +34,7 @@ static bool take_greeting(struct instance *instance, json_t *greeting)
     if (json_object_get(greeting, "error"))
         return error_set(&instance->problem, "%s", protocol_string(greeting, "error"));
     instance->greeting = json_incref(greeting);
+    instance->is_skipped = false;
     instance->state = INSTANCE_IDLE;
     return !wanted || strcmp(wanted, protocol_string(greeting, "sandbox")) == 0;
 }
@@ -165,6 +170,17 @@ void instance_free(struct instance *instance)
     free(instance);
 }
 
+static bool is_suspended(int connection)
+{
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    struct error ignored;
+    SCOPED(buffer_free) struct buffer status = {0};
+    return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+           file_read(PATH("/proc/%d/status", peer.pid), STATUS_LIMIT, &status, &ignored) &&
+           strstr(buffer_string(&status), "\nState:\tT");
+}
+
 static void connect_to(struct instances *instances, const char *socket)
 {
     LIST_EACH (link, &instances->all) {
@@ -182,6 +198,7 @@ static void connect_to(struct instances *instances, const char *socket)
         instance->state = INSTANCE_GONE;
         instance->problem = error;
     } else {
+        instance->is_skipped = instances->skips_suspended && is_suspended(connection);
         instance->stream = stream_new(instances->loop, connection, NULL);
         stream_own(instance->stream, on_stream, instance);
     }
@@ -209,7 +226,7 @@ static bool instances_discover(struct instances *instances, struct error *error)
 static bool has_any(const struct instances *instances, unsigned state)
 {
     LIST_EACH (link, &instances->all) {
-        if (INSTANCE_OF(link)->state == state)
+        if (INSTANCE_OF(link)->state == state && !INSTANCE_OF(link)->is_skipped)
             return true;
     }
     return false;

@@ -18,6 +18,7 @@ struct instance {
         INSTANCE_ASKED,
         INSTANCE_GONE,
     } state;
+    bool is_skipped;
     char *socket;
     json_t *greeting;     /* null until it has come */
     json_t *reply;        /* to the last request; null until it has come */
@@ -36,6 +37,7 @@ struct instances {
     struct timer timeout;
     struct watch arrivals; /* on the folder, once they are followed */
     bool has_arrivals;
+    bool skips_suspended; /* gathering does not wait for one whose process is stopped */
 };
 
 /* Connects to none yet. Whether or not this succeeds, close them. */

@@ -5,6 +5,7 @@
 
 bool sandboxes_gather(struct instances *instances, bool *is_complete, struct error *error)
 {
+    instances->skips_suspended = true;
     if (!instances_gather(instances, error))
         return false;
     instances_ask(instances, json_pack("{ss}", "command", "describe"), INSTANCE_TIMEOUT);

@@ -153,7 +153,8 @@ def test_streams_signals_and_status_pass_through(keyhole):
 
 
 def test_second_shell_has_a_working_terminal(keyhole):
-    start_job(keyhole, "sh", "-c", IDLE)
+    job, _ = start_job(keyhole, "sh", "-c", IDLE)
+    before = set(descendants(job.pid))
     with second_terminal(keyhole) as terminal:
         termios.tcsetwinsize(terminal.descriptor, (20, 70))
         settings = termios.tcgetattr(terminal.descriptor)
@@ -199,6 +200,19 @@ def test_second_shell_has_a_working_terminal(keyhole):
         terminal.type("piped\n\x04")
         terminal.until("PIPED")
         terminal.until("49")
+        terminal.until("prompt>")
+
+        # In the background it leaves the keyboard alone, until `fg`.
+        terminal.type("keyhole exec -- sh -c 'echo $((6 * 7)); read x; echo got $x; sleep 600' &\n")
+        terminal.until("42\r")
+        terminal.type("echo $((7 * 7))th; fg\n")
+        terminal.until("49th")
+        wait_for(lambda: not termios.tcgetattr(terminal.descriptor)[3] & termios.ECHO, "raw mode")
+        terminal.type("more\n")
+        terminal.until("got more")
+        family = descendants(terminal.shell.pid) + descendants(job.pid)
+        started = set(family) - before
+    wait_for(lambda: not any(map(processes.is_running, started)), "the hangup to end it")
 
 
 # Leaves behind a process that has all that the command had, and uses it when a file appears.
@@ -274,8 +288,13 @@ def test_sandboxes_are_listed_and_chosen_by_folder_or_name(keyhole):
     assert output_of(execute(keyhole, where, cwd=inner)) == f"one {inner}\n"
     assert output_of(execute(keyhole, where, "--sandbox", "two")) == f"two {elsewhere}\n"
     assert "no running sandbox is named" in failure(execute(keyhole, where, "--sandbox", "serve"))
-    start("three", keyhole.work)
+    three = start("three", keyhole.work)
     assert "2 sandboxes run here" in failure(execute(keyhole, where))
+
+    three.send_signal(signal.SIGSTOP)
+    wait_for(lambda: processes.status(three.pid)["State"][0] == "T", "the run to stop")
+    result = keyhole.command("ps")
+    assert result.returncode == 1 and "suspended" in result.stderr and "\ntwo " in result.stdout
 
 
 @pytest.mark.any_user
