@@ -187,5 +187,7 @@ class Server:
     def wait(self):
         status = self.process.wait(DEADLINE)
         self.keyhole.check_output(self.output)
-        assert status == self.expected_status, self.output
+        # A restarting process is killed at a stop, and may have become ready in that moment.
+        was_cut_short = self.expected_restarts and "(Killed)\nkeyhole: its last" in self.output
+        assert status == self.expected_status or (was_cut_short and status == 1), self.output
         assert self.output.count("restarting") == self.expected_restarts, self.output
