@@ -97,6 +97,9 @@ static void on_event(struct watch *watch)
     case NOTE_CONTINUED:
         job->continues_in_flight--;
         break;
+    case NOTE_TAKE_TERMINAL:
+        tcsetpgrp(job->terminal, getpgrp());
+        break;
     case NOTE_EXITED:
         job->result->status = event.value;
         job->state = JOB_EXITED;
@@ -120,7 +123,7 @@ static int catch_signals(struct error *error)
     return descriptor;
 }
 
-/* A shell inside takes the terminal and cannot hand it back: our group has no number there. */
+/* A shell inside that was killed has not handed the terminal back. */
 static void reclaim_terminal(int terminal)
 {
     pid_t owner = tcgetpgrp(terminal);

@@ -12,12 +12,13 @@ enum note_kind {
     NOTE_SOCKET, /* value: a listener_kind; with the descriptor */
     NOTE_GATEWAY_READY,
     NOTE_SHIM_READY,
-    NOTE_EXEC_FAILED, /* value: errno */
-    NOTE_STOPPED,     /* value: the signal */
-    NOTE_CONTINUED,   /* answers each SIGCONT; a stop that it finds is reported anew */
-    NOTE_EXITED,      /* value: the status, as a shell gives it */
-    NOTE_EXITED_LAST, /* in its place, if only the shim is left */
-    NOTE_FAILED,      /* with a message */
+    NOTE_EXEC_FAILED,   /* value: errno */
+    NOTE_STOPPED,       /* value: the signal */
+    NOTE_CONTINUED,     /* answers each SIGCONT; a stop that it finds is reported anew */
+    NOTE_TAKE_TERMINAL, /* see foreground.h */
+    NOTE_EXITED,        /* value: the status, as a shell gives it */
+    NOTE_EXITED_LAST,   /* in its place, if only the shim is left */
+    NOTE_FAILED,        /* with a message */
 
     /* To the sandbox. */
     NOTE_BUILD,          /* the view is complete */

@@ -16,6 +16,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
+#include "sandbox/runner/foreground.h"
 
 #define SPARE_NAME ".keyhole-moving"
 
@@ -25,6 +26,7 @@ enum {
 
 static sem_t has_listener;
 static int listener = -1;
+static int run_channel = -1;
 
 /* NOLINTBEGIN(misc-no-recursion): DEPTH_LIMIT bounds the depth. */
 static bool move_contents(int parent, const char *name, int to_parent, const char *to_name,
@@ -123,18 +125,22 @@ static void *assist(void *unused)
         *request = (struct seccomp_notif){0};
         if (seccomp_notify_receive(listener, request) < 0)
             continue; /* A signal has ended the caller's wait. */
-        prepare_rename(request);
         *response = (struct seccomp_notif_resp){.id = request->id,
                                                 .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
+        if (request->data.nr != SCMP_SYS(ioctl))
+            prepare_rename(request);
+        else if (foreground_hand_back(request, run_channel))
+            response->flags = 0;
         seccomp_notify_respond(listener, response);
     }
 }
 
-bool renames_assist(struct error *error)
+bool renames_assist(int channel, struct error *error)
 {
     static const int calls[] = {SCMP_SYS(rename), SCMP_SYS(renameat), SCMP_SYS(renameat2)};
     /* Started before the filter is loaded, the thread is not subject to it. */
     pthread_t thread;
+    run_channel = channel;
     REQUIRE(sem_init(&has_listener, 0, 0) == 0);
     if ((errno = pthread_create(&thread, NULL, assist, NULL)) != 0)
         return error_system(error, "cannot start a thread");
@@ -144,7 +150,7 @@ bool renames_assist(struct error *error)
     for (size_t i = 0; ok && i < COUNT_OF(calls); i++)
         ok = seccomp_rule_add(filter, SCMP_ACT_NOTIFY, calls[i], 0) == 0;
     /* A process can have one such filter only. Where a container has it, EXDEV has to do. */
-    if (ok && seccomp_load(filter) == 0)
+    if (ok && foreground_add_rule(filter) && seccomp_load(filter) == 0)
         listener = seccomp_notify_fd(filter);
     seccomp_release(filter);
     sem_post(&has_listener);

@@ -175,7 +175,8 @@ int sandbox_shim_main(int argc, char **argv)
     struct launch launch = {0};
     struct group group;
     bool ok = isolate((int)channel, &error) && group_prepare(&group, &error) &&
-              renames_assist(&error) && channel_send(COMMAND_CHANNEL, NOTE_SHIM_READY, 0, -1) &&
+              renames_assist(COMMAND_CHANNEL, &error) &&
+              channel_send(COMMAND_CHANNEL, NOTE_SHIM_READY, 0, -1) &&
               take_standard_error(&error) && await_start(&launch, &error) &&
               run(&launch, &group, &error);
     if (!ok)

@@ -88,6 +88,16 @@ def test_caller_gets_the_terminal_back_from_a_shell_inside(keyhole):
         terminal.until("got text")
 
 
+def test_shell_inside_hands_the_terminal_back_to_the_script_that_started_it(keyhole, kernel):
+    script = 'sh -i -c true; echo "shell=$?"; read -r line; echo "got $line"'
+    with interactive(keyhole, "sh", "-c", script, **kernel) as terminal:
+        terminal.type('"$@"\n')
+        assert "process group" not in terminal.until("shell=")
+        assert terminal.until("\n").strip() == "0"
+        terminal.type("text\n")
+        assert "Stopped" not in terminal.until("got text")
+
+
 # The caller's process group
 
 # A calling script that says whether it got SIGUSR1.
