@@ -11,6 +11,7 @@
 #include "sandbox/files/exposure.h"
 #include "sandbox/files/libraries.h"
 #include "sandbox/files/path.h"
+#include "sandbox/files/search_path.h"
 #include "sandbox/files/survey.h"
 #include "sandbox/runner/environment.h"
 #include "sandbox/workspace/git/repository.h"
@@ -141,18 +142,19 @@ static bool start_workspace(struct run *run, struct error *error)
     };
     run->workspace = workspace_start(&options, error);
     return run->workspace && workspace_fill_view(run->workspace, &run->view, error) &&
-           exposure_check_mount_points(&run->view, error);
+           view_finish(&run->view, error) && exposure_check_mount_points(&run->view, error);
 }
 
 static bool make_environment(struct run *run, struct error *error)
 {
     struct environment_options options = {
         .policy = run->policy.policy,
-        .home = run->view.home,
-        .working_folder = run->view.working_folder,
+        .view = &run->view,
         .requests = &run->variables,
     };
-    return environment_make(&options, &run->launch.environment, error);
+    return environment_make(&options, &run->launch.environment, error) &&
+           search_path_guard(&run->view, run->policy.policy, run->state, &run->launch.environment,
+                             error);
 }
 
 static bool begin_sandbox(struct run *run, struct error *error)

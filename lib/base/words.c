@@ -90,3 +90,14 @@ void words_report(const char *prefix, struct words *words)
         report("%s%s", prefix, words->items[i]);
     words_free(words);
 }
+
+const char *words_get(const struct words *environment, const char *name)
+{
+    size_t length = strlen(name);
+    for (size_t i = 0; i < environment->count; i++) {
+        if (strncmp(environment->items[i], name, length) == 0 &&
+            environment->items[i][length] == '=')
+            return environment->items[i] + length + 1;
+    }
+    return NULL;
+}

@@ -18,6 +18,8 @@ bool words_have(const struct words *words, const char *word);
 void words_sort(struct words *words);
 /* For an environment: adds NAME=VALUE, in place of any entry with that name. */
 void words_set(struct words *environment, struct slice name, struct slice value);
+/* The value that an environment has for `name`, or null. */
+const char *words_get(const struct words *environment, const char *name);
 /* Reports each, behind `prefix`, and frees the list. */
 void words_report(const char *prefix, struct words *words);
 void words_free(struct words *words);

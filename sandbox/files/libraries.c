@@ -69,6 +69,13 @@ static struct libraries find_libraries(void)
 {
     struct libraries libraries = {0};
     dl_iterate_phdr(note_library, &libraries);
+    /* Every call must give the same list, though a name service's modules may be loaded since. */
+    static size_t first_count;
+    first_count = first_count ? first_count : libraries.paths.count;
+    while (libraries.paths.count > first_count) {
+        free(libraries.paths.items[--libraries.paths.count]);
+        libraries.paths.items[libraries.paths.count] = NULL;
+    }
     if (!are_the_systems(&libraries))
         return libraries;
     words_free(&libraries.paths);

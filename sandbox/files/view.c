@@ -8,6 +8,7 @@
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
 #include "sandbox/files/homes.h"
+#include "sandbox/files/installs.h"
 #include "sandbox/files/path.h"
 
 /* For a user whose own home is no place to mount one. */
@@ -135,10 +136,18 @@ bool view_make(const struct view_options *options, struct view *view, struct err
     if (!add_chosen(view, options, error))
         return false;
     view_add_programs(view, options);
-    if (!view_add_for_clients(view, options, error))
+    installs_prepare(view);
+    if (!view_add_versions(view, error) || !view_add_for_clients(view, options, error))
         return false;
     view_sort(view);
     return true;
+}
+
+bool view_finish(struct view *view, struct error *error)
+{
+    bool ok = view_name_shares(view, error) && view_add_stock_files(view, error);
+    view_sort(view);
+    return ok;
 }
 
 static const struct view_entry *find_by_identity(const struct view *view, const char *path)

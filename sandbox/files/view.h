@@ -50,6 +50,7 @@ struct view_entry {
     char *source;              /* on the host, canonical; or null */
     int descriptor;            /* or -1 */
     struct stat status;        /* of the descriptor, if it is from the host */
+    bool is_executable;        /* for ENTRY_FILE */
     const struct share *share; /* that asked for it, or null; valid as long as the options */
 };
 
@@ -83,6 +84,8 @@ MUST_CHECK bool view_make(const struct view_options *options, struct view *view,
  * them, so call it after sandbox_new().
  */
 MUST_CHECK bool view_fill_trust(struct view *view, struct slice authority_pem, struct error *error);
+/* Adds what must give way to all else. Call it once the workspace has filled the view. */
+MUST_CHECK bool view_finish(struct view *view, struct error *error);
 void view_free(struct view *view);
 
 /* The entry through which the host's file or folder at a canonical path shows, or null. */
@@ -96,6 +99,8 @@ char *view_writable_target(const struct view *view, const char *path);
 /* The sandbox's home. */
 const struct view_entry *view_find_home(const struct view *view);
 bool view_has_target(const struct view *view, const char *target);
+/* Whether an absolute path leads to the same file or folder inside as on the host. */
+bool view_shows(const struct view *view, const char *path);
 
 static inline bool view_entry_is_chosen(const struct view_entry *entry)
 {
@@ -118,6 +123,18 @@ MUST_CHECK bool view_add_trust(struct view *view, enum entry_kind kind, const ch
 void view_glob(const char *folder, const char *pattern, glob_t *matches);
 /* Does nothing unless the host has a link at `path`. */
 void view_copy_link(struct view *view, const char *path, const char *target);
+/* Copies the links on the way along `path`, except those in the home. */
+void view_copy_links(struct view *view, const char *path);
+/* If `path` goes through links, shows the programs that are shown at its end at that path too. */
+void view_name_programs(struct view *view, const char *path);
+/* The same for all that is shared, at the paths that the user gave. */
+MUST_CHECK bool view_name_shares(struct view *view, struct error *error);
+/* Whether an entry other than the home or a scratch folder decides what is at `target`. */
+bool view_is_taken(const struct view *view, const char *target);
+/* Whether any entry is at `folder` or under it. */
+bool view_has_within(const struct view *view, const char *folder);
+/* Where `path` leads on the host, to be freed; null if the sandbox could change that. */
+char *view_resolve_fixed(const struct view *view, const char *path);
 void view_entry_free(struct view_entry *entry);
 /* Restores the order of mounting after entries were added. */
 void view_sort(struct view *view);
@@ -125,6 +142,12 @@ void view_sort(struct view *view);
 MUST_CHECK bool view_keep_public(struct view *view, struct error *error);
 /* Toolchains and agents. Call it once the view has all that is writable. */
 void view_add_programs(struct view *view, const struct view_options *options);
+/* The files above the working folder that tell version managers what to run. */
+MUST_CHECK bool view_add_versions(struct view *view, struct error *error);
+/* The user and their group, if the host has them from a name service. */
+MUST_CHECK bool view_add_account(struct view *view, struct error *error);
+/* The files of /etc that are still as the distribution ships them. */
+MUST_CHECK bool view_add_stock_files(struct view *view, struct error *error);
 /* Call it last. It writes to the sandbox's home. */
 MUST_CHECK bool view_add_for_clients(struct view *view, const struct view_options *options,
                                      struct error *error);

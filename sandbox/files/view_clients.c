@@ -20,7 +20,7 @@ enum {
 static const char system_stores[] = "{etc/ssl/certs/java/cacerts,"
                                     "usr/{lib/jvm,lib64/jvm,java,local}/*/" STORE_IN_JVM "}";
 /* Under a toolchain's folder, a package in /opt or a share. */
-static const char other_stores[] = "{,*/,java/*/,lib/jvm/}" STORE_IN_JVM;
+static const char other_stores[] = "{security/cacerts,{,*/,java/*/,lib/jvm/}" STORE_IN_JVM "}";
 
 const struct view_entry *view_find_home(const struct view *view)
 {
@@ -51,8 +51,8 @@ static bool add_file(struct view *view, const struct variable *file, struct erro
     return ok;
 }
 
-/* Where a store shows inside, for the caller to free; null unless it is there and read-only. */
-static char *locate_store(const struct view *view, const char *path)
+/* Adds each place where a store shows inside, if it is read-only. */
+static void locate_store(const struct view *view, const char *path, struct words *targets)
 {
     SCOPED_STRING source = realpath(path, NULL);
     struct stat status;
@@ -60,10 +60,14 @@ static char *locate_store(const struct view *view, const char *path)
     bool is_fixed = source && slice_ends_with(slice_of(source), SLICE("/cacerts")) &&
                     stat(source, &status) == 0 && S_ISREG(status.st_mode) &&
                     !view_find_writer(view, source);
-    const struct view_entry *entry = is_fixed ? view_find(view, source) : NULL;
-    return entry && path_is_within(source, entry->source)
-               ? format_string("%s%s", entry->target, source + strlen(entry->source))
-               : NULL;
+    for (size_t i = 0; is_fixed && i < view->count; i++) {
+        const struct view_entry *entry = &view->entries[i];
+        if (entry->kind != ENTRY_READ_ONLY || !path_is_within(source, entry->source))
+            continue;
+        struct path target = path_format("%s%s", entry->target, source + strlen(entry->source));
+        if (!words_have(targets, target.text))
+            WORDS_ADD(targets, target.text);
+    }
 }
 
 static void find_stores(const struct view *view, const char *folder, const char *pattern,
@@ -71,11 +75,8 @@ static void find_stores(const struct view *view, const char *folder, const char 
 {
     SCOPED(globfree) glob_t matches = {0};
     view_glob(folder, pattern, &matches);
-    for (size_t i = 0; i < matches.gl_pathc; i++) {
-        SCOPED_STRING target = locate_store(view, matches.gl_pathv[i]);
-        if (target && !words_have(targets, target))
-            WORDS_ADD(targets, target);
-    }
+    for (size_t i = 0; i < matches.gl_pathc; i++)
+        locate_store(view, matches.gl_pathv[i], targets);
 }
 
 /* JAVA_TOOL_OPTIONS could name a store instead, but every JVM then prints a line about it. */

@@ -30,6 +30,9 @@ static const char *const system_paths[] = {
     "/etc/maven/{m2.conf,logging}",
     "/etc/ssl/{certs,cert.pem,openssl.cnf}",
     "/etc/{pki/tls/certs,pki/tls/cert.pem,pki/ca-trust,ca-certificates,crypto-policies}",
+    /* Packages make these as they are installed, so view_add_stock_files() cannot know them. */
+    "/etc/{texmf,papersize,fpc*.cfg,xml/catalog,R/{Makeconf,Renviron,ldpaths}}",
+    "/sys/devices/system/cpu",
 };
 
 /* Where distributions keep their roots, for clients that read no variable. */
@@ -143,5 +146,5 @@ bool view_add_system(struct view *view, struct error *error)
     return view_add_from_host(view, ENTRY_READ_ONLY, ORIGIN_SYSTEM, "/proc/self/exe", SHIM_PATH,
                               error) &&
            libraries_add_to_view(view, error) && add_system_paths(view, error) &&
-           add_name_service(view, error) && add_trust(view, error);
+           view_add_account(view, error) && add_name_service(view, error) && add_trust(view, error);
 }

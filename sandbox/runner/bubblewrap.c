@@ -41,7 +41,7 @@ const char *bubblewrap_locate(void)
 static void add_entry(struct words *command, const struct view_entry *entry)
 {
     if (entry->kind == ENTRY_FILE || entry->kind == ENTRY_OVERLAY)
-        WORDS_ADD(command, "--perms", "0644");
+        WORDS_ADD(command, "--perms", entry->is_executable ? "0755" : "0644");
     WORDS_ADD(command, entry_flags[entry->kind]);
     if (entry->kind == ENTRY_LINK)
         WORDS_ADD(command, entry->source);

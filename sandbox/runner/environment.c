@@ -1,10 +1,12 @@
 #include "sandbox/runner/environment.h"
 
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "lib/base/buffer.h"
 #include "sandbox/files/client_files.h"
+#include "sandbox/files/installs.h"
 #include "sandbox/files/toolchains.h"
 
 #define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
@@ -36,7 +38,9 @@ static const char *const inherited[] = {
 };
 
 /* Which of a toolchain's versions to run. */
-static const char *const versions[] = {"PYENV_VERSION", "RBENV_VERSION", "RUSTUP_TOOLCHAIN"};
+static const char *const versions[] = {
+    "*ENV_VERSION", "ASDF_*_VERSION", "MISE_*_VERSION", "MISE_ENV", "RUSTUP_TOOLCHAIN",
+};
 
 static void inherit(struct words *environment, const char *name)
 {
@@ -45,14 +49,29 @@ static void inherit(struct words *environment, const char *name)
         words_set(environment, slice_of(name), slice_of(value));
 }
 
-static void inherit_toolchains(struct words *environment)
+static void inherit_matching(struct words *environment, const char *pattern)
+{
+    for (char **entry = environ; *entry; entry++) {
+        SCOPED_STRING name = format_string("%.*s", (int)strcspn(*entry, "="), *entry);
+        if (fnmatch(pattern, name, 0) == 0)
+            inherit(environment, name);
+    }
+}
+
+static void inherit_toolchains(struct words *environment, const struct view *view)
 {
     for (size_t i = 0; i < toolchain_count; i++) {
-        if (toolchains[i].needs_variable && toolchain_chosen_root(&toolchains[i]))
-            inherit(environment, toolchains[i].variable);
+        SCOPED_STRING root = toolchain_chosen_root(&toolchains[i]);
+        if (root && toolchains[i].needs_variable)
+            words_set(environment, slice_of(toolchains[i].variable), slice_of(root));
     }
     for (size_t i = 0; i < COUNT_OF(versions); i++)
-        inherit(environment, versions[i]);
+        inherit_matching(environment, versions[i]);
+    /* Maven and Gradle run this Java, and not the one on PATH. If it is hidden, they say so. */
+    inherit(environment, "JAVA_HOME");
+    /* mise has no record in here of which files the user trusts, and would stop to ask. */
+    words_set(environment, SLICE("MISE_TRUSTED_CONFIG_PATHS"), SLICE("/"));
+    installs_set_variables(view, environment);
 }
 
 /* Messages quote the name alone: the value may be a key that was given by mistake. */
@@ -106,9 +125,9 @@ bool environment_make(const struct environment_options *options, struct words *e
     words_set(environment, SLICE("PATH"), SLICE(DEFAULT_PATH));
     for (size_t i = 0; i < COUNT_OF(inherited); i++)
         inherit(environment, inherited[i]);
-    inherit_toolchains(environment);
-    words_set(environment, SLICE("HOME"), slice_of(options->home));
-    words_set(environment, SLICE("PWD"), slice_of(options->working_folder));
+    inherit_toolchains(environment, options->view);
+    words_set(environment, SLICE("HOME"), slice_of(options->view->home));
+    words_set(environment, SLICE("PWD"), slice_of(options->view->working_folder));
     /* Without this, Claude Code refuses to run unattended as uid 0. */
     if (getuid() == 0)
         words_set(environment, SLICE("IS_SANDBOX"), SLICE("1"));

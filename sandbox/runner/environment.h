@@ -3,11 +3,11 @@
 
 #include "lib/base/words.h"
 #include "policy/policy.h"
+#include "sandbox/files/view.h"
 
 struct environment_options {
     const struct policy *policy;
-    const char *home;
-    const char *working_folder;
+    const struct view *view;
     const struct words *requests; /* from --env: NAME to pass the caller's on, or NAME=VALUE */
 };
 

@@ -8,6 +8,7 @@ import pytest
 
 from lab import http1, pages
 from lab.approvals import Operator
+from lab.keyhole import SYSTEM_PATH
 from lab.policy import Secret, random_value
 from lab.programs import Programs
 from lab.project import write
@@ -38,7 +39,7 @@ class Reader:
         project.init().commit("Add a cart", {"cart.py": "total = 0\n", ".gitignore": ".env\n"})
         project.write(".env", f"PORT=3000\nBILLING_KEY={self.key}\n")
         programs = write(keyhole.home / ".local/bin/claude", AGENT, 0o755).parent
-        path = os.pathsep.join(map(str, [programs, keyhole.binary.parent, os.environ["PATH"]]))
+        path = os.pathsep.join(map(str, [programs, keyhole.binary.parent, SYSTEM_PATH]))
         self.terminal = pages.Terminal(keyhole, path, typed=self.key)
         self.save(pages.File("~/.config/keyhole/policy.yaml", ""))
 

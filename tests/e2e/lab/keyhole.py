@@ -16,6 +16,8 @@ from lab.client import Client, trusting
 from lab.policy import Policy
 
 SANITIZER_REPORT = re.compile(r"Sanitizer|runtime error:")
+# Not the developer's own, whose toolchains the sandbox would show or stand in for.
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 ports = itertools.count(20000)
 
 
@@ -31,7 +33,7 @@ class Keyhole:
         self.policy = Policy(folder / "config", authority, self.command)
         self.audit = folder / "audit.jsonl"
         self.environment = {
-            "PATH": os.environ["PATH"],
+            "PATH": SYSTEM_PATH,
             "HOME": str(self.home),
             "LANG": "C.UTF-8",
             "KEYHOLE_STATE_DIR": str(self.state),

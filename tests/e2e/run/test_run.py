@@ -205,7 +205,8 @@ def test_hosts_files_are_hidden(keyhole, policy):
     policy.secret()
     (keyhole.home / ".netrc").touch()
     hidden = [policy.folder, keyhole.state, keyhole.audit, keyhole.home / ".netrc"]
-    hidden += ["/etc/shadow", "/etc/ssl/private", "/sys", "/var/lib"]
+    hidden += ["/etc/shadow", "/etc/ssl/private", "/var/lib"]
+    hidden += ["/sys/class", "/sys/firmware", "/sys/fs", "/sys/kernel"]
     script = 'for path; do test -e "$path" && echo "$path"; done; find /tmp /run -mindepth 1'
     assert output_of(keyhole.run("sh", "-c", script, "sh", *hidden)) == ""
 
