@@ -3,6 +3,7 @@
 #include <libgen.h>
 #include <limits.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "lib/base/file.h"
@@ -14,8 +15,21 @@
 /* For a user whose own home is no place to mount one. */
 #define SPARE_HOME "/home/sandbox"
 
+/* Most entries take a descriptor. The command inherits the limit, so it rises only as needed. */
+static void make_room_for_descriptors(rlim_t count)
+{
+    struct rlimit limit;
+    REQUIRE(getrlimit(RLIMIT_NOFILE, &limit) == 0);
+    if (limit.rlim_cur >= 2 * count)
+        return;
+    limit.rlim_cur = limit.rlim_max < 4 * count ? limit.rlim_max : 4 * count;
+    (void)setrlimit(RLIMIT_NOFILE, &limit);
+}
+
 struct view_entry *view_add(struct view *view, enum entry_kind kind, const char *target)
 {
+    if (view->count % 16 == 0)
+        make_room_for_descriptors(view->count);
     view->entries = resize_array(view->entries, view->count + 1, sizeof *view->entries);
     struct view_entry *entry = &view->entries[view->count++];
     *entry = (struct view_entry){.kind = kind, .target = copy_string(target), .descriptor = -1};

@@ -15,7 +15,7 @@ enum {
 };
 
 static const char plain_files[] =
-    "{.tool-versions,.nvmrc,.{go,java,node,python,ruby}-version,rust-toolchain{,.toml}}";
+    "{.tool-versions,.asdfrc,.nvmrc,.{go,java,node,python,ruby}-version,rust-toolchain{,.toml}}";
 static const char mise_files[] = "{{,.}mise{,.*}.toml,{,.,.config/}mise/{config*,conf.d/*}.toml,"
                                  ".config/mise.toml}";
 

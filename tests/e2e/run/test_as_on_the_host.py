@@ -1,8 +1,10 @@
 """What works on the host works inside: the same programs, /etc, the account, global installs."""
 
+import functools
 import hashlib
 import json
 import os
+import resource
 import shlex
 import shutil
 import subprocess
@@ -89,13 +91,27 @@ def test_toolchain_on_path_runs_whatever_installed_it_and_shows_no_credentials(k
     write(home / "node/lib/node_modules/data", "mine\n")
     program(home / "node/bin/rev", f"cat {home}/node/lib/node_modules/data")
     folders.append(link(home / ".local/bin/rev", home / "node/bin/rev").parent)
+    # A manager that was cloned, and whose shim runs one of its versions.
+    manager = home / ".otherenv"
+    private.append(write(manager / ".git/config"))
+    real = program(manager / "versions/1/bin/yes")
+    folders.append(program(manager / "shims/shuf", str(real)).parent)
     # This makes ~/.local look like a prefix.
     write(home / ".local/lib/python3.11/x")
 
-    names = " ".join([*TOOLCHAINS, "rev"])
+    names = " ".join([*TOOLCHAINS, "rev", "shuf"])
     script = f'for name in {names}; do $name; done; tsort; sh -lc "tac"; {READABLE}'
     output = script_output(keyhole, script, *private, env=search_path(*folders))
-    assert output.split() == ["mine"] * (len(TOOLCHAINS) + 1) + [str(keyhole.work), "mine"]
+    assert output.split() == ["mine"] * (len(TOOLCHAINS) + 2) + [str(keyhole.work), "mine"]
+
+
+def test_many_toolchains_fit_in_a_low_limit_on_open_files(keyhole):
+    installs = keyhole.home / ".local/share/mise/installs"
+    for number in range(130):
+        program(installs / f"tool/1.{number}/bin/tool")
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    lower = functools.partial(resource.setrlimit, resource.RLIMIT_NOFILE, (128, hard))
+    assert script_output(keyhole, f"ls {installs}/*/*/bin/* | wc -l", preexec_fn=lower) == "130\n"
 
 
 def test_jdk_of_a_version_manager_trusts_the_ca_under_each_name(keyhole):
@@ -233,7 +249,7 @@ def test_account_from_a_name_service_and_the_processors_are_known(keyhole, folde
     source = write(folder / "nss.c", NAME_SERVICE)
     subprocess.run(["cc", "-shared", "-fPIC", "-o", folder / "libnss_lab.so.2", source], check=True)
     order = write(folder / "nsswitch.conf", "passwd: lab\ngroup: lab\n")
-    others = write(folder / "accounts", "other:x:54321:54321::/:/bin/sh")
+    others = write(folder / "accounts", f"other:x:{os.getuid() + os.getgid() + 1}:1::/:/bin/sh")
     script = """id -un; id -gn; node -p 'os.userInfo().homedir'
         ! grep hash /etc/passwd /etc/group && lscpu -p=cpu | grep -vc '#'"""
     with (
