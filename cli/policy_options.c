@@ -10,11 +10,16 @@ static void append(struct slice **items, size_t *count, const char *value)
     (*items)[(*count)++] = slice_of(value);
 }
 
+void policy_options_allow(struct policy_options *options, const char *rule)
+{
+    append(&options->allow, &options->allow_count, rule);
+}
+
 bool policy_options_take(struct policy_options *options, struct arguments *arguments)
 {
     const char *value = NULL;
     if (arguments_value(arguments, "--allow", &value)) {
-        append(&options->allow, &options->allow_count, value);
+        policy_options_allow(options, value);
         return true;
     }
     if (arguments_value(arguments, "--preset", &value)) {

@@ -143,6 +143,7 @@ struct policy *policy_parse(const struct policy_source *source, struct error *er
     digest_source(source, policy);
     policy->name = arena_copy(&policy->arena, source->name);
     policy->is_learning = source->is_learning;
+    policy->has_host_ports = source->has_working_folder;
     policy->timeouts = default_timeouts;
 
     struct secret *secrets = arena_array(&policy->arena, POLICY_SECRET_LIMIT, sizeof *secrets);

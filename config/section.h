@@ -18,9 +18,11 @@ struct policy_draft {
 node_reader section_read_git;
 node_reader section_read_graphql_mutations;
 node_reader section_read_graphql_read_only;
+node_reader section_read_host_ports;
 node_reader section_read_limits;
 node_reader section_read_mcp;
 node_reader section_read_presets;
+node_reader section_read_publish;
 node_reader section_read_sandbox;
 node_reader section_read_secrets;
 node_reader section_read_server_tools;

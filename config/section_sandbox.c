@@ -59,6 +59,8 @@ bool section_read_sandbox(void *context, const struct node *node, struct error *
         {"hide", read_patterns, &(struct pattern_list){&policy->arena, .patterns = &policy->hide}},
         {"reveal", read_patterns,
          &(struct pattern_list){&policy->arena, .patterns = &policy->reveal}},
+        {"publish", section_read_publish, draft},
+        {"host_ports", section_read_host_ports, draft},
         {"review", node_read_bool, &policy->is_reviewed},
     };
     return node_read_keys(node, keys, COUNT_OF(keys), error);

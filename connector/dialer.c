@@ -8,9 +8,11 @@
 
 #include "connector/proxy_connect.h"
 #include "lib/base/file.h"
+#include "lib/net/reserved_port.h"
 #include "lib/net/socket.h"
 #include "lib/net/spare.h"
 #include "policy/decision.h"
+#include "policy/host_port.h"
 #include "policy/upstream_proxy.h"
 
 enum {
@@ -42,6 +44,7 @@ struct dial {
     struct task step;
     struct timer deadline;
     bool timed_out;
+    bool has_met_reserved_port;
     bool is_exempt;                /* from the guard */
     struct proxy_connect *proxied; /* through upstream.proxy, in place of an answer and attempts */
 
@@ -110,7 +113,7 @@ static void note_failure(struct dial *dial, const struct address *address, int c
     enum refusal refusal =
         socket_error_is_shortage(cause) ? REFUSAL_OVERLOADED : REFUSAL_CONNECT_FAILED;
     /* The address that we lacked the means to try may be the one that works. */
-    if (dial->result.refusal != REFUSAL_OVERLOADED)
+    if (dial->result.refusal != REFUSAL_OVERLOADED && !dial->has_met_reserved_port)
         dial->result = result_of(-1, *address, refusal, describe_failure(cause));
 }
 
@@ -121,12 +124,19 @@ static void note_blocked(struct dial *dial, const struct address *address, const
         dial->result = result_of(-1, *address, REFUSAL_ADDRESS_BLOCKED, detail);
 }
 
-/* Linux takes a connection to 0.0.0.0 or :: as one to loopback. */
-static bool leads_to_loopback(const struct address *address)
+/* Notes the refusal if an instance of keyhole listens there. */
+static bool is_reserved(struct dial *dial, const struct address *address, bool is_own)
 {
     struct address inner = address_unwrap(address);
-    return address_is_loopback(&inner) ||
-           address_equal(&inner, &(struct address){.family = inner.family});
+    struct endpoint endpoint = {address_as_dialled(&inner), dial->destination.port};
+    if (dial->is_exempt || !(is_own || address_is_loopback(&endpoint.address)) ||
+        !reserved_port_is_marked(dial->plan.network->reserved_ports, &endpoint))
+        return false;
+    /* This says more than the failure of another of the host's addresses. */
+    dial->result = result_of(-1, *address, REFUSAL_ADDRESS_BLOCKED,
+                             "it is keyhole's own port for --listen, --metrics or --publish");
+    dial->has_met_reserved_port = true;
+    return true;
 }
 
 static bool is_permitted(const struct dial *dial, const struct address *address, bool is_own)
@@ -151,16 +161,11 @@ static bool passes_guard(struct dial *dial, const struct address *address, bool 
         note_failure(dial, address, errno);
         return false;
     }
-    if (dial->destination.port == network->reserved_port &&
-        (*is_own || leads_to_loopback(address))) {
-        note_blocked(dial, address, "it is this machine, and the port is that of --metrics");
-        return false;
-    }
     if (*is_own && !is_permitted(dial, address, true)) {
         note_blocked(dial, address, "it is an address of this machine");
         return false;
     }
-    return true;
+    return !is_reserved(dial, address, *is_own);
 }
 
 /* A socket that is connecting, or -1 with errno. */
@@ -196,6 +201,9 @@ static void on_attempt_settled(struct watch *watch)
     } else if (cause) {
         close(descriptor);
         note_failure(dial, attempt_address(attempt), cause);
+        dial->next_is_due = true;
+    } else if (is_reserved(dial, attempt_address(attempt), attempt->is_own_address)) {
+        close(descriptor); /* the port was opened after the guard had looked */
         dial->next_is_due = true;
     } else {
         dial->result = result_of(descriptor, *attempt_address(attempt), REFUSAL_NONE, NULL);
@@ -339,6 +347,16 @@ static void on_answer(struct resolution *resolution, const struct answer *answer
     wake(dial);
 }
 
+/* No hosts file or DNS server has a say in where a host port is. */
+static void start_on_loopback(struct dial *dial)
+{
+    struct address_set *addresses = &dial->answer.addresses;
+    addresses->count = loopback_addresses(&dial->destination, addresses->members);
+    dial->answer.complete = true;
+    dial->last_family = ADDRESS_IPV6; /* so that IPv4 goes first */
+    wake(dial);
+}
+
 static void on_stagger(struct timer *timer)
 {
     struct dial *dial = CONTAINER_OF(timer, struct dial, stagger);
@@ -375,8 +393,10 @@ struct dial *dial_start(const struct dial_plan *plan, const struct connect_reque
     struct dial *dial = dial_new(plan, &request->destination);
     /* Under a wildcard, "wiki" would get round a rule that denies wiki.corp.example. */
     dial->resolution.may_search = policy_names_host(plan->policy, &dial->destination);
-    if (upstream_proxy_carries(plan->policy->upstream_proxy, &dial->destination))
+    if (upstream_proxy_carries(plan->policy, &dial->destination))
         start_proxied(dial, request);
+    else if (policy_names_host_port(plan->policy, &dial->destination))
+        start_on_loopback(dial);
     else
         resolution_start(plan->network->resolver, &dial->destination, &dial->resolution);
     return dial;

@@ -11,8 +11,7 @@ struct host_network {
     struct loop *loop;
     struct resolver *resolver;
     struct own_addresses own;
-    /* If the owner sets it: refused on every address of this machine, whatever a policy opens. */
-    uint16_t reserved_port;
+    int reserved_ports; /* the probe that finds them; they are refused whatever a policy opens */
 };
 
 /* The policy gives `upstream.dns`, and is not kept. Close the result in any case. */

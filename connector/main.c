@@ -15,7 +15,6 @@ static struct loop *loop;
 static struct host_network network;
 static struct connector_policies policies;
 static struct connect_server server = {.network = &network, .policies = &policies};
-static uint16_t reserved_port;
 
 static bool stage(const struct control_message *message, struct error *error)
 {
@@ -40,9 +39,6 @@ static bool take(struct startup *startup, struct control_message *message, struc
     (void)startup;
     struct connector_policy *policy = connector_policies_find(&policies, message->generation);
     switch (message->type) {
-    case CONTROL_RESERVED_PORT:
-        reserved_port = (uint16_t)message->number;
-        break;
     case CONTROL_POLICY:
         return stage(message, error);
     case CONTROL_KEEP:
@@ -91,7 +87,6 @@ int main(void)
     program_init();
     startup_begin(CHILD_CONNECTOR);
     startup_configure(&startup);
-    network.reserved_port = reserved_port;
     startup_listen(&startup, loop);
     loop_run(loop);
     return EXIT_SUCCESS;

@@ -32,7 +32,6 @@ static const struct {
     } has_descriptor;
 } messages[CONTROL_TYPE_COUNT] = {
     [CONTROL_SANDBOX] = {.to = BROKER | PROXY},
-    [CONTROL_RESERVED_PORT] = {.to = CONNECTOR},
     [CONTROL_TENANTS] = {.to = BROKER | PROXY},
     [CONTROL_MEMORY] = {.to = BROKER | PROXY},
     [CONTROL_GATEWAY] = {.to = PROXY, .has_descriptor = MAYBE},

@@ -28,11 +28,10 @@ const char *child_kind_name(enum child_kind kind);
 
 enum control_type {
     /* To a child that is starting. */
-    CONTROL_SANDBOX,       /* text: its name */
-    CONTROL_RESERVED_PORT, /* number: a port of this machine never to connect to, or 0 */
-    CONTROL_TENANTS,       /* number: the connections that each may have; 0 if there are none */
-    CONTROL_MEMORY,        /* number: the whole service's budget, in MiB. After the above */
-    CONTROL_GATEWAY,       /* text: its address; descriptor: the policy that it was made for */
+    CONTROL_SANDBOX, /* text: its name */
+    CONTROL_TENANTS, /* number: the connections that each may have; 0 if there are none */
+    CONTROL_MEMORY,  /* number: the whole service's budget, in MiB. After the above */
+    CONTROL_GATEWAY, /* text: its address; descriptor: the policy that it was made for */
     CONTROL_GATE,   /* text: SANDBOX=POLICY; descriptor, if any: the policy. Its listeners follow */
     CONTROL_WORKER, /* descriptor: where one more worker sends audit records */
     CONTROL_APPROVAL_REQUESTS, /* descriptor: where that worker asks for approvals */

@@ -281,6 +281,7 @@ static void code_policy(struct codec *codec, struct policy *policy)
     codec->arena = &policy->arena;
     code_slice(codec, &policy->name);
     CODE_VALUE(codec, policy->is_learning);
+    CODE_VALUE(codec, policy->has_host_ports);
     code_index(codec, policy->index);
     CODE_ARRAY(codec, policy->ports, policy->port_count, code_port);
     CODE_ARRAY(codec, policy->secrets, policy->secret_count, code_secret);

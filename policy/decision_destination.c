@@ -3,6 +3,7 @@
  * the connector links nothing that reads a method, a path or a query.
  */
 #include "policy/decision.h"
+#include "policy/host_port.h"
 #include "policy/rule_index.h"
 
 /* What the rules say about a tunnel. */
@@ -99,6 +100,8 @@ bool policy_permits_address(const struct policy *policy, const struct destinatio
         return true;
     if (learning_keeps_public(policy, destination))
         return false;
+    if (policy_opens_host_port(policy, destination, address))
+        return true;
 
     struct address inner = address_unwrap(address);
     struct host_entries entries;

@@ -1,5 +1,6 @@
 /* Which requests `run --learn` lets through although no rule allows them. No I/O. */
 #include "policy/decision.h"
+#include "policy/host_port.h"
 #include "policy/rule_index.h"
 
 static bool is_web(const struct destination *destination)
@@ -50,7 +51,8 @@ bool learning_covers(const struct policy *policy, const struct destination *dest
     struct host_entries entries;
     rule_index_find(policy->index, destination, &entries);
     /* Requests share connections, so one that a rule may lead to a private address gets no more. */
-    if (has_private_range(&entries) && !learning_keeps_public(policy, destination))
+    bool is_private = has_private_range(&entries) || policy_names_host_port(policy, destination);
+    if (is_private && !learning_keeps_public(policy, destination))
         return false;
     return !has_tunnel(&entries, destination->port);
 }

@@ -113,9 +113,16 @@ struct share {
     bool writable;
 };
 
+/* A port of the sandbox that `run` opens on the host's loopback. */
+struct port_mapping {
+    uint16_t host_port;
+    uint16_t port;
+};
+
 struct policy {
     struct slice name;
-    bool is_learning; /* see learning.c */
+    bool is_learning;    /* see learning.c */
+    bool has_host_ports; /* false under `serve`; see host_port.h */
     struct rule_index *index;
     const uint16_t *ports; /* that allow and ask rules name or imply: ascending, each once */
     size_t port_count;
@@ -148,6 +155,8 @@ struct policy {
     const char *const *hide; /* these two are patterns as written; a null ends each, or is none */
     const char *const *reveal;
     bool is_reviewed;
+    const struct port_mapping *published;
+    size_t published_count;
     size_t allow_count; /* of rules, with those of secrets and flags */
     size_t deny_count;
     size_t ask_count;

@@ -1,6 +1,7 @@
 #include "policy/rule_tunnels.h"
 
 #include "policy/decision.h"
+#include "policy/host_port.h"
 #include "policy/rule_index.h"
 
 size_t tcp_host_number(const struct rule_index *index, struct slice name)
@@ -44,15 +45,9 @@ struct address policy_address_of(const struct policy *policy, const struct addre
 
 struct address destination_fixed_address(const struct destination *destination)
 {
-    static const struct address loopback_ipv4 = {ADDRESS_IPV4, {127, 0, 0, 1}};
-    static const struct address loopback_ipv6 = {ADDRESS_IPV6, {[15] = 1}};
     if (slice_is(destination_host(destination), "localhost"))
         return loopback_ipv4;
-    struct address address = address_unmap(&destination->address);
-    /* Linux takes a connection to 0.0.0.0 or :: as one to loopback. */
-    if (address.family && address_equal(&address, &(struct address){.family = address.family}))
-        return address.family == ADDRESS_IPV4 ? loopback_ipv4 : loopback_ipv6;
-    return address;
+    return address_as_dialled(&destination->address);
 }
 
 bool policy_find_dialled(const struct policy *policy, const struct address *gateway,
@@ -64,11 +59,12 @@ bool policy_find_dialled(const struct policy *policy, const struct address *gate
     struct tcp_host host;
     for (size_t number = 0; policy_tcp_host(policy, gateway, number, &host); number++) {
         struct address fixed = destination_fixed_address(&host.destination);
-        if (!address_equal(&host.address, &dialled->address) &&
-            !address_equal(&fixed, &dialled->address))
-            continue;
         /* Hosts such as localhost and 127.0.0.1 share an address, so the port tells them apart. */
         host.destination.port = dialled->port;
+        if (!address_equal(&host.address, &dialled->address) &&
+            !address_equal(&fixed, &dialled->address) &&
+            !policy_opens_host_port(policy, &host.destination, &dialled->address))
+            continue;
         if (!is_found || !policy_names_destination(policy, destination))
             *destination = host.destination;
         is_found = true;

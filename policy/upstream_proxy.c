@@ -1,6 +1,7 @@
 #include "policy/upstream_proxy.h"
 
 #include "policy/decision.h"
+#include "policy/host_port.h"
 
 static bool matches(const struct host_pattern *pattern, struct slice host)
 {
@@ -10,21 +11,21 @@ static bool matches(const struct host_pattern *pattern, struct slice host)
            host.data[host.length - pattern->name.length - 1] == '.';
 }
 
-bool upstream_proxy_carries(const struct upstream_proxy *upstream_proxy,
-                            const struct destination *destination)
+bool upstream_proxy_carries(const struct policy *policy, const struct destination *destination)
 {
+    const struct upstream_proxy *upstream_proxy = policy->upstream_proxy;
     for (size_t i = 0; upstream_proxy && i < upstream_proxy->direct_count; i++) {
         if (matches(&upstream_proxy->direct[i], destination_host(destination)))
             return false;
     }
-    return upstream_proxy != NULL;
+    /* To that proxy, localhost is another machine. */
+    return upstream_proxy && !policy_names_host_port(policy, destination);
 }
 
 static bool upstream_proxy_forwards(const struct policy *policy,
                                     const struct destination *destination)
 {
-    return destination->scheme == SCHEME_HTTP &&
-           upstream_proxy_carries(policy->upstream_proxy, destination) &&
+    return destination->scheme == SCHEME_HTTP && upstream_proxy_carries(policy, destination) &&
            (!policy->upstream_proxy->login || policy_names_host(policy, destination));
 }
 

@@ -11,9 +11,8 @@ struct upstream_proxy {
     size_t login_index;   /* among the policy's secrets */
 };
 
-/* Whether connections to this host go through the upstream proxy. Takes null. */
-bool upstream_proxy_carries(const struct upstream_proxy *upstream_proxy,
-                            const struct destination *destination);
+/* Whether connections to this host go through the upstream proxy. */
+bool upstream_proxy_carries(const struct policy *policy, const struct destination *destination);
 
 /*
  * Whether this request goes to the upstream proxy as it is, with no CONNECT. It then carries the

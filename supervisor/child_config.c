@@ -135,9 +135,7 @@ static bool configure_policies(const struct child_config *config, struct child *
 {
     const struct supervisor_options *options = config->options;
 
-    if (child->kind == CHILD_CONNECTOR)
-        child_send(child, CONTROL_RESERVED_PORT, options->reserved_port, NULL, -1);
-    else if (!configure_workers(config, child, error))
+    if (child->kind != CHILD_CONNECTOR && !configure_workers(config, child, error))
         return false;
     policy_registry_stage(config->registry, SELECT_IN_FORCE, child);
     policy_registry_commit(config->registry, child);

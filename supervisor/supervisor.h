@@ -30,6 +30,13 @@ struct gate_plan {
     int dns_tcp;
 };
 
+/* To open a port of the sandbox on the host, or to close that port of the host. */
+struct publish_request {
+    struct port_mapping mapping;
+    bool is_closing;
+    const struct audit_actor *by; /* null at the start of a run */
+};
+
 /* All that this points to stays the caller's, and outlives the supervisor. */
 struct supervisor_options {
     struct policy_set policies;
@@ -52,7 +59,6 @@ struct supervisor_options {
     unsigned workers;
     unsigned tenant_connections; /* the cap for each; 0 unless there are several tenants */
     size_t memory;               /* the budget of --memory, or 0 for the default */
-    uint16_t reserved_port;      /* of this machine, to which no child process connects; or 0 */
     bool has_policy_folder;      /* the policies are those of a folder, and share its count files */
     bool may_lack_state;  /* with no state folder to write to, limits are counted in memory */
     bool without_secrets; /* no source is opened or run, so no secret is ever available */
@@ -66,6 +72,7 @@ struct supervisor_options {
     /* Each may be null. */
     bool (*open_authority)(void *context, struct authority_files *files, struct words *caveats,
                            struct error *error);
+    bool (*publish)(void *context, const struct publish_request *request, struct error *error);
     void (*on_reload_begun)(void *context);
     void (*on_reload_ended)(void *context, bool succeeded);
     void (*on_record)(void *context, const struct audit_record *record);

@@ -6,8 +6,10 @@
 #include "cli/advice/relays.h"
 #include "config/document.h"
 #include "policy/decision.h"
+#include "policy/host_port.h"
 #include "policy/rule_index.h"
 #include "policy/suggestion.h"
+#include "policy/upstream_proxy.h"
 
 struct review {
     const struct policy *policy;
@@ -31,13 +33,25 @@ static void warn(struct review *review, struct position position, const char *fo
     review->count++;
 }
 
+static bool find_destination(const struct rule *rule, struct destination *host)
+{
+    if (rule->host.kind != HOST_EXACT || destination_parse(rule->scheme, rule->host.name, host))
+        return false;
+    host->port = rule->port;
+    return true;
+}
+
 static bool names_blocked_address(const struct policy *policy, const struct rule *rule)
 {
     struct destination host;
-    return rule->host.kind == HOST_EXACT &&
-           destination_parse(rule->scheme, rule->host.name, &host) == REFUSAL_NONE &&
-           host.address.family != ADDRESS_NONE &&
+    return find_destination(rule, &host) && host.address.family != ADDRESS_NONE &&
            !policy_permits_address(policy, &host, &host.address, false);
+}
+
+static bool names_host_port(const struct policy *policy, const struct rule *rule)
+{
+    struct destination host;
+    return find_destination(rule, &host) && policy_names_host_port(policy, &host);
 }
 
 static void warn_of_relay(void *review, const struct rule *rule, const char *text)
@@ -56,7 +70,7 @@ static void review_allowing_rule(struct review *review, const struct rule *rule)
              "\"%s\" covers a whole top-level domain; name the hosts that the agent needs", text);
     else
         relays_find(review->policy, rule, warn_of_relay, review);
-    if (rule->scheme == SCHEME_HTTP)
+    if (rule->scheme == SCHEME_HTTP && !names_host_port(review->policy, rule))
         warn(review, rule->position,
              "\"%s\" is cleartext, which anyone on the way can read and change; prefer https",
              text);
@@ -292,4 +306,23 @@ size_t policy_warn(const struct policy *policy, warning_handler *handler, void *
         warn(&review, any->position,
              "any allowed name may lead into this private range; name the hosts that are there");
     return review.count;
+}
+
+void policy_list_closed_loopback(const struct policy *policy, struct words *notes)
+{
+    for (const struct rule *rule = policy->index->first_written; rule; rule = rule->next_written) {
+        struct destination host;
+        struct address addresses[2];
+        size_t count = rule->effect != EFFECT_DENY && rule->port && find_destination(rule, &host)
+                           ? loopback_addresses(&host, addresses)
+                           : 0;
+        bool is_closed = count > 0 && !upstream_proxy_carries(policy, &host);
+        for (size_t i = 0; i < count; i++)
+            is_closed &= !policy_permits_address(policy, &host, &addresses[i], false);
+        if (is_closed)
+            words_add_format(notes,
+                             "\"%s\" in the policy %.*s has no effect under serve; to let clients "
+                             "reach this machine's loopback, open it in upstream.private",
+                             rule->text.data, SLICE_PRINT(policy->name));
+    }
 }

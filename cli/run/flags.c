@@ -12,7 +12,7 @@ static const char help[] =
     "Afterwards `keyhole diff` shows what it changed, and `keyhole undo` puts that back.\n"
     "\n" POLICY_OPTIONS_HELP POLICY_PUSH_HELP
     "  --share PATH         also show this, read-only; may be repeated\n"
-    "  --share-rw PATH      the same, writable\n"
+    "  --share-rw PATH      the same, writable\n" PORTS_HELP
     "  --review             hold every change until `keyhole apply`\n"
     "  --name NAME          the run's name in the log; each name has a review of its own\n"
     "  --hide PATH          keep this from the command; a pattern such as '*.pem'; may be "
@@ -63,6 +63,7 @@ void run_read_flags(struct run *run, int argc, char **argv)
                  !arguments_value(&arguments, "--name", &run->name) &&
                  !policy_options_take(&run->policy_options, &arguments) &&
                  !policy_push_take(&run->policy_options, &arguments) &&
+                 !ports_take(&run->ports, &run->policy_options, &arguments) &&
                  !take_share(run, &arguments, "--share", false) &&
                  !take_share(run, &arguments, "--share-rw", true) &&
                  !arguments_switch(&arguments, "--learn", &run->policy_options.is_learning) &&

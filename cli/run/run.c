@@ -67,7 +67,9 @@ static bool supervise(struct run *run, struct job_result *result, struct error *
         supervisor ? control_server_start(loop, supervisor, &options) : NULL;
     if (supervisor && run->policy_options.is_learning)
         summary_begin_learning(&run->summary);
-    bool ok = supervisor && job_run(loop, run->sandbox, &run->launch, result, error);
+    bool ok = supervisor && ports_open(&run->ports, run->sandbox, supervisor, &options, error) &&
+              job_run(loop, run->sandbox, &run->launch, result, error);
+    ports_close(&run->ports);
     control_server_stop(control);
     if (!supervisor_stop(supervisor, STOP_GRACE) && ok)
         ok = error_set(error, "the command has ended, but the audit log is incomplete");
@@ -105,6 +107,7 @@ static void run_free(struct run *run)
     words_free(&run->hide);
     words_free(&run->variables);
     free(run->shares);
+    ports_free(&run->ports);
     policy_options_free(&run->policy_options);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/run/job.h"
+#include "cli/run/ports.h"
 #include "cli/run/summary.h"
 #include "supervisor/supervisor.h"
 
@@ -13,6 +14,7 @@ struct run {
     struct words variables;
     struct words hide;
     struct words reveal;
+    struct ports ports;
     bool is_reviewed;
     const char *name;
     const char *audit_path;

@@ -1,12 +1,13 @@
 #include "cli/serve/listening.h"
 
+#include <errno.h>
 #include <grp.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 
 #include "lib/base/file.h"
 #include "lib/net/peer_user.h"
-#include "lib/net/socket.h"
+#include "lib/net/reserved_port.h"
 
 #define UNIX_PREFIX "unix:"
 
@@ -16,7 +17,7 @@ static struct port *add_port(struct listening *listening, const struct arguments
     if (listening->port_count == PORT_LIMIT)
         arguments_fail(arguments, "--listen: there may be at most %d sockets", PORT_LIMIT);
     struct port *port = &listening->ports[listening->port_count++];
-    *port = (struct port){.kind = kind, .name = name, .descriptor = -1};
+    *port = (struct port){.kind = kind, .name = name, .descriptor = -1, .mark = -1};
     return port;
 }
 
@@ -174,6 +175,16 @@ void listening_settle(struct listening *listening, const struct arguments *argum
                        "--clients, --proxy-protocol and --tls-cert need a TCP address in --listen");
 }
 
+/* Another instance that was given the same socket may have marked it already. */
+static bool mark_inherited(struct port *port, struct error *error)
+{
+    if (port->kind != PORT_INHERITED || !is_tcp(port))
+        return true;
+    port->mark = reserved_port_mark(&port->endpoint);
+    return port->mark >= 0 || errno == EADDRINUSE ||
+           error_system(error, "cannot reserve %s", endpoint_format(&port->endpoint).text);
+}
+
 bool listening_open(struct listening *listening, struct listener *listeners,
                     struct supervisor_options *options, struct error *error)
 {
@@ -185,10 +196,10 @@ bool listening_open(struct listening *listening, struct listener *listeners,
     for (size_t i = 0; i < listening->port_count; i++) {
         struct port *port = &listening->ports[i];
         if (port->kind == PORT_TCP)
-            port->descriptor = socket_listen(&port->endpoint, error);
+            port->descriptor = reserved_port_listen(&port->endpoint, &port->mark, error);
         else if (port->kind == PORT_UNIX)
             port->descriptor = unix_socket_listen(&port->file, group, error);
-        if (port->descriptor < 0)
+        if (port->descriptor < 0 || !mark_inherited(port, error))
             return false;
         if (port->is_for_owner && is_tcp(port) &&
             !peer_user_check_listener(port->descriptor, error))
@@ -219,8 +230,10 @@ void listening_stop(struct listening *listening)
     for (size_t i = 0; i < listening->port_count; i++) {
         struct port *port = &listening->ports[i];
         unix_socket_remove(&port->file);
-        if (port->kind != PORT_INHERITED)
-            (void)shutdown(port->descriptor, SHUT_RD);
+        if (port->kind == PORT_INHERITED)
+            continue;
+        (void)shutdown(port->descriptor, SHUT_RD);
+        descriptor_close(&port->mark);
     }
 }
 
@@ -230,5 +243,6 @@ void listening_close(struct listening *listening)
     for (size_t i = 0; i < listening->port_count; i++) {
         unix_socket_remove(&listening->ports[i].file);
         descriptor_close(&listening->ports[i].descriptor);
+        descriptor_close(&listening->ports[i].mark);
     }
 }

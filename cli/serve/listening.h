@@ -35,6 +35,7 @@ struct port {
     struct endpoint endpoint;
     struct socket_file file;
     int descriptor;
+    int mark;          /* see lib/net/reserved_port.h */
     bool is_for_owner; /* and root: any other user is refused */
 };
 

@@ -3,7 +3,8 @@
 #include <signal.h>
 
 #include "config/node.h"
-#include "lib/net/socket.h"
+#include "lib/base/file.h"
+#include "lib/net/reserved_port.h"
 
 /* As in a policy, except that it may be zero. */
 static bool read_delay(struct slice text, uint32_t *milliseconds, struct error *error)
@@ -54,16 +55,18 @@ bool monitoring_open(struct monitoring *monitoring, struct loop *loop,
                      struct supervisor_options *options, struct error *error)
 {
     monitoring->server = (struct monitor_server){.loop = loop, .why_unready = why_unready};
+    monitoring->mark = -1;
     timer_init(&monitoring->delay, loop, on_delay_over);
     if (!monitoring->endpoint.port)
         return true;
     monitoring->server.metrics = metrics_new(error);
-    int listener = monitoring->server.metrics ? socket_listen(&monitoring->endpoint, error) : -1;
+    int listener = monitoring->server.metrics
+                       ? reserved_port_listen(&monitoring->endpoint, &monitoring->mark, error)
+                       : -1;
     if (listener < 0)
         return error_wrap(error, "--metrics");
     monitor_server_start(&monitoring->server, listener);
     options->metrics = monitoring->server.metrics;
-    options->reserved_port = monitoring->endpoint.port;
     return true;
 }
 
@@ -71,6 +74,8 @@ void monitoring_close(struct monitoring *monitoring)
 {
     timer_cancel(&monitoring->delay);
     monitor_server_stop(&monitoring->server);
+    if (monitoring->server.metrics)
+        descriptor_close(&monitoring->mark);
     metrics_free(monitoring->server.metrics);
 }
 

@@ -16,6 +16,7 @@ struct monitoring {
     uint32_t drain_delay;     /* in milliseconds */
 
     struct monitor_server server;
+    int mark; /* see lib/net/reserved_port.h */
     struct approvals_watch approvals;
     struct supervisor *supervisor; /* only while the instance wants new clients */
     bool is_withdrawn;

@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <sys/resource.h>
 
+#include "cli/advice/warnings.h"
 #include "cli/commands.h"
 #include "cli/installation.h"
 #include "cli/policy_options.h"
@@ -151,12 +152,21 @@ static void announce_request(struct approvals_watch *watch, const struct approva
            SLICE_PRINT(slice_take(request->url, shown)), shown < request->url.length ? "..." : "");
 }
 
+static bool load(const struct service *service, struct policy_set *policies, struct words *notes,
+                 struct error *error)
+{
+    if (!policy_set_load(&service->policy, service->installation.seed, policies, notes, error))
+        return false;
+    for (size_t i = 0; i < policies->count; i++)
+        policy_list_closed_loopback(policies->each[i].policy, notes);
+    return true;
+}
+
 static bool load_first(const struct service *service, struct policy_set *policies,
                        struct error *error)
 {
     struct words notes = {0};
-    bool ok =
-        policy_set_load(&service->policy, service->installation.seed, policies, &notes, error);
+    bool ok = load(service, policies, &notes, error);
     words_report("warning: ", &notes);
     return ok;
 }
@@ -166,7 +176,7 @@ static bool load_again(void *context, struct policy_set *policies, struct words 
 {
     struct service *service = context;
     if (!policy_options_check_rereadable(&service->policy, error) ||
-        !policy_set_load(&service->policy, service->installation.seed, policies, caveats, error))
+        !load(service, policies, caveats, error))
         return false;
     return interfaces_review(&service->interfaces, policies, caveats, error);
 }

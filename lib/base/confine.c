@@ -5,6 +5,7 @@
 #include <grp.h>
 #include <linux/capability.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <signal.h>
@@ -118,6 +119,8 @@ static const char *const proxy_only[] = {"accept4", "pipe2", "splice"};
 
 static const char *const connector_only[] = {"connect", "setsockopt", "sendto", "sendmmsg"};
 
+static const char *const relay_only[] = {"accept4", "connect"};
+
 /* Libraries try these and manage without. Unless a rule below allows one, it fails with EACCES. */
 static const char *const probed[] = {
     "open", "openat", "openat2", "access", "faccessat", "faccessat2", "readlink", "readlinkat",
@@ -152,6 +155,12 @@ static const struct rule counting_rules[] = {
     {"pwrite64", {{0}}},
     {"fcntl", {IS(1, F_OFD_GETLK)}},
     {"fcntl", {IS(1, F_OFD_SETLK)}},
+};
+
+static const struct rule relay_rules[] = {
+    SOCKET(AF_INET, SOCK_STREAM, 0),
+    SOCKET(AF_INET6, SOCK_STREAM, 0),
+    {"setsockopt", {IS(1, IPPROTO_TCP), IS(2, TCP_NODELAY)}},
 };
 
 static const struct rule rules[] = {
@@ -236,6 +245,9 @@ static bool allow_needs(scmp_filter_ctx filter, enum confinement confinement, bo
     if (ok && confinement == CONFINE_CONNECTOR)
         ok = allow_names(filter, connector_only, COUNT_OF(connector_only), error) &&
              allow_rules(filter, connector_rules, COUNT_OF(connector_rules), skip_probed, error);
+    if (ok && confinement == CONFINE_RELAY)
+        ok = allow_names(filter, relay_only, COUNT_OF(relay_only), error) &&
+             allow_rules(filter, relay_rules, COUNT_OF(relay_rules), skip_probed, error);
     /* For abort(). */
     return ok && allow(filter, &(struct rule){"tgkill", {IS(0, getpid())}}, error);
 }

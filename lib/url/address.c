@@ -105,6 +105,17 @@ bool address_equal(const struct address *a, const struct address *b)
     return a->family == b->family && memcmp(a->bytes, b->bytes, sizeof a->bytes) == 0;
 }
 
+const struct address loopback_ipv4 = {ADDRESS_IPV4, {127, 0, 0, 1}};
+const struct address loopback_ipv6 = {ADDRESS_IPV6, {[15] = 1}};
+
+struct address address_as_dialled(const struct address *address)
+{
+    struct address plain = address_unmap(address);
+    if (plain.family && address_equal(&plain, &(struct address){.family = plain.family}))
+        return plain.family == ADDRESS_IPV4 ? loopback_ipv4 : loopback_ipv6;
+    return plain;
+}
+
 bool address_is_loopback(const struct address *address)
 {
     static const struct address_range loopback[] = {

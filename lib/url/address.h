@@ -33,6 +33,9 @@ enum address_class {
 
 #define ADDRESS_TEXT_SIZE 46
 
+extern const struct address loopback_ipv4;
+extern const struct address loopback_ipv6;
+
 /* A canonical dotted quad, or IPv6 with neither brackets nor zone. */
 MUST_CHECK bool address_parse(struct slice text, struct address *address);
 /* RFC 5952, without brackets. The result points into `text`. */
@@ -44,6 +47,8 @@ bool address_is_loopback(const struct address *address);
 struct address address_unwrap(const struct address *address);
 /* The same for a mapped address alone: the only kind that proves an IPv4 sender. */
 struct address address_unmap(const struct address *address);
+/* Where a connection to it arrives: unmapped, and Linux takes 0.0.0.0 and :: as loopback. */
+struct address address_as_dialled(const struct address *address);
 /* Unwraps first. */
 enum address_class address_classify(const struct address *address);
 

@@ -95,6 +95,12 @@ static bool are_same(const char *const *a, const char *const *b)
     return !(a && *a) && !(b && *b);
 }
 
+static bool publish_same_ports(const struct policy *a, const struct policy *b)
+{
+    return slice_equal(slice_bytes(a->published, a->published_count * sizeof *a->published),
+                       slice_bytes(b->published, b->published_count * sizeof *b->published));
+}
+
 void drift_in_sandbox(const struct policy *first, const struct policy *next, struct words *caveats)
 {
     list_missing_shares(first, next, "is still", caveats);
@@ -102,6 +108,8 @@ void drift_in_sandbox(const struct policy *first, const struct policy *next, str
     if (!are_same(first->hide, next->hide) || !are_same(first->reveal, next->reveal) ||
         first->is_reviewed != next->is_reviewed)
         WORDS_ADD(caveats, "sandbox.hide, reveal and review stay as they were until a restart");
+    if (!publish_same_ports(first, next))
+        WORDS_ADD(caveats, "sandbox.publish stays as it was until a restart; see keyhole publish");
     drift_in_gateway(first, next, caveats);
     for (size_t i = 0; i < next->port_count; i++)
         compare_port(first, next, next->ports[i], caveats);

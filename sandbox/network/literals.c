@@ -4,6 +4,7 @@
 
 #include "lib/base/memory.h"
 #include "policy/decision.h"
+#include "policy/host_port.h"
 #include "policy/rule_index.h"
 #include "policy/rule_tunnels.h"
 
@@ -16,18 +17,36 @@ bool literals_contain(const struct literals *literals, const struct endpoint *en
     return false;
 }
 
-static void add_ports(struct literals *literals, const struct policy *policy,
-                      struct destination *host, const struct address *address)
+static void add(struct literals *literals, struct endpoint endpoint)
 {
+    if (port_is_web(endpoint.port) || literals_contain(literals, &endpoint))
+        return;
+    literals->items = resize_array(literals->items, literals->count + 1, sizeof endpoint);
+    literals->items[literals->count++] = endpoint;
+}
+
+static void add_opened_ports(struct literals *literals, const struct policy *policy,
+                             struct destination host)
+{
+    struct address address = destination_fixed_address(&host);
+    const struct address *judged = host.address.family ? &host.address : &address;
+    if (address.family == ADDRESS_NONE || !policy_permits_address(policy, &host, judged, false))
+        return;
     for (size_t i = 0; i < policy->port_count; i++) {
-        struct endpoint endpoint = {*address, policy->ports[i]};
-        host->port = endpoint.port;
-        if (port_is_web(endpoint.port) || !policy_names_destination(policy, host) ||
-            literals_contain(literals, &endpoint))
-            continue;
-        literals->items = resize_array(literals->items, literals->count + 1, sizeof endpoint);
-        literals->items[literals->count++] = endpoint;
+        host.port = policy->ports[i];
+        if (policy_names_destination(policy, &host))
+            add(literals, (struct endpoint){address, host.port});
     }
+}
+
+static void add_host_port(struct literals *literals, const struct policy *policy,
+                          const struct destination *host)
+{
+    struct address addresses[2];
+    if (!policy_names_host_port(policy, host) || !policy_names_destination(policy, host))
+        return;
+    for (size_t i = 0, count = loopback_addresses(host, addresses); i < count; i++)
+        add(literals, (struct endpoint){addresses[i], host->port});
 }
 
 struct literals literals_find(const struct policy *policy)
@@ -38,10 +57,10 @@ struct literals literals_find(const struct policy *policy)
         if (rule->host.kind != HOST_EXACT || !rule_opened_port(rule) ||
             destination_parse(SCHEME_TCP, rule->host.name, &host))
             continue;
-        struct address address = destination_fixed_address(&host);
-        const struct address *judged = host.address.family ? &host.address : &address;
-        if (address.family != ADDRESS_NONE && policy_permits_address(policy, &host, judged, false))
-            add_ports(&literals, policy, &host, &address);
+        add_opened_ports(&literals, policy, host);
+        host.scheme = rule->scheme;
+        host.port = rule->port;
+        add_host_port(&literals, policy, &host);
     }
     return literals;
 }

@@ -11,7 +11,7 @@ struct literals {
     size_t count;
 };
 
-/* Leaves out what the address guard would refuse, so a rule alone takes no port of localhost. */
+/* Leaves out what the address guard would refuse, so a wildcard takes no port of localhost. */
 struct literals literals_find(const struct policy *policy);
 bool literals_contain(const struct literals *literals, const struct endpoint *endpoint);
 void literals_free(struct literals *literals);

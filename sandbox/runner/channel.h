@@ -35,6 +35,9 @@ enum note_kind {
     /* On a channel of its own, from the process of workspace/workspace.h. */
     NOTE_WORKSPACE_READY, /* with the lock that says that the run is going */
 
+    /* On a channel of its own, from the process of network/publish/relay.h. */
+    NOTE_RELAY_READY,
+
     NOTE_KIND_COUNT,
 };
 

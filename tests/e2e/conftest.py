@@ -11,6 +11,7 @@ pytest.register_assert_rewrite("lab")
 
 from lab import HOST, ORIGIN_IPV4, ORIGIN_IPV6, namespace  # noqa: E402
 from lab.certificates import Authority  # noqa: E402
+from lab.daemons import ordinary_home  # noqa: E402
 from lab.dns import Resolver  # noqa: E402
 from lab.http2 import Http2Origin  # noqa: E402
 from lab.keyhole import Keyhole  # noqa: E402
@@ -126,6 +127,12 @@ def folder():
     """Not under /tmp, which the sandbox hides."""
     with tempfile.TemporaryDirectory(prefix="keyhole-test-", dir="/var/tmp") as name:
         yield Path(name)
+
+
+@pytest.fixture
+def server_folder():
+    with ordinary_home() as home:
+        yield home
 
 
 @pytest.fixture

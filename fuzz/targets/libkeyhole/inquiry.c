@@ -82,8 +82,8 @@ static void check_allowed(const struct policy *policy, const struct request *req
         asked.scheme = SCHEME_TLS;
     bool is_brokered = policy_decide(policy, request).bound && !scheme_is_tunnel(asked.scheme);
     PROPERTY(policy_reach(policy, &asked) == (is_brokered ? REACH_BROKER : REACH_PROXY));
-    PROPERTY(upstream_proxy_carries(policy->upstream_proxy, destination) ||
-             !policy->upstream_proxy || policy->upstream_proxy->direct_count > 0);
+    PROPERTY(upstream_proxy_carries(policy, destination) || !policy->upstream_proxy ||
+             policy->upstream_proxy->direct_count > 0);
 
     const struct slice *names = NULL;
     for (size_t i = graphql_policy_mutations(policy, destination, &names); i-- > 0;)

@@ -122,8 +122,8 @@ def test_a_mapped_host_is_judged_by_its_own_rule_and_address(keyhole, policy, au
     assert [each["reason"] for each in keyhole.records(2)] == ["not-allowed", "host-mismatch"]
 
 
-def test_a_rule_alone_takes_no_port_of_the_sandboxs_localhost(keyhole, policy):
-    policy.allow("http://localhost:8080", "http://127.0.0.1:8081", "http://*:8082")
+def test_a_wildcard_or_private_literal_takes_no_port_of_the_sandboxs_localhost(keyhole, policy):
+    policy.allow("http://0.0.0.0:8080", "http://[::ffff:127.0.0.1]:8081", "http://*:8082")
     script = "import socket; [socket.create_server(('127.0.0.1', p)) for p in (8080, 8081, 8082)]"
     assert keyhole.run("/usr/bin/python3", "-c", script).returncode == 0
 

@@ -8,14 +8,14 @@ import socket
 import ssl
 import struct
 import subprocess
-import tempfile
 import threading
 from pathlib import Path
 
 import pytest
 
-from lab import DEADLINE, HOST, ORIGIN_IPV4, ORIGIN_IPV6, OTHER_HOST, OWN_ADDRESS
+from lab import HOST, ORIGIN_IPV4, ORIGIN_IPV6, OTHER_HOST, OWN_ADDRESS
 from lab import namespace, wait_for
+from lab.daemons import AS_ORDINARY_USER, ordinary_server
 from lab.guest import INTERFACE, ROUTER, STUB_ADDRESS, Guest
 from lab.tunnels import BANNER, FAREWELL, RawServer, client_hello, finish, receive
 
@@ -25,9 +25,6 @@ PORT = 7000
 RULE = f"tcp://{HOST}:{PORT}"
 ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
 ACCESS_DENIED = b"\x15\3\3\0\2\2\x31"
-SERVER_UID = os.getuid() or 54321
-LEAVE_ROOT = ["/usr/bin/setpriv", "--reuid=54321", "--regid=54321", "--clear-groups"]
-AS_ORDINARY_USER = [] if os.getuid() else LEAVE_ROOT
 
 
 @pytest.fixture
@@ -320,37 +317,6 @@ def test_explain_and_check_know_tunnels(keyhole, policy):
     assert (check.returncode, (check.stdout + check.stderr).count("domain fronting")) == (0, 1)
 
 
-@contextlib.contextmanager
-def far_server(port, *command):
-    """A real server in the far network, under an ordinary uid: sshd and postgres need one."""
-    with namespace.visiting("far"):
-        server = subprocess.Popen([*AS_ORDINARY_USER, *command], cwd="/", env={})
-
-    def is_listening():
-        assert server.poll() is None
-        with socket.socket() as probe:
-            return probe.connect_ex((ORIGIN_IPV4, port)) == 0
-
-    try:
-        wait_for(is_listening, command[0])
-        yield
-    finally:
-        server.terminate()
-        server.wait(DEADLINE)
-
-
-@pytest.fixture
-def server_folder():
-    with tempfile.TemporaryDirectory(prefix="keyhole-test-", dir="/var/tmp") as name:
-        os.chown(name, SERVER_UID, -1)
-        passwd = Path(name, "passwd")
-        passwd.write_text(f"tester:x:{SERVER_UID}:{SERVER_UID}::{name}:/bin/sh\n")
-        passwd.write_text(passwd.read_text() + Path("/etc/passwd").read_text())
-        passwd.chmod(0o644)
-        with namespace.replaced_file("/etc/passwd", passwd):
-            yield Path(name)
-
-
 @pytest.mark.clients
 def test_ssh_works_under_run(keyhole, policy, server_folder):
     host_key, user_key = server_folder / "host", keyhole.work / "identity"
@@ -365,7 +331,7 @@ def test_ssh_works_under_run(keyhole, policy, server_folder):
     sshd = ["/usr/sbin/sshd", "-Def/dev/null", "-p2222", "-h", host_key, "-oPidFile=none"]
     sshd += ["-oStrictModes=no", f"-oAuthorizedKeysFile={server_folder}/authorized"]
     ssh = ["ssh", "-p2222", "-iidentity", "-oUserKnownHostsFile=known", "-oBatchMode=yes"]
-    with far_server(2222, *sshd):
+    with ordinary_server(ORIGIN_IPV4, 2222, *sshd):
         result = keyhole.run(*ssh, f"tester@{HOST}", "tr a-z A-Z", input="through the keyhole\n")
     assert (result.returncode, result.stdout) == (0, "THROUGH THE KEYHOLE\n"), result.stderr
     assert [each["rule"] for each in keyhole.records(1)] == [f"tcp://{HOST}:2222"]
@@ -379,7 +345,9 @@ def test_psql_works_under_run(keyhole, policy, server_folder):
     (data / "pg_hba.conf").write_text(f"host all all {OWN_ADDRESS}/32 trust\n")
     policy.allow(f"tcp://{HOST}:5432")
 
-    with far_server(5432, programs / "postgres", "-D", data, "-h0.0.0.0", "-F", "-k", ""):
+    with ordinary_server(
+        ORIGIN_IPV4, 5432, programs / "postgres", "-D", data, "-h0.0.0.0", "-F", "-k", ""
+    ):
         wait_for(lambda: "ready" in (data / "postmaster.pid").read_text(), "postgres")
         result = keyhole.run("psql", "-h", HOST, "-Utester", "-Atc", "select 6 * 7", "postgres")
     assert (result.returncode, result.stdout) == (0, "42\n"), result.stderr

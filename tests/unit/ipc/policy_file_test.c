@@ -128,7 +128,7 @@ static void write_answers(const struct policy *policy, const struct request *req
                       policy_permits_address(policy, destination, &addresses[i], false));
     buffer_printf(text, " %d %d %d %d %d ", policy_names_destination(policy, destination),
                   policy_names_host(policy, destination),
-                  upstream_proxy_carries(policy->upstream_proxy, destination),
+                  upstream_proxy_carries(policy, destination),
                   policy->limits ? (int)limits_match(policy->limits, request) : -1,
                   policy_address_of(policy, &gateway, destination_host(destination)).bytes[3]);
     const struct slice *names = NULL;
