@@ -22,6 +22,7 @@ int command_run(int argc, char **argv);
 int command_ps(int argc, char **argv);
 int command_exec(int argc, char **argv);
 int command_homes(int argc, char **argv);
+int command_publish(int argc, char **argv);
 int command_diff(int argc, char **argv);
 int command_apply(int argc, char **argv);
 int command_discard(int argc, char **argv);

@@ -18,6 +18,7 @@ static const struct command commands[] = {
     {"run", command_run, "run a command in a sandbox whose only way out is the proxy"},
     {"ps", command_ps, "list the running sandboxes"},
     {"exec", command_exec, "run another command in a running sandbox"},
+    {"publish", command_publish, "open a running sandbox's server on localhost"},
     {"diff", command_diff, "show what the last run changed, and what is held"},
     {"apply", command_apply, "put held changes into the folder"},
     {"discard", command_discard, "drop held changes"},

@@ -34,6 +34,11 @@ static bool load_again(void *summary, struct policy_set *policies, struct words 
     return run_reread_policy(CONTAINER_OF(summary, struct run, summary), policies, caveats, error);
 }
 
+static bool publish(void *summary, const struct publish_request *request, struct error *error)
+{
+    return ports_change(&CONTAINER_OF(summary, struct run, summary)->ports, request, error);
+}
+
 static bool supervise(struct run *run, struct job_result *result, struct error *error)
 {
     SCOPED_STRING name =
@@ -57,6 +62,7 @@ static bool supervise(struct run *run, struct job_result *result, struct error *
         .without_secrets = run->without_secrets,
         .store = &run->secrets,
         .load = load_again,
+        .publish = publish,
         .on_record = summary_add_record,
         .on_notice = summary_add_notice,
         .context = &run->summary,

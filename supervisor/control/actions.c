@@ -116,6 +116,8 @@ static json_t *perform(struct caller *caller, const json_t *request)
         return running_describe(caller);
     if (slice_is(command, "exec"))
         return running_exec(caller, request);
+    if (slice_is(command, "publish"))
+        return running_publish(caller, request);
     if (slice_is(command, "list"))
         return list(caller);
     if (slice_is(command, "watch"))

@@ -66,3 +66,25 @@ json_t *running_exec(struct caller *caller, const json_t *request)
     bool ok = log_exec(caller, request, &error) && hand_over(caller, running->sandbox, &error);
     return ok ? NULL : protocol_failure(error.message);
 }
+
+static bool read_port(const json_t *request, const char *key, uint16_t *port)
+{
+    uint64_t number = protocol_number(request, key);
+    *port = (uint16_t)number;
+    return number > 0 && number <= UINT16_MAX;
+}
+
+json_t *running_publish(const struct caller *caller, const json_t *request)
+{
+    const struct supervisor_options *options = caller->options;
+    struct publish_request wanted = {.is_closing = json_is_true(json_object_get(request, "close")),
+                                     .by = &caller->identity};
+    if (!options->publish)
+        return protocol_failure("it has no sandbox");
+    if (!read_port(request, "host_port", &wanted.mapping.host_port) ||
+        !read_port(request, "port", &wanted.mapping.port))
+        return protocol_failure("a port is a number from 1 to 65535");
+    struct error error;
+    bool ok = options->publish(options->context, &wanted, &error);
+    return ok ? json_object() : protocol_failure(error.message);
+}

@@ -19,3 +19,6 @@ json_t *running_describe(const struct caller *caller);
  * a failure, or else null, having sent a reply that carries the monitor's channel.
  */
 json_t *running_exec(struct caller *caller, const json_t *request);
+
+/* Opens the request's "host_port" for the sandbox's "port", or with "close", closes it. */
+json_t *running_publish(const struct caller *caller, const json_t *request);

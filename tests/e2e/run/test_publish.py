@@ -1,7 +1,9 @@
-"""`run --publish`: the command's servers, on the host's loopback and nowhere else."""
+"""Published ports: the command's servers, on the host's loopback and nowhere else."""
 
+import contextlib
 import ctypes
 import os
+import signal
 import socket
 import subprocess
 from pathlib import Path
@@ -60,6 +62,41 @@ def test_servers_are_published_on_loopback_alone(keyhole, policy):
     assert is_closed(ipv4) and is_closed(ipv6, "::1")
     opened = [f"{ipv4}:3000", f"{vacant}:{vacant}", f"{ipv6}:3001"]
     assert publications(keyhole) == [("opened", each) for each in opened]
+
+
+def test_a_port_is_added_to_a_running_sandbox_and_closed(keyhole, policy):
+    port = next(ports)
+
+    def publish(*arguments, **options):
+        result = keyhole.command("publish", *map(str, arguments), **options)
+        return result.returncode, result.stdout + result.stderr
+
+    with running_servers(keyhole, "--name", "web") as run:
+        status, text = publish(port, cwd=keyhole.home)
+        assert status == 1 and "no sandbox runs in" in text and is_closed(port)
+        opened = (0, f"localhost:{port} leads to the sandbox's port 3001\n")
+        assert publish(f"{port}:3001") == publish(f"{port}:3001") == opened
+        waiting = dial(port)
+        assert exchange(dial(port)) == b"3001 hello"
+        assert publish("--close", port)[0] == 0 and is_closed(port)
+        with waiting, contextlib.suppress(ConnectionResetError):
+            assert waiting.recv(1) == b""
+        assert publish("--close", port) == (1, f"keyhole: port {port} is not published\n")
+
+        for _ in range(2):  # A relay that dies takes its port with it, which can be opened again.
+            assert publish(f"{port}:3000", "--sandbox", "web", cwd=keyhole.home)[0] == 0
+            assert exchange(dial(port)) == b"3000 hello"
+            relay = processes.descendant_named(run.pid, "keyhole-relay")
+            os.kill(relay, signal.SIGKILL)
+            wait_for(lambda: not processes.is_running(relay), "the relay to die")
+            assert is_closed(port)
+
+        policy.document["sandbox"] = {"publish": [port]}
+        policy.write()
+        assert "sandbox.publish stays as it was" in keyhole.command("reload").stdout
+    first = [("opened", f"{port}:3001"), ("closed", f"{port}:3001")]
+    assert publications(keyhole) == first + [("opened", f"{port}:3000")] * 2
+    assert {each["by"]["uid"] for each in keyhole.audit_lines() if "by" in each} == {os.getuid()}
 
 
 @pytest.mark.any_user
