@@ -98,6 +98,7 @@ def test_toolchain_on_path_runs_whatever_installed_it_and_shows_no_credentials(k
     folders.append(program(manager / "shims/shuf", str(real)).parent)
     # This makes ~/.local look like a prefix.
     write(home / ".local/lib/python3.11/x")
+    folders.append(program(home / ".local/sbin/tool").parent)
 
     names = " ".join([*TOOLCHAINS, "rev", "shuf"])
     script = f'for name in {names}; do $name; done; tsort; sh -lc "tac"; {READABLE}'
@@ -138,6 +139,9 @@ def test_hidden_program_is_an_error_and_never_the_systems_of_that_name(keyhole, 
     # A link that dangles inside is passed over just as a missing folder is.
     link(keyhole.work / "bin/nl", program(home / "scripts/nl"))
     folders = [project / "bin", home / "clone/bin", home / "venv/bin", keyhole.work / "bin"]
+    # The command could have made this link to a toolchain.
+    private.append(write(home / "chosen/lib/node_modules/x"))
+    folders.append(link(keyhole.work / "tools", program(home / "chosen/bin/x").parent))
     outside = search_path(*folders)
 
     script = f"for name in tac od nl; do env $name; echo $?; done; sh -lc tac; echo $?; {READABLE}"
