@@ -17,7 +17,8 @@ enum {
 static const char help[] =
     "usage: keyhole ps [--json]\n"
     "\n"
-    "Lists your running sandboxes. `keyhole exec` runs another command in one.\n"
+    "Lists your running sandboxes and the ports that they publish. `keyhole exec` runs another\n"
+    "command in one.\n"
     "\n"
     "  --json               one JSON object for each, with its whole command\n"
     "\n"
@@ -68,6 +69,20 @@ static void put_word(struct buffer *text, struct slice word)
         encode_shell_word(text, word);
 }
 
+/* As --publish spells them. */
+static void add_ports(struct words *cells, const json_t *ports)
+{
+    SCOPED(buffer_free) struct buffer text = {0};
+    for (size_t i = 0; i < json_array_size(ports); i++) {
+        uint64_t host_port = protocol_number(json_array_get(ports, i), "host_port");
+        uint64_t port = protocol_number(json_array_get(ports, i), "port");
+        buffer_printf(&text, "%s%" PRIu64, i ? "," : "", host_port);
+        if (port != host_port)
+            buffer_printf(&text, ":%" PRIu64, port);
+    }
+    WORDS_ADD(cells, buffer_length(&text) ? buffer_string(&text) : "-");
+}
+
 static void add_row(struct words *cells, const struct instance *instance)
 {
     SCOPED_STRING folder = sandboxes_folder(instance);
@@ -79,13 +94,14 @@ static void add_row(struct words *cells, const struct instance *instance)
     }
     WORDS_ADD(cells, protocol_string(instance->greeting, "sandbox"));
     add_age(cells, age_in_seconds(instance));
+    add_ports(cells, json_object_get(instance->reply, "ports"));
     WORDS_ADD(cells, folder, buffer_string(&command));
 }
 
 static void print_rows(const struct instances *instances)
 {
     SCOPED(words_free) struct words cells = {0};
-    WORDS_ADD(&cells, "NAME", "AGE", "FOLDER", "COMMAND");
+    WORDS_ADD(&cells, "NAME", "AGE", "PORTS", "FOLDER", "COMMAND");
     size_t columns = cells.count;
     LIST_EACH (link, &instances->all)
         add_row(&cells, INSTANCE_OF(link));
@@ -102,6 +118,12 @@ static void print_json(const struct instance *instance)
     buffer_printf(&line, ",\"pid\":%" PRIu64 ",\"age_seconds\":%" PRIu64 ",\"command\":[",
                   protocol_number(instance->greeting, "pid"), age_in_seconds(instance));
     put_command(&line, instance, ',', encode_json_string);
+    buffer_append(&line, SLICE("],\"ports\":["));
+    const json_t *ports = json_object_get(instance->reply, "ports");
+    for (size_t i = 0; i < json_array_size(ports); i++)
+        buffer_printf(&line, "%s{\"host_port\":%" PRIu64 ",\"port\":%" PRIu64 "}", i ? "," : "",
+                      protocol_number(json_array_get(ports, i), "host_port"),
+                      protocol_number(json_array_get(ports, i), "port"));
     (void)printf("%s]}\n", buffer_string(&line));
 }
 

@@ -47,7 +47,7 @@ static bool supervise(struct run *run, struct job_result *result, struct error *
     size_t listener_count = 0;
     const struct listener *listeners = sandbox_sockets(run->sandbox, &listener_count);
     struct running_sandbox running = {run->sandbox, run->view.working_folder, &run->launch.command,
-                                      audit_clock()};
+                                      audit_clock(), &run->ports.published};
     struct supervisor_options options = {
         .policies = {&run->policy, 1},
         .authority = &run->authority,

@@ -14,6 +14,20 @@ static json_t *encode_text(const char *text)
     return json_string(buffer_string(&encoded));
 }
 
+static json_t *list_ports(struct published *published)
+{
+    json_t *ports = json_array();
+    /* A copy, since a look-up drops a port whose relay has died. */
+    struct published before = *published;
+    for (size_t i = 0; i < before.count; i++) {
+        struct port_mapping mapping = before.ports[i].mapping;
+        if (published_find(published, mapping.host_port))
+            (void)json_array_append_new(
+                ports, json_pack("{sisi}", "host_port", mapping.host_port, "port", mapping.port));
+    }
+    return ports;
+}
+
 json_t *running_describe(const struct caller *caller)
 {
     const struct running_sandbox *running = caller->options->running;
@@ -22,8 +36,9 @@ json_t *running_describe(const struct caller *caller)
     json_t *command = json_array();
     for (size_t i = 0; i < running->command->count; i++)
         (void)json_array_append_new(command, encode_text(running->command->items[i]));
-    return json_pack("{sososI}", "folder", encode_text(running->folder), "command", command,
-                     "started", (json_int_t)running->started);
+    return json_pack("{sososIso}", "folder", encode_text(running->folder), "command", command,
+                     "started", (json_int_t)running->started, "ports",
+                     list_ports(running->published));
 }
 
 /* The arguments are left out, as a request's query is: they may hold a key. */

@@ -1,6 +1,7 @@
 /* What a client of the control socket can ask about the sandbox of `keyhole run`. */
 #pragma once
 
+#include "sandbox/network/publish/published.h"
 #include "sandbox/runner/sandbox.h"
 #include "supervisor/control/actions.h"
 
@@ -9,9 +10,13 @@ struct running_sandbox {
     const char *folder;
     const struct words *command;
     uint64_t started; /* as audit_clock() gives it */
+    struct published *published;
 };
 
-/* {"folder", "command", "started"}, with each text percent-encoded. `serve` replies with {}. */
+/*
+ * {"folder", "command", "started", "ports"}, with each text percent-encoded, and each port as
+ * {"host_port", "port"}. `serve` replies with {}.
+ */
 json_t *running_describe(const struct caller *caller);
 
 /*

@@ -260,8 +260,8 @@ def test_sandbox_gets_no_hold_on_the_second_terminal(keyhole):
 
 @pytest.mark.any_user
 def test_sandboxes_are_listed_and_chosen_by_folder_or_name(keyhole):
-    def start(name, folder):
-        flags = ["--name", name, "--env", f"WHICH={name}"]
+    def start(name, folder, *flags):
+        flags = [*flags, "--name", name, "--env", f"WHICH={name}"]
         arguments = keyhole.run_arguments("sh", "-c", IDLE, "\x1b[2J", flags=flags)
         job = keyhole.start(*arguments, stdout=subprocess.PIPE, cwd=folder)
         Output(job.stdout.fileno()).until("ready\n")
@@ -272,7 +272,8 @@ def test_sandboxes_are_listed_and_chosen_by_folder_or_name(keyhole):
         folder.mkdir()
     keyhole.serve()
     assert "no sandbox runs in" in failure(execute(keyhole, "true"))
-    one, _ = start("one", keyhole.work), start("two", elsewhere)
+    one = start("one", keyhole.work, "--publish", "5173", "--publish", "8080:3000")
+    start("two", elsewhere)
 
     listed = [json.loads(line) for line in output_of(keyhole.command("ps", "--json")).splitlines()]
     assert {each["name"]: each["folder"] for each in listed} == {
@@ -280,8 +281,10 @@ def test_sandboxes_are_listed_and_chosen_by_folder_or_name(keyhole):
         "two": str(elsewhere),
     }
     assert listed[0]["command"] == ["sh", "-c", IDLE, "\x1b[2J"]
-    assert one.pid in [each["pid"] for each in listed]
+    ports = [{"host_port": 5173, "port": 5173}, {"host_port": 8080, "port": 3000}]
+    assert (one.pid, ports) in [(each["pid"], each["ports"]) for each in listed]
     table = output_of(keyhole.command("ps"))
+    assert f"  5173,8080:3000  {keyhole.work}  " in table
     assert table.startswith("NAME  AGE") and table.count(f"sh -c '{IDLE}' '\\x1b[2J'\n") == 2
 
     where = "echo $WHICH $PWD"
