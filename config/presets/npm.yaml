@@ -36,3 +36,7 @@ credential:
     # npm reads the variable only where an npmrc refers to it.
     npmrc: |
       //{host}/:_authToken=${NPM_TOKEN}
+    # Yarn 1 reads no variable that npm would ignore, but it alone looks above the project.
+    ../.npmrc: |
+      //{host}/:_authToken={placeholder}
+      //{host}/:always-auth=true

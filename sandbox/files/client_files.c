@@ -22,6 +22,11 @@ bool client_file_is_for_system(const struct variable *file)
     return slice_starts_with(file->name, SLICE("/"));
 }
 
+bool client_file_is_for_above(const struct variable *file)
+{
+    return slice_starts_with(file->name, SLICE("../"));
+}
+
 void client_files_expand(struct buffer *output, struct slice text, const char *folder)
 {
     const struct slice marker = SLICE("{files}");

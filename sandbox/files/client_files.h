@@ -16,6 +16,8 @@
 bool client_file_is_for_home(const struct variable *file, struct slice *path);
 /* Whether its name is an absolute path, the only place where its client looks. */
 bool client_file_is_for_system(const struct variable *file);
+/* Whether it belongs in some folder above the working one. Its name then starts with "../". */
+bool client_file_is_for_above(const struct variable *file);
 
 /* Adds a variable's value or a file's contents, with `folder` in place of each {files}. */
 void client_files_expand(struct buffer *output, struct slice text, const char *folder);

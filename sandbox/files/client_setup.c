@@ -7,6 +7,7 @@
 #include "lib/base/encoding.h"
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
+#include "policy/rule_index.h"
 #include "sandbox/files/client_files.h"
 #include "sandbox/files/java_store.h"
 #include "sandbox/runner/environment.h"
@@ -14,11 +15,13 @@
 #define BUNDLE_FILE "bundle.pem"
 #define JAVA_STORE_FILE "cacerts"
 #define PROXY_USER "keyhole" /* any name will do, but some clients need one */
+#define MAVEN_FOLDER "maven"
 #define APT_FILE "keyhole-apt.conf"
 
-/* apt and curl read only the lower-case names, some others only the upper-case ones. */
-static const char *const proxy_variables[] = {"HTTPS_PROXY", "https_proxy", "HTTP_PROXY",
-                                              "http_proxy"};
+/* apt and curl read only the lower-case names, some others only the upper-case ones,
+ * and Yarn only its own. */
+static const char *const proxy_variables[] = {"HTTPS_PROXY", "https_proxy",      "HTTP_PROXY",
+                                              "http_proxy",  "YARN_HTTPS_PROXY", "YARN_HTTP_PROXY"};
 
 struct output {
     const struct client_setup *setup;
@@ -43,6 +46,9 @@ static char *name_files_folder(const struct client_setup *setup)
 {
     SCOPED(buffer_free) struct buffer text = {0};
     buffer_put_string(&text, slice_of(setup->seen_as));
+    buffer_put_string(&text, slice_of(setup->proxy_host));
+    buffer_put_u32(&text, setup->proxy_port);
+    buffer_put_u8(&text, setup->ticket.length > 0);
     for (size_t i = 0; i < setup->policy->file_count; i++) {
         buffer_put_string(&text, setup->policy->files[i].name);
         buffer_put_string(&text, setup->policy->files[i].value);
@@ -74,6 +80,28 @@ static void set(const struct output *output, const char *name, const char *forma
     words_set(output->environment, slice_of(name), buffer_slice(&value));
 }
 
+static bool has_rule_for(const struct policy *policy, const char *host)
+{
+    const struct rule *rule = policy->index->first_written;
+    while (rule && !(rule->effect != EFFECT_DENY && slice_is(rule->host.name, host)))
+        rule = rule->next_written;
+    return rule != NULL;
+}
+
+/* A client's own servers are reached directly, unless the policy has a use for that name. */
+static void set_exceptions(const struct output *output)
+{
+    static const char *const names[][2] = {
+        {"localhost", "localhost"}, {"127.0.0.1", "127.0.0.1"}, {"[::1]", "::1"}};
+    SCOPED(buffer_free) struct buffer list = {0};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (!has_rule_for(output->setup->policy, names[i][0]))
+            buffer_printf(&list, "%s%s", buffer_length(&list) ? "," : "", names[i][1]);
+    }
+    set(output, "NO_PROXY", "%s", buffer_string(&list));
+    set(output, "no_proxy", "%s", buffer_string(&list));
+}
+
 static bool set_up_common(const struct output *output, struct error *error)
 {
     const struct client_setup *setup = output->setup;
@@ -84,6 +112,7 @@ static bool set_up_common(const struct output *output, struct error *error)
     buffer_printf(&url, "%s:%u", setup->proxy_host, setup->proxy_port);
     for (size_t i = 0; i < COUNT_OF(proxy_variables); i++)
         set(output, proxy_variables[i], "%s", buffer_string(&url));
+    set_exceptions(output);
     /* Without this Node's fetch ignores the variables above. */
     set(output, "NODE_USE_ENV_PROXY", "1");
     SCOPED_STRING bundle = format_string("%s/" BUNDLE_FILE, setup->seen_as);
@@ -107,11 +136,46 @@ static bool set_up_java(const struct output *output, struct error *error)
     /* Since version 8u111, Java sends no Basic credentials with a CONNECT unless it is told to. */
     if (!setup->proxy_speaks_tls && setup->ticket.length)
         buffer_printf(&options, " -Djdk.http.auth.tunneling.disabledSchemes=");
+    if (!setup->proxy_speaks_tls)
+        buffer_printf(&options, " -Dmaven.conf=\"%s/" MAVEN_FOLDER "\"", output->files_seen_as);
     set(output, "JAVA_TOOL_OPTIONS", "%s", buffer_string(&options));
 
     SCOPED(buffer_free) struct buffer store = {0};
     return java_store_make(setup->bundle_pem, &store, error) &&
            save(output, JAVA_STORE_FILE, buffer_slice(&store), error);
+}
+
+/*
+ * Maven takes a proxy only from its settings. Ours replace those of its installation, so they
+ * repeat its refusal of cleartext repositories and its plain log. The user's own still apply.
+ */
+static bool set_up_maven(const struct output *output, struct error *error)
+{
+    const struct client_setup *setup = output->setup;
+    if (setup->proxy_speaks_tls)
+        return true;
+    SCOPED(buffer_free) struct buffer text = {0};
+    buffer_printf(&text,
+                  "<settings>\n<proxies><proxy>\n<id>keyhole</id><host>%s</host><port>%u</port>\n"
+                  "<nonProxyHosts>localhost|127.0.0.1</nonProxyHosts>\n",
+                  setup->proxy_host, setup->proxy_port);
+    if (setup->ticket.length) {
+        set(output, "KEYHOLE_PROXY_PASSWORD", "%.*s", SLICE_PRINT(setup->ticket));
+        buffer_printf(&text, "<username>" PROXY_USER "</username>"
+                             "<password>${env.KEYHOLE_PROXY_PASSWORD}</password>\n");
+    }
+    buffer_printf(&text, "</proxy></proxies>\n<mirrors><mirror>\n"
+                         "<id>maven-default-http-blocker</id><mirrorOf>external:http:*</mirrorOf>\n"
+                         "<url>http://0.0.0.0/</url><blocked>true</blocked>\n"
+                         "</mirror></mirrors>\n</settings>\n");
+    struct slice logging = SLICE("org.slf4j.simpleLogger.logFile=System.out\n"
+                                 "org.slf4j.simpleLogger.levelInBrackets=true\n"
+                                 "org.slf4j.simpleLogger.showLogName=false\n"
+                                 "org.slf4j.simpleLogger.showThreadName=false\n"
+                                 "org.slf4j.simpleLogger.warnLevelString=WARNING\n");
+    struct path folder = path_format("%s/" MAVEN_FOLDER, output->files);
+    return save(output, PATH("%s/settings.xml", folder.text), buffer_slice(&text), error) &&
+           save(output, PATH("%s/logging/simplelogger.properties", folder.text), logging, error);
 }
 
 static bool save_policy_file(const struct output *output, const struct variable *file,
@@ -138,7 +202,8 @@ static bool set_up_policy(const struct output *output, struct error *error)
     const struct policy *policy = output->setup->policy;
     environment_add_policy(output->environment, policy, output->files_seen_as);
     for (size_t i = 0; i < policy->file_count; i++) {
-        if (!save_policy_file(output, &policy->files[i], error))
+        if (!client_file_is_for_above(&policy->files[i]) &&
+            !save_policy_file(output, &policy->files[i], error))
             return false;
     }
     return true;
@@ -175,7 +240,8 @@ bool client_setup_make(const struct client_setup *setup, struct words *environme
     output.files = name_files_folder(setup);
     output.files_seen_as = format_string("%s/%s", setup->seen_as, output.files);
     bool ok = set_up_common(&output, error) && set_up_java(&output, error) &&
-              set_up_policy(&output, error) && set_up_apt(&output, error);
+              set_up_maven(&output, error) && set_up_policy(&output, error) &&
+              set_up_apt(&output, error);
     free(output.files_seen_as);
     free(output.files);
     descriptor_close(&output.folder);

@@ -141,7 +141,8 @@ bool exposure_check_mount_points(const struct view *view, struct error *error)
     bool ok = true;
     for (size_t i = 0; ok && i < view->count; i++) {
         const struct view_entry *entry = &view->entries[i];
-        if (view_entry_is_chosen(entry) || entry->origin == ORIGIN_PROGRAMS)
+        if (view_entry_is_chosen(entry) || entry->origin == ORIGIN_PROGRAMS ||
+            entry->kind == ENTRY_SCRATCH)
             ok = check_mount_point(view, entry, error);
     }
     return ok;

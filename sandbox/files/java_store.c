@@ -2,10 +2,10 @@
 
 /* The checksum guards no secret, and for its sake EVP would have `run` load OpenSSL's providers. */
 #define OPENSSL_SUPPRESS_DEPRECATED
-#include <openssl/evp.h>
 #include <openssl/sha.h>
 
 #include "lib/base/memory.h"
+#include "sandbox/files/pem.h"
 
 #define STORE_MAGIC 0xfeedfeed
 
@@ -34,43 +34,12 @@ static void put_entry(struct buffer *entries, uint32_t number, struct slice cert
     buffer_put_string(entries, certificate);
 }
 
-/* Moves past the next `marker`, and gives what came before it. */
-static bool take_until(struct slice *rest, struct slice marker, struct slice *before)
-{
-    size_t at = slice_search(*rest, marker);
-    bool found = at < rest->length;
-    *before = slice_take(*rest, at);
-    *rest = slice_drop(*rest, at + marker.length);
-    return found;
-}
-
-/* RFC 7468 section 2. PEM_read_bio() and decode_base64() each take several times as long. */
-static bool decode_lines(struct slice lines, struct buffer *der)
-{
-    SCOPED(buffer_free) struct buffer joined = {0};
-    buffer_reserve(&joined, lines.length);
-    for (struct slice line; slice_next(&lines, '\n', &line);)
-        buffer_append(&joined, slice_trim(slice_before(line, '\r')));
-    struct slice digits = buffer_slice(&joined);
-    int padding = slice_ends_with(digits, SLICE("=")) + slice_ends_with(digits, SLICE("=="));
-    int length = EVP_DecodeBlock((unsigned char *)buffer_reserve(der, digits.length),
-                                 (const unsigned char *)digits.data, (int)digits.length);
-    if (length > padding)
-        buffer_commit(der, (size_t)(length - padding));
-    return length > padding;
-}
-
-/* The certificates are copied and not parsed, which would take longer than all of start-up. */
 static uint32_t put_entries(struct buffer *entries, struct slice bundle_pem)
 {
     uint32_t count = 0;
-    struct slice lines;
-    while (take_until(&bundle_pem, SLICE("-----BEGIN CERTIFICATE-----"), &lines) &&
-           take_until(&bundle_pem, SLICE("-----END CERTIFICATE-----"), &lines)) {
-        SCOPED(buffer_free) struct buffer der = {0};
-        if (decode_lines(lines, &der))
-            put_entry(entries, count++, buffer_slice(&der));
-    }
+    SCOPED(buffer_free) struct buffer der = {0};
+    while (pem_next_certificate(&bundle_pem, &der))
+        put_entry(entries, count++, buffer_slice(&der));
     return count;
 }
 

@@ -8,6 +8,7 @@
 #include <glob.h>
 #include <sys/stat.h>
 
+#include "lib/base/words.h"
 #include "policy/policy.h"
 
 enum entry_kind {
@@ -39,6 +40,7 @@ enum entry_trust {
     TRUST_AUTHORITY,
     TRUST_BUNDLE,
     TRUST_JAVA_STORE,
+    TRUST_NSS_STORE,
     TRUST_KIND_COUNT,
 };
 
@@ -87,6 +89,8 @@ MUST_CHECK bool view_fill_trust(struct view *view, struct slice authority_pem, s
 /* Adds what must give way to all else. Call it once the workspace has filled the view. */
 MUST_CHECK bool view_finish(struct view *view, struct error *error);
 void view_free(struct view *view);
+/* Adds the variables that this view's clients need, beyond those of environment.h. */
+void view_set_variables(const struct view *view, struct words *environment);
 
 /* The entry through which the host's file or folder at a canonical path shows, or null. */
 const struct view_entry *view_find(const struct view *view, const char *path);

@@ -1,4 +1,4 @@
-/* The part of the view that sets clients up: the policy's files, the home, Java's trust stores. */
+/* The part of the view that sets clients up: the policy's files, the home, and trust stores. */
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -9,6 +9,7 @@
 #include "sandbox/files/view.h"
 
 #define STORE_IN_JVM "{,jre/}lib/security/cacerts"
+#define JAVA_STORE_PATH "/.keyhole/cacerts"
 
 enum {
     PASSWD_LIMIT = 64 * 1024 * 1024,
@@ -21,6 +22,12 @@ static const char system_stores[] = "{etc/ssl/certs/java/cacerts,"
                                     "usr/{lib/jvm,lib64/jvm,java,local}/*/" STORE_IN_JVM "}";
 /* Under a toolchain's folder, a package in /opt or a share. */
 static const char other_stores[] = "{security/cacerts,{,*/,java/*/,lib/jvm/}" STORE_IN_JVM "}";
+/* Where a JVM may have been unpacked: in a folder of the user's, and in the sandbox's home. */
+#define NEAR_THE_TOP "{,*/,.[!.]*/}{,*/}"
+static const char unpacked_in_folder[] = NEAR_THE_TOP;
+static const char unpacked_in_home[] =
+    "{" NEAR_THE_TOP ",{.gradle/jdks,{.sdkman/candidates,.asdf/installs,.local/share/mise/installs}"
+    "/java,{.conda,.local/share/mamba}/envs}/*/{,*/}}";
 
 const struct view_entry *view_find_home(const struct view *view)
 {
@@ -29,6 +36,20 @@ const struct view_entry *view_find_home(const struct view *view)
             return &view->entries[i];
     }
     fatal("the view has no home");
+}
+
+/* In the first folder of the working folder's path, unless that one comes from the host. */
+static bool add_above(struct view *view, struct slice name, struct slice contents,
+                      struct error *error)
+{
+    struct slice first = slice_before(slice_of(view->working_folder + 1), '/');
+    struct path path = path_format("/%.*s/%.*s", SLICE_PRINT(first), SLICE_PRINT(name));
+    for (size_t i = 0; i < view->count; i++) {
+        const struct view_entry *entry = &view->entries[i];
+        if (entry->kind != ENTRY_SCRATCH && path_is_within(path.text, entry->target))
+            return true;
+    }
+    return view_add_text(view, ENTRY_FILE, path.text, contents, error);
 }
 
 /* One for the home is written and not mounted: clients replace their own files. */
@@ -42,6 +63,8 @@ static bool add_file(struct view *view, const struct variable *file, struct erro
         const struct view_entry *home = view_find_home(view);
         ok = client_file_write(home->descriptor, path, buffer_slice(&contents), 0700, error) ||
              error_wrap(error, "cannot write %s/%.*s", home->source, SLICE_PRINT(path));
+    } else if (client_file_is_for_above(file)) {
+        ok = add_above(view, slice_drop(path, strlen("../")), buffer_slice(&contents), error);
     } else if (client_file_is_for_system(file)) {
         ok = view_add_text(view, ENTRY_FILE, path.data, buffer_slice(&contents), error);
     } else {
@@ -79,7 +102,38 @@ static void find_stores(const struct view *view, const char *folder, const char 
         locate_store(view, matches.gl_pathv[i], targets);
 }
 
-/* JAVA_TOOL_OPTIONS could name a store instead, but every JVM then prints a line about it. */
+static bool holds_jvm(const char *folder, const char *pattern)
+{
+    static const char *const stores[] = {"lib/security/cacerts", "jre/lib/security/cacerts",
+                                         "lib/jvm/lib/security/cacerts"};
+    SCOPED(globfree) glob_t matches = {0};
+    view_glob(folder, pattern, &matches);
+    for (size_t i = 0; i < matches.gl_pathc * COUNT_OF(stores); i++) {
+        struct stat status;
+        const char *top = matches.gl_pathv[i / COUNT_OF(stores)];
+        if (lstat(PATH("%s%s", top, stores[i % COUNT_OF(stores)]), &status) == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool has_writable_jvm(const struct view *view)
+{
+    for (size_t i = view->system_count; i < view->count; i++) {
+        const struct view_entry *entry = &view->entries[i];
+        if (entry->kind == ENTRY_WRITABLE &&
+            holds_jvm(entry->source,
+                      entry->origin == ORIGIN_HOME ? unpacked_in_home : unpacked_in_folder))
+            return true;
+    }
+    return false;
+}
+
+/*
+ * A store in a writable folder is not covered, since its JVM could then be neither removed nor
+ * upgraded. JAVA_TOOL_OPTIONS reaches it, but makes every JVM print a line. So that is set only if
+ * there is such a JVM, or if any JVM would have to be one.
+ */
 static bool cover_java_stores(struct view *view, struct error *error)
 {
     SCOPED(words_free) struct words targets = {0};
@@ -88,10 +142,31 @@ static bool cover_java_stores(struct view *view, struct error *error)
         if (view->entries[i].kind == ENTRY_READ_ONLY)
             find_stores(view, view->entries[i].source, other_stores, &targets);
     }
-    bool ok = true;
+    bool ok = (targets.count && !has_writable_jvm(view)) ||
+              view_add_trust(view, ENTRY_FILE, JAVA_STORE_PATH, TRUST_JAVA_STORE, error);
     for (size_t i = 0; ok && i < targets.count; i++)
         ok = view_add_trust(view, ENTRY_OVERLAY, targets.items[i], TRUST_JAVA_STORE, error);
     return ok;
+}
+
+void view_set_variables(const struct view *view, struct words *environment)
+{
+    if (view_has_target(view, JAVA_STORE_PATH))
+        words_set(environment, SLICE("JAVA_TOOL_OPTIONS"),
+                  SLICE("-Djavax.net.ssl.trustStore=" JAVA_STORE_PATH));
+}
+
+/* In memory, so that no later run trusts this CA. A share of the user's own database wins. */
+static bool add_nss_store(struct view *view, struct error *error)
+{
+    struct path folder = path_format("%s/.pki", view->home);
+    for (size_t i = 0; i < view->count; i++) {
+        if (path_is_within(view->entries[i].target, folder.text))
+            return true;
+    }
+    view_add(view, ENTRY_SCRATCH, folder.text);
+    return view_add_trust(view, ENTRY_FILE, PATH("%s/nssdb/cert9.db", folder.text), TRUST_NSS_STORE,
+                          error);
 }
 
 static void put_account(struct buffer *output, struct slice line, const char *home)
@@ -139,5 +214,6 @@ bool view_add_for_clients(struct view *view, const struct view_options *options,
         if (!add_file(view, &options->files[i], error))
             return false;
     }
-    return name_home_in_accounts(view, error) && cover_java_stores(view, error);
+    return name_home_in_accounts(view, error) && cover_java_stores(view, error) &&
+           add_nss_store(view, error);
 }

@@ -3,6 +3,7 @@
 #include "lib/base/file.h"
 #include "lib/net/bundle.h"
 #include "sandbox/files/java_store.h"
+#include "sandbox/files/nss_store.h"
 #include "sandbox/files/view.h"
 
 bool view_add_trust(struct view *view, enum entry_kind kind, const char *target,
@@ -29,6 +30,7 @@ bool view_fill_trust(struct view *view, struct slice authority_pem, struct error
     struct buffer *bundle = &contents[TRUST_BUNDLE];
     buffer_append(&contents[TRUST_AUTHORITY], authority_pem);
     bool ok = bundle_make(authority_pem, bundle, error) &&
+              nss_store_make(authority_pem, &contents[TRUST_NSS_STORE], error) &&
               (!has_java_store(view) ||
                java_store_make(buffer_slice(bundle), &contents[TRUST_JAVA_STORE], error));
     for (size_t i = 0; ok && i < view->count; i++) {

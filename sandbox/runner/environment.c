@@ -102,8 +102,14 @@ void environment_add_trust(struct words *environment, const char *bundle)
 {
     static const char *const names[] = {
         "SSL_CERT_FILE", /* OpenSSL, Go, uv, httpx */
-        "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",    "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE",
-        "PIP_CERT",       "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE",
+        "CURL_CA_BUNDLE",
+        "GIT_SSL_CAINFO",
+        "NODE_EXTRA_CA_CERTS",
+        "REQUESTS_CA_BUNDLE",
+        "PIP_CERT",
+        "CARGO_HTTP_CAINFO",
+        "AWS_CA_BUNDLE",
+        "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
     };
     for (size_t i = 0; i < COUNT_OF(names); i++)
         words_set(environment, slice_of(names[i]), slice_of(bundle));
@@ -133,6 +139,7 @@ bool environment_make(const struct environment_options *options, struct words *e
         words_set(environment, SLICE("IS_SANDBOX"), SLICE("1"));
 
     environment_add_trust(environment, TRUST_BUNDLE_PATH);
+    view_set_variables(options->view, environment);
     /* Node adds these to its own roots, and would parse the whole bundle at every start. */
     words_set(environment, SLICE("NODE_EXTRA_CA_CERTS"), SLICE(TRUST_AUTHORITY_PATH));
 

@@ -14,6 +14,7 @@ from lab.origin import Origin
 from lab.policy import Secret, random_value
 
 FETCHED = (Path(__file__).parents[3] / ".cache/clients").resolve()
+FOR_HEAVY_TESTS = ("corepack", "playwright-core", "pnpm", "pnpm-10", "yarn", "yarn-1")
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 INVISIBLE = re.compile(rb"\x1b\[[0-?]*[ -/]*[@-~]|\s")  # ECMA-48, section 5.4
@@ -22,7 +23,7 @@ ASK_CURSOR, TELL_CURSOR = b"\x1b[6n", b"\x1b[1;1R"
 
 def installation_of(program):
     """The folder that holds bin/PROGRAM, or None for a program of the system's."""
-    if program in ("claude", "codex", "gh", "uv"):
+    if program in ("claude", "codex", "gh", "uv", *FOR_HEAVY_TESTS):
         assert (FETCHED / program / "version").exists(), f"no {program}: run scripts/fetch-clients"
         return FETCHED / program
     if program == "cargo":  # rustup's shim would look for its toolchains in the test's empty home.

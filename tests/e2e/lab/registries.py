@@ -4,6 +4,7 @@ import base64
 import hashlib
 import io
 import json
+import re
 import subprocess
 import tarfile
 import zipfile
@@ -22,28 +23,38 @@ def sha256(data):
     return hashlib.sha256(data).hexdigest()
 
 
-def tarball(folder, files):
+def tarball(folder, files, coding="gz"):
     output = io.BytesIO()
-    with tarfile.open(fileobj=output, mode="w:gz") as archive:
+    with tarfile.open(fileobj=output, mode=f"w:{coding}") as archive:
         for name, text in files.items():
-            member = tarfile.TarInfo(f"{folder}/{name}")
+            member = tarfile.TarInfo(f"{folder}/{name}".lstrip("/"))
             member.size = len(text)
             archive.addfile(member, io.BytesIO(text.encode()))
     return output.getvalue()
 
 
-def npm(host):
-    manifest = {"name": "@acme/greeting", "version": "1.0.0"}
+def npm(host, name="@acme/greeting", origin=None, prefix=""):
+    manifest = {"name": name, "version": "1.0.0"}
     files = {"package.json": json.dumps(manifest), "index.js": f"module.exports = '{GREETING}'"}
-    package, path = tarball("package", files), "/@acme/greeting/-/greeting-1.0.0.tgz"
+    package, path = tarball("package", files), f"{prefix}/{name}/-/greeting-1.0.0.tgz"
     digest = base64.b64encode(hashlib.sha512(package).digest()).decode()
-    version = {**manifest, "dist": {"tarball": f"https://{host}{path}"}}
+    version = {**manifest, "dist": {"tarball": (origin or f"https://{host}") + path}}
     version["dist"]["integrity"] = f"sha512-{digest}"
     listing = {**manifest, "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}}
+    listing["time"] = {"1.0.0": "2020-01-01T00:00:00Z"}
     return {
-        "/@acme%2fgreeting": json_reply(listing),
+        f"{prefix}/{name.replace('/', '%2f')}": json_reply(listing),
         path: http1.reply(package),
-        "/-/npm/v1/security/advisories/bulk": json_reply({}),
+        f"{prefix}/-/npm/v1/security/advisories/bulk": json_reply({}),
+    }
+
+
+def npm_spellings(routes):
+    """Clients differ in whether and how they escape the slash after a scope."""
+    return {
+        re.sub(r"(@acme)(/|%2f)", rf"\1{slash}", path): reply
+        for path, reply in routes.items()
+        for slash in ("/", "%2f", "%2F")
     }
 
 
@@ -117,3 +128,37 @@ def apt(scratch):
         "/debian/dists/stable/main/binary-all/Packages": http1.reply(index),
         f"/debian/{path}": http1.reply(package),
     }
+
+
+def conda(channel, name):
+    """The package holds one file, of its own name."""
+    about = {"name": name, "version": "1", "build": "0", "build_number": 0, "depends": []}
+    about |= {"subdir": "noarch", "noarch": "generic"}
+    files = {"info/index.json": json.dumps(about), "info/files": name, name: GREETING}
+    package, file = tarball("", files, "bz2"), f"{name}-1-0.tar.bz2"
+    listed = {file: {**about, "sha256": sha256(package), "size": len(package)}}
+    routes = {f"{channel}/noarch/{file}": http1.reply(package)}
+    for system in ("noarch", "linux-64", "linux-aarch64"):
+        index = {"info": {"subdir": system}, "packages": listed if system == "noarch" else {}}
+        routes[f"{channel}/{system}/repodata.json"] = json_reply(index)
+        for absent in ("repodata.json.zst", "repodata_shards.msgpack.zst"):
+            routes[f"{channel}/{system}/{absent}"] = http1.reply(b"", status="404 Not Found")
+    return routes
+
+
+def image(name, storage):
+    """Its blobs are redirected to the URL `storage`."""
+    routes = {}
+
+    def blob(kind, data):
+        digest = f"sha256:{sha256(data)}"
+        moved = {"Location": f"{storage}/{digest}"}
+        routes[f"/v2/{name}/blobs/{digest}"] = http1.reply(b"", moved, "307 Temporary Redirect")
+        routes[f"/{storage.split('/', 3)[3]}/{digest}"] = http1.reply(data)
+        kind = f"application/vnd.oci.image.{kind}"
+        return {"mediaType": kind, "digest": digest, "size": len(data)}
+
+    manifest = {"schemaVersion": 2, "config": blob("config.v1+json", b"{}")}
+    manifest["layers"] = [blob("layer.v1.tar", GREETING.encode())]
+    kind = "application/vnd.oci.image.manifest.v1+json"
+    return {**routes, f"/v2/{name}/manifests/latest": json_reply(manifest, kind)}

@@ -5,13 +5,14 @@ import hashlib
 import os
 import re
 import shlex
+import shutil
 import ssl
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from lab import DEADLINE, HOST, OTHER_HOST
+from lab import DEADLINE, HOST, OTHER_HOST, registries, tickets
 from lab.forge import git_server
 
 PYTHON = f"""
@@ -32,9 +33,11 @@ tunnel.on("connect", (_, socket) => {{
 """
 
 
-def shell(keyhole, server, script, *arguments):
+def shell(keyhole, server, script, *arguments, input=""):
     """Runs a script in a shell that has evaluated the output of `keyhole env`."""
-    exports = keyhole.command("env", "-c", keyhole.policy.write(), "--listen", server.listen)
+    exports = keyhole.command(
+        "env", "-c", keyhole.policy.write(), "--listen", server.listen, input=input
+    )
     assert exports.returncode == 0, exports.stderr
     return subprocess.run(
         ["sh", "-ec", exports.stdout + script, "sh", *arguments],
@@ -42,7 +45,7 @@ def shell(keyhole, server, script, *arguments):
         cwd=keyhole.work,
         capture_output=True,
         text=True,
-        timeout=DEADLINE,
+        timeout=3 * DEADLINE,
     )
 
 
@@ -114,13 +117,23 @@ def variables(keyhole, *flags):
 
 
 def test_every_format_carries_the_same_values(keyhole):
-    flags = ["--folder", "a #1", "--preset", f"npm={HOST}"]
+    assert keyhole.command("secret", "set", "GH_TOKEN", input="real-" + "7" * 30).returncode == 0
+    flags = ["--folder", "a #1", "--preset", f"npm={HOST}", "--preset", "github"]
     expected = variables(keyhole, *flags)
     assert expected["SSL_CERT_FILE"] == f"{keyhole.work}/a #1/bundle.pem"
     for name, skipped in (("shell", "export "), ("dotenv", "")):
         lines = keyhole.command("env", "--format", name, *flags).stdout.splitlines()
         words = [shlex.split(line.removeprefix(skipped)) for line in lines]
         assert dict(word.split("=", 1) for [word] in words) == expected
+
+
+def test_loopback_is_reached_directly_unless_a_rule_names_it(keyhole):
+    for flags, names in ([], "localhost,127.0.0.1,::1"), (
+        ["--allow=[::1]:8080"],
+        "localhost,127.0.0.1",
+    ):
+        found = variables(keyhole, *flags)
+        assert found["NO_PROXY"] == found["no_proxy"] == names
 
 
 def test_a_container_gets_its_own_paths_and_no_key(keyhole):
@@ -184,9 +197,9 @@ def test_a_file_for_the_home_is_written_in_the_sandbox_alone(keyhole):
 
 def test_a_variable_leads_to_its_file_in_the_sandbox(keyhole):
     assert keyhole.command("secret", "set", "NPM_TOKEN", input="real-" + "7" * 30).returncode == 0
-    script = 'cat "$NPM_CONFIG_GLOBALCONFIG"'
+    script = 'cat "$NPM_CONFIG_GLOBALCONFIG" /var/.npmrc'
     result = keyhole.run("sh", "-c", script, flags=["--preset", f"npm={HOST}"])
-    assert f"//{HOST}/:_authToken=" in result.stdout, result.stderr
+    assert result.stdout.count(f"//{HOST}/:_authToken=") == 2, result.stderr
 
 
 JAVA = f"""
@@ -221,6 +234,41 @@ def test_a_client_with_no_variable_for_a_ca_trusts_it(keyhole, policy, origin, s
         result = shell(keyhole, keyhole.serve(), script)
     assert result.stdout.lower().startswith("ok\n"), result.stderr
     assert f"keyhole refused GET https://{OTHER_HOST}/ (not-allowed)" in result.stdout
+
+
+@pytest.mark.clients
+@pytest.mark.heavy
+def test_a_jdk_in_the_working_folder_trusts_the_ca(keyhole, policy, origin):
+    policy.allow(HOST)
+    (keyhole.work / "Get.java").write_text(JAVA)
+    system, own = Path(shutil.which("javac")).resolve().parents[1], keyhole.work / "jdk"
+    subprocess.run(["cp", "-rs", system, own], check=True)
+    # A JVM finds its home by where these really are.
+    for name in ("bin/java", "lib/libjli.so", "lib/server/libjvm.so", "lib/security/cacerts"):
+        (own / name).unlink()
+        shutil.copy(system / name, own / name)
+    result = keyhole.run("jdk/bin/java", "Get.java")
+    assert result.stdout.lower().startswith("ok\n"), result.stderr
+    result = keyhole.run("jdk/bin/java", "Get.java", flags=["--env", "JAVA_TOOL_OPTIONS="])
+    assert "unable to find valid certification path" in result.stderr
+
+
+@pytest.mark.clients
+def test_maven_goes_through_the_proxy_with_its_ticket(keyhole, policy, origin):
+    policy.allow(HOST)
+    origin.routes.update(registries.maven())
+    central = f"<repository><id>central</id><url>https://{HOST}/maven2</url></repository>"
+    project = f"<parent>{registries.MAVEN_COORDINATES}</parent><artifactId>app</artifactId>"
+    (keyhole.work / "pom.xml").write_text(
+        registries.pom(f"{project}<repositories>{central}</repositories>")
+    )
+    keyhole.environment["KEYHOLE_STATE_DIR"] += " with a space"
+    ticket = tickets.issue(keyhole)
+    script = 'mvn --batch-mode -Duser.home="$HOME" -Dmaven.repo.local=local validate'
+    result = shell(keyhole, keyhole.serve("--tickets"), script, input=ticket)
+    assert "[INFO] BUILD SUCCESS" in result.stdout, result.stdout + result.stderr
+    assert ticket not in result.stdout + result.stderr
+    assert {record["decision"] for record in keyhole.records(2)[-2:]} == {"allow"}
 
 
 def test_a_shared_jvm_gets_a_whole_store_and_no_other_file_is_covered(keyhole):

@@ -80,7 +80,10 @@ def test_env_takes_a_ticket_from_its_input_and_leaves_all_else(keyhole, policy):
             output = run(descriptor)
             login = f"keyhole:{ticket}@" if ticket in text else ""
             assert f"https_proxy='http://{login}proxy.example:80'" in output
-            assert all("_proxy=" in line.lower() for line in output.splitlines() if ticket in line)
+            holders = [
+                line.partition("=")[0].lower() for line in output.splitlines() if ticket in line
+            ]
+            assert all(name.endswith(("_proxy", "_proxy_password")) for name in holders)
             assert os.read(descriptor, 999) == b"rest\n"
         if ticket not in text:
             assert "@" not in run(reading)  # It is silent now, and still open.
