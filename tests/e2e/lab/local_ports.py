@@ -7,16 +7,24 @@ import subprocess
 from lab import DEADLINE, namespace
 
 # Each port reads to the end of the input, and only then answers: its own number, and the input.
-# "bye" ends the command as soon as a long answer has been handed to the kernel.
+# After "bye" it sends until every buffer is full, prints how much that was, and ends the command.
 SERVERS = """
-import os, socket, sys, threading
+import contextlib, os, socket, sys, threading
+
+def flood_and_exit(connection, sent=0):
+    connection.settimeout(0.1)
+    with contextlib.suppress(TimeoutError):
+        while True:
+            sent += connection.send(bytes(1 << 16))
+    print(sent, flush=True)
+    os._exit(0)
 
 def answer(connection, port):
     with connection, connection.makefile("rb") as stream:
         data = stream.read()
-        connection.sendall(b"%d " % port + (bytes(1 << 24) if data == b"bye" else data))
-    if data == b"bye":
-        os._exit(0)
+        if data == b"bye":
+            flood_and_exit(connection)
+        connection.sendall(b"%d " % port + data)
 
 def serve(server, port):
     while True:

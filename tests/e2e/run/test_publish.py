@@ -29,9 +29,9 @@ def socket_of_a_stranger():
 
 
 def queued(port):
-    """How many clients of this port have not been accepted."""
+    """How many clients of this port have not been accepted; None if nothing listens."""
     listing = subprocess.check_output(["ss", "-Hltn4", f"sport = {port}"], text=True)
-    return int(listing.split()[1])
+    return int(listing.split()[1]) if listing else None
 
 
 def test_servers_are_published_on_loopback_alone(keyhole, policy):
@@ -58,7 +58,12 @@ def test_servers_are_published_on_loopback_alone(keyhole, policy):
         assert (relay["Seccomp"], int(relay["CapEff"], 16)) == ("2", 0)
 
         # The command ends while much of its last answer is still on the way.
-        assert exchange(dial(ipv6), b"bye") == b"3001 " + bytes(1 << 24)
+        with dial(ipv6) as connection, connection.makefile("rb") as stream:
+            connection.sendall(b"bye")
+            connection.shutdown(socket.SHUT_WR)
+            sent = int(run.stdout.readline())
+            wait_for(lambda: queued(ipv6) is None, "the port to close")
+            assert len(stream.read()) == sent
     assert is_closed(ipv4) and is_closed(ipv6, "::1")
     opened = [f"{ipv4}:3000", f"{vacant}:{vacant}", f"{ipv6}:3001"]
     assert publications(keyhole) == [("opened", each) for each in opened]
