@@ -13,6 +13,7 @@ static const char help[] =
     "usage: keyhole ticket issue --policy NAME --name WHO --ttl TIME [--audit FILE]\n"
     "       keyhole ticket revoke ID | - | --name WHO\n"
     "                             [--revocations FILE] [--create] [--audit FILE]\n"
+    "       keyhole ticket list [--revocations FILE]\n"
     "       keyhole ticket show           say what the ticket on standard input says\n"
     "       keyhole ticket key            print the public key, for `serve --ticket-key`\n"
     "\n"
@@ -20,18 +21,20 @@ static const char help[] =
     "holder, and is signed with a key that is made in the state folder on first use.\n"
     "`revoke` takes an id, a ticket on standard input (-), or a holder, and waits until\n"
     "each of your running `keyhole serve` refuses it. That needs no reload.\n"
+    "`list` describes the tickets that were issued here, until a week after they expire.\n"
     "\n"
     "  --policy NAME        the policy: its file's name without .yaml\n"
     "  --name WHO           the holder, as the audit log shows it; to revoke, all of its\n"
     "                       tickets so far\n"
     "  --ttl TIME           how long it is valid, such as 90s, 30m, 2h or 7d\n"
-    "  --revocations FILE   the list to add to (default: revocations in the state folder)\n"
+    "  --revocations FILE   the revoked tickets (default: revocations in the state folder)\n"
     "  --create             start that list if there is none\n"
     "  --audit FILE         the audit log (default: audit.jsonl in the state folder)\n"
     "\n"
     "examples:\n"
     "  keyhole ticket issue --policy ci --name build-42 --ttl 2h > ticket\n"
     "  keyhole env --policies policies --ticket - < ticket\n"
+    "  keyhole ticket list\n"
     "  keyhole ticket show < ticket\n"
     "  keyhole ticket revoke - < ticket\n"
     "  keyhole ticket key > ticket.pub\n";
@@ -99,6 +102,7 @@ int command_ticket(int argc, char **argv)
     } actions[] = {
         {"issue", ticket_action_issue},
         {"revoke", ticket_action_revoke},
+        {"list", ticket_action_list},
         {"show", show},
         {"key", print_key},
     };
@@ -112,5 +116,5 @@ int command_ticket(int argc, char **argv)
         if (slice_is(name, actions[i].name))
             return actions[i].run(&arguments);
     }
-    arguments_fail(&arguments, "expected issue, revoke, show or key");
+    arguments_fail(&arguments, "expected issue, revoke, list, show or key");
 }

@@ -70,7 +70,7 @@ static void read_flags(struct arguments *arguments, struct ticket *ticket, const
     ticket->expires = ticket->issued + lifetime;
 }
 
-static bool sign(const struct ticket *ticket, struct buffer *text, struct error *error)
+static bool sign_and_record(const struct ticket *ticket, struct buffer *text, struct error *error)
 {
     struct ticket_secret_key secret;
     SCOPED_STRING state = state_folder(error);
@@ -79,7 +79,11 @@ static bool sign(const struct ticket *ticket, struct buffer *text, struct error 
     if (ok)
         ticket_sign(ticket, &secret, text);
     sodium_memzero(&secret, sizeof secret);
-    return ok;
+    if (ok && !state_is_writable(state)) {
+        report("warning: %s is read-only, so `ticket list` will not show this ticket", state);
+        return true;
+    }
+    return ok && ticket_record(state, ticket, error);
 }
 
 int ticket_action_issue(struct arguments *arguments)
@@ -95,7 +99,7 @@ int ticket_action_issue(struct arguments *arguments)
     buffer_printf(&detail, "%s for policy %s, until ", ticket.id, ticket.policy);
     audit_write_time(&detail, ticket.expires * 1000);
     /* No ticket exists that the log does not know of. */
-    bool ok = sign(&ticket, &text, &error) &&
+    bool ok = sign_and_record(&ticket, &text, &error) &&
               ticket_log_event(log, "issued", &ticket, buffer_string(&detail), &error);
     buffer_put_u8(&text, '\n');
     ok = ok && descriptor_write_all(STDOUT_FILENO, buffer_slice(&text), &error);
