@@ -33,21 +33,25 @@ static void write_count(struct buffer *line, size_t count, const char *noun, con
 
 static void write_preset(struct buffer *output, const struct preset_use *use)
 {
-    buffer_printf(output, "--- # preset %s", use->preset->name);
+    buffer_append(output, SLICE("--- # preset "));
+    encode_printable(output, slice_of(use->preset->name));
     if (use->secret.length)
         buffer_printf(output, ", with the secret %s", use->secret.data);
     buffer_printf(output, "\n%s", use->text.data);
+    if (!slice_ends_with(use->text, SLICE("\n")))
+        buffer_put_u8(output, '\n');
 }
 
 /* As YAML documents. The parser has refused any control character in the file's text. */
 static void write_sources(struct buffer *output, const struct loaded_policy *loaded)
 {
     const struct policy_source *source = &loaded->source;
-    if (loaded->path) {
-        buffer_append(output, SLICE("# "));
-        encode_printable(output, source->file);
+    for (size_t i = 0; loaded->path && i <= source->layer_count; i++) {
+        struct policy_layer layer = policy_source_layer(source, i);
+        buffer_append(output, i ? SLICE("--- # ") : SLICE("# "));
+        encode_printable(output, layer.file);
         buffer_put_u8(output, '\n');
-        buffer_append(output, source->text);
+        buffer_append(output, layer.text);
         if (!slice_ends_with(buffer_slice(output), SLICE("\n")))
             buffer_put_u8(output, '\n');
     }
@@ -86,6 +90,10 @@ static bool print_summary(const struct loaded_policy *loaded, bool in_full, stru
     if (in_full)
         write_sources(&line, loaded);
     encode_printable(&line, loaded->path ? loaded->source.file : SLICE("no policy file"));
+    for (size_t i = 0; i < loaded->source.layer_count; i++) {
+        buffer_append(&line, SLICE(" + "));
+        encode_printable(&line, loaded->source.layers[i].file);
+    }
     buffer_append(&line, SLICE(": ok, "));
     write_count(&line, policy->allow_count, "allow rule", ", ");
     write_count(&line, policy->deny_count, "deny rule", ", ");
@@ -105,11 +113,12 @@ static bool check_ca_file(const struct loaded_policy *loaded, struct error *erro
     if (!loaded->policy->ca_file)
         return true;
     SCOPED(buffer_free) struct buffer pem = {0};
+    const char *file = loaded->source.layer_count ? "the policy" : loaded->source.file.data;
     if (!policy_read_ca_file(loaded->policy, &pem, error))
-        return error_wrap(error, "%s", loaded->source.file.data);
+        return error_wrap(error, "%s", file);
     X509_STORE *store = roots_new(SLICE(""), buffer_slice(&pem), error);
     if (!store)
-        return error_wrap(error, "%s: upstream.ca_file: %s", loaded->source.file.data,
+        return error_wrap(error, "%s: upstream.ca_file: %s", file,
                           loaded->policy->ca_file);
     X509_STORE_free(store);
     return true;

@@ -197,9 +197,9 @@ static bool load_policy(const struct settings *settings, struct loaded_policy *l
         return false;
     if (buffer_length(&settings->ticket_text) == 0 || slice_is(loaded->policy->name, name))
         return true;
-    if (options->file)
+    if (options->file_count)
         return error_set(error, "the ticket is for the policy %s, and %s is the policy %.*s", name,
-                         options->file, SLICE_PRINT(loaded->policy->name));
+                         options->files[0], SLICE_PRINT(loaded->policy->name));
     report("warning: the placeholders of the ticket's policy, %s, need --policies or -c", name);
     return true;
 }

@@ -26,8 +26,12 @@ bool policy_options_take(struct policy_options *options, struct arguments *argum
         append(&options->presets, &options->preset_count, value);
         return true;
     }
-    /* Letting the last one win would drop the other's deny rules. */
-    return arguments_once(arguments, "-c", &options->file, "; name one policy");
+    if (!arguments_value(arguments, "-c", &value))
+        return false;
+    if (options->file_count == POLICY_LAYER_LIMIT)
+        arguments_fail(arguments, "-c is given more than %d times", POLICY_LAYER_LIMIT);
+    options->files[options->file_count++] = value;
+    return true;
 }
 
 bool policy_push_take(struct policy_options *options, struct arguments *arguments)
@@ -63,7 +67,7 @@ bool policy_folder_take(struct policy_options *options, struct arguments *argume
 void policy_folder_check_flags(const struct policy_options *options,
                                const struct arguments *arguments)
 {
-    if (options->folder && (options->file || options->allow_count || options->preset_count))
+    if (options->folder && (options->file_count || options->allow_count || options->preset_count))
         arguments_fail(arguments, "--policies does not go with -c, --preset or --allow; put the "
                                   "rules in the folder's files");
 }

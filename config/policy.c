@@ -3,6 +3,7 @@
 #include <sodium.h>
 #include <stdlib.h>
 
+#include "config/layers.h"
 #include "config/preset.h"
 #include "config/secret_draft.h"
 
@@ -34,7 +35,7 @@ static bool read_timeouts(void *context, const struct node *node, struct error *
     return node_read_keys(node, keys, COUNT_OF(keys), error);
 }
 
-static bool read_file(struct policy_draft *draft, struct error *error)
+static bool read_keys(struct policy_draft *draft, const struct node *root, struct error *error)
 {
     const struct key keys[] = {
         {"version", read_version, draft},
@@ -54,11 +55,30 @@ static bool read_file(struct policy_draft *draft, struct error *error)
         {"timeouts", read_timeouts, &draft->policy->timeouts},
         {"sandbox", section_read_sandbox, draft},
     };
-    /* Positions outlive the document, so the file's name is the policy's. */
-    const char *file = arena_copy(&draft->policy->arena, draft->source->file).data;
+    return node_read_keys(root, keys, COUNT_OF(keys), error);
+}
+
+static bool read_files(const struct policy_draft *whole, struct error *error)
+{
     SCOPED(arena_free) struct arena nodes = {0};
-    const struct node *root = document_parse(file, draft->source->text, &nodes, error);
-    return root && node_read_keys(root, keys, COUNT_OF(keys), error);
+    const struct node *roots[POLICY_LAYER_LIMIT];
+    struct policy_source source = *whole->source;
+    struct policy_draft draft = *whole;
+    draft.source = &source;
+    REQUIRE(source.layer_count < POLICY_LAYER_LIMIT);
+    for (size_t i = 0; i <= source.layer_count; i++) {
+        struct policy_layer layer = policy_source_layer(whole->source, i);
+        source.folder = layer.folder;
+        /* Positions outlive the document, so the file's name is the policy's. */
+        const char *file = arena_copy(&draft.policy->arena, layer.file).data;
+        roots[i] = document_parse(file, layer.text, &nodes, error);
+        bool ok = roots[i] != NULL;
+        for (size_t earlier = 0; ok && earlier < i; earlier++)
+            ok = layers_check_keys(roots[earlier], roots[i], error);
+        if (!ok || !read_keys(&draft, roots[i], error))
+            return false;
+    }
+    return true;
 }
 
 static bool read_flags(struct policy_draft *draft, struct error *error)
@@ -133,14 +153,22 @@ static void digest_source(const struct policy_source *source, struct policy *pol
     write_strings(source->pushes, source->push_count, &all);
     write_strings(source->stored, source->stored_count, &all);
     buffer_put_u8(&all, source->is_learning);
+    for (const struct preset_use *use = policy->presets; use; use = use->next)
+        buffer_put_string(&all, use->text);
+    for (size_t i = 0; i < source->layer_count; i++) {
+        const struct policy_layer *layer = &source->layers[i];
+        struct slice parts[] = {layer->file, layer->text, layer->folder};
+        write_strings(parts, COUNT_OF(parts), &all);
+    }
     crypto_generichash(policy->source_digest, sizeof policy->source_digest,
                        (const uint8_t *)buffer_slice(&all).data, buffer_length(&all), NULL, 0);
 }
 
-struct policy *policy_parse(const struct policy_source *source, struct error *error)
+/* Reads the files, the flags and the presets into a new policy, which the draft has in any case. */
+static bool read_source(const struct policy_source *source, struct policy_draft *draft,
+                        struct error *error)
 {
     struct policy *policy = policy_new();
-    digest_source(source, policy);
     policy->name = arena_copy(&policy->arena, source->name);
     policy->is_learning = source->is_learning;
     policy->has_host_ports = source->has_working_folder;
@@ -149,14 +177,42 @@ struct policy *policy_parse(const struct policy_source *source, struct error *er
     struct secret *secrets = arena_array(&policy->arena, POLICY_SECRET_LIMIT, sizeof *secrets);
     policy->secrets = secrets;
 
-    struct policy_draft draft = {policy, source, .secrets = secrets};
-    if (!read_file(&draft, error) || !read_flags(&draft, error) || !presets_apply(&draft, error) ||
+    *draft = (struct policy_draft){policy, source, .secrets = secrets};
+    return read_files(draft, error) && read_flags(draft, error) && presets_apply(draft, error);
+}
+
+/* Presets bind secrets too, so only whole policies show what a file changes. */
+static bool check_layers(const struct policy_source *source, struct error *error)
+{
+    struct policy_source part = *source;
+    struct policy *before = NULL;
+    bool ok = true;
+    for (size_t i = 0; ok && source->layer_count && i <= source->layer_count; i++) {
+        struct policy_draft after;
+        part.layer_count = i;
+        ok = read_source(&part, &after, error) &&
+             (!before ||
+              layers_check_secrets(before, after.policy, source->layers[i - 1].file.data, error));
+        policy_free(before);
+        before = after.policy;
+    }
+    policy_free(before);
+    return ok;
+}
+
+struct policy *policy_parse(const struct policy_source *source, struct error *error)
+{
+    struct policy_draft draft;
+    bool is_read = read_source(source, &draft, error);
+    struct policy *policy = draft.policy;
+    if (!is_read || !check_layers(source, error) ||
         !draft_check_bindings(&draft, error) || !draft_add_proxy_login(&draft, error) ||
         !draft_check_tunnels(&draft, error) || !check_learning(policy, error) ||
         !check_pushes(&draft, error)) {
         policy_free(policy);
         return NULL;
     }
+    digest_source(source, policy);
     count_rules_and_ports(policy);
     if (policy->ask_count == 0)
         policy->timeouts.ask = 0;

@@ -1,5 +1,9 @@
 #include "config/preset.h"
 
+enum {
+    USE_LIMIT = 256, /* a preset counts once for each of its hosts */
+};
+
 /* A preset's "host" key. */
 struct host_terms {
     struct slice hint; /* how the user can find theirs; empty if it takes no host */
@@ -7,27 +11,36 @@ struct host_terms {
     bool cleartext; /* a host with no scheme also stands for http:// */
 };
 
-static const struct preset *find_preset(struct slice name, struct error *error)
+static const struct preset *find_preset(struct policy_draft *draft, struct slice name,
+                                        struct position position, struct error *error)
 {
+    size_t count = 0;
+    for (const struct preset_use *use = draft->policy->presets; use; use = use->next)
+        count++;
+    if (count >= USE_LIMIT) {
+        error_format(error, "there are over %d presets; check that none names itself", USE_LIMIT);
+        return NULL;
+    }
     for (size_t i = 0; i < preset_count; i++) {
         if (slice_is(name, presets[i].name))
             return &presets[i];
     }
-    SCOPED(buffer_free) struct buffer names = {0};
-    for (size_t i = 0; i < preset_count; i++)
-        buffer_printf(&names, "%s%s", i ? ", " : "", presets[i].name);
-    /* What follows a colon may be the password of a URL that was given in place of a name. */
-    error_format(error, "unknown preset \"%.*s\"; the presets are %s",
-                 SLICE_PRINT(slice_take(name, size_min(slice_find(name, ':'), 40))),
-                 buffer_string(&names));
-    return NULL;
+    return preset_file_find(draft, name, position, error);
 }
 
-/* The list is in the table's order, so the order in which presets were named plays no part. */
+/* The table's order, and then the user's own by path. */
+static bool comes_after(const struct preset *a, const struct preset *b)
+{
+    if (a->path && b->path)
+        return strcmp(a->path, b->path) > 0;
+    return a->path || (!b->path && a > b);
+}
+
+/* The list is sorted, so the order in which presets were named plays no part. */
 static void add_use(struct policy *policy, struct preset_use wanted)
 {
     struct preset_use **link = &policy->presets;
-    for (; *link && (*link)->preset <= wanted.preset; link = &(*link)->next) {
+    for (; *link && !comes_after((*link)->preset, wanted.preset); link = &(*link)->next) {
         struct preset_use *use = *link;
         if (use->preset != wanted.preset)
             continue;
@@ -52,7 +65,7 @@ bool presets_request(struct policy_draft *draft, struct slice text, struct posit
     struct slice name;
     struct slice host;
     bool has_host = slice_cut(text, '=', &name, &host);
-    struct preset_use use = {.preset = find_preset(name, error), .position = position};
+    struct preset_use use = {.preset = find_preset(draft, name, position, error), .position = position};
     struct arena *arena = &draft->policy->arena;
     if (!use.preset || (has_host && !(preset_takes_repository(use.preset)
                                           ? preset_parse_repository(host, arena, &use.mirror, error)
@@ -93,7 +106,8 @@ static bool read_host_terms(void *context, const struct node *node, struct error
 static bool find_mirrors(struct policy_draft *draft, struct preset_use *use,
                          const struct host_terms *terms, struct error *error)
 {
-    if (use->mirror.host.length || !terms->hint.length || !draft->source->find_hosts)
+    if (use->mirror.host.length || !terms->hint.length || !draft->source->find_hosts ||
+        use->preset->path)
         return true;
     const char *name = use->preset->name;
     SCOPED(words_free) struct words urls = {0};
@@ -167,6 +181,9 @@ static bool read_preset(struct policy_draft *draft, struct preset_use *use, cons
     };
     context.draft.is_for_github = preset_takes_repository(use->preset);
     use->text = preset_fill_in_mirror(draft->policy, use);
+    if (!use->text.length || use->text.length > PRESET_FILLED_LIMIT)
+        return error_set(error, "%s: with its hosts filled in, this preset is empty or over 1 MiB",
+                         file);
     const struct node *root = document_parse(file, use->text, nodes, error);
     return root && node_read_keys(root, keys, COUNT_OF(keys), error);
 }
@@ -194,7 +211,9 @@ static bool apply(struct policy_draft *draft, struct preset_use *use, struct are
                   struct error *error)
 {
     struct policy *policy = draft->policy;
-    const char *file = arena_format(&policy->arena, "preset %s", use->preset->name);
+    const char *file = use->preset->path
+                           ? use->preset->path
+                           : arena_format(&policy->arena, "preset %s", use->preset->name);
     struct host_terms terms = {0};
     const struct node *root = document_parse(file, slice_of(use->preset->text), nodes, error);
     if (root && preset_takes_repository(use->preset))

@@ -1,6 +1,6 @@
 /*
- * Presets: the policy files in config/presets/, built into the program. They are read after the
- * user's own file, and have a few keys that it lacks; docs/formats.md describes those.
+ * Presets: the policy files in config/presets/, built into the program, and the user's own. They
+ * are read after the policy's files, and have a few keys that those lack; docs/formats.md describes those.
  */
 #pragma once
 
@@ -9,6 +9,7 @@
 struct preset {
     const char *name;
     const char *text;
+    const char *path; /* null for one that is built in */
 };
 
 extern const struct preset presets[];
@@ -39,6 +40,12 @@ struct preset_use {
 /* Reads [SCHEME://]HOST[:PORT][/PATH]. What it accepts is safe within YAML's quotes and a rule. */
 MUST_CHECK bool mirror_parse(struct slice text, struct arena *arena, struct mirror *mirror,
                              struct error *error);
+
+/* Reads the user's own preset of that name or path, unless the policy has it. Null on failure. */
+MUST_CHECK const struct preset *preset_file_find(struct policy_draft *draft, struct slice name,
+                                                 struct position position, struct error *error);
+/* Whether a client's file may have this name: a plain path that is relative, in ~/ or in /etc/. */
+bool client_file_name_is_valid(struct slice name);
 
 /* Notes NAME or NAME=HOST for presets_apply(). Asking twice is the same as asking once. */
 MUST_CHECK bool presets_request(struct policy_draft *draft, struct slice text,
@@ -79,5 +86,9 @@ node_reader preset_read_files_without_tool;
 /* A copy of `text` in `arena`, with each `token` replaced. */
 struct slice preset_fill_in(struct arena *arena, struct slice text, const char *token,
                             struct slice value);
-/* The preset's text with its host in place of the tokens that docs/formats.md lists. */
+#define PRESET_FILLED_LIMIT ((size_t)1 << 20)
+/*
+ * The preset's text with its host in place of the tokens that docs/formats.md lists. It may be cut
+ * short once it is over the limit.
+ */
 struct slice preset_fill_in_mirror(struct policy *policy, const struct preset_use *use);

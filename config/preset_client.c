@@ -3,6 +3,10 @@
 #include "config/secret_draft.h"
 #include "policy/operation.h"
 
+enum {
+    FILE_NAME_LIMIT = 255,
+};
+
 static struct slice fill_in_placeholder(struct preset_draft *preset, struct slice text)
 {
     return preset_fill_in(&preset->draft.policy->arena, text, "{placeholder}", preset->placeholder);
@@ -14,6 +18,9 @@ static bool read_variable(void *context, const struct node *node, struct error *
     struct policy *policy = preset->draft.policy;
     if (!node_expect_text(node, error))
         return false;
+    if (preset->use->preset->path && !is_environment_name(node->key->text))
+        return error_at(error, node->key->position,
+                        "this cannot name a variable; use letters, digits and _");
     /* A secret's own variable keeps that secret's placeholder. */
     if (!draft_find_secret(&preset->draft, node->key->text))
         draft_set_variable(&preset->draft, arena_copy(&policy->arena, node->key->text),
@@ -26,12 +33,32 @@ bool preset_read_variables(void *context, const struct node *node, struct error 
     return node_read_values(node, read_variable, context, error);
 }
 
+bool client_file_name_is_valid(struct slice name)
+{
+    if (slice_starts_with(name, SLICE("/etc/")))
+        name = slice_drop(name, 1);
+    else if (slice_starts_with(name, SLICE("~/")))
+        name = slice_drop(name, 2);
+    bool ok = name.length <= FILE_NAME_LIMIT;
+    for (bool has_more = true; ok && has_more;) {
+        struct slice step;
+        has_more = slice_cut(name, '/', &step, &name);
+        ok = step.length && slice_is_alphanumeric(step, "-_.@+:") && !slice_is(step, ".") &&
+             !slice_is(step, "..");
+    }
+    return ok;
+}
+
 static bool read_file(void *context, const struct node *node, struct error *error)
 {
     struct preset_draft *preset = context;
     struct policy *policy = preset->draft.policy;
     if (!node_expect_text(node, error))
         return false;
+    if (preset->use->preset->path && !client_file_name_is_valid(node->key->text))
+        return error_at(error, node->key->position,
+                        "this cannot name a client's file; write NAME, ~/PATH or /etc/PATH, with "
+                        "no .. and no spaces");
     struct slice contents = fill_in_placeholder(preset, node->text);
     if (!slice_equal(contents, node->text) &&
         (slice_has(preset->placeholder, '"') || slice_has(preset->placeholder, '\\')))

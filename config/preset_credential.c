@@ -94,7 +94,14 @@ static bool read_wider(struct preset_draft *preset, const struct node *name,
     while (last->wider)
         last = last->wider;
     last->wider = policy_parse(&source, error);
-    return last->wider != NULL;
+    return last->wider || error_locate(error, name->position);
+}
+
+static bool check_name(void *context, const struct node *node, struct error *error)
+{
+    (void)context;
+    return is_environment_name(node->text) ||
+           error_at(error, node->position, "this cannot name a secret; use letters, digits and _");
 }
 
 bool preset_read_credential(void *context, const struct node *node, struct error *error)
@@ -109,7 +116,14 @@ bool preset_read_credential(void *context, const struct node *node, struct error
     struct preset_draft preset = *(struct preset_draft *)context;
     if (!node_read_keys(node, keys, COUNT_OF(keys), error))
         return false;
-    REQUIRE(credential.names && credential.names->first && credential.to);
+    if ((credential.names && !node_read_texts(credential.names, check_name, NULL, error)) ||
+        (credential.wider && !node_expect_text(credential.wider, error)))
+        return false;
+    if (!credential.names || credential.names->kind != NODE_LIST || !credential.names->first ||
+        !credential.to || !node_text_count(credential.to))
+        return error_at(error, node->key->position,
+                        "a credential needs its secret's names and its rules, as in "
+                        "{names: [EXAMPLE_TOKEN], to: [api.example.com]}");
 
     struct secret *secret = NULL;
     bool is_cleartext = preset.use->mirror.scheme == SCHEME_HTTP;

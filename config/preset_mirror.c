@@ -100,10 +100,13 @@ struct slice preset_fill_in_mirror(struct policy *policy, const struct preset_us
         if (bare.length == line.length)
             buffer_printf(&text, "%s\n", bare.data);
         for (const struct preset_use *each = policy->presets; each; each = each->next) {
-            if (bare.length < line.length && each->preset == use->preset)
+            if (bare.length < line.length && each->preset == use->preset &&
+                buffer_length(&text) <= PRESET_FILLED_LIMIT)
                 buffer_printf(&text, "%s\n", fill_in(&scratch, bare, &each->mirror).data);
         }
     }
+    if (buffer_length(&text) > PRESET_FILLED_LIMIT)
+        return arena_copy(&policy->arena, buffer_slice(&text));
     return arena_copy(&policy->arena, fill_in(&scratch, buffer_slice(&text), &use->mirror));
 }
 

@@ -81,10 +81,14 @@ static bool read_bytes(void *amount, const struct node *node, struct error *erro
 static bool merge(struct limit *earlier, const struct limit_draft *draft, struct error *error)
 {
     for (size_t unit = 0; unit < UNIT_COUNT; unit++) {
-        if (earlier->amounts[unit] && draft->limit.amounts[unit])
+        uint64_t amount = draft->limit.amounts[unit];
+        if (earlier->amounts[unit] && amount &&
+            earlier->rule.position.file == draft->rule->position.file)
             return error_at(error, draft->rule->position,
                             "an earlier limit has the same rule and period; keep one of them");
-        earlier->amounts[unit] += draft->limit.amounts[unit];
+        /* The limits of two files both hold if the smaller does. */
+        if (amount && (!earlier->amounts[unit] || amount < earlier->amounts[unit]))
+            earlier->amounts[unit] = amount;
     }
     return true;
 }

@@ -42,9 +42,24 @@ static bool read_pattern(void *context, const struct node *node, struct error *e
 static bool read_patterns(void *context, const struct node *node, struct error *error)
 {
     struct pattern_list *list = context;
+    const char *const *earlier = *list->patterns;
+    size_t count = 0;
+    while (earlier && earlier[count])
+        count++;
     *list->patterns = list->next =
-        arena_array(list->arena, node_text_count(node) + 1, sizeof *list->next);
+        arena_array(list->arena, count + node_text_count(node) + 1, sizeof *list->next);
+    for (size_t i = 0; i < count; i++)
+        *list->next++ = earlier[i];
     return node_read_texts(node, read_pattern, list, error);
+}
+
+/* A later file cannot turn it off. */
+static bool read_review(void *context, const struct node *node, struct error *error)
+{
+    bool is_wanted = false;
+    bool ok = node_read_bool(&is_wanted, node, error);
+    *(bool *)context |= is_wanted;
+    return ok;
 }
 
 bool section_read_sandbox(void *context, const struct node *node, struct error *error)
@@ -61,7 +76,7 @@ bool section_read_sandbox(void *context, const struct node *node, struct error *
          &(struct pattern_list){&policy->arena, .patterns = &policy->reveal}},
         {"publish", section_read_publish, draft},
         {"host_ports", section_read_host_ports, draft},
-        {"review", node_read_bool, &policy->is_reviewed},
+        {"review", read_review, &policy->is_reviewed},
     };
     return node_read_keys(node, keys, COUNT_OF(keys), error);
 }

@@ -129,6 +129,12 @@ static bool begin_secret(struct secret_draft *entry, const struct node *name, st
                         "digits and _, with no digit first",
                         SECRET_NAME_LIMIT);
 
+    const struct secret *earlier = draft_find_secret(entry->draft, name->text);
+    if (earlier)
+        return error_at(error, name->position,
+                        "%s is already defined at %s:%u, and a later file cannot change a secret",
+                        name->text.data, earlier->position.file, earlier->position.line);
+
     entry->secret = &entry->draft->secrets[policy->secret_count];
     *entry->secret = (struct secret){
         .name = arena_copy(&policy->arena, name->text),

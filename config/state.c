@@ -54,6 +54,13 @@ char *default_policy_path(struct error *error)
     return xdg_path("XDG_CONFIG_HOME", ".config", "keyhole/policy.yaml", error);
 }
 
+char *preset_folder_path(struct error *error)
+{
+    SCOPED_STRING policy = default_policy_path(error);
+    return policy ? format_string("%.*s/presets", (int)(strrchr(policy, '/') - policy), policy)
+                  : NULL;
+}
+
 static bool is_mounted_read_only(const char *path)
 {
     struct statvfs mount;

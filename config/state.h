@@ -6,6 +6,8 @@
 MUST_CHECK char *home_folder(struct error *error);
 /* The policy that is read without -c, whether or not it exists. */
 MUST_CHECK char *default_policy_path(struct error *error);
+/* The folder of the user's own presets, which is beside it. */
+MUST_CHECK char *preset_folder_path(struct error *error);
 
 /* The state folder, made on first use. Another user's is an error, unless root's and read-only. */
 MUST_CHECK char *state_folder(struct error *error);

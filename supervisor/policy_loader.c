@@ -17,9 +17,13 @@ enum {
 
 bool policy_options_check_rereadable(const struct policy_options *options, struct error *error)
 {
-    struct stat status;
-    return !options->file || stat(options->file, &status) < 0 || S_ISREG(status.st_mode) ||
-           error_set(error, "%s is not a regular file, so it cannot be read again", options->file);
+    for (size_t i = 0; i < options->file_count; i++) {
+        const char *file = options->files[i];
+        struct stat status;
+        if (stat(file, &status) == 0 && !S_ISREG(status.st_mode))
+            return error_set(error, "%s is not a regular file, so it cannot be read again", file);
+    }
+    return true;
 }
 
 /* Takes a string from the heap, or null. */
@@ -59,6 +63,25 @@ static bool read_source(const char *file, struct loaded_policy *loaded, struct e
     if (!file_read(file, POLICY_FILE_LIMIT, &text, error) || !locate(file, loaded, error))
         return false;
     loaded->source.text = arena_copy(&loaded->arena, buffer_slice(&text));
+    return true;
+}
+
+static bool read_sources(const struct policy_options *options, struct loaded_policy *loaded,
+                         struct error *error)
+{
+    struct arena *arena = &loaded->arena;
+    struct policy_layer *layers = arena_array(arena, options->file_count, sizeof *layers);
+    loaded->source.layers = layers;
+    if (!read_source(options->files[0], loaded, error))
+        return false;
+    for (size_t i = 1; i < options->file_count; i++) {
+        SCOPED(loaded_policy_free) struct loaded_policy later = {0};
+        if (!read_source(options->files[i], &later, error))
+            return false;
+        layers[loaded->source.layer_count++] = (struct policy_layer){
+            arena_copy(arena, later.source.file), arena_copy(arena, later.source.text),
+            arena_copy(arena, later.source.folder)};
+    }
     return true;
 }
 
@@ -117,13 +140,15 @@ bool policy_load(const struct policy_options *options, const uint8_t *seed,
 {
     *loaded = (struct loaded_policy){.source = {.name = SLICE("default")}};
     struct policy_source *source = &loaded->source;
-    if (options->file ? !read_source(options->file, loaded, error)
+    if (options->file_count ? !read_sources(options, loaded, error)
                       : !read_default_source(loaded, error))
         return false;
 
     /* Having no home is an error only for a policy that uses ~/, and the parser says so. */
     struct error ignored;
     source->home = adopt(&loaded->arena, home_folder(&ignored));
+    source->preset_folder = adopt(&loaded->arena, preset_folder_path(&ignored));
+    source->read_file = file_read_regular;
 
     source->allow = options->allow;
     source->allow_count = options->allow_count;
@@ -154,6 +179,14 @@ void loaded_policy_free(struct loaded_policy *loaded)
     policy_free(loaded->policy);
     arena_free(&loaded->arena);
     *loaded = (struct loaded_policy){0};
+}
+
+void policy_list_preset_files(const struct policy *policy, struct words *files)
+{
+    for (const struct preset_use *use = policy->presets; use; use = use->next) {
+        if (use->preset->path && !words_have(files, use->preset->path))
+            WORDS_ADD(files, use->preset->path);
+    }
 }
 
 struct loaded_policy *policy_set_grow(struct policy_set *set)

@@ -6,11 +6,13 @@
 
 #include "config/policy.h"
 #include "lib/base/buffer.h"
+#include "lib/base/words.h"
 #include "sandbox/workspace/git/checkout.h"
 
 /* Where a policy comes from. {0} is the default file alone. */
 struct policy_options {
-    const char *file;
+    const char *files[POLICY_LAYER_LIMIT]; /* in the order given */
+    size_t file_count;
     const char *folder; /* see policy_folder.h; only some commands take it */
     struct slice *allow;
     size_t allow_count;
@@ -25,7 +27,7 @@ struct policy_options {
 struct loaded_policy {
     struct policy_source source; /* what came from flags points into the options */
     struct policy *policy;
-    const char *path; /* absolute; null if no file was read */
+    const char *path; /* of the first file: absolute, or null if none was read */
     struct arena arena;
 };
 
@@ -46,6 +48,9 @@ MUST_CHECK bool policy_options_check_rereadable(const struct policy_options *opt
 MUST_CHECK bool policy_load(const struct policy_options *options, const uint8_t *seed,
                             struct loaded_policy *loaded, struct error *error);
 void loaded_policy_free(struct loaded_policy *loaded);
+
+/* Adds the paths of the user's own presets that the policy uses. */
+void policy_list_preset_files(const struct policy *policy, struct words *files);
 
 /* Adds an empty one, to load into. */
 struct loaded_policy *policy_set_grow(struct policy_set *set);

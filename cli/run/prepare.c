@@ -86,12 +86,15 @@ static bool make_view(struct run *run, struct error *error)
 /* The files that this run, or the next with the same flags, depends on. */
 static void list_own_files(const struct run *run, struct words *files)
 {
-    const char *const paths[] = {"/proc/self/exe", run->policy_options.file,
+    const char *const paths[] = {"/proc/self/exe",
                                  run->policy.policy->ca_file, run->audit_path};
     for (size_t i = 0; i < COUNT_OF(paths); i++) {
         if (paths[i])
             WORDS_ADD(files, paths[i]);
     }
+    for (size_t i = 0; i < run->policy_options.file_count; i++)
+        WORDS_ADD(files, run->policy_options.files[i]);
+    policy_list_preset_files(run->policy.policy, files);
     libraries_list(files);
     executables_list_files(files);
 }
@@ -114,6 +117,9 @@ static bool secure_files(struct run *run, struct words *files, struct error *err
     SCOPED_STRING default_policy = default_policy_path(error);
     if (!default_policy ||
         !exposure_check_unwritable(view, "the default policy", default_policy, error))
+        return false;
+    SCOPED_STRING presets = preset_folder_path(error);
+    if (!presets || !exposure_check_unwritable(view, "your presets", presets, error))
         return false;
     WORDS_ADD(files, default_policy);
     for (size_t i = 0; i < files->count; i++) {

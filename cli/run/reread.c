@@ -30,12 +30,34 @@ static bool check_trusted(const struct view *view, const char *what, const char 
     return true;
 }
 
-static bool check_policy_file(const struct run *run, struct error *error)
+static bool check_policy_file(const struct run *run, const char *path, struct error *error)
 {
-    const char *file = run->policy_options.file;
-    SCOPED_STRING path = file ? copy_string(file) : default_policy_path(error);
-    return path && (check_trusted(&run->view, "the policy", path, error) ||
-                    error_wrap(error, "the command may have written this policy"));
+    return check_trusted(&run->view, "the policy", path, error) ||
+           error_wrap(error, "the command may have written this policy");
+}
+
+static bool check_policy_files(const struct run *run, struct error *error)
+{
+    const struct policy_options *options = &run->policy_options;
+    if (!options->file_count) {
+        SCOPED_STRING path = default_policy_path(error);
+        return path && check_policy_file(run, path, error);
+    }
+    bool ok = true;
+    for (size_t i = 0; ok && i < options->file_count; i++)
+        ok = check_policy_file(run, options->files[i], error);
+    return ok;
+}
+
+static bool check_preset_files(const struct run *run, const struct policy *next,
+                               struct error *error)
+{
+    SCOPED(words_free) struct words files = {0};
+    policy_list_preset_files(next, &files);
+    bool ok = true;
+    for (size_t i = 0; ok && i < files.count; i++)
+        ok = check_policy_file(run, files.items[i], error);
+    return ok;
 }
 
 static bool names_file(const struct policy *policy, const char *path)
@@ -65,7 +87,7 @@ static bool has_new_files(const struct policy *first, const struct policy *next)
 static bool check_policy(struct run *run, const struct policy *next, struct error *error)
 {
     struct view *view = &run->view;
-    return gateway_check_policy(next, error) &&
+    return check_preset_files(run, next, error) && gateway_check_policy(next, error) &&
            (!next->ca_file || check_trusted(view, "upstream.ca_file", next->ca_file, error)) &&
            exposure_check_secrets(view, next, error) &&
            (!has_new_files(run->policy.policy, next) || survey_again(view, next, error));
@@ -74,7 +96,7 @@ static bool check_policy(struct run *run, const struct policy *next, struct erro
 bool run_reread_policy(struct run *run, struct policy_set *policies, struct words *caveats,
                        struct error *error)
 {
-    if (!check_policy_file(run, error) ||
+    if (!check_policy_files(run, error) ||
         !policy_options_check_rereadable(&run->policy_options, error) ||
         !policy_load(&run->policy_options, run->policy.source.seed, policy_set_grow(policies),
                      error) ||

@@ -56,9 +56,12 @@ static void read_flags(struct verify *verify, int argc, char **argv)
 static bool check_policy(const struct policy_options *options, struct error *error)
 {
     /* `run` reads it again, and would find a pipe empty. */
-    struct stat status;
-    if (options->file && stat(options->file, &status) == 0 && S_ISFIFO(status.st_mode))
-        return error_set(error, "%s is a pipe; `verify` needs the policy in a file", options->file);
+    for (size_t i = 0; i < options->file_count; i++) {
+        const char *file = options->files[i];
+        struct stat status;
+        if (stat(file, &status) == 0 && S_ISFIFO(status.st_mode))
+            return error_set(error, "%s is a pipe; `verify` needs the policy in a file", file);
+    }
     SCOPED(loaded_policy_free) struct loaded_policy loaded = {0};
     return policy_load(options, NULL, &loaded, error);
 }

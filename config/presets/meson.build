@@ -5,7 +5,7 @@ preset_rows = []
 foreach name : preset_names
   text = import('fs').read(name + '.yaml')
   literal = text.replace('\\', '\\\\').replace('"', '\\"').replace('?', '\\?').replace('\n', '\\n')
-  preset_rows += '    {"' + name + '", "' + literal + '"},'
+  preset_rows += '    {"' + name + '", "' + literal + '", NULL},'
 endforeach
 preset_table = configure_file(input: 'table.c.in', output: 'table.c',
   configuration: {'ROWS': '\n'.join(preset_rows)})

@@ -139,7 +139,6 @@ def test_a_relay_that_is_closed_gets_no_warning(check):
         ('"\\e[2J": 1', [], 'unknown key "\\x1b[2J"'),
         ("", ["--allow", "a..test"], '--allow: bad rule "a..test"'),
         ("", ["--preset", "gitlab"], "unknown preset"),
-        ("", ["-c", "p.yaml"], "-c is given twice"),
         (None, ["-c", "absent.yaml"], "absent.yaml"),
         (None, ["-c", "/dev/zero"], "/dev/zero"),
         (None, ["p.yaml"], "unexpected argument"),
