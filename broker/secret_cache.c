@@ -170,7 +170,8 @@ static bool check_login(const struct upstream_proxy *upstream_proxy, size_t inde
                         struct slice value, struct error *error)
 {
     return !upstream_proxy_has_login(upstream_proxy) || index != upstream_proxy->login_index ||
-           slice_has(value, ':') || error_set(error, "it must have the form name:password");
+           upstream_proxy->is_service || slice_has(value, ':') ||
+           error_set(error, "it must have the form name:password");
 }
 
 /* An origin may still echo what it was sent under the last policy. What is inherited is expired. */

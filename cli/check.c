@@ -118,8 +118,7 @@ static bool check_ca_file(const struct loaded_policy *loaded, struct error *erro
         return error_wrap(error, "%s", file);
     X509_STORE *store = roots_new(SLICE(""), buffer_slice(&pem), error);
     if (!store)
-        return error_wrap(error, "%s: upstream.ca_file: %s", file,
-                          loaded->policy->ca_file);
+        return error_wrap(error, "%s: upstream.ca_file: %s", file, loaded->policy->ca_file);
     X509_STORE_free(store);
     return true;
 }

@@ -6,9 +6,9 @@
 
 /* The lines of --help for these flags. */
 #define POLICY_OPTIONS_HELP                                                                        \
-    "  -c FILE              the policy (default: ~/.config/keyhole/policy.yaml, if it exists);\n" \
-    "                       may be repeated, and any file's deny wins\n" \
-    "  --preset NAME[=HOST] add a preset, such as anthropic or FILE.yaml; may be repeated\n" \
+    "  -c FILE              the policy (default: ~/.config/keyhole/policy.yaml, if it exists);\n"  \
+    "                       may be repeated, and any file's deny wins\n"                           \
+    "  --preset NAME[=HOST] add a preset, such as anthropic or FILE.yaml; may be repeated\n"       \
     "  --allow RULE         also allow this; may be repeated\n"
 #define POLICY_PUSH_HELP                                                                           \
     "  --push PATTERN       let github-write also push to these branches; may be repeated\n"

@@ -8,13 +8,13 @@ static const struct single {
     const char *key;
     bool steers_secrets; /* it has a say in who receives a request */
 } singles[] = {
-    {NULL, "ask_timeout", false},     {NULL, "unknown", false},
-    {"timeouts", "connect", false},   {"timeouts", "head", false},
-    {"timeouts", "reply", false},     {"timeouts", "idle", false},
-    {"sandbox", "memory", false},     {"sandbox", "processes", false},
-    {"sandbox", "cpus", false},       {"upstream", "ca_file", true},
-    {"upstream", "dns", true},        {"upstream", "proxy", true},
-    {"upstream", "direct", true},     {"upstream", "proxy_login", false},
+    {NULL, "ask_timeout", false},   {NULL, "unknown", false},
+    {"timeouts", "connect", false}, {"timeouts", "head", false},
+    {"timeouts", "reply", false},   {"timeouts", "idle", false},
+    {"sandbox", "memory", false},   {"sandbox", "processes", false},
+    {"sandbox", "cpus", false},     {"upstream", "ca_file", true},
+    {"upstream", "dns", true},      {"upstream", "proxy", true},
+    {"upstream", "direct", true},   {"upstream", "proxy_login", false},
 };
 
 /* Takes null. */

@@ -25,6 +25,7 @@ config_library = static_library('config', preset_table,
   'section_sources.c',
   'section_tokens.c',
   'section_upstream.c',
+  'service.c',
   'state.c',
   'tunnels.c',
   c_args: strict, dependencies: config_dependencies)

@@ -6,6 +6,7 @@
 #include "config/layers.h"
 #include "config/preset.h"
 #include "config/secret_draft.h"
+#include "config/service.h"
 
 /* Models think for minutes before their first byte. */
 static const struct timeouts default_timeouts = {
@@ -205,7 +206,7 @@ struct policy *policy_parse(const struct policy_source *source, struct error *er
     struct policy_draft draft;
     bool is_read = read_source(source, &draft, error);
     struct policy *policy = draft.policy;
-    if (!is_read || !check_layers(source, error) ||
+    if (!is_read || !check_layers(source, error) || !draft_add_service(&draft, error) ||
         !draft_check_bindings(&draft, error) || !draft_add_proxy_login(&draft, error) ||
         !draft_check_tunnels(&draft, error) || !check_learning(policy, error) ||
         !check_pushes(&draft, error)) {

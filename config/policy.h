@@ -3,6 +3,7 @@
 
 #include "lib/base/buffer.h"
 #include "lib/base/words.h"
+#include "lib/url/destination.h"
 #include "policy/policy.h"
 
 #define POLICY_FILE_LIMIT ((size_t)16 << 20)
@@ -16,15 +17,22 @@ struct policy_layer {
     struct slice folder;
 };
 
+/* The team's service of `run --via`. */
+struct service_source {
+    struct destination address;
+    const char *ticket_file; /* absolute */
+    struct slice settings;   /* as it sent them; empty until they are fetched */
+};
+
 /* All that a policy is made from. policy_parse() copies what it keeps, and digests it all. */
 struct policy_source {
-    struct slice name;         /* the file's name without folder and extension, or "default" */
-    struct slice file;         /* for messages */
-    struct slice text;         /* empty without a file */
-    struct slice folder;       /* absolute; relative paths start here */
-    struct slice home;         /* for ~/ */
+    struct slice name;   /* the file's name without folder and extension, or "default" */
+    struct slice file;   /* for messages */
+    struct slice text;   /* empty without a file */
+    struct slice folder; /* absolute; relative paths start here */
+    struct slice home;   /* for ~/ */
     const struct policy_layer *layers;
-    size_t layer_count; /* less than POLICY_LAYER_LIMIT */
+    size_t layer_count;        /* less than POLICY_LAYER_LIMIT */
     const struct slice *allow; /* rules from --allow */
     size_t allow_count;
     const struct slice *presets; /* NAME or NAME=HOST, from --preset */
@@ -37,6 +45,7 @@ struct policy_source {
     bool is_learning;               /* from `run --learn`; no key of the file sets it */
     /* For a preset that was given no host; may be null. Its answers must not change. */
     bool (*find_hosts)(const char *preset, struct words *urls, struct error *error);
+    const struct service_source *service; /* or null */
 
     /* For the user's own presets. With no `read_file` there are none. */
     struct slice preset_folder; /* where a name is looked for; or empty */

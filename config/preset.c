@@ -65,7 +65,8 @@ bool presets_request(struct policy_draft *draft, struct slice text, struct posit
     struct slice name;
     struct slice host;
     bool has_host = slice_cut(text, '=', &name, &host);
-    struct preset_use use = {.preset = find_preset(draft, name, position, error), .position = position};
+    struct preset_use use = {.preset = find_preset(draft, name, position, error),
+                             .position = position};
     struct arena *arena = &draft->policy->arena;
     if (!use.preset || (has_host && !(preset_takes_repository(use.preset)
                                           ? preset_parse_repository(host, arena, &use.mirror, error)

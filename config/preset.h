@@ -1,6 +1,7 @@
 /*
  * Presets: the policy files in config/presets/, built into the program, and the user's own. They
- * are read after the policy's files, and have a few keys that those lack; docs/formats.md describes those.
+ * are read after the policy's files, and have a few keys that those lack; docs/formats.md describes
+ * those.
  */
 #pragma once
 
@@ -44,7 +45,7 @@ MUST_CHECK bool mirror_parse(struct slice text, struct arena *arena, struct mirr
 /* Reads the user's own preset of that name or path, unless the policy has it. Null on failure. */
 MUST_CHECK const struct preset *preset_file_find(struct policy_draft *draft, struct slice name,
                                                  struct position position, struct error *error);
-/* Whether a client's file may have this name: a plain path that is relative, in ~/ or in /etc/. */
+/* Whether a client's file may have this name: PATH, ~/PATH, /etc/PATH or ../NAME, all plain. */
 bool client_file_name_is_valid(struct slice name);
 
 /* Notes NAME or NAME=HOST for presets_apply(). Asking twice is the same as asking once. */

@@ -39,6 +39,8 @@ bool client_file_name_is_valid(struct slice name)
         name = slice_drop(name, 1);
     else if (slice_starts_with(name, SLICE("~/")))
         name = slice_drop(name, 2);
+    else if (slice_starts_with(name, SLICE("../")) && !slice_has(slice_drop(name, 3), '/'))
+        name = slice_drop(name, 3);
     bool ok = name.length <= FILE_NAME_LIMIT;
     for (bool has_more = true; ok && has_more;) {
         struct slice step;
@@ -57,8 +59,8 @@ static bool read_file(void *context, const struct node *node, struct error *erro
         return false;
     if (preset->use->preset->path && !client_file_name_is_valid(node->key->text))
         return error_at(error, node->key->position,
-                        "this cannot name a client's file; write NAME, ~/PATH or /etc/PATH, with "
-                        "no .. and no spaces");
+                        "this cannot name a client's file; write PATH, ~/PATH, /etc/PATH or "
+                        "../NAME, with no spaces and no other ..");
     struct slice contents = fill_in_placeholder(preset, node->text);
     if (!slice_equal(contents, node->text) &&
         (slice_has(preset->placeholder, '"') || slice_has(preset->placeholder, '\\')))

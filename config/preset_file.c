@@ -17,7 +17,8 @@ static void refuse_unknown(const struct policy_source *source, struct slice name
     for (size_t i = 0; i < preset_count; i++)
         buffer_printf(&names, "%s%s", i ? ", " : "", presets[i].name);
     if (source->preset_folder.length)
-        buffer_printf(&names, ", each NAME" EXTENSION " in %s, and any path that ends in " EXTENSION,
+        buffer_printf(&names,
+                      ", each NAME" EXTENSION " in %s, and any path that ends in " EXTENSION,
                       source->preset_folder.data);
     /* What follows a colon may be the password of a URL that was given in place of a name. */
     error_format(error, "unknown preset \"%.*s\"; the presets are %s",

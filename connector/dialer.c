@@ -334,7 +334,10 @@ static void start_proxied(struct dial *dial, const struct connect_request *reque
     plan.callback = on_proxied;
     plan.context = dial;
     dial->step.run = step_proxied;
-    if (literal->family != ADDRESS_NONE && !passes_guard(dial, literal, &dial->is_own_literal))
+    /* A team's service guards the addresses of its own network. */
+    bool is_guarded = !upstream_proxy_is_service(plan.policy->upstream_proxy);
+    if (is_guarded && literal->family != ADDRESS_NONE &&
+        !passes_guard(dial, literal, &dial->is_own_literal))
         wake(dial);
     else
         dial->proxied = proxy_connect_start(&plan, request);

@@ -5,10 +5,12 @@
 #include <stdlib.h>
 
 #include "connector/server.h"
+#include "connector/service_tls.h"
 #include "ipc/policy_file.h"
 #include "lib/base/file.h"
 #include "lib/base/program.h"
 #include "lib/net/resolv_conf.h"
+#include "policy/upstream_proxy.h"
 #include "worker/startup.h"
 
 static struct loop *loop;
@@ -74,9 +76,11 @@ static bool take(struct startup *startup, struct control_message *message, struc
 /* Every policy has the same `upstream.dns`, so any one will do. */
 static bool prepare(struct startup *startup, struct error *error)
 {
-    (void)startup;
     const struct connector_policy *first =
         CONTAINER_OF(policies.all.first, struct connector_policy, link);
+    startup->relays_tls = upstream_proxy_is_service(first->policy->upstream_proxy);
+    if (startup->relays_tls && !service_tls_prepare(first->policy, error))
+        return false;
     loop = loop_new(error);
     return loop && host_network_open(&network, loop, first->policy, error);
 }

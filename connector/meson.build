@@ -9,5 +9,6 @@ connector_library = static_library('connector',
   'proxy_connect.c',
   'resolver.c',
   'server.c',
+  'service_tls_absent.c',
   c_args: strict, dependencies: connector_dependencies)
 connector = declare_dependency(link_with: connector_library, dependencies: connector_dependencies)

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
+#include "connector/service_tls.h"
 #include "lib/base/encoding.h"
 #include "lib/base/file.h"
 #include "policy/upstream_proxy.h"
@@ -19,6 +20,7 @@ struct proxy_connect {
     bool is_forwarding;
     struct login_wait wait;
     struct dial *dial;
+    struct service_tls *tls; /* during its handshake */
     int descriptor;
     struct watch watch;
     struct buffer request;
@@ -26,6 +28,16 @@ struct proxy_connect {
     size_t reply_length;
     struct buffer detail;
 };
+
+static bool is_service(const struct proxy_connect *proxied)
+{
+    return upstream_proxy_is_service(proxied->plan.policy->upstream_proxy);
+}
+
+static const char *name_of(const struct proxy_connect *proxied)
+{
+    return is_service(proxied) ? "the service of --via" : "upstream.proxy";
+}
 
 /* A detail is our own words: the proxy's never reach an agent. */
 PRINTF_LIKE(3, 4)
@@ -70,6 +82,11 @@ static void judge_head(struct proxy_connect *proxied)
         return;
     if (status / 100 == 2)
         succeed(proxied);
+    else if (is_service(proxied) && status == 407)
+        fail(proxied, REFUSAL_TICKET_REQUIRED, "the service of --via refused the ticket");
+    else if (is_service(proxied))
+        fail(proxied, status == 403 ? REFUSAL_NOT_ALLOWED : REFUSAL_CONNECT_FAILED,
+             "the service of --via answered with %u; its log says why", status);
     else if (status == 0)
         fail(proxied, REFUSAL_CONNECT_FAILED, "upstream.proxy did not answer in HTTP");
     else if (status == 407)
@@ -116,12 +133,12 @@ static void on_readable(struct watch *watch)
     if (count < 0 && (errno == EAGAIN || errno == EINTR))
         return;
     if (count <= 0) {
-        fail(proxied, REFUSAL_CONNECT_FAILED, "upstream.proxy hung up without an answer");
+        fail(proxied, REFUSAL_CONNECT_FAILED, "%s hung up without an answer", name_of(proxied));
         return;
     }
     proxied->reply_length += (size_t)count;
     if (proxied->reply_length > REPLY_LIMIT)
-        fail(proxied, REFUSAL_CONNECT_FAILED, "the answer of upstream.proxy is too long");
+        fail(proxied, REFUSAL_CONNECT_FAILED, "the answer of %s is too long", name_of(proxied));
     else if (is_whole(buffer_slice(&proxied->head)))
         judge_head(proxied);
 }
@@ -141,7 +158,7 @@ static void on_writable(struct watch *watch)
     ssize_t count = send(proxied->descriptor, rest.data, rest.length, MSG_NOSIGNAL);
     if (count < 0) {
         if (errno != EAGAIN && errno != EINTR)
-            fail(proxied, REFUSAL_CONNECT_FAILED, "upstream.proxy hung up without an answer");
+            fail(proxied, REFUSAL_CONNECT_FAILED, "%s hung up without an answer", name_of(proxied));
         return;
     }
     buffer_consume(&proxied->request, (size_t)count);
@@ -158,13 +175,28 @@ static void on_reached(void *context, const struct connect_result *result)
 {
     struct proxy_connect *proxied = context;
     proxied->dial = NULL;
+    proxied->tls = NULL;
     proxied->descriptor = result->descriptor;
     if (result->descriptor >= 0)
         await(proxied, WATCH_WRITE, on_writable);
     else
         fail(proxied,
              result->refusal == REFUSAL_OVERLOADED ? REFUSAL_OVERLOADED : REFUSAL_CONNECT_FAILED,
-             "upstream.proxy cannot be reached: %.*s", SLICE_PRINT(result->detail));
+             "%s cannot be reached: %.*s", name_of(proxied), SLICE_PRINT(result->detail));
+}
+
+static void on_service_reached(void *context, const struct connect_result *result)
+{
+    struct proxy_connect *proxied = context;
+    if (result->descriptor < 0) {
+        on_reached(proxied, result);
+        return;
+    }
+    struct dial_plan plan = proxied->plan;
+    plan.callback = on_reached;
+    plan.context = proxied;
+    proxied->dial = NULL;
+    proxied->tls = service_tls_start(&plan, result->descriptor);
 }
 
 static void write_request_start(struct buffer *output, const struct connect_request *request)
@@ -189,7 +221,10 @@ static void write_request_end(struct proxy_connect *proxied, struct slice login)
     struct buffer *output = &proxied->request;
     if (login.length) {
         buffer_append(output, SLICE("Proxy-Authorization: Basic ")); /* RFC 7617 section 2 */
-        encode_base64(output, login);
+        SCOPED(buffer_free) struct buffer credentials = {0};
+        buffer_append(&credentials, is_service(proxied) ? SLICE("keyhole:") : SLICE(""));
+        buffer_append(&credentials, login);
+        encode_base64(output, buffer_slice(&credentials));
         buffer_append(output, SLICE("\r\n"));
     }
     if (proxied->is_forwarding) {
@@ -212,7 +247,7 @@ static void on_login(struct login_wait *wait, struct slice login, enum refusal r
     }
     write_request_end(proxied, login);
     struct dial_plan plan = proxied->plan;
-    plan.callback = on_reached;
+    plan.callback = is_service(proxied) ? on_service_reached : on_reached;
     plan.context = proxied;
     proxied->dial = dial_upstream_proxy(&plan);
 }
@@ -240,6 +275,7 @@ void proxy_connect_free(struct proxy_connect *proxied)
         return;
     list_remove(&proxied->wait.link);
     dial_cancel(proxied->dial);
+    service_tls_cancel(proxied->tls);
     watch_stop(&proxied->watch);
     descriptor_close(&proxied->descriptor);
     buffer_free(&proxied->request);

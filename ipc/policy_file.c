@@ -221,6 +221,7 @@ static void code_upstream_proxy(struct codec *codec, struct upstream_proxy *upst
     if (CODE_POINTER(codec, upstream->login))
         code_secret(codec, upstream->login);
     CODE_VALUE(codec, upstream->login_index);
+    CODE_VALUE(codec, upstream->is_service);
 }
 
 static void code_mutations(struct codec *codec, struct mutation_list *list)
@@ -297,6 +298,7 @@ static void code_policy(struct codec *codec, struct policy *policy)
          each = &(*each)->next)
         code_service(codec, *each);
     code_limits(codec, policy);
+    code_slice(codec, &policy->client_settings);
     CODE_VALUE(codec, policy->source_digest);
 }
 

@@ -15,6 +15,7 @@
 #define SECRET_LIMIT ((size_t)16 * 1024) /* of one value, in bytes */
 #define POLICY_SEED_SIZE 32
 #define SECRET_NAME_LIMIT 128
+#define CLIENT_SETTINGS_PATH "/keyhole/settings"
 
 /* Where a part of a policy was written, for errors and warnings. Not in child processes. */
 struct position {
@@ -138,6 +139,8 @@ struct policy {
     struct limits *limits;                 /* null without any */
     /* A preset to suggest for what this policy refuses, as a policy of its own; then the next. */
     struct policy *wider;
+    /* What `serve` sends to `run --via`, from config/service.h; empty if it sends nothing. */
+    struct slice client_settings;
     /* Of all that it was made from, so it also covers the members that child processes lack. */
     uint8_t source_digest[32];
 

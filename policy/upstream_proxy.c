@@ -26,6 +26,7 @@ static bool upstream_proxy_forwards(const struct policy *policy,
                                     const struct destination *destination)
 {
     return destination->scheme == SCHEME_HTTP && upstream_proxy_carries(policy, destination) &&
+           !upstream_proxy_is_service(policy->upstream_proxy) &&
            (!policy->upstream_proxy->login || policy_names_host(policy, destination));
 }
 

@@ -9,6 +9,7 @@ struct upstream_proxy {
     size_t direct_count;
     struct secret *login; /* null without one */
     size_t login_index;   /* among the policy's secrets */
+    bool is_service;      /* of `run --via`: it speaks TLS, and the login is a bare ticket */
 };
 
 /* Whether connections to this host go through the upstream proxy. */
@@ -23,6 +24,12 @@ bool upstream_proxy_forwards_request(const struct policy *policy,
 /* The login, if requests to this destination carry it. */
 secret_set upstream_proxy_login_sent_to(const struct policy *policy,
                                         const struct destination *destination);
+
+/* Takes null. */
+static inline bool upstream_proxy_is_service(const struct upstream_proxy *upstream_proxy)
+{
+    return upstream_proxy && upstream_proxy->is_service;
+}
 
 /* Takes null. */
 static inline bool upstream_proxy_has_login(const struct upstream_proxy *upstream_proxy)

@@ -6,6 +6,7 @@
 #include "lib/net/http2.h"
 #include "lib/net/socket.h"
 #include "lib/net/tls.h"
+#include "policy/upstream_proxy.h"
 #include "proxy/client_hello.h"
 #include "proxy/exchange.h"
 #include "proxy/http1_server.h"
@@ -199,8 +200,10 @@ static enum state run_hello(struct client *client)
     const struct policy *policy = policy_of(client);
     if (!decision_is_final(policy_decide_tunnel(policy, &client->route.destination, SCHEME_TLS))) {
         /* The server name is all that ties the connection to the host that the rule names. */
-        bool is_named =
-            hello.server_name_length && !client->route.contradicted && !hello.hides_name;
+        bool is_named = hello.server_name_length && !hello.hides_name;
+        /* A team's service reads this hello too, and decrypts what it cannot tie to a host. */
+        is_named |= upstream_proxy_is_service(policy->upstream_proxy);
+        is_named &= !client->route.contradicted;
         return begin_tunnel(client, SCHEME_TLS, TUNNEL_HELLO,
                             is_named ? REFUSAL_NONE : REFUSAL_HOST_MISMATCH);
     }

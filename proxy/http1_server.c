@@ -151,6 +151,29 @@ static enum state begin_tunnel(struct http1_server *server, const struct http_he
     return STATE_TUNNEL;
 }
 
+/* Only on the port's own TLS, and once the request's ticket has been accepted. */
+static struct slice find_client_settings(const struct http1_server *server,
+                                         const struct http_head *head)
+{
+    bool is_wanted = password_is_needed(server->worker, server->route) &&
+                     server->stream->outer_tls && slice_is(head->method, "GET") &&
+                     slice_is(head->target, CLIENT_SETTINGS_PATH);
+    return is_wanted ? tenant_policy_context(server->worker, server->route->tenant)
+                           ->policy->client_settings
+                     : (struct slice){0};
+}
+
+static enum state send_client_settings(struct http1_server *server, struct slice settings)
+{
+    struct buffer *output = stream_output(server->stream);
+    buffer_printf(output,
+                  "HTTP/1.1 200 OK\r\nContent-Type: application/octet-stream\r\n"
+                  "Content-Length: %zu\r\nConnection: close\r\n\r\n",
+                  settings.length);
+    buffer_append(output, settings);
+    return close_stream(server, STREAM_FINISH);
+}
+
 static enum state begin_exchange(struct http1_server *server, struct http1_event *event)
 {
     struct http_head *head = &event->head;
@@ -166,6 +189,9 @@ static enum state begin_exchange(struct http1_server *server, struct http1_event
         return STATE_EXCHANGE;
     if (slice_equal(head->method, SLICE("CONNECT")))
         return begin_tunnel(server, head);
+    struct slice settings = find_client_settings(server, head);
+    if (settings.length)
+        return send_client_settings(server, settings);
     note_activity(server);
     proxy_exchange_open(server->worker, server->route, &server->end);
     http_send_head(&server->end, head);

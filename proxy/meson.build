@@ -20,6 +20,5 @@ proxy_library = static_library('proxy',
   'route.c',
   'socks.c',
   'tunnel.c',
-  'tunnel_splice.c',
   c_args: strict, dependencies: proxy_dependencies)
 proxy = declare_dependency(link_with: proxy_library, dependencies: proxy_dependencies)

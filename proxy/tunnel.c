@@ -5,10 +5,10 @@
 #include "filter/review.h"
 #include "lib/base/file.h"
 #include "lib/http/http1_writer.h"
+#include "lib/net/splice.h"
 #include "proxy/connection_slot.h"
 #include "proxy/refusal.h"
 #include "proxy/socks.h"
-#include "proxy/tunnel_splice.h"
 
 /* RFC 8446 section 6: a fatal access_denied, or internal_error. */
 #define ALERT_DENIED "\x15\x03\x03\x00\x02\x02\x31"

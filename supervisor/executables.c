@@ -22,6 +22,12 @@ static struct executable executables[] = {
 };
 
 static struct words loaded_files;
+static bool is_via;
+
+void executables_choose_via(void)
+{
+    is_via = true;
+}
 
 static char *find_folder(struct error *error)
 {
@@ -59,7 +65,9 @@ bool executables_open(struct error *error)
     char *folder = find_folder(error);
     bool ok = folder != NULL;
     for (size_t i = 0; ok && i < COUNT_OF(executables); i++) {
-        words_add_format(&loaded_files, "%s/%s", folder, executables[i].name);
+        const char *name = executables[i].name;
+        words_add_format(&loaded_files, "%s/%s", folder,
+                         is_via && strcmp(name, "keyhole-connector") == 0 ? "keyhole-via" : name);
         ok = open_executable(&executables[i], path_end(&loaded_files), error);
     }
     free(folder);

@@ -8,6 +8,8 @@
 #include "lib/base/process.h"
 #include "lib/base/words.h"
 
+/* For `run --via`, before the next: the connector is keyhole-via. */
+void executables_choose_via(void);
 /* Call it once, before the others. */
 MUST_CHECK bool executables_open(struct error *error);
 

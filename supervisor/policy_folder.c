@@ -40,7 +40,8 @@ bool policy_folder_load_one(const char *folder, struct slice name, const uint8_t
     SCOPED_STRING path = path_in(folder, name, EXTENSION);
     return (policy_check_name(name, error) || error_wrap(error, "%s", path)) &&
            check_regular(path, error) &&
-           policy_load(&(struct policy_options){.files = {path}, .file_count = 1}, seed, loaded, error);
+           policy_load(&(struct policy_options){.files = {path}, .file_count = 1}, seed, loaded,
+                       error);
 }
 
 /* A subfolder may hold what the policies refer to. */

@@ -141,7 +141,7 @@ bool policy_load(const struct policy_options *options, const uint8_t *seed,
     *loaded = (struct loaded_policy){.source = {.name = SLICE("default")}};
     struct policy_source *source = &loaded->source;
     if (options->file_count ? !read_sources(options, loaded, error)
-                      : !read_default_source(loaded, error))
+                            : !read_default_source(loaded, error))
         return false;
 
     /* Having no home is an error only for a policy that uses ~/, and the parser says so. */
@@ -158,6 +158,7 @@ bool policy_load(const struct policy_options *options, const uint8_t *seed,
     source->push_count = options->push_count;
     source->has_working_folder = options->checkout != NULL;
     source->find_hosts = mirrors_find;
+    source->service = options->service;
     source->is_learning = options->is_learning;
     if (seed)
         memcpy(source->seed, seed, sizeof source->seed);

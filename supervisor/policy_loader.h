@@ -20,7 +20,8 @@ struct policy_options {
     size_t preset_count;
     struct slice *pushes;
     size_t push_count;
-    bool is_learning;          /* set by `run` alone */
+    bool is_learning;                     /* set by `run` alone */
+    const struct service_source *service; /* the same; or null */
     struct checkout *checkout; /* read when a preset first needs it; null under `serve` */
 };
 

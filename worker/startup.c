@@ -76,7 +76,8 @@ void startup_configure(struct startup *startup)
         confine_network(startup->needs_user_ids);
     if (!confine_privileges(&error) ||
         (startup->start_threads && !startup->start_threads(startup, &error)) ||
-        !confine_system_calls(confinements[startup->kind], &error))
+        !confine_system_calls(startup->relays_tls ? CONFINE_VIA : confinements[startup->kind],
+                              &error))
         startup_fail(&error);
     control_tell(CONTROL_READY, 0, NULL);
 }

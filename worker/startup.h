@@ -11,6 +11,7 @@ struct startup {
 
     /* Whether it must tell local users apart, which it cannot in a user namespace of its own. */
     bool needs_user_ids;
+    bool relays_tls; /* a connector that needs socket pairs: see connector/service_tls.h */
     /* Gets only what the table in ipc/control.c permits. It may take the descriptor. */
     bool (*take)(struct startup *startup, struct control_message *message, struct error *error);
     /* The last chance to open a file. */

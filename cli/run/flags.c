@@ -10,7 +10,7 @@ static const char help[] =
     "Runs a command in a sandbox whose only way out is the proxy. It sees the system's\n"
     "folders, the working folder and a home of its own, and gets placeholders for secrets.\n"
     "Afterwards `keyhole diff` shows what it changed, and `keyhole undo` puts that back.\n"
-    "\n" POLICY_OPTIONS_HELP POLICY_PUSH_HELP
+    "\n" POLICY_OPTIONS_HELP POLICY_PUSH_HELP VIA_HELP
     "  --share PATH         also show this, read-only; may be repeated\n"
     "  --share-rw PATH      the same, writable\n" PORTS_HELP
     "  --review             hold every change until `keyhole apply`\n"
@@ -64,6 +64,7 @@ void run_read_flags(struct run *run, int argc, char **argv)
                  !policy_options_take(&run->policy_options, &arguments) &&
                  !policy_push_take(&run->policy_options, &arguments) &&
                  !ports_take(&run->ports, &run->policy_options, &arguments) &&
+                 !via_take(&run->via, &arguments) &&
                  !take_share(run, &arguments, "--share", false) &&
                  !take_share(run, &arguments, "--share-rw", true) &&
                  !arguments_switch(&arguments, "--learn", &run->policy_options.is_learning) &&
@@ -72,6 +73,7 @@ void run_read_flags(struct run *run, int argc, char **argv)
                  !arguments_number(&arguments, "--workers", 1, WORKER_LIMIT, &run->workers))
             arguments_reject(&arguments);
     }
+    via_check_flags(&run->via, &run->policy_options, &arguments);
     if (run->name && !is_review_name(run->name))
         arguments_fail(&arguments, REVIEW_NAME_ADVICE);
     if (arguments.next >= argc)

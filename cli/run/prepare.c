@@ -26,7 +26,8 @@ static bool load_policy(struct run *run, struct error *error)
     run->state = run->home ? state_folder(error) : NULL;
     policy_options_use_working_folder(&run->policy_options);
     bool ok = run->state && state_read_seed(run->state, seed, error) &&
-              policy_load(&run->policy_options, seed, &run->policy, error);
+              policy_load(&run->policy_options, seed, &run->policy, error) &&
+              via_complete_policy(&run->via, &run->policy, error);
     /* A reload goes by the folder as it was at the start. */
     run->policy_options.checkout->is_read = true;
     return ok;
@@ -58,6 +59,7 @@ static bool try_view(struct run *run, const char *repository, struct error *erro
         .file_count = run->policy.policy->file_count,
     };
     return control_folder && view_make(&options, &run->view, error) &&
+           via_check_files(&run->via, run->policy.policy, &run->view, error) &&
            exposure_check(&run->view, &options, run->policy.policy, error);
 }
 
@@ -86,8 +88,7 @@ static bool make_view(struct run *run, struct error *error)
 /* The files that this run, or the next with the same flags, depends on. */
 static void list_own_files(const struct run *run, struct words *files)
 {
-    const char *const paths[] = {"/proc/self/exe",
-                                 run->policy.policy->ca_file, run->audit_path};
+    const char *const paths[] = {"/proc/self/exe", run->policy.policy->ca_file, run->audit_path};
     for (size_t i = 0; i < COUNT_OF(paths); i++) {
         if (paths[i])
             WORDS_ADD(files, paths[i]);
@@ -183,6 +184,7 @@ bool run_prepare(struct run *run, struct error *error)
     SCOPED(buffer_free) struct buffer pem = {0};
     struct error later;
     ok = authority_files_finish_ephemeral(&run->authority, &maker, &pem, ok ? error : &later) && ok;
+    via_add_authority(&run->via, &pem);
     return ok && view_fill_trust(&run->view, buffer_slice(&pem), error) &&
            sandbox_build(run->sandbox, error);
 }

@@ -39,6 +39,14 @@ static bool publish(void *summary, const struct publish_request *request, struct
     return ports_change(&CONTAINER_OF(summary, struct run, summary)->ports, request, error);
 }
 
+static void add_record(void *summary, const struct audit_record *record)
+{
+    summary_add_record(summary, record);
+    SCOPED_STRING cause = via_explain(&CONTAINER_OF(summary, struct run, summary)->via, record);
+    if (cause)
+        summary_add_notice(summary, cause);
+}
+
 static bool supervise(struct run *run, struct job_result *result, struct error *error)
 {
     SCOPED_STRING name =
@@ -63,7 +71,7 @@ static bool supervise(struct run *run, struct job_result *result, struct error *
         .store = &run->secrets,
         .load = load_again,
         .publish = publish,
-        .on_record = summary_add_record,
+        .on_record = add_record,
         .on_notice = summary_add_notice,
         .context = &run->summary,
     };
@@ -106,6 +114,7 @@ static void run_free(struct run *run)
     view_free(&run->view);
     authority_files_close(&run->authority);
     loaded_policy_free(&run->policy);
+    via_free(&run->via);
     free(run->home);
     free(run->state);
     descriptor_close(&run->secrets.key);

@@ -4,11 +4,13 @@
 #include "cli/run/job.h"
 #include "cli/run/ports.h"
 #include "cli/run/summary.h"
+#include "cli/run/via.h"
 #include "supervisor/supervisor.h"
 
 struct run {
     /* From the flags. */
     struct policy_options policy_options;
+    struct via via;
     struct share *shares;
     size_t share_count;
     struct words variables;

@@ -11,6 +11,7 @@
 #include "cli/serve/monitoring.h"
 #include "cli/serve/tickets.h"
 #include "config/node.h"
+#include "config/service.h"
 #include "policy/ticket/ticket.h"
 #include "supervisor/control/server.h"
 #include "supervisor/executables.h"
@@ -162,13 +163,31 @@ static bool load(const struct service *service, struct policy_set *policies, str
     return true;
 }
 
+/* For `run --via`, which needs a ticket and the port's own TLS. */
+static bool add_client_settings(const struct service *service, struct policy_set *policies,
+                                struct error *error)
+{
+    SCOPED(buffer_free) struct buffer authority = {0};
+    if (!service->tickets.are_required || !service->listening.identity.certificate_path)
+        return true;
+    if (!installation_read_anchors(&service->installation, &authority, error))
+        return false;
+    for (size_t i = 0; i < policies->count; i++) {
+        struct policy *policy = policies->each[i].policy;
+        SCOPED(buffer_free) struct buffer settings = {0};
+        service_settings_write(policy, buffer_slice(&authority), &settings);
+        policy->client_settings = arena_copy(&policy->arena, buffer_slice(&settings));
+    }
+    return true;
+}
+
 static bool load_first(const struct service *service, struct policy_set *policies,
                        struct error *error)
 {
     struct words notes = {0};
     bool ok = load(service, policies, &notes, error);
     words_report("warning: ", &notes);
-    return ok;
+    return ok && add_client_settings(service, policies, error);
 }
 
 static bool load_again(void *context, struct policy_set *policies, struct words *caveats,
@@ -178,7 +197,8 @@ static bool load_again(void *context, struct policy_set *policies, struct words 
     if (!policy_options_check_rereadable(&service->policy, error) ||
         !load(service, policies, caveats, error))
         return false;
-    return interfaces_review(&service->interfaces, policies, caveats, error);
+    return add_client_settings(service, policies, error) &&
+           interfaces_review(&service->interfaces, policies, caveats, error);
 }
 
 static void on_reload_begun(void *context)

@@ -150,6 +150,10 @@ static const struct rule connector_rules[] = {
     SOCKET(AF_INET6, SOCK_DGRAM, 0),  SOCKET(AF_INET6, SOCK_DGRAM, IPPROTO_UDP),
 };
 
+/* Unlike a datagram socket, neither end can ever be connected to anything else. */
+static const struct rule stream_pair_rule = {
+    "socketpair", {IS(0, AF_UNIX), IS(1, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC)}};
+
 /* Instances of one policy share the counts for its limits. */
 static const struct rule counting_rules[] = {
     {"pwrite64", {{0}}},
@@ -242,7 +246,9 @@ static bool allow_needs(scmp_filter_ctx filter, enum confinement confinement, bo
         ok = allow_rules(filter, counting_rules, COUNT_OF(counting_rules), skip_probed, error);
     if (ok && confinement == CONFINE_PROXY)
         ok = allow_names(filter, proxy_only, COUNT_OF(proxy_only), error);
-    if (ok && confinement == CONFINE_CONNECTOR)
+    if (ok && confinement == CONFINE_VIA)
+        ok = allow(filter, &stream_pair_rule, error);
+    if (ok && (confinement == CONFINE_CONNECTOR || confinement == CONFINE_VIA))
         ok = allow_names(filter, connector_only, COUNT_OF(connector_only), error) &&
              allow_rules(filter, connector_rules, COUNT_OF(connector_rules), skip_probed, error);
     if (ok && confinement == CONFINE_RELAY)

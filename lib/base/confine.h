@@ -8,6 +8,7 @@ enum confinement {
     CONFINE_BROKER,     /* the same, and locks and writes its file of counts */
     CONFINE_PROXY,      /* the same as the broker, and accepts clients */
     CONFINE_CONNECTOR,  /* makes TCP and UDP sockets, and connects them */
+    CONFINE_VIA,        /* the same, and makes pairs of stream sockets */
     CONFINE_RELAY,      /* accepts clients, and makes and connects TCP sockets */
 };
 

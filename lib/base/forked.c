@@ -42,6 +42,7 @@ bool forked_finish(struct forked *forked, struct error *error)
     descriptor_close(&forked->channel);
     if (count != sizeof outcome)
         return error_set(error, "the process that handles the key was interrupted or died");
+    outcome.error.message[sizeof outcome.error.message - 1] = '\0';
     return outcome.ok || error_set(error, "%s", outcome.error.message);
 }
 

@@ -19,6 +19,7 @@ net_library = static_library('net',
   'sessions.c',
   'socket.c',
   'spare.c',
+  'splice.c',
   'stream.c',
   'tls.c',
   c_args: strict, dependencies: net_dependencies)

@@ -50,6 +50,15 @@ static bool use_key(SSL_CTX *context, struct slice pem, struct error *error)
     return ok || error_set(error, "the key is not that of the first certificate");
 }
 
+void outer_tls_set_modes(SSL_CTX *context)
+{
+    SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
+    /* Or a peer that sends only records without data could keep the worker to itself. */
+    SSL_CTX_clear_mode(context, SSL_MODE_AUTO_RETRY);
+    SSL_CTX_set_options(context, SSL_OP_NO_TICKET | SSL_OP_CLEANSE_PLAINTEXT);
+    SSL_CTX_clear_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF);
+}
+
 SSL_CTX *outer_tls_context_new(struct slice certificates, struct slice key, struct error *error)
 {
     ERR_clear_error();
@@ -61,11 +70,7 @@ SSL_CTX *outer_tls_context_new(struct slice certificates, struct slice key, stru
         SSL_CTX_free(context);
         return NULL;
     }
-    SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
-    /* Or a peer that sends only records without data could keep the worker to itself. */
-    SSL_CTX_clear_mode(context, SSL_MODE_AUTO_RETRY);
-    SSL_CTX_set_options(context, SSL_OP_NO_TICKET | SSL_OP_CLEANSE_PLAINTEXT);
-    SSL_CTX_clear_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF);
+    outer_tls_set_modes(context);
     REQUIRE(SSL_CTX_set_num_tickets(context, 0));
     return context;
 }

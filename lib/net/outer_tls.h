@@ -25,6 +25,9 @@ enum outer_tls_handshake {
 MUST_CHECK SSL_CTX *outer_tls_context_new(struct slice certificates, struct slice key,
                                           struct error *error);
 
+/* Makes a client's context fit for the functions below. */
+void outer_tls_set_modes(SSL_CTX *context);
+
 /* For the server's side of a non-blocking socket, which stays the caller's. Free with SSL_free().
  */
 SSL *outer_tls_new(SSL_CTX *context, int descriptor);

@@ -29,6 +29,7 @@ def test_a_link_to_keyhole_leads_to_them(keyhole, children, origin):
 @pytest.mark.parametrize("command, status", [(["run", "--", "touch", "ran"], 125), (["serve"], 1)])
 def test_one_that_is_missing_or_not_executable_is_named(keyhole, children, command, status):
     assert {"proxy", "broker", "token"} <= set(children)
+    del children["via"]  # Only `run --via` needs it.
     for path in reversed(children.values()):
         for damage, cause in (lambda: path.chmod(0o644), "denied"), (path.unlink, "No such file"):
             damage()
@@ -81,6 +82,7 @@ NOT_LINKED = {
     "keyhole-connector": "proxy/ broker/ ca/ credentials/ libcrypto libssl",
     "keyhole-proxy": "broker/ ca/ connector/ credentials/ libcares",
     "keyhole-token": "proxy/ broker/ ca/ connector/ credentials/ca/ libcares",
+    "keyhole-via": "proxy/ broker/ ca/ credentials/",
 }
 NOT_IN_ANY_CHILD = "cli/ supervisor/ sandbox/ config/ libyaml libpsl"
 

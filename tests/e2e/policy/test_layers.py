@@ -103,7 +103,7 @@ def test_a_run_has_every_file_and_preset_and_can_change_none(keyhole, policy, or
             curl -so /dev/null -w '%{{http_code}} ' -H "X-Api-Key: $(cat ~/.rc)" https://{HOST}/
         done"""
     assert shell(keyhole, script, "-c", "sub/later.yaml").stdout == "near shared\n200 429 "
-    assert origin.only_request.get("X-Api-Key") == secret.value
+    assert origin.only_request["X-Api-Key"] == secret.value
     assert {name: (keyhole.work / name).read_text() for name in files} == files
     presets = keyhole.home / ".config/keyhole/presets"
     assert "your presets" in refusal_to_start(keyhole, "--preset", "named", "--share-rw", presets)

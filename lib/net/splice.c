@@ -1,4 +1,4 @@
-#include "proxy/tunnel_splice.h"
+#include "lib/net/splice.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,0 +1,160 @@
+"""`keyhole run --via`: a laptop's sandbox whose only way out is the team's service."""
+
+import base64
+import hashlib
+import json
+import os
+import subprocess
+
+import pytest
+
+from lab import DEADLINE, HOST, OTHER_HOST, RESOLVER, http1, tickets
+from lab.certificates import Authority
+from lab.keyhole import Keyhole
+from lab.listeners import write_identity
+from lab.origin import Origin
+from lab.project import files_holding, write
+from lab.tunnels import BANNER, RawServer, vector
+
+SHELL = 'while read -r line; do sh -c "$line" </dev/null; echo; done'
+STATUS = "curl -sm15 -o /dev/null -w '%{http_code}' "
+
+
+@pytest.fixture
+def laptop(keyhole, folder, authority):
+    """It has its own state, and could resolve and reach every origin by itself."""
+    (folder / "laptop").mkdir()
+    laptop = Keyhole(keyhole.binary, folder / "laptop", authority)
+    laptop.ticket = laptop.home / "ticket"
+    yield laptop
+    laptop.finish()
+
+
+def via(laptop, address, ticket=None):
+    return ("--via", f"https://{address}", "--ticket", ticket or laptop.ticket)
+
+
+def refusal(laptop, *flags):
+    result = laptop.run("echo", "ran", flags=flags)
+    assert (result.returncode, result.stdout) == (125, ""), result
+    assert tickets.PREFIX not in result.stderr
+    return result.stderr
+
+
+def test_a_day_through_the_service(keyhole, team, laptop, origin, authority, folder):
+    agents, other = team.policy("agents"), team.policy("other")
+    secret, _ = agents.secret(), other.secret("OTHER")
+    agents.upstream["dns"] = [RESOLVER]
+    agents.allow("http://plain.example.com", f"tcp://{HOST}:5432", "mine.example.com")
+    for name in ("NPM_TOKEN", "OPENAI_API_KEY", "GITHUB_TOKEN"):
+        agents.secret(name, to=["keys.example.com"])
+    mirrors = [f"{name}=mirror.example.com/{name}" for name in ("npm", "apt", "conda")]
+    agents.document["presets"] = [str(folder / "own.yaml"), "openai", "github", "maven", *mirrors]
+    files = {"~/.rc": "home", "rc": "folder", "/etc/own/rc": "system"}
+    write(folder / "own.yaml", json.dumps({"variables": {"RC": "{files}/rc"}, "files": files}))
+    server = team.serve("--tickets", *write_identity(folder, authority))
+    write(laptop.ticket, (ticket := tickets.issue(keyhole, "ana", "agents")) + "\n", 0o600)
+    origin.routes["/big"] = http1.reply(body=(body := os.urandom(2 << 20)))
+    laptop.policy.deny("mine.example.com")
+    raw = RawServer()
+    raw.listen(5432)
+
+    arguments = laptop.run_arguments("sh", "-c", SHELL, flags=via(laptop, server.listen))
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    run = laptop.start(*arguments, text=True, **pipes)
+
+    def do(line):
+        print(line, file=run.stdin, flush=True)
+        return run.stdout.readline().strip()
+
+    try:
+        assert do("printf %s $KEY$OTHER; cat ~/.rc $RC /etc/own/rc") == (
+            f"{secret.placeholder}homefoldersystem"
+        )
+        big = f'curl -s -H "X-Api-Key: $KEY" https://{HOST}/big | sha256sum | head -c64'
+        assert do(big) == hashlib.sha256(body).hexdigest()
+        assert origin.only_request["X-Api-Key"] == secret.value
+        banner = f"bash -c 'head -c{len(BANNER)} </dev/tcp/{HOST}/5432' | base64 -w0"
+        assert base64.b64decode(do(banner)) == BANNER
+    finally:
+        raw.close()
+    assert do(STATUS + "http://plain.example.com/") == "200"
+    for url in (f"https://{OTHER_HOST}/", f"http://{OTHER_HOST}/", "https://mine.example.com/"):
+        assert do(STATUS + url) == "403"
+    search = f"(env; cat {laptop.ticket} /proc/*/cmdline) 2>&1 | grep -ac 'kht[1]_' | head -c1"
+    assert do(search) == "0"
+    assert laptop.command("reload").returncode == 0
+    assert do(STATUS + f"https://{HOST}/") == "200"
+
+    seen = len(origin.requests)
+    tickets.revoke(keyhole, "--name", "ana")
+    assert do(STATUS + f"https://{HOST}/") == "000"
+    assert "revoked" in refusal(laptop, *via(laptop, server.listen))
+    server.stop()
+    assert do(STATUS + f"https://{HOST}/") == "000"
+    assert "--via cannot be reached" in do("curl -s http://plain.example.com/ | tr -d '\\n'")
+    assert "cannot reach the service" in refusal(laptop, *via(laptop, server.listen))
+
+    # Another server on the same port, with a certificate that the laptop does not trust.
+    impostor = Origin(Authority("Stranger").server_context(["127.0.0.1"]))
+    impostor.listen(*server.address)
+    try:
+        assert "is not trusted" in do("curl -s http://plain.example.com/ | tr -d '\\n'")
+        assert "is not trusted" in refusal(laptop, *via(laptop, server.listen))
+    finally:
+        impostor.stop()
+    errors = run.communicate(timeout=DEADLINE)[1]
+    laptop.check_output(errors)
+    assert "refused the ticket" in errors and "could not be reached" in errors, errors
+    assert "restarting" not in errors
+    assert len(origin.requests) == seen and not impostor.requests
+    assert ticket not in errors and len(files_holding(folder, ticket)) == 1
+    assert not files_holding(laptop.folder, secret.value)
+
+
+def settings(authority, tcp=(), variables=(), files=(), label=b"keyhole-settings 1\n"):
+    """Written from docs/formats.md."""
+
+    def pairs(items):
+        return len(items).to_bytes(4) + b"".join(vector(4, a) + vector(4, b) for a, b in items)
+
+    hosts = len(tcp).to_bytes(4) + b"".join(vector(4, a) + b.to_bytes(2) for a, b in tcp)
+    return label + vector(4, authority.pem) + bytes(4) + hosts + pairs(variables) + pairs(files)
+
+
+def test_bad_settings_and_flags_start_nothing(keyhole, laptop, authority, folder):
+    write(laptop.ticket, ticket := tickets.craft(), 0o600)
+    mock = Origin(authority.server_context(["127.0.0.1"]))
+    mock.listen("127.0.0.1", 8443)
+    flags, good = via(laptop, "127.0.0.1:8443"), settings(authority)
+    outside = str(laptop.work / "planted").encode()
+    try:
+        for body, cause in [
+            (settings(authority, label=b"keyhole-settings 2\n"), "newer keyhole"),
+            (good[:-1], "cut short"),
+            (good + bytes(1 << 20), "is over 1048576 bytes"),
+            (settings(authority, files=[(b"~/../planted", b"a")]), "file's name"),
+            (settings(authority, files=[(b"../tmp/planted", b"a")]), "file's name"),
+            (settings(authority, files=[(outside, b"a")]), "file's name"),
+            (settings(authority, variables=[(b"A=B", b"a")]), "variable's name"),
+            (settings(authority, variables=[(b"A", b"a")] * 257), "over 256"),
+            (settings(authority, tcp=[(b"a.example.com/b", 1)]), "host is not valid"),
+        ]:
+            mock.reply_and_close("/keyhole/settings", http1.reply(body=body))
+            assert cause in refusal(laptop, *flags)
+        assert not list(folder.rglob("planted"))
+
+        # The service's localhost is not the laptop's.
+        hosts = [(host, 8443) for host in (b"localhost", b"127.0.0.1")]
+        mock.reply_and_close("/keyhole/settings", http1.reply(body=settings(authority, tcp=hosts)))
+        result = laptop.run("curl", "-sk", "https://localhost:8443/inside", flags=flags)
+        assert result.returncode == 7 and "/inside" not in mock.targets
+
+        write(inside := laptop.work / "ticket", ticket)
+        assert "would see the file" in refusal(laptop, *via(laptop, "127.0.0.1:8443", inside))
+    finally:
+        mock.stop()
+    assert "takes the name of a file" in refusal(laptop, *flags[:3], ticket)
+    assert "takes https://" in refusal(laptop, "--via", f"https://a:{ticket}@b", *flags[2:])
+    assert "takes https://" in refusal(laptop, "--via", "http://127.0.0.1:8443", *flags[2:])
+    assert "can have no preset" in refusal(laptop, *flags, "--preset", "pypi")
