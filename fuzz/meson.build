@@ -21,6 +21,7 @@ fuzz_targets = {
   'broker/scrub/websocket': [broker],
   'cli/dotenv': [cli],
   'cli/proposal': [cli],
+  'config/addition': [config],
   'config/policy': [cli],
   'credentials/store': [credentials],
   'filter/exchange': [both_processes, own_namespace],
