@@ -1,7 +1,11 @@
 #include "cli/policy_options.h"
 
+#include <errno.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
+#include "cli/remembered.h"
+#include "config/state.h"
 #include "lib/base/memory.h"
 
 static void append(struct slice **items, size_t *count, const char *value)
@@ -43,9 +47,27 @@ bool policy_push_take(struct policy_options *options, struct arguments *argument
     return true;
 }
 
+void policy_options_use_remembered(struct policy_options *options)
+{
+    bool is_chosen = options->file_count || options->folder || options->service;
+    SCOPED_STRING remembered = is_chosen ? NULL : remembered_find();
+    if (!remembered)
+        return;
+    /* The default policy stays first, so its limits still count all runs together. */
+    struct error ignored;
+    struct stat status;
+    SCOPED_STRING first = default_policy_path(&ignored);
+    if (first && (lstat(first, &status) == 0 || (errno != ENOENT && errno != ENOTDIR)))
+        WORDS_ADD(&options->found, first);
+    WORDS_ADD(&options->found, remembered);
+    for (size_t i = 0; i < options->found.count; i++)
+        options->files[options->file_count++] = options->found.items[i];
+}
+
 void policy_options_use_working_folder(struct policy_options *options)
 {
     options->checkout = allocate(sizeof *options->checkout);
+    policy_options_use_remembered(options);
 }
 
 void policy_options_free(struct policy_options *options)
@@ -53,6 +75,7 @@ void policy_options_free(struct policy_options *options)
     if (options->checkout)
         checkout_free(options->checkout);
     free(options->checkout);
+    words_free(&options->found);
     free(options->pushes);
     free(options->allow);
     free(options->presets);

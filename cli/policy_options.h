@@ -21,7 +21,9 @@ bool policy_folder_take(struct policy_options *options, struct arguments *argume
 bool policy_push_take(struct policy_options *options, struct arguments *arguments);
 /* As --allow. The text outlives the options. */
 void policy_options_allow(struct policy_options *options, const char *rule);
-/* For `run`, and for the commands that say what it would do. */
+/* Without -c, layers the policy of remembered.h over the default one. */
+void policy_options_use_remembered(struct policy_options *options);
+/* It does that too. For `run`, and for the commands that say what it would do. */
 void policy_options_use_working_folder(struct policy_options *options);
 /* Call it once all flags are read: --policies goes with none of the others. */
 void policy_folder_check_flags(const struct policy_options *options,

@@ -27,14 +27,15 @@ struct mirror {
 /* One preset that a policy uses. */
 struct preset_use {
     const struct preset *preset;
-    struct mirror mirror;     /* if it takes a repository, `host` is that */
-    struct position position; /* where it was asked for */
-    struct slice text;        /* with the mirror filled in; empty until it is read */
-    struct slice secret;      /* the name of the one that it uses; empty for none */
-    bool lacks_secret;        /* it cannot work until `secret` is stored */
-    struct slice other_names; /* that would do as well, for a message */
-    bool takes_origin;        /* its repository is the working folder's */
-    bool lacks_repository;    /* so it adds only the presets that it builds on */
+    struct mirror mirror;      /* if it takes a repository, `host` is that */
+    struct position position;  /* where it was asked for */
+    struct slice text;         /* with the mirror filled in; empty until it is read */
+    struct slice secret;       /* the name of the one that it uses; empty for none */
+    bool lacks_secret;         /* it cannot work until `secret` is stored */
+    struct slice other_names;  /* that would do as well, for a message */
+    const char **secret_names; /* all of them, and a null; only if it lacks its secret */
+    bool takes_origin;         /* its repository is the working folder's */
+    bool lacks_repository;     /* so it adds only the presets that it builds on */
     struct preset_use *next;
 };
 

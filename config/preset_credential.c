@@ -37,6 +37,10 @@ static void note_lack(struct preset_draft *preset, const struct node *names)
     for (const struct node *name = names->first->next; name; name = name->next)
         buffer_printf(&others, " %sor %s%s", buffer_length(&others) ? "" : "(", name->text.data,
                       name->next ? "" : ")");
+    const char **all = arena_array(&preset->draft.policy->arena, names->count + 1, sizeof *all);
+    preset->use->secret_names = all;
+    for (const struct node *name = names->first; name; name = name->next)
+        *all++ = arena_copy(&preset->draft.policy->arena, name->text).data;
     preset->use->lacks_secret = true;
     preset->use->other_names = arena_copy(&preset->draft.policy->arena, buffer_slice(&others));
 }

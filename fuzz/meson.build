@@ -22,6 +22,7 @@ fuzz_targets = {
   'cli/dotenv': [cli],
   'cli/proposal': [cli],
   'config/addition': [config],
+  'cli/setting_text': [cli],
   'config/policy': [cli],
   'credentials/store': [credentials],
   'filter/exchange': [both_processes, own_namespace],

@@ -13,6 +13,7 @@
 struct policy_options {
     const char *files[POLICY_LAYER_LIMIT]; /* in the order given */
     size_t file_count;
+    struct words found; /* owns `files` if they are the default and the working folder's policy */
     const char *folder; /* see policy_folder.h; only some commands take it */
     struct slice *allow;
     size_t allow_count;

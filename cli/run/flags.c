@@ -10,6 +10,7 @@ static const char help[] =
     "Runs a command in a sandbox whose only way out is the proxy. It sees the system's\n"
     "folders, the working folder and a home of its own, and gets placeholders for secrets.\n"
     "Afterwards `keyhole diff` shows what it changed, and `keyhole undo` puts that back.\n"
+    "For claude, codex or gemini with no policy, it proposes one, and keeps it for this folder.\n"
     "\n" POLICY_OPTIONS_HELP POLICY_PUSH_HELP VIA_HELP
     "  --share PATH         also show this, read-only; may be repeated\n"
     "  --share-rw PATH      the same, writable\n" PORTS_HELP
@@ -22,12 +23,14 @@ static const char help[] =
     "  --learn              let EVERY public host through on ports 80 and 443, and afterwards\n"
     "                       print rules for what was used; only for a command that you trust\n"
     "  --no-secrets         load no secret; requests to their hosts are refused\n"
+    "  --no-settings        do not copy in your agent's instructions, skills and settings\n"
     "  --audit FILE         the audit log (default: audit.jsonl in the state folder)\n"
     "  --workers N          threads in the proxy and in the broker (default: 1)\n"
     "\n"
     "The exit status is the command's, or 125 if keyhole itself failed.\n"
     "\n"
     "examples:\n"
+    "  keyhole run -- claude\n"
     "  keyhole run --preset anthropic --preset github -- claude\n"
     "  keyhole run --allow 'GET example.com' -- curl https://example.com/\n"
     "  keyhole run --learn -- ./build.sh\n";
@@ -69,6 +72,7 @@ void run_read_flags(struct run *run, int argc, char **argv)
                  !take_share(run, &arguments, "--share-rw", true) &&
                  !arguments_switch(&arguments, "--learn", &run->policy_options.is_learning) &&
                  !arguments_switch(&arguments, "--no-secrets", &run->without_secrets) &&
+                 !arguments_switch(&arguments, "--no-settings", &run->without_settings) &&
                  !arguments_value(&arguments, "--audit", &run->audit_path) &&
                  !arguments_number(&arguments, "--workers", 1, WORKER_LIMIT, &run->workers))
             arguments_reject(&arguments);

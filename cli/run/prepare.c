@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "cli/agents/settings.h"
 #include "cli/policy_options.h"
 #include "cli/run/bindings.h"
 #include "cli/run/patterns.h"
@@ -152,6 +153,15 @@ static bool start_workspace(struct run *run, struct error *error)
            view_finish(&run->view, error) && exposure_check_mount_points(&run->view, error);
 }
 
+static bool bring_settings(struct run *run, struct error *error)
+{
+    struct settings_options options = {
+        run->launch.command.items[0], run->policy.policy, run->home, run->state,
+        run->hide.count > 0,
+    };
+    return run->without_settings || agent_settings_bring(&options, &run->view, error);
+}
+
 static bool make_environment(struct run *run, struct error *error)
 {
     struct environment_options options = {
@@ -167,7 +177,7 @@ static bool make_environment(struct run *run, struct error *error)
 static bool begin_sandbox(struct run *run, struct error *error)
 {
     if (!load_policy(run, error) || !make_view(run, error) || !make_environment(run, error) ||
-        !start_workspace(run, error))
+        !bring_settings(run, error) || !start_workspace(run, error))
         return false;
     run->sandbox = sandbox_new(&run->view, run->policy.policy, error);
     return run->sandbox != NULL;

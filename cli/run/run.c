@@ -3,6 +3,7 @@
 #include <sodium.h>
 #include <stdlib.h>
 
+#include "cli/agents/first_run.h"
 #include "cli/commands.h"
 #include "cli/policy_options.h"
 #include "cli/run/job.h"
@@ -137,7 +138,9 @@ int command_run(int argc, char **argv)
 
     struct error error;
     struct job_result result = {0};
-    bool ok = run_prepare(&run, &error) && supervise(&run, &result, &error);
+    bool ok = (run.without_secrets || first_run_settle(&run.policy_options, argv + 1,
+                                                       run.launch.command.items[0], &error)) &&
+              run_prepare(&run, &error) && supervise(&run, &result, &error);
     if (run.sandbox)
         sandbox_end(run.sandbox);
     summary_print(&run.summary);

@@ -22,6 +22,7 @@ struct run {
     const char *audit_path;
     unsigned workers;
     bool without_secrets;
+    bool without_settings;
 
     char *state;
     char *home;

@@ -85,6 +85,14 @@ bool action_set(const struct secret_request *request, struct error *error)
     return true;
 }
 
+bool action_store(const char *state_folder, const char *name, struct slice value,
+                  struct error *error)
+{
+    struct store_change change = {slice_of(name), .value = pasted_key_trim(value)};
+    return store_check_value(change.value, error) && check_pasted(&change, error) &&
+           save(state_folder, &change, 1, error);
+}
+
 bool action_list(const struct secret_request *request, struct error *error)
 {
     SCOPED(store_snapshot_free) struct store_snapshot snapshot = {0};

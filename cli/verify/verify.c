@@ -51,6 +51,10 @@ static void read_flags(struct verify *verify, int argc, char **argv)
             WORDS_ADD(&verify->run_flags, argv[i]);
     }
     arguments_end(&arguments);
+    /* The runs have a state folder of their own, so they would not find this folder's policy. */
+    policy_options_use_remembered(&verify->policy_options);
+    for (size_t i = 0; i < verify->policy_options.found.count; i++)
+        WORDS_ADD(&verify->run_flags, "-c", verify->policy_options.found.items[i]);
 }
 
 static bool check_policy(const struct policy_options *options, struct error *error)

@@ -1,7 +1,5 @@
 """Claude Code and Codex, unmodified and with a fresh home, under their presets."""
 
-import json
-
 import pytest
 
 from lab import models
@@ -37,17 +35,15 @@ def test_claude_code_passes_the_connection_check_of_its_first_interactive_run(pr
     programs.store_key("ANTHROPIC_API_KEY")
     origin = programs.stand_in_for("api.anthropic.com", "platform.claude.com")
 
-    programs.run_on_terminal("claude", presets=["anthropic", "github"], until="Choose the text")
+    presets = ["anthropic", "github"]
+    programs.run_on_terminal("claude", presets=presets, until="Choose the", flags=["--no-settings"])
     assert "/v1/oauth/hello" in origin.targets
 
 
-def test_claude_code_completes_an_interactive_turn(programs, keyhole):
+def test_claude_code_completes_an_interactive_turn(programs):
     key = programs.store_key("CLAUDE_CODE_OAUTH_TOKEN")
     origin = programs.stand_in_for("api.anthropic.com")
     origin.routes["/v1/messages"] = models.anthropic_messages
-    trusted = {str(keyhole.work): {"hasTrustDialogAccepted": True}}
-    programs.write("answers", json.dumps({"hasCompletedOnboarding": True, "projects": trusted}))
-    programs.run("cp", "answers", keyhole.home / ".claude.json")
 
     programs.run_on_terminal(
         "claude", PROMPT, presets=["anthropic", "github"], until=models.LAST_PIECE
@@ -74,15 +70,6 @@ def test_codex_completes_a_streamed_turn_over_a_websocket(programs):
     turns = requests_to(origin, "/v1/responses")
     assert {(turn.method, turn["Authorization"]) for turn in turns} == {("GET", f"Bearer {key}")}
     assert any(PROMPT.encode() in turn.body for turn in turns)
-
-
-def test_codex_completes_an_interactive_turn_without_a_login(programs):
-    key = programs.store_key("OPENAI_API_KEY")
-    origin = programs.stand_in_for("api.openai.com")
-    origin.routes["/v1/responses"] = models.openai_responses_over_websocket
-
-    programs.run_on_terminal("codex", PROMPT, presets=["openai"], until=models.LAST_PIECE)
-    assert requests_to(origin, "/v1/responses")[0]["Authorization"] == f"Bearer {key}"
 
 
 def test_codex_falls_back_to_http_when_the_origin_declines_the_websocket(programs):

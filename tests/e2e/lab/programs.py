@@ -14,7 +14,7 @@ from lab.origin import Origin
 from lab.policy import Secret, random_value
 
 FETCHED = (Path(__file__).parents[3] / ".cache/clients").resolve()
-FOR_HEAVY_TESTS = ("corepack", "playwright-core", "pnpm", "pnpm-10", "yarn", "yarn-1")
+FOR_HEAVY_TESTS = ("gemini", "corepack", "playwright-core", "pnpm", "pnpm-10", "yarn", "yarn-1")
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 INVISIBLE = re.compile(rb"\x1b\[[0-?]*[ -/]*[@-~]|\s")  # ECMA-48, section 5.4
@@ -106,9 +106,10 @@ class Programs:
         assert len(model.results) == len(model.calls), result
         return result.stderr
 
-    def run_on_terminal(self, *command, presets, until):
+    def run_on_terminal(self, *command, presets, until, flags=()):
         """Runs an interactive program, presses no key, and ends it once it shows `until`."""
-        flags, path = flags_and_path(command[0], presets)
+        more_flags, path = flags_and_path(command[0], presets)
+        flags = [*flags, *more_flags]
         terminal, device = os.openpty()
         termios.tcsetwinsize(device, (40, 120))
         child = self.keyhole.start(
