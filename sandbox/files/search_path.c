@@ -156,6 +156,21 @@ static bool is_there(const struct view *view, const char *folder)
     return folder[0] == '/' && (view_shows(view, folder) || view_has_within(view, normal));
 }
 
+/* Only a folder's first place on PATH counts. */
+static void add_folder(struct guard *guard, struct slice name)
+{
+    SCOPED_STRING spelled = format_string("%.*s", SLICE_PRINT(name));
+    /* The link that leads to a shown folder may itself be hidden, as that of a Nix profile is. */
+    SCOPED_STRING source =
+        spelled[0] == '/' && !is_there(guard->view, spelled) ? realpath(spelled, NULL) : NULL;
+    const char *folder =
+        source && !strchr(source, ':') && view_shows(guard->view, source) ? source : spelled;
+    if (words_have(&guard->folders, folder))
+        return;
+    WORDS_ADD(&guard->folders, folder);
+    WORDS_ADD(&guard->shown, is_there(guard->view, folder) ? folder : "");
+}
+
 bool search_path_guard(struct view *view, const struct policy *policy, const char *state_folder,
                        struct words *environment, struct error *error)
 {
@@ -164,9 +179,7 @@ bool search_path_guard(struct view *view, const struct policy *policy, const cha
     for (bool has_more = true; has_more;) {
         struct slice piece;
         has_more = slice_cut(rest, ':', &piece, &rest);
-        words_add(&guard.folders, piece);
-        const char *folder = guard.folders.items[guard.folders.count - 1];
-        WORDS_ADD(&guard.shown, is_there(view, folder) ? folder : "");
+        add_folder(&guard, piece);
     }
     SCOPED(buffer_free) struct buffer path = {0};
     for (size_t i = 0; i < guard.folders.count; i++)

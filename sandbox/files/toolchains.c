@@ -47,7 +47,7 @@ static const struct {
     /* Not conda-meta itself, which has the channels' URLs with their tokens. */
     {"conda-meta", "{sbin,condabin,go,*-conda-linux-gnu,etc/{fonts,profile.d/conda.sh}}"},
     {"Cellar", "{sbin,Cellar,opt}"},
-    {"pkg/tool", "{api,pkg,src,VERSION,go.env}"},
+    {"pkg/tool/*/compile", "{api,pkg,src,VERSION,go.env}"},
     {"{lib/jvm.cfg,jre/lib}", "{jre,jmods,release,conf/{security,logging.properties}}"},
     {"bin/m2.conf", "{boot,conf/logging}"},
     /* rbenv, and the many managers that copy it. */

@@ -144,6 +144,7 @@ void view_sort(struct view *view)
 
 bool view_make(const struct view_options *options, struct view *view, struct error *error)
 {
+    view->state_folder = options->state_folder;
     if (!view_add_system(view, error))
         return false;
     view->system_count = view->count;

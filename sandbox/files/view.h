@@ -63,7 +63,8 @@ struct view {
     size_t system_count;        /* they come first */
     const char *working_folder; /* these two are targets of entries */
     const char *home;
-    int home_lock;  /* from home_use(), if it is positive */
+    const char *state_folder; /* the options' */
+    int home_lock;            /* from home_use(), if it is positive */
     int namespaces; /* a pidfd for the process in whose namespaces the overlays are; else 0 */
 };
 
@@ -137,7 +138,9 @@ MUST_CHECK bool view_name_shares(struct view *view, struct error *error);
 bool view_is_taken(const struct view *view, const char *target);
 /* Whether any entry is at `folder` or under it. */
 bool view_has_within(const struct view *view, const char *folder);
-/* Where `path` leads on the host, to be freed; null if the sandbox could change that. */
+/* Whether a canonical path lies in the working folder of this run or of an earlier one. */
+bool view_was_worked_in(const struct view *view, const char *path);
+/* Where `path` leads on the host, to be freed; null if a sandbox could have chosen that. */
 char *view_resolve_fixed(const struct view *view, const char *path);
 void view_entry_free(struct view_entry *entry);
 /* Restores the order of mounting after entries were added. */

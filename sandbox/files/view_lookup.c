@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "sandbox/files/homes.h"
 #include "sandbox/files/path.h"
 #include "sandbox/files/view.h"
 
@@ -88,12 +89,28 @@ bool view_shows(const struct view *view, const char *path)
            same_file(&inside, &outside);
 }
 
+bool view_was_worked_in(const struct view *view, const char *path)
+{
+    SCOPED_STRING folder = copy_string(path);
+    /* A run in a folder that holds either of these is refused, but leaves a home behind. */
+    while (!path_is_within(view->home, folder) && !path_is_within(view->state_folder, folder)) {
+        SCOPED_STRING home = home_path(view->state_folder, folder);
+        if (access(home, F_OK) == 0)
+            return true;
+        *strrchr(folder, '/') = '\0';
+    }
+    return false;
+}
+
 char *view_resolve_fixed(const struct view *view, const char *path)
 {
     SCOPED(words_free) struct words steps = {0};
     struct error ignored;
     bool ok = path_trace(path, &steps, &ignored);
-    for (size_t i = 0; ok && i < steps.count; i++)
-        ok = !view_find_replacer(view, steps.items[i]);
+    for (size_t i = 0; ok && i < steps.count; i++) {
+        const char *step = steps.items[i];
+        ok = !view_find_replacer(view, step) &&
+             !(path_is_link(step) && view_was_worked_in(view, step));
+    }
     return ok ? copy_string(path_end(&steps)) : NULL;
 }

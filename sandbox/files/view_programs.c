@@ -23,12 +23,18 @@ static const char *const stores[] = {"/nix/store", "/gnu/store"};
 /* Folders under the home whose links may lead to a program anywhere. */
 static const char linked_programs[] = "{.local/bin,bin}/*";
 
+static bool holds(const char *source, const char *path)
+{
+    SCOPED_STRING canonical = path ? realpath(path, NULL) : NULL;
+    return canonical && path_is_within(canonical, source);
+}
+
+/* Programs keep their logins in the data folder, which a link may have put beside a bin folder. */
 static bool is_harmless(const struct view_options *options, const struct view *view,
                         const char *source)
 {
-    const char *data = getenv("XDG_DATA_HOME");
-    SCOPED_STRING data_home = data ? realpath(data, NULL) : NULL;
-    return !(data_home && path_is_within(data_home, source)) &&
+    return !holds(source, getenv("XDG_DATA_HOME")) &&
+           !holds(source, PATH("%s/.local/share", view->home)) &&
            !path_is_within(view->home, source) && !path_is_within(options->state_folder, source) &&
            !path_is_within(source, options->state_folder) && !path_is_within(source, "/etc");
 }
@@ -141,7 +147,8 @@ static void add_owner(struct view *view, const struct view_options *options, con
             add(view, options, stores[i], stores[i]);
     }
     SCOPED_STRING root = toolchain_find_root(source);
-    if (root)
+    /* A command can give its own folder any layout. */
+    if (root && !view_was_worked_in(view, root))
         add_installed(view, options, root);
     if (!view_shows(view, source) && !view_has_within(view, source))
         return;
@@ -154,10 +161,6 @@ static void add_owner(struct view *view, const struct view_options *options, con
     view_copy_links(view, folder);
     if (!view_shows(view, folder))
         view_name_programs(view, is_prefix ? parent : spelled);
-    /* It may be a small part of one entry, as a profile is of Nix's store. */
-    if (!view_shows(view, folder) && view_shows(view, source) &&
-        path_is_within(spelled, view->home))
-        add(view, options, source, spelled);
 }
 
 /* Follows a program that is a link, one link at a time, since each may be some toolchain's. */

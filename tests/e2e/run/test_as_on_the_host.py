@@ -62,7 +62,7 @@ TOOLCHAINS = {
     "pr": ("home/miniforge3/envs/data", "conda-meta/history", ""),
     "ptx": ("linuxbrew/.linuxbrew", "Cellar/x", ""),
     "fmt": ("home/.unheard-of/tools/x/1.2", "", "home/.current"),
-    "fold": ("home/sdk/go", "pkg/tool/x", ""),
+    "fold": ("home/sdk/go", "pkg/tool/linux_amd64/compile", ""),
     "sum": ("home/venvs/one", "pyvenv.cfg", ""),
 }
 
@@ -154,6 +154,51 @@ def test_hidden_program_is_an_error_and_never_the_systems_of_that_name(keyhole, 
 
     result = keyhole.run("tac", env=outside)
     assert result.returncode == 127 and "--share" in result.stderr
+
+
+def test_what_an_earlier_run_wrote_shows_nothing_more_to_a_later_one(keyhole):
+    home, project = keyhole.home, keyhole.home / "project"
+    venv = write(home / "other/.venv/pyvenv.cfg").parent
+    program(venv / "bin/tool")
+    private = [write(venv / "lib/key"), write(project / "scripts/lib/key")]
+    private.append(link(project / ".nvmrc", write(home / "other/.nvmrc")))
+    (project / "part").mkdir()
+    plant = f"mkdir bin scripts/bin; ln -s {venv}/bin/tool bin; touch scripts/pyvenv.cfg"
+    script_output(keyhole, plant, cwd=project)
+    # A run that was refused has written nothing, so the links in the home still count.
+    assert "whole home" in refusal_to_start(keyhole, cwd=home)
+    link(home / "bin/linked", program(home / "elsewhere/linked"))
+
+    outside = search_path(project / "bin", project / "scripts/bin", home / "bin")
+    options = {"cwd": project / "part", "env": outside, "flags": ["--share", project / "bin"]}
+    assert script_output(keyhole, f"linked; {READABLE}", *private, **options) == "mine\n"
+
+
+def test_link_on_path_to_the_working_folder_gets_round_no_mask(keyhole):
+    program(keyhole.work / "tac"), write(keyhole.work / ".env", "TOKEN=hunter2hunter2\n")
+    alias = link(keyhole.home / "tools", keyhole.work)
+    output = script_output(keyhole, f"tac; cat .env {alias}/.env; true", env=search_path(alias))
+    assert output.startswith("mine\nTOKEN=") and "hunter2" not in output
+
+
+def test_path_as_people_have_it_starts_and_shows_no_logins_or_projects(keyhole, folder):
+    home = keyhole.home
+    # ~/.local was moved to a larger disk, and a Go project has folders named as Go's own are.
+    local = link(home / ".local", write(folder / "disk/lib/python3.11/x").parents[2])
+    private = [write(folder / "disk/share/keyrings/login"), local / "share/keyrings/login"]
+    private.append(write(home / "service/pkg/tool/main.go"))
+    folders = [program(path / "tool").parent for path in (local / "sbin", home / "service/bin")]
+    closed, loop = program(folder / "closed/od").parent, link(folder / "loop", "loop")
+    closed.chmod(0o100)
+    folders += ["", ".", "bin", "~/bin", "/missing", "/" + "x" * 5000, "/etc/passwd", closed, loop]
+    # Counted each time, these would be over the limit on hidden programs.
+    for name in os.listdir("/usr/bin")[:60]:
+        program(folder / "Program Files (x86)" / name)
+    outside = search_path(*folders, *[folder / "Program Files (x86)"] * 50)
+    script = f"od; echo $?; PATH={SYSTEM_PATH}; {READABLE}"
+    result = keyhole.run("/bin/sh", "-c", script, "sh", *private, env=outside)
+    closed.chmod(0o700)
+    assert result.stdout == "127\n", result
 
 
 MISE_SETTINGS = """
