@@ -136,17 +136,31 @@ static void add_packages(struct view *view, const struct view_options *options)
     }
 }
 
+static const char *find_store(const char *path)
+{
+    for (size_t i = 0; i < COUNT_OF(stores); i++) {
+        if (path_is_within(path, stores[i]))
+            return stores[i];
+    }
+    return NULL;
+}
+
 /* Shows the toolchain that a folder of programs belongs to, if there is one. */
 static void add_owner(struct view *view, const struct view_options *options, const char *folder)
 {
-    SCOPED_STRING source = view_shows(view, folder) ? NULL : view_resolve_fixed(view, folder);
-    if (!source || access(source, X_OK) < 0)
+    SCOPED_STRING source = view_shows(view, folder) ? NULL : realpath(folder, NULL);
+    if (!source)
         return;
-    for (size_t i = 0; i < COUNT_OF(stores); i++) {
-        if (path_is_within(source, stores[i]))
-            add(view, options, stores[i], stores[i]);
-    }
+    const char *store = find_store(source);
     SCOPED_STRING root = toolchain_find_root(source);
+    /* The next check takes many calls, and WSL puts dozens of slow folders on PATH. */
+    if (!store && !root && !view_shows(view, source) && !view_has_within(view, source))
+        return;
+    SCOPED_STRING fixed = view_resolve_fixed(view, folder);
+    if (!fixed || strcmp(fixed, source) != 0 || access(source, X_OK) < 0)
+        return;
+    if (store)
+        add(view, options, store, store);
     /* A command can give its own folder any layout. */
     if (root && !view_was_worked_in(view, root))
         add_installed(view, options, root);
