@@ -1,6 +1,5 @@
 #include "cli/serve/listening.h"
 
-#include <errno.h>
 #include <grp.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -175,14 +174,15 @@ void listening_settle(struct listening *listening, const struct arguments *argum
                        "--clients, --proxy-protocol and --tls-cert need a TCP address in --listen");
 }
 
-/* Another instance that was given the same socket may have marked it already. */
+/* Somebody else's mark will not do: it may not listen, and can go at any time. */
 static bool mark_inherited(struct port *port, struct error *error)
 {
     if (port->kind != PORT_INHERITED || !is_tcp(port))
         return true;
     port->mark = reserved_port_mark(&port->endpoint);
-    return port->mark >= 0 || errno == EADDRINUSE ||
-           error_system(error, "cannot reserve %s", endpoint_format(&port->endpoint).text);
+    return port->mark >= 0 ||
+           error_system(error, "cannot reserve %s (see `ss -xap | grep @keyhole`)",
+                        endpoint_format(&port->endpoint).text);
 }
 
 bool listening_open(struct listening *listening, struct listener *listeners,

@@ -72,6 +72,17 @@ def test_a_client_waits_out_a_restart(keyhole, policy, origin, folder, kind):
             manager.stop(child)
 
 
+@pytest.mark.any_user
+def test_a_port_that_cannot_be_marked_as_keyholes_is_not_served(keyhole, folder):
+    manager, port = Manager(keyhole, f"@{folder.name}"), next(ports)
+    with socket.create_server(("127.0.0.1", port)) as listener, manager.notices:
+        with socket.socket(socket.AF_UNIX) as squatter:
+            squatter.bind(f"\0keyhole/1/port/127.0.0.1:{port}")
+            child = manager.start(listener)
+            errors = child.communicate(timeout=DEADLINE)[1]
+    assert child.returncode != 0 and f"cannot reserve 127.0.0.1:{port}" in errors
+
+
 def test_reloads_are_told_and_helpers_get_nothing(keyhole, policy, folder):
     script = f'(env; ls -l /proc/$$/fd) >{folder}/seen; cat "$0"'
     command = ["/bin/sh", "-c", script, str(policy.folder / "KEY.key")]
