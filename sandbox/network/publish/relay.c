@@ -6,6 +6,7 @@
 #include <linux/sockios.h>
 #include <sched.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -59,6 +60,13 @@ static bool keep_only(int *network, int *channel, struct error *error)
            error_system(error, "cannot give up a descriptor");
 }
 
+/* It also begins with the user's variables, and these often hold keys. */
+static void wipe_environment(void)
+{
+    for (char **entry = environ; *entry; entry++)
+        explicit_bzero(*entry, strlen(*entry));
+}
+
 static bool listen_at(struct relay *relay, size_t index, const struct address *address,
                       struct error *error)
 {
@@ -99,6 +107,7 @@ static bool set_limit(struct relay *relay, struct error *error)
 static bool set_up(struct relay *relay, int network, struct error *error)
 {
     signals_block_all();
+    wipe_environment();
     (void)prctl(PR_SET_NAME, "keyhole-relay");
     (void)setsid(); /* it cannot fail in a fork, and takes us out of the command's process group */
     bool ok = confine_memory(error) && keep_only(&network, &relay->channel, error) &&
