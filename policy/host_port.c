@@ -2,6 +2,11 @@
 
 #include "policy/rule_index.h"
 
+bool host_is_localhost(struct slice host)
+{
+    return slice_is(host, "localhost") || slice_is(host, "127.0.0.1") || slice_is(host, "[::1]");
+}
+
 size_t loopback_addresses(const struct destination *destination, struct address addresses[2])
 {
     struct slice host = destination_host(destination);
@@ -15,8 +20,7 @@ size_t loopback_addresses(const struct destination *destination, struct address 
 
 bool policy_names_host_port(const struct policy *policy, const struct destination *destination)
 {
-    struct address addresses[2];
-    if (!policy->has_host_ports || !loopback_addresses(destination, addresses))
+    if (!policy->has_host_ports || !host_is_localhost(destination_host(destination)))
         return false;
     const struct host_entry *entry =
         table_get(&policy->index->exact, destination_host(destination));

@@ -5,6 +5,7 @@
 #include "lib/base/encoding.h"
 #include "lib/base/memory.h"
 #include "policy/decision.h"
+#include "policy/host_port.h"
 #include "policy/unbound.h"
 
 enum {
@@ -84,6 +85,8 @@ void refusal_explain(struct failure failure, const struct destination *destinati
     } else if (advice[refusal]) {
         buffer_printf(text, " %s", advice[refusal]);
     }
+    if (record->suggestion.length && host_is_localhost(destination_host(destination)))
+        buffer_append(text, SLICE(" (warning: that " HOST_PORT_WARNING ")"));
 }
 
 /* By how User-Agent starts. */

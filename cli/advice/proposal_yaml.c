@@ -5,6 +5,7 @@
 #include "cli/advice/proposal_uses.h"
 #include "cli/advice/relays.h"
 #include "config/preset.h"
+#include "policy/host_port.h"
 #include "policy/rule_index.h"
 #include "policy/suggestion.h"
 
@@ -95,6 +96,10 @@ static void write_notes(const struct proposal *proposal, const struct use *uses,
     if (reads_with_body)
         buffer_printf(yaml, "  # A GET or HEAD had a body, which needs a second method in its "
                             "rule, such as OPTIONS.\n");
+    if (host_is_localhost(destination_host(destination))) {
+        buffer_printf(yaml, "  # warning: a rule for this port " HOST_PORT_WARNING "\n");
+        return;
+    }
     if (destination->scheme == SCHEME_HTTP)
         buffer_printf(yaml, "  # warning: cleartext, which anyone on the way can read and change; "
                             "prefer https\n");

@@ -293,6 +293,8 @@ size_t policy_warn(const struct policy *policy, warning_handler *handler, void *
             review_allowing_rule(&review, rule);
         else if (rule->effect == EFFECT_ASK)
             review_asking_rule(&review, rule);
+        if (rule->effect != EFFECT_DENY && names_host_port(policy, rule))
+            warn(&review, rule->position, "\"%s\" " HOST_PORT_WARNING, rule->text.data);
         if (rule->effect == EFFECT_ALLOW)
             review_allowed_path(&review, rule);
         else

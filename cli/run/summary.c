@@ -7,6 +7,7 @@
 #include "lib/base/encoding.h"
 #include "lib/base/memory.h"
 #include "policy/decision.h"
+#include "policy/host_port.h"
 #include "policy/unbound.h"
 
 enum {
@@ -73,6 +74,12 @@ static void describe_request(struct buffer *line, const struct audit_record *rec
     }
 }
 
+static void warn_of_host_port(struct buffer *advice, const struct audit_record *record)
+{
+    if (host_is_localhost(record->host))
+        buffer_append(advice, SLICE(" (warning: that " HOST_PORT_WARNING ")"));
+}
+
 static void add_refused_port(struct summary_lines *lines, const struct audit_record *record)
 {
     SCOPED(buffer_free) struct buffer line = {0};
@@ -90,6 +97,8 @@ static void add_refused_port(struct summary_lines *lines, const struct audit_rec
     else
         buffer_printf(&line, "allow it: --allow tcp://%s:%u, or if it is HTTPS, --allow %s:%u",
                       host, record->port, host, record->port);
+    if (record->port != PORT_DNS)
+        warn_of_host_port(&line, record);
     add_line(lines, buffer_string(&line), NULL);
 }
 
@@ -161,6 +170,7 @@ void summary_add_record(void *context, const struct audit_record *record)
     if (has_advice) {
         buffer_append(&advice, SLICE("to allow it: "));
         suggestion_write_flag(record->suggestion, &advice);
+        warn_of_host_port(&advice, record);
     } else if (record->unbound.length) {
         buffer_append(&line, SLICE(", it carries a masked value"));
         unbound_write_advice(&advice, record->unbound, record->host, record->port,

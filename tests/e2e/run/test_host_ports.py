@@ -10,6 +10,7 @@ from lab.local_ports import running_servers
 from lab.monitoring import Monitor
 
 BLOCKED = (403, "address-blocked")
+TCP_HOST_ADDRESS = "198.18.0.2"
 
 # Prints the body, the reason for a refusal, or "closed", for each [host, port, Host field].
 VISIT = """
@@ -67,6 +68,29 @@ def test_only_the_named_services_are_reached(keyhole, policy, origin, dns):
     ]
     assert sorted(each["port"] for each in served) == sorted(each[1] for each in reached)
     assert {each["rule"] for each in served if each["port"] == flag} == {f"tcp://localhost:{flag}"}
+
+
+@pytest.mark.any_user
+def test_no_rule_for_localhost_is_offered_or_checked_without_a_warning(keyhole, policy):
+    warning = "lets a sandbox reach a service on this machine"
+    policy.allow("tcp://localhost:5432")
+    policy.document["ask"] = ["POST http://[::1]:81/x", "127.0.0.1"]
+    policy.deny("localhost:82")
+    checked = keyhole.command("check", "-c", policy.write()).stderr.splitlines()
+    rules = [line.split('"')[1] for line in checked if warning in line]
+    assert sorted(rules) == ["POST http://[::1]:81/x", "tcp://localhost:5432"]
+
+    # A host with a tcp:// rule has an address of its own, whose other ports are refused by name.
+    script = f"""
+        curl -s http://localhost/containers/json
+        curl -s http://{TCP_HOST_ADDRESS}:2375/
+        curl -s http://{HOST}/"""
+    result = keyhole.run("sh", "-c", script)
+    for text, count in ((result.stdout, 1), (result.stderr, 2)):
+        hints = [line for line in text.splitlines() if "allow it" in line]
+        assert len(hints) == count + 1, text
+        assert [warning in line for line in hints] == ["localhost" in line for line in hints], text
+    assert keyhole.command("log", "--suggest", "--audit", keyhole.audit).stdout.count(warning) == 2
 
 
 @pytest.mark.any_user

@@ -148,6 +148,9 @@ static void presets_and_risks_are_named_in_comments(void **state)
         {"POST", "https", "dns.google", "/dns-query", "# warning: the next rule can relay"},
         {"GET", "http", "a.test", "/", "# warning: cleartext"},
         {"GET", "https", "10.0.0.1", "/", "# warning: not a public address"},
+        {"GET", "http", "localhost", "/", "# warning: a rule for this port lets a sandbox reach"},
+        {"GET", "https", "127.0.0.1", "/", "# warning: a rule for this port lets a sandbox reach"},
+        {"", "tcp", "[::1]", "", "# warning: a rule for this port lets a sandbox reach"},
         {"", "tcp", "a.test", "", "would need all of \"tcp://a.test:443\""},
         {"POST", "https", "pypi.org", "/simple/six/", NULL},
     };
