@@ -1,3 +1,4 @@
+#include "config/resource_limits.h"
 #include "config/section.h"
 
 struct share_list {
@@ -10,6 +11,11 @@ struct pattern_list {
     struct arena *arena;
     const char *const **patterns;
     const char **next;
+};
+
+struct named_limit {
+    const char *name;
+    struct resource_limits *limits;
 };
 
 static bool read_share(void *context, const struct node *node, struct error *error)
@@ -62,6 +68,28 @@ static bool read_review(void *context, const struct node *node, struct error *er
     return ok;
 }
 
+static void lower(uint64_t *limit, uint64_t value)
+{
+    if (value && (!*limit || value < *limit))
+        *limit = value;
+}
+
+/* A later file cannot raise it. */
+static bool read_limit(void *context, const struct node *node, struct error *error)
+{
+    const struct named_limit *limit = context;
+    struct resource_limits read = {0};
+    struct error cause;
+    if (!node_expect_text(node, error))
+        return false;
+    if (!resource_limit_parse(limit->name, node->text, &read, &cause))
+        return error_at(error, node->position, "%s %s", limit->name, cause.message);
+    lower(&limit->limits->memory, read.memory);
+    lower(&limit->limits->processes, read.processes);
+    lower(&limit->limits->cpu_percent, read.cpu_percent);
+    return true;
+}
+
 bool section_read_sandbox(void *context, const struct node *node, struct error *error)
 {
     struct policy_draft *draft = context;
@@ -77,6 +105,9 @@ bool section_read_sandbox(void *context, const struct node *node, struct error *
         {"publish", section_read_publish, draft},
         {"host_ports", section_read_host_ports, draft},
         {"review", read_review, &policy->is_reviewed},
+        {"memory", read_limit, &(struct named_limit){"memory", &policy->resources}},
+        {"processes", read_limit, &(struct named_limit){"processes", &policy->resources}},
+        {"cpus", read_limit, &(struct named_limit){"cpus", &policy->resources}},
     };
     return node_read_keys(node, keys, COUNT_OF(keys), error);
 }

@@ -120,6 +120,13 @@ struct port_mapping {
     uint16_t port;
 };
 
+/* What `run` lets its command take. 0 is no limit. */
+struct resource_limits {
+    uint64_t memory; /* in bytes */
+    uint64_t processes;
+    uint64_t cpu_percent; /* of one CPU */
+};
+
 struct policy {
     struct slice name;
     bool is_learning;    /* see learning.c */
@@ -160,6 +167,7 @@ struct policy {
     bool is_reviewed;
     const struct port_mapping *published;
     size_t published_count;
+    struct resource_limits resources;
     size_t allow_count; /* of rules, with those of secrets and flags */
     size_t deny_count;
     size_t ask_count;

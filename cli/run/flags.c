@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "cli/policy_options.h"
 #include "cli/run/run.h"
+#include "config/resource_limits.h"
 #include "sandbox/workspace/storage.h"
 
 static const char help[] =
@@ -20,6 +21,9 @@ static const char help[] =
     "repeated\n"
     "  --reveal PATH        show this as it is, keys and all; may be repeated\n"
     "  --env NAME[=VALUE]   pass on or set a variable; may be repeated\n"
+    "  --memory SIZE        limit the command's memory, such as 4GiB; needs cgroup v2\n"
+    "  --processes N        likewise its processes and threads (default: 8192 at most)\n"
+    "  --cpus N             likewise its CPU time, such as 2 or 0.5\n"
     "  --learn              let EVERY public host through on ports 80 and 443, and afterwards\n"
     "                       print rules for what was used; only for a command that you trust\n"
     "  --no-secrets         load no secret; requests to their hosts are refused\n"
@@ -51,6 +55,21 @@ static bool take_share(struct run *run, struct arguments *arguments, const char 
     return true;
 }
 
+static bool take_limit(struct run *run, struct arguments *arguments)
+{
+    static const char *const flags[] = {"--memory", "--processes", "--cpus"};
+    for (size_t i = 0; i < COUNT_OF(flags); i++) {
+        const char *value = NULL;
+        struct error error;
+        if (!arguments_value(arguments, flags[i], &value))
+            continue;
+        if (!resource_limit_parse(flags[i] + strlen("--"), slice_of(value), &run->limits, &error))
+            arguments_fail(arguments, "%s %s", flags[i], error.message);
+        return true;
+    }
+    return false;
+}
+
 void run_read_flags(struct run *run, int argc, char **argv)
 {
     struct arguments arguments = {argc, argv, help, .usage_status = EXIT_RUN_FAILED};
@@ -67,7 +86,7 @@ void run_read_flags(struct run *run, int argc, char **argv)
                  !policy_options_take(&run->policy_options, &arguments) &&
                  !policy_push_take(&run->policy_options, &arguments) &&
                  !ports_take(&run->ports, &run->policy_options, &arguments) &&
-                 !via_take(&run->via, &arguments) &&
+                 !via_take(&run->via, &arguments) && !take_limit(run, &arguments) &&
                  !take_share(run, &arguments, "--share", false) &&
                  !take_share(run, &arguments, "--share-rw", true) &&
                  !arguments_switch(&arguments, "--learn", &run->policy_options.is_learning) &&

@@ -174,12 +174,26 @@ static bool make_environment(struct run *run, struct error *error)
                              error);
 }
 
+/* A flag takes the place of the policy's key. */
+static bool limit_resources(struct run *run, struct error *error)
+{
+    const struct resource_limits *flags = &run->limits;
+    const struct resource_limits *keys = &run->policy.policy->resources;
+    struct resource_limits limits = {
+        .memory = flags->memory ? flags->memory : keys->memory,
+        .processes = flags->processes ? flags->processes : keys->processes,
+        .cpu_percent = flags->cpu_percent ? flags->cpu_percent : keys->cpu_percent,
+    };
+    run->resources = resources_new(&limits, &run->view, run->state, error);
+    return run->resources != NULL;
+}
+
 static bool begin_sandbox(struct run *run, struct error *error)
 {
     if (!load_policy(run, error) || !make_view(run, error) || !make_environment(run, error) ||
-        !bring_settings(run, error) || !start_workspace(run, error))
+        !limit_resources(run, error) || !bring_settings(run, error) || !start_workspace(run, error))
         return false;
-    run->sandbox = sandbox_new(&run->view, run->policy.policy, error);
+    run->sandbox = sandbox_new(&run->view, run->policy.policy, run->resources, error);
     return run->sandbox != NULL;
 }
 

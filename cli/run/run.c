@@ -110,6 +110,7 @@ static void run_free(struct run *run)
 {
     summary_free(&run->summary);
     sandbox_free(run->sandbox);
+    resources_free(run->resources);
     audit_file_close(&run->audit);
     launch_free(&run->launch);
     view_free(&run->view);
@@ -146,6 +147,7 @@ int command_run(int argc, char **argv)
     summary_print(&run.summary);
     bool is_saved = workspace_finish(run.workspace);
     summary_print_learned(&run.summary);
+    resources_report(run.resources);
     if (!ok)
         report("%s", error.message);
     else if (result.exec_errno)

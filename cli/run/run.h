@@ -20,6 +20,7 @@ struct run {
     bool is_reviewed;
     const char *name;
     const char *audit_path;
+    struct resource_limits limits;
     unsigned workers;
     bool without_secrets;
     bool without_settings;
@@ -32,6 +33,7 @@ struct run {
     struct launch launch;
     struct audit_file audit;
     struct store_access secrets;
+    struct resources *resources;
     struct workspace *workspace;
     struct sandbox *sandbox;
     struct summary summary;

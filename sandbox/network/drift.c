@@ -110,6 +110,8 @@ void drift_in_sandbox(const struct policy *first, const struct policy *next, str
         WORDS_ADD(caveats, "sandbox.hide, reveal and review stay as they were until a restart");
     if (!publish_same_ports(first, next))
         WORDS_ADD(caveats, "sandbox.publish stays as it was until a restart; see keyhole publish");
+    if (memcmp(&first->resources, &next->resources, sizeof next->resources) != 0)
+        WORDS_ADD(caveats, "sandbox.memory, processes and cpus stay as they were until a restart");
     drift_in_gateway(first, next, caveats);
     for (size_t i = 0; i < next->port_count; i++)
         compare_port(first, next, next->ports[i], caveats);

@@ -13,8 +13,8 @@ static const char *const locations[] = {"/usr/bin/bwrap", "/bin/bwrap", "/usr/lo
 
 static const char *const entry_flags[] = {
     [ENTRY_READ_ONLY] = "--ro-bind-fd", [ENTRY_WRITABLE] = "--bind-fd", [ENTRY_FILE] = "--file",
-    [ENTRY_OVERLAY] = "--ro-bind-data", [ENTRY_LINK] = "--symlink",     [ENTRY_SCRATCH] = "--tmpfs",
-    [ENTRY_DEVICES] = "--dev",          [ENTRY_PROCESSES] = "--proc",
+    [ENTRY_OVERLAY] = "--ro-bind-data", [ENTRY_LINK] = "--symlink",     [ENTRY_DEVICES] = "--dev",
+    [ENTRY_PROCESSES] = "--proc",
 };
 
 static const struct {
@@ -50,15 +50,14 @@ static void add_entry(struct words *command, const struct view_entry *entry)
     WORDS_ADD(command, entry->target);
 }
 
-/* Whether our uid is the kernel's root, whatever number a user namespace shows for it. */
-static bool owns_kernel_settings(void)
+bool owns_kernel_settings(void)
 {
     struct stat status;
     return stat("/proc/sys", &status) < 0 || status.st_uid == geteuid();
 }
 
-bool bubblewrap_make_command(const struct view *view, int channel, struct words *command,
-                             struct error *error)
+bool bubblewrap_make_command(const struct view *view, const struct scratch *scratch, int channel,
+                             struct words *command, struct error *error)
 {
     const char *program = bubblewrap_locate();
     if (access(program, X_OK) < 0)
@@ -70,8 +69,15 @@ bool bubblewrap_make_command(const struct view *view, int channel, struct words 
     WORDS_ADD(command, program, "--unshare-user", "--cap-drop", "ALL");
     WORDS_ADD(command, "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup");
     WORDS_ADD(command, "--die-with-parent", "--as-pid-1");
-    for (size_t i = 0; i < view->count; i++)
-        add_entry(command, &view->entries[i]);
+    for (size_t i = 0; i < view->count; i++) {
+        const struct view_entry *entry = &view->entries[i];
+        if (entry->kind == ENTRY_SCRATCH)
+            scratch_add_mount(scratch, i, entry->target, command);
+        else
+            add_entry(command, entry);
+        if (entry->kind == ENTRY_DEVICES)
+            scratch_add_mount(scratch, i, "/dev/shm", command);
+    }
 
     /*
      * Root needs no capability to write /proc/sys/kernel/core_pattern, or the files of a cgroup
@@ -81,7 +87,9 @@ bool bubblewrap_make_command(const struct view *view, int channel, struct words 
     if (owns_kernel_settings())
         WORDS_ADD(command, "--remount-ro", "/proc", "--disable-userns");
 
-    WORDS_ADD(command, "--remount-ro", "/", "--chdir", view->working_folder, "--");
+    /* These two are in memory, and have no useful bound. The devices stay writable. */
+    WORDS_ADD(command, "--remount-ro", "/dev", "--remount-ro", "/");
+    WORDS_ADD(command, "--chdir", view->working_folder, "--");
     libraries_add_own_command(command);
     WORDS_ADD(command, SHIM_COMMAND);
     words_add_format(command, "%d", channel);

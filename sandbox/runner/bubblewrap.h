@@ -3,6 +3,7 @@
 
 #include "lib/base/words.h"
 #include "sandbox/files/view.h"
+#include "sandbox/resources/scratch.h"
 
 #define NAMESPACE_ADVICE                                                                           \
     "`run` needs unprivileged user namespaces: raise the sysctl user.max_user_namespaces, or, "    \
@@ -12,9 +13,12 @@
 /* Where it is, or should be. */
 const char *bubblewrap_locate(void);
 
+/* Whether our uid is the kernel's root, whatever number a user namespace shows for it. */
+bool owns_kernel_settings(void);
+
 /* Adds bubblewrap's absolute path and its arguments. Call this outside the new user namespace. */
-MUST_CHECK bool bubblewrap_make_command(const struct view *view, int channel, struct words *command,
-                                        struct error *error);
+MUST_CHECK bool bubblewrap_make_command(const struct view *view, const struct scratch *scratch,
+                                        int channel, struct words *command, struct error *error);
 
 /* Its standard error becomes `complaints`. Returns only on failure. */
 void bubblewrap_execute(const struct words *command, const struct view *view, int channel,

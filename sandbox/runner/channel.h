@@ -21,11 +21,15 @@ enum note_kind {
     NOTE_FAILED,        /* with a message */
 
     /* To the sandbox. */
-    NOTE_BUILD,          /* the view is complete */
-    NOTE_STANDARD_ERROR, /* with the descriptor */
-    NOTE_START,          /* with the descriptor of a launch file */
-    NOTE_SIGNAL,         /* value: the signal */
-    NOTE_EXEC,           /* with the channel for a monitor */
+    NOTE_BUILD,           /* the view is complete */
+    NOTE_CGROUP,          /* if there is one; with its cgroup.procs */
+    NOTE_KERNEL_SETTINGS, /* for root; with /proc/sys/kernel */
+    NOTE_HOST_PID_MAX,    /* likewise; with pid_max there */
+    NOTE_PROCESS_LIMIT,   /* value: the limit, or 0 */
+    NOTE_STANDARD_ERROR,  /* with the descriptor */
+    NOTE_START,           /* with the descriptor of a launch file */
+    NOTE_SIGNAL,          /* value: the signal */
+    NOTE_EXEC,            /* with the channel for a monitor */
 
     /* Only on that channel: see exec.h. */
     NOTE_OPEN_TERMINAL,

@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "sandbox/resources/limits.h"
 #include "sandbox/runner/channel.h"
 
 enum {
@@ -19,7 +20,12 @@ bool command_keep_channel(int channel, struct error *error)
 {
     if (dup2(channel, COMMAND_CHANNEL) < 0 || fcntl(COMMAND_CHANNEL, F_SETFD, FD_CLOEXEC) < 0)
         return error_system(error, "cannot keep the channel");
-    closefrom(COMMAND_CHANNEL + 1);
+    int next = COMMAND_CHANNEL + 1;
+    for (; next <= limits_descriptor(); next++) {
+        if (next != limits_descriptor())
+            close(next);
+    }
+    closefrom(next);
     return true;
 }
 
@@ -33,6 +39,12 @@ int command_watch_children(void)
 
 void command_become(const struct launch *launch)
 {
+    struct error error;
+    if (!limits_enter(&error)) {
+        channel_send_failure(COMMAND_CHANNEL, &error);
+        _exit(STATUS_SHIM_FAILED);
+    }
+
     /* SIGPIPE is the only signal that keyhole ignores. What the caller ignored stays ignored. */
     (void)signal(SIGPIPE, SIG_DFL);
     sigset_t none;

@@ -9,7 +9,7 @@ enum {
     STATUS_SHIM_FAILED = 125,
 };
 
-/* Moves `channel` to COMMAND_CHANNEL, and closes every descriptor above that. */
+/* Moves `channel` to COMMAND_CHANNEL, and closes all above that but limits_descriptor(). */
 MUST_CHECK bool command_keep_channel(int channel, struct error *error);
 /* A descriptor that is readable while SIGCHLD is pending, or -1. */
 MUST_CHECK int command_watch_children(void);

@@ -20,6 +20,7 @@ struct sandbox {
     pid_t process; /* bubblewrap, or not positive if there is none */
     int channel;
     int complaints; /* what bubblewrap wrote to standard error */
+    struct resources *resources;
     struct listener *sockets;
     size_t socket_count;
     bool has_started;
@@ -44,7 +45,8 @@ static bool join_overlays(const struct view *view, struct error *error)
 }
 
 static _Noreturn void become_sandbox(const struct words *command, const struct view *view,
-                                     const struct policy *policy, int channel, int complaints)
+                                     const struct policy *policy, const struct resources *resources,
+                                     int channel, int complaints)
 {
     /* bubblewrap keeps this mask, and so outlasts the Ctrl-C that is meant for the command. */
     signals_block_all();
@@ -52,7 +54,8 @@ static _Noreturn void become_sandbox(const struct words *command, const struct v
     struct error error = {0};
     struct note note;
     if (join_overlays(view, &error) && gateway_enter(policy, channel, &error) &&
-        namespaces_protect_devices(&error) && channel_send(channel, NOTE_GATEWAY_READY, 0, -1) &&
+        resources_prepare_sandbox(resources, view, &error) && namespaces_protect_devices(&error) &&
+        channel_send(channel, NOTE_GATEWAY_READY, 0, -1) &&
         channel_expect(channel, NOTE_BUILD, &note, &error))
         bubblewrap_execute(command, view, channel, complaints, &error);
     channel_send_failure(channel, &error);
@@ -69,12 +72,12 @@ static bool spawn(struct sandbox *sandbox, const struct view *view, const struct
     sandbox->channel = ends[0];
 
     SCOPED(words_free) struct words command = {0};
-    bool ok = bubblewrap_make_command(view, ends[1], &command, error);
+    bool ok = bubblewrap_make_command(view, &sandbox->resources->scratch, ends[1], &command, error);
     if (ok && (sandbox->process = fork()) < 0)
         ok = error_system(error, "cannot start the sandbox");
     if (ok && sandbox->process == 0) {
         close(ends[0]);
-        become_sandbox(&command, view, policy, ends[1], sandbox->complaints);
+        become_sandbox(&command, view, policy, sandbox->resources, ends[1], sandbox->complaints);
     }
     close(ends[1]);
     return ok;
@@ -116,10 +119,10 @@ bool sandbox_build(struct sandbox *sandbox, struct error *error)
 }
 
 struct sandbox *sandbox_new(const struct view *view, const struct policy *policy,
-                            struct error *error)
+                            struct resources *resources, struct error *error)
 {
     struct sandbox *sandbox = allocate(sizeof *sandbox);
-    *sandbox = (struct sandbox){.channel = -1, .complaints = -1};
+    *sandbox = (struct sandbox){.channel = -1, .complaints = -1, .resources = resources};
     if (check_standard_streams(error) && spawn(sandbox, view, policy, error))
         return sandbox;
     sandbox_free(sandbox);
@@ -145,7 +148,9 @@ bool sandbox_start(struct sandbox *sandbox, const struct launch *launch, struct 
     if (file < 0)
         return false;
     sandbox->has_started = true;
-    return (channel_send(sandbox->channel, NOTE_STANDARD_ERROR, 0, STDERR_FILENO) &&
+    scratch_watch(&sandbox->resources->scratch, sandbox->process);
+    return (resources_send(sandbox->resources, sandbox->channel) &&
+            channel_send(sandbox->channel, NOTE_STANDARD_ERROR, 0, STDERR_FILENO) &&
             channel_send(sandbox->channel, NOTE_START, 0, file)) ||
            error_system(error, "cannot reach the sandbox");
 }

@@ -10,6 +10,7 @@
 
 #include "sandbox/files/view.h"
 #include "sandbox/network/gateway.h"
+#include "sandbox/resources/resources.h"
 #include "sandbox/runner/channel.h"
 #include "sandbox/runner/launch.h"
 
@@ -17,10 +18,10 @@ struct sandbox;
 
 /*
  * Starts on the gateway, and does not wait. Call it while the process has one thread, descriptors 0
- * to 2 are open, and SIGCHLD is not ignored.
+ * to 2 are open, and SIGCHLD is not ignored. `resources` must outlive it.
  */
 MUST_CHECK struct sandbox *sandbox_new(const struct view *view, const struct policy *policy,
-                                       struct error *error);
+                                       struct resources *resources, struct error *error);
 
 /* Starts bubblewrap, after view_fill_trust(). Returns as soon as the gateway listens. */
 MUST_CHECK bool sandbox_build(struct sandbox *sandbox, struct error *error);

@@ -11,6 +11,7 @@
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
 #include "lib/base/process.h"
+#include "sandbox/resources/limits.h"
 #include "sandbox/runner/channel.h"
 #include "sandbox/runner/command.h"
 #include "sandbox/runner/exec.h"
@@ -177,8 +178,8 @@ int sandbox_shim_main(int argc, char **argv)
     bool ok = isolate((int)channel, &error) && group_prepare(&group, &error) &&
               renames_assist(COMMAND_CHANNEL, &error) &&
               channel_send(COMMAND_CHANNEL, NOTE_SHIM_READY, 0, -1) &&
-              take_standard_error(&error) && await_start(&launch, &error) &&
-              run(&launch, &group, &error);
+              limits_receive(COMMAND_CHANNEL, &error) && take_standard_error(&error) &&
+              await_start(&launch, &error) && run(&launch, &group, &error);
     if (!ok)
         channel_send_failure(COMMAND_CHANNEL, &error);
     launch_free(&launch);
