@@ -1,4 +1,5 @@
 /* The part of the view that sets clients up: the policy's files, the home, and trust stores. */
+#include <dirent.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -12,6 +13,7 @@
 #define JAVA_STORE_PATH "/.keyhole/cacerts"
 
 enum {
+    JVM_DEPTH = 2, /* how many folders down an unpacked JVM is looked for */
     PASSWD_LIMIT = 64 * 1024 * 1024,
     PASSWD_UID_FIELD = 3,
     PASSWD_HOME_FIELD = 6,
@@ -22,12 +24,11 @@ static const char system_stores[] = "{etc/ssl/certs/java/cacerts,"
                                     "usr/{lib/jvm,lib64/jvm,java,local}/*/" STORE_IN_JVM "}";
 /* Under a toolchain's folder, a package in /opt or a share. */
 static const char other_stores[] = "{security/cacerts,{,*/,java/*/,lib/jvm/}" STORE_IN_JVM "}";
-/* Where a JVM may have been unpacked: in a folder of the user's, and in the sandbox's home. */
-#define NEAR_THE_TOP "{,*/,.[!.]*/}{,*/}"
-static const char unpacked_in_folder[] = NEAR_THE_TOP;
-static const char unpacked_in_home[] =
-    "{" NEAR_THE_TOP ",{.gradle/jdks,{.sdkman/candidates,.asdf/installs,.local/share/mise/installs}"
-    "/java,{.conda,.local/share/mamba}/envs}/*/{,*/}}";
+/* Where tools unpack a JVM in the sandbox's home, beside the top of any writable folder. */
+static const char *const jvm_folders_in_home[] = {
+    ".gradle/jdks", ".sdkman/candidates/java",         ".asdf/installs/java",
+    ".conda/envs",  ".local/share/mise/installs/java", ".local/share/mamba/envs",
+};
 
 const struct view_entry *view_find_home(const struct view *view)
 {
@@ -102,31 +103,40 @@ static void find_stores(const struct view *view, const char *folder, const char 
         locate_store(view, matches.gl_pathv[i], targets);
 }
 
-static bool holds_jvm(const char *folder, const char *pattern)
+/* It follows no link that it finds: an agent's N links to their own folder make N * N paths. */
+/* NOLINTNEXTLINE(misc-no-recursion): `depth` bounds it. */
+static bool holds_jvm(const char *folder, unsigned depth)
 {
     static const char *const stores[] = {"lib/security/cacerts", "jre/lib/security/cacerts",
                                          "lib/jvm/lib/security/cacerts"};
-    SCOPED(globfree) glob_t matches = {0};
-    view_glob(folder, pattern, &matches);
-    for (size_t i = 0; i < matches.gl_pathc * COUNT_OF(stores); i++) {
-        struct stat status;
-        const char *top = matches.gl_pathv[i / COUNT_OF(stores)];
-        if (lstat(PATH("%s%s", top, stores[i % COUNT_OF(stores)]), &status) == 0)
-            return true;
+    bool found = false;
+    struct stat status;
+    for (size_t i = 0; !found && i < COUNT_OF(stores); i++)
+        found = lstat(PATH("%s/%s", folder, stores[i]), &status) == 0;
+    DIR *names = depth ? opendir(folder) : NULL;
+    for (const struct dirent *each; names && !found && (each = readdir(names));) {
+        if ((each->d_type != DT_DIR && each->d_type != DT_UNKNOWN) ||
+            strcmp(each->d_name, ".") == 0 || strcmp(each->d_name, "..") == 0)
+            continue;
+        SCOPED_STRING inner = format_string("%s/%s", folder, each->d_name);
+        found = (each->d_type == DT_DIR || !path_is_link(inner)) && holds_jvm(inner, depth - 1);
     }
-    return false;
+    if (names)
+        closedir(names);
+    return found;
 }
 
 static bool has_writable_jvm(const struct view *view)
 {
-    for (size_t i = view->system_count; i < view->count; i++) {
+    const char *home = view_find_home(view)->source;
+    bool found = false;
+    for (size_t i = 0; !found && i < COUNT_OF(jvm_folders_in_home); i++)
+        found = holds_jvm(PATH("%s/%s", home, jvm_folders_in_home[i]), JVM_DEPTH);
+    for (size_t i = view->system_count; !found && i < view->count; i++) {
         const struct view_entry *entry = &view->entries[i];
-        if (entry->kind == ENTRY_WRITABLE &&
-            holds_jvm(entry->source,
-                      entry->origin == ORIGIN_HOME ? unpacked_in_home : unpacked_in_folder))
-            return true;
+        found = entry->kind == ENTRY_WRITABLE && holds_jvm(entry->source, JVM_DEPTH);
     }
-    return false;
+    return found;
 }
 
 /*

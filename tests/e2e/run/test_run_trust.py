@@ -42,6 +42,21 @@ def test_each_store_has_this_runs_ca_and_the_home_keeps_none(keyhole):
     assert result.returncode == 125 and "has a symbolic link in the way" in result.stderr
 
 
+def test_the_search_for_a_jvm_follows_no_link(keyhole):
+    """N links to their own folder would be N * N paths for the host to look at."""
+    store = keyhole.folder / "jdk/lib/security/cacerts"
+    store.parent.mkdir(parents=True)
+    store.write_text("its own")
+    (keyhole.work / "link").symlink_to(keyhole.folder / "jdk")
+    script = """
+        echo "${JAVA_TOOL_OPTIONS+set}"
+        mkdir -p ~/.gradle/jdks/a && cp -r link/ ~/.gradle/jdks/a/b
+    """
+    for expected in ("\n", "set\n"):
+        result = keyhole.run("sh", "-c", script, flags=["--share", keyhole.folder / "jdk"])
+        assert result.stdout == expected, result.stderr
+
+
 def test_grpc_trusts_the_ca(keyhole, policy, origin2):
     policy.allow(HOST)
     result = keyhole.run("/usr/bin/python3", "-c", GRPC)
