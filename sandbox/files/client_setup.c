@@ -80,10 +80,11 @@ static void set(const struct output *output, const char *name, const char *forma
     words_set(output->environment, slice_of(name), buffer_slice(&value));
 }
 
+/* Clients take a name in NO_PROXY as a suffix, so localhost would cover api.localhost. */
 static bool has_rule_for(const struct policy *policy, const char *host)
 {
     const struct rule *rule = policy->index->first_written;
-    while (rule && !(rule->effect != EFFECT_DENY && slice_is(rule->host.name, host)))
+    while (rule && !slice_ends_with(rule->host.name, slice_of(host)))
         rule = rule->next_written;
     return rule != NULL;
 }

@@ -128,9 +128,12 @@ def test_every_format_carries_the_same_values(keyhole):
 
 
 def test_loopback_is_reached_directly_unless_a_rule_names_it(keyhole):
-    for flags, names in ([], "localhost,127.0.0.1,::1"), (
-        ["--allow=[::1]:8080"],
-        "localhost,127.0.0.1",
+    (keyhole.work / "deny.yaml").write_text("deny: [127.0.0.1:8080]")
+    for flags, names in (
+        ([], "localhost,127.0.0.1,::1"),
+        (["--allow=[::1]:8080"], "localhost,127.0.0.1"),
+        (["--allow=api.localhost"], "127.0.0.1,::1"),
+        (["-c", "deny.yaml"], "localhost,::1"),
     ):
         found = variables(keyhole, *flags)
         assert found["NO_PROXY"] == found["no_proxy"] == names
