@@ -7,6 +7,7 @@
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
 #include "lib/base/process.h"
+#include "sandbox/files/homes.h"
 #include "sandbox/files/path.h"
 #include "sandbox/workspace/git/repository.h"
 
@@ -15,28 +16,28 @@ enum {
     ANSWER_TIMEOUT = 20 * 1000, /* milliseconds */
 };
 
-/* Whether `path`, or any folder on the way to it, resolves into `work`. */
-static bool passes_through(const char *work, const char *path)
+/* Whether an agent could have chosen where `path` leads. If it cannot be followed, then yes. */
+static bool passes_through(const struct words *written, const char *path)
 {
-    SCOPED_STRING rest = copy_string(path);
-    for (char *slash; (slash = strrchr(rest, '/')); *slash = '\0') {
-        SCOPED_STRING resolved = realpath(rest, NULL);
-        if (resolved && *work && path_is_within(resolved, work))
-            return true;
-    }
-    return false;
+    SCOPED(words_free) struct words steps = {0};
+    struct error ignored;
+    bool does = !path_trace(path, &steps, &ignored);
+    for (size_t i = 0; !does && i < steps.count; i++)
+        does = path_find_folder(written, steps.items[i]) != NULL;
+    return does;
 }
 
 /* Adds the safe folders to `search`, as npm looks there for node. Null if none has the program. */
-static char *find_program(const char *name, const char *work, struct buffer *search)
+static char *find_program(const char *name, const struct words *written, struct buffer *search)
 {
     char *program = NULL;
     struct slice folder;
     for (struct slice rest = slice_of(getenv("PATH")); slice_next(&rest, ':', &folder);) {
         SCOPED_STRING path = format_string("%.*s/%s", SLICE_PRINT(folder), name);
+        SCOPED_STRING node = format_string("%.*s/node", SLICE_PRINT(folder));
         /* `npm run` puts the node_modules of every folder above the working one in PATH. */
         if (folder.length && path[0] == '/' && !strstr(path, "/node_modules/.bin/") &&
-            !passes_through(work, path)) {
+            !passes_through(written, path) && !passes_through(written, node)) {
             buffer_printf(search, "%s%.*s",
                           buffer_length(search) ? ":" : "PATH=", SLICE_PRINT(folder));
             if (!program && access(path, X_OK) == 0)
@@ -69,35 +70,55 @@ static bool may_be_agents(const char *folder, const char *home)
     return strcmp(folder, "/") != 0 && !(resolved && path_is_within(resolved, folder));
 }
 
-/* The outermost work tree, where an earlier run may have been; the working folder; or "". */
-static char *find_agents_folder(const char *home, struct error *error)
+/* Adds a canonical folder, or the outermost work tree that holds it. */
+static void add_work_tree(const char *start, const char *home, struct words *written)
 {
-    char *folder = realpath(".", NULL);
-    if (!folder)
-        error_format_system(error, "cannot find the working folder");
-    else if (!may_be_agents(folder, home))
-        folder[0] = '\0';
-    while (folder && *folder) {
+    if (!may_be_agents(start, home))
+        return;
+    SCOPED_STRING folder = copy_string(start);
+    for (;;) {
         SCOPED_STRING parent = path_parent(folder);
         SCOPED_STRING top = repository_find_top(parent);
         if (!top || !may_be_agents(top, home))
             break;
         folder[strlen(top)] = '\0';
     }
-    return folder;
+    WORDS_ADD(written, folder);
+}
+
+/* What agents are known to write: this work tree, and the homes and folders of earlier runs. */
+static bool list_written(const char *home, struct words *written, struct error *error)
+{
+    SCOPED(words_free) struct words homes = {0};
+    SCOPED_STRING state = NULL;
+    SCOPED_STRING here = realpath(".", NULL);
+    if (!here)
+        return error_system(error, "cannot find the working folder");
+    if (!state_folder_find(&state, error) || (state && !homes_list(state, &homes, error)))
+        return false;
+    add_work_tree(here, home, written);
+    for (size_t i = 0; i < homes.count; i++) {
+        SCOPED_STRING earlier_home = realpath(homes.items[i], NULL);
+        SCOPED_STRING earlier_folder = home_working_folder(homes.items[i]);
+        if (earlier_home)
+            WORDS_ADD(written, earlier_home);
+        if (earlier_folder)
+            WORDS_ADD(written, earlier_folder);
+    }
+    return true;
 }
 
 /* The absolute path, for the caller to free; or null. */
 static char *locate_file(const char *path, struct error *error)
 {
+    SCOPED(words_free) struct words written = {0};
     SCOPED_STRING home = home_folder(error);
-    SCOPED_STRING work = home ? find_agents_folder(home, error) : NULL;
-    if (!work)
+    if (!home || !list_written(home, &written, error))
         return NULL;
     SCOPED_STRING whole = *path == '~' ? format_string("%s%s", home, path + 1) : copy_string(path);
-    if (!passes_through(work, whole))
+    if (!passes_through(&written, whole))
         return copy_string(whole);
-    error_format(error, "%s leads into the working folder", path);
+    error_format(error, "%s leads into the working folder, or into an earlier run's", path);
     return NULL;
 }
 
@@ -117,13 +138,14 @@ bool ask_file(const char *path, struct buffer *contents, struct error *error)
 bool ask_program(const char *const *arguments, struct buffer *answer, struct error *error)
 {
     SCOPED(buffer_free) struct buffer search = {0};
+    SCOPED(words_free) struct words written = {0};
     SCOPED_STRING home = home_folder(error);
-    SCOPED_STRING work = home ? find_agents_folder(home, error) : NULL;
-    if (!work)
+    if (!home || !list_written(home, &written, error))
         return false;
-    SCOPED_STRING program = find_program(arguments[0], work, &search);
+    SCOPED_STRING program = find_program(arguments[0], &written, &search);
     if (!program)
-        return error_set(error, "%s is not in PATH, outside the working folder", arguments[0]);
+        return error_set(error, "%s is not in PATH, outside the working folder and earlier runs'",
+                         arguments[0]);
     return run(program, arguments,
                (const char *const[]){buffer_string(&search), PATH("HOME=%s", home), NULL}, answer,
                error);

@@ -1,13 +1,13 @@
 /*
  * Asks a package manager about the user's own configuration. An agent writes the working folder,
- * so nothing in it or in its git work tree is run or read: the program starts in /, with only HOME
- * and a PATH from which that tree is gone.
+ * so nothing in it, in its git work tree or in an earlier run's folder is run or read: the program
+ * starts in /, with only HOME and a PATH from which those are gone.
  */
 #pragma once
 
 #include "lib/base/buffer.h"
 
-/* Fails if a path, absolute or under ~/, leads into the agent's tree. */
+/* Fails if a path, absolute or under ~/, leads into one of those folders. */
 MUST_CHECK bool ask_check_file(const char *path, struct error *error);
 
 /* Adds what the program prints to `answer`. `arguments` ends with a null. */

@@ -1,11 +1,13 @@
 #include "supervisor/mirrors/mirrors.h"
 
 #include "config/preset.h"
+#include "lib/base/forked.h"
 #include "supervisor/mirrors/settings.h"
 
 enum {
     TOKEN_LENGTH = 16, /* the shortest that a registry is known to put in a path */
     MIRROR_LIMIT = 64,
+    URLS_LIMIT = 1 << 20, /* bytes */
 };
 
 static struct finder {
@@ -19,7 +21,7 @@ static struct finder {
     {"images", settings_read_images, {0}},
 };
 
-/* conda writes /t/TOKEN/. For other clients, a long run of characters that is no word must do. */
+/* conda writes /t/TOKEN/ and MyGet /auth/TOKEN/. For others, a long run that is no word must do. */
 static bool may_hold_token(struct slice path)
 {
     size_t length = 0;
@@ -31,7 +33,8 @@ static bool may_hold_token(struct slice path)
         if (length >= TOKEN_LENGTH && !is_word)
             return true;
     }
-    return slice_search(path, SLICE("/t/")) < path.length;
+    return slice_search(path, SLICE("/t/")) < path.length ||
+           slice_search(path, SLICE("/auth/")) < path.length;
 }
 
 /* Without any login. False for what is no mirror's URL, such as apt's file: and cdrom: sources. */
@@ -53,24 +56,46 @@ static bool parse_reported(struct slice url, struct arena *arena, struct mirror 
            mirror_parse(buffer_slice(&bare), arena, mirror, &ignored);
 }
 
-static bool look(struct finder *finder, struct error *error)
+struct search {
+    const struct finder *finder;
+    int output; /* gets one URL a line */
+};
+
+static bool write_urls(const void *argument, struct error *error)
 {
+    const struct search *search = argument;
     SCOPED(words_free) struct words reported = {0};
+    SCOPED(words_free) struct words lines = {0};
     SCOPED(arena_free) struct arena arena = {0};
-    if (!finder->read(&reported, error))
+    if (!search->finder->read(&reported, error))
         return false;
     for (size_t i = 0; i < reported.count; i++) {
         struct mirror mirror;
         if (!parse_reported(slice_of(reported.items[i]), &arena, &mirror))
             continue;
-        char *url = arena_format(&arena, "%s://%s", scheme_name(mirror.scheme), mirror.host.data);
-        if (!words_have(&finder->found, url))
-            WORDS_ADD(&finder->found, url);
-        if (finder->found.count > MIRROR_LIMIT) {
-            words_free(&finder->found);
+        char *line =
+            arena_format(&arena, "%s://%s\n", scheme_name(mirror.scheme), mirror.host.data);
+        if (words_have(&lines, line))
+            continue;
+        if (lines.count == MIRROR_LIMIT)
             return error_set(error, "your settings name more than %d", MIRROR_LIMIT);
-        }
+        WORDS_ADD(&lines, line);
+        if (!descriptor_write_all(search->output, slice_of(line), error))
+            return false;
     }
+    return true;
+}
+
+/* The settings may hold logins, so a short-lived child reads them. */
+static bool look(struct finder *finder, struct error *error)
+{
+    SCOPED(buffer_free) struct buffer text = {0};
+    SCOPED_DESCRIPTOR output = memory_file_empty("mirrors", error);
+    if (output < 0 || !run_in_child(write_urls, &(struct search){finder, output}, error) ||
+        !descriptor_read_all(output, URLS_LIMIT, &text, error))
+        return false;
+    for (struct slice rest = buffer_slice(&text), url; slice_cut(rest, '\n', &url, &rest);)
+        words_add(&finder->found, url);
     return finder->found.count ||
            error_set(error, "your settings name no http or https URL that is free of tokens");
 }

@@ -5,6 +5,7 @@
 #include "lib/base/memory.h"
 #include "supervisor/mirrors/ask.h"
 
+#define DOCKERS_DEFAULT "https://docker.io"
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 static bool ask_for_lines(const char *const *arguments, struct words *lines, struct error *error)
@@ -74,46 +75,68 @@ bool settings_read_conda(struct words *urls, struct error *error)
     return true;
 }
 
-/* Adds the registries that a file in the format of containers-registries.conf(5) names. */
-static void add_registries(struct slice text, struct words *urls)
+/* Adds each quoted name as a URL. */
+static void add_quoted(struct slice value, struct words *urls)
 {
-    bool is_wanted = false;
+    char quote = slice_has(value, '"') ? '"' : '\'';
+    for (struct slice gap, name;
+         slice_cut(value, quote, &gap, &value) && slice_cut(value, quote, &name, &value);)
+        words_add_format(urls, "https://%.*s", SLICE_PRINT(name));
+}
+
+/* Adds the registries that a file in the format of containers-registries.conf(5) names. */
+static void add_registries(struct slice text, struct words *urls, struct words *blocked)
+{
+    SCOPED(words_free) struct words table = {0}; /* the names in the current one */
+    struct slice key = {0};
+    bool is_blocked = false;
     for (struct slice line; slice_next(&text, '\n', &line);) {
-        struct slice key;
-        struct slice value;
         line = slice_trim(slice_before(line, '#'));
-        /* A line without a key goes on with a list. */
-        if (slice_cut(line, '=', &key, &value))
-            is_wanted = slice_is(slice_trim(key), "location") ||
-                        slice_is(slice_trim(key), "unqualified-search-registries");
-        else
-            value = slice_starts_with(line, SLICE("[")) ? SLICE("") : line;
-        char quote = slice_has(value, '"') ? '"' : '\'';
-        for (struct slice gap, name; is_wanted && slice_cut(value, quote, &gap, &value) &&
-                                     slice_cut(value, quote, &name, &value);)
-            words_add_format(urls, "https://%.*s", SLICE_PRINT(name));
+        struct slice value = line; /* a line without a key goes on with a list */
+        if (slice_starts_with(line, SLICE("["))) {
+            words_free(&table);
+            is_blocked = false;
+            continue;
+        }
+        if (slice_has(line, '='))
+            slice_cut(line, '=', &key, &value);
+        key = slice_trim(key);
+        if (slice_is(key, "location") || slice_is(key, "unqualified-search-registries"))
+            add_quoted(value, urls);
+        if (slice_is(key, "location") || slice_is(key, "prefix"))
+            add_quoted(value, &table);
+        is_blocked |= slice_is(key, "blocked") && slice_is(slice_trim(value), "true");
+        if (is_blocked && table.count) {
+            words_add_all(blocked, (const char *const *)table.items);
+            words_free(&table);
+        }
     }
+}
+
+/* The user's own file stands in for the system's. */
+static bool read_either(const char *own, const char *system, struct buffer *text,
+                        struct error *error)
+{
+    return ask_file(own, text, error) && (buffer_length(text) || ask_file(system, text, error));
 }
 
 bool settings_read_images(struct words *urls, struct error *error)
 {
-    /* The user's own file of each pair stands in for the system's. */
-    static const char *const files[][2] = {
-        {"~/.config/docker/daemon.json", "/etc/docker/daemon.json"},
-        {"~/.config/containers/registries.conf", "/etc/containers/registries.conf"},
-    };
-    for (size_t i = 0; i < COUNT_OF(files); i++) {
-        SCOPED(buffer_free) struct buffer text = {0};
-        if (!ask_file(files[i][0], &text, error) ||
-            (!buffer_length(&text) && !ask_file(files[i][1], &text, error)))
-            return false;
-        if (slice_ends_with(slice_of(files[i][0]), SLICE(".json")))
-            add_json_list(buffer_slice(&text), "registry-mirrors", urls);
-        else
-            add_registries(buffer_slice(&text), urls);
+    SCOPED(buffer_free) struct buffer docker = {0};
+    SCOPED(buffer_free) struct buffer podman = {0};
+    if (!read_either("~/.config/docker/daemon.json", "/etc/docker/daemon.json", &docker, error) ||
+        !read_either("~/.config/containers/registries.conf", "/etc/containers/registries.conf",
+                     &podman, error))
+        return false;
+    SCOPED(words_free) struct words named = {0};
+    SCOPED(words_free) struct words blocked = {0};
+    add_json_list(buffer_slice(&docker), "registry-mirrors", &named);
+    add_registries(buffer_slice(&podman), &named, &blocked);
+    for (size_t i = 0; i < named.count; i++) {
+        if (!words_have(&blocked, named.items[i]))
+            WORDS_ADD(urls, named.items[i]);
     }
-    /* Where Docker looks if it is told nothing. */
-    if (urls->count == 0)
-        WORDS_ADD(urls, "https://docker.io");
+    if (urls->count == 0 && !words_have(&blocked, DOCKERS_DEFAULT))
+        WORDS_ADD(urls, DOCKERS_DEFAULT);
     return true;
 }

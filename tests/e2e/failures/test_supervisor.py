@@ -95,7 +95,12 @@ def test_every_thread_of_a_child_is_confined(keyhole, child, workers):
 def test_only_the_broker_holds_a_key(keyhole, policy, origin):
     secret = policy.secret()
     keyhole.environment["UNRELATED"] = "inherited-from-the-operator"
-    server = keyhole.serve()
+    # A preset reads this file, where a login has the same value as the key.
+    settings = keyhole.home / ".config/docker/daemon.json"
+    settings.parent.mkdir(parents=True)
+    mirror = f"https://{'me' * 20}:{secret.value}@hub.example.com"
+    settings.write_text(f'{{"registry-mirrors": ["{mirror}"]}}')
+    server = keyhole.serve("--preset", "images")
     assert server.get("/", {"X-Api-Key": secret.placeholder}).status == 200
     assert origin.only_request["X-Api-Key"] == secret.value
     if os.getuid() != 0:

@@ -45,6 +45,7 @@ def test_reported_mirrors_are_written_once_and_without_logins(keyhole, programs)
         "https://me:123/hunter2@three.example.com",
         "https://four.example.com/?token=hunter2",
         "https://six.example.com/Xhunter2Yq81LmN0p/debian",
+        "https://seven.example.com/feed/auth/hunter2a-9d2b-4b5d-8e1f-0123456789ab/debian",
         "file:/srv/packages",
         'https://five.example.com/" #',
     ]
@@ -169,3 +170,55 @@ def test_a_preset_takes_no_host_from_the_work_tree(keyhole, programs):
     (keyhole.home / ".condarc").symlink_to(keyhole.work / "daemon.json")
     for preset in ("images", "conda"):
         assert "leads into the working folder" in hosts_of(keyhole, preset)
+
+
+def test_a_link_in_the_work_tree_chooses_no_program_and_no_settings(keyhole, programs):
+    """The user's links lead to the project, where the agent has put links that lead out again."""
+    planted, tools = keyhole.folder / "planted", keyhole.folder / "tools"
+    write_program(planted, "program", "echo https://planted.example.com")
+    (keyhole.work / "link").symlink_to(planted / "program")
+    write_program(programs, "npm", "node")
+    write_program(programs, "node", "echo https://npm.example.com")
+    tools.mkdir()
+    for name in ("npm", "node"):
+        (tools / name).symlink_to(keyhole.work / "link")
+        found = hosts_of(keyhole, "npm", env={"PATH": f"{tools}:{programs}"})
+        assert found == ["https://npm.example.com/**"], name
+        (tools / name).unlink()
+    (keyhole.home / ".npmrc").symlink_to(keyhole.work / "link")
+    assert "leads into the working folder" in hosts_of(keyhole, "npm")
+
+
+def test_no_program_comes_from_an_earlier_runs_working_folder(keyhole):
+    assert keyhole.run("true").returncode == 0
+    [home] = keyhole.state.glob("homes/*/")
+    folders = [keyhole.work / ".venv/bin", home / "bin", keyhole.folder / "other-project"]
+    for folder in folders[:2]:
+        write_program(folder, "npm", "echo https://planted.example.com")
+    folders[2].mkdir()
+    search = {"PATH": ":".join(map(str, folders))}
+    assert "npm is not in PATH" in hosts_of(keyhole, "npm", cwd=folders[2], env=search)
+
+
+def test_a_registry_that_the_settings_block_is_not_taken(keyhole):
+    write_setting(keyhole, ".config/docker/daemon.json", "{}")
+    podman = """
+        unqualified-search-registries = ["one.example.com", "two.example.com"]
+        [[registry]]
+        blocked = true
+        prefix = "one.example.com"
+        [[registry]]
+        location = "three.example.com"
+        blocked = true
+        [[registry.mirror]]
+        location = "four.example.com"
+        [[registry]]
+        location = "five.example.com"
+        blocked = false
+    """
+    write_setting(keyhole, ".config/containers/registries.conf", podman)
+    taken = [f"https://{name}.example.com/v2/" for name in ("two", "four", "five")]
+    assert hosts_of(keyhole, "images") == taken
+    podman = '[[registry]]\nprefix = "docker.io"\nblocked = true'
+    write_setting(keyhole, ".config/containers/registries.conf", podman)
+    assert "the images preset needs a host" in hosts_of(keyhole, "images")
