@@ -68,26 +68,13 @@ static bool read_review(void *context, const struct node *node, struct error *er
     return ok;
 }
 
-static void lower(uint64_t *limit, uint64_t value)
-{
-    if (value && (!*limit || value < *limit))
-        *limit = value;
-}
-
-/* A later file cannot raise it. */
 static bool read_limit(void *context, const struct node *node, struct error *error)
 {
     const struct named_limit *limit = context;
-    struct resource_limits read = {0};
     struct error cause;
-    if (!node_expect_text(node, error))
-        return false;
-    if (!resource_limit_parse(limit->name, node->text, &read, &cause))
-        return error_at(error, node->position, "%s %s", limit->name, cause.message);
-    lower(&limit->limits->memory, read.memory);
-    lower(&limit->limits->processes, read.processes);
-    lower(&limit->limits->cpu_percent, read.cpu_percent);
-    return true;
+    return node_expect_text(node, error) &&
+           (resource_limit_parse(limit->name, node->text, limit->limits, &cause) ||
+            error_at(error, node->position, "%s %s", limit->name, cause.message));
 }
 
 bool section_read_sandbox(void *context, const struct node *node, struct error *error)
