@@ -57,7 +57,7 @@ def fill(path):
             for _ in range(100):
                 file.write(bytes(1 << 20))
         except OSError as error:
-            print(path, error.strerror, "at", file.tell() >> 20)
+            print(path, error.strerror, "at", round(file.tell() / (1 << 20)))
 
 print("descriptors:", sorted(os.listdir("/proc/self/fd")))
 print("cgroups apart:", open("/proc/1/cgroup").read() != open("/proc/self/cgroup").read())
