@@ -85,6 +85,29 @@ static void write_json(const struct policy *policy, const struct url_answer *ans
     buffer_append(output, SLICE("]}\n"));
 }
 
+/* A URL does not show which key would go with it, so there is advice for each. */
+static void write_advice(const struct policy *policy, const struct request *request,
+                         struct buffer *output)
+{
+    SCOPED(buffer_free) struct buffer suggestion = {0};
+    policy_suggest(policy, request, 0, &suggestion);
+    if (!buffer_length(&suggestion))
+        return;
+    buffer_append(output, SLICE("; to allow it: "));
+    suggestion_write_flag(buffer_slice(&suggestion), output);
+    if (!suggestion_is_rule(buffer_slice(&suggestion)))
+        return;
+    for (secret_set rest = policy_secrets_at(policy, request->destination); rest;
+         rest &= rest - 1) {
+        buffer_clear(&suggestion);
+        policy_suggest(policy, request, rest & -rest, &suggestion);
+        if (!buffer_length(&suggestion))
+            continue;
+        buffer_append(output, SLICE(", or "));
+        suggestion_write_flag(buffer_slice(&suggestion), output);
+    }
+}
+
 static void write_text(const struct policy *policy, struct slice text,
                        const struct url_answer *answer, struct buffer *output)
 {
@@ -104,12 +127,8 @@ static void write_text(const struct policy *policy, struct slice text,
         buffer_append(output, SLICE("  secrets: "));
         write_secrets(policy, decision->usable, encode_printable, output);
     }
-    if (decision->refusal == REFUSAL_NOT_ALLOWED) {
-        SCOPED(buffer_free) struct buffer suggestion = {0};
-        policy_suggest(policy, &answer->request, &suggestion);
-        buffer_append(output, SLICE("; to allow it: "));
-        suggestion_write_flag(buffer_slice(&suggestion), output);
-    }
+    if (decision->refusal == REFUSAL_NOT_ALLOWED)
+        write_advice(policy, &answer->request, output);
     buffer_put_u8(output, '\n');
 }
 

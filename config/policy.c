@@ -41,7 +41,7 @@ static bool read_keys(struct policy_draft *draft, const struct node *root, struc
     const struct key keys[] = {
         {"version", read_version, draft},
         {"presets", section_read_presets, draft},
-        {"allow", section_read_rules, &(struct rule_list){draft, EFFECT_ALLOW}},
+        {"allow", section_read_allow, draft},
         {"deny", section_read_rules, &(struct rule_list){draft, EFFECT_DENY}},
         {"graphql_read_only", section_read_graphql_read_only, draft},
         {"graphql_mutations", section_read_graphql_mutations, draft},
@@ -86,7 +86,7 @@ static bool read_flags(struct policy_draft *draft, struct error *error)
 {
     struct position position = {.file = "--allow"};
     for (size_t i = 0; i < draft->source->allow_count; i++) {
-        if (!draft_add_rule(draft, draft->source->allow[i], EFFECT_ALLOW, position, error))
+        if (!draft_allow(draft, draft->source->allow[i], position, error))
             return false;
     }
     position.file = "--preset";
@@ -207,9 +207,9 @@ struct policy *policy_parse(const struct policy_source *source, struct error *er
     bool is_read = read_source(source, &draft, error);
     struct policy *policy = draft.policy;
     if (!is_read || !check_layers(source, error) || !draft_add_service(&draft, error) ||
-        !draft_check_bindings(&draft, error) || !draft_add_proxy_login(&draft, error) ||
-        !draft_check_tunnels(&draft, error) || !check_learning(policy, error) ||
-        !check_pushes(&draft, error)) {
+        !draft_check_bindings(&draft, error) || !draft_add_bindings(&draft, error) ||
+        !draft_add_proxy_login(&draft, error) || !draft_check_tunnels(&draft, error) ||
+        !check_learning(policy, error) || !check_pushes(&draft, error)) {
         policy_free(policy);
         return NULL;
     }

@@ -15,6 +15,7 @@ struct policy_draft {
     bool is_for_github;
 };
 
+node_reader section_read_allow;
 node_reader section_read_git;
 node_reader section_read_graphql_mutations;
 node_reader section_read_graphql_read_only;
@@ -39,6 +40,11 @@ struct rule_list {
 MUST_CHECK struct rule *draft_add_rule(struct policy_draft *draft, struct slice text,
                                        enum effect effect, struct position position,
                                        struct error *error);
+
+/* One of the user's allow rules. One that names a secret is added by the second function. */
+MUST_CHECK bool draft_allow(struct policy_draft *draft, struct slice text, struct position position,
+                            struct error *error);
+MUST_CHECK bool draft_add_bindings(struct policy_draft *draft, struct error *error);
 
 /*
  * Once all rules are in: fails if a tunnel would carry traffic past a secret or a method or path

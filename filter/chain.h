@@ -57,7 +57,8 @@ struct chain {
     bool has_secrets;     /* it is the broker's */
     const struct filter *own[PHASE_COUNT]; /* for the table's OWN rows; each may be null */
     /* Adds advice to the record of what no rule allows. Null in the broker, which judges second. */
-    void (*suggest)(struct exchange *exchange, const struct request *request);
+    void (*suggest)(struct exchange *exchange, const struct request *request,
+                    const struct http_head *head);
 };
 
 /* Starts a request through the filters, or a tunnel if `head` is null. */

@@ -139,6 +139,32 @@ size_t credential_find_unbound(const struct policy *policy, secret_set usable,
     return unbound;
 }
 
+static bool may_be_outside_headers(const struct secret *secret, const struct http_head *head)
+{
+    for (size_t i = 0; i < secret->place_count; i++) {
+        enum place_kind kind = secret->places[i].kind;
+        if ((kind == PLACE_FORM || kind == PLACE_JSON) && head->has_body)
+            return true;
+        if ((kind == PLACE_QUERY || kind == PLACE_PATH) &&
+            slice_search(head->target, secret->placeholder) < head->target.length)
+            return true;
+    }
+    return false;
+}
+
+secret_set credential_find_carried(const struct policy *policy, secret_set bound,
+                                   const struct http_head *head)
+{
+    secret_set carried = 0;
+    for (size_t i; (i = credential_find_unbound(policy, carried, &head->fields)) != NO_SECRET;)
+        carried |= (secret_set)1 << i;
+    for (size_t i = 0; i < policy->secret_count; i++) {
+        if (secret_set_has(bound, i) && may_be_outside_headers(&policy->secrets[i], head))
+            carried |= (secret_set)1 << i;
+    }
+    return carried;
+}
+
 static bool lists_trace(struct slice methods)
 {
     for (struct slice method; slice_next(&methods, ',', &method);) {

@@ -48,5 +48,12 @@ bool header_holds_credentials(const struct policy *policy, secret_set secrets, s
 size_t credential_find_unbound(const struct policy *policy, secret_set usable,
                                const struct http_fields *fields);
 
+/*
+ * The secrets that a request means to use, as far as its head shows. One of `bound` that goes in a
+ * body is assumed to be there.
+ */
+secret_set credential_find_carried(const struct policy *policy, secret_set bound,
+                                   const struct http_head *head);
+
 /* Whether an override header or a _method parameter asks the origin to echo the request. */
 bool request_overrides_to_trace(const struct http_head *head);

@@ -42,7 +42,7 @@ static bool inspect(struct exchange *exchange, struct http_head *head)
     if (is_allowed(exchange->policy, &host))
         return true;
     exchange->record.rule = (struct slice){0};
-    exchange->record.suggestion = arena_copy(&exchange->arena, destination_host(&host));
+    exchange->record.is_quiet = true;
     operation_answer(exchange, REFUSAL_NOT_ALLOWED, SLICE("application/json"),
                      SLICE("{\"can_fetch\":true}"));
     return exchange_survives(exchange, failure_of(REFUSAL_NOT_ALLOWED, NULL));

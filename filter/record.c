@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "filter/credential.h"
+#include "policy/telemetry.h"
 
 enum {
     EARLY_AGE = 5000,     /* both in milliseconds */
@@ -44,6 +45,11 @@ static struct slice list_operations(const struct exchange *exchange)
                                 (kept.length < all.length && slice_ends_with(kept, SLICE("\n"))));
 }
 
+static bool is_for_want_of_rule(enum refusal refusal)
+{
+    return refusal == REFUSAL_NOT_ALLOWED || refusal == REFUSAL_SECRET_NOT_BOUND;
+}
+
 void record_write(struct exchange *exchange, enum refusal refusal, bool was_forwarded)
 {
     struct audit_record *record = &exchange->record;
@@ -67,6 +73,8 @@ void record_write(struct exchange *exchange, enum refusal refusal, bool was_forw
         record->scheme = slice_of(scheme_name(destination->scheme));
         record->host = destination_host(destination);
         record->port = destination->port;
+        record->is_quiet |= !record->allowed && is_for_want_of_rule(refusal) &&
+                            is_telemetry(destination, record->path);
     }
 
     char address[ADDRESS_TEXT_SIZE];
@@ -155,10 +163,20 @@ void record_tokens(struct exchange *exchange, struct token_usage more)
     exchange->record.new_tokens = token_usage_sum(exchange->record.new_tokens, more);
 }
 
-void record_suggestion(struct exchange *exchange, const struct request *request)
+void record_suggestion(struct exchange *exchange, const struct request *request,
+                       const struct http_head *head)
 {
+    const struct policy *policy = exchange->policy;
+    secret_set carried = head ? credential_find_carried(policy, exchange->decision.bound, head) &
+                                    ~exchange->decision.usable
+                              : 0;
+    SCOPED(buffer_free) struct buffer names = {0};
+    record_name_secrets(exchange, carried, &names);
+    if (carried)
+        exchange->record.carried = arena_copy(&exchange->arena, buffer_slice(&names));
+
     struct buffer rule = {0};
-    policy_suggest(exchange->policy, request, &rule);
+    policy_suggest(policy, request, carried, &rule);
     /* The record would cut a longer one, and half a rule is another rule. */
     if (buffer_length(&rule) <= AUDIT_TEXT_LIMIT &&
         find_ticket(exchange, buffer_slice(&rule)) == buffer_length(&rule))

@@ -18,7 +18,8 @@ void record_request(struct exchange *exchange, const struct http_head *head);
 void record_reply(struct exchange *exchange, const struct http_head *head);
 void record_tokens(struct exchange *exchange, struct token_usage more);
 /* Keeps a rule that would allow the request. */
-void record_suggestion(struct exchange *exchange, const struct request *request);
+void record_suggestion(struct exchange *exchange, const struct request *request,
+                       const struct http_head *head);
 
 /* Adds the names of these secrets, separated by commas. */
 void record_name_secrets(const struct exchange *exchange, secret_set secrets, struct buffer *names);

@@ -47,6 +47,8 @@ void audit_record_encode(const struct audit_record *record, struct buffer *outpu
     buffer_put_u8(output, (uint8_t)record->refusal);
     put_text(output, record->rule);
     put_text(output, record->suggestion);
+    put_text(output, record->carried);
+    buffer_put_u8(output, record->is_quiet);
     put_text(output, record->unbound);
     put_text(output, record->approval);
     put_text(output, record->client);
@@ -87,6 +89,8 @@ bool audit_record_decode(struct slice input, struct audit_record *record)
     record->refusal = reader_choice(&reader, REFUSAL_COUNT);
     record->rule = read_text(&reader);
     record->suggestion = read_text(&reader);
+    record->carried = read_text(&reader);
+    record->is_quiet = reader_choice(&reader, 2);
     record->unbound = read_text(&reader);
     record->approval = read_text(&reader);
     record->client = read_text(&reader);
@@ -275,12 +279,15 @@ void audit_record_write_json(const struct audit_record *record, struct buffer *o
         write_text(output, KEY("approval"), record->approval);
     write_if_set(output, KEY("learned"), record->learned);
     /* Where no rule allowed the request, these say which would. */
-    if (record->learned || record->refusal == REFUSAL_NOT_ALLOWED) {
+    if (record->learned || record->refusal == REFUSAL_NOT_ALLOWED || record->carried.length) {
         write_if_set(output, KEY("has_body"), record->has_body);
         write_if_set(output, KEY("websocket"), record->is_websocket);
     }
     if (record->suggestion.length)
         write_text(output, KEY("suggestion"), record->suggestion);
+    if (record->carried.length)
+        write_text(output, KEY("carried"), record->carried);
+    write_if_set(output, KEY("quiet"), record->is_quiet);
     if (record->unbound.length)
         write_text(output, KEY("unbound"), record->unbound);
     buffer_append(output, SLICE("}\n"));

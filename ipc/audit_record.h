@@ -29,7 +29,9 @@ struct audit_record {
     bool is_unlisted; /* a refusal past its child process's own budget, which the log only counts */
     enum refusal refusal; /* on an allowed exchange: why it failed */
     struct slice rule;
-    struct slice suggestion; /* with not-allowed: a rule that would allow it */
+    struct slice suggestion; /* with a refusal: a rule or a flag that would allow it */
+    struct slice carried;    /* with one: the secrets whose placeholders it had and may not use */
+    bool is_quiet;           /* with one: the user has nothing to decide, as with telemetry */
     struct slice unbound;    /* with secret-not-bound: the name in an unbound placeholder */
     struct slice approval;   /* the id of the operator's answer, if there was one */
     struct slice client;     /* the address that it came from, on the proxy's own TCP ports */

@@ -49,20 +49,23 @@ bool policy_names_destination(const struct policy *policy, const struct destinat
 bool policy_permits_address(const struct policy *policy, const struct destination *destination,
                             const struct address *address, bool is_own);
 
+/* The secrets that have a rule for this scheme, host and port. */
+secret_set policy_secrets_at(const struct policy *policy, const struct destination *destination);
+
 /*
- * Adds a rule that allows this request, for advice to the operator: the destination alone, or with
- * the method and path if the host already has rules. Agent text in it never acts as a wildcard.
- * A method or path that no rule can spell is left out.
+ * Adds the narrowest rule that allows this request, for advice to the operator. Agent text in it
+ * never acts as a wildcard. False if it had to leave out the method or the path.
  */
-void policy_suggest_rule(const struct policy *policy, const struct request *request,
-                         struct buffer *rule);
+bool policy_suggest_rule(const struct request *request, struct buffer *rule);
 /*
- * That rule, or, since it binds no secret: "--preset NAME" if a wider preset allows the request, or
- * "RULE in secrets.NAME.to" if the request is below a path in that secret's `to`.
+ * That rule, "with" the secrets that the request has `carried` and may not use; or "--preset NAME"
+ * for what a wider preset should check. Adds nothing if no rule would work, if it would take a key
+ * to a new host, or for telemetry.
  */
-void policy_suggest(const struct policy *policy, const struct request *request,
+void policy_suggest(const struct policy *policy, const struct request *request, secret_set carried,
                     struct buffer *suggestion);
-/* Adds a suggestion as the flag or the edit that applies it, quoted for a shell. */
+bool suggestion_is_rule(struct slice suggestion);
+/* Adds a suggestion as the flag that applies it, quoted for a shell. */
 void suggestion_write_flag(struct slice suggestion, struct buffer *output);
 
 /* Whether the policy spells this host out somewhere, and does not just cover it by a wildcard. */

@@ -127,3 +127,16 @@ bool policy_names_host(const struct policy *policy, const struct destination *de
     }
     return false;
 }
+
+secret_set policy_secrets_at(const struct policy *policy, const struct destination *destination)
+{
+    struct host_entries entries;
+    rule_index_find(policy->index, destination, &entries);
+    struct group_cursor cursor = {.entries = &entries};
+    secret_set secrets = 0;
+    for (const struct rule_group *group; (group = group_cursor_next(&cursor));) {
+        if (rule_covers(group->first, destination))
+            secrets |= group->bound;
+    }
+    return secrets;
+}

@@ -1,5 +1,14 @@
+telemetry_rows = []
+foreach line : import('fs').read('telemetry.txt').split('\n')
+  if line != '' and not line.startswith('#')
+    telemetry_rows += '    "' + line + '",'
+  endif
+endforeach
+telemetry_table = configure_file(input: 'telemetry_table.c.in', output: 'telemetry_table.c',
+  configuration: {'ROWS': '\n'.join(telemetry_rows)})
+
 policy_dependencies = [base, url]
-policy_library = static_library('policy',
+policy_library = static_library('policy', telemetry_table,
   'decision.c',
   'decision_destination.c',
   'dns_answer.c',
@@ -27,6 +36,7 @@ policy_library = static_library('policy',
   'rule_tunnels.c',
   'server_tool.c',
   'suggestion.c',
+  'telemetry.c',
   'token_usage.c',
   'unbound.c',
   'upstream_proxy.c',

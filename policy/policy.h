@@ -171,7 +171,8 @@ struct policy {
     size_t allow_count; /* of rules, with those of secrets and flags */
     size_t deny_count;
     size_t ask_count;
-    struct preset_use *presets; /* see config/preset.h */
+    struct preset_use *presets;           /* see config/preset.h */
+    struct added_binding *added_bindings; /* see config/section_allow.c */
 
     struct arena arena;
 };

@@ -7,6 +7,9 @@
 #include "policy/policy.h"
 #include "policy/query.h"
 
+/* Between an allow rule and the names of the secrets that it binds: see config/section_allow.c. */
+#define RULE_WITH " with "
+
 enum effect {
     EFFECT_ALLOW,
     EFFECT_DENY,

@@ -4,13 +4,11 @@
 #include "lib/base/encoding.h"
 #include "policy/decision.h"
 #include "policy/github.h"
-#include "policy/rule_index.h"
+#include "policy/telemetry.h"
 
 /* No rule starts like these: only methods come before a space. */
 #define PRESET_FLAG "--preset "
 #define PUSH_FLAG "--push "
-/* Nor does any hold this. */
-#define IN_SECRET " in secrets."
 
 bool path_is_like_pattern_at(struct slice path, size_t index)
 {
@@ -38,21 +36,17 @@ bool path_is_like_netmask(struct slice path)
     return slice_to_number(mask, 128, &bits) || address_parse(mask, &address);
 }
 
-static bool host_has_rules(const struct policy *policy, const struct destination *destination)
+method_set suggestion_methods(const struct request *request)
 {
-    struct host_entries entries;
-    rule_index_find(policy->index, destination, &entries);
-    struct rule_cursor cursor = {.entries = &entries};
-    return rule_cursor_next(&cursor) != NULL;
-}
-
-static void write_method(const struct request *request, struct buffer *rule)
-{
-    method_set method = request->is_websocket ? METHOD_WEBSOCKET : method_find(request->method);
-    if (method && !(request->has_body && method & (METHOD_GET | METHOD_HEAD))) {
-        method_set_write(method, rule);
-        buffer_put_u8(rule, ' ');
-    }
+    method_set method = method_find(request->method);
+    if (method == METHOD_WEBSOCKET)
+        return 0;
+    if (method == METHOD_GET && request->is_websocket)
+        method = METHOD_WEBSOCKET;
+    /* A rule that only reads permits no body. OPTIONS is the mildest method that does. */
+    if (method & METHODS_THAT_READ && request->has_body)
+        method |= method_find(SLICE("OPTIONS"));
+    return method;
 }
 
 void suggestion_write_destination(const struct destination *destination, struct buffer *rule)
@@ -119,26 +113,26 @@ void suggestion_write_pattern(const struct destination *destination, struct slic
     buffer_append(rule, slice_is(pattern, "/") ? SLICE("/?") : pattern);
 }
 
-/* Adds nothing if no pattern can stand for the path. */
-static void write_path(const struct request *request, struct buffer *rule)
+bool policy_suggest_rule(const struct request *request, struct buffer *rule)
 {
-    struct slice target = request->target;
-    struct buffer pattern = {0};
-    if (suggestion_spell_path(slice_take(target, slice_find(target, '?')), &pattern))
-        suggestion_write_pattern(request->destination, buffer_slice(&pattern), rule);
-    buffer_free(&pattern);
-}
+    /* A rule with a method or a path refuses a request that overrides either. */
+    struct slice path;
+    struct slice query;
+    slice_cut(request->target, '?', &path, &query);
+    bool may_narrow = !scheme_is_tunnel(request->destination->scheme) && !request->has_override &&
+                      !query_may_name(query, SLICE("_method"));
 
-void policy_suggest_rule(const struct policy *policy, const struct request *request,
-                         struct buffer *rule)
-{
-    bool narrow = !scheme_is_tunnel(request->destination->scheme) &&
-                  host_has_rules(policy, request->destination);
-    if (narrow)
-        write_method(request, rule);
+    method_set methods = may_narrow ? suggestion_methods(request) : 0;
+    if (methods) {
+        method_set_write(methods, rule);
+        buffer_put_u8(rule, ' ');
+    }
     suggestion_write_destination(request->destination, rule);
-    if (narrow)
-        write_path(request, rule);
+    SCOPED(buffer_free) struct buffer pattern = {0};
+    if (!may_narrow || !suggestion_spell_path(path, &pattern))
+        return false;
+    suggestion_write_pattern(request->destination, buffer_slice(&pattern), rule);
+    return methods != 0;
 }
 
 bool suggestion_write_below(const struct rule *rule, struct buffer *wider)
@@ -152,38 +146,8 @@ bool suggestion_write_below(const struct rule *rule, struct buffer *wider)
     return true;
 }
 
-/* `wider` is a rule with no scheme, which ends in a double star. */
-static bool is_below(struct slice path, struct slice wider)
-{
-    struct slice base = slice_take(wider, wider.length - strlen("**"));
-    return slice_starts_with(path, slice_drop(base, slice_find(base, '/')));
-}
-
-/* A base URL that was pasted into `to` names one path. With --allow the key would not go along. */
-static bool suggest_binding(const struct policy *policy, const struct request *request,
-                            struct buffer *suggestion)
-{
-    struct host_entries entries;
-    rule_index_find(policy->index, request->destination, &entries);
-    struct rule_cursor cursor = {.entries = &entries};
-    struct slice path = slice_take(request->target, slice_find(request->target, '?'));
-    struct buffer wider = {0};
-    const struct secret *secret = NULL;
-    for (const struct rule *rule; !secret && (rule = rule_cursor_next(&cursor));) {
-        buffer_clear(&wider);
-        if (rule->secret && policy->secrets[__builtin_ctzll(rule->secret)].has_own_rules &&
-            rule->port == request->destination->port && suggestion_write_below(rule, &wider) &&
-            is_below(path, buffer_slice(&wider)))
-            secret = &policy->secrets[__builtin_ctzll(rule->secret)];
-    }
-    if (secret)
-        buffer_printf(suggestion, "%s" IN_SECRET "%s.to", buffer_string(&wider), secret->name.data);
-    buffer_free(&wider);
-    return secret != NULL;
-}
-
-void policy_suggest(const struct policy *policy, const struct request *request,
-                    struct buffer *suggestion)
+static bool suggest_preset(const struct policy *policy, const struct request *request,
+                           struct buffer *suggestion)
 {
     for (const struct policy *wider = policy->wider; wider; wider = wider->wider) {
         struct slice repository = github_repository_of_request(request);
@@ -191,24 +155,63 @@ void policy_suggest(const struct policy *policy, const struct request *request,
             buffer_printf(suggestion, PRESET_FLAG "%s", wider->name.data);
             if (wider->github)
                 buffer_printf(suggestion, "=%.*s", SLICE_PRINT(repository));
-            return;
+            return true;
         }
     }
-    if (request->destination->scheme != SCHEME_HTTPS ||
-        !suggest_binding(policy, request, suggestion))
-        policy_suggest_rule(policy, request, suggestion);
+    return false;
+}
+
+/* An odd request must not be a way to have the operator send a key to all of a host. */
+static void suggest_binding(const struct policy *policy, const struct request *request,
+                            secret_set carried, struct buffer *suggestion)
+{
+    SCOPED(buffer_free) struct buffer rule = {0};
+    if (method_is_echoed(request->method) || !policy_suggest_rule(request, &rule))
+        return;
+    buffer_append(suggestion, buffer_slice(&rule));
+    for (const char *before = RULE_WITH; carried; carried &= carried - 1, before = ",")
+        buffer_printf(suggestion, "%s%s", before,
+                      policy->secrets[__builtin_ctzll(carried)].name.data);
+}
+
+static bool is_guarded(const struct policy *policy, const struct destination *destination)
+{
+    return destination->address.family != ADDRESS_NONE &&
+           (destination->scheme == SCHEME_TLS ||
+            !policy_permits_address(policy, destination, &destination->address, false));
+}
+
+void policy_suggest(const struct policy *policy, const struct request *request, secret_set carried,
+                    struct buffer *suggestion)
+{
+    const struct destination *destination = request->destination;
+    if (is_telemetry(destination, request->target) || is_guarded(policy, destination) ||
+        carried & ~policy_secrets_at(policy, destination))
+        return;
+    /* One call of the API needs only one rule. For a push, a rule would open every branch. */
+    bool is_one_call = carried && slice_is(destination_host(destination), GITHUB_API_HOST);
+    if (!is_one_call && suggest_preset(policy, request, suggestion))
+        return;
+    if (carried)
+        suggest_binding(policy, request, carried, suggestion);
+    else
+        (void)policy_suggest_rule(request, suggestion);
+}
+
+static struct slice flag_of(struct slice suggestion)
+{
+    struct slice flag = slice_take(suggestion, slice_find(suggestion, ' ') + 1);
+    return slice_is(flag, PRESET_FLAG) || slice_is(flag, PUSH_FLAG) ? flag : (struct slice){0};
+}
+
+bool suggestion_is_rule(struct slice suggestion)
+{
+    return !flag_of(suggestion).length;
 }
 
 void suggestion_write_flag(struct slice suggestion, struct buffer *output)
 {
-    size_t rule_length = slice_search(suggestion, SLICE(IN_SECRET));
-    if (rule_length < suggestion.length) {
-        encode_shell_word(output, slice_take(suggestion, rule_length));
-        encode_printable(output, slice_drop(suggestion, rule_length));
-        return;
-    }
-    struct slice flag = slice_take(suggestion, slice_find(suggestion, ' ') + 1);
-    bool has_flag = slice_is(flag, PRESET_FLAG) || slice_is(flag, PUSH_FLAG);
-    buffer_append(output, has_flag ? flag : SLICE("--allow "));
-    encode_shell_word(output, slice_drop(suggestion, has_flag ? flag.length : 0));
+    struct slice flag = flag_of(suggestion);
+    buffer_append(output, flag.length ? flag : SLICE("--allow "));
+    encode_shell_word(output, slice_drop(suggestion, flag.length));
 }

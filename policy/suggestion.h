@@ -1,7 +1,11 @@
 /* The parts of a rule, spelt from the agent's text so that none of it acts as syntax. */
 #pragma once
 
+#include "policy/decision.h"
 #include "policy/rule.h"
+
+/* The fewest methods that a rule can list for this request. None if it cannot list any. */
+method_set suggestion_methods(const struct request *request);
 
 void suggestion_write_destination(const struct destination *destination, struct buffer *rule);
 

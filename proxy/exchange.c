@@ -182,7 +182,7 @@ bool proxy_exchange_connect(struct worker *worker, const struct route *route,
         exchange->destination = *tunnel;
     if (!failure.refusal) {
         failure.refusal = REFUSAL_NOT_ALLOWED;
-        record_suggestion(exchange, &(struct request){tunnel, SLICE("GET"), .target = SLICE("/")});
+        record_suggestion(exchange, &(struct request){.destination = tunnel}, NULL);
     }
     exchange_end(exchange, failure);
     return false;

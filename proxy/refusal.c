@@ -53,6 +53,12 @@ static void name_request(const struct destination *destination, const struct aud
     buffer_append(text, slice_take(record->path, SHOWN_PATH_LIMIT));
 }
 
+static bool is_private_literal(const struct destination *destination)
+{
+    return destination->address.family != ADDRESS_NONE &&
+           address_classify(&destination->address) != ADDRESS_PUBLIC;
+}
+
 void refusal_explain(struct failure failure, const struct destination *destination,
                      const struct audit_record *record, struct buffer *text)
 {
@@ -82,6 +88,13 @@ void refusal_explain(struct failure failure, const struct destination *destinati
         unbound_write_advice(text, record->unbound, destination_host(destination),
                              destination->port, destination->scheme == SCHEME_HTTP);
         buffer_put_u8(text, '.');
+    } else if (record->is_quiet) {
+        buffer_append(text, SLICE(" It is telemetry, which the work does not need."));
+    } else if (record->carried.length) {
+        buffer_printf(text, " It carries the placeholder of %.*s. %s", SLICE_PRINT(record->carried),
+                      advice[REFUSAL_SECRET_NOT_BOUND]);
+    } else if (refusal == REFUSAL_NOT_ALLOWED && is_private_literal(destination)) {
+        buffer_printf(text, " A rule alone would not do. %s", advice[REFUSAL_ADDRESS_BLOCKED]);
     } else if (advice[refusal]) {
         buffer_printf(text, " %s", advice[refusal]);
     }

@@ -6,6 +6,7 @@
 #include "config/preset.h"
 #include "policy/decision.h"
 #include "policy/suggestion.h"
+#include "policy/telemetry.h"
 
 static const struct path_fold for_reading = {.sibling_limit = 8, .pattern_limit = 12};
 static const struct path_fold for_writing = {.sibling_limit = 16, .pattern_limit = 24};
@@ -28,8 +29,10 @@ void proposal_free(struct proposal *proposal)
 {
     if (!proposal)
         return;
-    for (size_t i = 0; i < proposal->use_count; i++)
+    for (size_t i = 0; i < proposal->use_count; i++) {
         path_fold_free(&proposal->uses[i].paths);
+        free(proposal->uses[i].secrets);
+    }
     for (size_t i = 0; i < proposal->name_count; i++) {
         free(proposal->names[i].service);
         free(proposal->names[i].name);
@@ -53,24 +56,19 @@ bool observation_read_destination(const struct observation *observation,
 /* What a rule must list. None if only a rule for every method would do. */
 static method_set methods_needed(const struct observation *observation)
 {
-    method_set method = method_find(observation->method);
-    if (method == METHOD_WEBSOCKET)
-        return 0;
-    if (method == METHOD_GET && observation->is_websocket)
-        method = METHOD_WEBSOCKET;
-    /* A rule that only reads permits no body. OPTIONS is the mildest method that does. */
-    if (method & METHODS_THAT_READ && observation->has_body)
-        method |= method_find(SLICE("OPTIONS"));
-    return method;
+    return suggestion_methods(&(struct request){.method = observation->method,
+                                                .has_body = observation->has_body,
+                                                .is_websocket = observation->is_websocket});
 }
 
 /* Null if there is no room for another. */
 static struct use *find_use(struct proposal *proposal, const struct destination *destination,
-                            method_set methods)
+                            method_set methods, struct slice secrets)
 {
     for (size_t i = 0; i < proposal->use_count; i++) {
         struct use *use = &proposal->uses[i];
-        if (use->methods == methods && destination_equal(&use->destination, destination))
+        if (use->methods == methods && slice_is(secrets, use->secrets) &&
+            destination_equal(&use->destination, destination))
             return use;
     }
     if (proposal->use_count == PROPOSAL_USE_LIMIT)
@@ -79,6 +77,7 @@ static struct use *find_use(struct proposal *proposal, const struct destination 
     *use = (struct use){
         .destination = *destination,
         .methods = methods,
+        .secrets = format_string("%.*s", SLICE_PRINT(secrets)),
         .paths = methods & ~(method_set)METHODS_THAT_READ ? for_writing : for_reading,
         .presets = methods ? ~(preset_set)0 : 0,
     };
@@ -108,10 +107,19 @@ static void narrow_presets(const struct proposal *proposal, struct use *use,
     }
 }
 
+static bool are_names(struct slice secrets)
+{
+    bool valid = secrets.length <= (size_t)4 * SECRET_NAME_LIMIT;
+    for (struct slice name; valid && secrets.length && slice_next(&secrets, ',', &name);)
+        valid = is_environment_name(name);
+    return valid;
+}
+
 void proposal_add(struct proposal *proposal, const struct observation *observation)
 {
     struct destination destination;
-    if (!observation_read_destination(observation, &destination))
+    if (!observation_read_destination(observation, &destination) ||
+        is_telemetry(&destination, observation->path) || !are_names(observation->secrets))
         return;
     proposal_add_operations(proposal, observation);
 
@@ -120,7 +128,8 @@ void proposal_add(struct proposal *proposal, const struct observation *observati
     bool is_spelt = !scheme_is_tunnel(destination.scheme) &&
                     suggestion_spell_path(observation->path, &path) &&
                     buffer_length(&path) <= FOLD_PATH_LIMIT;
-    struct use *use = find_use(proposal, &destination, is_spelt ? methods_needed(observation) : 0);
+    struct use *use = find_use(proposal, &destination, is_spelt ? methods_needed(observation) : 0,
+                               observation->secrets);
     if (!use) {
         proposal->dropped++;
     } else if (!use->methods) {

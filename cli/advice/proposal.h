@@ -21,6 +21,7 @@ struct observation {
     bool has_body;
     bool is_websocket;
     struct slice operations; /* each on a line */
+    struct slice secrets;    /* that its rule must bind, separated by commas */
 };
 
 struct proposal;

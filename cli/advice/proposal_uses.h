@@ -14,6 +14,7 @@ typedef uint64_t preset_set;
 struct use {
     struct destination destination;
     method_set methods; /* none for the requests that no narrow rule can spell */
+    char *secrets;      /* as in the observation */
     struct path_fold paths;
     preset_set presets; /* that allow every one of them */
     uint64_t count;

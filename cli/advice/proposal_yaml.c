@@ -14,23 +14,25 @@ struct listing {
     struct line {
         char *pattern;
         method_set methods;
+        const char *secrets;
     } * lines;
     size_t count;
-    method_set methods; /* of the use that is being listed */
+    const struct use *use; /* that is being listed */
 };
 
 static void list_pattern(void *context, struct slice pattern)
 {
     struct listing *listing = context;
     for (size_t i = 0; i < listing->count; i++) {
-        if (slice_is(pattern, listing->lines[i].pattern)) {
-            listing->lines[i].methods |= listing->methods;
+        if (slice_is(pattern, listing->lines[i].pattern) &&
+            strcmp(listing->lines[i].secrets, listing->use->secrets) == 0) {
+            listing->lines[i].methods |= listing->use->methods;
             return;
         }
     }
     listing->lines = resize_array(listing->lines, listing->count + 1, sizeof *listing->lines);
-    listing->lines[listing->count++] =
-        (struct line){format_string("%.*s", SLICE_PRINT(pattern)), listing->methods};
+    listing->lines[listing->count++] = (struct line){format_string("%.*s", SLICE_PRINT(pattern)),
+                                                     listing->use->methods, listing->use->secrets};
 }
 
 static int compare_lines(const void *a, const void *b)
@@ -59,7 +61,8 @@ static void write_rule(const struct destination *destination, const struct line 
         policy_parse(&(struct policy_source){.allow = &text, .allow_count = 1}, &error);
     if (alone) {
         relays_find(alone, alone->index->first_written, write_relay, yaml);
-        buffer_printf(yaml, "  - \"%.*s\"\n", SLICE_PRINT(text));
+        buffer_printf(yaml, "  - \"%.*s%s%s\"\n", SLICE_PRINT(text),
+                      line->secrets[0] ? RULE_WITH : "", line->secrets);
     } else {
         buffer_printf(yaml, "  # left out, as it is not valid: \"%.*s\"\n", SLICE_PRINT(text));
     }
@@ -123,7 +126,7 @@ static void write_destination(const struct proposal *proposal, struct use *uses,
 {
     struct listing listing = {0};
     for (size_t i = 0; i < count; i++) {
-        listing.methods = uses[i].methods;
+        listing.use = &uses[i];
         path_fold_finish(&uses[i].paths, list_pattern, &listing);
     }
     if (listing.count)

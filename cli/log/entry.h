@@ -20,9 +20,9 @@ struct entry {
     struct slice time_text;
     int64_t time; /* in milliseconds since 1970 */
     bool denied;
-    struct slice id, sandbox, decision, reason, rule, suggestion;
+    struct slice id, sandbox, decision, reason, rule, suggestion, carried;
     struct slice method, scheme, host, path;
-    bool has_body, websocket;
+    bool has_body, websocket, quiet;
     bool learned;            /* an exchange that passed only because of `run --learn` */
     bool learning;           /* the start of such a run */
     struct slice secrets;    /* names, separated by commas */

@@ -74,7 +74,9 @@ struct viewer {
 /* Any other refusal is one that the operator chose, or that no allowing rule lifts. */
 static void propose(struct proposal *proposal, const struct entry *entry)
 {
-    if (!entry->denied || entry->port > UINT16_MAX)
+    /* Where the proxy had no rule for a request with a key, the key does not go to that host. */
+    if (!entry->denied || entry->port > UINT16_MAX || entry->quiet ||
+        (entry->carried.length && !entry->suggestion.length))
         return;
     struct observation observation = {
         .method = entry->method,
@@ -85,8 +87,9 @@ static void propose(struct proposal *proposal, const struct entry *entry)
         .has_body = entry->has_body,
         .is_websocket = entry->websocket,
         .operations = entry->operations,
+        .secrets = entry->carried,
     };
-    if (slice_is(entry->reason, refusal_code(REFUSAL_NOT_ALLOWED)))
+    if (slice_is(entry->reason, refusal_code(REFUSAL_NOT_ALLOWED)) || entry->carried.length)
         proposal_add(proposal, &observation);
     else if (slice_is(entry->reason, refusal_code(REFUSAL_DENIED)) && !entry->rule.length)
         proposal_add_operations(proposal, &observation);

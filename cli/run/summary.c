@@ -15,6 +15,7 @@ enum {
     HOST_WIDTH = 253,
     PATH_WIDTH = 60,
     SUGGESTION_LIMIT = 400,
+    RULES_PER_HOST = 3,
     PORT_SSH = 22,
     PORT_DNS = 53,
 };
@@ -44,6 +45,28 @@ static void put_clipped(struct buffer *line, struct slice text, size_t width)
     encode_printable(line, slice_take(text, width));
     if (text.length > width)
         buffer_append(line, SLICE("..."));
+}
+
+/* Each path has a rule of its own, so one busy host would otherwise take every line. */
+static void add_rule(struct summary_lines *lines, struct slice host, const char *text,
+                     const char *advice)
+{
+    size_t others = 0;
+    for (size_t i = 0; i < lines->count; i++)
+        others += lines->items[i].host && slice_is(host, lines->items[i].host) &&
+                  strcmp(lines->items[i].advice, advice) != 0;
+    if (others < RULES_PER_HOST) {
+        size_t count = lines->count;
+        add_line(lines, text, advice);
+        if (lines->count > count)
+            lines->items[count].host = format_string("%.*s", SLICE_PRINT(host));
+        return;
+    }
+    SCOPED(buffer_free) struct buffer rest = {0};
+    buffer_append(&rest, SLICE("for more refusals at "));
+    put_clipped(&rest, host, HOST_WIDTH);
+    buffer_append(&rest, SLICE(", `keyhole log --suggest` prints rules"));
+    add_line(lines, buffer_string(&rest), NULL);
 }
 
 static void describe_request(struct buffer *line, const struct audit_record *record)
@@ -152,7 +175,7 @@ void summary_add_record(void *context, const struct audit_record *record)
         return;
     if (summary->proposal)
         learn(summary->proposal, record);
-    if (record->refusal == REFUSAL_NONE || is_expired_tunnel(record))
+    if (record->refusal == REFUSAL_NONE || record->is_quiet || is_expired_tunnel(record))
         return;
     if (slice_is(record->scheme, "tcp") && record->refusal == REFUSAL_NOT_ALLOWED) {
         add_refused_port(&summary->ports, record);
@@ -171,6 +194,10 @@ void summary_add_record(void *context, const struct audit_record *record)
         buffer_append(&advice, SLICE("to allow it: "));
         suggestion_write_flag(record->suggestion, &advice);
         warn_of_host_port(&advice, record);
+    } else if (record->carried.length) {
+        buffer_append(&line, SLICE(", it carries the placeholder of "));
+        put_clipped(&line, record->carried, PATH_WIDTH);
+        buffer_append(&line, SLICE(", which may not go there"));
     } else if (record->unbound.length) {
         buffer_append(&line, SLICE(", it carries a masked value"));
         unbound_write_advice(&advice, record->unbound, record->host, record->port,
@@ -191,8 +218,11 @@ void summary_add_record(void *context, const struct audit_record *record)
         buffer_printf(&line, ", %s", refusal_meaning(record->refusal));
     }
 
-    add_line(&summary->refusals, buffer_string(&line),
-             buffer_length(&advice) ? buffer_string(&advice) : NULL);
+    if (has_advice && suggestion_is_rule(record->suggestion))
+        add_rule(&summary->refusals, record->host, buffer_string(&line), buffer_string(&advice));
+    else
+        add_line(&summary->refusals, buffer_string(&line),
+                 buffer_length(&advice) ? buffer_string(&advice) : NULL);
 }
 
 void summary_add_notice(void *context, const char *text)
@@ -248,6 +278,7 @@ static void free_lines(struct summary_lines *lines)
     for (size_t i = 0; i < lines->count; i++) {
         free(lines->items[i].text);
         free(lines->items[i].advice);
+        free(lines->items[i].host);
     }
 }
 

@@ -12,6 +12,7 @@ struct summary_lines {
     struct {
         char *text;
         char *advice; /* or null */
+        char *host;   /* if the advice is a rule; or null */
         uint64_t count;
     } items[SUMMARY_LINE_LIMIT];
     size_t count;

@@ -74,6 +74,7 @@ foreach name : [
   'policy/resource',
   'policy/rule_index',
   'policy/rule_property',
+  'policy/suggestion',
   'policy/tunnels',
   'policy/usage_reader',
   'proxy/client_hello',

@@ -41,11 +41,9 @@ static void check_suggested_rule(struct slice text, const struct request *reques
 {
     const struct destination *destination = request->destination;
     PROPERTY(!slice_has(text, '*') && !slice_has(text, '\'') && !slice_has(text, '\n'));
-    /* No rule can allow this. */
-    if (destination->scheme == SCHEME_TLS && destination->address.family != ADDRESS_NONE)
-        return;
     struct policy *policy = parse(SLICE(""), &text, NULL);
     PROPERTY(policy && policy->allow_count == 1 && policy_names_destination(policy, destination));
+    PROPERTY(!policy_decide(policy, request).refusal);
     policy_free(policy);
 }
 
@@ -53,14 +51,13 @@ static void check_suggestion(const struct policy *policy, const struct request *
 {
     struct buffer suggestion = {0};
     struct buffer flag = {0};
-    policy_suggest(policy, request, &suggestion);
+    policy_suggest(policy, request, 0, &suggestion);
     struct slice text = buffer_slice(&suggestion);
     suggestion_write_flag(text, &flag);
     if (slice_starts_with(text, SLICE("--preset "))) {
         PROPERTY(slice_starts_with(buffer_slice(&flag), SLICE("--preset ")));
         check_suggested_preset(slice_drop(text, strlen("--preset ")), request);
-    } else if (!slice_ends_with(text, SLICE(".to")) ||
-               slice_search(text, SLICE("/** in secrets.")) == text.length) {
+    } else if (text.length) {
         PROPERTY(slice_starts_with(buffer_slice(&flag), SLICE("--allow ")));
         check_suggested_rule(text, request);
     }

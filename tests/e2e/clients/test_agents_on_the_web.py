@@ -24,7 +24,7 @@ def test_claude_code_searches_and_fetches_from_allowed_hosts_alone(programs, pol
     assert [each["Host"] for each in origin.requests if each.target == "/page"] == [HOST]
     checks = [each for each in origin.targets if "domain_info" in each]
     assert checks == [f"/api/web/domain_info?domain={HOST}"]
-    assert f"--allow '{OTHER_HOST}'" in summary
+    assert f"--allow 'GET {OTHER_HOST}/page'" in summary and "domain_info" not in summary
 
 
 @pytest.mark.parametrize("tools, is_live", [([], False), (["web_search"], True)])

@@ -127,7 +127,7 @@ def test_a_url_cannot_act_on_the_terminal(explain):
 @pytest.mark.parametrize(
     "url, rule",
     [
-        ("http://new.test:81/x", "http://new.test:81"),
+        ("http://new.test:81/x", "GET http://new.test:81/x"),
         ("https://repo.test/**/'$(x)?token=1", "GET repo.test/%2A%2A/%27%24%28x%29"),
     ],
 )

@@ -53,11 +53,10 @@ def test_a_dash_with_no_space_is_an_error(keyhole):
 
 @pytest.mark.parametrize("base", ["/v1", "/v1/"])
 def test_a_base_url_in_to_gets_advice_that_binds_the_key(keyhole, policy, origin, base):
-    policy.secret(to=[f"https://{HOST}{base}"])
+    key = {"X-Api-Key": policy.secret(to=[f"https://{HOST}{base}"]).placeholder}
     assert f'write "{HOST}/v1/**"' in check(keyhole).stderr
     server = keyhole.serve()
-    assert f"'{HOST}/v1/**' in secrets.KEY.to".encode() in server.get("/v1/chat").body
-    assert b"--allow" in server.get("/v10/chat").body
+    assert f"--allow 'GET {HOST}/v1/chat with KEY'".encode() in server.get("/v1/chat", key).body
 
 
 MORE_THAN_A_KEY = {

@@ -134,7 +134,7 @@ static void write_answers(const struct policy *policy, const struct request *req
     const struct slice *names = NULL;
     for (size_t i = graphql_policy_mutations(policy, destination, &names); i-- > 0;)
         buffer_printf(text, "%s ", names[i].data);
-    policy_suggest(policy, request, text);
+    policy_suggest(policy, request, 0, text);
 }
 
 /* Gives the number of requests for which a wider preset was suggested. */

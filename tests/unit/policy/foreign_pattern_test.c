@@ -110,20 +110,18 @@ static void a_suggested_rule_is_never_taken_for_another_syntax(void **state UNUS
 {
     static const char *const urls[] = {"https://a.test/:id/a.:b/.+/.../{x}/$A/.*",
                                        "https://10.2.0.7/24", "https://-a.test/x"};
-    struct policy *policy = policy_of("allow: ['*.test:9', '10.2.0.7:9']");
     for (size_t i = 0; i < COUNT_OF(urls); i++) {
         struct url url;
         struct request request = request_of("GET", urls[i], &url);
         struct buffer text = {0};
         buffer_printf(&text, "allow: '");
-        policy_suggest_rule(policy, &request, &text);
+        assert_true(policy_suggest_rule(&request, &text));
         buffer_put_u8(&text, '\'');
         struct policy *suggested = policy_of(buffer_string(&text));
         assert_int_equal(policy_decide(suggested, &request).refusal, REFUSAL_NONE);
         policy_free(suggested);
         buffer_free(&text);
     }
-    policy_free(policy);
 }
 
 int main(void)

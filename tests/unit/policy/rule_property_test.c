@@ -149,14 +149,13 @@ static void canonical_text_parses_back_to_the_same_rule(void **state UNUSED)
 
 static void a_suggested_rule_allows_the_request_and_no_other_path(void **state UNUSED)
 {
-    struct policy *policy = policy_of("allow: '*.test:9'");
     for (size_t round = 0; round < 2 * ROUNDS; round++) {
         struct arena arena = {0};
         struct buffer text = {0};
         struct url url;
         struct request request = request_of(RANDOM_ITEM(methods), random_url(&arena), &url);
         request.has_body = random_below(2);
-        policy_suggest_rule(policy, &request, &text);
+        policy_suggest_rule(&request, &text);
         const char *rule = finish(&text, &arena);
         assert_null(strpbrk(rule, "*'$"));
 
@@ -168,7 +167,6 @@ static void a_suggested_rule_allows_the_request_and_no_other_path(void **state U
         policy_free(suggested);
         arena_free(&arena);
     }
-    policy_free(policy);
 }
 
 int main(void)
