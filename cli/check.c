@@ -103,7 +103,9 @@ static bool print_summary(const struct loaded_policy *loaded, bool in_full, stru
     if (policy->limits)
         write_count(&line, policy->limits->count, "limit", ", ");
     write_count(&line, warnings, "warning",
-                policy->allow_count + policy->ask_count ? "\n" : "; nothing is allowed\n");
+                policy->allow_count + policy->ask_count || policy->asks_unknown
+                    ? "\n"
+                    : "; nothing is allowed\n");
     return descriptor_write_all(STDOUT_FILENO, buffer_slice(&line), error);
 }
 

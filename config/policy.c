@@ -24,6 +24,22 @@ static bool read_version(void *context, const struct node *node, struct error *e
            error_at(error, node->position, "this policy version is unknown; write \"version: 1\"");
 }
 
+enum unknown unknown_parse(struct slice word)
+{
+    if (slice_is(word, "ask"))
+        return UNKNOWN_ASK;
+    return slice_is(word, "refuse") ? UNKNOWN_REFUSE : UNKNOWN_UNSET;
+}
+
+static bool read_unknown(void *context, const struct node *node, struct error *error)
+{
+    struct policy_draft *draft = context;
+    enum unknown unknown = unknown_parse(node->text);
+    draft->policy->asks_unknown = unknown == UNKNOWN_ASK;
+    return unknown || error_at(error, node->position,
+                               "this is neither \"refuse\" nor \"ask\"; write one of them");
+}
+
 static bool read_timeouts(void *context, const struct node *node, struct error *error)
 {
     struct timeouts *timeouts = context;
@@ -47,6 +63,7 @@ static bool read_keys(struct policy_draft *draft, const struct node *root, struc
         {"graphql_mutations", section_read_graphql_mutations, draft},
         {"ask", section_read_rules, &(struct rule_list){draft, EFFECT_ASK}},
         {"ask_timeout", node_read_duration, &draft->policy->timeouts.ask},
+        {"unknown", read_unknown, draft},
         {"git", section_read_git, draft},
         {"mcp", section_read_mcp, draft},
         {"server_tools", section_read_server_tools, draft},
@@ -84,6 +101,8 @@ static bool read_files(const struct policy_draft *whole, struct error *error)
 
 static bool read_flags(struct policy_draft *draft, struct error *error)
 {
+    if (draft->source->unknown)
+        draft->policy->asks_unknown = draft->source->unknown == UNKNOWN_ASK;
     struct position position = {.file = "--allow"};
     for (size_t i = 0; i < draft->source->allow_count; i++) {
         if (!draft_allow(draft, draft->source->allow[i], position, error))
@@ -154,6 +173,7 @@ static void digest_source(const struct policy_source *source, struct policy *pol
     write_strings(source->pushes, source->push_count, &all);
     write_strings(source->stored, source->stored_count, &all);
     buffer_put_u8(&all, source->is_learning);
+    buffer_put_u8(&all, (uint8_t)source->unknown);
     for (const struct preset_use *use = policy->presets; use; use = use->next)
         buffer_put_string(&all, use->text);
     for (size_t i = 0; i < source->layer_count; i++) {
@@ -215,7 +235,7 @@ struct policy *policy_parse(const struct policy_source *source, struct error *er
     }
     digest_source(source, policy);
     count_rules_and_ports(policy);
-    if (policy->ask_count == 0)
+    if (policy->ask_count == 0 && !policy->asks_unknown)
         policy->timeouts.ask = 0;
     return policy;
 }

@@ -24,6 +24,16 @@ struct service_source {
     struct slice settings;   /* as it sent them; empty until they are fetched */
 };
 
+/* What becomes of a request that no rule names. */
+enum unknown {
+    UNKNOWN_UNSET,
+    UNKNOWN_REFUSE,
+    UNKNOWN_ASK,
+};
+
+/* UNKNOWN_UNSET for any word but "refuse" and "ask". */
+enum unknown unknown_parse(struct slice word);
+
 /* All that a policy is made from. policy_parse() copies what it keeps, and digests it all. */
 struct policy_source {
     struct slice name;   /* the file's name without folder and extension, or "default" */
@@ -45,6 +55,7 @@ struct policy_source {
     bool is_learning;               /* from `run --learn`; no key of the file sets it */
     /* For a preset that was given no host; may be null. Its answers must not change. */
     bool (*find_hosts)(const char *preset, struct words *urls, struct error *error);
+    enum unknown unknown;                 /* from --unknown, which overrides the key */
     const struct service_source *service; /* or null */
 
     /* For the user's own presets. With no `read_file` there are none. */

@@ -17,6 +17,7 @@ static struct loop *loop;
 static struct host_network network;
 static struct connector_policies policies;
 static struct connect_server server = {.network = &network, .policies = &policies};
+static int approvals = -1;
 
 static bool stage(const struct control_message *message, struct error *error)
 {
@@ -41,6 +42,9 @@ static bool take(struct startup *startup, struct control_message *message, struc
     (void)startup;
     struct connector_policy *policy = connector_policies_find(&policies, message->generation);
     switch (message->type) {
+    case CONTROL_APPROVED_HOSTS:
+        approvals = control_take_descriptor(message);
+        break;
     case CONTROL_POLICY:
         return stage(message, error);
     case CONTROL_KEEP:
@@ -91,6 +95,8 @@ int main(void)
     program_init();
     startup_begin(CHILD_CONNECTOR);
     startup_configure(&startup);
+    if (approvals >= 0)
+        approved_hosts_follow(&server.approved, loop, approvals);
     startup_listen(&startup, loop);
     loop_run(loop);
     return EXIT_SUCCESS;

@@ -1,5 +1,6 @@
 connector_dependencies = [worker, libcares]
 connector_library = static_library('connector',
+  'approved.c',
   'dialer.c',
   'dns_client.c',
   'host_network.c',

@@ -122,6 +122,9 @@ static const char *judge(struct client *client, const struct policy *policy,
                                                               : "it is a second token endpoint";
     }
     enum reach reach = policy_reach(policy, destination);
+    if (reach == REACH_NONE &&
+        approved_hosts_have(&client->server->approved, policy->name, destination))
+        reach = policy_reach_approved(policy, destination);
     if (reach == REACH_NONE)
         return "the policy in force permits no such connection";
     /* Only a reload can make an honest worker ask for the other process's host. */

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "connector/approved.h"
 #include "connector/policies.h"
 #include "ipc/control.h"
 
@@ -15,6 +16,7 @@
 struct connect_server {
     const struct host_network *network;
     const struct connector_policies *policies;
+    struct approved_hosts approved;
     struct list clients;
 };
 

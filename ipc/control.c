@@ -38,6 +38,7 @@ static const struct {
     [CONTROL_GATE] = {.to = BROKER | PROXY, .has_descriptor = MAYBE},
     [CONTROL_WORKER] = {.to = BROKER | PROXY, .has_descriptor = ALWAYS},
     [CONTROL_APPROVAL_REQUESTS] = {.to = BROKER | PROXY, .has_descriptor = ALWAYS},
+    [CONTROL_APPROVED_HOSTS] = {.to = CONNECTOR, .has_descriptor = ALWAYS},
     [CONTROL_STATS] = {.to = PROXY, .has_descriptor = ALWAYS},
     [CONTROL_LISTENER] = {.to = PROXY, .has_descriptor = ALWAYS},
     [CONTROL_CLIENTS] = {.to = PROXY},

@@ -35,6 +35,7 @@ enum control_type {
     CONTROL_GATE,   /* text: SANDBOX=POLICY; descriptor, if any: the policy. Its listeners follow */
     CONTROL_WORKER, /* descriptor: where one more worker sends audit records */
     CONTROL_APPROVAL_REQUESTS, /* descriptor: where that worker asks for approvals */
+    CONTROL_APPROVED_HOSTS,    /* descriptor: see connector/approved.h */
     CONTROL_STATS,             /* descriptor: where the workers so far count their clients */
     CONTROL_LISTENER,          /* number: its kind; descriptor */
     CONTROL_CLIENTS,           /* text: from ranges_write() */

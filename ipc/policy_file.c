@@ -283,6 +283,7 @@ static void code_policy(struct codec *codec, struct policy *policy)
     code_slice(codec, &policy->name);
     CODE_VALUE(codec, policy->is_learning);
     CODE_VALUE(codec, policy->has_host_ports);
+    CODE_VALUE(codec, policy->asks_unknown);
     code_index(codec, policy->index);
     CODE_ARRAY(codec, policy->ports, policy->port_count, code_port);
     CODE_ARRAY(codec, policy->secrets, policy->secret_count, code_secret);

@@ -1,6 +1,7 @@
 #include "policy/decision.h"
 
 #include "policy/rule_index.h"
+#include "policy/telemetry.h"
 #include "policy/upstream_proxy.h"
 
 /* A request taken apart, with the rules for its host. */
@@ -203,6 +204,24 @@ static struct decision judge_as_learned(const struct parsed_request *parsed)
     return decision;
 }
 
+/* What learning would let through waits for the operator instead. */
+static struct decision judge_as_unknown(const struct parsed_request *parsed)
+{
+    struct decision decision = judge_as_learned(parsed);
+    if (decision.refusal)
+        return decision;
+    return (struct decision){REFUSAL_NOT_APPROVED, SLICE(UNKNOWN_RULE), .lacks_allow = true};
+}
+
+/* The operator is asked about telemetry only by a rule that allows it, or spells out its host. */
+static bool is_not_worth_asking(const struct request *request, struct decision decision)
+{
+    return decision_asks(decision) && decision.lacks_allow &&
+           is_telemetry(request->destination, request->target) &&
+           slice_search(decision.rule, destination_host(request->destination)) ==
+               decision.rule.length;
+}
+
 struct decision policy_decide(const struct policy *policy, const struct request *request)
 {
     if (scheme_is_tunnel(request->destination->scheme))
@@ -228,6 +247,11 @@ struct decision policy_decide(const struct policy *policy, const struct request 
     if (decision.refusal == REFUSAL_NOT_ALLOWED &&
         learning_covers(policy, request->destination, survey.bound))
         decision = judge_as_learned(&parsed);
+    if (decision.refusal == REFUSAL_NOT_ALLOWED &&
+        unknown_covers(policy, request->destination, survey.bound))
+        decision = judge_as_unknown(&parsed);
+    if (is_not_worth_asking(request, decision))
+        decision = refuse(REFUSAL_NOT_ALLOWED, NULL);
     decision.bound = survey.bound | upstream_proxy_login_sent_to(policy, request->destination);
     if (method_is_echoed(request->method))
         decision.usable = 0;

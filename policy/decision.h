@@ -78,6 +78,11 @@ bool learning_covers(const struct policy *policy, const struct destination *dest
 /* Whether only learning leads to this destination, so that upstream.private does not apply. */
 bool learning_keeps_public(const struct policy *policy, const struct destination *destination);
 
+/* Whether `unknown: ask` may hold a request to this destination. Its decision has this rule. */
+bool unknown_covers(const struct policy *policy, const struct destination *destination,
+                    secret_set bound);
+#define UNKNOWN_RULE "unknown: ask"
+
 enum reach {
     REACH_NONE,   /* the policy allows no request or tunnel to this host and port */
     REACH_PROXY,  /* a tunnel, or a host with no secret */
@@ -85,6 +90,9 @@ enum reach {
 };
 
 enum reach policy_reach(const struct policy *policy, const struct destination *destination);
+/* The same, once the operator has approved a request to it. */
+enum reach policy_reach_approved(const struct policy *policy,
+                                 const struct destination *destination);
 
 /* The secret of this name among `secrets` of the policy, or null. */
 const struct secret *policy_diff_find_secret(const struct policy *policy, secret_set secrets,

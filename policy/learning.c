@@ -1,4 +1,7 @@
-/* Which requests `run --learn` lets through although no rule allows them. No I/O. */
+/*
+ * Of the requests that no rule names: which `run --learn` lets through, and which `unknown: ask`
+ * holds for the operator. No I/O.
+ */
 #include "policy/decision.h"
 #include "policy/host_port.h"
 #include "policy/rule_index.h"
@@ -61,4 +64,14 @@ bool learning_keeps_public(const struct policy *policy, const struct destination
 {
     return policy->is_learning && is_web(destination) &&
            !policy_names_destination(policy, destination);
+}
+
+bool unknown_covers(const struct policy *policy, const struct destination *destination,
+                    secret_set bound)
+{
+    if (!policy->asks_unknown || !is_web(destination) || takes_key_in_path(policy, bound))
+        return false;
+    struct host_entries entries;
+    rule_index_find(policy->index, destination, &entries);
+    return !has_tunnel(&entries, destination->port);
 }

@@ -131,6 +131,7 @@ struct policy {
     struct slice name;
     bool is_learning;    /* see learning.c */
     bool has_host_ports; /* false under `serve`; see host_port.h */
+    bool asks_unknown;   /* see learning.c too */
     struct rule_index *index;
     const uint16_t *ports; /* that allow and ask rules name or imply: ascending, each once */
     size_t port_count;

@@ -13,7 +13,8 @@ static bool denies_outright(const struct rule_group *group)
     return false;
 }
 
-enum reach policy_reach(const struct policy *policy, const struct destination *destination)
+static enum reach find_reach(const struct policy *policy, const struct destination *destination,
+                             bool is_approved)
 {
     if (scheme_is_tunnel(destination->scheme))
         return decision_is_final(policy_decide_tunnel(policy, destination, destination->scheme))
@@ -33,7 +34,18 @@ enum reach policy_reach(const struct policy *policy, const struct destination *d
             return REACH_NONE;
         is_covered |= group->first->effect != EFFECT_DENY;
     }
-    if (!is_covered && !learning_covers(policy, destination, bound))
+    if (!is_covered && !learning_covers(policy, destination, bound) &&
+        !(is_approved && unknown_covers(policy, destination, bound)))
         return REACH_NONE;
     return bound || upstream_proxy_login_sent_to(policy, destination) ? REACH_BROKER : REACH_PROXY;
+}
+
+enum reach policy_reach(const struct policy *policy, const struct destination *destination)
+{
+    return find_reach(policy, destination, false);
+}
+
+enum reach policy_reach_approved(const struct policy *policy, const struct destination *destination)
+{
+    return find_reach(policy, destination, true);
 }

@@ -134,7 +134,8 @@ bool route_admit(const struct policy *policy, struct destination *destination)
     struct decision as_tcp = policy_decide_tunnel(policy, destination, SCHEME_TCP);
     /* Agents hang on a failed CONNECT, so on the HTTPS port the refusal waits for the request. */
     if (decision_is_final(as_tcp) && (destination->port == scheme_default_port(SCHEME_HTTPS) ||
-                                      policy_names_destination(policy, destination)))
+                                      policy_names_destination(policy, destination) ||
+                                      unknown_covers(policy, destination, as_tcp.bound)))
         return true;
     if (as_tcp.refusal == REFUSAL_NOT_ALLOWED)
         return false;

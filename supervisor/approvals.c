@@ -2,9 +2,14 @@
 
 #include <sodium.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 
+#include "ipc/connect.h"
+#include "lib/base/file.h"
 #include "lib/net/stream.h"
+#include "lib/url/url.h"
 #include "policy/ticket/ticket.h"
+#include "supervisor/child.h"
 #include "supervisor/grants.h"
 
 enum {
@@ -22,6 +27,7 @@ struct approvals {
     struct list queue;
     struct list watches;
     struct grants grants;
+    int channel[2]; /* our end and the connector's; or -1 */
 };
 
 struct feed {
@@ -69,8 +75,27 @@ static void send_verdict(struct feed *feed, uint64_t number, enum verdict verdic
     approval_message_write(&message, stream_output(feed->stream));
 }
 
+/* The host is that of the URL which the operator saw. If this fails, the connector refuses it. */
+static void tell_connector(const struct approvals *approvals,
+                           const struct approval_request *request)
+{
+    struct slice scheme = slice_take(request->url, slice_search(request->url, SLICE("://")) + 3);
+    struct slice authority = slice_before(slice_drop(request->url, scheme.length), '/');
+    struct url url;
+    if (url_parse(slice_take(request->url, scheme.length + authority.length), &url))
+        return;
+    SCOPED(buffer_free) struct buffer message = {0};
+    connect_request_encode(
+        &(struct connect_request){.policy = request->policy, .destination = url.destination},
+        &message);
+    if (buffer_length(&message) <= CONNECT_REQUEST_LIMIT)
+        (void)!packet_send(approvals->channel[0], buffer_slice(&message), -1);
+}
+
 static void settle(struct entry *entry, enum verdict verdict, const char *id)
 {
+    if (verdict == VERDICT_APPROVED)
+        tell_connector(entry->feed->approvals, &entry->approval.request);
     send_verdict(entry->feed, entry->number, verdict, id);
     remove_entry(entry);
 }
@@ -133,12 +158,14 @@ static void take_request(struct feed *feed, const struct approval_message *messa
 {
     struct approvals *approvals = feed->approvals;
     const char *grant = grants_find(&approvals->grants, &message->request, feed->from_broker);
-    if (grant)
+    if (grant) {
+        tell_connector(approvals, &message->request);
         send_verdict(feed, message->number, VERDICT_APPROVED, grant);
-    else if (!has_room(approvals, &message->request, encoded.length))
+    } else if (!has_room(approvals, &message->request, encoded.length)) {
         send_verdict(feed, message->number, VERDICT_QUEUE_FULL, NULL);
-    else
+    } else {
         enqueue(feed, encoded);
+    }
 }
 
 /* With a null `number`, all of this feed's. */
@@ -199,6 +226,13 @@ void approvals_add_feed(struct approvals *approvals, int descriptor, bool from_b
     feed->stream = stream_new(approvals->loop, descriptor, NULL);
     list_append(&approvals->feeds, &feed->link);
     stream_own(feed->stream, on_feed, feed);
+}
+
+int approvals_open_channel(struct approvals *approvals, struct error *error)
+{
+    if (approvals->channel[1] < 0 && !child_make_pair(SOCK_SEQPACKET, approvals->channel, error))
+        return -1;
+    return approvals->channel[1];
 }
 
 void approvals_watch(struct approvals *approvals, struct approvals_watch *watch)
@@ -296,6 +330,7 @@ struct approvals *approvals_new(struct loop *loop, struct audit_log *log)
     struct approvals *approvals = allocate(sizeof *approvals);
     approvals->loop = loop;
     approvals->log = log;
+    approvals->channel[0] = approvals->channel[1] = -1;
     return approvals;
 }
 
@@ -305,6 +340,8 @@ void approvals_free(struct approvals *approvals)
         close_feed(CONTAINER_OF(link, struct feed, link));
     LIST_EACH (link, &approvals->watches)
         list_remove(link);
+    descriptor_close(&approvals->channel[0]);
+    descriptor_close(&approvals->channel[1]);
     grants_free(&approvals->grants);
     free(approvals);
 }

@@ -42,6 +42,12 @@ void approvals_free(struct approvals *approvals);
 /* Takes a worker's socket. Only the broker's approval requests may name secrets. */
 void approvals_add_feed(struct approvals *approvals, int descriptor, bool from_broker);
 
+/*
+ * The socket from which the connector reads the host of each approved request, or -1. It stays
+ * ours, so what is approved while the connector restarts is not lost.
+ */
+MUST_CHECK int approvals_open_channel(struct approvals *approvals, struct error *error);
+
 void approvals_watch(struct approvals *approvals, struct approvals_watch *watch);
 /* Oldest first: the one after `previous`, or with null the first. Null at the end. */
 const struct approval *approvals_next(const struct approvals *approvals,

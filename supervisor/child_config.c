@@ -130,12 +130,23 @@ static bool configure_gates(const struct supervisor_options *options, struct chi
     return true;
 }
 
+static bool configure_connector(const struct child_config *config, struct child *connector,
+                                struct error *error)
+{
+    int approved = approvals_open_channel(config->approvals, error);
+    if (approved < 0)
+        return false;
+    child_send(connector, CONTROL_APPROVED_HOSTS, 0, NULL, approved);
+    return true;
+}
+
 static bool configure_policies(const struct child_config *config, struct child *child,
                                struct error *error)
 {
     const struct supervisor_options *options = config->options;
 
-    if (child->kind != CHILD_CONNECTOR && !configure_workers(config, child, error))
+    if (!(child->kind == CHILD_CONNECTOR ? configure_connector(config, child, error)
+                                         : configure_workers(config, child, error)))
         return false;
     policy_registry_stage(config->registry, SELECT_IN_FORCE, child);
     policy_registry_commit(config->registry, child);

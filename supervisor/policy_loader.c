@@ -160,6 +160,7 @@ bool policy_load(const struct policy_options *options, const uint8_t *seed,
     source->find_hosts = mirrors_find;
     source->service = options->service;
     source->is_learning = options->is_learning;
+    source->unknown = options->unknown;
     if (seed)
         memcpy(source->seed, seed, sizeof source->seed);
     return parse(loaded, options->checkout, !seed, error);

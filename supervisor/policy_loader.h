@@ -22,6 +22,7 @@ struct policy_options {
     struct slice *pushes;
     size_t push_count;
     bool is_learning;                     /* set by `run` alone */
+    enum unknown unknown;                 /* the same */
     const struct service_source *service; /* the same; or null */
     struct checkout *checkout; /* read when a preset first needs it; null under `serve` */
 };

@@ -24,6 +24,7 @@ static const char help[] =
     "  --memory SIZE        limit the command's memory, such as 4GiB; needs cgroup v2\n"
     "  --processes N        likewise its processes and threads (default: 8192 at most)\n"
     "  --cpus N             likewise its CPU time, such as 2 or 0.5\n"
+    "  --unknown WHAT       `refuse` what no rule names (the default), or `ask` about it\n"
     "  --learn              let EVERY public host through on ports 80 and 443, and afterwards\n"
     "                       print rules for what was used; only for a command that you trust\n"
     "  --no-secrets         load no secret; requests to their hosts are refused\n"
@@ -70,6 +71,13 @@ static bool take_limit(struct run *run, struct arguments *arguments)
     return false;
 }
 
+static void take_unknown(struct run *run, const struct arguments *arguments, const char *word)
+{
+    run->policy_options.unknown = unknown_parse(slice_of(word));
+    if (!run->policy_options.unknown)
+        arguments_fail(arguments, "--unknown takes refuse or ask");
+}
+
 void run_read_flags(struct run *run, int argc, char **argv)
 {
     struct arguments arguments = {argc, argv, help, .usage_status = EXIT_RUN_FAILED};
@@ -81,6 +89,8 @@ void run_read_flags(struct run *run, int argc, char **argv)
             WORDS_ADD(&run->hide, value);
         else if (arguments_value(&arguments, "--reveal", &value))
             WORDS_ADD(&run->reveal, value);
+        else if (arguments_value(&arguments, "--unknown", &value))
+            take_unknown(run, &arguments, value);
         else if (!arguments_switch(&arguments, "--review", &run->is_reviewed) &&
                  !arguments_value(&arguments, "--name", &run->name) &&
                  !policy_options_take(&run->policy_options, &arguments) &&

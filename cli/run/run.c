@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 #include "cli/policy_options.h"
 #include "cli/run/job.h"
+#include "cli/run/notifier.h"
 #include "cli/run/run.h"
 #include "cli/run/summary.h"
 #include "lib/base/file.h"
@@ -82,9 +83,12 @@ static bool supervise(struct run *run, struct job_result *result, struct error *
         supervisor ? control_server_start(loop, supervisor, &options) : NULL;
     if (supervisor && run->policy_options.is_learning)
         summary_begin_learning(&run->summary);
+    struct notifier *notifier =
+        supervisor ? notifier_start(loop, supervisor_approvals(supervisor)) : NULL;
     bool ok = supervisor && ports_open(&run->ports, run->sandbox, supervisor, &options, error) &&
               job_run(loop, run->sandbox, &run->launch, result, error);
     ports_close(&run->ports);
+    notifier_stop(notifier);
     control_server_stop(control);
     if (!supervisor_stop(supervisor, STOP_GRACE) && ok)
         ok = error_set(error, "the command has ended, but the audit log is incomplete");

@@ -1,5 +1,6 @@
 """What is left to an agent that has taken the proxy over. tests/puppet.c plays that proxy."""
 
+import contextlib
 import errno
 import signal
 import socket
@@ -112,9 +113,9 @@ def test_it_can_blame_a_cut_upload_only_on_a_limit_of_that_exchange(
         assert (record["reason"], record["rule"]) == ("limit", logged), named
 
 
-def question(number, sandbox="serve", secrets="", body=""):
+def question(number, sandbox="serve", secrets="", body="", host=HOST):
     """As ipc/approval_request.c writes one."""
-    texts = [sandbox, "policy", HOST, "GET", f"https://{HOST}/v1/x", "", "", secrets, "", body]
+    texts = [sandbox, "policy", HOST, "GET", f"https://{host}/v1/x", "", "", secrets, "", body]
     rest = struct.pack("!???I", False, False, False, 60000)
     return wire.frame(0, number, b"".join(map(wire.string, texts)) + rest)
 
@@ -147,6 +148,26 @@ def test_it_cannot_skip_or_answer_the_brokers_question(keyhole, policy, secret, 
     await_restart(server, "the broker found a breach")
     operator.waiting(0)
     assert origin.connections == [] and dns.queries == []
+
+
+def test_it_gets_an_unknown_host_only_once_that_is_approved(keyhole, policy, origin, dns):
+    policy.document["unknown"] = "ask"
+    server, operator = keyhole.serve(), Operator(keyhole)
+    puppet = Puppet(server.dial)
+
+    def ask(number, host, *flags):
+        with contextlib.closing(take_questions(server)) as forger:
+            forger.send(question(number, host=host))
+            operator.settle(*flags)
+
+    assert puppet.connect(f"https://{HOST}") == "not-allowed"
+    ask(0, OTHER_HOST, "--deny")
+    ask(1, f"{HOST}:8443")
+    ask(2, HOST)
+    for url in (f"https://{OTHER_HOST}", f"https://{HOST}:8443", f"http://{HOST}", f"tls://{HOST}"):
+        assert puppet.connect(url) == "not-allowed", url
+    assert dns.queries == []
+    assert puppet.connect(f"https://{HOST}") == "connected"
 
 
 def test_its_questions_are_bounded_and_name_no_secret(keyhole, secret):

@@ -7,17 +7,23 @@ import pytest
 
 from lab import HOST, OTHER_HOST
 from lab.job import shell
-from lab.policy import random_value
+from lab.programs import Programs
 
 pytestmark = pytest.mark.any_user
 
 API = "api.anthropic.com"
 
 
-def test_hints_work_keep_the_preset_and_never_name_telemetry(keyhole, policy, origin, dns):
-    value = random_value()
-    keyhole.command("secret", "set", "ANTHROPIC_API_KEY", input=value + "\n")
-    dns.zone[API] = dns.zone[HOST]
+@pytest.fixture
+def programs(keyhole, authority, dns):
+    instance = Programs(keyhole, authority, dns)
+    yield instance
+    instance.stop()
+
+
+def test_hints_work_keep_the_preset_and_never_name_telemetry(keyhole, policy, programs):
+    origin = programs.stand_in_for(API, HOST)
+    value = programs.store_key("ANTHROPIC_API_KEY")
     policy.document["presets"] = ["anthropic"]
     policy.allow(f"GET {API}/v1/skills")
     script = f"""
