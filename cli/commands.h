@@ -29,6 +29,7 @@ int command_discard(int argc, char **argv);
 int command_undo(int argc, char **argv);
 int command_serve(int argc, char **argv);
 int command_approve(int argc, char **argv);
+int command_allow(int argc, char **argv);
 int command_reload(int argc, char **argv);
 int command_verify(int argc, char **argv);
 int command_log(int argc, char **argv);

@@ -25,6 +25,7 @@ static const struct command commands[] = {
     {"undo", command_undo, "put back what the last run changed"},
     {"homes", command_homes, "list and remove the homes that sandboxes keep"},
     {"serve", command_serve, "run the proxy for clients that you start yourself"},
+    {"allow", command_allow, "add rules to a running sandbox, and save them if you like"},
     {"approve", command_approve, "answer the requests that `ask` rules hold"},
     {"reload", command_reload, "have running instances read their policies again"},
     {"verify", command_verify, "start a sandbox, probe it, and say what holds"},

@@ -6,6 +6,7 @@
 #include "filter/review.h"
 #include "policy/unbound.h"
 #include "proxy/connection_slot.h"
+#include "proxy/proxy.h"
 #include "proxy/refusal.h"
 
 struct proxy_exchange {
@@ -114,7 +115,8 @@ static void explain_refusal(struct exchange *exchange, struct failure *cause)
         return;
     struct failure failure = *cause;
     SCOPED(buffer_free) struct buffer text = {0};
-    refusal_explain(failure, &exchange->destination, &exchange->record, &text);
+    refusal_explain(failure, &exchange->destination, &exchange->record,
+                    proxy_serves_run(proxy_of(exchange->worker)), &text);
     struct refusal_reply reply;
     failure.detail = buffer_slice(&text);
     refusal_reply_write(&reply, ours(exchange)->form, failure);

@@ -45,6 +45,12 @@ static inline struct proxy_worker *proxy_worker_of(struct worker *worker)
     return CONTAINER_OF(worker, struct proxy_worker, worker);
 }
 
+/* `serve` has a gateway only with gates. */
+static inline bool proxy_serves_run(const struct proxy *proxy)
+{
+    return proxy->gateway.family != ADDRESS_NONE && !proxy->process.gates.first;
+}
+
 /* The policy that gives tcp:// hosts their addresses there, or null. `gate` is null under `run`. */
 const struct policy *proxy_addresses(const struct proxy *proxy, const struct gate *gate);
 /* False, with `destination` untouched, unless the address is one of a tcp:// host. */

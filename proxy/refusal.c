@@ -60,7 +60,7 @@ static bool is_private_literal(const struct destination *destination)
 }
 
 void refusal_explain(struct failure failure, const struct destination *destination,
-                     const struct audit_record *record, struct buffer *text)
+                     const struct audit_record *record, bool is_in_sandbox, struct buffer *text)
 {
     enum refusal refusal = failure.refusal;
     buffer_printf(text, "keyhole %s ",
@@ -80,7 +80,13 @@ void refusal_explain(struct failure failure, const struct destination *destinati
         buffer_printf(text, ": %.*s", SLICE_PRINT(record->rule));
     buffer_put_u8(text, '.');
 
-    if (record->suggestion.length) {
+    /* A running sandbox has no listener for a new port. */
+    if (record->suggestion.length && is_in_sandbox && suggestion_is_rule(record->suggestion) &&
+        destination->port == scheme_default_port(destination->scheme)) {
+        buffer_append(
+            text, SLICE(" The operator can allow it, outside the sandbox, with: keyhole allow "));
+        encode_shell_word(text, record->suggestion);
+    } else if (record->suggestion.length) {
         buffer_append(text, SLICE(" The operator can allow it with "));
         suggestion_write_flag(record->suggestion, text);
     } else if (record->unbound.length) {

@@ -34,7 +34,7 @@ struct refusal_reply {
  * change. `destination` has an empty host if it is not known.
  */
 void refusal_explain(struct failure failure, const struct destination *destination,
-                     const struct audit_record *record, struct buffer *text);
+                     const struct audit_record *record, bool is_in_sandbox, struct buffer *text);
 
 /* The client chooses the form, so nothing but the wording may depend on it. */
 enum refusal_form refusal_choose_form(const struct http_head *request);

@@ -33,7 +33,7 @@ static void write_http_refusal(const struct exchange *exchange, struct failure f
 {
     SCOPED(buffer_free) struct buffer text = {0};
     struct refusal_reply reply;
-    refusal_explain(failure, &exchange->destination, &exchange->record, &text);
+    refusal_explain(failure, &exchange->destination, &exchange->record, false, &text);
     failure.detail = buffer_slice(&text);
     refusal_reply_write(&reply, FORM_TEXT, failure);
     http1_write_head(output, &reply.head, HTTP1_PLAIN, HTTP1_CLOSE);

@@ -20,18 +20,32 @@ static void fail(struct reload *reload, const char *problem)
     reload->has_failed = true;
 }
 
+static void log_outcome(struct reload *reload, const struct reload_wait *wait,
+                        const struct error *problem)
+{
+    struct audit_action action = {.event = wait->rules ? "allow" : "reload",
+                                  .sandbox = slice_of(reload->options->sandbox),
+                                  .detail = slice_of(problem ? problem->message : NULL),
+                                  .outcome = problem ? "failed" : "reloaded",
+                                  .by = &wait->by};
+    if (problem || !wait->rules) {
+        audit_log_action(reload->log, &action);
+        return;
+    }
+    action.outcome = "allowed";
+    for (size_t i = 0; i < wait->rules->count; i++) {
+        action.detail = slice_of(wait->rules->items[i]);
+        audit_log_action(reload->log, &action);
+    }
+}
+
 static void answer_all(struct reload *reload, struct list *waits, const struct error *problem)
 {
     if (problem)
         words_free(&reload->caveats);
     for (struct link *link = NULL; (link = list_shift(waits));) {
         struct reload_wait *wait = CONTAINER_OF(link, struct reload_wait, link);
-        audit_log_action(reload->log, &(struct audit_action){
-                                          .event = "reload",
-                                          .sandbox = slice_of(reload->options->sandbox),
-                                          .detail = slice_of(problem ? problem->message : NULL),
-                                          .outcome = problem ? "failed" : "reloaded",
-                                          .by = &wait->by});
+        log_outcome(reload, wait, problem);
         metrics_count(reload->options->metrics, problem ? METRICS_RELOAD_FAILED : METRICS_RELOADED);
         wait->caveats = &reload->caveats;
         wait->done(wait, problem);
@@ -173,13 +187,37 @@ static bool open_new_ca(struct reload *reload, struct error *error)
     return true;
 }
 
+/* Of the first in the list; null if it wants the policies read again. */
+static const struct words *first_rules(const struct list *waits)
+{
+    return waits->first ? CONTAINER_OF(waits->first, struct reload_wait, link)->rules : NULL;
+}
+
+/* Rules to add have a reload to themselves, so that one bad rule fails nobody else. */
+static void take_waits(struct reload *reload)
+{
+    if (first_rules(&reload->next)) {
+        list_append(&reload->under_way, list_shift(&reload->next));
+        return;
+    }
+    while (reload->next.first && !first_rules(&reload->next))
+        list_append(&reload->under_way, list_shift(&reload->next));
+}
+
+static bool load(struct reload *reload, struct policy_set *policies, struct error *error)
+{
+    const struct supervisor_options *options = reload->options;
+    const struct words *rules = first_rules(&reload->under_way);
+    return rules ? options->add_rules(options->context, rules, policies, &reload->caveats, error)
+                 : options->load(options->context, policies, &reload->caveats, error);
+}
+
 static void on_due(struct timer *timer)
 {
     struct reload *reload = CONTAINER_OF(timer, struct reload, due);
     if (reload->state != RELOAD_IDLE)
         return;
-    for (struct link *link = NULL; (link = list_shift(&reload->next));)
-        list_append(&reload->under_way, link);
+    take_waits(reload);
     if (reload->options->on_reload_begun)
         reload->options->on_reload_begun(reload->options->context);
 
@@ -197,7 +235,7 @@ static void on_due(struct timer *timer)
     }
     if (children_find_unready(reload->registry->children) < CHILD_KIND_COUNT)
         finish(reload, &(struct error){"one of its processes is restarting; try again"});
-    else if (!reload->options->load(reload->options->context, &policies, &reload->caveats, &error))
+    else if (!load(reload, &policies, &error))
         refuse_policy(reload, &error);
     else if (!open_new_ca(reload, &error))
         finish(reload, &error);

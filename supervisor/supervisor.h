@@ -70,6 +70,11 @@ struct supervisor_options {
                  struct error *error);
     void (*on_notice)(void *context, const char *text); /* for the operator; not yet escaped */
     /* Each may be null. */
+    /* As `load`, but of the policy in force with more allow rules. */
+    bool (*add_rules)(void *context, const struct words *rules, struct policy_set *policies,
+                      struct words *caveats, struct error *error);
+    /* The file in which such rules may be saved, for the caller to free; or null. */
+    char *(*find_policy_file)(void *context, struct error *error);
     bool (*open_authority)(void *context, struct authority_files *files, struct words *caveats,
                            struct error *error);
     bool (*publish)(void *context, const struct publish_request *request, struct error *error);
@@ -105,6 +110,7 @@ struct audit_log *supervisor_log(struct supervisor *supervisor);
 struct reload_wait {
     struct link link;
     struct audit_actor by;       /* for the audit log, which gets a line for each wait */
+    const struct words *rules;   /* to add in place of reading the policy; or null */
     bool bad_policy;             /* for `done`: the problem is in the policy's text */
     const struct words *caveats; /* for `done`: from `load`; none after a failure */
     /* `problem` is null if the new policies are in force; otherwise the old ones still are. */

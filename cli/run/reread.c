@@ -3,6 +3,7 @@
  * and a pin falls off when the host renames over its file, so whatever the policy depends on must
  * lie wholly out of the sandbox's reach.
  */
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "cli/run/run.h"
@@ -98,10 +99,36 @@ bool run_reread_policy(struct run *run, struct policy_set *policies, struct word
 {
     if (!check_policy_files(run, error) ||
         !policy_options_check_rereadable(&run->policy_options, error) ||
-        !policy_load(&run->policy_options, run->policy.source.seed, policy_set_grow(policies),
-                     error) ||
+        !sources_read_again(&run->sources, run->policy_options, policy_set_grow(policies), error) ||
         !check_policy(run, policies->each->policy, error))
         return false;
     drift_in_sandbox(run->policy.policy, policies->each->policy, caveats);
     return true;
+}
+
+bool run_add_rules(struct run *run, const struct words *rules, struct policy_set *policies,
+                   struct words *caveats, struct error *error)
+{
+    if (!sources_add_rules(&run->sources, rules, policy_set_grow(policies), error) ||
+        !check_policy(run, policies->each->policy, error))
+        return false;
+    drift_in_sandbox(run->policy.policy, policies->each->policy, caveats);
+    if (run->policy_options.service)
+        WORDS_ADD(caveats, "under --via, the team's policy must allow it too");
+    return true;
+}
+
+/* Saving renames a new file over the old, which would take any pin off it. */
+char *run_find_policy_file(const struct run *run, struct error *error)
+{
+    const struct policy_options *options = &run->policy_options;
+    const char *file = options->file_count ? options->files[options->file_count - 1] : NULL;
+    if (!policy_options_check_rereadable(options, error))
+        return NULL;
+    SCOPED_STRING path = file ? realpath(file, NULL) : default_policy_path(error);
+    if (file && !path)
+        error_format_system(error, "cannot find %s", file);
+    return path && check_trusted(&run->view, "the policy", file ? file : path, error)
+               ? copy_string(path)
+               : NULL;
 }

@@ -49,6 +49,24 @@ static void add_record(void *summary, const struct audit_record *record)
         summary_add_notice(summary, cause);
 }
 
+static bool add_rules(void *summary, const struct words *rules, struct policy_set *policies,
+                      struct words *caveats, struct error *error)
+{
+    return run_add_rules(CONTAINER_OF(summary, struct run, summary), rules, policies, caveats,
+                         error);
+}
+
+static char *find_policy_file(void *summary, struct error *error)
+{
+    return run_find_policy_file(CONTAINER_OF(summary, struct run, summary), error);
+}
+
+static void on_reload_ended(void *summary, bool succeeded)
+{
+    if (succeeded)
+        sources_adopt(&CONTAINER_OF(summary, struct run, summary)->sources);
+}
+
 static bool supervise(struct run *run, struct job_result *result, struct error *error)
 {
     SCOPED_STRING name =
@@ -72,11 +90,15 @@ static bool supervise(struct run *run, struct job_result *result, struct error *
         .without_secrets = run->without_secrets,
         .store = &run->secrets,
         .load = load_again,
+        .add_rules = add_rules,
+        .find_policy_file = find_policy_file,
+        .on_reload_ended = on_reload_ended,
         .publish = publish,
         .on_record = add_record,
         .on_notice = summary_add_notice,
         .context = &run->summary,
     };
+    sources_begin(&run->sources, &run->policy);
     struct loop *loop = loop_new(error);
     struct supervisor *supervisor = loop ? supervisor_start(loop, &options, error) : NULL;
     struct control_server *control =
@@ -119,6 +141,7 @@ static void run_free(struct run *run)
     launch_free(&run->launch);
     view_free(&run->view);
     authority_files_close(&run->authority);
+    sources_free(&run->sources);
     loaded_policy_free(&run->policy);
     via_free(&run->via);
     free(run->home);

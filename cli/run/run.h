@@ -3,6 +3,7 @@
 
 #include "cli/run/job.h"
 #include "cli/run/ports.h"
+#include "cli/run/sources.h"
 #include "cli/run/summary.h"
 #include "cli/run/via.h"
 #include "supervisor/supervisor.h"
@@ -28,6 +29,7 @@ struct run {
     char *state;
     char *home;
     struct loaded_policy policy;
+    struct sources sources;
     struct authority_files authority;
     struct view view;
     struct launch launch;
@@ -48,3 +50,8 @@ MUST_CHECK bool run_prepare(struct run *run, struct error *error);
 /* As the supervisor's `load`, once the sandbox runs. */
 MUST_CHECK bool run_reread_policy(struct run *run, struct policy_set *policies,
                                   struct words *caveats, struct error *error);
+/* As its `add_rules` and its `find_policy_file`. */
+MUST_CHECK bool run_add_rules(struct run *run, const struct words *rules,
+                              struct policy_set *policies, struct words *caveats,
+                              struct error *error);
+MUST_CHECK char *run_find_policy_file(const struct run *run, struct error *error);

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "lib/base/encoding.h"
+#include "supervisor/control/release.h"
 #include "supervisor/control/request.h"
 #include "supervisor/control/running.h"
 
@@ -9,6 +11,8 @@
 struct reload_call {
     struct reload_wait wait;
     struct caller *caller; /* or null */
+    struct words rules;    /* these two are for "allow" */
+    struct approvals *approvals;
 };
 
 static json_t *list_caveats(const struct words *caveats)
@@ -23,6 +27,8 @@ static void on_reloaded(struct reload_wait *wait, const struct error *problem)
 {
     struct reload_call *call = CONTAINER_OF(wait, struct reload_call, wait);
     struct caller *caller = call->caller;
+    if (wait->rules && !problem)
+        release_allowed(call->approvals, wait->rules, &wait->by);
     if (caller) {
         json_t *reply = problem ? protocol_failure(problem->message) : json_object();
         (void)json_object_set_new(reply, "bad_policy", json_boolean(wait->bad_policy));
@@ -31,22 +37,59 @@ static void on_reloaded(struct reload_wait *wait, const struct error *problem)
         caller->reload = NULL;
         stream_wake(caller->stream);
     }
+    words_free(&call->rules);
     free(call);
 }
 
 static json_t *reload(struct caller *caller)
 {
     caller->reload = allocate(sizeof *caller->reload);
-    *caller->reload = (struct reload_call){{.by = caller->identity, .done = on_reloaded}, caller};
+    *caller->reload =
+        (struct reload_call){{.by = caller->identity, .done = on_reloaded}, .caller = caller};
     supervisor_reload(caller->supervisor, &caller->reload->wait);
     return NULL;
+}
+
+/* `rules` is a list of percent-encoded texts. */
+static json_t *allow(struct caller *caller, const json_t *rules)
+{
+    if (!caller->options->add_rules)
+        return protocol_failure("it has no sandbox; edit its policy, and reload");
+    if (json_array_size(rules) == 0)
+        return protocol_failure("no rule was given");
+    struct reload_call *call = allocate(sizeof *call);
+    call->wait =
+        (struct reload_wait){.by = caller->identity, .rules = &call->rules, .done = on_reloaded};
+    call->caller = caller;
+    call->approvals = supervisor_approvals(caller->supervisor);
+    for (size_t i = 0; i < json_array_size(rules); i++) {
+        SCOPED(buffer_free) struct buffer rule = {0};
+        decode_percent(&rule, slice_of(json_string_value(json_array_get(rules, i))), false);
+        WORDS_ADD(&call->rules, buffer_string(&rule));
+    }
+    caller->reload = call;
+    supervisor_reload(caller->supervisor, &call->wait);
+    return NULL;
+}
+
+static json_t *policy_file(const struct caller *caller)
+{
+    const struct supervisor_options *options = caller->options;
+    struct error error = {"it has no sandbox"};
+    SCOPED_STRING path =
+        options->find_policy_file ? options->find_policy_file(options->context, &error) : NULL;
+    if (!path)
+        return protocol_failure(error.message);
+    SCOPED(buffer_free) struct buffer encoded = {0};
+    encode_percent(&encoded, slice_of(path));
+    return json_pack("{ss}", "path", buffer_string(&encoded));
 }
 
 static json_t *revocations(struct caller *caller)
 {
     struct error error;
     struct reload_call *call = allocate(sizeof *call);
-    *call = (struct reload_call){{.done = on_reloaded}, caller};
+    *call = (struct reload_call){{.done = on_reloaded}, .caller = caller};
     if (!supervisor_read_revocations(caller->supervisor, &call->wait, &error)) {
         free(call);
         return protocol_failure(error.message);
@@ -110,6 +153,10 @@ static json_t *perform(struct caller *caller, const json_t *request)
     struct slice id = slice_of(protocol_string(request, "id"));
     if (slice_is(command, "reload"))
         return reload(caller);
+    if (slice_is(command, "allow"))
+        return allow(caller, json_object_get(request, "rules"));
+    if (slice_is(command, "policy-file"))
+        return policy_file(caller);
     if (slice_is(command, "revocations"))
         return revocations(caller);
     if (slice_is(command, "describe"))

@@ -28,6 +28,7 @@ foreach name : [
   'cli/dotenv',
   'cli/proposal',
   'config/policy',
+  'config/policy_edit',
   'connector/dialer',
   'connector/server',
   'credentials/authority',
