@@ -115,10 +115,13 @@ bool home_measure(const char *path, uint64_t *bytes)
     return top >= 0 && walk(top, "", add_size, bytes, NULL);
 }
 
-/* Finds the runs that hold no lock: those of the first version, and one that was just killed. */
+/*
+ * Finds the runs that hold no lock: those of the first version, and one that was just killed. It
+ * also finds a mount inside the home, whose files are not the home's to remove.
+ */
 static bool is_mounted(const char *path)
 {
-    SCOPED_STRING source = format_string("/" HOMES "/%s ", path_name(path));
+    SCOPED_STRING source = format_string("/" HOMES "/%s", path_name(path));
     SCOPED(globfree) glob_t tables = {0};
     (void)glob("/proc/[0-9]*/mountinfo", GLOB_NOSORT, NULL, &tables);
     for (size_t i = 0; i < tables.gl_pathc; i++) {
@@ -137,7 +140,8 @@ bool home_remove(const char *path, struct error *error)
     if (label < 0 && errno != EWOULDBLOCK)
         return error_system(error, "cannot lock %s" LABEL_SUFFIX, path);
     if (label < 0 || is_mounted(path))
-        return error_set(error, "a running sandbox uses it; see `keyhole ps`");
+        return error_set(
+            error, "a running sandbox uses it, or something is mounted in it; see `keyhole ps`");
     SCOPED_STRING parent = path_parent(path);
     SCOPED_DESCRIPTOR homes = tree_open_root(parent, error);
     return homes >= 0 && ((tree_remove(homes, PATH("/%s", path_name(path))) &&

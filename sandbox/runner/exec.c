@@ -31,7 +31,6 @@ static bool drop_streams(struct error *error)
     return ok;
 }
 
-/* Not by /dev/ptmx, which is a link that a command can replace. */
 static bool open_terminal(int *terminal, struct error *error)
 {
     int flags = O_RDWR | O_NOCTTY | O_CLOEXEC;

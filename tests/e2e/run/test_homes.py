@@ -6,7 +6,7 @@ import json
 import shutil
 import subprocess
 
-from lab import DEADLINE
+from lab import DEADLINE, namespace
 from lab.job import PYTHON, output_of, start_job
 
 
@@ -63,6 +63,17 @@ def test_removal_follows_no_link_and_leaves_nothing(keyhole):
     assert list(others_home.parent.iterdir()) == [others_home]
     assert (precious / "data").stat().st_size == 4 << 20
     assert "has no home" in refusal(keyhole)
+
+
+def test_removal_spares_what_is_mounted_in_a_home(keyhole):
+    home, cache = old_home(keyhole, keyhole.work), keyhole.folder / "cache"
+    for folder in (cache, home / "cache"):
+        folder.mkdir()
+    (cache / "data").touch()
+    with namespace.replaced_file(home / "cache", cache):
+        message = refusal(keyhole)
+    assert (cache / "data").exists() and (home / "notes").exists()
+    assert "something is mounted in it" in message
 
 
 def test_old_home_opens_whole_and_stays_while_it_is_used(keyhole):

@@ -32,7 +32,7 @@ _thread.stack_size(64 * 1024)
 threads = 0
 try:
     while threads < 1100:
-        _thread.start_new_thread(time.sleep, (60,))
+        _thread.start_new_thread(time.sleep, (600,))
         threads += 1
 except RuntimeError:
     pass
