@@ -62,12 +62,22 @@ static _Noreturn void become_command(const struct launch *launch, const struct g
     command_become(launch);
 }
 
-static bool take_pending(int number)
+static bool take_pending(int number, siginfo_t *sender)
 {
     sigset_t one;
     sigemptyset(&one);
     return sigaddset(&one, number) == 0 &&
-           sigtimedwait(&one, NULL, &(struct timespec){0}) == number;
+           sigtimedwait(&one, sender, &(struct timespec){0}) == number;
+}
+
+/*
+ * A sender outside has no pid in here. One inside can reach the group only past the filter, so
+ * otherwise its signal was for us alone, as that of `kill 1` in a second shell is.
+ */
+static bool take_group_signal(const struct group *group, int number)
+{
+    siginfo_t sender;
+    return take_pending(number, &sender) && (sender.si_pid == 0 || group->guard == GROUP_FILTERED);
 }
 
 static bool is_overtaken_stop(int number)
@@ -83,7 +93,7 @@ static bool is_overtaken_stop(int number)
  */
 static void pass_signal(pid_t command, const struct group *group, int number)
 {
-    bool went_to_group = take_pending(number) || is_overtaken_stop(number);
+    bool went_to_group = take_group_signal(group, number) || is_overtaken_stop(number);
     if (went_to_group && group->guard == GROUP_SEPARATE)
         killpg(group->id, number);
     if (!went_to_group || getpgid(command) != group->id)
@@ -93,7 +103,7 @@ static void pass_signal(pid_t command, const struct group *group, int number)
 /* Collects orphans too, and keeps in `stop` what holds the command. True once that has ended. */
 static bool reap(pid_t command, int *stop)
 {
-    take_pending(SIGCHLD);
+    take_pending(SIGCHLD, NULL);
     int status = 0;
     for (pid_t child = 0; (child = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
         if (child != command)
@@ -160,7 +170,7 @@ static bool run(struct launch *launch, const struct group *group, struct error *
 
     /* What the group got before the fork, the command did not. */
     for (int number = 1; number < NSIG; number++)
-        take_pending(number);
+        take_pending(number, NULL);
     return wait_for_command(command, launch, group, children, error);
 }
 

@@ -253,6 +253,8 @@ def test_sandbox_gets_no_hold_on_the_second_terminal(keyhole):
         settings = termios.tcgetattr(terminal.descriptor)
         terminal.type("keyhole exec -- sh -c 'echo $((7 * 7)); exec sleep 600'\n")
         terminal.until("49")
+        # The shim must not take this for a sign that the next one has reached the command already.
+        output_of(execute(keyhole, "kill -TERM 1"))
         job.terminate()
         terminal.until("the sandbox has ended")
         assert termios.tcgetattr(terminal.descriptor) == settings
