@@ -46,7 +46,7 @@ static void add(struct approved_hosts *hosts, const struct connect_request *appr
     if (host)
         forget(host);
     if (hosts->each.count == HOST_COUNT_LIMIT)
-        forget(CONTAINER_OF(hosts->each.first, struct approved_host, link));
+        forget(CONTAINER_OF(list_shift(&hosts->each), struct approved_host, link));
     host = allocate(sizeof *host);
     host->policy = format_string("%.*s", SLICE_PRINT(approved->policy));
     host->destination = approved->destination;
