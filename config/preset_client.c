@@ -33,8 +33,19 @@ bool preset_read_variables(void *context, const struct node *node, struct error 
     return node_read_values(node, read_variable, context, error);
 }
 
+/*
+ * The loader reads these, such as ld.so.preload, for the sandbox's first process. That has yet to
+ * confine itself, and holds the channel to the supervisor. ../NAME can be in /etc too.
+ */
+static bool is_for_loader(struct slice name)
+{
+    return slice_starts_with(name, SLICE("/etc/ld.")) || slice_starts_with(name, SLICE("../ld."));
+}
+
 bool client_file_name_is_valid(struct slice name)
 {
+    if (is_for_loader(name))
+        return false;
     if (slice_starts_with(name, SLICE("/etc/")))
         name = slice_drop(name, 1);
     else if (slice_starts_with(name, SLICE("~/")))
@@ -60,7 +71,7 @@ static bool read_file(void *context, const struct node *node, struct error *erro
     if (preset->use->preset->path && !client_file_name_is_valid(node->key->text))
         return error_at(error, node->key->position,
                         "this cannot name a client's file; write PATH, ~/PATH, /etc/PATH or "
-                        "../NAME, with no spaces and no other ..");
+                        "../NAME, with no spaces and no other .., and none of ld.so's files");
     struct slice contents = fill_in_placeholder(preset, node->text);
     if (!slice_equal(contents, node->text) &&
         (slice_has(preset->placeholder, '"') || slice_has(preset->placeholder, '\\')))

@@ -128,6 +128,9 @@ static bool read_variable(struct policy_draft *draft, struct reader *reader, str
     if (!variable.name.length || variable.name.length > NAME_LIMIT ||
         !slice_is_alphanumeric(variable.name, "_-./:@[]"))
         return error_set(error, "a variable's name is not valid");
+    /* The supervisor searches this machine's folders by it, and tells the sandbox what it finds. */
+    if (slice_is(variable.name, "PATH"))
+        return error_set(error, "they set PATH, which only this machine may");
     draft_set_variable(draft, variable.name, variable.value);
     return true;
 }
