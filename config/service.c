@@ -177,7 +177,7 @@ static bool check_own_files(const struct policy *policy, struct error *error)
     return !(policy->presets || policy->secret_count || policy->upstream_proxy) ||
            error_at(error, position,
                     "with --via the service has the keys and makes the connections, so your own "
-                    "policy can have no %s; remove it, or name another policy with -c",
+                    "policy can have no %s; remove it",
                     what);
 }
 

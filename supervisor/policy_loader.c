@@ -140,8 +140,9 @@ bool policy_load(const struct policy_options *options, const uint8_t *seed,
 {
     *loaded = (struct loaded_policy){.source = {.name = SLICE("default")}};
     struct policy_source *source = &loaded->source;
+    /* The default policy is for a machine that has its own keys, which a service's client lacks. */
     if (options->file_count ? !read_sources(options, loaded, error)
-                            : !read_default_source(loaded, error))
+                            : !options->service && !read_default_source(loaded, error))
         return false;
 
     /* Having no home is an error only for a policy that uses ~/, and the parser says so. */

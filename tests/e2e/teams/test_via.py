@@ -153,6 +153,10 @@ def test_bad_settings_and_flags_start_nothing(keyhole, laptop, authority, folder
         result = laptop.run("curl", "-sk", "https://localhost:8443/inside", flags=flags)
         assert result.returncode == 7 and "/inside" not in mock.targets
 
+        # The default policy is not read, though its preset would be an error.
+        write(laptop.home / ".config/keyhole/policy.yaml", "presets: [pypi]")
+        assert "is not trusted" in laptop.command("run", *flags, "--", "true").stderr
+
         write(inside := laptop.work / "ticket", ticket)
         assert "would see the file" in refusal(laptop, *via(laptop, "127.0.0.1:8443", inside))
     finally:
