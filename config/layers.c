@@ -1,5 +1,6 @@
 #include "config/layers.h"
 
+#include "config/node.h"
 #include "policy/rule_index.h"
 
 /* The keys that do not add up. */
@@ -44,6 +45,18 @@ static bool say_the_same(const struct node *a, const struct node *b)
            !slice_is(a->key->text, "ca_file");
 }
 
+/* Whether two patterns match the same file is known only in a working folder. */
+static bool check_reveal(const struct node *earlier, const struct node *later, struct error *error)
+{
+    const struct node *hide = find(find(earlier, "sandbox"), "hide");
+    const struct node *reveal = find(find(later, "sandbox"), "reveal");
+    return !hide || !reveal || !node_text_count(hide) || !node_text_count(reveal) ||
+           error_at(error, reveal->key->position,
+                    "\"reveal\" could undo the \"hide\" at %s:%u; put it in that file, or use "
+                    "--reveal",
+                    hide->position.file, hide->key->position.line);
+}
+
 bool layers_check_keys(const struct node *earlier, const struct node *later, struct error *error)
 {
     for (const struct single *single = singles; single < singles + COUNT_OF(singles); single++) {
@@ -61,7 +74,7 @@ bool layers_check_keys(const struct node *earlier, const struct node *later, str
                             "file that is named before it",
                             single->key, earlier->position.file);
     }
-    return true;
+    return check_reveal(earlier, later, error);
 }
 
 static bool is_same_secret(const struct secret *a, const struct secret *b)

@@ -3,7 +3,10 @@
 
 #include "config/document.h"
 
-/* Takes two files' documents. Refuses a second value for a key that holds only one. */
+/*
+ * Takes two files' documents. Refuses a second value for a key that holds only one, and a "reveal"
+ * after a "hide".
+ */
 MUST_CHECK bool layers_check_keys(const struct node *earlier, const struct node *later,
                                   struct error *error);
 

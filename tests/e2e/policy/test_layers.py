@@ -48,6 +48,7 @@ def test_what_a_later_file_may_not_do_is_an_error_that_names_it(keyhole, folder)
         (KEY, {"upstream": {"proxy": "http://b.example.com:80"}}, "could redirect"),
         (MODEL, {"upstream": {"ca_file": "ca.pem"}}, "could redirect"),
         ({"timeouts": {"idle": "1s"}}, {"timeouts": {"idle": "2s"}}, "already set at"),
+        ({"sandbox": {"hide": ["*.sql"]}}, {"sandbox": {"reveal": ["a.*"]}}, "could undo"),
         ({}, {"alow": []}, "unknown key"),
     ]:
         flags = flags_for(folder, first, second)
