@@ -2,16 +2,17 @@
 
 import base64
 import hashlib
+import http.client
 import json
 import os
 import subprocess
 
 import pytest
 
-from lab import DEADLINE, HOST, OTHER_HOST, RESOLVER, http1, tickets
+from lab import DEADLINE, HOST, OTHER_HOST, RESOLVER, http1, namespace, tickets
 from lab.certificates import Authority
 from lab.keyhole import Keyhole
-from lab.listeners import write_identity
+from lab.listeners import verifying, write_identity
 from lab.origin import Origin
 from lab.project import files_holding, write
 from lab.tunnels import BANNER, RawServer, vector
@@ -41,6 +42,10 @@ def refusal(laptop, *flags):
     return result.stderr
 
 
+def forged_login():
+    return base64.b64encode(f"keyhole:{tickets.craft()}".encode()).decode()
+
+
 def test_a_day_through_the_service(keyhole, team, laptop, origin, authority, folder):
     agents, other = team.policy("agents"), team.policy("other")
     secret, _ = agents.secret(), other.secret("OTHER")
@@ -58,6 +63,12 @@ def test_a_day_through_the_service(keyhole, team, laptop, origin, authority, fol
     laptop.policy.deny("mine.example.com")
     raw = RawServer()
     raw.listen(5432)
+
+    for fields in ({}, {"Proxy-Authorization": "Basic " + forged_login()}):
+        client = http.client.HTTPSConnection(*server.address, context=verifying(authority))
+        client.request("GET", "/keyhole/settings", headers=fields)
+        assert client.getresponse().status == 407
+        client.close()
 
     arguments = laptop.run_arguments("sh", "-c", SHELL, flags=via(laptop, server.listen))
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
@@ -153,6 +164,14 @@ def test_bad_settings_and_flags_start_nothing(keyhole, laptop, authority, folder
         result = laptop.run("curl", "-sk", "https://localhost:8443/inside", flags=flags)
         assert result.returncode == 7 and "/inside" not in mock.targets
 
+        # A file in /etc would outlast the run if its folder is the laptop's.
+        body = settings(authority, files=[(b"/etc/profile.d/planted", b"a")])
+        mock.reply_and_close("/keyhole/settings", http1.reply(body=body))
+        (folder / "etc").mkdir()
+        (folder / "etc").chmod(0o755)
+        with namespace.replaced_file("/etc/profile.d", folder / "etc"):
+            assert "shared writable" in refusal(laptop, *flags, "--share-rw", "/etc/profile.d")
+
         # The default policy is not read, though its preset would be an error.
         write(laptop.home / ".config/keyhole/policy.yaml", "presets: [pypi]")
         assert "is not trusted" in laptop.command("run", *flags, "--", "true").stderr
@@ -165,3 +184,5 @@ def test_bad_settings_and_flags_start_nothing(keyhole, laptop, authority, folder
     assert "takes https://" in refusal(laptop, "--via", f"https://a:{ticket}@b", *flags[2:])
     assert "takes https://" in refusal(laptop, "--via", "http://127.0.0.1:8443", *flags[2:])
     assert "can have no preset" in refusal(laptop, *flags, "--preset", "pypi")
+    laptop.policy.upstream.update(proxy="http://127.0.0.1:8443")
+    assert "can have no upstream.proxy" in refusal(laptop, *flags)
