@@ -11,47 +11,45 @@ enum {
 };
 
 struct approved_host {
-    struct link link;
     char *policy;
     struct destination destination;
     uint64_t expires;
 };
 
-static void forget(struct approved_host *host)
-{
-    list_remove(&host->link);
-    free(host->policy);
-    free(host);
-}
-
-/* Null if there is none. Forgets those that have expired. */
-static struct approved_host *find(struct approved_hosts *hosts, struct slice policy,
+/* Null if there is none. It may have expired. */
+static struct approved_host *find(const struct approved_hosts *hosts, struct slice policy,
                                   const struct destination *destination)
 {
-    uint64_t now = clock_now();
-    LIST_EACH (link, &hosts->each) {
-        struct approved_host *host = CONTAINER_OF(link, struct approved_host, link);
-        if (host->expires <= now)
-            forget(host);
-        else if (slice_is(policy, host->policy) &&
-                 destination_equal(&host->destination, destination))
+    for (size_t i = 0; i < hosts->count; i++) {
+        struct approved_host *host = &hosts->each[i];
+        if (slice_is(policy, host->policy) && destination_equal(&host->destination, destination))
             return host;
     }
     return NULL;
 }
 
+/* A new entry, or at the limit the oldest. */
+static struct approved_host *make_room(struct approved_hosts *hosts)
+{
+    if (hosts->count < HOST_COUNT_LIMIT) {
+        hosts->each = resize_array(hosts->each, hosts->count + 1, sizeof *hosts->each);
+        hosts->each[hosts->count] = (struct approved_host){0};
+        return &hosts->each[hosts->count++];
+    }
+    struct approved_host *oldest = hosts->each;
+    for (size_t i = 1; i < hosts->count; i++)
+        oldest = hosts->each[i].expires < oldest->expires ? &hosts->each[i] : oldest;
+    return oldest;
+}
+
 static void add(struct approved_hosts *hosts, const struct connect_request *approved)
 {
     struct approved_host *host = find(hosts, approved->policy, &approved->destination);
-    if (host)
-        forget(host);
-    if (hosts->each.count == HOST_COUNT_LIMIT)
-        forget(CONTAINER_OF(list_shift(&hosts->each), struct approved_host, link));
-    host = allocate(sizeof *host);
+    host = host ? host : make_room(hosts);
+    free(host->policy);
     host->policy = format_string("%.*s", SLICE_PRINT(approved->policy));
     host->destination = approved->destination;
     host->expires = clock_now() + LIFETIME;
-    list_append(&hosts->each, &host->link);
 }
 
 static void read_channel(struct watch *watch)
@@ -87,5 +85,6 @@ bool approved_hosts_have(struct approved_hosts *hosts, struct slice policy,
     /* The supervisor writes here before it tells the worker, but the loop may wake for either. */
     if (hosts->has_channel)
         read_channel(&hosts->channel);
-    return find(hosts, policy, destination) != NULL;
+    const struct approved_host *host = find(hosts, policy, destination);
+    return host && host->expires > clock_now();
 }

@@ -11,7 +11,8 @@
 struct approved_hosts {
     struct watch channel;
     bool has_channel;
-    struct list each; /* oldest first */
+    struct approved_host *each;
+    size_t count;
 };
 
 /* Takes the channel on which the supervisor names them, in the form of requests for connections. */
