@@ -125,6 +125,10 @@ char *run_find_policy_file(const struct run *run, struct error *error)
     const char *file = options->file_count ? options->files[options->file_count - 1] : NULL;
     if (!policy_options_check_rereadable(options, error))
         return NULL;
+    if (!file && options->service) {
+        error_format(error, "--via reads no default policy; start the run with -c FILE");
+        return NULL;
+    }
     SCOPED_STRING path = file ? realpath(file, NULL) : default_policy_path(error);
     if (file && !path)
         error_format_system(error, "cannot find %s", file);

@@ -186,3 +186,23 @@ def test_bad_settings_and_flags_start_nothing(keyhole, laptop, authority, folder
     assert "can have no preset" in refusal(laptop, *flags, "--preset", "pypi")
     laptop.policy.upstream.update(proxy="http://127.0.0.1:8443")
     assert "can have no upstream.proxy" in refusal(laptop, *flags)
+
+
+def test_allow_saves_nothing_to_the_default_policy(laptop, authority, folder):
+    """The run would not read it, and every run without --via would."""
+    write(laptop.ticket, tickets.craft(), 0o600)
+    write(roots := folder / "roots.pem", authority.pem.decode())
+    mock = Origin(authority.server_context(["127.0.0.1"]))
+    mock.listen("127.0.0.1", 8443)
+    mock.reply_and_close("/keyhole/settings", http1.reply(body=settings(authority)))
+    arguments = ("run", *via(laptop, "127.0.0.1:8443"), "--", "sh", "-c", "echo; read _")
+    try:
+        with namespace.replaced_file("/etc/ssl/certs/ca-certificates.crt", roots):
+            run = laptop.start(*arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+            assert run.stdout.readline()
+            result = laptop.command("allow", "--save", OTHER_HOST)
+            run.communicate(b"\n", DEADLINE)
+    finally:
+        mock.stop()
+    assert result.returncode and "no default policy" in result.stdout + result.stderr, result
+    assert not (laptop.home / ".config/keyhole/policy.yaml").exists()
