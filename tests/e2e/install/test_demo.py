@@ -5,9 +5,11 @@ import re
 import shlex
 import subprocess
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
+from lab import pages
 from lab.keyhole import SANITIZER_REPORT
 
 ROOT = Path(__file__).resolve().parents[3]
@@ -69,3 +71,17 @@ def test_it_refuses_to_start_without_a_network_namespace_of_its_own(keyhole_bina
 
     assert (result.returncode, result.stdout) == (1, "")
     assert "cannot make a network namespace" in result.stderr
+
+
+@pytest.mark.any_user
+def test_the_readmes_picture_is_what_its_script_draws(keyhole_binary, folder):
+    result = run([ROOT / "scripts/picture", folder / "session.svg"], keyhole_binary)
+
+    assert (result.returncode, result.stderr) == (0, "")
+    drawn, kept = (
+        pages.steady_lines(
+            re.sub(r"placeholder-\S+", "", "".join(ElementTree.parse(x).getroot().itertext()))
+        )
+        for x in (folder / "session.svg", ROOT / "docs/session.svg")
+    )
+    assert drawn == kept
