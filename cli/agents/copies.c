@@ -16,11 +16,19 @@ static char *make_stamp(const struct stat *status)
                          (intmax_t)status->st_ctim.tv_sec, status->st_ctim.tv_nsec);
 }
 
-/* An empty file is as good as none: a mount point leaves one. */
-static bool is_replaceable(const struct transfer *transfer, const char *inside, const char *wanted)
+/*
+ * An empty file is as good as none: a mount point leaves one. The sandbox chooses how many files
+ * there are to compare and how large they are, so past a limit they all count as its own.
+ */
+static bool is_replaceable(struct transfer *transfer, const char *inside, const char *wanted)
 {
     SCOPED(buffer_free) struct buffer contents = {0};
-    if (!transfer_read(transfer, inside, &contents))
+    if (!transfer->compared_bytes_left)
+        return !tree_type(transfer->home, inside);
+    bool is_read = transfer_read(transfer, inside, &contents);
+    transfer->compared_bytes_left -=
+        size_min(transfer->compared_bytes_left, buffer_length(&contents));
+    if (!is_read)
         return false;
     SCOPED_STRING digest = transfer_digest(buffer_slice(&contents));
     return !buffer_length(&contents) || slice_is(slice_of(wanted), digest) ||
@@ -57,14 +65,14 @@ static void copy_file(struct transfer *transfer, int file, const struct stat *st
     }
 }
 
-static bool take_room(struct transfer *transfer, size_t size)
+static bool take_room(struct transfer *transfer, size_t names, size_t size)
 {
-    if (!transfer->names_left || size > transfer->bytes_left) {
+    if (names > transfer->names_left || size > transfer->bytes_left) {
         transfer_warn(transfer, "your agent's instructions and skills have over 10,000 files or "
                                 "128 MiB; the rest is not copied to the sandbox");
         return false;
     }
-    transfer->names_left--;
+    transfer->names_left -= names;
     transfer->bytes_left -= size;
     return true;
 }
@@ -81,11 +89,11 @@ static void copy(struct transfer *transfer, const char *path, const char *inside
 {
     struct ancestor here = {.next = above};
     SCOPED_DESCRIPTOR file = host_file_open(transfer, path, &here.status);
-    if (file < 0 ||
-        !take_room(transfer, S_ISREG(here.status.st_mode) ? (size_t)here.status.st_size : 0))
+    if (file < 0)
         return;
     if (S_ISREG(here.status.st_mode)) {
-        copy_file(transfer, file, &here.status, inside);
+        if (take_room(transfer, 0, (size_t)here.status.st_size))
+            copy_file(transfer, file, &here.status, inside);
         return;
     }
     for (size_t depth = 1; above; above = above->next, depth++) {
@@ -96,7 +104,7 @@ static void copy(struct transfer *transfer, const char *path, const char *inside
     if (!folder_list(fcntl(file, F_DUPFD_CLOEXEC, 0), "/", &names))
         return;
     words_sort(&names);
-    for (size_t i = 0; i < names.count; i++) {
+    for (size_t i = 0; i < names.count && take_room(transfer, 1, 0); i++) {
         /* Hidden names are a tool's own: credentials, caches, and the skills that Codex ships. */
         if (names.items[i][1] == '.')
             continue;

@@ -112,7 +112,7 @@ static void print_command(const struct proposal *proposal, char *const *argument
     (void)fprintf(stderr, "  keyhole run%s\n", buffer_string(&line));
 }
 
-static bool ask(const struct proposal *proposal, struct error *error)
+static bool ask(const struct proposal *proposal, bool is_first, struct error *error)
 {
     const struct agent *agent = proposal->agent;
     report("%s", proposal->has_agent
@@ -122,7 +122,7 @@ static bool ask(const struct proposal *proposal, struct error *error)
         (void)fprintf(stderr, "%s\n", proposal->description.items[i]);
     /* An agent may have added those files, so Enter alone does not widen a policy that works. */
     bool has_choice = proposal->has_agent && proposal->names.count > 1;
-    const char *choices = has_choice ? "Yno" : "Yn";
+    const char *choices = !has_choice ? "Yn" : is_first ? "Yno" : "ynO";
     char answer = question_ask(PATH("Allow this for every run in this folder%s%s%s?",
                                     has_choice ? " (o: only " : "", has_choice ? agent->preset : "",
                                     has_choice ? ")" : ""),
@@ -200,7 +200,7 @@ bool first_run_settle(const struct policy_options *options, char *const *argumen
         return true;
     make_proposal(&proposal, &current, buffer_slice(&remembered), can_ask || !path);
     if (can_ask)
-        return (!proposal.presets.count || ask(&proposal, error)) &&
+        return (!proposal.presets.count || ask(&proposal, !path, error)) &&
                settle_key(proposal.agent, error);
     if (!proposal.has_agent || options->allow_count)
         return true;

@@ -36,6 +36,14 @@ static bool is_in_agents_folder(const char *home, const char *path)
     return path_is_within(path, PATH("%s/.agents", home));
 }
 
+/* A skill that was cloned into the agent's folder has its author's links. */
+static bool is_in_clone(const char *home, const char *folder)
+{
+    SCOPED_STRING top = repository_find_top(folder);
+    SCOPED_STRING above = top ? path_parent(top) : NULL;
+    return above && is_in_agents_folder(home, above);
+}
+
 /* No sandbox gets the home or a folder above it, or can write where the user cannot. */
 static bool is_users_link(const struct transfer *transfer, const char *link)
 {
@@ -45,7 +53,8 @@ static bool is_users_link(const struct transfer *transfer, const char *link)
     bool is_foreign =
         stat(folder, &status) == 0 && status.st_uid != getuid() && access(folder, W_OK) < 0;
     return is_foreign || path_is_within(home, folder) ||
-           (is_in_agents_folder(home, link) && !was_given_to_sandbox(transfer, link));
+           (is_in_agents_folder(home, link) && !is_in_clone(home, folder) &&
+            !was_given_to_sandbox(transfer, link));
 }
 
 /* Whoever could make the link could read its repository, or else its folder. */
@@ -107,7 +116,7 @@ int host_file_open(struct transfer *transfer, const char *path, struct stat *sta
             !stays_near(transfer, step, path_end(&steps))) {
             transfer_warn(transfer,
                           "%s is not copied to the sandbox: the link %s leads out of its "
-                          "repository or folder, and an agent could have made it",
+                          "repository or folder, and someone else could have made it",
                           path, step);
             return -1;
         }

@@ -26,6 +26,7 @@ void transfer_begin(struct transfer *transfer, const char *name)
     transfer->now = json_object();
     transfer->names_left = COPY_NAME_LIMIT;
     transfer->bytes_left = BYTE_LIMIT;
+    transfer->compared_bytes_left = BYTE_LIMIT;
 }
 
 void transfer_end(struct transfer *transfer, const char *name)

@@ -24,6 +24,7 @@ struct transfer {
     json_t *now;
     size_t names_left;
     size_t bytes_left;
+    size_t compared_bytes_left; /* of the files in the sandbox's home */
 };
 
 static inline void json_release(json_t **value)

@@ -1,6 +1,8 @@
 """The user's instructions, skills and settings reach the sandbox's home, and nothing else does."""
 
+import hashlib
 import json
+import os
 import secrets
 import subprocess
 import tomllib
@@ -179,6 +181,26 @@ def test_links_in_the_sandboxs_home_divert_nothing(keyhole):
     assert texts(victim) == {"file": "{}", "empty": ""}
 
 
+def test_the_work_that_a_sandbox_can_leave_for_the_next_start_is_bounded(keyhole):
+    claude(keyhole, "true", "--no-settings")
+    home, size = only_home(keyhole), 16 << 20
+    digest = hashlib.blake2b(bytes(size), digest_size=16).hexdigest()
+    records = {f"/large/{number}": digest for number in range(10)}
+    write(home, {name[1:]: "" for name in records})
+    for path in (home / "large").iterdir():
+        os.truncate(path, size)
+    write(home, {".local/state/keyhole-copies/claude.json": {"version": 1, "records": records}})
+
+    # Names that are passed over count too.
+    write(skills := keyhole.home / ".claude/skills", {"z": "last"})
+    for number in range(10_000):
+        os.link(skills / "z", skills / f".{number}")
+
+    assert "over 10,000 files" in claude(keyhole).stderr
+    assert not (home / ".claude/skills/z").exists()
+    assert len(list((home / "large").iterdir())) == 2
+
+
 def test_links_into_dotfiles_work_and_links_out_of_them_do_not(keyhole):
     dotfiles, skills = keyhole.home / "dotfiles", keyhole.home / ".claude/skills"
     write(dotfiles, {"AGENTS.md": "shared", "skill/SKILL.md": "skill", "settings": {"tui": "x"}})
@@ -194,6 +216,11 @@ def test_links_into_dotfiles_work_and_links_out_of_them_do_not(keyhole):
     planted = {"a": "../../diary", "b": "../secrets.yaml", "c": "../.git", "d": ".", "e": "e"}
     for name, target in planted.items():
         link(dotfiles / "skill" / name, target)
+
+    # A skill that was cloned brings its author's links.
+    subprocess.run(["git", "init", "-q", skills / "cloned"], check=True)
+    write(keyhole.home, {".claude.json": {"primaryApiKey": PRIVATE}})
+    link(skills / "cloned/notes.md", "../../../.claude.json")
 
     assert "skill/a leads out of its repository" in claude(keyhole).stderr
     assert texts(only_home(keyhole) / ".claude") == {

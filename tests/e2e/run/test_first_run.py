@@ -15,6 +15,7 @@ pytestmark = pytest.mark.any_user
 
 MESSAGES = "https://api.anthropic.com/v1/models"
 PYPI, CRATES = "https://pypi.org/simple/a/", "https://index.crates.io/a"
+GO = "https://proxy.golang.org/a"
 SAY_DONE = ("--", "claude", "echo FINI''SHED")
 
 
@@ -56,7 +57,9 @@ def test_one_answer_is_the_folders_policy_and_only_another_widens_it(keyhole):
         assert path.is_relative_to(keyhole.state) and "planted" not in path.read_text()
         assert "github-write" not in path.read_text()
 
-        path.write_text(path.read_text() + "allow: [docs.example.com]\n")
+        output_of(keyhole.command("allow", "--save", "docs.example.com"))
+        assert "docs.example.com" in path.read_text()
+        assert not (keyhole.home / ".config/keyhole/policy.yaml").exists()
         output_of(keyhole.command("reload"))
         path.write_text(path.read_text() + "mistake: 1\n")
         assert "mistake" in keyhole.command("reload").stdout
@@ -78,15 +81,17 @@ def test_one_answer_is_the_folders_policy_and_only_another_widens_it(keyhole):
         assert run.status() == 0
     assert allowed(keyhole, PYPI, CRATES) == [PYPI]
 
-    # A second agent joins the file as the user has rewritten it. The "no" to crates stands.
+    # A second agent joins the file as the user has rewritten it. The "no" to crates stands,
+    # and Enter takes the agent's preset without what a new file calls for.
+    (keyhole.work / "go.sum").touch()
     path.write_text("presets: [anthropic, github, pypi]\n# - crates\n")
     with Dialogue(keyhole, "--", "codex", "echo FINI''SHED") as run:
-        assert "crates" not in run.answer("[Y/n]", "yes")
+        assert "crates" not in run.answer("[y/n/O]", "")
         run.answer("OPENAI_API_KEY (hidden):", watched_key(keyhole, "OPENAI_API_KEY"))
         run.until("FINISHED")
         assert run.status() == 0
     models = "https://api.openai.com/v1/models"
-    assert allowed(keyhole, MESSAGES, models, CRATES) == [MESSAGES, models]
+    assert allowed(keyhole, MESSAGES, models, CRATES, GO) == [MESSAGES, models]
     (keyhole.home / ".config/keyhole").mkdir(parents=True)
     (keyhole.home / ".config/keyhole/policy.yaml").write_text("deny: [api.openai.com]\n")
     assert allowed(keyhole, MESSAGES, models) == [MESSAGES]
@@ -114,7 +119,7 @@ def test_the_user_can_refuse_all_or_take_only_the_agents_preset(keyhole):
         run.until("FINISHED")
         assert run.status() == 0
     assert keyhole.command("secret", "list").stdout == "CLAUDE_CODE_OAUTH_TOKEN\n"
-    assert allowed(keyhole, MESSAGES, "https://proxy.golang.org/a") == [MESSAGES]
+    assert allowed(keyhole, MESSAGES, GO) == [MESSAGES]
 
 
 def test_without_a_terminal_it_prints_commands_that_work(keyhole):
