@@ -4,6 +4,7 @@
 #include "lib/base/encoding.h"
 #include "policy/decision.h"
 #include "policy/github.h"
+#include "policy/host_port.h"
 #include "policy/telemetry.h"
 
 /* No rule starts like these: only methods come before a space. */
@@ -176,9 +177,14 @@ static void suggest_binding(const struct policy *policy, const struct request *r
 
 static bool is_guarded(const struct policy *policy, const struct destination *destination)
 {
-    return destination->address.family != ADDRESS_NONE &&
-           (destination->scheme == SCHEME_TLS ||
-            !policy_permits_address(policy, destination, &destination->address, false));
+    if (destination->address.family == ADDRESS_NONE)
+        return false;
+    if (destination->scheme == SCHEME_TLS)
+        return true;
+    /* The rule itself would open a host port. */
+    if (policy->has_host_ports && host_is_localhost(destination_host(destination)))
+        return false;
+    return !policy_permits_address(policy, destination, &destination->address, false);
 }
 
 void policy_suggest(const struct policy *policy, const struct request *request, secret_set carried,

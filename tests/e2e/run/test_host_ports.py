@@ -92,6 +92,10 @@ def test_no_rule_for_localhost_is_offered_or_checked_without_a_warning(keyhole, 
         assert [warning in line for line in hints] == ["localhost" in line for line in hints], text
     assert keyhole.command("log", "--suggest", "--audit", keyhole.audit).stdout.count(warning) == 2
 
+    del policy.document["ask"]
+    reply = keyhole.run("curl", "-s", "http://127.0.0.1/x").stdout
+    assert "keyhole allow 'GET http://127.0.0.1/x'" in reply and warning in reply
+
 
 @pytest.mark.any_user
 def test_a_host_port_does_not_go_by_the_upstream_proxy(keyhole, policy, origin):
