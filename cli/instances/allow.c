@@ -11,8 +11,10 @@
 #include "cli/output.h"
 #include "config/policy.h"
 #include "config/policy_edit.h"
+#include "config/rule_text.h"
 #include "lib/base/encoding.h"
 #include "lib/base/file.h"
+#include "policy/host_port.h"
 
 enum {
     ALLOW_TIMEOUT = 120 * 1000, /* milliseconds; secrets' helpers run in this time */
@@ -99,6 +101,18 @@ static json_t *make_request(const struct words *rules, struct error *error)
     return NULL;
 }
 
+/* The agent may have passed the hint on without its warning. */
+static void warn_of_host_port(const char *text)
+{
+    SCOPED(arena_free) struct arena arena = {0};
+    struct error ignored;
+    struct slice whole = slice_of(text);
+    const struct rule *rule = rule_parse(slice_take(whole, slice_search(whole, SLICE(RULE_WITH))),
+                                         EFFECT_ALLOW, &arena, &ignored);
+    if (rule && rule->host.kind == HOST_EXACT && host_is_localhost(rule->host.name))
+        report("warning: \"%s\" " HOST_PORT_WARNING, text);
+}
+
 static int apply(struct instances *instances, struct instance *chosen, const struct words *rules)
 {
     struct error error;
@@ -122,6 +136,7 @@ static int apply(struct instances *instances, struct instance *chosen, const str
     for (size_t i = 0; i < rules->count; i++) {
         SCOPED_STRING line = format_string("%s: allowed %s", name, rules->items[i]);
         print_line("", line);
+        warn_of_host_port(rules->items[i]);
     }
     const json_t *caveats = json_object_get(chosen->reply, "caveats");
     for (size_t i = 0; i < json_array_size(caveats); i++)

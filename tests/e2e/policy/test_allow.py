@@ -1,6 +1,7 @@
 """`keyhole allow`: rules for a sandbox that is running."""
 
 import json
+import re
 import shlex
 import subprocess
 
@@ -107,4 +108,8 @@ def test_a_policy_in_the_sandboxs_reach_takes_rules_but_is_not_saved_to(keyhole,
     assert "not-allowed" in sandbox.run(f"curl -s https://{HOST}/") and file.read_text() == text
     assert keyhole.command("allow", HOST).returncode == 0
     assert sandbox.run(f"curl -s https://{HOST}/") == "ok"
+
+    local = ["GET http://LocalHost/x", "http://[::1]:81", "tcp://127.0.0.1:5432"]
+    warnings = keyhole.command("allow", *local, f"{OTHER_HOST}/localhost").stderr
+    assert re.findall('"(.*)" lets a sandbox reach a service on this machine', warnings) == local
     sandbox.end()
