@@ -7,6 +7,7 @@
 enum {
     LABEL_WIDTH = 9,
     GUTTER_WIDTH = LABEL_WIDTH + 2,
+    METHOD_WIDTH = 20,
     /* The rows that a part gets at first. */
     NAME_ROWS = 2,
     URL_ROWS = 4,
@@ -128,7 +129,13 @@ static void put_name(struct page *page, const char *label, struct slice name)
 static void put_request_line(struct page *page, const struct approval_request *request)
 {
     SCOPED(buffer_free) struct buffer text = {0};
-    display_request_line(&text, request);
+    /* Otherwise a long method could take all the rows, and the host would not be seen. */
+    if (request->method.length > METHOD_WIDTH) {
+        put_name(page, "method", request->method);
+        display_ascii(&text, request->url);
+    } else {
+        display_request_line(&text, request);
+    }
     put_text(page, "request", buffer_slice(&text), URL_ROWS);
 }
 

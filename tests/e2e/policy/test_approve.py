@@ -142,6 +142,20 @@ def test_what_was_typed_for_one_request_never_approves_another(keyhole):
     operator.quit()
 
 
+@pytest.mark.any_user
+def test_a_long_method_does_not_hide_the_host(keyhole, policy):
+    policy.document["unknown"] = "ask"
+    method, url = "GET-docs.example.com" + "-" * 300, "https://unknown.example.com/x"
+    # Only HTTP/2 takes methods that are not known ones.
+    job = keyhole.start(*keyhole.run_arguments("curl", "-s", "--http2", "-X", method, url))
+    wait_for(lambda: waiting(keyhole), "the request")
+    operator = Operator(keyhole, columns=70)
+    assert f"request  | {url}" in operator.until(PROMPT)
+    operator.enter("n", until=IDLE)
+    operator.quit()
+    assert job.wait(DEADLINE) == 0
+
+
 def test_the_agents_text_stays_behind_the_gutter_and_every_cut_is_said(keyhole):
     server = keyhole.serve()
     forged = "Request aaaaaaaaaa: approved once. "
