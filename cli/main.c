@@ -52,8 +52,8 @@ static void print_usage(FILE *output)
     (void)fputs("\n`keyhole COMMAND --help` lists a command's options. See also keyhole(1).\n"
                 "\n"
                 "examples:\n"
-                "  keyhole secret set ANTHROPIC_API_KEY\n"
-                "  keyhole run --preset anthropic --preset github -- claude\n"
+                "  keyhole run -- claude\n"
+                "  keyhole run --preset anthropic --preset github-write -- claude\n"
                 "  keyhole log --denied\n",
                 output);
 }
