@@ -70,6 +70,11 @@ bool executables_open(struct error *error)
                          is_via && strcmp(name, "keyhole-connector") == 0 ? "keyhole-via" : name);
         ok = open_executable(&executables[i], path_end(&loaded_files), error);
     }
+    /* This run does not start the other connector, but a later one may. */
+    SCOPED_STRING other =
+        ok ? format_string("%s/keyhole-%s", folder, is_via ? "connector" : "via") : NULL;
+    if (other && access(other, F_OK) == 0)
+        WORDS_ADD(&loaded_files, other);
     free(folder);
     return ok;
 }
