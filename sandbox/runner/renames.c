@@ -115,8 +115,9 @@ static void prepare_rename(const struct seccomp_notif *request)
 
 static void *assist(void *unused)
 {
-    struct seccomp_notif *request = NULL;
-    struct seccomp_notif_resp *response = NULL;
+    /* Static, since the thread never ends and a leak check cannot see its stack. */
+    static struct seccomp_notif *request;
+    static struct seccomp_notif_resp *response;
     REQUIRE(TEMP_FAILURE_RETRY(sem_wait(&has_listener)) == 0);
     if (listener < 0)
         return unused;
