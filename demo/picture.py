@@ -5,18 +5,18 @@ import os
 import pty
 import re
 import secrets
+import select
 import subprocess
 import tempfile
 import textwrap
 from html import escape
 from pathlib import Path
 
-from lab import ORIGIN_IPV4, RESOLVER, http1
+from lab import DEADLINE, ORIGIN_IPV4, RESOLVER, http1
 from lab.binary import find_or_build
 from lab.certificates import Authority
 from lab.command import Failure, run_main
 from lab.dns import Resolver
-from lab.job import Output
 from lab.namespace import seal
 from lab.origin import Origin
 
@@ -37,12 +37,11 @@ curl -fsS https://docs.example.com/prices
 """
 
 
-class Terminal(Output):
+class Terminal:
     """A shell on a terminal, with all that it has shown."""
 
     def __init__(self, home: Path) -> None:
-        master, slave = pty.openpty()
-        super().__init__(master)
+        self.descriptor, slave = pty.openpty()
         self.shown = ""
         path = f"{home}/.local/bin:{home}/bin:/usr/bin:/bin"
         self.shell = subprocess.Popen(
@@ -57,9 +56,13 @@ class Terminal(Output):
         self.wait_for(PROMPT)
 
     def wait_for(self, text: str) -> str:
-        before = self.until(text)
-        self.shown += before + text
-        return str(before)
+        """Gives what is shown from now until that text."""
+        start = len(self.shown)
+        while text not in self.shown[start:]:
+            if not select.select([self.descriptor], [], [], DEADLINE)[0]:
+                raise Failure(f"`{text}` did not appear:\n{self.shown}")
+            self.shown += os.read(self.descriptor, 4096).decode()
+        return self.shown[start:]
 
     def enter(self, line: str, until: str = PROMPT, expect: str = "") -> None:
         os.write(self.descriptor, line.encode() + b"\n")
