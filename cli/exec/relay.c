@@ -7,6 +7,7 @@
 
 #include "cli/exec/terminal.h"
 #include "lib/base/file.h"
+#include "lib/base/process.h"
 
 enum {
     /* In milliseconds. No signal tells a running job that the keyboard is its own again. */
@@ -106,13 +107,7 @@ static void stop_like_command(struct relay *relay)
     /* Ctrl-Z went to the command's terminal, and the shell waits for all of our job to stop. */
     bool is_for_job = !relay->asked_to_stop && tcgetpgrp(STDIN_FILENO) == getpgrp();
     caller_terminal_restore(&relay->terminal);
-    sigset_t one;
-    sigset_t before;
-    sigemptyset(&one);
-    sigaddset(&one, SIGTSTP);
-    kill(is_for_job ? 0 : getpid(), SIGTSTP);
-    sigprocmask(SIG_UNBLOCK, &one, &before);
-    sigprocmask(SIG_SETMASK, &before, NULL);
+    signals_stop_self(SIGTSTP, is_for_job);
 
     /* The kernel does not stop a job that has no shell. The command must go on then too. */
     kill(getpid(), SIGCONT);

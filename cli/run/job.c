@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "lib/base/file.h"
+#include "lib/base/process.h"
 
 static const int passed_signals[] = {
     SIGHUP,  SIGINT,   SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2,
@@ -69,13 +70,7 @@ static void stop_like_command(const struct job *job, int number)
     /* An editor's kill(0, SIGTSTP) ends at the sandbox, and the shell waits for the whole job. */
     bool is_for_job = !was_asked && number == SIGTSTP && is_in_foreground(job);
 
-    sigset_t one;
-    sigset_t before;
-    sigemptyset(&one);
-    sigaddset(&one, number);
-    kill(is_for_job ? 0 : getpid(), number);
-    sigprocmask(SIG_UNBLOCK, &one, &before);
-    sigprocmask(SIG_SETMASK, &before, NULL);
+    signals_stop_self(number, is_for_job);
 }
 
 static void on_event(struct watch *watch)

@@ -125,3 +125,14 @@ void signals_block_all(void)
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
 }
+
+void signals_stop_self(int number, bool with_group)
+{
+    sigset_t one;
+    sigset_t before;
+    sigemptyset(&one);
+    sigaddset(&one, number);
+    kill(with_group ? 0 : getpid(), number);
+    sigprocmask(SIG_UNBLOCK, &one, &before);
+    sigprocmask(SIG_SETMASK, &before, NULL);
+}

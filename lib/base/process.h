@@ -38,3 +38,5 @@ MUST_CHECK bool process_run(const struct process_plan *plan, int timeout, int *s
                             struct error *error);
 
 void signals_block_all(void);
+/* Stops this process, or its whole group, by a signal that it blocks. Returns once it goes on. */
+void signals_stop_self(int number, bool with_group);
