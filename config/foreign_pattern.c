@@ -22,11 +22,6 @@ static bool is_one_of(struct slice text, struct slice words)
     return false;
 }
 
-static bool contains(struct slice text, const char *part)
-{
-    return slice_search(text, slice_of(part)) < text.length;
-}
-
 static bool has_only(struct slice text, struct slice bytes)
 {
     for (size_t i = 0; i < text.length; i++) {
@@ -67,12 +62,12 @@ static bool spans_segments(struct slice segment)
     static const char *const marks[] = {".*", ".+", "...", "**", "{+",     "{*",
                                         "+}", "{/", "*}",  "(/", "<path:", ":path}"};
     for (size_t i = 0; i < COUNT_OF(marks); i++) {
-        if (contains(segment, marks[i]))
+        if (slice_contains(segment, marks[i]))
             return true;
     }
     bool repeats = slice_ends_with(segment, SLICE("*")) || slice_ends_with(segment, SLICE("+"));
     return is_splat(segment) || (repeats && slice_starts_with(segment, SLICE(":"))) ||
-           (slice_has(segment, '/') && !contains(segment, "[^/]"));
+           (slice_has(segment, '/') && !slice_contains(segment, "[^/]"));
 }
 
 /* Up to the next / or ? that is outside brackets. */
@@ -146,7 +141,7 @@ static bool is_dotfile_glob(struct slice segment, bool is_strict)
 
 bool foreign_pattern_find(struct slice target, bool is_strict, struct buffer *fixed)
 {
-    bool is_glob = contains(target, "**");
+    bool is_glob = slice_contains(target, "**");
     bool found = false;
     while (slice_starts_with(target, SLICE("/"))) {
         struct slice segment = take_segment(&target);

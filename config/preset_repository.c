@@ -12,7 +12,7 @@ bool preset_takes_repository(const struct preset *preset)
 bool preset_parse_repository(struct slice text, struct arena *arena, struct mirror *mirror,
                              struct error *error)
 {
-    text.length -= slice_ends_with(text, SLICE(".git")) ? strlen(".git") : 0;
+    text = slice_without_suffix(text, SLICE(".git"));
     SCOPED(buffer_free) struct buffer name = {0};
     for (size_t i = 0; i < text.length; i++)
         buffer_put_u8(&name, (uint8_t)ascii_lower(text.data[i]));

@@ -90,8 +90,8 @@ static bool read_key(struct policy *policy, enum protocol protocol, const struct
     if (protocol == PROTOCOL_GIT && !rule_has_path(rule))
         return error_at(error, key->position,
                         "this names no repository; add its path, or /** for all on the host");
-    if (protocol == PROTOCOL_GIT && slice_ends_with(*text, SLICE(".git")))
-        text->length -= strlen(".git");
+    if (protocol == PROTOCOL_GIT)
+        *text = slice_without_suffix(*text, SLICE(".git"));
     if (protocol == PROTOCOL_MODEL && rule_has_path(rule))
         return error_at(error, key->position,
                         "server tools are permitted host by host; remove the path");

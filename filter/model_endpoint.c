@@ -26,11 +26,6 @@ static bool is_version(struct slice segment)
     return segment.length >= 2 && segment.data[0] == 'v' && ascii_is_digit(segment.data[1]);
 }
 
-static bool has_text(struct slice text, const char *part)
-{
-    return slice_search(text, slice_of(part)) < text.length;
-}
-
 /* Azure and Vertex AI put these first, each with a name after it. */
 static bool is_scope(enum model_api api, struct slice segment)
 {
@@ -177,8 +172,8 @@ struct model_endpoint model_endpoint_of(enum model_api api, const struct http_he
     return (struct model_endpoint){
         .is_unknown = !path_is_plain(path) || (!collection && api != MODEL_API_OTHER),
         .may_be_form = may_be_form,
-        .is_search = has_text(path, "/alpha/"),
-        .has_keyed_tools =
-            may_be_google && (has_text(path, "Content") || has_text(path, ":countTokens")),
+        .is_search = slice_contains(path, "/alpha/"),
+        .has_keyed_tools = may_be_google && (slice_contains(path, "Content") ||
+                                             slice_contains(path, ":countTokens")),
     };
 }

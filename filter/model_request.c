@@ -8,19 +8,7 @@ enum {
     CHOICES_LIMIT = 128, /* the most that any of the vendors gives */
 };
 
-#define IS_AMONG(text, ...) is_among(text, (const char *const[]){__VA_ARGS__, NULL})
-
-static bool is_among(struct slice text, const char *const *list)
-{
-    while (*list && !slice_is(text, *list))
-        list++;
-    return *list != NULL;
-}
-
-static bool has_text(struct slice text, const char *part)
-{
-    return slice_search(text, slice_of(part)) < text.length;
-}
+#define IS_AMONG(text, ...) slice_is_among(text, (const char *const[]){__VA_ARGS__, NULL})
 
 void model_request_add(struct model_request *request, struct slice spelling, bool is_harmless)
 {
@@ -211,8 +199,8 @@ static void take_name(struct model_request *request, struct model_object *holder
 /* These models search whatever the request says. */
 static bool always_searches(const struct model_request *request, struct slice model)
 {
-    return json_stream_text_is_cut(&request->json) || has_text(model, ":online") ||
-           has_text(model, "-search-preview") || has_text(model, "-search-api");
+    return json_stream_text_is_cut(&request->json) || slice_contains(model, ":online") ||
+           slice_contains(model, "-search-preview") || slice_contains(model, "-search-api");
 }
 
 static void take_string(struct model_request *request, struct model_object *holder,

@@ -15,19 +15,13 @@ struct words_found {
     size_t lfs;
 };
 
-static bool ends_with_fold(struct slice text, struct slice end)
-{
-    return text.length >= end.length &&
-           slice_equal_fold(slice_drop(text, text.length - end.length), end);
-}
-
 static void take_word(struct slice word, struct words_found *found)
 {
     found->info += slice_equal_fold(word, SLICE("info"));
     found->lfs += slice_equal_fold(word, SLICE("lfs"));
     found->gitlab_lfs |= slice_equal_fold(word, SLICE("gitlab-lfs"));
     found->git_files |=
-        ends_with_fold(word, SLICE(".git")) || slice_equal_fold(word, SLICE("refs")) ||
+        slice_ends_with_fold(word, SLICE(".git")) || slice_equal_fold(word, SLICE("refs")) ||
         slice_equal_fold(word, SLICE("packed-refs")) || slice_equal_fold(word, SLICE("HEAD"));
 }
 
@@ -102,6 +96,5 @@ enum git_request git_request_classify(const struct request *request)
 struct slice git_request_repository(const struct request *request)
 {
     struct slice path = slice_take(request->target, request->target.length - strlen(PUSH_END));
-    return slice_ends_with(path, SLICE(".git")) ? slice_take(path, path.length - strlen(".git"))
-                                                : path;
+    return slice_without_suffix(path, SLICE(".git"));
 }

@@ -5,19 +5,13 @@ static bool is_name(struct slice name, const char *also)
     return name.length && name.length <= GITHUB_NAME_LIMIT && slice_is_alphanumeric(name, also);
 }
 
-static bool ends_in_git(struct slice text)
-{
-    return text.length >= strlen(".git") &&
-           slice_equal_fold(slice_drop(text, text.length - strlen(".git")), SLICE(".git"));
-}
-
 bool github_is_repository(struct slice text)
 {
     struct slice owner;
     struct slice name;
     slice_cut(text, '/', &owner, &name);
     return is_name(owner, "-_") && is_name(name, "-_.") && !slice_is(name, ".") &&
-           !slice_is(name, "..") && !ends_in_git(name);
+           !slice_is(name, "..") && !slice_ends_with_fold(name, SLICE(".git"));
 }
 
 bool github_covers(const struct github_policy *github, struct slice repository)
@@ -38,7 +32,7 @@ static struct slice take_repository(struct slice path)
     size_t name_start = slice_find(path, '/') + 1;
     struct slice text =
         slice_take(path, name_start + slice_find(slice_drop(path, name_start), '/'));
-    text.length -= ends_in_git(text) ? strlen(".git") : 0;
+    text.length -= slice_ends_with_fold(text, SLICE(".git")) ? strlen(".git") : 0;
     return github_is_repository(text) ? text : (struct slice){0};
 }
 

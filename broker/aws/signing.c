@@ -33,13 +33,6 @@ static const char *const chunked_payloads[] = {SIGNED_CHUNKS, SIGNED_CHUNKS "-TR
 static const char *const unsigned_payloads[] = {"UNSIGNED-PAYLOAD",
                                                 "STREAMING-UNSIGNED-PAYLOAD-TRAILER", NULL};
 
-static bool is_listed(const char *const *list, struct slice word)
-{
-    while (*list && !slice_is(word, *list))
-        list++;
-    return *list != NULL;
-}
-
 static size_t find_signer(const struct rewrite *rewrite, const struct http_head *head)
 {
     for (size_t i = 0; i < head->fields.count; i++) {
@@ -110,10 +103,10 @@ static const char *read_timestamp(const struct http_head *head, struct claim *cl
 static const char *read_payload_hash(const struct http_head *head, struct claim *claim)
 {
     size_t count = http_fields_count(&head->fields, PAYLOAD_FIELD, &claim->payload_hash);
-    if (count == 1 && is_listed(chunked_payloads, claim->payload_hash))
+    if (count == 1 && slice_is_among(claim->payload_hash, chunked_payloads))
         return head->has_body ? NULL : "it announces signed chunks, and has no body";
     if (count == 0 || (count == 1 && (aws_is_digest(claim->payload_hash) ||
-                                      is_listed(unsigned_payloads, claim->payload_hash))))
+                                      slice_is_among(claim->payload_hash, unsigned_payloads))))
         return NULL;
     return "keyhole cannot sign events; X-Amz-Content-SHA256 must be one hex digest, "
            "UNSIGNED-PAYLOAD, or one of S3's words for chunks";
@@ -147,9 +140,9 @@ static struct failure read_claim(const struct rewrite *rewrite, const struct htt
         return failure_of(REFUSAL_MALFORMED, problem);
 
     const struct secret *secret = &rewrite->policy->secrets[claim->secret];
-    if (!is_listed(secret->aws->services, claim->authorization.service))
+    if (!slice_is_among(claim->authorization.service, secret->aws->services))
         return refuse_scope(rewrite, secret, "services");
-    if (!is_listed(secret->aws->regions, claim->authorization.region))
+    if (!slice_is_among(claim->authorization.region, secret->aws->regions))
         return refuse_scope(rewrite, secret, "regions");
     if (http_fields_count(&head->fields, TOKEN_FIELD, NULL))
         return failure_of(REFUSAL_FOREIGN_CREDENTIAL,
@@ -227,7 +220,7 @@ static void sign(struct rewrite *rewrite, const struct claim *claim, struct http
         .head = &sent,
         .signed_headers = list_signed_headers(head, claim->authorization.signed_headers, arena),
         .payload_hash = claim->payload_hash,
-        .path_is_object_key = is_listed(object_services, claim->authorization.service),
+        .path_is_object_key = slice_is_among(claim->authorization.service, object_services),
     };
     if (request.payload_hash.length == 0) {
         REQUIRE(body || !head->has_body);
@@ -236,7 +229,7 @@ static void sign(struct rewrite *rewrite, const struct claim *claim, struct http
     }
     aws_write_authorization(&text, &request, &credentials, claim->timestamp,
                             claim->authorization.scope);
-    if (is_listed(chunked_payloads, claim->payload_hash))
+    if (slice_is_among(claim->payload_hash, chunked_payloads))
         rewrite->stream.chunks =
             begin_chunks(claim, credentials.secret_key, buffer_slice(&text), arena);
     http_fields_find(&head->fields, FIELD_AUTHORIZATION)->value = move_to_arena(&text, arena);

@@ -20,11 +20,6 @@ static enum protocol protocol_of(const struct listed_name *listed)
     return operation_terms[listed->kind].protocol;
 }
 
-static struct slice without_end(struct slice text, struct slice end)
-{
-    return slice_take(text, text.length - (slice_ends_with(text, end) ? end.length : 0));
-}
-
 static bool write_service(const struct observation *observation, enum protocol protocol,
                           struct buffer *service)
 {
@@ -36,7 +31,8 @@ static bool write_service(const struct observation *observation, enum protocol p
         return true;
     struct slice path = observation->path;
     if (protocol == PROTOCOL_GIT)
-        path = without_end(without_end(path, SLICE("/git-receive-pack")), SLICE(".git"));
+        path = slice_without_suffix(slice_without_suffix(path, SLICE("/git-receive-pack")),
+                                    SLICE(".git"));
     SCOPED(buffer_free) struct buffer pattern = {0};
     if (!suggestion_spell_path(path, &pattern))
         return false;

@@ -87,6 +87,20 @@ static inline bool slice_ends_with(struct slice slice, struct slice suffix)
            slice_equal(slice_drop(slice, slice.length - suffix.length), suffix);
 }
 
+/* The whole slice if it does not end with `suffix`. */
+static inline struct slice slice_without_suffix(struct slice slice, struct slice suffix)
+{
+    return slice_ends_with(slice, suffix) ? slice_take(slice, slice.length - suffix.length) : slice;
+}
+
+/* Whether it is one of these strings, which a null ends. */
+static inline bool slice_is_among(struct slice slice, const char *const *list)
+{
+    while (*list && !slice_is(slice, *list))
+        list++;
+    return *list != NULL;
+}
+
 /* The index of the first `byte`, or the slice's length. */
 static inline size_t slice_find(struct slice slice, char byte)
 {
@@ -108,6 +122,11 @@ static inline struct slice slice_before(struct slice slice, char byte)
 /* The index of the first `needle`, or the slice's length. */
 size_t slice_search(struct slice slice, struct slice needle);
 
+static inline bool slice_contains(struct slice slice, const char *part)
+{
+    return slice_search(slice, slice_of(part)) < slice.length;
+}
+
 /* Ignores ASCII case. */
 static inline bool slice_equal_fold(struct slice a, struct slice b)
 {
@@ -118,6 +137,12 @@ static inline bool slice_equal_fold(struct slice a, struct slice b)
             return false;
     }
     return true;
+}
+
+static inline bool slice_ends_with_fold(struct slice slice, struct slice suffix)
+{
+    return slice.length >= suffix.length &&
+           slice_equal_fold(slice_drop(slice, slice.length - suffix.length), suffix);
 }
 
 /* Splits at the first `separator`. With none: false, `before` is the whole and `after` is empty. */

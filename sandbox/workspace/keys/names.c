@@ -82,11 +82,6 @@ static const struct pattern patterns[] = {
     NAMED(".vault_pass", FORMAT_OPAQUE),
 };
 
-static bool contains(struct slice text, const char *part)
-{
-    return slice_search(text, slice_of(part)) < text.length;
-}
-
 static bool matches(const struct pattern *pattern, struct slice folder, struct slice name)
 {
     return slice_ends_with(name, pattern->end) &&
@@ -123,8 +118,9 @@ static bool is_service_account(struct slice name)
 {
     if (!slice_ends_with(name, SLICE(".json")))
         return false;
-    return (slice_has(name, 'v') && contains(name, "ervice") && contains(name, "ccount")) ||
-           (slice_has(name, '-') && contains(name, "firebase-adminsdk"));
+    return (slice_has(name, 'v') && slice_contains(name, "ervice") &&
+            slice_contains(name, "ccount")) ||
+           (slice_has(name, '-') && slice_contains(name, "firebase-adminsdk"));
 }
 
 static enum key_format format_of(struct slice folder, struct slice name)
@@ -208,11 +204,11 @@ enum key_format key_file_format(const char *path)
 
     /* Packages come with keys for their own tests. */
     if ((format == FORMAT_PEM || format == FORMAT_OPAQUE) &&
-        (contains(folder, "/node_modules/") || contains(folder, "/site-packages/")))
+        (slice_contains(folder, "/node_modules/") || slice_contains(folder, "/site-packages/")))
         return FORMAT_NONE;
     /* There, auth.json has the translations for a login page. */
     if (slice_is(name, "auth.json") &&
-        (contains(folder, "/locales/") || contains(folder, "/i18n/")))
+        (slice_contains(folder, "/locales/") || slice_contains(folder, "/i18n/")))
         return FORMAT_NONE;
     return format;
 }
