@@ -11,6 +11,7 @@
 #include "cli/policy_options.h"
 #include "cli/remembered.h"
 #include "config/state.h"
+#include "lib/base/encoding.h"
 #include "sandbox/files/path.h"
 
 struct proposal {
@@ -88,11 +89,11 @@ static void make_proposal(struct proposal *proposal, const struct loaded_policy 
 
 static void add_quoted(struct buffer *line, const char *word)
 {
-    bool is_plain = *word && slice_is_alphanumeric(slice_of(word), "-_./:=,@+");
-    buffer_append(line, is_plain ? SLICE(" ") : SLICE(" '"));
-    for (const char *c = word; *c; c++)
-        buffer_append(line, *c == '\'' ? SLICE("'\\''") : slice_bytes(c, 1));
-    buffer_append(line, is_plain ? SLICE("") : SLICE("'"));
+    buffer_put_u8(line, ' ');
+    if (*word && slice_is_alphanumeric(slice_of(word), "-_./:=,@+"))
+        buffer_append(line, slice_of(word));
+    else
+        encode_shell_word(line, slice_of(word));
 }
 
 /* report() would cut a long command, and escape the lines of a prompt that is in it. */
