@@ -67,5 +67,6 @@ int broker_main(void)
     }
     LIST_EACH (link, &broker.versions)
         close_version(CONTAINER_OF(link, struct policy_version, link));
+    captured_free_all();
     return status;
 }

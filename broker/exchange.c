@@ -31,6 +31,7 @@ static const struct chain chain = {
     .own[PHASE_INJECT] = &inject_filter,
     .own[PHASE_SEND] = &(const struct filter){.head = send_to_origin},
     .own[PHASE_DECODE] = &decode_filter,
+    .own[PHASE_CAPTURE] = &capture_filter,
     .own[PHASE_REDACT] = &redact_filter,
 };
 

@@ -1,6 +1,7 @@
 /* The broker's exchanges, and the filters that it supplies to the chain (filter/chain.c). */
 #pragma once
 
+#include "broker/capture/capture.h"
 #include "broker/request/rewrite.h"
 #include "broker/scrub/reply.h"
 #include "broker/secret_cache.h"
@@ -18,10 +19,14 @@ struct broker_exchange {
     struct rewrite_stream stream;
     struct http_head *repeatable; /* a GET for a range, with its placeholders; or null */
 
+    struct capturing capturing;
+
     /* broker/redact.c */
     struct reply_scrub scrub;
-    struct keyring *later_keyring; /* the newest, if it is not `keyring` */
-    struct valve *valve;           /* null unless the reply is compressed */
+    struct keyring *later_keyring;      /* the newest, if it is not `keyring` */
+    struct valve *valve;                /* null unless the reply is compressed */
+    struct captured_scrubber *captured; /* held only until `let_go_captured` runs; or null */
+    struct task let_go_captured;
     struct timer line_wait;
     bool was_paused;
 };

@@ -11,11 +11,25 @@ struct rewrite broker_exchange_rewrite(struct exchange *exchange)
 {
     static const struct slice no_values[POLICY_SECRET_LIMIT];
     const struct keyring *keyring = broker_exchange_of(exchange)->keyring;
-    return (struct rewrite){.policy = exchange->policy,
-                            .destination = &exchange->destination,
-                            .decision = &exchange->decision,
-                            .values = keyring ? keyring->values[0] : no_values,
-                            .arena = &exchange->arena};
+    struct rewrite rewrite = {.policy = exchange->policy,
+                              .destination = &exchange->destination,
+                              .decision = &exchange->decision,
+                              .values = keyring ? keyring->values[0] : no_values,
+                              .arena = &exchange->arena};
+    capture_extend(&broker_exchange_of(exchange)->capturing, &rewrite, keyring != NULL);
+    return rewrite;
+}
+
+/* Looks up the captured credentials in the head, and in the body if that is needed and is here. */
+static bool find_captured(struct exchange *exchange, const struct http_head *head)
+{
+    if (!capture_prepare(exchange, head, NULL))
+        return false;
+    struct rewrite rewrite = broker_exchange_rewrite(exchange);
+    if (!exchange->hold || !hold_is_whole(exchange) || !rewrite_needs_body(&rewrite, head))
+        return true;
+    struct slice body = hold_body(exchange);
+    return capture_prepare(exchange, head, &body);
 }
 
 /* Rewrites a copy with empty values, to learn which secrets it uses and whether it is refused. */
@@ -26,7 +40,7 @@ static bool rehearse(struct exchange *exchange, const struct http_head *head)
     bool has_body = rewrite_needs_body(&trial, head);
     struct slice body = has_body ? hold_body(exchange) : (struct slice){0};
     struct failure failure = rewrite_request(&trial, &copy, has_body ? &body : NULL);
-    exchange->wanted = trial.swapped;
+    exchange->wanted = capture_translate(&broker_exchange_of(exchange)->capturing, trial.swapped);
     return exchange_survives(exchange, failure);
 }
 
@@ -34,7 +48,8 @@ static bool rehearse(struct exchange *exchange, const struct http_head *head)
 static bool rehearse_for_approval(struct exchange *exchange, struct http_head *head)
 {
     return !exchange_needs_approval(exchange) ||
-           (hold_for_approval(exchange, head) && rehearse(exchange, head));
+           (hold_for_approval(exchange, head) && find_captured(exchange, head) &&
+            rehearse(exchange, head));
 }
 
 /* No secret goes into trailers, so they are checked once, here. */
@@ -78,21 +93,24 @@ static bool has_fresh_secrets(struct exchange *exchange, const struct http_head 
     struct broker_exchange *own = broker_exchange_of(exchange);
     struct secret_cache *secret_cache = secret_cache_of(exchange->policy_context);
     if (!own->has_waited) {
-        if (!secret_cache_find_expired(secret_cache, exchange->decision.bound))
+        if (!secret_cache_find_expired(
+                secret_cache, policy_own_secrets(exchange->policy, exchange->decision.bound)))
             return true;
         if (!rehearse(exchange, head))
             return false;
         own->has_waited = true;
         secret_set coming = secret_cache_refresh(
-            secret_cache, exchange->wanted | find_cheap(exchange) | find_unknown(exchange));
+            secret_cache, policy_own_secrets(exchange->policy, exchange->wanted) |
+                              find_cheap(exchange) | find_unknown(exchange));
         if (coming) {
             own->wait.ready = on_secrets_answered;
             secret_cache_await(secret_cache, coming, &own->wait);
             return false;
         }
     }
-    secret_set lacking =
-        secret_cache_find_failed(secret_cache, exchange->wanted) | find_unknown(exchange);
+    secret_set lacking = secret_cache_find_failed(
+                             secret_cache, policy_own_secrets(exchange->policy, exchange->wanted)) |
+                         find_unknown(exchange);
     return !lacking ||
            exchange_refuse(exchange, REFUSAL_SECRET_UNAVAILABLE, "the source of %s is failing",
                            exchange->policy->secrets[__builtin_ctzll(lacking)].name.data);
@@ -102,6 +120,7 @@ static void prepare_for_reply(struct exchange *exchange, struct http_head *head)
 {
     struct broker_exchange *own = broker_exchange_of(exchange);
     head->is_sensitive = true;
+    capture_expect_reply(exchange, head);
     reply_scrub_prepare_request(&own->scrub, head, &exchange->arena);
     if (own->scrub.range.kind == RANGE_WIDENED && slice_is(head->method, "GET") &&
         !head->has_body) {
@@ -116,7 +135,10 @@ static bool put_secrets_in(struct exchange *exchange, struct http_head *head)
     struct secret_cache *secret_cache = secret_cache_of(exchange->policy_context);
     REQUIRE(!exchange->decision.usable || exchange->destination.scheme == SCHEME_HTTPS);
     struct error error;
-    const struct scrubber *scrubber = keyring_borrow_scrubber(secret_cache->keyring, &error);
+    if (!secret_cache->keyring)
+        secret_cache->keyring = keyring_empty(exchange->policy, &error);
+    const struct scrubber *scrubber =
+        secret_cache->keyring ? keyring_borrow_scrubber(secret_cache->keyring, &error) : NULL;
     if (!scrubber)
         return exchange_survives(exchange, failure_of(REFUSAL_OVERLOADED, error.message));
     own->keyring = keyring_hold(secret_cache->keyring);
@@ -135,14 +157,17 @@ static bool put_secrets_in(struct exchange *exchange, struct http_head *head)
     if (own->stream.chunks)
         own->stream.chunks->memory.account = exchange->pace.itself.account;
     own->sent_at = secret_cache->update_count;
-    exchange->swapped = rewrite.swapped;
-    secret_cache_refresh(secret_cache, rewrite.swapped);
+    capture_note_swapped(&own->capturing, rewrite.swapped);
+    exchange->swapped = capture_translate(&own->capturing, rewrite.swapped);
+    secret_cache_refresh(secret_cache, policy_own_secrets(exchange->policy, exchange->swapped));
     return true;
 }
 
 static bool on_head(struct exchange *exchange, struct http_head *head)
 {
     struct broker_exchange *own = broker_exchange_of(exchange);
+    if (!find_captured(exchange, head))
+        return false;
     struct rewrite rewrite = broker_exchange_rewrite(exchange);
     own->has_body = rewrite_needs_body(&rewrite, head);
     if (own->has_body && !hold_whole_body(exchange, head, rewrite_body_limit(&rewrite, head)))
@@ -153,6 +178,9 @@ static bool on_head(struct exchange *exchange, struct http_head *head)
 static bool on_data(struct exchange *exchange, struct slice data)
 {
     struct rewrite_stream *stream = &broker_exchange_of(exchange)->stream;
+    struct capturing *capturing = &broker_exchange_of(exchange)->capturing;
+    if (capturing->reads_body)
+        marks_read_body(&capturing->marks, data);
     exchange_survives(exchange, rewrite_stream_data(stream, data, &exchange->origin));
     return false;
 }

@@ -167,6 +167,11 @@ static struct keyring *complete(struct keyring *keyring, const struct policy *po
     return NULL;
 }
 
+struct keyring *keyring_empty(const struct policy *policy, struct error *error)
+{
+    return complete(keyring_new(NULL), policy, error);
+}
+
 struct keyring *keyring_rotate(const struct keyring *previous, const struct policy *policy,
                                size_t index, struct slice value, struct error *error)
 {

@@ -31,6 +31,9 @@ struct keyring {
     struct link link; /* among the idle or the borrowed, if it has a scrubber */
 };
 
+/* For a host that gets only captured credentials, while no secret is loaded. */
+MUST_CHECK struct keyring *keyring_empty(const struct policy *policy, struct error *error);
+
 /* `previous` with one value replaced. It may be null, and stays the caller's. */
 MUST_CHECK struct keyring *keyring_rotate(const struct keyring *previous,
                                           const struct policy *policy, size_t index,

@@ -28,6 +28,27 @@ static void let_go(struct keyring *keyring)
     keyring_release(keyring);
 }
 
+static void let_go_captured(struct task *task)
+{
+    struct broker_exchange *own = CONTAINER_OF(task, struct broker_exchange, let_go_captured);
+    captured_scrubber_release(own->captured);
+    own->captured = NULL;
+    own->scrub.later.captured = NULL;
+}
+
+/* For this turn of the loop only, or each idle stream would keep an old scrubber in memory. */
+static void hold_captured(struct exchange *exchange)
+{
+    struct broker_exchange *own = broker_exchange_of(exchange);
+    let_go_captured(&own->let_go_captured);
+    own->captured = captured_scrubber_hold(exchange->policy->name);
+    if (!own->captured)
+        return;
+    own->scrub.later.captured = own->captured->scrubber;
+    own->let_go_captured.run = let_go_captured;
+    task_schedule(exchange->worker->loop, &own->let_go_captured);
+}
+
 /*
  * A rotation or a reload may have brought values since the request went out. False, with the
  * exchange ended, if the reply cannot be searched for them.
@@ -36,6 +57,7 @@ static bool update_scrub(struct exchange *exchange)
 {
     struct broker_exchange *own = broker_exchange_of(exchange);
     struct policy_context *policy_context = exchange->policy_context;
+    hold_captured(exchange);
     struct policy_context *successor =
         policy_context->is_retired ? policy_context_named(exchange->worker, exchange->policy->name)
                                    : NULL;
@@ -150,6 +172,8 @@ static void on_release(struct exchange *exchange)
     reply_scrub_free(&own->scrub);
     valve_free(own->valve);
     let_go(own->later_keyring);
+    task_cancel(&own->let_go_captured);
+    let_go_captured(&own->let_go_captured);
 }
 
 const struct filter redact_filter = {on_head, on_data, on_finish, on_end, on_release};

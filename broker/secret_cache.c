@@ -26,7 +26,7 @@ struct update {
     struct lifetime lifetime;
 };
 
-static uint64_t clock_with_sleep(void)
+uint64_t clock_with_sleep(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_BOOTTIME, &now);

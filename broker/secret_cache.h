@@ -9,7 +9,10 @@
 #include "ipc/control.h"
 #include "worker/worker.h"
 
-/* On a clock that goes on while the machine sleeps, as a token's does. */
+/* In milliseconds. It goes on while the machine sleeps, as a token's clock does. */
+uint64_t clock_with_sleep(void);
+
+/* On that clock. */
 struct freshness {
     uint64_t refresh_at;
     uint64_t expires_at;

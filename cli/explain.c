@@ -97,8 +97,9 @@ static void write_advice(const struct policy *policy, const struct request *requ
     suggestion_write_flag(buffer_slice(&suggestion), output);
     if (!suggestion_is_rule(buffer_slice(&suggestion)))
         return;
-    for (secret_set rest = policy_secrets_at(policy, request->destination); rest;
-         rest &= rest - 1) {
+    for (secret_set rest =
+             policy_own_secrets(policy, policy_secrets_at(policy, request->destination));
+         rest; rest &= rest - 1) {
         buffer_clear(&suggestion);
         policy_suggest(policy, request, rest & -rest, &suggestion);
         if (!buffer_length(&suggestion))

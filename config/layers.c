@@ -1,7 +1,7 @@
 #include "config/layers.h"
 
-#include "config/node.h"
-#include "policy/rule_index.h"
+#include "config/section.h"
+#include "policy/capture.h"
 
 /* The keys that do not add up. */
 static const struct single {
@@ -147,6 +147,34 @@ static bool check_secret(const struct policy *before, size_t was, const struct p
     return true;
 }
 
+static bool has_capture(const struct policy *policy, const struct capture *capture)
+{
+    const struct capture *same = capture_find(policy, capture->key);
+    return same && same->position.line == capture->position.line &&
+           strcmp(same->position.file, capture->position.file) == 0;
+}
+
+/* A capture says where the credentials that a secret gets may go, and in which places. */
+static bool check_captures(const struct policy *before, const struct policy *after,
+                           struct error *error)
+{
+    for (size_t i = 0; i < after->capture_count; i++) {
+        const struct capture *capture = &after->captures[i];
+        if (!capture_is_users(capture) || has_capture(before, capture))
+            continue;
+        for (const struct rule *rule = capture->from.first_written; rule;
+             rule = rule->next_written) {
+            const struct rule *bound = policy_find_binding(before, &rule->host);
+            if (bound)
+                return error_at(error, rule->position,
+                                "a later file cannot capture from a host that has a secret in %s; "
+                                "put the capture there",
+                                bound->position.file);
+        }
+    }
+    return true;
+}
+
 bool layers_check_secrets(const struct policy *before, const struct policy *after, const char *file,
                           struct error *error)
 {
@@ -154,5 +182,5 @@ bool layers_check_secrets(const struct policy *before, const struct policy *afte
         if (!check_secret(before, i, after, file, error))
             return false;
     }
-    return true;
+    return check_captures(before, after, error);
 }

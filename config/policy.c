@@ -69,6 +69,7 @@ static bool read_keys(struct policy_draft *draft, const struct node *root, struc
         {"server_tools", section_read_server_tools, draft},
         {"limits", section_read_limits, draft},
         {"secrets", section_read_secrets, draft},
+        {"capture", section_read_capture, draft},
         {"upstream", section_read_upstream, draft},
         {"timeouts", read_timeouts, &draft->policy->timeouts},
         {"sandbox", section_read_sandbox, draft},
@@ -228,8 +229,9 @@ struct policy *policy_parse(const struct policy_source *source, struct error *er
     struct policy *policy = draft.policy;
     if (!is_read || !check_layers(source, error) || !draft_add_service(&draft, error) ||
         !draft_check_bindings(&draft, error) || !draft_add_bindings(&draft, error) ||
-        !draft_add_proxy_login(&draft, error) || !draft_check_tunnels(&draft, error) ||
-        !check_learning(policy, error) || !check_pushes(&draft, error)) {
+        !draft_add_proxy_login(&draft, error) || !draft_finish_captures(&draft, error) ||
+        !draft_check_tunnels(&draft, error) || !check_learning(policy, error) ||
+        !check_pushes(&draft, error)) {
         policy_free(policy);
         return NULL;
     }

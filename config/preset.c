@@ -175,6 +175,7 @@ static bool read_preset(struct policy_draft *draft, struct preset_use *use, cons
         {"allow_for_host", preset_read_allow_for_host, &context},
         {"graphql_read_only", section_read_graphql_read_only, &context},
         {"git", section_read_git, &context},
+        {"capture", section_read_capture, &context},
         {"variables", preset_read_variables, &context},
         {"files", preset_read_files, &context},
         {"files_without_tool", preset_read_files_without_tool, &context},

@@ -8,7 +8,7 @@ struct secret_draft {
     struct policy_draft *draft;
     struct secret *secret;
     struct slice *users;
-    struct place *places;
+    bool has_places;
     struct aws_scope *aws;
     const struct node *to;
     bool has_source;
@@ -24,6 +24,11 @@ MUST_CHECK struct secret *draft_add_stored_secret(struct policy_draft *draft,
 /* Reads `to` as more rules for one of the policy's secrets. */
 MUST_CHECK bool draft_bind_secret(struct policy_draft *draft, struct secret *secret,
                                   const struct node *to, struct error *error);
+/* Adds a rule that is fit for a `to`, as yet bound to nothing. */
+MUST_CHECK struct rule *draft_add_binding(struct policy_draft *draft, const struct node *node,
+                                          bool permits_wildcard, struct error *error);
+MUST_CHECK bool places_read(struct arena *arena, const struct node *node,
+                            const struct place **places, size_t *count, struct error *error);
 /* Once the presets are applied: whether each secret may go somewhere. */
 MUST_CHECK bool draft_check_bindings(const struct policy_draft *draft, struct error *error);
 /* Once all other secrets are read, makes upstream.proxy_login one more, to be loaded as they are.

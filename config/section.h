@@ -16,6 +16,7 @@ struct policy_draft {
 };
 
 node_reader section_read_allow;
+node_reader section_read_capture;
 node_reader section_read_git;
 node_reader section_read_graphql_mutations;
 node_reader section_read_graphql_read_only;
@@ -51,6 +52,14 @@ MUST_CHECK bool draft_add_bindings(struct policy_draft *draft, struct error *err
  * rule, and numbers the tcp:// hosts.
  */
 MUST_CHECK bool draft_check_tunnels(struct policy_draft *draft, struct error *error);
+
+/* Once all secrets are in: adds the built-in captures if there are any, and checks the others. */
+MUST_CHECK bool draft_finish_captures(struct policy_draft *draft, struct error *error);
+/* Whether it is neither built in nor in a preset that is. */
+bool capture_is_users(const struct capture *capture);
+/* A rule that takes a secret or a captured credential to such a host, or null. */
+const struct rule *policy_find_binding(const struct policy *policy,
+                                       const struct host_pattern *host);
 
 /* Reads a file's name, and makes it absolute. */
 MUST_CHECK bool draft_read_path(struct policy_draft *draft, const struct node *node,

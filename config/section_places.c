@@ -64,6 +64,11 @@ static bool check_place(struct place *place, struct error *error)
     }
 }
 
+struct place_list {
+    struct arena *arena;
+    struct place *next;
+};
+
 static bool read_place(void *context, const struct node *node, struct error *error)
 {
     static const char *const kinds[] = {[PLACE_HEADER] = "header",
@@ -71,7 +76,7 @@ static bool read_place(void *context, const struct node *node, struct error *err
                                         [PLACE_PATH] = "path",
                                         [PLACE_FORM] = "form",
                                         [PLACE_JSON] = "json"};
-    struct secret_draft *entry = context;
+    struct place_list *list = context;
     struct slice kind;
     struct slice name;
     slice_cut(node->text, ':', &kind, &name);
@@ -84,24 +89,32 @@ static bool read_place(void *context, const struct node *node, struct error *err
             "this is not a place; write header:NAME, query:NAME, path:NUMBER, form:NAME "
             "or json:/POINTER");
 
-    struct place *place = &entry->places[entry->secret->place_count++];
+    struct place *place = list->next++;
     place->kind = (enum place_kind)index;
-    place->name = arena_copy(&entry->draft->policy->arena, slice_trim(name));
+    place->name = arena_copy(list->arena, slice_trim(name));
     return check_place(place, error) || error_locate(error, node->position);
+}
+
+bool places_read(struct arena *arena, const struct node *node, const struct place **places,
+                 size_t *count, struct error *error)
+{
+    *count = node_text_count(node);
+    if (*count == 0 || *count > PLACE_LIMIT)
+        return error_at(error, node->key->position, "\"%s\" takes 1 to %d places; %s",
+                        node->key->text.data, PLACE_LIMIT,
+                        slice_is(node->key->text, "in") ? "remove it to use the credential headers"
+                                                        : "write one such as json:/token");
+    struct place_list list = {arena, arena_array(arena, *count, sizeof *list.next)};
+    *places = list.next;
+    return node_read_texts(node, read_place, &list, error);
 }
 
 bool secret_read_in(void *context, const struct node *node, struct error *error)
 {
     struct secret_draft *entry = context;
-    size_t count = node_text_count(node);
-    if (count == 0 || count > PLACE_LIMIT)
-        return error_at(error, node->key->position,
-                        "\"in\" takes 1 to %d places; remove it to use the credential headers",
-                        PLACE_LIMIT);
-    entry->places = arena_array(&entry->draft->policy->arena, count, sizeof *entry->places);
-    entry->secret->places = entry->places;
-    entry->secret->place_count = 0;
-    return node_read_texts(node, read_place, entry, error);
+    entry->has_places = true;
+    return places_read(&entry->draft->policy->arena, node, &entry->secret->places,
+                       &entry->secret->place_count, error);
 }
 
 static bool read_user(void *context, const struct node *node, struct error *error)

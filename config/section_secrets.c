@@ -9,21 +9,29 @@ enum {
     PLACEHOLDER_LIMIT = 512,
 };
 
+struct rule *draft_add_binding(struct policy_draft *draft, const struct node *node,
+                               bool permits_wildcard, struct error *error)
+{
+    struct rule *rule = draft_add_rule(draft, node->text, EFFECT_ALLOW, node->position, error);
+    if (!rule ||
+        (rule->scheme == SCHEME_HTTPS && (rule->host.kind == HOST_EXACT || permits_wildcard)))
+        return rule;
+    if (rule->scheme != SCHEME_HTTPS)
+        error_format(error, "a secret is never sent in cleartext; use https://");
+    else
+        error_format(error, "any tenant of a wildcard host would get this secret; name each host, "
+                            "or add \"wildcard: true\"");
+    error_format_position(error, node->position);
+    return NULL;
+}
+
 static bool read_binding(void *context, const struct node *node, struct error *error)
 {
     struct secret_draft *entry = context;
-    struct rule *rule =
-        draft_add_rule(entry->draft, node->text, EFFECT_ALLOW, node->position, error);
-    if (!rule)
-        return false;
-    if (rule->scheme != SCHEME_HTTPS)
-        return error_at(error, node->position, "a secret is never sent in cleartext; use https://");
-    if (rule->host.kind != HOST_EXACT && !entry->secret->wildcard)
-        return error_at(error, node->position,
-                        "any tenant of a wildcard host would get this secret; name each host, or "
-                        "add \"wildcard: true\"");
-    rule_bind(rule, (secret_set)1 << (entry->secret - entry->draft->secrets));
-    return true;
+    struct rule *rule = draft_add_binding(entry->draft, node, entry->secret->wildcard, error);
+    if (rule)
+        rule_bind(rule, (secret_set)1 << (entry->secret - entry->draft->secrets));
+    return rule != NULL;
 }
 
 /* A space would split it after an authorization scheme, and a colon would within Basic. */
@@ -83,7 +91,7 @@ static bool finish_secret(struct secret_draft *entry, struct error *error)
     if ((entry->to && !node_read_texts(entry->to, read_binding, entry, error)) ||
         !secret_finish_source(entry, error))
         return false;
-    if (secret->aws && (entry->places || slice_has(secret->placeholder, '/') ||
+    if (secret->aws && (entry->has_places || slice_has(secret->placeholder, '/') ||
                         slice_has(secret->placeholder, ',')))
         return error_at(
             error, secret->position,

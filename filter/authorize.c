@@ -23,6 +23,10 @@ static bool check_placeholders(struct exchange *exchange, const struct http_head
     const struct policy *policy = exchange->policy;
     if (exchange->decision.usable && request_overrides_to_trace(head))
         exchange->decision.usable = 0;
+    if (!exchange->decision.bound && credential_is_captured(policy, &head->fields))
+        return exchange_refuse(exchange, REFUSAL_SECRET_NOT_BOUND,
+                               "a captured credential goes only where its issuing secret's `to`, "
+                               "or the `to` of a `capture` in the policy, says");
     size_t unbound = credential_find_unbound(policy, exchange->decision.usable, &head->fields);
     if (unbound == NO_SECRET)
         return true;

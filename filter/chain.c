@@ -39,7 +39,8 @@ static const struct row {
     {PHASE_INJECT, OWN},                       /* broker: refuses foreign keys, and puts ours in */
     {PHASE_SEND, OWN},                         /* to the origin, or from the proxy to the broker */
     /* The reply, from the origin. */
-    {PHASE_DECODE, OWN}, /* broker: fetches again what could not be decoded; acts on a 401 */
+    {PHASE_DECODE, OWN},  /* broker: fetches again what could not be decoded; acts on a 401 */
+    {PHASE_CAPTURE, OWN}, /* broker: keeps new credentials, and puts placeholders in their place */
     {PHASE_EDIT, &model_socket_reply_filter}, /* finds where a refusal can go between frames */
     {PHASE_EDIT, &mcp_reply_filter},          /* leaves refused tools out of lists */
     {PHASE_METER, &git_created_filter},       /* git: which refs a push has created */

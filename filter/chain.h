@@ -19,6 +19,7 @@ enum phase {
     PHASE_SEND,
     /* The reply. */
     PHASE_DECODE,
+    PHASE_CAPTURE,
     PHASE_EDIT,
     PHASE_METER,
     PHASE_REDACT,

@@ -1,7 +1,7 @@
 #include "filter/credential.h"
 
 #include "lib/base/encoding.h"
-#include "policy/method.h"
+#include "policy/capture.h"
 
 enum {
     SCHEME_LIMIT = 20, /* room for any scheme in use, and too little for somebody else's key */
@@ -137,6 +137,23 @@ size_t credential_find_unbound(const struct policy *policy, secret_set usable,
         credential_free(&credential);
     }
     return unbound;
+}
+
+bool credential_is_captured(const struct policy *policy, const struct http_fields *fields)
+{
+    bool found = false;
+    for (size_t i = 0; policy->capture_count && !found && i < fields->count; i++) {
+        const struct http_field *field = &fields->items[i];
+        if (field->value.length < CAPTURED_ID_LENGTH ||
+            !header_holds_credentials(policy, ~(secret_set)0, field->name))
+            continue;
+        SCOPED(credential_free) struct credential credential = {0};
+        credential_read(policy, field, &credential);
+        struct slice text = credential.is_basic ? buffer_slice(&credential.decoded) : field->value;
+        struct slice id;
+        found = captured_id_next(&text, &id);
+    }
+    return found;
 }
 
 static bool may_be_outside_headers(const struct secret *secret, const struct http_head *head)

@@ -48,6 +48,9 @@ bool header_holds_credentials(const struct policy *policy, secret_set secrets, s
 size_t credential_find_unbound(const struct policy *policy, secret_set usable,
                                const struct http_fields *fields);
 
+/* Whether a credential header holds the placeholder of a captured credential. */
+bool credential_is_captured(const struct policy *policy, const struct http_fields *fields);
+
 /*
  * The secrets that a request means to use, as far as its head shows. One of `bound` that goes in a
  * body is assumed to be there.

@@ -27,6 +27,8 @@ void record_name_secrets(const struct exchange *exchange, secret_set secrets, st
             buffer_put_u8(names, ',');
         buffer_append(names, policy->secrets[i].name);
     }
+    if (policy_own_secrets(policy, secrets) != secrets)
+        buffer_printf(names, "%s(captured)", buffer_length(names) ? "," : "");
 }
 
 /* A script may put its proxy's URL where another belongs. */

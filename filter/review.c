@@ -12,7 +12,10 @@ static bool keeps_its_secrets(const struct exchange *exchange, const struct poli
             !policy_diff_find_secret(policy, usable, exchange->policy->secrets[i].name))
             return false;
     }
-    return true;
+    /* A captured credential that went by a capture's `to` needs such a rule still. */
+    secret_set captured =
+        exchange->swapped & ~policy_own_secrets(exchange->policy, exchange->swapped);
+    return !(captured & exchange->decision.usable & ~usable);
 }
 
 static bool keeps_its_address(const struct exchange *exchange, const struct policy *policy)

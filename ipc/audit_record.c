@@ -66,6 +66,7 @@ void audit_record_encode(const struct audit_record *record, struct buffer *outpu
     put_text(output, record->secrets);
     put_text(output, record->scrubbed);
     buffer_put_u64(output, record->scrub_hits);
+    put_text(output, record->captured);
     buffer_put_u64(output, record->bytes_up);
     buffer_put_u64(output, record->bytes_down);
     put_tokens(output, record->tokens);
@@ -108,6 +109,7 @@ bool audit_record_decode(struct slice input, struct audit_record *record)
     record->secrets = read_text(&reader);
     record->scrubbed = read_text(&reader);
     record->scrub_hits = reader_u64(&reader);
+    record->captured = read_text(&reader);
     record->bytes_up = reader_u64(&reader);
     record->bytes_down = reader_u64(&reader);
     read_tokens(&reader, &record->tokens);
@@ -268,6 +270,8 @@ void audit_record_write_json(const struct audit_record *record, struct buffer *o
     write_text(output, KEY("policy"), record->policy);
     write_names(output, KEY("scrubbed"), record->scrubbed);
     write_number(output, KEY("scrub_hits"), record->scrub_hits);
+    if (record->captured.length)
+        write_names(output, KEY("captured"), record->captured);
     if (record->operations.length)
         write_operations(output, record->operations);
     token_usage_write_json(record->tokens, output);

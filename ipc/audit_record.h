@@ -49,6 +49,7 @@ struct audit_record {
     struct slice secrets;  /* names, separated by commas */
     struct slice scrubbed; /* the same, of the secrets that were found in the reply */
     uint64_t scrub_hits;
+    struct slice captured; /* what the reply minted, such as oauth:access_token; the same way */
     uint64_t bytes_up;
     uint64_t bytes_down;
     struct token_usage tokens;

@@ -7,6 +7,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/reader.h"
+#include "policy/capture.h"
 #include "policy/github.h"
 #include "policy/graphql_policy.h"
 #include "policy/limit.h"
@@ -209,6 +210,28 @@ static void code_secret(struct codec *codec, struct secret *secret)
     CODE_VALUE(codec, secret->has_own_rules);
 }
 
+static void code_places(struct codec *codec, struct places *places)
+{
+    CODE_ARRAY(codec, places->items, places->count, code_place);
+}
+
+static void code_capture(struct codec *codec, struct capture *capture)
+{
+    code_slice(codec, &capture->name);
+    code_slice(codec, &capture->key);
+    CODE_VALUE(codec, capture->is_built_in);
+    code_index(codec, &capture->from);
+    CODE_VALUE(codec, capture->methods);
+    code_slice(codec, &capture->mark);
+    for (size_t part = 0; part < CAPTURE_PART_COUNT; part++)
+        code_places(codec, &capture->parts[part]);
+    CODE_VALUE(codec, capture->is_aws);
+    code_index(codec, &capture->to);
+    code_places(codec, &capture->in);
+    code_places(codec, &capture->back_in);
+    CODE_VALUE(codec, capture->exclusive);
+}
+
 static void code_upstream_proxy(struct codec *codec, struct upstream_proxy *upstream)
 {
     CODE_VALUE(codec, upstream->proxy.scheme);
@@ -298,6 +321,7 @@ static void code_policy(struct codec *codec, struct policy *policy)
     for (struct service **each = &policy->services; CODE_POINTER(codec, *each);
          each = &(*each)->next)
         code_service(codec, *each);
+    CODE_ARRAY(codec, policy->captures, policy->capture_count, code_capture);
     code_limits(codec, policy);
     code_slice(codec, &policy->client_settings);
     CODE_VALUE(codec, policy->source_digest);

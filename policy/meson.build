@@ -9,6 +9,7 @@ telemetry_table = configure_file(input: 'telemetry_table.c.in', output: 'telemet
 
 policy_dependencies = [base, url]
 policy_library = static_library('policy', telemetry_table,
+  'capture.c',
   'decision.c',
   'decision_destination.c',
   'dns_answer.c',

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "policy/capture.h"
 #include "policy/graphql_policy.h"
 #include "policy/limit.h"
 #include "policy/operation.h"
@@ -53,6 +54,10 @@ void policy_free(struct policy *policy)
         for (struct service *service = policy->services; service; service = service->next) {
             rule_index_free(&service->broad);
             rule_index_free(&service->strict);
+        }
+        for (size_t i = 0; i < policy->capture_count; i++) {
+            rule_index_free(&policy->captures[i].from);
+            rule_index_free(&policy->captures[i].to);
         }
         if (policy->limits)
             rule_index_free(&policy->limits->index);

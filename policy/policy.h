@@ -33,6 +33,7 @@ enum place_kind {
     PLACE_PATH,
     PLACE_FORM,
     PLACE_JSON,
+    PLACE_XML, /* only in a reply */
 };
 
 /* Where in a request a placeholder is swapped. */
@@ -144,7 +145,9 @@ struct policy {
     struct graphql_policy *graphql;        /* null without GraphQL keys */
     struct github_policy *github;          /* null unless github-write has a repository */
     struct service *services;              /* see policy/operation.h */
-    struct limits *limits;                 /* null without any */
+    struct capture *captures;              /* see policy/capture.h */
+    size_t capture_count;
+    struct limits *limits; /* null without any */
     /* A preset to suggest for what this policy refuses, as a policy of its own; then the next. */
     struct policy *wider;
     /* What `serve` sends to `run --via`, from config/service.h; empty if it sends nothing. */
@@ -177,6 +180,12 @@ struct policy {
 
     struct arena arena;
 };
+
+/* Without CAPTURED_SECRET (policy/capture.h), which is none of the policy's secrets. */
+static inline secret_set policy_own_secrets(const struct policy *policy, secret_set secrets)
+{
+    return policy->secret_count < POLICY_SECRET_LIMIT ? secrets & ~(secret_set)0 >> 1 : secrets;
+}
 
 /* An empty policy, which allows nothing. */
 ALLOCATES struct policy *policy_new(void);

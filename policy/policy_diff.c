@@ -2,7 +2,7 @@
  * Compares what two policies do to a request beyond deciding on it. A request that has begun cannot
  * be checked again, since its fields and body have gone. No I/O.
  */
-#include "policy/decision.h"
+#include "policy/capture.h"
 #include "policy/github.h"
 #include "policy/graphql_policy.h"
 #include "policy/operation.h"
@@ -53,11 +53,26 @@ static bool adds_secret_checks(const struct policy *earlier, const struct policy
 {
     secret_set was_bound = policy_decide(earlier, request).bound;
     secret_set bound = policy_decide(later, request).bound;
-    for (; bound; bound &= bound - 1) {
+    if (bound & ~was_bound & CAPTURED_SECRET)
+        return true;
+    for (bound = policy_own_secrets(later, bound); bound; bound &= bound - 1) {
         const struct secret *secret = &later->secrets[__builtin_ctzll(bound)];
         const struct secret *before = policy_diff_find_secret(earlier, was_bound, secret->name);
         if (!before || (secret->exclusive && !before->exclusive) ||
             !has_same_places(before, secret) || !keeps_scope(before->aws, secret->aws))
+            return true;
+    }
+    return false;
+}
+
+static bool adds_captures(const struct policy *earlier, const struct policy *later,
+                          const struct request *request)
+{
+    for (size_t i = 0; i < later->capture_count; i++) {
+        const struct capture *capture = &later->captures[i];
+        const struct capture *before = capture_find(earlier, capture->key);
+        if (!capture->is_built_in && capture_match(capture, request) &&
+            !(before && capture_match(before, request)))
             return true;
     }
     return false;
@@ -106,7 +121,7 @@ bool policy_diff_adds_checks(const struct policy *earlier, const struct policy *
                              const struct request *request)
 {
     return !scheme_is_tunnel(request->destination->scheme) &&
-           (adds_secret_checks(earlier, later, request) ||
+           (adds_secret_checks(earlier, later, request) || adds_captures(earlier, later, request) ||
             adds_graphql_checks(earlier, later, request) ||
             !services_are_same(earlier, later, request->destination));
 }

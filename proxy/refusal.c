@@ -23,6 +23,7 @@ static const char *const advice[REFUSAL_COUNT] = {
     [REFUSAL_SECRET_NOT_BOUND] = "Send it without the placeholder, or ask the operator to bind it.",
     [REFUSAL_FOREIGN_CREDENTIAL] =
         "Use the placeholder, or ask the operator for `exclusive: false`.",
+    [REFUSAL_CREDENTIAL_EXPIRED] = "Get a new token, or log in again.",
     [REFUSAL_LIMIT] = "The operator can change `limits` in the policy.",
     [REFUSAL_NOT_APPROVED] = "Only the operator can give it, with `keyhole approve`.",
     [REFUSAL_DNS_FAILED] = "The operator can name resolvers in `upstream.dns`.",
@@ -315,7 +316,7 @@ static bool retry_may_help(struct failure failure)
     if (refusal == REFUSAL_LIMIT)
         return failure_clears_soon(failure);
     return refusal_status(refusal) >= 500 && refusal != REFUSAL_ORIGIN_UNTRUSTED &&
-           refusal != REFUSAL_SECRET_ECHOED;
+           refusal != REFUSAL_SECRET_ECHOED && refusal != REFUSAL_CAPTURE_FAILED;
 }
 
 void refusal_reply_write(struct refusal_reply *reply, enum refusal_form form,
@@ -334,6 +335,8 @@ void refusal_reply_write(struct refusal_reply *reply, enum refusal_form form,
     add_field(reply, "Cache-Control", SLICE("no-store"));
     if (failure.refusal == REFUSAL_TICKET_REQUIRED) /* RFC 9110 section 11.7.1 */
         add_field(reply, "Proxy-Authenticate", SLICE("Basic realm=\"keyhole\""));
+    if (failure.refusal == REFUSAL_CREDENTIAL_EXPIRED) /* RFC 6750 section 3 */
+        add_field(reply, "WWW-Authenticate", SLICE("Bearer error=\"invalid_token\""));
     if (failure.retry_after) { /* RFC 9110 section 10.2.3 */
         buffer_printf(&reply->retry_after, "%" PRIu32, failure.retry_after);
         add_field(reply, "Retry-After", buffer_slice(&reply->retry_after));

@@ -21,7 +21,7 @@ enum refusal_form {
 
 struct refusal_reply {
     struct http_head head;
-    struct http_field fields[8];
+    struct http_field fields[9];
     struct buffer phrase;
     struct buffer proxy_status;
     struct buffer retry_after;

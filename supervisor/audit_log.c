@@ -105,7 +105,8 @@ static bool read_records(struct feed *feed)
 
         struct audit_record record;
         if (!audit_record_decode(encoded, &record) ||
-            (record.secrets.length + record.scrubbed.length > 0 && !feed->from_broker))
+            (record.secrets.length + record.scrubbed.length + record.captured.length > 0 &&
+             !feed->from_broker))
             return false;
         bool has_room = !record.is_unlisted && buffer_length(&log->pending) < CLOSING_LIMIT;
         if (record.lost || (!record.allowed && !has_room))

@@ -51,7 +51,7 @@ static enum coding coding_named(struct slice name)
     return slice_equal_fold(name, SLICE("deflate")) ? CODING_DEFLATE : CODING_UNREADABLE;
 }
 
-static enum coding coding_of(const struct http_fields *fields)
+enum coding reply_coding(const struct http_fields *fields)
 {
     enum coding coding = CODING_IDENTITY;
     for (size_t i = 0; i < fields->count; i++) {
@@ -68,7 +68,7 @@ static enum coding coding_of(const struct http_fields *fields)
 
 bool reply_scrub_needs_start(const struct reply_scrub *scrub, const struct http_head *head)
 {
-    enum coding coding = coding_of(&head->fields);
+    enum coding coding = reply_coding(&head->fields);
     if (scrub->range.kind != RANGE_WIDENED || coding == CODING_IDENTITY ||
         coding == CODING_UNREADABLE)
         return false;
@@ -136,7 +136,7 @@ static struct failure begin_body(struct reply_scrub *scrub, struct http_head *he
     scrub->remaining = scrub->range.is_trimmed ? scrub->range.fetched : head->length;
     if (head->is_websocket)
         return begin_websocket(scrub, head);
-    enum coding coding = head->has_body ? coding_of(&head->fields) : CODING_IDENTITY;
+    enum coding coding = head->has_body ? reply_coding(&head->fields) : CODING_IDENTITY;
     if (has_grpc_messages(head) && !scrub->range.is_trimmed)
         scrub->grpc = grpc_scrub_new(&scrub->scanner, scrub->client);
     if (coding == CODING_IDENTITY)

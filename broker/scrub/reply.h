@@ -24,6 +24,8 @@ struct reply_scrub {
     uint64_t remaining;            /* of the body, or HTTP_LENGTH_UNKNOWN */
 };
 
+enum coding reply_coding(const struct http_fields *fields);
+
 /* Asks the origin for a reply that can be read. New fields are made in `arena`. */
 void reply_scrub_prepare_request(struct reply_scrub *scrub, struct http_head *request,
                                  struct arena *arena);

@@ -13,21 +13,32 @@ static const struct scrubber *later_scrubber(const struct scanner *scanner)
                                                       : scanner->scrubber;
 }
 
+static const struct scrubber *captured_scrubber(const struct scanner *scanner)
+{
+    return scanner->later && scanner->later->captured ? scanner->later->captured
+                                                      : scanner->scrubber;
+}
+
 static size_t longest_of(const struct scanner *scanner)
 {
-    return size_max(scanner->scrubber->longest, later_scrubber(scanner)->longest);
+    return size_max(size_max(scanner->scrubber->longest, later_scrubber(scanner)->longest),
+                    captured_scrubber(scanner)->longest);
 }
 
 static enum alphabet widest_alphabet(const struct scanner *scanner)
 {
-    enum alphabet later = later_scrubber(scanner)->alphabet;
-    return later > scanner->scrubber->alphabet ? later : scanner->scrubber->alphabet;
+    return (enum alphabet)size_max(
+        size_max(scanner->scrubber->alphabet, later_scrubber(scanner)->alphabet),
+        captured_scrubber(scanner)->alphabet);
 }
 
 size_t scanner_mask(const struct scanner *scanner, struct slice text, size_t limit,
                     struct buffer *masked)
 {
     size_t reach = scrubber_mask(scanner->scrubber, text, limit, masked, scanner->hits);
+    if (captured_scrubber(scanner) != scanner->scrubber)
+        reach = size_max(
+            reach, scrubber_mask(captured_scrubber(scanner), text, limit, masked, scanner->hits));
     if (later_scrubber(scanner) == scanner->scrubber)
         return reach;
     struct scrub_hits hits = {0};

@@ -15,6 +15,7 @@ struct later_values {
     const struct scrubber *scrubber; /* or null */
     /* The index that each of its secrets has in the first scrubber, or POLICY_SECRET_LIMIT. */
     uint8_t secrets[POLICY_SECRET_LIMIT];
+    const struct scrubber *captured; /* of the captured credentials, or null */
 };
 
 /* Set the first five; the rest starts as zero. */

@@ -107,7 +107,7 @@ static secret_set find_secrets(const struct policy *policy, const struct destina
     secret_set secrets = 0;
     for (const struct rule *other; (other = rule_cursor_next(&cursor));) {
         if (!rule || may_share_a_request(rule, other))
-            secrets |= other->secret;
+            secrets |= policy_own_secrets(policy, other->secret);
     }
     return secrets;
 }

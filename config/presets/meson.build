@@ -2,10 +2,14 @@
 preset_names = ['anthropic', 'openai', 'gemini', 'github-write', 'github', 'npm', 'pypi', 'crates',
   'go', 'maven', 'apt', 'conda', 'images', 'huggingface']
 preset_rows = []
-foreach name : preset_names
+foreach name : preset_names + ['captures']
   text = import('fs').read(name + '.yaml')
   literal = text.replace('\\', '\\\\').replace('"', '\\"').replace('?', '\\?').replace('\n', '\\n')
-  preset_rows += '    {"' + name + '", "' + literal + '", NULL},'
+  if name == 'captures'
+    built_in_captures = literal
+  else
+    preset_rows += '    {"' + name + '", "' + literal + '", NULL},'
+  endif
 endforeach
 preset_table = configure_file(input: 'table.c.in', output: 'table.c',
-  configuration: {'ROWS': '\n'.join(preset_rows)})
+  configuration: {'ROWS': '\n'.join(preset_rows), 'CAPTURES': built_in_captures})

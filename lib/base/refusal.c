@@ -43,6 +43,11 @@ static const struct description descriptions[REFUSAL_COUNT] = {
                                   "the origin's reply is malformed or incomplete"},
     [REFUSAL_SECRET_ECHOED] = {"secret-echoed", 502, "http_protocol_error",
                                "the reply holds a secret that cannot be masked"},
+    [REFUSAL_CAPTURE_FAILED] = {"capture-failed", 502, "http_protocol_error",
+                                "the reply may hold a new credential that keyhole cannot capture"},
+    [REFUSAL_CREDENTIAL_EXPIRED] = {"credential-expired", 401, "http_request_denied",
+                                    "it carries the placeholder of a captured credential that has "
+                                    "expired, or that keyhole does not hold for this sandbox"},
     [REFUSAL_TIMEOUT] = {"timeout", 504, "http_response_timeout", "it took too long"},
     [REFUSAL_BROKER_DOWN] = {"broker-down", 503, "proxy_internal_error",
                              "the process that holds the secrets is not running"},

@@ -1,0 +1,338 @@
+#include "broker/capture/reply.h"
+
+#include <stdlib.h>
+
+#include "broker/aws/authorization.h"
+#include "lib/base/encoding.h"
+#include "lib/http/json_text.h"
+
+enum {
+    SCHEME_LIMIT = 20,
+    LEAST_UNIX_TIME = 1000000000, /* as a lifetime, this would be 31 years */
+};
+
+/* Something that lies at one of a capture's places. */
+struct spot {
+    const struct capture *capture;
+    const struct place *place;
+    enum capture_part part;
+    struct slice *field;  /* its header's value; or null, and then */
+    struct slice literal; /* is how the body spells it */
+    struct slice scope;   /* what the pointer's last * stood for; or empty */
+    struct slice text;    /* decoded */
+    struct slice scheme;  /* before a value, with its space */
+    struct minted *minted;
+};
+
+/* A `spot` here is a model: it says what is being looked for, and how far the search has come. */
+static void add_spot(struct minting_reply *reply, struct spot spot, struct slice text)
+{
+    if (!text.length || reply->spot_count > SPOT_LIMIT)
+        return;
+    spot.text = arena_copy(reply->arena, text);
+    reply->spots = resize_array(reply->spots, reply->spot_count + 1, sizeof spot);
+    reply->spots[reply->spot_count++] = spot;
+}
+
+static void find_in_fields(struct minting_reply *reply, struct spot spot)
+{
+    for (size_t i = 0; i < reply->fields->count; i++) {
+        spot.field = &reply->fields->items[i].value;
+        if (slice_equal_fold(reply->fields->items[i].name, spot.place->name))
+            add_spot(reply, spot, *spot.field);
+    }
+}
+
+static void find_in_form(struct minting_reply *reply, struct spot spot, struct slice form)
+{
+    SCOPED(buffer_free) struct buffer text = {0};
+    for (struct slice pair, name; slice_next(&form, '&', &pair);) {
+        slice_cut(pair, '=', &name, &spot.literal);
+        buffer_clear(&text);
+        decode_percent(&text, name, true);
+        if (!slice_equal(buffer_slice(&text), spot.place->name))
+            continue;
+        buffer_clear(&text);
+        decode_percent(&text, spot.literal, true);
+        add_spot(reply, spot, buffer_slice(&text));
+    }
+}
+
+/* RFC 6901 section 4. */
+static bool token_names(struct slice token, struct json_item item, size_t index)
+{
+    uint64_t number = 0;
+    if (!item.name.length)
+        return slice_to_number(token, UINT32_MAX, &number) && number == index;
+    SCOPED(buffer_free) struct buffer decoded = {0};
+    if (!json_text_decode(item.name, &decoded))
+        return false;
+    struct slice name = buffer_slice(&decoded);
+    for (size_t i = 0; i < name.length; i++) {
+        char byte = name.data[i];
+        struct slice spelt = byte == '~'   ? SLICE("~0")
+                             : byte == '/' ? SLICE("~1")
+                                           : slice_bytes(&byte, 1);
+        if (!slice_starts_with(token, spelt))
+            return false;
+        token = slice_drop(token, spelt.length);
+    }
+    return token.length == 0;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): each call takes a token from the policy's pointer. */
+static void find_in_json(struct minting_reply *reply, struct spot spot, struct slice value,
+                         struct slice pointer)
+{
+    if (pointer.length == 0) {
+        SCOPED(buffer_free) struct buffer text = {0};
+        spot.literal = value;
+        /* A string that cannot be decoded stays as it is spelt, and is refused as a value. */
+        if (json_text_decode(value, &text))
+            add_spot(reply, spot, buffer_slice(&text));
+        else if (slice_has(SLICE("\"-0123456789"), value.data[0]))
+            add_spot(reply, spot, spot.part <= CAPTURE_REFRESH ? SLICE("\n") : value);
+        return;
+    }
+    if (value.data[0] != '{' && value.data[0] != '[')
+        return;
+    struct slice token = slice_before(slice_drop(pointer, 1), '/');
+    struct json_item item;
+    for (size_t index = 0; json_text_next(&value, &item); index++) {
+        if (slice_is(token, "*"))
+            spot.scope = item.value;
+        else if (!token_names(token, item, index))
+            continue;
+        find_in_json(reply, spot, item.value, slice_drop(pointer, 1 + token.length));
+    }
+}
+
+/* Some endpoints give a form the type text/plain, so the body alone says what it is. */
+static struct slice as_form(struct slice body)
+{
+    while (body.length && slice_has(SLICE("\r\n"), body.data[body.length - 1]))
+        body.length--;
+    bool is_form = slice_has(body, '=') && slice_is_alphanumeric(body, "=&%+-._~*/:,@!$|");
+    return is_form ? body : (struct slice){0};
+}
+
+/* False if it has values in a body, and none in one of this format. */
+static bool find_spots(struct minting_reply *reply, const struct capture *capture,
+                       struct slice json, struct slice form)
+{
+    bool is_read = !reply->body.length || !capture_reads_body(capture);
+    for (enum capture_part part = 0; part < CAPTURE_PART_COUNT; part++) {
+        for (size_t i = 0; i < capture->parts[part].count; i++) {
+            const struct place *place = &capture->parts[part].items[i];
+            struct spot spot = {capture, place, .part = part};
+            if (place->kind == PLACE_HEADER) {
+                find_in_fields(reply, spot);
+            } else if (place->kind == PLACE_JSON && json.length) {
+                find_in_json(reply, spot, json, place->name);
+                is_read = true;
+            } else if (place->kind == PLACE_FORM && form.length) {
+                find_in_form(reply, spot, form);
+                is_read = true;
+            }
+        }
+    }
+    return is_read;
+}
+
+static bool lies_in(struct slice part, struct slice whole)
+{
+    return (uintptr_t)part.data - (uintptr_t)whole.data < whole.length;
+}
+
+/* The expiry or the URL that belongs to a value: the nearest, or else one for the whole reply. */
+static struct slice find_beside(const struct minting_reply *reply, const struct spot *value,
+                                enum capture_part part)
+{
+    struct slice found = {0};
+    for (const struct spot *spot = reply->spots; spot < reply->spots + reply->spot_count; spot++) {
+        if (spot->capture != value->capture || spot->part != part)
+            continue;
+        if (lies_in(value->literal, spot->scope))
+            return spot->text;
+        if (!spot->scope.length && !found.length)
+            found = spot->text;
+    }
+    return found;
+}
+
+static bool is_taken(const struct minting_reply *reply, const struct spot *value)
+{
+    for (const struct spot *spot = reply->spots; spot < value; spot++) {
+        if (spot->minted && spot->field == value->field &&
+            spot->literal.data == value->literal.data)
+            return true;
+    }
+    return false;
+}
+
+/* It will go into header fields as it is. */
+static bool is_usable(struct slice value)
+{
+    for (size_t i = 0; i < value.length; i++) {
+        if (value.data[i] < ' ' || value.data[i] > '~')
+            return false;
+    }
+    return value.length <= SECRET_LIMIT && slice_trim(value).length == value.length;
+}
+
+/* Git LFS, for one, gives a whole Authorization field. */
+static struct slice scheme_of(struct slice text)
+{
+    struct slice word = slice_before(text, ' ');
+    bool is_scheme =
+        word.length < size_min(text.length, SCHEME_LIMIT) && slice_is_alphanumeric(word, "");
+    return slice_take(text, is_scheme ? word.length + 1 : 0);
+}
+
+static void add_value(struct minting_reply *reply, struct spot *spot)
+{
+    struct minted *last = reply->count ? &reply->minted[reply->count - 1] : NULL;
+    if (spot->capture->is_aws && last && last->capture == spot->capture) {
+        last->value =
+            slice_of(arena_format(reply->arena, "%s:%s", last->value.data, spot->text.data));
+        spot->minted = last;
+        return;
+    }
+    bool is_refresh = spot->part == CAPTURE_REFRESH;
+    spot->scheme = scheme_of(spot->text);
+    spot->minted = &reply->minted[reply->count++];
+    *spot->minted = (struct minted){spot->capture, spot->place, is_refresh,
+                                    .value = slice_drop(spot->text, spot->scheme.length)};
+    if (!is_refresh) {
+        spot->minted->expiry = find_beside(reply, spot, CAPTURE_EXPIRY);
+        spot->minted->url = find_beside(reply, spot, CAPTURE_URL);
+    }
+}
+
+const char *minting_reply_read(struct minting_reply *reply, const struct policy *policy,
+                               capture_set captures)
+{
+    struct slice text = reply->body;
+    text = slice_drop(text, slice_starts_with(text, SLICE("\xef\xbb\xbf")) ? 3 : 0);
+    struct slice json = json_text_check(text, JSON_STRINGS_WELL_FORMED);
+    if (json.length && json.data[0] != '{' && json.data[0] != '[')
+        json = (struct slice){0};
+    struct slice form = as_form(text);
+    for (size_t i = policy->capture_count; i-- > 0;) {
+        if ((captures >> i & 1) && !find_spots(reply, &policy->captures[i], json, form))
+            reply->unread |= (capture_set)1 << i;
+    }
+    if (reply->spot_count > SPOT_LIMIT)
+        return "it holds too many";
+
+    reply->minted = arena_array(reply->arena, reply->spot_count, sizeof *reply->minted);
+    for (size_t i = 0; i < reply->spot_count; i++) {
+        struct spot *spot = &reply->spots[i];
+        if (spot->part > CAPTURE_REFRESH || is_taken(reply, spot))
+            continue;
+        if (!is_usable(spot->text))
+            return "it is not a string of up to 16 KiB of printable ASCII";
+        add_value(reply, spot);
+    }
+    return NULL;
+}
+
+static int compare_positions(const void *a, const void *b)
+{
+    uintptr_t first = (uintptr_t)((const struct spot *)a)->literal.data;
+    uintptr_t second = (uintptr_t)((const struct spot *)b)->literal.data;
+    return (first > second) - (first < second);
+}
+
+void minting_reply_write(struct minting_reply *reply, struct buffer *body)
+{
+    struct slice uncopied = reply->body;
+    if (reply->spot_count)
+        qsort(reply->spots, reply->spot_count, sizeof *reply->spots, compare_positions);
+    for (size_t i = 0; i < reply->spot_count; i++) {
+        const struct spot *spot = &reply->spots[i];
+        if (!spot->minted)
+            continue;
+        struct slice text =
+            slice_of(arena_format(reply->arena, "%.*s%.*s", SLICE_PRINT(spot->scheme),
+                                  SLICE_PRINT(spot->minted->placeholder)));
+        if (spot->field) {
+            *spot->field = text;
+            continue;
+        }
+        size_t before = (size_t)(spot->literal.data - uncopied.data);
+        buffer_append(body, slice_take(uncopied, before));
+        if (spot->place->kind == PLACE_JSON)
+            encode_json_string(body, text);
+        else
+            encode_percent(body, text);
+        uncopied = slice_drop(uncopied, before + spot->literal.length);
+    }
+    buffer_append(body, uncopied);
+}
+
+void minting_reply_free(struct minting_reply *reply)
+{
+    free(reply->spots);
+}
+
+bool capture_reads_body(const struct capture *capture)
+{
+    for (enum capture_part part = 0; part < CAPTURE_PART_COUNT; part++) {
+        for (size_t i = 0; i < capture->parts[part].count; i++) {
+            if (capture->parts[part].items[i].kind != PLACE_HEADER)
+                return true;
+        }
+    }
+    return false;
+}
+
+bool capture_is_named_in(const struct capture *capture, struct slice body)
+{
+    /* UTF-16 and UTF-32 spell every name otherwise. */
+    bool is_named = slice_has(slice_take(body, 4), '\0');
+    for (enum capture_part part = 0; part <= CAPTURE_REFRESH; part++) {
+        for (size_t i = 0; i < capture->parts[part].count; i++) {
+            struct slice name = {0};
+            for (struct slice rest = capture->parts[part].items[i].name; rest.length;)
+                slice_next(&rest, '/', &name);
+            is_named |= slice_search(body, name) < body.length;
+        }
+    }
+    return is_named;
+}
+
+static bool parse_time(struct slice text, int64_t *time)
+{
+    char compact[] = "YYYYMMDDTHHMMSSZ";
+    size_t length = 0;
+    for (size_t i = 0; i < size_min(text.length, strlen("YYYY-MM-DDTHH:MM:SS")); i++) {
+        if (text.data[i] != '-' && text.data[i] != ':' && length < strlen(compact) - 1)
+            compact[length++] = text.data[i];
+    }
+    if (!aws_timestamp_parse(slice_of(compact), time))
+        return false;
+    struct slice zone = slice_drop(text, text.length - strlen("+HH:MM"));
+    uint64_t hours = 0;
+    uint64_t minutes = 0;
+    if (slice_has(SLICE("+-"), zone.data[0]) &&
+        slice_to_number(slice_take(slice_drop(zone, 1), 2), 23, &hours) &&
+        slice_to_number(slice_drop(zone, 4), 59, &minutes))
+        *time += (zone.data[0] == '+' ? -60 : 60) * (int64_t)(60 * hours + minutes);
+    return true;
+}
+
+bool expiry_parse(struct slice text, int64_t now, uint64_t *seconds)
+{
+    int64_t time = 0;
+    if (slice_to_number(slice_before(text, '.'), INT64_MAX, seconds)) {
+        /* Some vendors write 0 for a token that never expires. */
+        if (*seconds < LEAST_UNIX_TIME)
+            return *seconds > 0;
+        time = (int64_t)(*seconds / 1000 < LEAST_UNIX_TIME ? *seconds : *seconds / 1000);
+    } else if (!parse_time(text, &time)) {
+        return false;
+    }
+    *seconds = time > now ? (uint64_t)(time - now) : 0;
+    return true;
+}

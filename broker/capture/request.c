@@ -1,0 +1,336 @@
+#include "broker/exchange.h"
+#include "filter/credential.h"
+#include "filter/operation.h"
+#include "lib/url/url.h"
+#include "policy/model_api.h"
+
+/* The copy of the policy. Its further secrets take the places of those that the host has not. */
+struct carried {
+    struct policy policy;
+    struct decision decision;
+    struct secret secrets[POLICY_SECRET_LIMIT];
+    secret_set added;
+    struct slice values[POLICY_SECRET_LIMIT];
+    /* These three are for the added ones that stand for a captured credential. */
+    struct captured *captured[POLICY_SECRET_LIMIT];
+    secret_set issuers[POLICY_SECRET_LIMIT];
+    secret_set grounds[POLICY_SECRET_LIMIT]; /* whose rules let it go with this request */
+};
+
+static struct capturing *capturing_of(struct exchange *exchange)
+{
+    return &broker_exchange_of(exchange)->capturing;
+}
+
+struct issue capture_issue(struct exchange *exchange)
+{
+    const struct destination *destination = &exchange->destination;
+    const char *endpoint = arena_format(
+        &exchange->arena, "%s://%s:%u%.*s", scheme_name(destination->scheme), destination->host,
+        destination->port, SLICE_PRINT(slice_before(exchange->request.target, '?')));
+    return (struct issue){exchange->policy->name, exchange->sandbox,
+                          .endpoint = slice_of(endpoint)};
+}
+
+/* Null, with the request refused, if there is no room. */
+static struct secret *add_secret(struct exchange *exchange, const struct capture *capture)
+{
+    struct capturing *capturing = capturing_of(exchange);
+    struct carried *carried = capturing->carried;
+    if (!carried) {
+        carried = capturing->carried = arena_array(&exchange->arena, 1, sizeof *carried);
+        carried->policy = *exchange->policy;
+        carried->policy.secrets = carried->secrets;
+        for (size_t i = 0; i < exchange->policy->secret_count; i++)
+            carried->secrets[i] = exchange->policy->secrets[i];
+        carried->decision = exchange->decision;
+    }
+    size_t index = carried->policy.secret_count;
+    if (index < POLICY_SECRET_LIMIT - 1) {
+        carried->policy.secret_count++;
+    } else if (~(carried->decision.bound | CAPTURED_SECRET)) {
+        index = (size_t)__builtin_ctzll(~carried->decision.bound);
+    } else {
+        exchange_refuse(exchange, REFUSAL_OVERLOADED,
+                        "its host has too many secrets and captured credentials");
+        return NULL;
+    }
+    carried->added |= (secret_set)1 << index;
+    carried->decision.bound |= (secret_set)1 << index;
+    /* No client can send this, and it is no key if it does. */
+    carried->secrets[index] = (struct secret){.name = capture->name, .placeholder = SLICE("\n")};
+    return &carried->secrets[index];
+}
+
+static void add_places(struct secret *secret, struct places more, struct arena *arena)
+{
+    struct place *all = arena_array(arena, secret->place_count + more.count, sizeof *all);
+    for (size_t i = 0; i < secret->place_count + more.count; i++)
+        all[i] = i < secret->place_count ? secret->places[i] : more.items[i - secret->place_count];
+    secret->places = all;
+    secret->place_count += more.count;
+}
+
+/* A capture's places are checked for foreign keys even if the request carries none of its values.
+ */
+static bool add_capture(struct exchange *exchange, const struct capture *capture, bool is_named)
+{
+    bool is_destination = (exchange->decision.bound & CAPTURED_SECRET) &&
+                          capture_decide(capture, &exchange->request).bound;
+    if (!is_destination && !(is_named && capture->back_in.count))
+        return true;
+    struct secret *secret = add_secret(exchange, capture);
+    if (secret && is_destination) {
+        secret->exclusive = capture->exclusive;
+        add_places(secret, capture->in, &exchange->arena);
+    }
+    if (secret && is_named) {
+        /* A body is read only for the places of a usable secret, unless the host is exclusive. */
+        struct carried *carried = capturing_of(exchange)->carried;
+        carried->decision.usable |= (secret_set)1 << (secret - carried->secrets);
+        add_places(secret, capture->back_in, &exchange->arena);
+    }
+    return secret != NULL;
+}
+
+static secret_set find_issuers(const struct policy *policy, const struct captured *captured)
+{
+    secret_set issuers = 0;
+    for (struct slice name, rest = captured->issue.issuers; slice_next(&rest, ',', &name);) {
+        const struct secret *secret = policy_diff_find_secret(policy, ~(secret_set)0, name);
+        issuers |= secret ? (secret_set)1 << (secret - policy->secrets) : 0;
+    }
+    return issuers;
+}
+
+/* The secrets, or CAPTURED_SECRET, whose rules let a value go with this request. */
+static secret_set find_grounds(struct exchange *exchange, const struct captured *captured,
+                               const struct capture *capture, secret_set issuers)
+{
+    const struct request *request = &exchange->request;
+    secret_set usable = exchange->decision.usable;
+    struct url url;
+    if (request->destination->scheme != SCHEME_HTTPS ||
+        (captured->url.length && (url_parse(captured->url, &url) ||
+                                  !destination_equal(&url.destination, request->destination))))
+        return 0;
+    if (captured->is_refresh) {
+        if (!slice_equal(captured->issue.endpoint, capture_issue(exchange).endpoint))
+            return 0;
+        return captured->issue.issuers.length && !issuers ? 0 : CAPTURED_SECRET;
+    }
+    if (usable & issuers)
+        return usable & issuers;
+    return usable & capture_decide(capture, request).usable;
+}
+
+static bool add_captured(struct exchange *exchange, struct captured *captured, bool is_strict)
+{
+    const struct policy *policy = exchange->policy;
+    const struct capture *capture = capture_find(policy, captured->capture);
+    secret_set issuers = find_issuers(policy, captured);
+    secret_set grounds = capture ? find_grounds(exchange, captured, capture, issuers) : 0;
+    if (!grounds && is_strict)
+        return exchange_refuse(
+            exchange, REFUSAL_SECRET_NOT_BOUND, "a credential that was captured from %s %s",
+            captured->issue.endpoint.data,
+            captured->is_refresh ? "goes back only there"
+                                 : "goes only where its issuing secret's `to`, or the `to` of a "
+                                   "`capture` in the policy, says");
+    struct secret *secret = grounds ? add_secret(exchange, capture) : NULL;
+    if (!secret)
+        return !grounds;
+
+    struct capturing *capturing = capturing_of(exchange);
+    struct carried *carried = capturing->carried;
+    size_t index = (size_t)(secret - carried->secrets);
+    captured->references++;
+    carried->captured[index] = captured;
+    carried->issuers[index] = issuers;
+    carried->grounds[index] = grounds;
+    carried->decision.usable |= (secret_set)1 << index;
+    secret->placeholder = captured->placeholder;
+    if (capturing->named >> (capture - policy->captures) & 1)
+        add_places(secret, capture->back_in, &exchange->arena);
+    if (!captured->is_refresh)
+        add_places(secret, capture->in, &exchange->arena);
+    for (size_t i = 0; !captured->is_refresh && i < policy->secret_count; i++) {
+        const struct secret *issuer = &policy->secrets[i];
+        if (!secret_set_has(issuers, i))
+            continue;
+        if (captured->is_aws && issuer->aws)
+            secret->aws = issuer->aws;
+        else if (secret_set_has(grounds, i) && issuer->places != credential_headers)
+            add_places(secret, (struct places){issuer->places, issuer->place_count},
+                       &exchange->arena);
+    }
+    return !captured->is_aws || secret->aws ||
+           exchange_refuse(
+               exchange, REFUSAL_SECRET_NOT_BOUND,
+               "a captured AWS key signs only for what its issuing secret's `aws` lists");
+}
+
+static bool is_carried(const struct carried *carried, struct slice id)
+{
+    for (size_t i = 0; carried && i < POLICY_SECRET_LIMIT; i++) {
+        if (carried->captured[i] && slice_ends_with(carried->captured[i]->placeholder, id))
+            return true;
+    }
+    return false;
+}
+
+/* Unless it `is_strict`, a placeholder that cannot be used is plain text. */
+static bool add_each_in(struct exchange *exchange, struct slice text, bool is_strict)
+{
+    struct issue tenant = {exchange->policy->name, .sandbox = exchange->sandbox};
+    bool ok = true;
+    for (struct slice id; ok && captured_id_next(&text, &id);) {
+        if (is_carried(capturing_of(exchange)->carried, id))
+            continue;
+        struct captured *captured = captured_find(&tenant, id);
+        ok = captured
+                 ? add_captured(exchange, captured, is_strict)
+                 : !is_strict ||
+                       exchange_survives(exchange, failure_of(REFUSAL_CREDENTIAL_EXPIRED, NULL));
+        if (captured)
+            captured_release(captured);
+    }
+    return ok;
+}
+
+static bool add_each_in_field(struct exchange *exchange, const struct http_field *field)
+{
+    if (field->value.length < CAPTURED_ID_LENGTH)
+        return true;
+    if (field->kind != FIELD_AUTHORIZATION ||
+        !slice_equal_fold(slice_take(field->value, 6), SLICE("Basic ")))
+        return add_each_in(exchange, field->value, true);
+    SCOPED(credential_free) struct credential credential = {0};
+    credential_read(exchange->policy, field, &credential);
+    return add_each_in(
+        exchange, credential.is_basic ? buffer_slice(&credential.decoded) : field->value, true);
+}
+
+static void match_captures(struct exchange *exchange)
+{
+    struct capturing *capturing = capturing_of(exchange);
+    const struct policy *policy = exchange->policy;
+    capturing->named = capturing->perhaps = 0;
+    if (exchange->request.has_body && !captured_is_empty()) {
+        struct issue issue = capture_issue(exchange);
+        capturing->named = captured_find_endpoint(&issue, policy);
+    }
+    for (size_t i = 0; i < policy->capture_count; i++) {
+        enum capture_match match = capture_match(&policy->captures[i], &exchange->request);
+        capturing->named |= (capture_set)(match == CAPTURE_YES) << i;
+        capturing->perhaps |= (capture_set)(match == CAPTURE_PERHAPS) << i;
+    }
+}
+
+bool capture_prepare(struct exchange *exchange, const struct http_head *head,
+                     const struct slice *body)
+{
+    struct capturing *capturing = capturing_of(exchange);
+    const struct policy *policy = exchange->policy;
+    if (body)
+        return add_each_in(exchange, *body, capturing->named != 0);
+    capture_release_carried(capturing);
+    match_captures(exchange);
+    bool ok = true;
+    for (size_t i = 0; ok && i < policy->capture_count; i++)
+        ok = add_capture(exchange, &policy->captures[i], capturing->named >> i & 1);
+    for (size_t i = 0; ok && i < head->fields.count; i++)
+        ok = add_each_in_field(exchange, &head->fields.items[i]);
+    return ok && add_each_in(exchange, head->target, true);
+}
+
+void capture_extend(const struct capturing *capturing, struct rewrite *rewrite, bool has_values)
+{
+    struct carried *carried = capturing->carried;
+    if (!carried)
+        return;
+    for (size_t i = 0; i < POLICY_SECRET_LIMIT; i++) {
+        if (!secret_set_has(carried->added, i))
+            carried->values[i] = rewrite->values[i];
+        else if (carried->captured[i] && has_values)
+            carried->values[i] = carried->captured[i]->value;
+    }
+    rewrite->policy = &carried->policy;
+    rewrite->decision = &carried->decision;
+    rewrite->values = carried->values;
+}
+
+static secret_set translate(const struct carried *carried, secret_set swapped,
+                            const secret_set *meanings)
+{
+    secret_set own = swapped & ~carried->added;
+    for (size_t i = 0; i < POLICY_SECRET_LIMIT; i++)
+        own |= secret_set_has(swapped, i) ? meanings[i] : 0;
+    return own;
+}
+
+secret_set capture_translate(const struct capturing *capturing, secret_set swapped)
+{
+    const struct carried *carried = capturing->carried;
+    return carried ? translate(carried, swapped, carried->grounds) : swapped;
+}
+
+void capture_note_swapped(struct capturing *capturing, secret_set swapped)
+{
+    const struct carried *carried = capturing->carried;
+    capturing->issuers = carried ? translate(carried, swapped, carried->issuers) : swapped;
+}
+
+/* Whether a server might take parameters from the body: as a form, as JSON, or in doubt. */
+static void choose_body_reading(struct exchange *exchange, const struct http_head *head)
+{
+    struct capturing *capturing = capturing_of(exchange);
+    struct slice type = {0};
+    size_t count = http_fields_count(&head->fields, SLICE("Content-Type"), &type);
+    bool is_plain = count <= 1 && !slice_has(type, ',') && declares_plain_text(&head->fields);
+    type = slice_before(slice_trim(slice_before(type, ';')), ' ');
+    if (!is_plain || slice_equal_fold(slice_take(type, 10), SLICE("multipart/")))
+        capturing->marks.is_unreadable = true;
+    else
+        capturing->reads_body = !type.length || slice_ends_with_fold(type, SLICE("json")) ||
+                                slice_ends_with_fold(type, SLICE("urlencoded")) ||
+                                slice_equal_fold(type, SLICE("text/plain")) || capturing->named;
+}
+
+void capture_expect_reply(struct exchange *exchange, struct http_head *head)
+{
+    struct capturing *capturing = capturing_of(exchange);
+    capturing->marks.policy = exchange->policy;
+    marks_read_query(&capturing->marks,
+                     slice_drop(head->target, slice_find(head->target, '?') + 1));
+    /* A model's API has its token endpoint at a path that a rule names, and long bodies. */
+    if (head->has_body && slice_equal_fold(head->method, SLICE("POST")) &&
+        (capturing->named ||
+         model_api_of(exchange->policy, &exchange->destination) == MODEL_API_NONE))
+        choose_body_reading(exchange, head);
+    if (capturing->named || capturing->perhaps || capturing->marks.found) {
+        http_fields_drop(&head->fields, SLICE("Range"));
+        http_fields_drop(&head->fields, SLICE("x-ms-range"));
+    }
+}
+
+void capture_retire_carried(const struct capturing *capturing, const struct minting_reply *reply)
+{
+    for (size_t i = 0; capturing->carried && i < POLICY_SECRET_LIMIT; i++) {
+        struct captured *old = capturing->carried->captured[i];
+        for (size_t j = 0; old && old->is_refresh && j < reply->count; j++) {
+            if (reply->minted[j].is_refresh &&
+                !slice_equal(reply->minted[j].placeholder, old->placeholder))
+                captured_retire(old);
+        }
+    }
+}
+
+void capture_release_carried(struct capturing *capturing)
+{
+    for (size_t i = 0; capturing->carried && i < POLICY_SECRET_LIMIT; i++) {
+        if (capturing->carried->captured[i])
+            captured_release(capturing->carried->captured[i]);
+    }
+    capturing->carried = NULL;
+}
