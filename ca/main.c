@@ -20,13 +20,22 @@ static struct authority *staged;     /* by a reload, until it is known to have s
 static struct authority_files files; /* the key, until its certificate follows */
 static struct watch channels[WORKER_LIMIT];
 
-static bool answer(int channel, struct slice input, struct error *error)
+/* It gets one leaf, for the host that it was started for. */
+struct session_channel {
+    struct watch watch;
+    struct destination name;
+};
+
+/* `only` is the one host that it may ask for, or null. */
+static bool answer(int channel, struct slice input, const struct destination *only,
+                   struct error *error)
 {
     struct mint_request request;
     struct buffer certificates = {0};
     struct buffer output = {0};
     bool ok = (mint_request_decode(input, &request) ||
                error_set(error, "a malformed request for a certificate")) &&
+              (!only || slice_equal(destination_host(only), destination_host(&request.name))) &&
               authority_mint(in_force, destination_host(&request.name), request.public_key,
                              &certificates, error);
     if (ok) {
@@ -49,7 +58,7 @@ static void on_request(struct watch *channel)
     int socket = watch_descriptor(channel);
     enum packet_result result = packet_receive(socket, false, space, sizeof space, &packet);
     descriptor_close(&packet.descriptor);
-    if (result == PACKET_RECEIVED && !answer(socket, packet.bytes, &error)) {
+    if (result == PACKET_RECEIVED && !answer(socket, packet.bytes, NULL, &error)) {
         control_tell(CONTROL_BREACH, CHILD_PROXY, error.message);
         result = PACKET_ENDED;
     }
@@ -62,6 +71,28 @@ static void open_channel(struct watch *channel, int socket)
     watch_close(channel);
     watch_init(channel, loop, socket, WATCH_READ, on_request);
     watch_start(channel);
+}
+
+static void on_session_request(struct watch *watch)
+{
+    struct session_channel *channel = CONTAINER_OF(watch, struct session_channel, watch);
+    struct error ignored;
+    char space[MINT_REQUEST_LIMIT];
+    struct packet packet;
+    int socket = watch_descriptor(watch);
+    if (packet_receive(socket, false, space, sizeof space, &packet) == PACKET_RECEIVED)
+        (void)answer(socket, packet.bytes, &channel->name, &ignored);
+    descriptor_close(&packet.descriptor);
+    watch_close(watch);
+    free(channel);
+}
+
+static void open_session_channel(const char *text, int socket)
+{
+    struct session_channel *channel = allocate(sizeof *channel);
+    REQUIRE(!destination_parse(SCHEME_TCP, slice_before(slice_of(text), ' '), &channel->name));
+    watch_init(&channel->watch, loop, socket, WATCH_READ, on_session_request);
+    watch_start(&channel->watch);
 }
 
 static bool stage(struct error *error)
@@ -95,6 +126,9 @@ static bool take(struct startup *startup, struct control_message *message, struc
         return stage(error);
     case CONTROL_AUTHORITY_SWITCH:
         settle(message->number != 0);
+        break;
+    case CONTROL_SESSION_CERTIFICATES:
+        open_session_channel(message->text, control_take_descriptor(message));
         break;
     default:
         REQUIRE(message->type == CONTROL_CERTIFICATES && message->number < WORKER_LIMIT);

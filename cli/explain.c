@@ -19,7 +19,8 @@ static const char help[] =
     "usage: keyhole explain [OPTION]... URL... | -\n"
     "\n"
     "Says what the policy decides for each URL, with no network and no secret read.\n"
-    "A tunnel is written tls://HOST[:PORT] or tcp://HOST:PORT.\n"
+    "A tunnel is written tls://HOST[:PORT] or tcp://HOST:PORT, and a login\n"
+    "ssh://USER@HOST[:PORT] or postgres://USER@HOST[:PORT]/DATABASE.\n"
     "With -, reads one URL a line. Exits with 1 if any is refused or needs approval.\n"
     "\n" POLICY_OPTIONS_HELP POLICY_PUSH_HELP
     "  --method METHOD      judge this method (default: GET, or POST with an operation)\n"

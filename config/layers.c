@@ -2,6 +2,7 @@
 
 #include "config/section.h"
 #include "policy/capture.h"
+#include "policy/session_target.h"
 
 /* The keys that do not add up. */
 static const struct single {
@@ -95,8 +96,8 @@ static bool is_used_alike(const struct secret *a, const struct secret *b)
 }
 
 /* A secret with no rules yet waits for a preset, which a later file may name. */
-static const struct rule *find_new_rule(const struct policy *before, size_t was,
-                                        const struct policy *after, size_t is)
+static const char *find_new_rule(const struct policy *before, size_t was,
+                                 const struct policy *after, size_t is)
 {
     SCOPED(table_free) struct table known = {0};
     bool has_rules = false;
@@ -107,10 +108,15 @@ static const struct rule *find_new_rule(const struct policy *before, size_t was,
             has_rules = true;
         }
     }
+    has_rules |= before->secrets[was].protocol != SESSION_NONE;
+    for (const struct session_target *each = after->targets; each; each = each->next) {
+        if (each->secret == is && !policy_has_target(before, each, before->secrets[was].name))
+            return each->text.data;
+    }
     rule = has_rules ? after->index->first_written : NULL;
     while (rule && (!(rule->secret >> is & 1) || table_get(&known, rule->text)))
         rule = rule->next_written;
-    return rule;
+    return rule ? rule->text.data : NULL;
 }
 
 /* Whether an earlier file already had this one, as a second use of the same source. */
@@ -132,12 +138,12 @@ static bool check_secret(const struct policy *before, size_t was, const struct p
         if (!is_same_secret(first, second) ||
             (!slice_equal(first->name, second->name) && has_name(before, second->name)))
             continue;
-        const struct rule *rule = find_new_rule(before, was, after, i);
+        const char *rule = find_new_rule(before, was, after, i);
         if (rule)
             return error_set(error,
                              "%s: this file would let the secret %s, from %s, also go to \"%s\"; "
                              "a later file cannot widen a secret, so change the earlier one",
-                             file, first->name.data, first->position.file, rule->text.data);
+                             file, first->name.data, first->position.file, rule);
         if (!is_used_alike(first, second))
             return error_at(error, second->position,
                             "a later file cannot change \"in\" or \"exclusive\" of the secret %s, "

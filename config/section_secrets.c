@@ -3,6 +3,7 @@
 #include <sodium.h>
 
 #include "lib/base/encoding.h"
+#include "policy/session_target.h"
 
 enum {
     PLACEHOLDER_MINIMUM = 16,
@@ -25,9 +26,36 @@ struct rule *draft_add_binding(struct policy_draft *draft, const struct node *no
     return NULL;
 }
 
+static bool read_target(struct secret_draft *entry, const struct node *node, struct error *error)
+{
+    struct policy *policy = entry->draft->policy;
+    struct session_target *target = arena_array(&policy->arena, 1, sizeof *target);
+    if (!session_target_parse(slice_trim(node->text), &policy->arena, target, error))
+        return error_locate(error, node->position);
+    target->secret = (size_t)(entry->secret - entry->draft->secrets);
+    const struct session_target *other = session_target_at(policy->targets, &target->destination);
+    if (other && other->protocol != target->protocol)
+        return error_at(error, node->position, "\"%s\" has the same host and port; correct one",
+                        other->text.data);
+    struct session_target **last = &policy->targets;
+    while (*last)
+        last = &(*last)->next;
+    *last = target;
+    const char *tunnel = arena_format(&policy->arena, "tcp://%s:%u", target->destination.host,
+                                      target->destination.port);
+    return draft_add_rule(entry->draft, slice_of(tunnel), EFFECT_ALLOW, node->position, error);
+}
+
 static bool read_binding(void *context, const struct node *node, struct error *error)
 {
     struct secret_draft *entry = context;
+    if (session_protocol_of(slice_trim(node->text)) != entry->secret->protocol)
+        return error_at(error, node->position,
+                        "%s would serve two protocols; give each of HTTPS, SSH and Postgres a "
+                        "secret of its own",
+                        entry->secret->name.data);
+    if (entry->secret->protocol)
+        return read_target(entry, node, error);
     struct rule *rule = draft_add_binding(entry->draft, node, entry->secret->wildcard, error);
     if (rule)
         rule_bind(rule, (secret_set)1 << (entry->secret - entry->draft->secrets));
@@ -82,13 +110,31 @@ static bool refuse_unbound(const struct secret *secret, struct error *error)
                     secret->name.data);
 }
 
+/* Its first rule decides. */
+static bool choose_protocol(struct secret_draft *entry, struct error *error)
+{
+    struct secret *secret = entry->secret;
+    const struct node *first = entry->to->kind == NODE_LIST ? entry->to->first : entry->to;
+    secret->protocol = first ? session_protocol_of(slice_trim(first->text)) : SESSION_NONE;
+    if (!secret->protocol)
+        return true;
+    secret->place_count = 0;
+    return !(entry->has_places || entry->users || secret->token || secret->aws ||
+             secret->wildcard) ||
+           error_at(error, secret->position,
+                    "%s is for %s://, and has a key that is for HTTPS; keep only \"to\" and its "
+                    "source",
+                    secret->name.data, session_protocol_name(secret->protocol));
+}
+
 static bool finish_secret(struct secret_draft *entry, struct error *error)
 {
     struct secret *secret = entry->secret;
     secret->has_own_rules = entry->to != NULL;
     if (entry->to && node_text_count(entry->to) == 0)
         return refuse_unbound(secret, error);
-    if ((entry->to && !node_read_texts(entry->to, read_binding, entry, error)) ||
+    if ((entry->to && (!choose_protocol(entry, error) ||
+                       !node_read_texts(entry->to, read_binding, entry, error))) ||
         !secret_finish_source(entry, error))
         return false;
     if (secret->aws && (entry->has_places || slice_has(secret->placeholder, '/') ||
@@ -109,10 +155,22 @@ static bool finish_secret(struct secret_draft *entry, struct error *error)
     return true;
 }
 
+static struct slice make_url(struct policy_draft *draft, const struct secret *secret)
+{
+    struct policy *policy = draft->policy;
+    SCOPED(buffer_free) struct buffer url = {0};
+    session_target_write_variable(policy,
+                                  session_target_of(policy, (size_t)(secret - policy->secrets)),
+                                  SLICE(""), SLICE(""), &url);
+    return arena_copy(&policy->arena, buffer_slice(&url));
+}
+
 /* The first AWS secret also gets the names that AWS's own clients read. */
 static void add_variables(struct policy_draft *draft, const struct secret *secret)
 {
-    draft_set_variable(draft, secret->name, secret->placeholder);
+    draft_set_variable(draft, secret->name,
+                       secret->protocol == SESSION_POSTGRES ? make_url(draft, secret)
+                                                            : secret->placeholder);
     const struct secret *first = draft->policy->secrets;
     while (first < secret && !first->aws)
         first++;

@@ -60,6 +60,9 @@ static bool take(struct startup *startup, struct control_message *message, struc
     case CONTROL_BROKER_CONNECTS:
         connect_server_add_worker(&server, CHILD_BROKER, control_take_descriptor(message));
         break;
+    case CONTROL_SESSION_CONNECTS:
+        connect_server_add_session(&server, message->text, control_take_descriptor(message));
+        break;
     case CONTROL_TOKEN_CONNECTS:
         /* An exchange that began under a retired policy may still need a token. */
         policy = policy ? policy : table_get(&policies.in_force, slice_of(message->text));

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "lib/base/file.h"
-#include "policy/decision.h"
+#include "policy/session_target.h"
 #include "policy/upstream_proxy.h"
 
 enum {
@@ -24,6 +24,8 @@ struct client {
     enum child_kind kind;              /* or, for a token helper: */
     struct connector_policy *token;    /* its policy, which may still be staged */
     struct destination token_endpoint; /* the first that it asked for */
+    char *session_policy;              /* null unless it is a session, which gets only: */
+    struct destination session_destination;
 };
 
 struct request_in_progress {
@@ -63,6 +65,8 @@ static void client_free(struct client *client)
     watch_stop(&client->writable);
     watch_close(&client->readable);
     list_remove(&client->link);
+    client->server->session_count -= client->session_policy != NULL;
+    free(client->session_policy);
     free(client);
 }
 
@@ -122,6 +126,15 @@ static const char *judge(struct client *client, const struct policy *policy,
                                                               : "it is a second token endpoint";
     }
     enum reach reach = policy_reach(policy, destination);
+    const struct session_target *target = session_target_at(policy->targets, destination);
+    if (client->session_policy) {
+        bool is_own = target && reach != REACH_NONE && destination->scheme == SCHEME_TCP &&
+                      slice_is(policy->name, client->session_policy) &&
+                      target == session_target_at(policy->targets, &client->session_destination);
+        return is_own ? NULL : "the policy in force permits no such connection";
+    }
+    if (target)
+        return "keyhole logs in there itself, and passes nothing else";
     if (reach == REACH_NONE &&
         approved_hosts_have(&client->server->approved, policy->name, destination))
         reach = policy_reach_approved(policy, destination);
@@ -156,7 +169,8 @@ static void open_request(struct client *client, struct connect_request *wanted)
                              policy->policy,
                              &policy->login,
                              .is_for_token = client->token != NULL,
-                             .is_for_broker = client->kind == CHILD_BROKER,
+                             .is_for_broker =
+                                 client->kind == CHILD_BROKER || client->session_policy,
                              answer,
                              request};
     request->dial = dial_start(&plan, wanted);
@@ -191,8 +205,8 @@ static void on_readable(struct watch *watch)
         descriptor_close(&packet.descriptor);
         if (result != PACKET_RECEIVED || take_request(client, packet.bytes))
             continue;
-        /* A new process gets new channels. A token helper just fails. */
-        if (!client->token)
+        /* A new process gets new channels. A token helper or a session just fails. */
+        if (!client->token && !client->session_policy)
             control_tell(CONTROL_BREACH, client->kind, "a malformed request for a connection");
         result = PACKET_ENDED;
     }
@@ -208,7 +222,7 @@ static struct client *client_new(struct connect_server *server, int channel)
     watch_init(&client->readable, server->network->loop, channel, WATCH_READ, on_readable);
     watch_init(&client->writable, server->network->loop, channel, WATCH_WRITE, send_answers);
     watch_start(&client->readable);
-    resolver_share(server->network->resolver, server->clients.count);
+    resolver_share(server->network->resolver, server->clients.count - server->session_count);
     return client;
 }
 
@@ -221,4 +235,15 @@ void connect_server_add_token_helper(struct connect_server *server, struct conne
                                      int channel)
 {
     client_new(server, channel)->token = connector_policy_hold(policy);
+}
+
+void connect_server_add_session(struct connect_server *server, const char *text, int channel)
+{
+    server->session_count++;
+    struct client *client = client_new(server, channel);
+    struct slice authority;
+    struct slice policy;
+    REQUIRE(slice_cut(slice_of(text), ' ', &authority, &policy) &&
+            !destination_parse(SCHEME_TCP, authority, &client->session_destination));
+    client->session_policy = format_string("%.*s", SLICE_PRINT(policy));
 }

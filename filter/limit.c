@@ -102,14 +102,17 @@ static struct account find_account(const struct exchange *exchange)
             ? policy_context_named(exchange->worker, exchange->policy->name)
             : NULL;
     const struct policy *policy = successor ? successor->policy : exchange->policy;
-    limit_set limits = policy->limits ? match(policy, exchange->request) : 0;
+    /* A session has no file of counts: the proxy counts its connection. */
+    limit_set limits = policy->limits && !child_is_session(exchange->worker->process->type->kind)
+                           ? match(policy, exchange->request)
+                           : 0;
     return (struct account){policy, exchange->tenant ? exchange->sandbox : SLICE(""), limits};
 }
 
-static bool limits_tokens(const struct account *account)
+static bool limits_unit(const struct account *account, enum unit unit)
 {
     for (limit_set rest = account->limits; rest; rest &= rest - 1) {
-        if (limits_first(account->policy->limits, rest)->amounts[UNIT_TOKENS])
+        if (limits_first(account->policy->limits, rest)->amounts[unit])
             return true;
     }
     return false;
@@ -127,7 +130,7 @@ static bool add_reservation(struct exchange *exchange, const struct account *acc
     bool fits = reservation_reserve(reservation, tally->reservation, wanted, now(), &shortfall);
     reservation_close(tally->reservation, now());
     tally->reservation = reservation;
-    tally->counts_tokens = !exchange->is_for_broker && limits_tokens(account);
+    tally->counts_tokens = !exchange->is_for_broker && limits_unit(account, UNIT_TOKENS);
     if (!fits)
         tally->waiting = (struct usage){0};
     return fits || refuse(exchange, &shortfall);
@@ -227,6 +230,12 @@ bool limit_begin_call(struct exchange *exchange, struct call_size size)
     uint64_t requests = tally->has_called;
     tally->has_called = true;
     return open_call(exchange, requests, size);
+}
+
+bool limit_counts_bytes(const struct exchange *exchange)
+{
+    struct account account = find_account(exchange);
+    return limits_unit(&account, UNIT_BYTES);
 }
 
 bool limit_counts_tokens(const struct exchange *exchange)
@@ -348,7 +357,7 @@ void limit_review(struct exchange *exchange)
     }
     /* It has reserved no tokens, and nothing may be reading its usage. */
     bool may_call = exchange->request.is_websocket || exchange->request.has_body;
-    if (may_call && !exchange->is_for_broker && limits_tokens(&account) &&
+    if (may_call && !exchange->is_for_broker && limits_unit(&account, UNIT_TOKENS) &&
         !limit_counts_tokens(exchange)) {
         exchange_refuse(exchange, REFUSAL_DENIED,
                         "it began before the policy gained a limit on its tokens; send it again");

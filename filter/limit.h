@@ -16,6 +16,8 @@
 
 /* Counts bytes from the client before they are passed on. False if it has ended the exchange. */
 MUST_CHECK bool limit_take(struct exchange *exchange, uint64_t bytes);
+/* By the policy in force. */
+bool limit_counts_bytes(const struct exchange *exchange);
 /* The request is leaving, with all that has been taken so far. */
 void limit_spend(struct exchange *exchange);
 /* After a reload: counts what has yet to leave against the new limits, or ends the exchange. */

@@ -4,6 +4,7 @@
 
 #include "filter/credential.h"
 #include "policy/telemetry.h"
+#include "worker/child_process.h"
 
 enum {
     EARLY_AGE = 5000,     /* both in milliseconds */
@@ -72,7 +73,9 @@ void record_write(struct exchange *exchange, enum refusal refusal, bool was_forw
     if (record->status == 0)
         record->status = (uint16_t)refusal_status(refusal);
     if (destination->host_length) {
-        record->scheme = slice_of(scheme_name(destination->scheme));
+        enum child_kind kind = exchange->worker->process->type->kind;
+        record->scheme = slice_of(child_is_session(kind) ? child_kind_name(kind)
+                                                         : scheme_name(destination->scheme));
         record->host = destination_host(destination);
         record->port = destination->port;
         record->is_quiet |= !record->allowed && is_for_want_of_rule(refusal) &&

@@ -51,7 +51,9 @@ struct failure review_exchange(const struct exchange *exchange)
     /* If the old policy asked too, it is approved or waits. Otherwise it is too late to ask. */
     if (decision_asks(decision) && decision_asks(exchange->decision))
         decision.refusal = REFUSAL_NONE;
-    if (!decision.refusal && !keeps_its_secrets(exchange, policy, decision.usable))
+    /* A session checks its own secret. */
+    if (!decision.refusal && !scheme_is_tunnel(exchange->destination.scheme) &&
+        !keeps_its_secrets(exchange, policy, decision.usable))
         decision.refusal = REFUSAL_SECRET_NOT_BOUND;
     if (!decision.refusal && !keeps_its_address(exchange, policy))
         decision.refusal = REFUSAL_ADDRESS_BLOCKED;

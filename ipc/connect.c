@@ -19,6 +19,8 @@ void connect_request_encode(const struct connect_request *request, struct buffer
     buffer_end_string(output, authority);
     buffer_put_string(output, request->method);
     buffer_put_string(output, request->target);
+    if (request->sandbox.length)
+        buffer_put_string(output, request->sandbox);
 }
 
 /* Both go into a request line, after the host, so neither may end the line or extend the host. */
@@ -44,6 +46,8 @@ bool connect_request_decode(struct slice input, struct connect_request *request)
     struct slice authority = reader_string(&reader);
     request->method = reader_string(&reader);
     request->target = reader_string(&reader);
+    if (reader.rest.length > sizeof(uint32_t))
+        request->sandbox = reader_string(&reader);
     return reader_done(&reader) &&
            destination_parse(scheme, authority, &request->destination) == REFUSAL_NONE &&
            (request->method.length ? is_request_line(request->method, request->target)

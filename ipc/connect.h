@@ -34,6 +34,7 @@ struct connect_request {
      */
     struct slice method;
     struct slice target;
+    struct slice sandbox; /* empty, unless the proxy asks the supervisor for a session */
 };
 
 struct connect_result {

@@ -20,6 +20,9 @@ enum {
     BROKER = 1 << CHILD_BROKER,
     PROXY = 1 << CHILD_PROXY,
     ALL = CONNECTOR | CA | BROKER | PROXY,
+    POSTGRES = 1 << CHILD_POSTGRES,
+    SSH = 1 << CHILD_SSH,
+    SESSION = POSTGRES | SSH,
 };
 
 static const struct {
@@ -31,28 +34,28 @@ static const struct {
         ALWAYS,
     } has_descriptor;
 } messages[CONTROL_TYPE_COUNT] = {
-    [CONTROL_SANDBOX] = {.to = BROKER | PROXY},
-    [CONTROL_TENANTS] = {.to = BROKER | PROXY},
-    [CONTROL_MEMORY] = {.to = BROKER | PROXY},
+    [CONTROL_SANDBOX] = {.to = BROKER | PROXY | SESSION},
+    [CONTROL_TENANTS] = {.to = BROKER | PROXY | SESSION},
+    [CONTROL_MEMORY] = {.to = BROKER | PROXY | SESSION},
     [CONTROL_GATEWAY] = {.to = PROXY, .has_descriptor = MAYBE},
-    [CONTROL_GATE] = {.to = BROKER | PROXY, .has_descriptor = MAYBE},
-    [CONTROL_WORKER] = {.to = BROKER | PROXY, .has_descriptor = ALWAYS},
-    [CONTROL_APPROVAL_REQUESTS] = {.to = BROKER | PROXY, .has_descriptor = ALWAYS},
+    [CONTROL_GATE] = {.to = BROKER | PROXY | SESSION, .has_descriptor = MAYBE},
+    [CONTROL_WORKER] = {.to = BROKER | PROXY | SESSION, .has_descriptor = ALWAYS},
+    [CONTROL_APPROVAL_REQUESTS] = {.to = BROKER | PROXY | SESSION, .has_descriptor = ALWAYS},
     [CONTROL_APPROVED_HOSTS] = {.to = CONNECTOR, .has_descriptor = ALWAYS},
     [CONTROL_STATS] = {.to = PROXY, .has_descriptor = ALWAYS},
     [CONTROL_LISTENER] = {.to = PROXY, .has_descriptor = ALWAYS},
     [CONTROL_CLIENTS] = {.to = PROXY},
     [CONTROL_BALANCERS] = {.to = PROXY},
-    [CONTROL_CREATED_REFS] = {.to = BROKER | PROXY, .has_descriptor = ALWAYS},
-    [CONTROL_START] = {.to = ALL},
+    [CONTROL_CREATED_REFS] = {.to = BROKER | PROXY | SESSION, .has_descriptor = ALWAYS},
+    [CONTROL_START] = {.to = ALL | SESSION},
 
-    [CONTROL_POLICY] = {.to = CONNECTOR | BROKER | PROXY, .has_descriptor = ALWAYS},
+    [CONTROL_POLICY] = {.to = CONNECTOR | BROKER | PROXY | SESSION, .has_descriptor = ALWAYS},
     [CONTROL_COUNTS] = {.to = BROKER | PROXY, .has_descriptor = ALWAYS},
     [CONTROL_AUTHORITY_KEY] = {.to = CA, .has_descriptor = ALWAYS},
     [CONTROL_AUTHORITY_CERTIFICATE] = {.to = CA, .has_descriptor = ALWAYS},
-    [CONTROL_KEEP] = {.to = CONNECTOR | BROKER | PROXY},
-    [CONTROL_VERIFIER] = {.to = BROKER | PROXY, .has_descriptor = ALWAYS},
-    [CONTROL_COMMIT] = {.to = CONNECTOR | BROKER | PROXY},
+    [CONTROL_KEEP] = {.to = CONNECTOR | BROKER | PROXY | SESSION},
+    [CONTROL_VERIFIER] = {.to = BROKER | PROXY | SESSION, .has_descriptor = ALWAYS},
+    [CONTROL_COMMIT] = {.to = CONNECTOR | BROKER | PROXY | SESSION},
     [CONTROL_PORT_IDENTITY] = {.to = PROXY, .has_descriptor = ALWAYS},
 
     [CONTROL_WIRE] = {.to = BROKER | PROXY, .has_descriptor = ALWAYS},
@@ -64,28 +67,36 @@ static const struct {
 
     [CONTROL_SYNC] = {.to = ALL},
     [CONTROL_AUTHORITY_SWITCH] = {.to = CA | PROXY},
-    [CONTROL_SECRET] = {.to = BROKER, .has_descriptor = MAYBE},
+    [CONTROL_SECRET] = {.to = BROKER | SESSION, .has_descriptor = MAYBE},
     [CONTROL_SECRET_UNCHANGED] = {.to = BROKER},
     [CONTROL_SERVE] = {.to = PROXY},
-    [CONTROL_AUDIT_STATE] = {.to = BROKER | PROXY},
+    [CONTROL_AUDIT_STATE] = {.to = BROKER | PROXY | SESSION},
     [CONTROL_RESOLV_CONF] = {.to = CONNECTOR, .has_descriptor = ALWAYS},
     [CONTROL_WITHDRAW] = {.to = PROXY},
-    [CONTROL_DRAIN] = {.to = ALL},
+    [CONTROL_DRAIN] = {.to = ALL | SESSION},
 
-    [CONTROL_READY] = {.from = ALL},
-    [CONTROL_FAILED] = {.from = ALL},
+    [CONTROL_READY] = {.from = ALL | SESSION},
+    [CONTROL_FAILED] = {.from = ALL | SESSION},
     [CONTROL_SYNCED] = {.from = ALL},
     [CONTROL_VERIFIER_TAKEN] = {.from = BROKER | PROXY},
     [CONTROL_BREACH] = {.from = ALL},
     [CONTROL_RELEASED] = {.from = BROKER},
     [CONTROL_REFRESH] = {.from = BROKER},
     [CONTROL_SECRET_TAKEN] = {.from = BROKER},
-    [CONTROL_REF_CHANGED] = {.from = BROKER | PROXY},
+    [CONTROL_REF_CHANGED] = {.from = BROKER | PROXY | SSH},
+
+    [CONTROL_LAUNCHER] = {.to = PROXY, .has_descriptor = ALWAYS},
+    [CONTROL_SESSION] = {.to = SESSION, .has_descriptor = ALWAYS},
+    [CONTROL_SESSION_CONNECTS] = {.to = CONNECTOR | SESSION, .has_descriptor = ALWAYS},
+    [CONTROL_SESSION_CERTIFICATES] = {.to = CA | POSTGRES, .has_descriptor = ALWAYS},
+    [CONTROL_SECRET_WANTED] = {.from = SESSION},
+    [CONTROL_CANCEL_KEY] = {.from = POSTGRES},
+    [CONTROL_CANCEL] = {.to = POSTGRES, .from = POSTGRES | PROXY},
 };
 
 const char *child_kind_name(enum child_kind kind)
 {
-    static const char *const names[] = {"connector", "ca", "broker", "proxy"};
+    static const char *const names[] = {"connector", "ca", "broker", "proxy", "postgres", "ssh"};
     return names[kind];
 }
 

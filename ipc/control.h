@@ -20,8 +20,21 @@ enum child_kind {
     CHILD_CA,
     CHILD_BROKER,
     CHILD_PROXY,
-    CHILD_KIND_COUNT,
+    CHILD_KIND_COUNT, /* of those above, of which one each is always running */
+    /* One of these serves one connection: see session/session.h. */
+    CHILD_POSTGRES = CHILD_KIND_COUNT,
+    CHILD_SSH,
 };
+
+static inline bool child_is_session(enum child_kind kind)
+{
+    return kind == CHILD_POSTGRES || kind == CHILD_SSH;
+}
+
+static inline enum child_kind child_kind_of_session(enum session_protocol protocol)
+{
+    return protocol == SESSION_SSH ? CHILD_SSH : CHILD_POSTGRES;
+}
 
 /* Such as "proxy". */
 const char *child_kind_name(enum child_kind kind);
@@ -78,6 +91,14 @@ enum control_type {
     CONTROL_REFRESH,        /* * number: from control_refresh_number() */
     CONTROL_SECRET_TAKEN,   /* * number: its index; text: why it is not a value, if it is not */
     CONTROL_REF_CHANGED,    /* text: from ref_id_write(); number: 1 if created, 0 if deleted */
+    /* About sessions: see supervisor/sessions.h. */
+    CONTROL_LAUNCHER,             /* number: the worker; descriptor: where it asks for sessions */
+    CONTROL_SESSION,              /* text: HOST:PORT; descriptor: see session_opening.h */
+    CONTROL_SESSION_CONNECTS,     /* text: "HOST:PORT POLICY"; descriptor: see connect.h */
+    CONTROL_SESSION_CERTIFICATES, /* the same; see mint.h */
+    CONTROL_SECRET_WANTED,        /* text: its name. CONTROL_SECRET answers */
+    CONTROL_CANCEL_KEY,           /* text: what cancels its queries; number: 1 if it is direct */
+    CONTROL_CANCEL,               /* text: such a key. Without one, to its owner, then the sender */
     CONTROL_TYPE_COUNT,
 };
 

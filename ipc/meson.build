@@ -11,6 +11,7 @@ ipc_library = static_library('ipc',
   'frame.c',
   'mint.c',
   'policy_file.c',
+  'session_opening.c',
   'wire.c',
   c_args: strict, dependencies: ipc_dependencies)
 ipc = declare_dependency(link_with: ipc_library, dependencies: ipc_dependencies)

@@ -12,6 +12,7 @@
 #include "policy/graphql_policy.h"
 #include "policy/limit.h"
 #include "policy/operation.h"
+#include "policy/session_target.h"
 #include "policy/token_recipe.h"
 #include "policy/upstream_proxy.h"
 
@@ -206,6 +207,7 @@ static void code_secret(struct codec *codec, struct secret *secret)
         code_aws_scope(codec, (struct aws_scope *)secret->aws);
     CODE_ARRAY(codec, secret->places, secret->place_count, code_place);
     CODE_ARRAY(codec, secret->users, secret->user_count, code_slice);
+    CODE_VALUE(codec, secret->protocol);
     CODE_VALUE(codec, secret->exclusive);
     CODE_VALUE(codec, secret->has_own_rules);
 }
@@ -232,14 +234,29 @@ static void code_capture(struct codec *codec, struct capture *capture)
     CODE_VALUE(codec, capture->exclusive);
 }
 
+static void code_destination(struct codec *codec, struct destination *destination)
+{
+    CODE_VALUE(codec, destination->scheme);
+    CODE_VALUE(codec, destination->port);
+    CODE_VALUE(codec, destination->port_was_written);
+    code_address(codec, &destination->address);
+    CODE_VALUE(codec, destination->host_length);
+    code_bytes(codec, destination->host, destination->host_length);
+}
+
+static void code_target(struct codec *codec, struct session_target *target)
+{
+    CODE_VALUE(codec, target->protocol);
+    code_destination(codec, &target->destination);
+    code_slice(codec, &target->user);
+    code_slice(codec, &target->database);
+    code_slice(codec, &target->text);
+    CODE_VALUE(codec, target->secret);
+}
+
 static void code_upstream_proxy(struct codec *codec, struct upstream_proxy *upstream)
 {
-    CODE_VALUE(codec, upstream->proxy.scheme);
-    CODE_VALUE(codec, upstream->proxy.port);
-    CODE_VALUE(codec, upstream->proxy.port_was_written);
-    code_address(codec, &upstream->proxy.address);
-    CODE_VALUE(codec, upstream->proxy.host_length);
-    code_bytes(codec, upstream->proxy.host, upstream->proxy.host_length);
+    code_destination(codec, &upstream->proxy);
     CODE_ARRAY(codec, upstream->direct, upstream->direct_count, code_host);
     if (CODE_POINTER(codec, upstream->login))
         code_secret(codec, upstream->login);
@@ -322,6 +339,9 @@ static void code_policy(struct codec *codec, struct policy *policy)
          each = &(*each)->next)
         code_service(codec, *each);
     CODE_ARRAY(codec, policy->captures, policy->capture_count, code_capture);
+    for (struct session_target **each = &policy->targets; CODE_POINTER(codec, *each);
+         each = &(*each)->next)
+        code_target(codec, *each);
     code_limits(codec, policy);
     code_slice(codec, &policy->client_settings);
     CODE_VALUE(codec, policy->source_digest);

@@ -3,6 +3,7 @@
 #include "policy/github.h"
 #include "policy/method.h"
 #include "policy/server_tool.h"
+#include "policy/session_target.h"
 
 /* As in the proxy, a tunnel that is allowed takes the connection before any request is seen. */
 static struct decision decide_on_connection(const struct policy *policy,
@@ -15,11 +16,41 @@ static struct decision decide_on_connection(const struct policy *policy,
     return decision_is_final(decision) ? policy_decide(policy, request) : decision;
 }
 
+static void decide_on_login(const struct policy *policy, struct slice text,
+                            struct url_answer *answer)
+{
+    SCOPED(arena_free) struct arena arena = {0};
+    struct session_target wanted;
+    struct error error;
+    answer->decision = (struct decision){.refusal = REFUSAL_MALFORMED};
+    if (!session_target_parse(slice_before(text, '?'), &arena, &wanted, &error))
+        return;
+    answer->url = (struct url){.destination = wanted.destination};
+    answer->request.destination = &answer->url.destination;
+    struct decision *decision = &answer->decision;
+    *decision = policy_decide_tunnel(policy, &wanted.destination, SCHEME_TCP);
+    const struct session_target *target = session_target_like(policy->targets, &wanted);
+    if (!target && decision->refusal != REFUSAL_DENIED &&
+        (decision_is_final(*decision) || session_target_at(policy->targets, &wanted.destination)))
+        *decision = (struct decision){REFUSAL_SECRET_NOT_BOUND,
+                                      .detail = "no secret has this login in its \"to\""};
+    if (target && !decision->refusal)
+        decision->rule = target->text;
+    for (; target && !decision_is_final(*decision);
+         target = session_target_like(target->next, &wanted))
+        decision->usable |= (secret_set)1 << target->secret;
+    url_answer_guard(policy, &wanted.destination.address, answer);
+}
+
 void policy_decide_url(const struct policy *policy, struct slice text, struct request request,
                        struct url_answer *answer)
 {
     buffer_clear(&answer->target);
     answer->request = (struct request){0};
+    if (text.length <= URL_LIMIT && session_protocol_of(text)) {
+        decide_on_login(policy, text, answer);
+        return;
+    }
     answer->decision = (struct decision){
         .refusal = text.length > URL_LIMIT ? REFUSAL_TARGET_TOO_LARGE
                                            : url_parse_with_tunnels(text, &answer->url),

@@ -49,6 +49,13 @@ enum source_kind {
     SOURCE_COMMAND,
 };
 
+/* See policy/session_target.h. */
+enum session_protocol {
+    SESSION_NONE,
+    SESSION_POSTGRES,
+    SESSION_SSH,
+};
+
 /* What an AWS key may sign for. A null ends each list. */
 struct aws_scope {
     const char *const *services;
@@ -76,6 +83,8 @@ struct secret {
     size_t place_count;
     const struct slice *users; /* all that may stand beside it in Basic, if there are any */
     size_t user_count;
+    enum session_protocol
+        protocol; /* with one, it goes to session processes and never the broker */
     bool exclusive;
     bool has_own_rules; /* in `to`; otherwise a preset gives it some */
 
@@ -145,6 +154,7 @@ struct policy {
     struct graphql_policy *graphql;        /* null without GraphQL keys */
     struct github_policy *github;          /* null unless github-write has a repository */
     struct service *services;              /* see policy/operation.h */
+    struct session_target *targets;        /* see policy/session_target.h */
     struct capture *captures;              /* see policy/capture.h */
     size_t capture_count;
     struct limits *limits; /* null without any */

@@ -6,6 +6,7 @@
 #include "policy/github.h"
 #include "policy/graphql_policy.h"
 #include "policy/operation.h"
+#include "policy/session_target.h"
 
 const struct secret *policy_diff_find_secret(const struct policy *policy, secret_set secrets,
                                              struct slice name)
@@ -120,8 +121,10 @@ static bool adds_graphql_checks(const struct policy *earlier, const struct polic
 bool policy_diff_adds_checks(const struct policy *earlier, const struct policy *later,
                              const struct request *request)
 {
-    return !scheme_is_tunnel(request->destination->scheme) &&
-           (adds_secret_checks(earlier, later, request) || adds_captures(earlier, later, request) ||
-            adds_graphql_checks(earlier, later, request) ||
-            !services_are_same(earlier, later, request->destination));
+    if (scheme_is_tunnel(request->destination->scheme))
+        return !session_target_at(earlier->targets, request->destination) !=
+               !session_target_at(later->targets, request->destination);
+    return adds_secret_checks(earlier, later, request) || adds_captures(earlier, later, request) ||
+           adds_graphql_checks(earlier, later, request) ||
+           !services_are_same(earlier, later, request->destination);
 }

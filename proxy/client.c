@@ -11,6 +11,7 @@
 #include "proxy/exchange.h"
 #include "proxy/http1_server.h"
 #include "proxy/password.h"
+#include "proxy/postgres_login.h"
 #include "proxy/proxy.h"
 #include "proxy/socks.h"
 #include "proxy/tunnel.h"
@@ -21,6 +22,7 @@ enum state {
     STATE_SOCKS_GREETING,
     STATE_SOCKS_PASSWORD,
     STATE_SOCKS_REQUEST,
+    STATE_POSTGRES,
     STATE_HELLO,
     STATE_LEAF,
     STATE_HANDSHAKE,
@@ -40,6 +42,7 @@ struct client {
     struct stream *stream;
     enum state state;
     bool has_lapsed; /* its ticket, before it came to HTTP */
+    bool has_asked_password;
     struct route route;
     struct leaf_wait leaf;
     struct http1_server http1;
@@ -119,6 +122,9 @@ static enum state run_identify(struct client *client)
         return STATE_HELLO;
     if (input.data[0] == SOCKS_VERSION && client->route.kind == ROUTE_PROXY)
         return STATE_SOCKS_GREETING;
+    if (input.data[0] == 0 && client->route.kind == ROUTE_PROXY &&
+        client->owner->launcher.readable.started)
+        return STATE_POSTGRES;
     client->route.destination.scheme = SCHEME_HTTP;
     return begin_http1(client);
 }
@@ -169,6 +175,17 @@ static enum state run_socks_request(struct client *client)
     socks_write_reply(stream_output(stream), REFUSAL_NONE);
     start_clock(client);
     return STATE_IDENTIFY;
+}
+
+static enum state run_postgres(struct client *client)
+{
+    enum postgres_login_result result = postgres_login_advance(
+        worker_of(client), client->stream, &client->route, &client->has_asked_password);
+    if (result == POSTGRES_LOGIN_INCOMPLETE)
+        return keep_waiting(client);
+    return result == POSTGRES_LOGIN_ROUTED
+               ? begin_tunnel(client, SCHEME_TCP, TUNNEL_POSTGRES, REFUSAL_NONE)
+               : hang_up(client, REFUSAL_NONE);
 }
 
 static void on_leaf(struct leaf_wait *wait, SSL *tls)
@@ -281,6 +298,7 @@ static void advance(void *owner)
         [STATE_SOCKS_GREETING] = run_socks_greeting,
         [STATE_SOCKS_PASSWORD] = run_socks_password,
         [STATE_SOCKS_REQUEST] = run_socks_request,
+        [STATE_POSTGRES] = run_postgres,
         [STATE_HELLO] = run_hello,
         [STATE_LEAF] = run_leaf,
         [STATE_HANDSHAKE] = run_handshake,

@@ -27,6 +27,11 @@ static void attach_ca(struct worker *worker, int channel)
     leaves_attach(&proxy_worker_of(worker)->leaves, channel);
 }
 
+static void attach_launcher(struct worker *worker, int channel)
+{
+    connect_client_attach(&proxy_worker_of(worker)->launcher, channel);
+}
+
 static void forget_leaves(struct worker *worker, int epoch)
 {
     leaves_forget(&proxy_worker_of(worker)->leaves, (uint32_t)epoch);
@@ -93,6 +98,10 @@ static bool take(struct child_process *process, struct control_message *message,
         for (size_t i = 0; i < process->worker_count; i++)
             worker_give(process->workers[i], forget_leaves, (int)message->number);
         return true;
+    case CONTROL_LAUNCHER:
+        worker_give(child_process_worker(process, message->number), attach_launcher,
+                    control_take_descriptor(message));
+        return true;
     case CONTROL_CERTIFICATES:
         worker_give(child_process_worker(process, message->number), attach_ca,
                     control_take_descriptor(message));
@@ -121,6 +130,7 @@ static bool prepare(struct child_process *process, struct error *error)
     for (size_t i = 0; i < process->worker_count; i++) {
         struct worker *worker = process->workers[i];
         leaves_init(&proxy_worker_of(worker)->leaves, &proxy->interception, worker->loop);
+        proxy_worker_of(worker)->launcher.loop = worker->loop;
     }
     return interception_init(&proxy->interception, error);
 }

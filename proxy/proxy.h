@@ -3,9 +3,9 @@
 
 #include "ipc/admission.h"
 #include "proxy/connection_slot.h"
-#include "proxy/leaves.h"
 #include "proxy/record_budget.h"
 #include "worker/child_process.h"
+#include "worker/leaves.h"
 
 struct proxy {
     struct child_process process;
@@ -28,6 +28,7 @@ struct proxy_worker {
     struct list clients;
     struct list unauthenticated; /* connection slots, oldest first */
     struct leaves leaves;
+    struct connect_client launcher; /* asks the supervisor for sessions */
 };
 
 struct proxy_policy_context {

@@ -1,12 +1,18 @@
 #include "proxy/tunnel.h"
 
+#include <sys/socket.h>
+
 #include "filter/limit.h"
 #include "filter/record.h"
 #include "filter/review.h"
+#include "ipc/session_opening.h"
 #include "lib/base/file.h"
 #include "lib/http/http1_writer.h"
 #include "lib/net/splice.h"
+#include "policy/postgres_message.h"
+#include "policy/session_target.h"
 #include "proxy/connection_slot.h"
+#include "proxy/proxy.h"
 #include "proxy/refusal.h"
 #include "proxy/socks.h"
 
@@ -21,6 +27,9 @@ struct tunnel {
     struct lease *lease;   /* from then on, the client's; or null */
     struct pending_connect *dial;
     struct splice splice;
+    enum session_protocol protocol;
+    struct watch session; /* started while a session has the client's socket too */
+    void (*review)(struct open_exchange *open);
 };
 
 static struct tunnel *tunnel_of(struct exchange *exchange)
@@ -44,13 +53,15 @@ static void write_http_refusal(const struct exchange *exchange, struct failure f
 static void explain_refusal(struct exchange *exchange, struct failure *failure)
 {
     struct tunnel *tunnel = tunnel_of(exchange);
-    if (!failure->refusal || !tunnel->client)
+    if (!failure->refusal || !tunnel->client || exchange->report.sent)
         return;
     struct buffer *output = stream_output(tunnel->client);
     if (tunnel->entrance == TUNNEL_CONNECT)
         write_http_refusal(exchange, *failure, output);
     else if (tunnel->entrance == TUNNEL_SOCKS)
         socks_write_reply(output, failure->refusal);
+    else if (tunnel->protocol == SESSION_POSTGRES)
+        postgres_write_refusal(output, *failure);
     else if (tunnel->entrance == TUNNEL_HELLO)
         buffer_append(output, refusal_status(failure->refusal) < 500 ? SLICE(ALERT_DENIED)
                                                                      : SLICE(ALERT_FAILED));
@@ -59,8 +70,13 @@ static void explain_refusal(struct exchange *exchange, struct failure *failure)
 static void on_end(struct exchange *exchange, struct failure *failure)
 {
     struct tunnel *tunnel = tunnel_of(exchange);
-    (void)failure;
     connect_cancel(tunnel->dial);
+    /* The session writes the record, and knows every reason for an end but a limit. */
+    exchange->delegated =
+        tunnel->protocol && exchange->report.sent && failure->refusal != REFUSAL_LIMIT;
+    if (tunnel->session.started && failure->refusal)
+        (void)shutdown(tunnel->client->descriptor, SHUT_RDWR);
+    watch_close(&tunnel->session);
     if (!tunnel->client) {
         splice_stop(&tunnel->splice);
         exchange->worker->client_count--;
@@ -72,8 +88,12 @@ static void on_end(struct exchange *exchange, struct failure *failure)
 static void on_release(struct exchange *exchange)
 {
     struct tunnel *tunnel = tunnel_of(exchange);
-    stream_close(tunnel->client,
-                 tunnel->entrance == TUNNEL_TRANSPARENT ? STREAM_RESET : STREAM_FINISH);
+    bool can_explain =
+        tunnel->entrance != TUNNEL_TRANSPARENT || tunnel->protocol == SESSION_POSTGRES;
+    if (exchange->report.sent)
+        stream_close(tunnel->client, STREAM_DROP);
+    else
+        stream_close(tunnel->client, can_explain ? STREAM_FINISH : STREAM_RESET);
 }
 
 static void on_splice_ended(struct splice *splice, enum refusal refusal)
@@ -84,6 +104,14 @@ static void on_splice_ended(struct splice *splice, enum refusal refusal)
 static bool permit_upload(struct splice *splice, size_t count)
 {
     return limit_take(&CONTAINER_OF(splice, struct tunnel, splice)->exchange, count);
+}
+
+static void write_success(const struct tunnel *tunnel, struct buffer *output)
+{
+    if (tunnel->entrance == TUNNEL_CONNECT)
+        buffer_append(output, SLICE("HTTP/1.1 200 Connection established\r\n\r\n"));
+    else if (tunnel->entrance == TUNNEL_SOCKS)
+        socks_write_reply(output, REFUSAL_NONE);
 }
 
 static void begin_splice(struct tunnel *tunnel, int origin)
@@ -110,12 +138,56 @@ static void begin_splice(struct tunnel *tunnel, int origin)
     exchange->report.sent = true;
     exchange->record.bytes_up = buffer_length(&splice->origin.opening);
 
-    if (tunnel->entrance == TUNNEL_CONNECT)
-        buffer_append(&splice->client.opening,
-                      SLICE("HTTP/1.1 200 Connection established\r\n\r\n"));
-    else if (tunnel->entrance == TUNNEL_SOCKS)
-        socks_write_reply(&splice->client.opening, REFUSAL_NONE);
+    write_success(tunnel, &splice->client.opening);
     splice_start(splice, exchange->worker->loop);
+}
+
+static void on_session_ended(struct watch *watch)
+{
+    exchange_end(&CONTAINER_OF(watch, struct tunnel, session)->exchange, (struct failure){0});
+}
+
+static void review_handed_over(struct open_exchange *open)
+{
+    struct tunnel *tunnel = CONTAINER_OF(open, struct tunnel, exchange.open);
+    if (limit_counts_bytes(&tunnel->exchange))
+        exchange_refuse(&tunnel->exchange, REFUSAL_LIMIT, "it began before its bytes had a limit");
+    else
+        tunnel->review(open);
+}
+
+static void begin_session(struct tunnel *tunnel, int session)
+{
+    struct exchange *exchange = &tunnel->exchange;
+    struct stream *client = tunnel->client;
+    bool hands_over = tunnel->protocol == SESSION_POSTGRES && !client->outer_tls &&
+                      !stream_backlog(client) && !limit_counts_bytes(exchange) &&
+                      buffer_length(&client->input) <= SESSION_INPUT_LIMIT;
+    SCOPED(buffer_free) struct buffer owed = {0};
+    SCOPED(buffer_free) struct buffer bytes = {0};
+    struct session_opening opening = {.client = exchange->record.client,
+                                      .is_direct = tunnel->entrance == TUNNEL_POSTGRES};
+    if (exchange->tenant)
+        opening.ticket = exchange->tenant->ticket;
+    if (hands_over) {
+        write_success(tunnel, &owed);
+        opening.input = buffer_slice(&client->input);
+        opening.output = buffer_slice(&owed);
+    }
+    session_opening_encode(&opening, &bytes);
+    exchange->has_early_record = true;
+    if (!packet_send(session, buffer_slice(&bytes), hands_over ? client->descriptor : -1)) {
+        descriptor_close(&session);
+        exchange_refuse(exchange, REFUSAL_OVERLOADED, "its session could not be started");
+    } else if (hands_over) {
+        exchange->report.sent = true;
+        tunnel->review = exchange->open.review;
+        exchange->open.review = review_handed_over;
+        watch_init(&tunnel->session, exchange->worker->loop, session, WATCH_READ, on_session_ended);
+        watch_start(&tunnel->session);
+    } else {
+        begin_splice(tunnel, session);
+    }
 }
 
 static void on_dialled(void *context, const struct connect_result *result)
@@ -129,7 +201,7 @@ static void on_dialled(void *context, const struct connect_result *result)
                                  ? (struct failure){result->refusal, .detail = result->detail}
                                  : review_exchange(&tunnel->exchange);
     if (!failure.refusal) {
-        begin_splice(tunnel, origin);
+        (tunnel->protocol ? begin_session : begin_splice)(tunnel, origin);
         return;
     }
     descriptor_close(&origin);
@@ -145,9 +217,13 @@ static bool dial(struct exchange *exchange, struct http_head *head)
     stream_pause(tunnel->client, true);
     exchange->state = EXCHANGE_FORWARDED;
     limit_spend(exchange);
-    tunnel->dial = connect_start(&exchange->worker->connector, exchange->policy,
-                                 (struct connect_request){.destination = exchange->destination},
-                                 on_dialled, tunnel);
+    struct connect_client *asked = &exchange->worker->connector;
+    struct connect_request request = {.destination = exchange->destination};
+    if (tunnel->protocol) {
+        asked = &proxy_worker_of(exchange->worker)->launcher;
+        request.sandbox = exchange->sandbox;
+    }
+    tunnel->dial = connect_start(asked, exchange->policy, request, on_dialled, tunnel);
     return true;
 }
 
@@ -190,6 +266,11 @@ void tunnel_start(struct worker *worker, struct stream *client, const struct rou
     exchange->destination = route->destination;
     record_client(exchange, slice_of(route->client));
     tunnel->entrance = entrance;
+    const struct session_target *target =
+        session_target_at(exchange->policy->targets, &route->destination);
+    if (target && route->destination.scheme == SCHEME_TCP)
+        tunnel->protocol = target->protocol;
+    exchange->is_approved = tunnel->protocol != SESSION_NONE; /* its session asks */
     tunnel->client = client;
     stream_own(client, NULL, NULL);
     stream_pause(client, true);

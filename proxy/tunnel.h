@@ -2,6 +2,10 @@
  * A connection that is not decrypted: judged once, dialled through the address guard, spliced, and
  * recorded at its end. It is an exchange without HTTP, so draining and the audit log treat it
  * alike.
+ *
+ * One to the host and port of an ssh:// or postgres:// rule leads to a session process instead,
+ * which asks for any approval and writes the record. A Postgres session gets the client's own
+ * socket, unless we must decrypt or count its bytes.
  */
 #pragma once
 
@@ -14,6 +18,7 @@ enum tunnel_entrance {
     TUNNEL_HELLO,       /* it has sent a ClientHello: a refusal is an alert */
     TUNNEL_CONNECT,
     TUNNEL_SOCKS,
+    TUNNEL_POSTGRES, /* see postgres_login.h */
 };
 
 /*

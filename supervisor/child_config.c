@@ -71,27 +71,28 @@ static bool configure_proxy(const struct supervisor_options *options, struct chi
     return true;
 }
 
-/* What the proxy and the broker both get. */
+/* What the proxy, the broker and sessions all get. */
 static bool configure_workers(const struct child_config *config, struct child *child,
-                              struct error *error)
+                              const char *sandbox, struct error *error)
 {
     const struct supervisor_options *options = config->options;
-    bool is_broker = child->kind == CHILD_BROKER;
-    child_send(child, CONTROL_SANDBOX, 0, options->sandbox, -1);
+    bool has_secrets = child->kind != CHILD_PROXY;
+    unsigned workers = child_is_session(child->kind) ? 1 : options->workers;
+    child_send(child, CONTROL_SANDBOX, 0, sandbox, -1);
     child_send(child, CONTROL_TENANTS, options->tenant_connections, NULL, -1);
     size_t memory =
         options->memory ? options->memory : memory_default("/proc/self/cgroup", "/sys/fs/cgroup");
     child_send(child, CONTROL_MEMORY, (uint32_t)(memory >> 20), NULL, -1);
-    for (unsigned i = 0; i < options->workers; i++) {
+    for (unsigned i = 0; i < workers; i++) {
         int feed[2];
         if (!child_make_pair(SOCK_STREAM, feed, error))
             return false;
-        audit_log_add_feed(config->log, feed[0], is_broker);
+        audit_log_add_feed(config->log, feed[0], has_secrets);
         child_send(child, CONTROL_WORKER, 0, NULL, feed[1]);
         descriptor_close(&feed[1]);
         if (!child_make_pair(SOCK_STREAM, feed, error))
             return false;
-        approvals_add_feed(config->approvals, feed[0], is_broker);
+        approvals_add_feed(config->approvals, feed[0], has_secrets);
         child_send(child, CONTROL_APPROVAL_REQUESTS, i, NULL, feed[1]);
         descriptor_close(&feed[1]);
     }
@@ -145,8 +146,9 @@ static bool configure_policies(const struct child_config *config, struct child *
 {
     const struct supervisor_options *options = config->options;
 
-    if (!(child->kind == CHILD_CONNECTOR ? configure_connector(config, child, error)
-                                         : configure_workers(config, child, error)))
+    if (!(child->kind == CHILD_CONNECTOR
+              ? configure_connector(config, child, error)
+              : configure_workers(config, child, options->sandbox, error)))
         return false;
     policy_registry_stage(config->registry, SELECT_IN_FORCE, child);
     policy_registry_commit(config->registry, child);
@@ -164,6 +166,24 @@ bool child_config_send(const struct child_config *config, struct child *child, s
         return false;
     child_send(child, CONTROL_START, 0, NULL, -1);
     return true;
+}
+
+bool child_config_send_session(const struct child_config *config, struct child *child,
+                               const char *sandbox, const struct secret_loader *loader,
+                               struct error *error)
+{
+    const struct supervisor_options *options = config->options;
+    struct slice policy = loader->policy->name;
+    for (size_t i = 0; i < options->gate_count; i++) {
+        const struct gate_plan *gate = &options->gates[i];
+        if (gate->sandbox ? !slice_equal(gate->policy->source.name, policy)
+                          : !policy_registry_is_default(config->registry, loader))
+            continue;
+        SCOPED_STRING text =
+            format_string("%s=%s", gate->sandbox ? gate->sandbox : options->sandbox, policy.data);
+        child_send(child, CONTROL_GATE, 0, text, -1);
+    }
+    return configure_workers(config, child, sandbox, error);
 }
 
 /* The channels between children. Each worker of the client has one of each. */

@@ -16,6 +16,10 @@ struct child_config {
 /* Up to CONTROL_START. */
 MUST_CHECK bool child_config_send(const struct child_config *config, struct child *child,
                                   struct error *error);
+/* For a session of this loader's policy: what it has in common with the broker. */
+MUST_CHECK bool child_config_send_session(const struct child_config *config, struct child *child,
+                                          const char *sandbox, const struct secret_loader *loader,
+                                          struct error *error);
 /* Once it is ready: gives it, and each of its peers that is ready too, new channels between them.
  */
 MUST_CHECK bool child_config_join(struct policy_registry *registry, const struct child *child,

@@ -94,6 +94,7 @@ void policy_registry_close(struct policy_registry *registry)
     timer_cancel(&registry->tidy);
     LIST_EACH (link, &registry->entries)
         entry_free(entry_of(link));
+    task_cancel(&registry->on_outcome);
     store_reader_close(&registry->store);
     count_files_close(&registry->counts);
 }
@@ -132,9 +133,10 @@ static bool open_entry(struct policy_registry *registry, struct registry_entry *
         *loaded = (struct loaded_policy){0};
     }
     entry->file = memory_file("policy", encoded, error);
-    entry->loader = (struct secret_loader){registry->options, registry->children,
-                                           &registry->store,  entry->policy,
-                                           entry->file,       .generation = entry->generation};
+    entry->loader = (struct secret_loader){registry->options,    registry->children,
+                                           &registry->store,     entry->policy,
+                                           entry->file,          .generation = entry->generation,
+                                           &registry->on_outcome};
     if (entry->file >= 0 && secret_loader_open(&entry->loader, registry->loop, error))
         return true;
     return registry->options->tenant_connections &&
@@ -289,4 +291,30 @@ void policy_registry_lose_broker(struct policy_registry *registry)
         entry->loader.broker_is_ready = false;
     }
     timer_set(&registry->tidy, 0);
+}
+
+struct secret_loader *policy_registry_find(const struct policy_registry *registry,
+                                           struct slice name)
+{
+    LIST_EACH (link, &registry->entries) {
+        struct registry_entry *entry = entry_of(link);
+        if (entry->is_in_force && slice_equal(entry->policy->name, name))
+            return &entry->loader;
+    }
+    return NULL;
+}
+
+bool policy_registry_is_default(const struct policy_registry *registry,
+                                const struct secret_loader *loader)
+{
+    return loader == &registry->default_in_force->loader;
+}
+
+bool policy_registry_has_targets(const struct policy_registry *registry)
+{
+    LIST_EACH (link, &registry->entries) {
+        if (entry_of(link)->is_in_force && entry_of(link)->policy->targets)
+            return true;
+    }
+    return false;
 }

@@ -25,6 +25,7 @@ struct policy_registry {
     struct count_files counts;
     struct timer provide;
     struct timer tidy;
+    struct task on_outcome; /* the owner sets its `run`: see struct secret_loader */
 };
 
 void policy_registry_open(struct policy_registry *registry);
@@ -64,3 +65,12 @@ MUST_CHECK bool policy_registry_check_secrets(const struct policy_registry *regi
 MUST_CHECK bool policy_registry_take(struct policy_registry *registry,
                                      const struct control_message *message);
 void policy_registry_lose_broker(struct policy_registry *registry);
+
+/* Of the policy in force under this name, or null. It may go in any later turn unless it is busy.
+ */
+struct secret_loader *policy_registry_find(const struct policy_registry *registry,
+                                           struct slice name);
+bool policy_registry_is_default(const struct policy_registry *registry,
+                                const struct secret_loader *loader);
+/* Whether one in force has an ssh:// or postgres:// rule. */
+bool policy_registry_has_targets(const struct policy_registry *registry);

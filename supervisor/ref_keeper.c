@@ -22,6 +22,12 @@ struct change {
     bool exists;
 };
 
+/* A session holds a secret too, and shares the broker's set. */
+static enum child_kind set_of(const struct child *child)
+{
+    return child_is_session(child->kind) ? CHILD_BROKER : child->kind;
+}
+
 static void free_sets(struct buffer *sets)
 {
     for (enum child_kind kind = 0; kind < CHILD_KIND_COUNT; kind++)
@@ -108,7 +114,7 @@ void ref_keeper_open(struct ref_keeper *keeper, struct loop *loop,
 
 bool ref_keeper_tell(const struct ref_keeper *keeper, struct child *child, struct error *error)
 {
-    struct slice set = buffer_slice(&keeper->sets[child->kind]);
+    struct slice set = buffer_slice(&keeper->sets[set_of(child)]);
     if (set.length == 0)
         return true;
     SCOPED_DESCRIPTOR file = memory_file("refs", set, error);
@@ -120,7 +126,7 @@ bool ref_keeper_tell(const struct ref_keeper *keeper, struct child *child, struc
 bool ref_keeper_take(struct ref_keeper *keeper, const struct child *child,
                      const struct control_message *message)
 {
-    struct change change = {.kind = child->kind, .exists = message->number != 0};
+    struct change change = {.kind = set_of(child), .exists = message->number != 0};
     if (message->type != CONTROL_REF_CHANGED || !ref_id_parse(slice_of(message->text), &change.id))
         return false;
     created_refs_change(&keeper->sets[change.kind], &change.id, change.exists);

@@ -1,6 +1,6 @@
 #include "supervisor/reload.h"
 
-#include "supervisor/child_config.h"
+#include "supervisor/sessions.h"
 
 enum {
     TIMEOUT = 60 * 1000, /* milliseconds, for a child to answer; helpers have their own timeout */
@@ -133,6 +133,7 @@ void reload_advance(struct reload *reload)
             child_kill(registry->children[CHILD_PROXY]);
         policy_registry_settle(registry, !reload->has_failed);
         settle_ca(reload, !reload->has_failed);
+        sessions_follow_policies(reload->tickets->sessions);
         reload->state = RELOAD_COMMITTING;
         reload->next_to_commit = 0;
     }

@@ -16,7 +16,8 @@
 enum {
     /* A file that is rewritten in place is missing or empty for a moment. */
     FILE_ATTEMPTS = 5,
-    FILE_PAUSE = 50, /* milliseconds */
+    FILE_PAUSE = 50,         /* milliseconds */
+    FAILURE_LIFETIME = 1000, /* so that an agent cannot set off a failing helper at will */
 };
 
 struct source {
@@ -30,6 +31,10 @@ struct source {
     struct helper command;
     struct helper token;
     struct store_request stored;
+    /* For sessions. */
+    struct list waits;
+    int kept;            /* a command's last answer, or -1 */
+    struct timer expiry; /* set while that, or its failure, stands */
 };
 
 static size_t index_of(const struct source *source)
@@ -37,12 +42,82 @@ static size_t index_of(const struct source *source)
     return (size_t)(source - source->loader->sources);
 }
 
+/* The operator hears of a change, and not of each attempt. An early failure stops the start. */
+static void note_outcome(struct secret_loader *loader, size_t index, const char *problem)
+{
+    secret_set bit = (secret_set)1 << index;
+    const char *name = loader->policy->secrets[index].name.data;
+    bool failed = problem[0] != '\0';
+    struct error text;
+    if (failed)
+        error_format(&text, "secret %s: %s", name, problem);
+    else
+        error_format(&text, "secret %s is available again", name);
+    if (loader->options->tenant_connections) /* other policies may have secrets of the same names */
+        error_format_context(&text, "policy %s", loader->policy->name.data);
+
+    metrics_count(loader->options->metrics,
+                  failed ? METRICS_SECRET_FAILED : METRICS_SECRET_REFRESHED);
+    if (failed)
+        loader->sources[index].stored.stamp = (struct store_stamp){0}; /* so that a value is sent */
+    if (failed && !loader->failing)
+        loader->first_failure = text;
+    if ((loader->taken & bit) && failed != ((loader->failing & bit) != 0))
+        supervisor_notice(loader->options, "%s", text.message);
+    loader->taken |= bit;
+    loader->failing = failed ? loader->failing | bit : loader->failing & ~bit;
+}
+
+/* Moves a helper's output, unread, into a file that any number of sessions can read. Or -1. */
+static int keep_output(int output, struct error *error)
+{
+    int file = memory_file_empty("keyhole-value", error);
+    if (file >= 0 &&
+        ((splice(output, NULL, file, NULL, 2 * SECRET_LIMIT + 1, SPLICE_F_NONBLOCK) < 0 &&
+          errno != EAGAIN && !error_system(error, "cannot keep its helper's output")) ||
+         !write_and_seal(file, &(struct buffer){0}, error)))
+        descriptor_close(&file);
+    return file;
+}
+
+static void forget_output(struct timer *timer)
+{
+    descriptor_close(&CONTAINER_OF(timer, struct source, expiry)->kept);
+}
+
+static void deliver_to_sessions(struct source *source, int descriptor, const struct error *problem)
+{
+    struct secret_loader *loader = source->loader;
+    struct error error = problem ? *problem : (struct error){0};
+    bool is_command = source->secret->source == SOURCE_COMMAND;
+    if (is_command && descriptor >= 0)
+        descriptor = source->kept = keep_output(descriptor, &error);
+    struct stat status;
+    if (descriptor >= 0)
+        error_format(&error, "%s",
+                     fstat(descriptor, &status) == 0 && status.st_size ? "" : "it is empty");
+    bool failed = descriptor < 0 || error.message[0];
+    if (is_command)
+        timer_set(&source->expiry, failed ? FAILURE_LIFETIME : source->secret->ttl);
+    source->stored.stamp = (struct store_stamp){0}; /* each session needs the value itself */
+    if (!loader->options->without_secrets)
+        note_outcome(loader, index_of(source), error.message);
+    for (struct link *link = NULL; (link = list_shift(&source->waits));) {
+        struct secret_wait *wait = CONTAINER_OF(link, struct secret_wait, link);
+        wait->ready(wait, failed ? -1 : descriptor);
+    }
+    task_schedule(source->command.loop, loader->on_outcome);
+}
+
 /* Takes the descriptor. With neither that nor a problem, the last stored value still stands. */
 static void deliver(struct source *source, int descriptor, const struct error *problem)
 {
     const struct secret_loader *loader = source->loader;
     source->busy = false;
-    if (loader->broker_is_ready) {
+    if (source->secret->protocol) {
+        if (!loader->is_closing)
+            deliver_to_sessions(source, descriptor, problem);
+    } else if (loader->broker_is_ready) {
         source->answers++;
         enum control_type type =
             descriptor < 0 && !problem ? CONTROL_SECRET_UNCHANGED : CONTROL_SECRET;
@@ -207,6 +282,8 @@ bool secret_loader_open(struct secret_loader *loader, struct loop *loop, struct 
         source->token = (struct helper){.loop = loop, .done = on_token};
         source->stored = (struct store_request){source->secret->store_name, .done = on_stored};
         timer_init(&source->retry, loop, fetch_file);
+        source->kept = -1;
+        timer_init(&source->expiry, loop, forget_output);
     }
     return loader->options->without_secrets ||
            store_reader_unlock(loader->store, policy, &loader->uses_store, error);
@@ -228,6 +305,8 @@ void secret_loader_close(struct secret_loader *loader)
     for (size_t i = 0; loader->sources && i < loader->policy->secret_count; i++) {
         struct source *source = &loader->sources[i];
         timer_cancel(&source->retry);
+        timer_cancel(&source->expiry);
+        descriptor_close(&source->kept);
         list_remove(&source->stored.link);
         helper_kill(&source->command, "was stopped");
         /* A token helper is left to finish: it may have a rotated refresh token to save. */
@@ -241,42 +320,18 @@ void secret_loader_begin(struct secret_loader *loader)
 {
     loader->broker_is_ready = true;
     for (size_t i = 0; i < loader->policy->secret_count; i++) {
+        if (loader->policy->secrets[i].protocol && loader->taken >> i & 1)
+            continue;
         loader->sources[i].answers = 0;
         loader->sources[i].stored.stamp = (struct store_stamp){0};
         fetch(&loader->sources[i]);
     }
 }
 
-/* The operator hears of a change, and not of each attempt. An early failure stops the start. */
-static void note_outcome(struct secret_loader *loader, size_t index, const char *problem)
-{
-    secret_set bit = (secret_set)1 << index;
-    const char *name = loader->policy->secrets[index].name.data;
-    bool failed = problem[0] != '\0';
-    struct error text;
-    if (failed)
-        error_format(&text, "secret %s: %s", name, problem);
-    else
-        error_format(&text, "secret %s is available again", name);
-    if (loader->options->tenant_connections) /* other policies may have secrets of the same names */
-        error_format_context(&text, "policy %s", loader->policy->name.data);
-
-    metrics_count(loader->options->metrics,
-                  failed ? METRICS_SECRET_FAILED : METRICS_SECRET_REFRESHED);
-    if (failed)
-        loader->sources[index].stored.stamp = (struct store_stamp){0}; /* so that a value is sent */
-    if (failed && !loader->failing)
-        loader->first_failure = text;
-    if ((loader->taken & bit) && failed != ((loader->failing & bit) != 0))
-        supervisor_notice(loader->options, "%s", text.message);
-    loader->taken |= bit;
-    loader->failing = failed ? loader->failing | bit : loader->failing & ~bit;
-}
-
 bool secret_loader_take(struct secret_loader *loader, const struct control_message *message)
 {
     size_t index = message->number % POLICY_SECRET_LIMIT;
-    if (index >= loader->policy->secret_count)
+    if (index >= loader->policy->secret_count || loader->policy->secrets[index].protocol)
         return false;
     if (message->type == CONTROL_SECRET_TAKEN) {
         if (!loader->options->without_secrets)
@@ -295,4 +350,16 @@ bool secret_loader_is_settled(const struct secret_loader *loader)
 {
     return loader->options->without_secrets || loader->failing ||
            (size_t)__builtin_popcountll(loader->taken) == loader->policy->secret_count;
+}
+
+void secret_loader_ask(struct secret_loader *loader, size_t index, struct secret_wait *wait)
+{
+    struct source *source = &loader->sources[index];
+    REQUIRE(source->secret->protocol);
+    if (source->expiry.deadline) {
+        wait->ready(wait, source->kept);
+        return;
+    }
+    list_append(&source->waits, &wait->link);
+    fetch(source);
 }

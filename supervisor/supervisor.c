@@ -9,6 +9,7 @@
 #include "supervisor/ref_keeper.h"
 #include "supervisor/reload.h"
 #include "supervisor/resolv_watch.h"
+#include "supervisor/sessions.h"
 
 enum {
     START_TIMEOUT = 30 * 1000, /* all in milliseconds */
@@ -45,6 +46,7 @@ struct supervisor {
     struct resolv_watch resolv_watch;
     struct ticket_watch tickets;
     struct ref_keeper refs;
+    struct sessions sessions;
     struct supervised children[CHILD_KIND_COUNT];
 };
 
@@ -102,6 +104,7 @@ static void become_ready(struct supervised *process)
     if (!child_config_join(&supervisor->registry, child, supervisor->options.workers,
                            &process->failure))
         child_kill(child);
+    sessions_join(&supervisor->sessions, child);
     if (supervisor->phase != PHASE_RUNNING)
         return;
     if (child->kind == CHILD_BROKER)
@@ -134,6 +137,8 @@ static void on_child_message(struct child *child, const struct control_message *
         error_format(&process->failure, "%s", message->text);
     } else if (message->type == CONTROL_BREACH && process->child.is_ready) {
         take_breach(process, message);
+    } else if (message->type == CONTROL_CANCEL) {
+        sessions_cancel_direct(&process->supervisor->sessions, message->text);
     } else if (child->kind == CHILD_BROKER &&
                policy_registry_take(&process->supervisor->registry, message)) {
         reload_advance(&process->supervisor->reload);
@@ -227,6 +232,7 @@ static void on_audit_state(void *context, const char *problem)
     for (enum child_kind kind = 0; kind < CHILD_KIND_COUNT; kind++)
         tell_if_ready(child_of(supervisor, kind), CONTROL_AUDIT_STATE,
                       audit_log_problem(supervisor->log) != NULL);
+    sessions_tell(&supervisor->sessions, CONTROL_AUDIT_STATE, problem != NULL, -1);
     if (supervisor->phase != PHASE_RUNNING)
         return;
     if (problem)
@@ -234,6 +240,11 @@ static void on_audit_state(void *context, const char *problem)
                           "cannot write the audit log, so requests are refused: %s", problem);
     else
         supervisor_notice(&supervisor->options, "the audit log can be written again");
+}
+
+static void on_secret_outcome(struct task *task)
+{
+    reload_advance(&CONTAINER_OF(task, struct supervisor, registry.on_outcome)->reload);
 }
 
 void supervisor_reload(struct supervisor *supervisor, struct reload_wait *wait)
@@ -312,7 +323,8 @@ struct supervisor *supervisor_start(struct loop *loop, const struct supervisor_o
     supervisor->log = audit_log_new(
         loop, options->audit, (struct audit_log_owner){supervisor, on_record, on_audit_state});
     supervisor->approvals = approvals_new(loop, supervisor->log);
-    supervisor->registry = (struct policy_registry){.loop = loop, .options = &supervisor->options};
+    supervisor->registry = (struct policy_registry){
+        .loop = loop, .options = &supervisor->options, .on_outcome.run = on_secret_outcome};
     for (enum child_kind kind = 0; kind < CHILD_KIND_COUNT; kind++)
         init_child(supervisor, kind);
     policy_registry_open(&supervisor->registry);
@@ -320,10 +332,16 @@ struct supervisor *supervisor_start(struct loop *loop, const struct supervisor_o
         supervisor->registry.store.access.key = fcntl(options->store->key, F_DUPFD_CLOEXEC, 0);
     supervisor->tickets =
         (struct ticket_watch){.options = &supervisor->options,
+                              .sessions = &supervisor->sessions,
                               .processes = {{.child = child_of(supervisor, CHILD_PROXY)},
                                             {.child = child_of(supervisor, CHILD_BROKER)}}};
     supervisor->reload = (struct reload){&supervisor->options, &supervisor->registry,
                                          supervisor->log, .tickets = &supervisor->tickets};
+    supervisor->sessions =
+        (struct sessions){{&supervisor->options, supervisor->log, supervisor->approvals,
+                           .registry = &supervisor->registry},
+                          &supervisor->tickets,
+                          .refs = &supervisor->refs};
     reload_init(&supervisor->reload);
     ref_keeper_open(&supervisor->refs, loop, &supervisor->options);
 
@@ -397,6 +415,7 @@ bool supervisor_stop(struct supervisor *supervisor, uint32_t grace)
     struct supervised *children = supervisor->children;
     begin_stopping(&children[CHILD_PROXY], grace);
     await_exit(&children[CHILD_PROXY]);
+    sessions_close(&supervisor->sessions);
     begin_stopping(&children[CHILD_BROKER], 0);
     begin_stopping(&children[CHILD_CA], 0);
     await_exit(&children[CHILD_BROKER]);

@@ -2,6 +2,7 @@
 
 #include "lib/base/file.h"
 #include "policy/ticket/verifier.h"
+#include "supervisor/sessions.h"
 #include "supervisor/ticket_files.h"
 
 enum {
@@ -19,6 +20,7 @@ static bool put_in_force(struct ticket_watch *watch, const struct ticket_keys *k
         return false;
     descriptor_close(&watch->file);
     watch->file = file;
+    sessions_tell(watch->sessions, CONTROL_VERIFIER, 0, file);
     for (size_t i = 0; i < COUNT_OF(watch->processes); i++) {
         struct ticket_watch_process *process = &watch->processes[i];
         if (process->child->pid && process->unconfirmed++ == 0)

@@ -12,7 +12,8 @@
 #include "supervisor/child.h"
 #include "supervisor/supervisor.h"
 
-/* Set `options` and each `child`, and call ticket_watch_open(). It lives in the supervisor. */
+/* Set `options`, `sessions` and each `child`, and call ticket_watch_open(). It lives in the
+ * supervisor. */
 struct ticket_watch {
     const struct supervisor_options *options;
     struct ticket_watch_process {
@@ -20,6 +21,7 @@ struct ticket_watch {
         unsigned unconfirmed; /* changes that it has been sent */
         struct timer deadline;
     } processes[2];
+    struct sessions *sessions; /* they are told too, but the proxy is what cuts them off */
 
     struct ticket_keys keys;
     struct buffer revocations;

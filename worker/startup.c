@@ -63,11 +63,10 @@ static bool read_configuration(struct startup *startup, struct error *error)
 
 void startup_configure(struct startup *startup)
 {
-    static const enum confinement confinements[CHILD_KIND_COUNT] = {
-        [CHILD_CONNECTOR] = CONFINE_CONNECTOR,
-        [CHILD_CA] = CONFINE_KEY_HOLDER,
-        [CHILD_BROKER] = CONFINE_BROKER,
-        [CHILD_PROXY] = CONFINE_PROXY,
+    static const enum confinement confinements[] = {
+        [CHILD_CONNECTOR] = CONFINE_CONNECTOR, [CHILD_CA] = CONFINE_KEY_HOLDER,
+        [CHILD_BROKER] = CONFINE_BROKER,       [CHILD_PROXY] = CONFINE_PROXY,
+        [CHILD_POSTGRES] = CONFINE_KEY_HOLDER, [CHILD_SSH] = CONFINE_KEY_HOLDER,
     };
     struct error error;
     if (!read_configuration(startup, &error) || !startup->prepare(startup, &error))

@@ -4,6 +4,7 @@ children = {
   'keyhole-broker': [files('../../broker/main.c'), broker],
   'keyhole-ca': [files('../../ca/main.c'), credentials],
   'keyhole-connector': [files('../../connector/main.c'), connector],
+  'keyhole-postgres': [files('../../postgres/main.c'), postgres],
   'keyhole-proxy': [files('../../proxy/main.c'), proxy],
   'keyhole-token': [files('../../credentials/token/main.c'), credentials],
   'keyhole-via': [files('../../connector/main.c', '../../connector/service_tls.c'), connector],

@@ -80,6 +80,7 @@ NOT_LINKED = {
     "keyhole-broker": "proxy/ ca/ connector/ credentials/ca/ policy/suggestion libcares libjansson",
     "keyhole-ca": "proxy/ broker/ connector/ credentials/store/ lib/http/ policy/ libcares libssl",
     "keyhole-connector": "proxy/ broker/ ca/ credentials/ libcrypto libssl",
+    "keyhole-postgres": "proxy/ broker/ ca/ connector/ credentials/store/ libcares",
     "keyhole-proxy": "broker/ ca/ connector/ credentials/ libcares",
     "keyhole-token": "proxy/ broker/ ca/ connector/ credentials/ca/ libcares",
     "keyhole-via": "proxy/ broker/ ca/ credentials/",

@@ -1,6 +1,7 @@
 /*
- * The certificates with which the proxy answers TLS. It has one key of its own, asks the CA process
- * to certify that key for each name, and keeps a bounded number of the answers.
+ * The certificates with which the proxy, or a Postgres session, answers TLS. It has one key of its
+ * own, asks the CA process to certify that key for each name, and keeps a bounded number of the
+ * answers.
  */
 #pragma once
 

@@ -1,4 +1,4 @@
-#include "proxy/leaves.h"
+#include "worker/leaves.h"
 
 #include <openssl/core_names.h>
 #include <openssl/err.h>

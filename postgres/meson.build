@@ -1,0 +1,10 @@
+postgres_dependencies = [session, libidn]
+postgres_library = static_library('postgres',
+  'cancel.c',
+  'client.c',
+  'login.c',
+  'password.c',
+  'scram.c',
+  'server.c',
+  c_args: strict, dependencies: postgres_dependencies)
+postgres = declare_dependency(link_with: postgres_library, dependencies: postgres_dependencies)
