@@ -80,7 +80,8 @@ bool layers_check_keys(const struct node *earlier, const struct node *later, str
 
 static bool is_same_secret(const struct secret *a, const struct secret *b)
 {
-    return slice_equal(a->name, b->name) ||
+    /* A key in an ssh-agent has two names, so any two there may be one. */
+    return slice_equal(a->name, b->name) || (a->agent_key && b->agent_key) ||
            (a->store_name.length && slice_equal(a->store_name, b->store_name)) ||
            (a->file && b->file && strcmp(a->file, b->file) == 0);
 }

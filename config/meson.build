@@ -30,6 +30,7 @@ config_library = static_library('config', preset_table,
   'section_tokens.c',
   'section_upstream.c',
   'service.c',
+  'ssh_clients.c',
   'state.c',
   'tunnels.c',
   c_args: strict, dependencies: config_dependencies)

@@ -7,6 +7,7 @@
 #include "config/preset.h"
 #include "config/secret_draft.h"
 #include "config/service.h"
+#include "config/ssh_clients.h"
 
 /* Models think for minutes before their first byte. */
 static const struct timeouts default_timeouts = {
@@ -235,6 +236,7 @@ struct policy *policy_parse(const struct policy_source *source, struct error *er
         policy_free(policy);
         return NULL;
     }
+    ssh_clients_add(policy, source->seed);
     digest_source(source, policy);
     count_rules_and_ports(policy);
     if (policy->ask_count == 0 && !policy->asks_unknown)

@@ -12,6 +12,7 @@ struct secret_draft {
     struct aws_scope *aws;
     const struct node *to;
     bool has_source;
+    bool signs_commits;
     const struct node *for_command; /* a key that means nothing without a command */
 };
 
@@ -40,6 +41,7 @@ node_reader secret_read_users;
 node_reader secret_read_file;
 node_reader secret_read_store;
 node_reader secret_read_command;
+node_reader secret_read_agent;
 node_reader secret_read_env;
 node_reader secret_read_ttl;
 node_reader secret_read_token;

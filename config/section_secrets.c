@@ -37,6 +37,9 @@ static bool read_target(struct secret_draft *entry, const struct node *node, str
     if (other && other->protocol != target->protocol)
         return error_at(error, node->position, "\"%s\" has the same host and port; correct one",
                         other->text.data);
+    if (other && destination_signs_for_git(&target->destination))
+        return error_at(error, node->position, "%s already signs commits; keep one key for that",
+                        entry->draft->secrets[other->secret].name.data);
     struct session_target **last = &policy->targets;
     while (*last)
         last = &(*last)->next;
@@ -114,8 +117,11 @@ static bool refuse_unbound(const struct secret *secret, struct error *error)
 static bool choose_protocol(struct secret_draft *entry, struct error *error)
 {
     struct secret *secret = entry->secret;
-    const struct node *first = entry->to->kind == NODE_LIST ? entry->to->first : entry->to;
+    const struct node *first =
+        entry->to && entry->to->kind == NODE_LIST ? entry->to->first : entry->to;
     secret->protocol = first ? session_protocol_of(slice_trim(first->text)) : SESSION_NONE;
+    if (entry->signs_commits)
+        secret->protocol = SESSION_SSH;
     if (!secret->protocol)
         return true;
     secret->place_count = 0;
@@ -130,11 +136,14 @@ static bool choose_protocol(struct secret_draft *entry, struct error *error)
 static bool finish_secret(struct secret_draft *entry, struct error *error)
 {
     struct secret *secret = entry->secret;
-    secret->has_own_rules = entry->to != NULL;
+    secret->has_own_rules = entry->to || entry->signs_commits;
     if (entry->to && node_text_count(entry->to) == 0)
         return refuse_unbound(secret, error);
-    if ((entry->to && (!choose_protocol(entry, error) ||
-                       !node_read_texts(entry->to, read_binding, entry, error))) ||
+    const struct node signing = {.text = SLICE("ssh://" GIT_SIGNING_ACCOUNT),
+                                 .position = secret->position};
+    if (!choose_protocol(entry, error) ||
+        (entry->to && !node_read_texts(entry->to, read_binding, entry, error)) ||
+        (entry->signs_commits && !read_target(entry, &signing, error)) ||
         !secret_finish_source(entry, error))
         return false;
     if (secret->aws && (entry->has_places || slice_has(secret->placeholder, '/') ||
@@ -231,6 +240,8 @@ static bool read_secret(void *context, const struct node *node, struct error *er
         {"file", secret_read_file, &entry},
         {"store", secret_read_store, &entry},
         {"command", secret_read_command, &entry},
+        {"ssh_agent", secret_read_agent, &entry},
+        {"sign_commits", node_read_bool, &entry.signs_commits},
         {"env", secret_read_env, &entry},
         {"ttl", secret_read_ttl, &entry},
         {"timeout", node_read_duration, &entry.secret->timeout},

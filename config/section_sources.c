@@ -6,6 +6,7 @@ enum {
     DEFAULT_TTL = 5 * 60 * 1000,
     DEFAULT_TIMEOUT = 30 * 1000,
     LIST_LIMIT = 256,
+    AGENT_KEY_LIMIT = 512,
 };
 
 struct string_list {
@@ -44,7 +45,8 @@ static bool choose_source(struct secret_draft *entry, const struct node *node,
 {
     if (entry->has_source)
         return error_at(error, node->key->position,
-                        "a secret has one source; keep one of \"file\", \"command\" and \"store\"");
+                        "a secret has one source; keep one of \"file\", \"command\", \"store\" and "
+                        "\"ssh_agent\"");
     entry->has_source = true;
     entry->secret->source = kind;
     return true;
@@ -82,6 +84,20 @@ bool secret_read_command(void *context, const struct node *node, struct error *e
         return error_at(error, program->position,
                         "no shell splits a command; write it as [/path/to/helper, argument]");
     return draft_read_path(entry->draft, program, (const char **)&entry->secret->command[0], error);
+}
+
+bool secret_read_agent(void *context, const struct node *node, struct error *error)
+{
+    struct secret_draft *entry = context;
+    if (!node_expect_text(node, error))
+        return false;
+    if (slice_is(node->text, "false") || node->text.length > AGENT_KEY_LIMIT)
+        return error_at(error, node->position,
+                        "write true, or a key's fingerprint or comment as ssh-add -l prints it");
+    entry->secret->agent_key = slice_is(node->text, "true")
+                                   ? ""
+                                   : arena_copy(&entry->draft->policy->arena, node->text).data;
+    return choose_source(entry, node, SOURCE_AGENT, error);
 }
 
 static bool is_variable_request(struct slice text)
@@ -166,6 +182,10 @@ bool secret_finish_source(struct secret_draft *entry, struct error *error)
         return error_at(error, entry->for_command->key->position,
                         "\"%s\" is for a helper; add \"command\" or remove it",
                         entry->for_command->key->text.data);
+    if (secret->source == SOURCE_AGENT && secret->protocol != SESSION_SSH)
+        return error_at(error, secret->position,
+                        "%s is in an ssh-agent, so it needs ssh:// rules or \"sign_commits\"",
+                        secret->name.data);
     if (secret->timeout && !secret_has_helper(secret))
         return error_at(error, secret->position, "%s has a \"timeout\" but no helper; remove it",
                         secret->name.data);

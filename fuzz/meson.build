@@ -56,6 +56,7 @@ fuzz_targets = {
   'proxy/dns_stub': [config, proxy],
   'proxy/socks': [proxy],
   'sandbox/mask': [sandbox],
+  'signer/signer_request': [signer],
   'supervisor/monitor_request': [supervisor],
   'worker/counter': [worker],
 }

@@ -96,7 +96,7 @@ enum control_type {
     CONTROL_SESSION,              /* text: HOST:PORT; descriptor: see session_opening.h */
     CONTROL_SESSION_CONNECTS,     /* text: "HOST:PORT POLICY"; descriptor: see connect.h */
     CONTROL_SESSION_CERTIFICATES, /* the same; see mint.h */
-    CONTROL_SECRET_WANTED,        /* text: its name. CONTROL_SECRET answers */
+    CONTROL_SECRET_WANTED,        /* text: "SECRET USER". CONTROL_SECRET answers */
     CONTROL_CANCEL_KEY,           /* text: what cancels its queries; number: 1 if it is direct */
     CONTROL_CANCEL,               /* text: such a key. Without one, to its owner, then the sender */
     CONTROL_TYPE_COUNT,

@@ -12,6 +12,7 @@ ipc_library = static_library('ipc',
   'mint.c',
   'policy_file.c',
   'session_opening.c',
+  'signer.c',
   'wire.c',
   c_args: strict, dependencies: ipc_dependencies)
 ipc = declare_dependency(link_with: ipc_library, dependencies: ipc_dependencies)

@@ -344,6 +344,7 @@ static void code_policy(struct codec *codec, struct policy *policy)
         code_target(codec, *each);
     code_limits(codec, policy);
     code_slice(codec, &policy->client_settings);
+    code_slice(codec, &policy->ssh_host_key);
     CODE_VALUE(codec, policy->source_digest);
 }
 

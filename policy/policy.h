@@ -47,6 +47,7 @@ enum source_kind {
     SOURCE_STORE,
     SOURCE_FILE,
     SOURCE_COMMAND,
+    SOURCE_AGENT, /* the user's ssh-agent */
 };
 
 /* See policy/session_target.h. */
@@ -91,6 +92,7 @@ struct secret {
     /* Not in child processes. */
     const char *const *command;           /* a null ends it; null for another source */
     const char *const *command_variables; /* NAME or NAME=VALUE, the same way; or null */
+    const char *agent_key;                /* its fingerprint or comment; empty for the only one */
     uint32_t timeout;                     /* for each helper */
     bool wildcard;
     struct position position;
@@ -162,6 +164,7 @@ struct policy {
     struct policy *wider;
     /* What `serve` sends to `run --via`, from config/service.h; empty if it sends nothing. */
     struct slice client_settings;
+    struct slice ssh_host_key; /* our own, as PEM; empty without an SSH key */
     /* Of all that it was made from, so it also covers the members that child processes lack. */
     uint8_t source_digest[32];
 

@@ -14,7 +14,7 @@ static const struct {
     const char *form;
 } protocols[] = {
     [SESSION_POSTGRES] = {"postgres", 5432, "postgres://USER@HOST[:PORT]/DATABASE"},
-    [SESSION_SSH] = {"ssh", 22, "ssh://USER@HOST[:PORT]"},
+    [SESSION_SSH] = {"ssh", SSH_DEFAULT_PORT, "ssh://USER@HOST[:PORT]"},
 };
 
 const char *session_protocol_name(enum session_protocol protocol)

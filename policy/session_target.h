@@ -7,6 +7,16 @@
 
 #include "policy/decision.h"
 
+#define SSH_DEFAULT_PORT 22
+/* No server has this name. A key with `sign_commits` has it as a target, and signs only for git. */
+#define GIT_SIGNING_HOST "git-signing.keyhole.invalid"
+#define GIT_SIGNING_ACCOUNT "git@" GIT_SIGNING_HOST
+
+static inline bool destination_signs_for_git(const struct destination *destination)
+{
+    return slice_is(destination_host(destination), GIT_SIGNING_HOST);
+}
+
 struct session_target {
     enum session_protocol protocol;
     struct destination destination; /* with SCHEME_TCP */

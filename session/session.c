@@ -60,8 +60,9 @@ void session_choose(struct session *session, const struct session_target *target
     session->exchange.swapped = (secret_set)1 << target->secret;
     if (!session->exchange.is_approved)
         session->exchange.record.rule = target->text;
+    SCOPED_STRING wanted = format_string("%s %s", secret_name(session).data, target->user.data);
     if (keeps_target(session))
-        control_tell(CONTROL_SECRET_WANTED, 0, secret_name(session).data);
+        control_tell(CONTROL_SECRET_WANTED, 0, wanted);
 }
 
 static void on_dialled(void *context, const struct connect_result *result)

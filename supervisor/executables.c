@@ -17,8 +17,9 @@ struct executable {
 
 /* libexec/keyhole/meson.build builds these. */
 static struct executable executables[] = {
-    {.name = "keyhole-broker"}, {.name = "keyhole-ca"},    {.name = "keyhole-connector"},
-    {.name = "keyhole-proxy"},  {.name = "keyhole-token"}, {.name = "keyhole-postgres"},
+    {.name = "keyhole-broker"},   {.name = "keyhole-ca"},    {.name = "keyhole-connector"},
+    {.name = "keyhole-proxy"},    {.name = "keyhole-token"}, {.name = "keyhole-signer"},
+    {.name = "keyhole-postgres"},
 };
 
 static struct words loaded_files;

@@ -11,7 +11,7 @@
 #include "lib/base/file.h"
 #include "lib/base/words.h"
 #include "supervisor/executables.h"
-#include "supervisor/helper.h"
+#include "supervisor/signer.h"
 
 enum {
     /* A file that is rewritten in place is missing or empty for a moment. */
@@ -35,6 +35,8 @@ struct source {
     struct list waits;
     int kept;            /* a command's last answer, or -1 */
     struct timer expiry; /* set while that, or its failure, stands */
+    struct helper check; /* of an SSH key, */
+    int unchecked;       /* which waits here meanwhile */
 };
 
 static size_t index_of(const struct source *source)
@@ -85,28 +87,51 @@ static void forget_output(struct timer *timer)
     descriptor_close(&CONTAINER_OF(timer, struct source, expiry)->kept);
 }
 
-static void deliver_to_sessions(struct source *source, int descriptor, const struct error *problem)
+/* `problem` is empty if the descriptor is good. */
+static void answer_sessions(struct source *source, int descriptor, const char *problem)
 {
     struct secret_loader *loader = source->loader;
-    struct error error = problem ? *problem : (struct error){0};
-    bool is_command = source->secret->source == SOURCE_COMMAND;
-    if (is_command && descriptor >= 0)
-        descriptor = source->kept = keep_output(descriptor, &error);
-    struct stat status;
-    if (descriptor >= 0)
-        error_format(&error, "%s",
-                     fstat(descriptor, &status) == 0 && status.st_size ? "" : "it is empty");
-    bool failed = descriptor < 0 || error.message[0];
-    if (is_command)
+    bool failed = descriptor < 0 || problem[0];
+    if (failed)
+        descriptor_close(&source->kept);
+    if (source->secret->source == SOURCE_COMMAND)
         timer_set(&source->expiry, failed ? FAILURE_LIFETIME : source->secret->ttl);
     source->stored.stamp = (struct store_stamp){0}; /* each session needs the value itself */
     if (!loader->options->without_secrets)
-        note_outcome(loader, index_of(source), error.message);
+        note_outcome(loader, index_of(source), problem);
     for (struct link *link = NULL; (link = list_shift(&source->waits));) {
         struct secret_wait *wait = CONTAINER_OF(link, struct secret_wait, link);
         wait->ready(wait, failed ? -1 : descriptor);
     }
     task_schedule(source->command.loop, loader->on_outcome);
+}
+
+static void on_key_checked(struct helper *helper, int output, const struct error *problem)
+{
+    struct source *source = CONTAINER_OF(helper, struct source, check);
+    descriptor_close(&output);
+    source->busy = false;
+    SCOPED_DESCRIPTOR key = source->unchecked;
+    if (!source->loader->is_closing)
+        answer_sessions(source, key, problem->message);
+}
+
+static void deliver_to_sessions(struct source *source, int descriptor, const struct error *problem)
+{
+    struct error error = problem ? *problem : (struct error){0};
+    if (source->secret->source == SOURCE_COMMAND && descriptor >= 0)
+        descriptor = source->kept = keep_output(descriptor, &error);
+    if (descriptor >= 0 && source->secret->protocol == SESSION_SSH) {
+        source->busy = true;
+        source->unchecked = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
+        signer_check(&source->check, source->secret, source->unchecked);
+        return;
+    }
+    struct stat status;
+    if (descriptor >= 0)
+        error_format(&error, "%s",
+                     fstat(descriptor, &status) == 0 && status.st_size ? "" : "it is empty");
+    answer_sessions(source, descriptor, error.message);
 }
 
 /* Takes the descriptor. With neither that nor a problem, the last stored value still stands. */
@@ -165,6 +190,12 @@ static void fetch_file(struct timer *timer)
     if (!opened || !S_ISREG(status.st_mode))
         descriptor_close(&descriptor);
     deliver(source, descriptor, &problem);
+}
+
+static void fetch_agent(struct source *source)
+{
+    struct error problem = {""};
+    deliver(source, signer_connect_agent(&problem), &problem);
 }
 
 static void on_stored(struct store_request *request, int value, const struct error *problem)
@@ -264,6 +295,8 @@ static void fetch(struct source *source)
         fetch_command(source);
     else if (secret->token)
         fetch_token(source, -1);
+    else if (secret->source == SOURCE_AGENT)
+        fetch_agent(source);
     else if (secret->source == SOURCE_FILE)
         fetch_file(&source->retry);
     else
@@ -282,6 +315,7 @@ bool secret_loader_open(struct secret_loader *loader, struct loop *loop, struct 
         source->token = (struct helper){.loop = loop, .done = on_token};
         source->stored = (struct store_request){source->secret->store_name, .done = on_stored};
         timer_init(&source->retry, loop, fetch_file);
+        source->check = (struct helper){.loop = loop, .done = on_key_checked};
         source->kept = -1;
         timer_init(&source->expiry, loop, forget_output);
     }
@@ -309,8 +343,9 @@ void secret_loader_close(struct secret_loader *loader)
         descriptor_close(&source->kept);
         list_remove(&source->stored.link);
         helper_kill(&source->command, "was stopped");
+        helper_kill(&source->check, "was stopped");
         /* A token helper is left to finish: it may have a rotated refresh token to save. */
-        while (source->command.pid || source->token.pid)
+        while (source->command.pid || source->check.pid || source->token.pid)
             loop_turn(source->command.loop);
     }
     free(loader->sources);

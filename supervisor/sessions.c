@@ -8,13 +8,14 @@
 #include "ipc/connect.h"
 #include "lib/base/file.h"
 #include "lib/base/process.h"
-#include "policy/session_target.h"
+#include "supervisor/signer.h"
 
 enum {
     SESSION_LIMIT = 256,
     TENANT_SHARE = 4,        /* a tenant may have a quarter of them */
     DESCRIPTOR_COST = 10,    /* twice what each takes here, to leave as many for all else */
     EXIT_TIMEOUT = 5 * 1000, /* milliseconds */
+    SIGNER_GRACE = 500,      /* for one that outlives its session to say why it failed */
     KEY_SIZE = 32,
 };
 
@@ -28,6 +29,9 @@ struct session_child {
     struct destination destination;
     uint32_t generation; /* of the last policy that it was sent */
     struct secret_wait secret;
+    const struct secret *wanted; /* these two are valid while it waits for that */
+    const struct session_target *target;
+    struct helper signer;
     char cancel_key[KEY_SIZE];
     bool is_direct;
     struct timer deadline;
@@ -49,23 +53,32 @@ static bool has_tenant(const struct session_child *session, struct slice policy,
     return slice_equal(session->policy, policy) && slice_equal(session->sandbox, sandbox);
 }
 
-/* The descriptor stays the caller's. */
+/* The descriptor stays the caller's. In place of an SSH key, the session gets a signer. */
 static void on_secret(struct secret_wait *wait, int descriptor)
 {
     struct session_child *session = CONTAINER_OF(wait, struct session_child, secret);
-    child_send(&session->child, CONTROL_SECRET, 0, NULL, descriptor);
+    bool is_key = descriptor >= 0 && session->child.kind == CHILD_SSH;
+    SCOPED_DESCRIPTOR signer =
+        is_key ? signer_start(&session->signer, session->wanted, descriptor, session->target) : -1;
+    child_send(&session->child, CONTROL_SECRET, 0, NULL, is_key ? signer : descriptor);
 }
 
 /* By the policy in force, of which the session may not have heard yet. */
-static void fetch_secret(struct session_child *session, struct slice name)
+static void fetch_secret(struct session_child *session, struct slice text)
 {
+    struct slice name;
+    struct slice user;
+    slice_cut(text, ' ', &name, &user);
     struct secret_loader *loader =
         policy_registry_find(session->sessions->config.registry, session->policy);
     const struct session_target *target = loader ? loader->policy->targets : NULL;
     while ((target = session_target_at(target, &session->destination)) &&
-           !slice_equal(loader->policy->secrets[target->secret].name, name))
+           !(slice_equal(loader->policy->secrets[target->secret].name, name) &&
+             slice_equal(target->user, user)))
         target = target->next;
     session->secret.ready = on_secret;
+    session->target = target;
+    session->wanted = target ? &loader->policy->secrets[target->secret] : NULL;
     if (target && child_kind_of_session(target->protocol) == session->child.kind)
         secret_loader_ask(loader, target->secret, &session->secret);
     else
@@ -138,7 +151,20 @@ static void on_session_exit(struct child *child, int status)
         audit_log_event(session->sessions->config.log, "session-failed", session->sandbox.data,
                         child_kind_name(child->kind));
     }
-    session_free(session);
+    if (session->signer.pid)
+        session->signer.deadline = clock_now() + SIGNER_GRACE;
+    else
+        session_free(session);
+}
+
+static void on_signer_exit(struct helper *helper, int output, const struct error *problem)
+{
+    struct session_child *session = CONTAINER_OF(helper, struct session_child, signer);
+    if (output < 0 && !helper->killed_for)
+        on_line(&session->child, problem->message);
+    descriptor_close(&output);
+    if (!session->child.pid)
+        session_free(session);
 }
 
 static void on_deadline(struct timer *timer)
@@ -230,6 +256,7 @@ static int launch(struct sessions *sessions, const struct connect_request *reque
     session->child = (struct child){child_kind_of_session(protocol),
                                     sessions->config.registry->loop, .events = &events};
     session->sessions = sessions;
+    session->signer = (struct helper){.loop = session->child.loop, .done = on_signer_exit};
     session->policy = arena_copy(&session->arena, request->policy);
     session->sandbox = arena_copy(&session->arena, sandbox);
     session->destination = request->destination;

@@ -16,10 +16,11 @@ struct job {
     int output;
 };
 
-/* An AWS secret is several values, which files have under the names that match it anyway. */
+/* An AWS secret is several values, which files have under the names that match it anyway. Only the
+ * signer reads an SSH key. */
 static bool is_matched_by_value(const struct secret *secret)
 {
-    return !secret_has_helper(secret) && !secret->aws;
+    return !secret_has_helper(secret) && !secret->aws && secret->protocol != SESSION_SSH;
 }
 
 /* Leaves `value` empty on failure, which the supervisor reports when it meets the same. */

@@ -6,6 +6,7 @@ children = {
   'keyhole-connector': [files('../../connector/main.c'), connector],
   'keyhole-postgres': [files('../../postgres/main.c'), postgres],
   'keyhole-proxy': [files('../../proxy/main.c'), proxy],
+  'keyhole-signer': [files('../../signer/main.c'), signer],
   'keyhole-token': [files('../../credentials/token/main.c'), credentials],
   'keyhole-via': [files('../../connector/main.c', '../../connector/service_tls.c'), connector],
 }

@@ -85,7 +85,8 @@ bool client_file_write(int folder, struct slice path, struct slice contents, mod
             inner = folder;
             ok = inner >= 0;
         } else {
-            ok = replace(folder, name, contents, mode & 0666, error);
+            ok = replace(folder, name, contents,
+                         client_file_is_script(contents) ? mode : mode & 0666, error);
         }
     }
     return ok;

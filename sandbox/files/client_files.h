@@ -19,13 +19,19 @@ bool client_file_is_for_system(const struct variable *file);
 /* Whether it belongs in some folder above the working one. Its name then starts with "../". */
 bool client_file_is_for_above(const struct variable *file);
 
+/* Such a file may be executed. */
+static inline bool client_file_is_script(struct slice contents)
+{
+    return slice_starts_with(contents, SLICE("#!"));
+}
+
 /* Adds a variable's value or a file's contents, with `folder` in place of each {files}. */
 void client_files_expand(struct buffer *output, struct slice text, const char *folder);
 
 /*
  * Replaces the file at a relative path under `folder`, and makes the folders on the way. An agent
  * may have written there, so no link is followed and no existing file is opened. Folders get
- * `mode`, and the file the same without the right to execute.
+ * `mode`, and so does a script; any other file gets it without the right to execute.
  */
 MUST_CHECK bool client_file_write(int folder, struct slice path, struct slice contents, mode_t mode,
                                   struct error *error);

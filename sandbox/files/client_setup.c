@@ -4,6 +4,7 @@
 #include <sodium.h>
 #include <stdlib.h>
 
+#include "config/ssh_clients.h"
 #include "lib/base/encoding.h"
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
@@ -22,6 +23,39 @@
  * and Yarn only its own. */
 static const char *const proxy_variables[] = {"HTTPS_PROXY", "https_proxy",      "HTTP_PROXY",
                                               "http_proxy",  "YARN_HTTPS_PROXY", "YARN_HTTP_PROXY"};
+
+/*
+ * ssh's ProxyCommand, since no common netcat can give a proxy a password. Only bash's own commands
+ * see the ticket, so it is in no process's arguments.
+ */
+static const char ssh_connect_script[] =
+    "#!/usr/bin/env bash\n"
+    "proxy=${HTTPS_PROXY#*://} target=$1\n"
+    "[[ $1 = *:* ]] && target=[$1]\n"
+    "address=${proxy##*@}\n"
+    "host=${address%:*} check=-verify_hostname\n"
+    "[[ $host =~ ^(\\[.*|[0-9.]+)$ ]] && host=${host//[][]/} check=-verify_ip\n"
+    "if [[ $HTTPS_PROXY = https://* ]]; then\n"
+    "    coproc openssl s_client -quiet -no_ign_eof -nocommands -verify_quiet \\\n"
+    "        -verify_return_error $check \"$host\" -connect \"$address\"\n"
+    "    exec 3<&\"${COPROC[0]}\" 4>&\"${COPROC[1]}\" || exit\n"
+    "else\n"
+    "    exec 3<>\"/dev/tcp/$host/${address##*:}\" 4>&3 || exit\n"
+    "fi\n"
+    "request=\"CONNECT $target:$2 HTTP/1.1\"$'\\r\\n'\"Host: $target:$2\"$'\\r\\n'\n"
+    "if [[ $proxy = *@* ]]; then\n"
+    "    login=$(printf %s \"${proxy%@*}\" | base64 | tr -d '\\n')\n"
+    "    request+=\"Proxy-Authorization: Basic $login\"$'\\r\\n'\n"
+    "fi\n"
+    "printf '%s\\r\\n' \"$request\" >&4\n"
+    "read -r _ status <&3\n"
+    "if [[ $status != 200* ]]; then\n"
+    "    echo \"keyhole: no tunnel to $target:$2: ${status:-no answer}\" >&2\n"
+    "    exit 1\n"
+    "fi\n"
+    "while read -r line <&3 && [[ $line != $'\\r' ]]; do :; done\n"
+    "cat <&0 >&4 &\n"
+    "exec cat <&3\n";
 
 struct output {
     const struct client_setup *setup;
@@ -226,6 +260,29 @@ static bool set_up_apt(const struct output *output, struct error *error)
     return save(output, PATH("%s/" APT_FILE, output->files), buffer_slice(&text), error);
 }
 
+/* ssh reads no variable, so git is told to give it a configuration that includes the policy's. */
+static bool set_up_ssh(const struct output *output, struct error *error)
+{
+    const struct policy *policy = output->setup->policy;
+    const char *folder = output->files_seen_as;
+    if (!policy->ssh_host_key.length)
+        return true;
+    if (strpbrk(folder, "'%$\\`"))
+        return error_set(error,
+                         "%s: ssh cannot take a path with any of ' %% $ \\ `; choose another with "
+                         "--folder or --as",
+                         output->setup->seen_as);
+    SCOPED_STRING config = format_string(
+        "ProxyCommand '%s/ssh-connect' '%%h' %%p\nGlobalKnownHostsFile \"%s" SSH_KNOWN_HOSTS_FILE
+        "\"\n%.*s",
+        folder, folder, SLICE_PRINT(ssh_clients_file(policy, SSH_CONFIG_FILE)));
+    set(output, SSH_CONFIG_VARIABLE, "%s/ssh_config", folder);
+    if (ssh_clients_log_in(policy))
+        set(output, "GIT_SSH_COMMAND", "ssh -F '%s/ssh_config'", folder);
+    return save(output, PATH("%s/ssh_config", output->files), slice_of(config), error) &&
+           save(output, PATH("%s/ssh-connect", output->files), slice_of(ssh_connect_script), error);
+}
+
 bool client_setup_make(const struct client_setup *setup, struct words *environment,
                        struct error *error)
 {
@@ -242,7 +299,7 @@ bool client_setup_make(const struct client_setup *setup, struct words *environme
     output.files_seen_as = format_string("%s/%s", setup->seen_as, output.files);
     bool ok = set_up_common(&output, error) && set_up_java(&output, error) &&
               set_up_maven(&output, error) && set_up_policy(&output, error) &&
-              set_up_apt(&output, error);
+              set_up_apt(&output, error) && set_up_ssh(&output, error);
     free(output.files_seen_as);
     free(output.files);
     descriptor_close(&output.folder);

@@ -71,6 +71,7 @@ static bool add_file(struct view *view, const struct variable *file, struct erro
     } else {
         ok = view_add_text(view, ENTRY_FILE, PATH(CLIENT_FILES_PATH "/%.*s", SLICE_PRINT(path)),
                            buffer_slice(&contents), error);
+        view->entries[view->count - 1].is_executable = client_file_is_script(file->value);
     }
     return ok;
 }

@@ -82,6 +82,7 @@ NOT_LINKED = {
     "keyhole-connector": "proxy/ broker/ ca/ credentials/ libcrypto libssl",
     "keyhole-postgres": "proxy/ broker/ ca/ connector/ credentials/store/ libcares",
     "keyhole-proxy": "broker/ ca/ connector/ credentials/ libcares",
+    "keyhole-signer": "proxy/ broker/ ca/ connector/ credentials/ policy/ lib/http/ libcares libssh",
     "keyhole-token": "proxy/ broker/ ca/ connector/ credentials/ca/ libcares",
     "keyhole-via": "proxy/ broker/ ca/ credentials/",
 }

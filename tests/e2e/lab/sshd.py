@@ -61,3 +61,19 @@ class Sshd:
         command = ["/usr/sbin/sshd", "-D", "-f", self.home / "sshd_config", "-E", self.log]
         with ordinary_server(self.address, self.port, *command):
             yield self
+
+
+@contextlib.contextmanager
+def ssh_agent(keyhole, *keys):
+    """An agent of the test's own, with these key files. keyhole keeps its address afterwards."""
+    path = keyhole.folder / "agent.socket"
+    keyhole.environment["SSH_AUTH_SOCK"] = str(path)
+    with subprocess.Popen(
+        ["/usr/bin/ssh-agent", "-D", "-a", path], stdout=subprocess.PIPE, env={}
+    ) as agent:
+        try:
+            agent.stdout.readline()
+            subprocess.run(["ssh-add", "-q", *keys], env=keyhole.environment, check=True)
+            yield
+        finally:
+            agent.terminate()
