@@ -2,6 +2,7 @@
 #include "config/preset.h"
 #include "config/secret_draft.h"
 #include "policy/capture.h"
+#include "policy/upstream_proxy.h"
 
 struct capture_draft {
     struct policy_draft *draft;
@@ -221,7 +222,9 @@ static bool check_capture(const struct policy *policy, const struct capture *cap
 bool draft_finish_captures(struct policy_draft *draft, struct error *error)
 {
     const struct policy *policy = draft->policy;
-    bool ok = !policy->secret_count || draft->source->is_for_advice || add_built_in(draft, error);
+    /* An upstream proxy's login mints nothing, and that proxy may have placeholders of its own. */
+    size_t logins = policy->upstream_proxy && policy->upstream_proxy->login;
+    bool ok = policy->secret_count == logins || draft->source->is_for_advice || add_built_in(draft, error);
     for (size_t i = 0; ok && i < policy->capture_count; i++)
         ok = check_capture(policy, &policy->captures[i], error);
     return ok;

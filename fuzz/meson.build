@@ -15,6 +15,8 @@ both_processes = declare_dependency(dependencies: [proxy, broker, config, confin
 # {FOLDER/NAME: dependencies} for targets/FOLDER/NAME.c, whose seeds are in corpus/NAME. The folders
 # are those of the source.
 fuzz_targets = {
+  'broker/capture/marks': [broker, config],
+  'broker/capture/minting_reply': [broker, config],
   'broker/request/rewrite': [broker, config],
   'broker/scrub/scrubbed_body': [key_echo],
   'broker/scrub/scrubber': [key_echo],

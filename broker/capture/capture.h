@@ -38,8 +38,9 @@ MUST_CHECK bool capture_prepare(struct exchange *exchange, const struct http_hea
 void capture_extend(const struct capturing *capturing, struct rewrite *rewrite, bool has_values);
 /* The policy's own secrets for those that the rewrite has swapped. */
 secret_set capture_translate(const struct capturing *capturing, secret_set swapped);
-/* When the request is about to be rewritten for good, and when it has been. */
+/* Just before the request is rewritten to be sent. It may drop fields. */
 void capture_expect_reply(struct exchange *exchange, struct http_head *head);
+/* Just after, with the rewrite's result. */
 void capture_note_swapped(struct capturing *capturing, secret_set swapped);
 /* The reply has new refresh tokens, which replace any other that the request carried. */
 void capture_retire_carried(const struct capturing *capturing, const struct minting_reply *reply);

@@ -50,7 +50,7 @@ static void take_name(struct marks *marks, struct slice name, bool is_outermost)
 
 static void read_form(struct marks *marks, struct slice data)
 {
-    for (size_t i = 0; i < data.length; i++) {
+    for (size_t i = 0; i < data.length && (marks->is_form || !marks->is_unreadable); i++) {
         char byte = data.data[i];
         if (byte == '&' || byte == ';') {
             marks->is_in_value = false;
@@ -82,8 +82,10 @@ static void read_json(struct marks *marks, struct slice data)
 
 void marks_read_query(struct marks *marks, struct slice query)
 {
-    read_form(marks, query);
-    *marks = (struct marks){marks->policy, .found = marks->found, .echoed = marks->echoed};
+    struct marks own = {marks->policy, .is_form = true};
+    read_form(&own, query);
+    marks->found |= own.found;
+    marks->echoed |= own.echoed;
 }
 
 void marks_read_body(struct marks *marks, struct slice data)

@@ -7,9 +7,11 @@
 #include "lib/base/buffer.h"
 #include "policy/capture.h"
 
-/* Set `policy`; the rest starts as zero. */
+/* Set the first two; the rest starts as zero. */
 struct marks {
     const struct policy *policy;
+    bool is_form; /* by its type; any other body is read only while it looks like a form or JSON */
+
     capture_set found;
     /* The request has a parameter with the name of one of their values, which a reply may echo. */
     capture_set echoed;

@@ -87,7 +87,7 @@ static void find_in_json(struct minting_reply *reply, struct spot spot, struct s
     if (pointer.length == 0) {
         SCOPED(buffer_free) struct buffer text = {0};
         spot.literal = value;
-        /* A string that cannot be decoded stays as it is spelt, and is refused as a value. */
+        /* A number, or a string that cannot be decoded, gets a text that no value may have. */
         if (json_text_decode(value, &text))
             add_spot(reply, spot, buffer_slice(&text));
         else if (slice_has(SLICE("\"-0123456789"), value.data[0]))
@@ -177,14 +177,14 @@ static bool is_usable(struct slice value)
         if (value.data[i] < ' ' || value.data[i] > '~')
             return false;
     }
-    return value.length <= SECRET_LIMIT && slice_trim(value).length == value.length;
+    return value.length && value.length <= SECRET_LIMIT && slice_trim(value).length == value.length;
 }
 
 /* Git LFS, for one, gives a whole Authorization field. */
 static struct slice scheme_of(struct slice text)
 {
     struct slice word = slice_before(text, ' ');
-    bool is_scheme =
+    bool is_scheme = word.length &&
         word.length < size_min(text.length, SCHEME_LIMIT) && slice_is_alphanumeric(word, "");
     return slice_take(text, is_scheme ? word.length + 1 : 0);
 }
@@ -230,7 +230,7 @@ const char *minting_reply_read(struct minting_reply *reply, const struct policy 
         struct spot *spot = &reply->spots[i];
         if (spot->part > CAPTURE_REFRESH || is_taken(reply, spot))
             continue;
-        if (!is_usable(spot->text))
+        if (!is_usable(slice_drop(spot->text, scheme_of(spot->text).length)))
             return "it is not a string of up to 16 KiB of printable ASCII";
         add_value(reply, spot);
     }

@@ -57,7 +57,8 @@ static struct secret *add_secret(struct exchange *exchange, const struct capture
     }
     carried->added |= (secret_set)1 << index;
     carried->decision.bound |= (secret_set)1 << index;
-    /* No client can send this, and it is no key if it does. */
+    carried->decision.usable |= (secret_set)1 << index;
+    /* An empty placeholder would match empty text. This one stands for nothing, and is no key. */
     carried->secrets[index] = (struct secret){.name = capture->name, .placeholder = SLICE("\n")};
     return &carried->secrets[index];
 }
@@ -71,26 +72,36 @@ static void add_places(struct secret *secret, struct places more, struct arena *
     secret->place_count += more.count;
 }
 
-/* A capture's places are checked for foreign keys even if the request carries none of its values.
- */
+/* Whether its values go in a body, and this host issues some. No header would tell of those. */
+static bool may_come_in_body(const struct capture *capture, const struct destination *destination)
+{
+    bool has_place = false;
+    for (size_t i = 0; i < capture->in.count; i++)
+        has_place |= capture->in.items[i].kind == PLACE_FORM || capture->in.items[i].kind == PLACE_JSON;
+    if (!has_place)
+        return false;
+    struct host_entries entries;
+    rule_index_find(&capture->from, destination, &entries);
+    return rule_cursor_next(&(struct rule_cursor){.entries = &entries}) != NULL;
+}
+
+/* A capture's places are read, and checked for foreign keys, whatever the request carries. */
 static bool add_capture(struct exchange *exchange, const struct capture *capture, bool is_named)
 {
     bool is_destination = (exchange->decision.bound & CAPTURED_SECRET) &&
                           capture_decide(capture, &exchange->request).bound;
-    if (!is_destination && !(is_named && capture->back_in.count))
+    bool goes_in = is_destination || may_come_in_body(capture, &exchange->destination);
+    if (!goes_in && !(is_named && capture->back_in.count))
         return true;
     struct secret *secret = add_secret(exchange, capture);
-    if (secret && is_destination) {
-        secret->exclusive = capture->exclusive;
+    if (!secret)
+        return false;
+    secret->exclusive = is_destination && capture->exclusive;
+    if (goes_in)
         add_places(secret, capture->in, &exchange->arena);
-    }
-    if (secret && is_named) {
-        /* A body is read only for the places of a usable secret, unless the host is exclusive. */
-        struct carried *carried = capturing_of(exchange)->carried;
-        carried->decision.usable |= (secret_set)1 << (secret - carried->secrets);
+    if (is_named)
         add_places(secret, capture->back_in, &exchange->arena);
-    }
-    return secret != NULL;
+    return true;
 }
 
 static secret_set find_issuers(const struct policy *policy, const struct captured *captured)
@@ -148,7 +159,6 @@ static bool add_captured(struct exchange *exchange, struct captured *captured, b
     carried->captured[index] = captured;
     carried->issuers[index] = issuers;
     carried->grounds[index] = grounds;
-    carried->decision.usable |= (secret_set)1 << index;
     secret->placeholder = captured->placeholder;
     if (capturing->named >> (capture - policy->captures) & 1)
         add_places(secret, capture->back_in, &exchange->arena);
@@ -160,7 +170,7 @@ static bool add_captured(struct exchange *exchange, struct captured *captured, b
             continue;
         if (captured->is_aws && issuer->aws)
             secret->aws = issuer->aws;
-        else if (secret_set_has(grounds, i) && issuer->places != credential_headers)
+        else if (secret_set_has(grounds, i))
             add_places(secret, (struct places){issuer->places, issuer->place_count},
                        &exchange->arena);
     }
@@ -289,11 +299,12 @@ static void choose_body_reading(struct exchange *exchange, const struct http_hea
     size_t count = http_fields_count(&head->fields, SLICE("Content-Type"), &type);
     bool is_plain = count <= 1 && !slice_has(type, ',') && declares_plain_text(&head->fields);
     type = slice_before(slice_trim(slice_before(type, ';')), ' ');
+    capturing->marks.is_form = slice_ends_with_fold(type, SLICE("urlencoded"));
     if (!is_plain || slice_equal_fold(slice_take(type, 10), SLICE("multipart/")))
         capturing->marks.is_unreadable = true;
     else
         capturing->reads_body = !type.length || slice_ends_with_fold(type, SLICE("json")) ||
-                                slice_ends_with_fold(type, SLICE("urlencoded")) ||
+                                capturing->marks.is_form ||
                                 slice_equal_fold(type, SLICE("text/plain")) || capturing->named;
 }
 
@@ -304,7 +315,7 @@ void capture_expect_reply(struct exchange *exchange, struct http_head *head)
     marks_read_query(&capturing->marks,
                      slice_drop(head->target, slice_find(head->target, '?') + 1));
     /* A model's API has its token endpoint at a path that a rule names, and long bodies. */
-    if (head->has_body && slice_equal_fold(head->method, SLICE("POST")) &&
+    if (head->has_body &&
         (capturing->named ||
          model_api_of(exchange->policy, &exchange->destination) == MODEL_API_NONE))
         choose_body_reading(exchange, head);

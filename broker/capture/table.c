@@ -253,13 +253,14 @@ static bool renew_scrubber(struct group *group, struct error *error)
                 list[count++] = (struct scrub_value){part, POLICY_SECRET_LIMIT - 1};
         }
     }
-    struct scrubber *made =
-        count <= CAPTURED_POLICY_LIMIT ? scrubber_new(list, count, error) : NULL;
+    struct scrubber *made = NULL;
+    if (count <= CAPTURED_POLICY_LIMIT)
+        made = scrubber_new(list, count, error);
+    else
+        error_format(error, "this policy has too many captured credentials");
     free(list);
     if (!made)
-        return count <= CAPTURED_POLICY_LIMIT
-                   ? false
-                   : error_set(error, "this policy has too many captured credentials");
+        return false;
 
     struct captured_scrubber *old = group->scrubber;
     struct captured_scrubber *scrubber = allocate(sizeof *scrubber);

@@ -23,8 +23,8 @@ void reply_scrub_prepare_request(struct reply_scrub *scrub, struct http_head *re
                                  struct arena *arena)
 {
     struct http_fields *fields = &request->fields;
-    range_widen(&scrub->range, request, size_max(scrubber_longest(scrub->scrubber), LEAST_MARGIN),
-                arena);
+    size_t margin = size_max(scrubber_longest(scrub->scrubber), scrub->least_margin);
+    range_widen(&scrub->range, request, size_max(margin, LEAST_MARGIN), arena);
     http_ask_for_plain_reply(fields, arena);
     if (has_type_prefix(fields, SLICE("application/grpc")))
         http_fields_set(fields, SLICE("grpc-accept-encoding"), SLICE("identity"), arena);

@@ -12,6 +12,13 @@ oauth:  # RFC 6749 section 5.1, and OpenID Connect
     - form:id_token
   refresh: [json:/refresh_token, json:/*/refresh_token, form:refresh_token]
   expires: [json:/expires_in, json:/*/expires_in, form:expires_in]
+  in:
+    - header:Authorization
+    - header:X-Api-Key
+    - header:Api-Key
+    - header:X-Goog-Api-Key
+    - header:Private-Token
+    - query:access_token  # RFC 6750 section 2.3
   # Any other value in these would log in to somebody else's account.
   back_in:
     - form:refresh_token

@@ -16,6 +16,7 @@ unit_extras = {
 foreach name : [
   'broker/aws/chunks',
   'broker/aws/signature',
+  'broker/capture/reply',
   'broker/keyring',
   'broker/request/foreign',
   'broker/request/rewrite',

@@ -44,6 +44,7 @@ def test_what_a_later_file_may_not_do_is_an_error_that_names_it(keyhole, folder)
         (MODEL, {"secrets": {"ANTHROPIC_API_KEY": ELSEWHERE}}, "cannot widen"),
         (MODEL, {"secrets": {"NEW": {"store": "ANTHROPIC_API_KEY", **ELSEWHERE}}}, "cannot widen"),
         (MODEL, {"secrets": {"ANTHROPIC_API_KEY": {"exclusive": False}}}, "cannot change"),
+        (KEY, {"capture": {"a": {"like": "oauth", "from": "*"}}}, "cannot capture"),
         (token, {"presets": ["github-write=acme/app"]}, "cannot widen"),
         (KEY, {"upstream": {"proxy": "http://b.example.com:80"}}, "could redirect"),
         (MODEL, {"upstream": {"ca_file": "ca.pem"}}, "could redirect"),

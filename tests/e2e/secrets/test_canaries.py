@@ -93,6 +93,19 @@ def drive_aws(server, origin, key):
     assert aws.find_fault(origin.requests[-1], key) is None
 
 
+def drive_captured(server, secret, minted):
+    """Gets a token of each kind with `secret`, and sends each where it goes."""
+    client = server.connect(host_of(secret.name))
+    form = {"Content-Type": "application/x-www-form-urlencoded"}
+    ours = {"X-Token": secret.placeholder, **form}
+    yield (reply := client.request("POST", "/grant", ours, b"grant_type=client_credentials"))
+    got = json.loads(reply.body)
+    assert got.keys() == {*minted, "copy"}
+    for name in ("access_token", "id_token"):
+        yield client.get("/echo", {"Authorization": f"Bearer {got[name]}"})
+    yield client.request("POST", "/grant", form, f"refresh_token={got['refresh_token']}".encode())
+
+
 def check_processes(server, canaries, held):
     """`held` are the canaries that the broker needs; it may not have the others."""
     for process in ("supervisor", *CHILDREN):
@@ -137,13 +150,17 @@ def test_no_canary_is_found_outside_the_broker(keyhole, policy, origin):
     issuer = TokenServer(origin, policy)
     traded, long_lived = add_token_secrets(issuer)
     key = aws.add_secret(policy, temporary=True)
+    minted = {name: random_value() for name in ("access_token", "id_token", "refresh_token")}
+    grant = json.dumps({**minted, "copy": minted["refresh_token"]})
+    origin.routes["/grant"] = http1.reply(grant.encode())
     origin.routes = echo = Echo(origin.routes)
 
     # The one variable that the children inherit, so that the search has something to find.
     keyhole.environment["OPENSSL_CONF"] = "/dev/null"
     server = keyhole.serve("--workers", "2")
     sent = [*(each.value for each in plain), *issuer.issued, key.identifier, key.token]
-    held = [*sent, key.secret]
+    sent += [minted["access_token"], minted["id_token"]]
+    held = [*sent, key.secret, minted["refresh_token"]]
     canaries = [*held, *long_lived, issuer.refresh_token]
     assert len(issuer.issued) == len(traded) and len(set(canaries)) == len(canaries)
 
@@ -151,6 +168,7 @@ def test_no_canary_is_found_outside_the_broker(keyhole, policy, origin):
         *drive_sources(server, origin, plain),
         *drive_tokens(server, traded),
         *drive_aws(server, origin, key),
+        *drive_captured(server, plain[0], minted),
     ]
     assert {reply.outcome for reply in replies} == {(200, None)}
     assert found_in(b"".join(echo.replies), canaries) == sent

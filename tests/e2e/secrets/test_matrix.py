@@ -4,6 +4,7 @@ versions on both sides. Each place has a host and each set a path, so one server
 """
 
 import base64
+import dataclasses
 import itertools
 import json
 
@@ -12,6 +13,7 @@ import pytest
 
 from lab import aws, http1, http2
 from lab.approvals import Operator
+from lab.policy import random_value
 
 pytestmark = pytest.mark.any_user
 
@@ -23,11 +25,13 @@ PLACES = {
     "form": "form:key",
     "json": "json:/variables/key",
     "aws": None,
+    "captured": "header:Authorization",
 }
 CHECKS = ("deny", "graphql", "limit", "ask")  # in the chain's order
 SETS = [each for size in range(len(CHECKS) + 1) for each in itertools.combinations(CHECKS, size)]
 STATUS = {None: 200, "denied": 403, "foreign-credential": 403, "not-approved": 403, "limit": 429}
 FOREIGN = "AKIASOMEBODYELSES0123456789"
+TOKEN = random_value()
 QUERY, MUTATION = "{ a }", "mutation { erase }"
 
 
@@ -73,6 +77,8 @@ def compose(place, key, path, document):
         fields.append(("x-api-key", key))
     elif place == "basic":
         fields.append(("authorization", "Basic " + base64.b64encode(f"me:{key}".encode()).decode()))
+    elif place == "captured":
+        fields.append(("authorization", f"Bearer {key}"))
     elif place == "query":
         target += f"?key={key}"
     elif place == "form":
@@ -94,7 +100,18 @@ def check_arrival(request, place, key, path):
     assert key.placeholder not in repr(request)
 
 
+def capture_token(agent, secret):
+    """Returns a token that the secret gets, with the placeholder that the agent is given."""
+    fields = [("authorization", f"Bearer {secret.placeholder}")]
+    reply = agent.post("/token", fields, b"grant_type=client_credentials")()
+    assert TOKEN not in reply.body.decode()
+    placeholder = json.loads(reply.body)["access_token"]
+    return dataclasses.replace(secret, value=TOKEN, placeholder=placeholder)
+
+
 def echo(request):
+    if request.target == "/token":
+        return json.dumps({"access_token": TOKEN}).encode()
     return repr((request.start, request.fields, request.body)).encode()
 
 
@@ -194,6 +211,7 @@ class Case:
         if reason is None:
             check_arrival(self.arrivals[-1], self.place, self.key, path)
             self.operator.keyhole.check_output(reply.body.decode())
+            assert TOKEN not in reply.body.decode()
         self.log[host_of(self.place), target.partition("?")[0]] = {
             "decision": "deny" if reason else "allow",
             "reason": reason,
@@ -228,6 +246,9 @@ def test_each_place_works_with_each_set_of_checks(
     server, expected = keyhole.serve(), {}
     for place in PLACES:
         agent = agent_type(server, host_of(place))
+        if place == "captured":
+            keys[place] = capture_token(agent, keys[place])
+            expected[host_of(place), "/token"] = {"captured": ["oauth:access_token"]}
         for checks in SETS:
             case = Case(place, checks, keys[place], agent, Operator(keyhole), arrivals)
             case.play()
