@@ -224,7 +224,8 @@ bool draft_finish_captures(struct policy_draft *draft, struct error *error)
     const struct policy *policy = draft->policy;
     /* An upstream proxy's login mints nothing, and that proxy may have placeholders of its own. */
     size_t logins = policy->upstream_proxy && policy->upstream_proxy->login;
-    bool ok = policy->secret_count == logins || draft->source->is_for_advice || add_built_in(draft, error);
+    bool ok = policy->secret_count == logins || draft->source->is_for_advice ||
+              add_built_in(draft, error);
     for (size_t i = 0; ok && i < policy->capture_count; i++)
         ok = check_capture(policy, &policy->captures[i], error);
     return ok;

@@ -170,11 +170,13 @@ static bool check_own_files(const struct policy *policy, struct error *error)
 {
     const char *what = policy->presets        ? "preset"
                        : policy->secret_count ? "secret"
-                       : policy->captures ? "capture" : "upstream.proxy";
+                       : policy->captures     ? "capture"
+                                              : "upstream.proxy";
     struct position position = policy->presets        ? policy->presets->position
                                : policy->secret_count ? policy->secrets->position
                                                       : flag;
-    return !(policy->presets || policy->secret_count || policy->captures || policy->upstream_proxy) ||
+    return !(policy->presets || policy->secret_count || policy->captures ||
+             policy->upstream_proxy) ||
            error_at(error, position,
                     "with --via the service has the keys and makes the connections, so your own "
                     "policy can have no %s; remove it",

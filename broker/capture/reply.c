@@ -7,7 +7,6 @@
 #include "lib/http/json_text.h"
 
 enum {
-    SCHEME_LIMIT = 20,
     LEAST_UNIX_TIME = 1000000000, /* as a lifetime, this would be 31 years */
 };
 
@@ -180,13 +179,16 @@ static bool is_usable(struct slice value)
     return value.length && value.length <= SECRET_LIMIT && slice_trim(value).length == value.length;
 }
 
-/* Git LFS, for one, gives a whole Authorization field. */
+/* Git LFS, for one, gives a whole Authorization field. Any other first word may be secret. */
 static struct slice scheme_of(struct slice text)
 {
-    struct slice word = slice_before(text, ' ');
-    bool is_scheme = word.length &&
-        word.length < size_min(text.length, SCHEME_LIMIT) && slice_is_alphanumeric(word, "");
-    return slice_take(text, is_scheme ? word.length + 1 : 0);
+    static const struct slice schemes[] = {SLICE_INIT("Bearer "), SLICE_INIT("Basic "),
+                                           SLICE_INIT("Token "), SLICE_INIT("RemoteAuth ")};
+    for (size_t i = 0; i < COUNT_OF(schemes); i++) {
+        if (slice_equal_fold(slice_take(text, schemes[i].length), schemes[i]))
+            return slice_take(text, schemes[i].length);
+    }
+    return (struct slice){0};
 }
 
 static void add_value(struct minting_reply *reply, struct spot *spot)

@@ -77,7 +77,8 @@ static bool may_come_in_body(const struct capture *capture, const struct destina
 {
     bool has_place = false;
     for (size_t i = 0; i < capture->in.count; i++)
-        has_place |= capture->in.items[i].kind == PLACE_FORM || capture->in.items[i].kind == PLACE_JSON;
+        has_place |=
+            capture->in.items[i].kind == PLACE_FORM || capture->in.items[i].kind == PLACE_JSON;
     if (!has_place)
         return false;
     struct host_entries entries;

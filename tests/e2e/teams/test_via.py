@@ -85,6 +85,10 @@ def test_a_day_through_the_service(keyhole, team, laptop, origin, authority, fol
         big = f'curl -s -H "X-Api-Key: $KEY" https://{HOST}/big | sha256sum | head -c64'
         assert do(big) == hashlib.sha256(body).hexdigest()
         assert origin.only_request["X-Api-Key"] == secret.value
+        origin.routes["/token"] = http1.reply(b"access_token=minted-for-ana")
+        mint = f'curl -s -d "" -H "X-Api-Key: $KEY" https://{HOST}/token | cut -d = -f 2'
+        assert do(f'{STATUS} -H "X-Api-Key: $({mint} | grep ^keyhole)" https://{HOST}/') == "200"
+        assert origin.requests[-1]["X-Api-Key"] == "minted-for-ana"
         banner = f"bash -c 'head -c{len(BANNER)} </dev/tcp/{HOST}/5432' | base64 -w0"
         assert base64.b64decode(do(banner)) == BANNER
     finally:

@@ -7,9 +7,11 @@
 
 static const char policy_text[] = "secrets: {A: {to: [a.example]}}";
 
+static const struct policy *policy;
+
 static void check_splits(struct slice body, bool is_form)
 {
-    SCOPED(marks_free) struct marks whole = {fixed_policy(policy_text), .is_form = is_form};
+    SCOPED(marks_free) struct marks whole = {policy, .is_form = is_form};
     SCOPED(marks_free) struct marks split = whole;
     marks_read_body(&whole, body);
     for (size_t i = 0; i < body.length; i++)
@@ -20,7 +22,7 @@ static void check_splits(struct slice body, bool is_form)
 
 static void check_found(struct slice before, struct slice middle, struct slice after)
 {
-    SCOPED(marks_free) struct marks marks = {fixed_policy(policy_text), .is_form = true};
+    SCOPED(marks_free) struct marks marks = {policy, .is_form = true};
     marks_read_body(&marks, before);
     marks_read_body(&marks, middle);
     marks_read_body(&marks, after);
@@ -29,6 +31,8 @@ static void check_found(struct slice before, struct slice middle, struct slice a
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+    if (!policy)
+        policy = fixed_policy(policy_text);
     struct slice text = fuzz_input(data, size);
     check_splits(text, true);
     check_splits(text, false);

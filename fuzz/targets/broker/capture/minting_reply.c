@@ -9,17 +9,20 @@
 
 #define PLACEHOLDER "the-placeholder"
 
-static const char policy_text[] = "secrets: {A: {to: [a.example]}}\n"
-                                  "capture:\n"
-                                  "  nested: {from: a.example, values: [json:/a/*/b/0, json:/~0~1],\n"
-                                  "           expires: json:/a/*/c, url: json:/a/*/d}\n";
+static const char policy_text[] =
+    "secrets: {A: {to: [a.example]}}\n"
+    "capture:\n"
+    "  nested: {from: a.example, values: [json:/a/*/b/0, json:/~0~1],\n"
+    "           expires: json:/a/*/c, url: json:/a/*/d}\n";
+
+static const struct policy *policy;
 
 static void replace(struct slice body, struct buffer *output, size_t *count, bool is_again)
 {
     SCOPED(arena_free) struct arena arena = {0};
     struct http_fields fields = {0};
     SCOPED(minting_reply_free) struct minting_reply reply = {&arena, &fields, .body = body};
-    const char *problem = minting_reply_read(&reply, fixed_policy(policy_text), ~(capture_set)0);
+    const char *problem = minting_reply_read(&reply, policy, ~(capture_set)0);
     PROPERTY(!is_again || (!problem && reply.count == *count));
     if (problem)
         return;
@@ -36,6 +39,8 @@ static void replace(struct slice body, struct buffer *output, size_t *count, boo
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+    if (!policy)
+        policy = fixed_policy(policy_text);
     struct slice text = fuzz_input(data, size);
     SCOPED(buffer_free) struct buffer once = {0};
     SCOPED(buffer_free) struct buffer twice = {0};

@@ -18,8 +18,9 @@ static const char *capture_all(const char *body, struct buffer *output)
     struct minting_reply reply = {&arena, &fields, .body = slice_of(body)};
     const char *problem = minting_reply_read(&reply, policy, ~(capture_set)0);
     for (struct minted *each = reply.minted; !problem && each < reply.minted + reply.count; each++)
-        each->placeholder = slice_of(arena_format(&arena, "-%.*s.%.*s.%.*s-", SLICE_PRINT(each->value),
-                                                  SLICE_PRINT(each->expiry), SLICE_PRINT(each->url)));
+        each->placeholder =
+            slice_of(arena_format(&arena, "-%.*s.%.*s.%.*s-", SLICE_PRINT(each->value),
+                                  SLICE_PRINT(each->expiry), SLICE_PRINT(each->url)));
     if (!problem)
         minting_reply_write(&reply, output);
     policy_free(policy);
@@ -30,14 +31,17 @@ static void values_are_replaced_however_they_are_spelt(void **state UNUSED)
 {
     static const char *const cases[][2] = {
         {"{ \"access\\u005ftoken\" : \"a\\u0062\" }", "{ \"access\\u005ftoken\" : \"-ab..-\" }"},
-        {"{\"id_token\":\"a\",\"id_token\":\"b\"}", "{\"id_token\":\"-a..-\",\"id_token\":\"-b..-\"}"},
+        {"{\"id_token\":\"a\",\"id_token\":\"b\"}",
+         "{\"id_token\":\"-a..-\",\"id_token\":\"-b..-\"}"},
         {"\xef\xbb\xbf{\"access_token\":\"a\"}", "\xef\xbb\xbf{\"access_token\":\"-a..-\"}"},
         {"{\"access_token\":\"Bearer a\"}", "{\"access_token\":\"Bearer -a..-\"}"},
+        {"{\"access_token\":\"two words\"}", "{\"access_token\":\"-two words..-\"}"},
         {"{\"refresh_token\":\"r\",\"expires_in\":\"5\",\"access_token\":\"a\"}",
          "{\"refresh_token\":\"-r..-\",\"expires_in\":\"5\",\"access_token\":\"-a.5.-\"}"},
         {"access%5Ftoken=%61&expires_in=5\r\n", "access%5Ftoken=-a.5.-&expires_in=5\r\n"},
         {"{\"in\":9,\"links\":[{\"key\":\"a\",\"href\":\"x\"},{\"in\":2,\"key\":\"b\"}]}",
-         "{\"in\":9,\"links\":[{\"key\":\"-a.9.x-\",\"href\":\"x\"},{\"in\":2,\"key\":\"-b.2.-\"}]}"},
+         "{\"in\":9,\"links\":[{\"key\":\"-a.9.x-\",\"href\":\"x\"},{\"in\":2,\"key\":\"-b.2.-\"}]"
+         "}"},
         {"{\"access_token\":null,\"id_token\":\"\"}", "{\"access_token\":null,\"id_token\":\"\"}"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
