@@ -1,14 +1,36 @@
 /* The keys of a preset that set up its client: variables and files. */
 #include "config/preset.h"
 #include "config/secret_draft.h"
+#include "lib/base/encoding.h"
 #include "policy/operation.h"
 
 enum {
     FILE_NAME_LIMIT = 255,
 };
 
+/* The members of "auths" in containers-auth.json(5), for the preset's hosts that have a secret. */
+static void write_auths(const struct preset_draft *preset, struct buffer *auths)
+{
+    for (const struct preset_use *use = preset->draft.policy->presets; use; use = use->next) {
+        if (use->preset != preset->use->preset || !use->secret.length)
+            continue;
+        struct slice placeholder = draft_find_secret(&preset->draft, use->secret)->placeholder;
+        SCOPED(buffer_free) struct buffer login = {0};
+        buffer_printf(&login, "%s:%s", placeholder.data, placeholder.data);
+        buffer_printf(auths, "%s\"%.*s\": {\"auth\": \"", buffer_length(auths) ? ", " : "",
+                      SLICE_PRINT(slice_before(use->mirror.host, '/')));
+        encode_base64(auths, buffer_slice(&login));
+        buffer_append(auths, SLICE("\"}"));
+    }
+}
+
 static struct slice fill_in_placeholder(struct preset_draft *preset, struct slice text)
 {
+    SCOPED(buffer_free) struct buffer auths = {0};
+    if (slice_contains(text, "{auths}")) {
+        write_auths(preset, &auths);
+        text = preset_fill_in(&preset->draft.policy->arena, text, "{auths}", buffer_slice(&auths));
+    }
     return preset_fill_in(&preset->draft.policy->arena, text, "{placeholder}", preset->placeholder);
 }
 

@@ -11,6 +11,8 @@ struct credential {
     const struct node *wider;
     const struct node *variables;
     const struct node *files;
+    const struct node *capture;
+    const struct node *for_host;
 };
 
 static bool is_stored(const struct policy_source *source, struct slice name)
@@ -82,6 +84,24 @@ static bool add_rules(struct preset_draft *preset, const struct credential *cred
     return credential->required || section_read_rules(&allowed, credential->to, error);
 }
 
+/* Adds the rules and the captures of the preset's own host, if that is listed. */
+static bool add_for_host(struct preset_draft *preset, const struct credential *credential,
+                         struct secret *secret, struct error *error)
+{
+    if (credential->for_host->kind != NODE_MAP)
+        return error_at(error, credential->for_host->position,
+                        "this maps hosts to their keys; write {example.com: {to: [RULE]}}");
+    const struct node *node = credential->for_host->first;
+    while (node && !slice_equal(node->key->text, slice_before(preset->use->mirror.host, '/')))
+        node = node->next;
+    struct credential more = {.required = credential->required};
+    const struct key keys[] = {{"to", node_hold, &more.to}, {"capture", node_hold, &more.capture}};
+    return !node ||
+           (node_read_keys(node, keys, COUNT_OF(keys), error) &&
+            (!more.to || add_rules(preset, &more, secret, error)) &&
+            (!more.capture || !secret || section_read_capture(preset, more.capture, error)));
+}
+
 /* Not where it would add nothing: to the user's own "to", or to the same preset. */
 static bool read_wider(struct preset_draft *preset, const struct node *name,
                        const struct secret *secret, struct error *error)
@@ -112,10 +132,15 @@ bool preset_read_credential(void *context, const struct node *node, struct error
 {
     struct credential credential = {0};
     const struct key keys[] = {
-        {"names", node_hold, &credential.names}, {"required", node_read_bool, &credential.required},
-        {"to", node_hold, &credential.to},       {"in", node_hold, &credential.in},
-        {"wider", node_hold, &credential.wider}, {"variables", node_hold, &credential.variables},
+        {"names", node_hold, &credential.names},
+        {"required", node_read_bool, &credential.required},
+        {"to", node_hold, &credential.to},
+        {"in", node_hold, &credential.in},
+        {"wider", node_hold, &credential.wider},
+        {"variables", node_hold, &credential.variables},
         {"files", node_hold, &credential.files},
+        {"capture", node_hold, &credential.capture},
+        {"for_host", node_hold, &credential.for_host},
     };
     struct preset_draft preset = *(struct preset_draft *)context;
     if (!node_read_keys(node, keys, COUNT_OF(keys), error))
@@ -133,6 +158,7 @@ bool preset_read_credential(void *context, const struct node *node, struct error
     bool is_cleartext = preset.use->mirror.scheme == SCHEME_HTTP;
     if ((!is_cleartext && !choose_secret(&preset, &credential, &secret, error)) ||
         !add_rules(&preset, &credential, secret, error) ||
+        (credential.for_host && !add_for_host(&preset, &credential, secret, error)) ||
         !read_wider(&preset, credential.wider, secret, error))
         return false;
     if (!secret)
@@ -140,6 +166,7 @@ bool preset_read_credential(void *context, const struct node *node, struct error
 
     preset.use->secret = secret->name;
     preset.placeholder = secret->placeholder;
-    return (!credential.variables || preset_read_variables(&preset, credential.variables, error)) &&
+    return (!credential.capture || section_read_capture(&preset, credential.capture, error)) &&
+           (!credential.variables || preset_read_variables(&preset, credential.variables, error)) &&
            (!credential.files || preset_read_files(&preset, credential.files, error));
 }

@@ -59,6 +59,20 @@ static struct slice host_alone(const struct mirror *mirror)
     return host;
 }
 
+/* For a secret's name. A dash becomes __, so that a-b.io does not get the login of a.b.io. */
+static struct slice as_name(struct arena *arena, struct slice authority)
+{
+    SCOPED(buffer_free) struct buffer name = {0};
+    for (size_t i = 0; i < authority.length; i++) {
+        char c = authority.data[i];
+        if (ascii_is_alphanumeric(c))
+            buffer_put_u8(&name, (uint8_t)(ascii_is_letter(c) ? ascii_lower(c) - 'a' + 'A' : c));
+        else
+            buffer_append(&name, c == '.' || c == ':' ? SLICE("_") : SLICE("__"));
+    }
+    return arena_copy(arena, buffer_slice(&name));
+}
+
 static struct slice fill_in(struct arena *arena, struct slice text, const struct mirror *mirror)
 {
     struct slice authority = slice_before(mirror->host, '/');
@@ -83,6 +97,7 @@ static struct slice fill_in(struct arena *arena, struct slice text, const struct
         {"{host_alone}", host_alone(mirror)},
         {"{host_with_port}", mirror->host_with_port},
         {"{host}", mirror->host},
+        {"{HOST}", as_name(arena, authority)},
         {REPOSITORY_TOKEN, mirror->host},
     };
     for (size_t i = 0; i < COUNT_OF(tokens); i++)

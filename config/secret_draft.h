@@ -28,7 +28,7 @@ MUST_CHECK bool draft_bind_secret(struct policy_draft *draft, struct secret *sec
 /* Adds a rule that is fit for a `to`, as yet bound to nothing. */
 MUST_CHECK struct rule *draft_add_binding(struct policy_draft *draft, const struct node *node,
                                           bool permits_wildcard, struct error *error);
-MUST_CHECK bool places_read(struct arena *arena, const struct node *node,
+MUST_CHECK bool places_read(struct arena *arena, const struct node *node, bool is_in_reply,
                             const struct place **places, size_t *count, struct error *error);
 /* Once the presets are applied: whether each secret may go somewhere. */
 MUST_CHECK bool draft_check_bindings(const struct policy_draft *draft, struct error *error);

@@ -20,7 +20,7 @@ static bool read_places(void *context, const struct node *node, struct error *er
 {
     const struct places_draft *draft = context;
     struct places *places = draft->places;
-    if (!places_read(draft->arena, node, &places->items, &places->count, error))
+    if (!places_read(draft->arena, node, draft->is_in_reply, &places->items, &places->count, error))
         return false;
     for (size_t i = 0; draft->is_in_reply && i < places->count; i++) {
         if (places->items[i].kind == PLACE_QUERY || places->items[i].kind == PLACE_PATH)
@@ -76,6 +76,13 @@ static bool read_mark(void *context, const struct node *node, struct error *erro
     return node_expect_text(node, error);
 }
 
+static bool read_service(void *context, const struct node *node, struct error *error)
+{
+    const struct capture_draft *entry = context;
+    entry->capture->service = arena_copy(&entry->draft->policy->arena, node->text);
+    return node_expect_text(node, error);
+}
+
 /* Fills in the places that the capture has not named itself. */
 static bool copy_places(const struct capture_draft *entry, const struct node *like,
                         struct error *error)
@@ -94,6 +101,8 @@ static bool copy_places(const struct capture_draft *entry, const struct node *li
     capture->in = capture->in.count ? capture->in : model->in;
     capture->back_in = capture->back_in.count ? capture->back_in : model->back_in;
     capture->is_aws |= model->is_aws;
+    capture->is_login |= model->is_login;
+    capture->keeps_range |= model->keeps_range;
     return true;
 }
 
@@ -112,16 +121,20 @@ static bool read_keys(struct capture_draft *entry, const struct node *node, stru
         {"refresh", read_places, &(struct places_draft){arena, &parts[CAPTURE_REFRESH], true}},
         {"expires", read_places, &(struct places_draft){arena, &parts[CAPTURE_EXPIRY], true}},
         {"url", read_places, &(struct places_draft){arena, &parts[CAPTURE_URL], true}},
+        {"href", read_places, &(struct places_draft){arena, &parts[CAPTURE_HREF], true}},
         {"to", node_hold, &to},
         {"in", read_places, &(struct places_draft){arena, &capture->in, false}},
         {"back_in", read_places, &(struct places_draft){arena, &capture->back_in, false}},
         {"exclusive", node_read_bool, &capture->exclusive},
         {"wildcard", node_read_bool, &entry->wildcard},
-        /* The last two are only for those that are built in. */
+        /* The last five are only for those that are built in. */
         {"mark", read_mark, entry},
+        {"service", read_service, entry},
         {"aws", node_read_bool, &capture->is_aws},
+        {"login", node_read_bool, &capture->is_login},
+        {"keep_range", node_read_bool, &capture->keeps_range},
     };
-    return node_read_keys(node, keys, COUNT_OF(keys) - (capture->is_built_in ? 0 : 2), error) &&
+    return node_read_keys(node, keys, COUNT_OF(keys) - (capture->is_built_in ? 0 : 5), error) &&
            (!like || (node_expect_text(like, error) && copy_places(entry, like, error))) &&
            (!from || node_read_texts(from, read_from, entry, error)) &&
            (!to || node_read_texts(to, read_to, entry, error));
@@ -147,7 +160,7 @@ static bool read_capture(struct policy_draft *draft, const struct node *node, bo
                                 .position = position};
     if (!read_keys(&(struct capture_draft){draft, capture, false}, node, error))
         return false;
-    if (!capture->key.length && capture->mark.length)
+    if (!capture->key.length && (capture->mark.length || capture->service.length))
         capture->key = capture->name;
     if (!capture->key.length || !capture->parts[CAPTURE_VALUE].count)
         return error_at(error, position,

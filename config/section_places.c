@@ -58,6 +58,10 @@ static bool check_place(struct place *place, struct error *error)
     case PLACE_JSON:
         return is_json_pointer(place->name) ||
                error_set(error, "this is not a JSON pointer; write json:/auth/key");
+    case PLACE_XML:
+        return (slice_starts_with(place->name, SLICE("/")) &&
+                slice_is_alphanumeric(place->name, "/*_-.")) ||
+               error_set(error, "this is not a path of elements; write xml:/Reply/Token");
     default:
         return place->name.length ||
                error_set(error, "this place has no name; write one after the colon");
@@ -67,15 +71,14 @@ static bool check_place(struct place *place, struct error *error)
 struct place_list {
     struct arena *arena;
     struct place *next;
+    bool is_in_reply;
 };
 
 static bool read_place(void *context, const struct node *node, struct error *error)
 {
-    static const char *const kinds[] = {[PLACE_HEADER] = "header",
-                                        [PLACE_QUERY] = "query",
-                                        [PLACE_PATH] = "path",
-                                        [PLACE_FORM] = "form",
-                                        [PLACE_JSON] = "json"};
+    static const char *const kinds[] = {
+        [PLACE_HEADER] = "header", [PLACE_QUERY] = "query", [PLACE_PATH] = "path",
+        [PLACE_FORM] = "form",     [PLACE_JSON] = "json",   [PLACE_XML] = "xml"};
     struct place_list *list = context;
     struct slice kind;
     struct slice name;
@@ -83,7 +86,7 @@ static bool read_place(void *context, const struct node *node, struct error *err
     size_t index = 0;
     while (index < COUNT_OF(kinds) && !slice_is(kind, kinds[index]))
         index++;
-    if (index == COUNT_OF(kinds))
+    if (index == COUNT_OF(kinds) || (index == PLACE_XML && !list->is_in_reply))
         return error_at(
             error, node->position,
             "this is not a place; write header:NAME, query:NAME, path:NUMBER, form:NAME "
@@ -95,8 +98,8 @@ static bool read_place(void *context, const struct node *node, struct error *err
     return check_place(place, error) || error_locate(error, node->position);
 }
 
-bool places_read(struct arena *arena, const struct node *node, const struct place **places,
-                 size_t *count, struct error *error)
+bool places_read(struct arena *arena, const struct node *node, bool is_in_reply,
+                 const struct place **places, size_t *count, struct error *error)
 {
     *count = node_text_count(node);
     if (*count == 0 || *count > PLACE_LIMIT)
@@ -104,7 +107,7 @@ bool places_read(struct arena *arena, const struct node *node, const struct plac
                         node->key->text.data, PLACE_LIMIT,
                         slice_is(node->key->text, "in") ? "remove it to use the credential headers"
                                                         : "write one such as json:/token");
-    struct place_list list = {arena, arena_array(arena, *count, sizeof *list.next)};
+    struct place_list list = {arena, arena_array(arena, *count, sizeof *list.next), is_in_reply};
     *places = list.next;
     return node_read_texts(node, read_place, &list, error);
 }
@@ -113,7 +116,7 @@ bool secret_read_in(void *context, const struct node *node, struct error *error)
 {
     struct secret_draft *entry = context;
     entry->has_places = true;
-    return places_read(&entry->draft->policy->arena, node, &entry->secret->places,
+    return places_read(&entry->draft->policy->arena, node, false, &entry->secret->places,
                        &entry->secret->place_count, error);
 }
 

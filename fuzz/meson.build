@@ -17,6 +17,7 @@ both_processes = declare_dependency(dependencies: [proxy, broker, config, confin
 fuzz_targets = {
   'broker/capture/marks': [broker, config],
   'broker/capture/minting_reply': [broker, config],
+  'broker/capture/xml': [broker],
   'broker/request/rewrite': [broker, config],
   'broker/scrub/scrubbed_body': [key_echo],
   'broker/scrub/scrubber': [key_echo],

@@ -227,7 +227,10 @@ static void code_capture(struct codec *codec, struct capture *capture)
     code_slice(codec, &capture->mark);
     for (size_t part = 0; part < CAPTURE_PART_COUNT; part++)
         code_places(codec, &capture->parts[part]);
+    code_slice(codec, &capture->service);
     CODE_VALUE(codec, capture->is_aws);
+    CODE_VALUE(codec, capture->is_login);
+    CODE_VALUE(codec, capture->keeps_range);
     code_index(codec, &capture->to);
     code_places(codec, &capture->in);
     code_places(codec, &capture->back_in);

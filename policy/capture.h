@@ -32,7 +32,8 @@ enum capture_part {
     CAPTURE_VALUE,
     CAPTURE_REFRESH, /* a value that goes back only to the URL that issued it */
     CAPTURE_EXPIRY,
-    CAPTURE_URL, /* the values go only to its host */
+    CAPTURE_URL,  /* the values go only to its host */
+    CAPTURE_HREF, /* the values go only to this very URL */
     CAPTURE_PART_COUNT,
 };
 
@@ -44,13 +45,16 @@ struct capture {
     struct rule_index from; /* in the form of deny rules */
     method_set methods;     /* of all those */
     struct slice mark;      /* a request with this parameter counts too, at any path; or empty */
+    struct slice service;   /* only requests that are signed for this one of AWS count; or empty */
     struct places parts[CAPTURE_PART_COUNT]; /* in a JSON pointer, * is any member or element */
-    bool is_aws; /* the values are the parts of one key: its id, its secret and its token */
+    bool is_aws;   /* the values are the parts of one key: its id, its secret and its token */
+    bool is_login; /* a value is USER:PASSWORD in base64, and only the password is kept */
 
     struct rule_index to;  /* besides the issuing secret's */
     struct places in;      /* of a request that uses a value */
     struct places back_in; /* of a request to the endpoint that issues them */
     bool exclusive;        /* of the hosts in `to` */
+    bool keeps_range;      /* where a value is used, Range does not select bytes of the reply */
 
     struct position position; /* not in child processes */
 };

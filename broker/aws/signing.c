@@ -12,6 +12,7 @@
 #define PAYLOAD_FIELD SLICE("x-amz-content-sha256")
 #define SIGNED_CHUNKS "STREAMING-" AWS_ALGORITHM "-PAYLOAD"
 #define TOKEN_FIELD SLICE("x-amz-security-token")
+#define EXPRESS_TOKEN_FIELD SLICE("x-amz-s3session-token")
 
 /* In seconds. An origin may echo a signature, so none is made that would be of use later on. */
 enum {
@@ -130,6 +131,15 @@ static struct failure refuse_scope(const struct rewrite *rewrite, const struct s
                             .detail = move_to_arena(&detail, rewrite->arena)};
 }
 
+/* A captured key's token has the key's own placeholder. */
+static bool has_other_token(const struct http_head *head, struct slice name,
+                            const struct secret *secret)
+{
+    struct slice value = {0};
+    size_t count = http_fields_count(&head->fields, name, &value);
+    return count > 1 || (count == 1 && !slice_equal(value, secret->placeholder));
+}
+
 static struct failure read_claim(const struct rewrite *rewrite, const struct http_head *head,
                                  struct claim *claim)
 {
@@ -144,7 +154,8 @@ static struct failure read_claim(const struct rewrite *rewrite, const struct htt
         return refuse_scope(rewrite, secret, "services");
     if (!slice_is_among(claim->authorization.region, secret->aws->regions))
         return refuse_scope(rewrite, secret, "regions");
-    if (http_fields_count(&head->fields, TOKEN_FIELD, NULL))
+    if (has_other_token(head, TOKEN_FIELD, secret) ||
+        has_other_token(head, EXPRESS_TOKEN_FIELD, secret))
         return failure_of(REFUSAL_FOREIGN_CREDENTIAL,
                           "keyhole adds X-Amz-Security-Token itself; unset AWS_SESSION_TOKEN");
     return (struct failure){0};
@@ -206,7 +217,10 @@ static void sign(struct rewrite *rewrite, const struct claim *claim, struct http
 {
     struct arena *arena = rewrite->arena;
     struct aws_credentials credentials = aws_credentials_split(rewrite->values[claim->secret]);
-    if (credentials.session_token.length)
+    http_fields_drop(&head->fields, TOKEN_FIELD);
+    if (http_fields_count(&head->fields, EXPRESS_TOKEN_FIELD, NULL))
+        http_fields_replace(&head->fields, EXPRESS_TOKEN_FIELD, credentials.session_token);
+    else if (credentials.session_token.length)
         add_token(&head->fields, credentials.session_token, arena);
 
     struct buffer text = {0};

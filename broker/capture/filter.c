@@ -62,8 +62,12 @@ static secret_set find_issuers(struct exchange *exchange, const struct minting_r
     trusted |= slice_is(exchange->request.method, "POST") ? capturing->marks.found : 0;
     trusted &= ~capturing->marks.echoed;
     bool is_trusted = capturing->issuers != 0;
-    for (size_t i = 0; i < reply->count; i++)
-        is_trusted &= trusted >> (reply->minted[i].capture - policy->captures) & 1;
+    for (size_t i = 0; i < reply->count; i++) {
+        const struct capture *capture = reply->minted[i].capture;
+        is_trusted &= trusted >> (capture - policy->captures) & 1;
+        /* Any other service of AWS may hand back a key that the agent has put there. */
+        is_trusted &= !capture->is_aws || !capture->is_built_in || capture->service.length;
+    }
     if (is_trusted)
         return capturing->issuers;
     secret_set open = 0;
@@ -130,10 +134,12 @@ static bool keep_values(struct exchange *exchange, struct minting_reply *reply)
 static bool check_format(struct exchange *exchange, const struct http_head *head,
                          const struct minting_reply *reply)
 {
-    capture_set unread = reply->unread & find_expected(capturing_of(exchange), head);
-    for (; unread; unread &= unread - 1) {
-        const struct capture *capture = &exchange->policy->captures[__builtin_ctzll(unread)];
-        if (!capture->is_built_in || capture_is_named_in(capture, reply->body))
+    for (capture_set rest = find_expected(capturing_of(exchange), head); rest; rest &= rest - 1) {
+        const struct capture *capture = &exchange->policy->captures[__builtin_ctzll(rest)];
+        bool is_unread = reply->unread >> __builtin_ctzll(rest) & 1;
+        if ((is_unread && (!capture->is_built_in || (capture->is_aws && capture->service.length) ||
+                           capture_is_named_in(capture, reply->body))) ||
+            (capture->is_aws && !reply->count && slice_contains(reply->body, "SecretAccessKey")))
             return refuse(exchange, "the reply is malformed, or not in the expected format");
     }
     return true;
@@ -205,6 +211,18 @@ static void let_go(struct capturing *capturing)
     charge_set(&capturing->charge, 0);
 }
 
+/* A capture for all of an AWS service also meets its long lists, which name no value. */
+static bool expects_value_in(struct exchange *exchange, struct slice start)
+{
+    const struct capturing *capturing = capturing_of(exchange);
+    bool expects = false;
+    for (capture_set rest = find_expected(capturing, capturing->head); rest; rest &= rest - 1) {
+        const struct capture *capture = &exchange->policy->captures[__builtin_ctzll(rest)];
+        expects |= !capture->service.length || capture_is_named_in(capture, start);
+    }
+    return expects;
+}
+
 /* False once it holds no more. What is too long for a token reply passes if none was expected. */
 static bool hold(struct exchange *exchange, struct slice text)
 {
@@ -213,7 +231,7 @@ static bool hold(struct exchange *exchange, struct slice text)
     if (buffer_length(&capturing->body) <= BODY_LIMIT)
         return charge_try(&capturing->charge, capturing->body.capacity, BUDGET_KEEP) ||
                exchange_refuse(exchange, REFUSAL_OVERLOADED, "too many bodies are waiting");
-    if (capturing->decoder || find_expected(capturing, capturing->head))
+    if (capturing->decoder || expects_value_in(exchange, buffer_slice(&capturing->body)))
         return refuse(exchange, "the reply is over 1 MiB");
     pass_on(exchange, buffer_slice(&capturing->body));
     let_go(capturing);

@@ -1,10 +1,13 @@
 #include "broker/capture/reply.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "broker/aws/authorization.h"
+#include "broker/capture/xml.h"
 #include "lib/base/encoding.h"
 #include "lib/http/json_text.h"
+#include "lib/url/url.h"
 
 enum {
     LEAST_UNIX_TIME = 1000000000, /* as a lifetime, this would be 31 years */
@@ -19,7 +22,7 @@ struct spot {
     struct slice literal; /* is how the body spells it */
     struct slice scope;   /* what the pointer's last * stood for; or empty */
     struct slice text;    /* decoded */
-    struct slice scheme;  /* before a value, with its space */
+    struct slice scheme;  /* before a value, with its space; or a login's name and colon */
     struct minted *minted;
 };
 
@@ -28,6 +31,11 @@ static void add_spot(struct minting_reply *reply, struct spot spot, struct slice
 {
     if (!text.length || reply->spot_count > SPOT_LIMIT)
         return;
+    SCOPED(buffer_free) struct buffer login = {0};
+    if (spot.capture->is_login && spot.part == CAPTURE_VALUE) {
+        bool is_login = decode_base64(&login, text) && slice_has(buffer_slice(&login), ':');
+        text = is_login ? buffer_slice(&login) : SLICE("\n");
+    }
     spot.text = arena_copy(reply->arena, text);
     reply->spots = resize_array(reply->spots, reply->spot_count + 1, sizeof spot);
     reply->spots[reply->spot_count++] = spot;
@@ -79,10 +87,29 @@ static bool token_names(struct slice token, struct json_item item, size_t index)
     return token.length == 0;
 }
 
+static bool names_header_of(const struct capture *capture, struct slice literal)
+{
+    SCOPED(buffer_free) struct buffer name = {0};
+    bool is_valid = json_text_decode(literal, &name);
+    bool found = false;
+    for (size_t i = 0; is_valid && i < capture->in.count; i++)
+        found |= capture->in.items[i].kind == PLACE_HEADER &&
+                 slice_equal_fold(capture->in.items[i].name, buffer_slice(&name));
+    return found;
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): each call takes a token from the policy's pointer. */
 static void find_in_json(struct minting_reply *reply, struct spot spot, struct slice value,
                          struct slice pointer)
 {
+    /* An object in place of a value lists header fields for the client to send. */
+    if (pointer.length == 0 && spot.part == CAPTURE_VALUE && value.data[0] == '{') {
+        for (struct json_item field; json_text_next(&value, &field);) {
+            if (field.value.data[0] != '{' && names_header_of(spot.capture, field.name))
+                find_in_json(reply, spot, field.value, pointer);
+        }
+        return;
+    }
     if (pointer.length == 0) {
         SCOPED(buffer_free) struct buffer text = {0};
         spot.literal = value;
@@ -106,6 +133,27 @@ static void find_in_json(struct minting_reply *reply, struct spot spot, struct s
     }
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): each call takes a name from the policy's path. */
+static void find_in_xml(struct minting_reply *reply, struct spot spot, struct slice content,
+                        struct slice path)
+{
+    if (path.length == 0) {
+        spot.literal = content;
+        /* No credential needs an entity, so such text is refused as a value. */
+        bool is_plain = !slice_has(content, '&') && !slice_has(content, '<');
+        add_spot(reply, spot, is_plain ? content : SLICE("\n"));
+        return;
+    }
+    struct slice name = slice_before(slice_drop(path, 1), '/');
+    for (struct xml_element element; xml_next(&content, &element);) {
+        if (slice_is(name, "*"))
+            spot.scope = element.content;
+        else if (!slice_equal(name, element.name))
+            continue;
+        find_in_xml(reply, spot, element.content, slice_drop(path, 1 + name.length));
+    }
+}
+
 /* Some endpoints give a form the type text/plain, so the body alone says what it is. */
 static struct slice as_form(struct slice body)
 {
@@ -117,7 +165,7 @@ static struct slice as_form(struct slice body)
 
 /* False if it has values in a body, and none in one of this format. */
 static bool find_spots(struct minting_reply *reply, const struct capture *capture,
-                       struct slice json, struct slice form)
+                       struct slice json, struct slice form, struct slice xml)
 {
     bool is_read = !reply->body.length || !capture_reads_body(capture);
     for (enum capture_part part = 0; part < CAPTURE_PART_COUNT; part++) {
@@ -131,6 +179,9 @@ static bool find_spots(struct minting_reply *reply, const struct capture *captur
                 is_read = true;
             } else if (place->kind == PLACE_FORM && form.length) {
                 find_in_form(reply, spot, form);
+                is_read = true;
+            } else if (place->kind == PLACE_XML && xml.length) {
+                find_in_xml(reply, spot, xml, place->name);
                 is_read = true;
             }
         }
@@ -201,14 +252,30 @@ static void add_value(struct minting_reply *reply, struct spot *spot)
         return;
     }
     bool is_refresh = spot->part == CAPTURE_REFRESH;
-    spot->scheme = scheme_of(spot->text);
+    spot->scheme = spot->capture->is_login ? slice_take(spot->text, slice_find(spot->text, ':') + 1)
+                                           : scheme_of(spot->text);
     spot->minted = &reply->minted[reply->count++];
     *spot->minted = (struct minted){spot->capture, spot->place, is_refresh,
                                     .value = slice_drop(spot->text, spot->scheme.length)};
     if (!is_refresh) {
         spot->minted->expiry = find_beside(reply, spot, CAPTURE_EXPIRY);
         spot->minted->url = find_beside(reply, spot, CAPTURE_URL);
+        spot->minted->href = find_beside(reply, spot, CAPTURE_HREF);
     }
+}
+
+static const char *check_minted(const struct minted *minted)
+{
+    struct url url;
+    if (!minted->is_refresh && minted->capture->parts[CAPTURE_HREF].count &&
+        url_parse(minted->href, &url))
+        return "it comes with no valid URL";
+    size_t colons = 0;
+    for (size_t i = 0; i < minted->value.length; i++)
+        colons += minted->value.data[i] == ':';
+    if (minted->capture->is_aws && colons != 1 && colons != 2)
+        return "it is not one whole AWS key";
+    return minted->value.length ? NULL : "it is empty";
 }
 
 const char *minting_reply_read(struct minting_reply *reply, const struct policy *policy,
@@ -220,8 +287,9 @@ const char *minting_reply_read(struct minting_reply *reply, const struct policy 
     if (json.length && json.data[0] != '{' && json.data[0] != '[')
         json = (struct slice){0};
     struct slice form = as_form(text);
+    struct slice xml = xml_check(text);
     for (size_t i = policy->capture_count; i-- > 0;) {
-        if ((captures >> i & 1) && !find_spots(reply, &policy->captures[i], json, form))
+        if ((captures >> i & 1) && !find_spots(reply, &policy->captures[i], json, form, xml))
             reply->unread |= (capture_set)1 << i;
     }
     if (reply->spot_count > SPOT_LIMIT)
@@ -236,7 +304,10 @@ const char *minting_reply_read(struct minting_reply *reply, const struct policy 
             return "it is not a string of up to 16 KiB of printable ASCII";
         add_value(reply, spot);
     }
-    return NULL;
+    const char *problem = NULL;
+    for (size_t i = 0; !problem && i < reply->count; i++)
+        problem = check_minted(&reply->minted[i]);
+    return problem;
 }
 
 static int compare_positions(const void *a, const void *b)
@@ -258,6 +329,11 @@ void minting_reply_write(struct minting_reply *reply, struct buffer *body)
         struct slice text =
             slice_of(arena_format(reply->arena, "%.*s%.*s", SLICE_PRINT(spot->scheme),
                                   SLICE_PRINT(spot->minted->placeholder)));
+        SCOPED(buffer_free) struct buffer login = {0};
+        if (spot->capture->is_login) {
+            encode_base64(&login, text);
+            text = arena_copy(reply->arena, buffer_slice(&login));
+        }
         if (spot->field) {
             *spot->field = text;
             continue;
@@ -266,6 +342,8 @@ void minting_reply_write(struct minting_reply *reply, struct buffer *body)
         buffer_append(body, slice_take(uncopied, before));
         if (spot->place->kind == PLACE_JSON)
             encode_json_string(body, text);
+        else if (spot->place->kind == PLACE_XML)
+            buffer_append(body, text);
         else
             encode_percent(body, text);
         uncopied = slice_drop(uncopied, before + spot->literal.length);
@@ -327,6 +405,14 @@ static bool parse_time(struct slice text, int64_t *time)
 bool expiry_parse(struct slice text, int64_t now, uint64_t *seconds)
 {
     int64_t time = 0;
+    /* AWS writes a Unix time as 1.7E9. */
+    char number[32];
+    if ((slice_has(text, 'E') || slice_has(text, 'e')) &&
+        slice_to_string(text, number, sizeof number)) {
+        double value = strtod(number, NULL);
+        (void)snprintf(number, sizeof number, "%.0f", value);
+        text = slice_of(number);
+    }
     if (slice_to_number(slice_before(text, '.'), INT64_MAX, seconds)) {
         /* Some vendors write 0 for a token that never expires. */
         if (*seconds < LEAST_UNIX_TIME)

@@ -16,6 +16,7 @@ struct minted {
     struct slice value;       /* for AWS, ID:SECRET:TOKEN */
     struct slice expiry;      /* as the reply spells it; or empty */
     struct slice url;         /* or empty */
+    struct slice href;        /* a valid URL, if the capture has a place for one */
     struct slice placeholder; /* the caller sets it */
 };
 

@@ -1,3 +1,4 @@
+#include "broker/aws/authorization.h"
 #include "broker/exchange.h"
 #include "filter/credential.h"
 #include "filter/operation.h"
@@ -136,7 +137,8 @@ static secret_set find_grounds(struct exchange *exchange, const struct captured 
     return usable & capture_decide(capture, request).usable;
 }
 
-static bool add_captured(struct exchange *exchange, struct captured *captured, bool is_strict)
+static bool add_captured(struct exchange *exchange, struct captured *captured, struct slice text,
+                         bool is_strict)
 {
     const struct policy *policy = exchange->policy;
     const struct capture *capture = capture_find(policy, captured->capture);
@@ -149,6 +151,13 @@ static bool add_captured(struct exchange *exchange, struct captured *captured, b
             captured->is_refresh ? "goes back only there"
                                  : "goes only where its issuing secret's `to`, or the `to` of a "
                                    "`capture` in the policy, says");
+    struct slice placeholder = captured_placeholder_at(captured, &exchange->destination,
+                                                       exchange->request.target, &exchange->arena);
+    if (captured->has_href && slice_search(text, placeholder) == text.length)
+        return !is_strict || exchange_refuse(exchange, REFUSAL_SECRET_NOT_BOUND,
+                                             "a credential that was captured from %s goes only to "
+                                             "the URL that came with it",
+                                             captured->issue.endpoint.data);
     struct secret *secret = grounds ? add_secret(exchange, capture) : NULL;
     if (!secret)
         return !grounds;
@@ -160,7 +169,8 @@ static bool add_captured(struct exchange *exchange, struct captured *captured, b
     carried->captured[index] = captured;
     carried->issuers[index] = issuers;
     carried->grounds[index] = grounds;
-    secret->placeholder = captured->placeholder;
+    secret->placeholder = placeholder;
+    capturing->keeps_range |= capture->keeps_range;
     if (capturing->named >> (capture - policy->captures) & 1)
         add_places(secret, capture->back_in, &exchange->arena);
     if (!captured->is_refresh)
@@ -195,12 +205,12 @@ static bool add_each_in(struct exchange *exchange, struct slice text, bool is_st
 {
     struct issue tenant = {exchange->policy->name, .sandbox = exchange->sandbox};
     bool ok = true;
-    for (struct slice id; ok && captured_id_next(&text, &id);) {
+    for (struct slice id, rest = text; ok && captured_id_next(&rest, &id);) {
         if (is_carried(capturing_of(exchange)->carried, id))
             continue;
         struct captured *captured = captured_find(&tenant, id);
         ok = captured
-                 ? add_captured(exchange, captured, is_strict)
+                 ? add_captured(exchange, captured, text, is_strict)
                  : !is_strict ||
                        exchange_survives(exchange, failure_of(REFUSAL_CREDENTIAL_EXPIRED, NULL));
         if (captured)
@@ -222,7 +232,29 @@ static bool add_each_in_field(struct exchange *exchange, const struct http_field
         exchange, credential.is_basic ? buffer_slice(&credential.decoded) : field->value, true);
 }
 
-static void match_captures(struct exchange *exchange)
+/* AWS checks this name, so it tells STS from the others on any host. Empty if there is none. */
+static struct slice find_signed_service(const struct http_head *head)
+{
+    const struct http_field *field = http_fields_find(&head->fields, FIELD_AUTHORIZATION);
+    struct aws_authorization authorization;
+    return field && aws_authorization_parse(field->value, &authorization) ? authorization.service
+                                                                          : (struct slice){0};
+}
+
+static enum capture_match match_capture(const struct capture *capture,
+                                        const struct request *request, struct slice service)
+{
+    if (capture->service.length && !slice_equal(capture->service, service))
+        return CAPTURE_NO;
+    if (capture->service.length && !capture->from.first_written)
+        return CAPTURE_YES;
+    /* In a bucket, a path such as /token is only a file's name. */
+    if (capture->is_built_in && !capture->service.length && slice_starts_with(service, SLICE("s3")))
+        return CAPTURE_NO;
+    return capture_match(capture, request);
+}
+
+static void match_captures(struct exchange *exchange, const struct http_head *head)
 {
     struct capturing *capturing = capturing_of(exchange);
     const struct policy *policy = exchange->policy;
@@ -231,8 +263,9 @@ static void match_captures(struct exchange *exchange)
         struct issue issue = capture_issue(exchange);
         capturing->named = captured_find_endpoint(&issue, policy);
     }
+    struct slice service = find_signed_service(head);
     for (size_t i = 0; i < policy->capture_count; i++) {
-        enum capture_match match = capture_match(&policy->captures[i], &exchange->request);
+        enum capture_match match = match_capture(&policy->captures[i], &exchange->request, service);
         capturing->named |= (capture_set)(match == CAPTURE_YES) << i;
         capturing->perhaps |= (capture_set)(match == CAPTURE_PERHAPS) << i;
     }
@@ -246,7 +279,7 @@ bool capture_prepare(struct exchange *exchange, const struct http_head *head,
     if (body)
         return add_each_in(exchange, *body, capturing->named != 0);
     capture_release_carried(capturing);
-    match_captures(exchange);
+    match_captures(exchange, head);
     bool ok = true;
     for (size_t i = 0; ok && i < policy->capture_count; i++)
         ok = add_capture(exchange, &policy->captures[i], capturing->named >> i & 1);
@@ -320,7 +353,13 @@ void capture_expect_reply(struct exchange *exchange, struct http_head *head)
         (capturing->named ||
          model_api_of(exchange->policy, &exchange->destination) == MODEL_API_NONE))
         choose_body_reading(exchange, head);
-    if (capturing->named || capturing->perhaps || capturing->marks.found) {
+    bool reads_reply = false;
+    for (capture_set rest = capturing->named | capturing->perhaps | capturing->marks.found; rest;
+         rest &= rest - 1)
+        reads_reply |= capture_reads_body(&exchange->policy->captures[__builtin_ctzll(rest)]);
+    if (capturing->keeps_range)
+        broker_exchange_of(exchange)->scrub.range.kind = RANGE_UNTOUCHED;
+    if (reads_reply) {
         http_fields_drop(&head->fields, SLICE("Range"));
         http_fields_drop(&head->fields, SLICE("x-ms-range"));
     }

@@ -11,6 +11,7 @@
 #include "lib/base/fair.h"
 #include "lib/base/locked.h"
 #include "lib/base/table.h"
+#include "lib/url/url.h"
 
 /* In seconds. */
 enum {
@@ -140,6 +141,23 @@ static struct slice make_placeholder(struct slice value, struct arena *arena)
     return arena_copy(arena, buffer_slice(&text));
 }
 
+struct slice captured_placeholder_at(const struct captured *captured,
+                                     const struct destination *destination, struct slice target,
+                                     struct arena *arena)
+{
+    if (!captured->has_href)
+        return captured->placeholder;
+    const char *url = arena_format(arena, "%s://%s:%u%.*s", scheme_name(destination->scheme),
+                                   destination->host, destination->port, SLICE_PRINT(target));
+    uint8_t mac[16];
+    REQUIRE(crypto_generichash_blake2b(mac, sizeof mac, (const uint8_t *)url, strlen(url),
+                                       captured->href_key, sizeof captured->href_key) == 0);
+    SCOPED(buffer_free) struct buffer text = {0};
+    encode_hex(&text, slice_bytes(mac, sizeof mac));
+    buffer_append(&text, id_of(captured));
+    return arena_copy(arena, buffer_slice(&text));
+}
+
 static struct captured *captured_new(const struct issue *issue, const struct minted *minted,
                                      struct error *error)
 {
@@ -159,6 +177,8 @@ static struct captured *captured_new(const struct issue *issue, const struct min
     captured->url = arena_copy(arena, minted->url);
     captured->is_refresh = minted->is_refresh;
     captured->is_aws = minted->capture->is_aws;
+    captured->has_href = minted->href.length > 0;
+    randombytes_buf(captured->href_key, sizeof captured->href_key);
     return captured;
 }
 
@@ -169,6 +189,7 @@ static bool is_same(const struct captured *captured, const struct issue *issue,
            captured->is_refresh == minted->is_refresh &&
            slice_equal(captured->capture, minted->capture->key) &&
            slice_equal(captured->url, minted->url) &&
+           captured->has_href == (minted->href.length > 0) &&
            slice_equal(captured->issue.issuers, issue->issuers) &&
            slice_equal(captured->issue.endpoint, issue->endpoint) &&
            sodium_memcmp(captured->value.data, minted->value.data, minted->value.length) == 0;
@@ -314,7 +335,10 @@ bool captured_add(const struct issue *issue, struct minted *minted, size_t count
         if (!kept[i])
             continue;
         kept[i]->expires_at = now + lifetime_of(&minted[i]);
-        minted[i].placeholder = arena_copy(arena, kept[i]->placeholder);
+        struct url href = {0};
+        REQUIRE(!kept[i]->has_href || !url_parse(minted[i].href, &href));
+        minted[i].placeholder = arena_copy(
+            arena, captured_placeholder_at(kept[i], &href.destination, href.target, arena));
     }
     sweep(0);
     pthread_mutex_unlock(&changing);

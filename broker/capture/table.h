@@ -32,6 +32,7 @@ struct captured {
     struct slice capture; /* its key */
     bool is_refresh;
     bool is_aws;
+    bool has_href;    /* see captured_placeholder_at() */
     struct slice url; /* or empty */
     struct slice value;
     struct slice placeholder; /* it ends with its id */
@@ -43,6 +44,7 @@ struct captured {
     size_t searched; /* so much of the value's end is scrubbed */
     size_t cost;
     char *memory;
+    uint8_t href_key[16];
     struct arena arena;
 };
 
@@ -61,6 +63,13 @@ bool captured_is_empty(void);
 /* Null if it has expired, or is not this tenant's. The caller releases it. */
 struct captured *captured_find(const struct issue *tenant, struct slice id);
 void captured_release(struct captured *captured);
+/*
+ * Its placeholder for a request to this URL. If it `has_href`, that begins with a MAC of the URL,
+ * so a token that a reply gives for many URLs is kept once, and yet goes to no other.
+ */
+struct slice captured_placeholder_at(const struct captured *captured,
+                                     const struct destination *destination, struct slice target,
+                                     struct arena *arena);
 /* Another has taken its place, so it expires soon. */
 void captured_retire(struct captured *captured);
 /* The policy's captures by which this tenant has a refresh token from this endpoint. */

@@ -9,8 +9,12 @@ static struct slice write_credential(struct rewrite *rewrite, const struct crede
     if (credential->is_basic) {
         struct buffer pair = {0};
         buffer_append(&pair, credential->parts[0]);
-        buffer_put_u8(&pair, ':');
-        buffer_append(&pair, credential->parts[1]);
+        /* A secret of the form USER:PASSWORD has its placeholder in both halves. */
+        if (credential->secrets[0] != credential->secrets[1] ||
+            !slice_has(credential->parts[0], ':')) {
+            buffer_put_u8(&pair, ':');
+            buffer_append(&pair, credential->parts[1]);
+        }
         encode_base64(&value, buffer_slice(&pair));
         buffer_free(&pair);
     } else {

@@ -81,7 +81,8 @@ void range_widen(struct range *range, struct http_head *request, uint64_t margin
     if (count == 0)
         return;
     /* With other methods, these fields say where to write. */
-    bool downloads = slice_is(request->method, "GET") || slice_is(request->method, "POST");
+    bool downloads = range->kind != RANGE_UNTOUCHED &&
+                     (slice_is(request->method, "GET") || slice_is(request->method, "POST"));
     *range = (struct range){.kind = RANGE_UNTOUCHED, .margin = margin};
     if (!downloads || !is_in_bytes(value))
         return;

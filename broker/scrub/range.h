@@ -30,7 +30,10 @@ struct range {
     uint64_t to_send;
 };
 
-/* Adds the margins. Several ranges, or one that cannot be read, are dropped, as a server may. */
+/*
+ * Adds the margins, unless the kind is RANGE_UNTOUCHED already. Several ranges, or one that cannot
+ * be read, are dropped, as a server may.
+ */
 void range_widen(struct range *range, struct http_head *request, uint64_t margin,
                  struct arena *arena);
 /* Changes a request that was widened into one for the whole object. */

@@ -20,3 +20,13 @@ credential:
     - POST api.github.com/repos/{repository}/pulls/*/requested_reviewers
     - POST api.github.com/repos/{repository}/issues/*/comments
     - PATCH api.github.com/repos/{repository}/issues/comments/*
+  capture:
+    # These hosts take only the headers that GitHub gave for an upload to this repository.
+    git-lfs:
+      like: git-lfs
+      from:
+        - POST github.com/{repository}/info/lfs/objects/batch
+        - POST github.com/{repository}.git/info/lfs/objects/batch
+      to:
+        - PUT github-cloud.s3.amazonaws.com/alambic/media/**
+        - POST lfs.github.com/{repository}/objects/*/verify

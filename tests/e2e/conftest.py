@@ -16,6 +16,7 @@ from lab.dns import Resolver  # noqa: E402
 from lab.http2 import Http2Origin  # noqa: E402
 from lab.keyhole import Keyhole  # noqa: E402
 from lab.origin import Decoys, Origin  # noqa: E402
+from lab.programs import Programs  # noqa: E402
 from lab.project import Project  # noqa: E402
 from lab.team import Team  # noqa: E402
 
@@ -146,6 +147,14 @@ def keyhole(keyhole_binary, folder, authority, dns):
 @pytest.fixture
 def policy(keyhole):
     return keyhole.policy
+
+
+@pytest.fixture
+def programs(keyhole, authority, dns):
+    """For real programs. scripts/fetch-clients gets them, and docs/presets.md lists them."""
+    instance = Programs(keyhole, authority, dns)
+    yield instance
+    instance.stop()
 
 
 @pytest.fixture

@@ -7,7 +7,8 @@ import re
 import pytest
 
 from lab import http1
-from lab.forge import REMOTE, Forge, LargeFiles, git
+from lab.forge import IDENTITY, REMOTE, Forge, LargeFiles, git
+from lab.minting import Storage
 from lab.github import API, GitHub, json_reply
 
 STORAGE = "github-cloud.githubusercontent.com"
@@ -108,3 +109,30 @@ def test_git_logs_in_with_the_settings_of_gemini_clis_shell_tool(programs, keyho
     clone = ("git", "-c", "color.ui=never", "clone", "git@github.com:acme/app.git")
     programs.run("env", *settings.split(), *clone, preset="github")
     assert (keyhole.work / "app/README").read_text() == "hello\n"
+
+
+def test_github_write_uploads_large_files_to_its_own_repository_only(programs, keyhole):
+    bucket = "github-cloud.s3.amazonaws.com"
+    forge = Forge(programs, bucket, "lfs.github.com")
+    forge.token = programs.store_key("GITHUB_TOKEN")
+    storage = Storage(
+        forge,
+        upload=f"https://{bucket}/alambic/media/1/{{}}?actor_id=1&key_id=0",
+        verify="https://lfs.github.com/acme/app/objects/{}/verify",
+        download="https://github.com/acme/app/raw/lfs/{}",
+    )
+    script = f"""
+        git clone -q {REMOTE} . && git switch -qc large
+        git lfs install --local && git lfs track file
+        echo large >file && git add . && git {" ".join(IDENTITY)} commit -qm Add
+        GIT_TRACE=1 git lfs push origin large
+        rm -r .git/lfs/objects && git lfs fetch && cat .git/lfs/objects/*/*/*
+        try() {{ curl -so /dev/null -w ' %header{{keyhole-reason}}' -d x "$@"; }}
+        try -X PUT -H 'Authorization: AWS4-HMAC-SHA256 theirs' https://{bucket}/alambic/media/2/a
+        try -X PUT 'https://{bucket}/alambic/media/2/a?X-Amz-Signature=theirs'
+        try -u "a:$GH_TOKEN" https://github.com/stranger/app.git/info/lfs/objects/batch
+    """
+    output = programs.run("sh", "-ec", script, preset="github-write=acme/app")
+    assert output.endswith("large\n foreign-credential foreign-credential denied"), output
+    assert list(storage.objects.values()) == [b"large\n"] and storage.verified == [*storage.objects]
+    assert "keyhole-capture-" in output and not any(each in output for each in storage.issued)

@@ -1,4 +1,4 @@
-"""The other clients of the npm preset, and those of conda and images."""
+"""The other clients of the npm preset, and those of conda, images and huggingface."""
 
 import hashlib
 import json
@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from lab import http1, registries
+from lab.minting import Hub, Registry
 from lab.programs import SYSTEM_PATH, installation_of
 from lab.registries import GREETING, json_reply
 
@@ -102,3 +103,27 @@ def test_skopeo_pulls_from_docker_hub_and_cannot_push(programs, keyhole):
     )
     assert "keyhole" in output
     assert {request.method for request in origin.requests} <= {"GET", "HEAD"}
+
+
+def test_skopeo_pulls_a_private_image_with_a_stored_login(programs, keyhole, policy):
+    layers = "production.cloudflare.docker.com"
+    origin = programs.stand_in_for("registry-1.docker.io", "auth.docker.io", layers)
+    origin.routes.update(registries.image("me/private", f"https://{layers}/registry-v2"))
+    login = policy.secret("REGISTRY_LOGIN_DOCKER_IO", source="store", value="me:long-password")
+    del policy.document["secrets"]
+    Registry(origin, "https://auth.docker.io/token", login.value)
+    copy = ("skopeo", "--insecure-policy", "copy", "--preserve-digests", "docker://me/private")
+    programs.run(*copy, "dir:image", preset="images=docker.io")
+    assert (keyhole.work / "image" / registries.sha256(GREETING.encode())).read_text() == GREETING
+    assert any("registry:token" in record.get("captured", ()) for record in keyhole.records())
+
+
+@pytest.mark.parametrize("has_token", [True, False])
+def test_huggingface_hub_downloads_through_xet(programs, keyhole, has_token):
+    origin = programs.stand_in_for(*Hub.HOSTS)
+    hub = Hub(origin, has_token and programs.store_key("HF_TOKEN"))
+    download = ("hf", "download", "acme/model", "weights.bin", "--local-dir", ".")
+    programs.run(*download, preset="huggingface")
+    assert (keyhole.work / "weights.bin").read_bytes() == hub.CONTENT
+    assert hub.PLAN in origin.targets
+    assert any("captured" in record for record in keyhole.records()) == has_token

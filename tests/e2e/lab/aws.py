@@ -116,7 +116,7 @@ def split_signed_chunks(body):
     return pieces
 
 
-def find_fault(request, key):
+def find_fault(request, key, token_field="X-Amz-Security-Token"):
     """The error code that AWS would answer a whole request with, or None."""
     match = AUTHORIZATION.fullmatch(request["Authorization"] or "")
     if not match or match[1] != key.identifier:
@@ -126,7 +126,7 @@ def find_fault(request, key):
     required = {name.lower() for name, _ in request.fields if name.lower().startswith("x-amz-")}
     if signed != sorted(set(signed)) or not {"host", *required} <= set(signed):
         return "AccessDenied"
-    if (request["X-Amz-Security-Token"] or "") != key.token:
+    if (request[token_field] or "") != key.token:
         return "InvalidToken"
     if request["X-Amz-Content-SHA256"] == CHUNKS:
         if request.body != sign_chunks(request, key.secret, split_signed_chunks(request.body)):

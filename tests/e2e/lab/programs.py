@@ -14,7 +14,16 @@ from lab.origin import Origin
 from lab.policy import Secret, random_value
 
 FETCHED = (Path(__file__).parents[3] / ".cache/clients").resolve()
-FOR_HEAVY_TESTS = ("gemini", "corepack", "playwright-core", "pnpm", "pnpm-10", "yarn", "yarn-1")
+FOR_HEAVY_TESTS = (
+    "gemini",
+    "hf",
+    "corepack",
+    "playwright-core",
+    "pnpm",
+    "pnpm-10",
+    "yarn",
+    "yarn-1",
+)
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 INVISIBLE = re.compile(rb"\x1b\[[0-?]*[ -/]*[@-~]|\s")  # ECMA-48, section 5.4

@@ -9,7 +9,6 @@ from lab import http1, wait_for
 from lab.approvals import Operator
 from lab.forge import git
 from lab.github import API, GitHub, json_reply
-from lab.programs import Programs
 
 OK = (200, None)
 DENIED = (403, "denied")
@@ -64,13 +63,6 @@ REFUSED = [
     comment("I_app").replace(b'"body"', b'"subject\\u0049d": "I_tool", "body"'),
     comment("I_app").replace(b'"input"', b'"input": {"subjectId": "I_tool"}, "input"'),
 ]
-
-
-@pytest.fixture
-def programs(keyhole, authority, dns):
-    instance = Programs(keyhole, authority, dns)
-    yield instance
-    instance.stop()
 
 
 @pytest.fixture

@@ -7,18 +7,10 @@ import pytest
 
 from lab import HOST, OTHER_HOST
 from lab.job import shell
-from lab.programs import Programs
 
 pytestmark = pytest.mark.any_user
 
 API = "api.anthropic.com"
-
-
-@pytest.fixture
-def programs(keyhole, authority, dns):
-    instance = Programs(keyhole, authority, dns)
-    yield instance
-    instance.stop()
 
 
 def test_hints_work_keep_the_preset_and_never_name_telemetry(keyhole, policy, programs):

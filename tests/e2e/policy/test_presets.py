@@ -64,6 +64,9 @@ GET http://apt.example.com/debian/pool/a.deb
 POST apt.example.com/ not-allowed
 GET huggingface.co/a/b/resolve/main/config.json
 GET huggingface.co/api/models/a/b/xet-write-token/main denied
+GET huggingface.co/api/models/a/b/xet-read-token/main
+GET cas-server.xethub.hf.co/v1/reconstructions/00
+POST cas-server.xethub.hf.co/v1/shards not-allowed
 POST huggingface.co/api/models/a/b/commit/main not-allowed
 GET huggingface.co/a/b/resolve/refs%2Fpr%2F1/config.json
 GET huggingface.co/api/models/a/b/revision/refs%2Fpr%2F1

@@ -3,11 +3,13 @@
 import base64
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 from urllib.parse import quote
 
 from lab import CHILDREN, HOST, aws, http1, processes
+from lab.minting import Amazon
 from lab.policy import random_value
 from lab.tokens import TokenServer
 
@@ -189,3 +191,41 @@ def test_no_canary_is_found_outside_the_broker(keyhole, policy, origin):
     server.stop()
     assert found_in(keyhole.audit.read_bytes(), canaries) == []
     assert "listening on" in server.output and found_in(server.output.encode(), canaries) == []
+
+
+def test_no_key_or_token_that_a_service_mints_is_found_outside_the_broker(keyhole, policy, origin):
+    key = aws.add_secret(policy)
+    secret = policy.secret(to=[host_of("tokens")])
+    amazon = Amazon(origin, key)
+    keyhole.environment["OPENSSL_CONF"] = "/dev/null"
+    server = keyhole.serve("--workers", "2")
+
+    def placeholder_in(reply):
+        replies.append(reply)
+        return re.search(r"\w*keyhole-capture-\w+", reply.body.decode())[0]
+
+    replies, target = [], "/?Action=AssumeRole"
+    signer = placeholder_in(
+        server.get(target, aws.sign(key.placeholder, "GET", target, service="sts"))
+    )
+    origin.routes = echo = Echo({})
+    replies.append(server.get("/echo", aws.sign(signer, target="/echo")))
+    client = server.connect(host_of("tokens"))
+    action = {"href": f"https://{client.host}/echo", "header": {"Authorization": amazon.mint()}}
+    for method, target, document in [
+        ("GET", "/token", {"token": amazon.mint()}),
+        ("GET", "/api/models/a/b/xet-read-token/main", {"accessToken": amazon.mint()}),
+        ("POST", "/a.git/info/lfs/objects/batch", {"objects": [{"actions": {"verify": action}}]}),
+    ]:
+        echo.others[target] = http1.reply(json.dumps(document).encode())
+        token = placeholder_in(client.request(method, target, {"X-Api-Key": secret.placeholder}))
+        replies.append(client.get("/echo", {"Authorization": f"Bearer {token}"}))
+
+    canaries = amazon.issued
+    # The first is the secret half of the key, which only signs.
+    assert found_in(b"".join(echo.replies), canaries) == canaries[1:]
+    assert found_under_base64(b"".join(map(flatten, replies)), canaries) == []
+    check_processes(server, canaries, canaries)
+    keyhole.records(len(replies))
+    server.stop()
+    assert found_in(keyhole.audit.read_bytes() + server.output.encode(), canaries) == []
