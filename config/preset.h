@@ -15,7 +15,7 @@ struct preset {
 
 extern const struct preset presets[];
 extern const size_t preset_count;
-/* The text of config/presets/captures.yaml. */
+/* The text of config/captures.yaml. */
 extern const char built_in_captures[];
 
 /* Where a preset with no host of its own is pointed. All in canonical form. */

@@ -247,13 +247,13 @@ static bool on_data(struct exchange *exchange, struct slice data)
         hold(exchange, data);
         return false;
     }
-    struct decoded step = {0};
-    do {
-        step = decoder_step(capturing->decoder, data);
+    for (bool goes_on = true; goes_on;) {
+        struct decoded step = decoder_step(capturing->decoder, data);
         data = slice_drop(data, step.consumed);
         if (step.fault)
             return refuse(exchange, "the compressed reply cannot be decoded");
-    } while (hold(exchange, step.text) && (data.length || step.has_more));
+        goes_on = hold(exchange, step.text) && (data.length || step.has_more);
+    }
     return false;
 }
 

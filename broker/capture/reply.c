@@ -387,7 +387,7 @@ static bool parse_time(struct slice text, int64_t *time)
     char compact[] = "YYYYMMDDTHHMMSSZ";
     size_t length = 0;
     for (size_t i = 0; i < size_min(text.length, strlen("YYYY-MM-DDTHH:MM:SS")); i++) {
-        if (text.data[i] != '-' && text.data[i] != ':' && length < strlen(compact) - 1)
+        if (text.data[i] != '-' && text.data[i] != ':' && length < sizeof compact - sizeof "Z")
             compact[length++] = text.data[i];
     }
     if (!aws_timestamp_parse(slice_of(compact), time))

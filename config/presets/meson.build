@@ -2,10 +2,10 @@
 preset_names = ['anthropic', 'openai', 'gemini', 'github-write', 'github', 'npm', 'pypi', 'crates',
   'go', 'maven', 'apt', 'conda', 'images', 'huggingface']
 preset_rows = []
-foreach name : preset_names + ['captures']
+foreach name : preset_names + ['../captures']
   text = import('fs').read(name + '.yaml')
   literal = text.replace('\\', '\\\\').replace('"', '\\"').replace('?', '\\?').replace('\n', '\\n')
-  if name == 'captures'
+  if name == '../captures'
     built_in_captures = literal
   else
     preset_rows += '    {"' + name + '", "' + literal + '", NULL},'
