@@ -387,7 +387,7 @@ def test_curl_and_git_use_an_installation_token_in_a_run(keyhole, policy, origin
     assert origin.requests[-1]["Authorization"] == f"Bearer {value}"
 
 
-def test_a_mistake_in_a_capture_is_an_error_that_says_what_to_do(keyhole, policy):
+def test_check_names_a_mistake_in_a_capture_and_explain_knows_its_hosts(keyhole, policy):
     policy.secret()
     good = {"from": HOST, "values": "json:/a"}
     for change, cause in [
@@ -403,3 +403,7 @@ def test_a_mistake_in_a_capture_is_an_error_that_says_what_to_do(keyhole, policy
         policy.document["capture"] = {"own": {**good, **change}}
         result = keyhole.command("check", "-c", policy.write())
         assert result.returncode != 0 and cause in result.stderr, result
+
+    policy.document["capture"] = {"own": {**good, "to": UPLOADS}}
+    result = keyhole.command("explain", "--json", "-c", policy.write(), f"https://{UPLOADS}/")
+    assert json.loads(result.stdout)["secrets"] == ["(captured)"]
