@@ -56,11 +56,8 @@ static void write_secrets(const struct policy *policy, secret_set secrets,
                 buffer_put_u8(output, ',');
         }
     }
-    secret_set own = policy_own_secrets(policy, secrets);
-    if (own != secrets) {
-        buffer_append(output, slice_of(own ? "," : ""));
+    if (policy_own_secrets(policy, secrets) != secrets)
         encode(output, SLICE("(captured)"));
-    }
 }
 
 static const char *decision_word(struct decision decision)

@@ -404,6 +404,6 @@ def test_check_names_a_mistake_in_a_capture_and_explain_knows_its_hosts(keyhole,
         result = keyhole.command("check", "-c", policy.write())
         assert result.returncode != 0 and cause in result.stderr, result
 
-    policy.document["capture"] = {"own": {**good, "to": UPLOADS}}
-    result = keyhole.command("explain", "--json", "-c", policy.write(), f"https://{UPLOADS}/")
-    assert json.loads(result.stdout)["secrets"] == ["(captured)"]
+    policy.document["capture"] = {"own": {**good, "to": HOST}}
+    result = keyhole.command("explain", "--json", "-c", policy.write(), f"https://{HOST}/")
+    assert json.loads(result.stdout)["secrets"] == ["KEY", "(captured)"]
