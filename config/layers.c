@@ -2,6 +2,7 @@
 
 #include "config/section.h"
 #include "policy/capture.h"
+#include "policy/operation.h"
 #include "policy/session_target.h"
 
 /* The keys that do not add up. */
@@ -182,6 +183,22 @@ static bool check_captures(const struct policy *before, const struct policy *aft
     return true;
 }
 
+/* An entry under ssh says what a key may do, and which servers are taken for its host. */
+static bool check_ssh_entries(const struct policy *before, const struct policy *after,
+                              const char *file, struct error *error)
+{
+    for (const struct session_target *each = before->targets; each; each = each->next) {
+        if (each->protocol == SESSION_SSH &&
+            services_count(before, PROTOCOL_SSH, &each->destination) !=
+                services_count(after, PROTOCOL_SSH, &each->destination))
+            return error_set(error,
+                             "%s: this file has an entry under ssh for the host of the secret %s; "
+                             "a later file cannot widen a secret, so change the earlier one",
+                             file, before->secrets[each->secret].name.data);
+    }
+    return true;
+}
+
 bool layers_check_secrets(const struct policy *before, const struct policy *after, const char *file,
                           struct error *error)
 {
@@ -189,5 +206,5 @@ bool layers_check_secrets(const struct policy *before, const struct policy *afte
         if (!check_secret(before, i, after, file, error))
             return false;
     }
-    return check_captures(before, after, error);
+    return check_captures(before, after, error) && check_ssh_entries(before, after, file, error);
 }

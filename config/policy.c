@@ -68,6 +68,7 @@ static bool read_keys(struct policy_draft *draft, const struct node *root, struc
         {"git", section_read_git, draft},
         {"mcp", section_read_mcp, draft},
         {"server_tools", section_read_server_tools, draft},
+        {"ssh", section_read_ssh, draft},
         {"limits", section_read_limits, draft},
         {"secrets", section_read_secrets, draft},
         {"capture", section_read_capture, draft},

@@ -28,6 +28,7 @@ node_reader section_read_publish;
 node_reader section_read_sandbox;
 node_reader section_read_secrets;
 node_reader section_read_server_tools;
+node_reader section_read_ssh;
 node_reader section_read_upstream;
 
 /* For allow, deny and ask. Its context is a `struct rule_list`. */

@@ -1,7 +1,9 @@
-/* The keys git, mcp and server_tools. Each maps a service's URL to rules on its operations. */
+/* The keys git, mcp, server_tools and ssh. Each maps a service to rules on its operations. */
 #include "config/section.h"
+#include "lib/base/encoding.h"
 #include "policy/resource.h"
 #include "policy/server_tool.h"
+#include "policy/ssh_rules.h"
 
 enum {
     QUOTE_LIMIT = 120,
@@ -25,6 +27,7 @@ static const struct url_form git_urls[] = {
 struct service_draft {
     struct policy_draft *draft;
     struct service *service;
+    struct destination server; /* of an account */
 };
 
 /* The context of a list of patterns. */
@@ -76,7 +79,7 @@ static bool read_key(struct policy *policy, enum protocol protocol, const struct
     if (protocol == PROTOCOL_GIT && (slice_starts_with(key->text, SLICE("git@")) ||
                                      slice_starts_with(key->text, SLICE("ssh://"))))
         return error_at(error, key->position,
-                        "keyhole reads pushes only over HTTP; write the repository as in "
+                        "an entry covers both HTTPS and SSH; write the repository as in "
                         "git.example.com/acme/app");
     const struct rule *rule = rule_parse(key->text, EFFECT_ALLOW, &policy->arena, error);
     if (!rule)
@@ -99,6 +102,32 @@ static bool read_key(struct policy *policy, enum protocol protocol, const struct
     return true;
 }
 
+/* Its text is all that is matched, so its one URL serves only to tell its host. */
+static bool read_account(struct service_draft *owner, const struct node *key, struct error *error)
+{
+    struct arena *arena = &owner->draft->policy->arena;
+    struct slice user;
+    struct slice server = key->text;
+    if (slice_starts_with(server, SLICE("ssh://")))
+        server = slice_drop(server, strlen("ssh://"));
+    if (!slice_cut(server, '@', &user, &server) || !user.length ||
+        !slice_is_alphanumeric(user, "._-") ||
+        destination_parse(SCHEME_HTTPS, server, &owner->server) != REFUSAL_NONE)
+        return error_at(error, key->position,
+                        "this is not an account; write USER@HOST or USER@HOST:PORT, as in a "
+                        "secret's ssh:// rule");
+    if (!owner->server.port_was_written)
+        owner->server.port = SSH_DEFAULT_PORT;
+    SCOPED(buffer_free) struct buffer text = {0};
+    ssh_account_write(user, &owner->server, &text);
+    owner->service->text = arena_copy(arena, buffer_slice(&text));
+    struct rule *host = rule_parse(destination_host(&owner->server), EFFECT_DENY, arena, error);
+    if (!host)
+        return error_locate(error, key->position);
+    rule_index_add(&owner->service->broad, arena, host);
+    return true;
+}
+
 static bool add_service(struct service_draft *owner, enum protocol protocol, const struct node *key,
                         struct error *error)
 {
@@ -106,13 +135,16 @@ static bool add_service(struct service_draft *owner, enum protocol protocol, con
     struct service **last = &policy->services;
     for (size_t count = 1; *last; last = &(*last)->next) {
         if (++count > SERVICE_LIMIT)
-            return error_at(error, key->position,
-                            "git, mcp and server_tools have over %d keys in all; cover several "
-                            "with a wildcard",
-                            SERVICE_LIMIT);
+            return error_at(
+                error, key->position,
+                "git, mcp, server_tools and ssh have over %d keys in all; cover several "
+                "with a wildcard",
+                SERVICE_LIMIT);
     }
     owner->service = *last = arena_array(&policy->arena, 1, sizeof **last);
     owner->service->protocol = protocol;
+    if (protocol == PROTOCOL_SSH)
+        return read_account(owner, key, error);
     return read_key(policy, protocol, key, &owner->service->text, error) &&
            add_urls(owner, key->position, error);
 }
@@ -126,7 +158,10 @@ static const char *find_flaw(enum operation_kind kind, struct slice pattern)
                                                         : SLICE(" ,^$?+[](){}|\\");
     if (!operation_name_is_valid(pattern))
         return "it is too long, or has a control character or a space at one end; remove that";
-    for (size_t i = 0; i < pattern.length; i++) {
+    if (kind == OPERATION_SESSION &&
+        !slice_is_among(pattern, (const char *[]){"shell", "sftp", "terminal", "*", NULL}))
+        return "write shell, sftp or terminal";
+    for (size_t i = 0; kind != OPERATION_COMMAND && i < pattern.length; i++) {
         char c = pattern.data[i];
         if (slice_has(foreign, c) || (i == 0 && slice_has(SLICE("-+!"), c)) ||
             (c == '*' && i > 0 && pattern.data[i - 1] == '.' &&
@@ -138,9 +173,11 @@ static const char *find_flaw(enum operation_kind kind, struct slice pattern)
         return NULL;
     if (is_ref && slice_ends_with(pattern, SLICE("/")))
         return "no ref ends in a slash; add ** for all that are below it";
-    for (struct slice segment; slice_next(&pattern, '/', &segment);) {
+    bool has_words = kind == OPERATION_COMMAND;
+    for (struct slice segment; slice_next(&pattern, has_words ? ' ' : '/', &segment);) {
         if (segment.length > 2 && slice_search(segment, SLICE("**")) < segment.length)
-            return "** is not a whole segment; write /**/, or * within a segment";
+            return has_words ? "** is not a whole word; write * within a word"
+                             : "** is not a whole segment; write /**/, or * within a segment";
     }
     return NULL;
 }
@@ -278,6 +315,53 @@ static bool read_model_api(void *draft, const struct node *node, struct error *e
     return add_service(&owner, PROTOCOL_MODEL, node->key, error) &&
            read_effects(&(struct pattern_list){&owner, {.kind = OPERATION_SERVER_TOOL}}, node,
                         error);
+}
+
+static bool read_host_key(void *context, const struct node *node, struct error *error)
+{
+    const struct service_draft *owner = context;
+    struct policy *policy = owner->draft->policy;
+    SCOPED(buffer_free) struct buffer blob = {0};
+    struct slice type;
+    struct slice key;
+    slice_cut(node->text, ' ', &type, &key);
+    key = slice_before(key, ' ');
+    /* RFC 4253 section 6.6: a key starts with its type, after four bytes of length. */
+    if (!type.length || !slice_is_alphanumeric(type, "-") || !slice_is_alphanumeric(key, "+/=") ||
+        !decode_base64(&blob, key) || !slice_starts_with(slice_drop(buffer_slice(&blob), 4), type))
+        return error_at(error, node->position,
+                        "this is not a public key; write its type and its base64, as in "
+                        "\"ssh-ed25519 AAAA...\"");
+    SCOPED(buffer_free) struct buffer lines = {0};
+    buffer_append(&lines, policy->known_hosts);
+    ssh_host_write(&owner->server, &lines);
+    buffer_printf(&lines, " %.*s %.*s\n", SLICE_PRINT(type), SLICE_PRINT(key));
+    policy->known_hosts = arena_copy(&policy->arena, buffer_slice(&lines));
+    return true;
+}
+
+static bool read_host_keys(void *owner, const struct node *node, struct error *error)
+{
+    return node_read_texts(node, read_host_key, owner, error);
+}
+
+static bool read_ssh_account(void *draft, const struct node *node, struct error *error)
+{
+    struct service_draft owner = {.draft = draft};
+    const struct key keys[] = {
+        {"allow", PATTERNS(&owner, .kind = OPERATION_COMMAND)},
+        {"ask", PATTERNS(&owner, OPERATION_COMMAND, .effect = EFFECT_ASK)},
+        {"deny", PATTERNS(&owner, OPERATION_COMMAND, .effect = EFFECT_DENY)},
+        {"sessions", read_effects, &(struct pattern_list){&owner, {.kind = OPERATION_SESSION}}},
+        {"host_keys", read_host_keys, &owner},
+    };
+    return add_service(&owner, PROTOCOL_SSH, node->key, error) &&
+           node_read_keys(node, keys, COUNT_OF(keys), error);
+}
+
+bool section_read_ssh(void *draft, const struct node *node, struct error *error)
+{
+    return node_read_values(node, read_ssh_account, draft, error);
 }
 
 bool section_read_git(void *draft, const struct node *node, struct error *error)

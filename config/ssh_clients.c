@@ -4,7 +4,8 @@
 
 #include "config/section.h"
 #include "lib/base/encoding.h"
-#include "policy/session_target.h"
+#include "policy/github.h"
+#include "policy/ssh_rules.h"
 
 #define GIT_SETTINGS "GIT_CONFIG_PARAMETERS"
 #define SIGN_FILE "git-sign"
@@ -90,7 +91,10 @@ static void remove_setting(struct buffer *settings, const char *setting)
     buffer_append(settings, slice_trim(slice_drop(text, at + strlen(setting))));
 }
 
-/* A preset sends a host's SSH remotes over HTTPS, for want of a key. */
+/*
+ * A preset sends a host's SSH remotes over HTTPS, for want of a key. With github-write they stay
+ * there, since only GitHub's API says which branch is the default.
+ */
 static void keep_remotes(struct buffer *settings, const char *host)
 {
     SCOPED_STRING as_scp = format_string("'url.https://%s/.insteadOf=git@%s:'", host, host);
@@ -105,11 +109,8 @@ static void describe_target(const struct session_target *target, const char *key
     struct slice host = destination_host(&target->destination);
     if (slice_starts_with(host, SLICE("[")))
         host = slice_without_suffix(slice_drop(host, 1), SLICE("]"));
-    if (target->destination.port == SSH_DEFAULT_PORT)
-        buffer_printf(known_hosts, "%.*s %s\n", SLICE_PRINT(host), key);
-    else
-        buffer_printf(known_hosts, "[%.*s]:%u %s\n", SLICE_PRINT(host), target->destination.port,
-                      key);
+    ssh_host_write(&target->destination, known_hosts);
+    buffer_printf(known_hosts, " %s\n", key);
     /* For a command that names no user. ssh takes the first that fits. */
     if (slice_is_alphanumeric(target->user, "-_."))
         buffer_printf(config, "Host %.*s\n    User %.*s\n", SLICE_PRINT(host),
@@ -130,7 +131,8 @@ void ssh_clients_add(struct policy *policy, const uint8_t seed[POLICY_SEED_SIZE]
         if (!policy->ssh_host_key.length)
             derive_host_key(policy, seed, &key);
         describe_target(target, buffer_string(&key), &known_hosts, &config);
-        if (slice_is(target->user, "git") && target->destination.port == SSH_DEFAULT_PORT)
+        if (slice_is(target->user, "git") && target->destination.port == SSH_DEFAULT_PORT &&
+            !github_applies(policy, &target->destination))
             keep_remotes(&settings, target->destination.host);
         if (destination_signs_for_git(&target->destination)) {
             buffer_printf(&settings, "%s%s", buffer_length(&settings) ? " " : "", sign_settings);

@@ -9,6 +9,8 @@
 MUST_CHECK bool git_push_head(struct exchange *exchange, struct http_head *head, bool is_plain,
                               bool has_rules);
 void git_push_end(struct exchange *exchange, struct failure *failure);
+/* Whether the push is waiting for more, and its client has none. */
+bool git_push_has_ended(const struct exchange *exchange);
 
 /* filter/git_created.c. Whether this tenant has created the ref in the push's repository. */
 bool git_created_has(const struct exchange *exchange, struct slice ref);

@@ -21,8 +21,9 @@ struct git_created {
 static struct ref_id identify(const struct exchange *exchange, struct slice ref)
 {
     SCOPED(buffer_free) struct buffer repository = {0};
-    buffer_printf(&repository, "%s://", scheme_name(exchange->destination.scheme));
-    destination_write_authority(&exchange->destination, &repository);
+    struct destination web = git_web_destination(&exchange->destination);
+    buffer_printf(&repository, "%s://", scheme_name(web.scheme));
+    destination_write_authority(&web, &repository);
     buffer_append(&repository, git_request_repository(&exchange->request));
     return ref_id_make(exchange->quota ? buffer_slice(&exchange->quota->tenant) : SLICE(""),
                        buffer_slice(&repository), ref);

@@ -55,6 +55,12 @@ static enum git_step read_commands(struct exchange *exchange, const struct http_
     return step == GIT_END ? GIT_END : waits ? GIT_SHORT : GIT_BAD;
 }
 
+bool git_push_has_ended(const struct exchange *exchange)
+{
+    return exchange->push && exchange->hold &&
+           git_commands_end_push(&exchange->push->reader, hold_body(exchange));
+}
+
 static struct operation operation_of(const struct exchange *exchange, struct git_command command,
                                      bool has_rules)
 {

@@ -90,8 +90,7 @@ bool github_check_targets(struct exchange *exchange, const struct github_targets
 
 static bool applies(const struct exchange *exchange)
 {
-    return exchange->policy->github &&
-           slice_is(destination_host(&exchange->destination), GITHUB_HOST);
+    return github_applies(exchange->policy, &exchange->destination);
 }
 
 /* Only GitHub knows: origin/HEAD may be absent or stale, and an earlier run may have written it. */
@@ -135,7 +134,9 @@ void github_advise_on_push(struct exchange *exchange, struct slice ref, struct b
     const struct github_policy *github = exchange->policy->github;
     if (!applies(exchange))
         return;
-    if (!exchange->default_ref.length)
+    if (scheme_is_tunnel(exchange->destination.scheme))
+        buffer_append(reason, SLICE(", and github-write allows new branches only over HTTPS"));
+    else if (!exchange->default_ref.length)
         buffer_append(reason, SLICE(", and GitHub did not say which branch is the default"));
     /* Other names might hold wildcards, or mean something to a shell. */
     if (!github->takes_push_flag || !slice_is_alphanumeric(ref, "/-_.") ||

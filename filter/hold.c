@@ -43,7 +43,7 @@ void hold_request(struct exchange *exchange, const struct http_head *head)
 void hold_refuse(struct exchange *exchange, struct failure failure)
 {
     struct hold *hold = exchange->hold;
-    if (!hold || hold->finished || !exchange->is_body_opaque ||
+    if (!hold || hold->finished || !exchange->is_body_opaque || !hold->head.has_body ||
         http_fields_find(&hold->head.fields, FIELD_EXPECT)) {
         exchange_end(exchange, failure);
         return;

@@ -52,6 +52,7 @@ fuzz_targets = {
   'policy/path': [config],
   'policy/resource': [config],
   'policy/rule': [config],
+  'policy/ssh_command': [config],
   'policy/ticket': [policy],
   'policy/usage_reader': [policy, http],
   'proxy/balancer_header': [proxy],
@@ -60,6 +61,7 @@ fuzz_targets = {
   'proxy/socks': [proxy],
   'sandbox/mask': [sandbox],
   'signer/signer_request': [signer],
+  'ssh/known_hosts': [ssh],
   'supervisor/monitor_request': [supervisor],
   'worker/counter': [worker],
 }

@@ -100,6 +100,7 @@ static enum git_step read_command(struct git_commands *reader, struct slice line
     /* git deletes a ref whatever it holds if both ids are zero. */
     command->kind = is_zero(new) ? GIT_DELETE : is_zero(old) ? GIT_CREATE : GIT_UPDATE;
     reader->count++;
+    reader->needs_pack |= command->kind != GIT_DELETE;
     return GIT_LINE;
 }
 
@@ -109,6 +110,7 @@ static void read_capabilities(struct git_commands *reader, struct slice rest)
         reader->wants_report |=
             slice_is(word, "report-status") || slice_is(word, "report-status-v2");
         reader->wants_side_band |= slice_is(word, "side-band-64k");
+        reader->has_options |= slice_is(word, "push-options");
         reader->is_from_git |= slice_starts_with(word, SLICE("agent=git/"));
     }
 }
@@ -207,4 +209,11 @@ enum git_step git_commands_next(struct git_commands *reader, struct slice body, 
         if (step != GIT_SHORT)
             return step;
     }
+}
+
+bool git_commands_end_push(const struct git_commands *reader, struct slice body)
+{
+    return !reader->needs_pack && reader->offset == body.length &&
+           (reader->part == PART_PACK ||
+            (reader->part == PART_AFTER_COMMANDS && !reader->has_options));
 }

@@ -32,6 +32,8 @@ struct git_commands {
     size_t count; /* of refs so far */
     bool wants_report;
     bool wants_side_band;
+    bool has_options; /* it says that push options follow the commands */
+    bool needs_pack;
     bool is_from_git; /* and not from another implementation */
     int part;         /* private */
 };
@@ -42,3 +44,9 @@ struct git_commands {
  */
 enum git_step git_commands_next(struct git_commands *reader, struct slice body, bool is_whole,
                                 struct git_command *command);
+
+/*
+ * After GIT_SHORT: whether a client would send nothing after `body`. Over SSH nothing else marks
+ * the end of a push that has no pack.
+ */
+bool git_commands_end_push(const struct git_commands *reader, struct slice body);

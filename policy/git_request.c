@@ -2,6 +2,7 @@
 
 #include "lib/base/encoding.h"
 #include "lib/base/memory.h"
+#include "policy/github.h"
 #include "policy/path.h"
 
 #define PUSH_END "/git-receive-pack"
@@ -91,6 +92,18 @@ enum git_request git_request_classify(const struct request *request)
         return classify_lfs(path, is_plain_post && !found.gitlab_lfs &&
                                       (found.info == 1 || found.lfs == 1));
     return found.git_files ? GIT_FILE_WRITE : GIT_OTHER;
+}
+
+struct destination git_web_destination(const struct destination *destination)
+{
+    struct destination web = *destination;
+    if (!scheme_is_tunnel(web.scheme))
+        return web;
+    struct slice host = destination_host(destination);
+    /* GitHub serves SSH on port 443 under this second name. */
+    host = slice_is(host, "ssh." GITHUB_HOST) ? SLICE(GITHUB_HOST) : host;
+    REQUIRE(destination_parse(SCHEME_HTTPS, host, &web) == REFUSAL_NONE);
+    return web;
 }
 
 struct slice git_request_repository(const struct request *request)

@@ -18,5 +18,8 @@ enum git_request {
 bool git_request_only_reads(const struct request *request);
 enum git_request git_request_classify(const struct request *request);
 
+/* Where the rules have a server's repositories: for one that is reached by SSH, at its HTTPS. */
+struct destination git_web_destination(const struct destination *destination);
+
 /* Of a GIT_PUSH: the repository's path, without .git. */
 struct slice git_request_repository(const struct request *request);

@@ -1,5 +1,7 @@
 #include "policy/github.h"
 
+#include "policy/git_request.h"
+
 static bool is_name(struct slice name, const char *also)
 {
     return name.length && name.length <= GITHUB_NAME_LIMIT && slice_is_alphanumeric(name, also);
@@ -63,6 +65,14 @@ struct slice github_repository_of_remote(struct slice url)
                    slice_equal_fold(host, SLICE("ssh." GITHUB_HOST))
                ? take_repository(slice_drop(path, slice_starts_with(path, SLICE("/"))))
                : (struct slice){0};
+}
+
+bool github_applies(const struct policy *policy, const struct destination *destination)
+{
+    if (!policy->github)
+        return false;
+    struct destination web = git_web_destination(destination);
+    return slice_is(destination_host(&web), GITHUB_HOST);
 }
 
 bool github_is_checkout(const struct policy *policy, const struct request *request,

@@ -23,6 +23,8 @@ struct github_policy {
 
 /* Whether this is OWNER/REPO, with no wildcard. It is then safe in a rule, in YAML and in JSON. */
 bool github_is_repository(struct slice text);
+/* Whether github-write has a say about git at this server, over HTTPS or SSH. */
+bool github_applies(const struct policy *policy, const struct destination *destination);
 /* Whether `repository` is one of the policy's. Takes a null `github`. */
 bool github_covers(const struct github_policy *github, struct slice repository);
 /* The OWNER/REPO in the path of a request to GitHub, or in the URL of a git remote. Or empty. */

@@ -3,7 +3,7 @@
 #include "policy/github.h"
 #include "policy/method.h"
 #include "policy/server_tool.h"
-#include "policy/session_target.h"
+#include "policy/ssh_rules.h"
 
 /* As in the proxy, a tunnel that is allowed takes the connection before any request is seen. */
 static struct decision decide_on_connection(const struct policy *policy,
@@ -30,6 +30,13 @@ static void decide_on_login(const struct policy *policy, struct slice text,
     struct decision *decision = &answer->decision;
     *decision = policy_decide_tunnel(policy, &wanted.destination, SCHEME_TCP);
     const struct session_target *target = session_target_like(policy->targets, &wanted);
+    if (wanted.protocol == SESSION_SSH && wanted.database.length) {
+        buffer_printf(&answer->target, "/%s/git-receive-pack", wanted.database.data);
+        answer->request.target = buffer_slice(&answer->target);
+        wanted.database = target ? wanted.database : SLICE("");
+        target = session_target_like(policy->targets, &wanted);
+    }
+    answer->account = wanted.protocol == SESSION_SSH ? target : NULL;
     if (!target && decision->refusal != REFUSAL_DENIED &&
         (decision_is_final(*decision) || session_target_at(policy->targets, &wanted.destination)))
         *decision = (struct decision){REFUSAL_SECRET_NOT_BOUND,
@@ -39,6 +46,9 @@ static void decide_on_login(const struct policy *policy, struct slice text,
     for (; target && !decision_is_final(*decision);
          target = session_target_like(target->next, &wanted))
         decision->usable |= (secret_set)1 << target->secret;
+    if (answer->account && answer->request.target.length && !decision_is_final(*decision) &&
+        ssh_git_lacks_entry(policy, &answer->request, false))
+        *decision = (struct decision){REFUSAL_DENIED, .detail = "no entry under git names it"};
     url_answer_guard(policy, &wanted.destination.address, answer);
 }
 
@@ -47,6 +57,7 @@ void policy_decide_url(const struct policy *policy, struct slice text, struct re
 {
     buffer_clear(&answer->target);
     answer->request = (struct request){0};
+    answer->account = NULL;
     if (text.length <= URL_LIMIT && session_protocol_of(text)) {
         decide_on_login(policy, text, answer);
         return;
@@ -100,6 +111,22 @@ static struct decision decide_on_server_tool(const struct policy *policy,
     return server_tool_decide(policy, request, tool);
 }
 
+static struct decision decide_over_ssh(const struct policy *policy, struct operation operation,
+                                       const struct url_answer *answer)
+{
+    SCOPED(arena_free) struct arena arena = {0};
+    const struct session_target *account = answer->account;
+    if (operation_terms[operation.kind].protocol == PROTOCOL_GIT) {
+        operation.is_own &= !github_applies(policy, &account->destination);
+        return ssh_git_needs_entry(policy, &answer->request, true)
+                   ? operation_decide(policy, &answer->request, operation)
+                   : (struct decision){0};
+    }
+    const struct service_match *match =
+        ssh_services_match(policy, account->user, &account->destination, &arena);
+    return operation_decide_at(account->database.length ? NULL : match, operation);
+}
+
 void url_answer_add_operation(const struct policy *policy, struct operation operation,
                               struct url_answer *answer)
 {
@@ -107,7 +134,8 @@ void url_answer_add_operation(const struct policy *policy, struct operation oper
     if (!request->destination)
         return;
     enum protocol protocol = operation_terms[operation.kind].protocol;
-    if (protocol == PROTOCOL_GIT && !slice_ends_with(request->target, SLICE("/git-receive-pack"))) {
+    if (protocol == PROTOCOL_GIT && !scheme_is_tunnel(request->destination->scheme) &&
+        !slice_ends_with(request->target, SLICE("/git-receive-pack"))) {
         buffer_truncate(&answer->target, without_trailing_slashes(request->target).length);
         buffer_append(&answer->target, SLICE("/git-receive-pack"));
         request->target = buffer_slice(&answer->target);
@@ -118,7 +146,9 @@ void url_answer_add_operation(const struct policy *policy, struct operation oper
         return;
     operation.is_own |= github_is_checkout(policy, request, operation.name);
     struct decision decision = {0};
-    if (protocol != PROTOCOL_MODEL && services_on_host(policy, protocol, request->destination))
+    if (answer->account)
+        decision = decide_over_ssh(policy, operation, answer);
+    else if (protocol != PROTOCOL_MODEL && services_on_host(policy, protocol, request->destination))
         decision = operation_decide(policy, request, operation);
     else if (protocol == PROTOCOL_MODEL && is_read_as_model_api(policy, request->destination))
         decision = decide_on_server_tool(policy, request, operation);

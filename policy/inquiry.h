@@ -8,8 +8,9 @@
 
 struct url_answer {
     struct url url;
-    struct buffer target;   /* in origin form */
-    struct request request; /* its destination is null if the URL could not be read */
+    struct buffer target;                 /* in origin form */
+    struct request request;               /* its destination is null if the URL could not be read */
+    const struct session_target *account; /* the rule that an ssh:// URL falls under, or null */
     struct decision decision;
 };
 

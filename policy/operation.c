@@ -1,6 +1,7 @@
 #include "policy/operation.h"
 
 #include "lib/base/encoding.h"
+#include "policy/git_request.h"
 #include "policy/resource.h"
 
 /* Stands for a slash that divides nothing. No valid name holds it. */
@@ -15,14 +16,19 @@ const struct operation_terms operation_terms[OPERATION_KIND_COUNT] = {
     [OPERATION_RESOURCE] = {"resource", PROTOCOL_MCP, true},
     [OPERATION_PROMPT] = {"prompt", PROTOCOL_MCP, false},
     [OPERATION_SERVER_TOOL] = {"server-tool", PROTOCOL_MODEL, false},
+    [OPERATION_COMMAND] = {"command", PROTOCOL_SSH, true},
+    [OPERATION_SESSION] = {"session", PROTOCOL_SSH, false},
     [OPERATION_ALLOWED_URL] = {"allowed-url", PROTOCOL_NONE, false},
     [OPERATION_METHOD] = {"method", PROTOCOL_NONE, false},
     [OPERATION_MUTATION] = {"mutation", PROTOCOL_NONE, false},
     [OPERATION_GRAPHQL] = {"graphql", PROTOCOL_NONE, false},
+    [OPERATION_FORWARD] = {"forward", PROTOCOL_NONE, false},
 };
 
-const char *const protocol_keys[PROTOCOL_COUNT] = {
-    [PROTOCOL_GIT] = "git", [PROTOCOL_MCP] = "mcp", [PROTOCOL_MODEL] = "server_tools"};
+const char *const protocol_keys[PROTOCOL_COUNT] = {[PROTOCOL_GIT] = "git",
+                                                   [PROTOCOL_MCP] = "mcp",
+                                                   [PROTOCOL_MODEL] = "server_tools",
+                                                   [PROTOCOL_SSH] = "ssh"};
 
 bool operation_name_is_valid(struct slice name)
 {
@@ -40,6 +46,12 @@ void operation_spell(enum operation_kind kind, struct slice name, bool is_patter
                      struct buffer *output)
 {
     bool has_segments = operation_terms[kind].has_segments;
+    SCOPED(buffer_free) struct buffer words = {0};
+    for (size_t i = 0; kind == OPERATION_COMMAND && i < name.length; i++) {
+        char c = name.data[i];
+        buffer_put_u8(&words, (uint8_t)(c == ' ' ? '/' : c == '/' ? PLAIN_SLASH : c));
+    }
+    name = kind == OPERATION_COMMAND ? buffer_slice(&words) : name;
     buffer_put_u8(output, '/');
     if (is_pattern && slice_is(name, "*"))
         name = SLICE("**");
@@ -93,6 +105,15 @@ static enum refusal judge_url(const struct rule_index *index, const struct reque
     return policy_decide(&(struct policy){.index = (struct rule_index *)index}, request).refusal;
 }
 
+size_t services_count(const struct policy *policy, enum protocol protocol,
+                      const struct destination *destination)
+{
+    size_t count = 0;
+    EACH_ON_HOST (service, policy, destination)
+        count += service->protocol == protocol;
+    return count;
+}
+
 bool services_on_host(const struct policy *policy, enum protocol protocol,
                       const struct destination *destination)
 {
@@ -123,9 +144,24 @@ const struct service_match *services_match(const struct policy *policy, enum pro
         request.target = SLICE("/");
     struct service_match *first = NULL;
     struct service_match **last = &first;
+    struct destination web;
+    bool is_over_ssh = scheme_is_tunnel(request.destination->scheme);
+    if (is_over_ssh) {
+        web = git_web_destination(request.destination);
+        /* An entry has no URL for an archive, which reads no more than a fetch. */
+        struct slice start = slice_without_suffix(request.target, SLICE("-upload-archive"));
+        if (start.length < request.target.length)
+            request.target = slice_of(arena_format(arena, "%.*s-upload-pack", SLICE_PRINT(start)));
+        request = (struct request){&web, SLICE("POST"), request.target, .has_body = true};
+    }
     EACH_ON_HOST (service, policy, request.destination) {
-        if (service->protocol != protocol ||
-            judge_url(&service->broad, &request) == REFUSAL_NOT_ALLOWED)
+        if (service->protocol != protocol)
+            continue;
+        if (is_over_ssh) {
+            web.scheme = service->strict.first_written->scheme;
+            web.port = service->strict.first_written->port;
+        }
+        if (judge_url(&service->broad, &request) == REFUSAL_NOT_ALLOWED)
             continue;
         *last = arena_array(arena, 1, sizeof **last);
         (*last)->rules = service->rules;
@@ -141,8 +177,30 @@ struct findings {
     bool may_be_approved;
 };
 
+/* In a command as it is spelt: what a shell may act on, empty words, and steps to a parent. */
+static size_t count_hazards(struct slice command)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < command.length; i++) {
+        char c = command.data[i];
+        bool is_plain = ascii_is_alphanumeric(c) || slice_has(SLICE("/_-.,:=@%+"), c) ||
+                        c == PLAIN_SLASH || c == WILDCARD_STAR || c == WILDCARD_DOUBLE_STAR;
+        count += !is_plain || (i && (c == '/' || c == '.') && command.data[i - 1] == c);
+    }
+    return count;
+}
+
+/* The pattern's own text accounts for as many hazards as it has, so any more are in a wildcard. */
+static bool is_escaped(struct slice pattern, struct slice command)
+{
+    bool is_anything = pattern.length == 2 && pattern.data[1] == WILDCARD_DOUBLE_STAR;
+    return !is_anything && count_hazards(command) > count_hazards(pattern);
+}
+
 static bool matches(const struct operation_rule *rule, struct slice path, bool loose)
 {
+    if (rule->kind == OPERATION_COMMAND && !loose && is_escaped(rule->pattern, path))
+        return false;
     return rule->kind == OPERATION_RESOURCE ? resource_matches(rule->pattern, path, loose)
                                             : wildcards_match(rule->pattern, path, loose);
 }

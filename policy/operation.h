@@ -1,7 +1,7 @@
 /*
  * Rules on what a request does. An inspector (filter/operation.h) reads operations out of a body,
- * such as "push refs/heads/x" or "tool search". The keys git, mcp and server_tools list services,
- * and give each its rules about those. No I/O, and safe from any thread.
+ * such as "push refs/heads/x" or "tool search". The keys git, mcp, server_tools and ssh list
+ * services, and give each its rules about those. No I/O, and safe from any thread.
  */
 #pragma once
 
@@ -16,6 +16,7 @@ enum protocol {
     PROTOCOL_GIT,
     PROTOCOL_MCP,
     PROTOCOL_MODEL,
+    PROTOCOL_SSH,
     PROTOCOL_COUNT,
 };
 
@@ -28,11 +29,14 @@ enum operation_kind {
     OPERATION_RESOURCE,
     OPERATION_PROMPT,
     OPERATION_SERVER_TOOL,
+    OPERATION_COMMAND, /* its segments are its words */
+    OPERATION_SESSION, /* shell, sftp, or a terminal for a command */
     /* These are named in the log and in approvals, but have no rules here. */
     OPERATION_ALLOWED_URL, /* a server tool that needs no rule, since its URLs are allowed */
     OPERATION_METHOD,
     OPERATION_MUTATION,
     OPERATION_GRAPHQL,
+    OPERATION_FORWARD, /* over SSH; it is always refused */
     OPERATION_KIND_COUNT,
 };
 
@@ -61,7 +65,7 @@ struct operation_rule {
     struct operation_rule *next;
 };
 
-/* A repository, an MCP endpoint or a model API. */
+/* A repository, an MCP endpoint, a model API or an account on an SSH server. */
 struct service {
     enum protocol protocol;
     struct slice text; /* its key, in canonical form */
@@ -93,6 +97,8 @@ MUST_CHECK bool operation_parse(struct slice text, struct operation *operation);
  */
 bool services_on_host(const struct policy *policy, enum protocol protocol,
                       const struct destination *destination);
+size_t services_count(const struct policy *policy, enum protocol protocol,
+                      const struct destination *destination);
 /* Whether any of those has a deny or an ask rule. */
 bool services_restrict(const struct policy *policy, enum protocol protocol,
                        const struct destination *destination);
@@ -104,7 +110,10 @@ struct service_match {
     struct service_match *next;
 };
 
-/* Null if there is none. This reads the whole URL, so keep it for all of a request's operations. */
+/*
+ * Null if there is none. This reads the whole URL, so keep it for all of a request's operations. A
+ * request in a tunnel is git's over SSH, and matches whatever a service's scheme and port are.
+ */
 const struct service_match *services_match(const struct policy *policy, enum protocol protocol,
                                            struct request request, struct arena *arena);
 

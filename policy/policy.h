@@ -165,6 +165,8 @@ struct policy {
     /* What `serve` sends to `run --via`, from config/service.h; empty if it sends nothing. */
     struct slice client_settings;
     struct slice ssh_host_key; /* our own, as PEM; empty without an SSH key */
+    /* The keys under ssh, as lines of that file. The supervisor adds the user's own files. */
+    struct slice known_hosts;
     /* Of all that it was made from, so it also covers the members that child processes lack. */
     uint8_t source_digest[32];
 

@@ -3,6 +3,7 @@
  * be checked again, since its fields and body have gone. No I/O.
  */
 #include "policy/capture.h"
+#include "policy/git_request.h"
 #include "policy/github.h"
 #include "policy/graphql_policy.h"
 #include "policy/operation.h"
@@ -118,12 +119,22 @@ static bool adds_graphql_checks(const struct policy *earlier, const struct polic
             !keeps_repositories(earlier->github, later->github, request->destination));
 }
 
+/* In a tunnel, only a command over SSH has a method. */
+static bool adds_ssh_checks(const struct policy *earlier, const struct policy *later,
+                            const struct request *request)
+{
+    struct destination web = git_web_destination(request->destination);
+    return request->method.length && !(services_are_same(earlier, later, request->destination) &&
+                                       services_are_same(earlier, later, &web));
+}
+
 bool policy_diff_adds_checks(const struct policy *earlier, const struct policy *later,
                              const struct request *request)
 {
     if (scheme_is_tunnel(request->destination->scheme))
         return !session_target_at(earlier->targets, request->destination) !=
-               !session_target_at(later->targets, request->destination);
+                   !session_target_at(later->targets, request->destination) ||
+               adds_ssh_checks(earlier, later, request);
     return adds_secret_checks(earlier, later, request) || adds_captures(earlier, later, request) ||
            adds_graphql_checks(earlier, later, request) ||
            !services_are_same(earlier, later, request->destination);

@@ -3,6 +3,7 @@
 #include "lib/base/encoding.h"
 #include "lib/url/url.h"
 #include "policy/host_port.h"
+#include "policy/ssh_rules.h"
 
 enum {
     NAME_LIMIT = 63, /* PostgreSQL cuts a longer name, which could then be another's */
@@ -14,7 +15,7 @@ static const struct {
     const char *form;
 } protocols[] = {
     [SESSION_POSTGRES] = {"postgres", 5432, "postgres://USER@HOST[:PORT]/DATABASE"},
-    [SESSION_SSH] = {"ssh", SSH_DEFAULT_PORT, "ssh://USER@HOST[:PORT]"},
+    [SESSION_SSH] = {"ssh", SSH_DEFAULT_PORT, "ssh://USER@HOST[:PORT][/REPOSITORY]"},
 };
 
 const char *session_protocol_name(enum session_protocol protocol)
@@ -46,6 +47,13 @@ static bool parse_name(struct slice text, struct arena *arena, struct slice *nam
            !slice_has(text, '*');
 }
 
+/* It may be absent. */
+static bool parse_repository(struct slice path, struct arena *arena, struct slice *repository)
+{
+    *repository = arena_copy(arena, slice_without_suffix(path, SLICE(".git")));
+    return !path.length || ssh_is_repository(*repository);
+}
+
 bool session_target_parse(struct slice text, struct arena *arena, struct session_target *target,
                           struct error *error)
 {
@@ -62,7 +70,7 @@ bool session_target_parse(struct slice text, struct arena *arena, struct session
     if (!url_has_only_safe_bytes(text) || slice_has(text, '?') || slice_has(text, '#') ||
         !has_user || !parse_name(user, arena, &target->user) ||
         destination_parse(SCHEME_TCP, authority, &target->destination) ||
-        (target->protocol == SESSION_SSH ? path.length > 0
+        (target->protocol == SESSION_SSH ? !parse_repository(path, arena, &target->database)
                                          : !parse_name(path, arena, &target->database)))
         return error_set(error,
                          "write %s, with no wildcard or query, names of up to %d bytes, and %%XX "
@@ -94,7 +102,7 @@ void session_target_write(const struct session_target *target, struct slice pass
         destination_write_authority(&target->destination, output);
     if (target->database.length)
         buffer_put_u8(output, '/');
-    encode_percent(output, target->database);
+    (target->protocol == SESSION_SSH ? buffer_append : encode_percent)(output, target->database);
 }
 
 void session_target_write_variable(const struct policy *policy, const struct session_target *target,

@@ -21,7 +21,7 @@ struct session_target {
     enum session_protocol protocol;
     struct destination destination; /* with SCHEME_TCP */
     struct slice user;
-    struct slice database; /* empty for SSH */
+    struct slice database; /* for SSH: the one repository, without .git; or empty */
     struct slice text;     /* canonical, and a C string: it parses back to the same target */
     size_t secret;         /* its index */
     struct session_target *next;

@@ -19,7 +19,7 @@ struct executable {
 static struct executable executables[] = {
     {.name = "keyhole-broker"},   {.name = "keyhole-ca"},    {.name = "keyhole-connector"},
     {.name = "keyhole-proxy"},    {.name = "keyhole-token"}, {.name = "keyhole-signer"},
-    {.name = "keyhole-postgres"},
+    {.name = "keyhole-postgres"}, {.name = "keyhole-ssh"},
 };
 
 static struct words loaded_files;

@@ -7,6 +7,7 @@
 #include "ipc/policy_file.h"
 #include "lib/base/file.h"
 #include "policy/upstream_proxy.h"
+#include "supervisor/known_hosts.h"
 
 enum {
     TIDY_PAUSE = 1000, /* milliseconds, while a retired policy's helper finishes */
@@ -147,7 +148,9 @@ static bool propose(struct policy_registry *registry, struct loaded_policy *load
                     struct error *error)
 {
     SCOPED(buffer_free) struct buffer roots = {0};
-    if (!check_dns(registry, loaded, error) || !policy_read_ca_file(loaded->policy, &roots, error))
+    if (!check_dns(registry, loaded, error) ||
+        !policy_read_ca_file(loaded->policy, &roots, error) ||
+        !known_hosts_read(loaded->policy, error))
         return false;
     if (loaded->policy->limits &&
         !count_files_choose(&registry->counts, registry->options, loaded, error))

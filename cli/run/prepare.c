@@ -123,6 +123,8 @@ static bool secure_files(struct run *run, struct words *files, struct error *err
     SCOPED_STRING presets = preset_folder_path(error);
     if (!presets || !exposure_check_unwritable(view, "your presets", presets, error))
         return false;
+    if (!run_check_known_hosts(run, run->policy.policy, error))
+        return false;
     WORDS_ADD(files, default_policy);
     for (size_t i = 0; i < files->count; i++) {
         if (!exposure_check_links(view, files->items[i], error))

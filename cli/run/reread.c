@@ -12,6 +12,7 @@
 #include "sandbox/files/survey.h"
 #include "sandbox/network/drift.h"
 #include "sandbox/network/gateway.h"
+#include "supervisor/known_hosts.h"
 
 /*
  * Other hard links are not searched for: the command could make the search, and the reload, fail.
@@ -61,6 +62,16 @@ static bool check_preset_files(const struct run *run, const struct policy *next,
     return ok;
 }
 
+bool run_check_known_hosts(const struct run *run, const struct policy *policy, struct error *error)
+{
+    SCOPED(words_free) struct words files = {0};
+    known_hosts_list_files(policy, &files);
+    bool ok = true;
+    for (size_t i = 0; ok && i < files.count; i++)
+        ok = check_trusted(&run->view, "known_hosts", files.items[i], error);
+    return ok;
+}
+
 static bool names_file(const struct policy *policy, const char *path)
 {
     for (size_t i = 0; i < policy->secret_count; i++) {
@@ -90,7 +101,7 @@ static bool check_policy(struct run *run, const struct policy *next, struct erro
     struct view *view = &run->view;
     return check_preset_files(run, next, error) && gateway_check_policy(next, error) &&
            (!next->ca_file || check_trusted(view, "upstream.ca_file", next->ca_file, error)) &&
-           exposure_check_secrets(view, next, error) &&
+           exposure_check_secrets(view, next, error) && run_check_known_hosts(run, next, error) &&
            (!has_new_files(run->policy.policy, next) || survey_again(view, next, error));
 }
 

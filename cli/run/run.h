@@ -55,3 +55,6 @@ MUST_CHECK bool run_add_rules(struct run *run, const struct words *rules,
                               struct policy_set *policies, struct words *caveats,
                               struct error *error);
 MUST_CHECK char *run_find_policy_file(const struct run *run, struct error *error);
+/* Refuses a sandbox that could add a host key to a file which this policy trusts. */
+MUST_CHECK bool run_check_known_hosts(const struct run *run, const struct policy *policy,
+                                      struct error *error);

@@ -7,6 +7,7 @@ children = {
   'keyhole-postgres': [files('../../postgres/main.c'), postgres],
   'keyhole-proxy': [files('../../proxy/main.c'), proxy],
   'keyhole-signer': [files('../../signer/main.c'), signer],
+  'keyhole-ssh': [files('../../ssh/main.c'), ssh],
   'keyhole-token': [files('../../credentials/token/main.c'), credentials],
   'keyhole-via': [files('../../connector/main.c', '../../connector/service_tls.c'), connector],
 }

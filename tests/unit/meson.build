@@ -76,6 +76,7 @@ foreach name : [
   'policy/resource',
   'policy/rule_index',
   'policy/rule_property',
+  'policy/ssh',
   'policy/suggestion',
   'policy/tunnels',
   'policy/usage_reader',

@@ -4,11 +4,13 @@ import contextlib
 import errno
 import os
 import socket
+import struct
 
 from lab import HOST, namespace, wait_for
 from lab.client import Client, trusting
 from lab.guest import STUB_ADDRESS, nft
 from lab.policy import Policy
+from lab.tunnels import receive, vector
 
 
 class Tenant:
@@ -51,6 +53,13 @@ class Tenant:
             client = Client((address, port), host)
         self.clients.callback(client.close)
         return client
+
+    def look_up(self, name):
+        labels = b"".join(vector(1, label.encode()) for label in name.split("."))
+        client = self.dial(53)
+        client.send(vector(2, struct.pack("!6H", 7, 0x100, 1, 0, 0, 0) + labels + b"\0\0\1\0\1"))
+        length = int.from_bytes(receive(client.socket, 2))
+        return socket.inet_ntoa(receive(client.socket, length)[-4:])
 
     def connect(self, host=HOST):
         client = self.dial(443, host)

@@ -122,7 +122,7 @@ def test_a_service_allows_its_own_requests_and_no_others(run):
     "policy, cause",
     [
         ("git: {git.test: }", "names no repository"),
-        ("git: {'git@git.test:acme/app.git': }", "only over HTTP"),
+        ("git: {'git@git.test:acme/app.git': }", "covers both HTTPS and SSH"),
         ("git: {POST git.test/a: }", "no method"),
         ("git: {git.test/a: {deny: [release/]}}", "add **"),
         ("git: {git.test/a: {deny: ['+main']}}", "only * and **"),

@@ -32,23 +32,14 @@ def test_the_interface_picks_the_policy_and_names_the_sandbox(team, red, blue, k
     }
 
 
-def look_up(tenant, name):
-    labels = b"".join(bytes([len(label)]) + label.encode() for label in name.split("."))
-    query = struct.pack("!6H", 7, 0x100, 1, 0, 0, 0) + labels + b"\0\0\1\0\1"
-    client = tenant.dial(53)
-    client.send(struct.pack("!H", len(query)) + query)
-    (length,) = struct.unpack("!H", receive(client.socket, 2))
-    return socket.inet_ntoa(receive(client.socket, length)[-4:])
-
-
 def test_each_has_its_own_tcp_hosts_and_a_tunnel_counts_as_a_connection(team, red, blue, request):
     database = RawServer()
     request.addfinalizer(database.close)
     database.listen(5432)
     red.policy.allow(f"tcp://{HOST}:5432")
     team.serve("--tenant-connections", "1")
-    address = look_up(red, HOST)
-    assert address == "198.18.0.2" and look_up(blue, HOST).startswith("198.19.")
+    address = red.look_up(HOST)
+    assert address == "198.18.0.2" and blue.look_up(HOST).startswith("198.19.")
 
     def tunnel(tenant):
         try:
