@@ -23,6 +23,7 @@ const struct operation_terms operation_terms[OPERATION_KIND_COUNT] = {
     [OPERATION_MUTATION] = {"mutation", PROTOCOL_NONE, false},
     [OPERATION_GRAPHQL] = {"graphql", PROTOCOL_NONE, false},
     [OPERATION_FORWARD] = {"forward", PROTOCOL_NONE, false},
+    [OPERATION_SIGN] = {"sign", PROTOCOL_NONE, false},
 };
 
 const char *const protocol_keys[PROTOCOL_COUNT] = {[PROTOCOL_GIT] = "git",

@@ -37,6 +37,7 @@ enum operation_kind {
     OPERATION_MUTATION,
     OPERATION_GRAPHQL,
     OPERATION_FORWARD, /* over SSH; it is always refused */
+    OPERATION_SIGN,    /* of a commit or a tag; no rule judges it */
     OPERATION_KIND_COUNT,
 };
 

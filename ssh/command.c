@@ -7,6 +7,7 @@
 #include "lib/base/encoding.h"
 #include "ssh/connection.h"
 #include "ssh/origin.h"
+#include "ssh/signing.h"
 
 enum {
     BACKLOG_LIMIT = 64 * 1024,
@@ -379,6 +380,8 @@ void command_advance(struct command *command)
     }
     if (!command->connection->session)
         cut_off(command, command->connection->failure);
+    else if (command->kind && signing_is_served(command->connection))
+        signing_advance(command);
     else if (command->kind && !command->exchange && !command->has_ended)
         command_begin_exchange(command);
     if (command->origin_end.peer && command->step != STEP_RUNNING)

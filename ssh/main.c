@@ -1,5 +1,6 @@
 /* keyhole-ssh: serves one SSH connection, and logs in to the real server by way of a signer. */
 #include "ssh/origin.h"
+#include "ssh/signing.h"
 
 static struct connection connection;
 
@@ -14,7 +15,10 @@ static void begin(struct session *session)
 static void on_signer(struct session *session, struct control_message *message)
 {
     (void)session;
-    origin_take_signer(&connection, control_take_descriptor(message));
+    if (signing_is_served(&connection))
+        signing_take_signer(&connection, control_take_descriptor(message));
+    else
+        origin_take_signer(&connection, control_take_descriptor(message));
 }
 
 static void on_connected(struct session *session, int server)

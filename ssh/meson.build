@@ -6,5 +6,6 @@ ssh_library = static_library('ssh',
   'known_hosts.c',
   'origin.c',
   'peer.c',
+  'signing.c',
   c_args: strict, dependencies: ssh_dependencies)
 ssh = declare_dependency(link_with: ssh_library, dependencies: ssh_dependencies)

@@ -72,7 +72,7 @@ static void fetch_secret(struct session_child *session, struct slice text)
     struct secret_loader *loader =
         policy_registry_find(session->sessions->config.registry, session->policy);
     const struct session_target *target = loader ? loader->policy->targets : NULL;
-    while ((target = session_target_at(target, &session->destination)) &&
+    while (target && (target = session_target_at(target, &session->destination)) &&
            !(slice_equal(loader->policy->secrets[target->secret].name, name) &&
              slice_equal(target->user, user)))
         target = target->next;

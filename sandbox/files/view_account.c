@@ -19,8 +19,9 @@ static bool is_field(const char *text)
 static char *describe_user(void)
 {
     const struct passwd *user = getpwuid(getuid());
+    /* A container's uid may have no account at all, and ssh does not start without one. */
     if (!user || !is_field(user->pw_name))
-        return NULL;
+        return format_string("user:x:%u:%u::/:/bin/sh\n", getuid(), getgid());
     return format_string("%s:x:%u:%u:%s:%s:%s\n", user->pw_name, user->pw_uid, user->pw_gid,
                          is_field(user->pw_gecos) ? user->pw_gecos : "",
                          is_field(user->pw_dir) ? user->pw_dir : "/",

@@ -8,9 +8,14 @@ import subprocess
 from pathlib import Path
 from urllib.parse import quote
 
-from lab import CHILDREN, HOST, aws, http1, processes
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+from cryptography.hazmat.primitives.serialization import PublicFormat
+
+from lab import CHILDREN, HOST, aws, http1, processes, wait_for
 from lab.minting import Amazon
 from lab.policy import random_value
+from lab.sshd import USER, Sshd
 from lab.tokens import TokenServer
 
 HEADERS = ["header:X-Token", "header:Authorization"]
@@ -229,3 +234,44 @@ def test_no_key_or_token_that_a_service_mints_is_found_outside_the_broker(keyhol
     keyhole.records(len(replies))
     server.stop()
     assert found_in(keyhole.audit.read_bytes() + server.output.encode(), canaries) == []
+
+
+def test_no_ssh_key_is_found_outside_its_signer(keyhole, policy, server_folder):
+    """Each key's seed is text, so that it is found as it is and in a key file's base64."""
+    canaries, secrets = [], {}
+    with Sshd(server_folder).running() as sshd:
+        for source in ("file", "store", "command"):
+            key = Ed25519PrivateKey.from_private_bytes((seed := random_value()[-32:]).encode())
+            text = key.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption()).decode()
+            canaries += [seed, text.splitlines()[4]]
+            assert found_in(text.replace("\n", "").encode(), canaries) == canaries[-2:]
+            public = key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH)
+            sshd.authorize(public.decode())
+            account = f"{USER}@{source}.{HOST}:{sshd.port}"
+            policy.secret(source.upper(), [f"ssh://{account}"], None, source, text)
+            secrets[account] = {"host_keys": [sshd.host_key], "allow": ["cat"]}
+        policy.document["ssh"] = secrets
+        keyhole.environment["OPENSSL_CONF"] = "/dev/null"
+        server = keyhole.serve()
+        settings = keyhole.command("env", "-c", policy.write(), "--listen", server.listen).stdout
+        for account in secrets:
+            command = ["sh", "-c", f'{settings}ssh -F "$KEYHOLE_SSH_CONFIG" ssh://{account} cat']
+            pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+            with subprocess.Popen(command, env=keyhole.environment, bufsize=0, **pipes) as client:
+                client.stdin.write(b"logged in\n")
+                assert client.stdout.readline() == b"logged in\n"
+                wait_for(lambda: not running(server, "signer"), "the signer to go")
+                if os.getuid() == 0:
+                    memory = processes.read_memory(server.pid("ssh"))
+                    assert b"logged in" in memory and found_in(memory, canaries) == []
+                client.stdin.close()
+            wait_for(lambda: not running(server, "ssh"), "the session to end")
+    check_processes(server, canaries, [])
+    server.stop()
+    written = keyhole.audit.read_bytes() + server.output.encode() + settings.encode()
+    written += b"".join(each.read_bytes() for each in keyhole.state.rglob("*") if each.is_file())
+    assert found_in(written, canaries) == []
+
+
+def running(server, name):
+    return processes.descendant_named(server.process.pid, f"keyhole-{name}")

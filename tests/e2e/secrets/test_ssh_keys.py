@@ -11,11 +11,12 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
-from lab import DEADLINE, HOST, installation
+from lab import DEADLINE, HOST, installation, processes, wait_for
 from lab.sshd import make_key, ssh_agent
 from lab.tunnels import vector
 
-pytestmark = pytest.mark.any_user
+# ssh-keygen needs an account, which the second gives.
+pytestmark = [pytest.mark.any_user, pytest.mark.usefixtures("server_folder")]
 
 FAILURE, SUCCESS, LIST, SIGN, SIGNATURE, EXTENSION = (bytes([n]) for n in (5, 6, 11, 13, 14, 27))
 FORMATS = serialization.PrivateFormat
@@ -86,6 +87,15 @@ def test_a_key_makes_one_signature_of_the_kind_that_it_was_started_for(keyhole):
     ]:
         replies, errors = ask_signer(keyhole, text, user, request, LIST)
         assert replies == [FAILURE] and "may not make" in errors, request
+
+
+def test_the_signer_is_confined_before_it_reads_the_key(keyhole):
+    program = installation.children(keyhole.binary)["signer"]
+    filters = str(int(processes.status("self")["Seccomp_filters"]) + 2)
+    with subprocess.Popen([program, "key", "", "git"], stdin=subprocess.PIPE, env={}) as signer:
+        wait_for(lambda: processes.status(signer.pid)["Seccomp_filters"] == filters, "its filters")
+        status = processes.status(signer.pid)
+    assert status["NoNewPrivs"] == "1" and int(status["CapPrm"], 16) == 0
 
 
 def test_keys_of_each_type_and_format_sign_what_ssh_keygen_accepts(keyhole):
