@@ -18,6 +18,7 @@ from .folder import measure_folder
 from .measure import Meter
 from .options import parse_options
 from .origin import running_origin
+from .pgbench import measure_pgbench
 from .races import run_race, run_series
 from .report import Section, describe_machine, format_goals, format_section
 from .site import TLS_CIPHER, TLS_GROUP, Site
@@ -57,6 +58,8 @@ def run_workloads(options: argparse.Namespace, folder: Path) -> Iterator[Section
         yield measure_folder(site, builds, options.rounds)
     if "tenants" in options.workload:
         yield measure_tenants(site, builds)
+    if "pgbench" in options.workload:
+        yield measure_pgbench(site, builds, options.seconds, options.rounds)
     if decider:
         yield footprint.measure_decide(decider)
 

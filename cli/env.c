@@ -29,6 +29,7 @@ static const char help[] =
     "                       implied by --policies, and if a file or pipe there starts with one\n"
     "  --listen HOST:PORT   where clients find `serve` (default: " DEFAULT_LISTEN "); or\n"
     "                       http://HOST:PORT, or https://HOST:PORT if it has --tls-cert\n"
+    "  --gateway            clients are behind a gateway: a Postgres URL names the server\n"
     "  --format FORMAT      shell (the default), dotenv, or docker for --env-file\n"
     "  --folder DIR         where the files go (default: the state folder)\n"
     "  --as PATH            where a container mounts that folder\n" ANCHORS_HELP SEED_HELP "\n"
@@ -47,6 +48,7 @@ struct settings {
     struct installation installation;
     struct policy_options policy;
     bool demands_ticket;
+    bool is_behind_gateway;
     struct buffer ticket_text; /* empty if there is none */
     struct ticket ticket;
     struct destination proxy;
@@ -132,6 +134,7 @@ static void read_flags(struct settings *settings, int argc, char **argv)
             !arguments_value(&arguments, "--listen", &listen) &&
             !installation_take_certificate(&settings->installation, &arguments) &&
             !arguments_value(&arguments, "--seed", &settings->installation.seed_path) &&
+            !arguments_switch(&arguments, "--gateway", &settings->is_behind_gateway) &&
             !arguments_value(&arguments, "--format", &format) &&
             !arguments_value(&arguments, "--folder", &settings->folder) &&
             !arguments_value(&arguments, "--as", &settings->seen_as))
@@ -256,6 +259,7 @@ static bool set_up(const struct settings *settings, const struct policy *policy,
         .proxy_host = settings->proxy.host,
         .proxy_port = settings->proxy.port,
         .proxy_speaks_tls = settings->proxy.scheme == SCHEME_HTTPS,
+        .is_behind_gateway = settings->is_behind_gateway,
         .ticket = buffer_slice(&settings->ticket_text),
         .folder = folder,
         .seen_as = settings->seen_as ? settings->seen_as : folder,

@@ -118,6 +118,20 @@ void session_target_write_variable(const struct policy *policy, const struct ses
     buffer_append(output, SLICE("?sslmode=disable"));
 }
 
+bool postgres_password_of(struct slice value, struct buffer *password)
+{
+    if (session_protocol_of(value) != SESSION_POSTGRES) {
+        buffer_append(password, value);
+        return true;
+    }
+    struct slice login;
+    struct slice user;
+    struct slice rest = slice_drop(value, slice_find(value, ':') + 3);
+    if (slice_cut(rest, '@', &login, &rest) && slice_cut(login, ':', &user, &login))
+        decode_percent(password, login, false);
+    return buffer_length(password) && !slice_has(buffer_slice(password), '\0');
+}
+
 const struct session_target *session_target_at(const struct session_target *first,
                                                const struct destination *destination)
 {

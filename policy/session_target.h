@@ -58,3 +58,5 @@ bool policy_has_target(const struct policy *policy, const struct session_target 
 void session_target_write_variable(const struct policy *policy, const struct session_target *target,
                                    struct slice ticket, struct slice authority,
                                    struct buffer *output);
+/* A secret's value is the password, or a postgres:// URL of which only the password counts. */
+MUST_CHECK bool postgres_password_of(struct slice value, struct buffer *password);

@@ -3,7 +3,6 @@ postgres_library = static_library('postgres',
   'cancel.c',
   'client.c',
   'login.c',
-  'password.c',
   'scram.c',
   'server.c',
   c_args: strict, dependencies: postgres_dependencies)

@@ -2,13 +2,14 @@
 
 #include <openssl/evp.h>
 #include <sodium.h>
+#include <stringprep.h>
 
 #include "lib/base/encoding.h"
 #include "lib/base/memory.h"
-#include "postgres/password.h"
 
 enum {
     ITERATION_LIMIT = 1000 * 1000, /* the server's default is 4,096 */
+    GROWTH = 12,                   /* no text gets this many times longer in NFKC */
 };
 
 void scram_write_first(struct scram *scram, struct slice header, struct slice binding,
@@ -27,6 +28,19 @@ static bool take_attribute(struct slice *rest, char name, struct slice *value)
     struct slice found;
     return slice_next(rest, ',', value) && slice_cut(*value, '=', &found, value) &&
            slice_equal(found, slice_bytes(&name, 1));
+}
+
+/* SASLprep (RFC 4013). As in the server, a password that it refuses is used as it is. */
+static void prepare(struct slice password, struct buffer *prepared)
+{
+    SCOPED(buffer_free) struct buffer space = {0};
+    size_t size = GROWTH * password.length + 1;
+    char *text = buffer_reserve(&space, size);
+    buffer_commit(&space, size);
+    slice_to_string(password, text, size);
+    bool is_prepared = text_is_utf8(password) && stringprep(text, size, STRINGPREP_NO_UNASSIGNED,
+                                                            stringprep_saslprep) == STRINGPREP_OK;
+    buffer_append(prepared, is_prepared && text[0] ? slice_of(text) : password);
 }
 
 static void hmac(const uint8_t *key, struct slice text, uint8_t *result)
@@ -81,7 +95,7 @@ bool scram_write_final(struct scram *scram, struct slice server_first, struct sl
     buffer_printf(&scram->transcript, ",%.*s,%s", SLICE_PRINT(server_first), buffer_string(&final));
     buffer_printf(output, "%s,p=", buffer_string(&final));
     SCOPED(buffer_free) struct buffer prepared = {0};
-    password_prepare(password, &prepared);
+    prepare(password, &prepared);
     write_proof(scram, buffer_slice(&prepared), buffer_slice(&salt), (int)iterations, output);
     return true;
 }

@@ -6,7 +6,6 @@
 #include "lib/net/tls.h"
 #include "policy/host_port.h"
 #include "postgres/connection.h"
-#include "postgres/password.h"
 
 void server_take_secret(struct session *session, struct control_message *message)
 {
@@ -15,7 +14,7 @@ void server_take_secret(struct session *session, struct control_message *message
     struct lifetime lifetime;
     struct error error = {"it is a URL with no password"};
     if (value_read(secret, message->descriptor, &value, &lifetime, &error) &&
-        password_extract(buffer_slice(&value), &connection_of(session)->password))
+        postgres_password_of(buffer_slice(&value), &connection_of(session)->password))
         session_dial(session);
     else
         exchange_refuse(&session->exchange, REFUSAL_SECRET_UNAVAILABLE, "%s: %s", secret->name.data,

@@ -134,8 +134,9 @@ static void add_origin(struct screen *screen, const struct entry *entry, size_t 
     enum scheme scheme = SCHEME_HTTPS;
     bool known = scheme_parse(entry->scheme, &scheme);
     bool has_port = entry->port && (!known || entry->port != scheme_default_port(scheme));
-    if (known && scheme != SCHEME_HTTPS) {
-        cell_add_word(screen, slice_of(scheme_name(scheme)));
+    if (known ? scheme != SCHEME_HTTPS
+              : slice_is(entry->scheme, "postgres") || slice_is(entry->scheme, "ssh")) {
+        cell_add_word(screen, known ? slice_of(scheme_name(scheme)) : entry->scheme);
         cell_add_word(screen, SLICE("://"));
     }
     size_t around = buffer_length(&screen->cell) + (has_port ? sizeof ":65535" - 1 : 0);

@@ -130,7 +130,7 @@ static bool is_expired_tunnel(const struct audit_record *record)
 {
     enum scheme scheme = SCHEME_HTTPS;
     return record->refusal == REFUSAL_TIMEOUT && (record->bytes_up || record->bytes_down) &&
-           scheme_parse(record->scheme, &scheme) && scheme_is_tunnel(scheme);
+           (!scheme_parse(record->scheme, &scheme) || scheme_is_tunnel(scheme));
 }
 
 void summary_begin_learning(struct summary *summary)

@@ -9,6 +9,7 @@
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
 #include "policy/rule_index.h"
+#include "policy/session_target.h"
 #include "sandbox/files/client_files.h"
 #include "sandbox/files/java_store.h"
 #include "sandbox/runner/environment.h"
@@ -232,10 +233,33 @@ static bool save_policy_file(const struct output *output, const struct variable 
     return ok;
 }
 
+/* Postgres clients know no proxies, so they take keyhole's port for the server. */
+static void set_database_urls(const struct output *output)
+{
+    const struct client_setup *setup = output->setup;
+    SCOPED_STRING authority = format_string("%s:%u", setup->proxy_host, setup->proxy_port);
+    for (size_t i = 0; !setup->is_behind_gateway && i < setup->policy->secret_count; i++) {
+        const struct secret *secret = &setup->policy->secrets[i];
+        if (secret->protocol != SESSION_POSTGRES)
+            continue;
+        if (setup->proxy_speaks_tls) {
+            report("warning: Postgres clients cannot use a port with TLS, so %s names the server; "
+                   "use `keyhole run --via`",
+                   secret->name.data);
+            continue;
+        }
+        SCOPED(buffer_free) struct buffer url = {0};
+        session_target_write_variable(setup->policy, session_target_of(setup->policy, i),
+                                      setup->ticket, slice_of(authority), &url);
+        words_set(output->environment, secret->name, buffer_slice(&url));
+    }
+}
+
 static bool set_up_policy(const struct output *output, struct error *error)
 {
     const struct policy *policy = output->setup->policy;
     environment_add_policy(output->environment, policy, output->files_seen_as);
+    set_database_urls(output);
     for (size_t i = 0; i < policy->file_count; i++) {
         if (!client_file_is_for_above(&policy->files[i]) &&
             !save_policy_file(output, &policy->files[i], error))

@@ -10,6 +10,7 @@ struct client_setup {
     const char *proxy_host; /* IPv6 in brackets */
     unsigned proxy_port;
     bool proxy_speaks_tls;
+    bool is_behind_gateway;
     struct slice ticket; /* may be empty. It goes into variables, and never into a file */
     const char *folder;  /* exists; the client may be able to write there */
     const char *seen_as; /* the absolute path at which the client finds `folder` */

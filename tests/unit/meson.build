@@ -70,6 +70,7 @@ foreach name : [
   'policy/foreign_pattern',
   'policy/git',
   'policy/graphql',
+  'policy/session_target',
   'policy/host_port',
   'policy/learning',
   'policy/limit',

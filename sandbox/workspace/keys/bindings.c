@@ -3,6 +3,7 @@
 #include <sodium.h>
 
 #include "lib/base/reader.h"
+#include "policy/session_target.h"
 #include "policy/unbound.h"
 
 enum {
@@ -40,14 +41,29 @@ void bindings_make(const struct policy *policy, const uint8_t seed[POLICY_SEED_S
         const struct secret *secret = &policy->secrets[i];
         uint8_t digest[BINDING_DIGEST_SIZE];
         struct binding binding = {.name = secret->name, .placeholder = secret->placeholder};
-        if (values && values[i].length) {
-            digest_value(seed, values[i], digest);
+        struct slice value = values ? values[i] : SLICE("");
+        SCOPED(buffer_free) struct buffer password = {0};
+        /* Its name is that of a whole URL, and its placeholder stands only for the password. */
+        if (secret->protocol == SESSION_POSTGRES) {
+            binding.name = session_target_of(policy, i)->text;
+            value = postgres_password_of(value, &password) ? buffer_slice(&password) : SLICE("");
+        }
+        if (value.length) {
+            digest_value(seed, value, digest);
             binding.digest = slice_bytes(digest, sizeof digest);
         }
         put_binding(bindings, binding);
     }
 
     size_t count = policy->secret_count;
+    for (const struct session_target *each = policy->targets; each && count < BINDING_LIMIT;
+         each = each->next) {
+        if (each->protocol != SESSION_POSTGRES)
+            continue;
+        put_binding(bindings, (struct binding){.name = each->text,
+                                               policy->secrets[each->secret].placeholder});
+        count++;
+    }
     for (size_t i = 0; i < policy->variable_count; i++) {
         const struct variable *variable = &policy->variables[i];
         for (size_t j = 0; j < policy->secret_count && count < BINDING_LIMIT; j++) {

@@ -8,7 +8,8 @@
 #include "policy/policy.h"
 
 #define BINDING_DIGEST_SIZE 16
-/* Besides its own name, a secret has those that presets give it, such as GH_TOKEN. */
+/* Besides its own name, a secret has those that presets give it, such as GH_TOKEN. A Postgres
+ * secret has its rules for names. */
 #define BINDING_LIMIT (4 * POLICY_SECRET_LIMIT)
 
 /* `values` has one for each secret, empty if it is not known. Null means that none is known. */

@@ -3,6 +3,7 @@
  * reads more loosely than lib/url/url.h, and masks the longer stretch where there is doubt.
  */
 #include "lib/base/encoding.h"
+#include "policy/session_target.h"
 #include "sandbox/workspace/keys/finder.h"
 #include "sandbox/workspace/keys/shapes.h"
 
@@ -60,8 +61,23 @@ static bool is_authority(struct slice text)
     return true;
 }
 
+/* The placeholder of the secret whose postgres:// rule has this user, host, port and database. */
+static struct slice bound_to_database(const struct finder *finder, struct slice user,
+                                      struct slice location)
+{
+    SCOPED(arena_free) struct arena arena = {0};
+    struct session_target target;
+    struct error ignored;
+    const char *text = arena_format(&arena, "postgres://%.*s@%.*s", SLICE_PRINT(user),
+                                    SLICE_PRINT(slice_before(location, '?')));
+    return session_target_parse(slice_of(text), &arena, &target, &ignored)
+               ? bindings_find_name(&finder->bindings, target.text)
+               : (struct slice){0};
+}
+
 /* Takes what follows the scheme's slashes, and returns what follows the login. */
-static struct slice take_login(struct finder *finder, struct label label, struct slice rest)
+static struct slice take_login(struct finder *finder, struct label label, struct slice rest,
+                               bool is_postgres)
 {
     const char *at = rest.length ? memrchr(rest.data, '@', rest.length) : NULL;
     if (!at)
@@ -75,9 +91,16 @@ static struct slice take_login(struct finder *finder, struct label label, struct
     struct slice user;
     struct slice password;
     (void)slice_cut(login, ':', &user, &password);
+    rest = slice_drop(rest, login.length + 1);
+    struct slice bound = is_postgres ? bound_to_database(finder, user, rest) : SLICE("");
+    if (bound.length && password.length) {
+        finder_add(finder, label, password, bound);
+        /* The policy names the user and the database, so they are no keys, whatever their shape. */
+        return slice_drop(rest, slice_find(rest, '?'));
+    }
     judge_part(finder, label, user, password.length ? is_long_token(user) : !is_plain(user));
     judge_part(finder, label, password, true);
-    return slice_drop(rest, login.length + 1);
+    return rest;
 }
 
 static void find_after_login(struct finder *finder, struct label label, struct slice rest)
@@ -128,7 +151,9 @@ void find_in_urls(struct finder *finder, struct label label, struct slice list)
 
         size_t first = finder->count;
         struct slice rest = slice_drop(url, slice_search(url, slashes) + slashes.length);
-        find_after_login(finder, label, take_login(finder, label, rest));
+        find_after_login(
+            finder, label,
+            take_login(finder, label, rest, slice_starts_with(url, SLICE("postgres"))));
 
         uint8_t digest[BINDING_DIGEST_SIZE];
         keyed_digest(finder->bindings.seed, (struct slice[]){SLICE("url"), url}, 2, digest);
@@ -144,6 +169,6 @@ void find_logins(struct finder *finder, struct slice text)
         struct slice rest = slice_take(text, slice_search(text, slashes));
         text = slice_drop(text, rest.length + slashes.length);
         rest = slice_take(rest, size_min(find_any(rest, " \t\r\n"), slice_find(rest, '\0')));
-        (void)take_login(finder, (struct label){.name = SLICE("URL_PASSWORD")}, rest);
+        (void)take_login(finder, (struct label){.name = SLICE("URL_PASSWORD")}, rest, false);
     }
 }

@@ -6,6 +6,7 @@ import os
 import socket
 import subprocess
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from lab import DEADLINE, namespace, wait_for
@@ -16,18 +17,18 @@ AS_ORDINARY_USER = [] if os.getuid() else LEAVE_ROOT
 
 
 @contextlib.contextmanager
-def ordinary_server(address, port, *command):
+def ordinary_server(address: str, port: int, *command: str | Path) -> Iterator[None]:
     """It runs in the far network, unless the address is loopback."""
     with namespace.visiting("near" if ipaddress.ip_address(address).is_loopback else "far"):
         server = subprocess.Popen([*AS_ORDINARY_USER, *command], cwd="/", env={})
 
-    def is_listening():
+    def is_listening() -> bool:
         assert server.poll() is None
         with socket.socket() as probe:
             return probe.connect_ex((address, port)) == 0
 
     try:
-        wait_for(is_listening, command[0])
+        wait_for(is_listening, str(command[0]))
         yield
     finally:
         server.terminate()
@@ -35,7 +36,7 @@ def ordinary_server(address, port, *command):
 
 
 @contextlib.contextmanager
-def ordinary_home():
+def ordinary_home() -> Iterator[Path]:
     """A folder of that server's user, who meanwhile has the name "tester"."""
     with tempfile.TemporaryDirectory(prefix="keyhole-test-", dir="/var/tmp") as name:
         os.chown(name, SERVER_UID, -1)
