@@ -15,7 +15,7 @@ from lab.daemons import AS_ORDINARY_USER, SERVER_UID
 from lab.postgres import Database, database_server
 
 from .contestants import Command, labelled
-from .processes import cpu_microseconds, family
+from .processes import cpu_microseconds, family, name_of
 from .report import Goal, Section, duration, spread
 from .server import serving
 from .site import ADDRESS, PLACEHOLDER, PROXY_PORT, SECRET_HOST, Site
@@ -46,22 +46,30 @@ def _pgbouncer(site: Site, database: Database, roots: Path) -> Command:
     return [*AS_ORDINARY_USER, find_program("pgbouncer"), settings]
 
 
-def _drive(root: int, *flags: str) -> tuple[float, int]:
-    """The CPU time that it took, and the number of transactions."""
-    idle = family(root)
-    before = cpu_microseconds(idle)
+def _drive(root: int, *flags: str) -> int:
+    """The number of transactions."""
     url = f"postgres://app:{PLACEHOLDER}@{ADDRESS}:{PROXY_PORT}/shop?sslmode=disable"
     output = run("pgbench", "--no-vacuum", "--select-only", *flags, url)
     # A session's time is its parent's only once it has been waited for.
-    wait_for(lambda: set(_children(root)) <= set(idle), "the sessions to end")
+    wait_for(lambda: not _has_sessions(root), "the sessions to end")
     count = re.search(r"actually processed: (\d+)", output)
     if not count or "failed transactions: 0 " not in output:
         raise Failure(f"pgbench did not complete:\n{output}")
-    return cpu_microseconds(idle) - before, int(count[1])
+    return int(count[1])
 
 
-def _children(root: int) -> list[int]:
-    return [int(each) for each in Path(f"/proc/{root}/task/{root}/children").read_text().split()]
+def _has_sessions(root: int) -> bool:
+    try:
+        return any(name_of(each).startswith("keyhole-post") for each in family(root))
+    except (FileNotFoundError, ProcessLookupError):  # one has just ended
+        return True
+
+
+def _measure(root: int, *flags: str) -> tuple[float, int]:
+    """The CPU time that it took, and the number of transactions."""
+    before = cpu_microseconds(family(root))
+    count = _drive(root, *flags)
+    return cpu_microseconds(family(root)) - before, count
 
 
 def _turn(site: Site, command: Command, seconds: float) -> tuple[float, float]:
@@ -70,9 +78,9 @@ def _turn(site: Site, command: Command, seconds: float) -> tuple[float, float]:
     command = [find_program("env"), "--unset=OPENSSL_CONF", *command]
     with serving(site, command, PROXY_PORT, site.folder / "pgbench.log") as root:
         _drive(root, f"--client={CLIENTS}", "--transactions=100")
-        logins, _ = _drive(root, "--connect", f"--transactions={LOGINS - 1}")
-        idle, _ = _drive(root, f"--client={CLIENTS}", "--transactions=1")
-        busy, count = _drive(root, f"--client={CLIENTS}", f"--time={math.ceil(3 * seconds)}")
+        logins, _ = _measure(root, "--connect", f"--transactions={LOGINS - 1}")
+        idle, _ = _measure(root, f"--client={CLIENTS}", "--transactions=1")
+        busy, count = _measure(root, f"--client={CLIENTS}", f"--time={math.ceil(3 * seconds)}")
     return (busy - idle) / (count - CLIENTS), logins / LOGINS
 
 
