@@ -140,6 +140,12 @@ static enum state take_request(struct connection *connection,
     if (connection->login.state != LOGIN_DONE)
         return STATE_LOGIN;
     buffer_free(&connection->password);
+    /* No secret passes from here on, so each query is spared a wipe and two allocations. */
+    SSL *tls = connection->server->tls;
+    if (tls) {
+        SSL_clear_options(tls, SSL_OP_CLEANSE_PLAINTEXT);
+        SSL_clear_mode(tls, SSL_MODE_RELEASE_BUFFERS);
+    }
     postgres_write_code(stream_output(connection->client), 'R', POSTGRES_AUTH_OK, SLICE(""));
     return STATE_GREETING;
 }

@@ -7,8 +7,8 @@
 #include "config/document.h"
 #include "policy/decision.h"
 #include "policy/host_port.h"
-#include "policy/session_target.h"
 #include "policy/rule_index.h"
+#include "policy/session_target.h"
 #include "policy/suggestion.h"
 #include "policy/upstream_proxy.h"
 
@@ -52,7 +52,8 @@ static bool names_blocked_address(const struct policy *policy, const struct rule
 static bool names_host_port(const struct policy *policy, const struct rule *rule)
 {
     struct destination host;
-    return find_destination(rule, &host) && policy_names_host_port(policy, &host) && !session_target_at(policy->targets, &host);
+    return find_destination(rule, &host) && policy_names_host_port(policy, &host) &&
+           !session_target_at(policy->targets, &host);
 }
 
 static void warn_of_relay(void *review, const struct rule *rule, const char *text)

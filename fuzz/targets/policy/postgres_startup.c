@@ -18,7 +18,8 @@ static void check_rewritten(const struct postgres_startup *startup)
     buffer_free(&notice);
     struct buffer resent = {0};
     postgres_write_startup(&again, &resent, &notice);
-    PROPERTY(buffer_length(&notice) == 0 && slice_equal(buffer_slice(&resent), buffer_slice(&sent)));
+    PROPERTY(buffer_length(&notice) == 0 &&
+             slice_equal(buffer_slice(&resent), buffer_slice(&sent)));
     buffer_free(&resent);
     buffer_free(&sent);
 }
