@@ -29,7 +29,7 @@ static const char help[] =
     "                       implied by --policies, and if a file or pipe there starts with one\n"
     "  --listen HOST:PORT   where clients find `serve` (default: " DEFAULT_LISTEN "); or\n"
     "                       http://HOST:PORT, or https://HOST:PORT if it has --tls-cert\n"
-    "  --gateway            clients are behind a gateway: a Postgres URL names the server\n"
+    "  --gateway            clients are behind a gateway: ssh and Postgres name the server\n"
     "  --format FORMAT      shell (the default), dotenv, or docker for --env-file\n"
     "  --folder DIR         where the files go (default: the state folder)\n"
     "  --as PATH            where a container mounts that folder\n" ANCHORS_HELP SEED_HELP "\n"

@@ -296,14 +296,17 @@ static bool set_up_ssh(const struct output *output, struct error *error)
                          "%s: ssh cannot take a path with any of ' %% $ \\ `; choose another with "
                          "--folder or --as",
                          output->setup->seen_as);
-    SCOPED_STRING config = format_string(
-        "ProxyCommand '%s/ssh-connect' '%%h' %%p\nGlobalKnownHostsFile \"%s" SSH_KNOWN_HOSTS_FILE
-        "\"\n%.*s",
-        folder, folder, SLICE_PRINT(ssh_clients_file(policy, SSH_CONFIG_FILE)));
-    set(output, SSH_CONFIG_VARIABLE, "%s/ssh_config", folder);
+    bool is_direct = output->setup->is_behind_gateway;
+    const char *name = is_direct ? "ssh_gateway_config" : "ssh_config";
+    SCOPED(buffer_free) struct buffer config = {0};
+    if (!is_direct)
+        buffer_printf(&config, "ProxyCommand '%s/ssh-connect' '%%h' %%p\n", folder);
+    buffer_printf(&config, "GlobalKnownHostsFile \"%s" SSH_KNOWN_HOSTS_FILE "\"\n", folder);
+    buffer_append(&config, ssh_clients_file(policy, SSH_CONFIG_FILE));
+    set(output, SSH_CONFIG_VARIABLE, "%s/%s", folder, name);
     if (ssh_clients_log_in(policy))
-        set(output, "GIT_SSH_COMMAND", "ssh -F '%s/ssh_config'", folder);
-    return save(output, PATH("%s/ssh_config", output->files), slice_of(config), error) &&
+        set(output, "GIT_SSH_COMMAND", "ssh -F '%s/%s'", folder, name);
+    return save(output, PATH("%s/%s", output->files, name), buffer_slice(&config), error) &&
            save(output, PATH("%s/ssh-connect", output->files), slice_of(ssh_connect_script), error);
 }
 

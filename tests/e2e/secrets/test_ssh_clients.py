@@ -144,15 +144,14 @@ def test_a_signature_can_need_approval_and_a_commit_has_a_limit(keyhole, policy)
 def test_a_guest_of_the_gateway_needs_only_the_files(keyhole, team, red, sshd):
     public = add_keys(red.policy, sshd, "ecdsa")
     team.serve()
-    flags = ("-c", team.folder / "red.yaml", "--folder", keyhole.folder / "env")
+    flags = ("-c", team.folder / "red.yaml", "--gateway", "--folder", keyhole.folder / "env")
     result = keyhole.command("env", *flags)
     folder = Path(re.search(r"may need (\S+) as its /etc/ssh/ssh_known_hosts", result.stderr)[1])
-    (setting,) = (each for each in result.stdout.splitlines() if "GIT_CONFIG_PARAMETERS" in each)
     write(resolver := keyhole.folder / "resolv.conf", f"nameserver {red.router}\n")
-    with namespace.replaced_file("/etc/ssh", folder.parent):
-        with namespace.replaced_file("/etc/resolv.conf", resolver), namespace.visiting("red"):
-            result = outside(keyhole, f"{setting}\n{COMMIT} && ssh -p{PORT} {HOST} whoami")
-    assert output_of(result) == f"{USER}\n"
+    with namespace.replaced_file("/etc/resolv.conf", resolver), namespace.visiting("red"):
+        output_of(outside(keyhole, result.stdout + COMMIT))
+        with namespace.replaced_file("/etc/ssh", folder.parent):
+            assert output_of(outside(keyhole, f"ssh -p{PORT} {HOST} whoami")) == f"{USER}\n"
     verify(keyhole, public)
 
 
