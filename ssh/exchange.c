@@ -6,6 +6,7 @@
 #include "filter/hold.h"
 #include "filter/operation.h"
 #include "filter/record.h"
+#include "lib/base/encoding.h"
 #include "ssh/command.h"
 #include "ssh/connection.h"
 
@@ -156,20 +157,29 @@ static struct exchange *open_exchange(const struct connection *connection)
     return exchange;
 }
 
+/* The path of all that is not git's. It is how the log names the user. */
+static void write_home(const struct connection *connection, struct buffer *target)
+{
+    buffer_append(target, SLICE("/~"));
+    encode_percent(target, connection->user);
+}
+
 void command_begin_exchange(struct command *command)
 {
     struct exchange *exchange = command->exchange = open_exchange(command->connection);
     CONTAINER_OF(exchange, struct command_exchange, exchange)->command = command;
+    SCOPED(buffer_free) struct buffer target = {0};
+    if (command->kind == COMMAND_GIT)
+        buffer_printf(&target, "/%.*s/%s", SLICE_PRINT(command->git.repository),
+                      command->git.program);
+    else
+        write_home(command->connection, &target);
     /* Any other command's input waits until it runs, so it is no part of what is judged. */
     struct http_head head = {.method = SLICE("SSH"),
-                             .target = SLICE("/"),
+                             .target = buffer_slice(&target),
                              .has_body = command->is_pushing,
                              .length = HTTP_LENGTH_UNKNOWN};
     exchange->is_body_opaque = !command->is_pushing;
-    if (command->kind == COMMAND_GIT)
-        head.target =
-            slice_of(arena_format(&exchange->arena, "/%.*s/%s",
-                                  SLICE_PRINT(command->git.repository), command->git.program));
     http_link(&command->client_end, &exchange->client);
     http_send_head(&command->client_end, &head);
 }
@@ -179,7 +189,11 @@ void record_forwarding(struct connection *connection, const char *kind)
     if (!connection->session)
         return;
     struct exchange *exchange = open_exchange(connection);
-    record_request(exchange, &(struct http_head){.method = SLICE("SSH"), .target = SLICE("/")});
+    SCOPED(buffer_free) struct buffer target = {0};
+    write_home(connection, &target);
+    record_request(exchange,
+                   &(struct http_head){.method = SLICE("SSH"), .target = buffer_slice(&target)});
     operation_note(exchange, (struct operation){OPERATION_FORWARD, .name = slice_of(kind)});
+    exchange->record.rule = SLICE("no forwarding"); /* so that no rule is suggested */
     exchange_end(exchange, failure_of(REFUSAL_DENIED, NULL));
 }

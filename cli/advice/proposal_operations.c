@@ -5,6 +5,8 @@
 #include "cli/advice/proposal_uses.h"
 #include "config/policy.h"
 #include "lib/base/encoding.h"
+#include "policy/git_request.h"
+#include "policy/ssh_rules.h"
 #include "policy/suggestion.h"
 
 /* The key of a service's list for each kind that has rules. */
@@ -12,7 +14,8 @@ static const char *const list_keys[OPERATION_KIND_COUNT] = {
     [OPERATION_PUSH] = "push",           [OPERATION_DELETE] = "delete",
     [OPERATION_TOOL] = "allow",          [OPERATION_RESOURCE] = "resources",
     [OPERATION_PROMPT] = "prompts",      [OPERATION_SERVER_TOOL] = "allow",
-    [OPERATION_PUSH_OPTION] = "options",
+    [OPERATION_PUSH_OPTION] = "options", [OPERATION_COMMAND] = "allow",
+    [OPERATION_SESSION] = "sessions",
 };
 
 static enum protocol protocol_of(const struct listed_name *listed)
@@ -24,8 +27,15 @@ static bool write_service(const struct observation *observation, enum protocol p
                           struct buffer *service)
 {
     struct destination destination;
-    if (!observation_read_destination(observation, &destination))
+    struct observation tunnel = *observation;
+    tunnel.scheme = slice_is(tunnel.scheme, "ssh") ? SLICE("tcp") : tunnel.scheme;
+    if (!observation_read_destination(&tunnel, &destination))
         return false;
+    if (protocol == PROTOCOL_SSH) {
+        ssh_account_write(slice_drop(observation->path, strlen("/~")), &destination, service);
+        return true;
+    }
+    destination = git_web_destination(&destination);
     suggestion_write_destination(&destination, service);
     if (protocol == PROTOCOL_MODEL)
         return true;

@@ -9,6 +9,7 @@ import subprocess
 import termios
 
 import pytest
+import yaml
 
 from lab import DEADLINE, HOST, namespace, wait_for
 from lab.approvals import Operator
@@ -27,7 +28,7 @@ def sshd(server_folder):
     groups = server_folder / "group"
     groups.write_text("root:x:0:\n")
     with namespace.replaced_file("/etc/group", groups):
-        with Sshd(server_folder, port=PORT).running() as server:
+        with Sshd(server_folder, port=PORT).running("RekeyLimit=2M") as server:
             yield server
 
 
@@ -115,8 +116,10 @@ def test_git_clones_and_pushes_under_run_with_no_key_and_no_prompt(keyhole, poli
         ("allow", "/~/app.git/git-receive-pack"),
         ("allow", "/~/app.git/git-receive-pack", "push refs/heads/main"),
         ("allow", "/~/app.git/git-upload-pack"),
-        ("deny", "/", "command id"),
+        ("deny", f"/~{USER}", "command id"),
     ]
+    advice = keyhole.command("log", "--suggest", keyhole.audit).stdout
+    assert yaml.safe_load(advice) == {"ssh": {ACCOUNT: {"allow": ["id"]}}}
     fetch = next(each for each in keyhole.records() if each["path"] == "/~/app.git/git-upload-pack")
     assert (fetch["scheme"], fetch["secrets"], fetch["rule"]) == (
         "ssh",
@@ -178,7 +181,7 @@ def test_commands_and_copies_pass_where_a_rule_allows_them(keyhole, policy, sshd
     data = os.urandom(6_000_000)
     (keyhole.work / "data").write_bytes(data)
     script = f"""
-        ssh -p{PORT} -MNf -S /tmp/master {HOST}
+        ssh -p{PORT} -oRekeyLimit=2M -MNf -S /tmp/master {HOST}
         s="ssh -S /tmp/master {HOST}"
         for n in 1 2; do $s cat <data | (sleep 0.3; sha256sum) & done; wait
         $s 'echo out; echo err >&2; exit 7' 2>/tmp/errors; echo $? $(cat /tmp/errors)
@@ -295,23 +298,34 @@ def test_a_later_file_gives_an_earlier_key_no_more(keyhole, policy, sshd):
         assert result.returncode == 2 and "cannot widen a secret" in result.stderr
 
 
-@pytest.mark.release
-def test_a_client_that_does_not_read_costs_little_memory(keyhole, policy, sshd):
+@pytest.mark.any_user
+def test_a_client_that_does_not_read_holds_the_server_back(keyhole, policy, sshd):
     add_key(policy, sshd)
     # Errors that trickle make libssh widen the window that they share with the output.
-    flood = "for n in $(seq 100); do head -c 1000000 /dev/zero; echo >&2; done"
+    flood = "for n in $(seq 400); do head -c 100000 /dev/zero; echo >&2; done; touch done"
     set_rules(policy, sshd, allow=[flood])
-    server = keyhole.serve()
-    client = Laptop(keyhole, server).start(
-        f"exec 3<&0; ssh -n {HOST} '{flood}' | (read -r <&3; wc -c)"
-    )
-    session = server.pid("ssh")
+    laptop = Laptop(keyhole, keyhole.serve())
+    client = laptop.start(f"exec 3<&0; ssh -n {HOST} '{flood}' | (read -r <&3; wc -c)")
     wait_for(lambda: "Starting session" in sshd.log.read_text(), "the command")
     with pytest.raises(subprocess.TimeoutExpired):
-        client.wait(1)
-    status = open(f"/proc/{session}/status").read()
-    assert int(status.split("VmHWM:")[1].split()[0]) < 40_000
-    assert client.communicate("\n", timeout=DEADLINE)[0] == "100000000\n"
+        client.wait(2)
+    assert not (sshd.home / "done").exists()
+    assert client.communicate("\n", timeout=DEADLINE)[0] == "40000000\n"
+
+
+@pytest.mark.any_user
+def test_a_yes_to_the_connection_is_no_yes_to_a_command(keyhole, policy, sshd):
+    add_key(policy, sshd)
+    set_rules(policy, sshd, allow=["kill -TERM $$"], ask=["id"])
+    policy.document["ask"] = [f"tcp://{HOST}:{PORT}"]
+    laptop, operator = Laptop(keyhole, keyhole.serve()), Operator(keyhole)
+    client = laptop.start(f"ssh -v {HOST} 'kill -TERM $$'")
+    assert operator.settle()["method"] == "CONNECT"
+    assert "rtype exit-signal" in client.communicate(timeout=DEADLINE)[1]
+    client = laptop.start(f"ssh {HOST} id")
+    assert operator.settle()["method"] == "CONNECT"
+    assert operator.settle("--deny")["operations"] == ["command id"]
+    assert client.communicate(timeout=DEADLINE)[0] == ""
 
 
 def test_a_tenant_of_the_gateway_logs_in_with_its_own_key(keyhole, team, red, sshd):
