@@ -75,7 +75,8 @@ static void advance(struct timer *timer)
     if (!is_good && connection->session)
         exchange_refuse(&connection->session->exchange, REFUSAL_MALFORMED, "%s",
                         ssh_get_error(connection->client.session));
-    if (!is_good || peer_is_lost(&connection->client)) {
+    /* Only a client that ignores its window gets overfull, and we could not see that one leave. */
+    if (!is_good || peer_is_lost(&connection->client) || peer_is_overfull(&connection->client)) {
         close_connection(connection);
         return;
     }

@@ -48,7 +48,7 @@ static bool has_unsent(const struct peer *peer)
     return ssh_get_status(peer->session) & SSH_WRITE_PENDING;
 }
 
-static bool is_overfull(const struct peer *peer)
+bool peer_is_overfull(const struct peer *peer)
 {
     LIST_EACH (link, &peer->channels) {
         const struct channel *channel = CONTAINER_OF(link, struct channel, link);
@@ -62,7 +62,7 @@ static bool is_overfull(const struct peer *peer)
 static bool is_stalled(const struct peer *peer)
 {
     struct pollfd room = {.fd = watch_descriptor(&peer->writable), .events = POLLOUT};
-    return is_overfull(peer) || (has_unsent(peer) && poll(&room, 1, 0) == 0);
+    return peer_is_overfull(peer) || (has_unsent(peer) && poll(&room, 1, 0) == 0);
 }
 
 void peer_poll(struct peer *peer)
@@ -78,7 +78,7 @@ void peer_poll(struct peer *peer)
 void peer_wait(struct peer *peer)
 {
     bool is_lost = peer_is_lost(peer);
-    bool is_idle = is_lost || is_overfull(peer);
+    bool is_idle = is_lost || peer_is_overfull(peer);
     bool writes = !is_idle && has_unsent(peer);
     (writes ? watch_start : watch_stop)(&peer->writable);
     (is_idle || writes ? watch_stop : watch_start)(&peer->readable);
@@ -168,7 +168,7 @@ void channel_read(struct channel *channel)
 static void write_stream(struct channel *channel, int stream)
 {
     struct buffer *output = &channel->output[stream];
-    while (buffer_length(output) && !has_unsent(channel->peer) && !is_overfull(channel->peer)) {
+    while (buffer_length(output) && !has_unsent(channel->peer) && !peer_is_overfull(channel->peer)) {
         size_t room = size_min(ssh_channel_window_size(channel->handle), WRITE_SIZE);
         struct slice piece = slice_take(buffer_slice(output), room);
         int count = piece.length

@@ -56,6 +56,8 @@ void peer_open(struct peer *peer, struct loop *loop, int socket, struct timer *w
 void peer_establish(struct peer *peer);
 void peer_poll(struct peer *peer);
 bool peer_is_lost(const struct peer *peer);
+/* Whether it has sent more than its windows allow. It is then not read until that is taken. */
+bool peer_is_overfull(const struct peer *peer);
 void peer_wait(struct peer *peer);
 /* Closes the socket and the channels. Their input stays. */
 void peer_close(struct peer *peer);
