@@ -384,7 +384,7 @@ void command_advance(struct command *command)
         signing_advance(command);
     else if (command->kind && !command->exchange && !command->has_ended)
         command_begin_exchange(command);
-    if (command->origin_end.peer && command->step != STEP_RUNNING)
+    if (command->exchange && command->origin_end.peer && command->step != STEP_RUNNING)
         start_at_origin(command);
     pass_up(command);
     if (command->origin_end.peer && command->step == STEP_RUNNING)

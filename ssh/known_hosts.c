@@ -35,11 +35,11 @@ static bool matches_pattern(struct slice pattern, struct slice name)
     size_t at = 0;
     size_t after_star = 0;
     for (size_t i = 0, resumed = 0; i < name.length;) {
-        char c = at < pattern.length ? ascii_lower(pattern.data[at]) : '\0';
+        int c = at < pattern.length ? (uint8_t)ascii_lower(pattern.data[at]) : '\0';
         if (c == '*') {
             after_star = ++at;
             resumed = i;
-        } else if (c == '?' || c == name.data[i]) {
+        } else if (c == '?' || c == (uint8_t)name.data[i]) {
             at++;
             i++;
         } else if (after_star) {
