@@ -168,7 +168,8 @@ void channel_read(struct channel *channel)
 static void write_stream(struct channel *channel, int stream)
 {
     struct buffer *output = &channel->output[stream];
-    while (buffer_length(output) && !has_unsent(channel->peer) && !peer_is_overfull(channel->peer)) {
+    while (buffer_length(output) && !has_unsent(channel->peer) &&
+           !peer_is_overfull(channel->peer)) {
         size_t room = size_min(ssh_channel_window_size(channel->handle), WRITE_SIZE);
         struct slice piece = slice_take(buffer_slice(output), room);
         int count = piece.length
