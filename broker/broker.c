@@ -1,5 +1,6 @@
 #include "broker/broker.h"
 
+#include "broker/capture/export.h"
 #include "broker/exchange.h"
 
 /* The policy that a message is about may have been released in the meantime. */
@@ -7,6 +8,10 @@ static bool take(struct child_process *process, struct control_message *message,
                  struct error *error)
 {
     (void)error;
+    if (message->type == CONTROL_LOGIN_OUTPUT) {
+        export_attach(control_take_descriptor(message));
+        return true;
+    }
     struct policy_version *version = policy_version_find(process, message->generation);
     struct policy_context *context = policy_context_find(process->workers[0], message->generation);
     switch (message->type) {

@@ -1,6 +1,7 @@
 #include "broker/exchange.h"
 
 #include "broker/broker.h"
+#include "broker/capture/export.h"
 #include "filter/record.h"
 
 static bool find_destination(struct exchange *exchange, struct http_head *head)
@@ -12,6 +13,11 @@ static bool find_destination(struct exchange *exchange, struct http_head *head)
         return exchange_refuse(exchange, refusal, "its host is not valid");
     exchange->destination = destination;
     return true;
+}
+
+static bool read_request(struct exchange *exchange, struct http_head *head)
+{
+    return decompress_request(exchange, head) && export_read_request(exchange, head);
 }
 
 static bool send_to_origin(struct exchange *exchange, struct http_head *head)
@@ -27,6 +33,7 @@ static const struct chain chain = {
     .exchange_size = sizeof(struct broker_exchange),
     .has_secrets = true,
     .own[PHASE_AUTHORIZE] = &(const struct filter){.head = find_destination},
+    .own[PHASE_INSPECT] = &(const struct filter){.head = read_request},
     .own[PHASE_APPROVE] = &rehearse_filter,
     .own[PHASE_INJECT] = &inject_filter,
     .own[PHASE_SEND] = &(const struct filter){.head = send_to_origin},

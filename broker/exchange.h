@@ -38,6 +38,9 @@ static inline struct broker_exchange *broker_exchange_of(struct exchange *exchan
 
 extern const struct filter rehearse_filter, inject_filter, decode_filter, redact_filter;
 
+/* As a filter's `head`, before the inspectors. */
+MUST_CHECK bool decompress_request(struct exchange *exchange, struct http_head *head);
+
 /* For broker/request/rewrite.h. Its values are empty until the inject phase has taken the keys. */
 struct rewrite broker_exchange_rewrite(struct exchange *exchange);
 

@@ -5,6 +5,7 @@
 
 #include "broker/broker.h"
 #include "credentials/value.h"
+#include "policy/login.h"
 #include "policy/upstream_proxy.h"
 
 enum {
@@ -65,9 +66,10 @@ secret_set secret_cache_find_failed(const struct secret_cache *secret_cache, sec
     return secret_cache_find_expired(secret_cache, failed);
 }
 
-static void ask(uint32_t generation, size_t index, uint32_t answers)
+static void ask(uint32_t generation, size_t index, uint32_t answers, const char *rejected)
 {
-    control_tell_about(generation, CONTROL_REFRESH, control_refresh_number(index, answers), NULL);
+    control_tell_about(generation, CONTROL_REFRESH, control_refresh_number(index, answers),
+                       rejected);
 }
 
 secret_set secret_cache_refresh(struct secret_cache *secret_cache, secret_set secrets)
@@ -79,7 +81,12 @@ secret_set secret_cache_refresh(struct secret_cache *secret_cache, secret_set se
         struct freshness *freshness = &secret_cache->freshness[index];
         if (!freshness->asked && now >= freshness->refresh_at) {
             freshness->asked = true;
-            ask(secret_cache->generation, index, freshness->answers);
+            /* Instances share a login's token, so its helper must know which one was turned down.
+             */
+            struct token_fingerprint rejected = {0};
+            if (freshness->doubted)
+                rejected = token_fingerprint(secret_cache->keyring->values[0][index]);
+            ask(secret_cache->generation, index, freshness->answers, rejected.text);
         }
         if (freshness->asked && (now >= freshness->expires_at || freshness->doubted))
             coming |= bit(index);
@@ -259,7 +266,7 @@ void secret_cache_receive(struct policy_version *version, const struct control_m
 
     if (update.answer == ANSWER_PUT_OFF) {
         own->reread |= bit(index);
-        ask(version->generation, index, own->answers[index]);
+        ask(version->generation, index, own->answers[index], NULL);
     } else {
         own->reread &= ~bit(index);
         control_tell_about(version->generation, CONTROL_SECRET_TAKEN, message->number,

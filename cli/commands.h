@@ -39,5 +39,7 @@ int command_explain(int argc, char **argv);
 int command_env(int argc, char **argv);
 int command_ca(int argc, char **argv);
 int command_secret(int argc, char **argv);
+int command_login(int argc, char **argv);
+int command_logout(int argc, char **argv);
 int command_ticket(int argc, char **argv);
 int command_gateway(int argc, char **argv);

@@ -36,6 +36,8 @@ static const struct command commands[] = {
     {"env", command_env, "print the variables that a client of `serve` needs"},
     {"ca", command_ca, "print the certificate of `serve`'s CA"},
     {"secret", command_secret, "store, list, remove and import secrets"},
+    {"login", command_login, "log in to ChatGPT, GitHub or an MCP server, and store the tokens"},
+    {"logout", command_logout, "remove a stored login"},
     {"ticket", command_ticket, "issue and revoke the tickets that clients of `serve` present"},
     {"gateway", command_gateway, "remove the nftables table that `serve --gateway` leaves"},
     {"internal-shim", sandbox_shim_main, NULL},

@@ -79,6 +79,11 @@ static bool read_keys(struct policy_draft *draft, const struct node *root, struc
     return node_read_keys(root, keys, COUNT_OF(keys), error);
 }
 
+static bool read_only_upstream(void *draft, const struct node *node, struct error *error)
+{
+    return !slice_is(node->key->text, "upstream") || section_read_upstream(draft, node, error);
+}
+
 static bool read_files(const struct policy_draft *whole, struct error *error)
 {
     SCOPED(arena_free) struct arena nodes = {0};
@@ -96,10 +101,15 @@ static bool read_files(const struct policy_draft *whole, struct error *error)
         bool ok = roots[i] != NULL;
         for (size_t earlier = 0; ok && earlier < i; earlier++)
             ok = layers_check_keys(roots[earlier], roots[i], error);
-        if (!ok || !read_keys(&draft, roots[i], error))
+        if (!ok || !(source.login_policy.length
+                         ? node_read_values(roots[i], read_only_upstream, &draft, error)
+                         : read_keys(&draft, roots[i], error)))
             return false;
     }
-    return true;
+    if (!source.login_policy.length)
+        return true;
+    const struct node *login = document_parse("login", source.login_policy, &nodes, error);
+    return login && read_keys(&draft, login, error);
 }
 
 static bool read_flags(struct policy_draft *draft, struct error *error)

@@ -57,6 +57,9 @@ struct policy_source {
     bool (*find_hosts)(const char *preset, struct words *urls, struct error *error);
     enum unknown unknown;                 /* from --unknown, which overrides the key */
     const struct service_source *service; /* or null */
+    struct slice login_folder;            /* for `read_file` too: see policy/login.h; or empty */
+    /* Under `keyhole login`, the policy's text. The files then give only their `upstream`. */
+    struct slice login_policy;
 
     /* For the user's own presets. With no `read_file` there are none. */
     struct slice preset_folder; /* where a name is looked for; or empty */

@@ -253,9 +253,14 @@ bool presets_apply(struct policy_draft *draft, struct error *error)
 bool presets_check_secrets(const struct policy *policy, struct error *error)
 {
     for (const struct preset_use *use = policy->presets; use; use = use->next) {
+        if (use->lacks_secret && is_login_name(use->secret) && use->login.length)
+            return error_set(error, "the %s preset needs a login; run: keyhole login %s",
+                             use->preset->name, use->login.data);
         if (use->lacks_secret)
-            return error_set(error, "the %s preset needs a secret; run: keyhole secret set %s%s",
-                             use->preset->name, use->secret.data, use->other_names.data);
+            return error_set(
+                error, "the %s preset needs a secret; run: keyhole secret set %s%s%s%.*s",
+                use->preset->name, use->secret.data, use->other_names.data,
+                use->login.length ? ", or: keyhole login " : "", SLICE_PRINT(use->login));
     }
     return true;
 }

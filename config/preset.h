@@ -6,6 +6,7 @@
 #pragma once
 
 #include "config/section.h"
+#include "policy/login.h"
 
 struct preset {
     const char *name;
@@ -36,6 +37,8 @@ struct preset_use {
     bool lacks_secret;         /* it cannot work until `secret` is stored */
     struct slice other_names;  /* that would do as well, for a message */
     const char **secret_names; /* all of them, and a null; only if it lacks its secret */
+    struct slice login;        /* what `keyhole login` takes for it; or empty */
+    struct slice passed_over;  /* the next stored secret that it could have used; or empty */
     bool takes_origin;         /* its repository is the working folder's */
     bool lacks_repository;     /* so it adds only the presets that it builds on */
     struct preset_use *next;
@@ -78,7 +81,8 @@ void preset_add_repository(const struct policy_draft *draft, const struct preset
 struct preset_draft {
     struct policy_draft draft;
     struct preset_use *use;
-    struct slice placeholder; /* of its secret, within "credential" */
+    struct slice placeholder;     /* of its secret, within "credential" */
+    struct login_profile profile; /* the same, if that is a login */
 };
 
 node_reader preset_read_allow_for_host;

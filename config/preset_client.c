@@ -26,12 +26,17 @@ static void write_auths(const struct preset_draft *preset, struct buffer *auths)
 
 static struct slice fill_in_placeholder(struct preset_draft *preset, struct slice text)
 {
+    struct arena *arena = &preset->draft.policy->arena;
     SCOPED(buffer_free) struct buffer auths = {0};
     if (slice_contains(text, "{auths}")) {
         write_auths(preset, &auths);
-        text = preset_fill_in(&preset->draft.policy->arena, text, "{auths}", buffer_slice(&auths));
+        text = preset_fill_in(arena, text, "{auths}", buffer_slice(&auths));
     }
-    return preset_fill_in(&preset->draft.policy->arena, text, "{placeholder}", preset->placeholder);
+    if (preset->profile.claims.length) {
+        text = preset_fill_in(arena, text, "{account}", preset->profile.account);
+        text = preset_fill_in(arena, text, "{claims}", preset->profile.claims);
+    }
+    return preset_fill_in(arena, text, "{placeholder}", preset->placeholder);
 }
 
 static bool read_variable(void *context, const struct node *node, struct error *error)
@@ -112,19 +117,24 @@ bool preset_read_files(void *context, const struct node *node, struct error *err
     return node_read_values(node, read_file, context, error);
 }
 
-/* The key is a host and a server tool. Its files are left out if the policy allows that tool. */
+/* The key is hosts and a server tool. Its files are left out if the policy allows that on any. */
 static bool read_files_without_tool(void *context, const struct node *node, struct error *error)
 {
     const struct preset_draft *preset = context;
-    struct slice host;
+    struct slice hosts;
     struct operation tool = {.kind = OPERATION_SERVER_TOOL};
-    struct destination destination;
-    if (!slice_cut(node->key->text, ' ', &host, &tool.name) ||
-        destination_parse(SCHEME_HTTPS, host, &destination))
-        return error_at(error, node->key->position, "write a host, a space and a server tool");
-    struct request request = {&destination, SLICE("POST"), .target = SLICE("/")};
-    return !operation_decide(preset->draft.policy, &request, tool).refusal ||
-           preset_read_files(context, node, error);
+    bool has_tool = slice_cut(node->key->text, ' ', &hosts, &tool.name);
+    for (bool has_more = true; has_more;) {
+        struct slice host;
+        struct destination destination;
+        has_more = slice_cut(hosts, ',', &host, &hosts);
+        if (!has_tool || destination_parse(SCHEME_HTTPS, host, &destination))
+            return error_at(error, node->key->position, "write a host, a space and a server tool");
+        struct request request = {&destination, SLICE("POST"), .target = SLICE("/")};
+        if (!operation_decide(preset->draft.policy, &request, tool).refusal)
+            return true;
+    }
+    return preset_read_files(context, node, error);
 }
 
 bool preset_read_files_without_tool(void *context, const struct node *node, struct error *error)

@@ -86,6 +86,7 @@ static struct slice fill_in(struct arena *arena, struct slice text, const struct
     } tokens[] = {
         /* Any path in a rule rules out dot segments, which apt sends to a flat repository. */
         {"{url_and_below}", path.length ? SLICE("{url}/**") : SLICE("{url}")},
+        {"{endpoint}", path.length ? SLICE("{url}") : SLICE("{url}/")},
         {"{url}", SLICE("{origin}{path}")},
         {"{parent}", SLICE("{origin}{parent_path}")},
         {"{origin}", mirror->scheme == SCHEME_HTTP ? SLICE("http://{authority}")

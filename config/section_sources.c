@@ -1,5 +1,6 @@
 /* The keys of a secret that say where its value comes from, and what is made of it. */
 #include "config/secret_draft.h"
+#include "policy/login.h"
 #include "policy/token_recipe.h"
 
 enum {
@@ -178,6 +179,18 @@ bool secret_read_aws(void *context, const struct node *node, struct error *error
 bool secret_finish_source(struct secret_draft *entry, struct error *error)
 {
     struct secret *secret = entry->secret;
+    if (!entry->has_source)
+        secret->store_name = secret->name;
+    /* However a policy names a login, only its access token leaves the token helper. */
+    if (is_login_name(secret->store_name)) {
+        if (secret->token || secret->aws)
+            return error_at(error, secret->position,
+                            "%s is a login, which keyhole refreshes by itself; remove its scheme",
+                            secret->name.data);
+        struct token_recipe *recipe = arena_array(&entry->draft->policy->arena, 1, sizeof *recipe);
+        recipe->grant = GRANT_LOGIN;
+        secret->token = recipe;
+    }
     if (entry->for_command && secret->source != SOURCE_COMMAND)
         return error_at(error, entry->for_command->key->position,
                         "\"%s\" is for a helper; add \"command\" or remove it",
@@ -199,8 +212,6 @@ bool secret_finish_source(struct secret_draft *entry, struct error *error)
                         "a new refresh token for %s could not be saved to a command; keep it in "
                         "the store or a file",
                         secret->name.data);
-    if (!entry->has_source)
-        secret->store_name = secret->name;
     secret->ttl = secret->ttl ? secret->ttl : DEFAULT_TTL;
     secret->timeout = secret->timeout ? secret->timeout : DEFAULT_TIMEOUT;
     return true;

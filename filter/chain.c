@@ -20,19 +20,20 @@ static const struct row {
     const struct filter *filter;
 } table[] = {
     /* The request, from the client. */
-    {PHASE_AUTHORIZE, OWN},                /* finds the one destination */
-    {PHASE_AUTHORIZE, &authorize_filter},  /* the tenant, the rules, where placeholders may go */
-    {PHASE_AUTHORIZE, &admit_filter},      /* room for it, and an audit log that works */
-    {PHASE_INSPECT, &mcp_filter},          /* mcp */
-    {PHASE_INSPECT, &github_filter},       /* github-write: asks for the default branch */
-    {PHASE_INSPECT, &git_filter},          /* git: pushes and LFS */
-    {PHASE_INSPECT, &graphql_filter},      /* graphql_read_only */
-    {PHASE_INSPECT, &domain_check_filter}, /* Claude Code's question before a fetch */
-    {PHASE_INSPECT, &model_filter},        /* server_tools */
-    {PHASE_INSPECT, &model_socket_filter}, /* the same, for each message on a WebSocket */
-    {PHASE_LIMIT, &limit_filter},          /* limits */
-    {PHASE_APPROVE, &mcp_note_filter},     /* names other JSON-RPC, for asking and learning */
-    {PHASE_APPROVE, OWN},                  /* broker: refuses first what inject would refuse */
+    {PHASE_AUTHORIZE, OWN},               /* finds the one destination */
+    {PHASE_AUTHORIZE, &authorize_filter}, /* the tenant, the rules, where placeholders may go */
+    {PHASE_AUTHORIZE, &admit_filter},     /* room for it, and an audit log that works */
+    {PHASE_INSPECT, OWN},            /* broker: decompresses Codex's calls; reads a login's grant */
+    {PHASE_INSPECT, &mcp_filter},    /* mcp */
+    {PHASE_INSPECT, &github_filter}, /* github-write: asks for the default branch */
+    {PHASE_INSPECT, &git_filter},    /* git: pushes and LFS */
+    {PHASE_INSPECT, &graphql_filter},          /* graphql_read_only */
+    {PHASE_INSPECT, &domain_check_filter},     /* Claude Code's question before a fetch */
+    {PHASE_INSPECT, &model_filter},            /* server_tools */
+    {PHASE_INSPECT, &model_socket_filter},     /* the same, for each message on a WebSocket */
+    {PHASE_LIMIT, &limit_filter},              /* limits */
+    {PHASE_APPROVE, &mcp_note_filter},         /* names other JSON-RPC, for asking and learning */
+    {PHASE_APPROVE, OWN},                      /* broker: refuses first what inject would refuse */
     {PHASE_APPROVE, &graphql_approval_filter}, /* tells a query from a mutation */
     {PHASE_APPROVE, &approve_filter},          /* ask rules: waits for the operator */
     {PHASE_INJECT, &meter_request_filter},     /* asks a model for a reply that can be read */

@@ -39,6 +39,9 @@ static bool is_scope(enum model_api api, struct slice segment)
 /* A gateway may put anything before the version. */
 static const struct collection *find_collection(enum model_api api, struct slice path)
 {
+    /* Codex's calls, when it is signed in, have this in place of a version. */
+    if (api == MODEL_API_OPENAI && slice_starts_with(path, SLICE("/backend-api/codex/")))
+        path = slice_drop(path, strlen("/backend-api/codex"));
     struct slice segment = next_segment(&path);
     for (struct slice rest = path; api == MODEL_API_OTHER && rest.length && !is_version(segment);) {
         if (is_version(next_segment(&rest))) {

@@ -27,6 +27,7 @@ fuzz_targets = {
   'config/addition': [config],
   'cli/setting_text': [cli],
   'config/policy': [cli],
+  'credentials/login': [credentials],
   'credentials/store': [credentials],
   'filter/exchange': [both_processes, own_namespace],
   'filter/mcp_list': [filter, config, jansson],

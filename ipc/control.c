@@ -47,6 +47,7 @@ static const struct {
     [CONTROL_CLIENTS] = {.to = PROXY},
     [CONTROL_BALANCERS] = {.to = PROXY},
     [CONTROL_CREATED_REFS] = {.to = BROKER | PROXY | SESSION, .has_descriptor = ALWAYS},
+    [CONTROL_LOGIN_OUTPUT] = {.to = BROKER, .has_descriptor = ALWAYS},
     [CONTROL_START] = {.to = ALL | SESSION},
 
     [CONTROL_POLICY] = {.to = CONNECTOR | BROKER | PROXY | SESSION, .has_descriptor = ALWAYS},

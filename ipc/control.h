@@ -54,6 +54,7 @@ enum control_type {
     CONTROL_CLIENTS,           /* text: from ranges_write() */
     CONTROL_BALANCERS,         /* the same */
     CONTROL_CREATED_REFS,      /* descriptor: a set from created_refs.h */
+    CONTROL_LOGIN_OUTPUT,      /* descriptor: see broker/capture/export.h */
     CONTROL_START,             /* that was all: confine yourself */
     /* To a child that is starting or running. */
     CONTROL_POLICY,                /* * descriptor: the policy. It is not yet in force */
@@ -88,9 +89,10 @@ enum control_type {
     CONTROL_VERIFIER_TAKEN, /* every worker judges by it */
     CONTROL_BREACH,         /* number: the child that broke a channel's rules; text: how */
     CONTROL_RELEASED,       /* * it was retired, and needs no more secrets */
-    CONTROL_REFRESH,        /* * number: from control_refresh_number() */
-    CONTROL_SECRET_TAKEN,   /* * number: its index; text: why it is not a value, if it is not */
-    CONTROL_REF_CHANGED,    /* text: from ref_id_write(); number: 1 if created, 0 if deleted */
+    CONTROL_REFRESH, /* * number: from control_refresh_number(); text: any 401's token_fingerprint()
+                      */
+    CONTROL_SECRET_TAKEN, /* * number: its index; text: why it is not a value, if it is not */
+    CONTROL_REF_CHANGED,  /* text: from ref_id_write(); number: 1 if created, 0 if deleted */
     /* About sessions: see supervisor/sessions.h. */
     CONTROL_LAUNCHER,             /* number: the worker; descriptor: where it asks for sessions */
     CONTROL_SESSION,              /* text: HOST:PORT; descriptor: see session_opening.h */

@@ -15,6 +15,7 @@ def main(path: str, folder: str, *presets: str) -> None:
     values = {
         "VERSION": output_of(path, "--version").strip(),
         "PRESETS": " ".join(sorted(presets)),
+        "LOGINS": "github mcp openai",
         "PRESET_LIST": roff.escape(", ".join(sorted(presets))),
         "OVERVIEW": roff.overview(program),
         "COMMANDS": roff.commands(program),

@@ -10,6 +10,7 @@ static const struct {
     {SLICE_INIT("api.anthropic.com"), MODEL_API_ANTHROPIC},
     {SLICE_INIT("api.openai.com"), MODEL_API_OPENAI},
     {SLICE_INIT(".api.openai.com"), MODEL_API_OPENAI},
+    {SLICE_INIT("chatgpt.com"), MODEL_API_OPENAI},
     {SLICE_INIT(".openai.azure.com"), MODEL_API_OPENAI},
     {SLICE_INIT("generativelanguage.googleapis.com"), MODEL_API_GEMINI},
     {SLICE_INIT("cloudcode-pa.googleapis.com"), MODEL_API_GEMINI},

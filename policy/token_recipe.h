@@ -8,6 +8,7 @@ enum token_grant {
     GRANT_REFRESH_TOKEN,      /* it is the refresh token */
     GRANT_GITHUB_APP,         /* it is the App's private key */
     GRANT_GOOGLE,             /* it is a service account's JSON key file */
+    GRANT_LOGIN,              /* it is a stored login, which has the rest of the recipe */
 };
 
 struct token_permission {

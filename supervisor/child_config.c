@@ -96,6 +96,8 @@ static bool configure_workers(const struct child_config *config, struct child *c
         child_send(child, CONTROL_APPROVAL_REQUESTS, i, NULL, feed[1]);
         descriptor_close(&feed[1]);
     }
+    if (child->kind == CHILD_BROKER && options->login_output)
+        child_send(child, CONTROL_LOGIN_OUTPUT, 0, NULL, *options->login_output);
     if (config->verifier >= 0)
         child_send(child, CONTROL_VERIFIER, 0, NULL, config->verifier);
     return true;

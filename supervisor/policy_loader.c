@@ -9,6 +9,7 @@
 #include "config/state.h"
 #include "credentials/store/update.h"
 #include "lib/base/file.h"
+#include "policy/login.h"
 #include "supervisor/mirrors/mirrors.h"
 
 enum {
@@ -108,6 +109,9 @@ static bool list_store(struct loaded_policy *loaded, struct error *error)
     struct slice *names = arena_array(&loaded->arena, count, sizeof *names);
     for (size_t i = 0; i < count; i++)
         names[i] = arena_copy(&loaded->arena, snapshot.contents.entries[i].name);
+    if (state)
+        loaded->source.login_folder =
+            slice_of(arena_format(&loaded->arena, "%s/" LOGIN_FOLDER, state));
     loaded->source.stored = names;
     loaded->source.stored_count = count;
     return true;
@@ -161,6 +165,7 @@ bool policy_load(const struct policy_options *options, const uint8_t *seed,
     source->find_hosts = mirrors_find;
     source->service = options->service;
     source->is_learning = options->is_learning;
+    source->login_policy = options->login_policy;
     source->unknown = options->unknown;
     if (seed)
         memcpy(source->seed, seed, sizeof source->seed);

@@ -24,6 +24,7 @@ struct policy_options {
     bool is_learning;                     /* set by `run` alone */
     enum unknown unknown;                 /* the same */
     const struct service_source *service; /* the same; or null */
+    struct slice login_policy;            /* set by `login` alone */
     struct checkout *checkout; /* read when a preset first needs it; null under `serve` */
 };
 

@@ -10,6 +10,7 @@
 #include "credentials/token/helper.h"
 #include "lib/base/file.h"
 #include "lib/base/words.h"
+#include "policy/login.h"
 #include "supervisor/executables.h"
 #include "supervisor/signer.h"
 
@@ -27,6 +28,7 @@ struct source {
     bool busy;
     bool warned[2]; /* about each of its files */
     unsigned attempts;
+    struct token_fingerprint rejected; /* for the next token helper, if an origin answered 401 */
     struct timer retry;
     struct helper command;
     struct helper token;
@@ -221,9 +223,12 @@ static void fetch_token(struct source *source, int credential)
                      0, loader->policy->name.data, channel[0]);
     descriptor_close(&channel[0]);
     SCOPED_STRING index = format_string("%zu", index_of(source));
+    struct token_fingerprint rejected = source->rejected;
+    source->rejected = (struct token_fingerprint){0};
     struct process_plan plan = {
         .arguments = (const char *[]){"keyhole-token", index,
-                                      loader->store->state ? loader->store->state : "", NULL},
+                                      loader->store->state ? loader->store->state : "",
+                                      rejected.text[0] ? rejected.text : NULL, NULL},
         .descriptors = {credential, [TOKEN_POLICY_DESCRIPTOR] = loader->policy_file,
                         [TOKEN_STORE_KEY_DESCRIPTOR] =
                             loader->uses_store ? loader->store->access.key : -1,
@@ -376,8 +381,12 @@ bool secret_loader_take(struct secret_loader *loader, const struct control_messa
     if (message->type != CONTROL_REFRESH)
         return false;
     /* Otherwise the worker asked before it saw the latest answer, which is on its way. */
-    if (message->number == control_refresh_number(index, loader->sources[index].answers))
-        fetch(&loader->sources[index]);
+    struct source *source = &loader->sources[index];
+    if (message->number == control_refresh_number(index, source->answers)) {
+        slice_to_string(slice_of(message->text), source->rejected.text,
+                        sizeof source->rejected.text);
+        fetch(source);
+    }
     return true;
 }
 

@@ -53,7 +53,8 @@ struct supervisor_options {
     const char *revocations;        /* an absolute path, if clients need tickets; or null */
     const char *const *ticket_keys; /* with that: the files of public keys */
     size_t ticket_key_count;
-    const char *refs_file; /* where the refs that pushes create are kept; or null */
+    const char *refs_file;   /* where the refs that pushes create are kept; or null */
+    const int *login_output; /* under `login`: the broker's socket to the saver; or null */
     struct audit_file *audit;
     struct metrics *metrics; /* or null */
     unsigned workers;

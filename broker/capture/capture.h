@@ -19,8 +19,9 @@ struct capturing {
     bool reads_body;     /* for marks */
     bool keeps_range;    /* a credential that it carries says so */
     struct marks marks;
-    struct carried *carried; /* null unless the request needs a copy of its policy */
-    secret_set issuers;      /* the secrets that went in, or got the values that did */
+    struct carried *carried;      /* null unless the request needs a copy of its policy */
+    secret_set issuers;           /* the secrets that went in, or got the values that did */
+    struct login_exchange *login; /* export.c: null unless the request completes a login */
 
     /* filter.c */
     struct http_head *head; /* of the reply, while that is held */

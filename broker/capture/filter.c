@@ -4,6 +4,7 @@
  */
 #include <sodium.h>
 
+#include "broker/capture/export.h"
 #include "broker/exchange.h"
 #include "filter/credential.h"
 #include "filter/record.h"
@@ -267,7 +268,8 @@ static bool on_finish(struct exchange *exchange, struct http_fields *trailers)
         return refuse(exchange, "the compressed reply is cut short");
     SCOPED(arena_free) struct arena arena = {0};
     SCOPED(buffer_free) struct buffer body = {0};
-    if (!replace_values(exchange, head, buffer_slice(&capturing->body), &body, &arena))
+    if (!replace_values(exchange, head, buffer_slice(&capturing->body), &body, &arena) ||
+        !export_login(exchange, head->status, buffer_slice(&capturing->body)))
         return false;
     drop_digests(trailers);
     if (head->length != HTTP_LENGTH_UNKNOWN) {

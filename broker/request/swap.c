@@ -1,6 +1,7 @@
 /* Puts secrets into header fields. No I/O. */
 #include "broker/request/place.h"
 #include "lib/base/encoding.h"
+#include "policy/login.h"
 
 static struct slice write_credential(struct rewrite *rewrite, const struct credential *credential)
 {
@@ -41,8 +42,29 @@ static void swap_field(struct rewrite *rewrite, struct http_field *field)
     credential_free(&credential);
 }
 
+/*
+ * Each MCP client keeps logins in a file of its own, under the name that the user gave the server,
+ * so none can be handed a placeholder. A web page's request, which has an Origin, gets no login.
+ */
+static void add_mcp_login(struct rewrite *rewrite, struct http_fields *fields)
+{
+    for (secret_set rest = policy_own_secrets(rewrite->policy, rewrite->decision->usable); rest;
+         rest &= rest - 1) {
+        const struct secret *secret = &rewrite->policy->secrets[__builtin_ctzll(rest)];
+        struct slice origin;
+        if (secret->token && is_mcp_login_name(secret->store_name) &&
+            !http_fields_find(fields, FIELD_AUTHORIZATION) &&
+            !http_fields_count(fields, SLICE("Origin"), &origin))
+            http_fields_set(fields, SLICE("Authorization"),
+                            slice_of(arena_format(rewrite->arena, "Bearer %.*s",
+                                                  SLICE_PRINT(secret->placeholder))),
+                            rewrite->arena);
+    }
+}
+
 void swap_headers(struct rewrite *rewrite, struct http_fields *fields)
 {
+    add_mcp_login(rewrite, fields);
     for (size_t i = 0; rewrite->decision->usable && i < fields->count; i++)
         swap_field(rewrite, &fields->items[i]);
 }

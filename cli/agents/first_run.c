@@ -34,6 +34,9 @@ static void proposal_free(struct proposal *proposal)
 static char *advise_on_key(const struct preset_use *use)
 {
     SCOPED_STRING variable = missing_key_find_variable(use);
+    if (!variable && use->login.length)
+        return format_string("keyhole secret set %s  # or: keyhole login %s", use->secret.data,
+                             use->login.data);
     return variable ? format_string("printenv %s | keyhole secret set %s", variable, variable)
                     : format_string("keyhole secret set %s", use->secret.data);
 }

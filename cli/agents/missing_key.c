@@ -64,6 +64,9 @@ bool missing_key_ask(const struct preset_use *use, struct error *error)
     SCOPED_STRING variable = missing_key_find_variable(use);
     if (!state)
         return false;
+    if (use->login.length)
+        report("to use your account in place of a key, press Ctrl-C and run: keyhole login %s",
+               use->login.data);
     char answer = 'n';
     if (variable)
         answer = question_ask(

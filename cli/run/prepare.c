@@ -70,7 +70,7 @@ static bool make_view(struct run *run, struct error *error)
     add_policy_to_flags(run);
     SCOPED_STRING here = getcwd(NULL, 0);
     SCOPED_STRING home = realpath(run->home, NULL);
-    SCOPED_STRING top = here ? repository_find_top(here) : NULL;
+    SCOPED_STRING top = here && !run->login_output ? repository_find_top(here) : NULL;
     bool is_wanted = top && strcmp(top, here) != 0 && !(home && path_is_within(home, top));
     SCOPED_STRING mount = is_wanted ? path_find_mount(top) : NULL;
     struct error cause;

@@ -10,6 +10,7 @@
 #include "cli/run/notifier.h"
 #include "cli/run/run.h"
 #include "cli/run/summary.h"
+#include "config/preset.h"
 #include "lib/base/file.h"
 #include "sandbox/files/hint.h"
 #include "sandbox/workspace/storage.h"
@@ -67,6 +68,25 @@ static void on_reload_ended(void *summary, bool succeeded)
         sources_adopt(&CONTAINER_OF(summary, struct run, summary)->sources);
 }
 
+/* A preset chooses among the stored credentials by itself, and they may bill different accounts. */
+static void report_credentials(const struct policy *policy)
+{
+    SCOPED(buffer_free) struct buffer line = {0};
+    for (size_t i = 0; i < policy->secret_count; i++) {
+        const struct secret *secret = &policy->secrets[i];
+        const struct preset_use *use = policy->presets;
+        while (use && !slice_equal(use->secret, secret->name))
+            use = use->next;
+        if (!use || secret->source != SOURCE_STORE)
+            continue;
+        buffer_printf(&line, "%s%s", buffer_length(&line) ? ", " : "", secret->store_name.data);
+        if (use->passed_over.length)
+            buffer_printf(&line, " (ahead of %s)", use->passed_over.data);
+    }
+    if (buffer_length(&line))
+        report("using the stored %s", buffer_string(&line));
+}
+
 static bool supervise(struct run *run, struct job_result *result, struct error *error)
 {
     SCOPED_STRING name =
@@ -85,6 +105,7 @@ static bool supervise(struct run *run, struct job_result *result, struct error *
         .sandbox = name,
         .running = &running,
         .refs_file = refs_file,
+        .login_output = run->login_output,
         .audit = &run->audit,
         .workers = run->workers,
         .without_secrets = run->without_secrets,
@@ -103,6 +124,8 @@ static bool supervise(struct run *run, struct job_result *result, struct error *
     struct supervisor *supervisor = loop ? supervisor_start(loop, &options, error) : NULL;
     struct control_server *control =
         supervisor ? control_server_start(loop, supervisor, &options) : NULL;
+    if (supervisor && !run->without_secrets)
+        report_credentials(run->policy.policy);
     if (supervisor && run->policy_options.is_learning)
         summary_begin_learning(&run->summary);
     struct notifier *notifier =
@@ -155,10 +178,12 @@ static void run_free(struct run *run)
     policy_options_free(&run->policy_options);
 }
 
-int command_run(int argc, char **argv)
+static int run_command(int argc, char **argv, struct slice login_policy, const int *login_output)
 {
     struct run run = {
+        .policy_options.login_policy = login_policy,
         .workers = 1,
+        .login_output = login_output,
         .authority = {.key = -1, .certificate = -1},
         .secrets = {.key = -1, .may_prompt = true},
     };
@@ -166,12 +191,15 @@ int command_run(int argc, char **argv)
 
     struct error error;
     struct job_result result = {0};
-    bool ok = (run.without_secrets || first_run_settle(&run.policy_options, argv + 1,
-                                                       run.launch.command.items[0], &error)) &&
-              run_prepare(&run, &error) && supervise(&run, &result, &error);
+    bool ok =
+        (run.without_secrets || login_output ||
+         first_run_settle(&run.policy_options, argv + 1, run.launch.command.items[0], &error)) &&
+        run_prepare(&run, &error) && supervise(&run, &result, &error);
     if (run.sandbox)
         sandbox_end(run.sandbox);
-    summary_print(&run.summary);
+    /* A client asks for more than its login needs, such as an API key. */
+    if (!login_output || result.status)
+        summary_print(&run.summary);
     bool is_saved = workspace_finish(run.workspace);
     summary_print_learned(&run.summary);
     resources_report(run.resources);
@@ -181,4 +209,14 @@ int command_run(int argc, char **argv)
         report_exec_failure(&run, result.exec_errno);
     run_free(&run);
     return ok && is_saved ? result.status : EXIT_RUN_FAILED;
+}
+
+int command_run(int argc, char **argv)
+{
+    return run_command(argc, argv, (struct slice){0}, NULL);
+}
+
+void run_login(const struct words *arguments, struct slice policy, int output)
+{
+    (void)run_command((int)arguments->count, arguments->items, policy, &output);
 }

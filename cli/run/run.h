@@ -25,6 +25,7 @@ struct run {
     unsigned workers;
     bool without_secrets;
     bool without_settings;
+    const int *login_output; /* null unless this is `keyhole login` */
 
     char *state;
     char *home;
@@ -40,6 +41,9 @@ struct run {
     struct sandbox *sandbox;
     struct summary summary;
 };
+
+/* A run for `keyhole login`, under that policy. The broker sends the login to `output`. */
+void run_login(const struct words *arguments, struct slice policy, int output);
 
 /* Exits on bad usage. */
 void run_read_flags(struct run *run, int argc, char **argv);

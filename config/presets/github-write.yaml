@@ -6,6 +6,7 @@ git:
     create: ["*"]
 credential:
   names: [GITHUB_TOKEN, GH_TOKEN]
+  login: {name: github}
   # With no token bound, the agent could push to an account of its own.
   required: true
   to:

@@ -30,6 +30,7 @@ variables:
     'url.https://github.com/.insteadOf=ssh://git@github.com/'
 credential:
   names: [GITHUB_TOKEN, GH_TOKEN]
+  login: {name: github}
   wider: github-write
   to:
     # A push is refused at info/refs, the one place where git shows the reason.

@@ -1,6 +1,6 @@
 # They are applied in this order: one that needs a secret comes before one that only uses it.
 preset_names = ['anthropic', 'openai', 'gemini', 'github-write', 'github', 'npm', 'pypi', 'crates',
-  'go', 'maven', 'apt', 'conda', 'images', 'huggingface']
+  'go', 'maven', 'apt', 'conda', 'images', 'huggingface', 'mcp']
 preset_rows = []
 foreach name : preset_names + ['../captures']
   text = import('fs').read(name + '.yaml')

@@ -23,8 +23,25 @@ credential:
     # For interactive Codex, which reads neither variable.
     ~/.codex/auth.json: |
       {"auth_mode": "apikey", "OPENAI_API_KEY": "{placeholder}"}
+  login:  # Codex with a ChatGPT account
+    name: openai
+    to:
+      - POST,WEBSOCKET chatgpt.com/backend-api/codex/responses
+      - POST chatgpt.com/backend-api/codex/responses/compact
+      - POST chatgpt.com/backend-api/codex/alpha/search
+      - GET chatgpt.com/backend-api/codex/models
+      - GET chatgpt.com/backend-api/wham/accounts/check
+      - GET chatgpt.com/backend-api/wham/config/bundle  # a workspace's restrictions on the client
+      - GET chatgpt.com/backend-api/wham/usage
+    variables: {}
+    files:
+      # With this date, Codex sees no need to refresh.
+      ~/.codex/auth.json: |
+        {"auth_mode": "chatgpt", "last_refresh": "2200-01-01T00:00:00Z", "tokens": {
+         "id_token": "eyJhbGciOiJub25lIn0.{claims}.none", "account_id": "{account}",
+         "access_token": "{placeholder}", "refresh_token": "kept-by-keyhole"}}
 files_without_tool:
-  api.openai.com web_search:
+  api.openai.com,chatgpt.com web_search:
     # With full access Codex would search live, whatever its config.toml prefers.
     /etc/codex/requirements.toml: |
       allowed_web_search_modes = ["cached"]

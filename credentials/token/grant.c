@@ -41,7 +41,7 @@ static void make_oauth(const struct token_recipe *recipe, struct slice refresh_t
                        struct slice client_secret, struct grant_request *request)
 {
     struct buffer *form = &request->body;
-    bool refreshes = recipe->grant == GRANT_REFRESH_TOKEN;
+    bool refreshes = recipe->grant != GRANT_CLIENT_CREDENTIALS;
     add_parameter(form, "grant_type", slice_of(refreshes ? "refresh_token" : "client_credentials"));
     add_parameter(form, "refresh_token", refresh_token);
     add_parameter(form, "scope", recipe->scopes);
@@ -203,6 +203,7 @@ bool grant_request_make(const struct token_recipe *recipe, struct slice credenti
         make_oauth(recipe, SLICE(""), credential, request);
         return true;
     case GRANT_REFRESH_TOKEN:
+    case GRANT_LOGIN:
         make_oauth(recipe, credential, client_secret, request);
         return true;
     case GRANT_GITHUB_APP:

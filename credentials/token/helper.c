@@ -5,6 +5,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "credentials/login/refresh.h"
 #include "credentials/token/credential_source.h"
 #include "credentials/token/fetcher.h"
 #include "ipc/control.h"
@@ -16,6 +17,7 @@ struct trade {
     const struct token_recipe *recipe;
     struct credential_source source;
     struct credential_source extra;
+    const char *rejected;
     struct token_fetcher fetcher;
     struct buffer credential;
     struct buffer client_secret;
@@ -54,6 +56,9 @@ static bool ask_and_save(struct trade *trade, struct error *error)
 
 static bool obtain(struct trade *trade, struct error *error)
 {
+    if (trade->recipe->grant == GRANT_LOGIN)
+        return login_obtain(&trade->source, trade->rejected, &trade->fetcher, &trade->tokens,
+                            error);
     if (trade->recipe->grant != GRANT_REFRESH_TOKEN)
         return read_credentials(trade, error) && ask(trade, error);
     SCOPED_DESCRIPTOR lock = credential_source_lock(&trade->source, error);
@@ -70,7 +75,7 @@ static bool print_token(const struct tokens *tokens, struct error *error)
 }
 
 static bool run(const struct policy *policy, const char *which, const char *state_folder,
-                struct error *error)
+                const char *rejected, struct error *error)
 {
     uint64_t index = 0;
     if (!slice_to_number(slice_of(which), POLICY_SECRET_LIMIT, &index) ||
@@ -81,8 +86,10 @@ static bool run(const struct policy *policy, const char *which, const char *stat
         .recipe = secret->token,
         .source = {secret->file, secret->store_name, state_folder},
         .extra = {secret->extra_file, secret->extra_store_name, state_folder},
+        .rejected = rejected,
     };
-    if (!token_fetcher_start(&trade.fetcher, policy, trade.recipe->grant, error))
+    if ((trade.recipe->grant == GRANT_LOGIN && !login_detach(error)) ||
+        !token_fetcher_start(&trade.fetcher, policy, trade.recipe->grant, error))
         return false;
     bool ok = obtain(&trade, error) && print_token(&trade.tokens, error);
     token_fetcher_finish(&trade.fetcher);
@@ -99,11 +106,11 @@ int token_main(int argc, char **argv)
     struct error error;
     struct policy *policy = NULL;
     (void)prctl(PR_SET_NAME, "keyhole-token");
-    if (argc != 3)
+    if (argc != 3 && argc != 4)
         error_format(&error, "keyhole-token is started by keyhole itself");
     else if (confine_memory(&error))
         policy = policy_file_read(TOKEN_POLICY_DESCRIPTOR, &error);
-    bool ok = policy && run(policy, argv[1], argv[2], &error);
+    bool ok = policy && run(policy, argv[1], argv[2], argc == 4 ? argv[3] : "", &error);
     if (!ok)
         report("%s", error.message);
     policy_free(policy);

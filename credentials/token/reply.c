@@ -35,12 +35,12 @@ static bool describe_refusal(unsigned status, const json_t *reply, struct error 
 }
 
 /* Some servers send the number as a string. Gives 0 for what is not a number. */
-static double oauth_lifetime(const json_t *reply)
+static double oauth_lifetime(const json_t *reply, enum token_grant grant)
 {
     const json_t *value = json_object_get(reply, "expires_in");
     uint64_t seconds = 0;
     if (!value || json_is_null(value))
-        return TOKEN_LIFETIME_DEFAULT;
+        return grant == GRANT_LOGIN ? TOKEN_LIFETIME_LIMIT : TOKEN_LIFETIME_DEFAULT;
     if (slice_to_number(slice_of(json_string_value(value)), INT64_MAX, &seconds))
         return (double)seconds;
     return json_number_value(value);
@@ -66,7 +66,7 @@ bool token_reply_read(enum token_grant grant, unsigned status, struct slice body
     if (status < 200 || status > 299)
         return describe_refusal(status, reply, error);
     struct slice refresh = member_text(reply, "refresh_token");
-    if (grant == GRANT_REFRESH_TOKEN && refresh.length) {
+    if ((grant == GRANT_REFRESH_TOKEN || grant == GRANT_LOGIN) && refresh.length) {
         if (!token_is_valid(refresh))
             return error_set(error, "gave a malformed refresh token");
         buffer_append(&tokens->refresh, refresh);
@@ -76,7 +76,7 @@ bool token_reply_read(enum token_grant grant, unsigned status, struct slice body
     struct slice access = member_text(reply, is_github ? "token" : "access_token");
     if (!token_is_valid(access))
         return describe_refusal(status, reply, error);
-    double seconds = is_github ? github_lifetime(reply, now) : oauth_lifetime(reply);
+    double seconds = is_github ? github_lifetime(reply, now) : oauth_lifetime(reply, grant);
     if (seconds < 1)
         return error_set(error, "gave a token with no time left");
     tokens->lifetime = seconds < TOKEN_LIFETIME_LIMIT ? (uint32_t)seconds : TOKEN_LIFETIME_LIMIT;

@@ -70,6 +70,7 @@ COMPLETIONS = {
     "keyhole log --lea": "keyhole log --lea",
     "keyhole run --preset anth": "keyhole run --preset anthropic",
     "keyhole run --preset=hug": "keyhole run --preset=huggingface",
+    "keyhole logout op": "keyhole logout openai",
     "keyhole check -c poli": "keyhole check -c policy.yaml",
     "keyhole run --learn -- sha256s": "keyhole run --learn -- sha256sum",
     "keyhole exec -- sha256s": "keyhole exec -- sha256sum",

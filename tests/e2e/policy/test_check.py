@@ -94,7 +94,7 @@ def test_a_risky_policy_passes_with_a_warning(check, text, cause):
         ("GET cdn.jsdelivr.net", None, "whichever repository"),
         ("POST openrouter.ai/api/v1/chat/completions", None, "model API fetches"),
         ("*.mistral.ai", None, "api.mistral.ai: a model API"),
-        ("chatgpt.com/backend-api/codex/**", None, "chatgpt.com: a model API"),
+        ("tcp://chatgpt.com:443", None, "chatgpt.com: a model API.*no tunnel"),
         ("tcp://eu.api.openai.com:443", None, "a model API.*no tunnel"),
         ("tcp://us-east5-aiplatform.googleapis.com:443", None, "a model API.*no tunnel"),
         ("GET raw.githubusercontent.com", None, "user-content"),

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from cryptography.hazmat.primitives.serialization import PublicFormat
 
-from lab import CHILDREN, HOST, aws, http1, processes, wait_for
+from lab import CHILDREN, HOST, aws, http1, logins, processes, wait_for
 from lab.minting import Amazon
 from lab.policy import random_value
 from lab.sshd import USER, Sshd
@@ -275,3 +275,21 @@ def test_no_ssh_key_is_found_outside_its_signer(keyhole, policy, server_folder):
 
 def running(server, name):
     return processes.descendant_named(server.process.pid, f"keyhole-{name}")
+
+
+def test_a_login_is_in_no_process_but_for_its_access_token_in_the_broker(keyhole, origin):
+    issuer = logins.Issuer(origin)
+    origin.routes = echo = Echo(origin.routes)
+    shown = logins.log_in_with_curl(keyhole)
+    logins.change_login(keyhole, refresh_at=0)
+    keyhole.environment["OPENSSL_CONF"] = "/dev/null"
+    server = keyhole.serve("--workers", "2", "--preset", logins.MCP)
+    reply = server.get("/mcp")
+
+    canaries, held = issuer.secrets, [issuer.access_token.rpartition(".")[2]]
+    assert len(issuer.refreshes) == 1 and found_in(b"".join(echo.replies), canaries) == held
+    assert found_under_base64(flatten(reply), canaries) == []
+    check_processes(server, canaries, held)
+    server.stop()
+    output = shown.stdout + shown.stderr + server.output
+    assert found_in(keyhole.audit.read_bytes() + output.encode(), canaries) == []
