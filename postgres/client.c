@@ -180,6 +180,7 @@ enum state client_run_password(struct connection *connection)
 
     const struct policy *policy = connection->session.exchange.policy;
     const struct session_target *first = session_target_like(policy->targets, &connection->wanted);
+    REQUIRE(first);
     const struct session_target *target = first;
     while (target && !slice_equal(policy->secrets[target->secret].placeholder, shown))
         target = session_target_like(target->next, &connection->wanted);

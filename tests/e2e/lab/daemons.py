@@ -20,7 +20,7 @@ AS_ORDINARY_USER = [] if os.getuid() else LEAVE_ROOT
 def ordinary_server(address: str, port: int, *command: str | Path) -> Iterator[None]:
     """It runs in the far network, unless the address is loopback."""
     with namespace.visiting("near" if ipaddress.ip_address(address).is_loopback else "far"):
-        server = subprocess.Popen([*AS_ORDINARY_USER, *command], cwd="/", env={})
+        server = subprocess.Popen([*AS_ORDINARY_USER, *command], cwd="/", env={"LANG": "C"})
 
     def is_listening() -> bool:
         assert server.poll() is None

@@ -61,7 +61,11 @@ def database_server(
             data,
         ]
         subprocess.run(
-            [*AS_ORDINARY_USER, *initdb], check=True, cwd="/", env={}, stdout=subprocess.PIPE
+            [*AS_ORDINARY_USER, *initdb],
+            check=True,
+            cwd="/",
+            env={"LANG": "C"},
+            stdout=subprocess.PIPE,
         )
         (data / "pg_hba.conf").write_text(RULES)
         identity.touch(0o600)
