@@ -102,6 +102,7 @@ def test_codex_logs_in_by_code_and_gets_past_a_rejected_token_over_http(programs
     assert record["bytes_up"] < len(turn.body)  # Codex had compressed it.
 
 
+@pytest.mark.heavy
 def test_interactive_codex_starts_signed_in(programs, keyhole, openai):
     log_in_with_curl(keyhole, "openai", "https://auth.openai.com/oauth/token")
     openai.guard(RESPONSES, models.openai_responses_over_websocket)
@@ -125,7 +126,7 @@ def test_gh_logs_in_by_code(programs):
     assert "keyhole-placeholder-" in programs.run("gh", "auth", "token", preset="github")
 
 
-@pytest.mark.parametrize("program", ["claude", "codex"])
+@pytest.mark.parametrize("program", ["claude", pytest.param("codex", marks=pytest.mark.heavy)])
 def test_an_mcp_login_is_discovered_and_then_serves_any_client(programs, keyhole, program):
     origin = programs.stand_in_for(HOST, AUTH_HOST)
     server = SdkServer(origin, keyhole.folder)

@@ -241,7 +241,11 @@ SENT = [
 
 @pytest.mark.parametrize(
     "kill, number",
-    [(os.kill, signal.SIGKILL), (os.killpg, signal.SIGKILL), (os.killpg, signal.SIGHUP)],
+    [
+        pytest.param(os.kill, signal.SIGKILL, marks=pytest.mark.heavy),
+        (os.killpg, signal.SIGKILL),
+        (os.killpg, signal.SIGHUP),
+    ],
 )
 def test_a_kill_at_any_step_of_a_refresh_logs_nobody_out(keyhole, issuer, kill, number):
     log_in_with_curl(keyhole)

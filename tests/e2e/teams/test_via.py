@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from lab import DEADLINE, HOST, OTHER_HOST, RESOLVER, http1, namespace, tickets
+from lab import DEADLINE, HOST, OTHER_HOST, RESOLVER, http1, logins, namespace, tickets
 from lab.certificates import Authority
 from lab.keyhole import Keyhole
 from lab.listeners import verifying, write_identity
@@ -210,3 +210,19 @@ def test_allow_saves_nothing_to_the_default_policy(laptop, authority, folder):
         mock.stop()
     assert result.returncode and "no default policy" in result.stdout + result.stderr, result
     assert not (laptop.home / ".config/keyhole/policy.yaml").exists()
+
+
+def test_the_services_login_serves_a_laptop_and_a_gateways_tenant(
+    keyhole, team, red, blue, laptop, origin, authority, folder
+):
+    issuer = logins.Issuer(origin)
+    issuer.guard("/mcp", http1.reply(b"served"))
+    logins.log_in_with_curl(keyhole)
+    red.policy.document["presets"] = [logins.MCP]
+    blue.policy.allow(HOST)
+    server = team.serve("--tickets", *write_identity(folder, authority))
+    write(laptop.ticket, tickets.issue(keyhole, "ana", "red") + "\n", 0o600)
+
+    result = laptop.run("curl", "-sS", logins.MCP_URL, flags=via(laptop, server.listen))
+    assert result.stdout == "served", result
+    assert [each.connect().get("/mcp").outcome[0] for each in (red, blue)] == [200, 401]
