@@ -111,7 +111,7 @@ iam:
     - json:/*/*/AccessKey/SecretAccessKey
 s3-express:
   service: s3express
-  from: GET */?session=
+  from: [GET */, "GET */**?session="]  # S3 may ignore the value, so all of the root is read
   aws: true
   values:
     - xml:/*/Credentials/AccessKeyId

@@ -150,9 +150,11 @@ static struct failure read_claim(const struct rewrite *rewrite, const struct htt
         return failure_of(REFUSAL_MALFORMED, problem);
 
     const struct secret *secret = &rewrite->policy->secrets[claim->secret];
-    if (!slice_is_among(claim->authorization.service, secret->aws->services))
+    /* Only a captured key can be without these lists. */
+    if (secret->aws->services &&
+        !slice_is_among(claim->authorization.service, secret->aws->services))
         return refuse_scope(rewrite, secret, "services");
-    if (!slice_is_among(claim->authorization.region, secret->aws->regions))
+    if (secret->aws->regions && !slice_is_among(claim->authorization.region, secret->aws->regions))
         return refuse_scope(rewrite, secret, "regions");
     if (has_other_token(head, TOKEN_FIELD, secret) ||
         has_other_token(head, EXPRESS_TOKEN_FIELD, secret))

@@ -37,10 +37,12 @@ static bool may_hold_parameters(const struct http_head *head)
     http_fields_count(&head->fields, SLICE("Content-Type"), &type);
     type = slice_trim(slice_before(type, ';'));
     return slice_equal_fold(type, SLICE("application/json")) ||
+           slice_equal_fold(type, SLICE("text/xml")) ||
            slice_ends_with_fold(type, SLICE("urlencoded"));
 }
 
-/* In doubt, a reply is read only if it says that it is JSON or a form, so that streams flow. */
+/* In doubt, a reply is read only if it says that it is JSON, a form or STS's XML, so streams flow.
+ */
 static capture_set find_possible(struct exchange *exchange, const struct http_head *head)
 {
     const struct capturing *capturing = capturing_of(exchange);
@@ -60,12 +62,16 @@ static secret_set find_issuers(struct exchange *exchange, const struct minting_r
     const struct capturing *capturing = capturing_of(exchange);
     const struct policy *policy = exchange->policy;
     capture_set trusted = capturing->named;
-    trusted |= slice_is(exchange->request.method, "POST") ? capturing->marks.found : 0;
+    bool is_post = slice_is(exchange->request.method, "POST");
+    trusted |= is_post ? capturing->marks.found : 0;
     trusted &= ~capturing->marks.echoed;
     bool is_trusted = capturing->issuers != 0;
     for (size_t i = 0; i < reply->count; i++) {
         const struct capture *capture = reply->minted[i].capture;
         is_trusted &= trusted >> (capture - policy->captures) & 1;
+        /* A server may ignore a method override, and serve a file at that path. */
+        is_trusted &= is_post || !capture->methods ||
+                      (capture->methods & method_find_fold(exchange->request.method));
         /* Any other service of AWS may hand back a key that the agent has put there. */
         is_trusted &= !capture->is_aws || !capture->is_built_in || capture->service.length;
     }

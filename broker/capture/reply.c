@@ -23,6 +23,7 @@ struct spot {
     struct slice scope;   /* what the pointer's last * stood for; or empty */
     struct slice text;    /* decoded */
     struct slice scheme;  /* before a value, with its space; or a login's name and colon */
+    struct slice header;  /* its name in an object of header fields; or empty */
     struct minted *minted;
 };
 
@@ -87,14 +88,55 @@ static bool token_names(struct slice token, struct json_item item, size_t index)
     return token.length == 0;
 }
 
-static bool names_header_of(const struct capture *capture, struct slice literal)
+/* These describe a transfer. Hugging Face also lists the signed URLs of parts, by number. */
+static bool is_harmless_header(struct slice name)
 {
-    SCOPED(buffer_free) struct buffer name = {0};
-    bool is_valid = json_text_decode(literal, &name);
-    bool found = false;
-    for (size_t i = 0; is_valid && i < capture->in.count; i++)
+    static const char *const names[] = {
+        "Accept",
+        "Accept-Encoding",
+        "Cache-Control",
+        "chunk_size",
+        "Content-Disposition",
+        "Content-Encoding",
+        "Content-Length",
+        "Content-MD5",
+        "Content-Type",
+        "Date",
+        "Host",
+        "If-None-Match",
+        "Transfer-Encoding",
+        "User-Agent",
+        "X-Amz-Acl",
+        "X-Amz-Checksum-Sha256",
+        "X-Amz-Content-Sha256",
+        "X-Amz-Date",
+        "X-Amz-Sdk-Checksum-Algorithm",
+        "X-Amz-Server-Side-Encryption",
+        "X-Amz-Server-Side-Encryption-Aws-Kms-Key-Id",
+        "X-Amz-Storage-Class",
+        "X-Goog-Content-Sha256",
+        "X-Goog-Hash",
+        "X-Ms-Blob-Type",
+        "X-Ms-Date",
+        "X-Ms-Version",
+        "X-Xet-Cas-Url",
+        "X-Xet-Session-Id",
+        "X-Xet-Token-Expiration",
+    };
+    uint64_t number = 0;
+    bool found = slice_to_number(name, UINT32_MAX, &number);
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        found |= slice_equal_fold(name, slice_of(names[i]));
+    return found;
+}
+
+/* Beside an href, any field may be a credential, since each server picks its own. */
+static bool is_credential_header(const struct capture *capture, struct slice name)
+{
+    bool found = capture->parts[CAPTURE_HREF].count && !is_harmless_header(name);
+    for (size_t i = 0; i < capture->in.count; i++)
         found |= capture->in.items[i].kind == PLACE_HEADER &&
-                 slice_equal_fold(capture->in.items[i].name, buffer_slice(&name));
+                 slice_equal_fold(capture->in.items[i].name, name);
     return found;
 }
 
@@ -105,7 +147,11 @@ static void find_in_json(struct minting_reply *reply, struct spot spot, struct s
     /* An object in place of a value lists header fields for the client to send. */
     if (pointer.length == 0 && spot.part == CAPTURE_VALUE && value.data[0] == '{') {
         for (struct json_item field; json_text_next(&value, &field);) {
-            if (field.value.data[0] != '{' && names_header_of(spot.capture, field.name))
+            SCOPED(buffer_free) struct buffer name = {0};
+            if (field.value.data[0] == '{' || !json_text_decode(field.name, &name))
+                continue;
+            spot.header = arena_copy(reply->arena, buffer_slice(&name));
+            if (is_credential_header(spot.capture, spot.header))
                 find_in_json(reply, spot, field.value, pointer);
         }
         return;
@@ -256,7 +302,8 @@ static void add_value(struct minting_reply *reply, struct spot *spot)
                                            : scheme_of(spot->text);
     spot->minted = &reply->minted[reply->count++];
     *spot->minted = (struct minted){spot->capture, spot->place, is_refresh,
-                                    .value = slice_drop(spot->text, spot->scheme.length)};
+                                    .value = slice_drop(spot->text, spot->scheme.length),
+                                    .header = spot->header};
     if (!is_refresh) {
         spot->minted->expiry = find_beside(reply, spot, CAPTURE_EXPIRY);
         spot->minted->url = find_beside(reply, spot, CAPTURE_URL);

@@ -17,6 +17,7 @@ struct minted {
     struct slice expiry;      /* as the reply spells it; or empty */
     struct slice url;         /* or empty */
     struct slice href;        /* a valid URL, if the capture has a place for one */
+    struct slice header;      /* the field that the client is told to send it in; or empty */
     struct slice placeholder; /* the caller sets it */
 };
 

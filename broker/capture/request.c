@@ -1,5 +1,6 @@
 #include "broker/aws/authorization.h"
 #include "broker/exchange.h"
+#include "broker/request/place.h"
 #include "filter/credential.h"
 #include "filter/operation.h"
 #include "lib/url/url.h"
@@ -175,6 +176,14 @@ static bool add_captured(struct exchange *exchange, struct captured *captured, s
         add_places(secret, capture->back_in, &exchange->arena);
     if (!captured->is_refresh)
         add_places(secret, capture->in, &exchange->arena);
+    if (captured->header.length)
+        add_places(secret,
+                   (struct places){&(struct place){PLACE_HEADER, .name = captured->header}, 1},
+                   &exchange->arena);
+    /* With no AWS secret behind a key, the capture's `to` is its only bound. */
+    static const struct aws_scope any_scope = {0};
+    if (captured->is_aws && grounds == CAPTURED_SECRET)
+        secret->aws = &any_scope;
     for (size_t i = 0; !captured->is_refresh && i < policy->secret_count; i++) {
         const struct secret *issuer = &policy->secrets[i];
         if (!secret_set_has(issuers, i))
@@ -241,17 +250,27 @@ static struct slice find_signed_service(const struct http_head *head)
                                                                           : (struct slice){0};
 }
 
-static enum capture_match match_capture(const struct capture *capture,
-                                        const struct request *request, struct slice service)
+/* Any other host may ignore a signature, so there one proves nothing. */
+static bool goes_to_aws(const struct exchange *exchange)
+{
+    bool found = false;
+    for (size_t i = 0; i < exchange->policy->secret_count; i++)
+        found |= exchange->policy->secrets[i].aws && secret_set_has(exchange->decision.usable, i);
+    return found;
+}
+
+static enum capture_match match_capture(const struct exchange *exchange,
+                                        const struct capture *capture, struct slice service)
 {
     if (capture->service.length && !slice_equal(capture->service, service))
         return CAPTURE_NO;
     if (capture->service.length && !capture->from.first_written)
         return CAPTURE_YES;
     /* In a bucket, a path such as /token is only a file's name. */
-    if (capture->is_built_in && !capture->service.length && slice_starts_with(service, SLICE("s3")))
+    if (capture->is_built_in && !capture->service.length &&
+        slice_starts_with(service, SLICE("s3")) && goes_to_aws(exchange))
         return CAPTURE_NO;
-    return capture_match(capture, request);
+    return capture_match(capture, &exchange->request);
 }
 
 static void match_captures(struct exchange *exchange, const struct http_head *head)
@@ -265,7 +284,7 @@ static void match_captures(struct exchange *exchange, const struct http_head *he
     }
     struct slice service = find_signed_service(head);
     for (size_t i = 0; i < policy->capture_count; i++) {
-        enum capture_match match = match_capture(&policy->captures[i], &exchange->request, service);
+        enum capture_match match = match_capture(exchange, &policy->captures[i], service);
         capturing->named |= (capture_set)(match == CAPTURE_YES) << i;
         capturing->perhaps |= (capture_set)(match == CAPTURE_PERHAPS) << i;
     }
@@ -342,9 +361,33 @@ static void choose_body_reading(struct exchange *exchange, const struct http_hea
                                 slice_equal_fold(type, SLICE("text/plain")) || capturing->named;
 }
 
+/*
+ * A registry's client repeats its login's name as `account`, and some servers compare the two. The
+ * parameter is optional, so it is left out where it holds a placeholder.
+ */
+static void drop_account(struct exchange *exchange, struct http_head *head)
+{
+    struct slice path;
+    struct slice query;
+    if (!slice_cut(head->target, '?', &path, &query))
+        return;
+    for (struct slice pair, name, value, rest = query; slice_next(&rest, '&', &pair);) {
+        if (!slice_cut(pair, '=', &name, &value) || !slice_is(name, "account") ||
+            placeholder_find_escaped(exchange->policy, value, true) == NO_SECRET)
+            continue;
+        struct slice before = slice_take(head->target, (size_t)(pair.data - head->target.data));
+        before.length -= !rest.length;
+        head->target = slice_of(arena_format(&exchange->arena, "%.*s%.*s", SLICE_PRINT(before),
+                                             (int)rest.length, rest.length ? rest.data : ""));
+        return;
+    }
+}
+
 void capture_expect_reply(struct exchange *exchange, struct http_head *head)
 {
     struct capturing *capturing = capturing_of(exchange);
+    if (capturing->named)
+        drop_account(exchange, head);
     capturing->marks.policy = exchange->policy;
     marks_read_query(&capturing->marks,
                      slice_drop(head->target, slice_find(head->target, '?') + 1));

@@ -47,6 +47,7 @@ static pthread_mutex_t changing = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list groups;
 static size_t total_cost;
+static uint64_t reply_number;       /* of the one whose values are being added */
 static _Atomic uint64_t next_sweep; /* 0 while the table is empty */
 
 static struct slice id_of(const struct captured *captured)
@@ -175,6 +176,7 @@ static struct captured *captured_new(const struct issue *issue, const struct min
                        arena_copy(arena, issue->endpoint), arena_copy(arena, issue->issuers)};
     captured->capture = arena_copy(arena, minted->capture->key);
     captured->url = arena_copy(arena, minted->url);
+    captured->header = arena_copy(arena, minted->header);
     captured->is_refresh = minted->is_refresh;
     captured->is_aws = minted->capture->is_aws;
     captured->has_href = minted->href.length > 0;
@@ -189,6 +191,7 @@ static bool is_same(const struct captured *captured, const struct issue *issue,
            captured->is_refresh == minted->is_refresh &&
            slice_equal(captured->capture, minted->capture->key) &&
            slice_equal(captured->url, minted->url) &&
+           slice_equal(captured->header, minted->header) &&
            captured->has_href == (minted->href.length > 0) &&
            slice_equal(captured->issue.issuers, issue->issuers) &&
            slice_equal(captured->issue.endpoint, issue->endpoint) &&
@@ -200,6 +203,7 @@ struct holding {
     size_t count;
     size_t cost;
     struct captured *same;
+    struct captured *stalest; /* of those that an earlier reply gave with an href */
 };
 
 static struct holding find_holding(const struct group *group, const struct issue *issue,
@@ -213,6 +217,9 @@ static struct holding find_holding(const struct group *group, const struct issue
         holding.count++;
         holding.cost += captured->cost;
         holding.same = is_same(captured, issue, minted) ? captured : holding.same;
+        if (captured->has_href &&
+            captured->last_reply < (holding.stalest ? holding.stalest->last_reply : reply_number))
+            holding.stalest = captured;
     }
     return holding;
 }
@@ -236,7 +243,16 @@ static struct captured *add_value(struct group *group, const struct issue *issue
     size_t searched = is_whole ? length : size_min(length, END_LENGTH);
     size_t parts = minted->capture->is_aws ? AWS_PARTS : 1;
     size_t cost = parts * VALUE_COST + BYTE_COST * searched + length + minted->url.length +
-                  issue->endpoint.length;
+                  minted->header.length + issue->endpoint.length;
+    /* Git LFS finishes one batch before it asks for the next, so old headers can make room. */
+    while (own.stalest &&
+           !(fair_share_allows(own.count, 1, group->values.count, CAPTURED_POLICY_LIMIT) &&
+             fair_share_allows(own.cost, cost, total_cost, memory_capacity()))) {
+        pthread_mutex_lock(&lock);
+        remove_value(group, own.stalest);
+        pthread_mutex_unlock(&lock);
+        own = find_holding(group, issue, minted);
+    }
     if (!fair_share_allows(own.count, 1, group->values.count, CAPTURED_POLICY_LIMIT)) {
         error_format(error, "this sandbox has its share of captured credentials until some expire");
         return NULL;
@@ -324,13 +340,18 @@ bool captured_add(const struct issue *issue, struct minted *minted, size_t count
     pthread_mutex_lock(&changing);
     sweep(now);
     struct group *group = open_group(issue->policy);
-    size_t before = group->values.count;
+    reply_number++;
+    bool has_new = false;
     bool ok = true;
     for (size_t i = 0; ok && i < count; i++) {
         if (!minted[i].placeholder.length)
             ok = (kept[i] = add_value(group, issue, &minted[i], error)) != NULL;
+        if (kept[i]) {
+            has_new |= !kept[i]->last_reply;
+            kept[i]->last_reply = reply_number;
+        }
     }
-    ok = ok && (group->values.count == before || renew_scrubber(group, error));
+    ok = ok && (!has_new || renew_scrubber(group, error));
     for (size_t i = 0; ok && i < count; i++) {
         if (!kept[i])
             continue;

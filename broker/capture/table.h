@@ -32,8 +32,9 @@ struct captured {
     struct slice capture; /* its key */
     bool is_refresh;
     bool is_aws;
-    bool has_href;    /* see captured_placeholder_at() */
-    struct slice url; /* or empty */
+    bool has_href;       /* see captured_placeholder_at() */
+    struct slice url;    /* or empty */
+    struct slice header; /* a further place for it; or empty */
     struct slice value;
     struct slice placeholder; /* it ends with its id */
 
@@ -43,6 +44,7 @@ struct captured {
     struct link link;
     size_t searched; /* so much of the value's end is scrubbed */
     size_t cost;
+    uint64_t last_reply; /* the number of the latest that gave it */
     char *memory;
     uint8_t href_key[16];
     struct arena arena;

@@ -1,10 +1,11 @@
 """The tokens of container registries, Git LFS and Xet stay in the broker."""
 
 import json
+import secrets
 
 import pytest
 
-from lab import HOST, OTHER_HOST, http1, registries
+from lab import HOST, OTHER_HOST, aws, http1, registries, tickets
 from lab.minting import Hub, Registry, basic
 from lab.registries import json_reply
 
@@ -27,7 +28,12 @@ def test_a_realm_on_another_host_gives_tokens_for_the_secrets_hosts(keyhole, pol
     registry = Registry(origin, f"https://{realm}/token/", f"me:{login.value}")
     server = keyhole.serve()
     fields = {"Authorization": basic(f"me:{login.placeholder}")}
-    reply = server.get("/token/?service=registry&offline_token=true", fields, realm)
+    account = f"account={login.placeholder}"
+    for query, sent in [(account, ""), (f"a&{account}", "?a"), ("account=me", "?account=me")]:
+        server.get(f"/token/?{query}", fields, realm)
+        assert origin.targets[-1] == f"/token/{sent}"
+    reply = server.get(f"/token/?{account}&service=registry&offline_token=true", fields, realm)
+    assert origin.targets[-1] == "/token/?service=registry&offline_token=true"
     tokens = json.loads(reply.body)
     assert not any(each.encode() in reply.body for each in registry.issued)
     assert tokens["token"] == tokens["access_token"] != tokens["refresh_token"]
@@ -113,14 +119,73 @@ def test_an_lfs_header_goes_only_to_the_href_of_its_action(keyhole, policy, orig
         assert server.get(target, fields).outcome == NOT_BOUND
     assert server.get("/0" + "x" * 15, first, OTHER_HOST).outcome == NOT_BOUND
 
-    header = {"X-Amz-Security-Token": "minted-for-storage"}
+    harmless = {"x-amz-date": "20300101T000000Z", "00001": "https://signed.example.com/1"}
+    header = {"X-Amz-Security-Token": "minted-for-storage", "X-Own": "minted-too", **harmless}
     upload = {"upload": {"href": f"https://{OTHER_HOST}/a?b=c", "header": header}}
     [fields] = headers(batch(upload), "upload")
     assert server.get("/a?b=c", fields, OTHER_HOST).outcome == OK
     assert origin.requests[-1]["X-Amz-Security-Token"] == "minted-for-storage"
+    assert origin.requests[-1]["X-Own"] == "minted-too" and harmless.items() < fields.items()
     [fields] = headers(batch(upload, target="/other.git/info/lfs/objects/batch"), "upload")
     assert server.get("/a?b=c", fields, OTHER_HOST).outcome == NOT_BOUND
     assert batch({"upload": {"header": header}}).outcome == (502, "capture-failed")
+
+
+def new_batch(origin, count):
+    """Has the origin give a new header for each of so many objects, and returns the last."""
+    actions = [
+        {"href": f"https://{HOST}/{n}", "header": bearer(secrets.token_hex(100))}
+        for n in range(count)
+    ]
+    origin.routes[BATCH] = json_reply({"objects": [{"actions": {"upload": a}} for a in actions]})
+    return actions[-1]["header"]
+
+
+def headers_of(reply):
+    assert reply.outcome == OK, reply
+    return [each["actions"]["upload"]["header"] for each in json.loads(reply.body)["objects"]]
+
+
+def test_old_lfs_headers_make_room_only_for_their_own_tenant(keyhole, policy, origin):
+    login = bearer(policy.secret().placeholder)
+    alice, bob = (tickets.issue(keyhole, name) for name in ("alice", "bob"))
+    server = keyhole.serve("--tickets")
+
+    def ask(ticket):
+        return tickets.connect(server, ticket).request("POST", BATCH, login, b"{}")
+
+    def use(ticket, target, fields):
+        return tickets.connect(server, ticket).get(target, fields).outcome
+
+    origin.routes["/token"] = json_reply({"token": "minted-for-a-registry"})
+    token = bearer(json.loads(tickets.connect(server, alice).get("/token", login).body)["token"])
+    new_batch(origin, 1)
+    [bobs], [oldest] = headers_of(ask(bob)), headers_of(ask(alice))
+    for _ in range(7):
+        real = new_batch(origin, 200)
+        newest = headers_of(ask(alice))
+    assert use(alice, "/0", newest[0]) == use(alice, "/199", newest[199]) == OK
+    assert origin.requests[-1]["Authorization"] == real["Authorization"]
+    assert use(alice, "/", token) == use(bob, "/0", bobs) == OK
+    assert use(alice, "/0", oldest) == use(bob, "/0", newest[0]) == (401, "credential-expired")
+    new_batch(origin, 1100)
+    assert ask(alice).outcome == (502, "capture-failed")
+
+
+def test_a_request_cannot_pose_as_a_batch_or_hide_that_it_is_one(keyhole, policy, origin):
+    login = bearer(policy.secret().placeholder)
+    other = policy.secret("OTHER", [OTHER_HOST], exclusive=False)
+    server = keyhole.serve()
+    # The reply to a GET may be a file in which the agent has put an attacker's token.
+    new_batch(origin, 1)
+    origin.routes[f"{BATCH}?_method=POST"] = origin.routes[BATCH]
+    for query, fields in [("?_method=POST", {}), ("", {"X-HTTP-Method-Override": "POST"})]:
+        reply = server.get(BATCH + query, {**login, **fields})
+        assert reply.status == 403 or server.get("/0", *headers_of(reply)).status == 403
+
+    fields = aws.sign("AKIAEXAMPLE", fields={"X-Api-Key": other.placeholder}, service="s3")
+    [header] = headers_of(server.connect(OTHER_HOST).request("POST", BATCH, fields, b"{}"))
+    assert "keyhole-capture-" in header["Authorization"]
 
 
 def test_xet_gets_its_token_and_its_range(keyhole, policy, programs):

@@ -7,7 +7,7 @@ import re
 import pytest
 
 from lab import HOST, OTHER_HOST, aws, http1
-from lab.minting import Amazon, basic
+from lab.minting import Amazon, as_xml, basic
 
 pytestmark = pytest.mark.any_user
 
@@ -156,6 +156,40 @@ def test_iam_s3_express_ecr_and_sso_give_placeholders(keyhole, key, amazon):
         call(server, key.placeholder, "{}", "/v1/authorization-token", service="codeartifact"),
         amazon,
     )
+
+
+def test_a_capture_says_where_a_key_from_single_sign_on_signs(keyhole, policy, origin):
+    portal, path = "portal.example.com", "/federation/credentials"
+    token = policy.secret("SSO", [portal], **{"in": ["header:x-amz-sso_bearer_token"]})
+    policy.document["capture"] = {"sso": {"like": "aws-sso", "from": portal + path, "to": HOST}}
+    amazon = Amazon(origin, aws.Key("", ""))
+    role = {name[0].lower() + name[1:]: value for name, value in amazon.new_key().items()}
+    server = keyhole.serve()
+    amazon.answer = lambda *_: http1.reply(json.dumps({"roleCredentials": role}).encode())
+    reply = server.get(path, {"x-amz-sso_bearer_token": token.placeholder}, portal)
+    del amazon.answer
+    signer = captured(reply, amazon)
+    check_signs_as_newest(server, amazon, signer)
+    assert call(server, signer, host=portal).outcome == NOT_BOUND
+
+
+def test_other_spellings_of_a_request_get_no_key(keyhole, policy, origin):
+    key = aws.add_secret(policy, services=("sts", "s3express"), exclusive=False)
+    amazon = Amazon(origin, key)
+    result = as_xml({"Credentials": amazon.new_key()})
+    server = keyhole.serve()
+    amazon.answer = lambda *_: http1.reply(f"<a>{result}</a>".encode())
+    for target in ("/?session=x", "/?a&%73ession", "//?session", "/bucket?session"):
+        reply = call(server, key.placeholder, target=target, service="s3express")
+        assert not any(each.encode() in reply.body for each in amazon.issued), target
+
+    xml = {"Content-Type": "text/xml"}
+    amazon.answer = lambda *_: http1.reply(f"<a><b>{result}</b></a>".encode(), xml)
+    for fields in (
+        {"Content-Type": FORM["Content-Type"] + "; charset=cp037"},
+        {"Content-Encoding": "other"},
+    ):
+        captured(call(server, None, "WebIdentityToken=a", fields=fields), amazon)
 
 
 def test_the_aws_cli_assumes_roles(keyhole, policy, programs):

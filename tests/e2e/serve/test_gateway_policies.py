@@ -1,13 +1,15 @@
 """`--gateway IFACE=POLICY`: two tenants, each behind an interface of its own."""
 
 import json
+import re
 import signal
 import socket
 import struct
 
 import pytest
 
-from lab import DEADLINE, HOST, OTHER_HOST, http1, namespace, wait_for, wire
+from lab import DEADLINE, HOST, OTHER_HOST, aws, http1, namespace, wait_for, wire
+from lab.minting import Amazon
 from lab.reloading import begin_reload, key, reload
 from lab.tunnels import BANNER, RawServer, receive
 
@@ -30,6 +32,21 @@ def test_the_interface_picks_the_policy_and_names_the_sandbox(team, red, blue, k
         (blue.interface, "blue"),
         ("serve", "(none)"),
     }
+
+
+def test_a_roles_key_signs_only_for_the_tenant_that_got_it(team, red, blue, origin):
+    own = aws.add_secret(red.policy)
+    aws.add_secret(blue.policy)
+    Amazon(origin, own)
+    team.serve()
+
+    def call(tenant, signer, action):
+        target = f"/?Action={action}"
+        return tenant.connect().get(target, aws.sign(signer, target=target, service="sts"))
+
+    role = re.search(r"keyhole-capture-\w+", call(red, own.placeholder, "AssumeRole").body.decode())
+    assert b"<Account>1<" in call(red, role[0], "GetCallerIdentity").body
+    assert call(blue, role[0], "GetCallerIdentity").outcome == (401, "credential-expired")
 
 
 def test_each_has_its_own_tcp_hosts_and_a_tunnel_counts_as_a_connection(team, red, blue, request):
