@@ -12,6 +12,7 @@ struct credential {
     const struct node *variables;
     const struct node *files;
     const struct node *capture;
+    const struct node *anonymous;
     const struct node *for_host;
     const struct node *login;
 };
@@ -162,6 +163,17 @@ static bool add_rules(struct preset_draft *preset, const struct credential *cred
     return credential->required || section_read_rules(&allowed, credential->to, error);
 }
 
+/*
+ * Captures whose `to` repeats the credential's, so that a token got with no login works there too.
+ * They would widen the user's own "to".
+ */
+static bool add_anonymous(struct preset_draft *preset, const struct credential *credential,
+                          const struct secret *secret, struct error *error)
+{
+    return !credential->anonymous || !secret || secret->has_own_rules ||
+           section_read_capture(preset, credential->anonymous, error);
+}
+
 /* Adds the rules and the captures of the preset's own host, if that is listed. */
 static bool add_for_host(struct preset_draft *preset, const struct credential *credential,
                          struct secret *secret, struct error *error)
@@ -173,11 +185,14 @@ static bool add_for_host(struct preset_draft *preset, const struct credential *c
     while (node && !slice_equal(node->key->text, slice_before(preset->use->mirror.host, '/')))
         node = node->next;
     struct credential more = {.required = credential->required};
-    const struct key keys[] = {{"to", node_hold, &more.to}, {"capture", node_hold, &more.capture}};
+    const struct key keys[] = {{"to", node_hold, &more.to},
+                               {"capture", node_hold, &more.capture},
+                               {"anonymous", node_hold, &more.anonymous}};
     return !node ||
            (node_read_keys(node, keys, COUNT_OF(keys), error) &&
             (!more.to || add_rules(preset, &more, secret, error)) &&
-            (!more.capture || !secret || section_read_capture(preset, more.capture, error)));
+            (!more.capture || !secret || section_read_capture(preset, more.capture, error)) &&
+            add_anonymous(preset, &more, secret, error));
 }
 
 /* Not where it would add nothing: to the user's own "to", or to the same preset. */
@@ -218,6 +233,7 @@ bool preset_read_credential(void *context, const struct node *node, struct error
         {"variables", node_hold, &credential.variables},
         {"files", node_hold, &credential.files},
         {"capture", node_hold, &credential.capture},
+        {"anonymous", node_hold, &credential.anonymous},
         {"for_host", node_hold, &credential.for_host},
         {"login", node_hold, &credential.login},
     };
@@ -244,6 +260,7 @@ bool preset_read_credential(void *context, const struct node *node, struct error
     if (secret && is_login_name(secret->store_name))
         use_login(&preset, &credential, &login, secret, &profile);
     if (!add_rules(&preset, &credential, secret, error) ||
+        !add_anonymous(&preset, &credential, secret, error) ||
         (credential.for_host && !add_for_host(&preset, &credential, secret, error)) ||
         !read_wider(&preset, credential.wider, secret, error))
         return false;

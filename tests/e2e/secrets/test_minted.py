@@ -53,6 +53,7 @@ def test_the_images_preset_gives_each_registry_its_own_login(keyhole, policy, pr
     hub, other, quay = "registry-1.docker.io", "a-b.example.com", "quay.io"
     origin = programs.stand_in_for(hub, "auth.docker.io", other, quay, f"cdn01.{quay}")
     origin.routes.update(registries.image("me/private", "https://unused/x"))
+    origin.routes["/token"] = json_reply({})
     logins = {name: f"me:{name}-password" for name in ("DOCKER_IO", "A__B_EXAMPLE_COM", "QUAY_IO")}
     for name, login in logins.items():
         policy.secret(f"REGISTRY_LOGIN_{name}", value=login, source="store")
@@ -85,6 +86,27 @@ def test_the_images_preset_gives_each_registry_its_own_login(keyhole, policy, pr
     login = {"Authorization": "Basic " + json.loads(auths)["auths"][quay]["auth"]}
     token = json.loads(server.get("/v2/auth", login, quay).body)["token"]
     assert server.get("/layer?Signature=0", bearer(token), f"cdn01.{quay}").outcome == OK
+
+    # A client that ignores the file gets a token with no login.
+    registry.answer = lambda *_: json_reply({"token": registry.mint()})
+    for issuer, path, host in [
+        ("auth.docker.io", "/token", hub),
+        (quay, "/v2/auth", quay),
+        (other, "/token", other),
+    ]:
+        token = json.loads(server.get(path, {}, issuer).body)["token"]
+        assert server.get("/v2/a/b", bearer(token), host).outcome == OK
+        assert server.get("/v2/a/b", bearer("theirs"), host).outcome == FOREIGN
+    assert server.get("/v2/a/b", bearer(token), hub).outcome == NOT_BOUND
+
+
+def test_the_images_preset_does_not_widen_the_to_of_a_login(keyhole, policy, origin):
+    name = "REGISTRY_LOGIN_" + HOST.upper().replace(".", "_")
+    login = bearer(policy.secret(name, [f"GET {HOST}/token", f"GET {HOST}/v2/a/**"]).placeholder)
+    origin.routes["/token"] = json_reply({"token": "minted-for-a-registry"})
+    server = keyhole.serve("--preset", f"images={HOST}")
+    token = bearer(json.loads(server.get("/token", login).body)["token"])
+    assert [server.get(path, token).outcome for path in ("/v2/a/x", "/v2/b/x")] == [OK, NOT_BOUND]
 
 
 def test_an_lfs_header_goes_only_to_the_href_of_its_action(keyhole, policy, origin):
@@ -175,6 +197,7 @@ def test_old_lfs_headers_make_room_only_for_their_own_tenant(keyhole, policy, or
 def test_a_request_cannot_pose_as_a_batch_or_hide_that_it_is_one(keyhole, policy, origin):
     login = bearer(policy.secret().placeholder)
     other = policy.secret("OTHER", [OTHER_HOST], exclusive=False)
+    policy.document["capture"] = {"own": {"like": "git-lfs", "from": f"POST {HOST}{BATCH}"}}
     server = keyhole.serve()
     # The reply to a GET may be a file in which the agent has put an attacker's token.
     new_batch(origin, 1)
