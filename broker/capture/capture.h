@@ -17,6 +17,7 @@ struct capturing {
     capture_set named;   /* the request is for their endpoint */
     capture_set perhaps; /* it may be, or its body cannot be read for their mark */
     bool reads_body;     /* for marks */
+    bool is_opaque;      /* by its type, so it is no wonder if the body cannot be read */
     bool keeps_range;    /* a credential that it carries says so */
     struct marks marks;
     struct carried *carried;      /* null unless the request needs a copy of its policy */

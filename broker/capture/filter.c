@@ -13,6 +13,7 @@
 
 enum {
     STATUS_PARTIAL_CONTENT = 206,
+    WITHHELD_LIMIT = 16, /* in one reply, which bounds the locked memory of the search for them */
 };
 
 static struct capturing *capturing_of(struct exchange *exchange)
@@ -47,31 +48,36 @@ static capture_set find_possible(struct exchange *exchange, const struct http_he
 {
     const struct capturing *capturing = capturing_of(exchange);
     capture_set doubtful = capturing->perhaps;
-    for (size_t i = 0; capturing->marks.is_unreadable && i < exchange->policy->capture_count; i++)
+    bool is_unread = capturing->marks.is_unreadable && !capturing->is_opaque;
+    for (size_t i = 0; is_unread && i < exchange->policy->capture_count; i++)
         doubtful |= (capture_set)(exchange->policy->captures[i].mark.length > 0) << i;
     return capturing->named | capturing->marks.found |
            (doubtful && may_hold_parameters(head) ? doubtful : 0);
 }
 
-/*
- * A value passes as its issuer's own on an exclusive host. So it has no such issuer if the agent
- * may have chosen it: by fetching a file with a mark in the query, or by having it echoed.
- */
+/* The agent may do so by fetching a file with a mark in the query, or by having a value echoed. */
+static bool may_be_chosen(struct exchange *exchange, const struct capture *capture)
+{
+    const struct capturing *capturing = capturing_of(exchange);
+    bool is_post = slice_is(exchange->request.method, "POST");
+    /* A server may ignore a method override, and serve a file at that path. */
+    if (!is_post && capture->methods &&
+        !(capture->methods & method_find_fold(exchange->request.method)))
+        return true;
+    capture_set trusted = capturing->named | (is_post ? capturing->marks.in_body : 0);
+    trusted &= ~capturing->marks.echoed;
+    return !(trusted >> (capture - exchange->policy->captures) & 1);
+}
+
+/* A value passes as its issuer's own on an exclusive host, so a chosen one has no such issuer. */
 static secret_set find_issuers(struct exchange *exchange, const struct minting_reply *reply)
 {
     const struct capturing *capturing = capturing_of(exchange);
     const struct policy *policy = exchange->policy;
-    capture_set trusted = capturing->named;
-    bool is_post = slice_is(exchange->request.method, "POST");
-    trusted |= is_post ? capturing->marks.found : 0;
-    trusted &= ~capturing->marks.echoed;
     bool is_trusted = capturing->issuers != 0;
     for (size_t i = 0; i < reply->count; i++) {
         const struct capture *capture = reply->minted[i].capture;
-        is_trusted &= trusted >> (capture - policy->captures) & 1;
-        /* A server may ignore a method override, and serve a file at that path. */
-        is_trusted &= is_post || !capture->methods ||
-                      (capture->methods & method_find_fold(exchange->request.method));
+        is_trusted &= !may_be_chosen(exchange, capture);
         /* Any other service of AWS may hand back a key that the agent has put there. */
         is_trusted &= !capture->is_aws || !capture->is_built_in || capture->service.length;
     }
@@ -127,6 +133,13 @@ static bool keep_values(struct exchange *exchange, struct minting_reply *reply)
     }
     SCOPED(buffer_free) struct buffer issuers = {0};
     record_name_secrets(exchange, find_issuers(exchange, reply), &issuers);
+    /*
+     * Scrubbing a text of the agent's choice would blot it out of every tenant's replies. It would
+     * also tell the agent whether "Bearer a" is how the echo of a secret begins.
+     */
+    for (struct minted *each = reply->minted; each < reply->minted + reply->count; each++)
+        each->is_withheld = !buffer_length(&issuers) && !each->capture->to.first_written &&
+                            !each->capture->is_aws && may_be_chosen(exchange, each->capture);
     struct issue issue = capture_issue(exchange);
     issue.issuers = buffer_slice(&issuers);
     struct error error;
@@ -152,6 +165,46 @@ static bool check_format(struct exchange *exchange, const struct http_head *head
     return true;
 }
 
+/* Redact knows no withheld value. What it does know is hidden first, so no guess is confirmed. */
+static bool check_for_copies(struct exchange *exchange, const struct minting_reply *reply,
+                             struct slice body)
+{
+    struct scrub_value *values = arena_array(reply->arena, reply->count, sizeof *values);
+    size_t count = 0;
+    for (size_t i = 0; i < reply->count; i++) {
+        if (reply->minted[i].is_withheld && reply->minted[i].value.length >= LEAST_SEARCHED)
+            values[count++].value = reply->minted[i].value;
+    }
+    if (!count)
+        return true;
+    if (count > WITHHELD_LIMIT)
+        return refuse(exchange, "it holds too many");
+    struct error error;
+    struct scrubber *withheld = scrubber_new(values, count, &error);
+    if (!withheld)
+        return refuse(exchange, error.message);
+
+    SCOPED(buffer_free) struct buffer whole = {0};
+    buffer_append(&whole, body);
+    for (size_t i = 0; i < reply->fields->count; i++)
+        buffer_printf(&whole, "\n%.*s", SLICE_PRINT(reply->fields->items[i].value));
+    struct slice text = buffer_slice(&whole);
+    SCOPED(buffer_free) struct buffer hidden = {0};
+    buffer_append(&hidden, text);
+    struct scrub_hits known = {0};
+    scrubber_mask(broker_exchange_of(exchange)->scrub.scrubber, text, text.length, &hidden, &known);
+    struct captured_scrubber *captured = captured_scrubber_hold(exchange->policy->name);
+    if (captured)
+        scrubber_mask(captured->scrubber, text, text.length, &hidden, &known);
+    captured_scrubber_release(captured);
+
+    struct scrub_hits copies = {0};
+    buffer_clear(&whole);
+    scrubber_mask(withheld, buffer_slice(&hidden), buffer_length(&hidden), &whole, &copies);
+    scrubber_free(withheld);
+    return !copies.count || refuse(exchange, "the reply has another copy of it");
+}
+
 static void drop_digests(struct http_fields *fields)
 {
     static const char *const names[] = {"Content-MD5", "Content-Digest", "Repr-Digest", "Digest",
@@ -174,7 +227,7 @@ static bool replace_values(struct exchange *exchange, struct http_head *head, st
     minting_reply_write(&reply, output);
     if (reply.count)
         drop_digests(&head->fields);
-    return true;
+    return check_for_copies(exchange, &reply, buffer_slice(output));
 }
 
 static bool on_head(struct exchange *exchange, struct http_head *head)

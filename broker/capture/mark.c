@@ -41,8 +41,10 @@ static void take_name(struct marks *marks, struct slice name, bool is_outermost)
         const struct capture *capture = &marks->policy->captures[i];
         if (!capture->mark.length)
             continue;
-        if (is_outermost && slice_equal(name, fold(capture->mark, mark_space)))
+        if (is_outermost && slice_equal(name, fold(capture->mark, mark_space))) {
             marks->found |= (capture_set)1 << i;
+            marks->in_body |= (capture_set)1 << i;
+        }
         if (names_value(capture, name))
             marks->echoed |= (capture_set)1 << i;
     }

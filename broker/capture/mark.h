@@ -13,6 +13,7 @@ struct marks {
     bool is_form; /* by its type; any other body is read only while it looks like a form or JSON */
 
     capture_set found;
+    capture_set in_body; /* of those */
     /* The request has a parameter with the name of one of their values, which a reply may echo. */
     capture_set echoed;
     bool is_unreadable; /* the body is neither a JSON object nor a form */

@@ -19,6 +19,7 @@ struct minted {
     struct slice href;        /* a valid URL, if the capture has a place for one */
     struct slice header;      /* the field that the client is told to send it in; or empty */
     struct slice placeholder; /* the caller sets it */
+    bool is_withheld;         /* and this: the value goes nowhere, and is not scrubbed */
 };
 
 /* Set the first three; the rest starts as zero. */

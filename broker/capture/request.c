@@ -124,7 +124,7 @@ static secret_set find_grounds(struct exchange *exchange, const struct captured 
     const struct request *request = &exchange->request;
     secret_set usable = exchange->decision.usable;
     struct url url;
-    if (request->destination->scheme != SCHEME_HTTPS ||
+    if (captured->is_withheld || request->destination->scheme != SCHEME_HTTPS ||
         (captured->url.length && (url_parse(captured->url, &url) ||
                                   !destination_equal(&url.destination, request->destination))))
         return 0;
@@ -149,9 +149,11 @@ static bool add_captured(struct exchange *exchange, struct captured *captured, s
         return exchange_refuse(
             exchange, REFUSAL_SECRET_NOT_BOUND, "a credential that was captured from %s %s",
             captured->issue.endpoint.data,
-            captured->is_refresh ? "goes back only there"
-                                 : "goes only where its issuing secret's `to`, or the `to` of a "
-                                   "`capture` in the policy, says");
+            captured->is_withheld
+                ? "goes nowhere, unless a `capture` in the policy names that request"
+            : captured->is_refresh ? "goes back only there"
+                                   : "goes only where its issuing secret's `to`, or the `to` of a "
+                                     "`capture` in the policy, says");
     struct slice placeholder = captured_placeholder_at(captured, &exchange->destination,
                                                        exchange->request.target, &exchange->arena);
     if (captured->has_href && slice_search(text, placeholder) == text.length)
@@ -353,12 +355,15 @@ static void choose_body_reading(struct exchange *exchange, const struct http_hea
     bool is_plain = count <= 1 && !slice_has(type, ',') && declares_plain_text(&head->fields);
     type = slice_before(slice_trim(slice_before(type, ';')), ' ');
     capturing->marks.is_form = slice_ends_with_fold(type, SLICE("urlencoded"));
-    if (!is_plain || slice_equal_fold(slice_take(type, 10), SLICE("multipart/")))
+    if (!is_plain || slice_equal_fold(slice_take(type, 10), SLICE("multipart/"))) {
         capturing->marks.is_unreadable = true;
-    else
-        capturing->reads_body = !type.length || slice_ends_with_fold(type, SLICE("json")) ||
-                                capturing->marks.is_form ||
-                                slice_equal_fold(type, SLICE("text/plain")) || capturing->named;
+        return;
+    }
+    /* Many servers parse a body whatever its type says. */
+    capturing->reads_body = true;
+    capturing->is_opaque = type.length && !slice_ends_with_fold(type, SLICE("json")) &&
+                           !capturing->marks.is_form &&
+                           !slice_equal_fold(type, SLICE("text/plain"));
 }
 
 /*

@@ -22,7 +22,6 @@ enum {
 };
 
 enum {
-    LEAST_SEARCHED = 8, /* a shorter value would match innocent text */
     /* What a scrubber takes for a value, and for each of its bytes. */
     VALUE_COST = 1024,
     BYTE_COST = 26,
@@ -178,6 +177,7 @@ static struct captured *captured_new(const struct issue *issue, const struct min
     captured->url = arena_copy(arena, minted->url);
     captured->header = arena_copy(arena, minted->header);
     captured->is_refresh = minted->is_refresh;
+    captured->is_withheld = minted->is_withheld;
     captured->is_aws = minted->capture->is_aws;
     captured->has_href = minted->href.length > 0;
     randombytes_buf(captured->href_key, sizeof captured->href_key);
@@ -189,6 +189,7 @@ static bool is_same(const struct captured *captured, const struct issue *issue,
 {
     return captured->value.length == minted->value.length &&
            captured->is_refresh == minted->is_refresh &&
+           captured->is_withheld == minted->is_withheld &&
            slice_equal(captured->capture, minted->capture->key) &&
            slice_equal(captured->url, minted->url) &&
            slice_equal(captured->header, minted->header) &&
@@ -241,6 +242,7 @@ static struct captured *add_value(struct group *group, const struct issue *issue
     size_t length = minted->value.length;
     bool is_whole = own.cost < WHOLE_VALUES_COST || minted->capture->is_aws;
     size_t searched = is_whole ? length : size_min(length, END_LENGTH);
+    searched = minted->is_withheld ? 0 : searched;
     size_t parts = minted->capture->is_aws ? AWS_PARTS : 1;
     size_t cost = parts * VALUE_COST + BYTE_COST * searched + length + minted->url.length +
                   minted->header.length + issue->endpoint.length;
@@ -403,8 +405,8 @@ capture_set captured_find_endpoint(const struct issue *issue, const struct polic
     const struct group *group = find_group(issue->policy);
     for (struct link *link = group ? group->values.first : NULL; link; link = link->next) {
         const struct captured *captured = CONTAINER_OF(link, struct captured, link);
-        if (!captured->is_refresh || !slice_equal(captured->issue.endpoint, issue->endpoint) ||
-            !is_live(captured, issue))
+        if (!captured->is_refresh || captured->is_withheld ||
+            !slice_equal(captured->issue.endpoint, issue->endpoint) || !is_live(captured, issue))
             continue;
         const struct capture *capture = capture_find(policy, captured->capture);
         found |= capture ? (capture_set)1 << (capture - policy->captures) : 0;

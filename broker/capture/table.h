@@ -18,6 +18,8 @@
 #define CAPTURED_POLICY_LIMIT 2048
 #define CAPTURED_MEMORY_LIMIT ((size_t)64 * 1024 * 1024) /* or half of `ulimit -l`, if less */
 
+#define LEAST_SEARCHED 8 /* a shorter value would match innocent text */
+
 /* To whom values were issued, and how. */
 struct issue {
     struct slice policy;
@@ -32,6 +34,7 @@ struct captured {
     struct slice capture; /* its key */
     bool is_refresh;
     bool is_aws;
+    bool is_withheld;
     bool has_href;       /* see captured_placeholder_at() */
     struct slice url;    /* or empty */
     struct slice header; /* a further place for it; or empty */

@@ -136,6 +136,7 @@ def test_no_spelling_of_a_token_request_gets_the_token(keyhole, policy, origin):
         ("GET", "/grant?grant_type=a", {"Range": "bytes=20-30"}, None),
         ("PUT", "/grant", FORM, GRANT),
         ("POST", "/grant", {}, GRANT),
+        ("POST", "/grant", {"Content-Type": "application/xml"}, b'{"grant_type": "a"}'),
         ("POST", "/grant", FORM, b"a" * 100_000 + b"=1;Grant%5Ftype=a"),
         ("POST", "/grant", JSON, b'{"a": "%s", "grant\\u005ftype": "a"}' % (b"a" * 2_000_000)),
         ("POST", "/grant", JSON, b"{grant_type: 'a'}"),
@@ -224,11 +225,43 @@ def test_a_token_that_the_agent_chose_does_not_pass_as_ours(keyhole, policy, ori
     for method, target, fields, body in [
         ("POST", "/oauth/token", FORM, b"grant_type=authorization_code&code=theirs"),
         ("GET", "/file?grant_type=a", ours, None),
+        ("POST", "/download?grant_type=a", ours, None),
         ("POST", "/echo", {**ours, **JSON}, b'{"grant_type": "a", "b": {"access_token": "c"}}'),
     ]:
         origin.routes[target.partition("?")[0]] = as_json({"access_token": token()})
         got = json.loads(server.connect().request(method, target, fields, body).body)
         assert server.get("/", bearer(got["access_token"])).outcome == NOT_BOUND, target
+
+
+@pytest.mark.leakcheck
+def test_a_file_plants_nothing_in_the_table(keyhole, policy, origin):
+    secret = policy.secret()
+    ours = bearer(secret.placeholder)
+    server = keyhole.serve()
+
+    def plant(fields=(), **members):
+        origin.routes["/file"] = as_json(members, fields)
+        return server.get("/file?grant_type=a", ours)
+
+    # A right guess at the secret's start must not show, in that reply or in a later one.
+    guess, echo = f"Bearer {secret.value[:2]}", f"Bearer {secret.value}"
+    assert plant(access_token=guess.replace(" ", "_"), seen=echo.replace(" ", "_")).outcome == OK
+    origin.routes["/echo"] = http1.reply(echo.replace(" ", "_").encode())
+    assert server.get("/echo").body == b"Bearer_" + b"*" * len(secret.value)
+
+    # A refresh token in it must not make the file count as a token endpoint.
+    assert plant(refresh_token=token()).outcome == OK
+    origin.routes["/file"] = as_json({"access_token": (theirs := token())})
+    reply = server.connect().request("GET", "/file", {**ours, **FORM}, b"a=b")
+    assert json.loads(reply.body) == {"access_token": theirs}
+
+    # The value may be real, and is not scrubbed, so it must not get out or be sent to be echoed.
+    real = token()
+    assert plant(access_token=real, copy=real).outcome == FAILED
+    assert plant({"Set-Cookie": f"a={real}"}, access_token=real).outcome == FAILED
+    origin.routes["/token"] = as_json({"refresh_token": real})
+    got = json.loads(post(server, secret, "/token", GRANT + b"&access_token=a").body)
+    assert post(server, secret, "/token", urlencode(got).encode()).outcome == NOT_BOUND
 
 
 @pytest.mark.leakcheck
