@@ -21,12 +21,22 @@ static struct slice fold(struct slice name, char space[NAME_LIMIT])
     return slice_bytes(space, length);
 }
 
+/* Whether a folded name ends with `end`, once that is folded. Most differ in the last letter. */
+static bool ends_like(struct slice name, struct slice end)
+{
+    for (size_t i = end.length; i-- > 0;) {
+        if (ascii_is_alphanumeric(end.data[i]) &&
+            (!name.length || name.data[--name.length] != ascii_lower(end.data[i])))
+            return false;
+    }
+    return true;
+}
+
 static bool names_value(const struct capture *capture, struct slice name)
 {
-    char space[NAME_LIMIT];
     const struct places *values = &capture->parts[CAPTURE_VALUE];
     for (size_t i = 0; i < values->count; i++) {
-        if (slice_ends_with(name, fold(values->items[i].name, space)))
+        if (ends_like(name, values->items[i].name))
             return true;
     }
     return false;

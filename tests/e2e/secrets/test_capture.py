@@ -4,6 +4,7 @@ import base64
 import gzip
 import json
 import secrets
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import parse_qs, urlencode
 
 import pytest
@@ -398,6 +399,20 @@ def test_a_tenant_has_its_own_values_and_a_bounded_share(keyhole, policy, origin
     assert ask(bob, 100)[1].outcome == OK
     assert use(alice, placeholder).body == b"*" * len(value)
     assert origin.requests[-1]["Authorization"] == f"Bearer {value}"
+
+
+@pytest.mark.threads
+def test_several_workers_mint_swap_and_scrub_at_once(keyhole, policy, origin):
+    secret = policy.secret()
+    origin.routes["/oauth/token"] = lambda stream, _: stream.send(as_json({"id_token": token()}))
+    origin.routes["/"] = lambda stream, got: stream.send(http1.reply(got["Authorization"].encode()))
+    server = keyhole.serve("--workers", "2")
+
+    def mint_and_echo(_):
+        return server.get("/", bearer(json.loads(post(server, secret).body)["id_token"])).body
+
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(mint_and_echo, range(24))) == {b"Bearer " + b"*" * len(token())}
 
 
 def test_curl_and_git_use_an_installation_token_in_a_run(keyhole, policy, origin, folder):

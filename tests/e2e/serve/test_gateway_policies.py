@@ -159,3 +159,15 @@ def test_a_connection_that_never_ended_does_not_mislead_one_after_a_restart(team
     with namespace.visiting(red.name):
         namespace.configure_network(f"link set eth0 up\nroute add default via {red.router}")
     assert get_status(connect_from_one_port(red, "198.18.1.1")) == 200
+
+
+def test_a_captured_token_serves_the_tenant_that_got_it(team, red, blue, origin):
+    secret = red.policy.secret()
+    blue.policy.secret()
+    origin.routes["/token"] = http1.reply(b'{"access_token": "minted-for-red"}')
+    team.serve()
+    got = json.loads(red.connect().request("POST", "/token", key(secret), b"a=b").body)
+    fields = {"Authorization": f"Bearer {got['access_token']}"}
+    assert "minted" not in repr(got) and red.connect().get("/", fields).outcome == OK
+    assert origin.requests[-1]["Authorization"] == "Bearer minted-for-red"
+    assert blue.connect().get("/", fields).outcome == (401, "credential-expired")
