@@ -2,8 +2,8 @@
 
 #include "config/section.h"
 #include "policy/capture.h"
-#include "policy/operation.h"
-#include "policy/session_target.h"
+#include "policy/git_request.h"
+#include "policy/ssh_rules.h"
 
 /* The keys that do not add up. */
 static const struct single {
@@ -183,16 +183,29 @@ static bool check_captures(const struct policy *before, const struct policy *aft
     return true;
 }
 
+/* A key has no paths in its "to", so only the host's other rules keep it from a repository. */
+static bool widens_git(const struct policy *before, const struct policy *after,
+                       const struct destination *server)
+{
+    struct destination web = git_web_destination(server);
+    struct request push = {server, .target = SLICE("/any/repository/git-receive-pack")};
+    return ssh_git_needs_entry(before, &push, true) &&
+           (!ssh_git_needs_entry(after, &push, true) ||
+            services_count(before, PROTOCOL_GIT, &web) !=
+                services_count(after, PROTOCOL_GIT, &web));
+}
+
 /* An entry under ssh says what a key may do, and which servers are taken for its host. */
 static bool check_ssh_entries(const struct policy *before, const struct policy *after,
                               const char *file, struct error *error)
 {
     for (const struct session_target *each = before->targets; each; each = each->next) {
         if (each->protocol == SESSION_SSH &&
-            services_count(before, PROTOCOL_SSH, &each->destination) !=
-                services_count(after, PROTOCOL_SSH, &each->destination))
+            (services_count(before, PROTOCOL_SSH, &each->destination) !=
+                 services_count(after, PROTOCOL_SSH, &each->destination) ||
+             widens_git(before, after, &each->destination)))
             return error_set(error,
-                             "%s: this file has an entry under ssh for the host of the secret %s; "
+                             "%s: this file has rules on SSH or git for the host of the secret %s; "
                              "a later file cannot widen a secret, so change the earlier one",
                              file, before->secrets[each->secret].name.data);
     }

@@ -9,7 +9,7 @@
 MUST_CHECK bool git_push_head(struct exchange *exchange, struct http_head *head, bool is_plain,
                               bool has_rules);
 void git_push_end(struct exchange *exchange, struct failure *failure);
-/* Whether the push is waiting for more, and its client has none. */
+/* Whether the push is waiting for more, and its client has none or will not mark the end. */
 bool git_push_has_ended(const struct exchange *exchange);
 
 /* filter/git_created.c. Whether this tenant has created the ref in the push's repository. */

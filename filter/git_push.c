@@ -57,7 +57,10 @@ static enum git_step read_commands(struct exchange *exchange, const struct http_
 
 bool git_push_has_ended(const struct exchange *exchange)
 {
-    return exchange->push && exchange->hold &&
+    if (!exchange->push || !exchange->hold)
+        return false;
+    /* git closes its side after a pack. Other clients wait for the report first. */
+    return (hold_refusal(exchange).refusal && !exchange->push->reader.is_from_git) ||
            git_commands_end_push(&exchange->push->reader, hold_body(exchange));
 }
 

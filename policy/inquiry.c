@@ -46,9 +46,10 @@ static void decide_on_login(const struct policy *policy, struct slice text,
     for (; target && !decision_is_final(*decision);
          target = session_target_like(target->next, &wanted))
         decision->usable |= (secret_set)1 << target->secret;
-    if (answer->account && answer->request.target.length && !decision_is_final(*decision) &&
-        ssh_git_lacks_entry(policy, &answer->request, false))
-        *decision = (struct decision){REFUSAL_DENIED, .detail = "no entry under git names it"};
+    if (answer->account && answer->request.target.length && !decision_is_final(*decision)) {
+        struct decision fetch = ssh_git_decide(policy, &answer->request, false);
+        *decision = fetch.refusal ? fetch : *decision;
+    }
     url_answer_guard(policy, &wanted.destination.address, answer);
 }
 
@@ -118,9 +119,10 @@ static struct decision decide_over_ssh(const struct policy *policy, struct opera
     const struct session_target *account = answer->account;
     if (operation_terms[operation.kind].protocol == PROTOCOL_GIT) {
         operation.is_own &= !github_applies(policy, &account->destination);
-        return ssh_git_needs_entry(policy, &answer->request, true)
+        struct decision push = ssh_git_decide(policy, &answer->request, true);
+        return !push.refusal && ssh_git_needs_entry(policy, &answer->request, true)
                    ? operation_decide(policy, &answer->request, operation)
-                   : (struct decision){0};
+                   : push;
     }
     const struct service_match *match =
         ssh_services_match(policy, account->user, &account->destination, &arena);

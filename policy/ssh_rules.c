@@ -75,20 +75,42 @@ const struct service_match *ssh_services_match(const struct policy *policy, stru
     return first;
 }
 
+/* What the rules for HTTPS say of a fetch from the request's repository, or of a push to it. */
+static struct decision decide_as_https(const struct policy *policy, const struct request *request,
+                                       bool is_push)
+{
+    struct destination web = git_web_destination(request->destination);
+    struct slice repository = request->target;
+    while (repository.length && !slice_ends_with(repository, SLICE("/")))
+        repository.length--;
+    SCOPED_STRING target =
+        format_string("%.*sgit-%s-pack", SLICE_PRINT(repository), is_push ? "receive" : "upload");
+    return policy_decide(
+        policy, &(struct request){&web, SLICE("POST"), slice_of(target), .has_body = true});
+}
+
 bool ssh_git_needs_entry(const struct policy *policy, const struct request *request, bool is_push)
 {
     struct destination web = git_web_destination(request->destination);
-    struct request push = {&web, SLICE("POST"), request->target, .has_body = true};
-    return services_on_host(policy, PROTOCOL_GIT, &web) ||
-           (is_push && policy_names_destination(policy, &web) &&
-            policy_decide(policy, &push).refusal != REFUSAL_NONE);
+    if (services_on_host(policy, PROTOCOL_GIT, &web))
+        return true;
+    if (!is_push || !policy_names_destination(policy, &web))
+        return false;
+    struct decision decision = decide_as_https(policy, request, true);
+    return decision.refusal || (decision.bound && !decision.usable);
 }
 
-bool ssh_git_lacks_entry(const struct policy *policy, const struct request *request, bool is_push)
+struct decision ssh_git_decide(const struct policy *policy, const struct request *request,
+                               bool is_push)
 {
+    struct decision as_https = decide_as_https(policy, request, is_push);
+    if (as_https.refusal == REFUSAL_DENIED && as_https.rule.length)
+        return (struct decision){REFUSAL_DENIED, as_https.rule, .detail = "a deny rule covers it"};
     SCOPED(arena_free) struct arena arena = {0};
     const struct service_match *entry = services_match(policy, PROTOCOL_GIT, *request, &arena);
     while (entry && !entry->is_sure)
         entry = entry->next;
-    return !entry && ssh_git_needs_entry(policy, request, is_push);
+    return !entry && ssh_git_needs_entry(policy, request, is_push)
+               ? (struct decision){REFUSAL_DENIED, .detail = "no entry under git names it"}
+               : (struct decision){0};
 }

@@ -30,8 +30,11 @@ const struct service_match *ssh_services_match(const struct policy *policy, stru
 
 /*
  * Whether git's rules are to judge this request, whose target is REPOSITORY/PROGRAM. They are if
- * the host has any. A push also is if the rules for HTTPS name the host and would refuse that push.
+ * the host has any. A push also is if the rules for HTTPS name the host and would refuse that push,
+ * or send it without the host's secret.
  */
 bool ssh_git_needs_entry(const struct policy *policy, const struct request *request, bool is_push);
-/* Whether they are, and no entry names its repository. */
-bool ssh_git_lacks_entry(const struct policy *policy, const struct request *request, bool is_push);
+/* Refuses if they are and no entry names its repository, or if a deny rule for HTTPS covers that.
+ */
+struct decision ssh_git_decide(const struct policy *policy, const struct request *request,
+                               bool is_push);

@@ -94,10 +94,19 @@ static void on_signal(ssh_session session, ssh_channel handle, const char *name,
     keep_word(name, from_near(near)->signal, sizeof from_near(near)->signal);
 }
 
+/* libssh says yes to these two by itself, but the origin hears of neither. */
+
 static void on_agent(ssh_session session, ssh_channel handle, void *near)
 {
     (void)session, (void)handle;
     record_forwarding(from_near(near)->connection, "agent");
+}
+
+static void on_x11(ssh_session session, ssh_channel handle, int is_single, const char *protocol,
+                   const char *cookie, uint32_t screen, void *near)
+{
+    (void)session, (void)handle, (void)is_single, (void)protocol, (void)cookie, (void)screen;
+    record_forwarding(from_near(near)->connection, "x11");
 }
 
 /* What the origin reports. */
@@ -105,7 +114,10 @@ static void on_agent(ssh_session session, ssh_channel handle, void *near)
 static void on_exit_status(ssh_session session, ssh_channel handle, int status, void *far)
 {
     (void)session, (void)handle;
-    CONTAINER_OF(far, struct command, far)->exit_status = status < 0 ? EXIT_REFUSED : status;
+    struct command *command = CONTAINER_OF(far, struct command, far);
+    /* A command that has been cut off has lost output, whatever the origin says afterwards. */
+    if (!command->has_ended)
+        command->exit_status = status < 0 ? EXIT_REFUSED : status;
 }
 
 static void on_exit_signal(ssh_session session, ssh_channel handle, const char *name, int core,
@@ -116,8 +128,7 @@ static void on_exit_signal(ssh_session session, ssh_channel handle, const char *
     slice_to_string(slice_of(name), command->exit_signal, sizeof command->exit_signal);
 }
 
-/* The two ends of the exchange. Its timers and approvals call these too, so they only take notes.
- */
+/* The two ends of the exchange. Timers and approvals call these too, so they only take notes. */
 
 static struct command *woken(struct command *command)
 {
@@ -154,6 +165,10 @@ static void explain(struct command *command, struct failure failure)
     buffer_printf(output, "keyhole: %s: ", refusal_code(failure.refusal));
     encode_printable(output, failure.detail.length ? failure.detail
                                                    : slice_of(refusal_meaning(failure.refusal)));
+    /* People test a key with ssh -T, and would take this for a fault. */
+    if (command->kind == COMMAND_SHELL &&
+        (failure.refusal == REFUSAL_DENIED || failure.refusal == REFUSAL_SECRET_NOT_BOUND))
+        buffer_append(output, SLICE(". git needs no shell: to test it, use git ls-remote"));
     buffer_append(output, command->has_terminal ? SLICE("\r\n") : SLICE("\n"));
     command->exit_status = EXIT_REFUSED;
 }
@@ -216,6 +231,7 @@ struct command *command_new(struct connection *connection)
         .channel_pty_window_change_function = on_resize,
         .channel_signal_function = on_signal,
         .channel_auth_agent_req_function = on_agent,
+        .channel_x11_req_function = on_x11,
     };
     command->far.callbacks.channel_exit_status_function = on_exit_status;
     command->far.callbacks.channel_exit_signal_function = on_exit_signal;

@@ -41,8 +41,6 @@ static int on_other_request(ssh_session session, ssh_message message, void *conn
         record_forwarding(connection, subtype == SSH_CHANNEL_DIRECT_TCPIP ? "port" : "other");
     else if (type == SSH_REQUEST_GLOBAL && subtype == SSH_GLOBAL_REQUEST_TCPIP_FORWARD)
         record_forwarding(connection, "port");
-    else if (type == SSH_REQUEST_CHANNEL && subtype == SSH_CHANNEL_REQUEST_X11)
-        record_forwarding(connection, "x11");
     return 1;
 }
 

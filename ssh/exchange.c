@@ -40,9 +40,14 @@ static const struct session_target *find_target(const struct command *command)
 static bool judge_git(struct exchange *exchange, const struct command *command,
                       struct http_head *head)
 {
-    if (ssh_git_lacks_entry(exchange->policy, &exchange->request, command->git.is_push))
-        return exchange_refuse(exchange, REFUSAL_DENIED, "no entry under git names %s/%.*s",
-                               exchange->destination.host, SLICE_PRINT(command->git.repository));
+    struct decision decision =
+        ssh_git_decide(exchange->policy, &exchange->request, command->git.is_push);
+    if (decision.rule.length)
+        exchange->record.rule = decision.rule;
+    if (decision.refusal)
+        return exchange_refuse(exchange, decision.refusal, "%s/%.*s: %s",
+                               exchange->destination.host, SLICE_PRINT(command->git.repository),
+                               decision.detail);
     return !command->is_pushing ||
            git_push_head(exchange, head, true,
                          ssh_git_needs_entry(exchange->policy, &exchange->request, true));
@@ -66,9 +71,6 @@ static bool answer_lfs(struct exchange *exchange, const struct command *command)
 
 static bool judge_other(struct exchange *exchange, const struct command *command)
 {
-    if (command->kind == COMMAND_OTHER &&
-        slice_is(slice_before(command->text, ' '), "git-lfs-authenticate"))
-        return answer_lfs(exchange, command);
     if (command->kind == COMMAND_SUBSYSTEM && !slice_is(command->text, "sftp")) {
         operation_note(exchange, operation_of(command));
         return exchange_refuse(exchange, REFUSAL_DENIED, "the only subsystem that passes is sftp");
@@ -94,13 +96,17 @@ static bool judge(struct exchange *exchange, struct http_head *head)
         exchange->is_approved = false;
         exchange->decision.refusal = REFUSAL_NONE;
     }
+    if (command->kind == COMMAND_OTHER &&
+        slice_is(slice_before(command->text, ' '), "git-lfs-authenticate"))
+        return answer_lfs(exchange, command);
     const struct session_target *target = find_target(command);
     if (!target) {
         if (command->kind != COMMAND_GIT)
             operation_note(exchange, operation_of(command));
         return exchange_refuse(
             exchange, REFUSAL_SECRET_NOT_BOUND, "no secret's \"to\" has the user %s on this host%s",
-            connection->user.data, command->kind == COMMAND_GIT ? ", for this repository" : "");
+            connection->user.data,
+            command->kind == COMMAND_GIT ? ", for this repository" : ", for more than git");
     }
     exchange->record.rule = arena_copy(&exchange->arena, target->text);
     /* The operator is asked only about a request that is held. */

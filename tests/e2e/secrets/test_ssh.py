@@ -1,5 +1,6 @@
 """git, ssh and scp with no key of their own, against OpenSSH's server."""
 
+import contextlib
 import hashlib
 import os
 import pty
@@ -8,10 +9,11 @@ import signal
 import subprocess
 import termios
 
+import paramiko
 import pytest
 import yaml
 
-from lab import DEADLINE, HOST, namespace, wait_for
+from lab import DEADLINE, HOST, http1, namespace, wait_for
 from lab.approvals import Operator
 from lab.forge import IDENTITY, git
 from lab.job import Output, refusal_to_start, shell
@@ -143,6 +145,13 @@ def test_pushes_follow_the_rules_under_git(keyhole, policy, sshd):
     # Another process has to know that the first created it.
     assert laptop.run(f"{commit}; git push -q origin HEAD:new") == (0, "", "")
 
+    hook = sshd.home / "app.git/hooks/pre-receive"
+    hook.write_text("#!/bin/sh\necho not today; exit 1\n")
+    hook.chmod(0o755)
+    errors = laptop.refusal("git push origin HEAD:refs/heads/newer")
+    assert "remote: not today" in errors and "pre-receive hook declined" in errors
+    hook.unlink()
+
     errors = laptop.refusal(f"{commit}; git push origin HEAD:new HEAD:refs/heads/x")
     assert "[remote rejected] HEAD -> x (keyhole: denied: no rule under git allows push" in errors
     for answer, expected in ((("--deny",), ["new"]), ((), ["main", "new"])):
@@ -174,6 +183,43 @@ def test_a_host_that_https_may_only_read_takes_no_push(keyhole, policy, sshd):
     assert "no entry under git names" in errors and branches(sshd) == []
 
 
+@pytest.mark.any_user
+def test_a_deny_rule_for_a_repository_holds_over_ssh(keyhole, policy, sshd):
+    add_key(policy, sshd)
+    set_rules(policy, sshd)
+    policy.document["git"] = {f"{HOST}/~/*": {"push": ["*"]}}
+    policy.deny(f"{HOST}:443/~/secret.git/**")
+    make_repository(sshd, "app.git")
+    laptop = Laptop(keyhole, keyhole.serve())
+    assert laptop.run(f"git ls-remote ssh://{ACCOUNT}/~/app.git") == (0, "", "")
+    for program in ("upload-pack", "upload-archive", "receive-pack"):
+        errors = laptop.refusal(f"ssh {HOST} \"git-{program} '~/Secret.git/'\"")
+        assert "a deny rule covers it" in errors
+
+
+def test_git_lfs_goes_to_https_beside_a_deploy_key(keyhole, policy, origin, sshd):
+    add_key(policy, sshd, path="/acme/app", options='command="git-receive-pack app.git"')
+    set_rules(policy, sshd)
+    policy.allow(HOST)
+    make_repository(sshd, "app.git")
+    batches = []
+
+    def has_them_all(stream, request):
+        batches.append(stream.read_body(request).body)
+        stream.send(http1.reply(batches[-1], {"Content-Type": "application/json"}))
+
+    origin.routes["/acme/app.git/info/lfs/objects/batch"] = has_them_all
+    script = f"""
+        set -e; cd /tmp; git init -q -b main one; cd one; git lfs install --local
+        git config lfs.locksverify false; git lfs track data; echo large >data; git add .
+        git {shlex.join(IDENTITY)} commit -qm one
+        git push -q ssh://{ACCOUNT}/acme/app.git main
+    """
+    result = shell(keyhole, script)
+    assert branches(sshd) == ["main"], result.stderr
+    assert hashlib.sha256(b"large\n").hexdigest().encode() in batches[0]
+
+
 def test_commands_and_copies_pass_where_a_rule_allows_them(keyhole, policy, sshd):
     add_key(policy, sshd)
     allowed = ["cat", "printenv **", "echo out; echo err >&2; exit 7", "scp -t *"]
@@ -191,6 +237,7 @@ def test_commands_and_copies_pass_where_a_rule_allows_them(keyhole, policy, sshd
         ssh -p{PORT} root@{HOST} cat
         ssh -p{PORT} -W {HOST}:{PORT} {HOST}
         ssh -p{PORT} -oExitOnForwardFailure=yes -R 9000:{HOST}:{PORT} {HOST} -N
+        ssh-keyscan -t ed25519 -p{PORT} {HOST} >&2
         $s -O exit
     """
     result = shell(keyhole, script)
@@ -208,6 +255,8 @@ def test_commands_and_copies_pass_where_a_rule_allows_them(keyhole, policy, sshd
         ("forward port",),
     ]
     assert "has the user root on this host" in result.stderr
+    assert "session shell. git needs no shell" in result.stderr
+    assert f"[{HOST}]:{PORT} ssh-ed25519 " in result.stderr and sshd.host_key not in result.stderr
 
 
 @pytest.mark.any_user
@@ -297,6 +346,16 @@ def test_a_later_file_gives_an_earlier_key_no_more(keyhole, policy, sshd):
         result = keyhole.command("check", "-c", policy.write(), "-c", later)
         assert result.returncode == 2 and "cannot widen a secret" in result.stderr
 
+    # An entry under git narrows a key that may push anywhere, and widens one that may not.
+    entry = f"git: {{{HOST}/acme/app: {{push: [main]}}}}"
+    later.write_text(entry)
+    assert keyhole.command("check", "-c", policy.write(), "-c", later).returncode == 0
+    policy.allow(f"GET {HOST}")
+    for text in (entry, f"allow: [{HOST}]"):
+        later.write_text(text)
+        result = keyhole.command("check", "-c", policy.write(), "-c", later)
+        assert result.returncode == 2 and "cannot widen a secret" in result.stderr
+
 
 @pytest.mark.any_user
 def test_a_client_that_does_not_read_holds_the_server_back(keyhole, policy, sshd):
@@ -326,6 +385,81 @@ def test_a_yes_to_the_connection_is_no_yes_to_a_command(keyhole, policy, sshd):
     assert operator.settle()["method"] == "CONNECT"
     assert operator.settle("--deny")["operations"] == ["command id"]
     assert client.communicate(timeout=DEADLINE)[0] == ""
+
+
+def tunnel(server):
+    client = server.dial()
+    assert client.tunnel(f"{HOST}:{PORT}").outcome == (200, None)
+    return client.socket
+
+
+def log_in(server):
+    """A client that can do what OpenSSH's does not."""
+    transport = paramiko.Transport(tunnel(server))
+    transport.start_client(timeout=DEADLINE)
+    transport.auth_none(USER)
+    return transport
+
+
+def start(transport, command):
+    channel = transport.open_session()
+    channel.settimeout(DEADLINE)
+    channel.exec_command(command)
+    return channel
+
+
+@pytest.mark.any_user
+def test_another_client_gets_signals_and_refusals_and_is_held_to_the_limits(keyhole, policy, sshd):
+    add_key(policy, sshd)
+    waiting = "trap 'echo caught; exit' TERM; echo ready; while sleep 0.1; do :; done"
+    set_rules(policy, sshd, allow=[waiting, "printenv DISPLAY"])
+    policy.document["git"] = {f"{HOST}/app": {"push": ["main"]}}
+    make_repository(sshd, "app.git")
+    server = keyhole.serve()
+    with log_in(server) as transport:
+        channel = start(transport, waiting)
+        assert channel.recv(100) == b"ready\n"
+        message = paramiko.Message(paramiko.common.cMSG_CHANNEL_REQUEST)
+        message.packet.seek(1)
+        message.add_int(channel.remote_chanid).add("signal", False, "TERM")
+        transport._send_user_message(message)
+        assert channel.recv(100) == b"caught\n"
+
+        channel = transport.open_session()
+        channel.request_x11()
+        channel.exec_command("printenv DISPLAY")
+        assert channel.recv_exit_status() == 1
+        with pytest.raises(paramiko.ChannelException):
+            transport.open_channel("direct-streamlocal@openssh.com")
+
+        # It does not wait for the server's refs, and sends no EOF after its pack.
+        channel = start(transport, "git-receive-pack 'app.git'")
+        line = f"{'0' * 40} {'1' * 40} refs/heads/x\0report-status"
+        channel.sendall(f"{len(line) + 4:04x}{line}0000PACK")
+        assert b"ng refs/heads/x keyhole: denied" in channel.makefile().read()
+    wait_for(lambda: any(each["method"] != "SSH" for each in keyhole.records()), "its last record")
+    refused = [each[2] for each in commands(keyhole) if each[0] == "deny"]
+    assert refused == ["forward x11", "forward other", "push refs/heads/x"]
+
+    with log_in(server) as transport:
+        channels = [transport.open_session() for _ in range(10)]
+        with pytest.raises(paramiko.ChannelException):
+            transport.open_session()
+        channels[0].out_window_size = 8_000_000
+        with contextlib.suppress(OSError, EOFError):
+            channels[0].sendall(bytes(8_000_000))
+        wait_for(lambda: not transport.is_active(), "the end of a client that overran its window")
+
+
+@pytest.mark.any_user
+def test_a_client_that_never_logs_in_is_dropped(keyhole, policy, sshd):
+    add_key(policy, sshd)
+    policy.timeouts(head="1s")
+    client = tunnel(keyhole.serve())
+    client.sendall(b"SSH-2.0-silent\r\n")
+    while client.recv(4096):
+        pass
+    assert [each["reason"] for each in keyhole.records(1)] == ["timeout"]
 
 
 def test_a_tenant_of_the_gateway_logs_in_with_its_own_key(keyhole, team, red, sshd):
@@ -367,5 +501,6 @@ def test_explain_reads_githubs_presets_as_narrowing_a_key(keyhole, policy):
         assert allows(write, app) and not allows(write, other)
         assert not allows(write, app, "push topic")
         assert allows(write, app, "push topic", "--push", "topic")
+    assert not allows("github", app, "push topic", "--allow", "github.com")
     assert allows("github", rules[0], "command info")
     assert not allows("github", rules[0], "command id")
