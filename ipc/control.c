@@ -57,7 +57,7 @@ static const struct {
     [CONTROL_KEEP] = {.to = CONNECTOR | BROKER | PROXY | SESSION},
     [CONTROL_VERIFIER] = {.to = BROKER | PROXY | SESSION, .has_descriptor = ALWAYS},
     [CONTROL_COMMIT] = {.to = CONNECTOR | BROKER | PROXY | SESSION},
-    [CONTROL_PORT_IDENTITY] = {.to = PROXY, .has_descriptor = ALWAYS},
+    [CONTROL_PORT_IDENTITY] = {.to = PROXY | SSH, .has_descriptor = ALWAYS},
 
     [CONTROL_WIRE] = {.to = BROKER | PROXY, .has_descriptor = ALWAYS},
     [CONTROL_PROXY_CONNECTS] = {.to = CONNECTOR | PROXY, .has_descriptor = ALWAYS},

@@ -64,7 +64,7 @@ enum control_type {
     CONTROL_KEEP,          /* * for the next commit; number: 1 if it is the default policy */
     CONTROL_VERIFIER,      /* descriptor: keys and revocations; number: 1 to have it confirmed */
     CONTROL_COMMIT,        /* put the kept policies in force, and retire all others */
-    CONTROL_PORT_IDENTITY, /* descriptor: two strings, PEM certificates and key */
+    CONTROL_PORT_IDENTITY, /* descriptor: two strings, PEM certificates and key; or a host key */
     /* To both ends of a new channel between two running children. The descriptor is its socket. */
     CONTROL_WIRE,            /* number: the worker; text: its first exchange's id. See wire.h */
     CONTROL_PROXY_CONNECTS,  /* number: the worker. See connect.h */

@@ -347,7 +347,6 @@ static void code_policy(struct codec *codec, struct policy *policy)
         code_target(codec, *each);
     code_limits(codec, policy);
     code_slice(codec, &policy->client_settings);
-    code_slice(codec, &policy->ssh_host_key);
     code_slice(codec, &policy->known_hosts);
     CODE_VALUE(codec, policy->source_digest);
 }

@@ -164,7 +164,7 @@ struct policy {
     struct policy *wider;
     /* What `serve` sends to `run --via`, from config/service.h; empty if it sends nothing. */
     struct slice client_settings;
-    struct slice ssh_host_key; /* our own, as PEM; empty without an SSH key */
+    struct slice ssh_host_key; /* our own, as PEM, or empty. Not in child processes */
     /* The keys under ssh, as lines of that file. The supervisor adds the user's own files. */
     struct slice known_hosts;
     /* Of all that it was made from, so it also covers the members that child processes lack. */

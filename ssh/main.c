@@ -1,14 +1,22 @@
 /* keyhole-ssh: serves one SSH connection, and logs in to the real server by way of a signer. */
+#include "lib/base/file.h"
 #include "ssh/origin.h"
 #include "ssh/signing.h"
 
 static struct connection connection;
+static ssh_key host_key;
+
+static void take_host_key(struct session *session, struct control_message *message)
+{
+    (void)session;
+    struct error error;
+    SCOPED(buffer_free) struct buffer text = {0};
+    REQUIRE(descriptor_read_all(message->descriptor, SECRET_LIMIT, &text, &error) &&
+            !ssh_pki_import_privkey_base64(buffer_string(&text), NULL, NULL, NULL, &host_key));
+}
 
 static void begin(struct session *session)
 {
-    ssh_key host_key = NULL;
-    REQUIRE(!ssh_pki_import_privkey_base64(session->exchange.policy->ssh_host_key.data, NULL, NULL,
-                                           NULL, &host_key));
     connection_begin(&connection, session, host_key);
 }
 
@@ -41,6 +49,7 @@ int main(void)
         .begin = begin,
         .on_secret = on_signer,
         .on_connected = on_connected,
+        .take = take_host_key,
         .end = end,
     };
     return session_main(&type);

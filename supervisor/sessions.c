@@ -204,6 +204,15 @@ static void send_policy(struct session_child *session, const struct secret_loade
     child_send(child, CONTROL_COMMIT, 0, NULL, -1);
 }
 
+/* It is not in the policy's file, which the other children read too. */
+static bool send_host_key(struct child *child, const struct policy *policy, struct error *error)
+{
+    SCOPED_DESCRIPTOR file = memory_file("host key", policy->ssh_host_key, error);
+    if (file >= 0)
+        child_send(child, CONTROL_PORT_IDENTITY, 0, NULL, file);
+    return file >= 0;
+}
+
 static bool configure(struct session_child *session, const struct secret_loader *loader, int proxy,
                       struct error *error)
 {
@@ -211,7 +220,9 @@ static bool configure(struct session_child *session, const struct secret_loader 
     struct child *child = &session->child;
     sessions->config.verifier = sessions->tickets->file;
     if (!ref_keeper_tell(sessions->refs, child, error) ||
-        !child_config_send_session(&sessions->config, child, session->sandbox.data, loader, error))
+        !child_config_send_session(&sessions->config, child, session->sandbox.data, loader,
+                                   error) ||
+        (child->kind == CHILD_SSH && !send_host_key(child, loader->policy, error)))
         return false;
     send_policy(session, loader);
     child_send(child, CONTROL_AUDIT_STATE, audit_log_problem(sessions->config.log) != NULL, NULL,

@@ -267,6 +267,10 @@ def test_no_ssh_key_is_found_outside_its_signer(keyhole, policy, server_folder):
                 client.stdin.close()
             wait_for(lambda: not running(server, "ssh"), "the session to end")
     check_processes(server, canaries, [])
+    # keyhole's own host key starts as these keys do. The supervisor makes it for sessions alone.
+    start = text.splitlines()[1][:40].encode()
+    for process in ("supervisor", *CHILDREN) if os.getuid() == 0 else ():
+        assert (start in processes.read_memory(server.pid(process))) == (process == "supervisor")
     server.stop()
     written = keyhole.audit.read_bytes() + server.output.encode() + settings.encode()
     written += b"".join(each.read_bytes() for each in keyhole.state.rglob("*") if each.is_file())
