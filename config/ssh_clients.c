@@ -91,16 +91,39 @@ static void remove_setting(struct buffer *settings, const char *setting)
     buffer_append(settings, slice_trim(slice_drop(text, at + strlen(setting))));
 }
 
+/* `start` is how a remote names the host. git takes the longest prefix that fits. */
+static void keep_remote(struct buffer *settings, const struct session_target *target,
+                        const char *start)
+{
+    const char *host = target->destination.host;
+    SCOPED_STRING rewrite = format_string("'url.https://%s/.insteadOf=%s'", host, start);
+    if (!target->database.length) {
+        remove_setting(settings, rewrite);
+    } else if (slice_contains(buffer_slice(settings), rewrite) &&
+               slice_is_alphanumeric(target->database, "/._-")) {
+        SCOPED_STRING path = format_string("%.*s", SLICE_PRINT(target->database));
+        buffer_printf(settings, " 'url.%s%s.insteadOf=%s%s'", start, path, start, path);
+        /* acme/app is a prefix of acme/app-docs as well. */
+        buffer_printf(settings, " 'url.https://%s/%s-.insteadOf=%s%s-'", host, path, start, path);
+    }
+}
+
 /*
  * A preset sends a host's SSH remotes over HTTPS, for want of a key. With github-write they stay
  * there, since only GitHub's API says which branch is the default.
  */
-static void keep_remotes(struct buffer *settings, const char *host)
+static void keep_remotes(const struct policy *policy, bool of_deploy_keys, struct buffer *settings)
 {
-    SCOPED_STRING as_scp = format_string("'url.https://%s/.insteadOf=git@%s:'", host, host);
-    SCOPED_STRING as_url = format_string("'url.https://%s/.insteadOf=ssh://git@%s/'", host, host);
-    remove_setting(settings, as_scp);
-    remove_setting(settings, as_url);
+    for (const struct session_target *target = policy->targets; target; target = target->next) {
+        if (target->protocol != SESSION_SSH || (target->database.length > 0) != of_deploy_keys ||
+            !slice_is(target->user, "git") || target->destination.port != SSH_DEFAULT_PORT ||
+            github_applies(policy, &target->destination))
+            continue;
+        SCOPED_STRING as_scp = format_string("git@%s:", target->destination.host);
+        SCOPED_STRING as_url = format_string("ssh://git@%s/", target->destination.host);
+        keep_remote(settings, target, as_scp);
+        keep_remote(settings, target, as_url);
+    }
 }
 
 static void describe_target(const struct session_target *target, const char *key,
@@ -125,15 +148,14 @@ void ssh_clients_add(struct policy *policy, const uint8_t seed[POLICY_SEED_SIZE]
     SCOPED(buffer_free) struct buffer settings = {0};
     struct slice old_settings = find(policy->variables, policy->variable_count, GIT_SETTINGS);
     buffer_append(&settings, old_settings);
+    keep_remotes(policy, false, &settings);
+    keep_remotes(policy, true, &settings);
     for (const struct session_target *target = policy->targets; target; target = target->next) {
         if (target->protocol != SESSION_SSH)
             continue;
         if (!policy->ssh_host_key.length)
             derive_host_key(policy, seed, &key);
         describe_target(target, buffer_string(&key), &known_hosts, &config);
-        if (slice_is(target->user, "git") && target->destination.port == SSH_DEFAULT_PORT &&
-            !github_applies(policy, &target->destination))
-            keep_remotes(&settings, target->destination.host);
         if (destination_signs_for_git(&target->destination)) {
             buffer_printf(&settings, "%s%s", buffer_length(&settings) ? " " : "", sign_settings);
             variables_set(&policy->files, &policy->file_count, SLICE(SIGN_FILE),

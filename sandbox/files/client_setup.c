@@ -31,6 +31,7 @@ static const char *const proxy_variables[] = {"HTTPS_PROXY", "https_proxy",     
  */
 static const char ssh_connect_script[] =
     "#!/usr/bin/env bash\n"
+    ": \"${HTTPS_PROXY:?is not set; ssh needs all the variables from keyhole env}\"\n"
     "proxy=${HTTPS_PROXY#*://} target=$1\n"
     "[[ $1 = *:* ]] && target=[$1]\n"
     "address=${proxy##*@}\n"

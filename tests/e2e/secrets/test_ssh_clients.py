@@ -105,6 +105,8 @@ def test_keys_of_an_ssh_agent_serve_a_client_with_a_ticket(keyhole, policy, sshd
         flags = ("--listen", f"https://{server.listen}", "--folder", keyhole.folder / "any name")
         settings = output_of(keyhole.command("env", "-c", policy.write(), *flags, input=ticket))
         assert "no tunnel" in outside(keyhole, f"{settings}{ssh} {HOST} whoami").stderr
+        unset = outside(keyhole, f"{settings}unset HTTPS_PROXY; {ssh} {HOST} whoami")
+        assert "HTTPS_PROXY: is not set" in unset.stderr
         settings += f"export SSL_CERT_FILE={roots}\n"
         trace = f"strace -fo trace -s999 -e trace=execve {ssh} {HOST} whoami"
         assert output_of(outside(keyhole, f"{settings}{COMMIT} && {trace}")) == f"{USER}\n"
@@ -189,6 +191,12 @@ def test_the_policy_decides_what_clients_are_given(keyhole, policy):
     assert (first[0], second[0], first[1:]) == ("github.com", "[2001:db8::1]:2222", second[1:])
     write(seed := keyhole.folder / "seed", "A" * 43 + "=\n", 0o600)
     assert first[2] not in known_hosts(set_up("--seed", seed, KEY=key))
+
+    settings = output_of(set_up(KEY={"to": ["ssh://git@github.com/a/b"], "file": "key"}))
+    kept = ["git@github.com:a/b", "git@github.com:a/b.git", "ssh://git@github.com/a/b"]
+    remotes = " ".join([*kept, "git@github.com:a/c", "ssh://git@github.com/a/b-docs"])
+    used = outside(keyhole, f"{settings}for r in {remotes}; do git ls-remote --get-url $r; done")
+    assert used.stdout.split() == [*kept, "https://github.com/a/c", "https://github.com/a/b-docs"]
 
     signing = {"sign_commits": True, "file": "key"}
     result = set_up(KEY=signing)
