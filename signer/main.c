@@ -9,6 +9,7 @@
  * standard error has one line that holds no secret.
  */
 #include <errno.h>
+#include <openssl/crypto.h>
 #include <openssl/evp.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
@@ -26,6 +27,8 @@
 enum {
     SESSION_DESCRIPTOR = 3,
     REQUEST_LIMIT = 4,
+    LOCKED_SIZE = 64 * 1024, /* OpenSSL keeps a private key's numbers there */
+    LOCKED_UNIT = 16,
 };
 
 static EVP_PKEY *private_key; /* null if the user's agent has it */
@@ -35,6 +38,8 @@ static bool confine(struct error *error)
 {
     if (!confine_memory(error))
         return false;
+    if (CRYPTO_secure_malloc_init(LOCKED_SIZE, LOCKED_UNIT) != 1)
+        return error_set(error, "cannot lock memory for the key (see ulimit -l)");
     confine_network(false);
     return confine_privileges(error) && confine_system_calls(CONFINE_KEY_HOLDER, error);
 }
@@ -55,7 +60,7 @@ static bool sign(enum request_kind kind, struct slice algorithm, struct slice da
     struct slice key = buffer_slice(&public_key);
     SCOPED(buffer_free) struct buffer signature = {0};
     if (private_key && !private_key_sign(private_key, algorithm, data, &signature))
-        return error_set(error, "OpenSSL cannot sign with this key");
+        return error_set(error, "the key makes no valid signature, so it may be damaged");
     if (!private_key && !user_agent_sign(STDIN_FILENO, key, algorithm, data, &signature))
         return error_set(error, "the ssh-agent did not sign");
 

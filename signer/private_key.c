@@ -6,7 +6,6 @@
 
 #include "lib/base/memory.h"
 #include "lib/base/reader.h"
-#include "signer/request.h"
 
 #define OPENSSH_LABEL "OPENSSH PRIVATE KEY"
 #define OPENSSH_MAGIC "openssh-key-v1"
@@ -53,20 +52,25 @@ static const char *describe_failure(struct slice text, bool is_locked)
            "for one on a security key, write \"ssh_agent: true\" as its source";
 }
 
-/* The next members are numbers of these names. */
-static EVP_PKEY *build(const char *type, const char *curve, const char *const *names,
+/* The next members are numbers of these names. `curve` and `point` are for ECDSA. */
+static EVP_PKEY *build(const char *curve, struct slice point, const char *const *names,
                        struct reader *members)
 {
     OSSL_PARAM_BLD *builder = OSSL_PARAM_BLD_new();
     BIGNUM *numbers[NUMBER_LIMIT] = {0};
-    bool ok = builder && (!curve || OSSL_PARAM_BLD_push_utf8_string(builder, "group", curve, 0));
+    bool ok =
+        builder &&
+        (!curve || (point.length && OSSL_PARAM_BLD_push_utf8_string(builder, "group", curve, 0) &&
+                    OSSL_PARAM_BLD_push_octet_string(builder, "pub", point.data, point.length)));
     for (size_t i = 0; ok && names[i]; i++) {
         struct slice bytes = reader_string(members);
-        numbers[i] = BN_bin2bn((const uint8_t *)bytes.data, (int)bytes.length, BN_secure_new());
-        ok = bytes.length && numbers[i] && OSSL_PARAM_BLD_push_BN(builder, names[i], numbers[i]);
+        numbers[i] = BN_secure_new();
+        ok = bytes.length && numbers[i] &&
+             BN_bin2bn((const uint8_t *)bytes.data, (int)bytes.length, numbers[i]) &&
+             OSSL_PARAM_BLD_push_BN(builder, names[i], numbers[i]);
     }
     OSSL_PARAM *parameters = ok ? OSSL_PARAM_BLD_to_param(builder) : NULL;
-    EVP_PKEY_CTX *context = EVP_PKEY_CTX_new_from_name(NULL, type, NULL);
+    EVP_PKEY_CTX *context = EVP_PKEY_CTX_new_from_name(NULL, curve ? "EC" : "RSA", NULL);
     EVP_PKEY *key = NULL;
     if (parameters && context && EVP_PKEY_fromdata_init(context) == 1)
         (void)EVP_PKEY_fromdata(context, &key, EVP_PKEY_KEYPAIR, parameters);
@@ -79,32 +83,32 @@ static EVP_PKEY *build(const char *type, const char *curve, const char *const *n
 }
 
 /* OpenSSH's PROTOCOL.key. libssh reads it too, but neither signs nor gives out all such keys. */
-static EVP_PKEY *read_openssh(struct slice bytes, struct buffer *public_key, bool *is_locked)
+static EVP_PKEY *read_openssh(struct slice bytes, struct slice *stated, bool *is_locked)
 {
     struct reader reader = reader_of(slice_drop(bytes, sizeof OPENSSH_MAGIC));
     struct slice cipher = reader_string(&reader);
     (void)reader_string(&reader); /* the KDF */
     (void)reader_string(&reader); /* its options */
     uint32_t count = reader_u32(&reader);
-    buffer_append(public_key, reader_string(&reader));
+    *stated = reader_string(&reader);
     struct reader members = reader_of(reader_string(&reader));
     *is_locked = !reader.failed && !slice_is(cipher, "none");
     (void)reader_u64(&members); /* two check numbers */
     struct slice type = reader_string(&members);
-    if (*is_locked || members.failed || count != 1 ||
-        !slice_equal(type, public_key_type(buffer_slice(public_key))))
+    if (*is_locked || members.failed || count != 1)
         return NULL;
 
     if (slice_is(type, "ssh-rsa"))
-        return build("RSA", NULL, (const char *[]){"n", "e", "d", NULL}, &members);
-    (void)reader_string(&members); /* Ed25519's public key, or the curve */
-    struct slice seed = slice_take(reader_string(&members), ED25519_SIZE);
+        return build(NULL, SLICE(""), (const char *[]){"n", "e", "d", NULL}, &members);
+    (void)reader_string(&members);               /* Ed25519's public key, or the curve */
+    struct slice next = reader_string(&members); /* its seed and the same again, or the point */
+    struct slice seed = slice_take(next, ED25519_SIZE);
     if (slice_is(type, "ssh-ed25519"))
         return EVP_PKEY_new_raw_private_key(EVP_PKEY_ED25519, NULL, (const uint8_t *)seed.data,
                                             seed.length);
     for (size_t i = 0; i < COUNT_OF(curves); i++) {
         if (slice_is(type, curves[i].type))
-            return build("EC", curves[i].group, (const char *[]){"priv", NULL}, &members);
+            return build(curves[i].group, next, (const char *[]){"priv", NULL}, &members);
     }
     return NULL;
 }
@@ -147,8 +151,10 @@ static bool put_public_key(struct buffer *output, const EVP_PKEY *key)
     }
     uint8_t point[POINT_LIMIT];
     size_t length = 0;
+    /* A curve's "pub" may be compressed, which OpenSSH does not take. */
+    const char *name = group[0] ? "encoded-pub-key" : "pub";
     if (!buffer_length(output) ||
-        !EVP_PKEY_get_octet_string_param(key, "pub", point, sizeof point, &length))
+        !EVP_PKEY_get_octet_string_param(key, name, point, sizeof point, &length))
         return false;
     buffer_put_string(output, slice_bytes(point, length));
     return true;
@@ -168,15 +174,18 @@ static EVP_PKEY *read_pem(struct slice pem, struct buffer *public_key, bool *is_
     EVP_PKEY *key = NULL;
     uint8_t *bytes = NULL;
     long length = 0;
+    struct slice stated = {0};
     if (input && !slice_starts_with(pem, SLICE("-----BEGIN " OPENSSH_LABEL))) {
         key = PEM_read_bio_PrivateKey(input, NULL, note_passphrase, is_locked);
-        if (key && !put_public_key(public_key, key)) {
-            EVP_PKEY_free(key);
-            key = NULL;
-        }
     } else if (input && PEM_bytes_read_bio(&bytes, &length, NULL, OPENSSH_LABEL, input,
                                            note_passphrase, is_locked)) {
-        key = read_openssh(slice_bytes(bytes, (size_t)length), public_key, is_locked);
+        key = read_openssh(slice_bytes(bytes, (size_t)length), &stated, is_locked);
+    }
+    /* OpenSSH's format has no checksum, but has the public key twice. */
+    if (key && (!put_public_key(public_key, key) ||
+                (bytes && !slice_equal(stated, buffer_slice(public_key))))) {
+        EVP_PKEY_free(key);
+        key = NULL;
     }
     OPENSSL_clear_free(bytes, (size_t)length);
     BIO_free(input);
@@ -229,6 +238,10 @@ bool private_key_sign(EVP_PKEY *key, struct slice algorithm, struct slice data,
         context &&
         EVP_DigestSignInit_ex(context, NULL, digest_of(algorithm), NULL, NULL, key, NULL) == 1 &&
         EVP_DigestSign(context, raw, &length, (const uint8_t *)data.data, data.length) == 1;
+    /* A damaged key signs too, and git would store the result. */
+    ok = ok && EVP_MD_CTX_reset(context) &&
+         EVP_DigestVerifyInit_ex(context, NULL, digest_of(algorithm), NULL, NULL, key, NULL) == 1 &&
+         EVP_DigestVerify(context, raw, length, (const uint8_t *)data.data, data.length) == 1;
     buffer_put_string(signature, algorithm);
     size_t begun = buffer_begin_string(signature);
     if (ok && EVP_PKEY_is_a(key, "EC"))

@@ -1,5 +1,7 @@
 #include "sandbox/files/exposure.h"
 
+#include <stdlib.h>
+
 #include "lib/base/memory.h"
 #include "sandbox/files/path.h"
 
@@ -168,10 +170,24 @@ static bool check_secret_helper(const struct view *view, const struct secret *se
     return ok;
 }
 
+/* Each signer connects anew. Without a socket the secret fails to load, which says more. */
+static bool check_secret_agent(const struct view *view, const struct secret *secret,
+                               struct error *error)
+{
+    const char *path = getenv("SSH_AUTH_SOCK");
+    if (secret->source != SOURCE_AGENT || !path || !path[0])
+        return true;
+    if (path[0] != '/')
+        return error_set(error, "SSH_AUTH_SOCK is a relative path; make it absolute");
+    SCOPED_STRING what = format_string("the ssh-agent of the secret %s", secret->name.data);
+    return check_hidden(view, what, path, error) &&
+           exposure_check_unwritable(view, what, path, error);
+}
+
 static bool check_secret(const struct view *view, const struct secret *secret, struct error *error)
 {
     const char *files[2];
-    bool ok = check_secret_helper(view, secret, error);
+    bool ok = check_secret_helper(view, secret, error) && check_secret_agent(view, secret, error);
     for (size_t i = secret_list_files(secret, files); ok && i-- > 0;)
         ok = check_secret_file(view, secret, files[i], error);
     return ok;

@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 from lab import DEADLINE, HOST, installation, processes, wait_for
+from lab.job import output_of, refusal_to_start, shell
 from lab.sshd import make_key, ssh_agent
 from lab.tunnels import vector
 
@@ -19,14 +20,14 @@ from lab.tunnels import vector
 pytestmark = [pytest.mark.any_user, pytest.mark.usefixtures("server_folder")]
 
 FAILURE, SUCCESS, LIST, SIGN, SIGNATURE, EXTENSION = (bytes([n]) for n in (5, 6, 11, 13, 14, 27))
-FORMATS = serialization.PrivateFormat
+FORMATS, PLAIN = serialization.PrivateFormat, serialization.NoEncryption()
 
 
 def strings(*texts):
     return b"".join(vector(4, text) for text in texts)
 
 
-def private_text(key, form=FORMATS.OpenSSH, encryption=serialization.NoEncryption()):
+def private_text(key, form=FORMATS.OpenSSH, encryption=PLAIN):
     return key.private_bytes(serialization.Encoding.PEM, form, encryption)
 
 
@@ -96,6 +97,7 @@ def test_the_signer_is_confined_before_it_reads_the_key(keyhole):
         wait_for(lambda: processes.status(signer.pid)["Seccomp_filters"] == filters, "its filters")
         status = processes.status(signer.pid)
     assert status["NoNewPrivs"] == "1" and int(status["CapPrm"], 16) == 0
+    assert int(status["VmLck"].split()[0]) >= 64
 
 
 def test_keys_of_each_type_and_format_sign_what_ssh_keygen_accepts(keyhole):
@@ -137,6 +139,45 @@ def test_a_key_that_cannot_be_used_says_what_to_do(keyhole):
     ]:
         replies, errors = ask_signer(keyhole, text, "git", LIST)
         assert not replies and advice in errors and errors.count("\n") == 1, text
+
+
+def test_a_damaged_key_signs_nothing(keyhole):
+    def damaged(key, secret):
+        first, *lines, last = private_text(key).splitlines()
+        blob = bytearray(base64.b64decode(b"".join(lines)))
+        blob[blob.index(secret) + len(secret) - 1] ^= 4
+        return b"\n".join([first, base64.encodebytes(blob).strip(), last])
+
+    edwards, curve = ed25519.Ed25519PrivateKey.generate(), ec.generate_private_key(ec.SECP256R1())
+    seed = edwards.private_bytes(serialization.Encoding.DER, FORMATS.PKCS8, PLAIN)[-32:]
+    number = curve.private_numbers().private_value.to_bytes(32)[-16:]
+    for text, expected, advice in [
+        (damaged(edwards, seed), [], "not a whole"),
+        (damaged(curve, number), [FAILURE], "may be damaged"),
+    ]:
+        replies, errors = ask_signer(keyhole, text, "", git_request(b"payload"))
+        assert replies == expected and advice in errors
+
+
+def test_a_run_that_could_see_the_key_or_its_agent_does_not_start(keyhole, policy):
+    def refusal(**source):
+        policy.document["secrets"] = {"KEY": {"sign_commits": True, **source}}
+        return refusal_to_start(keyhole)
+
+    make_key(key := keyhole.work / "key")
+    assert "would see the file of the secret KEY" in refusal(file=str(key))
+    with ssh_agent(keyhole, key):
+        policy.document["secrets"] = {"KEY": {"sign_commits": True, "ssh_agent": True}}
+        signed = shell(keyhole, "echo tree 0 | ssh git@git-signing.keyhole.invalid sign")
+        assert "BEGIN SSH SIGNATURE" in output_of(signed)
+        (link := keyhole.work / "link").symlink_to(keyhole.environment["SSH_AUTH_SOCK"])
+        for path, words in [
+            (link, "able to replace the ssh-agent of the secret KEY"),
+            (keyhole.work / "socket", "would see the ssh-agent of the secret KEY"),
+            ("link", "is a relative path"),
+        ]:
+            keyhole.environment["SSH_AUTH_SOCK"] = str(path)
+            assert words in refusal(ssh_agent=True)
 
 
 def test_a_source_that_has_no_usable_key_stops_the_start(keyhole, policy):
