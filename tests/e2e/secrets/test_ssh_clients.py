@@ -122,6 +122,7 @@ def test_keys_of_an_ssh_agent_serve_a_client_with_a_ticket(keyhole, policy, sshd
 
 
 @pytest.mark.any_user
+@pytest.mark.usefixtures("server_folder")  # ssh and ssh-keygen need an account, which it gives.
 def test_a_signature_can_need_approval_and_a_commit_has_a_limit(keyhole, policy):
     public = make_key(key := policy.folder / "signing")
     policy.document["secrets"] = {"SIGNING": {"sign_commits": True, "file": str(key)}}
