@@ -401,7 +401,6 @@ def test_a_tenant_has_its_own_values_and_a_bounded_share(keyhole, policy, origin
     assert origin.requests[-1]["Authorization"] == f"Bearer {value}"
 
 
-@pytest.mark.threads
 def test_several_workers_mint_swap_and_scrub_at_once(keyhole, policy, origin):
     secret = policy.secret()
     origin.routes["/oauth/token"] = lambda stream, _: stream.send(as_json({"id_token": token()}))
