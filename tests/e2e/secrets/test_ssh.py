@@ -8,6 +8,7 @@ import shlex
 import signal
 import subprocess
 import termios
+import threading
 
 import paramiko
 import pytest
@@ -446,8 +447,12 @@ def test_another_client_gets_signals_and_refusals_and_is_held_to_the_limits(keyh
         with pytest.raises(paramiko.ChannelException):
             transport.open_session()
         channels[0].out_window_size = 8_000_000
-        with contextlib.suppress(OSError, EOFError):
-            channels[0].sendall(bytes(8_000_000))
+
+        def overrun():
+            with contextlib.suppress(OSError, EOFError):
+                channels[0].sendall(bytes(8_000_000))
+
+        threading.Thread(target=overrun, daemon=True).start()
         wait_for(lambda: not transport.is_active(), "the end of a client that overran its window")
 
 
