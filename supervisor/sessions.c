@@ -1,5 +1,6 @@
 #include "supervisor/sessions.h"
 
+#include <fcntl.h>
 #include <sodium.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -115,6 +116,8 @@ static void on_message(struct child *child, const struct control_message *messag
     struct session_child *session = CONTAINER_OF(child, struct session_child, child);
     if (message->type == CONTROL_READY) {
         child->is_ready = true;
+        /* Its client now has a say in what it does, so we kill it sooner than wait for it. */
+        REQUIRE(fcntl(watch_descriptor(&child->control), F_SETFL, O_NONBLOCK) == 0);
     } else if (message->type == CONTROL_FAILED) {
         on_line(child, message->text);
         child_kill(child);
