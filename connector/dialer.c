@@ -360,6 +360,13 @@ static void start_on_loopback(struct dial *dial)
     wake(dial);
 }
 
+static void start_on_address(struct dial *dial)
+{
+    dial->answer.addresses.members[dial->answer.addresses.count++] = dial->plan.address;
+    dial->answer.complete = true;
+    wake(dial);
+}
+
 static void on_stagger(struct timer *timer)
 {
     struct dial *dial = CONTAINER_OF(timer, struct dial, stagger);
@@ -398,6 +405,8 @@ struct dial *dial_start(const struct dial_plan *plan, const struct connect_reque
     dial->resolution.may_search = policy_names_host(plan->policy, &dial->destination);
     if (upstream_proxy_carries(plan->policy, &dial->destination))
         start_proxied(dial, request);
+    else if (plan->address.family != ADDRESS_NONE)
+        start_on_address(dial);
     else if (policy_names_host_port(plan->policy, &dial->destination))
         start_on_loopback(dial);
     else

@@ -21,6 +21,7 @@ struct dial_plan {
     /* Called once, and never before the dial has started. The dial is gone by then. */
     connect_callback *callback;
     void *context;
+    struct address address; /* if there is one, the name is not resolved; the guard still applies */
 };
 
 /* Copies what it needs of both. It does not ask whether the policy allows the host and port. */

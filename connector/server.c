@@ -26,6 +26,7 @@ struct client {
     struct destination token_endpoint; /* the first that it asked for */
     char *session_policy;              /* null unless it is a session, which gets only: */
     struct destination session_destination;
+    struct address session_address; /* that answered first, which a cancellation must reach too */
 };
 
 struct request_in_progress {
@@ -108,6 +109,8 @@ static void answer(void *context, const struct connect_result *result)
 {
     struct request_in_progress *request = context;
     request->dial = NULL;
+    if (request->client->session_policy && result->descriptor >= 0)
+        request->client->session_address = result->address;
     set_answer(request, result);
     list_remove(&request->link);
     list_append(&request->client->answered, &request->link);
@@ -172,7 +175,8 @@ static void open_request(struct client *client, struct connect_request *wanted)
                              .is_for_broker =
                                  client->kind == CHILD_BROKER || client->session_policy,
                              answer,
-                             request};
+                             request,
+                             client->session_address};
     request->dial = dial_start(&plan, wanted);
 }
 
@@ -188,7 +192,8 @@ static bool take_request(struct client *client, struct slice bytes)
             request_free(known);
         return true;
     }
-    if (known || client->dialling.count + client->answered.count == REQUEST_LIMIT)
+    size_t limit = client->session_policy ? 1 : REQUEST_LIMIT;
+    if (known || client->dialling.count + client->answered.count == limit)
         return false;
     open_request(client, &wanted);
     return true;
