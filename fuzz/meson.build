@@ -54,6 +54,7 @@ fuzz_targets = {
   'policy/path': [config],
   'policy/postgres_startup': [policy],
   'policy/session_target': [policy],
+  'postgres/postgres_challenge': [postgres],
   'postgres/postgres_login': [postgres],
   'policy/resource': [config],
   'policy/rule': [config],

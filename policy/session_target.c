@@ -114,8 +114,7 @@ void session_target_write_variable(const struct policy *policy, const struct ses
     if (ticket.length)
         buffer_printf(&password, ":%.*s", SLICE_PRINT(ticket));
     session_target_write(target, buffer_slice(&password), authority, output);
-    /* This is about the way to keyhole. TLS to the server is keyhole's own business. */
-    buffer_append(output, SLICE("?sslmode=disable"));
+    buffer_append(output, POSTGRES_URL_QUERY);
 }
 
 bool postgres_password_of(struct slice value, struct buffer *password)

@@ -7,6 +7,9 @@
 
 #include "policy/decision.h"
 
+/* Ends a secret's variable. It is about the way to keyhole, not keyhole's way to the server. */
+#define POSTGRES_URL_QUERY SLICE("?sslmode=disable")
+
 #define SSH_DEFAULT_PORT 22
 /* No server has this name. A key with `sign_commits` has it as a target, and signs only for git. */
 #define GIT_SIGNING_HOST "git-signing.keyhole.invalid"

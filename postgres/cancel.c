@@ -14,8 +14,7 @@ void cancel_replace_key(struct connection *connection, struct slice key)
     buffer_append(&connection->cancel_key, key);
     char own[POSTGRES_KEY_SIZE];
     randombytes_buf(own, sizeof own);
-    /* Drivers report the process id. A direct client cancels with no ticket, so it needs the bits.
-     */
+    /* Drivers report the process id, but a key that works with no ticket needs all its bits. */
     if (!connection->session.is_direct && key.length >= sizeof(uint32_t))
         memcpy(own, key.data, sizeof(uint32_t));
     SCOPED(buffer_free) struct buffer text = {0};
@@ -34,6 +33,17 @@ void cancel_take(struct connection *connection)
     }
 }
 
+bool cancel_finish(struct session *session)
+{
+    struct connection *connection = connection_of(session);
+    bool was_cancelling = connection->is_cancelling;
+    stream_close(connection->canceller, STREAM_DROP);
+    connection->canceller = NULL;
+    connection->is_cancelling = connection->has_sent_cancel = false;
+    stream_wake(connection->client);
+    return was_cancelling;
+}
+
 /* The server answers only by closing, once it has acted. */
 static void on_canceller(void *owner)
 {
@@ -45,12 +55,8 @@ static void on_canceller(void *owner)
         postgres_write_code(stream_output(canceller), 0, POSTGRES_CANCEL_REQUEST,
                             buffer_slice(&connection->cancel_key));
     }
-    if (!failure.refusal && !buffer_length(&canceller->input))
-        return;
-    stream_close(canceller, STREAM_DROP);
-    connection->canceller = NULL;
-    connection->is_cancelling = connection->has_sent_cancel = false;
-    stream_wake(connection->client);
+    if (failure.refusal || buffer_length(&canceller->input))
+        cancel_finish(&connection->session);
 }
 
 void cancel_send(struct connection *connection, int descriptor)

@@ -5,10 +5,12 @@
 #include "lib/base/file.h"
 #include "lib/net/tls.h"
 #include "postgres/connection.h"
+#include "postgres/scram.h"
 #include "worker/leaves.h"
 
 enum {
     TLS_HANDSHAKE_RECORD = 22,
+    ITERATIONS = 4096, /* RFC 7677 section 4; some drivers refuse fewer */
 };
 
 /* A process has one client, and most never ask for TLS. */
@@ -122,7 +124,14 @@ static enum state take_startup(struct connection *connection,
     SCOPED(buffer_free) struct buffer said = {0};
     output = connection->session.is_direct ? &said : output;
     postgres_write_startup(startup, &connection->startup, output);
-    postgres_write_code(output, 'R', POSTGRES_AUTH_PASSWORD, SLICE(""));
+    /* Hosted databases give out URLs with channel_binding=require. */
+    SSL *secured = connection->client->tls;
+    if (secured)
+        connection->challenge = (struct challenge){
+            scram_hash_certificate(SSL_get_certificate(secured), &exchange->arena),
+            scram_make_nonce(&exchange->arena), .iterations = ITERATIONS};
+    postgres_write_code(output, 'R', secured ? POSTGRES_AUTH_SASL : POSTGRES_AUTH_PASSWORD,
+                        secured ? CHALLENGE_MECHANISMS : SLICE(""));
     return STATE_PASSWORD;
 }
 
@@ -160,29 +169,48 @@ enum state client_run_startup(struct connection *connection)
         return take_cancel(connection, startup.rest);
     if (startup.code != POSTGRES_GSS_REQUEST)
         return take_startup(connection, &startup);
+    if (connection->has_declined_gss)
+        return connection_end(connection,
+                              failure_of(REFUSAL_MALFORMED, "it asks for GSSAPI twice"));
+    connection->has_declined_gss = true;
     buffer_put_u8(stream_output(client), 'N');
     stream_wake(client);
-    return client->timed_out ? client_run_waiting(connection) : STATE_STARTUP;
+    return STATE_STARTUP;
+}
+
+static bool shows(struct connection *connection, const struct postgres_message *message,
+                  struct slice placeholder)
+{
+    struct slice shown;
+    struct slice ticket;
+    if (connection->client->tls)
+        return challenge_finish(&connection->challenge, message->body, placeholder,
+                                stream_output(connection->client));
+    return postgres_read_password(message, &shown, &ticket) && slice_equal(shown, placeholder);
 }
 
 enum state client_run_password(struct connection *connection)
 {
+    struct stream *client = connection->client;
     struct postgres_message message;
-    struct buffer *input = &connection->client->input;
-    enum postgres_result result = postgres_read(buffer_slice(input), false, &message);
+    enum postgres_result result = postgres_read(buffer_slice(&client->input), false, &message);
     if (result == POSTGRES_INCOMPLETE)
         return client_run_waiting(connection);
-    struct slice shown;
-    struct slice ticket;
-    if (result == POSTGRES_INVALID || !postgres_read_password(&message, &shown, &ticket))
+    bool begins = client->tls && !buffer_length(&connection->challenge.client_first);
+    if (result == POSTGRES_INVALID || message.type != 'p' ||
+        (begins && !challenge_begin(&connection->challenge, message.body, stream_output(client))))
         return connection_end(connection, failure_of(REFUSAL_MALFORMED, "it sent no password"));
-    buffer_consume(input, message.whole.length);
+    buffer_consume(&client->input, message.whole.length);
+    if (begins) {
+        stream_wake(client);
+        return STATE_PASSWORD;
+    }
 
     const struct policy *policy = connection->session.exchange.policy;
     const struct session_target *first = session_target_like(policy->targets, &connection->wanted);
     REQUIRE(first);
     const struct session_target *target = first;
-    while (target && !slice_equal(policy->secrets[target->secret].placeholder, shown))
+    while (target && !shows(connection, &message, policy->secrets[target->secret].placeholder))
         target = session_target_like(target->next, &connection->wanted);
     if (target)
         session_choose(&connection->session, target);

@@ -10,6 +10,7 @@
 #pragma once
 
 #include "policy/postgres_message.h"
+#include "postgres/challenge.h"
 #include "postgres/login.h"
 #include "session/session.h"
 
@@ -34,6 +35,8 @@ struct connection {
     struct stream *client;
     struct stream *server; /* null until it is connected */
     bool has_told_client;  /* why it ends, in the server's words */
+    bool has_declined_gss;
+    struct challenge challenge; /* for a client that has TLS */
 
     struct buffer startup; /* for the server */
     struct session_target wanted;
@@ -81,3 +84,5 @@ void cancel_replace_key(struct connection *connection, struct slice key);
 /* The supervisor has passed on a request: for our query, or the one that our client made. */
 void cancel_take(struct connection *connection);
 void cancel_send(struct connection *connection, int descriptor);
+/* Lets the client go on, whether or not the server was reached. False if it was not cancelling. */
+bool cancel_finish(struct session *session);

@@ -6,8 +6,6 @@
 #include "lib/base/reader.h"
 #include "policy/postgres_message.h"
 
-#define MECHANISM "SCRAM-SHA-256"
-
 static bool offers(struct slice list, const char *mechanism)
 {
     for (struct slice each; slice_next(&list, '\0', &each);) {
@@ -20,14 +18,14 @@ static bool offers(struct slice list, const char *mechanism)
 /* RFC 5802 section 6: "y" lets the server see that an offer of binding was removed on the way. */
 static bool begin_scram(struct login *login, struct slice offered, struct buffer *answer)
 {
-    bool binds = login->binding.length && offers(offered, MECHANISM "-PLUS");
+    bool binds = login->binding.length && offers(offered, SCRAM_MECHANISM "-PLUS");
     const char *header = login->binding.length ? "y,," : "n,,";
-    buffer_append(answer, binds ? SLICE(MECHANISM "-PLUS\0") : SLICE(MECHANISM "\0"));
+    buffer_append(answer, binds ? SLICE(SCRAM_MECHANISM "-PLUS\0") : SLICE(SCRAM_MECHANISM "\0"));
     size_t begun = buffer_begin_string(answer);
-    scram_write_first(&login->scram, slice_of(binds ? "p=tls-server-end-point,," : header),
+    scram_write_first(&login->scram, slice_of(binds ? SCRAM_BOUND_HEADER : header),
                       binds ? login->binding : SLICE(""), SLICE(""), login->nonce, answer);
     buffer_end_string(answer, begun);
-    return binds || offers(offered, MECHANISM);
+    return binds || offers(offered, SCRAM_MECHANISM);
 }
 
 static bool write_md5(struct slice first, struct slice second, struct buffer *output)

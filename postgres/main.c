@@ -107,6 +107,7 @@ static void end(struct session *session, struct failure failure)
     stream_close(connection->canceller, STREAM_DROP);
     connection->client = NULL;
     client_end();
+    challenge_free(&connection->challenge);
     scram_free(&connection->login.scram);
     buffer_free(&connection->startup);
     buffer_free(&connection->password);
@@ -121,6 +122,7 @@ int main(void)
         .begin = begin,
         .on_secret = server_take_secret,
         .on_connected = on_connected,
+        .survives_failed_dial = cancel_finish,
         .take = take,
         .end = end,
     };

@@ -1,6 +1,7 @@
 postgres_dependencies = [session, libidn]
 postgres_library = static_library('postgres',
   'cancel.c',
+  'challenge.c',
   'client.c',
   'login.c',
   'scram.c',

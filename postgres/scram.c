@@ -12,6 +12,27 @@ enum {
     GROWTH = 12,                   /* no text gets this many times longer in NFKC */
 };
 
+struct slice scram_make_nonce(struct arena *arena)
+{
+    uint8_t random[18];
+    SCOPED(buffer_free) struct buffer nonce = {0};
+    randombytes_buf(random, sizeof random);
+    encode_base64(&nonce, slice_bytes(random, sizeof random));
+    return arena_copy(arena, buffer_slice(&nonce));
+}
+
+struct slice scram_hash_certificate(X509 *certificate, struct arena *arena)
+{
+    int hash = NID_undef;
+    uint8_t digest[EVP_MAX_MD_SIZE];
+    unsigned length = 0;
+    (void)X509_get_signature_info(certificate, &hash, NULL, NULL, NULL);
+    const EVP_MD *method =
+        EVP_get_digestbynid(hash == NID_md5 || hash == NID_sha1 ? NID_sha256 : hash);
+    bool ok = method && X509_digest(certificate, method, digest, &length);
+    return arena_copy(arena, slice_bytes(digest, ok ? length : 0));
+}
+
 void scram_write_first(struct scram *scram, struct slice header, struct slice binding,
                        struct slice user, struct slice nonce, struct buffer *output)
 {

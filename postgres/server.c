@@ -1,8 +1,5 @@
 /* The server's side, from the secret's arrival to the first ReadyForQuery. */
-#include <sodium.h>
-
 #include "credentials/value.h"
-#include "lib/base/encoding.h"
 #include "lib/net/tls.h"
 #include "policy/host_port.h"
 #include "postgres/connection.h"
@@ -75,20 +72,6 @@ bool server_is_ready(struct connection *connection, struct stream *server, struc
     return false;
 }
 
-/* RFC 5929 section 4.1. Empty if the certificate's signature names no hash. */
-static struct slice hash_certificate(const SSL *tls, struct arena *arena)
-{
-    X509 *certificate = SSL_get0_peer_certificate(tls);
-    int hash = NID_undef;
-    uint8_t digest[EVP_MAX_MD_SIZE];
-    unsigned length = 0;
-    (void)X509_get_signature_info(certificate, &hash, NULL, NULL, NULL);
-    const EVP_MD *method =
-        EVP_get_digestbynid(hash == NID_md5 || hash == NID_sha1 ? NID_sha256 : hash);
-    bool ok = method && X509_digest(certificate, method, digest, &length);
-    return arena_copy(arena, slice_bytes(digest, ok ? length : 0));
-}
-
 static enum state keep_waiting(struct connection *connection, struct failure failure)
 {
     return failure.refusal ? connection_end(connection, failure) : client_run_waiting(connection);
@@ -101,24 +84,26 @@ enum state server_run_securing(struct connection *connection)
     struct failure failure;
     if (!server_is_ready(connection, server, &failure))
         return keep_waiting(connection, failure);
-    uint8_t random[18];
-    SCOPED(buffer_free) struct buffer nonce = {0};
-    randombytes_buf(random, sizeof random);
-    encode_base64(&nonce, slice_bytes(random, sizeof random));
     connection->login =
         (struct login){connection->wanted.user, buffer_slice(&connection->password),
-                       arena_copy(arena, buffer_slice(&nonce)), is_host_port(connection),
-                       .binding = server->tls ? hash_certificate(server->tls, arena) : SLICE("")};
+                       scram_make_nonce(arena), .is_host_port = is_host_port(connection)};
+    if (server->tls)
+        connection->login.binding =
+            scram_hash_certificate(SSL_get0_peer_certificate(server->tls), arena);
     stream_write(server, buffer_slice(&connection->startup));
     connection->session.exchange.report.sent = true;
     return STATE_LOGIN;
 }
 
-/* The server's words about a wrong password would send the client looking at its own. */
+/*
+ * The server's words about a wrong password would send the client looking at its own. Any answer to
+ * the password itself, or to its MD5, could also quote it.
+ */
 static enum state take_error(struct connection *connection, const struct postgres_message *message)
 {
     struct exchange *exchange = &connection->session.exchange;
-    if (slice_contains(message->body, "C28P01")) {
+    if (connection->login.state == LOGIN_AWAITS_VERDICT ||
+        slice_contains(message->body, "C28P01")) {
         exchange_refuse(exchange, REFUSAL_SECRET_UNAVAILABLE,
                         "the server refused the password in the secret %s; correct it on the host",
                         exchange->policy->secrets[connection->session.target->secret].name.data);

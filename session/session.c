@@ -70,6 +70,8 @@ static void on_dialled(void *context, const struct connect_result *result)
     struct session *session = context;
     struct exchange *exchange = &session->exchange;
     session->dial = NULL;
+    if (result->descriptor < 0 && type->survives_failed_dial && type->survives_failed_dial(session))
+        return;
     exchange->report.address = result->address;
     exchange->report.is_own_address = result->is_own_address;
     int server = result->descriptor;

@@ -40,6 +40,8 @@ struct session_type {
     void (*on_secret)(struct session *session, struct control_message *message);
     /* After session_dial(). Takes the connected socket. */
     void (*on_connected)(struct session *session, int server);
+    /* Whether to go on although session_dial() found no server. May be null. */
+    bool (*survives_failed_dial)(struct session *session);
     /* Messages that only this kind takes. `session` is null before its start and after its end. */
     void (*take)(struct session *session, struct control_message *message);
     /*
@@ -58,7 +60,8 @@ const struct session_target *session_next_target(const struct session *session,
 /* Asks the supervisor for the target's secret. Only once. A failure ends the session. */
 void session_choose(struct session *session, const struct session_target *target);
 /*
- * Connects to the server, one attempt at a time. A failure ends the session. Set
- * `exchange.report.sent` once the secret is used, so that the record names it.
+ * Connects to the server, one attempt at a time, and always to the address that answered first. A
+ * failure ends the session. Set `exchange.report.sent` once the secret is used, so that the record
+ * names it.
  */
 void session_dial(struct session *session);

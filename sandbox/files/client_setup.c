@@ -154,6 +154,8 @@ static bool set_up_common(const struct output *output, struct error *error)
     set(output, "NODE_USE_ENV_PROXY", "1");
     SCOPED_STRING bundle = format_string("%s/" BUNDLE_FILE, setup->seen_as);
     environment_add_trust(output->environment, bundle);
+    if (setup->is_behind_gateway)
+        environment_add_postgres_trust(output->environment, setup->policy, bundle);
     return save(output, BUNDLE_FILE, setup->bundle_pem, error);
 }
 

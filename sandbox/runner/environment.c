@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "lib/base/buffer.h"
+#include "policy/session_target.h"
 #include "sandbox/files/client_files.h"
 #include "sandbox/files/installs.h"
 #include "sandbox/files/toolchains.h"
@@ -115,6 +116,17 @@ void environment_add_trust(struct words *environment, const char *bundle)
         words_set(environment, slice_of(names[i]), slice_of(bundle));
 }
 
+/* Not for everyone: once libpq has roots, sslmode=require verifies too, even in a raw tunnel. */
+void environment_add_postgres_trust(struct words *environment, const struct policy *policy,
+                                    const char *bundle)
+{
+    /* Under --via, the variables are all that is known of the secrets. */
+    for (size_t i = 0; i < policy->variable_count; i++) {
+        if (slice_ends_with(policy->variables[i].value, POSTGRES_URL_QUERY))
+            words_set(environment, SLICE("PGSSLROOTCERT"), slice_of(bundle));
+    }
+}
+
 void environment_add_policy(struct words *environment, const struct policy *policy,
                             const char *files_folder)
 {
@@ -144,6 +156,7 @@ bool environment_make(const struct environment_options *options, struct words *e
     words_set(environment, SLICE("NODE_EXTRA_CA_CERTS"), SLICE(TRUST_AUTHORITY_PATH));
 
     const struct policy *policy = options->policy;
+    environment_add_postgres_trust(environment, policy, TRUST_BUNDLE_PATH);
     environment_add_policy(environment, policy, CLIENT_FILES_PATH);
     for (size_t i = 0; i < options->requests->count; i++) {
         if (!grant(environment, policy, options->requests->items[i], error))

@@ -17,6 +17,9 @@ MUST_CHECK bool environment_make(const struct environment_options *options,
 
 /* Sets each variable that names a PEM file of trusted certificates. */
 void environment_add_trust(struct words *environment, const char *bundle);
+/* The same for libpq, if the policy has a postgres:// secret. */
+void environment_add_postgres_trust(struct words *environment, const struct policy *policy,
+                                    const char *bundle);
 /* Sets the policy's variables, for a client that finds the policy's files in `files_folder`. */
 void environment_add_policy(struct words *environment, const struct policy *policy,
                             const char *files_folder);

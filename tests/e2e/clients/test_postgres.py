@@ -57,7 +57,9 @@ CLIENTS = r"""
 set -e
 ask() { psql "$1" -XAtqc "$2"; }
 ask "$DATABASE_URL" "select current_user, ssl from pg_stat_ssl where pid = pg_backend_pid()"
-ask "${DATABASE_URL%=*}=verify-full&sslrootcert=$SSL_CERT_FILE" "select 'verified'"
+ask "${DATABASE_URL%=*}=verify-full&channel_binding=disable" "select 'verified'"
+wrong=$(echo "${DATABASE_URL%=*}=require" | sed s/@/x@/)
+ask "$wrong" "select 'entered'" 2>&1 | grep -o foreign-credential
 ask "$DATABASE_URL" "create table numbers (n int)"
 seq 300000 | ask "$DATABASE_URL" "copy numbers from stdin"
 [ "$(ask "$DATABASE_URL" "copy numbers to stdout" | cksum)" = "$(seq 300000 | cksum)" ]
@@ -122,12 +124,14 @@ def printed_url(keyhole, *flags, **options):
 def test_real_clients_copy_and_cancel_with_a_placeholder(keyhole, shop):
     pg = FETCHED / "pg"
     result = keyhole.run("sh", "-c", CLIENTS, PSYCOPG, NODE, pg, flags=("--share", pg))
-    expected = "app|t verified 299999 60/60 True cancelled 2 disable require"
+    expected = "app|t verified foreign-credential 299999 60/60 True cancelled 2 disable require"
     assert (result.returncode, result.stdout.split()) == (0, expected.split()), result.stderr
-    assert "keyhole:" not in result.stderr
+    assert "session" not in result.stderr and "postgres:" not in result.stderr.replace("://", "")
     logins = [each for each in keyhole.records() if each["method"] != "CANCEL"]
     found = {(e["scheme"], e["rule"], e["path"], e["reason"], *e["secrets"]) for e in logins}
-    assert found == {("postgres", SHOP, "/shop", None, "DATABASE_URL")}
+    refused = {each for each in found if each[3]}
+    assert [each[3:] for each in refused] == [("foreign-credential",)]
+    assert found - refused == {("postgres", SHOP, "/shop", None, "DATABASE_URL")}
     assert max(each["bytes_up"] for each in logins) > 1_900_000
     assert f"postgres://{SERVER}" in keyhole.command("log", keyhole.audit).stdout
 
@@ -135,13 +139,14 @@ def test_real_clients_copy_and_cancel_with_a_placeholder(keyhole, shop):
 def test_a_masked_url_gets_the_placeholder_of_its_own_login(keyhole, policy, database):
     url = f"postgresql://app:{database.password}@{DATABASE_HOST}/shop"
     secret = policy.secret("DATABASE_URL", [SHOP], source="command", value=url)
+    strict = "sslmode=verify-full&channel_binding=require"
     (keyhole.work / ".env").write_text(
-        f"DATABASE_URL={url}?sslmode=require\nOTHER={url.replace('shop', 'books')}\n"
+        f"DATABASE_URL='{url}?{strict}'\nOTHER={url.replace('shop', 'books')}\n"
     )
     result = keyhole.run("sh", "-c", f'cat .env; . ./.env; psql "$DATABASE_URL" -XAtc "{WHO}"')
     own, other, answer = result.stdout.splitlines()
     masked = url.replace(database.password, secret.placeholder)
-    assert (own, answer) == (f"DATABASE_URL={masked}?sslmode=require", "app shop"), result.stderr
+    assert (own, answer) == (f"DATABASE_URL='{masked}?{strict}'", "app shop"), result.stderr
     assert secret.placeholder not in other and database.password not in other
 
 
@@ -175,6 +180,14 @@ def test_only_the_rules_login_passes(keyhole, policy, database, shop):
     ]:
         seen = wire.log_in(dial(server), password, *parameters)
         assert expected.encode() in seen.get(b"E", b""), (parameters, seen)
+
+    connection = dial(server)
+    connection.sendall(wire.message(b"", wire.GSS_REQUEST.to_bytes(4)) * 2)
+    assert connection.recv(1) == b"N" and b"twice" in wire.read_until(connection)[b"E"]
+    # What follows an SSLRequest in the clear is never taken for a part of the secured stream.
+    connection = dial(server)
+    connection.sendall(wire.message(b"", wire.TLS_REQUEST.to_bytes(4)) + wire.startup(*own))
+    assert wire.receive(connection, 100)[:2] in (b"S", b"S\x15")
 
     connection = dial(server)
     wire.log_in(connection, books.placeholder, "user", "odd", "database", "books")
@@ -296,7 +309,8 @@ def test_a_laptop_reaches_it_through_the_service(keyhole, folder, authority, sho
     write(ticket := laptop.home / "ticket", tickets.issue(keyhole) + "\n", 0o600)
     flags = ("--via", f"https://{server.listen}", "--ticket", ticket)
     try:
-        result = laptop.run("sh", "-c", f'psql "$DATABASE_URL" -XAtc "{WHO}"', flags=flags)
+        script = f'psql "${{DATABASE_URL%=*}}=verify-full" -XAtc "{WHO}"'
+        result = laptop.run("sh", "-c", script, flags=flags)
     finally:
         laptop.finish()
     assert result.stdout == "app shop\n", result.stderr

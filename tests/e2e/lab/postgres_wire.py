@@ -1,6 +1,6 @@
 """PostgreSQL's protocol, message by message."""
 
-TLS_REQUEST, CANCEL_REQUEST, VERSION = 80877103, 80877102, 3 << 16
+CANCEL_REQUEST, TLS_REQUEST, GSS_REQUEST, VERSION = 80877102, 80877103, 80877104, 3 << 16
 
 
 def message(kind, body):

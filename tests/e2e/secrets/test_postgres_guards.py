@@ -1,8 +1,11 @@
 """postgres:// secrets with no real server: impostors, a failing source, and too many clients."""
 
 import base64
+import os
 import resource
+import signal
 import ssl
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -74,6 +77,63 @@ def test_an_impostor_gets_no_password_and_no_client(keyhole, policy, authority):
                 assert b"did not prove" in wire.read_until(client)[b"E"]
 
 
+@pytest.mark.any_user
+def test_a_cancellation_goes_to_the_same_address_and_may_fail(keyhole, policy, authority, dns):
+    dns.ttl = 0
+    secret = policy.secret("DATABASE_URL", [SHOP])
+    server = keyhole.serve()
+
+    def accept():
+        peer, _ = listener.accept()
+        peer.settimeout(DEADLINE)
+        wire.read_message(peer, True)
+        peer.sendall(b"S")
+        peer = authority.server_context().wrap_socket(peer, server_side=True)
+        return peer, wire.read_message(peer, True)[1]
+
+    with namespace.bind(ORIGIN_IPV4, 6432) as listener:
+        listener.listen()
+        listener.settimeout(DEADLINE)
+        client = server.dial().socket
+        client.sendall(wire.startup("user", "app", "database", "shop"))
+        client.sendall(wire.message(b"p", secret.placeholder.encode() + b"\0"))
+        database, _ = accept()
+        database.sendall(request(0) + wire.message(b"K", b"real key") + wire.message(b"Z", b"I"))
+        key = wire.read_until(client)[b"K"]
+        questions = len(dns.queries)
+        dns.zone["db.example.com"] = []
+        wire.cancel(server.dial().socket, key)
+        canceller, asked = accept()
+        canceller.close()
+        assert asked == wire.CANCEL_REQUEST.to_bytes(4) + b"real key"
+        assert len(dns.queries) == questions
+
+    with database:
+        # Nothing listens now. A query waits for a cancellation that came before it.
+        for _ in range(5):
+            wire.send_query(client, "select 1")
+            assert wire.read_message(database) == (b"Q", b"select 1\0")
+            wire.cancel(server.dial().socket, key)
+
+
+def test_a_host_port_cannot_quote_the_password(keyhole, policy):
+    secret = policy.secret("DATABASE_URL", ["postgres://app@localhost:6432/shop"])
+
+    def quote():
+        with listener.accept()[0] as peer:
+            wire.read_message(peer, True)
+            peer.sendall(request(3))
+            password = wire.read_message(peer)[1]
+            peer.sendall(wire.message(b"E", b"SFATAL\0C28000\0Mnot " + password + b"\0"))
+
+    with namespace.bind("127.0.0.1", 6432) as listener, ThreadPoolExecutor() as pool:
+        listener.listen()
+        listener.settimeout(DEADLINE)
+        pool.submit(quote)
+        result = keyhole.run("sh", "-c", 'psql "$DATABASE_URL"')
+    assert "refused the password" in result.stderr and secret.value not in result.stderr
+
+
 def test_a_proxy_that_is_taken_over_gets_no_connection(keyhole, policy, puppet_proxy, origin):
     policy.secret("DATABASE_URL", [SHOP])
     policy.allow(f"tcp://{SERVER}", f"tls://{SERVER}", "tcp://db.example.com:443")
@@ -81,6 +141,21 @@ def test_a_proxy_that_is_taken_over_gets_no_connection(keyhole, policy, puppet_p
     puppet = Puppet(keyhole.serve().dial)
     assert puppet.connect("tcp://db.example.com:443") == "connected"
     assert puppet.connect(f"tcp://{SERVER}") == puppet.connect(f"tls://{SERVER}") == "not-allowed"
+
+
+@pytest.mark.any_user
+def test_a_session_that_does_not_listen_still_loses_its_client(keyhole, policy):
+    policy.secret("DATABASE_URL", [SHOP])
+    ticket = tickets.issue(keyhole)
+    server = keyhole.serve("--tickets")
+    client = server.dial()
+    assert tickets.send_connect(client, tickets.basic(ticket), SERVER).status == 200
+    os.kill(session := server.pid("postgres"), signal.SIGSTOP)
+    try:
+        tickets.revoke(keyhole, tickets.id_of(ticket))
+        assert client.socket.recv(1) == b""
+    finally:
+        os.kill(session, signal.SIGCONT)
 
 
 @pytest.mark.any_user
