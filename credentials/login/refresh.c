@@ -90,14 +90,14 @@ static bool save(const struct credential_source *source, struct slice old, struc
     return credential_source_replace(source, old, buffer_slice(&text), error);
 }
 
-/* Asking may spend the refresh token, so saving is rehearsed first. `stored` then has the news. */
+/* `stored` then has the news. It has no access token if they could not be saved. */
 static bool refresh(const struct credential_source *source, struct stored *stored,
                     struct token_fetcher *fetcher, struct tokens *fresh, struct error *error)
 {
     struct slice old = buffer_slice(&stored->text);
     struct login *login = &stored->login;
-    if (!credential_source_replace(source, old, old, error))
-        return error_wrap(error, "a new refresh token could not be saved, so none was asked for");
+    if (!credential_source_rehearse(source, old, error))
+        return false;
     alarm(STEP_TIMEOUT);
     bool ok = ask(login, fetcher, fresh, error);
     alarm(0);
@@ -108,8 +108,11 @@ static bool refresh(const struct credential_source *source, struct stored *store
     if (buffer_length(&fresh->refresh))
         login->refresh_token = buffer_slice(&fresh->refresh);
     struct error unsaved;
-    if ((ok || buffer_length(&fresh->refresh)) && !save(source, old, *login, &unsaved))
-        return error_set(error, "the new tokens are lost: %s", unsaved.message);
+    if ((ok || buffer_length(&fresh->refresh)) && !save(source, old, *login, &unsaved)) {
+        login->access_token = (struct slice){0};
+        return error_set(error, "the new tokens are lost: %s; use `keyhole login` again",
+                         unsaved.message);
+    }
     return ok || error_set(error, "%s; if the login has ended, use `keyhole login` again",
                            error->message);
 }

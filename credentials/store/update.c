@@ -1,5 +1,6 @@
 #include "credentials/store/update.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sodium.h>
 #include <stdio.h>
@@ -12,6 +13,7 @@
 #include "lib/base/file.h"
 
 #define DRAFT_NAME "store.new"
+#define ROOM_FORMAT "%s/refresh-%.*s.room"
 
 struct update {
     const char *state_folder;
@@ -19,6 +21,7 @@ struct update {
     int lock;
     struct store_snapshot snapshot;
     struct arena sealed_values;
+    const char *room; /* where store_reserve() may have left a file for this change; or null */
 };
 
 /* Call update_end() whatever the result. */
@@ -38,7 +41,7 @@ static bool update_begin(struct update *update, const char *state_folder, struct
  * Unlike file_replace(), always through the same name, which the lock makes safe. The draft of a
  * killed writer then cannot keep a secret that has since been removed.
  */
-static bool replace_file(int folder, struct slice bytes, struct error *error)
+static bool replace_file(int folder, const char *room, struct slice bytes, struct error *error)
 {
     /* The rename would cut the link, and leave the real store behind with the old secrets. */
     struct stat status;
@@ -46,11 +49,14 @@ static bool replace_file(int folder, struct slice bytes, struct error *error)
         return error_set(error, "cannot save through a symbolic link; link the folder instead");
 
     (void)unlinkat(folder, DRAFT_NAME, 0);
-    SCOPED_DESCRIPTOR draft =
-        openat(folder, DRAFT_NAME, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    /* Overwritten in place, because whatever has filled the disk would take freed blocks too. */
+    int flags =
+        room && renameat(AT_FDCWD, room, folder, DRAFT_NAME) == 0 ? O_NOFOLLOW : O_CREAT | O_EXCL;
+    SCOPED_DESCRIPTOR draft = openat(folder, DRAFT_NAME, O_WRONLY | O_CLOEXEC | flags, 0600);
     bool ok = (draft >= 0 || error_system(error, "cannot create " DRAFT_NAME)) &&
               descriptor_write_all(draft, bytes, error);
-    if (ok && (fsync(draft) < 0 || renameat(folder, DRAFT_NAME, folder, "store") < 0))
+    if (ok && (ftruncate(draft, (off_t)bytes.length) < 0 || fsync(draft) < 0 ||
+               renameat(folder, DRAFT_NAME, folder, "store") < 0))
         ok = error_system(error, "cannot save");
     if (!ok)
         (void)unlinkat(folder, DRAFT_NAME, 0);
@@ -64,7 +70,7 @@ static bool update_save(const struct update *update, struct error *error)
     if (buffer_length(&bytes) > STORE_FILE_LIMIT)
         return error_set(error, "%s/store: it would pass its limit of %zu bytes",
                          update->state_folder, STORE_FILE_LIMIT);
-    return replace_file(update->folder, buffer_slice(&bytes), error) ||
+    return replace_file(update->folder, update->room, buffer_slice(&bytes), error) ||
            error_wrap(error, "%s/store", update->state_folder);
 }
 
@@ -127,16 +133,36 @@ bool store_write_entries(const char *state_folder, int key, struct store_change 
     for (size_t i = 0; ok && i < count; i++)
         ok = apply(&update, store_key, &changes[i], error);
     sodium_memzero(store_key, sizeof store_key);
+    SCOPED_STRING room = ok && count == 1
+                             ? format_string(ROOM_FORMAT, state_folder, SLICE_PRINT(changes->name))
+                             : NULL;
+    update.room = room;
     return ok && update_save(&update, error);
+}
+
+bool store_reserve(const char *state_folder, struct slice name, struct error *error)
+{
+    SCOPED(update_end) struct update update = {.folder = -1, .lock = -1};
+    if (!update_begin(&update, state_folder, error))
+        return false;
+    SCOPED_STRING path = format_string(ROOM_FORMAT, state_folder, SLICE_PRINT(name));
+    SCOPED_DESCRIPTOR room = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    off_t size = (off_t)(buffer_length(&update.snapshot.bytes) + STORE_VALUE_LIMIT);
+    if (room >= 0 && (errno = posix_fallocate(room, 0, size)) == 0)
+        return true;
+    error_format_system(error, "%s", path);
+    (void)unlink(path);
+    return false;
 }
 
 bool store_remove_entry(const char *state_folder, struct slice name, struct error *error)
 {
-    struct update update;
-    bool ok = update_begin(&update, state_folder, error) &&
-              (store_contents_remove(&update.snapshot.contents, name) ||
-               error_set(error, "the store has no secret %.*s", SLICE_PRINT(name))) &&
-              update_save(&update, error);
-    update_end(&update);
-    return ok;
+    SCOPED(update_end) struct update update = {.folder = -1, .lock = -1};
+    if (!update_begin(&update, state_folder, error))
+        return false;
+    if (!store_contents_remove(&update.snapshot.contents, name))
+        return error_set(error, "the store has no secret %.*s", SLICE_PRINT(name));
+    SCOPED_STRING room = format_string(ROOM_FORMAT, state_folder, SLICE_PRINT(name));
+    update.room = room;
+    return update_save(&update, error);
 }

@@ -36,5 +36,7 @@ MUST_CHECK bool store_check_value(struct slice value, struct error *error);
 /* All of them or none. `key` is from store_open_key(). */
 MUST_CHECK bool store_write_entries(const char *state_folder, int key, struct store_change *changes,
                                     size_t count, struct error *error);
+/* Sets disk space aside, which the next change of that entry alone uses up. */
+MUST_CHECK bool store_reserve(const char *state_folder, struct slice name, struct error *error);
 MUST_CHECK bool store_remove_entry(const char *state_folder, struct slice name,
                                    struct error *error);

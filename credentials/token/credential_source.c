@@ -113,6 +113,18 @@ bool credential_source_replace(const struct credential_source *source, struct sl
         return true;
     if (source->file)
         return write_file(source->file, credential, error);
+    bool is_stored = false;
+    if (!store_has(source->state_folder, source->store_name, &is_stored, error))
+        return false;
     struct store_change change = {.name = source->store_name, .value = credential};
-    return store_write_entries(source->state_folder, TOKEN_STORE_KEY_DESCRIPTOR, &change, 1, error);
+    return !is_stored ||
+           store_write_entries(source->state_folder, TOKEN_STORE_KEY_DESCRIPTOR, &change, 1, error);
+}
+
+bool credential_source_rehearse(const struct credential_source *source, struct slice old,
+                                struct error *error)
+{
+    return (credential_source_replace(source, old, old, error) &&
+            (source->file || store_reserve(source->state_folder, source->store_name, error))) ||
+           error_wrap(error, "a new refresh token could not be saved, so none was asked for");
 }

@@ -17,6 +17,11 @@ MUST_CHECK bool credential_source_read(const struct credential_source *source,
 /* Waits until no other keyhole is using the credential. Gives a descriptor to close, or -1. */
 MUST_CHECK int credential_source_lock(const struct credential_source *source, struct error *error);
 
-/* Atomic and durable. If somebody has put another value in place of `old`, theirs stays. */
+/* Before a refresh token is spent: saves `old` again, and in the store reserves room for the next.
+ */
+MUST_CHECK bool credential_source_rehearse(const struct credential_source *source, struct slice old,
+                                           struct error *error);
+
+/* Atomic and durable. If somebody has replaced `old`, or removed it from the store, that stands. */
 MUST_CHECK bool credential_source_replace(const struct credential_source *source, struct slice old,
                                           struct slice credential, struct error *error);

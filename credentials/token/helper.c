@@ -39,12 +39,11 @@ static bool ask(struct trade *trade, struct error *error)
            token_fetcher_send(&trade->fetcher, &request, &trade->tokens, error);
 }
 
-/* Asking may spend the refresh token, so saving is rehearsed first with the one that we have. */
 static bool ask_and_save(struct trade *trade, struct error *error)
 {
     struct slice old = buffer_slice(&trade->credential);
-    if (!credential_source_replace(&trade->source, old, old, error))
-        return error_wrap(error, "a new refresh token could not be saved, so none was asked for");
+    if (!credential_source_rehearse(&trade->source, old, error))
+        return false;
     bool ok = ask(trade, error);
 
     struct error unsaved;
