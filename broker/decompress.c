@@ -10,17 +10,23 @@
 /* Of a body in either form. It is decoded in one turn of the loop. */
 #define BODY_LIMIT ((size_t)64 * 1024 * 1024)
 
+/* So that a few kilobytes cannot keep the loop from other clients. Prose shrinks about fivefold. */
+#define FREE_LENGTH ((size_t)4 * 1024 * 1024)
+#define RATIO_LIMIT 32
+
 static struct failure decode(struct decoder *decoder, struct slice input, struct buffer *text,
                              struct charge *charge)
 {
+    size_t limit = size_min(BODY_LIMIT, FREE_LENGTH + RATIO_LIMIT * input.length);
     for (struct decoded step = {0}; input.length || step.has_more;) {
         step = decoder_step(decoder, input);
         input = slice_drop(input, step.consumed);
         size_t length = buffer_length(text) + step.text.length;
         if (step.fault == DECODER_DAMAGED)
             return failure_of(REFUSAL_DENIED, "its zstd body is damaged");
-        if (length > BODY_LIMIT)
-            return failure_of(REFUSAL_BODY_TOO_LARGE, "keyhole decompresses at most 64 MiB");
+        if (length > limit)
+            return failure_of(REFUSAL_BODY_TOO_LARGE,
+                              "its zstd body grows over 32-fold, or past 64 MiB");
         if (step.fault || !charge_try(charge, charge->bytes + step.text.length, BUDGET_KEEP))
             return failure_of(REFUSAL_OVERLOADED, "too many bodies are waiting");
         buffer_append_bulk(text, step.text);

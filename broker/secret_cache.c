@@ -81,8 +81,7 @@ secret_set secret_cache_refresh(struct secret_cache *secret_cache, secret_set se
         struct freshness *freshness = &secret_cache->freshness[index];
         if (!freshness->asked && now >= freshness->refresh_at) {
             freshness->asked = true;
-            /* Instances share a login's token, so its helper must know which one was turned down.
-             */
+            /* Instances share a login's token, so its helper must know which one failed. */
             struct token_fingerprint rejected = {0};
             if (freshness->doubted)
                 rejected = token_fingerprint(secret_cache->keyring->values[0][index]);

@@ -42,19 +42,25 @@ static void swap_field(struct rewrite *rewrite, struct http_field *field)
     credential_free(&credential);
 }
 
+/* A page's GET may have no Origin. Node's fetch() sends Sec-Fetch-Mode, but not this. */
+static bool is_from_browser(const struct http_fields *fields)
+{
+    struct slice value;
+    return http_fields_count(fields, SLICE("Origin"), &value) ||
+           http_fields_count(fields, SLICE("Sec-Fetch-Site"), &value);
+}
+
 /*
  * Each MCP client keeps logins in a file of its own, under the name that the user gave the server,
- * so none can be handed a placeholder. A web page's request, which has an Origin, gets no login.
+ * so none can be handed a placeholder. A web page's request gets no login.
  */
 static void add_mcp_login(struct rewrite *rewrite, struct http_fields *fields)
 {
     for (secret_set rest = policy_own_secrets(rewrite->policy, rewrite->decision->usable); rest;
          rest &= rest - 1) {
         const struct secret *secret = &rewrite->policy->secrets[__builtin_ctzll(rest)];
-        struct slice origin;
         if (secret->token && is_mcp_login_name(secret->store_name) &&
-            !http_fields_find(fields, FIELD_AUTHORIZATION) &&
-            !http_fields_count(fields, SLICE("Origin"), &origin))
+            !http_fields_find(fields, FIELD_AUTHORIZATION) && !is_from_browser(fields))
             http_fields_set(fields, SLICE("Authorization"),
                             slice_of(arena_format(rewrite->arena, "Bearer %.*s",
                                                   SLICE_PRINT(secret->placeholder))),
