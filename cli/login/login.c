@@ -126,23 +126,39 @@ static void remove_sandbox(const char *state, const char *folder)
         report("warning: the login's sandbox is not all removed: %s", error.message);
 }
 
+static void warn_of_keys(const char *state, struct login_service *service)
+{
+    for (size_t i = 0; i < COUNT_OF(service->keys) && service->keys[i]; i++) {
+        const char *key = service->keys[i];
+        struct error ignored;
+        bool found = false;
+        if (store_has(state, slice_of(key), &found, &ignored) && found)
+            report("warning: runs use the stored %s ahead of this login; remove it with `keyhole "
+                   "secret rm %s`, or add `secrets: {%s: {}}` to the policy",
+                   key, key, buffer_string(&service->name));
+    }
+}
+
+/* The folder is made after any prompt for a passphrase, where Ctrl-C would leave it behind. */
 static bool log_in(struct request *request, struct login_service *service, struct error *error)
 {
     SCOPED_STRING state = add_client(request, service, error) ? state_folder(error) : NULL;
-    SCOPED_STRING folder = state ? enter_new_folder(error) : NULL;
-    if (!folder)
-        return false;
     struct saver saver;
-    bool ok = saver_start(&saver, state, buffer_string(&service->name), error);
-    if (ok) {
+    if (!state || !saver_start(&saver, state, buffer_string(&service->name), error))
+        return false;
+    SCOPED_STRING folder = enter_new_folder(error);
+    if (folder)
         run_login(&request->arguments, buffer_slice(&service->policy), saver.socket);
-        ok = saver_finish(&saver, error);
-    }
-    remove_sandbox(state, folder);
-    if (ok)
-        report("stored %s, for --preset %s; the client had only placeholders",
-               buffer_string(&service->name), buffer_string(&service->preset));
-    return ok;
+    struct error later;
+    bool is_stored = saver_finish(&saver, folder ? error : &later);
+    if (folder)
+        remove_sandbox(state, folder);
+    if (!is_stored)
+        return false;
+    report("stored %s, for --preset %s; the client had only placeholders",
+           buffer_string(&service->name), buffer_string(&service->preset));
+    warn_of_keys(state, service);
+    return true;
 }
 
 int command_login(int argc, char **argv)

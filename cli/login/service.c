@@ -44,6 +44,8 @@ static void plan_codex(struct login_service *service, bool uses_device_code)
     write_policy(service, "POST auth.openai.com/oauth/token",
                  "POST auth.openai.com/oauth/token, POST auth.openai.com/api/accounts/deviceauth/*",
                  "GET chatgpt.com/backend-api/wham/accounts/check");
+    service->keys[0] = "OPENAI_API_KEY";
+    service->keys[1] = "CODEX_API_KEY";
     service->clients = "codex";
     service->port = uses_device_code ? NULL : CODEX_PORT;
     if (is_installed("codex"))
@@ -56,6 +58,8 @@ static void plan_gh(struct login_service *service)
     write_policy(service, "POST github.com/login/oauth/access_token",
                  "POST github.com/login/device/code, POST github.com/login/oauth/access_token",
                  "POST api.github.com/graphql, GET api.github.com/, GET api.github.com/user");
+    service->keys[0] = "GITHUB_TOKEN";
+    service->keys[1] = "GH_TOKEN";
     service->clients = "gh";
     if (is_installed("gh"))
         WORDS_ADD(&service->command, "env", "GH_PROMPT_DISABLED=1", "GH_NO_UPDATE_NOTIFIER=1", "gh",

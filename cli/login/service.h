@@ -9,6 +9,7 @@ struct login_service {
     struct buffer name;   /* in the store */
     struct buffer policy; /* of the sandbox in which the client logs in */
     struct words command; /* empty if none of its clients is installed */
+    const char *keys[2];  /* that its preset prefers to the login; or nulls */
     const char *clients;  /* for a message */
     const char *port;     /* where the browser comes back to the client; or null */
 };

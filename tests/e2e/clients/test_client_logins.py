@@ -87,6 +87,7 @@ def test_codex_logs_in_by_browser_and_cannot_end_the_login(programs, keyhole, po
     assert not openai.is_revoked
 
 
+@pytest.mark.heavy
 def test_codex_logs_in_by_code_and_gets_past_a_rejected_token_over_http(programs, openai):
     assert "ABCD-1234" in log_in(programs, openai, "codex", "openai", "--device", in_browser=False)
     openai.guard(RESPONSES, models.openai_responses_over_http)

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from lab import DEADLINE, HOST, ORIGIN_IPV4, codings, http1, models, processes, store, wait_for
+from lab.faults import small_disk
 from lab.logins import AUTH_HOST, CLIENT, GRANT, MCP, MCP_URL, Issuer
 from lab.logins import change_login, log_in_with_curl, login_arguments, stored_login
 
@@ -43,16 +44,19 @@ def test_a_preset_with_no_login_says_what_to_do(keyhole):
 
 
 def test_the_client_has_only_placeholders_and_its_sandbox_is_deleted(
-    keyhole, policy, origin, issuer
+    keyhole, policy, dns, origin, issuer
 ):
+    dns.zone["inside.example.com"] = ["127.0.0.1"]
     policy.secret("OTHER")
+    origin.routes["/oauth.access"] = issuer.answer  # The server chooses the path.
     (keyhole.work / "project-file").touch()
     (temporary := keyhole.folder / "tmp").mkdir()
     script = f"""
         ls -A . {keyhole.work}; env; touch ~/left-behind left-behind
-        curl -sS -d '{GRANT}' https://{AUTH_HOST}/token | tee reply
+        curl -sS -d '{GRANT}' https://{AUTH_HOST}/oauth.access | tee reply
         token=$(grep -o '"refresh_token": "[^"]*' reply | cut -d'"' -f4)
         curl -sS -d "grant_type=refresh_token&refresh_token=$token" https://{AUTH_HOST}/token
+        curl -sS -d '{GRANT}' https://inside.example.com/token
         echo; echo done; read line"""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     arguments = login_arguments(keyhole, MCP, "--", "sh", "-c", script)
@@ -67,10 +71,13 @@ def test_the_client_has_only_placeholders_and_its_sandbox_is_deleted(
             memory = processes.read_memory(pid).decode("latin-1")
             assert AUTH_HOST in memory
             issuer.check(memory)
-    output += child.communicate("\n", timeout=DEADLINE)[0]
+    child.send_signal(signal.SIGINT)
+    child.wait(DEADLINE)
+    output += child.communicate()[0]
 
     assert child.returncode == 0 and "keyhole-capture-" in output, output
     assert "project-file" not in output and "OTHER=" not in output
+    assert "address-blocked" in output
     assert "would spend the token" in output and issuer.refreshes == []
     issuer.check(output)
     files = [each for each in keyhole.folder.rglob("*") if each.is_file()]
@@ -91,12 +98,13 @@ def test_a_login_goes_only_to_its_server_and_ends_with_logout(keyhole, policy, o
     policy.allow(HOST, AUTH_HOST)
     script = f"""
         curl -sS {MCP_URL}; curl -sS -H 'Origin: https://page.example.com' {MCP_URL}
+        curl -sS -H 'Sec-Fetch-Site: cross-site' {MCP_URL}
         curl -sS https://{HOST}/revoke; curl -sS https://{AUTH_HOST}/mcp
         curl -sS -H "Authorization: Bearer ${name}" https://{HOST}/revoke"""
     result = keyhole.run("sh", "-c", script, flags=PRESET)
-    assert result.stdout.startswith("served{}ok{}") and "secret-not-bound" in result.stdout
+    assert result.stdout.startswith("served{}{}ok{}") and "secret-not-bound" in result.stdout
     assert result.stderr.startswith(f"keyhole: using the stored {name}\n")
-    assert [each["Authorization"] for each in origin.requests[-3:]] == [None] * 3
+    assert [each["Authorization"] for each in origin.requests[-4:]] == [None] * 4
     (refresh,) = issuer.refreshes
     assert refresh["resource"] == MCP_URL
     assert refresh["authorization"] == origin.requests[0]["Authorization"]
@@ -127,6 +135,7 @@ def test_a_rejected_token_is_refreshed_once_for_all_instances(keyhole, issuer):
     assert len(issuer.refreshes) == 1
 
 
+@pytest.mark.heavy
 def test_an_outage_is_survived_and_a_lost_reply_is_reported(keyhole, issuer):
     log_in_with_curl(keyhole)
     change_login(keyhole, refresh_at=0)
@@ -137,6 +146,20 @@ def test_an_outage_is_survived_and_a_lost_reply_is_reported(keyhole, issuer):
     issuer.steps = {"rotated": lambda stream, _: not stream.close()}
     result = keyhole.run(*CALL, flags=PRESET)
     assert result.returncode == 125 and "`keyhole login` again" in result.stderr
+
+
+def test_a_disk_that_fills_during_a_refresh_loses_nothing(keyhole, issuer):
+    def fill(*_):
+        with contextlib.suppress(OSError):
+            (keyhole.state / "filler").write_bytes(bytes(256 * 1024))
+
+    with small_disk(keyhole.state):
+        log_in_with_curl(keyhole)
+        change_login(keyhole, refresh_at=0, expires_at=0)
+        issuer.steps = {"rotated": fill}
+        keyhole.run(*CALL, flags=PRESET)
+        assert len(issuer.refreshes) == 1
+        assert stored_login(keyhole)[1]["refresh_token"] == issuer.refresh_token
 
 
 def waiters(path):
@@ -244,7 +267,7 @@ SENT = [
     [
         pytest.param(os.kill, signal.SIGKILL, marks=pytest.mark.heavy),
         (os.killpg, signal.SIGKILL),
-        (os.killpg, signal.SIGHUP),
+        pytest.param(os.killpg, signal.SIGHUP, marks=pytest.mark.heavy),
     ],
 )
 def test_a_kill_at_any_step_of_a_refresh_logs_nobody_out(keyhole, issuer, kill, number):
@@ -262,6 +285,21 @@ def test_a_kill_at_any_step_of_a_refresh_logs_nobody_out(keyhole, issuer, kill, 
         assert len(issuer.refreshes) - before == (step in SENT), step
         assert stored_login(keyhole)[1]["refresh_token"] == issuer.refresh_token, step
     assert keyhole.run(*CALL, flags=PRESET).stdout == "served" and not issuer.is_revoked
+
+
+@pytest.mark.parametrize("removal", ["logout", pytest.param("secret", marks=pytest.mark.heavy)])
+def test_a_refresh_does_not_bring_a_removed_login_back(keyhole, issuer, removal):
+    log_in_with_curl(keyhole)
+    change_login(keyhole, refresh_at=0, expires_at=0)
+    name = stored_login(keyhole)[0]
+    with Refresh(keyhole, issuer).once_rotated() as run:
+        if removal == "logout":
+            remover = keyhole.start("logout", MCP)
+            wait_for(lambda: waiters(keyhole.state / f"refresh-{name}.lock"), "logout to wait")
+        else:
+            (remover := keyhole.start("secret", "rm", name)).wait(DEADLINE)
+    run.wait(DEADLINE)
+    assert remover.wait(DEADLINE) == 0 and store.contents(keyhole) == {}
 
 
 def test_a_key_wins_and_calls_to_chatgpt_are_inspected_in_zstd(keyhole, authority, dns, origin):
@@ -285,11 +323,13 @@ def test_a_key_wins_and_calls_to_chatgpt_are_inspected_in_zstd(keyhole, authorit
     tool = b'{"tools": [{"type": "mcp", "server_url": "https://a.example.com"}]}'
     for body in (codings.zstd(tool), codings.zstd(call)[:-1], call):
         assert post(body) == (403, "denied")
-    assert post(codings.zstd(b" " * 2**20) * 65) == (400, "too-large")
+    assert post(codings.zstd(b" " * 2**20) * 5) == (400, "too-large")
     assert post(codings.zstd(call), "/backend-api/conversation") == (403, "not-allowed")
     assert len(origin.requests) == sent
 
     store.put(keyhole, "CODEX_API_KEY", issuer.refresh_token[::-1])
+    result = log_in_with_curl(keyhole, "openai", "https://auth.openai.com/oauth/token")
+    assert "runs use the stored CODEX_API_KEY ahead of this login" in result.stderr
     result = keyhole.run("true", flags=("--preset", "openai"))
     assert "using the stored CODEX_API_KEY (ahead of KEYHOLE_LOGIN_OPENAI)" in result.stderr
     keyhole.policy.document.setdefault("secrets", {})["KEYHOLE_LOGIN_OPENAI"] = {}
