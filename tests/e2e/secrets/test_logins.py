@@ -16,8 +16,6 @@ from lab.faults import small_disk
 from lab.logins import AUTH_HOST, CLIENT, GRANT, MCP, MCP_URL, Issuer
 from lab.logins import change_login, log_in_with_curl, login_arguments, stored_login
 
-pytestmark = pytest.mark.any_user
-
 PRESET = ("--preset", MCP)
 CALL = ("curl", "-sS", MCP_URL)
 
@@ -29,6 +27,7 @@ def issuer(origin):
     return instance
 
 
+@pytest.mark.any_user
 def test_a_preset_with_no_login_says_what_to_do(keyhole):
     for arguments, advice in [
         (("login", "anthropic"), "CLAUDE_CODE_OAUTH_TOKEN"),
@@ -88,6 +87,7 @@ def test_the_client_has_only_placeholders_and_its_sandbox_is_deleted(
     assert (login["refresh_token"], login["client_id"]) == (issuer.refresh_token, CLIENT)
 
 
+@pytest.mark.any_user
 def test_a_login_goes_only_to_its_server_and_ends_with_logout(keyhole, policy, origin, issuer):
     log_in_with_curl(keyhole, flags=("-u", f"{CLIENT}:a%2Bb"))
     name = stored_login(keyhole)[0]
@@ -115,6 +115,7 @@ def test_a_login_goes_only_to_its_server_and_ends_with_logout(keyhole, policy, o
     assert store.contents(keyhole) == {} and not list(keyhole.state.glob("logins/*"))
 
 
+@pytest.mark.any_user
 def test_ten_runs_share_one_refresh(keyhole, issuer):
     log_in_with_curl(keyhole)
     change_login(keyhole, refresh_at=0, expires_at=0)
@@ -126,6 +127,7 @@ def test_ten_runs_share_one_refresh(keyhole, issuer):
     assert len(issuer.refreshes) == 1 and not issuer.is_revoked
 
 
+@pytest.mark.any_user
 def test_a_rejected_token_is_refreshed_once_for_all_instances(keyhole, issuer):
     log_in_with_curl(keyhole)
     servers = [keyhole.serve(*PRESET) for _ in range(2)]
@@ -136,6 +138,7 @@ def test_a_rejected_token_is_refreshed_once_for_all_instances(keyhole, issuer):
 
 
 @pytest.mark.heavy
+@pytest.mark.any_user
 def test_an_outage_is_survived_and_a_lost_reply_is_reported(keyhole, issuer):
     log_in_with_curl(keyhole)
     change_login(keyhole, refresh_at=0)
@@ -148,6 +151,7 @@ def test_an_outage_is_survived_and_a_lost_reply_is_reported(keyhole, issuer):
     assert result.returncode == 125 and "`keyhole login` again" in result.stderr
 
 
+@pytest.mark.any_user
 def test_a_disk_that_fills_during_a_refresh_loses_nothing(keyhole, issuer):
     def fill(*_):
         with contextlib.suppress(OSError):
@@ -260,19 +264,22 @@ SENT = [
     *(Refresh.in_the_handshake, Refresh.once_asked, Refresh.once_rotated),
     *(Refresh.within_the_reply, Refresh.before_saving),
 ]
+MAIN_STEPS = [Refresh.before_connecting, Refresh.once_rotated, Refresh.before_saving]
 
 
 @pytest.mark.parametrize(
-    "kill, number",
+    "kill, number, steps",
     [
-        pytest.param(os.kill, signal.SIGKILL, marks=pytest.mark.heavy),
-        (os.killpg, signal.SIGKILL),
-        pytest.param(os.killpg, signal.SIGHUP, marks=pytest.mark.heavy),
+        (os.killpg, signal.SIGKILL, MAIN_STEPS),
+        pytest.param(os.kill, signal.SIGKILL, UNSENT + SENT, marks=pytest.mark.heavy),
+        pytest.param(os.killpg, signal.SIGKILL, UNSENT + SENT, marks=pytest.mark.heavy),
+        pytest.param(os.killpg, signal.SIGHUP, UNSENT + SENT, marks=pytest.mark.heavy),
     ],
 )
-def test_a_kill_at_any_step_of_a_refresh_logs_nobody_out(keyhole, issuer, kill, number):
+@pytest.mark.any_user
+def test_a_kill_at_any_step_of_a_refresh_logs_nobody_out(keyhole, issuer, kill, number, steps):
     log_in_with_curl(keyhole)
-    for step in UNSENT + SENT:
+    for step in steps:
         change_login(keyhole, refresh_at=0, expires_at=0)
         before = len(issuer.refreshes)
         with step(Refresh(keyhole, issuer)) as run:
@@ -287,7 +294,9 @@ def test_a_kill_at_any_step_of_a_refresh_logs_nobody_out(keyhole, issuer, kill, 
     assert keyhole.run(*CALL, flags=PRESET).stdout == "served" and not issuer.is_revoked
 
 
-@pytest.mark.parametrize("removal", ["logout", pytest.param("secret", marks=pytest.mark.heavy)])
+@pytest.mark.heavy
+@pytest.mark.parametrize("removal", ["logout", "secret"])
+@pytest.mark.any_user
 def test_a_refresh_does_not_bring_a_removed_login_back(keyhole, issuer, removal):
     log_in_with_curl(keyhole)
     change_login(keyhole, refresh_at=0, expires_at=0)
@@ -302,6 +311,7 @@ def test_a_refresh_does_not_bring_a_removed_login_back(keyhole, issuer, removal)
     assert remover.wait(DEADLINE) == 0 and store.contents(keyhole) == {}
 
 
+@pytest.mark.any_user
 def test_a_key_wins_and_calls_to_chatgpt_are_inspected_in_zstd(keyhole, authority, dns, origin):
     dns.zone.update(dict.fromkeys(("auth.openai.com", "chatgpt.com"), [ORIGIN_IPV4]))
     origin.context = authority.server_context(("auth.openai.com", "chatgpt.com"))
