@@ -6,6 +6,8 @@
 #include "lib/base/memory.h"
 #include "lib/base/program.h"
 #include "lib/base/spelling.h"
+#include "sandbox/guest/init.h"
+#include "sandbox/runner/runner.h"
 #include "sandbox/runner/shim.h"
 
 struct command {
@@ -41,6 +43,7 @@ static const struct command commands[] = {
     {"ticket", command_ticket, "issue and revoke the tickets that clients of `serve` present"},
     {"gateway", command_gateway, "remove the nftables table that `serve --gateway` leaves"},
     {"internal-shim", sandbox_shim_main, NULL},
+    {GUEST_COMMAND, guest_init_main, NULL},
     {PROBE_COMMAND, probe_main, NULL},
 };
 

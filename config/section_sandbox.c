@@ -1,5 +1,6 @@
 #include "config/resource_limits.h"
 #include "config/section.h"
+#include "policy/isolation.h"
 
 struct share_list {
     struct policy_draft *draft;
@@ -68,6 +69,19 @@ static bool read_review(void *context, const struct node *node, struct error *er
     return ok;
 }
 
+/* A later file cannot weaken it. */
+static bool read_isolation(void *context, const struct node *node, struct error *error)
+{
+    enum isolation *strongest = context;
+    enum isolation isolation = ISOLATION_NAMESPACE;
+    if (!node_expect_text(node, error))
+        return false;
+    if (!isolation_parse(node->text, &isolation))
+        return error_at(error, node->position, "isolation takes " ISOLATION_CHOICES);
+    *strongest = isolation > *strongest ? isolation : *strongest;
+    return true;
+}
+
 static bool read_limit(void *context, const struct node *node, struct error *error)
 {
     const struct named_limit *limit = context;
@@ -92,6 +106,7 @@ bool section_read_sandbox(void *context, const struct node *node, struct error *
         {"publish", section_read_publish, draft},
         {"host_ports", section_read_host_ports, draft},
         {"review", read_review, &policy->is_reviewed},
+        {"isolation", read_isolation, &policy->isolation},
         {"memory", read_limit, &(struct named_limit){"memory", &policy->resources}},
         {"processes", read_limit, &(struct named_limit){"processes", &policy->resources}},
         {"cpus", read_limit, &(struct named_limit){"cpus", &policy->resources}},

@@ -139,6 +139,14 @@ struct resource_limits {
     uint64_t cpu_percent; /* of one CPU */
 };
 
+/* From the weakest to the strongest. */
+enum isolation {
+    ISOLATION_NAMESPACE,
+    ISOLATION_GVISOR,
+    ISOLATION_VM,
+    ISOLATION_COUNT,
+};
+
 struct policy {
     struct slice name;
     bool is_learning;    /* see learning.c */
@@ -184,6 +192,7 @@ struct policy {
     const char *const *hide; /* these two are patterns as written; a null ends each, or is none */
     const char *const *reveal;
     bool is_reviewed;
+    enum isolation isolation;
     const struct port_mapping *published;
     size_t published_count;
     struct resource_limits resources;

@@ -5,19 +5,10 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "cli/exec/terminal.h"
 #include "lib/base/file.h"
 #include "lib/base/process.h"
-
-enum {
-    /* In milliseconds. No signal tells a running job that the keyboard is its own again. */
-    KEYBOARD_CHECK = 100,
-    STATUS_SIGNAL_BASE = 128,
-};
-
-static const int passed_signals[] = {
-    SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGTSTP,
-};
+#include "sandbox/runner/command.h"
+#include "sandbox/runner/terminal.h"
 
 struct relay {
     int channel;
@@ -36,22 +27,6 @@ struct relay {
         RELAY_ENDED,
     } state;
 };
-
-/* One that the caller ignores, as under nohup, is not passed on. */
-static int catch_signals(void)
-{
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGCONT);
-    sigaddset(&signals, SIGWINCH);
-    for (size_t i = 0; i < COUNT_OF(passed_signals); i++) {
-        struct sigaction action;
-        if (sigaction(passed_signals[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
-            sigaddset(&signals, passed_signals[i]);
-    }
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-    return signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
-}
 
 static void on_signal(struct relay *relay)
 {
@@ -122,6 +97,7 @@ static void pass_input(struct relay *relay)
     /* A raw terminal has no end of file, so ours has hung up. */
     if (streams->master >= 0 && streams->copies[STDIN_FILENO].inner < 0) {
         relay->terminal.master = -1;
+        relay->terminal.is_relayed = false;
         streams_close(streams);
         channel_send(relay->channel, NOTE_SIGNAL, SIGHUP, -1);
     }
@@ -158,7 +134,7 @@ bool relay_run(int channel, struct streams *streams, const struct launch *launch
     SCOPED_DESCRIPTOR file = launch_write(launch, error);
     if (file < 0)
         return false;
-    SCOPED_DESCRIPTOR signals = catch_signals();
+    SCOPED_DESCRIPTOR signals = catch_passed_signals();
     if (signals < 0)
         return error_system(error, "cannot catch signals");
     struct relay relay = {channel, signals, streams, .result = result, .error = error};

@@ -7,6 +7,7 @@
 
 #include "lib/base/file.h"
 #include "sandbox/runner/channel.h"
+#include "sandbox/runner/terminal.h"
 
 enum {
     PIPE_CAPACITY = 1024 * 1024, /* the default of fs.pipe-max-size */
@@ -49,24 +50,12 @@ static bool give_pipe(struct streams *streams, int channel, int number, bool is_
            error_system(error, "cannot make a pipe");
 }
 
-/* Then one pipe serves both, which keeps their order. */
-static bool errors_go_with_output(void)
-{
-    struct stat output;
-    struct stat errors;
-    return fstat(STDOUT_FILENO, &output) == 0 && fstat(STDERR_FILENO, &errors) == 0 &&
-           same_file(&output, &errors);
-}
-
 bool streams_open(struct streams *streams, int channel, struct error *error)
 {
-    *streams = (struct streams){.master = -1, .keyboard = -1};
+    *streams = (struct streams){.master = -1, .keyboard = caller_terminal_open_keyboard()};
     for (int number = 0; number < STREAM_COUNT; number++)
         streams->copies[number] =
             (struct stream_copy){.outer = number, .inner = -1, .allowance = SIZE_MAX};
-    /* A pager may take a key between our poll and our read, which then must not block. */
-    if (tcgetpgrp(STDIN_FILENO) >= 0)
-        streams->keyboard = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (streams->keyboard >= 0)
         streams->copies[STDIN_FILENO].outer = streams->keyboard;
 

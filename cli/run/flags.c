@@ -3,6 +3,7 @@
 #include "cli/policy_options.h"
 #include "cli/run/run.h"
 #include "config/resource_limits.h"
+#include "policy/isolation.h"
 #include "sandbox/workspace/storage.h"
 
 static const char help[] =
@@ -21,6 +22,8 @@ static const char help[] =
     "repeated\n"
     "  --reveal PATH        show this as it is, keys and all; may be repeated\n"
     "  --env NAME[=VALUE]   pass on or set a variable; may be repeated\n"
+    "  --isolation KIND     `namespace` (the default), or a kernel of its own: `gvisor` or `vm`\n"
+    "  --emulate            for `vm`: software emulation, which is slow and no security boundary\n"
     "  --memory SIZE        limit the command's memory, such as 4GiB; needs cgroup v2\n"
     "  --processes N        likewise its processes and threads (default: 8192 at most)\n"
     "  --cpus N             likewise its CPU time, such as 2 or 0.5\n"
@@ -93,6 +96,8 @@ void run_read_flags(struct run *run, int argc, char **argv)
             take_unknown(run, &arguments, value);
         else if (!arguments_switch(&arguments, "--review", &run->is_reviewed) &&
                  !arguments_value(&arguments, "--name", &run->name) &&
+                 !arguments_value(&arguments, "--isolation", &run->isolation) &&
+                 !arguments_switch(&arguments, "--emulate", &run->emulates) &&
                  !policy_options_take(&run->policy_options, &arguments) &&
                  !policy_push_take(&run->policy_options, &arguments) &&
                  !ports_take(&run->ports, &run->policy_options, &arguments) &&
@@ -107,6 +112,9 @@ void run_read_flags(struct run *run, int argc, char **argv)
             arguments_reject(&arguments);
     }
     via_check_flags(&run->via, &run->policy_options, &arguments);
+    enum isolation isolation = ISOLATION_NAMESPACE;
+    if (run->isolation && !isolation_parse(slice_of(run->isolation), &isolation))
+        arguments_fail(&arguments, "--isolation takes " ISOLATION_CHOICES);
     if (run->name && !is_review_name(run->name))
         arguments_fail(&arguments, REVIEW_NAME_ADVICE);
     if (arguments.next >= argc)

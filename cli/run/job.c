@@ -4,10 +4,15 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/signalfd.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include "lib/base/file.h"
 #include "lib/base/process.h"
+
+enum {
+    STATUS_KILLED = 128 + SIGKILL,
+};
 
 static const int passed_signals[] = {
     SIGHUP,  SIGINT,   SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2,
@@ -148,12 +153,18 @@ bool job_run(struct loop *loop, struct sandbox *sandbox, const struct launch *la
     struct job job = {.sandbox = sandbox, .result = result, .error = error};
     job.terminal = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     bool had_terminal = is_in_foreground(&job);
+    struct termios settings;
+    bool has_settings = had_terminal && launch->isolation != ISOLATION_NAMESPACE &&
+                        tcgetattr(job.terminal, &settings) == 0;
     SCOPED_DESCRIPTOR signals = catch_signals(error);
     bool ok = signals >= 0 && sandbox_start(sandbox, launch, error) &&
               wait_for_command(&job, loop, signals);
     sandbox_empty(sandbox);
     if (had_terminal)
         reclaim_terminal(job.terminal);
+    /* A stand-in that was killed has left the terminal raw. */
+    if (has_settings && (!ok || result->status == STATUS_KILLED) && is_in_foreground(&job))
+        tcsetattr(job.terminal, TCSAFLUSH, &settings);
     descriptor_close(&job.terminal);
     return ok;
 }

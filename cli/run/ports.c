@@ -46,8 +46,10 @@ static bool open_port(struct ports *ports, const struct publish_request *request
     struct published_port *port =
         published_add(&ports->published, request->mapping, sockets, count, error);
     struct audit_action action = describe(ports, request, detail);
-    if (port && audit_log_try_action(ports->log, &action, error))
+    if (port && audit_log_try_action(ports->log, &action, error)) {
+        sandbox_publish(ports->sandbox, request->mapping.port);
         return true;
+    }
     if (port)
         published_remove(&ports->published, port);
     return error_wrap(error, "cannot publish port %u", request->mapping.port);
@@ -72,7 +74,7 @@ bool ports_change(struct ports *ports, const struct publish_request *request, st
     return true;
 }
 
-bool ports_open(struct ports *ports, const struct sandbox *sandbox, struct supervisor *supervisor,
+bool ports_open(struct ports *ports, struct sandbox *sandbox, struct supervisor *supervisor,
                 const struct supervisor_options *options, struct error *error)
 {
     ports->sandbox = sandbox;

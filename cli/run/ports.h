@@ -17,7 +17,7 @@ struct ports {
     size_t wanted_count;
     struct words host_port_rules; /* the policy's options point into these */
 
-    const struct sandbox *sandbox;
+    struct sandbox *sandbox;
     struct audit_log *log;
     const char *name;
     struct published published;
@@ -27,7 +27,7 @@ struct ports {
 bool ports_take(struct ports *ports, struct policy_options *policy, struct arguments *arguments);
 
 /* Publishes what the flags and the policy name. The arguments last until ports_close(). */
-MUST_CHECK bool ports_open(struct ports *ports, const struct sandbox *sandbox,
+MUST_CHECK bool ports_open(struct ports *ports, struct sandbox *sandbox,
                            struct supervisor *supervisor, const struct supervisor_options *options,
                            struct error *error);
 /* As the supervisor's `publish`. */

@@ -9,6 +9,7 @@
 #include "cli/run/run.h"
 #include "config/state.h"
 #include "lib/base/file.h"
+#include "policy/isolation.h"
 #include "sandbox/files/exposure.h"
 #include "sandbox/files/libraries.h"
 #include "sandbox/files/path.h"
@@ -177,25 +178,44 @@ static bool make_environment(struct run *run, struct error *error)
 }
 
 /* A flag takes the place of the policy's key. */
-static bool limit_resources(struct run *run, struct error *error)
+static struct resource_limits choose_limits(const struct run *run)
 {
     const struct resource_limits *flags = &run->limits;
     const struct resource_limits *keys = &run->policy.policy->resources;
-    struct resource_limits limits = {
+    return (struct resource_limits){
         .memory = flags->memory ? flags->memory : keys->memory,
         .processes = flags->processes ? flags->processes : keys->processes,
         .cpu_percent = flags->cpu_percent ? flags->cpu_percent : keys->cpu_percent,
     };
+}
+
+static bool limit_resources(struct run *run, struct error *error)
+{
+    struct resource_limits limits = choose_limits(run);
     run->resources = resources_new(&limits, &run->view, run->state, error);
     return run->resources != NULL;
+}
+
+static bool prepare_runner(struct run *run, struct error *error)
+{
+    const struct policy *policy = run->policy.policy;
+    enum isolation isolation = policy->isolation;
+    REQUIRE(!run->isolation || isolation_parse(slice_of(run->isolation), &isolation));
+    if (isolation < policy->isolation)
+        return error_set(error, "--isolation %s is weaker than the policy's sandbox.isolation, %s",
+                         run->isolation, isolation_name(policy->isolation));
+    struct runner_options options = {policy, choose_limits(run), run->emulates};
+    return runner_prepare(isolation, &options, &run->view, &run->launch, error);
 }
 
 static bool begin_sandbox(struct run *run, struct error *error)
 {
     if (!load_policy(run, error) || !make_view(run, error) || !make_environment(run, error) ||
-        !limit_resources(run, error) || !bring_settings(run, error) || !start_workspace(run, error))
+        !prepare_runner(run, error) || !limit_resources(run, error) ||
+        !bring_settings(run, error) || !start_workspace(run, error))
         return false;
-    run->sandbox = sandbox_new(&run->view, run->policy.policy, run->resources, error);
+    run->sandbox = sandbox_new(&run->view, run->policy.policy, runner_of(run->launch.isolation),
+                               run->resources, error);
     return run->sandbox != NULL;
 }
 

@@ -22,6 +22,8 @@ struct run {
     const char *name;
     const char *audit_path;
     struct resource_limits limits;
+    const char *isolation; /* a valid name, or null */
+    bool emulates;
     unsigned workers;
     bool without_secrets;
     bool without_settings;

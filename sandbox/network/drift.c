@@ -108,6 +108,8 @@ void drift_in_sandbox(const struct policy *first, const struct policy *next, str
     if (!are_same(first->hide, next->hide) || !are_same(first->reveal, next->reveal) ||
         first->is_reviewed != next->is_reviewed)
         WORDS_ADD(caveats, "sandbox.hide, reveal and review stay as they were until a restart");
+    if (first->isolation != next->isolation)
+        WORDS_ADD(caveats, "sandbox.isolation stays as it was until a restart");
     if (!publish_same_ports(first, next))
         WORDS_ADD(caveats, "sandbox.publish stays as it was until a restart; see keyhole publish");
     if (memcmp(&first->resources, &next->resources, sizeof next->resources) != 0)

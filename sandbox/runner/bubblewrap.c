@@ -56,8 +56,9 @@ bool owns_kernel_settings(void)
     return stat("/proc/sys", &status) < 0 || status.st_uid == geteuid();
 }
 
-bool bubblewrap_make_command(const struct view *view, const struct scratch *scratch, int channel,
-                             struct words *command, struct error *error)
+bool bubblewrap_make_command(const struct view *view, const struct scratch *scratch,
+                             bool makes_namespaces, int channel, struct words *command,
+                             struct error *error)
 {
     const char *program = bubblewrap_locate();
     if (access(program, X_OK) < 0)
@@ -82,9 +83,13 @@ bool bubblewrap_make_command(const struct view *view, const struct scratch *scra
     /*
      * Root needs no capability to write /proc/sys/kernel/core_pattern, or the files of a cgroup
      * file system that it mounts in a user namespace of its own. A nested bubblewrap needs both
-     * such a namespace and a fresh, writable /proc, so root cannot have one.
+     * such a namespace and a fresh, writable /proc, so root cannot have one. For a runner that
+     * needs namespaces, the shim closes those ways itself.
      */
-    if (owns_kernel_settings())
+    bool nests = makes_namespaces && geteuid() == 0;
+    if (nests)
+        WORDS_ADD(command, "--cap-add", "ALL");
+    else if (owns_kernel_settings())
         WORDS_ADD(command, "--remount-ro", "/proc", "--disable-userns");
 
     /* These two are in memory, and have no useful bound. The devices stay writable. */
@@ -92,6 +97,8 @@ bool bubblewrap_make_command(const struct view *view, const struct scratch *scra
     WORDS_ADD(command, "--chdir", view->working_folder, "--");
     libraries_add_own_command(command);
     WORDS_ADD(command, SHIM_COMMAND);
+    if (nests)
+        WORDS_ADD(command, SHIM_NEST_FLAG);
     words_add_format(command, "%d", channel);
     return true;
 }

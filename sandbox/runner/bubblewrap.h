@@ -18,7 +18,8 @@ bool owns_kernel_settings(void);
 
 /* Adds bubblewrap's absolute path and its arguments. Call this outside the new user namespace. */
 MUST_CHECK bool bubblewrap_make_command(const struct view *view, const struct scratch *scratch,
-                                        int channel, struct words *command, struct error *error);
+                                        bool makes_namespaces, int channel, struct words *command,
+                                        struct error *error);
 
 /* Its standard error becomes `complaints`. Returns only on failure. */
 void bubblewrap_execute(const struct words *command, const struct view *view, int channel,

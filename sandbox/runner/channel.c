@@ -46,6 +46,7 @@ static const struct {
     [NOTE_EXEC] = {0, true},
     [NOTE_TERMINAL] = {0, true},
     [NOTE_STREAM] = {STDERR_FILENO, true},
+    [NOTE_PUBLISH] = {UINT16_MAX, false},
     [NOTE_WORKSPACE_READY] = {0, true},
 };
 

@@ -36,6 +36,9 @@ enum note_kind {
     NOTE_TERMINAL, /* with its master */
     NOTE_STREAM,   /* value: 0, 1 or 2; with the descriptor */
 
+    /* To a sandbox whose guest has its own loopback. */
+    NOTE_PUBLISH, /* value: the port */
+
     /* On a channel of its own, from the process of workspace/workspace.h. */
     NOTE_WORKSPACE_READY, /* with the lock that says that the run is going */
 

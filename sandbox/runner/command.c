@@ -7,13 +7,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "sandbox/guest/host.h"
+#include "sandbox/guest/stand_in.h"
 #include "sandbox/resources/limits.h"
 #include "sandbox/runner/channel.h"
 
 enum {
     STATUS_NOT_EXECUTABLE = 126,
     STATUS_NOT_FOUND = 127,
-    STATUS_SIGNAL_BASE = 128,
 };
 
 bool command_keep_channel(int channel, struct error *error)
@@ -21,12 +22,18 @@ bool command_keep_channel(int channel, struct error *error)
     if (dup2(channel, COMMAND_CHANNEL) < 0 || fcntl(COMMAND_CHANNEL, F_SETFD, FD_CLOEXEC) < 0)
         return error_system(error, "cannot keep the channel");
     int next = COMMAND_CHANNEL + 1;
-    for (; next <= limits_descriptor(); next++) {
-        if (next != limits_descriptor())
+    for (; next <= limits_descriptor() || next <= host_descriptor(); next++) {
+        if (next != limits_descriptor() && next != host_descriptor())
             close(next);
     }
     closefrom(next);
     return true;
+}
+
+bool command_set_streams(int descriptor)
+{
+    return dup2(descriptor, STDIN_FILENO) >= 0 && dup2(descriptor, STDOUT_FILENO) >= 0 &&
+           dup2(descriptor, STDERR_FILENO) >= 0;
 }
 
 int command_watch_children(void)
@@ -39,6 +46,8 @@ int command_watch_children(void)
 
 void command_become(const struct launch *launch)
 {
+    if (launch->isolation != ISOLATION_NAMESPACE)
+        stand_in_become(launch);
     struct error error;
     if (!limits_enter(&error)) {
         channel_send_failure(COMMAND_CHANNEL, &error);

@@ -7,10 +7,13 @@ enum {
     /* The descriptor on which a command's parent reports. */
     COMMAND_CHANNEL = 3,
     STATUS_SHIM_FAILED = 125,
+    STATUS_SIGNAL_BASE = 128,
 };
 
-/* Moves `channel` to COMMAND_CHANNEL, and closes all above that but limits_descriptor(). */
+/* Moves `channel` to COMMAND_CHANNEL. Above that, only limits.h and host.h keep descriptors. */
 MUST_CHECK bool command_keep_channel(int channel, struct error *error);
+/* Makes it standard input, output and error. */
+MUST_CHECK bool command_set_streams(int descriptor);
 /* A descriptor that is readable while SIGCHLD is pending, or -1. */
 MUST_CHECK int command_watch_children(void);
 /* In the child. If the command cannot be executed, it says why on the channel. */

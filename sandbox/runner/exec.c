@@ -1,5 +1,6 @@
 #include "sandbox/runner/exec.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
@@ -13,19 +14,14 @@
 #include "sandbox/runner/channel.h"
 #include "sandbox/runner/command.h"
 
-static bool set_all_streams(int descriptor)
-{
-    return dup2(descriptor, STDIN_FILENO) >= 0 && dup2(descriptor, STDOUT_FILENO) >= 0 &&
-           dup2(descriptor, STDERR_FILENO) >= 0;
-}
-
 /* A command sees the end of a pipe only if the monitor has no copy of it. */
 static bool drop_streams(struct error *error)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return error_system(error, "cannot make a pipe");
-    bool ok = set_all_streams(ends[0]) || error_system(error, "cannot close the standard streams");
+    bool ok =
+        command_set_streams(ends[0]) || error_system(error, "cannot close the standard streams");
     close(ends[0]);
     close(ends[1]);
     return ok;
@@ -37,7 +33,12 @@ static bool open_terminal(int *terminal, struct error *error)
     SCOPED_DESCRIPTOR master = open("/dev/pts/ptmx", flags);
     if (master >= 0 && unlockpt(master) == 0)
         *terminal = ioctl(master, TIOCGPTPEER, flags);
-    return (*terminal >= 0 && ioctl(*terminal, TIOCSCTTY, 0) == 0 && set_all_streams(*terminal) &&
+    /* gVisor lacks that call. */
+    char name[32];
+    if (*terminal < 0 && errno == ENOTTY && ptsname_r(master, name, sizeof name) == 0)
+        *terminal = open(name, flags);
+    return (*terminal >= 0 && ioctl(*terminal, TIOCSCTTY, 0) == 0 &&
+            command_set_streams(*terminal) &&
             channel_send(COMMAND_CHANNEL, NOTE_TERMINAL, 0, master)) ||
            error_system(error, "cannot open a terminal in the sandbox");
 }

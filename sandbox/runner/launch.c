@@ -19,11 +19,21 @@ static void get_words(struct reader *reader, struct words *words)
         words_add(words, reader_string(reader));
 }
 
+void launch_encode(const struct launch *launch, struct buffer *bytes)
+{
+    put_words(bytes, &launch->command);
+    put_words(bytes, &launch->environment);
+    if (launch->isolation == ISOLATION_NAMESPACE)
+        return;
+    buffer_put_u8(bytes, (uint8_t)launch->isolation);
+    put_words(bytes, &launch->settings);
+    put_words(bytes, &launch->ports);
+}
+
 int launch_write(const struct launch *launch, struct error *error)
 {
     SCOPED(buffer_free) struct buffer bytes = {0};
-    put_words(&bytes, &launch->command);
-    put_words(&bytes, &launch->environment);
+    launch_encode(launch, &bytes);
     return memory_file("launch", buffer_slice(&bytes), error);
 }
 
@@ -35,6 +45,11 @@ bool launch_read(int descriptor, struct launch *launch, struct error *error)
     struct reader reader = reader_of(buffer_slice(&bytes));
     get_words(&reader, &launch->command);
     get_words(&reader, &launch->environment);
+    if (reader.rest.length) {
+        launch->isolation = reader_choice(&reader, ISOLATION_COUNT);
+        get_words(&reader, &launch->settings);
+        get_words(&reader, &launch->ports);
+    }
     return (reader_done(&reader) && launch->command.count > 0) ||
            error_set(error, "the command did not reach the sandbox whole");
 }
@@ -43,4 +58,6 @@ void launch_free(struct launch *launch)
 {
     words_free(&launch->command);
     words_free(&launch->environment);
+    words_free(&launch->settings);
+    words_free(&launch->ports);
 }

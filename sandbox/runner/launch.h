@@ -4,12 +4,20 @@
  */
 #pragma once
 
+#include "lib/base/buffer.h"
 #include "lib/base/words.h"
+#include "policy/policy.h"
 
 struct launch {
     struct words command;
     struct words environment;
+    /* See runner.h. These count only in the run's own launch. */
+    enum isolation isolation;
+    struct words settings;
+    struct words ports; /* of the guest's loopback, which are to lead to the sandbox's */
 };
+
+void launch_encode(const struct launch *launch, struct buffer *bytes);
 
 /* A descriptor, or -1. */
 MUST_CHECK int launch_write(const struct launch *launch, struct error *error);

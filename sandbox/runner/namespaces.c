@@ -1,8 +1,11 @@
 #include "sandbox/runner/namespaces.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <sched.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -16,10 +19,55 @@ static bool write_setting(const char *path, const char *text, struct error *erro
            error_system(error, "cannot write %s", path);
 }
 
-static bool map_to_itself(const char *path, unsigned id, struct error *error)
+static bool map_id(const char *path, unsigned inside, unsigned outside, struct error *error)
 {
-    SCOPED_STRING line = format_string("%u %u 1\n", id, id);
+    SCOPED_STRING line = format_string("%u %u 1\n", inside, outside);
     return write_setting(path, line, error);
+}
+
+/* gVisor has no such file, and needs none. */
+static bool deny_groups(struct error *error)
+{
+    return write_setting("/proc/self/setgroups", "deny", error) || errno == ENOENT;
+}
+
+bool namespaces_change_user(uid_t user, gid_t group, struct error *error)
+{
+    uid_t old_user = geteuid();
+    gid_t old_group = getegid();
+    /* Only a dumpable process owns its files in /proc. */
+    if (prctl(PR_SET_DUMPABLE, 1) < 0 || unshare(CLONE_NEWUSER) < 0)
+        return error_system(error, "cannot make a user namespace");
+    return deny_groups(error) && map_id("/proc/self/uid_map", user, old_user, error) &&
+           map_id("/proc/self/gid_map", group, old_group, error);
+}
+
+/* bubblewrap has covered parts of its /proc, and the kernel then lets nobody inside mount one. */
+static bool replace_proc(struct error *error)
+{
+    unsigned long flags = MS_NOSUID | MS_NODEV | MS_NOEXEC | MS_RDONLY;
+    return (mount("proc", "/sys", "proc", flags, NULL) == 0 && umount2("/proc", MNT_DETACH) == 0 &&
+            mount("/sys", "/proc", NULL, MS_MOVE, NULL) == 0) ||
+           error_system(error, "cannot mount /proc read-only");
+}
+
+bool namespaces_nest_root(struct error *error)
+{
+    SCOPED_DESCRIPTOR folder = open(".", O_PATH | O_CLOEXEC);
+    if (!write_setting("/proc/sys/user/max_user_namespaces", "1", error) ||
+        !write_setting("/proc/sys/user/max_cgroup_namespaces", "0", error))
+        return false;
+    /* The writable /proc lasts for as long as it is our working folder. */
+    if (chdir("/proc/self") < 0)
+        return error_system(error, "cannot enter /proc");
+    if (!replace_proc(error))
+        return false;
+    if (unshare(CLONE_NEWUSER) < 0)
+        return error_system(error, "cannot make a user namespace");
+    return write_setting("setgroups", "deny", error) && map_id("uid_map", 0, 0, error) &&
+           map_id("gid_map", 0, 0, error) &&
+           ((fchdir(folder) == 0 && prctl(PR_CAPBSET_DROP, CAP_SETFCAP) == 0) ||
+            error_system(error, "cannot confine root"));
 }
 
 bool namespaces_enter(int kind, struct error *error)
@@ -29,9 +77,8 @@ bool namespaces_enter(int kind, struct error *error)
     if (unshare(CLONE_NEWUSER | kind) < 0)
         return error_system(error, "cannot make user and %s namespaces",
                             kind == CLONE_NEWNET ? "network" : "mount");
-    return write_setting("/proc/self/setgroups", "deny", error) &&
-           map_to_itself("/proc/self/uid_map", user, error) &&
-           map_to_itself("/proc/self/gid_map", group, error);
+    return deny_groups(error) && map_id("/proc/self/uid_map", user, user, error) &&
+           map_id("/proc/self/gid_map", group, group, error);
 }
 
 /* What bubblewrap's --dev takes from the host. Its own --remount-ro would disable a device. */

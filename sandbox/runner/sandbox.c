@@ -9,6 +9,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/process.h"
+#include "sandbox/network/publish/published.h"
 #include "sandbox/runner/bubblewrap.h"
 #include "sandbox/runner/namespaces.h"
 
@@ -20,7 +21,10 @@ struct sandbox {
     pid_t process; /* bubblewrap, or not positive if there is none */
     int channel;
     int complaints; /* what bubblewrap wrote to standard error */
+    const struct runner *runner;
     struct resources *resources;
+    uint16_t early_ports[PUBLISHED_LIMIT]; /* published before the start */
+    size_t early_port_count;
     struct listener *sockets;
     size_t socket_count;
     bool has_started;
@@ -72,7 +76,8 @@ static bool spawn(struct sandbox *sandbox, const struct view *view, const struct
     sandbox->channel = ends[0];
 
     SCOPED(words_free) struct words command = {0};
-    bool ok = bubblewrap_make_command(view, &sandbox->resources->scratch, ends[1], &command, error);
+    bool ok = bubblewrap_make_command(view, &sandbox->resources->scratch,
+                                      sandbox->runner->makes_namespaces, ends[1], &command, error);
     if (ok && (sandbox->process = fork()) < 0)
         ok = error_system(error, "cannot start the sandbox");
     if (ok && sandbox->process == 0) {
@@ -119,10 +124,12 @@ bool sandbox_build(struct sandbox *sandbox, struct error *error)
 }
 
 struct sandbox *sandbox_new(const struct view *view, const struct policy *policy,
-                            struct resources *resources, struct error *error)
+                            const struct runner *runner, struct resources *resources,
+                            struct error *error)
 {
     struct sandbox *sandbox = allocate(sizeof *sandbox);
-    *sandbox = (struct sandbox){.channel = -1, .complaints = -1, .resources = resources};
+    *sandbox =
+        (struct sandbox){.channel = -1, .complaints = -1, .runner = runner, .resources = resources};
     if (check_standard_streams(error) && spawn(sandbox, view, policy, error))
         return sandbox;
     sandbox_free(sandbox);
@@ -149,10 +156,23 @@ bool sandbox_start(struct sandbox *sandbox, const struct launch *launch, struct 
         return false;
     sandbox->has_started = true;
     scratch_watch(&sandbox->resources->scratch, sandbox->process);
-    return (resources_send(sandbox->resources, sandbox->channel) &&
-            channel_send(sandbox->channel, NOTE_STANDARD_ERROR, 0, STDERR_FILENO) &&
-            channel_send(sandbox->channel, NOTE_START, 0, file)) ||
-           error_system(error, "cannot reach the sandbox");
+    bool ok = (resources_send(sandbox->resources, sandbox->channel) &&
+               channel_send(sandbox->channel, NOTE_STANDARD_ERROR, 0, STDERR_FILENO) &&
+               channel_send(sandbox->channel, NOTE_START, 0, file)) ||
+              error_system(error, "cannot reach the sandbox");
+    for (size_t i = 0; ok && i < sandbox->early_port_count; i++)
+        sandbox_publish(sandbox, sandbox->early_ports[i]);
+    return ok;
+}
+
+void sandbox_publish(struct sandbox *sandbox, uint16_t port)
+{
+    if (!sandbox->runner->has_own_loopback)
+        return;
+    if (sandbox->has_started)
+        channel_send(sandbox->channel, NOTE_PUBLISH, port, -1);
+    else if (sandbox->early_port_count < COUNT_OF(sandbox->early_ports))
+        sandbox->early_ports[sandbox->early_port_count++] = port;
 }
 
 int sandbox_descriptor(const struct sandbox *sandbox)

@@ -13,6 +13,7 @@
 #include "sandbox/resources/resources.h"
 #include "sandbox/runner/channel.h"
 #include "sandbox/runner/launch.h"
+#include "sandbox/runner/runner.h"
 
 struct sandbox;
 
@@ -21,7 +22,8 @@ struct sandbox;
  * to 2 are open, and SIGCHLD is not ignored. `resources` must outlive it.
  */
 MUST_CHECK struct sandbox *sandbox_new(const struct view *view, const struct policy *policy,
-                                       struct resources *resources, struct error *error);
+                                       const struct runner *runner, struct resources *resources,
+                                       struct error *error);
 
 /* Starts bubblewrap, after view_fill_trust(). Returns as soon as the gateway listens. */
 MUST_CHECK bool sandbox_build(struct sandbox *sandbox, struct error *error);
@@ -47,6 +49,9 @@ void sandbox_pass_signal(struct sandbox *sandbox, int number);
 
 /* Has the started sandbox fork a monitor (exec.h) on this channel, which stays the caller's. */
 MUST_CHECK bool sandbox_exec(struct sandbox *sandbox, int channel, struct error *error);
+
+/* For a port that is published. It may be called before the start. */
+void sandbox_publish(struct sandbox *sandbox, uint16_t port);
 
 /* Ends all that the command has left running, and waits until that has gone. */
 void sandbox_empty(struct sandbox *sandbox);

@@ -11,6 +11,7 @@
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
 #include "lib/base/process.h"
+#include "sandbox/guest/host.h"
 #include "sandbox/resources/limits.h"
 #include "sandbox/runner/channel.h"
 #include "sandbox/runner/command.h"
@@ -18,13 +19,14 @@
 #include "sandbox/runner/filter.h"
 #include "sandbox/runner/group.h"
 #include "sandbox/runner/launch.h"
+#include "sandbox/runner/namespaces.h"
 #include "sandbox/runner/renames.h"
 
-static bool isolate(int channel, struct error *error)
+static bool isolate(int channel, bool nests, struct error *error)
 {
     signals_block_all();
 
-    if (!command_keep_channel(channel, error))
+    if (!command_keep_channel(channel, error) || (nests && !namespaces_nest_root(error)))
         return false;
     /* The command has our uid, and could otherwise take the channel through /proc or ptrace. */
     if (prctl(PR_SET_DUMPABLE, 0) < 0)
@@ -143,6 +145,10 @@ static bool wait_for_command(pid_t command, struct launch *launch, const struct 
             exec_start(received, launch);
             continue;
         }
+        if (note.kind == NOTE_PUBLISH) {
+            host_publish(note.value);
+            continue;
+        }
         if (note.kind != NOTE_SIGNAL)
             return error_set(error, "an unexpected message on the sandbox's channel");
         pass_signal(command, group, note.value);
@@ -156,7 +162,8 @@ static bool wait_for_command(pid_t command, struct launch *launch, const struct 
 
 static bool run(struct launch *launch, const struct group *group, struct error *error)
 {
-    if (!group_scope_shim(group, error))
+    if (!group_scope_shim(group, error) ||
+        (launch->isolation != ISOLATION_NAMESPACE && !host_start(launch, error)))
         return false;
     int children = command_watch_children();
     pid_t command = children < 0 ? -1 : fork();
@@ -185,7 +192,8 @@ int sandbox_shim_main(int argc, char **argv)
     struct error error = {0};
     struct launch launch = {0};
     struct group group;
-    bool ok = isolate((int)channel, &error) && group_prepare(&group, &error) &&
+    bool nests = strcmp(argv[1], SHIM_NEST_FLAG) == 0;
+    bool ok = isolate((int)channel, nests, &error) && group_prepare(&group, &error) &&
               renames_assist(COMMAND_CHANNEL, &error) &&
               channel_send(COMMAND_CHANNEL, NOTE_SHIM_READY, 0, -1) &&
               limits_receive(COMMAND_CHANNEL, &error) && take_standard_error(&error) &&

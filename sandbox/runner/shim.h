@@ -7,6 +7,7 @@
 #pragma once
 
 #define SHIM_COMMAND "internal-shim"
+#define SHIM_NEST_FLAG "--nest" /* it starts with namespaces_nest_root() */
 #define SHIM_PATH "/.keyhole/keyhole"
 
 /* The last argument is the number of the channel's descriptor. */

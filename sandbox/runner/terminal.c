@@ -1,7 +1,16 @@
-#include "cli/exec/terminal.h"
+#include "sandbox/runner/terminal.h"
 
+#include <fcntl.h>
+#include <signal.h>
 #include <sys/ioctl.h>
+#include <sys/signalfd.h>
 #include <unistd.h>
+
+#include "lib/base/file.h"
+
+static const int passed_signals[] = {
+    SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGTSTP,
+};
 
 static bool is_in_background(void)
 {
@@ -16,12 +25,22 @@ void caller_terminal_pass_size(const struct caller_terminal *terminal)
         (void)ioctl(terminal->master, TIOCSWINSZ, &size);
 }
 
+bool caller_terminal_settings(struct termios *settings)
+{
+    return !is_in_background() && tcgetattr(STDIN_FILENO, settings) == 0;
+}
+
+/* A pager may take a key between our poll and our read, which then must not block. */
+int caller_terminal_open_keyboard(void)
+{
+    return tcgetpgrp(STDIN_FILENO) < 0 ? -1 : open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+}
+
 void caller_terminal_begin(struct caller_terminal *terminal, int master)
 {
-    *terminal = (struct caller_terminal){.master = master};
-    /* In the background, the settings are those of some other program. */
+    *terminal = (struct caller_terminal){.master = master, .is_relayed = master >= 0};
     struct termios settings;
-    if (master >= 0 && !is_in_background() && tcgetattr(STDIN_FILENO, &settings) == 0)
+    if (master >= 0 && caller_terminal_settings(&settings))
         tcsetattr(master, TCSANOW, &settings);
     caller_terminal_pass_size(terminal);
 }
@@ -36,7 +55,7 @@ bool caller_terminal_claim(struct caller_terminal *terminal)
     if (terminal->is_raw || tcgetattr(STDIN_FILENO, &settings) < 0)
         return true;
     /* If it reads single keys, they are meant for a pager further down the pipeline. */
-    if (terminal->master < 0)
+    if (!terminal->is_relayed)
         return settings.c_lflag & ICANON;
 
     if (!terminal->has_saved)
@@ -56,4 +75,27 @@ void caller_terminal_restore(struct caller_terminal *terminal)
         tcsetattr(STDIN_FILENO, TCSANOW, &terminal->saved);
     }
     terminal->is_raw = false;
+}
+
+bool errors_go_with_output(void)
+{
+    struct stat output;
+    struct stat errors;
+    return fstat(STDOUT_FILENO, &output) == 0 && fstat(STDERR_FILENO, &errors) == 0 &&
+           same_file(&output, &errors);
+}
+
+int catch_passed_signals(void)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCONT);
+    sigaddset(&signals, SIGWINCH);
+    for (size_t i = 0; i < COUNT_OF(passed_signals); i++) {
+        struct sigaction action;
+        if (sigaction(passed_signals[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+            sigaddset(&signals, passed_signals[i]);
+    }
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    return signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
 }

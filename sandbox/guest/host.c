@@ -1,0 +1,166 @@
+#include "sandbox/guest/host.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "lib/net/loop.h"
+#include "sandbox/guest/link.h"
+#include "sandbox/resources/limits.h"
+#include "sandbox/runner/channel.h"
+#include "sandbox/runner/command.h"
+#include "sandbox/runner/runner.h"
+
+enum {
+    COMPLAINT_LIMIT = 512,
+};
+
+struct host {
+    struct link_end end;
+    const struct words *ports;
+    mode_t umask;
+    bool is_ready;
+};
+
+static int requests = -1;
+
+static _Noreturn void become_runner(const struct launch *launch, int link)
+{
+    struct error error = {"cannot pass the link on"};
+    if (dup2(link, RUNNER_LINK) >= 0 && limits_enter(&error)) {
+        closefrom(STDERR_FILENO + 1);
+        for (int number = 1; number < NSIG; number++)
+            (void)signal(number, SIG_DFL);
+        sigset_t none;
+        sigemptyset(&none);
+        sigprocmask(SIG_SETMASK, &none, NULL);
+        runner_of(launch->isolation)->start(launch->settings.items, &error);
+    }
+    (void)dprintf(STDERR_FILENO, "%s\n", error.message);
+    _exit(STATUS_SHIM_FAILED);
+}
+
+/* Gives up the caller's streams first. Returns our end of the link, or -1. */
+static int start_runner(const struct launch *launch, struct error *error)
+{
+    int ends[2];
+    SCOPED_DESCRIPTOR output = memory_file_empty("runner", error);
+    bool ok = output >= 0 && setsid() >= 0 && fcntl(output, F_SETFL, O_APPEND) == 0 &&
+              command_set_streams(output) &&
+              socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0;
+    pid_t runner = ok ? fork() : -1;
+    if (runner == 0)
+        become_runner(launch, ends[1]);
+    if (runner < 0) {
+        error_format_system(error, "cannot start the guest");
+        return -1;
+    }
+    close(ends[1]);
+    return ends[0];
+}
+
+static bool on_frame(struct mux *mux, const struct frame *frame)
+{
+    struct host *host = CONTAINER_OF(mux, struct host, end.mux);
+    if (host->is_ready)
+        return frame->kind == FRAME_DIAL && link_dial(&host->end, frame);
+    for (size_t i = 0; i < host->ports->count; i++) {
+        uint64_t port = 0;
+        REQUIRE(slice_to_number(slice_of(host->ports->items[i]), UINT16_MAX, &port));
+        mux_send(mux, (struct frame){FRAME_LISTEN, .value = (uint32_t)port});
+    }
+    host->is_ready = frame->kind == FRAME_READY;
+    return host->is_ready;
+}
+
+static bool take_request(struct host *host, struct error *error)
+{
+    struct note note;
+    if (!channel_receive(host->end.waits[0].fd, &note, error))
+        return false;
+    if (note.kind == NOTE_EXEC)
+        link_open(&host->end, FRAME_SESSION, host->umask, note.descriptor);
+    else
+        link_listen(&host->end, (uint16_t)note.value);
+    return true;
+}
+
+static void add_complaint(struct error *error)
+{
+    char text[COMPLAINT_LIMIT];
+    off_t size = lseek(STDERR_FILENO, 0, SEEK_END);
+    ssize_t count = pread(STDERR_FILENO, text, sizeof text,
+                          size > COMPLAINT_LIMIT ? size - COMPLAINT_LIMIT : 0);
+    while (count > 0 && (text[count - 1] == '\n' || text[count - 1] == '\r'))
+        count--;
+    ssize_t start = count;
+    while (start > 0 && text[start - 1] != '\n')
+        start--;
+    if (count > 0)
+        error_format(error, "%s (%.*s)", error->message, (int)(count - start), text + start);
+}
+
+static void serve(const struct launch *launch, int link, int own, struct error *error)
+{
+    const struct runner *runner = runner_of(launch->isolation);
+    struct host host = {link_end_of(mux_of(link, on_frame), false, -1), &launch->ports,
+                        .umask = umask(0)};
+    uint64_t deadline = clock_now() + runner->start_seconds * UINT64_C(1000);
+    bool ok = true;
+    for (uint64_t now = 0; ok && !host.is_ready && (now = clock_now()) < deadline;)
+        ok = link_turn(&host.end, (int)(deadline - now));
+    host.end.waits[0].fd = own;
+    while (ok && host.is_ready)
+        ok = link_turn(&host.end, -1) && (!host.end.waits[0].revents || take_request(&host, error));
+
+    if (ok)
+        error_format(error, "the guest did not start in %u seconds", runner->start_seconds);
+    else
+        error_format(error, host.is_ready ? "the guest has ended" : "the guest did not start");
+    add_complaint(error);
+    if (!host.is_ready)
+        error_format(error, "%s; %s", error->message, runner->advice);
+}
+
+bool host_start(const struct launch *launch, struct error *error)
+{
+    int ends[2];
+    pid_t host = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ? -1 : fork();
+    if (host < 0)
+        return error_system(error, "cannot start the guest");
+    close(ends[host == 0]);
+    if (host > 0) {
+        requests = ends[1];
+        return true;
+    }
+    int link = start_runner(launch, error);
+    if (link >= 0)
+        serve(launch, link, ends[0], error);
+    channel_send_failure(COMMAND_CHANNEL, error);
+    _exit(STATUS_SHIM_FAILED);
+}
+
+int host_descriptor(void)
+{
+    return requests;
+}
+
+int host_open_session(struct error *error)
+{
+    int ends[2] = {-1, -1};
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0 ||
+        !channel_send(requests, NOTE_EXEC, 0, ends[1])) {
+        error_format_system(error, "cannot reach the guest");
+        descriptor_close(&ends[0]);
+    }
+    descriptor_close(&ends[1]);
+    return ends[0];
+}
+
+void host_publish(int port)
+{
+    channel_send(requests, NOTE_PUBLISH, port, -1);
+}

@@ -1,0 +1,146 @@
+#include "sandbox/guest/session.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <termios.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "sandbox/guest/mux.h"
+#include "sandbox/runner/channel.h"
+#include "sandbox/runner/command.h"
+#include "sandbox/runner/exec.h"
+
+struct session {
+    struct mux mux;
+    int channel; /* to the monitor; -1 after its last note */
+    bool has_terminal;
+    bool has_errors; /* apart from the output */
+    struct error error;
+};
+
+static bool open_terminal(struct session *session, struct slice bytes)
+{
+    struct note note;
+    channel_send(session->channel, NOTE_OPEN_TERMINAL, 0, -1);
+    if (!channel_expect(session->channel, NOTE_TERMINAL, &note, &session->error))
+        return false;
+    struct termios settings;
+    if (bytes.length == sizeof settings)
+        tcsetattr(note.descriptor, TCSANOW, memcpy(&settings, bytes.data, sizeof settings));
+    REQUIRE(fcntl(note.descriptor, F_SETFL, O_NONBLOCK) == 0);
+    mux_add(&session->mux, STREAM_MAIN, note.descriptor, note.descriptor);
+    session->has_terminal = true;
+    return true;
+}
+
+static void resize(struct session *session, struct slice bytes)
+{
+    struct winsize size;
+    const struct mux_stream *terminal = mux_find(&session->mux, STREAM_MAIN);
+    if (terminal && bytes.length == sizeof size)
+        (void)ioctl(terminal->source, TIOCSWINSZ, memcpy(&size, bytes.data, sizeof size));
+}
+
+/* Returns our end, or -1. */
+static int give_pipe(struct session *session, int number)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0) {
+        error_format_system(&session->error, "cannot make a pipe");
+        return -1;
+    }
+    SCOPED_DESCRIPTOR theirs = ends[number != STDIN_FILENO];
+    channel_send(session->channel, NOTE_STREAM, number, theirs);
+    if (number == STDOUT_FILENO && !session->has_errors)
+        channel_send(session->channel, NOTE_STREAM, STDERR_FILENO, theirs);
+    REQUIRE(fcntl(ends[number == STDIN_FILENO], F_SETFL, O_NONBLOCK) == 0);
+    return ends[number == STDIN_FILENO];
+}
+
+static bool give_pipes(struct session *session)
+{
+    if (session->has_errors) {
+        int errors = give_pipe(session, STDERR_FILENO);
+        if (errors < 0)
+            return false;
+        mux_add(&session->mux, STREAM_ERRORS, errors, -1);
+    }
+    if (session->has_terminal)
+        return true;
+    int input = give_pipe(session, STDIN_FILENO);
+    int output = give_pipe(session, STDOUT_FILENO);
+    mux_add(&session->mux, STREAM_MAIN, output, input);
+    return input >= 0 && output >= 0;
+}
+
+static bool start(struct session *session, struct slice launch)
+{
+    SCOPED_DESCRIPTOR file = memory_file("launch", launch, &session->error);
+    if (file < 0 || !give_pipes(session))
+        return false;
+    channel_send(session->channel, NOTE_START, 0, file);
+    mux_send(&session->mux, (struct frame){.kind = FRAME_STARTED});
+    return true;
+}
+
+static void fail(struct session *session)
+{
+    if (!session->error.message[0])
+        error_format(&session->error, "the command's parent in the guest was killed");
+    mux_send(&session->mux,
+             (struct frame){FRAME_FAILED, .bytes = slice_of(session->error.message)});
+    descriptor_close(&session->channel);
+}
+
+static bool on_frame(struct mux *mux, const struct frame *frame)
+{
+    struct session *session = CONTAINER_OF(mux, struct session, mux);
+    session->has_errors |= frame->kind == FRAME_ERRORS;
+    if (frame->kind == FRAME_SIZE)
+        resize(session, frame->bytes);
+    else if (frame->kind == FRAME_SIGNAL)
+        channel_send(session->channel, NOTE_SIGNAL, (int)frame->value, -1);
+    else if ((frame->kind == FRAME_TERMINAL && !open_terminal(session, frame->bytes)) ||
+             (frame->kind == FRAME_START && !start(session, frame->bytes)))
+        fail(session);
+    return true;
+}
+
+static void on_note(struct session *session)
+{
+    struct note note;
+    if (!channel_receive(session->channel, &note, &session->error)) {
+        fail(session);
+        return;
+    }
+    enum frame_kind kind = note.kind == NOTE_EXEC_FAILED ? FRAME_EXEC_FAILED
+                           : note.kind == NOTE_STOPPED   ? FRAME_STOPPED
+                                                         : FRAME_EXITED;
+    mux_drain(&session->mux);
+    mux_send(&session->mux, (struct frame){kind, .value = (uint32_t)note.value});
+    if (kind == FRAME_EXITED)
+        descriptor_close(&session->channel);
+}
+
+void session_become(int stream)
+{
+    int ends[2];
+    struct error error;
+    (void)signal(SIGCHLD, SIG_DFL);
+    if (!command_keep_channel(stream, &error) ||
+        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        _exit(STATUS_SHIM_FAILED);
+    exec_start(ends[1], &(struct launch){0});
+    close(ends[1]);
+
+    struct session session = {mux_of(COMMAND_CHANNEL, on_frame), .channel = ends[0]};
+    struct pollfd wait = {.fd = session.channel, .events = POLLIN};
+    for (; mux_turn(&session.mux, &wait, 1, -1); wait.fd = session.channel) {
+        if (wait.revents && session.channel >= 0)
+            on_note(&session);
+    }
+    _exit(0);
+}

@@ -1,0 +1,137 @@
+/*
+ * The runner for gVisor. runsc picks its own default platform, which is systrap, or ptrace in old
+ * releases. Its "host" network is the sandbox's, where only the proxy listens.
+ */
+#include <fcntl.h>
+#include <jansson.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "sandbox/files/exposure.h"
+#include "sandbox/files/libraries.h"
+#include "sandbox/files/path.h"
+#include "sandbox/runner/namespaces.h"
+#include "sandbox/runner/runner.h"
+
+/* The guest has a /dev of its own, so it cannot reach runsc's files here. */
+#define BUNDLE "/dev/shm/runsc"
+#define ROOT BUNDLE "/root"
+
+/* Never through PATH, which may lead into a folder that an agent has written to. */
+static const char *const locations[] = {"/usr/bin/runsc", "/usr/local/bin/runsc"};
+
+/* The guest caches its root, so what may change outside must be a mount of its own. */
+static bool may_change(const struct view_entry *entry)
+{
+    return entry->kind == ENTRY_SCRATCH || entry->kind == ENTRY_WRITABLE ||
+           (entry->kind == ENTRY_READ_ONLY && entry->origin != ORIGIN_SYSTEM);
+}
+
+/* The settings are the program, and then those mounts. */
+static bool prepare(const struct runner_options *options, struct view *view, struct words *settings,
+                    struct error *error)
+{
+    if (options->limits.processes)
+        return error_set(error,
+                         "--processes and sandbox.processes cannot be enforced, since the "
+                         "kernel does not see the guest's processes; limit --memory instead");
+    for (size_t i = 0; !settings->count && i < COUNT_OF(locations); i++) {
+        if (access(locations[i], X_OK) == 0)
+            WORDS_ADD(settings, locations[i]);
+    }
+    if (!settings->count)
+        return error_set(error, "%s is missing; install the package runsc", locations[0]);
+    for (size_t i = 0; i < view->count; i++) {
+        const char *target = view->entries[i].target;
+        if (!may_change(&view->entries[i]) || words_have(settings, target))
+            continue;
+        if (path_is_within(BUNDLE, target) || path_is_within(target, BUNDLE))
+            return error_set(error, "%s cannot be shared, since runsc keeps its files in " BUNDLE,
+                             target);
+        json_auto_t *text = json_string(target);
+        if (!text)
+            return error_set(error, "runsc cannot mount %s, whose name is not UTF-8", target);
+        WORDS_ADD(settings, target);
+    }
+    return exposure_check_unwritable(view, "runsc", settings->items[0], error);
+}
+
+static json_t *describe_process(void)
+{
+    SCOPED(words_free) struct words command = {0};
+    libraries_add_own_command(&command);
+    WORDS_ADD(&command, GUEST_COMMAND, "gvisor");
+    words_add_format(&command, "%u", geteuid());
+    words_add_format(&command, "%u", getegid());
+    json_t *arguments = json_array();
+    for (size_t i = 0; i < command.count; i++)
+        (void)json_array_append_new(arguments, json_string(command.items[i]));
+    return json_pack("{so ss sb s{sisi} s{}}", "args", arguments, "cwd", "/", "noNewPrivileges",
+                     true, "user", "uid", 0, "gid", 0, "capabilities");
+}
+
+/* The format is that of the OCI Runtime Specification. */
+static bool write_configuration(char **targets, struct error *error)
+{
+    struct utsname system;
+    REQUIRE(uname(&system) == 0);
+    json_t *mounts =
+        json_pack("[{ssssss}]", "destination", "/dev/shm", "type", "tmpfs", "source", "tmpfs");
+    for (; *targets; targets++)
+        (void)json_array_append_new(mounts,
+                                    json_pack("{ssssss s[s]}", "destination", *targets, "type",
+                                              "bind", "source", *targets, "options", "rbind"));
+    json_auto_t *configuration =
+        json_pack("{ss ss s{ss} so so}", "ociVersion", "1.0.0", "hostname", system.nodename, "root",
+                  "path", ROOT, "process", describe_process(), "mounts", mounts);
+    return json_dump_file(configuration, BUNDLE "/config.json", 0) == 0 ||
+           error_system(error, "cannot write runsc's configuration");
+}
+
+/* Through the sandbox's /proc, the guest could write to the memory of runsc itself. */
+static bool make_root(struct error *error)
+{
+    return (unshare(CLONE_NEWNS) == 0 && mount("/", ROOT, NULL, MS_BIND | MS_REC, NULL) == 0 &&
+            mount("tmpfs", ROOT "/proc", "tmpfs", 0, NULL) == 0 &&
+            mount("tmpfs", ROOT "/dev", "tmpfs", 0, NULL) == 0) ||
+           error_system(error, "cannot make the guest's root");
+}
+
+/* runsc has to be root in its user namespace. Root's sandbox has made it that already. */
+static void start(char **settings, struct error *error)
+{
+    if (!folder_make(ROOT, error) || !write_configuration(settings + 1, error) ||
+        (geteuid() != 0 && !namespaces_change_user(0, 0, error)) || !make_root(error))
+        return;
+    struct words command = {0};
+    WORDS_ADD(&command, settings[0], "--rootless", "--root=" BUNDLE, "--ignore-cgroups",
+              "--network=host", "--overlay2=none", "run", "--bundle=" BUNDLE, "keyhole");
+    execve(command.items[0], command.items, (char *[]){NULL});
+    error_format_system(error, "cannot start %s", settings[0]);
+}
+
+/* To the guest, the user's files are root's. A user namespace gives both their numbers back. */
+static int enter(char **arguments, struct error *error)
+{
+    uint64_t user = 0;
+    uint64_t group = 0;
+    REQUIRE(arguments[0] && slice_to_number(slice_of(arguments[0]), UINT32_MAX, &user) &&
+            arguments[1] && slice_to_number(slice_of(arguments[1]), UINT32_MAX, &group));
+    if (user && !namespaces_change_user((uid_t)user, (gid_t)group, error))
+        return -1;
+    int link = fcntl(RUNNER_LINK, F_DUPFD_CLOEXEC, 0);
+    REQUIRE(link >= 0 && dup2(STDERR_FILENO, RUNNER_LINK) >= 0);
+    return link;
+}
+
+const struct runner gvisor_runner = {
+    .prepare = prepare,
+    .start = start,
+    .enter = enter,
+    .start_seconds = 60,
+    .advice = "runsc needs user namespaces, and the use of ptrace",
+    .makes_namespaces = true,
+};
