@@ -123,7 +123,7 @@ static void prepare_for_reply(struct exchange *exchange, struct http_head *head)
     capture_expect_reply(exchange, head);
     /* A range's margin has to cover the captured values too. */
     struct captured_scrubber *captured = captured_scrubber_hold(exchange->policy->name);
-    own->scrub.least_margin = captured ? scrubber_longest(captured->scrubber) : 0;
+    own->scrub.extra_margin = captured ? scrubber_longest(captured->scrubber) : 0;
     captured_scrubber_release(captured);
     reply_scrub_prepare_request(&own->scrub, head, &exchange->arena);
     if (own->scrub.range.kind == RANGE_WIDENED && slice_is(head->method, "GET") &&

@@ -135,7 +135,7 @@ static bool keep_values(struct exchange *exchange, struct minting_reply *reply)
     record_name_secrets(exchange, find_issuers(exchange, reply), &issuers);
     /*
      * Scrubbing a text of the agent's choice would blot it out of every tenant's replies. It would
-     * also tell the agent whether "Bearer a" is how the echo of a secret begins.
+     * also tell the agent whether "Bearer a" is how the echo of a token begins.
      */
     for (struct minted *each = reply->minted; each < reply->minted + reply->count; each++)
         each->is_withheld = !buffer_length(&issuers) && !each->capture->to.first_written &&

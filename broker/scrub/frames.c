@@ -86,7 +86,7 @@ static void take_control(struct frame_scrub *scrub, struct slice payload)
     buffer_append(&frame, payload);
     struct slice whole = buffer_slice(&frame);
     struct slice text = slice_drop(whole, skipped);
-    if (scanner_mask(&scrub->scanner, text, text.length, &masked))
+    if (scanner_mask(&scrub->scanner, text, &masked))
         text = buffer_slice(&masked);
     buffer_append(&scrub->output, slice_take(whole, kept));
     buffer_append(&scrub->output, slice_drop(text, kept - skipped));

@@ -23,7 +23,7 @@ void reply_scrub_prepare_request(struct reply_scrub *scrub, struct http_head *re
                                  struct arena *arena)
 {
     struct http_fields *fields = &request->fields;
-    size_t margin = size_max(scrubber_longest(scrub->scrubber), scrub->least_margin);
+    size_t margin = scrubber_longest(scrub->scrubber) + scrub->extra_margin;
     range_widen(&scrub->range, request, size_max(margin, LEAST_MARGIN), arena);
     http_ask_for_plain_reply(fields, arena);
     if (has_type_prefix(fields, SLICE("application/grpc")))
@@ -99,7 +99,7 @@ static void mask_text(struct reply_scrub *scrub, struct slice *text)
 {
     struct buffer masked = {0};
     struct scanner scanner = new_scanner(scrub);
-    if (scanner_mask(&scanner, *text, text->length, &masked)) {
+    if (scanner_mask(&scanner, *text, &masked)) {
         *text = arena_copy(&scrub->arena, buffer_slice(&masked));
         buffer_free(&masked);
     }

@@ -13,7 +13,7 @@ struct reply_scrub {
     struct http_end *client;
     struct budget_account *account; /* pays for a decoder; may be null */
     struct later_values later;      /* the caller keeps it up to date */
-    size_t least_margin;            /* around a range */
+    size_t extra_margin;            /* around a range, for captured values */
     struct scrub_hits hits;
     struct range range;
 

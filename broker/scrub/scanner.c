@@ -13,41 +13,69 @@ static const struct scrubber *later_scrubber(const struct scanner *scanner)
                                                       : scanner->scrubber;
 }
 
+/* Null if there is none. */
 static const struct scrubber *captured_scrubber(const struct scanner *scanner)
 {
-    return scanner->later && scanner->later->captured ? scanner->later->captured
-                                                      : scanner->scrubber;
+    return scanner->later ? scanner->later->captured : NULL;
 }
 
+/* A sum, so that a secret which begins within a captured value lies whole in the text too. */
 static size_t longest_of(const struct scanner *scanner)
 {
-    return size_max(size_max(scanner->scrubber->longest, later_scrubber(scanner)->longest),
-                    captured_scrubber(scanner)->longest);
+    const struct scrubber *captured = captured_scrubber(scanner);
+    return size_max(scanner->scrubber->longest, later_scrubber(scanner)->longest) +
+           (captured ? captured->longest : 0);
 }
 
 static enum alphabet widest_alphabet(const struct scanner *scanner)
 {
-    return (enum alphabet)size_max(
-        size_max(scanner->scrubber->alphabet, later_scrubber(scanner)->alphabet),
-        captured_scrubber(scanner)->alphabet);
+    const struct scrubber *captured = captured_scrubber(scanner);
+    size_t widest = size_max(scanner->scrubber->alphabet, later_scrubber(scanner)->alphabet);
+    return (enum alphabet)size_max(widest, captured ? captured->alphabet : 0);
 }
 
-size_t scanner_mask(const struct scanner *scanner, struct slice text, size_t limit,
-                    struct buffer *masked)
+static size_t mask_secrets(const struct scanner *scanner, struct slice text, size_t limit,
+                           struct buffer *masked, struct scrub_hits *hits)
 {
-    size_t reach = scrubber_mask(scanner->scrubber, text, limit, masked, scanner->hits);
-    if (captured_scrubber(scanner) != scanner->scrubber)
-        reach = size_max(
-            reach, scrubber_mask(captured_scrubber(scanner), text, limit, masked, scanner->hits));
+    size_t reach = scrubber_mask(scanner->scrubber, text, limit, masked, hits);
     if (later_scrubber(scanner) == scanner->scrubber)
         return reach;
-    struct scrub_hits hits = {0};
-    reach = size_max(reach, scrubber_mask(later_scrubber(scanner), text, limit, masked, &hits));
-    scanner->hits->count += hits.count;
-    for (; hits.secrets; hits.secrets &= hits.secrets - 1) {
-        size_t index = scanner->later->secrets[__builtin_ctzll(hits.secrets)];
+    struct scrub_hits later = {0};
+    reach = size_max(reach, scrubber_mask(later_scrubber(scanner), text, limit, masked, &later));
+    hits->count += later.count;
+    for (; later.secrets; later.secrets &= later.secrets - 1) {
+        size_t index = scanner->later->secrets[__builtin_ctzll(later.secrets)];
         if (index < POLICY_SECRET_LIMIT)
-            scanner->hits->secrets |= (secret_set)1 << index;
+            hits->secrets |= (secret_set)1 << index;
+    }
+    return reach;
+}
+
+/*
+ * The agent may have chosen a captured value, such as "Bearer " and a guess. It would learn whether
+ * the guess was right if that could match an echoed secret, so the secrets are overwritten first.
+ */
+size_t scanner_mask(const struct scanner *scanner, struct slice text, struct buffer *masked)
+{
+    size_t reach = mask_secrets(scanner, text, text.length, masked, scanner->hits);
+    if (!captured_scrubber(scanner))
+        return reach;
+    SCOPED(buffer_free) struct buffer copy = {0};
+    buffer_append(&copy, buffer_slice(masked));
+    return size_max(reach,
+                    scrubber_mask(captured_scrubber(scanner), reach ? buffer_slice(&copy) : text,
+                                  text.length, masked, scanner->hits));
+}
+
+/* Begins `masked` with what earlier hits have overwritten, and gives the length of that. */
+static size_t resume(struct buffer *ahead, struct slice text, struct buffer *masked)
+{
+    size_t reach = buffer_length(ahead);
+    REQUIRE(reach <= text.length);
+    if (reach) {
+        buffer_append(masked, buffer_slice(ahead));
+        buffer_append(masked, slice_drop(text, reach));
+        buffer_clear(ahead);
     }
     return reach;
 }
@@ -55,21 +83,28 @@ size_t scanner_mask(const struct scanner *scanner, struct slice text, size_t lim
 /* Searches the first `count` bytes and emits them. What is overwritten from `kept` on is saved. */
 static void search_and_emit(struct scanner *scanner, struct slice text, size_t count, size_t kept)
 {
-    struct buffer masked = {0};
-    size_t reach = buffer_length(&scanner->masked_ahead);
-    REQUIRE(reach <= text.length);
-    if (reach) {
-        buffer_append(&masked, buffer_slice(&scanner->masked_ahead));
-        buffer_append(&masked, slice_drop(text, reach));
-        buffer_clear(&scanner->masked_ahead);
-    }
-    reach = size_max(reach, scanner_mask(scanner, text, count, &masked));
+    SCOPED(buffer_free) struct buffer first = {0};
+    size_t reach = resume(&scanner->masked_ahead, text, &first);
+    reach = size_max(reach, mask_secrets(scanner, text, count, &first, scanner->hits));
+    buffer_append(&scanner->masked_ahead,
+                  slice_drop(slice_take(buffer_slice(&first), reach), kept));
+
+    /* The same order as in scanner_mask(). A captured value may run on into later secrets. */
+    const struct scrubber *captured = captured_scrubber(scanner);
+    if (captured && count < text.length)
+        mask_secrets(scanner, text, text.length, &first, &(struct scrub_hits){0});
+    if (buffer_length(&first))
+        text = buffer_slice(&first);
+    SCOPED(buffer_free) struct buffer second = {0};
+    reach = resume(&scanner->captured_ahead, text, &second);
+    if (captured)
+        reach = size_max(reach, scrubber_mask(captured, text, count, &second, scanner->hits));
     if (reach)
-        text = buffer_slice(&masked);
-    buffer_append(&scanner->masked_ahead, slice_drop(slice_take(text, reach), kept));
+        text = buffer_slice(&second);
+    buffer_append(&scanner->captured_ahead, slice_drop(slice_take(text, reach), kept));
+
     if (scanner->emit && count > scanner->released)
         scanner->emit(scanner->context, slice_drop(slice_take(text, count), scanner->released));
-    buffer_free(&masked);
 }
 
 /* Emits the first `count` bytes. Every secret that begins in them must lie whole in `text`. */
@@ -183,5 +218,6 @@ void scanner_free(struct scanner *scanner)
 {
     buffer_free(&scanner->held);
     buffer_free(&scanner->masked_ahead);
+    buffer_free(&scanner->captured_ahead);
     scanner->released = 0;
 }

@@ -27,10 +27,11 @@ struct scanner {
     void (*emit)(void *context, struct slice text);
     void *context;
 
-    uint64_t passed;            /* the bytes that are dealt with; the rest are in `held` */
-    struct buffer held;         /* as it came, since hits may overlap */
-    struct buffer masked_ahead; /* the front of `held`, as an earlier hit has overwritten it */
-    size_t released;            /* the bytes at the front of `held` that have been emitted */
+    uint64_t passed;              /* the bytes that are dealt with; the rest are in `held` */
+    struct buffer held;           /* as it came, since hits may overlap */
+    struct buffer masked_ahead;   /* the front of `held`, as an earlier hit has overwritten it */
+    struct buffer captured_ahead; /* the same, with the hits on captured values too */
+    size_t released;              /* the bytes at the front of `held` that have been emitted */
 };
 
 void scanner_write(struct scanner *scanner, struct slice data);
@@ -40,8 +41,7 @@ void scanner_flush(struct scanner *scanner, struct slice last);
 bool scanner_holds_lines(const struct scanner *scanner);
 /* Emits the finished lines. The rest of a secret that begins in them is still found. */
 void scanner_release_lines(struct scanner *scanner);
-/* scrubber_mask() with this scanner's values and hits, for a text outside the stream. */
-size_t scanner_mask(const struct scanner *scanner, struct slice text, size_t limit,
-                    struct buffer *masked);
+/* scrubber_mask() with this scanner's values and hits, for a whole text outside the stream. */
+size_t scanner_mask(const struct scanner *scanner, struct slice text, struct buffer *masked);
 /* Drops what is held back. */
 void scanner_free(struct scanner *scanner);

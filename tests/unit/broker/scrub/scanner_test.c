@@ -86,6 +86,40 @@ static void expect_at_every_split(struct rig *rig, const char *marked, uint64_t 
     buffer_free(&expected);
 }
 
+static void a_captured_guess_at_a_secret_shows_nothing(UNUSED void **state)
+{
+#define RUN "0123456789012345678901234567890123456789012345678901234567890123456789"
+#define LONG_RUN RUN RUN RUN RUN RUN RUN RUN RUN RUN RUN RUN RUN
+    static const struct {
+        const char *captured;
+        const char *marked;
+        uint64_t hits;
+    } cases[] = {
+        {"Bearer_sk-T", "Bearer_<" KEY ">, <Bearer_sk-T>.", 2},
+        {"defXYZ_and_more", "<" KEY ">_and_more", 1},
+        /* In an unbroken run, a piece can end anywhere in the guess or in the secret. */
+        {"Bearer_sk-T", LONG_RUN "Bearer_<" KEY ">" LONG_RUN, 1},
+        {"defXYZ_and_more", LONG_RUN "<" KEY ">_and_more" LONG_RUN, 1},
+        {"a-real-token", LONG_RUN "<a-real-token" KEY "a-real-token>" LONG_RUN, 3},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct rig rig;
+        struct error error;
+        rig_start(&rig, SLICE(KEY), (struct slice){0});
+        struct scrubber *captured =
+            scrubber_new(&(struct scrub_value){slice_of(cases[i].captured), 1}, 1, &error);
+        struct later_values later = {.captured = captured};
+        rig.scanner.later = &later;
+        expect_at_every_split(&rig, cases[i].marked, cases[i].hits);
+
+        SCOPED(buffer_free) struct buffer masked = {0};
+        scanner_mask(&rig.scanner, SLICE("Bearer_" KEY "_and_more"), &masked);
+        assert_slice(buffer_slice(&masked), "Bearer_****************************_and_more");
+        rig_stop(&rig);
+        scrubber_free(captured);
+    }
+}
+
 static void each_form_is_overwritten_at_every_split(UNUSED void **state)
 {
     static const struct {
@@ -416,6 +450,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_form_is_overwritten_at_every_split),
+        cmocka_unit_test(a_captured_guess_at_a_secret_shows_nothing),
         cmocka_unit_test(overlapping_secrets_are_both_overwritten_and_named),
         cmocka_unit_test(base64_keeps_no_bit_of_a_secret_at_any_alignment),
         cmocka_unit_test(base64_of_an_escaped_secret_is_overwritten),
