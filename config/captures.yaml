@@ -35,6 +35,9 @@ oauth:  # RFC 6749 section 5.1, and OpenID Connect
     - json:/client_assertion
     - json:/assertion
     - json:/password
+oauth-by-get:  # GitHub and others take a code in the query, with no grant_type
+  like: oauth
+  from: [GET */oauth/access_token, GET */login/oauth/access_token]
 github-installation:
   from: POST */**/installations/*/access_tokens
   values: json:/token

@@ -130,6 +130,7 @@ def test_no_spelling_of_a_token_request_gets_the_token(keyhole, policy, origin):
     chunks = http1.chunk(b"a=1&gra") + http1.chunk(b"nt_type=a") + http1.last_chunk()
     for method, target, fields, body in [
         ("POST", "/login/oauth/access_token", {}, None),
+        ("GET", "/login/oauth/access_token?code=a", {}, None),
         ("POST", "/OAuth/Tok%65n/", {}, None),
         ("POST", "/oauth/token;a", {}, None),
         ("POST", "/oauth/token", {"Range": "bytes=20-30"}, None),
