@@ -4,10 +4,10 @@
 
 #include "credentials/login/format.h"
 #include "credentials/store/store.h"
-#include "credentials/token/json.h"
 #include "credentials/token/reply.h"
 #include "lib/base/arena.h"
 #include "lib/base/encoding.h"
+#include "lib/http/json_text.h"
 #include "policy/login.h"
 
 static struct slice decode_form_text(struct slice text, struct arena *arena)
@@ -17,15 +17,30 @@ static struct slice decode_form_text(struct slice text, struct arena *arena)
     return arena_copy(arena, buffer_slice(&decoded));
 }
 
-/* Empty if it is absent. A JSON number comes in decimal. */
+/* Empty if it is absent or repeated. */
+static struct slice member(struct slice object, const char *name)
+{
+    struct slice value;
+    return json_text_pick(object, &name, 1, &value) ? value : (struct slice){0};
+}
+
+/* A string's text, or a whole number's digits. Empty for any other value. */
+static struct slice text_of(struct slice value, struct arena *arena)
+{
+    SCOPED(buffer_free) struct buffer text = {0};
+    uint64_t number = 0;
+    if (slice_to_number(value, UINT64_MAX, &number))
+        return value;
+    return json_text_decode(value, &text) ? arena_copy(arena, buffer_slice(&text))
+                                          : (struct slice){0};
+}
+
+/* Empty if it is absent. */
 static struct slice parameter(struct slice body, const char *name, struct arena *arena)
 {
-    json_auto_t *object = parse_wiped_json(body);
-    const json_t *value = json_object_get(object, name);
-    if (json_is_integer(value))
-        return slice_of(arena_format(arena, "%lld", (long long)json_integer_value(value)));
-    if (object)
-        return arena_copy(arena, member_text(object, name));
+    struct slice object = json_text_check(body, JSON_STRINGS_VALID);
+    if (object.length)
+        return text_of(member(object, name), arena);
     for (struct slice pair, key, text; slice_next(&body, '&', &pair);) {
         if (slice_cut(pair, '=', &key, &text) && slice_is(key, name))
             return decode_form_text(slice_before(slice_before(text, '\r'), '\n'), arena);
@@ -76,11 +91,11 @@ static void write_profile(struct slice id_token, struct buffer *text, struct are
     if (sodium_base642bin(decoded, claims.length, claims.data, claims.length, NULL, &length, NULL,
                           sodium_base64_VARIANT_URLSAFE_NO_PADDING) != 0)
         return;
-    json_auto_t *object = parse_wiped_json(slice_bytes(decoded, length));
-    struct login_profile profile = {
-        member_text(json_object_get(object, "https://api.openai.com/auth"), "chatgpt_account_id"),
-        claims};
-    if (object && id_token.length <= TOKEN_LENGTH_LIMIT && login_profile_is_valid(profile))
+    struct slice object = json_text_check(slice_bytes(decoded, length), JSON_STRINGS_VALID);
+    struct slice account =
+        member(member(object, "https://api.openai.com/auth"), "chatgpt_account_id");
+    struct login_profile profile = {text_of(account, arena), claims};
+    if (object.length && id_token.length <= TOKEN_LENGTH_LIMIT && login_profile_is_valid(profile))
         login_profile_encode(profile, text);
 }
 

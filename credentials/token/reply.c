@@ -8,16 +8,6 @@ enum {
 };
 
 /* RFC 6749 appendix A.12 and A.17. */
-bool token_is_valid(struct slice token)
-{
-    for (size_t i = 0; i < token.length; i++) {
-        if ((uint8_t)token.data[i] < ' ' || (uint8_t)token.data[i] > '~')
-            return false;
-    }
-    return token.length > 0 && token.length <= TOKEN_LENGTH_LIMIT &&
-           slice_trim(token).length == token.length;
-}
-
 /* RFC 6749 sections 4.1.2.1 and 5.2, and RFC 8707. Any other text could be an echo of the
  * credential. */
 static bool describe_refusal(unsigned status, const json_t *reply, struct error *error)

@@ -34,4 +34,12 @@ void tokens_free(struct tokens *tokens);
 uint32_t token_retry_after(struct slice value, time_t now);
 
 /* Not empty, within the limit, and printable ASCII with no space at either end. */
-bool token_is_valid(struct slice token);
+static inline bool token_is_valid(struct slice token)
+{
+    for (size_t i = 0; i < token.length; i++) {
+        if ((uint8_t)token.data[i] < ' ' || (uint8_t)token.data[i] > '~')
+            return false;
+    }
+    return token.length > 0 && token.length <= TOKEN_LENGTH_LIMIT &&
+           slice_trim(token).length == token.length;
+}
