@@ -1,6 +1,7 @@
+subdir('runner')
 subdir('workspace')
 sandbox_dependencies = [config, ipc, net, libseccomp, jansson]
-sandbox_library = static_library('sandbox', held_table,
+sandbox_library = static_library('sandbox', held_table, preload_array,
   'files/client_files.c',
   'files/client_setup.c',
   'files/exposure.c',

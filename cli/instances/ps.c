@@ -83,6 +83,13 @@ static void add_ports(struct words *cells, const json_t *ports)
     WORDS_ADD(cells, buffer_length(&text) ? buffer_string(&text) : "-");
 }
 
+/* An older instance does not say. */
+static const char *isolation_of(const struct instance *instance)
+{
+    const char *name = protocol_string(instance->reply, "isolation");
+    return name[0] ? name : "namespace";
+}
+
 static void add_row(struct words *cells, const struct instance *instance)
 {
     SCOPED_STRING folder = sandboxes_folder(instance);
@@ -94,6 +101,7 @@ static void add_row(struct words *cells, const struct instance *instance)
     }
     WORDS_ADD(cells, protocol_string(instance->greeting, "sandbox"));
     add_age(cells, age_in_seconds(instance));
+    WORDS_ADD(cells, isolation_of(instance));
     add_ports(cells, json_object_get(instance->reply, "ports"));
     WORDS_ADD(cells, folder, buffer_string(&command));
 }
@@ -101,7 +109,7 @@ static void add_row(struct words *cells, const struct instance *instance)
 static void print_rows(const struct instances *instances)
 {
     SCOPED(words_free) struct words cells = {0};
-    WORDS_ADD(&cells, "NAME", "AGE", "PORTS", "FOLDER", "COMMAND");
+    WORDS_ADD(&cells, "NAME", "AGE", "ISOLATION", "PORTS", "FOLDER", "COMMAND");
     size_t columns = cells.count;
     LIST_EACH (link, &instances->all)
         add_row(&cells, INSTANCE_OF(link));
@@ -115,6 +123,7 @@ static void print_json(const struct instance *instance)
     buffer_append(&line, SLICE("{\"version\":1"));
     json_put_text(&line, "name", slice_of(protocol_string(instance->greeting, "sandbox")));
     json_put_text(&line, "folder", slice_of(folder));
+    json_put_text(&line, "isolation", slice_of(isolation_of(instance)));
     buffer_printf(&line, ",\"pid\":%" PRIu64 ",\"age_seconds\":%" PRIu64 ",\"command\":[",
                   protocol_number(instance->greeting, "pid"), age_in_seconds(instance));
     put_command(&line, instance, ',', encode_json_string);

@@ -94,7 +94,7 @@ static bool supervise(struct run *run, struct job_result *result, struct error *
     SCOPED_STRING refs_file = storage_refs_file(run->state, run->view.working_folder);
     size_t listener_count = 0;
     const struct listener *listeners = sandbox_sockets(run->sandbox, &listener_count);
-    struct running_sandbox running = {run->sandbox, run->view.working_folder, &run->launch.command,
+    struct running_sandbox running = {run->sandbox, run->view.working_folder, &run->launch,
                                       audit_clock(), &run->ports.published};
     struct supervisor_options options = {
         .policies = {&run->policy, 1},

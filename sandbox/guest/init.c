@@ -13,6 +13,8 @@
 #include "sandbox/runner/command.h"
 #include "sandbox/runner/runner.h"
 
+static const struct runner *runner;
+
 static void start_session(struct mux *mux, const struct frame *frame)
 {
     int ends[2];
@@ -22,7 +24,7 @@ static void start_session(struct mux *mux, const struct frame *frame)
     }
     umask((mode_t)frame->value);
     if (fork() == 0)
-        session_become(ends[1]);
+        session_become(runner, ends[1]);
     close(ends[1]);
     mux_add_socket(mux, frame->stream, ends[0]);
 }
@@ -48,7 +50,8 @@ int guest_init_main(int argc, char **argv)
         return STATUS_SHIM_FAILED;
     }
     struct error error;
-    int link = runner_of(isolation)->enter(argv + 2, &error);
+    runner = runner_of(isolation);
+    int link = runner->enter(argv + 2, &error);
     if (link < 0) {
         report("%s", error.message);
         _exit(STATUS_SHIM_FAILED);

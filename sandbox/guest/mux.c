@@ -122,6 +122,20 @@ static void settle(struct mux_stream *stream)
     }
 }
 
+static void take_data(struct mux *mux, struct mux_stream *stream, struct slice bytes)
+{
+    if (!mux->keeps) {
+        buffer_append(&stream->pending, bytes);
+        return;
+    }
+    for (size_t i = 0; i < bytes.length; i++) {
+        if (mux->keeps(mux, bytes.data[i]))
+            buffer_put_u8(&stream->pending, (uint8_t)bytes.data[i]);
+        else
+            mux_send(mux, (struct frame){FRAME_CREDIT, stream->id, .value = 1});
+    }
+}
+
 static bool take_frame(struct mux *mux, const struct frame *frame)
 {
     if (frame->kind > FRAME_UNREAD)
@@ -130,7 +144,7 @@ static bool take_frame(struct mux *mux, const struct frame *frame)
     if (!stream)
         return true;
     if (frame->kind == FRAME_DATA && stream->target >= 0) {
-        buffer_append(&stream->pending, frame->bytes);
+        take_data(mux, stream, frame->bytes);
     } else if (frame->kind == FRAME_CREDIT) {
         stream->credit += frame->value;
     } else if (frame->kind == FRAME_END) {

@@ -72,6 +72,8 @@ struct mux {
     int descriptor; /* does not block; -1 once it has ended */
     /* For each frame that is not the mux's own. False ends the mux. It may add streams. */
     bool (*on_frame)(struct mux *mux, const struct frame *frame);
+    /* If set, it is asked about each byte that arrives, and false drops the byte. */
+    bool (*keeps)(struct mux *mux, char byte);
     int write_errno; /* why a target lost bytes, other than for lack of a reader; or 0 */
     struct list streams;
     struct buffer input;

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <termios.h>
@@ -15,11 +16,49 @@
 
 struct session {
     struct mux mux;
+    const struct runner *runner;
     int channel; /* to the monitor; -1 after its last note */
+    bool has_started;
     bool has_terminal;
     bool has_errors; /* apart from the output */
     struct error error;
 };
+
+/* Some releases of gVisor send the signal even in raw mode, unless the key is briefly another. */
+static void type_plainly(int terminal, struct termios *settings, int key)
+{
+    cc_t byte = settings->c_cc[key];
+    settings->c_cc[key] = _POSIX_VDISABLE;
+    if (tcsetattr(terminal, TCSANOW, settings) < 0)
+        return;
+    /* The reader may change the mode as soon as it has the byte. */
+    bool is_written = write(terminal, &byte, 1) == 1;
+    if (!is_written || tcgetattr(terminal, settings) == 0) {
+        settings->c_cc[key] = byte;
+        tcsetattr(terminal, TCSANOW, settings);
+    }
+}
+
+/* Deals with a key that stands for a signal, and is true of any other. */
+static bool is_ordinary_key(struct mux *mux, char byte)
+{
+    static const int keys[][2] = {{VINTR, SIGINT}, {VQUIT, SIGQUIT}, {VSUSP, SIGTSTP}};
+    int terminal = mux_find(mux, STREAM_MAIN)->target;
+    struct termios settings;
+    if (!byte || (uint8_t)byte >= ' ' || tcgetattr(terminal, &settings) < 0)
+        return true;
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        if (settings.c_cc[keys[i][0]] != (cc_t)byte)
+            continue;
+        if (settings.c_lflag & ISIG)
+            channel_send(CONTAINER_OF(mux, struct session, mux)->channel, NOTE_TERMINAL_SIGNAL,
+                         keys[i][1], -1);
+        else
+            type_plainly(terminal, &settings, keys[i][0]);
+        return false;
+    }
+    return true;
+}
 
 static bool open_terminal(struct session *session, struct slice bytes)
 {
@@ -33,6 +72,8 @@ static bool open_terminal(struct session *session, struct slice bytes)
     REQUIRE(fcntl(note.descriptor, F_SETFL, O_NONBLOCK) == 0);
     mux_add(&session->mux, STREAM_MAIN, note.descriptor, note.descriptor);
     session->has_terminal = true;
+    if (session->runner->lacks_terminal_signals)
+        session->mux.keeps = is_ordinary_key;
     return true;
 }
 
@@ -42,6 +83,8 @@ static void resize(struct session *session, struct slice bytes)
     const struct mux_stream *terminal = mux_find(&session->mux, STREAM_MAIN);
     if (terminal && bytes.length == sizeof size)
         (void)ioctl(terminal->source, TIOCSWINSZ, memcpy(&size, bytes.data, sizeof size));
+    if (session->has_started && session->runner->lacks_terminal_signals)
+        channel_send(session->channel, NOTE_TERMINAL_SIGNAL, SIGWINCH, -1);
 }
 
 /* Returns our end, or -1. */
@@ -82,6 +125,7 @@ static bool start(struct session *session, struct slice launch)
     if (file < 0 || !give_pipes(session))
         return false;
     channel_send(session->channel, NOTE_START, 0, file);
+    session->has_started = true;
     mux_send(&session->mux, (struct frame){.kind = FRAME_STARTED});
     return true;
 }
@@ -125,7 +169,7 @@ static void on_note(struct session *session)
         descriptor_close(&session->channel);
 }
 
-void session_become(int stream)
+void session_become(const struct runner *runner, int stream)
 {
     int ends[2];
     struct error error;
@@ -133,10 +177,14 @@ void session_become(int stream)
     if (!command_keep_channel(stream, &error) ||
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         _exit(STATUS_SHIM_FAILED);
-    exec_start(ends[1], &(struct launch){0});
+    struct launch first = {0};
+    const char *preload = getenv("LD_PRELOAD");
+    if (preload)
+        words_set(&first.environment, SLICE("LD_PRELOAD"), slice_of(preload));
+    exec_start(ends[1], &first);
     close(ends[1]);
 
-    struct session session = {mux_of(COMMAND_CHANNEL, on_frame), .channel = ends[0]};
+    struct session session = {mux_of(COMMAND_CHANNEL, on_frame), runner, .channel = ends[0]};
     struct pollfd wait = {.fd = session.channel, .events = POLLIN};
     for (; mux_turn(&session.mux, &wait, 1, -1); wait.fd = session.channel) {
         if (wait.revents && session.channel >= 0)

@@ -4,5 +4,7 @@
  */
 #pragma once
 
+#include "sandbox/runner/runner.h"
+
 /* In a new fork of process 1. It ends when the stream does. */
-_Noreturn void session_become(int stream);
+_Noreturn void session_become(const struct runner *runner, int stream);

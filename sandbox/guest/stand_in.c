@@ -19,7 +19,8 @@ struct stand_in {
     struct mux mux;
     struct caller_terminal terminal;
     bool has_terminal;
-    bool asked_to_stop; /* by a signal to this process, since it last continued */
+    struct winsize size; /* as last sent */
+    bool asked_to_stop;  /* by a signal to this process, since it last continued */
     int status;
     struct error error;
     /* In the last two, what the command wrote before is still being passed on. */
@@ -61,8 +62,11 @@ static bool on_frame(struct mux *mux, const struct frame *frame)
 static void pass_size(struct stand_in *self)
 {
     struct winsize size;
-    if (self->has_terminal && ioctl(STDIN_FILENO, TIOCGWINSZ, &size) == 0)
-        mux_send(&self->mux, (struct frame){FRAME_SIZE, .bytes = slice_bytes(&size, sizeof size)});
+    if (!self->has_terminal || ioctl(STDIN_FILENO, TIOCGWINSZ, &size) < 0 ||
+        memcmp(&size, &self->size, sizeof size) == 0)
+        return;
+    self->size = size;
+    mux_send(&self->mux, (struct frame){FRAME_SIZE, .bytes = slice_bytes(&size, sizeof size)});
 }
 
 static void describe_streams(struct stand_in *self)

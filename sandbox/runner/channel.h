@@ -33,8 +33,9 @@ enum note_kind {
 
     /* Only on that channel: see exec.h. */
     NOTE_OPEN_TERMINAL,
-    NOTE_TERMINAL, /* with its master */
-    NOTE_STREAM,   /* value: 0, 1 or 2; with the descriptor */
+    NOTE_TERMINAL,        /* with its master */
+    NOTE_STREAM,          /* value: 0, 1 or 2; with the descriptor */
+    NOTE_TERMINAL_SIGNAL, /* value: a signal for whichever job has the terminal */
 
     /* To a sandbox whose guest has its own loopback. */
     NOTE_PUBLISH, /* value: the port */

@@ -118,7 +118,7 @@ static bool report_change(pid_t command, int children)
     return !WIFSTOPPED(status);
 }
 
-static bool wait_for_job(pid_t command, int children, struct error *error)
+static bool wait_for_job(pid_t command, int terminal, int children, struct error *error)
 {
     struct pollfd sources[] = {{.fd = COMMAND_CHANNEL, .events = POLLIN},
                                {.fd = children, .events = POLLIN}};
@@ -130,9 +130,16 @@ static bool wait_for_job(pid_t command, int children, struct error *error)
             return true;
         if (!sources[0].revents)
             continue;
-        if (!channel_expect(COMMAND_CHANNEL, NOTE_SIGNAL, &note, error))
+        if (!channel_receive(COMMAND_CHANNEL, &note, error))
             return false;
-        pass_signal(command, note.value);
+        descriptor_close(&note.descriptor);
+        pid_t foreground = 0;
+        if (note.kind == NOTE_SIGNAL)
+            pass_signal(command, note.value);
+        else if (note.kind != NOTE_TERMINAL_SIGNAL)
+            return error_set(error, "an unexpected message on the sandbox's channel");
+        else if ((foreground = tcgetpgrp(terminal)) > 1)
+            killpg(foreground, note.value);
     }
 }
 
@@ -145,7 +152,7 @@ static bool run_job(const struct launch *launch, int terminal, struct error *err
     if (command == 0)
         become_job(launch, terminal);
     setpgid(command, command);
-    if (drop_streams(error) && wait_for_job(command, children, error))
+    if (drop_streams(error) && wait_for_job(command, terminal, children, error))
         return true;
     pass_signal(command, SIGHUP);
     pass_signal(command, SIGCONT);

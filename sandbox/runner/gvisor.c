@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <jansson.h>
 #include <sched.h>
+#include <stdlib.h>
 #include <sys/mount.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -19,6 +20,11 @@
 /* The guest has a /dev of its own, so it cannot reach runsc's files here. */
 #define BUNDLE "/dev/shm/runsc"
 #define ROOT BUNDLE "/root"
+#define PRELOAD "/.keyhole/gvisor.so"
+
+/* Built from gvisor_preload.c. */
+extern const unsigned char gvisor_preload[];
+extern const unsigned gvisor_preload_size;
 
 /* Never through PATH, which may lead into a folder that an agent has written to. */
 static const char *const locations[] = {"/usr/bin/runsc", "/usr/local/bin/runsc"};
@@ -56,7 +62,9 @@ static bool prepare(const struct runner_options *options, struct view *view, str
             return error_set(error, "runsc cannot mount %s, whose name is not UTF-8", target);
         WORDS_ADD(settings, target);
     }
-    return exposure_check_unwritable(view, "runsc", settings->items[0], error);
+    return exposure_check_unwritable(view, "runsc", settings->items[0], error) &&
+           view_add_text(view, ENTRY_FILE, PRELOAD,
+                         slice_bytes(gvisor_preload, gvisor_preload_size), error);
 }
 
 static json_t *describe_process(void)
@@ -122,6 +130,9 @@ static int enter(char **arguments, struct error *error)
             arguments[1] && slice_to_number(slice_of(arguments[1]), UINT32_MAX, &group));
     if (user && !namespaces_change_user((uid_t)user, (gid_t)group, error))
         return -1;
+    struct statx status;
+    if (statx(AT_FDCWD, "/", AT_NO_AUTOMOUNT, STATX_TYPE, &status) < 0)
+        REQUIRE(setenv("LD_PRELOAD", PRELOAD, 1) == 0);
     int link = fcntl(RUNNER_LINK, F_DUPFD_CLOEXEC, 0);
     REQUIRE(link >= 0 && dup2(STDERR_FILENO, RUNNER_LINK) >= 0);
     return link;
@@ -133,5 +144,6 @@ const struct runner gvisor_runner = {
     .enter = enter,
     .start_seconds = 60,
     .advice = "runsc needs user namespaces, and the use of ptrace",
+    .lacks_terminal_signals = true,
     .makes_namespaces = true,
 };

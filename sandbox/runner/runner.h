@@ -41,13 +41,15 @@ struct runner {
     void (*start)(char **settings, struct error *error);
     /*
      * In that process 1, with those arguments. Leaves it in the sandbox's view, with /proc and
-     * /dev/pts, as the user and with no capabilities. Returns its end of the link, or -1.
+     * /dev/pts, as the user and with no capabilities. Returns its end of the link, or -1. Of its
+     * variables, commands get only LD_PRELOAD.
      */
     int (*enter)(char **arguments, struct error *error);
-    unsigned start_seconds; /* how long the guest may take to come up */
-    const char *advice;     /* for when it does not */
-    bool has_own_loopback;  /* then the link carries published ports and the host's ports */
-    bool makes_namespaces;  /* which root's sandbox otherwise cannot */
+    unsigned start_seconds;      /* how long the guest may take to come up */
+    const char *advice;          /* for when it does not */
+    bool has_own_loopback;       /* then the link carries published ports and the host's ports */
+    bool lacks_terminal_signals; /* then sessions send those for Ctrl-C and a new size */
+    bool makes_namespaces;       /* which root's sandbox otherwise cannot */
 };
 
 extern const struct runner gvisor_runner;

@@ -5,6 +5,7 @@
 #include "lib/base/encoding.h"
 #include "lib/base/file.h"
 #include "lib/base/packet.h"
+#include "policy/isolation.h"
 #include "supervisor/audit_log.h"
 
 static json_t *encode_text(const char *text)
@@ -34,11 +35,11 @@ json_t *running_describe(const struct caller *caller)
     if (!running)
         return json_object();
     json_t *command = json_array();
-    for (size_t i = 0; i < running->command->count; i++)
-        (void)json_array_append_new(command, encode_text(running->command->items[i]));
-    return json_pack("{sososIso}", "folder", encode_text(running->folder), "command", command,
-                     "started", (json_int_t)running->started, "ports",
-                     list_ports(running->published));
+    for (size_t i = 0; i < running->launch->command.count; i++)
+        (void)json_array_append_new(command, encode_text(running->launch->command.items[i]));
+    return json_pack("{sososssIso}", "folder", encode_text(running->folder), "command", command,
+                     "isolation", isolation_name(running->launch->isolation), "started",
+                     (json_int_t)running->started, "ports", list_ports(running->published));
 }
 
 /* The arguments are left out, as a request's query is: they may hold a key. */

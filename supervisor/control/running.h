@@ -8,13 +8,14 @@
 struct running_sandbox {
     struct sandbox *sandbox;
     const char *folder;
-    const struct words *command;
+    const struct launch *launch;
     uint64_t started; /* as audit_clock() gives it */
     struct published *published;
 };
 
 /*
- * {"folder", "command", "started", "ports"}, with each text percent-encoded, and each port as
+ * {"folder", "command", "isolation", "started", "ports"}, with each text percent-encoded, and each
+ * port as
  * {"host_port", "port"}. `serve` replies with {}.
  */
 json_t *running_describe(const struct caller *caller);
