@@ -90,7 +90,7 @@ static const char *isolation_of(const struct instance *instance)
     return name[0] ? name : "namespace";
 }
 
-static void add_row(struct words *cells, const struct instance *instance)
+static void add_row(struct words *cells, const struct instance *instance, bool shows_isolation)
 {
     SCOPED_STRING folder = sandboxes_folder(instance);
     SCOPED(buffer_free) struct buffer command = {0};
@@ -101,7 +101,8 @@ static void add_row(struct words *cells, const struct instance *instance)
     }
     WORDS_ADD(cells, protocol_string(instance->greeting, "sandbox"));
     add_age(cells, age_in_seconds(instance));
-    WORDS_ADD(cells, isolation_of(instance));
+    if (shows_isolation)
+        WORDS_ADD(cells, isolation_of(instance));
     add_ports(cells, json_object_get(instance->reply, "ports"));
     WORDS_ADD(cells, folder, buffer_string(&command));
 }
@@ -109,10 +110,16 @@ static void add_row(struct words *cells, const struct instance *instance)
 static void print_rows(const struct instances *instances)
 {
     SCOPED(words_free) struct words cells = {0};
-    WORDS_ADD(&cells, "NAME", "AGE", "ISOLATION", "PORTS", "FOLDER", "COMMAND");
+    bool has_guest = false;
+    LIST_EACH (link, &instances->all)
+        has_guest |= strcmp(isolation_of(INSTANCE_OF(link)), "namespace") != 0;
+    WORDS_ADD(&cells, "NAME", "AGE");
+    if (has_guest)
+        WORDS_ADD(&cells, "ISOLATION");
+    WORDS_ADD(&cells, "PORTS", "FOLDER", "COMMAND");
     size_t columns = cells.count;
     LIST_EACH (link, &instances->all)
-        add_row(&cells, INSTANCE_OF(link));
+        add_row(&cells, INSTANCE_OF(link), has_guest);
     print_table(&cells, columns);
 }
 

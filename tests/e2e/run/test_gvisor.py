@@ -69,6 +69,7 @@ def test_streams_signals_and_status_cross_to_the_guest(keyhole):
     script = "trap 'echo got' USR1; echo ready; while :; do sleep 600 & wait; done"
     job, output = start_job(keyhole, "sh", "-c", script)
     assert json.loads(output_of(keyhole.command("ps", "--json")))["isolation"] == "gvisor"
+    assert "  gvisor  " in output_of(keyhole.command("ps"))
 
     data = random.randbytes(3_000_000)
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
