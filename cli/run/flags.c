@@ -24,6 +24,7 @@ static const char help[] =
     "  --env NAME[=VALUE]   pass on or set a variable; may be repeated\n"
     "  --isolation KIND     `namespace` (the default), or a kernel of its own: `gvisor` or `vm`\n"
     "  --emulate            for `vm`: software emulation, which is slow and no security boundary\n"
+    "  --kernel FOLDER      for `vm`: boot the kernel package that is unpacked there\n"
     "  --memory SIZE        limit the command's memory, such as 4GiB; needs cgroup v2\n"
     "  --processes N        likewise its processes and threads (default: 8192 at most)\n"
     "  --cpus N             likewise its CPU time, such as 2 or 0.5\n"
@@ -98,6 +99,7 @@ void run_read_flags(struct run *run, int argc, char **argv)
                  !arguments_value(&arguments, "--name", &run->name) &&
                  !arguments_value(&arguments, "--isolation", &run->isolation) &&
                  !arguments_switch(&arguments, "--emulate", &run->emulates) &&
+                 !arguments_value(&arguments, "--kernel", &run->kernel_folder) &&
                  !policy_options_take(&run->policy_options, &arguments) &&
                  !policy_push_take(&run->policy_options, &arguments) &&
                  !ports_take(&run->ports, &run->policy_options, &arguments) &&

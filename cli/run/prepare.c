@@ -192,6 +192,8 @@ static struct resource_limits choose_limits(const struct run *run)
 static bool limit_resources(struct run *run, struct error *error)
 {
     struct resource_limits limits = choose_limits(run);
+    if (runner_of(run->launch.isolation)->applies_limits)
+        limits = (struct resource_limits){0};
     run->resources = resources_new(&limits, &run->view, run->state, error);
     return run->resources != NULL;
 }
@@ -204,7 +206,7 @@ static bool prepare_runner(struct run *run, struct error *error)
     if (isolation < policy->isolation)
         return error_set(error, "--isolation %s is weaker than the policy's sandbox.isolation, %s",
                          run->isolation, isolation_name(policy->isolation));
-    struct runner_options options = {policy, choose_limits(run), run->emulates};
+    struct runner_options options = {policy, choose_limits(run), run->emulates, run->kernel_folder};
     return runner_prepare(isolation, &options, &run->view, &run->launch, error);
 }
 
@@ -212,7 +214,8 @@ static bool begin_sandbox(struct run *run, struct error *error)
 {
     if (!load_policy(run, error) || !make_view(run, error) || !make_environment(run, error) ||
         !prepare_runner(run, error) || !limit_resources(run, error) ||
-        !bring_settings(run, error) || !start_workspace(run, error))
+        !bring_settings(run, error) || !start_workspace(run, error) ||
+        !runner_finish(&run->view, &run->launch, error))
         return false;
     run->sandbox = sandbox_new(&run->view, run->policy.policy, runner_of(run->launch.isolation),
                                run->resources, error);

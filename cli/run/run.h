@@ -24,6 +24,7 @@ struct run {
     struct resource_limits limits;
     const char *isolation; /* a valid name, or null */
     bool emulates;
+    const char *kernel_folder;
     unsigned workers;
     bool without_secrets;
     bool without_settings;

@@ -20,6 +20,7 @@ enum entry_kind {
     ENTRY_SCRATCH, /* an empty folder in memory */
     ENTRY_DEVICES,
     ENTRY_PROCESSES,
+    ENTRY_DEVICE, /* the host's, at the same path */
 };
 
 /* Why an entry is there, which decides what a user can do about it. */

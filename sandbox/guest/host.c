@@ -16,6 +16,7 @@
 
 enum {
     COMPLAINT_LIMIT = 512,
+    EMULATION_SLOWDOWN = 10,
 };
 
 struct host {
@@ -108,7 +109,8 @@ static void serve(const struct launch *launch, int link, int own, struct error *
     const struct runner *runner = runner_of(launch->isolation);
     struct host host = {link_end_of(mux_of(link, on_frame), false, -1), &launch->ports,
                         .umask = umask(0)};
-    uint64_t deadline = clock_now() + runner->start_seconds * UINT64_C(1000);
+    unsigned seconds = runner->start_seconds * (launch->emulates ? EMULATION_SLOWDOWN : 1);
+    uint64_t deadline = clock_now() + seconds * UINT64_C(1000);
     bool ok = true;
     for (uint64_t now = 0; ok && !host.is_ready && (now = clock_now()) < deadline;)
         ok = link_turn(&host.end, (int)(deadline - now));
@@ -117,11 +119,11 @@ static void serve(const struct launch *launch, int link, int own, struct error *
         ok = link_turn(&host.end, -1) && (!host.end.waits[0].revents || take_request(&host, error));
 
     if (ok)
-        error_format(error, "the guest did not start in %u seconds", runner->start_seconds);
+        error_format(error, "the guest did not start in %u seconds", seconds);
     else
         error_format(error, host.is_ready ? "the guest has ended" : "the guest did not start");
     add_complaint(error);
-    if (!host.is_ready)
+    if (!host.is_ready && !launch->emulates)
         error_format(error, "%s; %s", error->message, runner->advice);
 }
 

@@ -54,6 +54,11 @@ bool limits_receive(int channel, struct error *error)
     return false;
 }
 
+void limits_use_cgroup(int entrance)
+{
+    cgroup = entrance;
+}
+
 int limits_descriptor(void)
 {
     return cgroup;

@@ -14,7 +14,7 @@ static const char *const locations[] = {"/usr/bin/bwrap", "/bin/bwrap", "/usr/lo
 static const char *const entry_flags[] = {
     [ENTRY_READ_ONLY] = "--ro-bind-fd", [ENTRY_WRITABLE] = "--bind-fd", [ENTRY_FILE] = "--file",
     [ENTRY_OVERLAY] = "--ro-bind-data", [ENTRY_LINK] = "--symlink",     [ENTRY_DEVICES] = "--dev",
-    [ENTRY_PROCESSES] = "--proc",
+    [ENTRY_PROCESSES] = "--proc",       [ENTRY_DEVICE] = "--dev-bind",
 };
 
 static const struct {
@@ -45,6 +45,8 @@ static void add_entry(struct words *command, const struct view_entry *entry)
     WORDS_ADD(command, entry_flags[entry->kind]);
     if (entry->kind == ENTRY_LINK)
         WORDS_ADD(command, entry->source);
+    else if (entry->kind == ENTRY_DEVICE)
+        WORDS_ADD(command, entry->target);
     else if (entry->descriptor >= 0)
         words_add_format(command, "%d", entry->descriptor);
     WORDS_ADD(command, entry->target);

@@ -26,6 +26,7 @@ void launch_encode(const struct launch *launch, struct buffer *bytes)
     if (launch->isolation == ISOLATION_NAMESPACE)
         return;
     buffer_put_u8(bytes, (uint8_t)launch->isolation);
+    buffer_put_u8(bytes, launch->emulates);
     put_words(bytes, &launch->settings);
     put_words(bytes, &launch->ports);
 }
@@ -47,6 +48,7 @@ bool launch_read(int descriptor, struct launch *launch, struct error *error)
     get_words(&reader, &launch->environment);
     if (reader.rest.length) {
         launch->isolation = reader_choice(&reader, ISOLATION_COUNT);
+        launch->emulates = reader_u8(&reader);
         get_words(&reader, &launch->settings);
         get_words(&reader, &launch->ports);
     }

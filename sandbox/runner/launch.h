@@ -13,6 +13,7 @@ struct launch {
     struct words environment;
     /* See runner.h. These count only in the run's own launch. */
     enum isolation isolation;
+    bool emulates;
     struct words settings;
     struct words ports; /* of the guest's loopback, which are to lead to the sandbox's */
 };

@@ -83,7 +83,7 @@ bool namespaces_enter(int kind, struct error *error)
 
 /* What bubblewrap's --dev takes from the host. Its own --remount-ro would disable a device. */
 static const char *const nodes[] = {
-    "/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty",
+    "/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", KVM_DEVICE,
 };
 
 static bool make_read_only(const char *path)
@@ -96,12 +96,13 @@ static bool make_read_only(const char *path)
     return mount(NULL, path, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | locked, NULL) == 0;
 }
 
-bool namespaces_protect_devices(struct error *error)
+bool namespaces_protect_devices(bool shows_kvm, struct error *error)
 {
     bool has_namespace = false;
     for (size_t i = 0; i < COUNT_OF(nodes); i++) {
         struct stat status;
-        if (stat(nodes[i], &status) == 0 && status.st_uid != geteuid())
+        if ((!shows_kvm && strcmp(nodes[i], KVM_DEVICE) == 0) ||
+            (stat(nodes[i], &status) == 0 && status.st_uid != geteuid()))
             continue;
         has_namespace = has_namespace || unshare(CLONE_NEWNS) == 0;
         if (!has_namespace || !make_read_only(nodes[i]))

@@ -5,6 +5,8 @@
 
 #include "lib/base/error.h"
 
+#define KVM_DEVICE "/dev/kvm"
+
 /*
  * Moves this process, which has one thread, into a new user namespace, as itself, and into a new
  * one of another kind: CLONE_NEWNET or CLONE_NEWNS.
@@ -28,4 +30,4 @@ MUST_CHECK bool namespaces_nest_root(struct error *error);
  * read-only mounts, in a new mount namespace for bubblewrap to copy them from. The devices stay
  * writable. Call it inside the new user namespace.
  */
-MUST_CHECK bool namespaces_protect_devices(struct error *error);
+MUST_CHECK bool namespaces_protect_devices(bool shows_kvm, struct error *error);

@@ -9,6 +9,7 @@ static const struct runner namespace_runner;
 static const struct runner *const runners[ISOLATION_COUNT] = {
     [ISOLATION_NAMESPACE] = &namespace_runner,
     [ISOLATION_GVISOR] = &gvisor_runner,
+    [ISOLATION_VM] = &vm_runner,
 };
 
 const struct runner *runner_of(enum isolation isolation)
@@ -33,13 +34,21 @@ bool runner_prepare(enum isolation isolation, const struct runner_options *optio
                     struct view *view, struct launch *launch, struct error *error)
 {
     const struct runner *runner = runner_of(isolation);
-    if (!runner)
-        return error_set(error, "this build has no --isolation %s", isolation_name(isolation));
     if (options->emulates && isolation != ISOLATION_VM)
         return error_set(error, "--emulate needs --isolation vm");
+    if (options->kernel_folder && isolation != ISOLATION_VM)
+        return error_set(error, "--kernel needs --isolation vm");
     launch->isolation = isolation;
+    launch->emulates = options->emulates;
     if (runner->has_own_loopback)
         list_proxy_ports(options->policy, &launch->ports);
     return !runner->prepare || runner->prepare(options, view, &launch->settings, error) ||
            error_wrap(error, "--isolation %s", isolation_name(isolation));
+}
+
+bool runner_finish(const struct view *view, struct launch *launch, struct error *error)
+{
+    const struct runner *runner = runner_of(launch->isolation);
+    return !runner->finish || runner->finish(view, &launch->settings, error) ||
+           error_wrap(error, "--isolation %s", isolation_name(launch->isolation));
 }

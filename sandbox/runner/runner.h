@@ -22,6 +22,7 @@ struct runner_options {
     const struct policy *policy;
     struct resource_limits limits; /* as the flags and keys give them; 0 for none */
     bool emulates;
+    const char *kernel_folder; /* or null */
 };
 
 /* `namespace` has no operations. */
@@ -32,6 +33,8 @@ struct runner {
      */
     bool (*prepare)(const struct runner_options *options, struct view *view, struct words *settings,
                     struct error *error);
+    /* May be null. Adds the settings that depend on the complete view. */
+    bool (*finish)(const struct view *view, struct words *settings, struct error *error);
     /*
      * In the sandbox, in a process that is under the command's limits and has no terminal, no
      * variables and no blocked signals. Becomes the program that runs the guest, whose process 1
@@ -49,13 +52,16 @@ struct runner {
     const char *advice;          /* for when it does not */
     bool has_own_loopback;       /* then the link carries published ports and the host's ports */
     bool lacks_terminal_signals; /* then sessions send those for Ctrl-C and a new size */
+    bool applies_limits;         /* then the sandbox needs no cgroup for them */
     bool makes_namespaces;       /* which root's sandbox otherwise cannot */
 };
 
 extern const struct runner gvisor_runner;
+extern const struct runner vm_runner;
 
 const struct runner *runner_of(enum isolation isolation);
 
 /* Calls prepare(), and fills in the launch's part about the guest. */
 MUST_CHECK bool runner_prepare(enum isolation isolation, const struct runner_options *options,
                                struct view *view, struct launch *launch, struct error *error);
+MUST_CHECK bool runner_finish(const struct view *view, struct launch *launch, struct error *error);

@@ -58,7 +58,8 @@ static _Noreturn void become_sandbox(const struct words *command, const struct v
     struct error error = {0};
     struct note note;
     if (join_overlays(view, &error) && gateway_enter(policy, channel, &error) &&
-        resources_prepare_sandbox(resources, view, &error) && namespaces_protect_devices(&error) &&
+        resources_prepare_sandbox(resources, view, &error) &&
+        namespaces_protect_devices(view_has_target(view, KVM_DEVICE), &error) &&
         channel_send(channel, NOTE_GATEWAY_READY, 0, -1) &&
         channel_expect(channel, NOTE_BUILD, &note, &error))
         bubblewrap_execute(command, view, channel, complaints, &error);
