@@ -115,8 +115,8 @@ static void start(char **settings, struct error *error)
         (geteuid() != 0 && !namespaces_change_user(0, 0, error)) || !make_root(error))
         return;
     struct words command = {0};
-    WORDS_ADD(&command, settings[0], "--rootless", "--root=" BUNDLE, "--ignore-cgroups",
-              "--network=host", "--overlay2=none", "run", "--bundle=" BUNDLE, "keyhole");
+    WORDS_ADD(&command, settings[0], "--rootless", "--root", BUNDLE, "--ignore-cgroups",
+              "--network=host", "--overlay2=none", "run", "--bundle", BUNDLE, "keyhole");
     execve(command.items[0], command.items, (char *[]){NULL});
     error_format_system(error, "cannot start %s", settings[0]);
 }
