@@ -24,9 +24,9 @@ def read_question(query: bytes) -> tuple[str, int, int]:
 class Resolver:
     """`zone` maps a name to a list of addresses, to None for no such name, or to SILENT."""
 
-    def __init__(self) -> None:
+    def __init__(self, address: str = RESOLVER) -> None:
         self.reset()
-        self.socket = namespace.bind(RESOLVER, 53, socket.SOCK_DGRAM)
+        self.socket = namespace.bind(address, 53, socket.SOCK_DGRAM)
         threading.Thread(target=self.serve, daemon=True).start()
 
     def reset(self) -> None:

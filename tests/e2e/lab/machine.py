@@ -1,22 +1,27 @@
 """A virtual machine with systemd and cgroup v2, for tests that must not touch the host's cgroups.
 
-qemu emulates it in software, with no network device. It runs Debian's kernel and the host's /usr,
-read-only. scripts/fetch-clients --heavy unpacks qemu, the kernel and busybox.
+qemu emulates it in software. It runs Debian's kernel and an overlay of the host's /usr.
+scripts/fetch-clients --heavy unpacks qemu, the kernel, busybox and AppArmor.
 """
 
 import base64
+import contextlib
 import lzma
 import os
 import re
 import select
 import stat
 import subprocess
+import tempfile
 from pathlib import Path
 
 from lab import installation, namespace
 
 PACKAGES = Path(__file__).parents[3] / ".cache/clients/machine"
 MODULES = "virtio_pci virtio_blk 9pnet_virtio 9p crc32c_generic ext4 overlay"
+# For a network, and for keyhole as a server and a gateway. There is no modprobe inside.
+NETWORK_MODULES = """virtio_net veth tcp_diag nft_chain_nat nft_nat nft_ct nft_fib_inet
+    nft_reject_inet nft_socket"""
 TIME_LIMIT = 600
 UID = 1000
 
@@ -29,13 +34,14 @@ for module in /modules/*; do insmod $module; done
 mount -t devtmpfs none /dev
 mount -t ext4 /dev/vda /new
 cd /new
-mkdir -p usr opt proc sys dev run root home/user var/tmp tmp
+mkdir -p layers/host layers/changes layers/work usr opt proc sys dev run root home/user var/tmp tmp
 chmod 1777 tmp var/tmp
 chown 1000:1000 home/user
 for name in bin sbin lib lib64; do ln -s usr/$name $name; done
-for name in usr opt; do
-    mount -t 9p -o ro,trans=virtio,version=9p2000.L,cache=loose,msize=512000 $name $name
-done
+share() { mount -t 9p -o ro,trans=virtio,version=9p2000.L,cache=loose,msize=512000 $1 $2; }
+share opt opt
+share usr layers/host
+mount -t overlay -o lowerdir=layers/host,upperdir=layers/changes,workdir=layers/work none usr
 cp -r /etc etc
 exec switch_root . /lib/systemd/systemd --unit=shell.service
 """
@@ -53,8 +59,8 @@ done
 NO_DEFAULTS = "[Unit]\nDefaultDependencies=no\n"
 ETC = {
     "passwd": "root:x:0:0::/root:/bin/sh\nuser:x:1000:1000::/home/user:/bin/sh\n"
-    "messagebus:x:100:100::/:/bin/false\n",
-    "group": "root:x:0:\nuser:x:1000:\nmessagebus:x:100:\n",
+    "messagebus:x:100:100::/:/bin/false\nsystemd-network:x:101:101::/:/bin/false\n",
+    "group": "root:x:0:\nuser:x:1000:\nmessagebus:x:100:\nsystemd-network:x:101:\n",
     "machine-id": "0123456789abcdef0123456789abcdef\n",
     "os-release": "ID=debian\n",
     "shell": SHELL,
@@ -62,6 +68,8 @@ ETC = {
     "systemd/system/sysinit.target": NO_DEFAULTS,
     "systemd/system/shell.service": NO_DEFAULTS + "Wants=dbus.service user@1000.service\n"
     "After=dbus.service user@1000.service\n[Service]\nExecStart=/bin/sh /etc/shell\n",
+    # Where /sys is read-only, it does not wait for udev.
+    "systemd/system/systemd-networkd.service.d/no-udev.conf": "[Service]\nReadOnlyPaths=/sys\n",
     "systemd/system/user@.service.d/no-login.conf": "[Unit]\nAfter=dbus.service\n"
     "[Service]\nPAMName=\nEnvironment=XDG_RUNTIME_DIR=/run/user/%i\nTimeoutStartSec=infinity\n",
     "systemd/system/user-runtime-dir@.service.d/no-login.conf": "[Service]\nExecStart=\n"
@@ -72,8 +80,8 @@ UNWANTED = [f"system/{name}.target.wants" for name in ("sysinit", "sockets", "ti
 UNWANTED += ["system-generators", "user-generators", "user-environment-generators"]
 
 
-def read_modules():
-    """The contents of MODULES, each after those that it depends on."""
+def read_modules(names):
+    """The contents of the modules, each after those that it depends on."""
     paths = {path.name.split(".")[0].replace("-", "_"): path for path in PACKAGES.glob("**/*.ko*")}
     found = {}
 
@@ -85,7 +93,7 @@ def read_modules():
                 add(needed.replace("-", "_"))
             found[name] = contents
 
-    for name in MODULES.split():
+    for name in names.split():
         add(name)
     return found.values()
 
@@ -108,9 +116,9 @@ def cpio(files):
     return archive
 
 
-def initial_files():
+def initial_files(modules):
     files = {"init": INIT.encode(), "busybox": next(PACKAGES.glob("**/bin/busybox")).read_bytes()}
-    files |= {f"modules/{i:02}.ko": contents for i, contents in enumerate(read_modules())}
+    files |= {f"modules/{i:02}.ko": contents for i, contents in enumerate(read_modules(modules))}
     files |= {f"etc/{name}": text.encode() for name, text in ETC.items()}
     files["etc/ld.so.cache"] = Path("/etc/ld.so.cache").read_bytes()
     for folder in UNWANTED:
@@ -120,16 +128,21 @@ def initial_files():
 
 
 class Machine:
-    """`keyhole` is on the PATH inside."""
+    """`binary`, if given, is on the PATH inside, and the folder `shared` is /opt there.
 
-    def __init__(self, binary, folder):
+    Its only network device is on `tap`, if that is given. `arguments` are for the kernel.
+    """
+
+    def __init__(self, folder, binary=None, tap=None, arguments=""):
         namespace.require_sealed()
         assert PACKAGES.exists(), "run scripts/fetch-clients --heavy"
-        (folder / "opt").mkdir()
-        copy = installation.copy(binary, folder / "opt/keyhole")
-        self.path = f"/{copy.parent.relative_to(folder)}:/usr/bin:/usr/sbin"
+        self.shared = folder / "opt"
+        self.shared.mkdir()
+        if binary:
+            installation.copy(binary, self.shared / "keyhole")
         self.console = folder / "console"
-        (folder / "initrd").write_bytes(cpio(initial_files()))
+        modules = f"{MODULES} {NETWORK_MODULES}" if tap else MODULES
+        (folder / "initrd").write_bytes(cpio(initial_files(modules)))
         subprocess.run(["/sbin/mkfs.ext4", "-q", folder / "disk", "256M"], check=True)
 
         libraries = [PACKAGES / each / "x86_64-linux-gnu" for each in ("usr/lib", "lib")]
@@ -143,10 +156,14 @@ class Machine:
         command += ["-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"]
         command += ["-L", PACKAGES / "usr/share/qemu", "-L", PACKAGES / "usr/share/seabios"]
         command += ["-kernel", next(PACKAGES.glob("boot/vmlinuz-*")), "-initrd", folder / "initrd"]
-        command += ["-append", "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests"]
+        arguments += " console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests"
+        command += ["-append", arguments]
+        if tap:
+            command += ["-netdev", f"tap,id=tap,ifname={tap},script=no,downscript=no"]
+            command += ["-device", "virtio-net-pci,netdev=tap,romfile="]
         command += ["-serial", f"file:{self.console}", "-serial", "stdio"]
         command += ["-drive", f"file={folder}/disk,format=raw,if=virtio,cache=unsafe"]
-        for tag, path in (("usr", "/usr"), ("opt", folder / "opt")):
+        for tag, path in (("usr", "/usr"), ("opt", self.shared)):
             share = f"local,path={path},mount_tag={tag},security_model=none,readonly=on"
             command += ["-virtfs", share]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -163,7 +180,7 @@ class Machine:
 
     def run(self, script):
         """Runs a shell script as root, and gives its output. `as_user COMMAND` is there for it."""
-        start = f"""export PATH={self.path} HOME=/root
+        start = f"""export PATH=/opt/keyhole/bin:/usr/bin:/usr/sbin HOME=/root
 as_user() {{
     setpriv --reuid {UID} --regid {UID} --clear-groups \\
         env HOME=/home/user XDG_RUNTIME_DIR=/run/user/{UID} "$@"
@@ -178,3 +195,14 @@ as_user() {{
     def stop(self):
         self.process.kill()
         self.process.communicate()
+
+
+@contextlib.contextmanager
+def booted(**options):
+    with tempfile.TemporaryDirectory(prefix="keyhole-test-", dir="/var/tmp") as name:
+        machine = Machine(Path(name), **options)
+        try:
+            machine.wait_until_ready()
+            yield machine
+        finally:
+            machine.stop()

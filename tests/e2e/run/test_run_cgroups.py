@@ -2,12 +2,11 @@
 
 import os
 import re
-import tempfile
 from pathlib import Path
 
 import pytest
 
-from lab.machine import Machine
+from lab.machine import booted
 
 pytestmark = pytest.mark.heavy
 
@@ -74,13 +73,8 @@ print("proxy:", client.recv(12).decode())
 
 @pytest.fixture(scope="module")
 def machine():
-    with tempfile.TemporaryDirectory(prefix="keyhole-test-", dir="/var/tmp") as name:
-        instance = Machine(Path(os.environ["KEYHOLE"]), Path(name))
-        try:
-            instance.wait_until_ready()
-            yield instance
-        finally:
-            instance.stop()
+    with booted(binary=Path(os.environ["KEYHOLE"])) as instance:
+        yield instance
 
 
 def test_a_runaway_command_stays_within_its_limits_in_a_scope_from_systemd(machine):
