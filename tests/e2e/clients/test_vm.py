@@ -71,6 +71,7 @@ def test_command_runs_under_its_own_kernel(keyhole, policy, project, origin):
     result = keyhole.command("exec", "--", "sh", "-c", "mv src lib; echo hi >.envrc; exit 7")
     assert result.returncode == 7, result
     shell.process.terminate()
+    shell.process.wait(PATIENCE)
     shell.end(128 + signal.SIGTERM)
     wait_for(lambda: not processes.is_running(qemu), "qemu to end")
     assert (project / "lib/a.c").exists() and not (project / ".envrc").exists()
