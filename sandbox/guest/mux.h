@@ -26,7 +26,7 @@ enum frame_kind {
     FRAME_TERMINAL, /* first, if it gets one; bytes: struct termios */
     FRAME_SIZE,     /* bytes: struct winsize */
     FRAME_ERRORS,   /* its standard error does not go with its output */
-    FRAME_START,    /* bytes: a launch file */
+    FRAME_START,    /* bytes: a launch file; value: bit N is set if signal N is to be ignored */
     FRAME_SIGNAL,   /* value: the signal */
     /* From the guest. The last two follow what the command wrote before. */
     FRAME_STARTED,

@@ -119,12 +119,12 @@ static bool give_pipes(struct session *session)
     return input >= 0 && output >= 0;
 }
 
-static bool start(struct session *session, struct slice launch)
+static bool start(struct session *session, struct slice launch, uint32_t ignored_signals)
 {
     SCOPED_DESCRIPTOR file = memory_file("launch", launch, &session->error);
     if (file < 0 || !give_pipes(session))
         return false;
-    channel_send(session->channel, NOTE_START, 0, file);
+    channel_send(session->channel, NOTE_START, (int)ignored_signals, file);
     session->has_started = true;
     mux_send(&session->mux, (struct frame){.kind = FRAME_STARTED});
     return true;
@@ -148,7 +148,7 @@ static bool on_frame(struct mux *mux, const struct frame *frame)
     else if (frame->kind == FRAME_SIGNAL)
         channel_send(session->channel, NOTE_SIGNAL, (int)frame->value, -1);
     else if ((frame->kind == FRAME_TERMINAL && !open_terminal(session, frame->bytes)) ||
-             (frame->kind == FRAME_START && !start(session, frame->bytes)))
+             (frame->kind == FRAME_START && !start(session, frame->bytes, frame->value)))
         fail(session);
     return true;
 }

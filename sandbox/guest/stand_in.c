@@ -89,6 +89,20 @@ static void describe_streams(struct stand_in *self)
     }
 }
 
+/* What the caller ignores, as nohup does. SIGPIPE is the only signal that keyhole itself ignores.
+ */
+static uint32_t ignored_signals(void)
+{
+    uint32_t bits = 0;
+    for (int number = 1; number <= SIGTERM; number++) {
+        struct sigaction action;
+        if (number != SIGPIPE && sigaction(number, NULL, &action) == 0 &&
+            action.sa_handler == SIG_IGN)
+            bits |= UINT32_C(1) << number;
+    }
+    return bits;
+}
+
 static bool send_launch(struct stand_in *self, const struct launch *launch)
 {
     SCOPED(buffer_free) struct buffer bytes = {0};
@@ -98,7 +112,8 @@ static bool send_launch(struct stand_in *self, const struct launch *launch)
     struct launch asked = {.command = launch->command, .environment = launch->environment};
     words_set(&asked.environment, SLICE("PWD"), slice_of(folder));
     launch_encode(&asked, &bytes);
-    mux_send(&self->mux, (struct frame){FRAME_START, .bytes = buffer_slice(&bytes)});
+    mux_send(&self->mux, (struct frame){FRAME_START, .value = ignored_signals(),
+                                        .bytes = buffer_slice(&bytes)});
     return true;
 }
 
@@ -122,9 +137,11 @@ static void on_signal(struct stand_in *self, int signals)
         self->terminal.is_raw = false;
     if (number == SIGCONT || number == SIGWINCH)
         pass_size(self);
-    if (number == SIGWINCH)
+    /* A terminal in the guest sends its own. */
+    if (number == SIGWINCH && self->has_terminal)
         return;
-    if (!is_job_control && (self->state == STARTING || self->state == ENDING))
+    bool is_fatal = !is_job_control && number != SIGWINCH && !(ignored_signals() >> number & 1);
+    if (is_fatal && (self->state == STARTING || self->state == ENDING))
         leave(self, STATUS_SIGNAL_BASE + number);
     mux_send(&self->mux, (struct frame){FRAME_SIGNAL, .value = (uint32_t)number});
 }

@@ -41,7 +41,7 @@ static const struct {
     [NOTE_HOST_PID_MAX] = {0, true},
     [NOTE_PROCESS_LIMIT] = {UINT16_MAX, false},
     [NOTE_STANDARD_ERROR] = {0, true},
-    [NOTE_START] = {0, true},
+    [NOTE_START] = {UINT16_MAX, true},
     [NOTE_SIGNAL] = {UINT8_MAX, false},
     [NOTE_EXEC] = {0, true},
     [NOTE_TERMINAL] = {0, true},

@@ -27,9 +27,9 @@ enum note_kind {
     NOTE_HOST_PID_MAX,    /* likewise; with pid_max there */
     NOTE_PROCESS_LIMIT,   /* value: the limit, or 0 */
     NOTE_STANDARD_ERROR,  /* with the descriptor */
-    NOTE_START,           /* with the descriptor of a launch file */
-    NOTE_SIGNAL,          /* value: the signal */
-    NOTE_EXEC,            /* with the channel for a monitor */
+    NOTE_START,  /* with the descriptor of a launch file; value: a bit for each signal to ignore */
+    NOTE_SIGNAL, /* value: the signal */
+    NOTE_EXEC,   /* with the channel for a monitor */
 
     /* Only on that channel: see exec.h. */
     NOTE_OPEN_TERMINAL,

@@ -14,6 +14,9 @@
 #include "sandbox/runner/channel.h"
 #include "sandbox/runner/command.h"
 
+/* Bit N is for signal N. Each monitor is a process of its own. */
+static uint32_t ignored_signals;
+
 /* A command sees the end of a pipe only if the monitor has no copy of it. */
 static bool drop_streams(struct error *error)
 {
@@ -68,8 +71,10 @@ static bool await_start(struct launch *launch, int *terminal, struct error *erro
         if (!channel_receive(COMMAND_CHANNEL, &note, error))
             return false;
         SCOPED_DESCRIPTOR received = note.descriptor;
-        if (note.kind == NOTE_START)
+        if (note.kind == NOTE_START) {
+            ignored_signals = (uint32_t)note.value;
             return take_launch(received, launch, error);
+        }
         if (note.kind == NOTE_STREAM) {
             if (dup2(received, note.value) < 0)
                 return error_system(error, "cannot take a standard stream");
@@ -91,7 +96,8 @@ static _Noreturn void become_job(const struct launch *launch, int terminal)
     }
     /* What the run's caller ignored, as a script does for `keyhole run &`, is not for this job. */
     for (int number = 1; number < NSIG; number++)
-        (void)signal(number, SIG_DFL);
+        (void)signal(number,
+                     number <= SIGTERM && ignored_signals >> number & 1 ? SIG_IGN : SIG_DFL);
     command_become(launch);
 }
 
