@@ -36,7 +36,19 @@ static bool may_change(const struct view_entry *entry)
            (entry->kind == ENTRY_READ_ONLY && entry->origin != ORIGIN_SYSTEM);
 }
 
-/* The settings are the program, and then those mounts. */
+/* A mount covers all below it. One more there would stop git's search for its repository. */
+static bool needs_mount(const struct view *view, const struct view_entry *entry)
+{
+    for (const struct view_entry *other = view->entries; other < view->entries + view->count;
+         other++) {
+        if (may_change(other) && strcmp(other->target, entry->target) != 0 &&
+            path_is_within(entry->target, other->target))
+            return false;
+    }
+    return true;
+}
+
+/* The settings are the program, the words that start keyhole, "--", and then those mounts. */
 static bool prepare(const struct runner_options *options, struct view *view, struct words *settings,
                     struct error *error)
 {
@@ -50,6 +62,8 @@ static bool prepare(const struct runner_options *options, struct view *view, str
     }
     if (!settings->count)
         return error_set(error, "%s is missing; install the package runsc", locations[0]);
+    libraries_add_own_command(settings);
+    WORDS_ADD(settings, "--");
     for (size_t i = 0; i < view->count; i++) {
         const char *target = view->entries[i].target;
         if (!may_change(&view->entries[i]) || words_have(settings, target))
@@ -57,6 +71,8 @@ static bool prepare(const struct runner_options *options, struct view *view, str
         if (path_is_within(BUNDLE, target) || path_is_within(target, BUNDLE))
             return error_set(error, "%s cannot be shared, since runsc keeps its files in " BUNDLE,
                              target);
+        if (!needs_mount(view, &view->entries[i]))
+            continue;
         json_auto_t *text = json_string(target);
         if (!text)
             return error_set(error, "runsc cannot mount %s, whose name is not UTF-8", target);
@@ -67,10 +83,11 @@ static bool prepare(const struct runner_options *options, struct view *view, str
                          slice_bytes(gvisor_preload, gvisor_preload_size), error);
 }
 
-static json_t *describe_process(void)
+static json_t *describe_process(char **words)
 {
     SCOPED(words_free) struct words command = {0};
-    libraries_add_own_command(&command);
+    for (; strcmp(*words, "--") != 0; words++)
+        WORDS_ADD(&command, *words);
     WORDS_ADD(&command, GUEST_COMMAND, "gvisor");
     words_add_format(&command, "%u", geteuid());
     words_add_format(&command, "%u", getegid());
@@ -82,8 +99,11 @@ static json_t *describe_process(void)
 }
 
 /* The format is that of the OCI Runtime Specification. */
-static bool write_configuration(char **targets, struct error *error)
+static bool write_configuration(char **words, struct error *error)
 {
+    char **targets = words;
+    while (strcmp(*targets++, "--") != 0)
+        continue;
     struct utsname system;
     REQUIRE(uname(&system) == 0);
     json_t *mounts =
@@ -94,7 +114,7 @@ static bool write_configuration(char **targets, struct error *error)
                                               "bind", "source", *targets, "options", "rbind"));
     json_auto_t *configuration =
         json_pack("{ss ss s{ss} so so}", "ociVersion", "1.0.0", "hostname", system.nodename, "root",
-                  "path", ROOT, "process", describe_process(), "mounts", mounts);
+                  "path", ROOT, "process", describe_process(words), "mounts", mounts);
     return json_dump_file(configuration, BUNDLE "/config.json", 0) == 0 ||
            error_system(error, "cannot write runsc's configuration");
 }
@@ -115,8 +135,11 @@ static void start(char **settings, struct error *error)
         (geteuid() != 0 && !namespaces_change_user(0, 0, error)) || !make_root(error))
         return;
     struct words command = {0};
-    WORDS_ADD(&command, settings[0], "--rootless", "--root", BUNDLE, "--ignore-cgroups",
-              "--network=host", "--overlay2=none", "run", "--bundle", BUNDLE, "keyhole");
+    /* A file that runsc has cached stays open, and the overlay then hides the host's changes to it.
+     */
+    WORDS_ADD(&command, settings[0], "--dcache=0", "--rootless", "--root", BUNDLE,
+              "--ignore-cgroups", "--network=host", "--overlay2=none", "run", "--bundle", BUNDLE,
+              "keyhole");
     execve(command.items[0], command.items, (char *[]){NULL});
     error_format_system(error, "cannot start %s", settings[0]);
 }

@@ -208,6 +208,22 @@ def test_what_cannot_be_had_is_refused_by_name(keyhole):
 
 
 @pytest.mark.any_user
+def test_blocking_socket_waits_and_an_ignored_signal_stays_ignored(keyhole):
+    script = """
+import os, signal, socket, threading
+os.kill(os.getpid(), signal.SIGHUP)
+server = socket.create_server(("127.0.0.1", 3000))
+client, accepted = socket.create_connection(("127.0.0.1", 3000)), server.accept()[0]
+threading.Timer(0.2, accepted.send, [b"late"]).start()
+print(os.read(client.fileno(), 4).decode())
+"""
+    result = keyhole.run(
+        PYTHON, "-Sc", script, preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    )
+    assert output_of(result) == "late\n"
+
+
+@pytest.mark.any_user
 def test_killed_run_leaves_no_guest(keyhole):
     job, _ = start_job(keyhole, "sh", "-c", "echo ready; exec sleep 600")
     family = descendants(job.pid)
