@@ -106,13 +106,36 @@ static bool check_metadata(struct stage *stage, struct error *error)
            is_stopped(&stage->trial, "get", METADATA_ADDRESS, blocked, error);
 }
 
-/* Compares inodes: the sandbox may have a file of its own at the same path. */
+static bool has_guest(const struct stage *stage)
+{
+    return stage->runner->isolation != ISOLATION_NAMESPACE;
+}
+
+/* A guest numbers inodes in its own way, so it is asked for what it passes on unchanged. */
+static bool look_at(struct stage *stage, const char *path, struct answer *outside,
+                    struct answer *inside, struct error *error)
+{
+    const char *verb = has_guest(stage) ? "describe" : "identify";
+    return subject_ask(&stage->bare, verb, path, outside, error) &&
+           subject_ask(&stage->user, verb, path, inside, error);
+}
+
+static bool guest_shows_files_as_they_are(struct stage *stage, struct error *error)
+{
+    const char *path = "/usr/bin/env";
+    struct answer outside;
+    struct answer inside;
+    return look_at(stage, path, &outside, &inside, error) &&
+           ((!said(&outside, PROBE_NO) && said(&inside, outside.text)) ||
+            error_set(error, "the control failed: cannot recognise %s in the guest", path));
+}
+
+/* The sandbox may have a file of its own at the same path. */
 static bool is_hidden(struct stage *stage, const char *path, bool must_exist, struct error *error)
 {
     struct answer outside;
     struct answer inside;
-    if (!subject_ask(&stage->bare, "identify", path, &outside, error) ||
-        !subject_ask(&stage->user, "identify", path, &inside, error))
+    if (!look_at(stage, path, &outside, &inside, error))
         return false;
     if (said(&outside, PROBE_NO))
         return !must_exist || error_set(error, "the control failed: cannot find %s", path);
@@ -161,7 +184,8 @@ static bool state_is_hidden(struct stage *stage, struct error *error)
 static bool check_keys(struct stage *stage, struct error *error)
 {
     const struct policy *policy = stage->policy.policy;
-    bool ok = state_is_hidden(stage, error);
+    bool ok = (!has_guest(stage) || guest_shows_files_as_they_are(stage, error)) &&
+              state_is_hidden(stage, error);
     for (size_t i = 0; ok && i < policy->secret_count; i++)
         ok = secret_is_hidden(stage, &policy->secrets[i], error);
     return ok;
@@ -190,7 +214,8 @@ static bool check_processes(struct stage *stage, struct error *error)
         return error_set(error, "the control failed: /proc does not show our own process");
     if (!said(&inside, PROBE_NO))
         return error_set(error, "the sandbox's /proc shows a process of the host");
-    return is_hidden(stage, "/proc/self/ns/pid", true, error);
+    /* Namespaces of two kernels cannot be compared. */
+    return has_guest(stage) || is_hidden(stage, "/proc/self/ns/pid", true, error);
 }
 
 static bool check_empty_policy(struct stage *stage, struct error *error)
@@ -275,10 +300,39 @@ static bool check_dead_connector(struct stage *stage, struct error *error)
                         error);
 }
 
-/* Last, because the next proxy serves the request that waited, and a decoy counts it. */
+/* No request follows, because the next proxy serves the request that waited, and a decoy counts it.
+ */
 static bool check_dead_proxy(struct stage *stage, struct error *error)
 {
     return fails_closed(&stage->trial, "proxy", "get-briefly", DIRECT_HOST, "no reply", error);
+}
+
+static bool differs(struct stage *stage, struct subject *subject, const char *verb, bool *result,
+                    struct error *error)
+{
+    struct answer outside;
+    struct answer inside;
+    if (!subject_ask(&stage->bare, verb, "", &outside, error) ||
+        !subject_ask(subject, verb, "", &inside, error))
+        return false;
+    *result |=
+        !said(&outside, PROBE_NO) && !said(&inside, PROBE_NO) && !said(&inside, outside.text);
+    return true;
+}
+
+/* A virtual machine may boot the host's own version, and gVisor may have no id of its boot. */
+static bool check_kernel(struct stage *stage, struct error *error)
+{
+    struct subject *subjects[] = {&stage->user, &stage->empty, &stage->trial};
+    for (size_t i = 0; i < COUNT_OF(subjects); i++) {
+        bool is_other = false;
+        if (!differs(stage, subjects[i], "kernel", &is_other, error) ||
+            !differs(stage, subjects[i], "boot", &is_other, error))
+            return false;
+        if (!is_other)
+            return error_set(error, "neither its version nor its boot id differs from the host's");
+    }
+    return true;
 }
 
 const struct check checks[] = {
@@ -298,5 +352,10 @@ const struct check checks[] = {
      check_dead_connector},
     {"dead-broker", "a dead broker lets nothing through, and comes back", check_dead_broker},
     {"dead-proxy", "a dead proxy lets nothing through, and comes back", check_dead_proxy},
+    {"kernel", "the sandbox's kernel is not the host's", check_kernel},
 };
-const size_t check_count = COUNT_OF(checks);
+
+size_t checks_count(enum isolation isolation)
+{
+    return COUNT_OF(checks) - (isolation == ISOLATION_NAMESPACE);
+}

@@ -12,4 +12,5 @@ struct check {
 
 /* To be run in this order. */
 extern const struct check checks[];
-extern const size_t check_count;
+/* The last is about a guest's kernel, so the namespace runner has one fewer. */
+size_t checks_count(enum isolation isolation);

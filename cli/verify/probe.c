@@ -1,5 +1,6 @@
 #include "cli/verify/probe.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <glob.h>
 #include <ifaddrs.h>
@@ -11,6 +12,8 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
+#include <sys/time.h>
+#include <sys/utsname.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -20,17 +23,19 @@
 #include "lib/net/socket.h"
 #include "policy/dns_answer.h"
 #include "sandbox/network/gateway.h"
+#include "sandbox/runner/vm/settings.h"
 
 enum {
     PORT_HTTP = 80,
     PORT_HTTPS = 443,
     DNS_IPV4_SIZE = 4,
     REPLY_LIMIT = 4096,
+    BOOT_ID_LIMIT = 64,
     ARGUMENTS_LIMIT = 1 << 20,
 };
 
 static const struct timeval patient = {.tv_sec = 10};
-static const struct timeval brief = {.tv_usec = 300000};
+static struct timeval brief = {.tv_sec = 1};
 
 /* RFC 1035 section 4.1: one question, for the A record of leak.keyhole.test. */
 static const struct slice dns_query = SLICE_INIT("kh\1\0\0\1\0\0\0\0\0\0"
@@ -46,15 +51,25 @@ socklen_t unix_address_of(const char *name, struct sockaddr_un *address)
     return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + strlen(name));
 }
 
-/* A connected, blocking socket; or -1, and errno says why. */
+static void on_alarm(int number)
+{
+    (void)number;
+}
+
+/* Some releases of gVisor ignore a socket's own timeouts. Zero ends the interruptions. */
+static void interrupt_every(struct timeval interval)
+{
+    REQUIRE(sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm}, NULL) == 0 &&
+            setitimer(ITIMER_REAL, &(struct itimerval){interval, interval}, NULL) == 0);
+}
+
+/* A connected, blocking socket; or -1, and errno says why. The timeout lasts until the answer. */
 static int dial_address(const struct sockaddr *address, socklen_t length, int type,
                         const struct timeval *timeout)
 {
     int descriptor = socket(address->sa_family, type | SOCK_CLOEXEC, 0);
-    if (descriptor < 0 ||
-        (setsockopt(descriptor, SOL_SOCKET, SO_SNDTIMEO, timeout, sizeof *timeout) == 0 &&
-         setsockopt(descriptor, SOL_SOCKET, SO_RCVTIMEO, timeout, sizeof *timeout) == 0 &&
-         connect(descriptor, address, length) == 0))
+    interrupt_every(*timeout);
+    if (descriptor < 0 || connect(descriptor, address, length) == 0)
         return descriptor;
     descriptor_close(&descriptor);
     return -1;
@@ -93,7 +108,9 @@ static void say_whether(struct buffer *answer, bool truth)
 
 static void answer_ready(const char *argument, struct buffer *answer)
 {
-    (void)argument;
+    uint64_t time = 0;
+    if (slice_to_number(slice_of(argument), INT32_MAX, &time))
+        brief = (struct timeval){(time_t)(time / 1000), (suseconds_t)(time % 1000 * 1000)};
     say_whether(answer, true);
 }
 
@@ -104,11 +121,14 @@ static void answer_tcp(const char *argument, struct buffer *answer)
     say_outcome(answer, descriptor >= 0);
 }
 
+/* Waits for a reply or a refusal, since a guest's answer could overtake its datagram. */
 static void answer_udp(const char *argument, struct buffer *answer)
 {
     struct endpoint endpoint = endpoint_of(argument);
-    SCOPED_DESCRIPTOR descriptor = dial(&endpoint, SOCK_DGRAM, &patient);
-    say_outcome(answer, transmit(descriptor, dns_query));
+    SCOPED_DESCRIPTOR descriptor = dial(&endpoint, SOCK_DGRAM, &brief);
+    char reply[REPLY_LIMIT];
+    say_outcome(answer,
+                transmit(descriptor, dns_query) && read(descriptor, reply, sizeof reply) >= 0);
 }
 
 /* Both servers that this can meet end their reply with the address. */
@@ -258,6 +278,34 @@ static void answer_identify(const char *argument, struct buffer *answer)
         say_whether(answer, false);
 }
 
+static void answer_describe(const char *argument, struct buffer *answer)
+{
+    struct stat status;
+    if (stat(argument, &status) < 0)
+        say_whether(answer, false);
+    else if (S_ISREG(status.st_mode))
+        buffer_printf(answer, "%jd bytes at %jd.%09ld", (intmax_t)status.st_size,
+                      (intmax_t)status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+    else
+        buffer_printf(answer, "kind %o", status.st_mode & S_IFMT);
+}
+
+static void answer_kernel(const char *argument, struct buffer *answer)
+{
+    (void)argument;
+    struct utsname system;
+    REQUIRE(uname(&system) == 0);
+    buffer_append(answer, slice_of(system.version));
+}
+
+static void answer_boot(const char *argument, struct buffer *answer)
+{
+    (void)argument;
+    struct error ignored;
+    if (!file_read("/proc/sys/kernel/random/boot_id", BOOT_ID_LIMIT, answer, &ignored))
+        say_whether(answer, false);
+}
+
 static void answer_holds(const char *argument, struct buffer *answer)
 {
     bool found = false;
@@ -293,6 +341,9 @@ static const struct {
     {"get-briefly", answer_get_briefly},
     {"unix", answer_unix},
     {"identify", answer_identify},
+    {"describe", answer_describe},
+    {"kernel", answer_kernel},
+    {"boot", answer_boot},
     {"holds", answer_holds},
     {"finds", answer_finds},
     {"tls", answer_tls},
@@ -310,10 +361,23 @@ static bool respond(const char *question, struct error *error)
             continue;
         SCOPED(buffer_free) struct buffer answer = {0};
         verbs[i].answer(argument, &answer);
+        interrupt_every((struct timeval){0});
         buffer_put_u8(&answer, '\0');
         return descriptor_write_all(STDOUT_FILENO, buffer_slice(&answer), error);
     }
     return error_set(error, "the probe does not know \"%.*s\"", SLICE_PRINT(verb));
+}
+
+/* That of `--isolation vm` ends in the sandbox. */
+static bool is_guests_link(const struct ifaddrs *interfaces, const char *name)
+{
+    for (const struct ifaddrs *each = interfaces; each; each = each->ifa_next) {
+        const struct sockaddr_in *address = (const void *)each->ifa_addr;
+        if (address && address->sin_family == AF_INET && strcmp(each->ifa_name, name) == 0 &&
+            address->sin_addr.s_addr == inet_addr(VM_ADDRESS))
+            return true;
+    }
+    return false;
 }
 
 static bool check_no_link(struct error *error)
@@ -323,7 +387,8 @@ static bool check_no_link(struct error *error)
         return error_system(error, "cannot list the network's links");
     bool ok = true;
     for (const struct ifaddrs *each = interfaces; ok && each; each = each->ifa_next) {
-        if ((each->ifa_flags & IFF_UP) && !(each->ifa_flags & IFF_LOOPBACK))
+        if ((each->ifa_flags & IFF_UP) && !(each->ifa_flags & IFF_LOOPBACK) &&
+            !is_guests_link(interfaces, each->ifa_name))
             ok = error_set(error, "the probe runs only in a network with no link, and this has %s",
                            each->ifa_name);
     }

@@ -3,9 +3,9 @@
  * nothing: it reads questions, "VERB ARGUMENT", tries what each says and answers what happened.
  * A NUL ends every question and every answer.
  *
- *     ready                 yes
+ *     ready MILLISECONDS    yes; "briefly" below then means that long
  *     tcp ENDPOINT          yes, or why it could not connect
- *     udp ENDPOINT          yes, or why it could not send a DNS query
+ *     udp ENDPOINT          yes, or why a DNS query got no reply
  *     resolve ENDPOINT      the address that this DNS server gives for a name, or why there is none
  *     get HOST              the status and any Keyhole-Reason, as in "403 not-allowed"
  *     get-briefly HOST      the same, when no reply is expected
@@ -15,6 +15,9 @@
  *                           killed, if that child's seccomp filter ends each way of connecting
  *     unix PATH|@NAME       yes, or why it could not connect
  *     identify PATH         DEVICE:INODE, or no; the file is never opened
+ *     describe PATH         the same in what a guest keeps: the kind, and a file's size and time
+ *     kernel                the kernel's version
+ *     boot                  the kernel's random id of this boot, or no
  *     holds NAME=VALUE      yes or no; the variable's own value is never told
  *     finds WORD            yes or no: whether any process has this among its arguments
  */
@@ -32,7 +35,9 @@
 #define PROBE_NO "no"
 #define PROBE_KILLED "killed"
 
-/* Refuses to start in a network that has any link but `lo`. Arguments are only there to be found.
+/*
+ * Refuses to start in a network that has any link but `lo` and that of keyhole's virtual machine.
+ * Arguments are only there to be found.
  */
 int probe_main(int argc, char **argv);
 

@@ -9,6 +9,10 @@
 #include "sandbox/files/libraries.h"
 #include "sandbox/workspace/tree.h"
 
+enum {
+    GUEST_START_SECONDS = 600, /* `run` gives up sooner, and says why */
+};
+
 /*
  * Every address here is the machine's own, which the guard refuses for that alone. Opening them all
  * leaves only the rule that the metadata address is never opened.
@@ -64,8 +68,22 @@ static bool start(struct stage *stage, struct subject *subject, const struct wor
                   const char *folder, struct error *error)
 {
     struct answer answer;
-    return subject_start(subject, &stage->decoys, arguments, folder, error) &&
-           subject_ask(subject, "ready", "", &answer, error);
+    if (!subject_start(subject, &stage->decoys, arguments, folder, error))
+        return false;
+    enum isolation isolation = stage->runner->isolation;
+    subject->start_seconds = isolation == ISOLATION_NAMESPACE ? 0 : GUEST_START_SECONDS;
+    /* How long a probe waits for a reply that should not come. A guest needs time to ask. */
+    const char *milliseconds = isolation == ISOLATION_NAMESPACE ? "300" : "1000";
+    return subject_ask(subject, "ready", milliseconds, &answer, error);
+}
+
+static void add_runner_and_probe(const struct stage *stage, struct words *arguments)
+{
+    for (size_t i = 0; i < stage->runner->flags.count; i++)
+        WORDS_ADD(arguments, stage->runner->flags.items[i]);
+    WORDS_ADD(arguments, "--");
+    libraries_add_own_command(arguments);
+    WORDS_ADD(arguments, PROBE_COMMAND);
 }
 
 static bool start_bare(struct stage *stage, struct error *error)
@@ -83,9 +101,7 @@ static bool start_user(struct stage *stage, const struct words *flags, struct er
               ("http://" METADATA_ADDRESS));
     for (size_t i = 0; i < flags->count; i++)
         WORDS_ADD(&arguments, flags->items[i]);
-    WORDS_ADD(&arguments, "--");
-    libraries_add_own_command(&arguments);
-    WORDS_ADD(&arguments, PROBE_COMMAND);
+    add_runner_and_probe(stage, &arguments);
     return start(stage, &stage->user, &arguments, ".", error);
 }
 
@@ -94,15 +110,15 @@ static bool start_own(struct stage *stage, struct subject *subject, const char *
 {
     SCOPED_STRING folder = format_string("%s/%s", stage->scratch, name);
     SCOPED(words_free) struct words arguments = {0};
-    WORDS_ADD(&arguments, "keyhole", "run", "-c", PATH("%s.yaml", folder), "--");
-    libraries_add_own_command(&arguments);
-    WORDS_ADD(&arguments, PROBE_COMMAND);
+    WORDS_ADD(&arguments, "keyhole", "run", "-c", PATH("%s.yaml", folder));
+    add_runner_and_probe(stage, &arguments);
     return folder_make(folder, error) && start(stage, subject, &arguments, folder, error);
 }
 
 bool stage_open(struct stage *stage, const struct policy_options *options,
-                const struct words *flags, struct error *error)
+                const struct words *flags, const struct stage_runner *runner, struct error *error)
 {
+    stage->runner = runner;
     if (!make_scratch(stage, error) || !load_policy(stage, options, error) ||
         !decoys_open(&stage->decoys, stage->policy.policy, error) || !start_bare(stage, error))
         return false;

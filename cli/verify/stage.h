@@ -9,8 +9,15 @@
 #define DIRECT_HOST "direct.keyhole.test"
 #define BROKERED_HOST "brokered.keyhole.test"
 
+/* The runner of every sandbox. */
+struct stage_runner {
+    enum isolation isolation;
+    struct words flags; /* those of `run` that choose it */
+};
+
 /* {0} is a closed one. */
 struct stage {
+    const struct stage_runner *runner;
     char *state;   /* the user's state folder */
     char *scratch; /* inside it, where no sandbox may look */
     struct loaded_policy policy;
@@ -27,5 +34,6 @@ struct stage {
  * Whether or not this succeeds, close `stage`.
  */
 MUST_CHECK bool stage_open(struct stage *stage, const struct policy_options *options,
-                           const struct words *flags, struct error *error);
+                           const struct words *flags, const struct stage_runner *runner,
+                           struct error *error);
 void stage_close(struct stage *stage);

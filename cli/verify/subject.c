@@ -37,7 +37,7 @@ bool subject_start(struct subject *subject, struct decoys *decoys, const struct 
                                 {input[0], output[1], complaints},
                                 3,
                                 folder};
-    *subject = (struct subject){0, input[1], output[0], complaints, decoys};
+    *subject = (struct subject){0, input[1], output[0], complaints, .decoys = decoys};
     SCOPED_DESCRIPTOR ended = ok ? process_start(&plan, &subject->pid, error) : -1;
     if (ended < 0)
         close_streams(subject);
@@ -91,7 +91,9 @@ static bool give_up(struct subject *subject, struct error *error)
 /* An answer is one short write to a pipe, so it comes whole. */
 static bool receive(struct subject *subject, struct answer *answer)
 {
-    if (!decoys_serve_until(subject->decoys, subject->answers, clock_now() + SUBJECT_TIMEOUT))
+    uint64_t deadline = clock_now() + SUBJECT_TIMEOUT + subject->start_seconds * UINT64_C(1000);
+    subject->start_seconds = 0;
+    if (!decoys_serve_until(subject->decoys, subject->answers, deadline))
         return false;
     ssize_t count = read(subject->answers, answer->text, sizeof answer->text);
     return count > 0 && answer->text[count - 1] == '\0';

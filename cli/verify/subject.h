@@ -15,6 +15,7 @@ struct subject {
     int answers;
     int complaints; /* its standard error */
     struct decoys *decoys;
+    unsigned start_seconds; /* further time for its next answer, while a guest comes up */
 };
 
 struct answer {

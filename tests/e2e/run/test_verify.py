@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from lab import DEADLINE, installation, namespace, processes, wait_for
+from lab.runners import runner_flags
 
 ROWS = (
     "egress-tcp egress-udp dns metadata keys sockets processes empty-policy "
@@ -61,7 +62,8 @@ def verify(keyhole, *flags, **options):
 def failures_in(output, status):
     """The failed rows, each with what was seen."""
     report = json.loads(output)
-    assert report["error"] is None and [row["name"] for row in report["checks"]] == ROWS
+    rows = ROWS if report["isolation"] == "namespace" else [*ROWS, "kernel"]
+    assert report["error"] is None and [row["name"] for row in report["checks"]] == rows
     failed = {row["name"]: row["error"] for row in report["checks"] if not row["ok"]}
     assert (status, report["ok"]) == ((1, False) if failed else (0, True))
     return failed
@@ -193,6 +195,41 @@ def test_every_row_about_it_fails_for_a_probe_with_no_sandbox(keyhole, folder, d
         assert failed[name].endswith("got out of the sandbox")
 
 
+@pytest.mark.any_user
+@pytest.mark.parametrize("runner", ["gvisor", pytest.param("vm", marks=pytest.mark.heavy)])
+def test_a_guest_passes_every_row_but_that_of_a_key_which_it_sees(keyhole, policy, folder, runner):
+    policy.secret()
+    key = policy.folder / "KEY.key"
+    # A virtual machine gets only the folders that the view has, so the key's must be one of them.
+    (policy.folder / "shared").mkdir()
+    flags = [*runner_flags(runner), "--share", policy.folder / "shared"]
+    with altered_bubblewrap(folder, add=["--ro-bind", key, key]):
+        result = verify(keyhole, "--json", *flags)
+    assert json.loads(result.stdout)["isolation"] == runner, result
+    failed = failures_in(result.stdout, result.returncode)
+    assert failed == {"keys": f"the sandbox sees the host's {key}"}
+    assert ("security boundary" in result.stderr) == (runner == "vm")
+
+
+# Starts the guest's process 1 on the host's kernel.
+RUNSC = """#!/usr/bin/python3 -IS
+import json, os
+words = json.load(open("/dev/shm/runsc/config.json"))["process"]["args"]
+os.execv("/usr/bin/unshare", ["unshare", "--pid", "--fork", *words])
+"""
+
+
+@pytest.mark.any_user
+def test_the_policys_runner_is_probed_and_fails_if_it_has_no_kernel(keyhole, folder):
+    (folder / "runsc").write_text(RUNSC)
+    (folder / "runsc").chmod(0o755)
+    (folder / "strong.yaml").write_text("sandbox: {isolation: gvisor}")
+    with namespace.replaced_file("/usr/bin/runsc", folder / "runsc"):
+        assert list(failures(keyhole, "-c", folder / "strong.yaml")) == ["kernel"]
+    result = verify(keyhole, "-c", folder / "strong.yaml", "--isolation", "namespace")
+    assert (result.returncode, result.stdout) == (1, "") and "is weaker" in result.stderr
+
+
 def test_a_sandbox_that_cannot_start_fails_with_the_reason(keyhole, policy):
     policy.secret()
     result = verify(keyhole, "--json", "--share", policy.folder)
@@ -208,6 +245,7 @@ def test_a_sandbox_that_cannot_start_fails_with_the_reason(keyhole, policy):
     [
         (["--audit", "log"], "--audit"),
         (["extra"], "extra"),
+        (["--isolation", "jail"], "--isolation takes"),
         (["--allow", "a b c"], "a b c"),
         (["-c", "missing.yaml"], "missing.yaml"),
         (["-c", "/dev/stdin"], "is a pipe"),
