@@ -21,6 +21,7 @@ from .origin import running_origin
 from .pgbench import measure_pgbench
 from .races import run_race, run_series
 from .report import Section, describe_machine, format_goals, format_section
+from .sandboxes import measure_isolation, measure_npm
 from .site import TLS_CIPHER, TLS_GROUP, Site
 from .start import measure_start
 from .tenants import measure_tenants
@@ -56,6 +57,10 @@ def run_workloads(options: argparse.Namespace, folder: Path) -> Iterator[Section
             yield measure_start(site, builds, options.rounds)
     if "folder" in options.workload:
         yield measure_folder(site, builds, options.rounds)
+    if "isolation" in options.workload:
+        yield measure_isolation(site, builds, options.rounds)
+    if "npm" in options.workload:
+        yield measure_npm(site, builds, options.rounds)
     if "tenants" in options.workload:
         yield measure_tenants(site, builds)
     if "pgbench" in options.workload:

@@ -12,10 +12,10 @@ from .workloads import RACES, SERIES
 
 RACE_NAMES = [race.name for race in RACES]
 WORKLOADS = [*RACE_NAMES, *(series.name for series in SERIES), "start", "idle", "held", "decide"]
-WORKLOADS += ["folder", "tenants", "pgbench"]
+WORKLOADS += ["folder", "isolation", "npm", "tenants", "pgbench"]
 
 _DESCRIPTION = """Measures keyhole beside other proxies, and prints Markdown. The whole run takes
-about eight minutes. mitmproxy takes part if mitmdump is on the PATH. One failed request fails the
+about fifteen minutes. mitmproxy takes part if mitmdump is on the PATH. One failed request fails the
 run. Compare only figures from the same run. docs/performance.md has the method."""
 
 

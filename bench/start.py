@@ -64,6 +64,11 @@ def measure_start(site: Site, builds: Mapping[str, Path], rounds: int) -> Sectio
     return section
 
 
+def time_to_end(site: Site, command: Command) -> float:
+    """In microseconds."""
+    return _start(site, command, _await_end).time_us
+
+
 def _start(site: Site, command: Command, finish: Callable[[subprocess.Popen[str]], float]) -> Start:
     """`finish` ends the process, and returns the moment at which it had done its work."""
     cpu_before, started = _cpu_of_ended_children(), time.perf_counter()

@@ -33,9 +33,11 @@ def tarball(folder, files, coding="gz"):
     return output.getvalue()
 
 
-def npm(host, name="@acme/greeting", origin=None, prefix=""):
+def npm(host, name="@acme/greeting", origin=None, prefix="", more=None):
+    """`more` has further files for the package."""
     manifest = {"name": name, "version": "1.0.0"}
     files = {"package.json": json.dumps(manifest), "index.js": f"module.exports = '{GREETING}'"}
+    files |= more or {}
     package, path = tarball("package", files), f"{prefix}/{name}/-/greeting-1.0.0.tgz"
     digest = base64.b64encode(hashlib.sha512(package).digest()).decode()
     version = {**manifest, "dist": {"tarball": (origin or f"https://{host}") + path}}

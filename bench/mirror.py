@@ -1,0 +1,100 @@
+"""A registry of made-up npm packages, and a project that depends on them."""
+
+import json
+import random
+import shutil
+import ssl
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from lab import registries
+from lab.command import Failure, find_program
+from lab.origin import Origin
+
+from .site import ADDRESS, PLAIN_HOST, Site
+
+PORT = 4873
+URL = f"https://{PLAIN_HOST}:{PORT}"
+MODULES_PER_PACKAGE = 8
+LINES_PER_MODULE = 100
+FILES_PER_PACKAGE = MODULES_PER_PACKAGE + 2  # with package.json and index.js
+TIMEOUT_SECONDS = 1800
+
+
+class Mirror:
+    def __init__(self, site: Site, origin: Origin, packages: int) -> None:
+        self.site, self.origin = site, origin
+        self.policy = site.configure("mirror.yaml", mirror_port=str(PORT))
+        self.names = [f"package-{number}" for number in range(packages)]
+        self.lock_file: bytes | None = None
+        for name in self.names:
+            origin.routes.update(registries.npm(PLAIN_HOST, name, URL, more=_modules(name)))
+
+    def install(self, verb: str, wrapper: Sequence[str | Path] = ()) -> float:
+        """Microseconds for `npm VERB` with an empty cache, until the host has every file."""
+        top = Path(tempfile.mkdtemp(dir=self.site.folder))
+        project, home = top / "project", top / "home"
+        project.mkdir()
+        home.mkdir()
+        manifest = {"name": "bench", "dependencies": dict.fromkeys(self.names, "1.0.0")}
+        (project / "package.json").write_text(json.dumps(manifest))
+        if verb == "ci":
+            assert self.lock_file, "an `install` makes it"
+            (project / "package-lock.json").write_bytes(self.lock_file)
+        command = [*wrapper, find_program("npm"), verb, f"--registry={URL}"]
+        command += ["--no-audit", "--no-fund", "--no-update-notifier", "--fetch-retries=0"]
+        environment = {"PATH": self.site.environment["PATH"], "HOME": str(home)}
+        environment["npm_config_cafile"] = str(self.site.authority)
+        self.origin.requests.clear()
+
+        started = time.perf_counter()
+        result = subprocess.run(
+            command,
+            env=environment,
+            cwd=project,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=TIMEOUT_SECONDS,
+        )
+        elapsed = time.perf_counter() - started
+
+        if result.returncode != 0:
+            raise Failure(f"npm {verb} failed:\n{result.stderr.decode(errors='replace')}")
+        self._check(project)
+        self.lock_file = (project / "package-lock.json").read_bytes()
+        shutil.rmtree(top)
+        return elapsed * 1e6
+
+    def _check(self, project: Path) -> None:
+        if len({each for each in self.origin.targets if each.endswith(".tgz")}) != len(self.names):
+            raise Failure("npm did not fetch every package from the mirror")
+        files = sum(1 for _ in project.glob("node_modules/package-*/**/*.js*"))
+        if files != len(self.names) * FILES_PER_PACKAGE:
+            raise Failure("not every installed file reached the folder")
+
+
+@contextmanager
+def running_mirror(site: Site, packages: int) -> Iterator[Mirror]:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(site.certificate)
+    origin = Origin(context)
+    origin.listen(ADDRESS, PORT)
+    try:
+        yield Mirror(site, origin, packages)
+    finally:
+        origin.stop()
+
+
+def _modules(name: str) -> dict[str, str]:
+    numbers = random.Random(name)
+    return {
+        f"lib/module{index}.js": "".join(
+            f"exports.value{line} = {numbers.getrandbits(48)};\n"
+            for line in range(LINES_PER_MODULE)
+        )
+        for index in range(MODULES_PER_PACKAGE)
+    }
