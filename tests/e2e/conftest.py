@@ -9,7 +9,7 @@ import pytest
 
 pytest.register_assert_rewrite("lab")
 
-from lab import HOST, ORIGIN_IPV4, ORIGIN_IPV6, namespace  # noqa: E402
+from lab import HOST, ORIGIN_IPV4, ORIGIN_IPV6, namespace, parity  # noqa: E402
 from lab.certificates import Authority  # noqa: E402
 from lab.daemons import ordinary_home  # noqa: E402
 from lab.dns import Resolver  # noqa: E402
@@ -30,6 +30,10 @@ def restore_signals():
     for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, signal.SIG_DFL)
+
+
+def pytest_addoption(pluginmanager):
+    pluginmanager.register(parity)
 
 
 def pytest_configure(config):
@@ -137,9 +141,10 @@ def server_folder():
 
 
 @pytest.fixture
-def keyhole(keyhole_binary, folder, authority, dns):
+def keyhole(pytestconfig, keyhole_binary, folder, authority, dns):
     """Fails the test on a bad exit of `serve`, a sanitizer's report, a restart or a logged key."""
     instance = Keyhole(keyhole_binary, folder, authority)
+    instance.isolation = pytestconfig.getoption("isolation")
     yield instance
     instance.finish()
 

@@ -3,6 +3,7 @@
 The tests, the demo and the benchmark share it. What the last two import passes mypy --strict.
 """
 
+import os
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -10,7 +11,7 @@ from typing import TypeVar
 Value = TypeVar("Value")
 
 # How long a test waits for something that should happen at once. Only a failure takes this long.
-DEADLINE = 20
+DEADLINE = int(os.environ.get("KEYHOLE_TEST_DEADLINE", "20"))
 
 CHILDREN = ["connector", "ca", "broker", "proxy"]
 

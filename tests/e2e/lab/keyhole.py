@@ -14,6 +14,7 @@ import subprocess
 from lab import DEADLINE, HOST, installation, namespace, processes, wait_for
 from lab.client import Client, trusting
 from lab.policy import Policy
+from lab.runners import runner_flags
 
 SANITIZER_REPORT = re.compile(r"Sanitizer|runtime error:")
 # Not the developer's own, whose toolchains the sandbox would show or stand in for.
@@ -38,6 +39,7 @@ class Keyhole:
             "LANG": "C.UTF-8",
             "KEYHOLE_STATE_DIR": str(self.state),
         }
+        self.isolation = None  # the runner of every `run`, if not the default
         self.servers = []
         self.children = []
 
@@ -49,9 +51,15 @@ class Keyhole:
             self.binary = installation.copy(self.binary, self.folder / "puppet")
         shutil.copy(puppet, installation.children(self.binary)[name])
 
+    def with_runner(self, arguments):
+        if not self.isolation or list(arguments[:1]) != ["run"] or "--isolation" in arguments:
+            return list(arguments)
+        return ["run", *runner_flags(self.isolation), *arguments[1:]]
+
     def start(self, *arguments, env=None, **options):
         """Starts `keyhole ARGUMENTS`. `env` adds to the environment; the rest is for Popen."""
         namespace.require_sealed()
+        arguments = self.with_runner(arguments)
         options = {"cwd": self.work, "stdin": subprocess.DEVNULL, **options}
         environment = {**self.environment, **(env or {})}
         child = subprocess.Popen([self.binary, *arguments], env=environment, **options)
@@ -67,7 +75,9 @@ class Keyhole:
         return subprocess.CompletedProcess(child.args, child.returncode, output, errors)
 
     def run_arguments(self, *command, flags=()):
-        return ["run", "-c", self.policy.write(), "--audit", self.audit, *flags, "--", *command]
+        own = ["-c", self.policy.write(), "--audit", self.audit]
+        own += runner_flags(self.isolation) if self.isolation else []
+        return ["run", *own, *flags, "--", *command]
 
     def run(self, *command, flags=(), **options):
         """`keyhole run` under the policy."""

@@ -76,6 +76,7 @@ for pid in sys.stdin:
 """
 
 
+@pytest.mark.not_under("gvisor", "vm", reason="commands in one guest are not kept apart")
 def test_second_command_is_confined_like_the_first(keyhole, policy, origin):
     secret = policy.secret()
     command = [PYTHON, "-c", PORTRAIT, keyhole.state / "control"]
@@ -236,6 +237,7 @@ if os.fork() == 0:
 
 
 @pytest.mark.any_user
+@pytest.mark.not_under("gvisor", reason="it has no /dev/tty")
 def test_sandbox_gets_no_hold_on_the_second_terminal(keyhole):
     (keyhole.work / "linger.py").write_text(LINGERER)
     job, _ = start_job(keyhole, "sh", "-c", "mkfifo /tmp/go /tmp/done; " + IDLE)

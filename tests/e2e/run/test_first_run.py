@@ -37,6 +37,9 @@ def allowed(keyhole, *urls, **options):
     return [line.split()[1] for line in lines if line.startswith("allow")]
 
 
+@pytest.mark.not_under(
+    "gvisor", "vm", reason="it reads the command's variables in the host's /proc"
+)
 def test_one_answer_is_the_folders_policy_and_only_another_widens_it(keyhole):
     install_agent(keyhole, "claude")
     install_agent(keyhole, "codex")

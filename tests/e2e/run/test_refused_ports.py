@@ -4,6 +4,8 @@ import os
 import signal
 from subprocess import PIPE
 
+import pytest
+
 from lab import DEADLINE, HOST, ORIGIN_IPV4, ORIGIN_IPV6, OTHER_HOST, processes
 
 PRELUDE = """
@@ -76,6 +78,7 @@ for host in ("127.0.0.1", "{HOST}"):
     assert keyhole.records() == []
 
 
+@pytest.mark.not_under("gvisor", "vm", reason="it reads the sandbox's own /proc/net")
 def test_bulk_traffic_is_not_copied_to_the_proxy(keyhole):
     """With the proxy stopped, whatever the filter let through would stay queued."""
     script = f"""

@@ -96,7 +96,10 @@ print(socket.socket().connect_ex(("{ORIGIN_IPV4}", 9443)) != 0)
     assert len(origin.connections) == 1
 
 
-@pytest.mark.parametrize("options", ["", "use-vc"])
+NO_WAIT = pytest.mark.not_under("gvisor", reason="libc's own read() fails under Debian 12's runsc")
+
+
+@pytest.mark.parametrize("options", ["", pytest.param("use-vc", marks=NO_WAIT)])
 def test_every_name_has_a_made_up_address_over_udp_and_tcp(keyhole, dns, options):
     script = f"RES_OPTIONS={options} getent ahostsv4 {OTHER_HOST} made-up.invalid"
     lines = output_of(shell(keyhole, script)).splitlines()
@@ -106,12 +109,15 @@ def test_every_name_has_a_made_up_address_over_udp_and_tcp(keyhole, dns, options
 
 def test_command_cannot_change_the_network(keyhole):
     result = shell(keyhole, "PATH=$PATH:/usr/sbin ip link set lo down")
-    assert "Operation not permitted" in result.stderr
+    assert re.search("Operation not permitted|Permission denied", result.stderr)
 
 
 # The process
 
 
+@pytest.mark.not_under(
+    "gvisor", "vm", reason="the seccomp filter is on the runner, outside the guest"
+)
 def test_command_has_the_callers_ids_and_no_privileges(keyhole):
     lines = output_of(keyhole.run("cat", "/proc/self/status")).splitlines()
     status = {name: value.split() for name, _, value in (line.partition(":") for line in lines)}
@@ -121,22 +127,26 @@ def test_command_has_the_callers_ids_and_no_privileges(keyhole):
     assert (status["NoNewPrivs"], status["Seccomp"]) == (["1"], ["2"])
 
 
+@pytest.mark.not_under("gvisor", "vm", reason="namespaces of two kernels cannot be compared")
 def test_command_has_namespaces_of_its_own(keyhole):
     links = [f"/proc/self/ns/{kind}" for kind in "user net mnt pid ipc uts cgroup".split()]
     inside = output_of(keyhole.run("readlink", *links)).split()
     assert len(inside) == len(links) and not set(inside) & set(map(os.readlink, links))
 
 
+@pytest.mark.not_under("gvisor", reason="the guest's /proc/sys is not the host's")
 def test_kernel_settings_are_not_writable_even_for_root(keyhole):
     script = "find /proc/sys/kernel/core_pattern /proc/sys/vm -writable"
     assert output_of(shell(keyhole, script)) == ""
 
 
+@pytest.mark.not_under("gvisor", "vm", reason="a guest's namespaces are its own kernel's")
 def test_only_an_ordinary_user_may_nest_user_namespaces(keyhole):
     is_root = os.stat("/proc/sys").st_uid == os.geteuid()
     assert (keyhole.run("unshare", "--user", "true").returncode == 0) == (not is_root)
 
 
+@pytest.mark.not_under("gvisor", reason="its /proc shows the descriptors of process 1")
 def test_command_inherits_no_descriptor_and_cannot_see_the_shims(keyhole):
     with open(keyhole.policy.write()) as file:
         result = shell(keyhole, "ls /proc/$$/fd; readlink /proc/1/fd/3", pass_fds=[file.fileno()])
@@ -206,11 +216,13 @@ def test_hosts_files_are_hidden(keyhole, policy):
     (keyhole.home / ".netrc").touch()
     hidden = [policy.folder, keyhole.state, keyhole.audit, keyhole.home / ".netrc"]
     hidden += ["/etc/shadow", "/etc/ssl/private", "/var/lib"]
-    hidden += ["/sys/class", "/sys/firmware", "/sys/fs", "/sys/kernel"]
+    if not keyhole.isolation:  # A guest's /sys is its own kernel's.
+        hidden += ["/sys/class", "/sys/firmware", "/sys/fs", "/sys/kernel"]
     script = 'for path; do test -e "$path" && echo "$path"; done; find /tmp /run -mindepth 1'
     assert output_of(keyhole.run("sh", "-c", script, "sh", *hidden)) == ""
 
 
+@pytest.mark.not_under("gvisor", reason="access() calls a read-only mount writable")
 def test_only_the_working_folder_home_and_scratch_folders_are_writable(keyhole):
     paths = ". ~ /tmp /dev/shm / /usr /etc /etc/hosts /.keyhole/keyhole $SSL_CERT_FILE"
     script = f'for path in {paths}; do test -w "$path" && echo "$path"; done; echo made >file'

@@ -59,6 +59,7 @@ def public_by_default():
 # Programs
 
 
+@pytest.mark.not_under("gvisor", reason="access() calls a read-only mount writable")
 def test_toolchains_run_by_name_read_only_and_without_credentials(keyhole):
     home = keyhole.home
     folders = [".nvm/versions/node/v22/bin", ".pyenv/shims", ".pyenv/versions/3.12/bin"]
@@ -273,6 +274,7 @@ def listen():
         server.close()
 
 
+@pytest.mark.not_under("gvisor", reason="it does not show the host's sockets at all")
 def test_sockets_and_fifos_that_are_there_at_start_are_unreachable(keyhole, folder, listen):
     work = keyhole.work
     paths = [listen(work / "a/b/socket"), listen(folder / "data/socket")]

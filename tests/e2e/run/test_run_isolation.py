@@ -95,6 +95,7 @@ def test_callers_keyring_cannot_be_read(keyhole):
     assert python(keyhole, READ_KEY, **options) == "\n"
 
 
+@pytest.mark.not_under("gvisor", "vm", reason="a guest never holds the caller's terminal")
 def test_command_cannot_type_into_the_terminal(keyhole):
     script = """
 import fcntl, termios
@@ -126,6 +127,7 @@ def test_inherited_socket_is_closed_whatever_its_number(keyhole):
     assert output_of(result).split() == ["0", "1", "2"]
 
 
+@pytest.mark.not_under("gvisor", "vm", reason="a guest has devices of its own")
 def test_mode_of_a_device_that_the_caller_owns_cannot_be_changed(keyhole, folder):
     stand_in = folder / "full"
     stand_in.touch(0o600)
@@ -185,6 +187,7 @@ print(urllib.request.urlopen("https://{HOST}/").read().decode())
     assert len({record["sandbox"] for record in keyhole.records(3)}) == 3
 
 
+@pytest.mark.not_under("gvisor", "vm", reason="a guest's namespaces are its own kernel's")
 def test_nested_bubblewrap_works_unless_the_caller_is_the_kernels_root(keyhole):
     nested = "bwrap --unshare-all --ro-bind / / --proc /proc --dev /dev --tmpfs /tmp".split()
     result = keyhole.run(*nested, "sh", "-c", "echo $$ >/dev/null && echo $$")

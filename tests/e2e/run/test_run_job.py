@@ -38,7 +38,10 @@ print("done")
 """
 
 
-@pytest.mark.parametrize("leaves_group", [False, True])
+LEADER = pytest.mark.not_under("gvisor", "vm", reason="the command leads a group, so setsid forks")
+
+
+@pytest.mark.parametrize("leaves_group", [False, pytest.param(True, marks=LEADER)])
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
 def test_signal_reaches_the_command_once(keyhole, send, leaves_group, kernel):
     job, output = start_job(keyhole, *["setsid"] * leaves_group, PYTHON, "-c", LISTENER, **kernel)
@@ -57,6 +60,7 @@ def test_signal_that_the_caller_ignores_stays_ignored(keyhole):
     assert output_of(shell(keyhole, "kill -HUP $$; echo alive", preexec_fn=ignore)) == "alive\n"
 
 
+@pytest.mark.not_under("gvisor", "vm", reason="what is typed as the command ends is read ahead")
 def test_terminal_keys_and_resizing_act_as_with_no_sandbox(keyhole, kernel):
     with interactive(keyhole, PYTHON, "-c", LISTENER, **kernel) as terminal:
         terminal.type('"$@"\n')
@@ -125,6 +129,7 @@ def test_signal_to_the_commands_group_stays_in_the_sandbox_on_a_terminal(keyhole
         assert "caller=42" not in terminal.until("status=7")
 
 
+@pytest.mark.not_under("gvisor", "vm", reason="SIGUSR2 goes to the command alone")
 def test_signal_to_the_callers_group_reaches_the_commands_children(keyhole, kernel):
     script = 'trap : USR2; "$@"; exit $?'
     job, output = start_job(keyhole, "sh", "-c", script, "sh", PYTHON, "-c", LISTENER, **kernel)
@@ -203,6 +208,7 @@ def test_full_screen_program_draws_resizes_and_suspends(keyhole, kernel, line):
         terminal.until("status=0")
 
 
+@pytest.mark.not_under("gvisor", "vm", reason="in a pipeline, a guest's input is read ahead")
 def test_command_shares_the_terminal_with_a_pager(keyhole, kernel):
     script = "read -r line; echo $line-inside; exec sleep 600"
     pager = '{ read -r first; echo "<$first>"; read -r key </dev/tty; echo "<$key>"; read -r x; }'
@@ -230,6 +236,7 @@ def test_command_shares_the_terminal_with_a_pager(keyhole, kernel):
         ("command", signal.SIGKILL, 137),
     ],
 )
+@pytest.mark.not_under("gvisor", "vm", reason="it counts the namespace runner's processes")
 def test_nothing_outlives_the_run(keyhole, policy, victim, number, status):
     policy.secret()
     job, _ = start_job(keyhole, "sh", "-c", "setsid sleep 600 & echo ready; wait")

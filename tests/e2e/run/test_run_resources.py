@@ -45,6 +45,7 @@ def lower_own_limit():
     resource.setrlimit(resource.RLIMIT_NPROC, (OWN_PROCESS_LIMIT, OWN_PROCESS_LIMIT))
 
 
+@pytest.mark.not_under("gvisor", "vm", reason="a guest has other bounds")
 def test_processes_and_folders_in_memory_are_bounded_by_default(keyhole):
     pid_max = Path("/proc/sys/kernel/pid_max").read_text()
     output = python(keyhole, MEASURE, preexec_fn=lower_own_limit)
@@ -66,6 +67,7 @@ def test_processes_and_folders_in_memory_are_bounded_by_default(keyhole):
 
 
 @pytest.mark.any_user
+@pytest.mark.not_under("gvisor", "vm", reason="a guest has other bounds")
 def test_a_second_command_is_bounded_too(keyhole):
     options = {"stdin": subprocess.PIPE, "preexec_fn": lower_own_limit}
     job, _ = start_job(keyhole, "sh", "-c", "echo ready; cat", **options)
@@ -82,6 +84,7 @@ def without_cgroups(folder):
 
 
 @pytest.mark.any_user
+@pytest.mark.not_under("gvisor", "vm", reason="a guest enforces or refuses limits in its own way")
 def test_a_limit_that_is_invalid_or_cannot_be_enforced_is_an_error(keyhole, without_cgroups):
     missing = "cgroup v2 is not mounted at /sys/fs/cgroup"
     for flag, value, message in [

@@ -346,7 +346,8 @@ def test_socket_that_the_host_makes_after_the_start_is_unreachable(project, fold
             server.bind(str(path))
             server.listen()
             status, output = shell.attempt(f"/usr/bin/python3 -c '{connect}' {path}")
-            assert status and ("refused" in output or "No such file" in output), output
+            causes = ("refused", "No such file", "not permitted")
+            assert status and any(cause in output for cause in causes), output
     assert shell.end() == "" and (project / "socket").is_socket()
 
 

@@ -71,6 +71,7 @@ open("/tmp/woken", "w")
 """
 
 
+@pytest.mark.not_under("gvisor", "vm", reason="inotify does not cross to a guest")
 def test_commands_file_watcher_sees_the_hosts_edit(project):
     project.write("src/a.c")
     project.write("watch.py", WATCH)
