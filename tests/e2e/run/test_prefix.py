@@ -56,12 +56,12 @@ def check_swap(keyhole, origin, script):
     assert origin.only_request["X-Api-Key"] == secret.value
 
 
+@pytest.mark.not_under("gvisor", reason="access() calls a read-only mount writable")
 def test_run_swaps_a_key_and_shows_no_more_of_the_prefix(keyhole, origin):
     prefix = keyhole.folder / "prefix"
     move_libraries(keyhole, prefix)
     (prefix / "private").write_text("not for the sandbox")
-    script = f"""test ! -e {prefix}; test ! -e /.keyhole/lib/private
-        test -z "${{LD_PRELOAD%/.keyhole/gvisor.so}}"
+    script = f"""test ! -e {prefix}; test ! -e /.keyhole/lib/private; test -z "$LD_PRELOAD"
         test -r /.keyhole/lib/ownyaml*; test ! -w /.keyhole/lib/ownyaml*"""
     check_swap(keyhole, origin, script)
 
