@@ -65,6 +65,7 @@ fuzz_targets = {
   'proxy/client_hello': [proxy],
   'proxy/dns_stub': [config, proxy],
   'proxy/socks': [proxy],
+  'sandbox/link': [sandbox],
   'sandbox/mask': [sandbox],
   'signer/signer_request': [signer],
   'ssh/known_hosts': [ssh],
