@@ -189,7 +189,8 @@ static bool flush(struct mux *mux)
 static void fill_waits(const struct mux *mux, struct pollfd *waits)
 {
     size_t backlog = buffer_length(&mux->output);
-    *waits++ = (struct pollfd){mux->descriptor, backlog ? POLLIN | POLLOUT : POLLIN, 0};
+    int events = (mux->is_paused ? 0 : POLLIN) | (backlog ? POLLOUT : 0);
+    *waits++ = (struct pollfd){mux->descriptor, (short)events, 0};
     LIST_EACH (each, &mux->streams) {
         struct mux_stream *stream = STREAM_OF(each);
         bool reads = !stream->is_paused && stream->credit > 0 && backlog < WINDOW;

@@ -74,6 +74,7 @@ struct mux {
     bool (*on_frame)(struct mux *mux, const struct frame *frame);
     /* If set, it is asked about each byte that arrives, and false drops the byte. */
     bool (*keeps)(struct mux *mux, char byte);
+    bool is_paused;  /* set by the owner: no more frames are read while the other end lasts */
     int write_errno; /* why a target lost bytes, other than for lack of a reader; or 0 */
     struct list streams;
     struct buffer input;

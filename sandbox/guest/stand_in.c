@@ -1,5 +1,6 @@
 #include "sandbox/guest/stand_in.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -161,6 +162,8 @@ static void take_turn(struct stand_in *self, int signals)
         mux_find(&self->mux, STREAM_MAIN)->is_paused = !takes_input;
     if (self->terminal.is_raw && !was_raw)
         pass_size(self);
+    /* A process left in the background could otherwise keep us writing for ever. */
+    self->mux.is_paused = self->state == STOPPING || self->state == ENDING;
     struct pollfd wait = {.fd = signals, .events = POLLIN};
     mux_turn(&self->mux, &wait, 1, takes_input ? -1 : KEYBOARD_CHECK);
     if (wait.revents)
@@ -199,7 +202,8 @@ static bool run(struct stand_in *self, const struct launch *launch)
             stop_like_command(self);
         take_turn(self, signals);
     }
-    if (self->mux.write_errno && !self->has_terminal)
+    /* EIO is from a terminal that has hung up. */
+    if (self->mux.write_errno && !(self->has_terminal && self->mux.write_errno == EIO))
         return error_set(&self->error, "cannot write the command's output: %s",
                          strerror(self->mux.write_errno));
     return self->state == ENDING;
