@@ -30,8 +30,9 @@ static int requests = -1;
 
 static _Noreturn void become_runner(const struct launch *launch, int link)
 {
-    struct error error = {"cannot pass the link on"};
-    if (dup2(link, RUNNER_LINK) >= 0 && limits_enter(&error)) {
+    struct error error = {"cannot prepare the runner's process"};
+    /* qemu looks for its firmware in the working folder first, which the agent can write to. */
+    if (chdir("/") == 0 && dup2(link, RUNNER_LINK) >= 0 && limits_enter(&error)) {
         closefrom(STDERR_FILENO + 1);
         for (int number = 1; number < NSIG; number++)
             (void)signal(number, SIG_DFL);

@@ -36,19 +36,23 @@ static bool may_change(const struct view_entry *entry)
            (entry->kind == ENTRY_READ_ONLY && entry->origin != ORIGIN_SYSTEM);
 }
 
-/* A mount covers all below it. One more there would stop git's search for its repository. */
-static bool needs_mount(const struct view *view, const struct view_entry *entry)
+/* A link out of /usr may lead elsewhere in the sandbox than here, such as into the agent's home. */
+static bool find_program(const struct view *view, struct words *settings, struct error *error)
 {
-    for (const struct view_entry *other = view->entries; other < view->entries + view->count;
-         other++) {
-        if (may_change(other) && strcmp(other->target, entry->target) != 0 &&
-            path_is_within(entry->target, other->target))
-            return false;
+    for (size_t i = 0; i < COUNT_OF(locations); i++) {
+        SCOPED_STRING path = realpath(locations[i], NULL);
+        if (!path || access(path, X_OK) < 0)
+            continue;
+        if (!path_is_within(path, "/usr"))
+            return error_set(error, "%s leads out of /usr, to %s; put a copy in the link's place",
+                             locations[i], path);
+        WORDS_ADD(settings, path);
+        return exposure_check_unwritable(view, "runsc", locations[i], error);
     }
-    return true;
+    return error_set(error, "%s is missing; install the package runsc", locations[0]);
 }
 
-/* The settings are the program, the words that start keyhole, "--", and then those mounts. */
+/* The settings begin with the program, the words that start keyhole, and "--". */
 static bool prepare(const struct runner_options *options, struct view *view, struct words *settings,
                     struct error *error)
 {
@@ -56,31 +60,34 @@ static bool prepare(const struct runner_options *options, struct view *view, str
         return error_set(error,
                          "--processes and sandbox.processes cannot be enforced, since the "
                          "kernel does not see the guest's processes; limit --memory instead");
-    for (size_t i = 0; !settings->count && i < COUNT_OF(locations); i++) {
-        if (access(locations[i], X_OK) == 0)
-            WORDS_ADD(settings, locations[i]);
-    }
-    if (!settings->count)
-        return error_set(error, "%s is missing; install the package runsc", locations[0]);
+    if (!find_program(view, settings, error))
+        return false;
     libraries_add_own_command(settings);
     WORDS_ADD(settings, "--");
+    return view_add_text(view, ENTRY_FILE, PRELOAD,
+                         slice_bytes(gvisor_preload, gvisor_preload_size), error);
+}
+
+/*
+ * The rest are those mounts, each of which brings along what is under it. One more there would stop
+ * git's search for its repository. Another run with the same home could also turn its path into a
+ * link, which runsc would follow.
+ */
+static bool list_mounts(const struct view *view, struct words *settings, struct error *error)
+{
     for (size_t i = 0; i < view->count; i++) {
         const char *target = view->entries[i].target;
-        if (!may_change(&view->entries[i]) || words_have(settings, target))
+        if (!may_change(&view->entries[i]) || path_find_folder(settings, target))
             continue;
         if (path_is_within(BUNDLE, target) || path_is_within(target, BUNDLE))
             return error_set(error, "%s cannot be shared, since runsc keeps its files in " BUNDLE,
                              target);
-        if (!needs_mount(view, &view->entries[i]))
-            continue;
         json_auto_t *text = json_string(target);
         if (!text)
             return error_set(error, "runsc cannot mount %s, whose name is not UTF-8", target);
         WORDS_ADD(settings, target);
     }
-    return exposure_check_unwritable(view, "runsc", settings->items[0], error) &&
-           view_add_text(view, ENTRY_FILE, PRELOAD,
-                         slice_bytes(gvisor_preload, gvisor_preload_size), error);
+    return true;
 }
 
 static json_t *describe_process(char **words)
@@ -163,6 +170,7 @@ static int enter(char **arguments, struct error *error)
 
 const struct runner gvisor_runner = {
     .prepare = prepare,
+    .finish = list_mounts,
     .start = start,
     .enter = enter,
     .start_seconds = 60,

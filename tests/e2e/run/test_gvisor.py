@@ -83,6 +83,12 @@ def test_streams_signals_and_status_cross_to_the_guest(keyhole):
     assert child.stdout.read(2) == b"y\n"
     child.stdout.close()
     assert child.wait(DEADLINE) == 128 + signal.SIGPIPE
+    # A writer that is left behind, and is faster than our reading, does not hold up the exit.
+    child = keyhole.start("exec", "--", "sh", "-c", "yes & read x; exit 3", **pipes)
+    assert len(child.stdout.read(1_000_000)) == 1_000_000
+    child.stdin.close()
+    wait_for(lambda: not child.stdout.read(4096), "the end of the output")
+    assert child.wait(DEADLINE) == 3
 
     job.send_signal(signal.SIGUSR1)
     output.until("got\n")
@@ -135,6 +141,14 @@ def test_guest_has_a_working_terminal(keyhole):
         terminal.until("status=125")
 
 
+@pytest.mark.any_user
+def test_terminal_gets_the_last_output_and_lost_errors_are_reported(keyhole):
+    script = "seq 20000; echo lost >&2"
+    with contextlib.closing(Terminal(keyhole, ["-is"], ("sh", "-c", script))) as terminal:
+        terminal.type('"$@" 2>/dev/full; echo status=$?.\n')
+        assert "\n19999\r\n20000\r\n" in terminal.until("status=125.")
+
+
 # What a process that had broken out of gVisor could do, with all that runsc has.
 ESCAPED = """#!/bin/sh
 attempt() { if "$@" 2>/dev/null; then printf '%s; ' "$*"; fi; }
@@ -143,6 +157,7 @@ attempt test -w /proc/sys/kernel/core_pattern
 attempt unshare -pf sh -c 'mount -t proc proc /tmp/mount && test -w /tmp/mount/sysrq-trigger'
 attempt sh -c 'mount -o remount,rw /proc && test -w /proc/sysrq-trigger'
 attempt mount -o remount,bind,rw /usr
+attempt unshare -m umount -l /proc
 attempt unshare -n mount -t sysfs sysfs /tmp/mount
 attempt ls /proc/1/fd/3 /proc/$PPID/fd/3
 if [ $(id -u) = 0 ]; then
@@ -162,6 +177,21 @@ def test_runner_cannot_change_the_kernels_settings(keyhole):
     with runsc_replaced(keyhole, ESCAPED.replace("$(id -u)", str(os.getuid()))):
         refusal = refusal_to_start(keyhole)
     assert "did not start (unshare -pf mount -t proc -o ro proc /tmp/mount; );" in refusal
+
+
+def test_runner_takes_nothing_from_what_the_agent_can_write(keyhole):
+    script = "#!/bin/sh\necho $PWD $LD_X $(grep -c /home/a/b /dev/shm/runsc/config.json)"
+    shared = write(keyhole.home / "a/b/file", "").parent
+    with runsc_replaced(keyhole, script):
+        refusal = refusal_to_start(keyhole, "--env", "LD_X=x", "--share", shared)
+    assert "did not start (/ 0)" in refusal
+
+    # In the sandbox, this link would lead into the agent's home.
+    programs = keyhole.folder / "programs"
+    programs.mkdir()
+    (programs / "runsc").symlink_to(write(keyhole.home / "runsc", "", 0o755))
+    with runsc_replaced(keyhole, "", 0o644), namespace.replaced_file("/usr/local/bin", programs):
+        assert "leads out of /usr" in refusal_to_start(keyhole)
 
 
 # It says that it is ready, takes the first command's stream, sends these frames, and waits.
