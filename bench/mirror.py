@@ -11,9 +11,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from lab import registries
 from lab.command import Failure, find_program
 from lab.origin import Origin
+from lab.packages import npm
 
 from .site import ADDRESS, PLAIN_HOST, Site
 
@@ -32,7 +32,7 @@ class Mirror:
         self.names = [f"package-{number}" for number in range(packages)]
         self.lock_file: bytes | None = None
         for name in self.names:
-            origin.routes.update(registries.npm(PLAIN_HOST, name, URL, more=_modules(name)))
+            origin.routes.update(npm(PLAIN_HOST, name, URL, more=_modules(name)))
 
     def install(self, verb: str, wrapper: Sequence[str | Path] = ()) -> float:
         """Microseconds for `npm VERB` with an empty cache, until the host has every file."""

@@ -1,54 +1,18 @@
 """Routes for an Origin that serve one tiny package as each kind of registry does."""
 
-import base64
 import hashlib
 import io
 import json
 import re
 import subprocess
-import tarfile
 import zipfile
 
 from lab import http1
-
-# Every package holds this, so a test can tell that what was installed came from here.
-GREETING = "hello from the registry"
-
-
-def json_reply(document, content_type="application/json"):
-    return http1.reply(json.dumps(document).encode(), {"Content-Type": content_type})
+from lab.packages import GREETING, json_reply, npm, tarball  # noqa: F401
 
 
 def sha256(data):
     return hashlib.sha256(data).hexdigest()
-
-
-def tarball(folder, files, coding="gz"):
-    output = io.BytesIO()
-    with tarfile.open(fileobj=output, mode=f"w:{coding}") as archive:
-        for name, text in files.items():
-            member = tarfile.TarInfo(f"{folder}/{name}".lstrip("/"))
-            member.size = len(text)
-            archive.addfile(member, io.BytesIO(text.encode()))
-    return output.getvalue()
-
-
-def npm(host, name="@acme/greeting", origin=None, prefix="", more=None):
-    """`more` has further files for the package."""
-    manifest = {"name": name, "version": "1.0.0"}
-    files = {"package.json": json.dumps(manifest), "index.js": f"module.exports = '{GREETING}'"}
-    files |= more or {}
-    package, path = tarball("package", files), f"{prefix}/{name}/-/greeting-1.0.0.tgz"
-    digest = base64.b64encode(hashlib.sha512(package).digest()).decode()
-    version = {**manifest, "dist": {"tarball": (origin or f"https://{host}") + path}}
-    version["dist"]["integrity"] = f"sha512-{digest}"
-    listing = {**manifest, "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}}
-    listing["time"] = {"1.0.0": "2020-01-01T00:00:00Z"}
-    return {
-        f"{prefix}/{name.replace('/', '%2f')}": json_reply(listing),
-        path: http1.reply(package),
-        f"{prefix}/-/npm/v1/security/advisories/bulk": json_reply({}),
-    }
 
 
 def npm_spellings(routes):
