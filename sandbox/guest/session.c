@@ -163,6 +163,9 @@ static void on_note(struct session *session)
     enum frame_kind kind = note.kind == NOTE_EXEC_FAILED ? FRAME_EXEC_FAILED
                            : note.kind == NOTE_STOPPED   ? FRAME_STOPPED
                                                          : FRAME_EXITED;
+    /* The guest may end at once, with files that other processes still have open. */
+    if (kind == FRAME_EXITED && session->runner->delays_writes)
+        sync();
     mux_drain(&session->mux);
     mux_send(&session->mux, (struct frame){kind, .value = (uint32_t)note.value});
     if (kind == FRAME_EXITED)

@@ -53,6 +53,7 @@ struct runner {
     bool has_own_loopback;       /* then the link carries published ports and the host's ports */
     bool lacks_terminal_signals; /* then sessions send those for Ctrl-C and a new size */
     bool applies_limits;         /* then the sandbox needs no cgroup for them */
+    bool delays_writes;          /* then sessions flush them before they report an exit */
     bool makes_namespaces;       /* which root's sandbox otherwise cannot */
 };
 

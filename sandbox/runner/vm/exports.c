@@ -50,6 +50,11 @@ static bool is_the_kernels(const char *path)
            (path_is_within(path, "/dev") && !path_is_within(path, "/dev/shm"));
 }
 
+bool exports_may_include(const char *folder)
+{
+    return strcmp(folder, "/") != 0 && !is_the_kernels(folder);
+}
+
 static bool add_entry(const struct view_entry *entry, struct words *steps, struct error *error)
 {
     const char *target = entry->target;

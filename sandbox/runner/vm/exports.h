@@ -9,5 +9,8 @@
 /* The guest has these in its own memory. A null follows the last. */
 extern const char *const guest_scratch_folders[];
 
+/* For a canonical path in the sandbox. */
+bool exports_may_include(const char *folder);
+
 /* Adds the steps of settings.h. */
 MUST_CHECK bool exports_plan(const struct view *view, struct words *settings, struct error *error);

@@ -61,14 +61,16 @@ static bool make_own_folders(uid_t user, gid_t group)
     return ok;
 }
 
-/* "mmap" keeps a file's pages only while it is open. With no cache, no map could be shared. */
-static bool mount_export(size_t index, const char *path, bool is_cached)
+static bool mount_export(size_t index, const char *path, unsigned long flags, const char *cache)
 {
-    return make_folder(path) &&
-           mount(PATH(EXPORT_TAG, index), path, "9p", PLAIN | (is_cached ? MS_RDONLY : 0),
-                 is_cached ? EXPORT_OPTIONS ",cache=loose" : EXPORT_OPTIONS ",cache=mmap") == 0;
+    return make_folder(path) && mount(PATH(EXPORT_TAG, index), path, "9p", PLAIN | flags,
+                                      PATH(EXPORT_OPTIONS ",cache=%s", cache)) == 0;
 }
 
+/*
+ * The cache "mmap" keeps a file's pages only while it is open or is itself mounted. With "none", no
+ * map can be shared.
+ */
 static bool take_step(size_t index, char **step)
 {
     const char *path = step[STEP_PATH];
@@ -77,11 +79,13 @@ static bool take_step(size_t index, char **step)
         return symlink(step[STEP_SOURCE], path) == 0;
     case STEP_FILE:
         return (access(path, F_OK) == 0 || mknod(path, S_IFREG, 0) == 0) &&
-               mount_export(index, STAGE, false) &&
+               mount_export(index, STAGE, 0, "none") &&
                mount(PATH(STAGE "/%s", path_name(path)), path, NULL, MS_BIND, NULL) == 0 &&
                umount(STAGE) == 0;
+    case STEP_CACHED:
+        return mount_export(index, path, MS_RDONLY, "loose");
     default:
-        return mount_export(index, path, step[STEP_KIND][0] == STEP_CACHED);
+        return mount_export(index, path, 0, "mmap");
     }
 }
 

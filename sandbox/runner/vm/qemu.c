@@ -1,11 +1,13 @@
 #include "sandbox/runner/vm/qemu.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "lib/base/file.h"
 #include "sandbox/runner/runner.h"
+#include "sandbox/runner/vm/exports.h"
 #include "sandbox/runner/vm/initramfs.h"
 #include "sandbox/runner/vm/kernel.h"
 #include "sandbox/runner/vm/settings.h"
@@ -20,6 +22,9 @@
     "random.trust_cpu=on i8042.nokbd i8042.noaux sysctl.net.ipv6.conf.default.accept_dad=0 "       \
     "sysctl.net.ipv6.conf.default.accept_ra=0 sysctl.vm.dirty_expire_centisecs=10 "                \
     "sysctl.vm.dirty_writeback_centisecs=20 sysctl.net.ipv4.ip_unprivileged_port_start=0 "
+
+/* In a user namespace root could mount the guest's cgroups, and lift its own limits. */
+#define ROOT_OPTIONS "sysctl.user.max_user_namespaces=0 "
 
 enum {
     FIRST_EXPORT_SLOT = 4,
@@ -53,25 +58,40 @@ static void add_devices(struct words *command)
     WORDS_ADD(command, "-device", "virtio-net-pci,addr=3,netdev=net,romfile=");
 }
 
-static void add_export(struct words *command, size_t index, char **step)
+/*
+ * qemu inherits the descriptor. It would follow links in a path, and another run that has the same
+ * home can plant one there at any time.
+ */
+static int open_export(const char *path, struct error *error)
 {
-    /* One export can span several of the sandbox's mounts, whose inode numbers may coincide. */
-    SCOPED(buffer_free) struct buffer export = {0};
-    buffer_printf(&export,
-                  "local,id=" EXPORT_TAG ",security_model=none,multidevs=remap,path=", index);
-    for (const char *c = step[STEP_SOURCE]; *c; c++)
-        buffer_append(&export, *c == ',' ? SLICE(",,") : slice_bytes(c, 1));
-    WORDS_ADD(command, "-fsdev", buffer_string(&export), "-device");
+    char found[PATH_MAX] = {0};
+    int folder = open(path, O_PATH | O_DIRECTORY);
+    if (folder < 0 || readlink(descriptor_path(folder).text, found, sizeof found - 1) < 0)
+        error_format_system(error, "cannot show %s to the guest", path);
+    else if (!exports_may_include(found))
+        error_format(error, "cannot show %s to the guest: it leads to %s", path, found);
+    else
+        return folder;
+    descriptor_close(&folder);
+    return -1;
 }
 
-static void add_exports(struct words *command, char **steps)
+static bool add_exports(struct words *command, char **steps, struct error *error)
 {
     size_t count = 0;
     for (size_t i = 0; steps[i * STEP_WORDS]; i++) {
         char **step = &steps[i * STEP_WORDS];
         if (step[STEP_KIND][0] == STEP_LINK)
             continue;
-        add_export(command, i, step);
+        int folder = open_export(step[STEP_SOURCE], error);
+        if (folder < 0)
+            return false;
+        /* One export can span several of the sandbox's mounts, whose inode numbers may coincide. */
+        WORDS_ADD(command, "-fsdev");
+        words_add_format(command,
+                         "local,id=" EXPORT_TAG ",security_model=none,multidevs=remap,path=%s", i,
+                         descriptor_path(folder).text);
+        WORDS_ADD(command, "-device");
         words_add_format(command,
                          "virtio-9p-pci,fsdev=" EXPORT_TAG ",mount_tag=" EXPORT_TAG
                          ",addr=%zx.%zx,multifunction=on",
@@ -79,6 +99,7 @@ static void add_exports(struct words *command, char **steps)
                          count % FUNCTIONS_IN_SLOT);
         count++;
     }
+    return true;
 }
 
 /* A copy that qemu inherits. */
@@ -89,6 +110,12 @@ static void add_file(struct words *command, const char *flag, int file)
 
 void qemu_start(char **settings, struct error *error)
 {
+    /* qemu holds a descriptor for each file and connection that is open anywhere in the guest. */
+    struct rlimit files;
+    REQUIRE(getrlimit(RLIMIT_NOFILE, &files) == 0);
+    files.rlim_cur = files.rlim_max;
+    (void)setrlimit(RLIMIT_NOFILE, &files);
+
     SCOPED_DESCRIPTOR initramfs = initramfs_make(settings, error);
     if (initramfs < 0)
         return;
@@ -96,7 +123,8 @@ void qemu_start(char **settings, struct error *error)
     SCOPED(words_free) struct words command = {0};
     add_machine(&command, settings, emulates);
     add_devices(&command);
-    add_exports(&command, settings + VM_STEPS);
+    if (!add_exports(&command, settings + VM_STEPS, error))
+        return;
     add_file(&command, "-initrd", initramfs);
 
     /* With KVM the image unpacks itself as quickly as we could, and to a random address. */
@@ -105,13 +133,10 @@ void qemu_start(char **settings, struct error *error)
         add_file(&command, "-kernel", unpacked);
     else
         WORDS_ADD(&command, "-kernel", VM_KERNEL_PATH);
-    WORDS_ADD(&command, "-append", KERNEL_OPTIONS INITRAMFS_COMMAND " " GUEST_COMMAND " vm");
+    WORDS_ADD(&command, "-append");
+    words_add_format(&command, KERNEL_OPTIONS "%s" INITRAMFS_COMMAND " " GUEST_COMMAND " vm",
+                     strcmp(settings[VM_USER], "0") == 0 ? ROOT_OPTIONS : "");
 
-    /* qemu holds a descriptor for each file and connection that is open anywhere in the guest. */
-    struct rlimit files;
-    REQUIRE(getrlimit(RLIMIT_NOFILE, &files) == 0);
-    files.rlim_cur = files.rlim_max;
-    (void)setrlimit(RLIMIT_NOFILE, &files);
     execve(QEMU_PATH, command.items, (char *[]){NULL});
     error_format_system(error, "cannot start " QEMU_PATH);
 }

@@ -105,6 +105,8 @@ static bool prepare(const struct runner_options *options, struct view *view, str
     return exposure_check_unwritable(view, "qemu", QEMU_PATH, error) &&
            (options->emulates || add_kvm(view, error)) &&
            kernel_find(options->kernel_folder, &kernel, error) &&
+           (!options->kernel_folder ||
+            exposure_check_unwritable(view, "the guest's kernel", options->kernel_folder, error)) &&
            add_kernel_part(view, kernel.image, VM_KERNEL_PATH, error) &&
            add_kernel_part(view, kernel.modules, VM_MODULES_PATH, error);
 }
@@ -118,4 +120,5 @@ const struct runner vm_runner = {
     .advice = "KVM may not work on this machine. " EMULATION_ADVICE,
     .has_own_loopback = true,
     .applies_limits = true,
+    .delays_writes = true,
 };

@@ -47,6 +47,8 @@ def test_command_runs_under_its_own_kernel(keyhole, policy, project, origin):
     secret = policy.secret()
     project.write("src/a.c", "a\n")
     project.write(".env", "PASSWORD=swordfish-swordfish\n")
+    # qemu would fail to start if it took this for its firmware.
+    project.write("qboot.rom", "")
     shell = project.shell(*flags(), "--memory", "512MiB", "--cpus", "1")
 
     assert f"vmlinuz-{shell('uname -r').strip()}" in os.listdir(KERNEL / "boot")
@@ -55,6 +57,7 @@ def test_command_runs_under_its_own_kernel(keyhole, policy, project, origin):
     assert "Cpus_allowed_list:\t0\n" in status
     assert 400_000 < int(status.partition("MemTotal:")[2].split()[0]) < 512 * 1024
     assert "keyhole-unbound-PASSWORD" in status and "swordfish" not in status
+    assert (shell("cat /proc/sys/user/max_user_namespaces") == "0\n") == (os.getuid() == 0)
     shell(f'curl -sf -H "Authorization: Bearer $KEY" https://{HOST}/')
     assert origin.requests[0]["Authorization"] == f"Bearer {secret.value}"
 
@@ -62,6 +65,7 @@ def test_command_runs_under_its_own_kernel(keyhole, policy, project, origin):
     qemu = qemu_of(shell.process.pid)
     arguments = Path(f"/proc/{qemu}/cmdline").read_text().split("\0")
     exports = [each.rpartition("path=")[2] for each in arguments if each.startswith("local,")]
+    exports = [os.readlink(each.replace("self", str(qemu))) for each in exports]
     assert "/usr" in exports and not {"/", "/proc", "/dev", "/sys"} & set(exports)
     assert arguments[arguments.index("-sandbox") + 1].startswith("on,")
     assert not Path(f"/proc/{qemu}/root/dev/kvm").exists()
@@ -107,20 +111,40 @@ writer.executescript("pragma journal_mode=wal; create table t(a); insert into t 
 print(*sqlite3.connect("db").execute("select a from t").fetchone())
 """
 
+# The child keeps both files open, so no close sends them to the host.
+LAST_WRITES = """
+import mmap, os, signal
+
+written, stored = (os.open(name, os.O_RDWR | os.O_CREAT) for name in ("written", "stored"))
+os.truncate(stored, 4)
+memory = mmap.mmap(stored, 4)
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+if not os.fork():
+    memory[:] = b"last"
+    os.write(written, b"last")
+    os.kill(os.getppid(), signal.SIGUSR1)
+    signal.pause()
+signal.sigwait([signal.SIGUSR1])
+os._exit(0)
+"""
+
 
 @pytest.mark.heavy
 def test_guest_has_the_sandboxes_files(keyhole, project):
     project.init()
     project.write("calls.py", FILE_CALLS)
+    project.write("last.py", LAST_WRITES)
     project.write("dependency/package.json", '{"name": "dependency", "version": "1.0.0"}')
     project.write("package.json", "{}")
-    shared = write(keyhole.folder / "a, b/file", "shared\n")
+    shared = write(keyhole.folder / "a, b\nc=d/file", "shared\n")
     tool = write(keyhole.home / ".local/bin/tool", "#!/bin/sh\necho tool\n", 0o755)
     with contextlib.ExitStack() as stack:
         lone = write(Path("/var/tmp", f"keyhole-test-{random.randbytes(8).hex()}"), "lone\n")
         stack.callback(lone.unlink)
         shell = project.shell(*flags(), "--share", shared.parent, "--share", lone)
         assert shell(f"cat '{shared}' {lone}; {tool}") == "shared\nlone\ntool\n"
+        write(lone, "LONE, and longer\n")
+        assert shell(f"cat {lone}") == "LONE, and longer\n"
 
     for path in ("/usr/new", "/new", f"'{shared}'", tool):
         assert "Read-only" in shell.attempt(f"echo >>{path}")[1]
@@ -136,7 +160,9 @@ def test_guest_has_the_sandboxes_files(keyhole, project):
     assert shell(f"{PYTHON} calls.py") == "42\n"
     shell("git mv src lib; git commit -qam moved; git gc -q")
     shell("npm install --offline --no-audit --install-links ./dependency")
+    shell.process.stdin.write(f"exec {PYTHON} last.py\n".encode())
     shell.end()
+    assert (project / "written").read_text() == (project / "stored").read_text() == "last"
     assert project.log() == ["moved", "first"] and (project / "lib/a.c").exists()
     assert (project / "soft").read_text() == (project / "hard").read_text() == "hi"
     assert (project / "mapped").stat().st_mode & 0o777 == 0o751
@@ -258,6 +284,9 @@ def test_what_a_guest_lacks_is_named(keyhole):
         refusal = refusal_to_start(keyhole, *flags(folder), "--share-rw", share)
         assert "replace the guest's kernel" in refusal
 
+    (keyhole.work / "link").symlink_to(folder)
+    assert "replace the guest's kernel" in refusal_to_start(keyhole, *flags("link"))
+
     if os.getuid():
         image.chmod(0)
         assert "chmod a+r" in refusal_to_start(keyhole, *flags(folder))
@@ -283,3 +312,20 @@ def test_newest_kernel_is_booted(keyhole):
     stand_in = write(keyhole.folder / "qemu", "#!/bin/sh\ncat /.keyhole/vm/kernel\n", 0o755)
     with namespace.replaced_file(QEMU, stand_in):
         assert "(6.1.0-10)" in refusal_to_start(keyhole, *flags(keyhole.folder / "kernel"))
+
+
+@pytest.mark.parametrize("destination", ["/", "/proc/self", "/dev"])
+def test_link_planted_during_the_start_is_not_exported(keyhole, destination):
+    """The stand-in for xz acts when another run with the same home could: just before qemu."""
+    folder = keyhole.folder / "kernel"
+    empty_kernel(folder)
+    modules = next(folder.glob("usr/lib/modules/*"))
+    builtin = (modules / "modules.builtin").read_text()
+    write(modules / "modules.builtin", builtin.replace("kernel/9p.ko\n", ""))
+    write(modules / "modules.order", "kernel/9p.ko\n")
+    write(modules / "kernel/9p.ko.xz", b"\xfd7zXZ")
+    write(keyhole.home / ".local/bin/tool", "#!/bin/sh\n", 0o755)
+    swap = f"cd {keyhole.home}; mv .local old; mkdir .local; ln -s {destination} .local/bin"
+    stand_in = write(keyhole.folder / "xz", f"#!/bin/sh\n{swap}\n", 0o755)
+    with namespace.replaced_file("/usr/bin/xz", stand_in):
+        assert ".local/bin to the guest: it leads to /" in refusal_to_start(keyhole, *flags(folder))
