@@ -107,7 +107,7 @@ def test_guest_has_a_working_terminal(keyhole):
     script = f"""
     trap 'stty size' WINCH; trap 'interrupted=yes' INT
     echo size $(stty size); read x; echo got $x
-    while [ -z "$interrupted" ]; do sleep 600 & wait; done
+    while [ -z "$interrupted" ]; do sleep 0.1 & wait; done
     {PYTHON} -c '{RAW_KEYS}'; echo idle; exec sleep 600"""
     with contextlib.closing(Terminal(keyhole, ["-is"], ("sh", "-c", script))) as terminal:
         terminal.until("prompt>")
