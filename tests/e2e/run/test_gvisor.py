@@ -7,6 +7,7 @@ import random
 import signal
 import subprocess
 import termios
+import time
 
 import pytest
 
@@ -83,17 +84,23 @@ def test_streams_signals_and_status_cross_to_the_guest(keyhole):
     assert child.stdout.read(2) == b"y\n"
     child.stdout.close()
     assert child.wait(DEADLINE) == 128 + signal.SIGPIPE
-    # A writer that is left behind, and is faster than our reading, does not hold up the exit.
-    child = keyhole.start("exec", "--", "sh", "-c", "yes & read x; exit 3", **pipes)
-    assert len(child.stdout.read(1_000_000)) == 1_000_000
-    child.stdin.close()
-    wait_for(lambda: not child.stdout.read(4096), "the end of the output")
-    assert child.wait(DEADLINE) == 3
-
     job.send_signal(signal.SIGUSR1)
     output.until("got\n")
     job.terminate()
     assert job.wait(DEADLINE) == 128 + signal.SIGTERM
+
+
+@pytest.mark.any_user
+def test_writer_left_behind_does_not_hold_up_the_exit(keyhole):
+    job, _ = start_job(keyhole, "sh", "-c", "yes ready & read x; exit 3", stdin=subprocess.PIPE)
+    job.stdin.close()
+
+    def has_ended():
+        time.sleep(0.02)  # The reader has to be slower than the writer.
+        return not os.read(job.stdout.fileno(), 4096)
+
+    wait_for(has_ended, "the end of the output")
+    assert job.wait(DEADLINE) == 3
 
 
 RAW_KEYS = (
