@@ -13,7 +13,7 @@ struct arena_block {
 };
 
 enum {
-    FIRST_BLOCK = 992, /* with its header, within the C library's per-thread cache */
+    FIRST_BLOCK = 352, /* small, since each open exchange has several arenas that hold little */
     LARGEST_STEP = 64 * 1024,
 };
 
