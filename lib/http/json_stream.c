@@ -1,7 +1,12 @@
 #include "lib/http/json_stream.h"
 
 #include "lib/base/encoding.h"
+#include "lib/base/memory.h"
 #include "lib/http/json_text.h"
+
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 /* What the next byte may be. */
 enum state {
@@ -35,7 +40,7 @@ static enum json_token fail(struct json_stream *stream)
 
 static void keep(struct json_stream *stream, struct slice bytes)
 {
-    struct slice kept = slice_take(bytes, sizeof stream->text - json_stream_text(stream).length);
+    struct slice kept = slice_take(bytes, JSON_STREAM_TEXT_LIMIT - json_stream_text(stream).length);
     if (kept.length)
         memcpy(stream->text + stream->length, kept.data, kept.length);
     stream->length += bytes.length;
@@ -112,9 +117,8 @@ static enum json_token take_escape(struct json_stream *stream, char c)
     stream->code_unit = 0;
     if (c == 'u')
         return enter(stream, STATE_CODE_UNIT, JSON_TOKEN_MORE);
-    const char text[] = {'\\', c};
-    struct json_escape escape = json_text_read_escape(slice_bytes(text, sizeof text));
-    return escape.length ? keep_byte(stream, (uint8_t)escape.bytes[0], STATE_STRING) : fail(stream);
+    char meaning = json_short_escapes[(uint8_t)c];
+    return meaning ? keep_byte(stream, (uint8_t)meaning, STATE_STRING) : fail(stream);
 }
 
 static enum json_token take_hex_digit(struct json_stream *stream, char c)
@@ -184,18 +188,67 @@ static size_t count_plain(struct slice text)
     return count;
 }
 
+/* As count_plain(), for one block. */
+static inline size_t count_plain_in_block(const char *block)
+{
+#ifdef __SSE2__
+    uint64_t special = 0;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < JSON_STREAM_BLOCK; i += sizeof(__m128i)) {
+        __m128i bytes = _mm_loadu_si128((const void *)(block + i));
+        /* The comparison is signed, so it also finds the bytes beyond ASCII. */
+        __m128i found = _mm_cmplt_epi8(bytes, _mm_set1_epi8(' ')) |
+                        _mm_cmpeq_epi8(bytes, _mm_set1_epi8('"')) |
+                        _mm_cmpeq_epi8(bytes, _mm_set1_epi8('\\'));
+        special |= (uint64_t)_mm_movemask_epi8(found) << i;
+    }
+    return special ? (size_t)__builtin_ctzll(special) : JSON_STREAM_BLOCK;
+#else
+    return count_plain(slice_bytes(block, JSON_STREAM_BLOCK));
+#endif
+}
+
+/*
+ * Takes a string's plain text and short escapes, which are nearly all of a conversation, and gives
+ * the number of bytes. Copying a whole block is faster than copying the part that counts.
+ */
+static size_t take_text(struct json_stream *stream, struct slice input)
+{
+    size_t taken = 0;
+    size_t length = stream->length;
+    while (input.length - taken > JSON_STREAM_BLOCK) {
+        char *kept = stream->text + size_min(length, JSON_STREAM_TEXT_LIMIT);
+        size_t plain = count_plain_in_block(input.data + taken);
+        memcpy(kept, input.data + taken, JSON_STREAM_BLOCK);
+        taken += plain;
+        length += plain;
+        if (plain == JSON_STREAM_BLOCK)
+            continue;
+        char meaning = json_short_escapes[(uint8_t)input.data[taken + 1]];
+        if (input.data[taken] != '\\' || !meaning)
+            break;
+        kept[plain] = meaning;
+        taken += 2;
+        length++;
+    }
+    stream->length = length;
+    struct slice rest = slice_drop(input, taken);
+    rest.length = count_plain(rest);
+    keep(stream, rest);
+    return taken + rest.length;
+}
+
 enum json_token json_stream_next(struct json_stream *stream, struct slice *input)
 {
     enum json_token token = JSON_TOKEN_MORE;
     while (token == JSON_TOKEN_MORE && input->length) {
         if (stream->state == STATE_LITERAL && !is_in_literal(input->data[0]))
             return end_literal(stream);
-        size_t plain = stream->state == STATE_STRING ? count_plain(*input) : 0;
-        if (plain)
-            keep(stream, slice_take(*input, plain));
-        else
+        if (stream->state == STATE_STRING)
+            *input = slice_drop(*input, take_text(stream, *input));
+        if (input->length)
             token = take_byte(stream, input->data[0]);
-        *input = slice_drop(*input, plain ? plain : 1);
+        *input = slice_drop(*input, 1);
     }
     return token;
 }

@@ -8,6 +8,7 @@
 
 #define JSON_STREAM_TEXT_LIMIT 4096 /* kept of a string; a longer number is an error */
 #define JSON_STREAM_DEPTH_LIMIT 512
+#define JSON_STREAM_BLOCK 64 /* bytes of a string that are read at once */
 
 enum json_token {
     JSON_TOKEN_MORE, /* the input is used up */
@@ -33,7 +34,7 @@ struct json_stream {
     size_t length; /* of the whole text, of which only the start is kept */
     /* These two need not start as zeros. */
     bool is_object[JSON_STREAM_DEPTH_LIMIT];
-    char text[JSON_STREAM_TEXT_LIMIT];
+    char text[JSON_STREAM_TEXT_LIMIT + JSON_STREAM_BLOCK]; /* a block may run past the limit */
 };
 
 /* Moves the next token's bytes out of `input`. */
@@ -42,12 +43,12 @@ enum json_token json_stream_next(struct json_stream *stream, struct slice *input
 /* The start of the latest name, string or literal. An escape beyond ASCII becomes the byte 0xff. */
 static inline struct slice json_stream_text(const struct json_stream *stream)
 {
-    return slice_take(slice_bytes(stream->text, sizeof stream->text), stream->length);
+    return slice_take(slice_bytes(stream->text, JSON_STREAM_TEXT_LIMIT), stream->length);
 }
 
 static inline bool json_stream_text_is_cut(const struct json_stream *stream)
 {
-    return stream->length > sizeof stream->text;
+    return stream->length > JSON_STREAM_TEXT_LIMIT;
 }
 
 /* Whether the object has ended, and only space has followed. */

@@ -104,12 +104,13 @@ static struct json_escape as_utf8(int32_t point, size_t length)
     return escape;
 }
 
+const char json_short_escapes[256] = {['"'] = '"',  ['\\'] = '\\', ['/'] = '/',  ['b'] = '\b',
+                                      ['f'] = '\f', ['n'] = '\n',  ['r'] = '\r', ['t'] = '\t'};
+
 struct json_escape json_text_read_escape(struct slice text)
 {
-    static const char meanings[256] = {['"'] = '"',  ['\\'] = '\\', ['/'] = '/',  ['b'] = '\b',
-                                       ['f'] = '\f', ['n'] = '\n',  ['r'] = '\r', ['t'] = '\t'};
-    if (text.length > 1 && meanings[(uint8_t)text.data[1]])
-        return (struct json_escape){2, 1, {meanings[(uint8_t)text.data[1]]}, true};
+    if (text.length > 1 && json_short_escapes[(uint8_t)text.data[1]])
+        return (struct json_escape){2, 1, {json_short_escapes[(uint8_t)text.data[1]]}, true};
 
     int32_t unit = read_code_unit(text);
     if (unit < 0)

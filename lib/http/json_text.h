@@ -46,5 +46,8 @@ struct json_escape {
     bool is_valid; /* it is not NUL or half a surrogate pair */
 };
 
+/* What each byte stands for after a backslash, or NUL. */
+extern const char json_short_escapes[256];
+
 /* Of any text that begins with a backslash. A surrogate pair is one escape. */
 struct json_escape json_text_read_escape(struct slice text);

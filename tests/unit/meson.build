@@ -55,6 +55,7 @@ foreach name : [
   'lib/http/http1_parser',
   'lib/http/http1_writer',
   'lib/http/http2_fields',
+  'lib/http/json_stream',
   'lib/http/json_text',
   'lib/http/message',
   'lib/net/hosts',
