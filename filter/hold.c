@@ -1,7 +1,9 @@
 #include "filter/hold.h"
 
 enum {
-    PIECE_SIZE = 256 * 1024, /* of a whole body, as it goes to the origin */
+    PIECE_SIZE = 256 * 1024,      /* of a whole body, as it goes to the origin */
+    COPY_LIMIT = 2 * 1024 * 1024, /* a longer body grows where it is */
+    GROWTH = 16,
 };
 
 struct hold {
@@ -142,6 +144,17 @@ static void wake_reader(struct hold *hold)
     chain_resume(hold->exchange);
 }
 
+/* Doubling would copy the body and touch twice the pages. A declared length is only a claim. */
+static void make_room(struct hold *hold, size_t count)
+{
+    size_t length = buffer_length(&hold->body);
+    if (hold->limit && hold->head.length != HTTP_LENGTH_UNKNOWN && length < COPY_LIMIT &&
+        hold->body.capacity - hold->body.end < count) {
+        size_t wanted = size_min((size_t)hold->head.length, GROWTH * (length + count));
+        buffer_reserve(&hold->body, size_max(wanted, length + count) - length);
+    }
+}
+
 void hold_take_data(struct exchange *exchange, struct slice data)
 {
     struct hold *hold = exchange->hold;
@@ -155,6 +168,7 @@ void hold_take_data(struct exchange *exchange, struct slice data)
     } else if (!charge_try(held, held->bytes + data.length, BUDGET_KEEP)) {
         exchange_refuse(exchange, REFUSAL_OVERLOADED, "too many bodies are waiting");
     } else {
+        make_room(hold, data.length);
         buffer_append_bulk(&hold->body, data);
         pause_unless_read(hold);
         wake_reader(hold);

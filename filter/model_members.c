@@ -197,9 +197,11 @@ struct model_member model_member_of(enum part holder, struct slice name)
             return row->member;
         is_alike |= slice_equal(folded, fold(row->name, other));
     }
-    for (const struct row *row = rows; row < rows + COUNT_OF(rows); row++) {
-        if (row->holders >> holder & 1 && slice_equal(folded, row->name))
-            return row->member;
+    /* A conversation has many names. Unrolled, the compiler reads the table itself. */
+#pragma GCC unroll 128
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        if (slice_equal(folded, rows[i].name) && rows[i].holders >> holder & 1)
+            return rows[i].member;
     }
     return (struct model_member){.part = is_alike ? PART_AMBIGUOUS : guess_part(folded)};
 }
