@@ -16,6 +16,7 @@ from . import chart, footprint, held
 from .contestants import line_up
 from .folder import measure_folder
 from .measure import Meter
+from .model import measure_model
 from .options import parse_options
 from .origin import running_origin
 from .pgbench import measure_pgbench
@@ -55,6 +56,8 @@ def run_workloads(options: argparse.Namespace, folder: Path) -> Iterator[Section
             yield footprint.measure_idle(site, builds, contestants)
         if "start" in options.workload:
             yield measure_start(site, builds, options.rounds)
+    if "model" in options.workload:
+        yield measure_model(site, contestants, options.seconds, options.rounds)
     if "folder" in options.workload:
         yield measure_folder(site, builds, options.rounds)
     if "isolation" in options.workload:

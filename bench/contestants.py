@@ -72,9 +72,13 @@ def line_up(builds: Mapping[str, Path]) -> list[Contestant]:
 
 
 def keyhole(binary: Path, site: Site, load: Load) -> Command:
+    policy = site.configure("policy.yaml")
+    if load.reads_models:
+        tools = f"server_tools: {{{SECRET_HOST}: [], {PLAIN_HOST}: []}}\n"
+        policy.write_text(policy.read_text() + tools)
     # wrk cannot send CONNECT, but this port also takes a ClientHello, as TLS to its SNI on 443.
     return [
-        *(binary, "serve", "-c", site.configure("policy.yaml"), "--audit", site.log),
+        *(binary, "serve", "-c", policy, "--audit", site.log),
         *("--listen", f"{ADDRESS}:{PROXY_PORT}", "--workers", str(load.workers)),
     ]
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 
-_DECIMALS = {"×": 2, "": 0}
+_DECIMALS = {"×": 2, " ms": 2, "": 0}
 
 
 @dataclass(frozen=True)

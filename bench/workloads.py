@@ -16,6 +16,7 @@ class Load:
     generator: str = "h2load"
     http2: bool = False
     workers: int = 1  # of keyhole
+    reads_models: bool = False  # keyhole takes both hosts for a model's API
 
 
 @dataclass(frozen=True)
@@ -44,11 +45,11 @@ _RETURNING = Load(connections=8, keep_alive=False, generator="wrk")
 _STRANGERS = replace(_RETURNING, generator="handshakes")
 
 RACES = (
-    Race("small", "1 KiB reply, 32 connections", Load(), 0.8, 1.0),
-    Race("h2", "The same over HTTP/2", Load(http2=True), 0.8, 1.0),
-    Race("download", "16 MiB download", Load(16 * MIB, connections=1, generator="wrk"), 0.9, 1.3),
-    Race("connect", "New connection, resumed", _RETURNING, 1.0, 1.0),
-    Race("handshake", "New connection, full handshake", _STRANGERS, 1.0, 1.0),
+    Race("small", "1 KiB reply, 32 connections", Load(), 0.9, 1.1),
+    Race("h2", "The same over HTTP/2", Load(http2=True), 0.9, 1.1),
+    Race("download", "16 MiB download", Load(16 * MIB, connections=1, generator="wrk"), 0.6, 0.9),
+    Race("connect", "New connection, resumed", _RETURNING, 1.0, 1.1),
+    Race("handshake", "New connection, full handshake", _STRANGERS, 1.0, 1.1),
     Race("latency", "Latency added, one connection", Load(connections=1), 1.0, 1.7, True),
 )
 

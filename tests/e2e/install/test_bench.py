@@ -38,6 +38,20 @@ def test_a_race_gives_a_table_a_ratio_to_the_better_peer_and_a_chart(keyhole_bin
     assert set(names) <= set(ElementTree.parse(folder / "chart.svg").getroot().itertext())
 
 
+def test_a_model_call_gives_a_ratio_to_haproxy_and_a_delay(keyhole_binary, folder):
+    names = ["--contestant=haproxy", "--contestant=keyhole-swap"]
+
+    result = bench(keyhole_binary, "--workload=model", *names, "--json", folder / "results.json")
+
+    assert result.returncode == 0, result.stderr
+    (model,) = json.loads((folder / "results.json").read_text())["workloads"]
+    calls = {name: call for name, ((call,),) in model["samples"].items()}
+    cpu = {name: call["request_cpu_us"] + call["reply_cpu_us"] for name, call in calls.items()}
+    ratio, delay = (goal["value"] for goal in model["goals"])
+    assert ratio == cpu["keyhole-swap"] / cpu["haproxy"]
+    assert delay * 1000 >= sorted(calls["keyhole-swap"]["delays_us"])[-5]
+
+
 def test_two_builds_are_compared_and_an_orphans_work_counts(keyhole_binary, folder):
     spin = "import time\nwhile time.process_time() < 0.1: pass"
     wrapper = folder / "keyhole"
