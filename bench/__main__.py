@@ -13,6 +13,7 @@ from lab.command import run_main
 from lab.namespace import seal
 
 from . import chart, footprint, held
+from .clone import measure_clone
 from .contestants import line_up
 from .folder import measure_folder
 from .measure import Meter
@@ -64,6 +65,8 @@ def run_workloads(options: argparse.Namespace, folder: Path) -> Iterator[Section
         yield measure_isolation(site, builds, options.rounds)
     if "npm" in options.workload:
         yield measure_npm(site, builds, options.rounds)
+    if "clone" in options.workload:
+        yield measure_clone(site, builds, options.seconds, options.rounds)
     if "tenants" in options.workload:
         yield measure_tenants(site, builds)
     if "pgbench" in options.workload:

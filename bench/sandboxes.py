@@ -10,7 +10,7 @@ from lab.runners import runner_flags
 from .contestants import Command, labelled
 from .mirror import FILES_PER_PACKAGE, running_mirror
 from .races import interleave
-from .report import Section, duration, spread
+from .report import Goal, Section, duration, spread
 from .site import Site
 from .start import time_to_end
 
@@ -57,6 +57,9 @@ def measure_npm(site: Site, builds: Mapping[str, Path], rounds: int) -> Section:
     title = f"`npm ci` of {_describe(PACKAGES_FOR_CI)}"
     section = Section("npm", title, ["", "Time", "Spread", "Ratio"], samples={**times})
     section.rows += [[name, *_cells(times, name)] for name in times]
+    for name in (labelled("keyhole run", label) for label in builds):
+        ratio = median(times[name]) / median(times[BARE])
+        section.goals.append(Goal("Time for `npm ci`, against no keyhole", name, ratio, 1.1))
     return section
 
 

@@ -77,6 +77,17 @@ def test_two_builds_are_compared_and_an_orphans_work_counts(keyhole_binary, fold
         assert cells[f"{kind} (new)"] == f"{median(map(truediv, new, old)):.3f}×"
 
 
+def test_a_clone_counts_only_if_all_of_it_reaches_the_folder(keyhole_binary, folder):
+    wrapper = folder / "keyhole"
+    wrapper.write_text(f'#!/bin/sh\n{shlex.quote(str(keyhole_binary))} "$@"\nrm -r app/part0\n')
+    wrapper.chmod(0o755)
+
+    whole, partial = (bench(each, "--workload=clone") for each in (keyhole_binary, wrapper))
+
+    assert whole.returncode == 0 and "Time to clone" in whole.stdout, whole.stderr
+    assert partial.returncode == 1 and "not all of the clone" in partial.stderr
+
+
 @pytest.mark.parametrize(
     "sabotage, complaint",
     [

@@ -1,0 +1,106 @@
+"""What a sandbox adds to `git clone` from a local mirror."""
+
+import random
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+from lab import forge
+from lab.command import Failure, find_program
+
+from .contestants import Command, labelled
+from .mirror import URL, Mirror, running_mirror
+from .races import interleave
+from .report import Goal, Section, duration, spread
+from .site import Site
+
+BARE = "no keyhole"
+FILES = 2000
+FILES_PER_FOLDER = 20
+LINES_PER_FILE = 100
+COMMITS = 500
+FILES_PER_COMMIT = 10
+TIMEOUT_SECONDS = 600
+
+
+def measure_clone(site: Site, builds: Mapping[str, Path], seconds: float, rounds: int) -> Section:
+    """Turns of under a second get a smaller repository."""
+    files, commits = (round(each * min(seconds, 1)) for each in (FILES, COMMITS))
+    repository = site.folder / "mirror/app.git"
+    forge.git("init", "--quiet", "--bare", "--initial-branch=main", repository)
+    importer: Command = ["git", "-C", repository, "fast-import", "--quiet"]
+    subprocess.run(
+        importer,
+        input="".join(_history(files, commits)),
+        text=True,
+        env=forge.ENVIRONMENT,
+        check=True,
+    )
+    forge.git("-C", repository, "repack", "-adfq")
+    tip = forge.git("-C", repository, "rev-parse", "HEAD")
+
+    with running_mirror(site, 0) as mirror:
+        for path in ("info/refs", "git-upload-pack"):
+            mirror.origin.routes[f"/app.git/{path}"] = forge.git_server(repository.parent, None)
+        turns = {BARE: partial(_clone, mirror, tip, [])}
+        for label, binary in builds.items():
+            wrapper: Command = [binary, "run", "-c", mirror.policy, "--"]
+            turns[labelled("keyhole run", label)] = partial(_clone, mirror, tip, wrapper)
+        times = interleave(turns, rounds)
+
+    title = f"`git clone` of {files:,} files and {commits} commits"
+    section = Section("clone", title, ["", "Time", "Spread", "Ratio"], samples={**times})
+    for name, own in times.items():
+        ratio = median(own) / median(times[BARE])
+        section.rows.append([name, duration(median(own)), spread(own), f"{ratio:.2f}×"])
+        if name != BARE:
+            section.goals.append(Goal("Time to clone, against no keyhole", name, ratio, 1.1))
+    return section
+
+
+def _history(count: int, commits: int) -> Iterator[str]:
+    """For git-fast-import(1). The first commit adds every file, and the others change lines."""
+    numbers = random.Random(0)
+
+    def line() -> str:
+        return f"int value = {numbers.getrandbits(48)};\n"
+
+    files = [[line() for _ in range(LINES_PER_FILE)] for _ in range(count)]
+    for commit in range(commits):
+        yield f"commit refs/heads/main\ncommitter Bench <bench@example.com> {commit + 1} +0000\n"
+        yield "data 4\nEdit\n"
+        for index in numbers.sample(range(count), FILES_PER_COMMIT if commit else count):
+            files[index][numbers.randrange(LINES_PER_FILE)] = line()
+            text = "".join(files[index])
+            yield f"M 644 inline part{index // FILES_PER_FOLDER}/file{index}.c\n"
+            yield f"data {len(text)}\n{text}\n"
+
+
+def _clone(mirror: Mirror, tip: str, wrapper: Command) -> float:
+    """Microseconds until the host has the files and the history."""
+    top = Path(tempfile.mkdtemp(dir=mirror.site.folder))
+    project, home = top / "project", top / "home"
+    project.mkdir()
+    home.mkdir()
+    command = [*wrapper, find_program("git"), "clone", "--quiet", f"{URL}/app.git"]
+    environment = {"PATH": mirror.site.environment["PATH"], "HOME": str(home)}
+    environment["GIT_SSL_CAINFO"] = str(mirror.site.authority)
+
+    started = time.perf_counter()
+    result = subprocess.run(
+        command, env=environment, cwd=project, capture_output=True, timeout=TIMEOUT_SECONDS
+    )
+    elapsed = time.perf_counter() - started
+
+    if result.returncode != 0:
+        raise Failure(f"git clone failed:\n{result.stderr.decode(errors='replace')}")
+    clone = project / "app"
+    if forge.git("-C", clone, "rev-parse", "HEAD") != tip or forge.git("-C", clone, "status", "-s"):
+        raise Failure("not all of the clone reached the folder")
+    shutil.rmtree(top)
+    return elapsed * 1e6
