@@ -2,7 +2,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <sodium.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -12,6 +14,12 @@
 #include "sandbox/files/walk.h"
 
 #define OPAQUE_ATTRIBUTE "user.overlay.opaque"
+
+enum {
+    REMOVAL_BATCH = 64,
+    PATHS_PER_THREAD = 512,
+    EXTRA_THREAD_LIMIT = 3,
+};
 
 int tree_open_root(const char *path, struct error *error)
 {
@@ -119,7 +127,43 @@ static bool remove_one(int root, const char *path, bool may_lift)
     return is_absence(errno);
 }
 
-/* What lies too deep to be listed, or was added meanwhile, takes another round. */
+struct removal {
+    int top;
+    const struct words *paths; /* the top, and then each folder before what it holds */
+    atomic_size_t taken;       /* from the end */
+    atomic_bool has_progress;
+};
+
+static void *remove_batches(void *argument)
+{
+    struct removal *removal = argument;
+    size_t count = removal->paths->count;
+    for (size_t first; (first = atomic_fetch_add(&removal->taken, REMOVAL_BATCH)) + 1 < count;) {
+        for (size_t i = first; i < first + REMOVAL_BATCH && i + 1 < count; i++) {
+            const char *path = removal->paths->items[count - 1 - i];
+            if (remove_one(removal->top, path, strlen(path) > TREE_PATH_LIMIT))
+                removal->has_progress = true;
+        }
+    }
+    return NULL;
+}
+
+/* `run` ends by removing its copy of all that the command wrote, with the user waiting. */
+static bool remove_paths(int top, const struct words *paths)
+{
+    struct removal removal = {.top = top, .paths = paths};
+    pthread_t threads[EXTRA_THREAD_LIMIT];
+    size_t count = 0;
+    while (count < size_min(EXTRA_THREAD_LIMIT, paths->count / PATHS_PER_THREAD) &&
+           pthread_create(&threads[count], NULL, remove_batches, &removal) == 0)
+        count++;
+    remove_batches(&removal);
+    while (count)
+        pthread_join(threads[--count], NULL);
+    return removal.has_progress;
+}
+
+/* What lies too deep to be listed, was added meanwhile or was not empty yet takes another round. */
 bool tree_remove(int root, const char *path)
 {
     for (bool has_progress = true; !remove_one(root, path, false);) {
@@ -128,10 +172,7 @@ bool tree_remove(int root, const char *path)
         SCOPED_DESCRIPTOR top = path_open(root, path, O_PATH | O_DIRECTORY);
         SCOPED(words_free) struct words paths = {0};
         tree_list_all(top, "/", &paths);
-        has_progress = false;
-        for (size_t i = paths.count; i-- > 1;)
-            has_progress |=
-                remove_one(top, paths.items[i], strlen(paths.items[i]) > TREE_PATH_LIMIT);
+        has_progress = remove_paths(top, &paths);
     }
     return true;
 }

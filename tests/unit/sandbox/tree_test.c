@@ -88,6 +88,20 @@ static void a_tree_deeper_than_any_path_is_removed_but_not_copied(UNUSED void **
     assert_int_equal(paths.count, 0);
 }
 
+static void a_tree_that_several_threads_share_is_removed_whole(UNUSED void **state)
+{
+    put("/kept");
+    for (unsigned i = 0; i < 100; i++) {
+        assert_true(tree_make_folder(root, PATH("/wide/%u", i), NO_TREE, &error));
+        for (unsigned j = 0; j < 20; j++)
+            assert_int_equal(linkat(root, "kept", root, PATH("wide/%u/%u", i, j), 0), 0);
+    }
+    assert_true(tree_remove(root, "/wide"));
+    struct stat status;
+    assert_true(tree_stat(root, "/kept", &status) && !tree_type(root, "/wide"));
+    assert_int_equal(status.st_nlink, 1);
+}
+
 static void links_are_copied_and_removed_but_never_followed(UNUSED void **state)
 {
     put("/outside/file");
@@ -150,6 +164,7 @@ int main(void)
         TEST(a_listing_goes_level_by_level),
         TEST(depth_takes_no_descriptors),
         TEST(a_tree_deeper_than_any_path_is_removed_but_not_copied),
+        TEST(a_tree_that_several_threads_share_is_removed_whole),
         TEST(links_are_copied_and_removed_but_never_followed),
         TEST(a_folder_that_becomes_a_link_during_a_walk_is_not_followed),
         TEST(an_unreadable_folder_is_reported_and_hides_no_other),
