@@ -14,18 +14,24 @@ enum {
     RETRY_INTERVAL = 1000, /* for want of a descriptor or an inotify watch */
 };
 
+static bool add_watch(struct resolv_watch *watch, const char *path, uint32_t mask)
+{
+    int number = inotify_add_watch(watch->inotify, path, mask);
+    watch->last_number = number > watch->last_number ? number : watch->last_number;
+    return number >= 0 || errno == ENOENT;
+}
+
 /* Programs write the file, or replace it or any link or folder on the way to it. */
-static bool watch_way(int events)
+static bool watch_way(struct resolv_watch *watch)
 {
     SCOPED(words_free) struct words steps = {0};
     struct error ignored;
     bool ok = path_trace(RESOLV_CONF_PATH, &steps, &ignored);
     for (size_t i = 0; ok && i < steps.count; i++) {
         SCOPED_STRING folder = path_parent(steps.items[i]);
-        ok = inotify_add_watch(events, folder, IN_CREATE | IN_MOVED_TO | IN_DELETE) >= 0 ||
-             errno == ENOENT;
+        ok = add_watch(watch, folder, IN_CREATE | IN_MOVED_TO | IN_DELETE);
     }
-    return ok && (inotify_add_watch(events, RESOLV_CONF_PATH, IN_MODIFY) >= 0 || errno == ENOENT);
+    return ok && add_watch(watch, RESOLV_CONF_PATH, IN_MODIFY);
 }
 
 static void on_events(struct watch *events)
@@ -40,7 +46,7 @@ static void look(struct timer *timer)
     struct resolv_watch *watch = CONTAINER_OF(timer, struct resolv_watch, timer);
     SCOPED(buffer_free) struct buffer text = {0};
     struct error error;
-    bool is_watched = watch_way(watch->inotify);
+    bool is_watched = watch_way(watch);
     resolv_conf_read_system(&text);
     bool is_new = watch->file < 0 || !slice_equal(buffer_slice(&text), buffer_slice(&watch->text));
     int file = is_new ? memory_file("resolv.conf", buffer_slice(&text), &error) : -1;
@@ -79,8 +85,16 @@ void resolv_watch_stop(struct resolv_watch *watch)
         return;
     timer_cancel(&watch->timer);
     watch_stop(&watch->events);
-    descriptor_close(&watch->inotify);
+    for (int number = 1; number <= watch->last_number; number++)
+        inotify_rm_watch(watch->inotify, number);
     descriptor_close(&watch->file);
+}
+
+void resolv_watch_close(struct resolv_watch *watch)
+{
+    if (!watch->connector)
+        return;
+    descriptor_close(&watch->inotify);
     buffer_free(&watch->text);
     watch->connector = NULL;
 }

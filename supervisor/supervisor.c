@@ -427,6 +427,7 @@ bool supervisor_stop(struct supervisor *supervisor, uint32_t grace)
     ticket_watch_close(&supervisor->tickets);
     reload_close(&supervisor->reload);
     ref_keeper_close(&supervisor->refs);
+    resolv_watch_close(&supervisor->resolv_watch);
     bool is_written = audit_log_close(supervisor->log);
     bool is_complete = is_written && !supervisor->has_lost_process;
     if (was_running && !is_complete)

@@ -257,6 +257,8 @@ static void agree_on_copy(struct sync *sync, const struct look *look, const stru
     struct stat host;
     if (!tree_stat(sync->plan->host, record->path, &host))
         return;
+    if (sync->watches)
+        sync->watches->published_inode = host.st_ino;
     record->host_inode = host.st_ino;
     record->upper_inode = new->status.st_ino;
     bool is_intact = is_copy_of(&host, &new->status);
@@ -485,6 +487,8 @@ void sync_finish(struct sync *sync, struct changes *leftovers)
 {
     sync_take_events(sync);
     sync->is_recovering |= sync->watches && sync->watches->has_overflowed;
+    if (sync->watches)
+        watches_stop(sync->watches);
     sync->watches = NULL;
     sync->leftovers = leftovers;
     const struct words *layers = &sync->plan->lists[PLAN_LAYERS];

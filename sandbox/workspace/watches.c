@@ -55,10 +55,22 @@ bool watches_add(struct watches *watches, int root, const char *path, enum event
         *watch = (struct watch){number, side, NULL};
         table_put(&watches->by_number, slice_bytes(&watch->number, sizeof number), watch);
         watches->host_count += side == EVENT_HOST;
+        watches->last_number = number;
     }
     free(watch->path);
     watch->path = copy_string(path);
     return true;
+}
+
+/* The kernel reports the mode and time of a file that has no name yet under "#" and its inode. */
+static bool is_about_unnamed(const struct watches *watches, const struct watch *watch,
+                             const struct inotify_event *event)
+{
+    uint64_t inode = 0;
+    return watch->side == EVENT_HOST && !(event->mask & ~(uint32_t)(IN_ATTRIB | IN_MODIFY)) &&
+           event->name[0] == '#' &&
+           slice_to_number(slice_of(event->name + 1), UINT64_MAX, &inode) &&
+           inode == watches->published_inode;
 }
 
 static void take(struct watches *watches, const struct inotify_event *event, event_reader *read,
@@ -71,7 +83,7 @@ static void take(struct watches *watches, const struct inotify_event *event, eve
         watches->host_count -= watch->side == EVENT_HOST;
         free(watch->path);
         free(watch);
-    } else if (watch && event->len) {
+    } else if (watch && event->len && !is_about_unnamed(watches, watch, event)) {
         bool is_folder = event->mask & IN_ISDIR;
         uint32_t endings = is_folder ? IN_DELETE | IN_MOVED_FROM : IN_CLOSE_WRITE | IN_MOVED_TO;
         unsigned events = watch->side | (is_folder && event->mask & NAME_EVENTS ? EVENT_DEEP : 0);
@@ -95,5 +107,13 @@ void watches_read(struct watches *watches, event_reader *reader, void *context)
         }
         if (count <= 0)
             return;
+    }
+}
+
+void watches_stop(const struct watches *watches)
+{
+    for (int number = 1; number <= watches->last_number; number++) {
+        if (find(watches, number))
+            inotify_rm_watch(watches->descriptor, number);
     }
 }

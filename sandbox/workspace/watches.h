@@ -14,6 +14,8 @@ enum event {
 struct watches {
     int descriptor;
     struct table by_number;
+    int last_number;
+    uint64_t published_inode; /* of the host's file that we wrote last */
     size_t host_count;
     size_t host_limit; /* so that some are left for the command's writes, and for other programs */
     bool lacks_host;   /* these two say that some folder could not be watched */
@@ -29,3 +31,5 @@ void watches_open(struct watches *watches);
 bool watches_add(struct watches *watches, int root, const char *path, enum event side);
 /* Does not wait. */
 void watches_read(struct watches *watches, event_reader *read, void *context);
+/* Lets the kernel free the watches in the background. Our exit would otherwise wait for that. */
+void watches_stop(const struct watches *watches);
