@@ -152,8 +152,14 @@ static bool start_workspace(struct run *run, struct error *error)
         &run->view, run->state, seed, buffer_slice(&bindings), &hide, &reveal, &own_files, review,
     };
     run->workspace = workspace_start(&options, error);
-    return run->workspace && workspace_fill_view(run->workspace, &run->view, error) &&
-           view_finish(&run->view, error) && exposure_check_mount_points(&run->view, error);
+    if (!run->workspace)
+        return false;
+    /* While the workspace's process makes the overlays. */
+    SCOPED(buffer_free) struct buffer stock = {0};
+    view_read_stock_files(&run->view, &stock);
+    return workspace_fill_view(run->workspace, &run->view, error) &&
+           view_finish(&run->view, buffer_slice(&stock), error) &&
+           exposure_check_mount_points(&run->view, error);
 }
 
 static bool bring_settings(struct run *run, struct error *error)

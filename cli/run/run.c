@@ -122,6 +122,7 @@ static bool supervise(struct run *run, struct job_result *result, struct error *
     sources_begin(&run->sources, &run->policy);
     struct loop *loop = loop_new(error);
     struct supervisor *supervisor = loop ? supervisor_start(loop, &options, error) : NULL;
+    view_close_descriptors(&run->view);
     struct control_server *control =
         supervisor ? control_server_start(loop, supervisor, &options) : NULL;
     if (supervisor && !run->without_secrets)

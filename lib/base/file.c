@@ -76,16 +76,22 @@ bool descriptor_write_all(int descriptor, struct slice contents, struct error *e
     return true;
 }
 
+static bool read_file(int descriptor, const char *path, size_t limit, struct buffer *contents,
+                      struct error *error)
+{
+    /* Growing step by step would copy and wipe a large file several times over. */
+    struct stat status;
+    if (fstat(descriptor, &status) == 0 && (uint64_t)status.st_size <= limit)
+        buffer_reserve(contents, (size_t)status.st_size + READ_STEP);
+    return descriptor_read_all(descriptor, limit, contents, error) || error_wrap(error, "%s", path);
+}
+
 bool file_read(const char *path, size_t limit, struct buffer *contents, struct error *error)
 {
     SCOPED_DESCRIPTOR descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     if (descriptor < 0)
         return error_system(error, "%s", path);
-    /* Growing step by step would copy and wipe the system's roots several times over. */
-    struct stat status;
-    if (fstat(descriptor, &status) == 0 && (uint64_t)status.st_size <= limit)
-        buffer_reserve(contents, (size_t)status.st_size + READ_STEP);
-    return descriptor_read_all(descriptor, limit, contents, error) || error_wrap(error, "%s", path);
+    return read_file(descriptor, path, limit, contents, error);
 }
 
 int file_open_regular(const char *path, struct error *error)
@@ -104,8 +110,7 @@ int file_open_regular(const char *path, struct error *error)
 bool file_read_regular(const char *path, size_t limit, struct buffer *contents, struct error *error)
 {
     SCOPED_DESCRIPTOR file = file_open_regular(path, error);
-    return file >= 0 &&
-           (descriptor_read_all(file, limit, contents, error) || error_wrap(error, "%s", path));
+    return file >= 0 && read_file(file, path, limit, contents, error);
 }
 
 uint64_t file_read_number(const char *path, uint64_t otherwise)

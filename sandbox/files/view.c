@@ -158,9 +158,9 @@ bool view_make(const struct view_options *options, struct view *view, struct err
     return true;
 }
 
-bool view_finish(struct view *view, struct error *error)
+bool view_finish(struct view *view, struct slice stock, struct error *error)
 {
-    bool ok = view_name_shares(view, error) && view_add_stock_files(view, error);
+    bool ok = view_name_shares(view, error) && view_add_stock_files(view, stock, error);
     view_sort(view);
     return ok;
 }
@@ -255,6 +255,16 @@ void view_entry_free(struct view_entry *entry)
     free(entry->target);
     free(entry->source);
     descriptor_close(&entry->descriptor);
+}
+
+void view_close_descriptors(struct view *view)
+{
+    for (size_t i = 0; i < view->count; i++) {
+        struct view_entry *entry = &view->entries[i];
+        /* The others keep the inode numbers by which the view is judged from being used again. */
+        if (entry->origin == ORIGIN_KEYHOLE || view_entry_is_chosen(entry))
+            descriptor_close(&entry->descriptor);
+    }
 }
 
 void view_free(struct view *view)

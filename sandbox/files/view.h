@@ -8,6 +8,7 @@
 #include <glob.h>
 #include <sys/stat.h>
 
+#include "lib/base/buffer.h"
 #include "lib/base/words.h"
 #include "policy/policy.h"
 
@@ -88,8 +89,12 @@ MUST_CHECK bool view_make(const struct view_options *options, struct view *view,
  * them, so call it after sandbox_new().
  */
 MUST_CHECK bool view_fill_trust(struct view *view, struct slice authority_pem, struct error *error);
+/* Reads for view_finish() the files of /etc that are still as the distribution ships them. */
+void view_read_stock_files(const struct view *view, struct buffer *stock);
 /* Adds what must give way to all else. Call it once the workspace has filled the view. */
-MUST_CHECK bool view_finish(struct view *view, struct error *error);
+MUST_CHECK bool view_finish(struct view *view, struct slice stock, struct error *error);
+/* Once the sandbox has its own. They would keep the overlays, and all that those hold, in use. */
+void view_close_descriptors(struct view *view);
 void view_free(struct view *view);
 /* Adds the variables that this view's clients need, beyond those of environment.h. */
 void view_set_variables(const struct view *view, struct words *environment);
@@ -154,8 +159,8 @@ void view_add_programs(struct view *view, const struct view_options *options);
 MUST_CHECK bool view_add_versions(struct view *view, struct error *error);
 /* The user and their group, if the host has them from a name service. */
 MUST_CHECK bool view_add_account(struct view *view, struct error *error);
-/* The files of /etc that are still as the distribution ships them. */
-MUST_CHECK bool view_add_stock_files(struct view *view, struct error *error);
+/* Those from view_read_stock_files() whose places are still free. */
+MUST_CHECK bool view_add_stock_files(struct view *view, struct slice stock, struct error *error);
 /* Call it last. It writes to the sandbox's home. */
 MUST_CHECK bool view_add_for_clients(struct view *view, const struct view_options *options,
                                      struct error *error);

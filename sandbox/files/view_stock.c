@@ -4,9 +4,13 @@
  * distribution's package cannot, since anyone can download those. dpkg records their digests.
  */
 #include <fnmatch.h>
-#include <openssl/evp.h>
+
+/* For the sake of one digest, EVP would have `run` load OpenSSL's providers. */
+#define OPENSSL_SUPPRESS_DEPRECATED
+#include <openssl/md5.h>
 
 #include "lib/base/encoding.h"
+#include "lib/base/reader.h"
 #include "sandbox/files/path.h"
 #include "sandbox/files/view.h"
 
@@ -20,12 +24,25 @@ enum {
 };
 
 /* Left out to save time: these are read at boot, at login, or by the system's services. */
-static const char unused[] =
-    "/etc/@(X11|xdg/"
-    "autostart|NetworkManager|apache2|apparmor*|apport|apt|avahi|brltty|console-setup|"
-    "cron*|cups*|dbus-1|default|dhcp|dpkg|grub.d|haproxy|init*|iproute2|kernel|logcheck|logrotate*|"
-    "modprobe.d|network|nginx|pam*|ppp|rsyslog*|sane.d|security|skel|speech-dispatcher|sv|sysctl*|"
-    "systemd|udev|ufw|update-motd.d)?(/*)";
+/* clang-format off */
+static const char *const unused[] = {
+    "X11", "xdg/autostart", "NetworkManager", "apache2", "apparmor*", "apport", "apt", "avahi",
+    "brltty", "console-setup", "cron*", "cups*", "dbus-1", "default", "dhcp", "dpkg", "grub.d",
+    "haproxy", "init*", "iproute2", "kernel", "logcheck", "logrotate*", "modprobe.d", "network",
+    "nginx", "pam*", "ppp", "rsyslog*", "sane.d", "security", "skel", "speech-dispatcher", "sv",
+    "sysctl*", "systemd", "udev", "ufw", "update-motd.d",
+};
+/* clang-format on */
+
+/* `name` is what follows /etc/. */
+static bool is_unused(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(unused); i++) {
+        if (unused[i][0] == name[0] && fnmatch(unused[i], name, FNM_LEADING_DIR) == 0)
+            return true;
+    }
+    return false;
+}
 
 /* A company's own package may well ship a token. */
 static bool is_from_distribution(struct slice maintainer)
@@ -43,7 +60,7 @@ static void note_file(struct slice line, struct words *files)
     for (size_t i = 0; i < line.length; i++)
         depth += line.data[i] == '/';
     SCOPED_STRING path = format_string("%.*s", SLICE_PRINT(slice_before(line, ' ')));
-    if (depth <= DEPTH_LIMIT && fnmatch(unused, path, FNM_EXTMATCH) != 0)
+    if (depth <= DEPTH_LIMIT && !is_unused(path + strlen("/etc/")))
         words_add_format(files, "%zu %.*s", depth, SLICE_PRINT(line));
 }
 
@@ -64,12 +81,13 @@ static void list_files(struct slice rest, struct words *files)
 
 static bool has_digest(struct slice contents, struct slice expected)
 {
-    uint8_t digest[EVP_MAX_MD_SIZE];
-    unsigned length = 0;
-    if (!EVP_Digest(contents.data, contents.length, digest, &length, EVP_md5(), NULL))
+    MD5_CTX hash;
+    uint8_t digest[MD5_DIGEST_LENGTH];
+    if (!MD5_Init(&hash) || !MD5_Update(&hash, contents.data, contents.length) ||
+        !MD5_Final(digest, &hash))
         return false;
     SCOPED(buffer_free) struct buffer text = {0};
-    encode_hex(&text, slice_bytes(digest, length));
+    encode_hex(&text, slice_bytes(digest, sizeof digest));
     return slice_equal(buffer_slice(&text), expected);
 }
 
@@ -79,11 +97,12 @@ static bool read_stock(const char *path, struct slice digest, struct buffer *con
     struct stat status;
     struct error ignored;
     return lstat(path, &status) == 0 && (status.st_mode & S_IROTH) &&
+           status.st_size <= SIZE_LIMIT &&
            file_read_regular(path, SIZE_LIMIT, contents, &ignored) &&
            has_digest(buffer_slice(contents), digest);
 }
 
-bool view_add_stock_files(struct view *view, struct error *error)
+void view_read_stock_files(const struct view *view, struct buffer *stock)
 {
     SCOPED(buffer_free) struct buffer list = {0};
     SCOPED(words_free) struct words files = {0};
@@ -91,16 +110,28 @@ bool view_add_stock_files(struct view *view, struct error *error)
     if (file_read_regular(PACKAGE_LIST, LIST_LIMIT, &list, &ignored))
         list_files(buffer_slice(&list), &files);
 
-    size_t limit = view->count + COUNT_LIMIT;
-    bool ok = true;
-    for (size_t i = 0; ok && i < files.count && view->count < limit; i++) {
+    for (size_t i = 0, count = 0; i < files.count && count < COUNT_LIMIT; i++) {
         struct slice name;
         struct slice digest;
         slice_cut(slice_of(files.items[i] + 2), ' ', &name, &digest);
         SCOPED_STRING path = format_string("%.*s", SLICE_PRINT(name));
         SCOPED(buffer_free) struct buffer contents = {0};
-        if (!view_is_taken(view, path) && read_stock(path, digest, &contents))
-            ok = view_add_text(view, ENTRY_FILE, path, buffer_slice(&contents), error);
+        if (view_is_taken(view, path) || !read_stock(path, digest, &contents))
+            continue;
+        buffer_put_string(stock, name);
+        buffer_put_string(stock, buffer_slice(&contents));
+        count++;
+    }
+}
+
+bool view_add_stock_files(struct view *view, struct slice stock, struct error *error)
+{
+    bool ok = true;
+    for (struct reader reader = reader_of(stock); ok && reader.rest.length;) {
+        struct slice name = reader_string(&reader);
+        struct slice contents = reader_string(&reader);
+        SCOPED_STRING path = format_string("%.*s", SLICE_PRINT(name));
+        ok = view_is_taken(view, path) || view_add_text(view, ENTRY_FILE, path, contents, error);
     }
     return ok;
 }
