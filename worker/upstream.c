@@ -6,11 +6,13 @@
 #include "lib/net/sessions.h"
 #include "lib/net/tls.h"
 #include "policy/upstream_proxy.h"
+#include "worker/connect_queue.h"
 
 enum {
     REPLAY_LIMIT = 64 * 1024, /* of a body that is kept so that it can be sent again */
     ATTEMPT_LIMIT = 3,
     HTTP2_REFUSED_STREAM = 7,
+    WAIT_DIVISOR = 100, /* of the connect timeout, for the wait for another request's connection */
 };
 
 struct upstream {
@@ -19,6 +21,7 @@ struct upstream {
     struct connect_client *connector;
     SSL_CTX *tls;
     struct pool pool;
+    struct connect_queues queues;
     struct sessions sessions;
 };
 
@@ -39,6 +42,7 @@ struct fetch {
     bool is_pooled;
     unsigned attempts;
 
+    struct queue_entry entry;
     struct pending_connect *connect;
     struct stream *handshake;
     const SSL *new_tls; /* of the connection, if that was made for this request; until the reply */
@@ -54,12 +58,18 @@ static void release(struct task *task)
     free(fetch);
 }
 
-static void end_fetch(struct fetch *fetch, struct failure failure)
+static void stop_connecting(struct fetch *fetch, bool has_failed)
 {
+    connect_queue_leave(&fetch->entry, has_failed);
     connect_cancel(fetch->connect);
     stream_close(fetch->handshake, STREAM_DROP);
     fetch->connect = NULL;
     fetch->handshake = NULL;
+}
+
+static void end_fetch(struct fetch *fetch, struct failure failure)
+{
+    stop_connecting(fetch, failure.refusal != 0);
     http_close(&fetch->origin, failure);
     http_close(&fetch->client, failure);
     task_schedule(fetch->upstream->loop, &fetch->release);
@@ -111,6 +121,12 @@ static void use_new_stream(struct fetch *fetch, struct stream *stream, bool is_f
     connection->is_own_address = fetch->report->is_own_address;
     if (is_forwarding)
         http1_client_forward(connection);
+    if (connection->type->multiplexes) {
+        fetch->entry.connection = connection;
+    } else if (fetch->entry.queue) {
+        connect_queue_note_limit(&upstream->queues, fetch->destination, 1);
+        connect_queue_leave(&fetch->entry, false);
+    }
     send_request(fetch, connection->type->open(connection, false));
 }
 
@@ -172,7 +188,6 @@ static void start_connecting(struct fetch *fetch)
     struct upstream *upstream = fetch->upstream;
     fetch->is_pooled = false;
     fetch->new_tls = NULL;
-    http_set_full(&fetch->client, fetch->head.has_body);
     struct connect_request request = {.destination = *fetch->destination};
     /* A proxy drops Upgrade (RFC 6455 section 4.1), so a WebSocket goes through CONNECT. */
     if (!fetch->head.is_websocket &&
@@ -182,6 +197,31 @@ static void start_connecting(struct fetch *fetch)
     }
     fetch->connect =
         connect_start(upstream->connector, upstream->policy, request, on_connected, fetch);
+}
+
+static void connect_for_queue(struct queue_entry *entry)
+{
+    start_connecting(CONTAINER_OF(entry, struct fetch, entry));
+}
+
+/*
+ * An origin may take one request on a connection and refuse the rest. So a request shares a new
+ * connection only if it could be sent again, and each further attempt has one of its own.
+ */
+static bool may_share(const struct fetch *fetch)
+{
+    const struct http_head *head = &fetch->head;
+    return fetch->attempts == 0 && (!head->has_body || head->length <= REPLAY_LIMIT);
+}
+
+static void get_new_connection(struct fetch *fetch)
+{
+    if (fetch->destination->scheme == SCHEME_HTTP || fetch->head.is_websocket)
+        start_connecting(fetch);
+    else
+        connect_queue_join(&fetch->upstream->queues, fetch->destination, &fetch->entry,
+                           may_share(fetch));
+    http_set_full(&fetch->client, fetch->head.has_body);
 }
 
 static struct fetch *from_client(struct http_end *end)
@@ -195,19 +235,45 @@ static bool may_be_sent_twice(const struct http_head *head)
     return http_is_idempotent(head->method) && !head->has_body;
 }
 
+/* False if the connection turns out to have no room, or to be unfit. */
+static bool use_connection(struct fetch *fetch, struct origin_connection *pooled)
+{
+    if (!passes_review(fetch, pooled->address, pooled->is_own_address))
+        return true;
+    struct http_end *connection = pooled->type->open(pooled, !may_be_sent_twice(&fetch->head));
+    if (!connection)
+        return false;
+    stop_connecting(fetch, false);
+    fetch->is_pooled = true;
+    send_request(fetch, connection);
+    return true;
+}
+
+static bool share_for_queue(struct queue_entry *entry, struct origin_connection *connection)
+{
+    struct fetch *fetch = CONTAINER_OF(entry, struct fetch, entry);
+    struct upstream_report before = *fetch->report;
+    if (use_connection(fetch, connection))
+        return true;
+    *fetch->report = before; /* it may have the address of a handshake that goes on */
+    return false;
+}
+
+static void on_settings(struct pool *pool, struct origin_connection *connection,
+                        size_t stream_limit)
+{
+    struct connect_queues *queues = &CONTAINER_OF(pool, struct upstream, pool)->queues;
+    connect_queue_note_limit(queues, &connection->destination, stream_limit);
+    connect_queue_offer(queues, connection);
+}
+
 /* False if the request still needs a connection. */
 static bool use_pool(struct fetch *fetch, bool multiplexes)
 {
     struct origin_connection *pooled = NULL;
     while ((pooled = pool_find(&fetch->upstream->pool, fetch->destination, multiplexes))) {
-        if (!passes_review(fetch, pooled->address, pooled->is_own_address))
+        if (use_connection(fetch, pooled))
             return true;
-        struct http_end *connection = pooled->type->open(pooled, !may_be_sent_twice(&fetch->head));
-        if (connection) {
-            fetch->is_pooled = true;
-            send_request(fetch, connection);
-            return true;
-        }
     }
     return false;
 }
@@ -217,7 +283,7 @@ static void on_request_head(struct http_end *end, struct http_head *head)
     struct fetch *fetch = from_client(end);
     fetch->head = http_head_copy(head, &fetch->arena);
     if ((head->is_websocket || !use_pool(fetch, true)) && !use_pool(fetch, false))
-        start_connecting(fetch);
+        get_new_connection(fetch);
 }
 
 static void on_request_data(struct http_end *end, struct slice data)
@@ -285,12 +351,13 @@ static void on_origin_flow(struct http_end *end)
 static void on_origin_closed(struct http_end *end, struct failure failure)
 {
     struct fetch *fetch = from_origin(end);
+    connect_queue_leave(&fetch->entry, failure.refusal != 0);
     /* RFC 9113 section 8.7: a refused stream was not processed, whatever its method. */
     bool is_safe = failure.reset == HTTP2_REFUSED_STREAM ||
                    (fetch->is_pooled && !failure.reset && may_be_sent_twice(&fetch->head));
     if (failure.refusal == REFUSAL_CONNECT_FAILED && is_safe && fetch->is_whole &&
         fetch->attempts < ATTEMPT_LIMIT)
-        start_connecting(fetch);
+        get_new_connection(fetch);
     else
         end_fetch(fetch, failure);
 }
@@ -317,8 +384,16 @@ struct upstream *upstream_new(struct connect_client *connector, const struct pol
                               SSL_CTX *tls)
 {
     struct upstream *upstream = allocate(sizeof *upstream);
-    *upstream =
-        (struct upstream){connector->loop, policy, connector, tls, .pool.limit = POOL_LIMIT};
+    *upstream = (struct upstream){connector->loop,
+                                  policy,
+                                  connector,
+                                  tls,
+                                  .pool = {.limit = POOL_LIMIT, .on_settings = on_settings},
+                                  .queues = {.loop = connector->loop,
+                                             .wait_limit = policy->timeouts.connect / WAIT_DIVISOR,
+                                             .connect = connect_for_queue,
+                                             .share = share_for_queue}};
+    connect_queues_init(&upstream->queues);
     sessions_init(&upstream->sessions);
     return upstream;
 }
@@ -333,6 +408,7 @@ void upstream_free(struct upstream *upstream)
     if (!upstream)
         return;
     pool_clear(&upstream->pool);
+    connect_queues_free(&upstream->queues);
     sessions_free(&upstream->sessions);
     free(upstream);
 }

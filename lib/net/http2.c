@@ -163,6 +163,8 @@ static int on_frame(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *
         http2_stream_take_end(stream);
     else if (stream && frame->hd.type == NGHTTP2_RST_STREAM)
         stream->reset_by_peer = true;
+    else if (frame->hd.type == NGHTTP2_SETTINGS)
+        session->has_settings = true;
     http2_block_free(&session->block);
     return 0;
 }
@@ -339,11 +341,21 @@ void http2_session_retire(struct http2_session *session)
     stream_wake(session->stream);
 }
 
-bool http2_session_has_room(const struct http2_session *session)
+bool http2_session_has_settings(const struct http2_session *session)
+{
+    return session->has_settings;
+}
+
+size_t http2_session_stream_limit(const struct http2_session *session)
 {
     size_t limit = nghttp2_session_get_remote_settings(session->nghttp2,
                                                        NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
-    return !session->retiring && session->streams.count < size_min(limit, HTTP2_STREAM_LIMIT) &&
+    return size_min(limit, HTTP2_STREAM_LIMIT);
+}
+
+bool http2_session_has_room(const struct http2_session *session)
+{
+    return !session->retiring && session->streams.count < http2_session_stream_limit(session) &&
            nghttp2_session_check_request_allowed(session->nghttp2);
 }
 

@@ -43,6 +43,8 @@ void http2_session_give_notice(struct http2_session *session);
 /* Says GOAWAY. Open streams go on, and the session ends with the last of them. */
 void http2_session_retire(struct http2_session *session);
 
-/* For a client. */
+/* For a client. The limit is a guess until the origin's SETTINGS have come. */
+bool http2_session_has_settings(const struct http2_session *session);
+size_t http2_session_stream_limit(const struct http2_session *session);
 bool http2_session_has_room(const struct http2_session *session);
 struct http_end *http2_session_open(struct http2_session *session);

@@ -16,7 +16,13 @@ struct http2_client {
 static void advance(void *owner)
 {
     struct http2_client *client = owner;
+    bool had_settings = http2_session_has_settings(client->session);
     bool is_open = http2_session_advance(client->session) == HTTP2_WAITING;
+    /* A connection outlives a pool that was cleared, and is then no member. */
+    if (is_open && !had_settings && http2_session_has_settings(client->session) &&
+        client->connection.member.list && client->pool->on_settings)
+        client->pool->on_settings(client->pool, &client->connection,
+                                  http2_session_stream_limit(client->session));
     if (!is_open || !http2_session_has_room(client->session))
         pool_remove(&client->connection);
     else

@@ -32,6 +32,7 @@ struct http2_session {
     size_t block_frames;
     size_t abandoned;    /* streams that got no whole reply, less those that did since */
     uint64_t forgive_at; /* when that count starts afresh */
+    bool has_settings;   /* the peer's */
     bool is_idle;
     bool retiring;
     bool violated;

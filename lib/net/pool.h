@@ -8,9 +8,13 @@
 
 #define POOL_LIMIT 8192
 
-/* Empty when all but `limit` is zero. */
+struct origin_connection;
+
+/* Set the first two; the rest starts as zero. */
 struct pool {
     size_t limit; /* 1 to POOL_LIMIT */
+    /* May be null. An HTTP/2 member has learnt how many streams it may have, and may be opened. */
+    void (*on_settings)(struct pool *pool, struct origin_connection *member, size_t stream_limit);
     struct table buckets;
     struct list by_age;
     struct list members; /* with those that are busy */
