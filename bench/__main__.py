@@ -13,6 +13,7 @@ from lab.command import run_main
 from lab.namespace import seal
 
 from . import chart, footprint, held
+from .bursts import measure_bursts
 from .clone import measure_clone
 from .contestants import line_up
 from .folder import measure_folder
@@ -20,6 +21,7 @@ from .measure import Meter
 from .model import measure_model
 from .options import parse_options
 from .origin import running_origin
+from .pause import measure_pause
 from .pgbench import measure_pgbench
 from .races import run_race, run_series
 from .report import Section, describe_machine, format_goals, format_section
@@ -55,10 +57,14 @@ def run_workloads(options: argparse.Namespace, folder: Path) -> Iterator[Section
             yield held.measure_held(site, contestants)
         if "idle" in options.workload:
             yield footprint.measure_idle(site, builds, contestants)
+        if "pause" in options.workload:
+            yield measure_pause(site, builds, 2 * options.seconds, options.rounds)
         if "start" in options.workload:
             yield measure_start(site, builds, options.rounds)
     if "model" in options.workload:
         yield measure_model(site, contestants, options.seconds, options.rounds)
+    if "bursts" in options.workload:
+        yield measure_bursts(site, contestants, options.rounds)
     if "folder" in options.workload:
         yield measure_folder(site, builds, options.rounds)
     if "isolation" in options.workload:

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from pathlib import Path
 
 from lab.command import Failure, find_program
 
@@ -44,9 +45,11 @@ def check_tls(site: Site, contestant: Contestant) -> None:
             raise Failure(f"{contestant.name}: expected {expected!r} in:\n{output}")
 
 
-def check_log(site: Site, contestant: Contestant, answered: int, in_flight: int) -> None:
+def check_log(
+    site: Site, contestant: Contestant, answered: int, in_flight: int, path: Path | None = None
+) -> None:
     """Requests that were in flight when the load stopped may have been logged too."""
-    with site.log.open("rb") as log:
+    with (path or site.log).open("rb") as log:
         if contestant.is_keyhole:
             secrets = ["API_KEY"] if contestant.swaps else []
             records = (json.loads(line) for line in log)

@@ -13,6 +13,7 @@ from .workloads import RACES, SERIES
 RACE_NAMES = [race.name for race in RACES]
 WORKLOADS = [*RACE_NAMES, *(series.name for series in SERIES), "start", "idle", "held", "decide"]
 WORKLOADS += ["model", "folder", "isolation", "npm", "clone", "tenants", "pgbench"]
+WORKLOADS += ["bursts", "pause"]
 
 _DESCRIPTION = """Measures keyhole beside other proxies, and prints Markdown. The whole run takes
 about fifteen minutes. mitmproxy takes part if mitmdump is on the PATH. One failed request fails the

@@ -16,17 +16,25 @@ class Origin:
 
     def requests(self) -> int:
         """How many have arrived so far, these questions aside."""
+        return self._ask()[1]
+
+    def connections(self) -> int:
+        """How many have been accepted so far, those of these questions aside."""
+        return self._ask()[0]
+
+    def _ask(self) -> tuple[int, int]:
         with socket.create_connection((ADDRESS, STATUS_PORT), TIMEOUT_SECONDS) as connection:
             connection.sendall(b"GET / HTTP/1.0\r\n\r\n")
             with connection.makefile() as reply:
-                _accepted, _handled, requests = reply.readlines()[-2].split()
+                accepted, _handled, requests = reply.readlines()[-2].split()
         self._questions += 1
-        return int(requests) - self._questions
+        return int(accepted) - self._questions, int(requests) - self._questions
 
 
 @contextmanager
-def running_origin(site: Site, loads: list[Load]) -> Iterator[Origin]:
+def running_origin(site: Site, loads: list[Load], http2: bool = False) -> Iterator[Origin]:
     limit = 2 * max((load.connections for load in loads), default=0) + 1024
-    command = nginx_with(site, site.configure("origin.conf", connection_limit=str(limit)))
+    settings = {"connection_limit": str(limit), "protocol": "http2" if http2 else ""}
+    command = nginx_with(site, site.configure("origin.conf", **settings))
     with serving(site, command, ORIGIN_PORT, site.folder / "origin.log"):
         yield Origin()

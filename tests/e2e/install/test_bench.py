@@ -88,6 +88,20 @@ def test_a_clone_counts_only_if_all_of_it_reaches_the_folder(keyhole_binary, fol
     assert partial.returncode == 1 and "not all of the clone" in partial.stderr
 
 
+def test_a_burst_counts_the_origins_connections_and_a_pause_has_its_controls(
+    keyhole_binary, folder
+):
+    chosen = ["--workload=bursts", "--workload=pause", "--contestant=keyhole-swap"]
+
+    result = bench(keyhole_binary, *chosen, "--json", folder / "results.json")
+
+    assert result.returncode == 0, result.stderr
+    pause, bursts = json.loads((folder / "results.json").read_text())["workloads"]
+    assert [len(each["paused_us"]) for each in pause["samples"].values()] == [4, 4, 4]
+    (cold,) = bursts["samples"]["100, cold, HTTP/2 origin: keyhole-swap"]
+    assert 1 <= cold["connections"] <= 100
+
+
 @pytest.mark.parametrize(
     "sabotage, complaint",
     [
