@@ -1,5 +1,5 @@
 /*
- * How long one decision takes among 10 rules and among 100,000, and against the hardest patterns.
+ * How long one decision takes among 100 rules and among 100,000, and against the hardest patterns.
  * Build it without sanitizers.
  */
 #include <stdio.h>
@@ -11,7 +11,7 @@
 #include "policy/decision.h"
 #include "policy/path.h"
 
-#define FEW 10
+#define FEW 100
 #define MANY 100000
 #define ROUNDS 9
 #define ROUND_SECONDS 0.02
@@ -27,6 +27,8 @@ static const struct shape {
     {"one wildcard", "*.example.com/repos/r#/**", "https://a.example.com/repos/r#/issues"},
     {"one host, after a *", "example.com/repos/*/r#", "https://example.com/repos/a/r#"},
     {"one host, after a **", "example.com/**/r#", "https://example.com/repos/a/r#"},
+    {"one host, before a *", "example.com/pkg#-*.tgz", "https://example.com/pkg#-1.2.3.tgz"},
+    {"one host, ending a *", "example.com/*-r#.tgz", "https://example.com/pkg-r#.tgz"},
 };
 
 struct question {
@@ -39,7 +41,7 @@ static void put_numbered(struct buffer *text, const char *form, size_t number)
     struct slice before;
     struct slice after;
     slice_cut(slice_of(form), '#', &before, &after);
-    buffer_printf(text, "%.*s%06zu%.*s", SLICE_PRINT(before), number, SLICE_PRINT(after));
+    buffer_printf(text, "%.*s%zu%.*s", SLICE_PRINT(before), number, SLICE_PRINT(after));
 }
 
 /* Empties the text. */
@@ -99,7 +101,7 @@ static void measure(const struct policy *policy, const struct question *question
     printf("%16.0f", times[ROUNDS / 2]);
 }
 
-/* With requests for ten of the rules; and then, if there are more, for all, out of order. */
+/* With requests for a hundred of the rules; and then, if there are more, for all, out of order. */
 static void measure_shape(const struct shape *shape, size_t count)
 {
     struct buffer text = {0};
@@ -147,7 +149,7 @@ static void measure_pattern(size_t pattern_length, size_t path_length)
 
 int main(void)
 {
-    printf("%-24s%16s%16s%16s\n", "ns a decision", "10 rules", "100,000, 10 hit", "all hit");
+    printf("%-24s%16s%16s%16s\n", "ns a decision", "100 rules", "100 of 100,000", "all hit");
     for (size_t i = 0; i < COUNT_OF(shapes); i++) {
         printf("%-24s", shapes[i].name);
         measure_shape(&shapes[i], FEW);

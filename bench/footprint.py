@@ -77,7 +77,7 @@ def _rest(processes: list[int]) -> tuple[int, int]:
 
 
 def measure_decide(program: Path) -> Section:
-    headings = ["Rules", "Among 10", "Among 100,000", "Ratio", "With all of them in use"]
+    headings = ["Rules", "Among 100", "Among 100,000", "Ratio", "With all of them in use"]
     section = Section("decide", "One decision", headings)
     first_table = run(str(program)).partition("\n\n")[0]
     for shape, *cells in re.findall(r"^(.+?) +(\d+) +(\d+) +(\d+)$", first_table, re.MULTILINE):
@@ -86,5 +86,5 @@ def measure_decide(program: Path) -> Section:
         section.rows.append(
             [shape, f"{few} ns", f"{many} ns", f"{many/few:.2f}×", f"{scattered} ns"]
         )
-        section.goals.append(Goal("100,000 rules against 10", shape, many / few, 2))
+        section.goals.append(Goal("100,000 rules against 100", shape, many / few, 2))
     return section

@@ -107,8 +107,9 @@ static void weigh_path_rules(const struct parsed_request *parsed, unsigned readi
     for (const struct rule_group *group; (group = group_cursor_next(&groups));) {
         if (!group->has_path_rules || !rule_covers(group->first, parsed->request->destination))
             continue;
-        struct path_cursor cursor = {
-            .branches = parsed->branches, .pending = {{&group->paths, path}}, .count = 1};
+        struct path_cursor cursor = {.branches = parsed->branches,
+                                     .pending = {{.node = &group->paths, .rest = path}},
+                                     .count = 1};
         for (const struct rule *rule; (rule = path_cursor_next(&cursor));) {
             if (path_pattern_matches(&rule->path, reading, path,
                                      rule->effect != EFFECT_ALLOW || rule->ignores_case))

@@ -1,8 +1,8 @@
 /*
  * Rules filed by the segments of their patterns, so that a path meets only those that might match
  * it: first by those before any **, and then, from the end backwards, by those after the last. The
- * tree narrows the search and decides nothing: it ignores case and trailing slashes, takes a
- * segment with a * for any segment, and holds a rule once for each reading.
+ * tree narrows the search and decides nothing: it ignores case and trailing slashes, knows a
+ * segment with a * only by its fixed start and end, and holds a rule once for each reading.
  */
 #pragma once
 
@@ -16,12 +16,19 @@ struct filed_rule {
     const struct filed_rule *next;
 };
 
-/* {0} is an empty tree. Literal branches are in a table, `branches`, that many trees may share. */
+/* How many bytes of a segment come before its first *, and after its last. */
+struct star_shape {
+    size_t start;
+    size_t end;
+    const struct star_shape *next;
+};
+
+/* {0} is an empty tree. Branches are in a table, `branches`, that many trees may share. */
 struct path_node {
     const struct filed_rule *rules;
-    struct path_node *starred;
-    struct path_node *endings; /* of the patterns that have a ** here */
-    bool is_backward;          /* its branches are for the last segment that is left */
+    const struct star_shape *shapes; /* of its branches that have a *, each once */
+    struct path_node *endings;       /* of the patterns that have a ** here */
+    bool is_backward;                /* its branches are for the last segment that is left */
     bool has_literal_branches;
 };
 
@@ -31,7 +38,8 @@ void path_tree_add(struct path_node *root, struct table *branches, struct arena 
 
 struct path_visit {
     const struct path_node *node;
-    struct slice rest; /* of the path */
+    struct slice rest;              /* of the path */
+    const struct star_shape *shape; /* if set, only the branches from this shape on are left */
 };
 
 /* Set `branches`, the root and the path as the first of `pending`, and a `count` of 1. */

@@ -112,9 +112,11 @@ static void the_longest_pattern_fits_the_automaton(void **state UNUSED)
 
 static void put_path(struct buffer *text, size_t most, bool is_pattern)
 {
-    static const char *const plain[] = {"/a", "/a", "/A", "/b", "/"};
+    static const char *const plain[] = {"/a", "/a", "/A", "/b", "/", "/ab", "/aAB"};
     static const char *const odd[] = {"/a%2fb", "/a;b", "/%61", "/%2561", "/;b", "/a%3Bb"};
-    static const char *const wild[] = {"/*", "/**", "/a*", "/*;b"};
+    static const char *const wild[] = {"/*",    "/*",     "/**",     "/**",  "/a*",
+                                       "/*;b",  "/*b",    "/A*B",    "/a*a", "/*a*",
+                                       "/%61*", "/a%2f*", "/a*%2Fb", "/a;*"};
     for (size_t count = most - random_below(3); count; count--) {
         size_t kind = random_below(8);
         buffer_append(text, slice_of(kind == 0                ? RANDOM_ITEM(odd)
@@ -215,9 +217,10 @@ static void the_index_decides_as_a_scan_of_every_rule_does(void **state UNUSED)
 static size_t count_visited(const struct policy *policy, const char *path)
 {
     const struct rule_index *index = policy->index;
-    struct path_cursor cursor = {.branches = &index->branches,
-                                 .pending = {{&index->first_written->group->paths, slice_of(path)}},
-                                 .count = 1};
+    struct path_cursor cursor = {
+        .branches = &index->branches,
+        .pending = {{&index->first_written->group->paths, slice_of(path), NULL}},
+        .count = 1};
     size_t count = 0;
     while (path_cursor_next(&cursor))
         count++;
@@ -240,6 +243,40 @@ static void a_path_visits_only_the_rules_along_it(void **state UNUSED)
     assert_int_equal(count_visited(policy, "/repos/r7/issues/e7//"), 2);
     assert_int_equal(count_visited(policy, "/files/x/d7/any"), 1);
     assert_int_equal(count_visited(policy, "/files/e7/d7"), 0);
+    policy_free(policy);
+    buffer_free(&text);
+}
+
+static void a_segment_visits_only_the_rules_with_its_start_and_end(void **state UNUSED)
+{
+    struct buffer text = {0};
+    buffer_printf(&text, "deny:\n");
+    for (int i = 0; i < 500; i++)
+        buffer_printf(&text, "- a.test/Pkg%d-*.tgz\n- a.test/*.E%d\n- a.test/**/v%d*\n", i, i, i);
+    struct policy *policy = policy_of(buffer_string(&text));
+    assert_int_equal(count_visited(policy, "/pKG7-1.0.TGZ"), 1);
+    assert_int_equal(count_visited(policy, "/pkg7-.tgz"), 1);
+    assert_int_equal(count_visited(policy, "/pkg7-1.0.zip"), 0);
+    assert_int_equal(count_visited(policy, "/pkg7-1.0.e77"), 1);
+    assert_int_equal(count_visited(policy, "/a/b/V123/"), 3);
+    policy_free(policy);
+    buffer_free(&text);
+}
+
+/* Every shape fits, on both sides of the length at which the tree stops telling them apart. */
+static void a_segment_visits_each_rule_that_it_fits_once(void **state UNUSED)
+{
+    struct buffer text = {0};
+    char path[202] = "/";
+    memset(path + 1, 'a', 200);
+    buffer_printf(&text, "allow:\n");
+    for (int start = 0; start < 100; start += 4) {
+        for (int end = 0; end < 100; end += 4)
+            buffer_printf(&text, "- a.test/%.*s*%.*s\n", start, path + 1, end, path + 1);
+    }
+    struct policy *policy = policy_of(buffer_string(&text));
+    assert_int_equal(count_visited(policy, path), 25 * 25);
+    assert_int_equal(count_visited(policy, "/aaaa"), 3);
     policy_free(policy);
     buffer_free(&text);
 }
@@ -312,7 +349,7 @@ static void the_tree_offers_every_pattern_that_matches(void **state UNUSED)
         struct arena arena = {0};
         path_tree_add(&root, &branches, &arena, &rule);
         struct path_cursor cursor = {
-            .branches = &branches, .pending = {{&root, buffer_slice(&path)}}, .count = 1};
+            .branches = &branches, .pending = {{&root, buffer_slice(&path), NULL}}, .count = 1};
         if (wildcards_match(reading, buffer_slice(&path), random_below(2))) {
             matches++;
             if (path_cursor_next(&cursor) != &rule)
@@ -333,6 +370,8 @@ int main(void)
         cmocka_unit_test(the_longest_pattern_fits_the_automaton),
         cmocka_unit_test(the_index_decides_as_a_scan_of_every_rule_does),
         cmocka_unit_test(a_path_visits_only_the_rules_along_it),
+        cmocka_unit_test(a_segment_visits_only_the_rules_with_its_start_and_end),
+        cmocka_unit_test(a_segment_visits_each_rule_that_it_fits_once),
         cmocka_unit_test(rules_deeper_than_the_tree_still_apply),
         cmocka_unit_test(endings_deeper_than_the_tree_still_apply),
         cmocka_unit_test(the_tree_offers_every_pattern_that_matches),
