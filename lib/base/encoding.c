@@ -27,11 +27,19 @@ static size_t read_character(struct slice text, uint32_t *character)
     return length;
 }
 
+static bool starts_with_ascii_word(struct slice text)
+{
+    uint64_t word = UINT64_MAX;
+    if (text.length >= sizeof word)
+        memcpy(&word, text.data, sizeof word);
+    return !(word & UINT64_C(0x8080808080808080));
+}
+
 bool text_is_utf8(struct slice text)
 {
     uint32_t character = 0;
     for (size_t length = 1; text.length && length; text = slice_drop(text, length))
-        length = read_character(text, &character);
+        length = starts_with_ascii_word(text) ? sizeof(uint64_t) : read_character(text, &character);
     return text.length == 0;
 }
 

@@ -201,6 +201,34 @@ bool json_text_next(struct slice *rest, struct json_item *item)
     return item->value.length > 0;
 }
 
+bool json_text_check_members(struct slice text,
+                             bool (*visit)(void *context, const struct json_item *member),
+                             void *context)
+{
+    if (text.length == 0 || !text_is_utf8(text))
+        return false;
+    struct scan scan = scan_of(text, JSON_STRINGS_WELL_FORMED);
+    if (!take_punctuation(&scan, '{'))
+        return false;
+    skip_space(&scan);
+    for (bool more = peek(&scan) != '}'; more; more = take_punctuation(&scan, ',')) {
+        struct json_item member;
+        skip_space(&scan);
+        const char *start = scan.at;
+        if (!take_string(&scan, NULL))
+            return false;
+        member.name = taken_since(&scan, start);
+        if (!take_punctuation(&scan, ':'))
+            return false;
+        member.value = read_value(&scan);
+        if (!member.value.length || !visit(context, &member))
+            return false;
+    }
+    bool is_closed = take(&scan, '}');
+    skip_space(&scan);
+    return is_closed && scan.at == scan.end;
+}
+
 bool json_text_decode(struct slice value, struct buffer *text)
 {
     buffer_clear(text);

@@ -26,6 +26,14 @@ struct json_item {
 bool json_text_next(struct slice *rest, struct json_item *item);
 
 /*
+ * Checks that `text` is one object, with well-formed strings, and gives `visit` each member in the
+ * same pass. False if it is not, or once `visit` is false; some members may have been given by
+ * then.
+ */
+MUST_CHECK bool json_text_check_members(
+    struct slice text, bool (*visit)(void *context, const struct json_item *member), void *context);
+
+/*
  * Replaces the buffer's contents with the text of a string from checked text. False for any other
  * value, and for a string that has a NUL or half a surrogate pair.
  */

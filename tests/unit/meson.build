@@ -27,6 +27,7 @@ foreach name : [
   'broker/scrub/timing',
   'cli/bindings',
   'cli/dotenv',
+  'cli/log_fields',
   'cli/proposal',
   'config/policy',
   'config/policy_edit',

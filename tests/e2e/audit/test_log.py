@@ -150,6 +150,18 @@ def test_filters_choose_the_lines(keyhole, flags, expected):
     assert "".join(each["id"] for each in shown) == expected
 
 
+def test_since_finds_a_record_wherever_it_is_and_warns_of_one_that_is_torn(keyhole):
+    """A long request or a clock that was set back puts old times after new ones."""
+    old, new = line() * 500, "2026-06-01T00:00:00.000Z"
+    text = line(id="first", time=new) + old + line(id="open", time=new, event="open") + old
+    text += line()[:60] + line(id="joined", time=new) + old
+    keyhole.audit.write_text(text)
+    os.utime(keyhole.audit, (0, 0))
+    result = keyhole.command("log", "--json", "--since", new, keyhole.audit, encoding="utf-8")
+    assert [json.loads(each)["id"] for each in result.stdout.splitlines()] == ["first", "open"]
+    assert ":1003: passed over" in result.stderr
+
+
 def test_a_time_of_day_is_the_last_one_that_has_passed(keyhole):
     now = datetime.datetime.now(datetime.timezone.utc)
     times = [now + datetime.timedelta(hours=hours) for hours in (-24, -22, 1)]
