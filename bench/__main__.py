@@ -17,6 +17,7 @@ from .bursts import measure_bursts
 from .clone import measure_clone
 from .contestants import line_up
 from .folder import measure_folder
+from .log import measure_log
 from .measure import Meter
 from .model import measure_model
 from .options import parse_options
@@ -77,6 +78,8 @@ def run_workloads(options: argparse.Namespace, folder: Path) -> Iterator[Section
         yield measure_tenants(site, builds)
     if "pgbench" in options.workload:
         yield measure_pgbench(site, builds, options.seconds, options.rounds)
+    if "log" in options.workload:
+        yield measure_log(site, builds, options.seconds, options.rounds)
     if decider:
         yield footprint.measure_decide(decider)
 

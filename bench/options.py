@@ -12,7 +12,7 @@ from .workloads import RACES, SERIES
 
 RACE_NAMES = [race.name for race in RACES]
 WORKLOADS = [*RACE_NAMES, *(series.name for series in SERIES), "start", "idle", "held", "decide"]
-WORKLOADS += ["model", "folder", "isolation", "npm", "clone", "tenants", "pgbench"]
+WORKLOADS += ["model", "folder", "isolation", "npm", "clone", "tenants", "pgbench", "log"]
 WORKLOADS += ["bursts", "pause"]
 
 _DESCRIPTION = """Measures keyhole beside other proxies, and prints Markdown. The whole run takes

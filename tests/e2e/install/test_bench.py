@@ -120,3 +120,14 @@ def test_a_keyhole_that_skips_work_fails_the_run(keyhole_binary, folder, sabotag
 
     assert (result.returncode, result.stdout) == (1, "")
     assert complaint in result.stderr
+
+
+def test_reading_the_log_is_compared_with_jq(keyhole_binary, folder):
+    flags = ["--workload=log", "--json", folder / "results.json"]
+
+    result = bench(keyhole_binary, *flags)
+
+    assert result.returncode == 0, result.stderr
+    (log,) = json.loads((folder / "results.json").read_text())["workloads"]
+    (ours,), (theirs,) = log["samples"]["keyhole log --json"], log["samples"]["jq, as --json"]
+    assert log["goals"][-1]["value"] == ours / theirs
