@@ -16,7 +16,7 @@ from .races import interleave
 from .report import Goal, Section, duration, spread
 from .site import Site
 
-RECORDS_PER_SECOND = 200_000  # of --seconds, which jq then takes about twice
+RECORDS_PER_SECOND = 100_000  # of --seconds, about what jq selects from in that time
 DENIED_EVERY = 100
 RECENT = 10
 START = datetime(2026, 1, 2, tzinfo=timezone.utc)
