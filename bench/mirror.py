@@ -30,7 +30,6 @@ class Mirror:
         self.site, self.origin = site, origin
         self.policy = site.configure("mirror.yaml", mirror_port=str(PORT))
         self.names = [f"package-{number}" for number in range(packages)]
-        self.lock_file: bytes | None = None
         for name in self.names:
             origin.routes.update(npm(PLAIN_HOST, name, URL, more=_modules(name)))
 
@@ -43,8 +42,9 @@ class Mirror:
         manifest = {"name": "bench", "dependencies": dict.fromkeys(self.names, "1.0.0")}
         (project / "package.json").write_text(json.dumps(manifest))
         if verb == "ci":
-            assert self.lock_file, "an `install` makes it"
-            (project / "package-lock.json").write_bytes(self.lock_file)
+            packages = {f"node_modules/{name}": self._locked(name) for name in self.names}
+            lock = {"name": "bench", "lockfileVersion": 3, "packages": {"": manifest, **packages}}
+            (project / "package-lock.json").write_text(json.dumps(lock))
         command = [*wrapper, find_program("npm"), verb, f"--registry={URL}"]
         command += ["--no-audit", "--no-fund", "--no-update-notifier", "--fetch-retries=0"]
         environment = {"PATH": self.site.environment["PATH"], "HOME": str(home)}
@@ -65,9 +65,15 @@ class Mirror:
         if result.returncode != 0:
             raise Failure(f"npm {verb} failed:\n{result.stderr.decode(errors='replace')}")
         self._check(project)
-        self.lock_file = (project / "package-lock.json").read_bytes()
         shutil.rmtree(top)
         return elapsed * 1e6
+
+    def _locked(self, name: str) -> dict[str, str]:
+        """The package's entry in a lock file."""
+        reply = self.origin.routes[f"/{name}"]
+        assert isinstance(reply, bytes)
+        dist = json.loads(reply.partition(b"\r\n\r\n")[2])["versions"]["1.0.0"]["dist"]
+        return {"version": "1.0.0", "resolved": dist["tarball"], "integrity": dist["integrity"]}
 
     def _check(self, project: Path) -> None:
         if len({each for each in self.origin.targets if each.endswith(".tgz")}) != len(self.names):

@@ -47,7 +47,6 @@ def measure_isolation(site: Site, builds: Mapping[str, Path], rounds: int) -> Se
 
 def measure_npm(site: Site, builds: Mapping[str, Path], rounds: int) -> Section:
     with running_mirror(site, PACKAGES_FOR_CI) as mirror:
-        mirror.install("install")  # for the lock file
         turns: dict[str, Callable[[], float]] = {BARE: partial(mirror.install, "ci")}
         for label, binary in builds.items():
             wrapper: Command = [binary, "run", "-c", mirror.policy, "--"]
