@@ -171,6 +171,7 @@ LISTING = r"find . -mindepth 1 -printf '%p %y %m %l\n' -type f -exec cksum {} \;
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.not_under("gvisor", reason="a folder that the host moves stays in the guest")
 def test_random_work_on_the_host_shows_inside_and_is_left_alone(project, folder, seed):
     project.write("a/a/a")
     script = project.write("../churn.py", CHURN)
@@ -191,6 +192,7 @@ def test_random_work_on_the_host_shows_inside_and_is_left_alone(project, folder,
     assert shell.end() == "" and snapshot(project.folder) == snapshot(plain)
 
 
+@pytest.mark.not_under("gvisor", reason="a folder that the host moves stays in the guest")
 def test_folder_that_the_command_wrote_in_can_be_moved_on_the_host(project):
     project.write("src/a.c", "a\n")
     shell = project.shell()
