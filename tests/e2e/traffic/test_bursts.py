@@ -7,7 +7,7 @@ import h2.events
 import pytest
 from h2.settings import SettingCodes, Settings
 
-from lab import DEADLINE, HOST, http1, http2
+from lab import DEADLINE, HOST, ORIGIN_IPV4, ORIGIN_IPV6, http1, http2, tickets
 from lab.http2 import CANCEL, request_fields
 from lab.origin import shut_down
 from lab.reloading import reload
@@ -33,6 +33,17 @@ def hold_handshakes(origin, count):
 
     origin.shake_hands = hold
     return lambda: held.get(timeout=DEADLINE)
+
+
+def limit_streams(monkeypatch, count):
+    limit = {SettingCodes.MAX_CONCURRENT_STREAMS: count}
+
+    def initiate(connection, initiate=http2.Connection.initiate_connection):
+        if not connection.config.client_side:  # h2 ends a connection that goes over this.
+            connection.local_settings = Settings(False, limit)
+        initiate(connection)
+
+    monkeypatch.setattr(http2.Connection, "initiate_connection", initiate)
 
 
 def answer_all(peer):
@@ -64,15 +75,11 @@ def test_a_cold_burst_takes_one_connection(keyhole, path, origin2):
     client = http2.connect(keyhole.serve())
     assert statuses(client, burst(client, 100)) == [200] * 100
     assert len(origin2.connections) == 1
+    assert [record["address"] for record in keyhole.records(100)] == [ORIGIN_IPV4] * 100
 
 
 def test_a_small_stream_limit_is_kept_to_with_no_spare_connection(server, origin2, monkeypatch):
-    def initiate(connection, initiate=http2.Connection.initiate_connection):
-        if not connection.config.client_side:  # h2 ends a connection that goes over this.
-            connection.local_settings = Settings(False, {SettingCodes.MAX_CONCURRENT_STREAMS: 3})
-        initiate(connection)
-
-    monkeypatch.setattr(http2.Connection, "initiate_connection", initiate)
+    limit_streams(monkeypatch, 3)
     origin2.handler = None
     next_held = hold_handshakes(origin2, 1)
     client = http2.connect(server)
@@ -86,6 +93,40 @@ def test_a_small_stream_limit_is_kept_to_with_no_spare_connection(server, origin
             peer.reply(number)
     assert statuses(client, numbers) == [200] * 12
     assert len(origin2.connections) == 4
+
+
+def test_a_full_connection_does_not_lend_its_address(keyhole, server, origin2, dns, monkeypatch):
+    dns.zone[HOST] = addresses = [ORIGIN_IPV4, ORIGIN_IPV6]
+    limit_streams(monkeypatch, 1)
+    origin2.handler = None
+    next_held = hold_handshakes(origin2, 1)
+    client = http2.connect(server)
+    numbers = burst(client, 1)
+    event = next_held()
+    address = origin2.connections[0].socket.getsockname()[0]
+    shut_down(origin2.listeners[addresses.index(address)])
+    client.open(request_fields("POST"), end=False)
+    origin2.next_peer().ping()
+    event.set()
+    peer = origin2.next_peer()
+    peer.whole(1)
+    peer.reply(1)
+    assert statuses(client, numbers) == [200]
+    assert keyhole.records(1)[0]["address"] == address
+
+
+def test_the_bodies_that_wait_arrive_whole(server, origin2):
+    origin2.handler = None
+    next_held = hold_handshakes(origin2, 1)
+    client = http2.connect(server)
+    bodies = [letter * 60000 for letter in (b"a", b"b", b"c")]
+    for body in bodies:
+        number = client.open(request_fields("POST", fields=[("content-length", "60000")]), False)
+        client.send_data(number, body, end=True)
+    client.ping()
+    next_held().set()
+    peer = origin2.next_peer()
+    assert [peer.whole(number).body for number in (1, 3, 5)] == bodies
 
 
 def test_a_failed_first_connection_fails_only_its_own_request(server, origin2):
@@ -138,6 +179,38 @@ def test_a_reload_judges_the_requests_that_wait(server, policy, origin2):
     assert statuses(client, numbers[1:2]) == [403]
     event.set()
     assert statuses(client, numbers) == [200, 403, 200]
+
+
+def test_a_revoked_request_that_waits_is_never_sent(keyhole, policy, origin2):
+    policy.allow(HOST)
+    next_held = hold_handshakes(origin2, 1)
+    good, bad = tickets.issue(keyhole), tickets.issue(keyhole, "bob")
+    server = keyhole.serve("--tickets", "--workers", "1")
+    kept, revoked = (
+        http2.Peer(tickets.connect(server, each, protocol="h2"), is_client=True)
+        for each in (good, bad)
+    )
+    numbers = burst(kept, 1)
+    event = next_held()
+    burst(revoked, 2)
+    numbers += burst(kept, 1)
+    tickets.revoke(keyhole, tickets.id_of(bad))
+    assert [record.get("address") for record in keyhole.records(2)] == [None, None]
+    origin2.handler = answer_all
+    event.set()
+    assert statuses(kept, numbers) == [200, 200]
+    assert len(origin2.connections) == 1
+
+
+def test_a_drain_lets_the_requests_that_wait_finish(server, origin2):
+    next_held = hold_handshakes(origin2, 1)
+    idle, client = server.connect(), http2.connect(server)
+    numbers = burst(client, 3)
+    event = next_held()
+    server.process.terminate()
+    assert idle.is_closed()
+    event.set()
+    assert statuses(client, numbers) == [200] * 3
 
 
 def test_an_origin_may_go_away_after_each_request(server, origin2):
