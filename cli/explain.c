@@ -25,7 +25,8 @@ static const char help[] =
     "\n" POLICY_OPTIONS_HELP POLICY_PUSH_HELP
     "  --method METHOD      judge this method (default: GET, or POST with an operation)\n"
     "  --operation TEXT     also judge this: 'push REF', 'create REF', 'delete REF',\n"
-    "                       'tool NAME', 'resource URI', 'prompt NAME' or 'server-tool NAME'\n"
+    "                       'tool NAME', 'resource URI', 'prompt NAME', 'server-tool NAME',\n"
+    "                       or for SSH 'command TEXT' or 'session NAME'\n"
     "  --address IP         also judge this address, as if the host had resolved to it\n"
     "  --json               print one JSON object a line\n"
     "\n"
