@@ -1,6 +1,7 @@
 #include "config/rule_text.h"
 
 #include "lib/url/url.h"
+#include "policy/session_target.h"
 #include "policy/suggestion.h"
 
 enum {
@@ -41,6 +42,9 @@ static bool parse_scheme(struct slice *text, struct rule *rule, struct error *er
         rule->any_scheme = rule->effect != EFFECT_ALLOW;
         return true;
     }
+    if (session_protocol_of(*text))
+        return error_set(error, "ssh:// and postgres:// go only in a secret's \"to\"; "
+                                "elsewhere write tcp://HOST:PORT");
     *text = slice_drop(rest, 2);
     if (scheme_parse(name, &rule->scheme))
         return true;

@@ -11,6 +11,11 @@ static struct decision decide_on_connection(const struct policy *policy,
 {
     const struct destination *destination = request->destination;
     struct decision decision = policy_decide_tunnel(policy, destination, SCHEME_TCP);
+    /* Such a tunnel leads to a session, which logs in with one of these. */
+    for (const struct session_target *target = session_target_at(policy->targets, destination);
+         target && !decision_is_final(decision);
+         target = session_target_at(target->next, destination))
+        decision.usable |= (secret_set)1 << target->secret;
     if (decision_is_final(decision) && destination->scheme == SCHEME_HTTPS)
         decision = policy_decide_tunnel(policy, destination, SCHEME_TLS);
     return decision_is_final(decision) ? policy_decide(policy, request) : decision;

@@ -82,7 +82,8 @@ NOT_LINKED = {
     "keyhole-connector": "proxy/ broker/ ca/ credentials/ libcrypto libssl",
     "keyhole-postgres": "proxy/ broker/ ca/ connector/ credentials/store/ libcares",
     "keyhole-proxy": "broker/ ca/ connector/ credentials/ libcares",
-    "keyhole-signer": "proxy/ broker/ ca/ connector/ credentials/ policy/ lib/http/ libcares libssh",
+    "keyhole-signer": "proxy/ broker/ ca/ connector/ credentials/ policy/ lib/http/ "
+    "libcares libssh",
     "keyhole-ssh": "proxy/ broker/ ca/ connector/ credentials/ signer/ libcares",
     "keyhole-token": "proxy/ broker/ ca/ connector/ credentials/ca/ libcares",
     "keyhole-via": "proxy/ broker/ ca/ credentials/",

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import json
 import os
 import pty
 import shlex
@@ -483,6 +484,15 @@ def test_a_tenant_of_the_gateway_logs_in_with_its_own_key(keyhole, team, red, ss
         result = subprocess.run(line, capture_output=True, text=True, timeout=DEADLINE)
     assert result.stdout == "hello\n", result.stderr
     assert {each["sandbox"] for each in keyhole.records(2)} == {red.interface}
+
+
+@pytest.mark.any_user
+def test_a_keys_port_is_not_taken_for_a_raw_tunnel(keyhole, policy):
+    policy.document["secrets"] = {"KEY": {"to": ["ssh://git@github.com"], "file": "key"}}
+    explain = ("explain", "-c", policy.write(), "--json", "tcp://github.com:22")
+    assert json.loads(keyhole.command(*explain).stdout)["secrets"] == ["KEY"]
+    policy.allow("ssh://git@github.com")
+    assert "only in a secret's" in keyhole.command("check", "-c", policy.write()).stderr
 
 
 @pytest.mark.any_user
