@@ -144,15 +144,20 @@ static void wake_reader(struct hold *hold)
     chain_resume(hold->exchange);
 }
 
-/* Doubling would copy the body and touch twice the pages. A declared length is only a claim. */
+/*
+ * Doubling would copy the body and touch twice the pages. A declared length is only a claim, and
+ * room that stays empty may be pages that were in use before, so the tenant is charged for it.
+ */
 static void make_room(struct hold *hold, size_t count)
 {
     size_t length = buffer_length(&hold->body);
-    if (hold->limit && hold->head.length != HTTP_LENGTH_UNKNOWN && length < COPY_LIMIT &&
-        hold->body.capacity - hold->body.end < count) {
-        size_t wanted = size_min((size_t)hold->head.length, GROWTH * (length + count));
-        buffer_reserve(&hold->body, size_max(wanted, length + count) - length);
-    }
+    if (!hold->limit || hold->head.length == HTTP_LENGTH_UNKNOWN || length >= COPY_LIMIT ||
+        hold->body.capacity - hold->body.end >= count)
+        return;
+    size_t wanted = size_min((size_t)hold->head.length, GROWTH * (length + count));
+    if (wanted > length + count &&
+        charge_try(&hold->exchange->pace.held, wanted, BUDGET_READ_AHEAD))
+        (void)buffer_reserve(&hold->body, wanted - length);
 }
 
 void hold_take_data(struct exchange *exchange, struct slice data)
@@ -163,9 +168,10 @@ void hold_take_data(struct exchange *exchange, struct slice data)
     REQUIRE(!hold->finished);
     if (hold->refusal.refusal)
         return;
-    if (hold->limit && buffer_length(&hold->body) + data.length > hold->limit) {
+    size_t length = buffer_length(&hold->body) + data.length;
+    if (hold->limit && length > hold->limit) {
         refuse_as_too_large(exchange);
-    } else if (!charge_try(held, held->bytes + data.length, BUDGET_KEEP)) {
+    } else if (!charge_try(held, size_max(held->bytes, length), BUDGET_KEEP)) {
         exchange_refuse(exchange, REFUSAL_OVERLOADED, "too many bodies are waiting");
     } else {
         make_room(hold, data.length);

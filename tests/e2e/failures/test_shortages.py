@@ -117,6 +117,35 @@ def test_a_tenant_is_refused_until_it_reads_its_replies(team, red, blue, origin)
     assert client.request().outcome == OK
 
 
+def test_room_that_is_made_for_a_declared_length_counts_too(team, red, origin):
+    origin.routes["/graphql"] = http1.reply(b"{}")
+    red.policy.allow(HOST)
+    red.policy.document["graphql_read_only"] = [f"{HOST}/graphql"]
+    team.serve("--memory", "16MiB")
+    client = connect_in_http2(red)
+    start = b'{"query": "{a}"}'.ljust(NARROW // 2 - KIB)  # Too little to earn a wide window.
+
+    def count_held(rest):
+        fields = [("content-type", "application/json"), ("content-length", f"{len(start + rest)}")]
+        fields.append(("x-padding", "x" * 4 * KIB))  # So that memory runs out before streams do.
+        numbers = []
+        while not numbers or not client.messages[numbers[-1]].fields:
+            numbers.append(client.open(http2.request_fields("POST", "/graphql", fields), end=False))
+            client.offer(numbers[-1], start)
+            client.ping()
+        *held, refused = numbers
+        assert client.whole(refused).outcome == OVERLOADED
+        # The first was given room ahead. The last was not, and grows as its bytes come.
+        for number in held[1:-1]:
+            client.reset(number, 8)  # CANCEL
+        for number in held[0], held[-1]:
+            client.send_data(number, rest, end=True)
+            assert client.whole(number).outcome == OK
+        return len(held)
+
+    assert count_held(b" " * 400 * KIB) + 5 < count_held(b" ")
+
+
 def test_uploads_that_an_origin_does_not_take_count_too(keyhole, policy, h2_origin):
     policy.allow(HOST)
     client = http2.connect(keyhole.serve("--memory", "16MiB"))
