@@ -281,6 +281,30 @@ static void a_segment_visits_each_rule_that_it_fits_once(void **state UNUSED)
     buffer_free(&text);
 }
 
+/* Unlike a run of one letter, these show which bytes of a long start or end the tree has kept. */
+static void a_long_start_and_end_are_found_in_any_case_and_spelling(void **state UNUSED)
+{
+    char lower[70];
+    char upper[70];
+    for (size_t i = 0; i < sizeof lower; i++) {
+        lower[i] = (char)('a' + i % 26);
+        upper[i] = (char)('A' + i % 26);
+    }
+    for (int length = 60; length < 70; length++) {
+        SCOPED(buffer_free) struct buffer text = {0};
+        SCOPED(buffer_free) struct buffer target = {0};
+        buffer_printf(&text, "allow: a.test\ndeny: a.test/**/%%58%.*s*-*%.*sy\n", length, lower,
+                      length, upper);
+        buffer_printf(&target, "https://a.test/a%%2fx%.*s1-%.*s%%2559;b/", length, upper, length,
+                      lower);
+        struct policy *policy = policy_of(buffer_string(&text));
+        struct url url;
+        struct request request = request_of("GET", buffer_string(&target), &url);
+        assert_int_equal(policy_decide(policy, &request).refusal, REFUSAL_DENIED);
+        policy_free(policy);
+    }
+}
+
 /* A starred branch waits at every level, which fills the cursor. */
 static void rules_deeper_than_the_tree_still_apply(void **state UNUSED)
 {
@@ -372,6 +396,7 @@ int main(void)
         cmocka_unit_test(a_path_visits_only_the_rules_along_it),
         cmocka_unit_test(a_segment_visits_only_the_rules_with_its_start_and_end),
         cmocka_unit_test(a_segment_visits_each_rule_that_it_fits_once),
+        cmocka_unit_test(a_long_start_and_end_are_found_in_any_case_and_spelling),
         cmocka_unit_test(rules_deeper_than_the_tree_still_apply),
         cmocka_unit_test(endings_deeper_than_the_tree_still_apply),
         cmocka_unit_test(the_tree_offers_every_pattern_that_matches),

@@ -31,13 +31,18 @@ static void compare_at(size_t offset, const char *middle)
     put_letters(&text, JSON_STREAM_BLOCK + 1);
     buffer_put_u8(&text, '"');
 
-    struct json_stream whole = {0};
     struct json_stream split = {0};
-    enum json_token token = read_name(&whole, buffer_slice(&text), SIZE_MAX);
+    enum json_token token = read_name(&split, buffer_slice(&text), 1);
     assert_int_not_equal(token, JSON_TOKEN_MORE);
-    assert_int_equal(token, read_name(&split, buffer_slice(&text), 1));
-    assert_int_equal(json_stream_text_is_cut(&whole), json_stream_text_is_cut(&split));
-    assert_true(slice_equal(json_stream_text(&whole), json_stream_text(&split)));
+
+    /* A piece may end with a block, and in the middle of an escape. */
+    static const size_t sizes[] = {JSON_STREAM_BLOCK, JSON_STREAM_BLOCK + 1, SIZE_MAX};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        struct json_stream stream = {0};
+        assert_int_equal(token, read_name(&stream, buffer_slice(&text), sizes[i]));
+        assert_int_equal(json_stream_text_is_cut(&stream), json_stream_text_is_cut(&split));
+        assert_true(slice_equal(json_stream_text(&stream), json_stream_text(&split)));
+    }
 }
 
 static void a_string_reads_the_same_in_blocks_as_byte_by_byte(void **state)
