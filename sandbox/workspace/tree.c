@@ -149,12 +149,12 @@ static void *remove_batches(void *argument)
 }
 
 /* `run` ends by removing its copy of all that the command wrote, with the user waiting. */
-static bool remove_paths(int top, const struct words *paths)
+static bool remove_paths(int top, const struct words *paths, size_t thread_limit)
 {
     struct removal removal = {.top = top, .paths = paths};
     pthread_t threads[EXTRA_THREAD_LIMIT];
     size_t count = 0;
-    while (count < size_min(EXTRA_THREAD_LIMIT, paths->count / PATHS_PER_THREAD) &&
+    while (count < size_min(thread_limit, paths->count / PATHS_PER_THREAD) &&
            pthread_create(&threads[count], NULL, remove_batches, &removal) == 0)
         count++;
     remove_batches(&removal);
@@ -163,16 +163,20 @@ static bool remove_paths(int top, const struct words *paths)
     return removal.has_progress;
 }
 
-/* What lies too deep to be listed, was added meanwhile or was not empty yet takes another round. */
+/*
+ * What lies too deep to be listed, was added meanwhile or was not empty yet takes another round.
+ * Only the first has threads: in a chain of folders, all but one would find theirs not yet empty.
+ */
 bool tree_remove(int root, const char *path)
 {
-    for (bool has_progress = true; !remove_one(root, path, false);) {
+    bool has_progress = true;
+    for (size_t round = 0; !remove_one(root, path, false); round++) {
         if (errno != ENOTEMPTY || !has_progress)
             return false;
         SCOPED_DESCRIPTOR top = path_open(root, path, O_PATH | O_DIRECTORY);
         SCOPED(words_free) struct words paths = {0};
         tree_list_all(top, "/", &paths);
-        has_progress = remove_paths(top, &paths);
+        has_progress = remove_paths(top, &paths, round ? 0 : EXTRA_THREAD_LIMIT);
     }
     return true;
 }

@@ -102,6 +102,13 @@ static void a_tree_that_several_threads_share_is_removed_whole(UNUSED void **sta
     assert_int_equal(status.st_nlink, 1);
 }
 
+static void a_chain_that_several_threads_share_is_removed_whole(UNUSED void **state)
+{
+    nest("x", PATH_MAX / 2 + 100);
+    assert_true(tree_remove(root, "/deep"));
+    assert_int_equal(tree_type(root, "/deep"), 0);
+}
+
 static void links_are_copied_and_removed_but_never_followed(UNUSED void **state)
 {
     put("/outside/file");
@@ -165,6 +172,7 @@ int main(void)
         TEST(depth_takes_no_descriptors),
         TEST(a_tree_deeper_than_any_path_is_removed_but_not_copied),
         TEST(a_tree_that_several_threads_share_is_removed_whole),
+        TEST(a_chain_that_several_threads_share_is_removed_whole),
         TEST(links_are_copied_and_removed_but_never_followed),
         TEST(a_folder_that_becomes_a_link_during_a_walk_is_not_followed),
         TEST(an_unreadable_folder_is_reported_and_hides_no_other),
