@@ -257,8 +257,6 @@ static void agree_on_copy(struct sync *sync, const struct look *look, const stru
     struct stat host;
     if (!tree_stat(sync->plan->host, record->path, &host))
         return;
-    if (sync->watches)
-        sync->watches->published_inode = host.st_ino;
     record->host_inode = host.st_ino;
     record->upper_inode = new->status.st_ino;
     bool is_intact = is_copy_of(&host, &new->status);

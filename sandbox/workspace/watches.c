@@ -62,17 +62,6 @@ bool watches_add(struct watches *watches, int root, const char *path, enum event
     return true;
 }
 
-/* The kernel reports the mode and time of a file that has no name yet under "#" and its inode. */
-static bool is_about_unnamed(const struct watches *watches, const struct watch *watch,
-                             const struct inotify_event *event)
-{
-    uint64_t inode = 0;
-    return watch->side == EVENT_HOST && !(event->mask & ~(uint32_t)(IN_ATTRIB | IN_MODIFY)) &&
-           event->name[0] == '#' &&
-           slice_to_number(slice_of(event->name + 1), UINT64_MAX, &inode) &&
-           inode == watches->published_inode;
-}
-
 static void take(struct watches *watches, const struct inotify_event *event, event_reader *read,
                  void *context)
 {
@@ -83,7 +72,7 @@ static void take(struct watches *watches, const struct inotify_event *event, eve
         watches->host_count -= watch->side == EVENT_HOST;
         free(watch->path);
         free(watch);
-    } else if (watch && event->len && !is_about_unnamed(watches, watch, event)) {
+    } else if (watch && event->len) {
         bool is_folder = event->mask & IN_ISDIR;
         uint32_t endings = is_folder ? IN_DELETE | IN_MOVED_FROM : IN_CLOSE_WRITE | IN_MOVED_TO;
         unsigned events = watch->side | (is_folder && event->mask & NAME_EVENTS ? EVENT_DEEP : 0);

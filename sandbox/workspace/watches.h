@@ -14,8 +14,7 @@ enum event {
 struct watches {
     int descriptor;
     struct table by_number;
-    int last_number;
-    uint64_t published_inode; /* of the host's file that we wrote last */
+    int last_number; /* they count up from 1 */
     size_t host_count;
     size_t host_limit; /* so that some are left for the command's writes, and for other programs */
     bool lacks_host;   /* these two say that some folder could not be watched */

@@ -60,6 +60,21 @@ def test_both_sides_take_turns_on_one_file(project):
     assert "held" not in shell.end() and len(text_of(project / "made/file").split()) == 6
 
 
+def test_file_named_like_an_unnamed_one_is_live_too(project):
+    """inotify calls a file that is being published "#" and its inode."""
+    shell = project.shell()
+    shell("echo one >file")
+    wait_for(lambda: text_of(project / "file"), "the file")
+    name = f"#{(project / 'file').stat().st_ino}"
+    shell(f"echo text >'{name}'")
+    wait_for(lambda: text_of(project / name), "its namesake")
+    shell("echo two >>file")
+    wait_for(lambda: text_of(project / "file") == "one\ntwo\n", "the edit")
+    (project / name).chmod(0o755)
+    shell.wait_until(f"test -x '{name}'")
+    assert "held" not in shell.end()
+
+
 WATCH = """
 import ctypes, os
 libc = ctypes.CDLL(None)
