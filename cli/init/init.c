@@ -76,6 +76,8 @@ static void write_policy(struct buffer *policy)
         else if (mirrors_can_find(name))
             buffer_printf(policy, "  # - %s=mirror.example.com  # or no host, for your own\n",
                           name);
+        else if (strcmp(name, "mcp") == 0)
+            buffer_printf(policy, "  # - mcp=https://mcp.example.com/mcp  # see keyhole login\n");
         else if (preset_takes_repository(&presets[i]))
             buffer_printf(policy,
                           "  # - %s  # for the working folder's origin, or add =OWNER/REPO\n",

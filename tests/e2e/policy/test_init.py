@@ -67,7 +67,7 @@ def test_every_commented_example_is_valid(keyhole, programs):
     path = default_path(keyhole)
     path.write_text(path.read_text().replace("\n  # ", "\n  "))
     result = keyhole.command("check")
-    assert result.returncode == 0 and "4 secrets" in result.stdout, result.stderr
+    assert result.returncode == 0 and "5 secrets" in result.stdout, result.stderr
 
 
 def test_no_program_or_variable_comes_from_the_working_folder(keyhole, programs):
