@@ -149,7 +149,7 @@ def test_no_command_runs_on_a_full_disk(keyhole, policy, filler):
 
 def test_a_limit_on_file_size_is_treated_as_a_full_disk(keyhole, policy, origin):
     policy.secret()
-    limit(keyhole, resource.RLIMIT_FSIZE, 2 * PAGE)
+    limit(keyhole, resource.RLIMIT_FSIZE, 6 * PAGE)  # The compiled policy must fit too.
     server = keyhole.serve()
     visitor = Visitor(server)
     visitor.visit_until(AUDIT_FAILED)

@@ -55,7 +55,7 @@ def write_policy(policy):
         if spelling:
             keys[place] = policy.secret(name, to, [spelling])
         else:
-            keys[place] = aws.add_secret(policy, name, to=to)
+            keys[place] = aws.add_secret(policy, name, services=["sqs"], to=to)
 
     def rules(check):
         return [rule_of(place, checks) for place in PLACES for checks in SETS if check in checks]
@@ -85,7 +85,7 @@ def compose(place, key, path, document):
         fields = [("content-type", "application/x-www-form-urlencoded")]
         body = f"key={key}".encode()
     elif place == "aws":
-        signed = aws.sign(key, "POST", target, fields, body, service="sts")
+        signed = aws.sign(key, "POST", target, fields, body, service="sqs")
         fields = [(name.lower(), value) for name, value in signed]
     return target, fields, body
 
