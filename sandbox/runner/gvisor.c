@@ -93,7 +93,7 @@ static bool list_mounts(const struct view *view, struct words *settings, struct 
 static json_t *describe_process(char **words)
 {
     SCOPED(words_free) struct words command = {0};
-    for (; strcmp(*words, "--") != 0; words++)
+    for (; *words && strcmp(*words, "--") != 0; words++)
         WORDS_ADD(&command, *words);
     WORDS_ADD(&command, GUEST_COMMAND, "gvisor");
     words_add_format(&command, "%u", geteuid());
