@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from lab import forge
+from lab.git import ENVIRONMENT, git, git_server
 from lab.command import Failure, find_program
 
 from .contestants import Command, labelled
@@ -32,21 +32,21 @@ def measure_clone(site: Site, builds: Mapping[str, Path], seconds: float, rounds
     """Turns of under a second get a smaller repository."""
     files, commits = (round(each * min(seconds, 1)) for each in (FILES, COMMITS))
     repository = site.folder / "mirror/app.git"
-    forge.git("init", "--quiet", "--bare", "--initial-branch=main", repository)
+    git("init", "--quiet", "--bare", "--initial-branch=main", repository)
     importer: Command = ["git", "-C", repository, "fast-import", "--quiet"]
     subprocess.run(
         importer,
         input="".join(_history(files, commits)),
         text=True,
-        env=forge.ENVIRONMENT,
+        env=ENVIRONMENT,
         check=True,
     )
-    forge.git("-C", repository, "repack", "-adfq")
-    tip = forge.git("-C", repository, "rev-parse", "HEAD")
+    git("-C", repository, "repack", "-adfq")
+    tip = git("-C", repository, "rev-parse", "HEAD")
 
     with running_mirror(site, 0) as mirror:
         for path in ("info/refs", "git-upload-pack"):
-            mirror.origin.routes[f"/app.git/{path}"] = forge.git_server(repository.parent, None)
+            mirror.origin.routes[f"/app.git/{path}"] = git_server(repository.parent, None)
         turns = {BARE: partial(_clone, mirror, tip, [])}
         for label, binary in builds.items():
             wrapper: Command = [binary, "run", "-c", mirror.policy, "--"]
@@ -100,7 +100,7 @@ def _clone(mirror: Mirror, tip: str, wrapper: Command) -> float:
     if result.returncode != 0:
         raise Failure(f"git clone failed:\n{result.stderr.decode(errors='replace')}")
     clone = project / "app"
-    if forge.git("-C", clone, "rev-parse", "HEAD") != tip or forge.git("-C", clone, "status", "-s"):
+    if git("-C", clone, "rev-parse", "HEAD") != tip or git("-C", clone, "status", "-s"):
         raise Failure("not all of the clone reached the folder")
     shutil.rmtree(top)
     return elapsed * 1e6

@@ -42,8 +42,9 @@ class Mirror:
         manifest = {"name": "bench", "dependencies": dict.fromkeys(self.names, "1.0.0")}
         (project / "package.json").write_text(json.dumps(manifest))
         if verb == "ci":
-            packages = {f"node_modules/{name}": self._locked(name) for name in self.names}
-            lock = {"name": "bench", "lockfileVersion": 3, "packages": {"": manifest, **packages}}
+            packages: dict[str, object] = {"": manifest}
+            packages.update((f"node_modules/{name}", self._locked(name)) for name in self.names)
+            lock = {"name": "bench", "lockfileVersion": 3, "packages": packages}
             (project / "package-lock.json").write_text(json.dumps(lock))
         command = [*wrapper, find_program("npm"), verb, f"--registry={URL}"]
         command += ["--no-audit", "--no-fund", "--no-update-notifier", "--fetch-retries=0"]

@@ -10,7 +10,8 @@ import pytest
 
 from lab import OTHER_HOST, registries
 from lab.agents import ClaudeCode, Codex, Edit, Shell
-from lab.forge import REMOTE, Forge, git
+from lab.forge import REMOTE, Forge
+from lab.git import git
 from lab.github import API, GitHub
 from lab.policy import random_value
 

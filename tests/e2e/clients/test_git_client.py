@@ -7,7 +7,8 @@ import re
 import pytest
 
 from lab import http1
-from lab.forge import IDENTITY, REMOTE, Forge, LargeFiles, git
+from lab.forge import REMOTE, Forge, LargeFiles
+from lab.git import IDENTITY, git
 from lab.minting import Storage
 from lab.github import API, GitHub, json_reply
 

@@ -11,7 +11,8 @@ import pytest
 
 from lab import DEADLINE, HOST, http1, namespace, wait_for
 from lab.approvals import Operator
-from lab.forge import ENVIRONMENT, IDENTITY, Forge, LargeFiles, git, pkt_line
+from lab.forge import Forge, LargeFiles, pkt_line
+from lab.git import ENVIRONMENT, IDENTITY, git
 from lab.programs import Programs
 from lab.reloading import reload
 from lab.tickets import connect, issue

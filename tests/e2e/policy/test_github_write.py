@@ -7,7 +7,7 @@ import pytest
 
 from lab import http1, wait_for
 from lab.approvals import Operator
-from lab.forge import git
+from lab.git import git
 from lab.github import API, GitHub, json_reply
 
 OK = (200, None)

@@ -11,7 +11,7 @@ import pytest
 
 from lab import HOST, OTHER_HOST, http1, tickets, wait_for
 from lab.codings import CODINGS
-from lab.forge import git, git_server
+from lab.git import git, git_server
 from lab.reloading import reload
 
 pytestmark = pytest.mark.any_user

@@ -17,7 +17,7 @@ import yaml
 
 from lab import DEADLINE, HOST, http1, namespace, wait_for
 from lab.approvals import Operator
-from lab.forge import IDENTITY, git
+from lab.git import IDENTITY, git
 from lab.job import Output, refusal_to_start, shell
 from lab.reloading import reload
 from lab.sshd import USER, Sshd, make_key

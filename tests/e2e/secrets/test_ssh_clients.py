@@ -12,7 +12,7 @@ import pytest
 from lab import DEADLINE, HOST, namespace, tickets
 from lab.approvals import Operator
 from lab.daemons import ordinary_home
-from lab.forge import IDENTITY, git
+from lab.git import IDENTITY, git
 from lab.job import output_of, shell
 from lab.keyhole import SYSTEM_PATH, Keyhole
 from lab.listeners import write_identity

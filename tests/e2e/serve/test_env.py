@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from lab import DEADLINE, HOST, OTHER_HOST, registries, tickets
-from lab.forge import git_server
+from lab.git import git_server
 
 PYTHON = f"""
 import os, urllib.request
@@ -297,5 +297,8 @@ def test_the_users_account_names_the_sandboxs_home(keyhole):
     for account in expected:
         if account[2] == str(os.getuid()):
             account[5] = str(keyhole.home)
+    if all(account[2] != str(os.getuid()) for account in expected):  # ssh needs an account.
+        ids = [str(os.getuid()), str(os.getgid())]
+        expected.append(["user", "x", *ids, "", str(keyhole.home), "/bin/sh"])
     inside = keyhole.run("cat", "/etc/passwd").stdout
     assert [line.split(":") for line in inside.splitlines()] == expected

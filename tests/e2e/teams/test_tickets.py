@@ -8,7 +8,7 @@ import pytest
 
 from lab import DEADLINE, HOST, OTHER_HOST, http1, http2, wait_for, wire
 from lab.approvals import Operator
-from lab.forge import git_server
+from lab.git import git_server
 from lab.reloading import begin_reload, key, reload
 from lab.tickets import (
     basic,
