@@ -16,7 +16,7 @@ WORKLOADS += ["model", "folder", "isolation", "npm", "clone", "tenants", "pgbenc
 WORKLOADS += ["bursts", "pause"]
 
 _DESCRIPTION = """Measures keyhole beside other proxies, and prints Markdown. The whole run takes
-about fifteen minutes. mitmproxy takes part if mitmdump is on the PATH. One failed request fails the
+over ten minutes. mitmproxy takes part if mitmdump is on the PATH. One failed request fails the
 run. Compare only figures from the same run. docs/performance.md has the method."""
 
 
