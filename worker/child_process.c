@@ -184,6 +184,8 @@ int child_process_main(struct child_process *process, const struct child_process
     /* Buffers are freed every turn; without these each one would cost system calls. */
     (void)mallopt(M_MMAP_THRESHOLD, 4 * 1024 * 1024);
     (void)mallopt(M_TRIM_THRESHOLD, 4 * 1024 * 1024);
+    /* Under a sanitizer this sets up glibc's allocator, which threads must not race to do. */
+    (void)malloc_trim(0);
     if (!bundle_read_system(&process->system_roots, &error))
         startup_fail(&error);
 
