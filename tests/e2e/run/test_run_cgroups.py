@@ -107,6 +107,20 @@ await '[ -z "$(ours)" ]'
     assert status == "status: 0"
 
 
+def test_memory_and_cpu_are_limited_under_gvisor(machine):
+    output = machine.run(
+        f"""{START}
+as_user keyhole run --isolation gvisor --memory 200MiB --cpus 0.5 -- \\
+    sh -c 'uname -r; dd if=/dev/zero of=/dev/null bs=400M count=1 && echo survived'
+echo "status: $?"
+await '[ -z "$(ours)" ]'
+"""
+    )
+    assert output.startswith("4.4.0\n") and "survived" not in output, output
+    assert "limit of 200 MiB of memory (--memory), and the kernel killed" in output
+    assert "CPU limit of 0.5 " in output and "status: 0" not in output
+
+
 def test_a_delegated_subtree_is_left_as_it_was_even_after_a_kill(machine):
     output = machine.run(
         f"""{START}{DELEGATE}
