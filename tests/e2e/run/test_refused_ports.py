@@ -63,6 +63,7 @@ assert len(set(addresses)) == len(names) and addresses == list(map(socket.gethos
     run(keyhole, script)
 
 
+@pytest.mark.not_under("vm", reason="a name does not lead to a server in the guest")
 def test_the_commands_own_traffic_is_not_logged(keyhole):
     script = f"""
 for host in ("127.0.0.1", "127.9.9.9", "::1", "0.0.0.0"):
