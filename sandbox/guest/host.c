@@ -16,7 +16,14 @@
 
 enum {
     COMPLAINT_LIMIT = 512,
+    PIPE_CAPACITY = 64 << 10,
     EMULATION_SLOWDOWN = 10,
+};
+
+/* Places among the link's waits. */
+enum {
+    REQUESTS,
+    RUNNER_OUTPUT,
 };
 
 struct host {
@@ -24,15 +31,17 @@ struct host {
     const struct words *ports;
     mode_t umask;
     bool is_ready;
+    struct buffer output; /* the last COMPLAINT_LIMIT bytes that the runner wrote */
 };
 
 static int requests = -1;
 
-static _Noreturn void become_runner(const struct launch *launch, int link)
+static _Noreturn void become_runner(const struct launch *launch, int link, int output)
 {
     struct error error = {"cannot prepare the runner's process"};
     /* qemu looks for its firmware in the working folder first, which the agent can write to. */
-    if (chdir("/") == 0 && dup2(link, RUNNER_LINK) >= 0 && limits_enter(&error)) {
+    if (command_set_streams(output) && chdir("/") == 0 && dup2(link, RUNNER_LINK) >= 0 &&
+        limits_enter(&error)) {
         closefrom(STDERR_FILENO + 1);
         for (int number = 1; number < NSIG; number++)
             (void)signal(number, SIG_DFL);
@@ -45,21 +54,26 @@ static _Noreturn void become_runner(const struct launch *launch, int link)
     _exit(STATUS_SHIM_FAILED);
 }
 
-/* Gives up the caller's streams first. Returns our end of the link, or -1. */
+/*
+ * Gives up the caller's streams for the pipe that the runner writes to. Returns our end of the
+ * link, or -1.
+ */
 static int start_runner(const struct launch *launch, struct error *error)
 {
     int ends[2];
-    SCOPED_DESCRIPTOR output = memory_file_empty("runner", error);
-    bool ok = output >= 0 && setsid() >= 0 && fcntl(output, F_SETFL, O_APPEND) == 0 &&
-              command_set_streams(output) &&
+    int output[2];
+    bool ok = setsid() >= 0 && pipe2(output, O_CLOEXEC) == 0 &&
+              fcntl(output[0], F_SETFL, O_NONBLOCK) == 0 && command_set_streams(output[0]) &&
               socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0;
     pid_t runner = ok ? fork() : -1;
     if (runner == 0)
-        become_runner(launch, ends[1]);
+        become_runner(launch, ends[1], output[1]);
     if (runner < 0) {
         error_format_system(error, "cannot start the guest");
         return -1;
     }
+    close(output[0]);
+    close(output[1]);
     close(ends[1]);
     return ends[0];
 }
@@ -81,7 +95,7 @@ static bool on_frame(struct mux *mux, const struct frame *frame)
 static bool take_request(struct host *host, struct error *error)
 {
     struct note note;
-    if (!channel_receive(host->end.waits[0].fd, &note, error))
+    if (!channel_receive(host->end.waits[REQUESTS].fd, &note, error))
         return false;
     if (note.kind == NOTE_EXEC)
         link_open(&host->end, FRAME_SESSION, host->umask, note.descriptor);
@@ -90,40 +104,61 @@ static bool take_request(struct host *host, struct error *error)
     return true;
 }
 
-static void add_complaint(struct error *error)
+/* A guest that has taken over its kernel can write to the console without end. */
+static void read_output(struct host *host)
 {
-    char text[COMPLAINT_LIMIT];
-    off_t size = lseek(STDERR_FILENO, 0, SEEK_END);
-    ssize_t count = pread(STDERR_FILENO, text, sizeof text,
-                          size > COMPLAINT_LIMIT ? size - COMPLAINT_LIMIT : 0);
-    while (count > 0 && (text[count - 1] == '\n' || text[count - 1] == '\r'))
-        count--;
-    ssize_t start = count;
-    while (start > 0 && text[start - 1] != '\n')
-        start--;
-    if (count > 0)
-        error_format(error, "%s (%.*s)", error->message, (int)(count - start), text + start);
+    char bytes[PIPE_CAPACITY];
+    ssize_t count = read(STDIN_FILENO, bytes, sizeof bytes);
+    if (count == 0)
+        host->end.waits[RUNNER_OUTPUT].fd = -1;
+    if (count <= 0)
+        return;
+    size_t fresh = size_min((size_t)count, COMPLAINT_LIMIT);
+    size_t old = buffer_length(&host->output);
+    buffer_consume(&host->output, old - size_min(old, COMPLAINT_LIMIT - fresh));
+    buffer_append(&host->output, slice_bytes(bytes + count - fresh, fresh));
+}
+
+static bool take_turn(struct host *host, int timeout, struct error *error)
+{
+    bool ok = link_turn(&host->end, timeout);
+    if (!ok || host->end.waits[RUNNER_OUTPUT].revents)
+        read_output(host);
+    return ok && (!host->end.waits[REQUESTS].revents || take_request(host, error));
+}
+
+static void add_last_line(struct slice output, struct error *error)
+{
+    struct slice last = {0};
+    for (struct slice line; slice_next(&output, '\n', &line);) {
+        if (line.length && line.data[line.length - 1] == '\r')
+            line.length--;
+        last = line.length ? line : last;
+    }
+    if (last.length)
+        error_format(error, "%s (%.*s)", error->message, SLICE_PRINT(last));
 }
 
 static void serve(const struct launch *launch, int link, int own, struct error *error)
 {
     const struct runner *runner = runner_of(launch->isolation);
-    struct host host = {link_end_of(mux_of(link, on_frame), false, -1), &launch->ports,
+    struct host host = {link_end_of(mux_of(link, on_frame), false), &launch->ports,
                         .umask = umask(0)};
     unsigned seconds = runner->start_seconds * (launch->emulates ? EMULATION_SLOWDOWN : 1);
     uint64_t deadline = clock_now() + seconds * UINT64_C(1000);
     bool ok = true;
+    host.end.waits[RUNNER_OUTPUT].fd = STDIN_FILENO;
     for (uint64_t now = 0; ok && !host.is_ready && (now = clock_now()) < deadline;)
-        ok = link_turn(&host.end, (int)(deadline - now));
-    host.end.waits[0].fd = own;
+        ok = take_turn(&host, (int)(deadline - now), error);
+    host.end.waits[REQUESTS].fd = own;
     while (ok && host.is_ready)
-        ok = link_turn(&host.end, -1) && (!host.end.waits[0].revents || take_request(&host, error));
+        ok = take_turn(&host, -1, error);
 
     if (ok)
         error_format(error, "the guest did not start in %u seconds", seconds);
     else
         error_format(error, host.is_ready ? "the guest has ended" : "the guest did not start");
-    add_complaint(error);
+    add_last_line(buffer_slice(&host.output), error);
     if (!host.is_ready && !launch->emulates)
         error_format(error, "%s; %s", error->message, runner->advice);
 }

@@ -62,7 +62,7 @@ int guest_init_main(int argc, char **argv)
     /* The kernel then collects sessions and orphans. */
     (void)signal(SIGCHLD, SIG_IGN);
 
-    struct link_end end = link_end_of(mux_of(link, on_frame), true, -1);
+    struct link_end end = link_end_of(mux_of(link, on_frame), true);
     mux_send(&end.mux, (struct frame){.kind = FRAME_READY});
     while (link_turn(&end, -1))
         continue;

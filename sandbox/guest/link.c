@@ -21,10 +21,11 @@ static void add_wait(struct link_end *end, int descriptor)
     end->waits[end->wait_count++] = (struct pollfd){descriptor, POLLIN, 0};
 }
 
-struct link_end link_end_of(struct mux mux, bool is_guest, int own)
+struct link_end link_end_of(struct mux mux, bool is_guest)
 {
     struct link_end end = {mux, .last_id = is_guest};
-    add_wait(&end, own);
+    while (end.wait_count < LINK_OWNER_WAITS)
+        add_wait(&end, -1);
     return end;
 }
 
@@ -88,7 +89,7 @@ static void accept_client(struct link_end *end, int listener)
 bool link_turn(struct link_end *end, int timeout)
 {
     bool ok = mux_turn(&end->mux, end->waits, end->wait_count, timeout);
-    for (size_t i = 1; i < end->wait_count; i++) {
+    for (size_t i = LINK_OWNER_WAITS; i < end->wait_count; i++) {
         if (end->waits[i].revents)
             accept_client(end, end->waits[i].fd);
     }

@@ -3,16 +3,19 @@
 
 #include "sandbox/guest/mux.h"
 
+enum {
+    LINK_OWNER_WAITS = 2,
+};
+
 struct link_end {
     struct mux mux;
     uint32_t last_id; /* of the streams that this end opened: even on one, and odd on the other */
-    /* The first is the owner's, and the others are listening sockets. */
+    /* The first LINK_OWNER_WAITS start at -1, for the owner to set. The others are listeners. */
     struct pollfd *waits;
     size_t wait_count;
 };
 
-/* `own` is a further descriptor to wait for, or -1. */
-struct link_end link_end_of(struct mux mux, bool is_guest, int own);
+struct link_end link_end_of(struct mux mux, bool is_guest);
 /* Sends a FRAME_SESSION or FRAME_DIAL, for a new stream that takes the socket. */
 void link_open(struct link_end *end, enum frame_kind kind, uint32_t value, int socket);
 /* Connections to this port of our loopback go to the other's from now on, unless it is in use. */

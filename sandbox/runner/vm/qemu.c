@@ -46,7 +46,7 @@ static void add_machine(struct words *command, char **settings, bool emulates)
 
 static void add_devices(struct words *command)
 {
-    WORDS_ADD(command, "-chardev", "file,id=console,path=/proc/self/fd/1,append=on");
+    WORDS_ADD(command, "-chardev", "file,id=console,path=/proc/self/fd/1");
     WORDS_ADD(command, "-serial", "chardev:console", "-chardev");
     words_add_format(command, "socket,id=link,fd=%d", RUNNER_LINK);
     WORDS_ADD(command, "-device", "virtio-serial-pci,addr=2,max_ports=2");

@@ -5,6 +5,7 @@ import gzip
 import json
 import os
 import random
+import re
 import shutil
 import signal
 import socket
@@ -312,6 +313,18 @@ def test_newest_kernel_is_booted(keyhole):
     stand_in = write(keyhole.folder / "qemu", "#!/bin/sh\ncat /.keyhole/vm/kernel\n", 0o755)
     with namespace.replaced_file(QEMU, stand_in):
         assert "(6.1.0-10)" in refusal_to_start(keyhole, *flags(keyhole.folder / "kernel"))
+
+
+def test_console_output_does_not_pile_up(keyhole):
+    """The stand-in for qemu floods it, and then says how large the process that reads it is."""
+    empty_kernel(keyhole.folder / "kernel")
+    script = """#!/bin/sh
+head -c 256M /dev/zero
+printf '\\nheld %s %s\\r\\n\\n' $(stat -Lc %s /proc/$$/fd/1) $(cut -d' ' -f2 /proc/$PPID/statm)"""
+    with namespace.replaced_file(QEMU, write(keyhole.folder / "qemu", script, 0o755)):
+        refusal = refusal_to_start(keyhole, *flags(keyhole.folder / "kernel"))
+    in_file, pages = re.search(r"\(held (\d+) (\d+)\)", refusal).groups()
+    assert int(in_file) + int(pages) * os.sysconf("SC_PAGESIZE") < 64 << 20
 
 
 @pytest.mark.parametrize("destination", ["/", "/proc/self", "/dev"])
