@@ -32,6 +32,7 @@ enum frame_kind {
     FRAME_STARTED,
     FRAME_FAILED,      /* bytes: a message */
     FRAME_EXEC_FAILED, /* value: errno */
+    FRAME_KILLS,       /* value: how many processes were killed for memory while it ran */
     FRAME_STOPPED,
     FRAME_EXITED, /* value: the status */
 

@@ -10,6 +10,7 @@
 
 #include "lib/base/file.h"
 #include "sandbox/guest/mux.h"
+#include "sandbox/resources/cgroup_files.h"
 #include "sandbox/runner/channel.h"
 #include "sandbox/runner/command.h"
 #include "sandbox/runner/exec.h"
@@ -21,6 +22,7 @@ struct session {
     bool has_started;
     bool has_terminal;
     bool has_errors; /* apart from the output */
+    uint64_t earlier_kills;
     struct error error;
 };
 
@@ -119,11 +121,18 @@ static bool give_pipes(struct session *session)
     return input >= 0 && output >= 0;
 }
 
+/* gVisor has no such count. There the host's cgroup keeps it. */
+static uint64_t count_memory_kills(void)
+{
+    return cgroup_read_count("/proc", "vmstat", "oom_kill");
+}
+
 static bool start(struct session *session, struct slice launch, uint32_t ignored_signals)
 {
     SCOPED_DESCRIPTOR file = memory_file("launch", launch, &session->error);
     if (file < 0 || !give_pipes(session))
         return false;
+    session->earlier_kills = count_memory_kills();
     channel_send(session->channel, NOTE_START, (int)ignored_signals, file);
     session->has_started = true;
     mux_send(&session->mux, (struct frame){.kind = FRAME_STARTED});
@@ -167,6 +176,8 @@ static void on_note(struct session *session)
     if (kind == FRAME_EXITED && session->runner->delays_writes)
         sync();
     mux_drain(&session->mux);
+    size_t kills = size_min(count_memory_kills() - session->earlier_kills, UINT8_MAX);
+    mux_send(&session->mux, (struct frame){FRAME_KILLS, .value = (uint32_t)kills});
     mux_send(&session->mux, (struct frame){kind, .value = (uint32_t)note.value});
     if (kind == FRAME_EXITED)
         descriptor_close(&session->channel);

@@ -23,6 +23,7 @@ struct stand_in {
     struct winsize size; /* as last sent */
     bool asked_to_stop;  /* by a signal to this process, since it last continued */
     int status;
+    unsigned kills;
     struct error error;
     /* In the last two, what the command wrote before is still being passed on. */
     enum {
@@ -44,6 +45,9 @@ static bool on_frame(struct mux *mux, const struct frame *frame)
         return true;
     case FRAME_EXEC_FAILED:
         return channel_send(COMMAND_CHANNEL, NOTE_EXEC_FAILED, (int)frame->value, -1);
+    case FRAME_KILLS:
+        self->kills = frame->value;
+        return true;
     case FRAME_STOPPED:
         /* With no terminal there may be no shell to continue us. */
         if (self->asked_to_stop || self->has_terminal)
@@ -121,6 +125,9 @@ static bool send_launch(struct stand_in *self, const struct launch *launch)
 static _Noreturn void leave(struct stand_in *self, int status)
 {
     caller_terminal_restore(&self->terminal);
+    if (self->kills)
+        report("the guest ran out of memory (--memory), and its kernel killed %u of its processes",
+               self->kills);
     _exit(status);
 }
 

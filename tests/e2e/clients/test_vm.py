@@ -73,8 +73,12 @@ def test_command_runs_under_its_own_kernel(keyhole, policy, project, origin):
     assert Path(f"/proc/{qemu}/root/dev/null").exists()
     assert os.readlink(f"/proc/{qemu}/ns/net") != os.readlink("/proc/self/ns/net")
 
+    result = keyhole.command(
+        "exec", "--", "dd", "if=/dev/zero", "of=/dev/null", "bs=450M", "count=1"
+    )
+    assert result.returncode == 137 and "ran out of memory (--memory)" in result.stderr, result
     result = keyhole.command("exec", "--", "sh", "-c", "mv src lib; echo hi >.envrc; exit 7")
-    assert result.returncode == 7, result
+    assert (result.returncode, result.stderr) == (7, ""), result
     shell.process.terminate()
     shell.process.wait(PATIENCE)
     shell.end(128 + signal.SIGTERM)
