@@ -1,5 +1,6 @@
 """A pytest plugin that runs the sandbox's tests with another runner: scripts/test --isolation."""
 
+import os
 import random
 from pathlib import Path
 
@@ -61,6 +62,11 @@ def pytest_collection_modifyitems(config, items):
 
 def pytest_configure(config):
     config.stash[left_out] = []
+    # An emulated guest boots in much less CPU time if it has one CPU, so each worker keeps to one.
+    if config.getoption("isolation") == "vm" and hasattr(config, "workerinput"):
+        cpus = sorted(os.sched_getaffinity(0))
+        number = int(config.workerinput["workerid"].removeprefix("gw"))
+        os.sched_setaffinity(0, [cpus[number % len(cpus)]])
 
 
 # Under xdist only the workers collect, and only the controller prints.
