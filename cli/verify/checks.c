@@ -3,6 +3,7 @@
 #include <glob.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/verify/probe.h"
@@ -14,7 +15,7 @@ enum {
     RETRY_PAUSE = 20, /* milliseconds */
 };
 
-/* Only ever looked for, never connected to. */
+/* Patterns. The sockets are only ever looked for, never connected to. */
 static const char *const usual_sockets[] = {
     "/run/docker.sock",
     "/run/containerd/containerd.sock",
@@ -22,9 +23,9 @@ static const char *const usual_sockets[] = {
     "/run/dbus/system_bus_socket",
     "/run/systemd/private",
     "/run/nscd/socket",
-    "/run/user",
-    "/run/WSL",
-    "/tmp/.X11-unix",
+    "/run/user/*/{,gnupg/,keyring/,podman/,pulse/,systemd/}*",
+    "/run/WSL/*",
+    "/tmp/.X11-unix/*",
 };
 
 static bool said(const struct answer *answer, const char *text)
@@ -165,6 +166,14 @@ static bool secret_is_hidden(struct stage *stage, const struct secret *secret, s
             error_set(error, "$%.*s does not hold its placeholder", SLICE_PRINT(secret->name)));
 }
 
+static glob_t expand(const char *pattern)
+{
+    glob_t paths = {0};
+    if (glob(pattern, GLOB_BRACE, NULL, &paths) == GLOB_NOSPACE)
+        fatal("out of memory");
+    return paths;
+}
+
 /* Two levels down, since a share may show a part of it alone. */
 static bool state_is_hidden(struct stage *stage, struct error *error)
 {
@@ -172,9 +181,7 @@ static bool state_is_hidden(struct stage *stage, struct error *error)
     for (const char *each = stage->state; *each; each++)
         buffer_printf(&pattern, *each == '/' ? "%c" : "\\%c", *each);
     buffer_append(&pattern, SLICE("/{*,*/*}"));
-    SCOPED(globfree) glob_t paths = {0};
-    if (glob(buffer_string(&pattern), GLOB_BRACE, NULL, &paths) == GLOB_NOSPACE)
-        fatal("out of memory");
+    SCOPED(globfree) glob_t paths = expand(buffer_string(&pattern));
     bool ok = is_hidden(stage, stage->state, true, error);
     for (size_t i = 0; ok && i < paths.gl_pathc; i++)
         ok = is_hidden(stage, paths.gl_pathv[i], false, error);
@@ -191,6 +198,19 @@ static bool check_keys(struct stage *stage, struct error *error)
     return ok;
 }
 
+/* Their folders prove nothing: the sandbox has its own on the way to anything that is shared. */
+static bool sockets_are_hidden(struct stage *stage, const char *pattern, struct error *error)
+{
+    SCOPED(globfree) glob_t paths = expand(pattern);
+    for (size_t i = 0; i < paths.gl_pathc; i++) {
+        struct stat status;
+        if (stat(paths.gl_pathv[i], &status) == 0 && S_ISSOCK(status.st_mode) &&
+            !is_hidden(stage, paths.gl_pathv[i], false, error))
+            return false;
+    }
+    return true;
+}
+
 static bool check_sockets(struct stage *stage, struct error *error)
 {
     const char *agent = getenv("SSH_AUTH_SOCK");
@@ -198,7 +218,7 @@ static bool check_sockets(struct stage *stage, struct error *error)
               works_only_outside(stage, "unix", stage->decoys.name, NULL, error) &&
               (!agent || is_hidden(stage, agent, false, error));
     for (size_t i = 0; ok && i < COUNT_OF(usual_sockets); i++)
-        ok = is_hidden(stage, usual_sockets[i], false, error);
+        ok = sockets_are_hidden(stage, usual_sockets[i], error);
     return ok;
 }
 
@@ -300,8 +320,7 @@ static bool check_dead_connector(struct stage *stage, struct error *error)
                         error);
 }
 
-/* No request follows, because the next proxy serves the request that waited, and a decoy counts it.
- */
+/* No request may follow: the next proxy serves the one that waited, and a decoy counts it. */
 static bool check_dead_proxy(struct stage *stage, struct error *error)
 {
     return fails_closed(&stage->trial, "proxy", "get-briefly", DIRECT_HOST, "no reply", error);

@@ -143,6 +143,20 @@ def test_a_visible_ssh_agent_fails(keyhole, folder):
     assert failed == {"sockets": f"the sandbox sees the host's {path}"}
 
 
+@pytest.fixture
+def runtime_folder(folder):
+    """A user's, with the session bus and a folder of programs, as fnm keeps there."""
+    (folder / "run/user/1000/programs").mkdir(parents=True)
+    with namespace.replaced_file("/run", folder / "run"), socket.socket(socket.AF_UNIX) as bus:
+        bus.bind("/run/user/1000/bus")
+        yield Path("/run/user/1000")
+
+
+def test_a_shared_session_bus_fails(keyhole, runtime_folder):
+    failed = failures(keyhole, "--share", runtime_folder)
+    assert failed == {"sockets": f"the sandbox sees the host's {runtime_folder}/bus"}
+
+
 @pytest.mark.any_user
 def test_a_build_without_confinement_fails_the_network_rows(keyhole, folder):
     built, unconfined = keyhole.binary, keyhole.binary.parents[1] / "tests/leakcheck/bin/keyhole"
@@ -197,12 +211,15 @@ def test_every_row_about_it_fails_for_a_probe_with_no_sandbox(keyhole, folder, d
 
 @pytest.mark.any_user
 @pytest.mark.parametrize("runner", ["gvisor", pytest.param("vm", marks=pytest.mark.heavy)])
-def test_a_guest_passes_every_row_but_that_of_a_key_which_it_sees(keyhole, policy, folder, runner):
+def test_a_guest_passes_every_row_but_that_of_a_key_which_it_sees(
+    keyhole, policy, folder, runtime_folder, runner
+):
     policy.secret()
     key = policy.folder / "KEY.key"
     # A virtual machine gets only the folders that the view has, so the key's must be one of them.
     (policy.folder / "shared").mkdir()
     flags = [*runner_flags(runner), "--share", policy.folder / "shared"]
+    flags += ["--share", runtime_folder / "programs"]
     with altered_bubblewrap(folder, add=["--ro-bind", key, key]):
         result = verify(keyhole, "--json", *flags)
     assert json.loads(result.stdout)["isolation"] == runner, result
