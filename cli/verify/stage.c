@@ -1,6 +1,7 @@
 #include "cli/verify/stage.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 
 #include "cli/verify/probe.h"
@@ -64,11 +65,21 @@ static bool load_policy(struct stage *stage, const struct policy_options *option
            policy_load(options, seed, &stage->policy, error);
 }
 
+bool stage_may_go_on(struct error *error)
+{
+    sigset_t pending;
+    sigpending(&pending);
+    return !(sigismember(&pending, SIGHUP) || sigismember(&pending, SIGINT) ||
+             sigismember(&pending, SIGTERM)) ||
+           error_set(error, "interrupted");
+}
+
 static bool start(struct stage *stage, struct subject *subject, const struct words *arguments,
                   const char *folder, struct error *error)
 {
     struct answer answer;
-    if (!subject_start(subject, &stage->decoys, arguments, folder, error))
+    if (!stage_may_go_on(error) ||
+        !subject_start(subject, &stage->decoys, arguments, folder, error))
         return false;
     enum isolation isolation = stage->runner->isolation;
     subject->start_seconds = isolation == ISOLATION_NAMESPACE ? 0 : GUEST_START_SECONDS;

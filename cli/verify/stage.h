@@ -37,3 +37,6 @@ MUST_CHECK bool stage_open(struct stage *stage, const struct policy_options *opt
                            const struct words *flags, const struct stage_runner *runner,
                            struct error *error);
 void stage_close(struct stage *stage);
+
+/* False once a SIGHUP, SIGINT or SIGTERM is pending. They are to be held while a stage is open. */
+MUST_CHECK bool stage_may_go_on(struct error *error);

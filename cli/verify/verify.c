@@ -120,10 +120,7 @@ static bool run_checks(const struct verify *verify, struct result *results, stru
         stage_open(&stage, &verify->policy_options, &verify->run_flags, &verify->runner, error);
     for (size_t i = 0; ok && i < checks_count(verify->runner.isolation); i++) {
         results[i].passed = checks[i].holds(&stage, &results[i].failure);
-        sigset_t pending;
-        sigpending(&pending);
-        sigandset(&pending, &pending, &held);
-        ok = sigisemptyset(&pending) || error_set(error, "interrupted");
+        ok = stage_may_go_on(error);
     }
     stage_close(&stage); /* before a held signal can end the process */
     sigprocmask(SIG_SETMASK, &before, NULL);

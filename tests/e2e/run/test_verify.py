@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import select
 import shutil
 import signal
 import socket
@@ -53,6 +54,19 @@ def altered_probe(keyhole, probe, add=()):
     mounts = ["--ro-bind", keyhole.binary, "/.keyhole/real"]
     mounts += ["--ro-bind", inside, "/.keyhole/keyhole"]
     return altered_bubblewrap(keyhole.folder, add=[*mounts, *add])
+
+
+@contextlib.contextmanager
+def door_into_sandboxes(keyhole, probe):
+    """Yields a listener. Each probe connects to it as `door`, and then runs `probe`."""
+    path = keyhole.folder / "door"
+    connect = "door = socket.socket(socket.AF_UNIX); door.connect('/.keyhole/door'); "
+    with socket.socket(socket.AF_UNIX) as door:
+        door.bind(str(path))
+        door.listen()
+        door.settimeout(DEADLINE)
+        with altered_probe(keyhole, connect + probe, add=["--ro-bind", path, "/.keyhole/door"]):
+            yield door
 
 
 def verify(keyhole, *flags, **options):
@@ -186,18 +200,12 @@ def start_probe_beside(verifier, keyhole, streams):
             os.close(descriptor)
 
 
-def test_every_row_about_it_fails_for_a_probe_with_no_sandbox(keyhole, folder, decoys):
+def test_every_row_about_it_fails_for_a_probe_with_no_sandbox(keyhole, decoys):
     hand_over = (
-        "door = socket.socket(socket.AF_UNIX); door.connect('/.keyhole/door'); "
         "socket.send_fds(door, [b'.'], [0, 1]); "
         "import select; ended = select.poll(); ended.register(0, 0); ended.poll(); sys.exit()"
     )
-    door = socket.socket(socket.AF_UNIX)
-    door.bind(str(folder / "door"))
-    door.listen()
-    door.settimeout(DEADLINE)
-    mount = ["--ro-bind", folder / "door", "/.keyhole/door"]
-    with door, altered_probe(keyhole, hand_over, add=mount):
+    with door_into_sandboxes(keyhole, hand_over) as door:
         verifier = keyhole.start("verify", "--json", stdout=subprocess.PIPE)
         for _sandbox in ("user", "empty", "trial"):
             with door.accept()[0] as visitor:
@@ -279,6 +287,16 @@ def test_an_interrupted_check_leaves_nothing(keyhole):
     verifier.terminate()
     assert verifier.wait(DEADLINE) == -signal.SIGTERM
     assert list(keyhole.state.iterdir()) == [] and not processes.is_running(proxy)
+
+
+def test_no_sandbox_starts_after_an_interruption(keyhole):
+    """Each may be a guest that takes minutes. The first waits here until the signal is sent."""
+    with door_into_sandboxes(keyhole, "door.recv(1)") as door:
+        verifier = keyhole.start("verify")
+        with door.accept()[0]:
+            verifier.terminate()
+        assert verifier.wait(DEADLINE) == -signal.SIGTERM
+        assert not select.select([door], [], [], 0)[0]
 
 
 def test_the_probe_refuses_a_network_with_a_link(keyhole):
