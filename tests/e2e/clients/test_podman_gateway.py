@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shlex
+import stat
 
 import pytest
 
@@ -51,23 +52,29 @@ class Podman:
         self.image = f"--cgroups disabled --timeout 120 -v /usr:/usr:ro --rootfs {self.root}"
 
     def shell(self, script):
-        return recipes.administer(script, self.environment, cwd=self.work, timeout=180)
+        return recipes.administer(script, self.environment, cwd=self.work, timeout=180, input="")
 
 
 @pytest.fixture
 def podman(keyhole):
     """It sees none of the machine's containers, networks, locks or cgroups, nor its systemd."""
     instance = Podman(keyhole)
+    changed = os.stat(os.devnull).st_ctime_ns
     with contextlib.ExitStack() as stack:
         resolver = instance.folder / "resolv.conf"
         stack.enter_context(namespace.replaced_file("/etc/resolv.conf", resolver))
         for path in (b"/run", b"/var/lib", b"/dev/shm", b"/sys/fs/cgroup"):
             namespace.call("mount", b"none", path, b"tmpfs", 0, None)
             stack.callback(namespace.call, "umount2", path, namespace.MNT_DETACH)
+        # crun gives a container's standard input to the container's user, even if it is this file.
+        os.mknod("/run/null", stat.S_IFCHR, os.stat(os.devnull).st_rdev)
+        os.chmod("/run/null", 0o666)
+        stack.enter_context(namespace.replaced_file(os.devnull, "/run/null"))
         stack.callback(nft, "flush", "ruleset")
         stack.callback(set_sysctl, "ipv4/ip_forward", "0")
         stack.callback(instance.shell, "podman rm --all --force --time 0")
         yield instance
+    assert os.stat(os.devnull).st_ctime_ns == changed
 
 
 @pytest.fixture
