@@ -4,8 +4,10 @@
 #include "sandbox/runner/vm/settings.h"
 
 enum {
-    /* Each export is a PCI function, of which the bus has room for about 230. */
-    STEP_LIMIT = 200,
+    /* Each export takes two interrupt vectors, of which a guest with one CPU has about 200. */
+    STEP_LIMIT = 80,
+    /* Each also slows the boot. From here on, none is added just so that it can be cached. */
+    CACHING_STEP_LIMIT = 32,
 };
 
 const char *const guest_scratch_folders[] = {"/tmp", "/var/tmp", "/run", "/dev/shm", NULL};
@@ -71,7 +73,8 @@ static bool add_entry(const struct view_entry *entry, struct words *steps, struc
 
     int cover = find_cover(steps, target);
     bool is_folder = entry->kind == ENTRY_SCRATCH || S_ISDIR(entry->status.st_mode);
-    if (cover == (int)wanted || (cover == STEP_LIVE && !is_folder))
+    bool is_worth_caching = is_folder && steps->count / STEP_WORDS < CACHING_STEP_LIMIT;
+    if (cover == (int)wanted || (cover == STEP_LIVE && !is_worth_caching))
         return true;
     SCOPED_STRING parent = path_parent(target);
     if (is_folder)
