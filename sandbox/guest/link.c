@@ -11,6 +11,7 @@
 enum {
     /* Each takes two entries of poll(), which allows as many as there may be open files. */
     CONNECTION_LIMIT = 384,
+    DIAL_IPV6 = 1 << 16, /* in a FRAME_DIAL's value, above the port */
 };
 
 static const struct address *const loopbacks[] = {&loopback_ipv4, &loopback_ipv6};
@@ -63,12 +64,16 @@ static int dial(const struct endpoint *endpoint)
 
 bool link_dial(struct link_end *end, const struct frame *frame)
 {
-    if (frame->value > UINT16_MAX || frame->stream % 2 == end->last_id % 2)
+    if (frame->value > (DIAL_IPV6 | UINT16_MAX) || frame->stream % 2 == end->last_id % 2)
         return false;
+    /* A published port leads to either of the guest's addresses. A rule names one of ours. */
+    bool is_guest = end->last_id % 2;
+    size_t first = frame->value & DIAL_IPV6 ? 1 : 0;
     bool has_room = end->mux.streams.count < CONNECTION_LIMIT;
-    int server = -1;
-    for (size_t i = 0; has_room && server < 0 && i < COUNT_OF(loopbacks); i++)
-        server = dial(&(struct endpoint){*loopbacks[i], (uint16_t)frame->value});
+    int server =
+        has_room ? dial(&(struct endpoint){*loopbacks[first], (uint16_t)frame->value}) : -1;
+    if (has_room && server < 0 && is_guest)
+        server = dial(&(struct endpoint){*loopbacks[!first], (uint16_t)frame->value});
     if (server >= 0)
         mux_add_socket(&end->mux, frame->stream, server);
     else
@@ -81,7 +86,8 @@ static void accept_client(struct link_end *end, int listener)
     struct endpoint local;
     int client = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (end->mux.streams.count < CONNECTION_LIMIT && socket_local_endpoint(client, &local))
-        link_open(end, FRAME_DIAL, local.port, client);
+        link_open(end, FRAME_DIAL,
+                  local.port | (local.address.family == ADDRESS_IPV6 ? DIAL_IPV6 : 0), client);
     else
         socket_reset(&client);
 }

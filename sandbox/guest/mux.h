@@ -20,7 +20,7 @@ enum frame_kind {
     FRAME_READY,   /* from the guest, once */
     FRAME_SESSION, /* to the guest: a new stream, for a command; value: the umask */
     FRAME_LISTEN,  /* to the guest; value: a port of its loopback that is to lead to ours */
-    FRAME_DIAL,    /* a new stream; value: the port of the receiver's loopback that it leads to */
+    FRAME_DIAL,    /* a new stream; value: the receiver's loopback and port that it leads to */
 
     /* On a command's stream, which is a mux again. To the guest: */
     FRAME_TERMINAL, /* first, if it gets one; bytes: struct termios */

@@ -307,7 +307,8 @@ def test_account_from_a_name_service_and_the_processors_are_known(keyhole, folde
         namespace.replaced_file("/etc/group", others),
     ):
         output = output_of(shell(keyhole, script, env={"LD_LIBRARY_PATH": str(folder)}))
-    assert output.split() == ["remote", "staff", str(keyhole.home), str(os.cpu_count())]
+    cpus = min(4, len(os.sched_getaffinity(0))) if keyhole.isolation == "vm" else os.cpu_count()
+    assert output.split() == ["remote", "staff", str(keyhole.home), str(cpus)]
 
 
 # Global installs
