@@ -36,6 +36,11 @@ static inline struct broker_exchange *broker_exchange_of(struct exchange *exchan
     return CONTAINER_OF(exchange, struct broker_exchange, exchange);
 }
 
+static inline struct capturing *capturing_of(struct exchange *exchange)
+{
+    return &broker_exchange_of(exchange)->capturing;
+}
+
 extern const struct filter rehearse_filter, inject_filter, decode_filter, redact_filter;
 
 /* As a filter's `head`, before the inspectors. */

@@ -8,30 +8,17 @@ enum {
     REMEMBERED_ORIGINS = 1024,
 };
 
-struct key {
-    size_t length;
-    char bytes[2 + HOST_LIMIT];
-};
-
 /* The requests for one destination. It lasts while it has any. */
 struct connect_queue {
     struct connect_queues *queues;
     struct link link;
-    struct key key;
+    struct slice key;
+    struct destination_key key_storage;
     size_t stream_limit; /* expected of each new connection */
     struct list connecting;
     struct list waiting;
     struct task settle;
 };
-
-static struct slice make_key(const struct destination *destination, struct key *key)
-{
-    key->bytes[0] = (char)(destination->port >> 8);
-    key->bytes[1] = (char)destination->port;
-    memcpy(key->bytes + 2, destination->host, destination->host_length);
-    key->length = 2 + (size_t)destination->host_length;
-    return slice_bytes(key->bytes, key->length);
-}
 
 static struct queue_entry *entry_of(struct link *link)
 {
@@ -41,7 +28,7 @@ static struct queue_entry *entry_of(struct link *link)
 static void free_queue(struct connect_queue *queue)
 {
     task_cancel(&queue->settle);
-    table_remove(&queue->queues->by_destination, slice_bytes(queue->key.bytes, queue->key.length));
+    table_remove(&queue->queues->by_destination, queue->key);
     list_remove(&queue->link);
     free(queue);
 }
@@ -82,16 +69,17 @@ static size_t recall_limit(struct connect_queues *queues, struct slice key)
 static struct connect_queue *find_or_make_queue(struct connect_queues *queues,
                                                 const struct destination *destination)
 {
-    struct key key;
-    struct connect_queue *queue = table_get(&queues->by_destination, make_key(destination, &key));
+    struct destination_key key;
+    struct connect_queue *queue =
+        table_get(&queues->by_destination, destination_key(destination, 0, &key));
     if (queue)
         return queue;
     queue = allocate(sizeof *queue);
-    struct slice own_key = make_key(destination, &queue->key);
+    queue->key = destination_key(destination, 0, &queue->key_storage);
     queue->queues = queues;
-    queue->stream_limit = recall_limit(queues, own_key);
+    queue->stream_limit = recall_limit(queues, queue->key);
     queue->settle.run = settle;
-    table_put(&queues->by_destination, own_key, queue);
+    table_put(&queues->by_destination, queue->key, queue);
     list_append(&queues->all, &queue->link);
     return queue;
 }
@@ -126,8 +114,8 @@ void connect_queue_leave(struct queue_entry *entry, bool has_failed)
 void connect_queue_note_limit(struct connect_queues *queues, const struct destination *destination,
                               size_t stream_limit)
 {
-    struct key storage;
-    struct slice key = make_key(destination, &storage);
+    struct destination_key storage;
+    struct slice key = destination_key(destination, 0, &storage);
     stream_limit = size_max(1, stream_limit);
     if (recall_limit(queues, key) != stream_limit) {
         size_t *kept = allocate(sizeof *kept);
@@ -155,9 +143,9 @@ static struct queue_entry *find_sharer(const struct connect_queue *queue)
 
 void connect_queue_offer(struct connect_queues *queues, struct origin_connection *connection)
 {
-    struct key key;
+    struct destination_key key;
     struct connect_queue *queue =
-        table_get(&queues->by_destination, make_key(&connection->destination, &key));
+        table_get(&queues->by_destination, destination_key(&connection->destination, 0, &key));
     if (!queue)
         return;
     LIST_EACH (link, &queue->connecting) {

@@ -16,11 +16,6 @@ enum {
     WITHHELD_LIMIT = 16, /* in one reply, which bounds the locked memory of the search for them */
 };
 
-static struct capturing *capturing_of(struct exchange *exchange)
-{
-    return &broker_exchange_of(exchange)->capturing;
-}
-
 static bool refuse(struct exchange *exchange, const char *reason)
 {
     return exchange_survives(exchange, failure_of(REFUSAL_CAPTURE_FAILED, reason));

@@ -19,11 +19,6 @@ struct carried {
     secret_set grounds[POLICY_SECRET_LIMIT]; /* whose rules let it go with this request */
 };
 
-static struct capturing *capturing_of(struct exchange *exchange)
-{
-    return &broker_exchange_of(exchange)->capturing;
-}
-
 struct issue capture_issue(struct exchange *exchange)
 {
     const struct destination *destination = &exchange->destination;

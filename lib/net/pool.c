@@ -4,40 +4,26 @@
 
 #include "lib/base/memory.h"
 
-struct key {
-    size_t length;
-    char bytes[3 + HOST_LIMIT];
-};
-
 /* It outlasts its connections' requests, so that taking one and putting it back needs no hash. */
 struct pool_bucket {
     struct list connections;
     size_t users; /* members that have been on it */
-    struct key key;
+    struct slice key;
+    struct destination_key key_storage;
 };
-
-static struct slice make_key(const struct destination *destination, bool multiplexes,
-                             struct key *key)
-{
-    key->bytes[0] = (char)(2 * destination->scheme + multiplexes);
-    key->bytes[1] = (char)(destination->port >> 8);
-    key->bytes[2] = (char)destination->port;
-    memcpy(key->bytes + 3, destination->host, destination->host_length);
-    key->length = 3 + (size_t)destination->host_length;
-    return slice_bytes(key->bytes, key->length);
-}
 
 static struct pool_bucket *hold_bucket(struct pool *pool,
                                        const struct origin_connection *connection)
 {
     const struct destination *destination = &connection->destination;
     bool multiplexes = connection->type->multiplexes;
-    struct key key;
+    struct destination_key key;
     struct pool_bucket *bucket =
-        table_get(&pool->buckets, make_key(destination, multiplexes, &key));
+        table_get(&pool->buckets, destination_key(destination, multiplexes, &key));
     if (!bucket) {
         bucket = allocate(sizeof *bucket);
-        table_put(&pool->buckets, make_key(destination, multiplexes, &bucket->key), bucket);
+        bucket->key = destination_key(destination, multiplexes, &bucket->key_storage);
+        table_put(&pool->buckets, bucket->key, bucket);
     }
     bucket->users++;
     return bucket;
@@ -47,7 +33,7 @@ static void release_bucket(struct pool *pool, struct pool_bucket *bucket)
 {
     if (!bucket || --bucket->users > 0)
         return;
-    table_remove(&pool->buckets, slice_bytes(bucket->key.bytes, bucket->key.length));
+    table_remove(&pool->buckets, bucket->key);
     free(bucket);
 }
 
@@ -93,9 +79,9 @@ void pool_remove(struct origin_connection *connection)
 struct origin_connection *pool_find(const struct pool *pool, const struct destination *destination,
                                     bool multiplexes)
 {
-    struct key key;
+    struct destination_key key;
     struct pool_bucket *bucket =
-        table_get(&pool->buckets, make_key(destination, multiplexes, &key));
+        table_get(&pool->buckets, destination_key(destination, multiplexes, &key));
     struct link *last = bucket ? bucket->connections.last : NULL;
     return last ? CONTAINER_OF(last, struct origin_connection, in_bucket) : NULL;
 }

@@ -1,17 +1,5 @@
 #include "lib/net/sessions.h"
 
-struct key {
-    char bytes[2 + HOST_LIMIT];
-};
-
-static struct slice make_key(const struct destination *destination, struct key *key)
-{
-    key->bytes[0] = (char)(destination->port >> 8);
-    key->bytes[1] = (char)destination->port;
-    memcpy(key->bytes + 2, destination->host, destination->host_length);
-    return slice_bytes(key->bytes, 2 + (size_t)destination->host_length);
-}
-
 static void release(void *session)
 {
     SSL_SESSION_free(session);
@@ -38,9 +26,9 @@ static SSL_SESSION *copy_session(const SSL_SESSION *session)
 void sessions_offer(struct sessions *sessions, const struct destination *destination, SSL *tls,
                     time_t now)
 {
-    struct key key;
+    struct destination_key key;
     const SSL_SESSION *kept =
-        cache_get(&sessions->cache, make_key(destination, &key), (uint64_t)now);
+        cache_get(&sessions->cache, destination_key(destination, 0, &key), (uint64_t)now);
     if (!kept)
         return;
     SSL_SESSION *copy = copy_session(kept);
@@ -62,17 +50,17 @@ static bool is_verified_until(const SSL *tls, time_t expiry)
 void sessions_keep(struct sessions *sessions, const struct destination *destination, const SSL *tls,
                    time_t dialled_at)
 {
-    struct key key;
+    struct destination_key key;
     const SSL_SESSION *session = SSL_get0_session(tls);
     time_t expiry = dialled_at + SESSION_LIFETIME;
     if (SSL_version(tls) == TLS1_3_VERSION && is_verified_until(tls, expiry) &&
         SSL_SESSION_has_ticket(session))
-        cache_put(&sessions->cache, make_key(destination, &key), copy_session(session),
+        cache_put(&sessions->cache, destination_key(destination, 0, &key), copy_session(session),
                   (uint64_t)expiry);
 }
 
 void sessions_forget(struct sessions *sessions, const struct destination *destination)
 {
-    struct key key;
-    cache_remove(&sessions->cache, make_key(destination, &key));
+    struct destination_key key;
+    cache_remove(&sessions->cache, destination_key(destination, 0, &key));
 }

@@ -147,6 +147,17 @@ bool destination_equal(const struct destination *a, const struct destination *b)
            slice_equal(destination_host(a), destination_host(b));
 }
 
+struct slice destination_key(const struct destination *destination, uint8_t kind,
+                             struct destination_key *key)
+{
+    key->bytes[0] = (char)kind;
+    key->bytes[1] = (char)destination->scheme;
+    key->bytes[2] = (char)(destination->port >> 8);
+    key->bytes[3] = (char)destination->port;
+    memcpy(key->bytes + 4, destination->host, destination->host_length);
+    return slice_bytes(key->bytes, 4 + (size_t)destination->host_length);
+}
+
 void destination_write_authority(const struct destination *destination, struct buffer *output)
 {
     buffer_append(output, destination_host(destination));

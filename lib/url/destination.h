@@ -60,5 +60,13 @@ static inline struct slice destination_host(const struct destination *destinatio
 /* Compares scheme, host and port. */
 bool destination_equal(const struct destination *a, const struct destination *b);
 
+struct destination_key {
+    char bytes[4 + HOST_LIMIT];
+};
+
+/* The same three and the caller's `kind`, as the key of a table. The slice points into `key`. */
+struct slice destination_key(const struct destination *destination, uint8_t kind,
+                             struct destination_key *key);
+
 /* Adds the host, and the port if it was written or is not the scheme's own. */
 void destination_write_authority(const struct destination *destination, struct buffer *output);
