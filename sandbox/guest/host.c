@@ -18,6 +18,7 @@ enum {
     COMPLAINT_LIMIT = 512,
     PIPE_CAPACITY = 64 << 10,
     EMULATION_SLOWDOWN = 10,
+    DRAIN_TIMEOUT = 2000, /* milliseconds */
 };
 
 /* Places among the link's waits. */
@@ -31,10 +32,12 @@ struct host {
     const struct words *ports;
     mode_t umask;
     bool is_ready;
+    bool is_draining;
     struct buffer output; /* the last COMPLAINT_LIMIT bytes that the runner wrote */
 };
 
 static int requests = -1;
+static bool has_published;
 
 static _Noreturn void become_runner(const struct launch *launch, int link, int output)
 {
@@ -99,6 +102,8 @@ static bool take_request(struct host *host, struct error *error)
         return false;
     if (note.kind == NOTE_EXEC)
         link_open(&host->end, FRAME_SESSION, host->umask, note.descriptor);
+    else if (note.kind == NOTE_DRAIN)
+        host->is_draining = true;
     else
         link_listen(&host->end, (uint16_t)note.value);
     return true;
@@ -151,8 +156,11 @@ static void serve(const struct launch *launch, int link, int own, struct error *
     for (uint64_t now = 0; ok && !host.is_ready && (now = clock_now()) < deadline;)
         ok = take_turn(&host, (int)(deadline - now), error);
     host.end.waits[REQUESTS].fd = own;
-    while (ok && host.is_ready)
+    while (ok && host.is_ready) {
         ok = take_turn(&host, -1, error);
+        if (host.is_draining && !link_awaits_data(&host.end))
+            host.is_draining = !channel_send(own, NOTE_DRAIN, 0, -1);
+    }
 
     if (ok)
         error_format(error, "the guest did not start in %u seconds", seconds);
@@ -200,5 +208,11 @@ int host_open_session(struct error *error)
 
 void host_publish(int port)
 {
-    channel_send(requests, NOTE_PUBLISH, port, -1);
+    has_published |= channel_send(requests, NOTE_PUBLISH, port, -1);
+}
+
+void host_drain(void)
+{
+    if (has_published && channel_send(requests, NOTE_DRAIN, 0, -1))
+        (void)poll(&(struct pollfd){requests, POLLIN, 0}, 1, DRAIN_TIMEOUT);
 }

@@ -15,3 +15,5 @@ int host_descriptor(void);
 MUST_CHECK int host_open_session(struct error *error);
 /* Has this port of the sandbox's loopback lead to the guest's. */
 void host_publish(int port);
+/* Waits a little for what the guest's servers have sent, which would otherwise end with it. */
+void host_drain(void);

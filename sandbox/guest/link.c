@@ -92,6 +92,16 @@ static void accept_client(struct link_end *end, int listener)
         socket_reset(&client);
 }
 
+bool link_awaits_data(const struct link_end *end)
+{
+    LIST_EACH (each, &end->mux.streams) {
+        struct endpoint local;
+        if (socket_local_endpoint(CONTAINER_OF(each, struct mux_stream, link)->target, &local))
+            return true;
+    }
+    return false;
+}
+
 bool link_turn(struct link_end *end, int timeout)
 {
     bool ok = mux_turn(&end->mux, end->waits, end->wait_count, timeout);

@@ -22,5 +22,7 @@ void link_open(struct link_end *end, enum frame_kind kind, uint32_t value, int s
 void link_listen(struct link_end *end, uint16_t port);
 /* Answers a FRAME_DIAL. False if it is malformed. */
 bool link_dial(struct link_end *end, const struct frame *frame);
+/* Whether the other end has yet to finish sending on some connection to a port. */
+bool link_awaits_data(const struct link_end *end);
 /* As mux_turn(). */
 bool link_turn(struct link_end *end, int timeout);

@@ -39,6 +39,7 @@ enum note_kind {
 
     /* To a sandbox whose guest has its own loopback. */
     NOTE_PUBLISH, /* value: the port */
+    NOTE_DRAIN,   /* from the shim to the host, and back once no connection awaits more data */
 
     /* On a channel of its own, from the process of workspace/workspace.h. */
     NOTE_WORKSPACE_READY, /* with the lock that says that the run is going */

@@ -114,6 +114,7 @@ static bool reap(pid_t command, int *stop)
             *stop = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
             continue;
         }
+        host_drain();
         bool was_last = waitpid(-1, NULL, WNOHANG | __WALL) < 0 && errno == ECHILD;
         channel_send(COMMAND_CHANNEL, was_last ? NOTE_EXITED_LAST : NOTE_EXITED,
                      command_status(status), -1);
