@@ -59,7 +59,6 @@ def public_by_default():
 # Programs
 
 
-@pytest.mark.not_under("gvisor", reason="access() calls a read-only mount writable")
 def test_toolchains_run_by_name_read_only_and_without_credentials(keyhole):
     home = keyhole.home
     folders = [".nvm/versions/node/v22/bin", ".pyenv/shims", ".pyenv/versions/3.12/bin"]
@@ -69,7 +68,8 @@ def test_toolchains_run_by_name_read_only_and_without_credentials(keyhole):
     linked = [".local/share/claude/versions/a", ".local/share/uv/tools/b/bin/b", "src/c"]
     names += [link(home / ".local/bin" / each[-1], program(home / each)).name for each in linked]
     path = ":".join([*(str(home / each) for each in folders), SYSTEM_PATH])
-    script = 'for name; do "$name"; test ! -w "$(command -v "$name")" || exit; done; >~/.cargo/x'
+    script = """for name; do "$name"; ! (: >>"$(command -v "$name")") 2>/dev/null || exit; done
+        >~/.cargo/x"""
     assert shell(keyhole, script, *names, env={"PATH": path}) == "ran\n" * len(names)
 
     private = [".cargo/credentials.toml", ".cargo/config.toml", ".nvm/versions/node/v22/etc/npmrc"]
