@@ -49,6 +49,7 @@ int guest_init_main(int argc, char **argv)
         report(GUEST_COMMAND " is a part of `keyhole run`, and no command of its own");
         return STATUS_SHIM_FAILED;
     }
+    (void)prctl(PR_SET_NAME, "keyhole"); /* it may have been started through the dynamic loader */
     struct error error;
     runner = runner_of(isolation);
     int link = runner->enter(argv + 2, &error);

@@ -242,9 +242,9 @@ def test_share_that_needs_a_private_file_of_etc_is_refused(keyhole, etc, flag, n
 REACH = """
 import os, socket, sys
 own = socket.socket(socket.AF_UNIX)
-own.bind("own")
+own.bind(sys.argv[1])
 own.listen()
-for path in ["own", *sys.argv[1:]]:
+for path in sys.argv[1:]:
     assert os.path.lexists(path), path
     try:
         if path.endswith("fifo"):
@@ -285,12 +285,14 @@ def test_sockets_and_fifos_that_are_there_at_start_are_unreachable(keyhole, fold
     for fifo in paths[-2:]:
         os.mkfifo(fifo)
     ends = [os.open(fifo, os.O_RDONLY | os.O_NONBLOCK) for fifo in paths[-2:]]
+    # An older qemu makes no socket in a folder that it shares.
+    own = "/tmp/own" if keyhole.isolation == "vm" else "own"
     result = keyhole.run(
-        "/usr/bin/python3", "-c", REACH, *paths, flags=["--share", folder / "data"]
+        "/usr/bin/python3", "-c", REACH, own, *paths, flags=["--share", folder / "data"]
     )
     for end in ends:
         os.close(end)
-    assert (result.returncode, result.stdout) == (0, "own\n"), result
+    assert (result.returncode, result.stdout) == (0, f"{own}\n"), result
 
 
 def test_tree_that_cannot_be_searched_is_refused(keyhole):

@@ -114,8 +114,10 @@ except PermissionError:
 def test_host_processes_can_be_neither_seen_nor_signalled(keyhole):
     bystander = subprocess.Popen(["sleep", "600"])
     keyhole.children.append(bystander)
-    script = f"kill -0 {bystander.pid} && echo reached; cat /proc/[0-9]*/comm"
-    assert set(output_of(shell(keyhole, script)).split()) <= {"keyhole", "sh", "cat"}
+    # A virtual machine lists its own kernel's threads, which have no command line.
+    script = f"""kill -0 {bystander.pid} && echo reached
+        for each in /proc/[0-9]*; do ! grep -q . $each/cmdline || cat $each/comm; done"""
+    assert set(output_of(shell(keyhole, script)).split()) == {"keyhole", "sh"}
 
 
 def test_inherited_socket_is_closed_whatever_its_number(keyhole):
