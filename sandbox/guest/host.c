@@ -100,12 +100,14 @@ static bool take_request(struct host *host, struct error *error)
     struct note note;
     if (!channel_receive(host->end.waits[REQUESTS].fd, &note, error))
         return false;
-    if (note.kind == NOTE_EXEC)
+    if (note.kind == NOTE_EXEC) {
         link_open(&host->end, FRAME_SESSION, host->umask, note.descriptor);
-    else if (note.kind == NOTE_DRAIN)
-        host->is_draining = true;
-    else
+    } else if (note.kind == NOTE_PUBLISH) {
         link_listen(&host->end, (uint16_t)note.value);
+        close(note.descriptor);
+    } else {
+        host->is_draining = true;
+    }
     return true;
 }
 
@@ -206,9 +208,9 @@ int host_open_session(struct error *error)
     return ends[0];
 }
 
-void host_publish(int port)
+void host_publish(int port, int pipe)
 {
-    has_published |= channel_send(requests, NOTE_PUBLISH, port, -1);
+    has_published |= channel_send(requests, NOTE_PUBLISH, port, pipe);
 }
 
 void host_drain(void)

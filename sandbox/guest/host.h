@@ -13,7 +13,7 @@ int host_descriptor(void);
 
 /* A socket that leads to a new session in the guest, or -1. */
 MUST_CHECK int host_open_session(struct error *error);
-/* Has this port of the sandbox's loopback lead to the guest's. */
-void host_publish(int port);
+/* Has this port of the sandbox's loopback lead to the guest's. Until then it keeps `pipe` open. */
+void host_publish(int port, int pipe);
 /* Waits a little for what the guest's servers have sent, which would otherwise end with it. */
 void host_drain(void);

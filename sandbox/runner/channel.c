@@ -47,7 +47,7 @@ static const struct {
     [NOTE_TERMINAL] = {0, true},
     [NOTE_TERMINAL_SIGNAL] = {UINT8_MAX, false},
     [NOTE_STREAM] = {STDERR_FILENO, true},
-    [NOTE_PUBLISH] = {UINT16_MAX, false},
+    [NOTE_PUBLISH] = {UINT16_MAX, true},
     [NOTE_WORKSPACE_READY] = {0, true},
 };
 

@@ -38,7 +38,7 @@ enum note_kind {
     NOTE_TERMINAL_SIGNAL, /* value: a signal for whichever job has the terminal */
 
     /* To a sandbox whose guest has its own loopback. */
-    NOTE_PUBLISH, /* value: the port */
+    NOTE_PUBLISH, /* value: the port; with a pipe, which is closed once the port leads there */
     NOTE_DRAIN,   /* from the shim to the host, and back once no connection awaits more data */
 
     /* On a channel of its own, from the process of workspace/workspace.h. */

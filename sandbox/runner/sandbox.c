@@ -1,6 +1,8 @@
 #include "sandbox/runner/sandbox.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -15,6 +17,7 @@
 
 enum {
     COMPLAINT_LIMIT = 64 * 1024,
+    PUBLISH_TIMEOUT = 1000, /* milliseconds; a guest that is still starting has no server to miss */
 };
 
 struct sandbox {
@@ -150,6 +153,17 @@ bool sandbox_await_ready(struct sandbox *sandbox, struct error *error)
            explain_failure(sandbox, error);
 }
 
+static void send_port(const struct sandbox *sandbox, uint16_t port, int timeout)
+{
+    int ends[2] = {-1, -1};
+    bool is_sent =
+        pipe2(ends, O_CLOEXEC) == 0 && channel_send(sandbox->channel, NOTE_PUBLISH, port, ends[1]);
+    descriptor_close(&ends[1]);
+    if (is_sent)
+        (void)poll(&(struct pollfd){ends[0], POLLIN, 0}, 1, timeout);
+    descriptor_close(&ends[0]);
+}
+
 bool sandbox_start(struct sandbox *sandbox, const struct launch *launch, struct error *error)
 {
     SCOPED_DESCRIPTOR file = launch_write(launch, error);
@@ -162,7 +176,7 @@ bool sandbox_start(struct sandbox *sandbox, const struct launch *launch, struct 
                channel_send(sandbox->channel, NOTE_START, 0, file)) ||
               error_system(error, "cannot reach the sandbox");
     for (size_t i = 0; ok && i < sandbox->early_port_count; i++)
-        sandbox_publish(sandbox, sandbox->early_ports[i]);
+        send_port(sandbox, sandbox->early_ports[i], 0);
     return ok;
 }
 
@@ -171,7 +185,7 @@ void sandbox_publish(struct sandbox *sandbox, uint16_t port)
     if (!sandbox->runner->has_own_loopback)
         return;
     if (sandbox->has_started)
-        channel_send(sandbox->channel, NOTE_PUBLISH, port, -1);
+        send_port(sandbox, port, PUBLISH_TIMEOUT);
     else if (sandbox->early_port_count < COUNT_OF(sandbox->early_ports))
         sandbox->early_ports[sandbox->early_port_count++] = port;
 }

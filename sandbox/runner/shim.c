@@ -147,7 +147,7 @@ static bool wait_for_command(pid_t command, struct launch *launch, const struct 
             continue;
         }
         if (note.kind == NOTE_PUBLISH) {
-            host_publish(note.value);
+            host_publish(note.value, received);
             continue;
         }
         if (note.kind != NOTE_SIGNAL)
