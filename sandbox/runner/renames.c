@@ -7,7 +7,6 @@
 #include <linux/magic.h>
 #include <pthread.h>
 #include <seccomp.h>
-#include <semaphore.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -24,7 +23,7 @@ enum {
     DEPTH_LIMIT = 200, /* each level takes two descriptors */
 };
 
-static sem_t has_listener;
+static pthread_barrier_t is_set_up;
 static int listener = -1;
 static int run_channel = -1;
 
@@ -118,10 +117,12 @@ static void *assist(void *unused)
     /* Static, since the thread never ends and a leak check cannot see its stack. */
     static struct seccomp_notif *request;
     static struct seccomp_notif_resp *response;
-    REQUIRE(TEMP_FAILURE_RETRY(sem_wait(&has_listener)) == 0);
+    bool ok = seccomp_notify_alloc(&request, &response) == 0;
+    /* The shim forks next, and a sanitizer's allocator must not be in use at that moment. */
+    pthread_barrier_wait(&is_set_up);
     if (listener < 0)
         return unused;
-    REQUIRE(seccomp_notify_alloc(&request, &response) == 0);
+    REQUIRE(ok);
     for (;;) {
         *request = (struct seccomp_notif){0};
         if (seccomp_notify_receive(listener, request) < 0)
@@ -142,7 +143,7 @@ bool renames_assist(int channel, struct error *error)
     /* Started before the filter is loaded, the thread is not subject to it. */
     pthread_t thread;
     run_channel = channel;
-    REQUIRE(sem_init(&has_listener, 0, 0) == 0);
+    REQUIRE(pthread_barrier_init(&is_set_up, NULL, 2) == 0);
     if ((errno = pthread_create(&thread, NULL, assist, NULL)) != 0)
         return error_system(error, "cannot start a thread");
 
@@ -154,6 +155,6 @@ bool renames_assist(int channel, struct error *error)
     if (ok && foreground_add_rule(filter) && seccomp_load(filter) == 0)
         listener = seccomp_notify_fd(filter);
     seccomp_release(filter);
-    sem_post(&has_listener);
+    pthread_barrier_wait(&is_set_up);
     return true;
 }
