@@ -238,6 +238,7 @@ if os.fork() == 0:
 
 @pytest.mark.any_user
 @pytest.mark.not_under("gvisor", reason="it has no /dev/tty")
+@pytest.mark.not_under("vm", reason="the terminal is the guest kernel's, which allows TIOCSTI")
 def test_sandbox_gets_no_hold_on_the_second_terminal(keyhole):
     (keyhole.work / "linger.py").write_text(LINGERER)
     job, _ = start_job(keyhole, "sh", "-c", "mkfifo /tmp/go /tmp/done; " + IDLE)
