@@ -72,6 +72,19 @@ bool entry_parse(struct slice line, struct buffer *scratch, struct entry *entry)
            moment_parse(entry->time_text, &entry->time) && classify(entry);
 }
 
+bool entry_is_before(struct slice line, struct slice time)
+{
+    struct slice opening = SLICE("{\"time\":\"");
+    struct slice own = slice_drop(line, opening.length);
+    /* In this one form, as in 2026-01-02T03:04:05.678Z, times sort as their bytes do. */
+    bool has_form = slice_starts_with(line, opening) &&
+                    slice_starts_with(slice_drop(own, strlen("2026-01-02")), SLICE("T")) &&
+                    slice_starts_with(slice_drop(own, time.length - 1), SLICE("Z\""));
+    /* A line that was torn, or has had another joined to it, is left for the parser to report. */
+    return has_form && memcmp(own.data, time.data, time.length) < 0 &&
+           slice_ends_with(line, SLICE("}")) && !slice_contains(own, "\"time\"");
+}
+
 /* In valid JSON, bytes above '~' occur only inside strings, and controls only between values. */
 void entry_write_json(const struct entry *entry, struct buffer *output)
 {

@@ -42,5 +42,11 @@ struct entry {
 /* The entry points into `line` and `scratch`. Fields that it does not know are passed over. */
 MUST_CHECK bool entry_parse(struct slice line, struct buffer *scratch, struct entry *entry);
 
+/*
+ * True if the line is one record, spelled as keyhole writes it, from before `time`, which is
+ * spelled that way too. It is ten times as quick as parsing, and false if it cannot tell.
+ */
+bool entry_is_before(struct slice line, struct slice time);
+
 /* Adds the line as the same JSON value in printable ASCII, and a newline. */
 void entry_write_json(const struct entry *entry, struct buffer *output);

@@ -57,6 +57,7 @@ struct viewer {
     bool suggest;
 
     struct source *source;
+    struct buffer since; /* the filter's, as the log spells it; or empty */
     struct buffer scratch;
     struct unfinished unfinished;
     bool live; /* following, and past what was in the log already */
@@ -213,6 +214,9 @@ static bool show_unfinished(struct viewer *viewer, struct error *error)
 static bool take_line(struct viewer *viewer, enum source_result kind, struct slice line,
                       struct error *error)
 {
+    if (kind == SOURCE_LINE && buffer_length(&viewer->since) &&
+        entry_is_before(line, buffer_slice(&viewer->since)))
+        return true;
     struct entry entry;
     if (kind != SOURCE_LONG_LINE && entry_parse(line, &viewer->scratch, &entry)) {
         take_entry(viewer, &entry);
@@ -324,6 +328,8 @@ int command_log(int argc, char **argv)
     tzset();
     read_arguments(&viewer, &arguments);
     screen_measure(&viewer.screen);
+    if (viewer.filter.since > 0)
+        audit_write_time(&viewer.since, (uint64_t)viewer.filter.since * 1000);
     if (viewer.suggest)
         viewer.proposal = proposal_new();
 
@@ -341,6 +347,7 @@ int command_log(int argc, char **argv)
     totals_free(&viewer.totals);
     unfinished_free(&viewer.unfinished);
     buffer_free(&viewer.screen.cell);
+    buffer_free(&viewer.since);
     buffer_free(&viewer.scratch);
     buffer_free(&viewer.output);
     return command_finish(fine, &error);

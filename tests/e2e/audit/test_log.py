@@ -31,7 +31,7 @@ def line(**fields):
     record = {**RECORD, **fields}
     if "event" in record:
         del record["decision"]
-    return json.dumps(record, ensure_ascii=False) + "\n"
+    return json.dumps(record, ensure_ascii=False, separators=(",", ":")) + "\n"
 
 
 def event(name, **fields):
@@ -154,12 +154,16 @@ def test_since_finds_a_record_wherever_it_is_and_warns_of_one_that_is_torn(keyho
     """A long request or a clock that was set back puts old times after new ones."""
     old, new = line() * 500, "2026-06-01T00:00:00.000Z"
     text = line(id="first", time=new) + old + line(id="open", time=new, event="open") + old
-    text += line()[:60] + line(id="joined", time=new) + old
+    text += line()[:60] + line(id="joined", time=new) + old + line()[:60] + "\n"
+    # These sort before it as text.
+    text += line(id="space", time="2026-06-01 00:00:00.000Z")
+    text += line(id="zone", time="2026-05-31T23:00:00.000-01:00")
     keyhole.audit.write_text(text)
     os.utime(keyhole.audit, (0, 0))
     result = keyhole.command("log", "--json", "--since", new, keyhole.audit, encoding="utf-8")
-    assert [json.loads(each)["id"] for each in result.stdout.splitlines()] == ["first", "open"]
-    assert ":1003: passed over" in result.stderr
+    shown = [json.loads(each)["id"] for each in result.stdout.splitlines()]
+    assert shown == ["first", "space", "zone", "open"]
+    assert ":1003: passed over" in result.stderr and ":1504: passed over" in result.stderr
 
 
 def test_a_time_of_day_is_the_last_one_that_has_passed(keyhole):
