@@ -4,11 +4,9 @@ import random
 import shutil
 import subprocess
 import tempfile
-import time
 from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
-from statistics import median
 
 from lab.git import ENVIRONMENT, git, git_server
 from lab.command import Failure, find_program
@@ -16,16 +14,15 @@ from lab.command import Failure, find_program
 from .contestants import Command, labelled
 from .mirror import URL, Mirror, running_mirror
 from .races import interleave
-from .report import Goal, Section, duration, spread
+from .report import Section
 from .site import Site
+from .timing import BARE, Timing, compare_with_bare, time_command
 
-BARE = "no keyhole"
 FILES = 2000
 FILES_PER_FOLDER = 20
 LINES_PER_FILE = 100
 COMMITS = 500
 FILES_PER_COMMIT = 10
-TIMEOUT_SECONDS = 600
 
 
 def measure_clone(site: Site, builds: Mapping[str, Path], seconds: float, rounds: int) -> Section:
@@ -54,13 +51,7 @@ def measure_clone(site: Site, builds: Mapping[str, Path], seconds: float, rounds
         times = interleave(turns, rounds)
 
     title = f"`git clone` of {files:,} files and {commits} commits"
-    section = Section("clone", title, ["", "Time", "Spread", "Ratio"], samples={**times})
-    for name, own in times.items():
-        ratio = median(own) / median(times[BARE])
-        section.rows.append([name, duration(median(own)), spread(own), f"{ratio:.2f}×"])
-        if name != BARE:
-            section.goals.append(Goal("Time to clone, against no keyhole", name, ratio, 1.1))
-    return section
+    return compare_with_bare("clone", title, "Time to clone", times)
 
 
 def _history(count: int, commits: int) -> Iterator[str]:
@@ -81,26 +72,18 @@ def _history(count: int, commits: int) -> Iterator[str]:
             yield f"data {len(text)}\n{text}\n"
 
 
-def _clone(mirror: Mirror, tip: str, wrapper: Command) -> float:
-    """Microseconds until the host has the files and the history."""
+def _clone(mirror: Mirror, tip: str, wrapper: Command) -> Timing:
     top = Path(tempfile.mkdtemp(dir=mirror.site.folder))
     project, home = top / "project", top / "home"
     project.mkdir()
     home.mkdir()
-    command = [*wrapper, find_program("git"), "clone", "--quiet", f"{URL}/app.git"]
-    environment = {"PATH": mirror.site.environment["PATH"], "HOME": str(home)}
-    environment["GIT_SSL_CAINFO"] = str(mirror.site.authority)
-
-    started = time.perf_counter()
-    result = subprocess.run(
-        command, env=environment, cwd=project, capture_output=True, timeout=TIMEOUT_SECONDS
+    command: Command = [find_program("git"), "clone", "--quiet", f"{URL}/app.git"]
+    path, authority = mirror.site.environment["PATH"], str(mirror.site.authority)
+    timing = time_command(
+        wrapper, command, project, PATH=path, HOME=str(home), GIT_SSL_CAINFO=authority
     )
-    elapsed = time.perf_counter() - started
-
-    if result.returncode != 0:
-        raise Failure(f"git clone failed:\n{result.stderr.decode(errors='replace')}")
     clone = project / "app"
     if git("-C", clone, "rev-parse", "HEAD") != tip or git("-C", clone, "status", "-s"):
         raise Failure("not all of the clone reached the folder")
     shutil.rmtree(top)
-    return elapsed * 1e6
+    return timing

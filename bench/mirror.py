@@ -4,9 +4,7 @@ import json
 import random
 import shutil
 import ssl
-import subprocess
 import tempfile
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,13 +14,13 @@ from lab.origin import Origin
 from lab.packages import npm
 
 from .site import ADDRESS, PLAIN_HOST, Site
+from .timing import Timing, time_command
 
 PORT = 4873
 URL = f"https://{PLAIN_HOST}:{PORT}"
 MODULES_PER_PACKAGE = 8
 LINES_PER_MODULE = 100
 FILES_PER_PACKAGE = MODULES_PER_PACKAGE + 2  # with package.json and index.js
-TIMEOUT_SECONDS = 1800
 
 
 class Mirror:
@@ -33,8 +31,8 @@ class Mirror:
         for name in self.names:
             origin.routes.update(npm(PLAIN_HOST, name, URL, more=_modules(name)))
 
-    def install(self, verb: str, wrapper: Sequence[str | Path] = ()) -> float:
-        """Microseconds for `npm VERB` with an empty cache, until the host has every file."""
+    def install(self, verb: str, wrapper: Sequence[str | Path] = ()) -> Timing:
+        """`npm VERB`, with an empty cache."""
         top = Path(tempfile.mkdtemp(dir=self.site.folder))
         project, home = top / "project", top / "home"
         project.mkdir()
@@ -46,28 +44,16 @@ class Mirror:
             packages.update((f"node_modules/{name}", self._locked(name)) for name in self.names)
             lock = {"name": "bench", "lockfileVersion": 3, "packages": packages}
             (project / "package-lock.json").write_text(json.dumps(lock))
-        command = [*wrapper, find_program("npm"), verb, f"--registry={URL}"]
+        command = [find_program("npm"), verb, f"--registry={URL}"]
         command += ["--no-audit", "--no-fund", "--no-update-notifier", "--fetch-retries=0"]
-        environment = {"PATH": self.site.environment["PATH"], "HOME": str(home)}
-        environment["npm_config_cafile"] = str(self.site.authority)
+        path, authority = self.site.environment["PATH"], str(self.site.authority)
         self.origin.requests.clear()
-
-        started = time.perf_counter()
-        result = subprocess.run(
-            command,
-            env=environment,
-            cwd=project,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=TIMEOUT_SECONDS,
+        timing = time_command(
+            wrapper, command, project, PATH=path, HOME=str(home), npm_config_cafile=authority
         )
-        elapsed = time.perf_counter() - started
-
-        if result.returncode != 0:
-            raise Failure(f"npm {verb} failed:\n{result.stderr.decode(errors='replace')}")
         self._check(project)
         shutil.rmtree(top)
-        return elapsed * 1e6
+        return timing
 
     def _locked(self, name: str) -> dict[str, str]:
         """The package's entry in a lock file."""
