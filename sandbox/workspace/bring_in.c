@@ -318,7 +318,10 @@ void sync_bring_in(struct sync *sync, const struct look *first)
         return;
     if (S_ISREG(look.host.st_mode))
         await_next_tick(look.host.st_mtim);
-    if (!sync->is_fresh && look.events & EVENT_DEEP)
+    /* The view shows the host's new mode at once, but goes on enforcing the one that it first saw.
+     */
+    bool has_stale_mode = look.events & EVENT_MODE && look.view == SIGNATURE_INHERITED;
+    if (!sync->is_fresh && (look.events & EVENT_DEEP || has_stale_mode))
         sync_refresh(sync);
     if (look.events & EVENT_DEEP && is_dead_folder(sync, path))
         sync_retry(sync, look.record);

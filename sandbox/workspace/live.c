@@ -56,7 +56,7 @@ static void take_event(void *context, const char *path, unsigned events)
     struct sync *sync = context;
     struct record *record = records_get(&sync->records, path);
     bool is_from_host = events & EVENT_HOST;
-    if (is_from_host && events & EVENT_DEEP)
+    if (is_from_host && events & (EVENT_DEEP | EVENT_MODE))
         sync->is_fresh = false;
     /* One that is masked already stays so, and can wait until its editor has finished. */
     enqueue(sync, record, events,

@@ -62,6 +62,16 @@ bool watches_add(struct watches *watches, int root, const char *path, enum event
     return true;
 }
 
+/*
+ * Each file that we publish is made without a name. Setting its mode and time is reported as if it
+ * were called "#" and its inode's number, in spite of IN_EXCL_UNLINK.
+ */
+static bool is_of_unnamed_file(const struct inotify_event *event, const char *host_path)
+{
+    struct stat status;
+    return !(event->mask & NAME_EVENTS) && event->name[0] == '#' && lstat(host_path, &status) < 0;
+}
+
 static void take(struct watches *watches, const struct inotify_event *event, event_reader *read,
                  void *context)
 {
@@ -78,8 +88,11 @@ static void take(struct watches *watches, const struct inotify_event *event, eve
         unsigned events = watch->side | (is_folder && event->mask & NAME_EVENTS ? EVENT_DEEP : 0);
         if (watch->side == EVENT_HOST && event->mask & endings)
             events |= EVENT_WRITTEN;
+        if (watch->side == EVENT_HOST && event->mask & IN_ATTRIB)
+            events |= EVENT_MODE;
         SCOPED_STRING path = format_string("%s/%s", watch->path, event->name);
-        read(context, path, events);
+        if (watch->side != EVENT_HOST || !is_of_unnamed_file(event, path))
+            read(context, path, events);
     }
 }
 

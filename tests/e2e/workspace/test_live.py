@@ -1,6 +1,7 @@
 """Ordinary files are live in both directions, although the command never writes to the host."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -60,7 +61,7 @@ def test_both_sides_take_turns_on_one_file(project):
     assert "held" not in shell.end() and len(text_of(project / "made/file").split()) == 6
 
 
-def test_file_named_like_an_unnamed_one_is_live_too(project):
+def test_file_named_like_an_unnamed_one_is_live_too(keyhole, project):
     """inotify calls a file that is being published "#" and its inode."""
     shell = project.shell()
     shell("echo one >file")
@@ -72,7 +73,24 @@ def test_file_named_like_an_unnamed_one_is_live_too(project):
     wait_for(lambda: text_of(project / "file") == "one\ntwo\n", "the edit")
     (project / name).chmod(0o755)
     shell.wait_until(f"test -x '{name}'")
+    # The copy of the second file had such a name too, and must not be tracked.
+    [journal] = keyhole.state.glob("workspaces/*/runs/*/paths")
+    assert set(re.findall(rb"/(#\d+)", journal.read_bytes())) == {name.encode()}
     assert "held" not in shell.end()
+
+
+def test_mode_that_the_host_sets_counts_for_what_the_command_has_used(project):
+    script = project.write("script", "#!/bin/sh\n")
+    folder = project.write("folder/file").parent
+    folder.chmod(0o555)
+    shell = project.shell()
+    shell("cat script folder/file; test ! -w folder")
+    script.chmod(0o755)
+    shell.wait_until("./script")
+    shell("test ! -w folder")
+    folder.chmod(0o755)
+    shell.wait_until("touch folder/new")
+    shell.end()
 
 
 WATCH = """
