@@ -72,17 +72,25 @@ bool entry_parse(struct slice line, struct buffer *scratch, struct entry *entry)
            moment_parse(entry->time_text, &entry->time) && classify(entry);
 }
 
+/* In this one form, which has no leap second, times sort as their bytes do. */
+static bool starts_with_plain_time(struct slice text)
+{
+    struct slice lowest = SLICE("0000-00-00T00:00:00.000Z\"");
+    struct slice highest = SLICE("9999-19-39T29:59:59.999Z\"");
+    bool fits = text.length >= lowest.length;
+    for (size_t i = 0; fits && i < lowest.length; i++)
+        fits = text.data[i] >= lowest.data[i] && text.data[i] <= highest.data[i];
+    return fits;
+}
+
 bool entry_is_before(struct slice line, struct slice time)
 {
     struct slice opening = SLICE("{\"time\":\"");
     struct slice own = slice_drop(line, opening.length);
-    /* In this one form, as in 2026-01-02T03:04:05.678Z, times sort as their bytes do. */
-    bool has_form = slice_starts_with(line, opening) &&
-                    slice_starts_with(slice_drop(own, strlen("2026-01-02")), SLICE("T")) &&
-                    slice_starts_with(slice_drop(own, time.length - 1), SLICE("Z\""));
-    /* A line that was torn, or has had another joined to it, is left for the parser to report. */
-    return has_form && memcmp(own.data, time.data, time.length) < 0 &&
-           slice_ends_with(line, SLICE("}")) && !slice_contains(own, "\"time\"");
+    /* The parser gets a line that was torn, or may hold a second time, even under an escape. */
+    return slice_starts_with(line, opening) && starts_with_plain_time(own) &&
+           memcmp(own.data, time.data, time.length) < 0 && slice_ends_with(line, SLICE("}")) &&
+           !slice_contains(own, "\"time\"") && !slice_has(own, '\\');
 }
 
 /* In valid JSON, bytes above '~' occur only inside strings, and controls only between values. */

@@ -158,11 +158,13 @@ def test_since_finds_a_record_wherever_it_is_and_warns_of_one_that_is_torn(keyho
     # These sort before it as text.
     text += line(id="space", time="2026-06-01 00:00:00.000Z")
     text += line(id="zone", time="2026-05-31T23:00:00.000-01:00")
+    text += line(id="leap", time="2026-05-31T23:59:60.000Z")
+    text += line(id="twice", again=new).replace("again", r"\u0074ime")
     keyhole.audit.write_text(text)
     os.utime(keyhole.audit, (0, 0))
     result = keyhole.command("log", "--json", "--since", new, keyhole.audit, encoding="utf-8")
     shown = [json.loads(each)["id"] for each in result.stdout.splitlines()]
-    assert shown == ["first", "space", "zone", "open"]
+    assert shown == ["first", "space", "zone", "leap", "twice", "open"]
     assert ":1003: passed over" in result.stderr and ":1504: passed over" in result.stderr
 
 
