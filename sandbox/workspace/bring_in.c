@@ -318,8 +318,7 @@ void sync_bring_in(struct sync *sync, const struct look *first)
         return;
     if (S_ISREG(look.host.st_mode))
         await_next_tick(look.host.st_mtim);
-    /* The view shows the host's new mode at once, but goes on enforcing the one that it first saw.
-     */
+    /* The view shows the host's new mode at once, but goes on enforcing the old one. */
     bool has_stale_mode = look.events & EVENT_MODE && look.view == SIGNATURE_INHERITED;
     if (!sync->is_fresh && (look.events & EVENT_DEEP || has_stale_mode))
         sync_refresh(sync);
