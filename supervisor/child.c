@@ -1,6 +1,8 @@
 #include "supervisor/child.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -11,24 +13,45 @@
 
 enum {
     LINE_LIMIT = 1024,
-    SEND_TIMEOUT = 5, /* seconds */
-    /* More than one turn can provoke, or both ends could wait to send. */
+    SEND_TIMEOUT = 5 * 1000, /* milliseconds */
     MESSAGES_PER_TURN = 4 * POLICY_SECRET_LIMIT,
+    INBOX_LIMIT = 64 * 1024, /* messages */
 };
 
-static bool read_message(struct child *child)
+/* Adds one message to the inbox. */
+static bool receive(struct child *child)
 {
-    struct control_message message;
+    struct control_message message = {0};
     enum packet_result result = control_receive(watch_descriptor(&child->control), false, &message);
-    bool is_permitted = result == PACKET_RECEIVED && control_may_come_from(&message, child->kind);
+    bool is_permitted = result == PACKET_RECEIVED && control_may_come_from(&message, child->kind) &&
+                        buffer_length(&child->inbox) < INBOX_LIMIT * sizeof message;
     descriptor_close(&message.descriptor);
     if (result == PACKET_ENDED)
         watch_stop(&child->control);
     if (is_permitted)
-        child->events->on_message(child, &message);
+        buffer_append(&child->inbox, slice_bytes(&message, sizeof message));
     else if (result == PACKET_RECEIVED)
         child_kill(child);
     return result == PACKET_RECEIVED;
+}
+
+static void deliver(struct task *task)
+{
+    struct child *child = CONTAINER_OF(task, struct child, delivery);
+    task_cancel(task);
+    for (struct control_message message; buffer_length(&child->inbox);) {
+        memcpy(&message, buffer_slice(&child->inbox).data, sizeof message);
+        buffer_consume(&child->inbox, sizeof message);
+        child->events->on_message(child, &message);
+    }
+    buffer_free(&child->inbox);
+}
+
+static bool read_message(struct child *child)
+{
+    bool is_received = receive(child);
+    deliver(&child->delivery);
+    return is_received;
 }
 
 static void end_line(struct child *child)
@@ -104,9 +127,8 @@ bool child_start(struct child *child, struct error *error)
 {
     int control[2] = {-1, -1};
     int errors[2] = {-1, -1};
-    struct timeval timeout = {.tv_sec = SEND_TIMEOUT};
     bool ok = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, control) == 0 &&
-              setsockopt(control[0], SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) == 0 &&
+              fcntl(control[0], F_SETFL, O_NONBLOCK) == 0 &&
               pipe2(errors, O_CLOEXEC | O_NONBLOCK) == 0;
     if (!ok)
         error_format_system(error, "cannot start the %s", child_kind_name(child->kind));
@@ -119,6 +141,7 @@ bool child_start(struct child *child, struct error *error)
         return false;
     }
 
+    child->delivery.run = deliver;
     watch_init(&child->control, child->loop, control[0], WATCH_READ, on_control);
     watch_init(&child->errors, child->loop, errors[0], WATCH_READ, on_errors);
     watch_init(&child->exited, child->loop, exited, WATCH_READ, on_exited);
@@ -128,12 +151,33 @@ bool child_start(struct child *child, struct error *error)
     return true;
 }
 
+/*
+ * The child may be waiting to send too, and so its messages are taken meanwhile. They are delivered
+ * later, since the caller is in the middle of something.
+ */
+static bool await_room(struct child *child, uint64_t deadline)
+{
+    struct pollfd wait = {watch_descriptor(&child->control), POLLIN | POLLOUT, 0};
+    uint64_t now = clock_now();
+    if (now >= deadline)
+        return false;
+    if (poll(&wait, 1, (int)(deadline - now)) <= 0 || wait.revents & POLLOUT)
+        return true;
+    task_schedule(child->loop, &child->delivery);
+    return receive(child);
+}
+
 void child_send_about(struct child *child, uint32_t generation, enum control_type type,
                       uint32_t number, const char *text, int descriptor)
 {
-    if (child->pid && !control_send(watch_descriptor(&child->control), generation, type, number,
-                                    text, descriptor))
-        child_kill(child);
+    uint64_t deadline = clock_now() + SEND_TIMEOUT;
+    while (child->pid && !control_send(watch_descriptor(&child->control), generation, type, number,
+                                       text, descriptor)) {
+        if (errno != EAGAIN || child->must_keep_up || !await_room(child, deadline)) {
+            child_kill(child);
+            return;
+        }
+    }
 }
 
 void child_send(struct child *child, enum control_type type, uint32_t number, const char *text,

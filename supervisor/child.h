@@ -24,12 +24,15 @@ struct child {
     struct loop *loop;
     const struct child_events *events;
 
-    pid_t pid;     /* 0 while it is not running */
-    bool is_ready; /* kept by its owner */
+    pid_t pid;         /* 0 while it is not running */
+    bool is_ready;     /* kept by its owner */
+    bool must_keep_up; /* likewise; it is killed as soon as a message does not fit */
     struct watch control;
     struct watch errors;
     struct watch exited;
     struct buffer line;
+    struct buffer inbox; /* of control_message */
+    struct task delivery;
 };
 
 MUST_CHECK bool child_start(struct child *child, struct error *error);

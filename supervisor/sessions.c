@@ -1,6 +1,5 @@
 #include "supervisor/sessions.h"
 
-#include <fcntl.h>
 #include <sodium.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -117,7 +116,7 @@ static void on_message(struct child *child, const struct control_message *messag
     if (message->type == CONTROL_READY) {
         child->is_ready = true;
         /* Its client now has a say in what it does, so we kill it sooner than wait for it. */
-        REQUIRE(fcntl(watch_descriptor(&child->control), F_SETFL, O_NONBLOCK) == 0);
+        child->must_keep_up = true;
     } else if (message->type == CONTROL_FAILED) {
         on_line(child, message->text);
         child_kill(child);

@@ -1,6 +1,9 @@
 """A reload holds when a child process dies, and when the proxy has been taken over."""
 
 import contextlib
+import json
+import signal
+import time
 
 import pytest
 
@@ -102,3 +105,27 @@ class TestCompromisedProxy:
             assert Puppet(server.dial).connect(f"https://{OTHER_HOST}") == "connected"
         finally:
             corporate.stop()
+
+
+@pytest.mark.release
+def test_reload_goes_on_while_the_broker_reports_many_old_policies(keyhole, policy):
+    """It does so two seconds after a reload, and neither end can then send all that it has."""
+    secret = policy.secret()
+    folder = keyhole.folder / "policies"
+    folder.mkdir()
+
+    def write_policies(host):
+        text = json.dumps({"secrets": {"KEY": {"to": [host], "file": str(secret.file)}}})
+        for number in range(1000):
+            (folder / f"p{number}.yaml").write_text(text)
+
+    write_policies("a.example.com")
+    server = keyhole.serve("--tickets", "--policies", folder)
+    write_policies("b.example.com")
+    reload(server)
+    server.process.send_signal(signal.SIGSTOP)
+    write_policies("c.example.com")
+    time.sleep(2.5)
+    answer = begin_reload(server)
+    server.process.send_signal(signal.SIGCONT)
+    assert answer() == "keyhole: reloaded"
