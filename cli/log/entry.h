@@ -44,7 +44,7 @@ MUST_CHECK bool entry_parse(struct slice line, struct buffer *scratch, struct en
 
 /*
  * True if the line is one record, spelled as keyhole writes it, from before `time`, which is
- * spelled that way too. It is ten times as quick as parsing, and false if it cannot tell.
+ * spelled that way too. It is much quicker than parsing, and false if it cannot tell.
  */
 bool entry_is_before(struct slice line, struct slice time);
 
