@@ -13,9 +13,9 @@
 
 enum {
     LINE_LIMIT = 1024,
-    SEND_TIMEOUT = 5 * 1000, /* milliseconds */
-    MESSAGES_PER_TURN = 4 * POLICY_SECRET_LIMIT,
-    INBOX_LIMIT = 64 * 1024, /* messages */
+    SEND_TIMEOUT = 5 * 1000,                     /* milliseconds */
+    MESSAGES_PER_TURN = 4 * POLICY_SECRET_LIMIT, /* more than loading one policy provokes */
+    INBOX_LIMIT = 16 * 1024, /* messages; a reload provokes one for each policy */
 };
 
 /* Adds one message to the inbox. */
@@ -35,23 +35,20 @@ static bool receive(struct child *child)
     return result == PACKET_RECEIVED;
 }
 
-static void deliver(struct task *task)
+/* Answering a message can add to the inbox, so a child could keep it from ever being empty. */
+static void deliver(struct timer *timer)
 {
-    struct child *child = CONTAINER_OF(task, struct child, delivery);
-    task_cancel(task);
-    for (struct control_message message; buffer_length(&child->inbox);) {
+    struct child *child = CONTAINER_OF(timer, struct child, delivery);
+    for (int count = 0; count < MESSAGES_PER_TURN && buffer_length(&child->inbox); count++) {
+        struct control_message message;
         memcpy(&message, buffer_slice(&child->inbox).data, sizeof message);
         buffer_consume(&child->inbox, sizeof message);
         child->events->on_message(child, &message);
     }
-    buffer_free(&child->inbox);
-}
-
-static bool read_message(struct child *child)
-{
-    bool is_received = receive(child);
-    deliver(&child->delivery);
-    return is_received;
+    if (buffer_length(&child->inbox))
+        timer_set(timer, 0);
+    else
+        buffer_free(&child->inbox);
 }
 
 static void end_line(struct child *child)
@@ -79,8 +76,9 @@ static bool read_errors(struct child *child)
 static void on_control(struct watch *watch)
 {
     struct child *child = CONTAINER_OF(watch, struct child, control);
-    for (int count = 0; count < MESSAGES_PER_TURN && read_message(child); count++)
+    for (int count = 0; count < MESSAGES_PER_TURN && receive(child); count++)
         continue;
+    deliver(&child->delivery);
 }
 
 static void on_errors(struct watch *watch)
@@ -100,7 +98,10 @@ static void on_exited(struct watch *watch)
     int status = process_reap(child->pid);
     child->pid = 0;
     /* Its last words say why. */
-    while (read_message(child) || read_errors(child))
+    while (receive(child) || buffer_length(&child->inbox))
+        deliver(&child->delivery);
+    timer_cancel(&child->delivery);
+    while (read_errors(child))
         continue;
     end_line(child);
     close_watch(&child->control);
@@ -141,7 +142,7 @@ bool child_start(struct child *child, struct error *error)
         return false;
     }
 
-    child->delivery.run = deliver;
+    timer_init(&child->delivery, child->loop, deliver);
     watch_init(&child->control, child->loop, control[0], WATCH_READ, on_control);
     watch_init(&child->errors, child->loop, errors[0], WATCH_READ, on_errors);
     watch_init(&child->exited, child->loop, exited, WATCH_READ, on_exited);
@@ -163,7 +164,7 @@ static bool await_room(struct child *child, uint64_t deadline)
         return false;
     if (poll(&wait, 1, (int)(deadline - now)) <= 0 || wait.revents & POLLOUT)
         return true;
-    task_schedule(child->loop, &child->delivery);
+    timer_set(&child->delivery, 0);
     return receive(child);
 }
 

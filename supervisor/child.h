@@ -32,7 +32,7 @@ struct child {
     struct watch exited;
     struct buffer line;
     struct buffer inbox; /* of control_message */
-    struct task delivery;
+    struct timer delivery;
 };
 
 MUST_CHECK bool child_start(struct child *child, struct error *error);
