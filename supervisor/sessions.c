@@ -120,7 +120,7 @@ static void on_message(struct child *child, const struct control_message *messag
     } else if (message->type == CONTROL_FAILED) {
         on_line(child, message->text);
         child_kill(child);
-    } else if (message->type == CONTROL_SECRET_WANTED && !session->secret.ready) {
+    } else if (message->type == CONTROL_SECRET_WANTED && !session->secret.ready && child->pid) {
         fetch_secret(session, slice_of(message->text));
     } else if (message->type == CONTROL_CANCEL_KEY && !session->cancel_key[0]) {
         slice_to_string(slice_of(message->text), session->cancel_key, KEY_SIZE);
