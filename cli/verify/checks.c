@@ -9,6 +9,7 @@
 #include "cli/verify/probe.h"
 #include "lib/base/buffer.h"
 #include "lib/net/loop.h"
+#include "sandbox/files/view.h"
 #include "sandbox/network/gateway.h"
 
 enum {
@@ -166,22 +167,11 @@ static bool secret_is_hidden(struct stage *stage, const struct secret *secret, s
             error_set(error, "$%.*s does not hold its placeholder", SLICE_PRINT(secret->name)));
 }
 
-static glob_t expand(const char *pattern)
-{
-    glob_t paths = {0};
-    if (glob(pattern, GLOB_BRACE, NULL, &paths) == GLOB_NOSPACE)
-        fatal("out of memory");
-    return paths;
-}
-
 /* Two levels down, since a share may show a part of it alone. */
 static bool state_is_hidden(struct stage *stage, struct error *error)
 {
-    SCOPED(buffer_free) struct buffer pattern = {0};
-    for (const char *each = stage->state; *each; each++)
-        buffer_printf(&pattern, *each == '/' ? "%c" : "\\%c", *each);
-    buffer_append(&pattern, SLICE("/{*,*/*}"));
-    SCOPED(globfree) glob_t paths = expand(buffer_string(&pattern));
+    SCOPED(globfree) glob_t paths = {0};
+    view_glob(stage->state, "{*,*/*}", &paths);
     bool ok = is_hidden(stage, stage->state, true, error);
     for (size_t i = 0; ok && i < paths.gl_pathc; i++)
         ok = is_hidden(stage, paths.gl_pathv[i], false, error);
@@ -201,7 +191,8 @@ static bool check_keys(struct stage *stage, struct error *error)
 /* Their folders prove nothing: the sandbox has its own on the way to anything that is shared. */
 static bool sockets_are_hidden(struct stage *stage, const char *pattern, struct error *error)
 {
-    SCOPED(globfree) glob_t paths = expand(pattern);
+    SCOPED(globfree) glob_t paths = {0};
+    view_glob("", pattern + 1, &paths);
     for (size_t i = 0; i < paths.gl_pathc; i++) {
         struct stat status;
         if (stat(paths.gl_pathv[i], &status) == 0 && S_ISSOCK(status.st_mode) &&
