@@ -167,7 +167,7 @@ static bool check_captures(const struct policy *before, const struct policy *aft
                            struct error *error)
 {
     for (size_t i = 0; i < after->capture_count; i++) {
-        const struct capture *capture = &after->captures[i];
+        const struct capture *capture = after->captures[i];
         if (!capture_is_users(capture) || has_capture(before, capture))
             continue;
         for (const struct rule *rule = capture->from.first_written; rule;

@@ -1,4 +1,6 @@
 /* The key `capture`, in a policy or a preset, and the captures that are built in. */
+#include <pthread.h>
+
 #include "config/preset.h"
 #include "config/secret_draft.h"
 #include "policy/capture.h"
@@ -88,9 +90,10 @@ static bool copy_places(const struct capture_draft *entry, const struct node *li
                         struct error *error)
 {
     struct capture *capture = entry->capture;
-    const struct capture *model = entry->draft->policy->captures;
-    while (model < capture && !slice_equal(model->name, like->text))
-        model++;
+    const struct capture **next = entry->draft->policy->captures;
+    while (*next != capture && !slice_equal((*next)->name, like->text))
+        next++;
+    const struct capture *model = *next;
     if (model == capture)
         return error_at(error, like->position,
                         "no earlier capture has this name; write one such as oauth");
@@ -153,11 +156,13 @@ static bool read_capture(struct policy_draft *draft, const struct node *node, bo
         return error_at(error, position,
                         "this cannot name a capture; use letters, digits, _ and -");
 
-    struct capture *capture = &policy->captures[policy->capture_count++];
+    struct capture *capture = arena_array(&policy->arena, 1, sizeof *capture);
     *capture = (struct capture){.name = arena_copy(&policy->arena, name),
+                                .number = policy->capture_count,
                                 .is_built_in = is_built_in,
                                 .exclusive = true,
                                 .position = position};
+    policy->captures[policy->capture_count++] = capture;
     if (!read_keys(&(struct capture_draft){draft, capture, false}, node, error))
         return false;
     if (!capture->key.length && (capture->mark.length || capture->service.length))
@@ -184,21 +189,38 @@ static bool read_written(void *draft, const struct node *node, struct error *err
     return read_capture(draft, node, false, error);
 }
 
-static bool add_built_in(struct policy_draft *draft, struct error *error)
+static struct policy *built_in; /* has only captures, and lasts as long as the process */
+
+static void compile_built_in(void)
 {
-    struct policy *policy = draft->policy;
-    if (policy->captures)
-        return true;
-    policy->captures = arena_array(&policy->arena, CAPTURE_LIMIT, sizeof *policy->captures);
+    built_in = policy_new();
+    built_in->captures = arena_array(&built_in->arena, CAPTURE_LIMIT, sizeof(struct capture *));
     SCOPED(arena_free) struct arena nodes = {0};
+    struct error error;
     const struct node *root =
-        document_parse("built-in captures", slice_of(built_in_captures), &nodes, error);
-    return root && node_read_values(root, read_built_in, draft, error);
+        document_parse("built-in captures", slice_of(built_in_captures), &nodes, &error);
+    if (!root ||
+        !node_read_values(root, read_built_in, &(struct policy_draft){.policy = built_in}, &error))
+        fatal("%s", error.message);
+}
+
+static void add_built_in(struct policy *policy)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (policy->captures)
+        return;
+    pthread_once(&once, compile_built_in);
+    policy->captures = arena_array(&policy->arena, CAPTURE_LIMIT, sizeof(struct capture *));
+    policy->capture_count = built_in->capture_count;
+    for (size_t i = 0; i < policy->capture_count; i++)
+        policy->captures[i] = built_in->captures[i];
 }
 
 bool section_read_capture(void *context, const struct node *node, struct error *error)
 {
-    return add_built_in(context, error) && node_read_values(node, read_written, context, error);
+    const struct policy_draft *draft = context;
+    add_built_in(draft->policy);
+    return node_read_values(node, read_written, context, error);
 }
 
 bool capture_is_users(const struct capture *capture)
@@ -234,12 +256,13 @@ static bool check_capture(const struct policy *policy, const struct capture *cap
 
 bool draft_finish_captures(struct policy_draft *draft, struct error *error)
 {
-    const struct policy *policy = draft->policy;
+    struct policy *policy = draft->policy;
     /* An upstream proxy's login mints nothing, and that proxy may have placeholders of its own. */
     size_t logins = policy->upstream_proxy && policy->upstream_proxy->login;
-    bool ok = policy->secret_count == logins || draft->source->is_for_advice ||
-              add_built_in(draft, error);
+    if (policy->secret_count != logins && !draft->source->is_for_advice)
+        add_built_in(policy);
+    bool ok = true;
     for (size_t i = 0; ok && i < policy->capture_count; i++)
-        ok = check_capture(policy, &policy->captures[i], error);
+        ok = check_capture(policy, policy->captures[i], error);
     return ok;
 }

@@ -221,6 +221,7 @@ static void code_capture(struct codec *codec, struct capture *capture)
 {
     code_slice(codec, &capture->name);
     code_slice(codec, &capture->key);
+    CODE_VALUE(codec, capture->number);
     CODE_VALUE(codec, capture->is_built_in);
     code_index(codec, &capture->from);
     CODE_VALUE(codec, capture->methods);
@@ -235,6 +236,39 @@ static void code_capture(struct codec *codec, struct capture *capture)
     code_places(codec, &capture->in);
     code_places(codec, &capture->back_in);
     CODE_VALUE(codec, capture->exclusive);
+}
+
+/* A built-in capture is the same in every policy, so a process decodes it once and keeps it. */
+static const struct capture *read_built_in(size_t number, struct slice encoded)
+{
+    static struct arena arena;
+    static struct capture *known[CAPTURE_LIMIT];
+    REQUIRE(number < CAPTURE_LIMIT);
+    if (!known[number]) {
+        known[number] = arena_array(&arena, 1, sizeof *known[number]);
+        code_capture(&(struct codec){.input = reader_of(encoded), &arena}, known[number]);
+    }
+    return known[number];
+}
+
+static void code_captures(struct codec *codec, struct policy *policy)
+{
+    CODE_VALUE(codec, policy->capture_count);
+    if (!codec->output)
+        policy->captures = arena_array(codec->arena, policy->capture_count, sizeof(void *));
+    for (size_t i = 0; i < policy->capture_count; i++) {
+        struct capture *capture = (struct capture *)policy->captures[i]; /* null when reading */
+        if (!code_flag(codec, capture && capture->is_built_in)) {
+            MAKE_ROOM(codec, policy->captures[i], 1);
+            code_capture(codec, (struct capture *)policy->captures[i]);
+        } else if (capture) {
+            size_t begun = buffer_begin_string(codec->output);
+            code_capture(codec, capture);
+            buffer_end_string(codec->output, begun);
+        } else {
+            policy->captures[i] = read_built_in(i, reader_string(&codec->input));
+        }
+    }
 }
 
 static void code_destination(struct codec *codec, struct destination *destination)
@@ -341,7 +375,7 @@ static void code_policy(struct codec *codec, struct policy *policy)
     for (struct service **each = &policy->services; CODE_POINTER(codec, *each);
          each = &(*each)->next)
         code_service(codec, *each);
-    CODE_ARRAY(codec, policy->captures, policy->capture_count, code_capture);
+    code_captures(codec, policy);
     for (struct session_target **each = &policy->targets; CODE_POINTER(codec, *each);
          each = &(*each)->next)
         code_target(codec, *each);

@@ -13,4 +13,5 @@
  * differs if anything in them does.
  */
 void policy_file_write(const struct policy *policy, struct slice roots, struct buffer *output);
+/* For one thread of a process. */
 MUST_CHECK struct policy *policy_file_read(int descriptor, struct error *error);

@@ -27,8 +27,8 @@ struct decision capture_decide(const struct capture *capture, const struct reque
 const struct capture *capture_find(const struct policy *policy, struct slice key)
 {
     for (size_t i = 0; i < policy->capture_count; i++) {
-        if (slice_equal(policy->captures[i].key, key))
-            return &policy->captures[i];
+        if (slice_equal(policy->captures[i]->key, key))
+            return policy->captures[i];
     }
     return NULL;
 }

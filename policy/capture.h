@@ -40,7 +40,8 @@ enum capture_part {
 struct capture {
     struct slice name;
     struct slice key; /* its name and first rule, by which a later policy knows it */
-    bool is_built_in;
+    size_t number;    /* in policy->captures */
+    bool is_built_in; /* these come first. A process has one copy, which all its policies share */
 
     struct rule_index from; /* in the form of deny rules */
     method_set methods;     /* of all those */

@@ -56,8 +56,11 @@ void policy_free(struct policy *policy)
             rule_index_free(&service->strict);
         }
         for (size_t i = 0; i < policy->capture_count; i++) {
-            rule_index_free(&policy->captures[i].from);
-            rule_index_free(&policy->captures[i].to);
+            struct capture *capture = (struct capture *)policy->captures[i];
+            if (capture->is_built_in)
+                continue;
+            rule_index_free(&capture->from);
+            rule_index_free(&capture->to);
         }
         if (policy->limits)
             rule_index_free(&policy->limits->index);

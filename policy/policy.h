@@ -165,7 +165,7 @@ struct policy {
     struct github_policy *github;          /* null unless github-write has a repository */
     struct service *services;              /* see policy/operation.h */
     struct session_target *targets;        /* see policy/session_target.h */
-    struct capture *captures;              /* see policy/capture.h */
+    const struct capture **captures;       /* see policy/capture.h */
     size_t capture_count;
     struct limits *limits; /* null without any */
     /* A preset to suggest for what this policy refuses, as a policy of its own; then the next. */

@@ -71,7 +71,7 @@ static bool adds_captures(const struct policy *earlier, const struct policy *lat
                           const struct request *request)
 {
     for (size_t i = 0; i < later->capture_count; i++) {
-        const struct capture *capture = &later->captures[i];
+        const struct capture *capture = later->captures[i];
         const struct capture *before = capture_find(earlier, capture->key);
         if (!capture->is_built_in && capture_match(capture, request) &&
             !(before && capture_match(before, request)))

@@ -45,7 +45,7 @@ static capture_set find_possible(struct exchange *exchange, const struct http_he
     capture_set doubtful = capturing->perhaps;
     bool is_unread = capturing->marks.is_unreadable && !capturing->is_opaque;
     for (size_t i = 0; is_unread && i < exchange->policy->capture_count; i++)
-        doubtful |= (capture_set)(exchange->policy->captures[i].mark.length > 0) << i;
+        doubtful |= (capture_set)(exchange->policy->captures[i]->mark.length > 0) << i;
     return capturing->named | capturing->marks.found |
            (doubtful && may_hold_parameters(head) ? doubtful : 0);
 }
@@ -61,7 +61,7 @@ static bool may_be_chosen(struct exchange *exchange, const struct capture *captu
         return true;
     capture_set trusted = capturing->named | (is_post ? capturing->marks.in_body : 0);
     trusted &= ~capturing->marks.echoed;
-    return !(trusted >> (capture - exchange->policy->captures) & 1);
+    return !(trusted >> capture->number & 1);
 }
 
 /* A value passes as its issuer's own on an exclusive host, so a chosen one has no such issuer. */
@@ -150,7 +150,7 @@ static bool check_format(struct exchange *exchange, const struct http_head *head
                          const struct minting_reply *reply)
 {
     for (capture_set rest = find_expected(capturing_of(exchange), head); rest; rest &= rest - 1) {
-        const struct capture *capture = &exchange->policy->captures[__builtin_ctzll(rest)];
+        const struct capture *capture = exchange->policy->captures[__builtin_ctzll(rest)];
         bool is_unread = reply->unread >> __builtin_ctzll(rest) & 1;
         if ((is_unread && (!capture->is_built_in || (capture->is_aws && capture->service.length) ||
                            capture_is_named_in(capture, reply->body))) ||
@@ -231,7 +231,7 @@ static bool on_head(struct exchange *exchange, struct http_head *head)
     capture_set possible = http_is_interim(head) ? 0 : find_possible(exchange, head);
     bool reads_body = false;
     for (capture_set rest = possible; rest; rest &= rest - 1)
-        reads_body |= capture_reads_body(&exchange->policy->captures[__builtin_ctzll(rest)]);
+        reads_body |= capture_reads_body(exchange->policy->captures[__builtin_ctzll(rest)]);
     if (!reads_body || (!head->has_body && !head->is_websocket)) {
         SCOPED(buffer_free) struct buffer none = {0};
         return !possible ||
@@ -272,7 +272,7 @@ static bool expects_value_in(struct exchange *exchange, struct slice start)
     const struct capturing *capturing = capturing_of(exchange);
     bool expects = false;
     for (capture_set rest = find_expected(capturing, capturing->head); rest; rest &= rest - 1) {
-        const struct capture *capture = &exchange->policy->captures[__builtin_ctzll(rest)];
+        const struct capture *capture = exchange->policy->captures[__builtin_ctzll(rest)];
         expects |= !capture->service.length || capture_is_named_in(capture, start);
     }
     return expects;

@@ -48,7 +48,7 @@ static void take_name(struct marks *marks, struct slice name, bool is_outermost)
     char mark_space[NAME_LIMIT];
     name = fold(name, space);
     for (size_t i = 0; i < marks->policy->capture_count; i++) {
-        const struct capture *capture = &marks->policy->captures[i];
+        const struct capture *capture = marks->policy->captures[i];
         if (!capture->mark.length)
             continue;
         if (is_outermost && slice_equal(name, fold(capture->mark, mark_space))) {

@@ -336,7 +336,7 @@ const char *minting_reply_read(struct minting_reply *reply, const struct policy 
     struct slice form = as_form(text);
     struct slice xml = xml_check(text);
     for (size_t i = policy->capture_count; i-- > 0;) {
-        if ((captures >> i & 1) && !find_spots(reply, &policy->captures[i], json, form, xml))
+        if ((captures >> i & 1) && !find_spots(reply, policy->captures[i], json, form, xml))
             reply->unread |= (capture_set)1 << i;
     }
     if (reply->spot_count > SPOT_LIMIT)

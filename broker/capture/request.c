@@ -169,7 +169,7 @@ static bool add_captured(struct exchange *exchange, struct captured *captured, s
     carried->grounds[index] = grounds;
     secret->placeholder = placeholder;
     capturing->keeps_range |= capture->keeps_range;
-    if (capturing->named >> (capture - policy->captures) & 1)
+    if (capturing->named >> capture->number & 1)
         add_places(secret, capture->back_in, &exchange->arena);
     if (!captured->is_refresh)
         add_places(secret, capture->in, &exchange->arena);
@@ -281,7 +281,7 @@ static void match_captures(struct exchange *exchange, const struct http_head *he
     }
     struct slice service = find_signed_service(head);
     for (size_t i = 0; i < policy->capture_count; i++) {
-        enum capture_match match = match_capture(exchange, &policy->captures[i], service);
+        enum capture_match match = match_capture(exchange, policy->captures[i], service);
         capturing->named |= (capture_set)(match == CAPTURE_YES) << i;
         capturing->perhaps |= (capture_set)(match == CAPTURE_PERHAPS) << i;
     }
@@ -298,7 +298,7 @@ bool capture_prepare(struct exchange *exchange, const struct http_head *head,
     match_captures(exchange, head);
     bool ok = true;
     for (size_t i = 0; ok && i < policy->capture_count; i++)
-        ok = add_capture(exchange, &policy->captures[i], capturing->named >> i & 1);
+        ok = add_capture(exchange, policy->captures[i], capturing->named >> i & 1);
     for (size_t i = 0; ok && i < head->fields.count; i++)
         ok = add_each_in_field(exchange, &head->fields.items[i]);
     return ok && add_each_in(exchange, head->target, true);
@@ -399,7 +399,7 @@ void capture_expect_reply(struct exchange *exchange, struct http_head *head)
     bool reads_reply = false;
     for (capture_set rest = capturing->named | capturing->perhaps | capturing->marks.found; rest;
          rest &= rest - 1)
-        reads_reply |= capture_reads_body(&exchange->policy->captures[__builtin_ctzll(rest)]);
+        reads_reply |= capture_reads_body(exchange->policy->captures[__builtin_ctzll(rest)]);
     if (capturing->keeps_range)
         broker_exchange_of(exchange)->scrub.range.kind = RANGE_UNTOUCHED;
     if (reads_reply) {

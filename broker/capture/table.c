@@ -409,7 +409,7 @@ capture_set captured_find_endpoint(const struct issue *issue, const struct polic
             !slice_equal(captured->issue.endpoint, issue->endpoint) || !is_live(captured, issue))
             continue;
         const struct capture *capture = capture_find(policy, captured->capture);
-        found |= capture ? (capture_set)1 << (capture - policy->captures) : 0;
+        found |= capture ? (capture_set)1 << capture->number : 0;
     }
     pthread_mutex_unlock(&lock);
     return found;

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "lib/base/file.h"
+#include "policy/capture.h"
 #include "policy/graphql_policy.h"
 #include "policy/limit.h"
 #include "policy/rule_tunnels.h"
@@ -270,6 +271,37 @@ static void settings_arrive_whole(void **state UNUSED)
     policy_free(policy);
 }
 
+static void assert_captures_are_shared(struct policy *(*make)(const char *text))
+{
+    struct policy *plain = make("secrets: {A: {to: a.test}}");
+    struct policy *more = make("secrets: {A: {to: a.test}}\n"
+                               "capture: {own: {like: oauth, from: POST a.test/t, to: a.test}}");
+    size_t count = plain->capture_count;
+    assert_true(count > 0 && more->capture_count == count + 1);
+    assert_memory_equal(plain->captures, more->captures, count * sizeof(void *));
+    policy_free(plain);
+
+    struct url url;
+    struct request request = request_of("POST", "https://a.test/token", &url);
+    size_t matches = 0;
+    for (size_t i = 0; i <= count; i++) {
+        assert_true(more->captures[i]->number == i &&
+                    more->captures[i]->is_built_in == (i < count));
+        matches += capture_match(more->captures[i], &request) != 0;
+    }
+    assert_true(matches > 0);
+    assert_slice(more->captures[count]->name, "own");
+    request = request_of("POST", "https://a.test/t", &url);
+    assert_int_equal(capture_match(more->captures[count], &request), CAPTURE_YES);
+    policy_free(more);
+}
+
+static void policies_share_the_built_in_captures_which_outlive_them(void **state UNUSED)
+{
+    assert_captures_are_shared(policy_of);
+    assert_captures_are_shared(decoded_from);
+}
+
 static void encode(const struct policy_source *source, struct buffer *encoded)
 {
     struct error error;
@@ -321,6 +353,7 @@ int main(void)
         cmocka_unit_test(secrets_arrive_whole),
         cmocka_unit_test(token_recipes_arrive_whole),
         cmocka_unit_test(settings_arrive_whole),
+        cmocka_unit_test(policies_share_the_built_in_captures_which_outlive_them),
         cmocka_unit_test(a_change_that_only_the_supervisor_sees_changes_the_encoding),
         cmocka_unit_test(children_get_no_seed_and_no_command),
     };
