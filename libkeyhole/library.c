@@ -5,9 +5,12 @@
 
 #include "config/policy.h"
 #include "lib/base/memory.h"
+#include "policy/git_request.h"
 #include "policy/graphql_policy.h"
 #include "policy/inquiry.h"
 #include "policy/method.h"
+#include "policy/operation.h"
+#include "policy/session_target.h"
 
 #define KNOWN_FLAGS ((unsigned)(KEYHOLE_HAS_BODY | KEYHOLE_HAS_OVERRIDE))
 
@@ -67,11 +70,20 @@ void keyhole_policy_free(struct keyhole_policy *policy)
     free(policy);
 }
 
-/* There the proxy would read the body before deciding, and the caller has not shown it. */
-static bool needs_graphql_check(const struct policy *policy, const struct request *request)
+/* Whether the proxy would read more of it before deciding, which the caller has not shown. */
+static bool needs_inspection(const struct policy *policy, const struct request *request)
 {
-    return !scheme_is_tunnel(request->destination->scheme) &&
-           graphql_policy_match(policy, request).refusal != REFUSAL_NOT_ALLOWED;
+    const struct destination *destination = request->destination;
+    if (session_target_at(policy->targets, destination))
+        return true;
+    if (scheme_is_tunnel(destination->scheme))
+        return false;
+    bool may_carry_call = !git_request_only_reads(request) || slice_has(request->target, '?');
+    return graphql_policy_match(policy, request).refusal != REFUSAL_NOT_ALLOWED ||
+           (services_on_host(policy, PROTOCOL_GIT, destination) &&
+            git_request_classify(request) != GIT_OTHER) ||
+           (may_carry_call && (services_on_host(policy, PROTOCOL_MCP, destination) ||
+                               services_on_host(policy, PROTOCOL_MODEL, destination)));
 }
 
 struct keyhole_decision *keyhole_decide(const struct keyhole_policy *policy, const char *method,
@@ -91,7 +103,7 @@ struct keyhole_decision *keyhole_decide(const struct keyhole_policy *policy, con
 
     struct url_answer answer = {0};
     policy_decide_url(policy->parsed, slice_bytes(url, url_length), request, &answer);
-    if (!decision_is_final(answer.decision) && needs_graphql_check(policy->parsed, &answer.request))
+    if (!decision_is_final(answer.decision) && needs_inspection(policy->parsed, &answer.request))
         answer.decision = (struct decision){.refusal = REFUSAL_NOT_ALLOWED};
 
     decision->refusal = answer.decision.refusal;

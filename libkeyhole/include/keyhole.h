@@ -38,7 +38,8 @@ void keyhole_policy_free(struct keyhole_policy *policy);
 /*
  * Judges a request, or a tunnel written as tls://HOST[:PORT] or tcp://HOST:PORT. The method of a
  * WebSocket upgrade is "WEBSOCKET". Never returns null: bad input, an unknown flag included, is a
- * refusal. It keeps no pointer to `method` or `url`.
+ * refusal. So is whatever keyhole would have to read further, for the policy's rules on GraphQL,
+ * git, MCP, server tools, SSH or Postgres. It keeps no pointer to `method` or `url`.
  */
 struct keyhole_decision *keyhole_decide(const struct keyhole_policy *policy, const char *method,
                                         const char *url, size_t url_length, unsigned flags);

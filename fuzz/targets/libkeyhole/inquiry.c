@@ -131,17 +131,18 @@ static void check_library_allowed(const struct keyhole_decision *decision,
              keyhole_decision_permits_address(decision, "::ffff:10.2.0.7", false));
 }
 
-/* The library may refuse more, as it is not shown a GraphQL body. */
+/* The library may refuse more, as it is shown no body and no session. */
 static void check_library(const struct policy *policy, const struct keyhole_decision *decision,
                           const struct url_answer *answer)
 {
+    bool inspects = policy->graphql || policy->services || policy->targets;
     PROPERTY(!keyhole_decision_permits_address(decision, "169.254.169.254", false));
-    PROPERTY(keyhole_decision_asks(decision) == decision_asks(answer->decision) || policy->graphql);
+    PROPERTY(keyhole_decision_asks(decision) == decision_asks(answer->decision) || inspects);
     if (keyhole_decision_allows(decision)) {
         check_library_allowed(decision, answer);
         return;
     }
-    PROPERTY(answer->decision.refusal || policy->graphql);
+    PROPERTY(answer->decision.refusal || inspects);
     PROPERTY(keyhole_decision_reason(decision) && !keyhole_decision_host(decision));
     PROPERTY(!keyhole_decision_permits_address(decision, "1.1.1.1", false));
 }

@@ -23,7 +23,12 @@ LIBRARY_POLICY = """
 allow: [GET example.com/docs/**, api.example.com, 10.0.0.1, "tcp://db.example.com:5432"]
 deny: [api.example.com/keys/**]
 graphql_read_only: [api.example.com/graphql]
-secrets: {KEY: {to: [billing.example.com], file: ~/absent}}
+git: {git.example.com/team/app: {push: [main]}}
+mcp: {mcp.example.com/mcp: {allow: [search]}}
+server_tools: {api.openai.com: {deny: [web_search]}}
+secrets:
+  KEY: {to: [billing.example.com, api.openai.com, api.anthropic.com], file: ~/absent}
+  SSH_KEY: {to: ["ssh://me@ssh.example.com"], file: ~/absent}
 upstream: {private: {api.example.com: [10.2.0.0/16]}}
 """
 LIBRARY_ANSWERS = {
@@ -37,6 +42,17 @@ LIBRARY_ANSWERS = {
     "GET https://example.com:x@evil.example/docs/a": "deny userinfo",
     "GET https://api.example.com/keys/1": "deny denied",
     "POST https://api.example.com/graphql": "deny not-allowed",
+    "POST https://git.example.com/team/app.git/git-receive-pack": "deny not-allowed",
+    "POST https://git.example.com/team/app.git/git-upload-pack": (
+        "allow https git.example.com 443 /team/app.git/git-upload-pack"
+    ),
+    "POST https://mcp.example.com/mcp": "deny not-allowed",
+    "GET https://mcp.example.com/mcp?method=tools/call": "deny not-allowed",
+    "GET https://mcp.example.com/mcp": "allow https mcp.example.com 443 /mcp",
+    "POST https://api.openai.com/v1/responses": "deny not-allowed",
+    "POST https://api.anthropic.com/v1/messages": "allow https api.anthropic.com 443 /v1/messages",
+    "GET ssh://me@ssh.example.com": "deny not-allowed",
+    "GET tcp://ssh.example.com:22": "deny not-allowed",
     "GET https://10.0.0.1/": "deny address-blocked",
     "GET https://api.example.com/ 10.2.0.1": "allow https api.example.com 443 /",
     "GET https://api.example.com/ 10.3.0.1": "deny address-blocked",
