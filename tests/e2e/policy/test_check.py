@@ -46,6 +46,11 @@ def test_a_good_policy_gets_one_line(check, tmp_path, encoding, newline):
     assert done.stdout == "p.yaml: ok, 2 allow rules, 1 deny rule, 1 secret, 0 warnings\n"
 
 
+def test_an_upstream_proxys_login_is_no_cause_for_a_warning(check):
+    done = check(text="upstream: {proxy: 'http://p.test:3128', proxy_login: {file: p.yaml}}")
+    assert (done.returncode, done.stderr) == (0, "") and "0 warnings" in done.stdout
+
+
 def test_the_policies_in_the_manual_are_valid(check):
     examples = re.findall(r"```yaml\n(.*?)```", MANUAL.read_text(), re.DOTALL)
     assert examples
