@@ -5,7 +5,7 @@ import re
 import subprocess
 
 FLAG = re.compile(r"(?<![\w-])(--?[a-z][a-z0-9-]*)(?: ([A-Z][^\s,]*))?")
-FLAG_ROW = re.compile(r"  ((?:-[\w-]+(?: [A-Z][^\s,]*)?(?:, )?)+) *(.*)")
+FLAG_ROW = re.compile(r"  ((?:-[\w-]+(?: [A-Z][^\s,]*| -(?= ))?(?:, | (?=--))?)+) *(.*)")
 
 
 @dataclasses.dataclass

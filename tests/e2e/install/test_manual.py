@@ -41,6 +41,12 @@ def test_man_page_names_every_command_and_flag(keyhole, manual):
     assert "--share-rw" in flags and flags - words == set()
 
 
+def test_man_page_keeps_a_row_of_flags_apart_from_its_description(manual):
+    _, text = words_of_page(manual / "keyhole.1")
+    assert re.search(r"^ +--tls-cert FILE +--tls-key FILE$", text, re.M)
+    assert re.search(r"^ +--ticket -$", text, re.M)
+
+
 def test_policy_page_names_every_key_and_preset(manual):
     words, _ = words_of_page(manual / "keyhole-policy.5")
     files = [path for path in CONFIG.glob("*.c") if not path.name.startswith("preset")]
