@@ -98,8 +98,10 @@ void refusal_explain(struct failure failure, const struct destination *destinati
     } else if (record->is_quiet) {
         buffer_append(text, SLICE(" It is telemetry, which the work does not need."));
     } else if (record->carried.length) {
-        buffer_printf(text, " It carries the placeholder of %.*s. %s", SLICE_PRINT(record->carried),
-                      advice[REFUSAL_SECRET_NOT_BOUND]);
+        bool is_said = refusal == REFUSAL_SECRET_NOT_BOUND; /* by its meaning, above */
+        buffer_printf(text, " %s %.*s. %s",
+                      is_said ? "That secret is" : "It carries the placeholder of",
+                      SLICE_PRINT(record->carried), advice[REFUSAL_SECRET_NOT_BOUND]);
     } else if (refusal == REFUSAL_NOT_ALLOWED && is_private_literal(destination)) {
         buffer_printf(text, " A rule alone would not do. %s", advice[REFUSAL_ADDRESS_BLOCKED]);
     } else if (advice[refusal]) {

@@ -49,3 +49,11 @@ def test_hints_work_keep_the_preset_and_never_name_telemetry(keyhole, policy, pr
     assert second.stderr.count("refused") == 1 and "/steal" in second.stderr
     keyed = [each.target for each in origin.requests if each.values("X-Api-Key") == [value]]
     assert keyed == ["/v1/files", "/v1/skills", "/v1/models"]
+
+
+def test_a_refusal_names_the_secret_whose_placeholder_may_not_go_there(keyhole, policy, origin):
+    secret = policy.secret(to=[HOST])
+    policy.allow(OTHER_HOST)
+    reply = keyhole.serve().connect(OTHER_HOST).get("/", {"X-Api-Key": secret.placeholder})
+    assert reply.body.count(b"carries the placeholder") == 1
+    assert b"That secret is KEY." in reply.body
