@@ -10,6 +10,7 @@ unit_extras = {
   'broker/scrub/reply': dependency('libbrotlienc'),
   'lib/base/buffer': declare_dependency(link_args: '-Wl,--wrap=free'),
   'sandbox/content': declare_dependency(link_args: '-Wl,--wrap=pwrite64'),
+  'supervisor/child': declare_dependency(link_args: '-Wl,--wrap=executables_fill_plan'),
 }
 
 # NAME_test.c for each. The folders are those of the source.
@@ -92,6 +93,7 @@ foreach name : [
   'sandbox/mask',
   'sandbox/messages',
   'sandbox/tree',
+  'supervisor/child',
   'supervisor/grants',
   'supervisor/metrics',
   'worker/rate_limiter',
