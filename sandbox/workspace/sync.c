@@ -265,19 +265,15 @@ static void agree_on_copy(struct sync *sync, const struct look *look, const stru
 }
 
 /*
- * In a plain folder the later writer wins. So it does here, if the command was looking at the
- * host's own file, or there is none; and the checkpoint keeps what it overwrites.
+ * Even the later writer does not win: the view may still have shown it a file that the host had
+ * replaced. A file that the host has deleted can come back, since that overwrites nothing.
  */
 static bool is_clash(const struct sync *sync, const struct look *look)
 {
-    const struct record *record = look->record;
     if (!look->is_host_changed || (S_ISDIR(look->host.st_mode) && S_ISDIR(look->upper.st_mode)))
         return false;
-    if (sync->is_recovering || plan_item(sync->plan, PLAN_REVIEW) || is_key_file_name(record->path))
-        return true;
-    return look->host.st_mode &&
-           (record->view != SIGNATURE_INHERITED ||
-            nanoseconds(look->upper.st_ctim) < nanoseconds(look->host.st_ctim));
+    return look->host.st_mode || sync->is_recovering || plan_item(sync->plan, PLAN_REVIEW) ||
+           is_key_file_name(look->record->path);
 }
 
 /* Each gets a record, so that it goes again if the command has just moved it away. */

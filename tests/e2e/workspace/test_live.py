@@ -133,6 +133,24 @@ def test_clash_keeps_the_users_file_and_holds_the_commands(project):
     assert text_of(project / "file") == "the user's\n"
 
 
+def test_users_edit_outlives_a_later_write_that_did_not_see_it(project):
+    """The helper is stopped, as if it were busy with other files."""
+    for name in ("copied", "replaced"):
+        project.write(name, "old\n")
+    shell = project.shell()
+    os.kill(shell.keeper(), signal.SIGSTOP)
+    shell("cat replaced; test ! -e new; echo first >>copied")
+    for name in ("copied", "new", "draft"):
+        project.write(name, "the user's\n")
+    (project / "draft").rename(project / "replaced")
+    shell("sleep 0.05; echo last | tee -a copied new replaced")
+    os.kill(shell.keeper(), signal.SIGCONT)
+    shell.end()
+    names = ["copied", "new", "replaced"]
+    assert [text_of(project / name) for name in names] == ["the user's\n"] * 3
+    assert [line.split()[1] for line in project.held()] == names
+
+
 def test_what_the_user_does_after_a_kill_is_not_overwritten(project):
     project.write("file", "old\n")
     shell = project.shell()
