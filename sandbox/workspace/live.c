@@ -96,6 +96,16 @@ static void handle(struct sync *sync, struct record *record)
     record->rest_until = events & EVENT_DEEP ? 0 : ended + (ended - began) * REST_FACTOR;
 }
 
+void sync_mask_next(struct sync *sync)
+{
+    struct link *first = sync->queues[QUEUE_URGENT].first;
+    if (!first || !sync->watches || sync->is_masking)
+        return;
+    sync->is_masking = true;
+    handle(sync, CONTAINER_OF(first, struct record, queued));
+    sync->is_masking = false;
+}
+
 static void search(struct sync *sync, bool includes_host)
 {
     const struct words *layers = &sync->plan->lists[PLAN_LAYERS];

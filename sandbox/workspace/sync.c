@@ -342,8 +342,10 @@ static void settle(struct sync *sync, const struct look *look, struct content *n
 void sync_paths(struct sync *sync, struct words *paths, unsigned events)
 {
     words_sort(paths);
-    for (size_t i = 0; i < paths->count; i++)
+    for (size_t i = 0; i < paths->count; i++) {
         sync_path(sync, paths->items[i], events);
+        sync_mask_next(sync);
+    }
     words_free(paths);
 }
 

@@ -31,6 +31,7 @@ struct sync {
     struct watches *watches;
     struct list queues[3]; /* of records; see live.c */
     bool is_fresh;         /* the view's caches were dropped since the host last changed a folder */
+    bool is_masking;       /* within sync_mask_next() */
 
     /* Once it has ended: this gets what is held. */
     struct changes *leftovers;
@@ -62,6 +63,8 @@ void sync_refresh(struct sync *sync);
 void sync_retry(struct sync *sync, struct record *record);
 /* Queues what inotify has to say. */
 void sync_take_events(struct sync *sync);
+/* Handles a key file among those, which cannot wait until a large folder has been copied. */
+void sync_mask_next(struct sync *sync);
 
 uint64_t host_signature(const struct stat *status);
 uint64_t upper_signature(const struct stat *status);

@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 
 import pytest
 
@@ -211,3 +212,18 @@ def test_earlier_runs_do_not_take_a_mask_off(project, name):
     project.git("remote", "add", "origin", f"https://x:{VALUE}@example.com", cwd=project / "b")
     for script in [*UNMASKINGS[name], SEARCH]:
         project.run(script, "--hide", "secrets")
+
+
+def test_new_key_file_is_masked_before_a_large_folder_has_been_copied(project):
+    shell = project.shell()
+    keeper = shell.keeper()
+    os.kill(keeper, signal.SIGSTOP)
+    shell("mkdir large; cd large; seq 1000 4999 | xargs touch")
+    os.kill(keeper, signal.SIGCONT)
+    wait_for((project / "large/1000").exists, "the first file")
+    project.write("draft", ENV).rename(project / ".env")
+    shell.wait_until("grep keyhole-unbound .env")
+    masked = float(shell("stat -c %.9Z .env"))
+    wait_for((project / "large/4999").exists, "the last file")
+    assert masked < (project / "large/4999").stat().st_ctime
+    shell.end()
