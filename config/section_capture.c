@@ -202,6 +202,9 @@ static void compile_built_in(void)
     if (!root ||
         !node_read_values(root, read_built_in, &(struct policy_draft){.policy = built_in}, &error))
         fatal("%s", error.message);
+    /* Its rules would be bound to this policy, and not to those that use it. */
+    for (size_t i = 0; i < built_in->capture_count; i++)
+        REQUIRE(!built_in->captures[i]->to.first_written);
 }
 
 static void add_built_in(struct policy *policy)

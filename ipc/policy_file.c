@@ -246,7 +246,9 @@ static const struct capture *read_built_in(size_t number, struct slice encoded)
     REQUIRE(number < CAPTURE_LIMIT);
     if (!known[number]) {
         known[number] = arena_array(&arena, 1, sizeof *known[number]);
-        code_capture(&(struct codec){.input = reader_of(encoded), &arena}, known[number]);
+        struct codec codec = {.input = reader_of(encoded), &arena};
+        code_capture(&codec, known[number]);
+        REQUIRE(reader_done(&codec.input));
     }
     return known[number];
 }
@@ -257,11 +259,11 @@ static void code_captures(struct codec *codec, struct policy *policy)
     if (!codec->output)
         policy->captures = arena_array(codec->arena, policy->capture_count, sizeof(void *));
     for (size_t i = 0; i < policy->capture_count; i++) {
-        struct capture *capture = (struct capture *)policy->captures[i]; /* null when reading */
-        if (!code_flag(codec, capture && capture->is_built_in)) {
+        struct capture *capture = (struct capture *)policy->captures[i];
+        if (!code_flag(codec, codec->output && capture->is_built_in)) {
             MAKE_ROOM(codec, policy->captures[i], 1);
             code_capture(codec, (struct capture *)policy->captures[i]);
-        } else if (capture) {
+        } else if (codec->output) {
             size_t begun = buffer_begin_string(codec->output);
             code_capture(codec, capture);
             buffer_end_string(codec->output, begun);
