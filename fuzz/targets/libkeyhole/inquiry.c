@@ -9,6 +9,8 @@
 #include "policy/decision.h"
 #include "policy/graphql.h"
 #include "policy/graphql_policy.h"
+#include "policy/operation.h"
+#include "policy/session_target.h"
 #include "policy/upstream_proxy.h"
 
 static struct policy *parse(struct slice text, const struct slice *rule, const struct slice *preset)
@@ -131,11 +133,19 @@ static void check_library_allowed(const struct keyhole_decision *decision,
              keyhole_decision_permits_address(decision, "::ffff:10.2.0.7", false));
 }
 
+static bool may_inspect(const struct policy *policy, const struct destination *destination)
+{
+    bool may = policy->graphql || (destination && session_target_at(policy->targets, destination));
+    for (enum protocol protocol = 0; destination && protocol < PROTOCOL_COUNT; protocol++)
+        may |= services_on_host(policy, protocol, destination);
+    return may;
+}
+
 /* The library may refuse more, as it is shown no body and no session. */
 static void check_library(const struct policy *policy, const struct keyhole_decision *decision,
                           const struct url_answer *answer)
 {
-    bool inspects = policy->graphql || policy->services || policy->targets;
+    bool inspects = may_inspect(policy, answer->request.destination);
     PROPERTY(!keyhole_decision_permits_address(decision, "169.254.169.254", false));
     PROPERTY(keyhole_decision_asks(decision) == decision_asks(answer->decision) || inspects);
     if (keyhole_decision_allows(decision)) {

@@ -47,6 +47,8 @@ LIBRARY_ANSWERS = {
         "allow https git.example.com 443 /team/app.git/git-upload-pack"
     ),
     "POST https://mcp.example.com/mcp": "deny not-allowed",
+    "POST https://git.example.com/team/app.git/info/lfs/objects/batch": "deny not-allowed",
+    "WEBSOCKET https://api.openai.com/v1/realtime": "deny not-allowed",
     "GET https://mcp.example.com/mcp?method=tools/call": "deny not-allowed",
     "GET https://mcp.example.com/mcp": "allow https mcp.example.com 443 /mcp",
     "POST https://api.openai.com/v1/responses": "deny not-allowed",
@@ -198,6 +200,7 @@ def test_the_library_heeds_flags_and_lengths(installed):
     for given, flags, expected in [
         (url, 0, [None, b"GET example.com/docs/**", b"example.com"]),
         (url, 1, [b"not-allowed", None, None]),
+        (b"https://api.openai.com/v1/models", 1, [b"not-allowed", None, None]),
         (url, 2, [b"ambiguous-path", None, None]),
         (url, 4, [b"malformed", None, None]),
         (url + b"\0.evil.example", 0, [b"malformed", None, None]),
