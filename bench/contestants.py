@@ -100,7 +100,8 @@ def _nginx(site: Site, load: Load) -> Command:
 
 
 def _haproxy(site: Site, load: Load) -> Command:
-    return [find_program("haproxy"), "-db", "-f", site.configure("haproxy.cfg", **_sizing(load))]
+    configuration = site.configure("haproxy.cfg", workers=str(load.workers), **_sizing(load))
+    return [find_program("haproxy"), "-db", "-f", configuration]
 
 
 def _mitmproxy(site: Site, _: Load) -> Command:

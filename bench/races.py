@@ -79,10 +79,10 @@ def _compare_cpu(
 def run_series(
     meter: Meter, series: Series, contestants: Sequence[Contestant], rounds: int
 ) -> Section:
-    keyholes = [each for each in contestants if each.is_keyhole]
+    chosen = [each for each in contestants if each.is_keyhole or each.kind == series.peer]
     turns = {
         f"{each.name}, {label}": partial(meter.measure, each, load)
-        for each in keyholes
+        for each in chosen
         for label, load in series.loads.items()
     }
     samples = interleave(turns, rounds)
@@ -91,7 +91,7 @@ def run_series(
     headings = ["", *_HEADINGS, "Spread", "Ratio", *(["Connections, at worst"] if shared else [])]
     section = Section(series.name, series.title, headings, samples={**samples})
     first = next(iter(series.loads))
-    for each in keyholes:
+    for each in chosen:
         reference = median(sample.cpu_us for sample in samples[f"{each.name}, {first}"])
         for label in series.loads:
             name = f"{each.name}, {label}"
@@ -100,7 +100,7 @@ def run_series(
             cells = [name, *_cells(samples[name]), spread(costs), f"{ratio:.2f}×"]
             worst = max(sample.connections_per_worker for sample in samples[name])
             section.rows.append(cells + ([" + ".join(map(str, worst)) or "-"] if shared else []))
-            if label != first:
+            if label != first and each.is_keyhole:
                 section.goals.append(
                     Goal(f"{label} against {first}", each.name, ratio, series.goal)
                 )

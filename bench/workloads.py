@@ -15,7 +15,7 @@ class Load:
     # Both resume TLS sessions wherever the server lets them; "handshakes" never does.
     generator: str = "h2load"
     http2: bool = False
-    workers: int = 1  # of keyhole
+    workers: int = 1  # of keyhole, and threads of HAProxy
     reads_models: bool = False  # keyhole takes both hosts for a model's API
 
 
@@ -33,12 +33,13 @@ class Race:
 
 @dataclass(frozen=True)
 class Series:
-    """keyhole alone gets several loads. The goal is a ratio to its own CPU under the first."""
+    """keyhole gets several loads. The goal is a ratio to its own CPU under the first."""
 
     name: str
     title: str
     loads: dict[str, Load]
     goal: float
+    peer: str | None = None  # gets them too, to show what the machine adds
 
 
 _RETURNING = Load(connections=8, keep_alive=False, generator="wrk")
@@ -65,5 +66,6 @@ SERIES = (
         "1 KiB reply, 32 connections, more workers",
         {"1 worker": Load(), "2 workers": Load(workers=2)},
         1.15,
+        "haproxy",
     ),
 )
