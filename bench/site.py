@@ -45,7 +45,8 @@ class Site:
         for size in reply_sizes:
             (folder / "replies" / str(size)).write_bytes(make_reply(size))
 
-        namespace.replace_file("/etc/hosts", self.configure("hosts"))
+        # git looks this machine's name up, and would wait for a resolver that is not there.
+        namespace.replace_file("/etc/hosts", self.configure("hosts", machine=os.uname().nodename))
         self.environment = {
             "PATH": os.defpath,
             "HOME": str(folder),
