@@ -3,7 +3,9 @@
 #include "lib/base/process.h"
 #include "tests/unit/support/fixture.h"
 
-enum { FLOOD = 100 * 1000 };
+enum {
+    FLOOD = 100 * 1000
+};
 
 static size_t delivered;
 
