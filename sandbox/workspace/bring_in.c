@@ -329,11 +329,12 @@ void sync_bring_in(struct sync *sync, const struct look *first)
     bool is_in_sight = tree_type(sync->view, parent) == S_IFDIR;
     free(parent);
     /*
-     * It has gone with its folder. If the record kept its signature, a new folder that the host
-     * makes there would match that, and where the view hides it, would pass for one that the
-     * command has deleted.
+     * It has gone with its folder, or the host has put it in one that the command has deleted.
+     * Unless that is recorded, what the host has there, now or later, would pass for something
+     * that the command has deleted.
      */
-    if (!is_in_sight && !look.host.st_mode && !look.upper.st_mode)
+    if (!is_in_sight && !look.upper.st_mode &&
+        (!look.host.st_mode || look.view == SIGNATURE_ABSENT))
         agree(sync, &look, NULL);
     if (!is_in_sight || !get_past_stale(sync, &look) ||
         (!is_folder && tree_type(sync->view, path) == S_IFDIR && !clear_folder(sync, &look)))

@@ -151,6 +151,22 @@ def test_users_edit_outlives_a_later_write_that_did_not_see_it(project):
     assert [line.split()[1] for line in project.held()] == names
 
 
+@pytest.mark.parametrize("name", ["notes", ".env"])
+def test_old_file_that_the_user_moves_into_a_deleted_folder_stays(project, name):
+    project.write("folder/file")
+    old = project.write("../old", "the user's\n")
+    os.utime(old, (1e9, 1e9))
+    shell = project.shell()
+    os.kill(shell.keeper(), signal.SIGSTOP)
+    shell("rm -r folder")
+    old.rename(project / "folder" / name)
+    os.kill(shell.keeper(), signal.SIGCONT)
+    shell("touch later")
+    wait_for((project / "later").exists, "the later change")
+    shell.end()
+    assert text_of(project / "folder" / name) == "the user's\n"
+
+
 def test_what_the_user_does_after_a_kill_is_not_overwritten(project):
     project.write("file", "old\n")
     shell = project.shell()
