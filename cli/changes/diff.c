@@ -240,9 +240,8 @@ static bool print_all(struct listing *listing, struct error *error)
     bool is_running = false;
     SCOPED_STRING checkpoint =
         is_reviewing && !session->back ? NULL : session_find_checkpoint(session, &is_running);
-    if (session->back && !checkpoint)
-        return error_set(error, "no run that far back has a checkpoint; try a smaller --back");
-    bool ok = !checkpoint || print_set(listing, checkpoint, false, error);
+    bool ok = checkpoint ? print_set(listing, checkpoint, false, error)
+                         : session_check_not_back(session, error);
     for (size_t i = 0; ok && !session->back && i < session->sets.count; i++)
         ok = print_set(listing, PATH("/held/%s", session->sets.items[i]), true, error);
     if (!session->name)

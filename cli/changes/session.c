@@ -118,6 +118,12 @@ char *session_find_checkpoint(const struct session *session, bool *is_running)
     return NULL;
 }
 
+bool session_check_not_back(const struct session *session, struct error *error)
+{
+    return !session->back ||
+           error_set(error, "no run that far back has a checkpoint; try a smaller --back");
+}
+
 static bool is_named(struct session *session, const struct change *change)
 {
     bool is_found = session->paths.count == 0;

@@ -35,6 +35,8 @@ int session_close(struct session *session, bool ok, const struct error *error);
 
 /* The checkpoint that is meant, as a path in the storage, to be freed; or null if there is none. */
 char *session_find_checkpoint(const struct session *session, bool *is_running);
+/* For when there is none: fails if --back has asked for one. */
+MUST_CHECK bool session_check_not_back(const struct session *session, struct error *error);
 /* Makes the changes that the operands name pending, or all if there are no operands. */
 void session_select(struct session *session, struct changes *changes);
 /* Fails if an operand has named nothing. */

@@ -85,7 +85,9 @@ int command_undo(int argc, char **argv)
     SCOPED_STRING path = ok ? session_find_checkpoint(&session, &is_running) : NULL;
     if (path && is_running)
         ok = error_set(&error, "that run is still going; end it first");
-    ok = ok && (!path || changes_open(session.storage.root, path, true, &checkpoint, &error)) &&
+    ok = ok &&
+         (path ? changes_open(session.storage.root, path, true, &checkpoint, &error)
+               : session_check_not_back(&session, &error)) &&
          undo(&session, &checkpoint, is_forced, &error);
     changes_close(&checkpoint);
     return session_close(&session, ok, &error);

@@ -96,7 +96,8 @@ def test_earlier_runs_can_be_undone_and_old_ones_are_pruned(project, keyhole):
         project.run(f"echo {index} >file")
     project.command("undo")
     assert "added   file" in project.command("diff", "--back", "1")
-    assert "try a smaller --back" in project.command("diff", "--back", "2", status=1)
+    for command in ("diff", "undo"):
+        assert "try a smaller --back" in project.command(command, "--back", "2", status=1)
     project.command("undo", "--back", "1")
     assert not (project / "file").exists()
     (checkpoints,) = keyhole.state.glob("workspaces/*/checkpoints")
