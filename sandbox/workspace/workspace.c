@@ -80,7 +80,8 @@ static bool begin_watching(struct sync *sync, struct watches *watches, struct er
     }
     if (watches->lacks_host)
         report("there are too many folders to watch, so the command may miss what you edit during "
-               "the run; raise the sysctls fs.inotify.max_user_watches and max_user_instances");
+               "the run, and its own changes to those files are held; raise the sysctls "
+               "fs.inotify.max_user_watches and max_user_instances");
     return true;
 }
 
