@@ -156,8 +156,9 @@ def test_a_flood_ends_its_connection_alone(server):
     floods = {
         "rapid reset": b"".join(streams(refused, (RST_STREAM, http2.CANCEL.to_bytes(4)))),
         "streams without end": b"".join(streams(refused, b"")),
-        "pings": frame(PING, 0, 0, bytes(8)) * 20000,
-        "settings": frame(SETTINGS, 0, 0) * 20000,
+        # Only replies that wait count, so these must be more than the kernel's buffers hold.
+        "pings": frame(PING, 0, 0, bytes(8)) * 500_000,
+        "settings": frame(SETTINGS, 0, 0) * 1_000_000,
     }
     bystander = http2.connect(server)
     for name, data in floods.items():
