@@ -106,7 +106,6 @@ static bool read_proxy_login(void *context, const struct node *node, struct erro
     *entry.secret = (struct secret){
         .name = SLICE("upstream.proxy_login"),
         .placeholder = SLICE("upstream.proxy_login: none"), /* an empty one would match "" */
-        .exclusive = true,
         .position = node->key->position,
     };
     const struct key keys[] = {
