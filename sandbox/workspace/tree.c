@@ -97,10 +97,16 @@ bool tree_make_folder(int root, const char *path, int model, struct error *error
         return error_set(error, "a folder of keyhole's own has gone");
     struct stat status;
     bool has_model = model != NO_TREE && tree_stat(model, path, &status) && S_ISDIR(status.st_mode);
-    if (!tree_make_room(root, path, model, error))
+    /* Another run may be making the same folder, so nothing is removed unless it was seen. */
+    SCOPED_STRING parent = path_parent(path);
+    if (!(old ? tree_make_room(root, path, model, error)
+              : tree_make_folder(root, parent, model, error)))
         return false;
     SCOPED_DESCRIPTOR folder = tree_open_parent(root, path);
-    return (mkdirat(folder, path_name(path), 0700) == 0 &&
+    bool is_made = mkdirat(folder, path_name(path), 0700) == 0;
+    if (!is_made && !old && errno == EEXIST && tree_type(root, path) == S_IFDIR)
+        return true;
+    return (is_made &&
             fchmodat(folder, path_name(path), has_model ? status.st_mode & 01777 : 0700, 0) == 0 &&
             (!old || tree_set_opaque(root, path))) ||
            error_system(error, "cannot make a copy of %s", path);

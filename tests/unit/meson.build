@@ -10,6 +10,7 @@ unit_extras = {
   'broker/scrub/reply': dependency('libbrotlienc'),
   'lib/base/buffer': declare_dependency(link_args: '-Wl,--wrap=free'),
   'sandbox/content': declare_dependency(link_args: '-Wl,--wrap=pwrite64'),
+  'sandbox/tree': declare_dependency(link_args: '-Wl,--wrap=fchmodat'),
   'supervisor/child': declare_dependency(link_args: '-Wl,--wrap=executables_fill_plan'),
 }
 

@@ -163,6 +163,30 @@ static void an_unreadable_folder_is_reported_and_hides_no_other(UNUSED void **st
     setfsuid(geteuid());
 }
 
+static const char *rival_file;
+
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names. */
+int __real_fchmodat(int folder, const char *name, mode_t mode, int flags);
+int __wrap_fchmodat(int folder, const char *name, mode_t mode, int flags);
+
+/* Stands for another run, which writes its file as soon as we have made one folder. */
+int __wrap_fchmodat(int folder, const char *name, mode_t mode, int flags)
+{
+    const char *path = rival_file;
+    rival_file = NULL;
+    if (path)
+        put(path);
+    return __real_fchmodat(folder, name, mode, flags);
+}
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
+static void a_folder_that_another_run_makes_at_the_same_time_is_kept(UNUSED void **state)
+{
+    rival_file = "/a/b/theirs";
+    assert_true(tree_make_folder(root, "/a/b", NO_TREE, &error));
+    assert_int_equal(tree_type(root, "/a/b/theirs"), S_IFREG);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, make_root, remove_root)
 
 int main(void)
@@ -176,6 +200,7 @@ int main(void)
         TEST(links_are_copied_and_removed_but_never_followed),
         TEST(a_folder_that_becomes_a_link_during_a_walk_is_not_followed),
         TEST(an_unreadable_folder_is_reported_and_hides_no_other),
+        TEST(a_folder_that_another_run_makes_at_the_same_time_is_kept),
     };
     return setrlimit(RLIMIT_NOFILE, &(struct rlimit){DESCRIPTORS, DESCRIPTORS}) < 0 ||
            cmocka_run_group_tests(tests, NULL, NULL);
