@@ -331,11 +331,11 @@ void sync_bring_in(struct sync *sync, const struct look *first)
     /*
      * It has gone with its folder, or the host has put it in one that the command has deleted.
      * Unless that is recorded, what the host has there, now or later, would pass for something
-     * that the command has deleted.
+     * that the command has deleted. The view never showed it, so it stays a change of the host's.
      */
     if (!is_in_sight && !look.upper.st_mode &&
         (!look.host.st_mode || look.view == SIGNATURE_ABSENT))
-        agree(sync, &look, NULL);
+        sync_agree(sync, look.record, SIGNATURE_ABSENT, look.view);
     if (!is_in_sight || !get_past_stale(sync, &look) ||
         (!is_folder && tree_type(sync->view, path) == S_IFDIR && !clear_folder(sync, &look)))
         return;

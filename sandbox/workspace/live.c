@@ -58,6 +58,7 @@ static void take_event(void *context, const char *path, unsigned events)
     bool is_from_host = events & EVENT_HOST;
     if (is_from_host && events & (EVENT_DEEP | EVENT_MODE))
         sync->is_fresh = false;
+    record->is_new_on_host |= is_from_host && events & EVENT_DEEP;
     /* One that is masked already stays so, and can wait until its editor has finished. */
     enqueue(sync, record, events,
             is_from_host && !(record->flags & RECORD_MASKED) && is_key_file_name(path));

@@ -32,7 +32,8 @@ struct record {
     /* Not stored. */
     uint64_t host_inode; /* these two from when a file was last copied, either way */
     uint64_t upper_inode;
-    unsigned events; /* sync.h's, that have yet to be handled */
+    unsigned events;     /* sync.h's, that have yet to be handled */
+    bool is_new_on_host; /* a folder has come or gone there during the run */
     struct link queued;
     uint64_t due;        /* these two in milliseconds */
     uint64_t rest_until; /* a large file that keeps changing is not copied all the time */

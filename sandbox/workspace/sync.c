@@ -99,18 +99,32 @@ static void note_once(struct sync *sync, const char *text)
         WORDS_ADD(sync->notes, text);
 }
 
+/* The files of a folder that the host has moved in keep their times, and have no events. */
+static bool is_in_new_folder(const struct sync *sync, const char *path)
+{
+    for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
+        const struct record *folder =
+            table_get(&sync->records.by_path, slice_bytes(path, (size_t)(slash - path)));
+        if (folder && folder->is_new_on_host)
+            return true;
+    }
+    return false;
+}
+
 /* With no record, the host's file counts as changed if that happened since the run began. */
 static bool is_host_changed(const struct sync *sync, const struct look *look)
 {
     const struct record *record = look->record;
     if (record->flags & RECORD_AGREED)
         return host_signature(&look->host) != record->host;
-    if ((look->events | record->events) & EVENT_HOST)
+    if (record->flags & RECORD_CLASH || (look->events | record->events) & EVENT_HOST)
         return true;
     /* A folder's times move with its files, and those are judged one by one. */
     bool is_folder = S_ISDIR(look->host.st_mode);
     if (!look->host.st_mode || (is_folder && look->upper.st_mode))
         return false;
+    if (is_in_new_folder(sync, record->path))
+        return true;
     int64_t started = strtoll(plan_item(sync->plan, PLAN_STARTED), NULL, 10);
     return nanoseconds(look->host.st_ctim) >= started &&
            (is_folder || sync->is_recovering || nanoseconds(look->host.st_mtim) >= started);

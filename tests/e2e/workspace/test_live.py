@@ -151,20 +151,85 @@ def test_users_edit_outlives_a_later_write_that_did_not_see_it(project):
     assert [line.split()[1] for line in project.held()] == names
 
 
-@pytest.mark.parametrize("name", ["notes", ".env"])
-def test_old_file_that_the_user_moves_into_a_deleted_folder_stays(project, name):
+def move_in_old(project, name):
+    """It is older than the run, so its times do not show that it is new in `folder`."""
+    top = name.split("/")[0]
+    os.utime(project.write(f"../{name}", "the user's\n"), (1e9, 1e9))
+    (project / ".." / top).rename(project / "folder" / top)
+
+
+def let_keeper_catch_up(project, shell, name):
+    os.kill(shell.keeper(), signal.SIGCONT)
+    shell(f"touch {name}")
+    wait_for((project / name).exists, "the later change")
+
+
+@pytest.mark.parametrize("is_busy", [False, True])
+@pytest.mark.parametrize("name", ["notes", ".env", "sub/deep/notes"])
+@pytest.mark.parametrize(
+    "then",
+    [
+        "true",
+        "mkdir -p folder/sub/deep",
+        "mkdir -p folder/sub/deep; set -C; echo command >folder/$name",
+        "echo command >folder",
+    ],
+)
+def test_what_the_user_moves_into_a_deleted_folder_stays(project, name, then, is_busy):
+    """With `set -C`, the command overwrites no file that it has been shown."""
     project.write("folder/file")
-    old = project.write("../old", "the user's\n")
-    os.utime(old, (1e9, 1e9))
     shell = project.shell()
     os.kill(shell.keeper(), signal.SIGSTOP)
     shell("rm -r folder")
-    old.rename(project / "folder" / name)
-    os.kill(shell.keeper(), signal.SIGCONT)
-    shell("touch later")
-    wait_for((project / "later").exists, "the later change")
+    move_in_old(project, name)
+    if not is_busy:
+        let_keeper_catch_up(project, shell, "first")
+    shell.attempt(f"name={name}; {then}")
+    let_keeper_catch_up(project, shell, "second")
     shell.end()
     assert text_of(project / "folder" / name) == "the user's\n"
+
+
+def test_old_file_that_the_user_moves_in_outlives_the_commands_of_that_name(project):
+    project.write("folder/file")
+    shell = project.shell()
+    os.kill(shell.keeper(), signal.SIGSTOP)
+    shell("echo command >folder/notes")
+    move_in_old(project, "notes")
+    let_keeper_catch_up(project, shell, "later")
+    shell.end()
+    assert text_of(project / "folder/notes") == "the user's\n"
+    assert [line.split()[1] for line in project.held()] == ["folder/notes"]
+
+
+def test_folder_that_the_user_swaps_in_keeps_its_files(project):
+    project.write("folder/file")
+    os.utime(project.write("../other/notes", "the user's\n"), (1e9, 1e9))
+    shell = project.shell()
+    let_keeper_catch_up(project, shell, "folder/first")
+    let_keeper_catch_up(project, shell, "second")
+    os.kill(shell.keeper(), signal.SIGSTOP)
+    shell("echo command >folder/notes")
+    (project / "folder").rename(project / "../former")
+    (project / "../other").rename(project / "folder")
+    let_keeper_catch_up(project, shell, "third")
+    shell.end()
+    assert text_of(project / "folder/notes") == "the user's\n"
+    assert [line.split()[1] for line in project.held()] == ["folder/notes"]
+
+
+@pytest.mark.parametrize("flags", [[], ["--review"]])
+def test_folder_that_both_sides_make_keeps_the_users_files(project, flags):
+    project.write("folder/file")
+    shell = project.shell(*flags)
+    os.kill(shell.keeper(), signal.SIGSTOP)
+    shell("mkdir -p folder/sub/deep; cd folder/sub/deep; echo command | tee notes other")
+    move_in_old(project, "sub/deep/notes")
+    os.kill(shell.keeper(), signal.SIGCONT)
+    shell.end()
+    assert "folder/sub/deep/notes" in project.command("apply", status=1)
+    assert text_of(project / "folder/sub/deep/notes") == "the user's\n"
+    assert text_of(project / "folder/sub/deep/other") == "command\n"
 
 
 def test_what_the_user_does_after_a_kill_is_not_overwritten(project):
