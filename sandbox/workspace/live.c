@@ -70,6 +70,15 @@ void sync_take_events(struct sync *sync)
         watches_read(sync->watches, take_event, sync);
 }
 
+void sync_queue_children(struct sync *sync, const char *path)
+{
+    struct words children = {0};
+    tree_list(sync->plan->host, path, &children);
+    for (size_t i = 0; i < children.count; i++)
+        take_event(sync, children.items[i], EVENT_HOST | EVENT_DEEP | EVENT_BELOW);
+    words_free(&children);
+}
+
 static struct record *first_due(const struct sync *sync)
 {
     struct record *first = NULL;

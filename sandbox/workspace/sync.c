@@ -410,6 +410,10 @@ static void send_out(struct sync *sync, struct look *look)
         keep_guarded(sync, record);
         return;
     }
+    /* If the host has put a folder here too, its files are still to be shown or masked. */
+    if (S_ISDIR(look->upper.st_mode) &&
+        (look->is_host_changed || look->events & (EVENT_WRITTEN | EVENT_BELOW)))
+        sync_queue_children(sync, path);
     if (!S_ISDIR(look->upper.st_mode) && !is_guarded(sync, record) &&
         (S_ISDIR(look->host.st_mode) || tree_type(sync->plan->base, path) == S_IFDIR)) {
         if (!(record->flags & RECORD_AGREED) && !look->is_host_changed)

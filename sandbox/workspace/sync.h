@@ -65,6 +65,8 @@ void sync_retry(struct sync *sync, struct record *record);
 void sync_take_events(struct sync *sync);
 /* Handles a key file among those, which cannot wait until a large folder has been copied. */
 void sync_mask_next(struct sync *sync);
+/* Queues what the host has in a folder, as if inotify had reported each file. */
+void sync_queue_children(struct sync *sync, const char *path);
 
 uint64_t host_signature(const struct stat *status);
 uint64_t upper_signature(const struct stat *status);

@@ -227,3 +227,35 @@ def test_new_key_file_is_masked_before_a_large_folder_has_been_copied(project):
     wait_for((project / "large/4999").exists, "the last file")
     assert masked < (project / "large/4999").stat().st_ctime
     shell.end()
+
+
+@pytest.mark.parametrize("name", ["both/.env", "both/sub/.env"])
+def test_key_file_is_masked_in_a_folder_that_both_sides_make(project, name):
+    shell = project.shell()
+    os.kill(shell.keeper(), signal.SIGSTOP)
+    shell("mkdir -p both/sub")
+    project.write(name, ENV)
+    os.kill(shell.keeper(), signal.SIGCONT)
+    shell.wait_until(f"grep keyhole-unbound {name}")
+    shell.end()
+    assert (project / name).read_text() == ENV
+
+
+@pytest.mark.parametrize("inner", ["", "/sub"])
+@pytest.mark.not_under("gvisor", reason="a folder that the host moves stays in the guest")
+def test_key_file_is_masked_in_a_folder_that_is_swapped_in_as_the_command_writes(project, inner):
+    place = f"outer/folder{inner}"
+    project.write(f"{place}/file")
+    project.write(f"../other{inner}/.env", ENV)
+    shell = project.shell()
+    (project / place / "file").chmod(0o700)
+    for name in (f"{place}/../first", "second"):
+        shell(f"touch {name}")
+        wait_for((project / name).exists, "the change")
+    os.kill(shell.keeper(), signal.SIGSTOP)
+    (project / "outer/folder").rename(project / "../former")
+    (project / "../other").rename(project / "outer/folder")
+    shell(f"touch {place}/new")
+    os.kill(shell.keeper(), signal.SIGCONT)
+    shell.wait_until(f"grep keyhole-unbound {place}/.env")
+    shell.end()
