@@ -84,7 +84,7 @@ static void take(struct watches *watches, const struct inotify_event *event, eve
         free(watch);
     } else if (watch && event->len) {
         bool is_folder = event->mask & IN_ISDIR;
-        uint32_t endings = is_folder ? IN_DELETE | IN_MOVED_FROM : IN_CLOSE_WRITE | IN_MOVED_TO;
+        uint32_t endings = IN_MOVED_TO | (is_folder ? IN_DELETE | IN_MOVED_FROM : IN_CLOSE_WRITE);
         unsigned events = watch->side | (is_folder && event->mask & NAME_EVENTS ? EVENT_DEEP : 0);
         if (watch->side == EVENT_HOST && event->mask & endings)
             events |= EVENT_WRITTEN;

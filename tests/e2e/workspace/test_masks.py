@@ -259,3 +259,16 @@ def test_key_file_is_masked_in_a_folder_that_is_swapped_in_as_the_command_writes
     os.kill(shell.keeper(), signal.SIGCONT)
     shell.wait_until(f"grep keyhole-unbound {place}/.env")
     shell.end()
+
+
+@pytest.mark.not_under("gvisor", reason="a folder that the host moves stays in the guest")
+def test_key_file_is_masked_in_a_folder_that_is_moved_over_an_empty_one(project):
+    project.write("folder/file")
+    project.write("../other/.env", ENV)
+    shell = project.shell()
+    shell("rm folder/file; touch later")
+    wait_for((project / "later").exists, "the later change")
+    wait_for(lambda: not (project / "folder/file").exists(), "the deletion")
+    (project / "../other").rename(project / "folder")
+    shell.wait_until("grep keyhole-unbound folder/.env")
+    shell.end()
