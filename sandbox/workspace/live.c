@@ -58,7 +58,7 @@ static void take_event(void *context, const char *path, unsigned events)
     bool is_from_host = events & EVENT_HOST;
     if (is_from_host && events & (EVENT_DEEP | EVENT_MODE))
         sync->is_fresh = false;
-    record->is_new_on_host |= is_from_host && events & EVENT_DEEP;
+    record->is_replaced_on_host |= is_from_host && events & EVENT_DEEP;
     /* One that is masked already stays so, and can wait until its editor has finished. */
     enqueue(sync, record, events,
             is_from_host && !(record->flags & RECORD_MASKED) && is_key_file_name(path));
@@ -116,7 +116,8 @@ void sync_mask_next(struct sync *sync)
     sync->is_masking = false;
 }
 
-static void search(struct sync *sync, bool includes_host)
+/* Call with `is_recovering` set if the host's events were lost too. */
+static void search(struct sync *sync)
 {
     const struct words *layers = &sync->plan->lists[PLAN_LAYERS];
     sync->is_fresh = false;
@@ -124,7 +125,7 @@ static void search(struct sync *sync, bool includes_host)
         struct words paths = {0};
         tree_list(sync->plan->upper, layers->items[i], &paths);
         sync_paths(sync, &paths, EVENT_VIEW | EVENT_DEEP);
-        if (includes_host) {
+        if (sync->is_recovering) {
             tree_list(sync->plan->host, layers->items[i], &paths);
             tree_list(sync->view, layers->items[i], &paths);
             sync_paths(sync, &paths, EVENT_HOST | EVENT_DEEP | EVENT_BELOW);
@@ -141,9 +142,10 @@ void sync_live(struct sync *sync, int until)
         sync_take_events(sync);
         uint64_t began = now();
         if (watches->has_overflowed || (watches->lacks_view && began >= next_search)) {
-            bool includes_host = watches->has_overflowed;
+            sync->is_recovering = watches->has_overflowed;
             watches->has_overflowed = false;
-            search(sync, includes_host);
+            search(sync);
+            sync->is_recovering = false;
             next_search = now() + SEARCH_INTERVAL + (now() - began) * REST_FACTOR;
         }
         struct record *record = first_due(sync);

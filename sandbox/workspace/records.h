@@ -32,8 +32,8 @@ struct record {
     /* Not stored. */
     uint64_t host_inode; /* these two from when a file was last copied, either way */
     uint64_t upper_inode;
-    unsigned events;     /* sync.h's, that have yet to be handled */
-    bool is_new_on_host; /* a folder has come or gone there during the run */
+    unsigned events;          /* sync.h's, that have yet to be handled */
+    bool is_replaced_on_host; /* during the run, a folder came or went at or above it */
     struct link queued;
     uint64_t due;        /* these two in milliseconds */
     uint64_t rest_until; /* a large file that keeps changing is not copied all the time */

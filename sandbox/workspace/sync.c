@@ -1,9 +1,7 @@
 #include "sandbox/workspace/sync.h"
 
-#include <sodium.h>
 #include <stdlib.h>
 #include <sys/xattr.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "lib/base/file.h"
@@ -13,56 +11,6 @@
 #include "sandbox/workspace/rules.h"
 
 #define COPY_UP_ATTRIBUTE "user.overlay.origin"
-#define LONGEST_TICK 10000000 /* of the clock that file times come from, in nanoseconds */
-
-static int64_t nanoseconds(struct timespec time)
-{
-    return (int64_t)((uint64_t)time.tv_sec * 1000000000U + (uint64_t)time.tv_nsec);
-}
-
-static uint64_t sign(const struct stat *status, struct timespec changed)
-{
-    static const uint8_t key[crypto_shorthash_KEYBYTES];
-    int64_t fields[5] = {carried_mode(status)};
-    if (!S_ISDIR(status->st_mode)) {
-        fields[1] = (int64_t)status->st_ino;
-        fields[2] = status->st_size;
-        fields[3] = nanoseconds(status->st_mtim);
-        fields[4] = nanoseconds(changed);
-    }
-    uint64_t hash = 0;
-    crypto_shorthash((uint8_t *)&hash, (const uint8_t *)fields, sizeof fields, key);
-    return is_carried(status) ? hash | 2 : SIGNATURE_ABSENT;
-}
-
-/* Without the time of change, which moves when the checkpoint takes another name of the file. */
-uint64_t host_signature(const struct stat *status)
-{
-    return sign(status, (struct timespec){0});
-}
-
-uint64_t upper_signature(const struct stat *status)
-{
-    return sign(status, status->st_ctim);
-}
-
-void await_next_tick(struct timespec changed)
-{
-    for (struct timespec now; clock_gettime(CLOCK_REALTIME_COARSE, &now) == 0;) {
-        if ((uint64_t)nanoseconds(changed) - (uint64_t)nanoseconds(now) > 2 * LONGEST_TICK)
-            return;
-        usleep(1000);
-    }
-}
-
-bool is_copy_of(const struct stat *copy, const struct stat *original)
-{
-    return is_carried(copy) == (original->st_mode != 0) &&
-           (!S_ISREG(copy->st_mode) ||
-            (copy->st_size == original->st_size &&
-             /* Some file systems keep whole seconds only. */
-             (copy->st_mtim.tv_nsec == original->st_mtim.tv_nsec || !copy->st_mtim.tv_nsec)));
-}
 
 void sync_agree(struct sync *sync, struct record *record, uint64_t host, uint64_t view)
 {
@@ -97,37 +45,6 @@ static void note_once(struct sync *sync, const char *text)
 {
     if (!words_have(sync->notes, text))
         WORDS_ADD(sync->notes, text);
-}
-
-/* The files of a folder that the host has moved in keep their times, and have no events. */
-static bool is_in_new_folder(const struct sync *sync, const char *path)
-{
-    for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
-        const struct record *folder =
-            table_get(&sync->records.by_path, slice_bytes(path, (size_t)(slash - path)));
-        if (folder && folder->is_new_on_host)
-            return true;
-    }
-    return false;
-}
-
-/* With no record, the host's file counts as changed if that happened since the run began. */
-static bool is_host_changed(const struct sync *sync, const struct look *look)
-{
-    const struct record *record = look->record;
-    if (record->flags & RECORD_AGREED)
-        return host_signature(&look->host) != record->host;
-    if (record->flags & RECORD_CLASH || (look->events | record->events) & EVENT_HOST)
-        return true;
-    /* A folder's times move with its files, and those are judged one by one. */
-    bool is_folder = S_ISDIR(look->host.st_mode);
-    if (!look->host.st_mode || (is_folder && look->upper.st_mode))
-        return false;
-    if (is_in_new_folder(sync, record->path))
-        return true;
-    int64_t started = strtoll(plan_item(sync->plan, PLAN_STARTED), NULL, 10);
-    return nanoseconds(look->host.st_ctim) >= started &&
-           (is_folder || sync->is_recovering || nanoseconds(look->host.st_mtim) >= started);
 }
 
 static bool is_guarded(const struct sync *sync, const struct record *record)
@@ -411,7 +328,7 @@ static void send_out(struct sync *sync, struct look *look)
         return;
     }
     /* If the host has put a folder here too, its files are still to be shown or masked. */
-    if (S_ISDIR(look->upper.st_mode) &&
+    if (S_ISDIR(look->upper.st_mode) && sync_is_replaced(sync, path) &&
         (look->is_host_changed || look->events & (EVENT_WRITTEN | EVENT_BELOW)))
         sync_queue_children(sync, path);
     if (!S_ISDIR(look->upper.st_mode) && !is_guarded(sync, record) &&
@@ -474,8 +391,9 @@ void sync_path(struct sync *sync, const char *path, unsigned events)
     /* A new repository is read when the run ends. */
     if (is_folder && strcmp(path_name(path), ".git") == 0)
         return;
+    record->is_replaced_on_host |= sync->is_recovering && sync_seems_moved(sync, &look.host);
     look.view = view_signature(sync, &look);
-    look.is_host_changed = is_host_changed(sync, &look);
+    look.is_host_changed = sync_is_host_changed(sync, &look);
     bool is_new =
         is_folder && sync->watches && watches_add(sync->watches, plan->upper, path, EVENT_VIEW);
     /* Before Linux 6.5, a write through the view is reported on the view alone. */

@@ -65,9 +65,14 @@ void sync_retry(struct sync *sync, struct record *record);
 void sync_take_events(struct sync *sync);
 /* Handles a key file among those, which cannot wait until a large folder has been copied. */
 void sync_mask_next(struct sync *sync);
-/* Queues what the host has in a folder, as if inotify had reported each file. */
+/* Marks and queues what the host has in a folder, as if inotify had reported each file. */
 void sync_queue_children(struct sync *sync, const char *path);
 
+bool sync_is_host_changed(const struct sync *sync, const struct look *look);
+/* By a folder at or above it. The files of one that is moved in keep their times. */
+bool sync_is_replaced(const struct sync *sync, const char *path);
+/* A guess for when the host's events are lost. */
+bool sync_seems_moved(const struct sync *sync, const struct stat *folder);
 uint64_t host_signature(const struct stat *status);
 uint64_t upper_signature(const struct stat *status);
 /*
