@@ -81,6 +81,13 @@ bool sync_seems_moved(const struct sync *sync, const struct stat *folder)
            nanoseconds(folder->st_ctim) != nanoseconds(folder->st_mtim);
 }
 
+void sync_know_links(struct sync *sync, const struct stat *old)
+{
+    struct slice inode = slice_bytes(&old->st_ino, sizeof old->st_ino);
+    if (!S_ISDIR(old->st_mode) && old->st_nlink > 1)
+        table_put(&sync->records.unlinked, arena_copy(&sync->records.arena, inode), sync);
+}
+
 /* With no record, the host's file counts as changed if that happened since the run began. */
 bool sync_is_host_changed(const struct sync *sync, const struct look *look)
 {
@@ -95,7 +102,9 @@ bool sync_is_host_changed(const struct sync *sync, const struct look *look)
     bool is_folder = S_ISDIR(look->host.st_mode);
     if (!look->host.st_mode || (is_folder && look->upper.st_mode))
         return false;
+    struct slice inode = slice_bytes(&look->host.st_ino, sizeof look->host.st_ino);
+    bool may_be_moved = sync->is_recovering && !table_get(&sync->records.unlinked, inode);
     return sync_is_replaced(sync, record->path) ||
            (is_during_run(sync, look->host.st_ctim) &&
-            (is_folder || sync->is_recovering || is_during_run(sync, look->host.st_mtim)));
+            (is_folder || may_be_moved || is_during_run(sync, look->host.st_mtim)));
 }

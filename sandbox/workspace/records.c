@@ -42,6 +42,7 @@ void records_close(struct records *records)
     descriptor_close(&records->journal);
     free(records->items);
     table_free(&records->by_path);
+    table_free(&records->unlinked);
     arena_free(&records->arena);
     *records = (struct records){.journal = -1};
 }

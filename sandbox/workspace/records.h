@@ -33,7 +33,7 @@ struct record {
     uint64_t host_inode; /* these two from when a file was last copied, either way */
     uint64_t upper_inode;
     unsigned events;          /* sync.h's, that have yet to be handled */
-    bool is_replaced_on_host; /* during the run, a folder came or went at or above it */
+    bool is_replaced_on_host; /* a folder has come or gone there, whoever did it */
     struct link queued;
     uint64_t due;        /* these two in milliseconds */
     uint64_t rest_until; /* a large file that keeps changing is not copied all the time */
@@ -44,6 +44,7 @@ struct records {
     struct record **items;
     size_t count;
     struct table by_path;
+    struct table unlinked; /* by inode: the host's files that keyhole has taken one name from */
     struct arena arena;
 };
 

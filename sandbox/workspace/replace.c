@@ -122,9 +122,11 @@ static bool set_folder_mode(int parent, const char *name, mode_t mode)
 {
     struct stat status;
     SCOPED_DESCRIPTOR folder = openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    /* With only its time of change set, it would seem to have been moved. */
     return fstat(folder, &status) == 0 &&
            chmod(descriptor_path(folder).text,
-                 (mode & ACCESSPERMS) | (status.st_mode & (S_ISGID | S_ISVTX))) == 0;
+                 (mode & ACCESSPERMS) | (status.st_mode & (S_ISGID | S_ISVTX))) == 0 &&
+           utimensat(AT_FDCWD, descriptor_path(folder).text, NULL, 0) == 0;
 }
 
 static bool commit(const struct replacement *replacement, struct staging *staging)

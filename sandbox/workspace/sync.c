@@ -152,6 +152,7 @@ static bool publish(struct sync *sync, const struct look *look, const struct con
     if (S_ISDIR(new->status.st_mode) && !old->status.st_mode &&
         !tree_type(plan->base, record->path))
         tree_set_opaque(plan->upper, record->path);
+    sync_know_links(sync, &old->status);
     const char *layer = plan_find_layer(plan, record->path);
     char *temporary = plan_temporary(plan, layer);
     struct replacement replacement = {

@@ -85,5 +85,7 @@ bool is_copy_of(const struct stat *copy, const struct stat *original);
 void sync_agree(struct sync *sync, struct record *record, uint64_t host, uint64_t view);
 /* Call before changing what it holds, so that its new times are not taken for the host's work. */
 void sync_know_folder(struct sync *sync, const char *path);
+/* Likewise before removing a file, which sets the time of change of its other names. */
+void sync_know_links(struct sync *sync, const struct stat *old);
 /* Not if that would change another name of the copy, or fill holes. */
 bool may_write_in_place(const struct stat *original, const struct stat *copy);

@@ -31,6 +31,15 @@ def let_keeper_catch_up(project, shell, name):
     wait_for((project / name).exists, "the later change")
 
 
+def end_run(project, shell, keeper):
+    if keeper == "killed":
+        shell.kill(True)
+        project.run("true")
+    else:
+        let_keeper_catch_up(project, shell, "last")
+        shell.end()
+
+
 @pytest.mark.parametrize("is_busy", [False, True])
 @pytest.mark.parametrize("name", ["notes", ".env", "sub/deep/notes"])
 @pytest.mark.parametrize(
@@ -74,12 +83,7 @@ def test_what_the_user_swaps_in_stays_even_if_no_event_tells_of_it(project, what
     else:
         (project / "folder").rename(project / "../former")
         (project / "../other").rename(project / "folder")
-    if keeper == "killed":
-        shell.kill(True)
-        project.run("true")
-    else:
-        let_keeper_catch_up(project, shell, "third")
-        shell.end()
+    end_run(project, shell, keeper)
     assert (project / "folder/notes").read_text() == "the user's\n"
     assert (project / "folder/new").read_text() == "command\n"
     assert [line.split()[1] for line in project.held()] == ["folder/notes"]
@@ -124,6 +128,25 @@ def test_folder_that_the_user_only_touches_is_still_the_commands_to_change(proje
     let_keeper_catch_up(project, shell, "later")
     shell.end()
     assert project.held() == [] and os.listdir(project / "output") == []
+    assert (project / "source/sub/file").read_text() == "command\n"
+
+
+@pytest.mark.parametrize("keeper", ["flooded", "killed"])
+def test_times_that_keyhole_itself_has_changed_show_no_move(project, keeper):
+    write_old(project, "source/sub/file")
+    write_old(project, "target/one")
+    os.link(project / "target/one", project / "target/two")
+    flooded = [project.write("one"), project.write("other")]
+    shell = project.shell()
+    shell("chmod 750 source")
+    wait_for(lambda: (project / "source").stat().st_mode & 0o777 == 0o750, "the mode")
+    let_keeper_catch_up(project, shell, "first")
+    os.kill(shell.keeper(), signal.SIGSTOP)
+    if keeper == "flooded":
+        overflow_inotify(*flooded)
+    shell("echo command >source/sub/file; rm -r target")
+    end_run(project, shell, keeper)
+    assert project.held() == [] and not (project / "target").exists()
     assert (project / "source/sub/file").read_text() == "command\n"
 
 
