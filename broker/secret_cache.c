@@ -175,9 +175,8 @@ static bool is_current(const struct keyring *keyring, size_t index, struct slice
 static bool check_login(const struct upstream_proxy *upstream_proxy, size_t index,
                         struct slice value, struct error *error)
 {
-    return !upstream_proxy_has_login(upstream_proxy) || index != upstream_proxy->login_index ||
-           upstream_proxy->is_service || slice_has(value, ':') ||
-           error_set(error, "it must have the form name:password");
+    return !upstream_proxy_is_login(upstream_proxy, index) || upstream_proxy->is_service ||
+           slice_has(value, ':') || error_set(error, "it must have the form name:password");
 }
 
 /* An origin may still echo what it was sent under the last policy. What is inherited is expired. */

@@ -36,3 +36,10 @@ static inline bool upstream_proxy_has_login(const struct upstream_proxy *upstrea
 {
     return upstream_proxy && upstream_proxy->login;
 }
+
+/* `index` is among the policy's secrets. */
+static inline bool upstream_proxy_is_login(const struct upstream_proxy *upstream_proxy,
+                                           size_t index)
+{
+    return upstream_proxy_has_login(upstream_proxy) && index == upstream_proxy->login_index;
+}

@@ -242,10 +242,8 @@ static void review_secret(struct review *review, const struct secret *secret)
         warn(review, secret->position,
              "%s has wildcard: true, so whoever runs a matching host gets it; name each host",
              name);
-    const struct upstream_proxy *proxy = review->policy->upstream_proxy;
-    bool is_proxy_login =
-        upstream_proxy_has_login(proxy) && secret == &review->policy->secrets[proxy->login_index];
-    if (!secret->exclusive && !is_proxy_login)
+    size_t index = (size_t)(secret - review->policy->secrets);
+    if (!secret->exclusive && !upstream_proxy_is_login(review->policy->upstream_proxy, index))
         warn(review, secret->position,
              "%s has exclusive: false, so the agent can upload to somebody else's account at its "
              "hosts; remove that unless they need cookies or other keys",
