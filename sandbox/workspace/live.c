@@ -116,21 +116,22 @@ void sync_mask_next(struct sync *sync)
     sync->is_masking = false;
 }
 
-/* Call with `is_recovering` set if the host's events were lost too. */
-static void search(struct sync *sync)
+static void search(struct sync *sync, bool includes_host)
 {
     const struct words *layers = &sync->plan->lists[PLAN_LAYERS];
     sync->is_fresh = false;
+    sync->is_recovering = includes_host;
     for (size_t i = 0; i < layers->count; i++) {
         struct words paths = {0};
         tree_list(sync->plan->upper, layers->items[i], &paths);
         sync_paths(sync, &paths, EVENT_VIEW | EVENT_DEEP);
-        if (sync->is_recovering) {
+        if (includes_host) {
             tree_list(sync->plan->host, layers->items[i], &paths);
             tree_list(sync->view, layers->items[i], &paths);
             sync_paths(sync, &paths, EVENT_HOST | EVENT_DEEP | EVENT_BELOW);
         }
     }
+    sync->is_recovering = false;
 }
 
 void sync_live(struct sync *sync, int until)
@@ -142,10 +143,9 @@ void sync_live(struct sync *sync, int until)
         sync_take_events(sync);
         uint64_t began = now();
         if (watches->has_overflowed || (watches->lacks_view && began >= next_search)) {
-            sync->is_recovering = watches->has_overflowed;
+            bool includes_host = watches->has_overflowed;
             watches->has_overflowed = false;
-            search(sync);
-            sync->is_recovering = false;
+            search(sync, includes_host);
             next_search = now() + SEARCH_INTERVAL + (now() - began) * REST_FACTOR;
         }
         struct record *record = first_due(sync);

@@ -329,8 +329,9 @@ static void send_out(struct sync *sync, struct look *look)
         return;
     }
     /* If the host has put a folder here too, its files are still to be shown or masked. */
-    if (S_ISDIR(look->upper.st_mode) && sync_is_replaced(sync, path) &&
-        (look->is_host_changed || look->events & (EVENT_WRITTEN | EVENT_BELOW)))
+    if (S_ISDIR(look->upper.st_mode) &&
+        (look->is_host_changed || look->events & (EVENT_WRITTEN | EVENT_BELOW)) &&
+        sync_is_replaced(sync, path))
         sync_queue_children(sync, path);
     if (!S_ISDIR(look->upper.st_mode) && !is_guarded(sync, record) &&
         (S_ISDIR(look->host.st_mode) || tree_type(sync->plan->base, path) == S_IFDIR)) {

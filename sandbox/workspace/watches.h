@@ -8,7 +8,7 @@ enum event {
     EVENT_HOST = 1 << 1,
     EVENT_WRITTEN = 1 << 2, /* the host has finished writing a file, or (re)moved a folder */
     EVENT_DEEP = 1 << 3,    /* a folder has come or gone, with all that it holds */
-    EVENT_BELOW = 1 << 4,   /* not from inotify: the host has replaced a folder above it */
+    EVENT_BELOW = 1 << 4,   /* not from inotify: a folder above it may have been replaced */
     EVENT_MODE = 1 << 5,    /* the host has changed a mode, or another attribute */
 };
 
