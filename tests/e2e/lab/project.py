@@ -115,6 +115,7 @@ class Shell:
 
     def __init__(self, project, flags):
         self.keyhole = project.keyhole
+        self.folder = project.folder
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         arguments = self.keyhole.run_arguments("sh", flags=flags)
         self.process = self.keyhole.start(*arguments, cwd=project.folder, bufsize=0, **pipes)
@@ -139,6 +140,11 @@ class Shell:
 
     def wait_until(self, script):
         wait_for(lambda: self.attempt(script)[0] == 0, script)
+
+    def touch(self, name):
+        """Waits until the host has the new file, which is queued after the earlier changes."""
+        self(f"touch {name}")
+        wait_for((self.folder / name).exists, f"{name} on the host")
 
     def end(self, status=0):
         """Gives keyhole's closing lines."""

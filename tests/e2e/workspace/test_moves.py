@@ -25,10 +25,9 @@ def move_in_old(project, name):
     (project / ".." / top).rename(project / "folder" / top)
 
 
-def let_keeper_catch_up(project, shell, name):
+def let_keeper_catch_up(shell, name):
     os.kill(shell.keeper(), signal.SIGCONT)
-    shell(f"touch {name}")
-    wait_for((project / name).exists, "the later change")
+    shell.touch(name)
 
 
 def end_run(project, shell, keeper):
@@ -36,7 +35,7 @@ def end_run(project, shell, keeper):
         shell.kill(True)
         project.run("true")
     else:
-        let_keeper_catch_up(project, shell, "last")
+        let_keeper_catch_up(shell, "last")
         shell.end()
 
 
@@ -59,9 +58,9 @@ def test_what_the_user_moves_into_a_deleted_folder_stays(project, name, then, is
     shell("rm -r folder")
     move_in_old(project, name)
     if not is_busy:
-        let_keeper_catch_up(project, shell, "first")
+        let_keeper_catch_up(shell, "first")
     shell.attempt(f"name={name}; {then}")
-    let_keeper_catch_up(project, shell, "second")
+    let_keeper_catch_up(shell, "second")
     shell.end()
     assert (project / "folder" / name).read_text() == "the user's\n"
 
@@ -72,8 +71,8 @@ def test_what_the_user_swaps_in_stays_even_if_no_event_tells_of_it(project, what
     project.write("folder/file")
     write_old(project, "../other/notes")
     shell = project.shell()
-    let_keeper_catch_up(project, shell, "folder/first")
-    let_keeper_catch_up(project, shell, "second")
+    shell.touch("folder/first")
+    shell.touch("second")
     os.kill(shell.keeper(), signal.SIGSTOP)
     if keeper == "flooded":
         overflow_inotify(project / "folder/first", project / "second")
@@ -125,7 +124,7 @@ def test_folder_that_the_user_only_touches_is_still_the_commands_to_change(proje
     shell("echo command | tee source/file source/sub/file; rm -r output; mkdir output")
     os.utime(project / "source")
     os.utime(project / "output")
-    let_keeper_catch_up(project, shell, "later")
+    let_keeper_catch_up(shell, "later")
     shell.end()
     assert project.held() == [] and os.listdir(project / "output") == []
     assert (project / "source/sub/file").read_text() == "command\n"
@@ -140,7 +139,7 @@ def test_times_that_keyhole_itself_has_changed_show_no_move(project, keeper):
     shell = project.shell()
     shell("chmod 750 source")
     wait_for(lambda: (project / "source").stat().st_mode & 0o777 == 0o750, "the mode")
-    let_keeper_catch_up(project, shell, "first")
+    shell.touch("first")
     os.kill(shell.keeper(), signal.SIGSTOP)
     if keeper == "flooded":
         overflow_inotify(*flooded)

@@ -5,7 +5,6 @@ import subprocess
 
 import pytest
 
-from lab import wait_for
 from lab.project import snapshot, write
 
 ODD = "a \x1b[2J\n\u202eb"
@@ -135,8 +134,7 @@ def test_undo_and_apply_follow_no_link(project, folder):
 
 def test_undo_waits_for_the_run_to_end(project):
     shell = project.shell()
-    shell("touch file")
-    wait_for((project / "file").exists, "the file")
+    shell.touch("file")
     assert "added   file" in project.command("diff")
     assert "still going" in project.command("undo", status=1)
 
